@@ -1,0 +1,295 @@
+#include "core/file.h"
+
+#include "core/bytes.h"
+#include "core/system.h"
+#include "core/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+enum {
+    STREAM_STEP = 1 << 18,
+    /* Weights barely compress, so more than this is a bomb, or a file of zeros. */
+    GZIP_FREE_BYTES = 1 << 26,
+    GZIP_MAX_RATIO = 100,
+};
+
+struct tk_file {
+    int descriptor;  /* what tk_file_read reads: the file itself, or the copy of a stream */
+    int source;      /* the stream, while it has more; else -1 */
+    z_stream *gzip;  /* NULL unless the stream is compressed */
+    bool mid_member; /* the gzip data may not end here */
+    uint8_t *packed; /* STREAM_STEP bytes each: as read, and as inflated */
+    uint8_t *plain;
+    uint64_t size;
+    uint64_t taken; /* bytes read from the stream */
+    struct stat status;
+    void *mapping;
+    const char *path;
+    const char *shell_path;
+    tk_arena arena;
+};
+
+static const char *temporary_folder(void)
+{
+    const char *folder = getenv("TMPDIR");
+    return folder && *folder ? folder : "/tmp";
+}
+
+static bool spool(tk_file *file, const void *bytes, size_t size, tk_report *report)
+{
+    int error = tk_write_at(file->descriptor, file->size, bytes, size);
+    if (error)
+        tk_system_error(report, error, "keep a copy of the input in TMPDIR,", temporary_folder());
+    else
+        file->size += size;
+    return !error;
+}
+
+static bool inflate_packed(tk_file *file, size_t size, tk_report *report)
+{
+    z_stream *gzip = file->gzip;
+    gzip->next_in = file->packed;
+    gzip->avail_in = (uInt)size;
+    do {
+        gzip->next_out = file->plain;
+        gzip->avail_out = STREAM_STEP;
+        int status = inflate(gzip, Z_NO_FLUSH);
+        if (status == Z_BUF_ERROR)
+            break;
+        if (status == Z_MEM_ERROR) {
+            tk_out_of_memory(report);
+            return false;
+        }
+        if (status != Z_OK && status != Z_STREAM_END)
+            return TK_FAIL(report, "gzip.corrupt", tk_nowhere(),
+                           "The gzip data of %s is damaged (%s). Download it again.", file->path,
+                           gzip->msg ? gzip->msg : "no detail");
+        if (!spool(file, file->plain, STREAM_STEP - gzip->avail_out, report))
+            return false;
+        if (file->size > GZIP_FREE_BYTES + GZIP_MAX_RATIO * file->taken)
+            return TK_FAIL(report, "limit.gzip", tk_nowhere(),
+                           "%s expands over %d times, which no model does. If you trust it, "
+                           "unpack it with gunzip first.",
+                           file->path, GZIP_MAX_RATIO);
+        file->mid_member = status == Z_OK;
+        if (status == Z_STREAM_END)
+            inflateReset(gzip);
+    } while (gzip->avail_in > 0 || gzip->avail_out == 0);
+    return true;
+}
+
+static bool is_gzip(const uint8_t *start, size_t size)
+{
+    return size >= 3 && memcmp(start, "\x1F\x8B\x08", 3) == 0;
+}
+
+static bool start_gzip(tk_file *file, tk_report *report)
+{
+    z_stream *gzip = tk_arena_alloc(&file->arena, 1, sizeof *gzip, report);
+    if (!gzip || inflateInit2(gzip, MAX_WBITS + 16) != Z_OK) {
+        tk_out_of_memory(report);
+        return false;
+    }
+    file->gzip = gzip;
+    return true;
+}
+
+static bool end_stream(tk_file *file, tk_report *report)
+{
+    close(file->source);
+    file->source = -1;
+    if (file->mid_member)
+        tk_warning(report, "gzip.truncated", tk_nowhere(),
+                   "The gzip data of %s ends early, so its checksum was not checked. Resume or "
+                   "repeat the download.",
+                   file->path);
+    return true;
+}
+
+/* Takes one step's worth from the stream. */
+static bool advance(tk_file *file, tk_report *report)
+{
+    size_t size = 0, wanted = file->taken == 0 ? 3 : 1;
+    while (size < wanted) {
+        ssize_t got = read(file->source, file->packed + size, STREAM_STEP - size);
+        if (got == 0)
+            break;
+        if (got < 0 && errno != EINTR) {
+            tk_system_error(report, errno, "read", file->path);
+            return false;
+        }
+        size += got > 0 ? (size_t)got : 0;
+    }
+    if (size == 0)
+        return end_stream(file, report);
+    if (file->taken == 0 && is_gzip(file->packed, size) && !start_gzip(file, report))
+        return false;
+    file->taken += size;
+    return file->gzip ? inflate_packed(file, size, report)
+                      : spool(file, file->packed, size, report);
+}
+
+static bool start_stream(tk_file *file, tk_report *report)
+{
+    file->source = file->descriptor;
+    file->descriptor = -1;
+    file->size = 0;
+    file->packed = tk_arena_alloc(&file->arena, STREAM_STEP, 1, report);
+    file->plain = tk_arena_alloc(&file->arena, STREAM_STEP, 1, report);
+    char *name = tk_arena_format(&file->arena, report, "%s/ternkit-XXXXXX", temporary_folder());
+    if (!file->packed || !file->plain || !name)
+        return false;
+    file->descriptor = mkstemp(name);
+    if (file->descriptor < 0) {
+        tk_system_error(report, errno, "keep a copy of the input in TMPDIR,", temporary_folder());
+        return false;
+    }
+    unlink(name);
+    return advance(file, report);
+}
+
+static bool attach(tk_file *file, const char *path, tk_report *report)
+{
+    bool is_stdin = strcmp(path, "-") == 0;
+    const char *shown = is_stdin ? "standard input" : path;
+    file->path = tk_arena_copy(&file->arena, shown, strlen(shown), report);
+    const char *operand = tk_arena_format(&file->arena, report, "%s%s",
+                                          path[0] == '-' && !is_stdin ? "./" : "", path);
+    file->shell_path = operand ? tk_shell_quote(&file->arena, operand, report) : NULL;
+    if (!file->path || !file->shell_path)
+        return false;
+
+    file->descriptor = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    if (file->descriptor < 0 || fstat(file->descriptor, &file->status) != 0) {
+        tk_system_error(report, errno, "open", file->path);
+        return false;
+    }
+    if (S_ISDIR(file->status.st_mode) || isatty(file->descriptor))
+        return TK_FAIL(report, "usage.not_a_file", tk_nowhere(),
+                       "%s is a %s. Name a file, or pipe one in.", file->path,
+                       S_ISDIR(file->status.st_mode) ? "folder" : "terminal");
+    if (tk_file_is_pipe(file))
+        return start_stream(file, report);
+
+    uint8_t start[3];
+    file->size = (uint64_t)file->status.st_size;
+    size_t size = tk_min(file->size, sizeof start);
+    return tk_file_read(file, 0, start, size, report) &&
+           (!is_gzip(start, size) || start_stream(file, report));
+}
+
+tk_file *tk_file_open(const char *path, tk_report *report)
+{
+    tk_file *file = tk_alloc(1, sizeof *file, report);
+    if (!file)
+        return NULL;
+    file->descriptor = file->source = -1;
+    if (attach(file, path, report))
+        return file;
+    tk_file_close(file);
+    return NULL;
+}
+
+void tk_file_close(tk_file *file)
+{
+    if (!file)
+        return;
+    if (file->mapping)
+        munmap(file->mapping, file->size);
+    if (file->gzip)
+        inflateEnd(file->gzip);
+    if (file->source >= 0)
+        close(file->source);
+    if (file->descriptor >= 0)
+        close(file->descriptor);
+    tk_arena_free(&file->arena);
+    free(file);
+}
+
+const char *tk_file_path(const tk_file *file)
+{
+    return file->path;
+}
+
+const char *tk_file_shell_path(const tk_file *file)
+{
+    return file->shell_path;
+}
+
+bool tk_file_is_pipe(const tk_file *file)
+{
+    return !S_ISREG(file->status.st_mode);
+}
+
+bool tk_file_is_gzip(const tk_file *file)
+{
+    return file->gzip != NULL;
+}
+
+bool tk_file_reach(tk_file *file, uint64_t size, tk_report *report)
+{
+    while (file->source >= 0 && file->size < size)
+        if (!advance(file, report))
+            return false;
+    return true;
+}
+
+uint64_t tk_file_size(const tk_file *file)
+{
+    return file->size;
+}
+
+bool tk_file_size_is_final(const tk_file *file)
+{
+    return file->source < 0;
+}
+
+bool tk_file_read(const tk_file *file, uint64_t offset, void *bytes, size_t size, tk_report *report)
+{
+    if (size > file->size || offset > file->size - size)
+        return TK_FAIL(report, "file.truncated", tk_at_byte(file->size),
+                       "%s ends at byte %" PRIu64 ", before the data that it declares. Resume or "
+                       "repeat the download.",
+                       file->path, file->size);
+    for (size_t done = 0; done < size;) {
+        ssize_t got =
+            pread(file->descriptor, (char *)bytes + done, size - done, (off_t)(offset + done));
+        if (got == 0)
+            return TK_FAIL(report, "system.input_changed", tk_at_byte(offset + done),
+                           "%s shrank while it was being read. Wait for the program that writes "
+                           "it, and try again.",
+                           file->path);
+        if (got < 0 && errno != EINTR) {
+            tk_system_error(report, errno, "read", file->path);
+            return false;
+        }
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return true;
+}
+
+const void *tk_file_map(tk_file *file, tk_report *report)
+{
+    if (file->mapping || !tk_file_reach(file, UINT64_MAX, report))
+        return file->mapping;
+    void *mapping = mmap(NULL, file->size, PROT_READ, MAP_SHARED, file->descriptor, 0);
+    if (mapping == MAP_FAILED)
+        tk_system_error(report, errno, "map", file->path);
+    else
+        file->mapping = mapping;
+    return file->mapping;
+}
+
+bool tk_file_is_at(const tk_file *file, const char *path)
+{
+    struct stat other;
+    return stat(path, &other) == 0 && other.st_dev == file->status.st_dev &&
+           other.st_ino == file->status.st_ino;
+}

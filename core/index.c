@@ -1,0 +1,70 @@
+#include "core/index.h"
+
+#include "core/bytes.h"
+#include "core/memory.h"
+
+#include <stdlib.h>
+#include <xxhash.h>
+
+struct tk_index_slot {
+    const char *name;
+    uint32_t size;
+    uint32_t position;
+};
+
+/* The slot that holds the name, or the empty one where it belongs. The table's address seeds the
+ * hash, so a file cannot be built to collide. */
+static struct tk_index_slot *probe(const tk_index *index, const char *name, size_t size)
+{
+    for (size_t at = XXH3_64bits_withSeed(name, size, (uintptr_t)index->slots);; at++) {
+        struct tk_index_slot *slot = &index->slots[at & (index->capacity - 1)];
+        if (!slot->name || (slot->size == size && memcmp(slot->name, name, size) == 0))
+            return slot;
+    }
+}
+
+static bool grow(tk_index *index, tk_report *report)
+{
+    tk_index larger = {.capacity = tk_max(2 * index->capacity, 64), .count = index->count};
+    larger.slots = tk_alloc(larger.capacity, sizeof *larger.slots, report);
+    if (!larger.slots)
+        return false;
+    for (size_t i = 0; i < index->capacity; i++)
+        if (index->slots[i].name)
+            *probe(&larger, index->slots[i].name, index->slots[i].size) = index->slots[i];
+    free(index->slots);
+    *index = larger;
+    return true;
+}
+
+bool tk_index_add(tk_index *index, const char *name, size_t size, size_t position,
+                  tk_report *report)
+{
+    if (index->count >= index->capacity / 2 && !grow(index, report))
+        return false;
+    struct tk_index_slot *slot = probe(index, name, size);
+    if (!slot->name) {
+        *slot = (struct tk_index_slot){name, (uint32_t)size, (uint32_t)position};
+        index->count++;
+    }
+    return true;
+}
+
+size_t tk_index_find(const tk_index *index, const char *name, size_t size)
+{
+    const struct tk_index_slot *slot = index->count ? probe(index, name, size) : NULL;
+    return slot && slot->name ? slot->position : TK_ABSENT;
+}
+
+void tk_index_clear(tk_index *index)
+{
+    if (index->slots)
+        memset(index->slots, 0, index->capacity * sizeof *index->slots);
+    index->count = 0;
+}
+
+void tk_index_free(tk_index *index)
+{
+    free(index->slots);
+    *index = (tk_index){0};
+}

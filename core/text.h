@@ -1,0 +1,41 @@
+/* Small jobs on strings that messages need. */
+#ifndef TK_CORE_TEXT_H
+#define TK_CORE_TEXT_H
+
+#include "core/memory.h"
+
+/* A short string returned by value. `f().text` lasts to the end of the statement. */
+typedef struct tk_label {
+    char text[200];
+} tk_label;
+
+tk_label tk_label_format(const char *format, ...) TK_PRINTF(1);
+
+/* "812 bytes", "6.71 GiB". */
+tk_label tk_size_label(uint64_t bytes);
+
+/* "s", unless there is exactly one. */
+const char *tk_plural(uint64_t count);
+
+bool tk_starts_with(const char *text, const char *prefix);
+bool tk_ends_with(const char *text, const char *suffix);
+
+/* The length of the valid UTF-8 sequence at `text`, with its code point, or 0 if there is none. */
+size_t tk_utf8_decode(const char *text, size_t size, uint32_t *code_point);
+
+/* `word` as one shell word that holds no control character. */
+const char *tk_shell_quote(tk_arena *arena, const char *word, tk_report *report);
+
+/* Finds the nearest match to a mistyped word: set `word`, offer every candidate, read `best`. */
+typedef struct tk_nearest {
+    const char *word;
+    const char *best; /* NULL if nothing came close */
+    size_t distance;
+} tk_nearest;
+
+void tk_nearest_offer(tk_nearest *nearest, const char *candidate);
+
+/* " Did you mean X?", or nothing. */
+tk_label tk_nearest_hint(const tk_nearest *nearest);
+
+#endif
