@@ -1,0 +1,170 @@
+/* Type id 42 means three things, and general.file_type does not tell them apart. The evidence is,
+ * in order of weight: the room between offsets, OxiBonsai's markers, and where plausible scales
+ * lie in the bytes. */
+#include "gguf/reader.h"
+
+#include "core/bytes.h"
+#include "gguf/names.h"
+
+#include <stdlib.h>
+
+enum {
+    MEANINGS = 3,
+    SAMPLE_BYTES = 18 * 34 * 8, /* whole blocks of either size */
+    SAMPLED_TENSORS = 16,
+    STREAM_LOOKAHEAD = 1 << 24,
+    LARGEST_PLAUSIBLE_SCALE = 0x4C00, /* 16 in fp16; code bytes pass this about half the time */
+};
+
+static const tk_type meanings[MEANINGS] = {TK_Q2_0, TK_Q2_0_LEGACY, TK_Q2_0_OXI};
+
+typedef struct evidence {
+    size_t tensors;
+    size_t group_64; /* tensors that only one group size explains */
+    size_t group_128;
+    size_t sampled;
+    size_t implausible[MEANINGS];
+} evidence;
+
+static bool is_id42(const tk_tensor *tensor)
+{
+    return tensor->id == tk_type_about(TK_Q2_0)->id;
+}
+
+static bool fills(const tk_shard *shard, const tk_tensor *tensor, tk_type type, uint64_t end)
+{
+    uint64_t last = tensor->position + tk_type_size(type, tensor->count);
+    return tk_tensor_fits(tensor, type, NULL) && end >= last &&
+           end <= tk_round_up(last, tk_header_alignment(shard->header));
+}
+
+static void weigh_room(const tk_shard *shard, const tk_tensor *tensor, uint64_t end, evidence *e)
+{
+    bool as_64 = fills(shard, tensor, TK_Q2_0, end) || !tk_tensor_fits(tensor, TK_PQ2_0, NULL);
+    bool as_128 = fills(shard, tensor, TK_PQ2_0, end);
+    e->group_64 += as_64 && !as_128;
+    e->group_128 += as_128 && !as_64;
+}
+
+static bool weigh_rooms(const tk_shard *shard, evidence *e, tk_report *report)
+{
+    size_t count = shard->header->tensor_count;
+    tk_tensor **sorted = tk_tensors_by_offset(shard, report);
+    if (!sorted)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        if (!is_id42(sorted[i]))
+            continue;
+        e->tensors++;
+        /* A cut file may end anywhere, so its length counts only where nothing else does. */
+        if (i + 1 < count)
+            weigh_room(shard, sorted[i], sorted[i + 1]->position, e);
+        else if (e->group_64 + e->group_128 == 0 && tk_file_size_is_final(shard->file))
+            weigh_room(shard, sorted[i], tk_file_size(shard->file), e);
+    }
+    free(sorted);
+    return true;
+}
+
+static void weigh_scales(const uint8_t *bytes, size_t size, bool big_endian, evidence *e)
+{
+    for (size_t m = 0; m < MEANINGS; m++) {
+        const tk_type_info *info = tk_type_about(meanings[m]);
+        for (size_t at = info->scale_at; at + 2 <= size; at += info->bytes) {
+            uint16_t scale = tk_load16(bytes + at);
+            scale = big_endian ? __builtin_bswap16(scale) : scale;
+            e->implausible[m] += (scale & 0x7FFF) > LARGEST_PLAUSIBLE_SCALE;
+        }
+    }
+}
+
+static bool weigh_bytes(const tk_shard *shard, evidence *e, tk_report *report)
+{
+    if (!tk_file_reach(shard->file, shard->data_position + STREAM_LOOKAHEAD, report))
+        return false;
+    uint64_t available = tk_file_size(shard->file);
+    for (size_t i = 0; i < shard->header->tensor_count && e->sampled < SAMPLED_TENSORS; i++) {
+        const tk_tensor *tensor = &shard->header->tensors[i];
+        if (!is_id42(tensor) || tensor->position >= available)
+            continue;
+        uint8_t bytes[SAMPLE_BYTES];
+        size_t size = tk_min(tk_min(sizeof bytes, available - tensor->position),
+                             tk_type_size(TK_PQ2_0, tensor->count));
+        if (!tk_file_read(shard->file, tensor->position, bytes, size, report))
+            return false;
+        weigh_scales(bytes, size, shard->big_endian, e);
+        e->sampled++;
+    }
+    return true;
+}
+
+/* The meaning, from `first` on, whose scales are far more plausible than the others'. */
+static tk_type judge_bytes(const evidence *e, size_t first)
+{
+    for (size_t m = first; m < MEANINGS; m++) {
+        bool wins = true;
+        for (size_t other = first; other < MEANINGS; other++)
+            wins &= other == m || 8 * e->implausible[m] + 1 < e->implausible[other];
+        if (wins)
+            return meanings[m];
+    }
+    return TK_UNKNOWN;
+}
+
+static bool is_marked_oxibonsai(const tk_header *header)
+{
+    return tk_header_get(header, TK_KEY_OXI_FORMAT) ||
+           tk_value_is_text(tk_header_get(header, TK_KEY_QUANTIZATION_VERSION), "TQ2_0_G128");
+}
+
+/* Leaves `*meaning` TK_UNKNOWN where the evidence does not decide. */
+static bool judge(const tk_model *model, evidence *e, tk_type *meaning, tk_report *report)
+{
+    if (e->group_64 > e->group_128) {
+        *meaning = TK_Q2_0;
+        return true;
+    }
+    for (size_t i = 0; i < model->shard_count; i++)
+        if (!weigh_bytes(&model->shards[i], e, report))
+            return false;
+    *meaning = judge_bytes(e, e->group_128 > e->group_64 ? 1 : 0);
+    if (is_marked_oxibonsai(model->shards[0].header))
+        *meaning = *meaning == TK_UNKNOWN || *meaning == TK_Q2_0_OXI ? TK_Q2_0_OXI : TK_UNKNOWN;
+    return true;
+}
+
+static bool check_forced(const evidence *e, tk_type forced, tk_report *report)
+{
+    size_t agree = forced == TK_Q2_0 ? e->group_64 : e->group_128;
+    return agree > 0 || e->group_64 + e->group_128 == 0 ||
+           TK_FAIL(report, "type.id42_contradicted", tk_nowhere(),
+                   "The sizes of the tensors show that id 42 has groups of %d here, so it cannot "
+                   "be %s. Leave out --id42.",
+                   forced == TK_Q2_0 ? 128 : 64, tk_type_name(forced));
+}
+
+bool tk_resolve_id42(tk_model *model, tk_type forced, tk_report *report)
+{
+    evidence e = {0};
+    for (size_t i = 0; i < model->shard_count; i++)
+        if (!weigh_rooms(&model->shards[i], &e, report))
+            return false;
+    if (e.tensors == 0)
+        return true;
+
+    tk_type meaning = forced;
+    if (forced != TK_UNKNOWN ? !check_forced(&e, forced, report)
+                             : !judge(model, &e, &meaning, report))
+        return false;
+    model->id42_is_ambiguous = meaning == TK_UNKNOWN;
+    if (model->id42_is_ambiguous)
+        meaning = e.group_128 > e.group_64 ? TK_Q2_0_LEGACY : TK_Q2_0;
+
+    for (size_t i = 0; i < model->shard_count; i++) {
+        tk_header *header = model->shards[i].header;
+        for (size_t t = 0; t < header->tensor_count; t++)
+            if (is_id42(&header->tensors[t]))
+                tk_tensor_set_type(&header->tensors[t], meaning, NULL);
+    }
+    return true;
+}

@@ -1,0 +1,128 @@
+#include "gguf/names.h"
+
+#include "core/bytes.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+const char *tk_name_in_block(const char *name, uint64_t *block)
+{
+    if (!tk_starts_with(name, "blk."))
+        return NULL;
+    const char *digits = name + strlen("blk.");
+    size_t length = strspn(digits, "0123456789");
+    if (length == 0 || length > 9 || digits[length] != '.')
+        return NULL;
+    *block = strtoull(digits, NULL, 10);
+    return digits + length + 1;
+}
+
+bool tk_name_is_mtp(const tk_header *header, const char *name)
+{
+    uint64_t block, extra = tk_header_arch_uint(header, "nextn_predict_layers", 0);
+    uint64_t blocks = tk_header_arch_uint(header, "block_count", 0);
+    return extra > 0 && extra <= blocks && tk_name_in_block(name, &block) &&
+           block >= blocks - extra;
+}
+
+static bool holds_any(const char *name, const char *const *parts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strstr(name, parts[i]))
+            return true;
+    return false;
+}
+
+bool tk_name_is_lookup(const char *name)
+{
+    static const char *const tables[] = {"token_embd.", "position_embd.", "pos_embd.",
+                                         "token_types.", "embed_tokens."};
+    return holds_any(name, tables, TK_COUNT(tables));
+}
+
+bool tk_tensor_is_quantizable(const tk_tensor *tensor)
+{
+    static const char *const delicate[] = {
+        "norm",       "ffn_gate_inp",  "conv",      "ssm_alpha",   "ssm_beta",
+        "ssm_ba.",    "position_embd", "pos_embd",  "token_types", "patch_embd",
+        "attn_rel_b", "rel_pos",       "time_mix_", "altup",       "laurel",
+    };
+    return tensor->rank >= 2 && tensor->count > 0 && tk_ends_with(tensor->name, "weight") &&
+           tk_type_about(tensor->type)->family != TK_FAMILY_OTHER &&
+           !holds_any(tensor->name, delicate, TK_COUNT(delicate));
+}
+
+tk_label tk_text_label(const tk_value *value)
+{
+    tk_label label = {""};
+    if (value && value->type == TK_VALUE_STRING)
+        memcpy(label.text, value->data, tk_min(value->size, sizeof label.text - 1));
+    return label;
+}
+
+tk_label tk_value_type_label(const tk_value *value)
+{
+    if (value->type == TK_VALUE_ARRAY)
+        return tk_label_format("%s[]", tk_value_type_name(value->item_type));
+    return tk_label_format("%s", tk_value_type_name(value->type));
+}
+
+tk_label tk_arch_key(const tk_header *header, const char *suffix)
+{
+    tk_label architecture = tk_text_label(tk_header_get(header, TK_KEY_ARCHITECTURE));
+    return tk_label_format("%s.%s", architecture.text, suffix);
+}
+
+tk_label tk_shape_label(const tk_tensor *tensor)
+{
+    tk_label label = tk_label_format("%" PRIu64, tensor->dims[0]);
+    for (uint32_t i = 1; i < tensor->rank; i++)
+        label = tk_label_format("%sx%" PRIu64, label.text, tensor->dims[i]);
+    return label;
+}
+
+tk_label tk_tensor_type_label(const tk_tensor *tensor)
+{
+    if (tensor->type == TK_UNKNOWN)
+        return tk_label_format("type %" PRIu32, tensor->id);
+    return tk_label_format("%s",
+                           tensor->layout ? tensor->layout->name : tk_type_name(tensor->type));
+}
+
+tk_command_start tk_command(const tk_header *header, const char *tool)
+{
+    tk_command_start start;
+    bool taken = strstr(header->shell_path, "out.gguf") != NULL;
+    snprintf(start.text, sizeof start.text, "%s %s %s", tool, header->shell_path,
+             taken ? "new.gguf" : "out.gguf");
+    return start;
+}
+
+const tk_value *tk_require_key(const tk_header *header, const char *key, tk_report *report)
+{
+    const tk_value *value = tk_header_get(header, key);
+    if (value)
+        return value;
+    tk_nearest nearest = {.word = key};
+    for (size_t i = 0; i < header->key_count; i++)
+        tk_nearest_offer(&nearest, header->keys[i].name);
+    tk_error(report, "usage.no_such_key", tk_at_key(key), "The file has no key %s.%s", key,
+             tk_nearest_hint(&nearest).text);
+    tk_suggest(report, "gguf-inspect %s --metadata", header->shell_path);
+    return NULL;
+}
+
+const tk_tensor *tk_require_tensor(const tk_header *header, const char *name, tk_report *report)
+{
+    const tk_tensor *tensor = tk_header_tensor(header, name);
+    if (tensor)
+        return tensor;
+    tk_nearest nearest = {.word = name};
+    for (size_t i = 0; i < header->tensor_count; i++)
+        tk_nearest_offer(&nearest, header->tensors[i].name);
+    tk_error(report, "usage.no_such_tensor", tk_at_tensor(name), "The file has no tensor %s.%s",
+             name, tk_nearest_hint(&nearest).text);
+    tk_suggest(report, "gguf-inspect %s --tensors", header->shell_path);
+    return NULL;
+}

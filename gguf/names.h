@@ -1,0 +1,60 @@
+/* The names that llama.cpp gives to keys and tensors, and ways to spell things in messages. */
+#ifndef TK_GGUF_NAMES_H
+#define TK_GGUF_NAMES_H
+
+#include "core/text.h"
+#include "gguf/header.h"
+
+#define TK_KEY_ALIGNMENT "general.alignment"
+#define TK_KEY_ARCHITECTURE "general.architecture"
+#define TK_KEY_FILE_TYPE "general.file_type"
+#define TK_KEY_QUANTIZATION_VERSION "general.quantization_version"
+#define TK_KEY_OXI_FORMAT "oxibonsai.quant_format"
+#define TK_KEY_SPLIT_NO "split.no"
+#define TK_KEY_SPLIT_COUNT "split.count"
+#define TK_KEY_SPLIT_TENSORS "split.tensors.count"
+
+#define TK_EMBEDDING "token_embd.weight"
+#define TK_OUTPUT_HEAD "output.weight"
+
+/* For "blk.N.REST", gives REST and stores N. NULL for any other name. */
+const char *tk_name_in_block(const char *name, uint64_t *block);
+
+/* Whether the tensor is in a multi-token prediction block: one of the last
+ * ARCH.nextn_predict_layers. */
+bool tk_name_is_mtp(const tk_header *header, const char *name);
+
+/* Whether runtimes pick rows out of the tensor instead of multiplying by it. */
+bool tk_name_is_lookup(const char *name);
+
+/* Whether the tensor is a matrix of weights that may be quantized. Norms, routers, convolutions,
+ * ssm_alpha, ssm_beta and other small or delicate tensors are not. */
+bool tk_tensor_is_quantizable(const tk_tensor *tensor);
+
+/* A string value, cut to fit; empty for any other value, or for NULL. */
+tk_label tk_text_label(const tk_value *value);
+
+/* "u32", "string[]". */
+tk_label tk_value_type_label(const tk_value *value);
+
+/* "ARCH.suffix". */
+tk_label tk_arch_key(const tk_header *header, const char *suffix);
+
+/* "5120x17408", from dims[0] up. */
+tk_label tk_shape_label(const tk_tensor *tensor);
+
+/* The name of its layout or type, or "type 177". */
+tk_label tk_tensor_type_label(const tk_tensor *tensor);
+
+/* "TOOL FILE out.gguf": how a suggested command starts that writes a new file from this one. */
+typedef struct tk_command_start {
+    char text[8192];
+} tk_command_start;
+
+tk_command_start tk_command(const tk_header *header, const char *tool);
+
+/* Look up a name that a user typed. If it is absent they fail, and offer the nearest one. */
+const tk_value *tk_require_key(const tk_header *header, const char *key, tk_report *report);
+const tk_tensor *tk_require_tensor(const tk_header *header, const char *name, tk_report *report);
+
+#endif

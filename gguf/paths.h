@@ -1,0 +1,28 @@
+/* What file names say: shard numbers, parts of a cut file, the model in a folder. */
+#ifndef TK_GGUF_PATHS_H
+#define TK_GGUF_PATHS_H
+
+#include "core/text.h"
+
+/* "STEM-00002-of-00005.gguf" */
+typedef struct tk_shard_name {
+    size_t stem_length;
+    unsigned number; /* from 1 */
+    unsigned count;
+    const char *ending; /* ".gguf" or ".gguf.gz" */
+} tk_shard_name;
+
+bool tk_parse_shard_name(const char *path, tk_shard_name *name);
+
+/* The path of shard `number` (from 1) of `count`, given any shard's path, or "STEM.gguf". */
+const char *tk_shard_path(tk_arena *arena, const char *path, unsigned number, unsigned count,
+                          tk_report *report);
+
+/* If `path` is named like a part of a file cut by bytes (".gguf.part1of2", ".gguf.001",
+ * ".gguf-split-a"), the shell command that joins the parts. Otherwise NULL. */
+const char *tk_join_command(tk_arena *arena, const char *path, tk_report *report);
+
+/* The one model in a folder. Projectors and imatrix files count only if there is nothing else. */
+const char *tk_find_model(tk_arena *arena, const char *folder, tk_report *report);
+
+#endif

@@ -1,0 +1,23 @@
+/* The steps of tk_model_open, in order. */
+#ifndef TK_GGUF_READER_H
+#define TK_GGUF_READER_H
+
+#include "core/memory.h"
+#include "gguf/model.h"
+
+/* Passes a file that starts like GGUF v2 or v3, and says what any other file is instead. */
+bool tk_sniff(tk_file *file, bool *big_endian, tk_report *report);
+
+/* Fills `shard->header` and `header_size`. The tensors get only what the table stores. */
+bool tk_parse_header(tk_shard *shard, tk_report *report);
+
+/* Gives each tensor its type, size and position. `keys` are the model's, not the shard's. */
+bool tk_place_tensors(tk_shard *shard, const tk_header *keys, tk_report *report);
+
+/* Decides what id 42 means in this model, and retypes such tensors. */
+bool tk_resolve_id42(tk_model *model, tk_type forced, tk_report *report);
+
+/* A shard's tensors by rising offset, empty ones first among equals. Release it with free(). */
+tk_tensor **tk_tensors_by_offset(const tk_shard *shard, tk_report *report);
+
+#endif
