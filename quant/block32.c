@@ -1,0 +1,159 @@
+/* ggml's formats with 32 weights in a block, in plain C. `d` and `m` are fp16.
+ *
+ * Sixteen bytes of nibbles hold weight j in the low half of byte j, and j + 16 in the high. */
+#include "quant/block32.h"
+
+#include "quant/half.h"
+#include "quant/kernels.h"
+
+const int8_t tk_iq4_values[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                  1,    13,   25,  38,  53,  69,  89,  113};
+
+static float half_at(const uint8_t *bytes)
+{
+    return tk_half_to_float(tk_load16(bytes));
+}
+
+static int nibble(const uint8_t *bytes, size_t j)
+{
+    return bytes[j % 16] >> 4 * (j / 16) & 15;
+}
+
+/*     Q8_0   | d | 32 × i8 |      w = q × d */
+static void decode_q8_0(const uint8_t *in, size_t blocks, float *weights)
+{
+    for (; blocks > 0; blocks--, in += 34, weights += 32) {
+        float d = half_at(in);
+        for (size_t j = 0; j < 32; j++)
+            weights[j] = (float)(int8_t)in[2 + j] * d;
+    }
+}
+
+static void encode_q8_0(const float *weights, size_t blocks, uint8_t *out)
+{
+    for (; blocks > 0; blocks--, out += 34, weights += 32) {
+        float top = 0;
+        for (size_t j = 0; j < 32; j++)
+            top = fabsf(weights[j]) > top ? fabsf(weights[j]) : top;
+        float d = top / 127, inverse = tk_inverse_scale(d);
+        tk_store16(out, tk_half_from_float(d));
+        for (size_t j = 0; j < 32; j++)
+            out[2 + j] = (uint8_t)(int)roundf(weights[j] * inverse);
+    }
+}
+
+static void pack_q8_0(const int8_t *levels, const uint16_t *scales, size_t blocks, uint8_t *out)
+{
+    for (size_t b = 0; b < blocks; b++, out += 34, levels += 32) {
+        tk_store16(out, scales[b]);
+        memcpy(out + 2, levels, 32);
+    }
+}
+
+/*     Q4_0   | d | nibbles |      w = (q - 8) × d */
+static void decode_q4_0(const uint8_t *in, size_t blocks, float *weights)
+{
+    for (; blocks > 0; blocks--, in += 18, weights += 32) {
+        float d = half_at(in);
+        for (size_t j = 0; j < 32; j++)
+            weights[j] = (float)(nibble(in + 2, j) - 8) * d;
+    }
+}
+
+static void pack_q4_0(const int8_t *levels, const uint16_t *scales, size_t blocks, uint8_t *out)
+{
+    for (size_t b = 0; b < blocks; b++, out += 18, levels += 32) {
+        tk_store16(out, scales[b]);
+        for (size_t j = 0; j < 16; j++)
+            out[2 + j] = (uint8_t)((levels[j] + 8) | (levels[j + 16] + 8) << 4);
+    }
+}
+
+/* The first weight of the largest magnitude becomes level -8. */
+static void encode_q4_0(const float *weights, size_t blocks, uint8_t *out)
+{
+    for (; blocks > 0; blocks--, out += 18, weights += 32) {
+        float peak = 0;
+        for (size_t j = 0; j < 32; j++)
+            peak = fabsf(weights[j]) > fabsf(peak) ? weights[j] : peak;
+        float d = peak / -8, inverse = tk_inverse_scale(d);
+        int8_t levels[32];
+        for (size_t j = 0; j < 32; j++) {
+            int code = (int)(weights[j] * inverse + 8.5F);
+            levels[j] = (int8_t)((code < 15 ? code : 15) - 8);
+        }
+        pack_q4_0(levels, &(uint16_t){tk_half_from_float(d)}, 1, out);
+    }
+}
+
+/*     Q4_1   | d | m | nibbles |      w = q × d + m */
+static void decode_q4_1(const uint8_t *in, size_t blocks, float *weights)
+{
+    for (; blocks > 0; blocks--, in += 20, weights += 32) {
+        float d = half_at(in), m = half_at(in + 2);
+        for (size_t j = 0; j < 32; j++)
+            weights[j] = (float)nibble(in + 4, j) * d + m;
+    }
+}
+
+/* 32 fifth bits, then the nibbles. */
+static int five_bits(const uint8_t *bytes, size_t j)
+{
+    return (bytes[j / 8] >> j % 8 & 1) << 4 | nibble(bytes + 4, j);
+}
+
+/*     Q5_0   | d | fifth bits | nibbles |      w = (q - 16) × d */
+static void decode_q5_0(const uint8_t *in, size_t blocks, float *weights)
+{
+    for (; blocks > 0; blocks--, in += 22, weights += 32) {
+        float d = half_at(in);
+        for (size_t j = 0; j < 32; j++)
+            weights[j] = (float)(five_bits(in + 2, j) - 16) * d;
+    }
+}
+
+/*     Q5_1   | d | m | fifth bits | nibbles |      w = q × d + m */
+static void decode_q5_1(const uint8_t *in, size_t blocks, float *weights)
+{
+    for (; blocks > 0; blocks--, in += 24, weights += 32) {
+        float d = half_at(in), m = half_at(in + 2);
+        for (size_t j = 0; j < 32; j++)
+            weights[j] = (float)five_bits(in + 4, j) * d + m;
+    }
+}
+
+/*     IQ4_NL | d | nibbles |      w = d × value[q] */
+static void decode_iq4_nl(const uint8_t *in, size_t blocks, float *weights)
+{
+    for (; blocks > 0; blocks--, in += 18, weights += 32) {
+        float d = half_at(in);
+        for (size_t j = 0; j < 32; j++)
+            weights[j] = d * (float)tk_iq4_values[nibble(in + 2, j)];
+    }
+}
+
+/*     MXFP4  | e | nibbles |      w = 2^(e - 127) × the E2M1 float q */
+static void decode_mxfp4(const uint8_t *in, size_t blocks, float *weights)
+{
+    static const float doubled[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+    for (; blocks > 0; blocks--, in += 17, weights += 32) {
+        float halved = ldexpf(1, in[0] - 128);
+        for (size_t j = 0; j < 32; j++)
+            weights[j] = doubled[nibble(in + 1, j)] * halved;
+    }
+}
+
+void tk_codecs_add_block32(tk_codecs *codecs)
+{
+    codecs->decode[TK_Q8_0] = decode_q8_0;
+    codecs->decode[TK_Q4_0] = decode_q4_0;
+    codecs->decode[TK_Q4_1] = decode_q4_1;
+    codecs->decode[TK_Q5_0] = decode_q5_0;
+    codecs->decode[TK_Q5_1] = decode_q5_1;
+    codecs->decode[TK_IQ4_NL] = decode_iq4_nl;
+    codecs->decode[TK_MXFP4] = decode_mxfp4;
+    codecs->encode[TK_Q8_0] = encode_q8_0;
+    codecs->encode[TK_Q4_0] = encode_q4_0;
+    codecs->pack[TK_Q8_0] = pack_q8_0;
+    codecs->pack[TK_Q4_0] = pack_q4_0;
+}

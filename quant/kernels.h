@@ -1,0 +1,77 @@
+/* The table of codec kernels. Plain C fills it, and an instruction set overwrites what it does
+ * faster. Every version of an entry gives the same bits. */
+#ifndef TK_QUANT_KERNELS_H
+#define TK_QUANT_KERNELS_H
+
+#include "core/cpu.h"
+#include "quant/codec.h"
+
+/* Weights that a function keeps on its stack at once: whole blocks of any type, well inside L1. */
+enum { TK_TILE = 4096, TK_SMALLEST_GROUP = 32, TK_TILE_GROUPS = TK_TILE / TK_SMALLEST_GROUP };
+
+/* Sums run in this many interleaved lanes, added up in order, so that vectors can match them. */
+enum { TK_LANES = 8 };
+
+/* These four take a count of blocks. */
+typedef void tk_unpack_kernel(const uint8_t *in, size_t blocks, int8_t *levels, uint16_t *scales);
+typedef void tk_pack_kernel(const int8_t *levels, const uint16_t *scales, size_t blocks,
+                            uint8_t *out);
+typedef void tk_decode_kernel(const uint8_t *in, size_t blocks, float *weights);
+typedef void tk_encode_kernel(const float *weights, size_t blocks, uint8_t *out);
+
+/* Over a group, with t a weight in units of a trial scale and l its level: the sums of t·l, of
+ * l² and of t². */
+typedef struct tk_moments {
+    float cross, levels, weights;
+} tk_moments;
+
+typedef struct tk_codecs {
+    tk_unpack_kernel *unpack[TK_TYPE_COUNT];
+    tk_pack_kernel *pack[TK_TYPE_COUNT];
+    tk_decode_kernel *decode[TK_TYPE_COUNT]; /* low-bit types go through unpack and expand */
+    tk_encode_kernel *encode[TK_TYPE_COUNT]; /* ggml's reference; low-bit types go through pack */
+
+    /* In these, `group` and `count` are multiples of 32. */
+
+    /* weight = level × scale */
+    void (*expand)(const int8_t *levels, const uint16_t *scales, size_t group, size_t groups,
+                   float *weights);
+    /* Adds to counts[level + 1]. `count` is at most TK_TILE. */
+    void (*tally)(const int8_t *levels, size_t count, uint64_t counts[4]);
+    /* Takes groups for as long as each is exactly {-d, 0, +d} for a finite fp16 d, adds their
+     * squares to `*signal`, and returns how many it took. */
+    size_t (*take_ternary)(const float *weights, size_t group, size_t groups, int8_t *levels,
+                           uint16_t *scales, double *signal);
+    /* The finite weight of largest magnitude; the positive one in a tie, and +0 for zeros. */
+    float (*peak)(const float *weights, size_t count);
+    /* Rounds weight × inverse to a level from -1 to `top`, halves away from zero. */
+    tk_moments (*assign)(const float *weights, size_t count, float inverse, int top,
+                         int8_t *levels);
+
+    /* These take any count. */
+
+    bool (*all_finite)(const float *weights, size_t count);
+    tk_loss (*distance)(const float *weights, const float *approximation, size_t count);
+} tk_codecs;
+
+/* The table for tk_cpu_level(). */
+const tk_codecs *tk_codecs_get(void);
+void tk_codecs_fill(tk_codecs *codecs, tk_cpu cpu);
+
+void tk_codecs_add_low_bit(tk_codecs *codecs);
+void tk_codecs_add_floats(tk_codecs *codecs);
+void tk_codecs_add_block32(tk_codecs *codecs);
+void tk_codecs_add_block256(tk_codecs *codecs);
+void tk_codecs_add_groups(tk_codecs *codecs);
+
+void tk_codecs_add_low_bit_avx2(tk_codecs *codecs);
+void tk_codecs_add_floats_avx2(tk_codecs *codecs);
+void tk_codecs_add_groups_avx2(tk_codecs *codecs);
+
+/* Plain C that the vector versions share, for tails and for the sums' last step. */
+tk_moments tk_moments_from_lanes(const float cross[TK_LANES], const float levels[TK_LANES],
+                                 const float weights[TK_LANES]);
+tk_loss tk_distance_finish(const float *weights, const float *approximation, size_t count,
+                           double error[TK_LANES], double signal[TK_LANES]);
+
+#endif

@@ -1,0 +1,172 @@
+/* From one low-bit type to another through levels and scale bits, never through floats. */
+#include "quant/kernels.h"
+
+#include "quant/half.h"
+
+typedef struct tile {
+    _Alignas(64) int8_t levels[TK_TILE];
+    uint16_t scales[TK_TILE_GROUPS];
+    size_t count;
+    size_t group;
+    uint64_t first;
+    tk_misfits *misfits;
+    bool fits;
+} tile;
+
+static void misfit(tile *t, tk_misfit kind, size_t at)
+{
+    if (t->misfits->count[kind]++ == 0)
+        t->misfits->first[kind] = t->first + at;
+    t->fits = false;
+}
+
+static bool holds(const int8_t *levels, size_t count, int level)
+{
+    return memchr(levels, level, count) != NULL;
+}
+
+static bool all_zero_levels(const int8_t *levels, size_t count)
+{
+    return levels[0] == 0 && memcmp(levels, levels + 1, count - 1) == 0;
+}
+
+static bool is_zero_group(const tile *t, size_t g)
+{
+    return (t->scales[g] & TK_HALF_MAGNITUDE) == 0 ||
+           all_zero_levels(t->levels + g * t->group, t->group);
+}
+
+static void check_scales(tile *t)
+{
+    size_t groups = t->count / t->group;
+    unsigned bad = 0;
+    for (size_t g = 0; g < groups; g++)
+        bad |= !tk_half_is_finite(t->scales[g]);
+    for (size_t g = 0; bad && g < groups; g++)
+        if (!tk_half_is_finite(t->scales[g]))
+            misfit(t, TK_MISFIT_NON_FINITE, g * t->group);
+}
+
+/* Deals with the groups that hold a level which the target lacks. One whose weights are all
+ * zero anyway becomes plain zeros. */
+static void forbid_level(tile *t, int level, tk_misfit kind)
+{
+    if (!holds(t->levels, t->count, level))
+        return;
+    for (size_t g = 0, at = 0; at < t->count; g++, at += t->group) {
+        if (!holds(t->levels + at, t->group, level))
+            continue;
+        if (is_zero_group(t, g)) {
+            memset(t->levels + at, 0, t->group);
+            t->scales[g] = 0;
+        } else {
+            misfit(t, kind, at);
+        }
+    }
+}
+
+/* Rewrites group `g` for `scale`, if it can say the same weights with it. */
+static bool rescale(tile *t, size_t g, uint16_t scale)
+{
+    int8_t *levels = t->levels + g * t->group;
+    if (t->scales[g] == scale)
+        return true;
+    if (is_zero_group(t, g)) {
+        memset(levels, 0, t->group);
+    } else if (t->scales[g] == (scale ^ TK_HALF_SIGN) && !holds(levels, t->group, 2)) {
+        for (size_t j = 0; j < t->group; j++)
+            levels[j] = (int8_t)-levels[j];
+    } else {
+        return false;
+    }
+    t->scales[g] = scale;
+    return true;
+}
+
+/* Gives groups `g` to `g + parts - 1` one scale, taken from one of them, if any serves. */
+static bool unify(tile *t, size_t g, size_t parts)
+{
+    bool all_zero = true;
+    for (size_t leader = g; leader < g + parts; leader++) {
+        if (is_zero_group(t, leader))
+            continue;
+        all_zero = false;
+        size_t part = g;
+        while (part < g + parts && rescale(t, part, t->scales[leader]))
+            part++;
+        if (part == g + parts)
+            return true;
+    }
+    for (size_t part = g; all_zero && part < g + parts; part++)
+        rescale(t, part, t->scales[g]);
+    return all_zero;
+}
+
+static void join(tile *t, size_t group, uint16_t *scales)
+{
+    size_t parts = group / t->group;
+    for (size_t g = 0, at = 0; at < t->count; g += parts, at += group) {
+        bool same = true;
+        for (size_t part = 1; part < parts; part++)
+            same &= t->scales[g + part] == t->scales[g];
+        if (!same && !unify(t, g, parts))
+            misfit(t, TK_MISFIT_SCALES, at);
+        *scales++ = t->scales[g];
+    }
+}
+
+static void split(const tile *t, size_t group, uint16_t *scales)
+{
+    int shift = __builtin_ctzll(t->group / group);
+    for (size_t g = 0; g < t->count / group; g++)
+        scales[g] = t->scales[g >> shift];
+}
+
+/* Q1_0 has no level 0, so a zero group cannot share a scale with one that is not. */
+static void forbid_zeros_under_scales(tile *t, size_t group, const uint16_t *scales)
+{
+    for (size_t at = 0; t->fits && at < t->count; at += t->group)
+        if ((scales[at / group] & TK_HALF_MAGNITUDE) != 0 && holds(t->levels + at, t->group, 0))
+            misfit(t, TK_MISFIT_LEVEL_ZERO, at);
+}
+
+static void transcode_tile(tile *t, tk_type from, tk_type to, uint8_t *out)
+{
+    check_scales(t);
+    if (tk_top_level(from) > tk_top_level(to))
+        forbid_level(t, 2, TK_MISFIT_LEVEL_TWO);
+    if (to == TK_Q1_0)
+        forbid_level(t, 0, TK_MISFIT_LEVEL_ZERO);
+
+    uint16_t regrouped[TK_TILE_GROUPS];
+    size_t group = tk_type_about(to)->group;
+    if (group > t->group)
+        join(t, group, regrouped);
+    else if (group < t->group)
+        split(t, group, regrouped);
+    const uint16_t *scales = group == t->group ? t->scales : regrouped;
+
+    if (to == TK_Q1_0)
+        forbid_zeros_under_scales(t, group, scales);
+    if (t->fits)
+        tk_pack(to, t->levels, scales, t->count, out);
+}
+
+bool tk_transcode(tk_type from, const void *blocks, size_t count, tk_type to, void *out,
+                  uint64_t first, tk_misfits *misfits)
+{
+    tile t;
+    t.group = tk_type_about(from)->group;
+    t.misfits = misfits;
+    bool fits = true;
+    for (size_t at = 0; at < count; at += TK_TILE) {
+        t.count = tk_min(count - at, TK_TILE);
+        t.first = first + at;
+        t.fits = true;
+        tk_unpack(from, (const uint8_t *)blocks + tk_type_size(from, at), t.count, t.levels,
+                  t.scales);
+        transcode_tile(&t, from, to, (uint8_t *)out + tk_type_size(to, at));
+        fits &= t.fits;
+    }
+    return fits;
+}

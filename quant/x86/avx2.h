@@ -1,0 +1,92 @@
+/* Small steps that the AVX2 files share. */
+#ifndef TK_QUANT_X86_AVX2_H
+#define TK_QUANT_X86_AVX2_H
+
+#include "core/cpu.h"
+
+#include <immintrin.h>
+
+TK_AVX2 static inline __m256i load256(const void *from)
+{
+    return _mm256_loadu_si256((const __m256i *)from);
+}
+
+TK_AVX2 static inline __m128i load128(const void *from)
+{
+    return _mm_loadu_si128((const __m128i *)from);
+}
+
+TK_AVX2 static inline __m128i load64(const void *from)
+{
+    return _mm_loadl_epi64((const __m128i *)from);
+}
+
+TK_AVX2 static inline void store256(void *to, __m256i value)
+{
+    _mm256_storeu_si256((__m256i *)to, value);
+}
+
+TK_AVX2 static inline void store128(void *to, __m128i value)
+{
+    _mm_storeu_si128((__m128i *)to, value);
+}
+
+TK_AVX2 static inline __m128i low_half(__m256i value)
+{
+    return _mm256_castsi256_si128(value);
+}
+
+TK_AVX2 static inline __m128i high_half(__m256i value)
+{
+    return _mm256_extracti128_si256(value, 1);
+}
+
+/* Packing works within each half, which leaves the dwords of four vectors dealt like cards. */
+TK_AVX2 static inline __m256i undeal(__m256i dealt)
+{
+    return _mm256_permutevar8x32_epi32(dealt, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+/* 32 small signed integers, to bytes in order. */
+TK_AVX2 static inline __m256i narrow_to_bytes(const __m256i v[4])
+{
+    return undeal(
+        _mm256_packs_epi16(_mm256_packs_epi32(v[0], v[1]), _mm256_packs_epi32(v[2], v[3])));
+}
+
+/* Eight signed bytes, as floats. */
+TK_AVX2 static inline __m256 widen_to_floats(const void *bytes)
+{
+    return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(load64(bytes)));
+}
+
+TK_AVX2 static inline __m256 broadcast_half(uint16_t half)
+{
+    return _mm256_cvtph_ps(_mm_set1_epi16((short)half));
+}
+
+TK_AVX2 static inline uint16_t narrow_to_half(float value)
+{
+    return (uint16_t)_mm_cvtsi128_si32(_mm_cvtps_ph(_mm_set_ss(value), _MM_FROUND_TO_NEAREST_INT));
+}
+
+/* The bits of eight magnitudes. As integers they order like the floats, with NaN on top. */
+TK_AVX2 static inline __m256i magnitude_bits(const float *from)
+{
+    return _mm256_and_si256(load256(from), _mm256_set1_epi32(INT32_MAX));
+}
+
+/* The largest of eight integers, in every lane. */
+TK_AVX2 static inline __m256i spread_max(__m256i v)
+{
+    v = _mm256_max_epi32(v, _mm256_permute2x128_si256(v, v, 1));
+    v = _mm256_max_epi32(v, _mm256_shuffle_epi32(v, 0x4E));
+    return _mm256_max_epi32(v, _mm256_shuffle_epi32(v, 0xB1));
+}
+
+TK_AVX2 static inline float first_float(__m256i bits)
+{
+    return _mm256_cvtss_f32(_mm256_castsi256_ps(bits));
+}
+
+#endif

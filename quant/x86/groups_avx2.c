@@ -1,0 +1,125 @@
+/* Arithmetic between a group's floats and its levels, in AVX2. */
+#include "quant/half.h"
+#include "quant/kernels.h"
+#include "quant/x86/avx2.h"
+
+#include <math.h>
+
+TK_AVX2 static void expand(const int8_t *levels, const uint16_t *scales, size_t group,
+                           size_t groups, float *weights)
+{
+    for (size_t g = 0; g < groups; g++) {
+        __m256 scale = broadcast_half(scales[g]);
+        for (size_t done = 0; done < group; done += 32, levels += 32, weights += 32)
+            for (size_t j = 0; j < 32; j += 8)
+                _mm256_storeu_ps(weights + j, _mm256_mul_ps(widen_to_floats(levels + j), scale));
+    }
+}
+
+TK_AVX2 static inline uint64_t sum_bytes(__m256i bytes)
+{
+    __m256i sums = _mm256_sad_epu8(bytes, _mm256_setzero_si256());
+    __m128i two = _mm_add_epi64(low_half(sums), high_half(sums));
+    return (uint64_t)(_mm_cvtsi128_si64(two) + _mm_extract_epi64(two, 1));
+}
+
+/* A tile has 128 vectors, so counters of one byte do not overflow. */
+TK_AVX2 static void tally(const int8_t *levels, size_t count, uint64_t counts[4])
+{
+    __m256i found[3] = {0};
+    for (size_t j = 0; j < count; j += 32)
+        for (int code = 0; code < 3; code++)
+            found[code] =
+                _mm256_sub_epi8(found[code], _mm256_cmpeq_epi8(load256(levels + j),
+                                                               _mm256_set1_epi8((char)(code - 1))));
+    counts[3] += count;
+    for (int code = 0; code < 3; code++) {
+        counts[code] += sum_bytes(found[code]);
+        counts[3] -= sum_bytes(found[code]);
+    }
+}
+
+/* One pass: a group is ternary if its largest magnitude is also its smallest besides zero.
+ * Subtracting 1 sends zero to the top of the unsigned order. */
+TK_AVX2 static size_t take_ternary(const float *weights, size_t group, size_t groups,
+                                   int8_t *levels, uint16_t *scales, double *signal)
+{
+    const __m256i one = _mm256_set1_epi32(1), ones = _mm256_set1_epi32(-1);
+    for (size_t g = 0; g < groups; g++) {
+        __m256i high = _mm256_setzero_si256(), low = ones, nonzero = high;
+        for (size_t done = 0; done < group; done += 32, weights += 32, levels += 32) {
+            __m256i signs[4];
+            for (size_t i = 0; i < 4; i++) {
+                __m256i magnitude = magnitude_bits(weights + 8 * i);
+                high = _mm256_max_epi32(high, magnitude);
+                low = _mm256_min_epu32(low, _mm256_sub_epi32(magnitude, one));
+                signs[i] = _mm256_sign_epi32(magnitude, load256(weights + 8 * i));
+            }
+            __m256i bytes = _mm256_sign_epi8(_mm256_set1_epi8(1), narrow_to_bytes(signs));
+            nonzero = _mm256_add_epi8(nonzero, _mm256_abs_epi8(bytes));
+            store256(levels, bytes);
+        }
+        high = spread_max(high);
+        __m256i below = _mm256_sub_epi32(high, one);
+        __m256i level_with = _mm256_cmpeq_epi32(_mm256_min_epu32(low, below), below);
+        float top = first_float(high);
+        scales[g] = narrow_to_half(top);
+        if (!_mm256_testc_si256(level_with, ones) || !tk_half_is_finite(scales[g]) ||
+            _cvtsh_ss(scales[g]) != top)
+            return g;
+        *signal += (double)top * top * (int)sum_bytes(nonzero);
+    }
+    return groups;
+}
+
+TK_AVX2 static float peak(const float *weights, size_t count)
+{
+    /* As integers, positive floats order rightly and negative ones lose to 0. */
+    __m256i high = _mm256_setzero_si256(), low = high;
+    for (size_t j = 0; j < count; j += 8) {
+        __m256i bits = load256(weights + j);
+        high = _mm256_max_epi32(high, bits);
+        low = _mm256_max_epi32(low, _mm256_xor_si256(bits, _mm256_set1_epi32(INT32_MIN)));
+    }
+    float up = first_float(spread_max(high)), down = first_float(spread_max(low));
+    return up >= down ? up : -down;
+}
+
+/* -1 where a >= b, else 0. */
+TK_AVX2 static inline __m256i at_least(__m256 a, __m256 b)
+{
+    return _mm256_castps_si256(_mm256_cmp_ps(a, b, _CMP_GE_OQ));
+}
+
+TK_AVX2 static tk_moments assign(const float *weights, size_t count, float inverse, int top,
+                                 int8_t *levels)
+{
+    const __m256 to_two = _mm256_set1_ps(top == 2 ? 1.5F : NAN);
+    __m256 sums[3] = {0};
+    for (size_t j = 0; j < count; j += 32) {
+        __m256i l[4];
+        for (size_t i = 0; i < 4; i++) {
+            __m256 t = _mm256_mul_ps(_mm256_loadu_ps(weights + j + 8 * i), _mm256_set1_ps(inverse));
+            __m256i up = _mm256_add_epi32(at_least(t, _mm256_set1_ps(0.5F)), at_least(t, to_two));
+            l[i] = _mm256_sub_epi32(at_least(_mm256_set1_ps(-0.5F), t), up);
+            __m256 level = _mm256_cvtepi32_ps(l[i]);
+            sums[0] = _mm256_add_ps(sums[0], _mm256_mul_ps(t, level));
+            sums[1] = _mm256_add_ps(sums[1], _mm256_mul_ps(level, level));
+            sums[2] = _mm256_add_ps(sums[2], _mm256_mul_ps(t, t));
+        }
+        store256(levels + j, narrow_to_bytes(l));
+    }
+    float lanes[3][TK_LANES];
+    for (size_t i = 0; i < 3; i++)
+        _mm256_storeu_ps(lanes[i], sums[i]);
+    return tk_moments_from_lanes(lanes[0], lanes[1], lanes[2]);
+}
+
+void tk_codecs_add_groups_avx2(tk_codecs *codecs)
+{
+    codecs->expand = expand;
+    codecs->tally = tally;
+    codecs->take_ternary = take_ternary;
+    codecs->peak = peak;
+    codecs->assign = assign;
+}
