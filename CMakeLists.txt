@@ -1,0 +1,78 @@
+cmake_minimum_required(VERSION 3.18)
+
+file(STRINGS core/api.h version REGEX "define TK_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(ternkit VERSION ${version} LANGUAGES C
+        DESCRIPTION "An offline toolkit for ternary GGUF models")
+
+option(TERNKIT_WERROR "Treat compiler warnings as errors" OFF)
+option(TERNKIT_OPENMP "Use threads, if the compiler has OpenMP" ON)
+option(TERNKIT_TESTS "Build the tests, if Check is installed" ON)
+set(TERNKIT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+add_compile_definitions(_GNU_SOURCE _DARWIN_C_SOURCE)
+# A fused multiply-add rounds differently, and files must be the same on every CPU.
+add_compile_options(-ffp-contract=off -fno-math-errno)
+add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes
+                    -Wmissing-prototypes -Wformat=2 -Wundef -Wvla -Wwrite-strings
+                    -Wno-missing-field-initializers
+                    $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>
+                    $<$<BOOL:${TERNKIT_WERROR}>:-Werror>)
+if(TERNKIT_SANITIZE)
+  add_compile_options(-fsanitize=${TERNKIT_SANITIZE} -fno-sanitize-recover=all -g)
+  add_link_options(-fsanitize=${TERNKIT_SANITIZE})
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(TERNKIT_DEPS REQUIRED IMPORTED_TARGET libxxhash zlib libcrypto libpcre2-8 jansson)
+if(TERNKIT_OPENMP)
+  find_package(OpenMP COMPONENTS C)
+endif()
+
+# The library. Each folder includes only those before it.
+set(library_folders core gguf quant hadamard verify convert)
+list(TRANSFORM library_folders APPEND /*.c OUTPUT_VARIABLE patterns)
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS ${patterns})
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
+  list(FILTER library_sources EXCLUDE REGEX "/x86/[^/]+$")
+endif()
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  list(FILTER library_sources EXCLUDE REGEX "/arm/[^/]+$")
+endif()
+
+add_library(ternkit STATIC ${library_sources})
+target_include_directories(ternkit PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(ternkit PUBLIC PkgConfig::TERNKIT_DEPS Threads::Threads m)
+if(TERNKIT_OPENMP AND OpenMP_C_FOUND)
+  target_link_libraries(ternkit PUBLIC OpenMP::OpenMP_C)
+endif()
+
+# The tools: each cli/gguf-NAME/ is one, and cli/*.c is what they share.
+file(GLOB shared_sources CONFIGURE_DEPENDS cli/*.c)
+file(GLOB tools CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/cli cli/gguf-*)
+if(shared_sources)
+  add_library(cli STATIC ${shared_sources})
+  target_link_libraries(cli PUBLIC ternkit)
+endif()
+foreach(tool IN LISTS tools)
+  file(GLOB tool_sources CONFIGURE_DEPENDS cli/${tool}/*.c)
+  add_executable(${tool} ${tool_sources})
+  target_link_libraries(${tool} PRIVATE cli)
+endforeach()
+add_custom_target(tools DEPENDS ternkit ${tools})
+
+if(TERNKIT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

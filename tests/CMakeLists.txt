@@ -1,0 +1,33 @@
+pkg_check_modules(CHECK QUIET IMPORTED_TARGET check)
+if(NOT CHECK_FOUND)
+  message(STATUS "Check is not installed, so the tests are not built")
+  return()
+endif()
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+# Check's own macros trip these.
+add_compile_options(-Wno-conversion -Wno-sign-conversion -Wno-pedantic -Wno-format-nonliteral)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support_sources})
+target_link_libraries(test_support PUBLIC ternkit PkgConfig::CHECK)
+target_compile_definitions(test_support PUBLIC SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                                               TOOLS_DIR="${PROJECT_BINARY_DIR}/bin")
+
+# Each test_NAME.c is one suite, and one program.
+file(GLOB suites CONFIGURE_DEPENDS test_*.c)
+foreach(source IN LISTS suites)
+  get_filename_component(suite ${source} NAME_WE)
+  add_executable(${suite} ${source})
+  target_link_libraries(${suite} PRIVATE test_support)
+  add_test(NAME ${suite} COMMAND ${suite})
+endforeach()
+
+# Each bench/NAME.c is a program for ./dev bench. Peers are loaded at run time.
+file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.c)
+file(GLOB bench_support CONFIGURE_DEPENDS bench/support/*.c)
+foreach(source IN LISTS benchmarks)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(bench_${name} ${source} ${bench_support})
+  target_link_libraries(bench_${name} PRIVATE ternkit ${CMAKE_DL_LIBS})
+endforeach()

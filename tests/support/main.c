@@ -1,0 +1,124 @@
+/* The life of a suite and of each test. */
+#include "tests/support/support.h"
+
+#include <ftw.h>
+#include <math.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+tk_report *report;
+
+static tk_arena arena;
+static tk_buffer models;
+static uint64_t seed;
+static char root[4096];
+
+void *allocate(size_t count, size_t size)
+{
+    void *block = tk_arena_alloc(&arena, count, size, NULL);
+    if (!block)
+        abort();
+    return block;
+}
+
+char *text(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *result = tk_arena_vformat(&arena, NULL, format, arguments);
+    va_end(arguments);
+    if (!result)
+        abort();
+    return result;
+}
+
+void *guarded(size_t size)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), room = tk_round_up(size, page);
+    char *start = mmap(NULL, room + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+    ck_assert(start != MAP_FAILED && mprotect(start + room, page, PROT_NONE) == 0);
+    return start + room - size;
+}
+
+uint64_t random_below(uint64_t limit)
+{
+    return tk_random(&seed) % limit;
+}
+
+float random_gaussian(void)
+{
+    double u = (double)(random_below(1U << 30) + 1) / (1U << 30);
+    double v = (double)random_below(1U << 30) / (1U << 30);
+    return (float)(sqrt(-2 * log(u)) * cos(2 * M_PI * v));
+}
+
+void random_bytes(void *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        ((uint8_t *)bytes)[i] = (uint8_t)random_below(256);
+}
+
+tk_model *open_model(const char *path)
+{
+    tk_model *model = tk_model_open(path, NULL, report);
+    expect_ok(model && tk_buffer_append(&models, &model, sizeof(tk_model *), report));
+    return model;
+}
+
+static void *allocate_for_json(size_t size)
+{
+    return allocate(size, 1);
+}
+
+static void keep_for_json(void *block)
+{
+    (void)block;
+}
+
+static void start_test(void)
+{
+    char *folder = text("%s/XXXXXX", root);
+    ck_assert(mkdtemp(folder) && chdir(folder) == 0);
+    ck_assert(symlink(SOURCE_DIR "/tests/packs", "packs") == 0);
+    setenv("PATH", text("%s:%s", TOOLS_DIR, getenv("PATH")), 1);
+    json_set_alloc_funcs(allocate_for_json, keep_for_json);
+    report = tk_report_new();
+    seed = 1;
+}
+
+static void end_test(void)
+{
+    for (size_t i = 0; i < models.size / sizeof(tk_model *); i++)
+        tk_model_close(((tk_model **)models.data)[i]);
+    tk_buffer_free(&models);
+    tk_report_free(report);
+    tk_arena_free(&arena);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status, (void)kind, (void)place;
+    return remove(path);
+}
+
+int main(int argc, char **argv)
+{
+    const char *temporary = getenv("TMPDIR");
+    snprintf(root, sizeof root, "%s/ternkit-test-XXXXXX", temporary ? temporary : "/tmp");
+    if (argc < 1 || !mkdtemp(root))
+        return EXIT_FAILURE;
+
+    Suite *suite = suite_create(argv[0]);
+    TCase *tests = tcase_create("all");
+    tcase_add_checked_fixture(tests, start_test, end_test);
+    tcase_set_timeout(tests, 600); /* only to end a hang */
+    add_tests(tests);
+    suite_add_tcase(suite, tests);
+
+    SRunner *runner = srunner_create(suite);
+    srunner_run_all(runner, CK_ENV);
+    int failed = srunner_ntests_failed(runner);
+    srunner_free(runner);
+    nftw(root, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,218 @@
+/* Every codec kernel, at every CPU level, against the plain C one: the same bits, on random and
+ * extreme input, with a guard page after each buffer. */
+#include "tests/support/support.h"
+
+#include "quant/half.h"
+#include "quant/kernels.h"
+
+#include <math.h>
+
+enum { ROUNDS = 60 };
+
+static tk_codecs plain, fast;
+
+static bool load_level(int cpu)
+{
+    tk_codecs_fill(&plain, TK_CPU_SCALAR);
+    if (tk_cpu_available(cpu))
+        tk_codecs_fill(&fast, cpu);
+    return tk_cpu_available(cpu);
+}
+
+static float extreme_float(void)
+{
+    static const float values[] = {
+        0,          -0.0F,      0.5F,      1.5F,   2.5F,     0x1.fffffep-2F,
+        1,          65504,      65519.9F,  65520,  0x1p-14F, 0x1p-24F,
+        0x1p-25F,   0x1.8p-24F, 1e-45F,    1e-38F, 3e38F,    0x1.002p0F,
+        0x1.006p0F, 0x1.01p0F,  0x1.03p0F, 127,
+    };
+    return values[random_below(TK_COUNT(values))] * (random_below(2) ? 1.0F : -1.0F);
+}
+
+/* Finite floats, in a style that changes with the round. */
+static float *finite_floats(size_t count, int round)
+{
+    float *weights = guarded(count * sizeof *weights), scale = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (i % 256 == 0)
+            scale =
+                round % 10 < 5 ? tk_half_to_float((uint16_t)random_below(0x7C00)) : extreme_float();
+        switch (round % 5) {
+        case 0:
+            weights[i] = random_gaussian();
+            break;
+        case 1:
+            weights[i] = extreme_float();
+            break;
+        case 2:
+            weights[i] = tk_float_from_bits((uint32_t)random_below(TK_FLOAT_INFINITY) | i << 31);
+            break;
+        default: /* ternary, in one style with a rare flaw */
+            weights[i] = scale * (float)((int)random_below(3) - 1);
+            if (round % 5 == 4 && random_below(600) == 0)
+                weights[i] = scale / 2;
+        }
+    }
+    return weights;
+}
+
+static int8_t *random_levels(size_t count, int top, int round)
+{
+    int8_t *levels = guarded(count);
+    for (size_t i = 0; i < count; i++)
+        levels[i] = (int8_t)((round < 4 ? round : (int)random_below(12)) % (top + 2) - 1);
+    return levels;
+}
+
+static uint8_t *random_blocks(size_t size, int round)
+{
+    uint8_t *bytes = guarded(size);
+    random_bytes(bytes, size);
+    if (round < 2)
+        memset(bytes, -round, size);
+    return bytes;
+}
+
+static void expect_same(const void *a, const void *b, size_t size, const char *what, int round)
+{
+    ck_assert_msg(memcmp(a, b, size) == 0, "%s differs in round %d", what, round);
+}
+
+static void compare_unpack(tk_type type, size_t blocks, int round)
+{
+    size_t count = blocks * tk_type_about(type)->group;
+    const uint8_t *in = random_blocks(tk_type_size(type, count), round);
+    int8_t *levels[2] = {guarded(count), guarded(count)};
+    uint16_t *scales[2] = {guarded(2 * blocks), guarded(2 * blocks)};
+    plain.unpack[type](in, blocks, levels[0], scales[0]);
+    fast.unpack[type](in, blocks, levels[1], scales[1]);
+    expect_same(levels[0], levels[1], count, tk_type_name(type), round);
+    expect_same(scales[0], scales[1], 2 * blocks, tk_type_name(type), round);
+}
+
+static void compare_pack(tk_type type, size_t blocks, int round)
+{
+    size_t count = blocks * tk_type_about(type)->group, size = tk_type_size(type, count);
+    const int8_t *levels = random_levels(count, tk_top_level(type), round);
+    const uint16_t *scales = (uint16_t *)random_blocks(2 * blocks, round);
+    uint8_t *out[2] = {guarded(size), guarded(size)};
+    plain.pack[type](levels, scales, blocks, out[0]);
+    fast.pack[type](levels, scales, blocks, out[1]);
+    expect_same(out[0], out[1], size, tk_type_name(type), round);
+}
+
+static void compare_decode(tk_type type, size_t blocks, int round)
+{
+    size_t count = blocks * tk_type_about(type)->group;
+    const uint8_t *in = random_blocks(tk_type_size(type, count), round);
+    float *out[2] = {guarded(4 * count), guarded(4 * count)};
+    plain.decode[type](in, blocks, out[0]);
+    fast.decode[type](in, blocks, out[1]);
+    expect_same(out[0], out[1], 4 * count, tk_type_name(type), round);
+}
+
+static void compare_encode(tk_type type, size_t blocks, int round)
+{
+    size_t count = blocks * tk_type_about(type)->group, size = tk_type_size(type, count);
+    const float *in = tk_type_is_float(type) && round % 2 ? (float *)random_blocks(4 * count, round)
+                                                          : finite_floats(count, round);
+    uint8_t *out[2] = {guarded(size), guarded(size)};
+    plain.encode[type](in, blocks, out[0]);
+    fast.encode[type](in, blocks, out[1]);
+    expect_same(out[0], out[1], size, tk_type_name(type), round);
+}
+
+START_TEST(codecs_match_plain_c)
+{
+    for (tk_type type = TK_F32; load_level(_i) && type < TK_TYPE_COUNT; type++) {
+        for (int round = 0; round < ROUNDS; round++) {
+            size_t blocks = 1 + random_below(tk_type_is_float(type) ? 5000 : 40);
+            if (fast.unpack[type] != plain.unpack[type])
+                compare_unpack(type, blocks, round);
+            if (fast.pack[type] != plain.pack[type])
+                compare_pack(type, blocks, round);
+            if (fast.decode[type] != plain.decode[type])
+                compare_decode(type, blocks, round);
+            if (fast.encode[type] != plain.encode[type])
+                compare_encode(type, blocks, round);
+        }
+    }
+}
+END_TEST
+
+static void compare_levels_kernels(size_t group, int round)
+{
+    size_t groups = TK_TILE / group;
+    const int8_t *levels = random_levels(TK_TILE, 2, round);
+    uint16_t *scales = guarded(2 * groups);
+    for (size_t g = 0; g < groups; g++)
+        scales[g] = (uint16_t)(random_below(TK_HALF_INFINITY) | g << 15);
+    float *out[2] = {guarded(4 * TK_TILE), guarded(4 * TK_TILE)};
+    plain.expand(levels, scales, group, groups, out[0]);
+    fast.expand(levels, scales, group, groups, out[1]);
+    expect_same(out[0], out[1], 4 * TK_TILE, "expand", round);
+
+    uint64_t counts[2][4] = {{1, 2, 3, 4}, {1, 2, 3, 4}};
+    plain.tally(levels, TK_TILE, counts[0]);
+    fast.tally(levels, TK_TILE, counts[1]);
+    expect_same(counts[0], counts[1], sizeof counts[0], "tally", round);
+}
+
+static void compare_take_ternary(const float *weights, size_t group, int round)
+{
+    int8_t *levels[2] = {guarded(TK_TILE), guarded(TK_TILE)};
+    uint16_t scales[2][TK_TILE_GROUPS];
+    double signal[2] = {0};
+    size_t groups = TK_TILE / group;
+    size_t taken = plain.take_ternary(weights, group, groups, levels[0], scales[0], &signal[0]);
+    ck_assert_uint_eq(fast.take_ternary(weights, group, groups, levels[1], scales[1], &signal[1]),
+                      taken);
+    expect_same(levels[0], levels[1], taken * group, "take_ternary", round);
+    expect_same(scales[0], scales[1], taken * 2, "take_ternary", round);
+    ck_assert(signal[0] == signal[1]);
+}
+
+static void compare_rounding(const float *weights, size_t group, int round)
+{
+    float peaks[2] = {plain.peak(weights, group), fast.peak(weights, group)};
+    expect_same(&peaks[0], &peaks[1], 4, "peak", round);
+    float inverse = fabsf(peaks[0]) < 1e-30F ? 1 : (float)(1 + round % 3) / peaks[0];
+    int8_t *levels[2] = {guarded(group), guarded(group)};
+    for (int top = 1; top <= 2; top++) {
+        tk_moments a = plain.assign(weights, group, inverse, top, levels[0]);
+        tk_moments b = fast.assign(weights, group, inverse, top, levels[1]);
+        expect_same(levels[0], levels[1], group, "assign", round);
+        ck_assert(a.cross == b.cross && a.levels == b.levels && a.weights == b.weights);
+    }
+}
+
+static void compare_measures(float *weights, size_t count, int round)
+{
+    const float *other = finite_floats(count, round);
+    tk_loss a = plain.distance(weights, other, count), b = fast.distance(weights, other, count);
+    ck_assert(a.error == b.error && a.signal == b.signal);
+    ck_assert(plain.all_finite(weights, count) && fast.all_finite(weights, count));
+    weights[round % 3 ? random_below(count) : count - 1] = round % 2 ? NAN : -INFINITY;
+    ck_assert(!plain.all_finite(weights, count) && !fast.all_finite(weights, count));
+}
+
+START_TEST(group_kernels_match_plain_c)
+{
+    for (int round = 0; load_level(_i) && round < 4 * ROUNDS; round++) {
+        size_t group = (size_t)32 << random_below(4), count = 1 + random_below(TK_TILE);
+        float *weights = finite_floats(TK_TILE, round);
+        compare_levels_kernels(group, round);
+        compare_take_ternary(weights, group, round);
+        compare_rounding(weights + TK_TILE - group, group, round);
+        compare_measures(weights + TK_TILE - count, count, round);
+        compare_take_ternary(weights, group, round);
+    }
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, codecs_match_plain_c, TK_CPU_SCALAR + 1, TK_CPU_COUNT);
+    tcase_add_loop_test(tests, group_kernels_match_plain_c, TK_CPU_SCALAR, TK_CPU_COUNT);
+}
