@@ -1,0 +1,46 @@
+"""Download the real models that the peer tests use, into the folder given as the argument."""
+
+import sys
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+
+from convert_checkpoint import convert
+
+TRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PUBLISHED = "prism-ml/Ternary-Bonsai-2-2B-gguf"
+
+
+def fetch_trained(models: Path) -> None:
+    """Write smollm2-F16.gguf, which appears only once it is complete."""
+    checkpoint = snapshot_download(TRAINED, allow_patterns=["*.json", "model.safetensors"])
+    partial = models / "smollm2-F16.partial"
+    convert(Path(checkpoint), partial, name=TRAINED.split("/")[1], pre_tokenizer="smollm")
+    partial.replace(models / "smollm2-F16.gguf")
+
+
+def fetch_published(models: Path) -> None:
+    """Fill published/ with a real ternary pack if the hub serves it. One try per cache."""
+    folder = models / "published"
+    if folder.exists():
+        return
+    try:
+        snapshot_download(PUBLISHED, allow_patterns=["*PQ2_0*.gguf"], local_dir=folder)
+    except OSError:
+        print(
+            f"{PUBLISHED} did not download, so its test will be skipped. "
+            f"To try again, remove {models} and run install.sh.",
+            file=sys.stderr,
+        )
+    folder.mkdir(exist_ok=True)
+
+
+def main() -> None:
+    models = Path(sys.argv[1])
+    models.mkdir(parents=True, exist_ok=True)
+    fetch_trained(models)
+    fetch_published(models)
+
+
+if __name__ == "__main__":
+    main()
