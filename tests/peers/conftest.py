@@ -1,0 +1,24 @@
+"""Fixtures that several test files share."""
+
+from pathlib import Path
+
+import pytest
+
+from harness import paths, runtimes, tools
+
+
+@pytest.fixture(scope="session")
+def trained_prompt() -> list[int]:
+    """The first tokens of the passage, in the trained model's vocabulary."""
+    return runtimes.tokenize(paths.TRAINED_MODEL, paths.PASSAGE.read_text(encoding="utf-8"))[:32]
+
+
+@pytest.fixture(scope="session")
+def trained_tq2(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """The trained model as llama-quantize writes it for TQ2_0.
+
+    Only ffn_down has rows that fit the group; the other matrices fall back to other types.
+    """
+    output = tmp_path_factory.mktemp("trained") / "smollm2-TQ2_0.gguf"
+    tools.llama("llama-quantize", paths.TRAINED_MODEL, output, "TQ2_0", str(runtimes.THREADS))
+    return output

@@ -1,0 +1,1 @@
+"""Support for the peer tests: one module for each program or format that they drive."""

@@ -1,0 +1,30 @@
+"""Where the peers, the test packs and the ternkit tools are."""
+
+import os
+from pathlib import Path
+
+
+def _cache() -> Path:
+    """The folder that install.sh fills, found by the same rule."""
+    base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("TERNKIT_CACHE") or base / "ternkit").absolute()
+
+
+PEERS = Path(__file__).resolve().parents[1]
+PACKS = PEERS.parent / "packs"
+PASSAGE = PEERS / "passage.txt"
+
+CACHE = _cache()
+NODE_PROJECT = CACHE / "node"
+GGML_LIBRARIES = CACHE / "ggml" / "lib"
+LLAMA_9222_PREFIX = CACHE / "llama"
+TRAINED_MODEL = CACHE / "models" / "smollm2-F16.gguf"
+PUBLISHED_PACKS = CACHE / "models" / "published"
+
+
+def ternkit_tool(name: str) -> Path:
+    """The built tool, in the folder that TERNKIT_BIN names."""
+    folder = os.environ.get("TERNKIT_BIN")
+    if not folder:
+        raise RuntimeError("set TERNKIT_BIN to the folder of the built tools, or use ./dev peers")
+    return Path(folder) / name

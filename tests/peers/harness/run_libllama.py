@@ -1,0 +1,115 @@
+"""Run one model through the libllama named by the argument. runtimes.py describes the protocol.
+
+This is a process of its own because two builds of llama.cpp cannot share one, and because some
+faulty files make the library abort.
+"""
+
+import ctypes
+import json
+import os
+import sys
+from ctypes import c_char_p, c_float, c_int32, c_uint32, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+# The parameter structures change between builds. They are too large for registers, so the x86-64
+# ABI passes them in memory, where spare room at the end does no harm. Only leading fields that
+# all builds share are named.
+_SPARE_ROOM = c_uint64 * 64
+
+
+class _ModelParams(ctypes.Structure):
+    _fields_ = (
+        ("devices", c_void_p),
+        ("buffer_overrides", c_void_p),
+        ("n_gpu_layers", c_int32),
+        ("rest", _SPARE_ROOM),
+    )
+
+
+class _ContextParams(ctypes.Structure):
+    _fields_ = (("n_ctx", c_uint32), ("n_batch", c_uint32), ("rest", _SPARE_ROOM))
+
+
+class _Batch(ctypes.Structure):
+    _fields_ = (
+        ("n_tokens", c_int32),
+        *((name, c_void_p) for name in ("token", "embd", "pos", "n_seq_id", "seq_id", "logits")),
+    )
+
+
+_SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
+    "ggml_backend_load_all_from_path": (None, [c_char_p]),
+    "llama_backend_init": (None, []),
+    "llama_context_default_params": (_ContextParams, []),
+    "llama_decode": (c_int32, [c_void_p, _Batch]),
+    "llama_get_logits": (ctypes.POINTER(c_float), [c_void_p]),
+    "llama_init_from_model": (c_void_p, [c_void_p, _ContextParams]),
+    "llama_model_default_params": (_ModelParams, []),
+    "llama_model_get_vocab": (c_void_p, [c_void_p]),
+    "llama_model_load_from_file": (c_void_p, [c_char_p, _ModelParams]),
+    "llama_set_n_threads": (None, [c_void_p, c_int32, c_int32]),
+    "llama_vocab_n_tokens": (c_int32, [c_void_p]),
+}
+
+
+def open_library(path: Path) -> ctypes.CDLL:
+    llama = ctypes.CDLL(str(path))
+    for name, (result, arguments) in _SIGNATURES.items():
+        function = getattr(llama, name)
+        function.restype, function.argtypes = result, arguments
+    llama.ggml_backend_load_all_from_path(os.fsencode(path.parent))
+    llama.llama_backend_init()
+    return llama
+
+
+def load_model(llama: ctypes.CDLL, path: str) -> int | None:
+    params = llama.llama_model_default_params()
+    params.n_gpu_layers = 0
+    model: int | None = llama.llama_model_load_from_file(os.fsencode(path), params)
+    return model
+
+
+def open_context(llama: ctypes.CDLL, model: int, length: int) -> int | None:
+    params = llama.llama_context_default_params()
+    params.n_ctx = params.n_batch = max(length, 256)
+    context: int | None = llama.llama_init_from_model(model, params)
+    return context
+
+
+def evaluate(
+    llama: ctypes.CDLL, context: int, tokens: list[int], vocabulary: int
+) -> NDArray[np.float32]:
+    """The logits after each token, a row for each."""
+    ids, wanted = np.array(tokens, np.int32), np.ones(len(tokens), np.int8)
+    batch = _Batch(n_tokens=len(tokens), token=ids.ctypes.data, logits=wanted.ctypes.data)
+    if llama.llama_decode(context, batch) != 0:
+        raise RuntimeError("llama_decode failed")
+    return np.ctypeslib.as_array(llama.llama_get_logits(context), (len(tokens), vocabulary))
+
+
+def surprisal(logits: NDArray[np.float32], token: int) -> float:
+    """Minus the log-probability that the logits give to the token."""
+    return float(np.logaddexp.reduce(logits, dtype=np.float64) - logits[token])
+
+
+def answer(llama: ctypes.CDLL, request: dict[str, Any]) -> dict[str, Any]:
+    tokens = request["tokens"]
+    model = load_model(llama, request["model"])
+    context = open_context(llama, model, len(tokens)) if model else None
+    if context is None:
+        return {"refused": True}
+    llama.llama_set_n_threads(context, request["threads"], request["threads"])
+    vocabulary = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
+    logits = evaluate(llama, context, tokens, vocabulary)
+    return {
+        "last_logits": logits[-1].tolist(),
+        "surprisals": list(map(surprisal, logits, tokens[1:])),
+    }
+
+
+if __name__ == "__main__":
+    json.dump(answer(open_library(Path(sys.argv[1])), json.load(sys.stdin)), sys.stdout)
