@@ -1,0 +1,1 @@
+"""Tables of single changes to a sound file, with the verdict that each one must get."""
