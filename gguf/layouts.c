@@ -18,6 +18,9 @@ static const tk_layout layouts[] = {
     {"IQ4_NL_4x4", OWN + 9,  TK_IQ4_NL, 4, 4, 0x00, "ggml, in memory"},
     {"IQ4_NL_8x8", OWN + 10, TK_IQ4_NL, 8, 8, 0x00, "ggml, in memory"},
     {"Q1_0_4x1",   OWN + 11, TK_Q1_0,   4, 1, 0x00, "ggml, in memory, as 4x8"},
+    {"PQ2_0_8x4",  OWN + 12, TK_PQ2_0,  8, 4, 0x00, "ternkit's kernels"},
+    {"Q2_0_8x4",   OWN + 13, TK_Q2_0,   8, 4, 0x00, "ternkit's kernels"},
+    {"PTQ1_0_8x2", OWN + 14, TK_PTQ1_0, 8, 2, 0x00, "ternkit's kernels"},
     {"Q4_0_8x4",   202,      TK_Q4_0,   8, 4, 0x00, "ik_llama.cpp, from disk"},
     {"Q8_0_8x4",   208,      TK_Q8_0,   8, 4, 0x00, "ik_llama.cpp, from disk"},
 };

@@ -1,0 +1,130 @@
+/* The table of matmul kernels, and the forms of their operands. Plain C fills it, and an
+ * instruction set overwrites what it does faster. */
+#ifndef TK_QUANT_PRODUCTS_H
+#define TK_QUANT_PRODUCTS_H
+
+#include "core/cpu.h"
+#include "gguf/layouts.h"
+#include "quant/half.h"
+
+enum {
+    TK_BAND = 8,         /* rows that an integer kernel takes: one per 32-bit lane */
+    TK_GEMM_BANDS = 2,   /* GEMM multiplies this many bands... */
+    TK_GEMM_COLUMNS = 4, /* ...by this many columns */
+    TK_SPAN = 1024,      /* weights of a row that are unpacked at once, to stay in L1 */
+    TK_DOT_ROWS = 4,     /* a float kernel multiplies this many rows... */
+    TK_DOT_COLUMNS = 3   /* ...by one column or by this many */
+};
+
+/* The block formats that have integer kernels. */
+typedef enum tk_format {
+    TK_FORMAT_PQ2_0,
+    TK_FORMAT_Q2_0,
+    TK_FORMAT_PTQ1_0,
+    TK_FORMAT_Q8_0,
+    TK_FORMAT_COUNT,
+    TK_FORMAT_FLOATS = TK_FORMAT_COUNT /* none of them: the activations stay floats */
+} tk_format;
+
+typedef struct tk_format_info {
+    tk_type type;
+    uint8_t group, bytes; /* the type's, as constants that a kernel can unroll by */
+    uint8_t scale_at, codes_at;
+    uint8_t chunk; /* its own layout is TK_BAND × chunk */
+    bool dealt;    /* see tk_dealt */
+} tk_format_info;
+
+static inline tk_format_info tk_format_about(tk_format format)
+{
+    static const tk_format_info formats[TK_FORMAT_COUNT] = {
+        [TK_FORMAT_PQ2_0] = {TK_PQ2_0, 128, 34, 0, 2, 4, true},
+        [TK_FORMAT_Q2_0] = {TK_Q2_0, 64, 18, 0, 2, 4, true},
+        [TK_FORMAT_PTQ1_0] = {TK_PTQ1_0, 128, 28, 26, 0, 2, false},
+        [TK_FORMAT_Q8_0] = {TK_Q8_0, 32, 34, 0, 2, 4, false},
+    };
+    return formats[format];
+}
+
+/* The format that holds a type's levels and scales, or TK_FORMAT_FLOATS. */
+tk_format tk_format_of(tk_type type);
+
+/* Shifting four bytes of two-bit codes yields every fourth weight of 16, so for those formats
+ * input j is kept at this place. The mapping is its own inverse. */
+static inline size_t tk_dealt(size_t j)
+{
+    return (j & ~(size_t)15) | (j & 3) << 2 | (j >> 2 & 3);
+}
+
+/* The activations for one block of weights: input = value × scale, with values from -127 to 127.
+ * A column is a run of these. */
+typedef struct tk_rounded {
+    float scale;
+    int32_t bias; /* minus the sum of the values: what codes, being level + 1, count too much */
+    int8_t values[];
+} tk_rounded;
+
+static inline const tk_rounded *tk_rounded_at(const void *column, tk_format format, size_t block)
+{
+    size_t size = sizeof(tk_rounded) + tk_format_about(format).group;
+    return (const tk_rounded *)((const char *)column + block * size);
+}
+
+/* Some consecutive blocks from each of TK_BAND rows. */
+typedef struct tk_band {
+    const uint8_t *data;
+    size_t row_size; /* from one plain row to the next */
+    size_t blocks;
+    const uint8_t *ahead; /* as many bytes that will be needed soon, to prefetch */
+} tk_band;
+
+/* Up to TK_SPAN weights of a band, unpacked. A quad meets four consecutive values of a column,
+ * and holds codes: level + 1, or Q8_0's own signed bytes. */
+typedef struct tk_strip {
+    _Alignas(64) int8_t quads[TK_SPAN / 4][TK_BAND][4];
+    float scales[TK_SPAN / 32][TK_BAND];
+} tk_strip;
+
+typedef float tk_tile_sums[TK_GEMM_BANDS * TK_BAND];
+
+/* For each block in turn, GEMV and GEMM take the exact integer sum of level × value, and do
+ *
+ *     sums[row] = fma(integer sum, weight scale × activation scale, sums[row])
+ *
+ * so every version gives the same bits. */
+typedef void tk_gemv_kernel(const tk_band *band, const void *column, float sums[TK_BAND]);
+typedef void tk_spread_kernel(const tk_band *band, tk_strip *strip);
+typedef void tk_gemm_kernel(const tk_strip strips[TK_GEMM_BANDS], size_t blocks,
+                            const void *const columns[TK_GEMM_COLUMNS],
+                            tk_tile_sums sums[TK_GEMM_COLUMNS]);
+
+typedef struct tk_integer_kernels {
+    /* For plain rows, then for the format's own layout. */
+    tk_gemv_kernel *gemv[2];
+    tk_spread_kernel *spread[2];
+    tk_gemm_kernel *gemm;
+} tk_integer_kernels;
+
+/* Adds the dot product of `count` weights of row r and floats of column c to sums[c][r], for any
+ * count. `columns` holds 1 or TK_DOT_COLUMNS. The order of the additions is each version's own. */
+typedef void tk_dot_kernel(const uint8_t *const rows[TK_DOT_ROWS], size_t count,
+                           const void *const *columns, size_t column_count,
+                           float (*sums)[TK_DOT_ROWS]);
+
+static inline float tk_weight_at(tk_type type, const uint8_t *row, size_t j)
+{
+    if (type == TK_F32)
+        return tk_float_from_bits(tk_load32(row + 4 * j));
+    uint16_t bits = tk_load16(row + 2 * j);
+    return type == TK_F16 ? tk_half_to_float(bits) : tk_bfloat_to_float(bits);
+}
+
+typedef struct tk_products {
+    tk_integer_kernels integer[TK_FORMAT_COUNT];
+    tk_dot_kernel *dot[TK_BF16 + 1]; /* by float type */
+} tk_products;
+
+/* The table for tk_cpu_level(). */
+const tk_products *tk_products_get(void);
+void tk_products_fill(tk_products *products, tk_cpu cpu);
+
+#endif
