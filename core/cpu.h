@@ -30,4 +30,7 @@ TK_END_API
 /* Marks a function that may use the instructions of TK_CPU_AVX2. */
 #define TK_AVX2 __attribute__((target("avx2,fma,f16c")))
 
+/* Marks a function that is compiled anew for its constant arguments at each call. */
+#define TK_INLINE static inline __attribute__((always_inline))
+
 #endif

@@ -1,4 +1,5 @@
 /* Activations, rounded or copied once for all the kernels that will read them. */
+#include "quant/half.h"
 #include "quant/tiles.h"
 
 #include <stdlib.h>
@@ -46,7 +47,8 @@ static void round_group(const float *restrict inputs, tk_format_info info, tk_ro
         }
     }
     out->scale = peak / 127;
-    out->bias = -sum;
+    out->bias[0] = (int16_t)-sum;
+    out->bias[1] = 0;
     if (!info.dealt)
         memcpy(out->values, values, info.group);
     for (size_t j = 0; info.dealt && j < info.group; j += 16)

@@ -60,7 +60,7 @@ static inline void add_block(tk_format format, const int8_t *quads, const float 
                              const tk_rounded *x, float sums[TK_BAND])
 {
     for (size_t row = 0; row < TK_BAND; row++) {
-        int32_t sum = format == TK_FORMAT_Q8_0 ? 0 : x->bias;
+        int32_t sum = format == TK_FORMAT_Q8_0 ? 0 : x->bias[0];
         for (size_t j = 0; j < tk_format_about(format).group; j += 4)
             for (size_t i = 0; i < 4; i++)
                 sum += quads[j * TK_BAND + 4 * row + i] * x->values[j + i];
@@ -97,18 +97,32 @@ static inline void gemm(tk_format format, const tk_strip *strips, size_t blocks,
                           tk_rounded_at(columns[c], format, b), sums[c] + s * TK_BAND);
 }
 
-static inline void dot(tk_type type, const uint8_t *const *rows, size_t count,
-                       const void *const *columns, size_t column_count, float (*sums)[TK_DOT_ROWS])
+static float weight_at(tk_type type, const uint8_t *row, size_t j)
+{
+    if (type == TK_F32)
+        return tk_float_from_bits(tk_load32(row + 4 * j));
+    uint16_t bits = tk_load16(row + 2 * j);
+    return type == TK_F16 ? tk_half_to_float(bits) : tk_bfloat_to_float(bits);
+}
+
+void tk_dot_from(size_t first, tk_type type, const uint8_t *const *rows, size_t count,
+                 const void *const *columns, size_t column_count, float (*sums)[TK_DOT_ROWS])
 {
     for (size_t c = 0; c < column_count; c++) {
         const float *x = columns[c];
         for (size_t r = 0; r < TK_DOT_ROWS; r++) {
             double sum = 0;
-            for (size_t j = 0; j < count; j++)
-                sum += (double)tk_weight_at(type, rows[r], j) * x[j];
+            for (size_t j = first; j < count; j++)
+                sum += (double)weight_at(type, rows[r], j) * x[j];
             sums[c][r] += (float)sum;
         }
     }
+}
+
+static inline void dot(tk_type type, const uint8_t *const *rows, size_t count,
+                       const void *const *columns, size_t column_count, float (*sums)[TK_DOT_ROWS])
+{
+    tk_dot_from(0, type, rows, count, columns, column_count, sums);
 }
 
 #define KERNEL
@@ -116,8 +130,12 @@ static inline void dot(tk_type type, const uint8_t *const *rows, size_t count,
 
 void tk_products_fill(tk_products *products, tk_cpu cpu)
 {
-    (void)cpu;
     *products = instances;
+    if (cpu == TK_CPU_SCALAR)
+        return;
+#if defined(__x86_64__)
+    tk_products_add_avx2(products);
+#endif
 }
 
 static tk_products active;

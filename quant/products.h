@@ -3,9 +3,9 @@
 #ifndef TK_QUANT_PRODUCTS_H
 #define TK_QUANT_PRODUCTS_H
 
+#include "core/bytes.h"
 #include "core/cpu.h"
 #include "gguf/layouts.h"
-#include "quant/half.h"
 
 enum {
     TK_BAND = 8,         /* rows that an integer kernel takes: one per 32-bit lane */
@@ -59,7 +59,9 @@ static inline size_t tk_dealt(size_t j)
  * A column is a run of these. */
 typedef struct tk_rounded {
     float scale;
-    int32_t bias; /* minus the sum of the values: what codes, being level + 1, count too much */
+    /* Minus the sum of the values, which codes, being level + 1, count too much; then a zero, so
+     * that the two can start a pair of 16-bit sums. */
+    int16_t bias[2];
     int8_t values[];
 } tk_rounded;
 
@@ -76,6 +78,14 @@ typedef struct tk_band {
     size_t blocks;
     const uint8_t *ahead; /* as many bytes that will be needed soon, to prefetch */
 } tk_band;
+
+TK_INLINE void tk_prefetch_block(const tk_band *band, tk_format format, size_t block)
+{
+    size_t size = (size_t)tk_format_about(format).bytes * TK_BAND;
+#pragma GCC unroll 5
+    for (size_t at = 0; at < size; at += 64)
+        __builtin_prefetch(band->ahead + block * size + at);
+}
 
 /* Up to TK_SPAN weights of a band, unpacked. A quad meets four consecutive values of a column,
  * and holds codes: level + 1, or Q8_0's own signed bytes. */
@@ -110,13 +120,9 @@ typedef void tk_dot_kernel(const uint8_t *const rows[TK_DOT_ROWS], size_t count,
                            const void *const *columns, size_t column_count,
                            float (*sums)[TK_DOT_ROWS]);
 
-static inline float tk_weight_at(tk_type type, const uint8_t *row, size_t j)
-{
-    if (type == TK_F32)
-        return tk_float_from_bits(tk_load32(row + 4 * j));
-    uint16_t bits = tk_load16(row + 2 * j);
-    return type == TK_F16 ? tk_half_to_float(bits) : tk_bfloat_to_float(bits);
-}
+/* The same in plain C, from weight `first` on. Vector versions leave their tails to it. */
+void tk_dot_from(size_t first, tk_type type, const uint8_t *const *rows, size_t count,
+                 const void *const *columns, size_t column_count, float (*sums)[TK_DOT_ROWS]);
 
 typedef struct tk_products {
     tk_integer_kernels integer[TK_FORMAT_COUNT];
@@ -126,5 +132,7 @@ typedef struct tk_products {
 /* The table for tk_cpu_level(). */
 const tk_products *tk_products_get(void);
 void tk_products_fill(tk_products *products, tk_cpu cpu);
+
+void tk_products_add_avx2(tk_products *products);
 
 #endif
