@@ -1,0 +1,232 @@
+#include "verify/run/repair.h"
+
+#include "core/bytes.h"
+#include "gguf/names.h"
+#include "hadamard/keys.h"
+
+#include <inttypes.h>
+
+/* Each guess doubles the passes. The last one takes all tensors that are left. */
+enum { MAX_GUESSES = 3 };
+
+/* A copy of a header that is being changed, and the options of gguf-edit that would do the same. */
+typedef struct edit {
+    tk_header *header;
+    tk_buffer options;
+    tk_report *report;
+} edit;
+
+static tk_header *copy_header(const tk_header *source, tk_report *report)
+{
+    tk_header *copy = tk_header_derive(source, report);
+    for (size_t i = 0; copy && i < source->tensor_count; i++) {
+        if (!tk_header_add_tensor(copy, &source->tensors[i], report)) {
+            tk_header_free(copy);
+            return NULL;
+        }
+    }
+    return copy;
+}
+
+/* Reads a rotation, or NULL if it has errors, and fails only for want of memory. */
+static bool read_quietly(const tk_header *header, tk_rotation **rotation, bool *is_suspect,
+                         tk_report *report)
+{
+    tk_report *found = tk_report_begin(report);
+    if (!found)
+        return false;
+    *rotation = tk_rotation_read(header, found);
+    *is_suspect |= tk_report_size(found) > 0;
+    bool ok = *rotation || !tk_report_blames_environment(found);
+    tk_report_free(found);
+    if (!ok)
+        tk_out_of_memory(report);
+    return ok;
+}
+
+tk_rotation *tk_rotation_as_run(const tk_header *header, bool *is_suspect, tk_report *report)
+{
+    tk_rotation *rotation = NULL;
+    *is_suspect = false;
+    bool ok = read_quietly(header, &rotation, is_suspect, report);
+    if (ok && !rotation && tk_value_is_text(tk_header_get(header, TK_KEY_SIGN_MODE), "identity")) {
+        tk_header *copy = copy_header(header, report);
+        if (!copy)
+            return NULL;
+        tk_header_remove(copy, TK_KEY_SIGN_WIDTHS);
+        tk_header_remove(copy, TK_KEY_SIGN_VALUES);
+        ok = read_quietly(copy, &rotation, is_suspect, report);
+        tk_header_free(copy);
+    }
+    if (!ok || rotation)
+        return rotation;
+    tk_note(report, "run.rotation_ignored", tk_nowhere(),
+            "The rotation keys of %s have errors, so it was run without them, as runtimes do "
+            "that do not refuse it.",
+            header->shell_path);
+    return tk_rotation_new(header, report);
+}
+
+static bool add_option(edit *e, const char *option, const char *key, const char *value)
+{
+    tk_label text = tk_label_format(" %s %s=%s", option, key, value);
+    return tk_buffer_append(&e->options, text.text, strlen(text.text), e->report);
+}
+
+static bool set_text(edit *e, const char *key, const char *text)
+{
+    return tk_value_is_text(tk_header_get(e->header, key), text) ||
+           (tk_header_set_text(e->header, key, text, e->report) &&
+            add_option(e, "--set", key, tk_label_format("string:%s", text).text));
+}
+
+static bool set_u32(edit *e, const char *key, uint64_t number)
+{
+    const tk_value *old = tk_header_get(e->header, key);
+    return (old && old->type == TK_VALUE_U32 && tk_load32(old->data) == number) ||
+           (tk_header_set_number(e->header, key, TK_VALUE_U32, number, e->report) &&
+            add_option(e, "--set", key, tk_label_format("u32:%" PRIu64, number).text));
+}
+
+/* An absent flag is false already. */
+static bool set_flag(edit *e, const char *key, bool flag)
+{
+    const tk_value *old = tk_header_get(e->header, key);
+    return (old ? old->type == TK_VALUE_BOOL && tk_value_is_true(old) == flag : !flag) ||
+           (tk_header_set_number(e->header, key, TK_VALUE_BOOL, flag, e->report) &&
+            add_option(e, "--set", key, flag ? "bool:true" : "bool:false"));
+}
+
+static bool has_items(const tk_header *header, const char *key)
+{
+    const tk_value *list = tk_header_get(header, key);
+    return list && list->count > 0;
+}
+
+/* Sets the keys that follow from the others. */
+static bool mend(edit *e, bool folds_embedding)
+{
+    const tk_header *h = e->header;
+    bool tied = folds_embedding && !tk_header_tensor(h, TK_OUTPUT_HEAD);
+    uint64_t block;
+    return set_u32(e, TK_KEY_ROTATION_VERSION, tied ? 2 : 1) && set_flag(e, TK_KEY_TIED, tied) &&
+           (!tk_value_uint(tk_header_get(h, TK_KEY_BLOCK_SIZE), &block) || block > UINT32_MAX ||
+            set_u32(e, TK_KEY_BLOCK_SIZE, block)) &&
+           set_text(e, TK_KEY_TRANSFORM, TK_TRANSFORM_NAME) &&
+           set_text(e, TK_KEY_AXIS, TK_AXIS_NAME) &&
+           set_text(e, TK_KEY_SIGN_MODE,
+                    has_items(h, TK_KEY_SIGN_VALUES) ? "explicit" : "identity");
+}
+
+/* Which guesses one attempt makes: a bit for each, in the order in which they come up. */
+typedef struct choice {
+    unsigned bits;
+    unsigned seen;
+} choice;
+
+static bool take_guess(choice *c)
+{
+    return c->bits >> tk_min(c->seen++, MAX_GUESSES - 1) & 1;
+}
+
+static bool could_fold(const tk_rotation *rotation, const tk_tensor *tensor)
+{
+    return !tk_rotation_lists(rotation, tensor->name) && tensor->dims[0] % rotation->block == 0 &&
+           (rotation->sign_count == 0 || tk_rotation_signs(rotation, tensor->dims[0]));
+}
+
+/* Guesses that a matrix is folded if it is stored like those that are. */
+static bool guess_matrices(edit *e, tk_rotation *rotation, choice *c)
+{
+    const tk_header *h = e->header;
+    bool is_listed_type[TK_TYPE_COUNT] = {false};
+    for (size_t i = 0; i < rotation->weight_count; i++)
+        is_listed_type[tk_header_tensor(h, rotation->weights[i])->type] = true;
+    for (const tk_tensor *t = h->tensors; t < h->tensors + h->tensor_count; t++) {
+        if (!(is_listed_type[t->type] || tk_type_is_low_bit(t->type)) ||
+            !tk_name_is_foldable(t->name) || tk_name_is_mtp(h, t->name) ||
+            !could_fold(rotation, t) || !take_guess(c))
+            continue;
+        if (!tk_rotation_add_weight(rotation, t->name, e->report) ||
+            !add_option(e, "--append", TK_KEY_WEIGHT_NAMES, t->name))
+            return false;
+    }
+    return true;
+}
+
+static bool make_guesses(edit *e, const tk_network *network, tk_rotation *rotation, choice *c)
+{
+    if (!rotation->grouped_heads && network->delta_value_heads > network->delta_key_heads &&
+        take_guess(c)) {
+        rotation->grouped_heads = true;
+        if (!set_flag(e, TK_KEY_GROUPED, true))
+            return false;
+    }
+    if (could_fold(rotation, network->ends.layers[TK_ROLE_EMBEDDING].weight) && take_guess(c)) {
+        rotation->embedding = true;
+        if (!add_option(e, "--append", TK_KEY_INVERSE_NAMES, TK_EMBEDDING))
+            return false;
+    }
+    return guess_matrices(e, rotation, c);
+}
+
+/* The rotation once it is mended, or NULL if errors remain. */
+static bool read_mended(const tk_header *header, tk_rotation **rotation, tk_report *report)
+{
+    edit e = {copy_header(header, report), .report = report};
+    bool ok = e.header && mend(&e, has_items(header, TK_KEY_INVERSE_NAMES)) &&
+              read_quietly(e.header, rotation, &(bool){false}, report);
+    tk_header_free(e.header);
+    tk_buffer_free(&e.options);
+    return ok;
+}
+
+typedef struct search {
+    const tk_network *network;
+    const tk_prompt *prompt;
+    tk_repair *best;
+    tk_arena *arena;
+    tk_work *work;
+} search;
+
+static bool try_edit(const search *s, const edit *e, const tk_rotation *rotation)
+{
+    tk_arena arena = {0};
+    tk_scores scores;
+    bool ok = tk_score(&(tk_subject){s->network, rotation}, 1, s->prompt, &scores, &arena,
+                       "trying a repair", s->work, e->report);
+    tk_arena_free(&arena);
+    if (!ok || !scores.is_finite || (s->best->options && scores.surprisal >= s->best->surprisal))
+        return ok;
+    s->best->surprisal = scores.surprisal;
+    s->best->options = tk_arena_copy(s->arena, e->options.data, e->options.size, e->report);
+    return s->best->options != NULL;
+}
+
+static bool try_choice(const search *s, choice *c, tk_report *report)
+{
+    edit e = {copy_header(s->network->header, report), .report = report};
+    tk_rotation *rotation = NULL;
+    bool ok = e.header && read_mended(e.header, &rotation, report);
+    if (ok && rotation)
+        ok = make_guesses(&e, s->network, rotation, c) && mend(&e, rotation->embedding) &&
+             (e.options.size == 0 || try_edit(s, &e, rotation));
+    tk_rotation_free(rotation);
+    tk_header_free(e.header);
+    tk_buffer_free(&e.options);
+    return ok;
+}
+
+bool tk_find_repair(const tk_network *network, const tk_prompt *prompt, tk_repair *best,
+                    tk_arena *arena, tk_work *work, tk_report *report)
+{
+    const search s = {network, prompt, best, arena, work};
+    *best = (tk_repair){0};
+    for (unsigned bits = 0, choices = 1; bits < choices; bits++) {
+        choice c = {bits, 0};
+        if (!try_choice(&s, &c, report))
+            return false;
+        choices = 1U << tk_min(c.seen, MAX_GUESSES);
+    }
+    return true;
+}

@@ -1,0 +1,268 @@
+/* A run from start to end: getting the models ready, the figures, the verdict. */
+#include "verify/run/run.h"
+
+#include "core/bytes.h"
+#include "gguf/names.h"
+#include "verify/run/prompt.h"
+#include "verify/run/repair.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* In bits per byte of the passage, which unlike perplexity do not depend on the vocabulary.
+ * docs/run.md has the measurements. */
+#define DOUBTFUL_FROM 1.5
+#define NONSENSE_FROM 2.2
+
+/* A repair must take the perplexity down to this share, which a wrong rotation does not by luck. */
+#define REPAIRED_SHARE 0.8
+
+enum { MODEL, REFERENCE, SUBJECTS };
+
+typedef struct store {
+    tk_run_result result; /* first, so that a pointer to it is a pointer to the store */
+    tk_arena arena;
+} store;
+
+typedef struct run {
+    const tk_run_options *options;
+    tk_run_result *result;
+    tk_arena *arena;
+    tk_work *work;
+
+    tk_network *networks[SUBJECTS];
+    tk_rotation *rotations[SUBJECTS];
+    tk_vocabulary *vocabulary;
+    bool is_suspect;
+    tk_prompt prompt;
+} run;
+
+const char *tk_verdict_name(tk_verdict verdict)
+{
+    static const char *const names[] = {"not checked", "none", "sense", "doubtful", "nonsense"};
+    return names[verdict];
+}
+
+static bool read_network(run *r, size_t which, const tk_model *model, tk_report *report)
+{
+    return tk_model_check_data(model, report) &&
+           (r->networks[which] = tk_network_read(model->header, report));
+}
+
+static bool prepare_model(run *r, const tk_model *model, tk_report *report)
+{
+    if (!read_network(r, MODEL, model, report))
+        return false;
+    /* With token ids the vocabulary only serves to show guesses, and may be missing. */
+    r->vocabulary = tk_vocabulary_read(model->header, report);
+    bool is_needed = !r->options->tokens || tk_report_blames_environment(report);
+    return (r->vocabulary || !is_needed) &&
+           tk_choose_tokens(r->networks[MODEL], r->vocabulary, r->options, r->result, r->arena,
+                            report);
+}
+
+static bool prepare_reference(run *r, const tk_model *reference, tk_report *report)
+{
+    if (!read_network(r, REFERENCE, reference, report))
+        return false;
+    const tk_value *own = tk_header_get(r->networks[MODEL]->header, TK_KEY_TOKENS);
+    const tk_value *other = tk_header_get(reference->header, TK_KEY_TOKENS);
+    return (r->networks[MODEL]->vocabulary == r->networks[REFERENCE]->vocabulary &&
+            (!own || !other || tk_value_equal(own, other))) ||
+           TK_FAIL(report, "run.unsupported", tk_at_key(TK_KEY_TOKENS),
+                   "Its vocabulary is another, so the two files' guesses cannot be compared. Give "
+                   "a reference of the same model.");
+}
+
+/* Passes on what getting ready found. The last error is the obstacle, and becomes a warning unless
+ * it is one of the run's own about a faulty model. Fails if it is not the file's doing. */
+static bool pass_on(const tk_report *found, size_t which, bool is_ready, tk_report *report)
+{
+    if (!is_ready && tk_report_blames_environment(found)) {
+        tk_report_merge(report, found);
+        return false;
+    }
+    const tk_finding *cut = tk_report_find(found, "run.text_cut"), *obstacle = NULL;
+    if (cut)
+        tk_warning(report, cut->code, cut->place, "%s", cut->message);
+    for (size_t i = 0; !is_ready && i < tk_report_size(found); i++)
+        if (tk_report_at(found, i)->severity == TK_ERROR)
+            obstacle = tk_report_at(found, i);
+    if (!obstacle)
+        return true;
+    if (which == REFERENCE)
+        tk_warning(report, "run.not_compared", obstacle->place, "The reference was not run. %s",
+                   obstacle->message);
+    else if (strcmp(obstacle->code, "run.key") == 0 || strcmp(obstacle->code, "run.tensor") == 0)
+        tk_error(report, obstacle->code, obstacle->place, "%s", obstacle->message);
+    else
+        tk_warning(report, "run.not_checked", obstacle->place,
+                   "Whether the model talks sense was not checked. %s", obstacle->message);
+    return true;
+}
+
+/* Leaves the subject with a rotation if it can be run. */
+static bool prepare(run *r, size_t which, const tk_model *model, tk_report *report)
+{
+    tk_report *found = tk_report_begin(report);
+    if (!found)
+        return false;
+    bool is_ready = (which == MODEL ? prepare_model : prepare_reference)(r, model, found);
+    bool ok = pass_on(found, which, is_ready, report);
+    tk_report_free(found);
+    if (!ok || !is_ready)
+        return ok;
+    bool *is_suspect = which == MODEL ? &r->is_suspect : &(bool){false};
+    return (r->rotations[which] = tk_rotation_as_run(model->header, is_suspect, report)) != NULL;
+}
+
+static double perplexity_of(const run *r, double surprisal)
+{
+    return r->prompt.count > 1 ? exp(surprisal / (double)(r->prompt.count - 1)) : NAN;
+}
+
+static double bits_per_byte_of(const run *r, double surprisal)
+{
+    return surprisal / M_LN2 / (double)tk_max(tk_scored_bytes(r->vocabulary, r->result), 1);
+}
+
+static tk_verdict verdict_of(double bits_per_byte)
+{
+    return bits_per_byte < DOUBTFUL_FROM   ? TK_VERDICT_SENSE
+           : bits_per_byte < NONSENSE_FROM ? TK_VERDICT_DOUBTFUL
+                                           : TK_VERDICT_NONSENSE;
+}
+
+static const char *cure_of(const run *r)
+{
+    if (r->result->verdict == TK_VERDICT_DOUBTFUL)
+        return "That is high, unless the model is tiny or knows no English. Compare it with its "
+               "source, using --against.";
+    if (tk_rotation_is_declared(r->networks[MODEL]->header))
+        return "Its signs or its block size may be wrong, or its weights ruined. Restore the keys "
+               "from a sound copy with gguf-edit --hadamard-from, or get another file.";
+    return "Its weights may be ruined or untrained, or folded with the rotation keys lost. Restore "
+           "those from a sound copy with gguf-edit --hadamard-from, or get another file.";
+}
+
+static void report_verdict(const run *r, const char *repair, tk_report *report)
+{
+    const tk_run_result *result = r->result;
+    tk_label figure = tk_label_format("its perplexity on plain English is %s",
+                                      tk_perplexity_label(result->perplexity).text);
+    tk_label mended = tk_label_format("Repairing its rotation keys brings that down to %.2f, so "
+                                      "make that change.",
+                                      result->repaired_perplexity);
+    const char *cure = repair ? mended.text : cure_of(r);
+    if (result->verdict == TK_VERDICT_NONSENSE)
+        tk_error(report, "run.nonsense", tk_nowhere(), "The model talks nonsense: %s. %s",
+                 figure.text, cure);
+    else if (result->verdict == TK_VERDICT_DOUBTFUL)
+        tk_warning(report, "run.doubtful", tk_nowhere(), "The model may be damaged: %s. %s",
+                   figure.text, cure);
+    else
+        tk_warning(report, "run.impaired", tk_nowhere(),
+                   "The model does worse than it could: %s. %s", figure.text, cure);
+    if (repair)
+        tk_suggest(report, "%s%s", tk_command(r->networks[MODEL]->header, "gguf-edit").text,
+                   repair);
+}
+
+static bool judge(run *r, double surprisal, tk_report *report)
+{
+    tk_run_result *result = r->result;
+    result->bits_per_byte = bits_per_byte_of(r, surprisal);
+    result->verdict = verdict_of(result->bits_per_byte);
+    bool is_sound = result->verdict == TK_VERDICT_SENSE;
+    tk_repair repair = {0};
+    if ((!is_sound || r->is_suspect) &&
+        !tk_find_repair(r->networks[MODEL], &r->prompt, &repair, r->arena, r->work, report))
+        return false;
+    double repaired = perplexity_of(r, repair.surprisal);
+    if (repair.options && repaired < REPAIRED_SHARE * result->perplexity &&
+        verdict_of(bits_per_byte_of(r, repair.surprisal)) != TK_VERDICT_NONSENSE)
+        result->repaired_perplexity = repaired;
+    else
+        repair.options = NULL;
+    if (!is_sound || repair.options)
+        report_verdict(r, repair.options, report);
+    return true;
+}
+
+static void compare(run *r, const tk_scores *scores, tk_report *report)
+{
+    if (!scores[REFERENCE].is_finite)
+        tk_warning(report, "run.not_compared", tk_nowhere(),
+                   "The reference computes NaN or infinity. Check it with gguf-verify.");
+    if (!scores[REFERENCE].is_finite || !scores[MODEL].is_finite)
+        return;
+    r->result->reference_perplexity = perplexity_of(r, scores[REFERENCE].surprisal);
+    r->result->divergence = scores[MODEL].divergence / (double)r->prompt.count;
+    r->result->agreement = (double)scores[MODEL].agreements / (double)r->prompt.count;
+}
+
+static bool measure(run *r, tk_report *report)
+{
+    tk_run_result *result = r->result;
+    const tk_subject subjects[] = {{r->networks[MODEL], r->rotations[MODEL]},
+                                   {r->networks[REFERENCE], r->rotations[REFERENCE]}};
+    bool compares = r->rotations[REFERENCE], judges = !r->options->text && !r->options->tokens;
+    tk_scores scores[SUBJECTS];
+    r->prompt = (tk_prompt){result->tokens, result->token_count,
+                            r->options->precise ? TK_PRECISION_FLOAT : TK_PRECISION_FAST};
+    if (!tk_score(subjects, 1U + compares, &r->prompt, scores, r->arena, "running", r->work,
+                  report))
+        return false;
+    result->last_logprobs = scores[MODEL].last_logprobs;
+    result->vocabulary = r->networks[MODEL]->vocabulary;
+    result->verdict = judges ? TK_VERDICT_NONSENSE : TK_VERDICT_NONE;
+    if (compares)
+        compare(r, scores, report);
+    if (!scores[MODEL].is_finite) {
+        tk_error(report, "run.not_finite", tk_nowhere(),
+                 "The model computes NaN or infinity, so some weight or key is ruined. Get another "
+                 "copy of the file.");
+        return true;
+    }
+    result->perplexity = perplexity_of(r, scores[MODEL].surprisal);
+    return (!r->vocabulary ||
+            tk_choose_guesses(r->vocabulary, scores[MODEL].forecasts, result, r->arena, report)) &&
+           (!judges || judge(r, scores[MODEL].surprisal, report));
+}
+
+tk_run_result *tk_run(const tk_model *model, const tk_run_options *options, tk_work *work,
+                      tk_report *report)
+{
+    static const tk_run_options defaults = {0};
+    store *self = tk_alloc(1, sizeof *self, report);
+    if (!self)
+        return NULL;
+    self->result = (tk_run_result){.perplexity = NAN,
+                                   .bits_per_byte = NAN,
+                                   .repaired_perplexity = NAN,
+                                   .reference_perplexity = NAN,
+                                   .divergence = NAN,
+                                   .agreement = NAN};
+    run r = {options ? options : &defaults, &self->result, &self->arena, work};
+    const tk_model *reference = r.options->reference;
+    bool ok = prepare(&r, MODEL, model, report);
+    if (ok && r.rotations[MODEL])
+        ok = (!reference || prepare(&r, REFERENCE, reference, report)) && measure(&r, report);
+    for (size_t i = 0; i < SUBJECTS; i++) {
+        free(r.networks[i]);
+        tk_rotation_free(r.rotations[i]);
+    }
+    tk_vocabulary_free(r.vocabulary);
+    if (ok)
+        return &self->result;
+    tk_run_result_free(&self->result);
+    return NULL;
+}
+
+void tk_run_result_free(tk_run_result *result)
+{
+    store *self = (store *)result;
+    if (self)
+        tk_arena_free(&self->arena);
+    free(self);
+}
