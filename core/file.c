@@ -158,7 +158,7 @@ static bool start_stream(tk_file *file, tk_report *report)
 static bool attach(tk_file *file, const char *path, tk_report *report)
 {
     bool is_stdin = strcmp(path, "-") == 0;
-    const char *shown = is_stdin ? "standard input" : path;
+    const char *shown = is_stdin ? TK_STANDARD_INPUT : path;
     file->path = tk_arena_copy(&file->arena, shown, strlen(shown), report);
     const char *operand = tk_arena_format(&file->arena, report, "%s%s",
                                           path[0] == '-' && !is_stdin ? "./" : "", path);
@@ -285,11 +285,4 @@ const void *tk_file_map(tk_file *file, tk_report *report)
     else
         file->mapping = mapping;
     return file->mapping;
-}
-
-bool tk_file_is_at(const tk_file *file, const char *path)
-{
-    struct stat other;
-    return stat(path, &other) == 0 && other.st_dev == file->status.st_dev &&
-           other.st_ino == file->status.st_ino;
 }

@@ -9,6 +9,9 @@
 
 TK_BEGIN_API
 
+/* What tk_file_path gives for "-". */
+#define TK_STANDARD_INPUT "standard input"
+
 typedef struct tk_file tk_file;
 
 /* Opens `path` for reading; "-" is standard input. */
@@ -35,9 +38,6 @@ bool tk_file_read(const tk_file *file, uint64_t offset, void *bytes, size_t size
 /* Maps all the bytes, read-only, until the file is closed. A mapping faults if the file
  * shrinks, so prefer tk_file_read where a copy is affordable. */
 const void *tk_file_map(tk_file *file, tk_report *report);
-
-/* Whether `path` names this file, by any link. */
-bool tk_file_is_at(const tk_file *file, const char *path);
 
 TK_END_API
 

@@ -1,5 +1,6 @@
 #include "core/output.h"
 
+#include "core/file.h"
 #include "core/system.h"
 #include "core/text.h"
 
@@ -31,14 +32,22 @@ static bool refuse_existing(const char *path, tk_report *report)
                    "%s exists already. Choose another name, or give --force to replace it.", path);
 }
 
+static bool is_same_file(const char *input, const char *path)
+{
+    struct stat a, b;
+    bool is_stdin = strcmp(input, "-") == 0 || strcmp(input, TK_STANDARD_INPUT) == 0;
+    return (is_stdin ? fstat(STDIN_FILENO, &a) : stat(input, &a)) == 0 && stat(path, &b) == 0 &&
+           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
 static bool check_target(const char *path, const tk_output_options *options, tk_report *report)
 {
     for (size_t i = 0; i < options->input_count; i++)
-        if (tk_file_is_at(options->inputs[i], path))
+        if (is_same_file(options->inputs[i], path))
             return TK_FAIL(report, "usage.output_is_input", tk_nowhere(),
                            "The output %s is the input %s, and an input is never replaced. Choose "
                            "another name.",
-                           path, tk_file_path(options->inputs[i]));
+                           path, options->inputs[i]);
 
     struct stat status;
     if (strcmp(path, "-") == 0 || !*tk_path_name(path) ||

@@ -6,14 +6,14 @@
 #ifndef TK_CORE_OUTPUT_H
 #define TK_CORE_OUTPUT_H
 
-#include "core/file.h"
+#include "core/report.h"
 
 TK_BEGIN_API
 
 typedef struct tk_output_options {
-    bool replace;                 /* an existing file may be replaced */
-    bool no_sync;                 /* do not wait for the disk */
-    const tk_file *const *inputs; /* files that are never replaced, whatever `replace` says */
+    bool replace;              /* an existing file may be replaced */
+    bool no_sync;              /* do not wait for the disk */
+    const char *const *inputs; /* files that are never replaced, whatever `replace` says */
     size_t input_count;
 } tk_output_options;
 

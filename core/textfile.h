@@ -1,0 +1,17 @@
+/* Text files as editors save them. */
+#ifndef TK_CORE_TEXTFILE_H
+#define TK_CORE_TEXTFILE_H
+
+#include "core/memory.h"
+
+enum { TK_MAX_TEXT_BYTES = 64 << 20 };
+
+/* Reads a file, or "-", as UTF-8 with LF line ends and a NUL after it. A byte-order mark is
+ * dropped, and UTF-16 and CRLF are converted, with a note. Other encodings are an error.
+ * `size` may be NULL. */
+char *tk_read_text(tk_arena *arena, const char *path, size_t *size, tk_report *report);
+
+/* Cuts the next line off `*rest`, trimmed of blanks. NULL at the end. */
+char *tk_next_line(char **rest);
+
+#endif
