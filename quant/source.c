@@ -144,6 +144,11 @@ void tk_sweep_free(tk_sweep *sweep)
     free(sweep);
 }
 
+unsigned tk_sweep_workers(const tk_sweep *sweep)
+{
+    return tk_work_threads(sweep->work);
+}
+
 static size_t common_multiple(size_t a, size_t b)
 {
     size_t x = a, y = b;

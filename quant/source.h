@@ -44,7 +44,7 @@ typedef struct tk_chunk {
     uint64_t first;
     size_t count;
     const void *blocks; /* as from tk_read_blocks */
-    unsigned worker;    /* below tk_work_threads(), and unique among running visits */
+    unsigned worker;    /* below tk_sweep_workers(), and unique among running visits */
 } tk_chunk;
 
 typedef bool tk_visitor(void *context, const tk_chunk *chunk, tk_report *report);
@@ -57,6 +57,7 @@ typedef struct tk_cut {
 
 tk_sweep *tk_sweep_new(tk_work *work, tk_report *report);
 void tk_sweep_free(tk_sweep *sweep);
+unsigned tk_sweep_workers(const tk_sweep *sweep);
 
 /* Visits the chunks of a tensor of known type, in no set order. The cuts do not depend on the
  * number of threads. Unless it samples, it advances the work by the tensor's size. */

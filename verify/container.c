@@ -1,0 +1,123 @@
+/* What llama.cpp insists on in a GGUF file, beyond its being readable. */
+#include "verify/rules.h"
+
+#include "core/bytes.h"
+#include "gguf/names.h"
+
+#include <inttypes.h>
+
+enum { RUNTIME_MAX_RANK = 4, RUNTIME_MAX_NAME = 63 };
+
+static void check_alignment(const tk_header *header, tk_report *report)
+{
+    const tk_value *value = tk_header_get(header, TK_KEY_ALIGNMENT);
+    if (!value || (value->type == TK_VALUE_U32 && tk_is_power_of_two(tk_load32(value->data))))
+        return;
+    uint64_t number = 0;
+    tk_value_uint(value, &number);
+    tk_error(report, "key.alignment", tk_at_key(TK_KEY_ALIGNMENT),
+             TK_KEY_ALIGNMENT " is the %s %" PRIu64
+                              ", and runtimes take only a u32 that is a power "
+                              "of two. Rewrite the file with the default alignment.",
+             tk_value_type_label(value).text, number);
+    tk_suggest(report, "%s --remove " TK_KEY_ALIGNMENT, tk_command(header, "gguf-edit").text);
+}
+
+void tk_check_keys(const tk_header *header, tk_report *report)
+{
+    for (const tk_key *key = header->keys; key < header->keys + header->key_count; key++) {
+        if (tk_header_get(header, key->name) != &key->value)
+            tk_error(report, "key.repeated", tk_at_key(key->name),
+                     "The key %s is there twice, so runtimes refuse the file. Remove it with "
+                     "gguf-edit, and set it once.",
+                     key->name);
+        if (tk_value_is_array_of(&key->value, TK_VALUE_ARRAY))
+            tk_error(report, "key.nested_array", tk_at_key(key->name),
+                     "%s is an array of arrays, which GGUF allows but llama.cpp refuses. Remove it "
+                     "with gguf-edit.",
+                     key->name);
+    }
+    check_alignment(header, report);
+}
+
+void tk_check_table(const tk_header *header, tk_report *report)
+{
+    for (size_t i = 0; i < header->tensor_count; i++) {
+        const tk_tensor *tensor = &header->tensors[i];
+        const tk_place place = tk_at_tensor(tensor->name);
+        if (tk_header_tensor(header, tensor->name) != tensor)
+            tk_error(report, "tensor.repeated", place,
+                     "The tensor %s is there twice, so runtimes refuse the file. Its writer is at "
+                     "fault: get another edition of the model.",
+                     tensor->name);
+        if (strlen(tensor->name) > RUNTIME_MAX_NAME)
+            tk_error(report, "tensor.name_length", place,
+                     "The name %s has %zu bytes, and llama.cpp takes at most %d. Drop the tensor "
+                     "with gguf-edit, or get another edition of the model.",
+                     tensor->name, strlen(tensor->name), RUNTIME_MAX_NAME);
+        if (tensor->rank > RUNTIME_MAX_RANK)
+            tk_error(report, "tensor.rank", place,
+                     "%s has %" PRIu32 " dimensions, and llama.cpp takes at most %d. Drop the "
+                     "tensor with gguf-edit, or get another edition of the model.",
+                     tensor->name, tensor->rank, RUNTIME_MAX_RANK);
+    }
+}
+
+static void suggest_rewrite(const tk_header *header, tk_report *report)
+{
+    tk_suggest(report, "%s COPY", tk_command(header, "gguf-quantize").text);
+}
+
+static void check_end(const tk_shard *shard, tk_report *report)
+{
+    const char *path = tk_file_path(shard->file);
+    uint64_t size = tk_file_size(shard->file), expected = tk_shard_expected_size(shard);
+    if (size <= expected || !tk_file_size_is_final(shard->file))
+        return;
+    tk_warning(report, "file.trailing_bytes", tk_at_byte(expected),
+               "%s has %" PRIu64 " bytes after its last tensor%s. Runtimes ignore them, but a "
+               "download that was resumed wrongly looks like this: compare its checksum, or "
+               "rewrite it without them.",
+               path, size - expected,
+               tk_shard_runs_into_another(shard, report) ? ", and they start another GGUF file"
+                                                         : "");
+    suggest_rewrite(shard->header, report);
+}
+
+/* Each offset must be the padded sum of the sizes before it. */
+void tk_check_placement(const tk_shard *shard, tk_report *report)
+{
+    const tk_header *header = shard->header;
+    uint64_t expected = 0, alignment = tk_header_alignment(header);
+    for (size_t i = 0; i < header->tensor_count; i++) {
+        const tk_tensor *tensor = &header->tensors[i];
+        if (tensor->offset != expected) {
+            tk_error(
+                report, "tensor.misplaced", tk_in_tensor(tensor->name, "byte", tensor->position),
+                "%s is at offset %" PRIu64 ", but llama.cpp insists on %" PRIu64 ", right after "
+                "%s. If the offsets are true, rewriting the file puts it there.",
+                tensor->name, tensor->offset, expected, i ? tensor[-1].name : "the header");
+            suggest_rewrite(header, report);
+        }
+        expected = tk_round_up(tensor->offset + tensor->size, alignment);
+    }
+    check_end(shard, report);
+}
+
+void tk_check_wrapping(const tk_model *model, tk_report *report)
+{
+    const tk_shard *shard = &model->shards[0];
+    if (shard->big_endian) {
+        tk_note(report, "file.big_endian", tk_nowhere(),
+                "%s is big-endian, so it runs only on such a machine. Any rewrite makes it "
+                "little-endian.",
+                tk_file_path(shard->file));
+        suggest_rewrite(model->header, report);
+    }
+    if (tk_file_is_gzip(shard->file)) {
+        tk_note(report, "file.gzip", tk_nowhere(),
+                "%s is compressed with gzip, which runtimes do not read. Unpack it to run it.",
+                tk_file_path(shard->file));
+        suggest_rewrite(model->header, report);
+    }
+}

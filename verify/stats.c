@@ -1,0 +1,177 @@
+#include "verify/stats.h"
+
+#include "quant/half.h"
+#include "quant/kernels.h"
+
+#include <math.h>
+
+enum { ZEROED_AT_LEAST = 4096 };
+
+typedef struct reading {
+    bool decode;
+    tk_stats parts[TK_MAX_THREADS];
+} reading;
+
+static const tk_stats nothing_yet = {.scale_min = INFINITY,
+                                     .scale_max = -INFINITY,
+                                     .first_non_finite = UINT64_MAX,
+                                     .first_zeroed = UINT64_MAX};
+
+static void count_non_finite(tk_stats *stats, uint64_t weight)
+{
+    stats->non_finite++;
+    stats->first_non_finite = tk_min(stats->first_non_finite, weight);
+}
+
+/* Turns fp16 bits into an integer that orders like the number, and back. */
+static inline int16_t flip_negatives(int16_t bits)
+{
+    return (int16_t)(bits < 0 ? bits ^ TK_HALF_MAGNITUDE : bits);
+}
+
+static void take_scale_range(tk_stats *stats, const uint16_t *scales, size_t count, uint64_t first,
+                             size_t group)
+{
+    int16_t low = INT16_MAX, high = INT16_MIN, bad = 0;
+    for (size_t g = 0; g < count; g++) {
+        int16_t key = flip_negatives((int16_t)scales[g]);
+        int16_t mask = (int16_t)(tk_half_is_finite(scales[g]) ? 0 : -1);
+        int16_t for_low = (int16_t)((key & ~mask) | (INT16_MAX & mask));
+        int16_t for_high = (int16_t)((key & ~mask) | (INT16_MIN & mask));
+        low = (int16_t)(for_low < low ? for_low : low);
+        high = (int16_t)(for_high > high ? for_high : high);
+        bad |= mask;
+    }
+    for (size_t g = 0; bad && g < count; g++)
+        if (!tk_half_is_finite(scales[g]))
+            count_non_finite(stats, first + g * group);
+    if (low > high)
+        return;
+    float least = tk_half_to_float((uint16_t)flip_negatives(low));
+    float most = tk_half_to_float((uint16_t)flip_negatives(high));
+    stats->scale_min = least < stats->scale_min ? least : stats->scale_min;
+    stats->scale_max = most > stats->scale_max ? most : stats->scale_max;
+}
+
+static void take_scales(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
+                        uint64_t first)
+{
+    const tk_type_info *info = tk_type_about(type);
+    uint16_t scales[TK_TILE_GROUPS];
+    for (size_t which = 0; which < info->scales; which++) {
+        for (size_t g = 0; g < count / info->group; g++)
+            scales[g] = tk_load16(blocks + g * info->bytes + info->scale_at + 2 * which);
+        take_scale_range(stats, scales, count / info->group, first, info->group);
+    }
+}
+
+static void take_levels(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
+                        uint64_t first)
+{
+    _Alignas(64) int8_t levels[TK_TILE];
+    uint16_t scales[TK_TILE_GROUPS];
+    size_t group = tk_type_about(type)->group;
+    tk_unpack(type, blocks, count, levels, scales);
+    tk_codecs_get()->tally(levels, count, stats->levels);
+    take_scale_range(stats, scales, count / group, first, group);
+}
+
+static void take_values(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
+                        uint64_t first)
+{
+    const tk_codecs *codecs = tk_codecs_get();
+    _Alignas(64) float values[TK_TILE];
+    tk_decode(type, blocks, count, values);
+    size_t padded = tk_round_up(count, TK_SMALLEST_GROUP);
+    memset(values + count, 0, (padded - count) * sizeof *values);
+
+    bool finite = codecs->all_finite(values, count);
+    for (size_t i = 0; !finite && i < count; i++) {
+        if (isfinite(values[i]))
+            continue;
+        if (tk_type_about(type)->scales == 0)
+            count_non_finite(stats, first + i);
+        values[i] = 0;
+    }
+    stats->largest = fmaxf(stats->largest, fabsf(codecs->peak(values, padded)));
+    stats->squares += codecs->distance(values, values, count).signal;
+}
+
+/* A long enough stretch covers one of the words that this looks at. */
+static void take_zeroed(tk_stats *stats, const uint8_t *bytes, size_t size, uint64_t offset)
+{
+    for (size_t at = 0; at + 8 <= size; at += ZEROED_AT_LEAST / 2) {
+        if (tk_load64(bytes + at) != 0)
+            continue;
+        size_t start = at;
+        while (start > 0 && bytes[start - 1] == 0)
+            start--;
+        while (at < size && bytes[at] == 0)
+            at++;
+        if (at - start >= ZEROED_AT_LEAST) {
+            stats->zeroed += at - start;
+            stats->first_zeroed = tk_min(stats->first_zeroed, offset + start);
+        }
+    }
+}
+
+static bool take_chunk(void *context, const tk_chunk *chunk, tk_report *report)
+{
+    (void)report;
+    reading *r = context;
+    tk_stats stats = r->parts[chunk->worker]; /* a copy, away from the other workers' cache lines */
+    tk_type type = chunk->tensor->type;
+    for (size_t at = 0; at < chunk->count; at += TK_TILE) {
+        const uint8_t *blocks = (const uint8_t *)chunk->blocks + tk_type_size(type, at);
+        size_t count = tk_min(chunk->count - at, TK_TILE);
+        if (tk_type_is_low_bit(type))
+            take_levels(&stats, type, blocks, count, chunk->first + at);
+        else
+            take_scales(&stats, type, blocks, count, chunk->first + at);
+        if (r->decode)
+            take_values(&stats, type, blocks, count, chunk->first + at);
+    }
+    take_zeroed(&stats, chunk->blocks, tk_type_size(type, chunk->count),
+                tk_type_size(type, chunk->first));
+    r->parts[chunk->worker] = stats;
+    return true;
+}
+
+static void add_part(tk_stats *stats, const tk_stats *part)
+{
+    for (size_t i = 0; i < TK_COUNT(stats->levels); i++)
+        stats->levels[i] += part->levels[i];
+    stats->scale_min = fminf(stats->scale_min, part->scale_min);
+    stats->scale_max = fmaxf(stats->scale_max, part->scale_max);
+    stats->largest = fmaxf(stats->largest, part->largest);
+    stats->squares += part->squares;
+    stats->non_finite += part->non_finite;
+    stats->first_non_finite = tk_min(stats->first_non_finite, part->first_non_finite);
+    stats->zeroed += part->zeroed;
+    stats->first_zeroed = tk_min(stats->first_zeroed, part->first_zeroed);
+}
+
+bool tk_tensor_stats(tk_sweep *sweep, const tk_tensor *tensor, tk_stats_depth depth,
+                     tk_stats *stats, tk_report *report)
+{
+    const tk_type_info *info = tk_type_about(tensor->type);
+    *stats = nothing_yet;
+    if (!tk_can_decode(tensor->type) &&
+        (info->scales == 0 || (tensor->big_endian && !info->swap_width)))
+        return true;
+
+    reading r;
+    r.decode = tk_can_decode(tensor->type) && info->family != TK_FAMILY_LOW_BIT &&
+               (info->scales == 0 || depth == TK_STATS_VALUES);
+    unsigned workers = tk_sweep_workers(sweep);
+    for (unsigned i = 0; i < workers; i++)
+        r.parts[i] = nothing_yet;
+    if (!tk_sweep_tensor(sweep, tensor, (tk_cut){0}, take_chunk, &r, report))
+        return false;
+    for (unsigned i = 0; i < workers; i++)
+        add_part(stats, &r.parts[i]);
+    stats->was_read = true;
+    stats->has_scales = stats->scale_min <= stats->scale_max;
+    stats->has_values = r.decode && tensor->count > 0;
+    return true;
+}

@@ -1,0 +1,100 @@
+/* Faults that show only in the weights. */
+#include "verify/check.h"
+
+#include "gguf/names.h"
+#include "verify/stats.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* Published packs are about a third zeros, the best fit of ordinary weights under half, and
+ * absmax rounding of them 84%. */
+#define ABSMAX_MARK 0.75
+
+typedef struct totals {
+    uint64_t low_bit, zeros, twos;
+    const char *first_with_twos;
+} totals;
+
+static void check_finite(const tk_tensor *tensor, const tk_stats *stats, tk_report *report)
+{
+    if (stats->non_finite == 0)
+        return;
+    const tk_type_info *info = tk_type_about(tensor->type);
+    const char *unit = info->scales ? "block" : "weight";
+    uint64_t index = stats->first_non_finite / (info->scales ? info->group : 1);
+    tk_error(report, info->scales ? "weights.non_finite_scale" : "weights.non_finite",
+             tk_in_tensor(tensor->name, unit, index),
+             "%s has %" PRIu64 " NaN or infinite %s%s, the first at %s %" PRIu64 " (row %" PRIu64
+             "). The file is damaged, or its conversion overflowed: download or convert it again.",
+             tensor->name, stats->non_finite, info->scales ? "scale" : "value",
+             tk_plural(stats->non_finite), unit, index, stats->first_non_finite / tensor->dims[0]);
+}
+
+/* No encoder writes a block of zero bytes in a low-bit type or Q4_0, since level 0 has another
+ * code. In other types zeros may be meant, above all in the unused rows of a vocabulary. */
+static void check_zeroed(const tk_tensor *tensor, const tk_stats *stats, tk_report *report)
+{
+    bool certain = tk_type_is_low_bit(tensor->type) || tensor->type == TK_Q4_0;
+    bool is_vocabulary =
+        tk_name_is_lookup(tensor->name) || strcmp(tensor->name, TK_OUTPUT_HEAD) == 0;
+    if (stats->zeroed == 0 || (!certain && !tk_tensor_is_quantizable(tensor)))
+        return;
+    uint64_t row = tk_type_size(tensor->type, tensor->dims[0]);
+    if (!certain && stats->zeroed < (is_vocabulary ? tensor->size / 4 : 4 * row))
+        return;
+    uint64_t position = tensor->position + stats->first_zeroed;
+    (certain ? tk_error : tk_warning)(
+        report, "weights.zeroed", tk_in_tensor(tensor->name, "byte", position),
+        "%s has %s of zero bytes, from byte %" PRIu64 " of %s. %s a preallocated download that was "
+        "not finished: let it finish, or download the file again.",
+        tensor->name, tk_size_label(stats->zeroed).text, position, tk_file_path(tensor->file),
+        certain ? "This is" : "Unless the model was pruned, this is");
+}
+
+static void check_levels(const totals *t, tk_report *report)
+{
+    if (t->twos > 0)
+        tk_warning(
+            report, "weights.level_two", tk_at_tensor(t->first_with_twos),
+            "Level +2 occurs %" PRIu64 " time%s, first in %s, so the model is not strictly "
+            "ternary, as Prism's packs are. Keep it in a 2-bit type: PTQ1_0 and TQ1_0 cannot "
+            "hold it.",
+            t->twos, tk_plural(t->twos), t->first_with_twos);
+    if ((double)t->zeros > ABSMAX_MARK * (double)t->low_bit)
+        tk_warning(report, "weights.absmax", tk_nowhere(),
+                   "%.0f%% of the low-bit weights are zero, the mark of absmax rounding on a model "
+                   "that was not trained to be ternary. Expect nonsense; get a pack of a ternary "
+                   "model, or a wider type of this one.",
+                   100.0 * (double)t->zeros / (double)t->low_bit);
+}
+
+static void check_tensors(const tk_header *header, tk_sweep *sweep, tk_report *report)
+{
+    totals t = {0};
+    for (size_t i = 0; i < header->tensor_count; i++) {
+        const tk_tensor *tensor = &header->tensors[i];
+        tk_stats stats;
+        if (!tk_tensor_stats(sweep, tensor, TK_STATS_QUICK, &stats, report))
+            return;
+        check_finite(tensor, &stats, report);
+        check_zeroed(tensor, &stats, report);
+        t.low_bit += tk_type_is_low_bit(tensor->type) ? tensor->count : 0;
+        t.zeros += stats.levels[1];
+        t.twos += stats.levels[3];
+        if (stats.levels[3] > 0 && !t.first_with_twos)
+            t.first_with_twos = tensor->name;
+    }
+    check_levels(&t, report);
+}
+
+bool tk_check_weights(const tk_model *model, tk_work *work, tk_report *report)
+{
+    tk_work_begin(work, "reading weights", tk_model_size(model));
+    tk_report *found = tk_report_begin(report);
+    tk_sweep *sweep = found ? tk_sweep_new(work, found) : NULL;
+    if (sweep)
+        check_tensors(model->header, sweep, found);
+    tk_sweep_free(sweep);
+    return tk_report_end(report, found);
+}
