@@ -1,0 +1,152 @@
+#include "convert/conclude.h"
+
+#include "convert/quantize.h"
+#include "gguf/names.h"
+
+/* Above this relative error, a fit has changed the model rather than rounded it. */
+#define RUINOUS_ERROR 0.05
+
+enum { QUANTIZATION_VERSION = 2 };
+
+typedef struct census {
+    uint64_t weights[TK_TYPE_COUNT];
+    tk_type most;
+    size_t low_bit, quantized;
+    size_t reasons[TK_REASON_COUNT];
+    const tk_step *first[TK_REASON_COUNT];
+    const tk_step *worst; /* by relative error */
+    size_t rounded;
+    bool ruined, four_levels;
+} census;
+
+const char *tk_reason_text(tk_reason reason)
+{
+    static const char *const texts[TK_REASON_COUNT] = {
+        [TK_AS_ASKED] = "",
+        [TK_OFF_LEVELS] = "not on the levels",
+        [TK_ROW_LENGTH] = "rows are not whole groups",
+        [TK_UNDECODABLE] = "cannot be decoded",
+    };
+    return texts[reason];
+}
+
+static void count_step(census *c, const tk_step *step)
+{
+    tk_type type = step->encoding.type;
+    c->weights[type] += step->source->count;
+    c->most = c->weights[type] > c->weights[c->most] ? type : c->most;
+    c->low_bit += tk_type_is_low_bit(type);
+    c->quantized += tk_type_about(type)->group > 1;
+    if (c->reasons[step->reason]++ == 0)
+        c->first[step->reason] = step;
+
+    double error = tk_relative_error(step->loss);
+    c->rounded += error > 0;
+    if (error > 0 && (!c->worst || error > tk_relative_error(c->worst->loss)))
+        c->worst = step;
+    c->ruined |= tk_type_is_low_bit(type) && error > RUINOUS_ERROR;
+    c->four_levels |= tk_type_is_low_bit(type) && error > 0 && tk_top_level(type) == 2 &&
+                      step->encoding.method == TK_METHOD_FOUR_LEVEL;
+}
+
+static bool refuse_unpackable(const tk_plan *plan, const census *c, tk_report *report)
+{
+    const char *path = tk_file_path(plan->model->shards[0].file),
+               *name = tk_type_name(plan->target);
+    if (c->reasons[TK_OFF_LEVELS] == 0)
+        return TK_FAIL(report, "quantize.nothing_fits", tk_nowhere(),
+                       "%s has no matrix that %s can hold, which takes a decodable type and rows "
+                       "that are a multiple of %u. Choose another type.",
+                       path, name, tk_type_about(plan->target)->group);
+    tk_error(
+        report, "quantize.not_ternary", tk_nowhere(),
+        "No matrix in %s lies on the levels of %s, so it is not a ternary model, or not in this "
+        "basis. Plain rounding would turn most of its weights to zero and ruin it. Choose Q8_0; "
+        "or --fold --like PACK, if it was unfolded; or --lossy, to accept a much worse model.",
+        path, name);
+    tk_suggest(report, "%s Q8_0", tk_command(plan->keys, "gguf-quantize").text);
+    return false;
+}
+
+static bool label(tk_plan *plan, const census *c, tk_report *report)
+{
+    tk_header *keys = plan->keys;
+    int file_type = tk_type_about(c->weights[plan->target] ? plan->target : c->most)->file_type;
+    if (file_type == TK_NO_FILE_TYPE || plan->step_count == 0)
+        file_type = tk_type_about(plan->target)->file_type;
+    if (!tk_header_set_number(keys, TK_KEY_FILE_TYPE, TK_VALUE_U32, (uint64_t)file_type, report))
+        return false;
+
+    /* OxiBonsai's markers would make the new tensors be misread. */
+    if (c->weights[TK_Q2_0_OXI] > 0)
+        return true;
+    tk_header_remove(keys, TK_KEY_OXI_FORMAT);
+    const tk_value *version = tk_header_get(keys, TK_KEY_QUANTIZATION_VERSION);
+    return (version ? version->type != TK_VALUE_STRING : c->quantized == 0) ||
+           tk_header_set_number(keys, TK_KEY_QUANTIZATION_VERSION, TK_VALUE_U32,
+                                QUANTIZATION_VERSION, report);
+}
+
+static void explain_reasons(const tk_plan *plan, const census *c, tk_report *report)
+{
+    static const char *const codes[TK_REASON_COUNT] = {
+        [TK_OFF_LEVELS] = "quantize.kept",
+        [TK_ROW_LENGTH] = "quantize.fallback",
+        [TK_UNDECODABLE] = "quantize.copied",
+    };
+    for (tk_reason reason = TK_OFF_LEVELS; reason < TK_REASON_COUNT; reason++) {
+        const tk_step *first = c->first[reason];
+        if (first)
+            tk_note(report, codes[reason], tk_at_tensor(first->name),
+                    "%zu %s not %s (%s); the first, %s, is %s.", c->reasons[reason],
+                    c->reasons[reason] == 1 ? "matrix is" : "matrices are",
+                    tk_type_name(plan->target), tk_reason_text(reason), first->name,
+                    tk_type_name(first->encoding.type));
+    }
+}
+
+static void explain_loss(const tk_plan *plan, const census *c, tk_report *report)
+{
+    double overall = tk_relative_error(tk_plan_loss(plan));
+    if (c->ruined)
+        tk_warning(
+            report, "quantize.lossy", tk_at_tensor(c->worst->name),
+            "The weights changed by %.3g%% overall, and by %.3g%% in %s. A model that was not "
+            "trained for ternary weights will be much worse, and may talk nonsense. Measure it "
+            "with gguf-verify OUT --against IN --run.",
+            100 * overall, 100 * tk_relative_error(c->worst->loss), c->worst->name);
+    else if (c->worst)
+        tk_note(
+            report, "quantize.rounded", tk_at_tensor(c->worst->name),
+            "%zu tensor%s rounded: the relative error is %.3g overall, and at most %.3g, in %s.",
+            c->rounded, c->rounded == 1 ? " was" : "s were", overall,
+            tk_relative_error(c->worst->loss), c->worst->name);
+    if (c->four_levels)
+        tk_note(
+            report, "quantize.four_levels", tk_nowhere(),
+            "The result uses level +2 and signed scales, so it is no longer ternary, and does not "
+            "convert exactly to PTQ1_0 or TQ1_0.");
+}
+
+bool tk_conclude_quantize(tk_plan *plan, bool final, tk_report *report)
+{
+    census c = {0};
+    for (size_t i = 0; i < plan->step_count; i++)
+        count_step(&c, &plan->steps[i]);
+    if (tk_type_is_low_bit(plan->target) && c.low_bit == 0)
+        return refuse_unpackable(plan, &c, report);
+    if (!label(plan, &c, report))
+        return false;
+    if (!final)
+        return true;
+
+    explain_reasons(plan, &c, report);
+    explain_loss(plan, &c, report);
+    if (tk_rotation_is_declared(plan->keys) && c.weights[TK_PQ2_0] + c.weights[TK_PTQ1_0] == 0)
+        tk_warning(
+            report, "quantize.folded_mainline", tk_nowhere(),
+            "The output is folded and has only mainline types, so older runtimes (llama.cpp "
+            "before b11556, and the apps built on it) will load it and compute nonsense. Use a "
+            "newer one, or unfold it for them with gguf-hadamard unfold.");
+    return true;
+}

@@ -1,0 +1,251 @@
+#include "convert/fold.h"
+
+#include "convert/store.h"
+#include "core/bytes.h"
+#include "gguf/names.h"
+#include "hadamard/keys.h"
+#include "quant/source.h"
+
+#include <inttypes.h>
+
+enum { LARGEST_DEFAULT_BLOCK = 1024, NAMES_SHOWN = 12 };
+
+bool tk_plan_unfold(tk_plan *plan, tk_report *report)
+{
+    const tk_header *header = plan->model->header;
+    const tk_rotation *rotation = tk_plan_adopt(plan, tk_rotation_read(header, report), report);
+    if (!rotation)
+        return false;
+    if (rotation->version == 0)
+        return TK_FAIL(
+            report, "fold.not_folded", tk_nowhere(),
+            "%s has no prism.hadamard key, so there is nothing to unfold. To change only "
+            "its type, use gguf-quantize without --unfold.",
+            tk_file_path(plan->model->shards[0].file));
+    for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        step->unfold = tk_rotation_basis(rotation, step->source);
+    tk_header_remove_prefix(plan->keys, TK_ROTATION_PREFIX);
+    return true;
+}
+
+typedef enum { FOLDED, NO_MATRIX, NOT_FOLDABLE, MTP, EXCLUDED, UNLIKE, WIDTH, VERDICTS } verdict;
+
+typedef struct folder {
+    tk_plan *plan;
+    const tk_fold_options *options;
+    const tk_rotation *like;
+    tk_rotation *rotation;
+    tk_report *report;
+} folder;
+
+static verdict judge(const folder *f, const tk_tensor *tensor)
+{
+    if (!tk_name_is_foldable(tensor->name) && strcmp(tensor->name, TK_EMBEDDING) != 0)
+        return tk_tensor_is_quantizable(tensor) ? NOT_FOLDABLE : NO_MATRIX;
+    if (tensor->count == 0)
+        return NO_MATRIX;
+    if (tk_name_is_mtp(f->plan->keys, tensor->name))
+        return MTP;
+    for (size_t i = 0; i < f->options->exclude_count; i++)
+        if (tk_pattern_matches(f->options->exclude[i], tensor->name))
+            return EXCLUDED;
+    if (f->like)
+        return tk_rotation_lists(f->like, tensor->name) ? FOLDED : UNLIKE;
+    return tensor->dims[0] % tk_max(f->rotation->block, 2) == 0 ? FOLDED : WIDTH;
+}
+
+static uint32_t choose_block(const folder *f)
+{
+    uint64_t widths = LARGEST_DEFAULT_BLOCK;
+    for (size_t i = 0; i < f->plan->step_count; i++)
+        if (judge(f, f->plan->steps[i].source) == FOLDED)
+            widths |= f->plan->steps[i].source->dims[0];
+    return (uint32_t)1 << __builtin_ctzll(widths);
+}
+
+/* The signs of a width depend on the seed and on that width alone. */
+static bool add_seeded_signs(const folder *f, uint32_t width)
+{
+    if (f->options->identity || tk_rotation_signs(f->rotation, width))
+        return true;
+    float *signs = tk_rotation_add_signs(f->rotation, width, f->report);
+    uint64_t state = f->options->seed;
+    state = tk_random(&state) ^ width;
+    for (size_t i = 0; signs && i < width; i++)
+        signs[i] = tk_random(&state) >> 63 ? -1.0F : 1.0F;
+    return signs != NULL;
+}
+
+static bool fits_like(const folder *f, const tk_tensor *tensor)
+{
+    uint64_t width = tensor->dims[0];
+    return (width % f->like->block == 0 &&
+            (f->like->sign_count == 0 || tk_rotation_signs(f->like, width))) ||
+           TK_FAIL(f->report, "fold.unlike", tk_at_tensor(tensor->name),
+                   "%s has the width %" PRIu64
+                   ", for which %s has no rotation: it is another model. "
+                   "Fold without --like.",
+                   tensor->name, width, tk_file_path(f->options->like->shards[0].file));
+}
+
+static bool list(const folder *f, const tk_tensor *tensor)
+{
+    tk_rotation *rotation = f->rotation;
+    if (!tensor || judge(f, tensor) != FOLDED || tk_rotation_lists(rotation, tensor->name))
+        return true;
+    if (!tk_require_short_rows(tensor, f->report) ||
+        !(f->like ? fits_like(f, tensor) : add_seeded_signs(f, (uint32_t)tensor->dims[0])))
+        return false;
+
+    uint64_t keys = rotation->key_heads, values = rotation->value_heads;
+    if (!f->like && tk_name_has_value_heads(tensor->name))
+        rotation->grouped_heads =
+            keys > 0 && values > keys && values % keys == 0 && tensor->dims[0] % values == 0;
+    if (strcmp(tensor->name, TK_EMBEDDING) != 0)
+        return tk_rotation_add_weight(rotation, tensor->name, f->report);
+    rotation->embedding = true;
+    return true;
+}
+
+/* Takes over the other model's keys and lists in their order, so that folding an unfolded pack
+ * like itself gives back its header. */
+static bool follow_like(folder *f)
+{
+    const tk_header *other = f->options->like->header;
+    f->like = tk_plan_adopt(f->plan, tk_rotation_read(other, f->report), f->report);
+    if (!f->like || !tk_plan_protect_model(f->plan, f->options->like, f->report))
+        return false;
+    if (f->like->version == 0)
+        return TK_FAIL(
+            f->report, "fold.like_plain", tk_nowhere(),
+            "%s is not folded, so it has no rotation to copy. Give --like a folded pack.",
+            tk_file_path(f->options->like->shards[0].file));
+    f->rotation->block = f->like->block;
+    f->rotation->grouped_heads = f->like->grouped_heads;
+
+    bool ok = true;
+    for (size_t i = 0; ok && i < other->key_count; i++)
+        if (tk_starts_with(other->keys[i].name, TK_ROTATION_PREFIX))
+            ok = tk_header_add_key(f->plan->keys, &other->keys[i], f->report);
+    for (size_t i = 0; ok && i < f->like->sign_count; i++) {
+        const tk_signs *signs = &f->like->signs[i];
+        float *copy = tk_rotation_add_signs(f->rotation, signs->width, f->report);
+        ok = copy && memcpy(copy, signs->values, signs->width * sizeof *copy);
+    }
+    for (size_t i = 0; ok && i < f->like->weight_count; i++)
+        ok = list(f, tk_header_tensor(f->plan->model->header, f->like->weights[i]));
+    return ok;
+}
+
+static void note_left(const folder *f, verdict wanted, const char *why)
+{
+    tk_arena *arena = &tk_store_of(f->plan)->arena;
+    const char *names = "", *first = NULL;
+    size_t count = 0;
+    for (size_t i = 0; names && i < f->plan->step_count; i++) {
+        const tk_tensor *tensor = f->plan->steps[i].source;
+        if (judge(f, tensor) != wanted || count++ >= NAMES_SHOWN)
+            continue;
+        names = tk_arena_format(arena, f->report, "%s%s%s", names, first ? ", " : "", tensor->name);
+        first = first ? first : tensor->name;
+    }
+    if (names && count > 0)
+        tk_note(f->report, "fold.left_plain", tk_at_tensor(first), "Left unfolded, %s: %s%s.", why,
+                names,
+                count > NAMES_SHOWN ? tk_label_format(" and %zu more", count - NAMES_SHOWN).text
+                                    : "");
+}
+
+static void explain(const folder *f)
+{
+    static const char *const whys[VERDICTS] = {
+        [NOT_FOLDABLE] = "because runtimes do not rotate that kind of tensor",
+        [MTP] = "because llama.cpp refuses a folded MTP block unless MTP is on",
+        [EXCLUDED] = "as excluded",
+        [UNLIKE] = "as in the other pack",
+        [WIDTH] = "because the block size does not divide their width",
+    };
+    for (verdict v = NOT_FOLDABLE; v < VERDICTS; v++)
+        note_left(f, v, whys[v]);
+}
+
+static bool check_foldable(const tk_plan *plan, const tk_fold_options *options, tk_report *report)
+{
+    const tk_header *header = plan->model->header;
+    if (options->block != 0 && !tk_is_power_of_two(options->block))
+        return TK_FAIL(report, "usage.block", tk_nowhere(),
+                       "The block size %" PRIu32
+                       " is no power of two. Choose one such as 128 or 1024.",
+                       options->block);
+    if (tk_rotation_is_declared(header)) {
+        tk_error(report, "fold.already_folded", tk_nowhere(),
+                 "%s is folded already. To give it another rotation, unfold it first.",
+                 tk_file_path(plan->model->shards[0].file));
+        tk_suggest(report, "%s --type F32", tk_command(header, "gguf-hadamard unfold").text);
+        return false;
+    }
+    return tk_architecture_is_foldable(header) ||
+           TK_FAIL(report, "fold.architecture", tk_at_key(TK_KEY_ARCHITECTURE),
+                   "Runtimes refuse a rotation on the architecture '%s'; they "
+                   "take " TK_FOLDABLE_ARCHITECTURES ". Leave this model plain.",
+                   tk_text_label(tk_header_get(header, TK_KEY_ARCHITECTURE)).text);
+}
+
+static bool choose(folder *f)
+{
+    f->rotation->block = f->options->block;
+    if (f->options->like && !follow_like(f))
+        return false;
+    if (f->rotation->block == 0)
+        f->rotation->block = choose_block(f);
+    for (size_t i = 0; i < f->plan->step_count; i++)
+        if (!list(f, f->plan->steps[i].source))
+            return false;
+    explain(f);
+    return f->rotation->weight_count > 0 ||
+           TK_FAIL(f->report, "fold.nothing", tk_nowhere(),
+                   "No weight is left to fold. Choose a smaller --block, or exclude less.");
+}
+
+/* A rotation taken from another model may not suit this one's heads. */
+static bool check_result(const tk_plan *plan, tk_report *report)
+{
+    tk_header *header = tk_plan_header(plan, report);
+    tk_report *found = header ? tk_report_begin(report) : NULL;
+    tk_rotation *rotation = found ? tk_rotation_read(header, found) : NULL;
+    if (found && !rotation)
+        tk_report_merge(report, found);
+    bool ok = rotation != NULL;
+    tk_rotation_free(rotation);
+    tk_report_free(found);
+    tk_header_free(header);
+    return ok;
+}
+
+bool tk_plan_fold(tk_plan *plan, const tk_fold_options *options, tk_report *report)
+{
+    const tk_header *header = plan->model->header;
+    if (!check_foldable(plan, options, report))
+        return false;
+    folder f = {plan, options, NULL, tk_plan_adopt(plan, tk_rotation_new(header, report), report),
+                report};
+    if (!f.rotation || !choose(&f))
+        return false;
+    f.rotation->version =
+        f.rotation->embedding && !tk_header_tensor(header, TK_OUTPUT_HEAD) ? 2 : 1;
+    for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        step->fold = tk_rotation_basis(f.rotation, step->source);
+    return tk_rotation_write(f.rotation, plan->keys, report) && check_result(plan, report);
+}
+
+tk_type tk_plan_float_type(const tk_plan *plan)
+{
+    uint64_t weights[TK_TYPE_COUNT] = {0};
+    tk_type most = TK_F16;
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        tk_type type = step->source->type;
+        weights[type] += tk_step_rotates(step) ? step->source->count : 0;
+        most = weights[type] > weights[most] ? type : most;
+    }
+    return tk_type_is_float(most) ? most : TK_F16;
+}

@@ -1,0 +1,205 @@
+#include "convert/quantize.h"
+
+#include "convert/conclude.h"
+#include "convert/store.h"
+#include "gguf/names.h"
+#include "quant/source.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct planner {
+    const tk_quantize_options *options;
+    const tk_header *header;
+    bool spares;           /* tensors that are neither low-bit nor rotated stay as they are */
+    bool *rule_is_general; /* it matches an ordinary matrix, so it is not aimed at a delicate one */
+    tk_report *report;
+} planner;
+
+static bool is_head(const tk_tensor *tensor)
+{
+    return strcmp(tensor->name, TK_OUTPUT_HEAD) == 0;
+}
+
+static bool is_embedding(const tk_tensor *tensor)
+{
+    return tk_ends_with(tensor->name, TK_EMBEDDING);
+}
+
+static bool is_lossy(const planner *p)
+{
+    return p->options->method != TK_METHOD_EXACT;
+}
+
+/* The type that the user gave this tensor in particular, if any. */
+static tk_type named_type(const planner *p, const tk_tensor *tensor)
+{
+    const tk_quantize_options *o = p->options;
+    if (is_embedding(tensor) && o->embedding_type != TK_UNKNOWN)
+        return o->embedding_type;
+    if (is_head(tensor) && o->output_type != TK_UNKNOWN)
+        return o->output_type;
+    for (size_t i = 0; tensor->rank >= 2 && i < o->rule_count; i++)
+        if (tk_pattern_matches(o->rules[i].pattern, tensor->name) &&
+            (tk_tensor_is_quantizable(tensor) || !p->rule_is_general[i]))
+            return o->rules[i].type;
+    return TK_UNKNOWN;
+}
+
+static bool takes_default_type(const planner *p, const tk_step *step)
+{
+    const tk_tensor *tensor = step->source;
+    if (p->options->type == TK_UNKNOWN || (p->options->leave_output && is_head(tensor)))
+        return false;
+    if (tk_type_is_low_bit(tensor->type) || tk_step_rotates(step))
+        return true;
+    bool asked = !p->spares || p->options->pure || (is_lossy(p) && tk_type_is_float(tensor->type));
+    return asked && tk_tensor_is_quantizable(tensor);
+}
+
+/* The least change: rotated weights need a float type, and others keep theirs. */
+static tk_encoding as_it_is(const tk_step *step)
+{
+    tk_type type = step->source->type;
+    return (tk_encoding){tk_step_rotates(step) && !tk_type_is_float(type) ? TK_F16 : type};
+}
+
+static bool stays_low_bit(const tk_step *step)
+{
+    return tk_type_is_low_bit(step->source->type) && !tk_step_rotates(step);
+}
+
+/* Q8_0 is nearly lossless, but there is no point in widening a narrower type to it. */
+static tk_encoding as_q8_0(const tk_step *step)
+{
+    bool wider =
+        tk_type_about(step->source->type)->family != TK_FAMILY_QUANTIZED || tk_step_rotates(step);
+    return wider && tk_tensor_fits(step->source, TK_Q8_0, NULL) ? (tk_encoding){TK_Q8_0}
+                                                                : as_it_is(step);
+}
+
+static void plan_misfit_rows(const planner *p, tk_step *step, tk_type type)
+{
+    const tk_tensor *tensor = step->source;
+    step->reason = TK_ROW_LENGTH;
+    step->encoding = is_lossy(p) && tk_type_is_low_bit(type) ? as_q8_0(step) : as_it_is(step);
+    if (!is_lossy(p) && stays_low_bit(step))
+        tk_error(p->report, "quantize.row_length", tk_at_tensor(tensor->name),
+                 "%s has rows of %" PRIu64
+                 " weights, which do not divide into the groups of %u that "
+                 "%s has. Choose a type with a smaller group, or give --lossy, which stores such "
+                 "tensors as Q8_0.",
+                 tensor->name, tensor->dims[0], tk_type_about(type)->group, tk_type_name(type));
+}
+
+static void plan_low_bit(const planner *p, tk_step *step, tk_type type, bool named)
+{
+    const tk_tensor *tensor = step->source;
+    tk_encoding fitted = {type, p->options->method};
+    step->encoding = (tk_encoding){type, TK_METHOD_EXACT};
+    if (!is_lossy(p)) {
+        if (!named && !tk_type_is_low_bit(tensor->type))
+            step->fallback = as_it_is(step);
+    } else if (stays_low_bit(step)) {
+        step->fallback = fitted;
+    } else if ((is_embedding(tensor) || is_head(tensor)) && !named && !p->options->pure) {
+        step->fallback = as_q8_0(step);
+    } else {
+        step->encoding = fitted;
+    }
+}
+
+static void plan_step(const planner *p, tk_step *step)
+{
+    const tk_tensor *tensor = step->source;
+    tk_type type = named_type(p, tensor);
+    bool named = type != TK_UNKNOWN;
+    if (!named && takes_default_type(p, step))
+        type = p->options->type;
+    if (p->options->type != TK_UNKNOWN || named || tk_step_rotates(step))
+        step->layout = NULL;
+
+    if (!tk_can_decode(tensor->type)) {
+        if (tk_step_rotates(step) || named)
+            tk_require_decodable(tensor, p->report);
+        else if (type != TK_UNKNOWN ||
+                 (p->options->type != TK_UNKNOWN && tensor->type == TK_UNKNOWN))
+            step->reason = TK_UNDECODABLE;
+    } else if (type == TK_UNKNOWN) {
+        step->encoding = as_it_is(step);
+    } else if (!tk_tensor_fits(tensor, type, NULL)) {
+        plan_misfit_rows(p, step, type);
+    } else if (tk_type_is_low_bit(type)) {
+        plan_low_bit(p, step, type, named);
+    } else {
+        step->encoding = (tk_encoding){type, p->options->method};
+    }
+}
+
+static void survey_rules(const planner *p)
+{
+    for (size_t r = 0; r < p->options->rule_count; r++) {
+        const tk_pattern *pattern = p->options->rules[r].pattern;
+        bool matches = false;
+        for (size_t i = 0; i < p->header->tensor_count && !p->rule_is_general[r]; i++) {
+            const tk_tensor *tensor = &p->header->tensors[i];
+            if (tensor->rank >= 2 && tk_pattern_matches(pattern, tensor->name)) {
+                matches = true;
+                p->rule_is_general[r] = tk_tensor_is_quantizable(tensor);
+            }
+        }
+        if (!matches)
+            tk_warning(
+                p->report, "quantize.rule_unused", tk_nowhere(),
+                "The pattern '%s' matches no matrix. See gguf-inspect --tensors for the names.",
+                tk_pattern_text(pattern));
+    }
+}
+
+static void warn_of_requantizing(const tk_plan *plan, tk_report *report)
+{
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        tk_type to = step->encoding.type;
+        bool judged = tk_type_is_low_bit(to) && step->encoding.method == TK_METHOD_EXACT;
+        if (tk_type_about(step->source->type)->family == TK_FAMILY_QUANTIZED &&
+            tk_step_converts(step) && !tk_type_is_float(to) && !judged) {
+            tk_warning(
+                report, "quantize.requantized", tk_at_tensor(step->name),
+                "%s is %s already, so it is rounded a second time. Start from the F16 edition "
+                "if there is one; --allow-requantize accepts this.",
+                step->name, tk_type_name(step->source->type));
+            return;
+        }
+    }
+}
+
+static void plan_steps(tk_plan *plan, planner *p)
+{
+    for (size_t i = 0; i < plan->step_count; i++)
+        p->spares |= tk_type_is_low_bit(plan->steps[i].source->type);
+    survey_rules(p);
+    for (size_t i = 0; i < plan->step_count; i++)
+        plan_step(p, &plan->steps[i]);
+    if (!p->options->allow_requantize)
+        warn_of_requantizing(plan, p->report);
+}
+
+bool tk_plan_quantize(tk_plan *plan, const tk_quantize_options *options, tk_report *report)
+{
+    const tk_header *header = plan->model->header;
+    /* Where the keys are gone from the plan, unfolding has checked them. */
+    if (tk_rotation_is_declared(plan->keys) &&
+        !tk_plan_adopt(plan, tk_rotation_read(header, report), report))
+        return false;
+    if (options->type != TK_UNKNOWN) {
+        plan->target = options->type;
+        plan->conclude = tk_conclude_quantize;
+    }
+    planner p = {
+        options, header, options->spare_plain,
+        tk_arena_alloc(&tk_store_of(plan)->arena, options->rule_count, sizeof(bool), report),
+        tk_report_begin(report)};
+    if (p.rule_is_general && p.report)
+        plan_steps(plan, &p);
+    return tk_report_end(report, p.report) && p.rule_is_general;
+}
