@@ -1,0 +1,113 @@
+#include "cli/summary.h"
+#include "cli/writing.h"
+#include "convert/quantize.h"
+
+#include <string.h>
+
+static const cli_option type_options[] = {
+    {"type", "TYPE",
+     "the type of the rotated weights: F16, BF16, F32 or Q8_0 (default: F16; for fold, the "
+     "source's float type)"},
+    {0},
+};
+
+static bool check(cli_app *app)
+{
+    if (!cli_forbid_fold_options(app, "check"))
+        return false;
+    const tk_model *model = cli_open_header(app, app->operands[1]);
+    if (!model)
+        return false;
+    cli_describe_file(app, model);
+    cli_describe_rotation(app, model);
+    tk_model_check_data(model, app->report);
+    if (!model->shards_missing)
+        tk_rotation_free(tk_rotation_read(model->header, app->report));
+    cli_give_verdict(app);
+    return true;
+}
+
+static bool rotate(cli_app *app, bool folds)
+{
+    tk_quantize_options options = {.spare_plain = true, .allow_requantize = true};
+    if (!cli_type(app, "type", &options.type) ||
+        (!folds && !cli_forbid_fold_options(app, "unfold")))
+        return false;
+    const tk_model *model = cli_open(app, app->operands[1]);
+    tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
+    bool ok = plan && (folds ? cli_plan_fold(app, plan) : tk_plan_unfold(plan, app->report));
+    if (ok && options.type == TK_UNKNOWN)
+        options.type = folds ? tk_plan_float_type(plan) : TK_F16;
+    ok = ok && tk_plan_quantize(plan, &options, app->report) &&
+         cli_write(app, plan, app->operands[2]);
+    tk_plan_free(plan);
+    return ok;
+}
+
+static bool fold(cli_app *app)
+{
+    return rotate(app, true);
+}
+
+static bool unfold(cli_app *app)
+{
+    return rotate(app, false);
+}
+
+static bool run(cli_app *app)
+{
+    static const struct {
+        const char *name, *operands;
+        size_t count;
+        bool (*run)(cli_app *app);
+    } commands[] = {
+        {"check", "FILE", 1, check}, {"fold", "IN OUT", 2, fold}, {"unfold", "IN OUT", 2, unfold}};
+
+    tk_nearest nearest = {.word = app->operands[0]};
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
+        tk_nearest_offer(&nearest, commands[i].name);
+        if (strcmp(commands[i].name, nearest.word) != 0)
+            continue;
+        if (app->operand_count != 1 + commands[i].count)
+            return cli_misuse(app, "Use: gguf-hadamard %s %s", commands[i].name,
+                              commands[i].operands);
+        return commands[i].run(app);
+    }
+    return cli_misuse(app, "'%s' is no command: give check, fold or unfold first.%s", nearest.word,
+                      tk_nearest_hint(&nearest).text);
+}
+
+static const cli_tool tool = {
+    .name = "gguf-hadamard",
+    .summary = "check, fold and unfold the Hadamard rotation of a GGUF model",
+    .usage = "check FILE\nfold IN OUT\nunfold IN OUT",
+    .description =
+        "A folded model stores its weights in a rotated basis, declared by the prism.hadamard "
+        "keys. "
+        "A runtime that ignores them loads it and talks nonsense.\n"
+        "check lists every fault in the declaration, and reads no weight. unfold writes an "
+        "ordinary "
+        "model that any runtime runs. fold rotates a plain model and declares it. To fold straight "
+        "into a low-bit type, use gguf-quantize --fold.",
+    .sections = (const cli_section[]){{"Type", type_options},
+                                      {"Folding", cli_fold_options},
+                                      {"Output", cli_output_options},
+                                      {"Shards", cli_shard_options},
+                                      {0}},
+    .examples =
+        (const cli_example[]){
+            {"gguf-hadamard check pack.gguf", "validate the rotation before you deploy"},
+            {"gguf-hadamard unfold pack.gguf plain.gguf --type Q8_0",
+             "make a file for older runtimes"},
+            {"gguf-hadamard fold edited.gguf folded.gguf --like pack.gguf",
+             "fold back after an edit"},
+            {0}},
+    .least_operands = 1,
+    .most_operands = 3,
+    .run = run,
+};
+
+int main(int argc, char **argv)
+{
+    return cli_main(&tool, argc, argv);
+}

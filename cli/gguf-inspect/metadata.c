@@ -1,0 +1,149 @@
+/* --metadata and --key. */
+#include "cli/gguf-inspect/views.h"
+
+#include "cli/json.h"
+#include "cli/print.h"
+#include "core/bytes.h"
+#include "gguf/names.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { ITEMS_SHOWN = 8, TEXT_SHOWN = 100, ITEM_TEXT_SHOWN = 40 };
+
+/* A float gets the fewest digits that read back as the same number. */
+static tk_label number_label(const tk_value *value)
+{
+    uint64_t natural;
+    int64_t negative;
+    double real;
+    if (tk_value_uint(value, &natural))
+        return tk_label_format("%" PRIu64, natural);
+    if (tk_value_int(value, &negative))
+        return tk_label_format("%" PRId64, negative);
+    if (!tk_value_real(value, &real))
+        return tk_label_format("%s", tk_value_is_true(value) ? "true" : "false");
+    for (int digits = 8;; digits++) {
+        tk_label label =
+            tk_label_format("%.*g", digits - (value->type == TK_VALUE_F32 ? 2 : 0), real);
+        double again =
+            value->type == TK_VALUE_F32 ? strtof(label.text, NULL) : strtod(label.text, NULL);
+        if (again == real || digits == 17)
+            return label;
+    }
+}
+
+static const char *abridge(cli_app *app, const tk_value *value, size_t longest)
+{
+    tk_arena *arena = &app->arena;
+    if (value->type == TK_VALUE_STRING) {
+        size_t size = tk_min(value->size, longest);
+        while (size > 0 && size < value->size && (value->data[size] & 0xC0) == 0x80)
+            size--;
+        const char *text = cli_escape(arena, value->data, size, app->report);
+        return text ? tk_arena_format(arena, app->report, "\"%s\"%s", text,
+                                      size < value->size
+                                          ? tk_label_format("... (%zu bytes)", value->size).text
+                                          : "")
+                    : NULL;
+    }
+    if (value->type != TK_VALUE_ARRAY)
+        return tk_arena_format(arena, app->report, "%s", number_label(value).text);
+
+    const char *text = "";
+    tk_value rest = *value, item;
+    for (size_t i = 0;
+         text && i < ITEMS_SHOWN && strlen(text) < longest && tk_value_next(&rest, &item); i++) {
+        const char *next = abridge(app, &item, ITEM_TEXT_SHOWN);
+        text =
+            next ? tk_arena_format(arena, app->report, "%s%s%s", text, i ? ", " : "", next) : NULL;
+    }
+    return text ? tk_arena_format(arena, app->report, "[%s%s]", text, rest.count ? ", ..." : "")
+                : NULL;
+}
+
+static void put_value(json_t *entry, const char *key, const tk_value *value, size_t most_items)
+{
+    cli_put_text(entry, "key", key);
+    cli_put_text(entry, "type", tk_value_type_label(value).text);
+    if (value->type == TK_VALUE_ARRAY) {
+        cli_put_uint(entry, "count", value->count);
+        cli_put_bool(entry, "abridged", value->count > most_items);
+    }
+    cli_put(entry, "value", cli_json_value(value, most_items));
+}
+
+bool cli_show_metadata(cli_app *app, const tk_model *model)
+{
+    const tk_header *header = model->header;
+    cli_table table = {{"key", "type", "value"}};
+    json_t *entries = cli_put_array(app->json, "metadata");
+    for (const tk_key *key = header->keys; key < header->keys + header->key_count; key++) {
+        const tk_value *value = &key->value;
+        if (app->json) {
+            put_value(cli_append_object(entries), key->name, value, ITEMS_SHOWN);
+            continue;
+        }
+        const char *text = abridge(app, value, TEXT_SHOWN);
+        cli_cell(app, &table, "%s", key->name);
+        if (value->type == TK_VALUE_ARRAY)
+            cli_cell(app, &table, "%s[%" PRIu64 "]", tk_value_type_name(value->item_type),
+                     value->count);
+        else
+            cli_cell(app, &table, "%s", tk_value_type_name(value->type));
+        cli_cell(app, &table, "%s", text ? text : "");
+    }
+    cli_print_table(app, &table);
+    return true;
+}
+
+/* A string's own bytes, except that a terminal gets its lines escaped. */
+static void print_text(cli_app *app, const char *text, size_t size, bool to_terminal)
+{
+    if (!to_terminal) {
+        fwrite(text, 1, size, stdout);
+        return;
+    }
+    for (size_t at = 0; at < size;) {
+        const char *end = memchr(text + at, '\n', size - at);
+        size_t length = end ? (size_t)(end - text) - at : size - at;
+        const char *line = cli_escape(&app->arena, text + at, length, app->report);
+        printf("%s%s", line ? line : "", end ? "\n" : "");
+        at += length + 1;
+    }
+}
+
+/* An array prints one item on each line, and an array within it as JSON. */
+static void print_item(cli_app *app, const tk_value *item, bool to_terminal)
+{
+    if (item->type == TK_VALUE_STRING) {
+        print_text(app, item->data, item->size, to_terminal);
+    } else if (item->type == TK_VALUE_ARRAY) {
+        json_t *json = cli_json_value(item, SIZE_MAX);
+        json_dumpf(json, stdout, JSON_ENSURE_ASCII);
+        json_decref(json);
+    } else {
+        fputs(number_label(item).text, stdout);
+    }
+}
+
+bool cli_show_key(cli_app *app, const tk_model *model)
+{
+    const char *key = cli_value(app, "key");
+    const tk_value *value = tk_require_key(model->header, key, app->report);
+    if (!value)
+        return false;
+    bool to_terminal = isatty(STDOUT_FILENO);
+    if (app->json) {
+        put_value(app->json, key, value, SIZE_MAX);
+    } else if (value->type == TK_VALUE_ARRAY) {
+        for (tk_value rest = *value, item; tk_value_next(&rest, &item); putchar('\n'))
+            print_item(app, &item, to_terminal);
+    } else {
+        print_item(app, value, to_terminal);
+        if (value->type != TK_VALUE_STRING || to_terminal)
+            putchar('\n');
+    }
+    return true;
+}

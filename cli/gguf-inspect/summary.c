@@ -1,0 +1,113 @@
+/* The one-screen answer to "what is this file?". */
+#include "cli/gguf-inspect/views.h"
+
+#include "cli/json.h"
+#include "cli/print.h"
+#include "cli/summary.h"
+#include "gguf/names.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { MOST_KINDS = 32 };
+
+/* The tensors of one type and layout. */
+typedef struct kind {
+    const tk_tensor *example;
+    uint64_t tensors, weights, bytes;
+} kind;
+
+static tk_label with_number(cli_app *app, const tk_header *header, tk_label text, const char *key,
+                            const char *before, const char *after)
+{
+    uint64_t number;
+    if (!tk_value_uint(tk_header_get_arch(header, key), &number))
+        return text;
+    cli_put_uint(app->json, key, number);
+    return tk_label_format("%s, %s%" PRIu64 "%s", text.text, before, number, after);
+}
+
+static void describe_model(cli_app *app, const tk_header *header)
+{
+    uint64_t parameters = 0;
+    for (size_t i = 0; i < header->tensor_count; i++)
+        parameters += header->tensors[i].count;
+    tk_label name = tk_text_label(tk_header_get(header, "general.name"));
+    tk_label architecture = tk_text_label(tk_header_get(header, TK_KEY_ARCHITECTURE));
+    cli_put_text(app->json, "name", *name.text ? name.text : NULL);
+    cli_put_text(app->json, "architecture", *architecture.text ? architecture.text : NULL);
+    cli_put_uint(app->json, "parameters", parameters);
+    cli_put_uint(app->json, "tensor_count", header->tensor_count);
+
+    tk_label text = tk_label_format("%.60s, %s parameters",
+                                    *architecture.text ? architecture.text : "no architecture",
+                                    cli_count_label(parameters).text);
+    text = with_number(app, header, text, "block_count", "", " blocks");
+    text = with_number(app, header, text, "expert_count", "", " experts");
+    text = with_number(app, header, text, "context_length", "context ", "");
+    if (*name.text)
+        cli_field(app, "name", "%s", name.text);
+    cli_field(app, "model", "%s", text.text);
+}
+
+static int by_weights(const void *left, const void *right)
+{
+    const kind *a = left, *b = right;
+    return a->weights != b->weights  ? (a->weights < b->weights ? 1 : -1)
+           : a->example < b->example ? -1
+                                     : 1;
+}
+
+static size_t count_kinds(const tk_header *header, kind kinds[MOST_KINDS])
+{
+    size_t count = 0;
+    for (size_t i = 0; i < header->tensor_count; i++) {
+        const tk_tensor *tensor = &header->tensors[i];
+        size_t k = 0;
+        while (k < count && kinds[k].example->id != tensor->id)
+            k++;
+        if (k == MOST_KINDS)
+            continue;
+        if (k == count)
+            kinds[count++] = (kind){.example = tensor};
+        kinds[k].tensors++;
+        kinds[k].weights += tensor->count;
+        kinds[k].bytes += tensor->size;
+    }
+    qsort(kinds, count, sizeof *kinds, by_weights);
+    return count;
+}
+
+static void describe_weights(cli_app *app, const tk_header *header)
+{
+    kind kinds[MOST_KINDS];
+    size_t count = count_kinds(header, kinds);
+    json_t *types = cli_put_array(app->json, "types");
+    const char *text = count ? "" : "none";
+    for (const kind *k = kinds; text && k < kinds + count; k++) {
+        const tk_type_info *info = tk_type_about(k->example->type);
+        tk_label name = tk_tensor_type_label(k->example), detail = {""};
+        if (info->family == TK_FAMILY_LOW_BIT)
+            detail = tk_label_format(" (%.5g bits, group %u)", 8.0 * info->bytes / info->group,
+                                     info->group);
+        text = tk_arena_format(&app->arena, app->report, "%s%s%" PRIu64 " %s%s", text,
+                               *text ? ", " : "", k->tensors, name.text, detail.text);
+        json_t *entry = cli_append_object(types);
+        cli_put_text(entry, "type", name.text);
+        cli_put_uint(entry, "id", k->example->id);
+        cli_put_uint(entry, "tensors", k->tensors);
+        cli_put_uint(entry, "weights", k->weights);
+        cli_put_uint(entry, "bytes", k->bytes);
+    }
+    if (text)
+        cli_field(app, "weights", "%s", text);
+}
+
+bool cli_show_summary(cli_app *app, const tk_model *model)
+{
+    cli_describe_file(app, model);
+    describe_model(app, model->header);
+    describe_weights(app, model->header);
+    cli_describe_rotation(app, model);
+    return true;
+}

@@ -1,0 +1,14 @@
+/* The views of gguf-inspect, each in text and in JSON. */
+#ifndef CLI_GGUF_INSPECT_VIEWS_H
+#define CLI_GGUF_INSPECT_VIEWS_H
+
+#include "cli/app.h"
+
+bool cli_show_summary(cli_app *app, const tk_model *model);
+bool cli_show_metadata(cli_app *app, const tk_model *model);
+bool cli_show_key(cli_app *app, const tk_model *model);
+bool cli_show_tensors(cli_app *app, const tk_model *model);
+bool cli_show_stats(cli_app *app, const tk_model *model);
+bool cli_show_values(cli_app *app, const tk_model *model);
+
+#endif

@@ -1,0 +1,155 @@
+#include "cli/gguf-quantize/rules.h"
+#include "cli/writing.h"
+#include "convert/imatrix.h"
+#include "core/system.h"
+
+#include <string.h>
+#include <strings.h>
+
+static const cli_option loss_options[] = {
+    {"lossy", NULL, "let inexact weights into a low-bit type"},
+    {"method", "best|absmax|four-level",
+     "how --lossy fits a group: least squares (the default), the reference rounding, or least "
+     "squares with level +2 and signed scales"},
+    {"imatrix", "FILE", "weight the fit by an importance matrix from llama-imatrix"},
+    {0},
+};
+
+static const cli_option tensor_options[] = {
+    {"pure", NULL, "give every matrix TYPE, the embedding and the output head too"},
+    {"leave-output-tensor", NULL, "copy output.weight as it is"},
+    {"output-tensor-type", "TYPE", "the type of output.weight"},
+    {"token-embedding-type", "TYPE", "the type of token_embd.weight"},
+    {"tensor-type", "REGEX=TYPE", "the type of the matching tensors; may be repeated"},
+    {"tensor-type-file", "FILE", "read such rules from FILE"},
+    {"allow-requantize", NULL, "do not warn of rounding weights that were quantized before"},
+    {0},
+};
+
+static const cli_option basis_options[] = {
+    {"unfold", NULL, "take the rotation out, in the same pass"},
+    {"fold", NULL, "put a rotation in, in the same pass"},
+    {0},
+};
+
+typedef struct request {
+    const char *output;
+    tk_quantize_options options;
+} request;
+
+static bool is_copy(const char *word)
+{
+    return strcasecmp(word, "COPY") == 0;
+}
+
+/* As in llama-quantize, OUT may be left out, and a thread count may follow TYPE. */
+static bool read_operands(cli_app *app, request *r)
+{
+    uint64_t number;
+    const char *second = app->operands[1];
+    bool is_type = is_copy(second) || tk_type_from_name(second) != TK_UNKNOWN ||
+                   cli_parse_uint(second, &number);
+    bool omits_output = app->operand_count == 2 || (app->operand_count == 3 && is_type &&
+                                                    cli_parse_uint(app->operands[2], &number));
+    if (omits_output && !is_type && strpbrk(second, "./"))
+        return cli_misuse(app, "The type is missing. Use: gguf-quantize IN OUT TYPE");
+
+    size_t at = omits_output ? 1 : 2;
+    const char *type = app->operands[at];
+    if (!is_copy(type) && !cli_parse_type(app, type, &r->options.type))
+        return false;
+    if (at + 1 < app->operand_count) {
+        if (!cli_parse_uint(app->operands[at + 1], &number) || number > UINT16_MAX)
+            return cli_misuse(app, "'%s' after the type is no number of threads.",
+                              app->operands[at + 1]);
+        app->work.threads = (unsigned)number;
+    }
+    const char *input = app->operands[0];
+    r->output = !omits_output
+                    ? second
+                    : tk_arena_format(&app->arena, app->report, "%.*sggml-model-%s.gguf",
+                                      (int)(tk_path_name(input) - input), input,
+                                      is_copy(type) ? "COPY" : tk_type_name(r->options.type));
+    return r->output != NULL;
+}
+
+static bool read_options(cli_app *app, tk_quantize_options *options)
+{
+    static const tk_method methods[] = {TK_METHOD_BEST, TK_METHOD_ABSMAX, TK_METHOD_FOUR_LEVEL};
+    size_t method = 0;
+    if (!cli_choice(app, "method", &method) || !cli_requires(app, "method", "lossy"))
+        return false;
+    options->method = cli_flag(app, "lossy") ? methods[method] : TK_METHOD_EXACT;
+    options->pure = cli_flag(app, "pure");
+    options->leave_output = cli_flag(app, "leave-output-tensor");
+    options->allow_requantize = cli_flag(app, "allow-requantize");
+    return cli_exclusive(app, "fold", "unfold") &&
+           (cli_flag(app, "fold") || cli_forbid_fold_options(app, "a run without --fold")) &&
+           cli_type(app, "output-tensor-type", &options->output_type) &&
+           cli_type(app, "token-embedding-type", &options->embedding_type) &&
+           cli_read_type_rules(app, options);
+}
+
+static bool make_plan(cli_app *app, const request *r, tk_plan *plan)
+{
+    const char *imatrix = cli_value(app, "imatrix"), *path;
+    for (size_t at = 0; (path = cli_next(app, "tensor-type-file", &at));)
+        if (!tk_plan_protect(plan, path, app->report))
+            return false;
+    return (!cli_flag(app, "unfold") || tk_plan_unfold(plan, app->report)) &&
+           (!cli_flag(app, "fold") || cli_plan_fold(app, plan)) &&
+           tk_plan_quantize(plan, &r->options, app->report) &&
+           (!imatrix || tk_plan_weigh(plan, imatrix, app->report));
+}
+
+static bool run(cli_app *app)
+{
+    request r = {0};
+    if (!read_operands(app, &r) || !read_options(app, &r.options))
+        return false;
+    const tk_model *model = cli_open(app, app->operands[0]);
+    tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
+    bool ok = plan && make_plan(app, &r, plan) && cli_write(app, plan, r.output);
+    tk_plan_free(plan);
+    return ok;
+}
+
+static const cli_tool tool = {
+    .name = "gguf-quantize",
+    .summary = "convert a GGUF model to another type, exactly or not at all",
+    .usage = "IN OUT TYPE\nIN [OUT] TYPE [THREADS]",
+    .description =
+        "TYPE is a low-bit type (PQ2_0, PTQ1_0, Q2_0, TQ1_0, TQ2_0, Q1_0), Q8_0, Q4_0, F16, BF16, "
+        "F32, "
+        "a file-type number, or COPY. Without OUT, it writes ggml-model-TYPE.gguf beside IN.\n"
+        "Between low-bit types, levels and scales carry over unchanged, or the conversion is "
+        "refused. "
+        "From floats, it packs the matrices that lie on the type's levels already, and names the "
+        "rest. "
+        "--lossy packs the rest too; a model that was not trained for ternary weights will be much "
+        "worse.",
+    .sections = (const cli_section[]){{"Inexact weights", loss_options},
+                                      {"Choosing tensors", tensor_options},
+                                      {"Rotation", basis_options},
+                                      {"With --fold", cli_fold_options},
+                                      {"Output", cli_output_options},
+                                      {"Shards", cli_shard_options},
+                                      {0}},
+    .examples =
+        (const cli_example[]){
+            {"gguf-quantize pack-PQ2_0.gguf out.gguf Q2_0", "for llama.cpp, which lacks type 142"},
+            {"gguf-quantize pack-Q2_0.gguf out.gguf PQ2_0", "requantize to group 128"},
+            {"gguf-quantize pack.gguf out.gguf Q8_0 --unfold",
+             "for a runtime that ignores the rotation"},
+            {"gguf-quantize model-F16.gguf out.gguf PQ2_0 --lossy --dry-run",
+             "see what a fit would lose"},
+            {0}},
+    .least_operands = 2,
+    .most_operands = 4,
+    .run = run,
+};
+
+int main(int argc, char **argv)
+{
+    return cli_main(&tool, argc, argv);
+}

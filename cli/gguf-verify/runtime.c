@@ -1,0 +1,9 @@
+#include "cli/gguf-verify/parts.h"
+
+const cli_option cli_runtime_options[] = {{0}};
+
+bool cli_verify_runtime(cli_app *app, const cli_subject *subject)
+{
+    (void)app, (void)subject;
+    return true;
+}

@@ -1,0 +1,16 @@
+/* The parts of cli_main that work from a tool's tables. */
+#ifndef CLI_OPTIONS_H
+#define CLI_OPTIONS_H
+
+#include "cli/app.h"
+
+/* Section `index` of a tool, with the common one last, and then NULL. */
+const cli_section *cli_section_at(const cli_tool *tool, size_t index);
+
+/* Fills the app's operands and arguments. It reports the first mistake, but reads on, so that a
+ * later --json still counts. */
+bool cli_parse(cli_app *app, int argc, char **argv);
+
+void cli_print_help(const cli_tool *tool);
+
+#endif

@@ -1,0 +1,87 @@
+#include "cli/progress.h"
+
+#include "core/bytes.h"
+#include "core/system.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define REDRAW_SECONDS 0.2
+
+enum { BAR_WIDTH = 24 };
+
+static atomic_int caught;
+
+static struct {
+    bool enabled, shown;
+    const char *stage;
+    double stage_started, drawn;
+} bar;
+
+static void draw(const char *stage, uint64_t done, uint64_t total, double seconds)
+{
+    fprintf(stderr, "\r\033[K%s", stage);
+    bar.shown = true;
+    if (total == 0 || done == 0)
+        return;
+    double share = (double)done / (double)total, rate = (double)done / seconds;
+    unsigned left = (unsigned)((double)(total - done) / rate + 0.5);
+    fprintf(stderr, " [%-*.*s] %3.0f%%  %s/s  %u:%02u left", BAR_WIDTH, (int)(share * BAR_WIDTH),
+            "========================", 100 * share, tk_size_label((uint64_t)rate).text, left / 60,
+            left % 60);
+}
+
+static bool on_progress(void *user, const char *stage, uint64_t done, uint64_t total)
+{
+    (void)user;
+    double now = bar.enabled ? tk_seconds() : 0;
+    bool is_new = stage != bar.stage;
+    if (is_new) {
+        bar.stage = stage;
+        bar.stage_started = now;
+    }
+    if (bar.enabled && stage && (now - bar.drawn >= REDRAW_SECONDS || (is_new && bar.shown))) {
+        draw(stage, is_new ? 0 : done, total, now - bar.stage_started);
+        bar.drawn = now;
+    }
+    return caught == 0;
+}
+
+void cli_start_progress(cli_app *app)
+{
+    bar.enabled = !app->quiet && isatty(STDERR_FILENO);
+    bar.drawn = tk_seconds();
+    app->work.progress = on_progress;
+}
+
+void cli_clear_progress(void)
+{
+    if (bar.shown)
+        fputs("\r\033[K", stderr);
+    bar.shown = false;
+}
+
+static void on_signal(int number)
+{
+    caught = number;
+}
+
+void cli_catch_signals(void)
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < TK_COUNT(numbers); i++) {
+        /* A second signal kills. One that is ignored, as under nohup, stays so. */
+        struct sigaction old,
+            action = {.sa_handler = on_signal, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
+        if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+            sigaction(numbers[i], &action, NULL);
+    }
+}
+
+void cli_pass_on_signal(void)
+{
+    if (caught)
+        raise(caught);
+}

@@ -1,0 +1,101 @@
+#include "cli/summary.h"
+
+#include "cli/json.h"
+#include "cli/print.h"
+#include "hadamard/rotation.h"
+
+#include <inttypes.h>
+
+static tk_label completeness(const tk_model *model, json_t *json)
+{
+    uint64_t expected = tk_model_expected_size(model);
+    bool known = true, complete = !model->shards_missing;
+    for (size_t i = 0; i < model->shard_count; i++)
+        known &= tk_file_size_is_final(model->shards[i].file);
+    for (size_t i = 0; i < model->header->tensor_count; i++) {
+        const tk_tensor *tensor = &model->header->tensors[i];
+        complete &= tensor->position + tensor->size <= tk_file_size(tensor->file);
+    }
+    cli_put_uint(json, "expected_bytes", expected);
+    if (!known)
+        return tk_label_format("only the header was read; expect %" PRIu64 " bytes", expected);
+    cli_put_uint(json, "bytes", tk_model_size(model));
+    cli_put_bool(json, "complete", complete);
+    if (complete || model->shards_missing)
+        return tk_label_format("%s", complete ? "complete" : "incomplete set of shards");
+    return tk_label_format("incomplete: expect %" PRIu64 " bytes (%s)", expected,
+                           tk_size_label(expected).text);
+}
+
+void cli_describe_file(cli_app *app, const tk_model *model)
+{
+    const tk_shard *first = &model->shards[0];
+    const char *path = tk_file_path(first->file);
+    cli_put_text(app->json, "file", path);
+    cli_put_uint(app->json, "gguf_version", model->header->version);
+    cli_put_uint(app->json, "shards", model->shard_count);
+    cli_put_bool(app->json, "big_endian", first->big_endian);
+    tk_label state = completeness(model, app->json);
+    if (app->quiet)
+        return;
+    uint64_t size =
+        tk_file_size_is_final(first->file) ? tk_model_size(model) : tk_model_expected_size(model);
+    cli_print(app, "%s   %s%s, GGUF v%" PRIu32 "%s%s, %s", path, tk_size_label(size).text,
+              model->shard_count > 1 ? tk_label_format(" in %zu shards", model->shard_count).text
+                                     : "",
+              model->header->version, first->big_endian ? ", big-endian" : "",
+              tk_file_is_gzip(first->file) ? ", gzip" : "", state.text);
+}
+
+static void describe_sound_rotation(cli_app *app, const tk_rotation *r, bool suspect, json_t *json)
+{
+    cli_field(app, "rotation",
+              "prism.hadamard v%" PRIu32 ", block %" PRIu32 ", %s signs, %zu weight%s%s: %s",
+              r->version, r->block, r->sign_count ? "explicit" : "identity", r->weight_count,
+              tk_plural(r->weight_count), r->embedding ? " and the embedding" : "",
+              suspect ? "legal, but suspect" : "valid");
+    cli_put_uint(json, "version", r->version);
+    cli_put_uint(json, "block_size", r->block);
+    cli_put_text(json, "sign_mode", r->sign_count ? "explicit" : "identity");
+    cli_put_uint(json, "weights", r->weight_count);
+    cli_put_bool(json, "embedding", r->embedding);
+    cli_put_bool(json, "gdn_v_grouped", r->grouped_heads);
+}
+
+void cli_describe_rotation(cli_app *app, const tk_model *model)
+{
+    json_t *json = cli_put_object(app->json, "rotation");
+    bool declared = tk_rotation_is_declared(model->header);
+    cli_put_bool(json, "declared", declared);
+    if (!declared || model->shards_missing) {
+        cli_field(app, "rotation", "%s", model->shards_missing ? "not checked" : "none");
+        return;
+    }
+    tk_report *found = tk_report_begin(app->report);
+    tk_rotation *rotation = found ? tk_rotation_read(model->header, found) : NULL;
+    cli_put_bool(json, "valid", rotation != NULL);
+    if (rotation)
+        describe_sound_rotation(app, rotation, tk_report_count(found, TK_WARNING) > 0, json);
+    else if (found && tk_report_blames_environment(found))
+        tk_out_of_memory(app->report);
+    else
+        cli_field(app, "rotation", "prism.hadamard: invalid");
+    tk_rotation_free(rotation);
+    tk_report_free(found);
+}
+
+void cli_give_verdict(cli_app *app)
+{
+    uint64_t errors = tk_report_count(app->report, TK_ERROR);
+    uint64_t warnings = tk_report_count(app->report, TK_WARNING);
+    bool failed = errors > 0 || (warnings > 0 && cli_flag(app, "strict"));
+    app->findings_are_results = true;
+    if (tk_report_blames_environment(app->report))
+        return;
+    if (errors + warnings == 0)
+        app->verdict = "passed";
+    else
+        app->verdict = tk_arena_format(
+            &app->arena, app->report, "%s: %" PRIu64 " error%s, %" PRIu64 " warning%s",
+            failed ? "FAILED" : "passed", errors, tk_plural(errors), warnings, tk_plural(warnings));
+}

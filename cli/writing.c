@@ -1,0 +1,117 @@
+#include "cli/writing.h"
+
+#include "cli/account.h"
+#include "cli/progress.h"
+
+#include <string.h>
+#include <strings.h>
+
+#define WRITTEN_TYPES "PQ2_0, PTQ1_0, Q2_0, TQ1_0, TQ2_0, Q1_0, Q8_0, Q4_0, F16, BF16 and F32"
+
+enum { LAST_LLAMA_FILE_TYPE = 42 };
+
+const cli_option cli_output_options[] = {
+    {"dry-run", NULL, "print the plan, and write nothing"},
+    {"force", NULL, "replace OUT if it exists; an input is never replaced", 'f'},
+    {"no-sync", NULL, "do not wait for the disk before naming the file"},
+    {0},
+};
+
+const cli_option cli_shard_options[] = {
+    {"keep-split", NULL,
+     "write the same shards as the input has, named after OUT (default: one file)"},
+    {"shard", "N", "write only shard N, from 1, so that other machines can write the rest"},
+    {0},
+};
+
+const cli_option cli_fold_options[] = {
+    {"block", "N",
+     "the block size, a power of two (default: the largest up to 1024 that divides the widths)"},
+    {"seed", "N", "the seed of the signs (default: 0)"},
+    {"identity", NULL, "use no signs"},
+    {"like", "PACK", "take the block size, the signs and the lists from PACK"},
+    {"exclude", "PATTERN", "leave the matching tensors unfolded; may be repeated"},
+    {0},
+};
+
+/* llama-quantize's mixes, such as Q4_K_M, are named after a type. */
+static bool is_llama_quantize_type(const char *text)
+{
+    static const char *const starts[] = {"Q2_K", "Q3_K", "Q4_K", "Q5_K",  "Q6_K", "IQ1_",
+                                         "IQ2_", "IQ3_", "IQ4_", "MXFP4", NULL};
+    for (const char *const *start = starts; *start; start++)
+        if (strncasecmp(text, *start, strlen(*start)) == 0)
+            return true;
+    return false;
+}
+
+bool cli_parse_type(cli_app *app, const char *text, tk_type *type)
+{
+    uint64_t number;
+    bool is_number = cli_parse_uint(text, &number);
+    *type = is_number ? tk_type_from_file_type(number) : tk_type_from_name(text);
+    if (tk_can_encode(*type))
+        return true;
+    bool is_theirs = is_number ? number <= LAST_LLAMA_FILE_TYPE
+                               : is_llama_quantize_type(text) ||
+                                     tk_type_about(*type)->family == TK_FAMILY_QUANTIZED;
+    if (is_theirs)
+        return TK_FAIL(
+            app->report, "usage.type", tk_nowhere(),
+            "ternkit does not write the type %s: use llama-quantize for it, on an F16 file "
+            "from this tool. ternkit writes " WRITTEN_TYPES ".",
+            text);
+    tk_nearest nearest = {.word = text};
+    for (tk_type other = TK_F32; other < TK_TYPE_COUNT; other++)
+        if (tk_can_encode(other))
+            tk_nearest_offer(&nearest, tk_type_name(other));
+    return TK_FAIL(app->report, "usage.type", tk_nowhere(),
+                   "'%s' is no type that ternkit writes.%s The types are " WRITTEN_TYPES ".", text,
+                   tk_nearest_hint(&nearest).text);
+}
+
+bool cli_type(cli_app *app, const char *name, tk_type *type)
+{
+    const char *text = cli_value(app, name);
+    return !text || cli_parse_type(app, text, type);
+}
+
+bool cli_plan_fold(cli_app *app, tk_plan *plan)
+{
+    tk_fold_options options = {.identity = cli_flag(app, "identity")};
+    uint64_t block = 0;
+    const char *like = cli_value(app, "like");
+    bool ok = cli_exclusive(app, "seed", "identity") && cli_exclusive(app, "like", "seed") &&
+              cli_exclusive(app, "like", "identity") && cli_exclusive(app, "like", "block") &&
+              cli_uint(app, "block", 1, UINT32_MAX, &block) &&
+              cli_uint(app, "seed", 0, UINT64_MAX, &options.seed) &&
+              (options.exclude = cli_patterns(app, "exclude", &options.exclude_count)) &&
+              (!like || (options.like = cli_open(app, like)));
+    options.block = (uint32_t)block;
+    return ok && tk_plan_fold(plan, &options, app->report);
+}
+
+bool cli_forbid_fold_options(cli_app *app, const char *what)
+{
+    for (const cli_option *option = cli_fold_options; option->name; option++)
+        if (cli_flag(app, option->name))
+            return cli_misuse(app, "--%s is for folding, and %s does not fold.", option->name,
+                              what);
+    return true;
+}
+
+bool cli_write(cli_app *app, tk_plan *plan, const char *path)
+{
+    uint64_t shard = 0;
+    if (!cli_uint(app, "shard", 1, UINT16_MAX, &shard))
+        return false;
+    if (cli_flag(app, "keep-split"))
+        tk_plan_keep_split(plan);
+    tk_write_options options = {cli_flag(app, "force"), cli_flag(app, "no-sync"),
+                                cli_flag(app, "dry-run"), shard};
+    cli_catch_signals();
+    if (!tk_plan_run(plan, path, &options, &app->work, app->report))
+        return false;
+    cli_give_account(app, plan, options.dry_run);
+    return true;
+}
