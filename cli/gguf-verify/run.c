@@ -1,9 +1,142 @@
+/* --run: the options and the output of a forward pass. */
 #include "cli/gguf-verify/parts.h"
 
-const cli_option cli_run_options[] = {{0}};
+#include "cli/json.h"
+#include "cli/print.h"
+#include "core/bytes.h"
+#include "core/textfile.h"
+#include "verify/run/prompt.h"
+#include "verify/run/words.h"
+
+#include <math.h>
+
+const cli_option cli_run_options[] = {
+    {"run", NULL,
+     "score a short English passage, and say whether the model talks sense; with --against, also "
+     "give the KL divergence (llama, qwen3, qwen3moe and qwen35)"},
+    {"text", "FILE",
+     "score the first 1024 tokens of this text instead, with no verdict (SentencePiece, and BPE "
+     "with the pre-tokenizers " TK_WORD_RULE_NAMES ")"},
+    {"tokens", "ID,ID,...", "score up to 1024 token ids instead, with no verdict"},
+    {"precise", NULL, "keep activations as floats rather than 8 bits; slower"},
+    {0},
+};
+
+/* Also takes a list as llama-tokenize --ids prints it. */
+static bool parse_tokens(cli_app *app, const char *list, tk_run_options *options)
+{
+    static const char separators[] = ", []\r\n";
+    uint32_t *ids = tk_arena_alloc(&app->arena, strlen(list), sizeof *ids, app->report);
+    if (!(options->tokens = ids))
+        return false;
+    for (size_t length; *(list += strspn(list, separators)); list += length) {
+        length = strcspn(list, separators);
+        tk_label item = tk_label_format("%.*s", (int)tk_min(length, sizeof item.text), list);
+        uint64_t id;
+        if (!cli_parse_uint(item.text, &id) || id > UINT32_MAX)
+            return cli_misuse(app, "'%s' is no token id. Give --tokens numbers, such as 1,75,104.",
+                              item.text);
+        ids[options->token_count++] = (uint32_t)id;
+    }
+    return true;
+}
+
+static bool read_options(cli_app *app, tk_run_options *options)
+{
+    const char *path = cli_value(app, "text"), *list = cli_value(app, "tokens");
+    options->precise = cli_flag(app, "precise");
+    return cli_requires(app, "text", "run") && cli_requires(app, "tokens", "run") &&
+           cli_requires(app, "precise", "run") && cli_exclusive(app, "text", "tokens") &&
+           (!list || parse_tokens(app, list, options)) &&
+           (!path ||
+            (options->text = tk_read_text(&app->arena, path, &options->text_size, app->report)));
+}
+
+static void print_guesses(cli_app *app, const tk_run_result *result)
+{
+    for (size_t i = 0; i < result->guess_count; i++) {
+        const tk_guess *g = &result->guesses[i];
+        bool missed = g->actual && strcmp(g->guess, g->actual) != 0;
+        cli_field(app, i == 0 ? "guesses" : "", "...%s[%s] %.0f%%%s",
+                  g->context + (*g->context == ' '), g->guess, 100 * g->probability,
+                  missed ? tk_label_format(", for [%.60s]", g->actual).text : "");
+    }
+}
+
+static void print_result(cli_app *app, const tk_run_result *result)
+{
+    size_t count = result->token_count;
+    if (!isnan(result->perplexity))
+        cli_field(app, "perplexity", "%s over %zu tokens%s",
+                  tk_perplexity_label(result->perplexity).text, count,
+                  isnan(result->bits_per_byte)
+                      ? ""
+                      : tk_label_format(", %.2f bits per byte", result->bits_per_byte).text);
+    print_guesses(app, result);
+    if (!isnan(result->divergence))
+        cli_field(app, "divergence",
+                  "mean KL %.3g nats, same best guess after %.1f%% of %zu token%s",
+                  result->divergence, 100 * result->agreement, count, tk_plural(count));
+    if (!isnan(result->reference_perplexity))
+        cli_field(app, "", "the reference's perplexity is %s",
+                  tk_perplexity_label(result->reference_perplexity).text);
+    if (result->verdict != TK_VERDICT_NONE)
+        cli_field(app, "verdict", "%s", tk_verdict_name(result->verdict));
+}
+
+static void put_figure(cli_app *app, const char *key, double figure)
+{
+    if (!isnan(figure))
+        cli_put_real(app->json, key, figure);
+}
+
+static void put_details(cli_app *app, const tk_run_result *result)
+{
+    json_t *tokens = cli_put_array(app->json, "tokens");
+    for (size_t i = 0; i < result->token_count; i++)
+        json_array_append_new(tokens, cli_json_uint(result->tokens[i]));
+    json_t *guesses = cli_put_array(app->json, "guesses");
+    for (const tk_guess *g = result->guesses; g < result->guesses + result->guess_count; g++) {
+        json_t *guess = cli_append_object(guesses);
+        cli_put_text(guess, "context", g->context);
+        cli_put_text(guess, "guess", g->guess);
+        cli_put_real(guess, "probability", g->probability);
+        cli_put_text(guess, "actual", g->actual);
+    }
+    if (result->verdict != TK_VERDICT_NONE) {
+        cli_put_text(app->json, "passage", tk_passage);
+        return;
+    }
+    json_t *logprobs = cli_put_array(app->json, "last_logprobs");
+    for (size_t id = 0; id < result->vocabulary; id++)
+        json_array_append_new(logprobs, cli_json_real(result->last_logprobs[id]));
+}
+
+static void put_result(cli_app *app, const tk_run_result *result)
+{
+    if (result->verdict != TK_VERDICT_NONE)
+        cli_put_text(app->json, "verdict", tk_verdict_name(result->verdict));
+    put_figure(app, "perplexity", result->perplexity);
+    put_figure(app, "bits_per_byte", result->bits_per_byte);
+    put_figure(app, "repaired_perplexity", result->repaired_perplexity);
+    put_figure(app, "reference_perplexity", result->reference_perplexity);
+    put_figure(app, "kl_divergence", result->divergence);
+    put_figure(app, "top1_agreement", result->agreement);
+    if (result->verdict != TK_VERDICT_NOT_CHECKED)
+        put_details(app, result);
+}
 
 bool cli_verify_run(cli_app *app, const cli_subject *subject)
 {
-    (void)app, (void)subject;
+    tk_run_options options = {.reference = subject->reference};
+    if (!read_options(app, &options))
+        return false;
+    if (!cli_flag(app, "run"))
+        return true;
+    tk_run_result *result = tk_run(subject->model, &options, &app->work, app->report);
+    if (!result)
+        return false;
+    (app->json ? put_result : print_result)(app, result);
+    tk_run_result_free(result);
     return true;
 }

@@ -1,0 +1,117 @@
+/* gguf-verify --run, as a user meets it. The packs are random, so they talk nonsense. */
+#include "tests/support/draft.h"
+
+#define PACK "packs/qwen35-PQ2_0.gguf"
+#define VERIFY "gguf-verify packs/llama-TQ2_0.gguf "
+
+static const char *tokens_of(outcome result)
+{
+    const char *joined = "";
+    const json_t *tokens = json_object_get(result.json, "tokens");
+    for (size_t i = 0; i < json_array_size(tokens); i++)
+        joined = text("%s %d", joined, (int)json_integer_value(json_array_get(tokens, i)));
+    return joined;
+}
+
+START_TEST(nonsense_is_an_error)
+{
+    outcome result = run(1, VERIFY "--run");
+    expect_text(result.out, "bits per byte");
+    expect_text(result.out, "verdict    nonsense");
+    expect_text(result.out, "[run.nonsense]");
+}
+END_TEST
+
+START_TEST(tokens_give_figures_and_no_verdict)
+{
+    outcome result = run(0, "gguf-verify " PACK " --run --precise --json --tokens "
+                            "'[1, 75, 104, 111, 111, 114, 35, 122, 114, 117, 111, 103]'");
+    json_t *recorded = json_load_file("packs/logprobs.json", 0, NULL);
+    const json_t *ours = json_object_get(result.json, "last_logprobs");
+    ck_assert_uint_eq(json_array_size(ours), 320);
+    for (size_t id = 0; id < 320; id++)
+        ck_assert_double_eq_tol(
+            json_number_value(json_array_get(ours, id)),
+            json_number_value(json_array_get(json_object_get(recorded, "qwen35"), id)), 0.005);
+    ck_assert_double_gt(number_of(result.json, "perplexity"), 1);
+    ck_assert_ptr_null(json_object_get(result.json, "verdict"));
+    json_decref(recorded);
+}
+END_TEST
+
+static const char *const saved_texts[] = {
+    "Hi\\nyou",
+    "\\xEF\\xBB\\xBFHi\\r\\nyou",
+    "\\xFF\\xFEH\\0i\\0\\r\\0\\n\\0y\\0o\\0u\\0",
+};
+
+START_TEST(a_text_is_read_as_editors_save_it)
+{
+    outcome result = run(0, "printf '%s' | " VERIFY "--run --text - --json", saved_texts[_i]);
+    /* The start token, then each byte plus 3, after the three of "▁". */
+    ck_assert_str_eq(tokens_of(result), " 1 229 153 132 75 108 13 124 114 120");
+}
+END_TEST
+
+START_TEST(a_long_text_is_cut_with_a_warning)
+{
+    outcome result = run(0, "yes é | head -n 100000 >long; " VERIFY "--run --text long --json");
+    ck_assert_str_eq(fault_codes(result), "run.text_cut");
+    ck_assert_uint_eq(json_array_size(json_object_get(result.json, "tokens")), 256);
+}
+END_TEST
+
+START_TEST(a_faulty_rotation_is_run_all_the_same)
+{
+    draft *d = draft_from(PACK);
+    draft_unset(d, "prism.hadamard.version");
+    draft_save(d, "lost.gguf");
+    outcome result = run(1, "gguf-verify lost.gguf --run --tokens 1,75 --json");
+    ck_assert_str_eq(fault_codes(result), "hadamard.version_missing");
+    expect_finding(result, "run.rotation_ignored");
+    ck_assert_double_gt(number_of(result.json, "perplexity"), 1);
+}
+END_TEST
+
+START_TEST(what_cannot_be_run_is_not_checked)
+{
+    draft *d = draft_from(PACK);
+    draft_set(d, "tokenizer.ggml.model", string_value("t5"));
+    draft_save(d, "other.gguf");
+    outcome result = run(1, "gguf-verify other.gguf --run --strict --json");
+    expect_finding(result, "run.not_checked");
+    ck_assert_str_eq(text_of(result.json, "verdict"), "not checked");
+    number_of(run(0, "gguf-verify other.gguf --run --tokens 1,75 --json").json, "perplexity");
+}
+END_TEST
+
+static const char *const misuses[][2] = {
+    {"--tokens 1", "goes with --run"},
+    {"--precise", "goes with --run"},
+    {"--run --tokens 1 --text empty", "--tokens"},
+    {"--run --tokens 1,x", "'x' is no token id"},
+    {"--run --tokens 1,-2", "'-2' is no token id"},
+    {"--run --tokens 320", "from 0 to 319"},
+    {"--run --tokens ,", "from 1 to 1024"},
+    {"--run --tokens $(yes 1 | head -n 1025 | paste -sd,)", "from 1 to 1024"},
+    {"--run --text empty", "empty"},
+    {"--run --text absent", "absent"},
+};
+
+START_TEST(wrong_usage_is_named)
+{
+    write_file("empty", "", 0);
+    expect_text(run(2, VERIFY "%s", misuses[_i][0]).err, misuses[_i][1]);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, nonsense_is_an_error);
+    tcase_add_test(tests, tokens_give_figures_and_no_verdict);
+    tcase_add_loop_test(tests, a_text_is_read_as_editors_save_it, 0, TK_COUNT(saved_texts));
+    tcase_add_test(tests, a_long_text_is_cut_with_a_warning);
+    tcase_add_test(tests, a_faulty_rotation_is_run_all_the_same);
+    tcase_add_test(tests, what_cannot_be_run_is_not_checked);
+    tcase_add_loop_test(tests, wrong_usage_is_named, 0, TK_COUNT(misuses));
+}
