@@ -5,6 +5,19 @@
 #include "hadamard/rotation.h"
 
 #include <inttypes.h>
+#include <string.h>
+
+void cli_add_line(cli_summary *summary, const char *label, const char *command, const char *format,
+                  ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const char *text =
+        tk_arena_vformat(&summary->app->arena, summary->app->report, format, arguments);
+    va_end(arguments);
+    if (text && summary->count < CLI_MAX_LINES)
+        summary->lines[summary->count++] = (cli_line){label, text, command};
+}
 
 static tk_label completeness(const tk_model *model, json_t *json)
 {
@@ -27,33 +40,31 @@ static tk_label completeness(const tk_model *model, json_t *json)
                            tk_size_label(expected).text);
 }
 
-void cli_describe_file(cli_app *app, const tk_model *model)
+static void summarize_file(cli_summary *s, const tk_model *model)
 {
     const tk_shard *first = &model->shards[0];
-    const char *path = tk_file_path(first->file);
-    cli_put_text(app->json, "file", path);
-    cli_put_uint(app->json, "gguf_version", model->header->version);
-    cli_put_uint(app->json, "shards", model->shard_count);
-    cli_put_bool(app->json, "big_endian", first->big_endian);
-    tk_label state = completeness(model, app->json);
-    if (app->quiet)
-        return;
+    cli_put_text(s->json, "file", tk_file_path(first->file));
+    cli_put_uint(s->json, "gguf_version", model->header->version);
+    cli_put_uint(s->json, "shards", model->shard_count);
+    cli_put_bool(s->json, "big_endian", first->big_endian);
+    cli_put_bool(s->json, "gzip", tk_file_is_gzip(first->file));
     uint64_t size =
         tk_file_size_is_final(first->file) ? tk_model_size(model) : tk_model_expected_size(model);
-    cli_print(app, "%s   %s%s, GGUF v%" PRIu32 "%s%s, %s", path, tk_size_label(size).text,
-              model->shard_count > 1 ? tk_label_format(" in %zu shards", model->shard_count).text
-                                     : "",
-              model->header->version, first->big_endian ? ", big-endian" : "",
-              tk_file_is_gzip(first->file) ? ", gzip" : "", state.text);
+    tk_label shards = tk_label_format(" in %zu shards", model->shard_count);
+    cli_add_line(s, "file", NULL, "%s%s, GGUF v%" PRIu32 "%s%s, %s", tk_size_label(size).text,
+                 model->shard_count > 1 ? shards.text : "", model->header->version,
+                 first->big_endian ? ", big-endian" : "",
+                 tk_file_is_gzip(first->file) ? ", gzip" : "", completeness(model, s->json).text);
 }
 
-static void describe_sound_rotation(cli_app *app, const tk_rotation *r, bool suspect, json_t *json)
+static void describe_sound_rotation(cli_summary *s, const tk_rotation *r, bool suspect,
+                                    json_t *json)
 {
-    cli_field(app, "rotation",
-              "prism.hadamard v%" PRIu32 ", block %" PRIu32 ", %s signs, %zu weight%s%s: %s",
-              r->version, r->block, r->sign_count ? "explicit" : "identity", r->weight_count,
-              tk_plural(r->weight_count), r->embedding ? " and the embedding" : "",
-              suspect ? "legal, but suspect" : "valid");
+    cli_add_line(s, "rotation", NULL,
+                 "prism.hadamard v%" PRIu32 ", block %" PRIu32 ", %s signs, %zu weight%s%s: %s",
+                 r->version, r->block, r->sign_count ? "explicit" : "identity", r->weight_count,
+                 tk_plural(r->weight_count), r->embedding ? " and the embedding" : "",
+                 suspect ? "legal, but suspect" : "valid");
     cli_put_uint(json, "version", r->version);
     cli_put_uint(json, "block_size", r->block);
     cli_put_text(json, "sign_mode", r->sign_count ? "explicit" : "identity");
@@ -62,40 +73,83 @@ static void describe_sound_rotation(cli_app *app, const tk_rotation *r, bool sus
     cli_put_bool(json, "gdn_v_grouped", r->grouped_heads);
 }
 
-void cli_describe_rotation(cli_app *app, const tk_model *model)
+static void summarize_rotation(cli_summary *s, const tk_model *model)
 {
-    json_t *json = cli_put_object(app->json, "rotation");
+    json_t *json = cli_put_object(s->json, "rotation");
     bool declared = tk_rotation_is_declared(model->header);
     cli_put_bool(json, "declared", declared);
     if (!declared || model->shards_missing) {
-        cli_field(app, "rotation", "%s", model->shards_missing ? "not checked" : "none");
+        cli_add_line(s, "rotation", NULL, "%s", model->shards_missing ? "not checked" : "none");
         return;
     }
-    tk_report *found = tk_report_begin(app->report);
+    tk_report *found = tk_report_begin(s->app->report);
     tk_rotation *rotation = found ? tk_rotation_read(model->header, found) : NULL;
     cli_put_bool(json, "valid", rotation != NULL);
     if (rotation)
-        describe_sound_rotation(app, rotation, tk_report_count(found, TK_WARNING) > 0, json);
+        describe_sound_rotation(s, rotation, tk_report_count(found, TK_WARNING) > 0, json);
     else if (found && tk_report_blames_environment(found))
-        tk_out_of_memory(app->report);
+        tk_out_of_memory(s->app->report);
     else
-        cli_field(app, "rotation", "prism.hadamard: invalid");
+        cli_add_line(s, "rotation", NULL, "prism.hadamard: invalid");
     tk_rotation_free(rotation);
     tk_report_free(found);
 }
 
-void cli_give_verdict(cli_app *app)
+void cli_summarize(cli_summary *summary, const tk_model *model)
+{
+    summarize_file(summary, model);
+    cli_summarize_contents(summary, model->header);
+    summarize_rotation(summary, model);
+}
+
+static void describe(cli_app *app, const tk_model *model,
+                     void (*summarize)(cli_summary *, const tk_model *))
+{
+    cli_summary summary = {app, app->json};
+    summarize(&summary, model);
+    for (size_t i = 0; i < summary.count && !app->quiet; i++) {
+        const cli_line *line = &summary.lines[i];
+        if (strcmp(line->label, "file") == 0)
+            cli_print(app, "%s   %s", tk_file_path(model->shards[0].file), line->text);
+        else
+            cli_field(app, line->label, "%s", line->text);
+        if (line->command)
+            cli_field(app, "", "  %s", line->command);
+    }
+}
+
+void cli_describe_file(cli_app *app, const tk_model *model)
+{
+    describe(app, model, summarize_file);
+}
+
+void cli_describe_rotation(cli_app *app, const tk_model *model)
+{
+    describe(app, model, summarize_rotation);
+}
+
+void cli_describe_all(cli_app *app, const tk_model *model)
+{
+    describe(app, model, cli_summarize);
+}
+
+tk_label cli_verdict(const cli_app *app)
 {
     uint64_t errors = tk_report_count(app->report, TK_ERROR);
     uint64_t warnings = tk_report_count(app->report, TK_WARNING);
     bool failed = errors > 0 || (warnings > 0 && cli_flag(app, "strict"));
-    app->findings_are_results = true;
-    if (tk_report_blames_environment(app->report))
-        return;
+    const char *word =
+        tk_report_find(app->report, "run.not_checked") ? "not fully checked" : "passed";
     if (errors + warnings == 0)
-        app->verdict = "passed";
-    else
-        app->verdict = tk_arena_format(
-            &app->arena, app->report, "%s: %" PRIu64 " error%s, %" PRIu64 " warning%s",
-            failed ? "FAILED" : "passed", errors, tk_plural(errors), warnings, tk_plural(warnings));
+        return (tk_label){"passed"};
+    return tk_label_format("%s: %" PRIu64 " error%s, %" PRIu64 " warning%s",
+                           failed ? "FAILED" : word, errors, tk_plural(errors), warnings,
+                           tk_plural(warnings));
+}
+
+void cli_give_verdict(cli_app *app)
+{
+    app->findings_are_results = true;
+    if (!tk_report_blames_environment(app->report))
+        app->verdict = tk_arena_format(&app->arena, app->report, "%s", cli_verdict(app).text);
 }

@@ -5,6 +5,7 @@
 
 #include "core/work.h"
 #include "gguf/model.h"
+#include "verify/stats.h"
 
 TK_BEGIN_API
 
@@ -18,6 +19,12 @@ bool tk_check_model(const tk_model *model, tk_report *report);
 /* Reads every weight, for non-finite numbers, zeroed stretches and unlikely levels. The model
  * has passed tk_model_check_data. */
 bool tk_check_weights(const tk_model *model, tk_work *work, tk_report *report);
+
+/* Its two halves, for a caller that wants the figures too. The first gives those of each tensor
+ * in turn; release them with free(). */
+tk_stats *tk_survey_weights(const tk_model *model, tk_stats_depth depth, tk_work *work,
+                            tk_report *report);
+bool tk_check_survey(const tk_model *model, const tk_stats *survey, tk_report *report);
 
 TK_END_API
 

@@ -2,9 +2,9 @@
 #include "verify/check.h"
 
 #include "gguf/names.h"
-#include "verify/stats.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Published packs are about a third zeros, the best fit of ordinary weights under half, and
@@ -69,32 +69,46 @@ static void check_levels(const totals *t, tk_report *report)
                    100.0 * (double)t->zeros / (double)t->low_bit);
 }
 
-static void check_tensors(const tk_header *header, tk_sweep *sweep, tk_report *report)
+bool tk_check_survey(const tk_model *model, const tk_stats *survey, tk_report *report)
 {
+    tk_report *found = tk_report_begin(report);
     totals t = {0};
-    for (size_t i = 0; i < header->tensor_count; i++) {
-        const tk_tensor *tensor = &header->tensors[i];
-        tk_stats stats;
-        if (!tk_tensor_stats(sweep, tensor, TK_STATS_QUICK, &stats, report))
-            return;
-        check_finite(tensor, &stats, report);
-        check_zeroed(tensor, &stats, report);
+    for (size_t i = 0; i < model->header->tensor_count; i++) {
+        const tk_tensor *tensor = &model->header->tensors[i];
+        const tk_stats *stats = &survey[i];
+        check_finite(tensor, stats, found);
+        check_zeroed(tensor, stats, found);
         t.low_bit += tk_type_is_low_bit(tensor->type) ? tensor->count : 0;
-        t.zeros += stats.levels[1];
-        t.twos += stats.levels[3];
-        if (stats.levels[3] > 0 && !t.first_with_twos)
+        t.zeros += stats->levels[1];
+        t.twos += stats->levels[3];
+        if (stats->levels[3] > 0 && !t.first_with_twos)
             t.first_with_twos = tensor->name;
     }
-    check_levels(&t, report);
+    check_levels(&t, found);
+    return tk_report_end(report, found);
+}
+
+tk_stats *tk_survey_weights(const tk_model *model, tk_stats_depth depth, tk_work *work,
+                            tk_report *report)
+{
+    const tk_header *header = model->header;
+    tk_work_begin(work, "reading weights", tk_model_size(model));
+    tk_stats *survey = tk_alloc(header->tensor_count, sizeof *survey, report);
+    tk_sweep *sweep = survey ? tk_sweep_new(work, report) : NULL;
+    bool ok = sweep != NULL;
+    for (size_t i = 0; ok && i < header->tensor_count; i++)
+        ok = tk_tensor_stats(sweep, &header->tensors[i], depth, &survey[i], report);
+    tk_sweep_free(sweep);
+    if (ok)
+        return survey;
+    free(survey);
+    return NULL;
 }
 
 bool tk_check_weights(const tk_model *model, tk_work *work, tk_report *report)
 {
-    tk_work_begin(work, "reading weights", tk_model_size(model));
-    tk_report *found = tk_report_begin(report);
-    tk_sweep *sweep = found ? tk_sweep_new(work, found) : NULL;
-    if (sweep)
-        check_tensors(model->header, sweep, found);
-    tk_sweep_free(sweep);
-    return tk_report_end(report, found);
+    tk_stats *survey = tk_survey_weights(model, TK_STATS_QUICK, work, report);
+    bool ok = survey && tk_check_survey(model, survey, report);
+    free(survey);
+    return ok;
 }

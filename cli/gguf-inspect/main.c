@@ -1,5 +1,7 @@
 #include "cli/gguf-inspect/views.h"
+#include "cli/html.h"
 #include "cli/print.h"
+#include "cli/summary.h"
 #include "core/bytes.h"
 #include "verify/check.h"
 
@@ -18,50 +20,66 @@ static const cli_option view_options[] = {
     {0},
 };
 
-static const struct {
-    const char *option;
-    bool (*show)(cli_app *app, const tk_model *model);
-    bool reads_weights;
-} views[] = {
-    {"metadata", cli_show_metadata, false},
-    {"tensors", cli_show_tensors, false},
-    {"stats", cli_show_stats, true},
-    {"values", cli_show_values, true},
-};
-
-static bool show_views(cli_app *app, const tk_model *model)
+/* Whether a view is asked for. A blank line parts it from the one before. */
+static bool starts(cli_app *app, const char *view, size_t *shown)
 {
-    bool ok = true, any = false;
-    for (size_t i = 0; ok && i < TK_COUNT(views); i++) {
-        if (!cli_flag(app, views[i].option))
-            continue;
-        if (any)
-            cli_print(app, "%s", "");
-        any = true;
-        ok = (!views[i].reads_weights || tk_model_check_data(model, NULL)) &&
-             views[i].show(app, model);
-    }
+    if (!cli_flag(app, view))
+        return false;
+    if ((*shown)++ > 0)
+        cli_print(app, "%s", "");
+    return true;
+}
+
+static bool show(cli_app *app, const tk_model *model, bool has_weights, const tk_stats *survey)
+{
+    size_t shown = 0;
+    if (starts(app, "metadata", &shown))
+        cli_show_metadata(app, model);
+    if (starts(app, "tensors", &shown))
+        cli_show_tensors(app, model);
+    if (survey && starts(app, "stats", &shown))
+        cli_show_stats(app, model, survey);
+    if (has_weights && starts(app, "values", &shown) && !cli_show_values(app, model))
+        return false;
     /* JSON always has the summary's members. */
-    return (any && !app->json) ? ok : cli_show_summary(app, model) && ok;
+    if (shown == 0 || app->json)
+        cli_describe_all(app, model);
+    return cli_write_html(app, model, survey, NULL);
+}
+
+static bool check_options(cli_app *app)
+{
+    static const char *const views[] = {"metadata", "tensors", "stats", "values", "html"};
+    for (size_t i = 0; i < TK_COUNT(views); i++)
+        if (!cli_exclusive(app, "key", views[i]))
+            return false;
+    return cli_requires(app, "row", "values") && cli_requires(app, "count", "values");
 }
 
 static bool run(cli_app *app)
 {
-    bool reads_weights = false;
-    for (size_t i = 0; i < TK_COUNT(views); i++) {
-        reads_weights |= views[i].reads_weights && cli_flag(app, views[i].option);
-        if (!cli_exclusive(app, "key", views[i].option))
-            return false;
-    }
-    if (!cli_requires(app, "row", "values") || !cli_requires(app, "count", "values"))
-        return false;
-    const tk_model *model = (reads_weights ? cli_open : cli_open_header)(app, app->operands[0]);
-    if (!model)
+    bool surveys = cli_flag(app, "stats") || cli_flag(app, "html");
+    bool reads = surveys || cli_flag(app, "values");
+    const tk_model *model =
+        check_options(app) ? (reads ? cli_open : cli_open_header)(app, app->operands[0]) : NULL;
+    if (!model || !cli_check_html(app))
         return false;
     if (cli_flag(app, "key"))
         return cli_show_key(app, model);
-    bool sound = tk_check_model(model, app->report);
-    return show_views(app, model) && sound;
+
+    tk_check_model(model, app->report);
+    bool has_weights = reads && tk_model_check_data(model, NULL);
+    tk_stats *survey = NULL;
+    if (has_weights && surveys) {
+        tk_stats_depth depth = cli_flag(app, "stats") ? TK_STATS_VALUES : TK_STATS_QUICK;
+        survey = tk_survey_weights(model, depth, &app->work, app->report);
+        if (!survey || !tk_arena_adopt(&app->arena, survey, app->report))
+            return false;
+        tk_check_survey(model, survey, app->report);
+    }
+    if (reads && !has_weights && tk_report_count(app->report, TK_ERROR) == 0)
+        tk_out_of_memory(app->report); /* all else that stops the reading has been reported */
+    return show(app, model, has_weights, survey);
 }
 
 static const cli_tool tool = {
@@ -71,13 +89,14 @@ static const cli_tool tool = {
     .description =
         "By default it prints a one-screen summary from the header alone, and checks the header. "
         "FILE may be any shard of a set, a folder with one model, a gzip file, or - for a pipe.",
-    .sections = (const cli_section[]){{"Views", view_options}, {0}},
+    .sections = (const cli_section[]){{"Views", view_options}, {"Report", cli_html_options}, {0}},
     .examples =
         (const cli_example[]){
             {"gguf-inspect pack.gguf", "what is this, and where does it run?"},
             {"gguf-inspect pack.gguf --key tokenizer.chat_template > template.jinja",
              "save a value"},
             {"gguf-inspect pack.gguf --stats", "levels and scales, tensor by tensor"},
+            {"gguf-inspect pack.gguf --html report.html", "a page with heat maps"},
             {"curl -sL URL | gguf-inspect -", "look before you download"},
             {0}},
     .least_operands = 1,

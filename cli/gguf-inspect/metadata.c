@@ -74,7 +74,7 @@ static void put_value(json_t *entry, const char *key, const tk_value *value, siz
     cli_put(entry, "value", cli_json_value(value, most_items));
 }
 
-bool cli_show_metadata(cli_app *app, const tk_model *model)
+void cli_show_metadata(cli_app *app, const tk_model *model)
 {
     const tk_header *header = model->header;
     cli_table table = {{"key", "type", "value"}};
@@ -95,7 +95,6 @@ bool cli_show_metadata(cli_app *app, const tk_model *model)
         cli_cell(app, &table, "%s", text ? text : "");
     }
     cli_print_table(app, &table);
-    return true;
 }
 
 /* A string's own bytes, except that a terminal gets its lines escaped. */

@@ -6,14 +6,13 @@
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "hadamard/rotation.h"
-#include "verify/stats.h"
 
 #include <inttypes.h>
 #include <math.h>
 
 enum { VALUES_SHOWN = 256, VALUES_ON_A_LINE = 8, MOST_VALUES = 1 << 20 };
 
-bool cli_show_tensors(cli_app *app, const tk_model *model)
+void cli_show_tensors(cli_app *app, const tk_model *model)
 {
     const tk_header *header = model->header;
     tk_rotation *rotation = tk_rotation_read(header, NULL);
@@ -43,7 +42,6 @@ bool cli_show_tensors(cli_app *app, const tk_model *model)
     }
     cli_print_table(app, &table);
     tk_rotation_free(rotation);
-    return true;
 }
 
 /* A cell and a JSON member, where the figure exists. */
@@ -81,25 +79,17 @@ static void add_stats(cli_app *app, cli_table *table, json_t *entry, const tk_te
         cli_put_uint(entry, "non_finite", stats->non_finite);
 }
 
-bool cli_show_stats(cli_app *app, const tk_model *model)
+void cli_show_stats(cli_app *app, const tk_model *model, const tk_stats *survey)
 {
     const tk_header *header = model->header;
     cli_table table = {{"tensor", "type", ">-1", ">0", ">+1", ">+2", ">scale min", ">scale max",
                         ">rms", ">largest", ">non-finite"}};
     json_t *entries = cli_put_array(app->json, "stats");
-    tk_work_begin(&app->work, "reading weights", tk_model_size(model));
-    tk_sweep *sweep = tk_sweep_new(&app->work, app->report);
-    bool ok = sweep != NULL;
-    for (size_t i = 0; ok && i < header->tensor_count; i++) {
+    for (size_t i = 0; i < header->tensor_count; i++) {
         const tk_tensor *tensor = &header->tensors[i];
-        tk_stats stats;
-        ok = tk_tensor_stats(sweep, tensor, TK_STATS_VALUES, &stats, app->report);
-        if (ok)
-            add_stats(app, &table, cli_append_tensor(entries, tensor), tensor, &stats);
+        add_stats(app, &table, cli_append_tensor(entries, tensor), tensor, &survey[i]);
     }
     cli_print_table(app, &table);
-    tk_sweep_free(sweep);
-    return ok;
 }
 
 static void print_values(cli_app *app, const tk_tensor *tensor, uint64_t first, const float *values,

@@ -3,12 +3,12 @@
 #define CLI_GGUF_INSPECT_VIEWS_H
 
 #include "cli/app.h"
+#include "verify/stats.h"
 
-bool cli_show_summary(cli_app *app, const tk_model *model);
-bool cli_show_metadata(cli_app *app, const tk_model *model);
+void cli_show_metadata(cli_app *app, const tk_model *model);
 bool cli_show_key(cli_app *app, const tk_model *model);
-bool cli_show_tensors(cli_app *app, const tk_model *model);
-bool cli_show_stats(cli_app *app, const tk_model *model);
+void cli_show_tensors(cli_app *app, const tk_model *model);
+void cli_show_stats(cli_app *app, const tk_model *model, const tk_stats *survey);
 bool cli_show_values(cli_app *app, const tk_model *model);
 
 #endif

@@ -1,9 +1,8 @@
-/* The one-screen answer to "what is this file?". */
-#include "cli/gguf-inspect/views.h"
+/* The lines of the summary that say what a file holds. */
+#include "cli/summary.h"
 
 #include "cli/json.h"
 #include "cli/print.h"
-#include "cli/summary.h"
 #include "gguf/names.h"
 
 #include <inttypes.h>
@@ -17,37 +16,37 @@ typedef struct kind {
     uint64_t tensors, weights, bytes;
 } kind;
 
-static tk_label with_number(cli_app *app, const tk_header *header, tk_label text, const char *key,
+static tk_label with_number(cli_summary *s, const tk_header *header, tk_label text, const char *key,
                             const char *before, const char *after)
 {
     uint64_t number;
     if (!tk_value_uint(tk_header_get_arch(header, key), &number))
         return text;
-    cli_put_uint(app->json, key, number);
+    cli_put_uint(s->json, key, number);
     return tk_label_format("%s, %s%" PRIu64 "%s", text.text, before, number, after);
 }
 
-static void describe_model(cli_app *app, const tk_header *header)
+static void describe_model(cli_summary *s, const tk_header *header)
 {
     uint64_t parameters = 0;
     for (size_t i = 0; i < header->tensor_count; i++)
         parameters += header->tensors[i].count;
     tk_label name = tk_text_label(tk_header_get(header, "general.name"));
     tk_label architecture = tk_text_label(tk_header_get(header, TK_KEY_ARCHITECTURE));
-    cli_put_text(app->json, "name", *name.text ? name.text : NULL);
-    cli_put_text(app->json, "architecture", *architecture.text ? architecture.text : NULL);
-    cli_put_uint(app->json, "parameters", parameters);
-    cli_put_uint(app->json, "tensor_count", header->tensor_count);
+    cli_put_text(s->json, "name", *name.text ? name.text : NULL);
+    cli_put_text(s->json, "architecture", *architecture.text ? architecture.text : NULL);
+    cli_put_uint(s->json, "parameters", parameters);
+    cli_put_uint(s->json, "tensor_count", header->tensor_count);
 
     tk_label text = tk_label_format("%.60s, %s parameters",
                                     *architecture.text ? architecture.text : "no architecture",
                                     cli_count_label(parameters).text);
-    text = with_number(app, header, text, "block_count", "", " blocks");
-    text = with_number(app, header, text, "expert_count", "", " experts");
-    text = with_number(app, header, text, "context_length", "context ", "");
+    text = with_number(s, header, text, "block_count", "", " blocks");
+    text = with_number(s, header, text, "expert_count", "", " experts");
+    text = with_number(s, header, text, "context_length", "context ", "");
     if (*name.text)
-        cli_field(app, "name", "%s", name.text);
-    cli_field(app, "model", "%s", text.text);
+        cli_add_line(s, "name", NULL, "%s", name.text);
+    cli_add_line(s, "model", NULL, "%s", text.text);
 }
 
 static int by_weights(const void *left, const void *right)
@@ -78,11 +77,11 @@ static size_t count_kinds(const tk_header *header, kind kinds[MOST_KINDS])
     return count;
 }
 
-static void describe_weights(cli_app *app, const tk_header *header)
+static void describe_weights(cli_summary *s, const tk_header *header)
 {
     kind kinds[MOST_KINDS];
     size_t count = count_kinds(header, kinds);
-    json_t *types = cli_put_array(app->json, "types");
+    json_t *types = cli_put_array(s->json, "types");
     const char *text = count ? "" : "none";
     for (const kind *k = kinds; text && k < kinds + count; k++) {
         const tk_type_info *info = tk_type_about(k->example->type);
@@ -90,7 +89,7 @@ static void describe_weights(cli_app *app, const tk_header *header)
         if (info->family == TK_FAMILY_LOW_BIT)
             detail = tk_label_format(" (%.5g bits, group %u)", 8.0 * info->bytes / info->group,
                                      info->group);
-        text = tk_arena_format(&app->arena, app->report, "%s%s%" PRIu64 " %s%s", text,
+        text = tk_arena_format(&s->app->arena, s->app->report, "%s%s%" PRIu64 " %s%s", text,
                                *text ? ", " : "", k->tensors, name.text, detail.text);
         json_t *entry = cli_append_object(types);
         cli_put_text(entry, "type", name.text);
@@ -100,14 +99,11 @@ static void describe_weights(cli_app *app, const tk_header *header)
         cli_put_uint(entry, "bytes", k->bytes);
     }
     if (text)
-        cli_field(app, "weights", "%s", text);
+        cli_add_line(s, "weights", NULL, "%s", text);
 }
 
-bool cli_show_summary(cli_app *app, const tk_model *model)
+void cli_summarize_contents(cli_summary *summary, const tk_header *header)
 {
-    cli_describe_file(app, model);
-    describe_model(app, model->header);
-    describe_weights(app, model->header);
-    cli_describe_rotation(app, model);
-    return true;
+    describe_model(summary, header);
+    describe_weights(summary, header);
 }
