@@ -30,6 +30,15 @@ TK_END_API
 /* Marks a function that may use the instructions of TK_CPU_AVX2. */
 #define TK_AVX2 __attribute__((target("avx2,fma,f16c")))
 
+/* The same for TK_CPU_NEON_DOT. Every aarch64 compiler allows TK_CPU_NEON as it is. */
+#if defined(__ARM_FEATURE_DOTPROD)
+#define TK_NEON_DOT
+#elif defined(__clang__)
+#define TK_NEON_DOT __attribute__((target("dotprod")))
+#else
+#define TK_NEON_DOT __attribute__((target("arch=armv8.2-a+dotprod")))
+#endif
+
 /* Marks a function that is compiled anew for its constant arguments at each call. */
 #define TK_INLINE static inline __attribute__((always_inline))
 

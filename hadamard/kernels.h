@@ -16,6 +16,7 @@ typedef struct tk_transforms {
 
 void tk_transforms_fill(tk_transforms *transforms, tk_cpu cpu);
 void tk_transforms_add_avx2(tk_transforms *transforms);
+void tk_transforms_add_neon(tk_transforms *transforms);
 
 /* The plain C version, which vector versions call for small blocks. */
 tk_transform_kernel tk_transform_scalar;

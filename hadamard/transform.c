@@ -31,6 +31,8 @@ void tk_transforms_fill(tk_transforms *transforms, tk_cpu cpu)
         return;
 #if defined(__x86_64__)
     tk_transforms_add_avx2(transforms);
+#elif defined(__aarch64__)
+    tk_transforms_add_neon(transforms);
 #endif
 }
 

@@ -17,6 +17,10 @@ void tk_codecs_fill(tk_codecs *codecs, tk_cpu cpu)
     tk_codecs_add_low_bit_avx2(codecs);
     tk_codecs_add_floats_avx2(codecs);
     tk_codecs_add_groups_avx2(codecs);
+#elif defined(__aarch64__)
+    tk_codecs_add_low_bit_neon(codecs);
+    tk_codecs_add_floats_neon(codecs);
+    tk_codecs_add_groups_neon(codecs);
 #endif
 }
 

@@ -23,13 +23,13 @@
     }
 
 #define DOT(name, type)                                                                            \
-    KERNEL static void name(const uint8_t *const *rows, size_t count, const void *const *columns,  \
+    KERNEL static void name(const tk_float_rows *rows, const void *const *columns,                 \
                             size_t column_count, float(*sums)[TK_DOT_ROWS])                        \
     {                                                                                              \
         if (column_count == 1)                                                                     \
-            dot(type, rows, count, columns, 1, sums);                                              \
+            dot(type, rows, columns, 1, sums);                                                     \
         else                                                                                       \
-            dot(type, rows, count, columns, TK_DOT_COLUMNS, sums);                                 \
+            dot(type, rows, columns, TK_DOT_COLUMNS, sums);                                        \
     }
 
 GEMV(gemv_pq2_0, TK_FORMAT_PQ2_0, false)

@@ -68,6 +68,10 @@ void tk_codecs_add_low_bit_avx2(tk_codecs *codecs);
 void tk_codecs_add_floats_avx2(tk_codecs *codecs);
 void tk_codecs_add_groups_avx2(tk_codecs *codecs);
 
+void tk_codecs_add_low_bit_neon(tk_codecs *codecs);
+void tk_codecs_add_floats_neon(tk_codecs *codecs);
+void tk_codecs_add_groups_neon(tk_codecs *codecs);
+
 /* Plain C that the vector versions share, for tails and for the sums' last step. */
 tk_moments tk_moments_from_lanes(const float cross[TK_LANES], const float levels[TK_LANES],
                                  const float weights[TK_LANES]);

@@ -105,24 +105,24 @@ static float weight_at(tk_type type, const uint8_t *row, size_t j)
     return type == TK_F16 ? tk_half_to_float(bits) : tk_bfloat_to_float(bits);
 }
 
-void tk_dot_from(size_t first, tk_type type, const uint8_t *const *rows, size_t count,
-                 const void *const *columns, size_t column_count, float (*sums)[TK_DOT_ROWS])
+void tk_dot_from(size_t first, tk_type type, const tk_float_rows *rows, const void *const *columns,
+                 size_t column_count, float (*sums)[TK_DOT_ROWS])
 {
     for (size_t c = 0; c < column_count; c++) {
         const float *x = columns[c];
         for (size_t r = 0; r < TK_DOT_ROWS; r++) {
             double sum = 0;
-            for (size_t j = first; j < count; j++)
-                sum += (double)weight_at(type, rows[r], j) * x[j];
+            for (size_t j = first; j < rows->count; j++)
+                sum += (double)weight_at(type, rows->data[r], j) * x[j];
             sums[c][r] += (float)sum;
         }
     }
 }
 
-static inline void dot(tk_type type, const uint8_t *const *rows, size_t count,
-                       const void *const *columns, size_t column_count, float (*sums)[TK_DOT_ROWS])
+static inline void dot(tk_type type, const tk_float_rows *rows, const void *const *columns,
+                       size_t column_count, float (*sums)[TK_DOT_ROWS])
 {
-    tk_dot_from(0, type, rows, count, columns, column_count, sums);
+    tk_dot_from(0, type, rows, columns, column_count, sums);
 }
 
 #define KERNEL
@@ -135,6 +135,11 @@ void tk_products_fill(tk_products *products, tk_cpu cpu)
         return;
 #if defined(__x86_64__)
     tk_products_add_avx2(products);
+#elif defined(__aarch64__)
+    if (cpu == TK_CPU_NEON_DOT)
+        tk_products_add_neon_dot(products);
+    else
+        tk_products_add_neon(products);
 #endif
 }
 

@@ -114,15 +114,29 @@ typedef struct tk_integer_kernels {
     tk_gemm_kernel *gemm;
 } tk_integer_kernels;
 
-/* Adds the dot product of `count` weights of row r and floats of column c to sums[c][r], for any
- * count. `columns` holds 1 or TK_DOT_COLUMNS. The order of the additions is each version's own. */
-typedef void tk_dot_kernel(const uint8_t *const rows[TK_DOT_ROWS], size_t count,
-                           const void *const *columns, size_t column_count,
-                           float (*sums)[TK_DOT_ROWS]);
+/* Any number of weights of a float type, from each of some rows. */
+typedef struct tk_float_rows {
+    const uint8_t *data[TK_DOT_ROWS];
+    size_t count;
+    const uint8_t *ahead; /* as in tk_band */
+} tk_float_rows;
+
+/* For a step that takes eight weights of each row, from weight j. */
+TK_INLINE void tk_prefetch_weights(const tk_float_rows *rows, tk_type type, size_t j)
+{
+    size_t size = (type == TK_F32 ? 4 : 2) * TK_DOT_ROWS;
+    for (size_t at = 0; at < 8 * size; at += 64)
+        __builtin_prefetch(rows->ahead + j * size + at);
+}
+
+/* Adds the dot product of row r and the floats of column c to sums[c][r].
+ * `columns` holds 1 or TK_DOT_COLUMNS. The order of the additions is each version's own. */
+typedef void tk_dot_kernel(const tk_float_rows *rows, const void *const *columns,
+                           size_t column_count, float (*sums)[TK_DOT_ROWS]);
 
 /* The same in plain C, from weight `first` on. Vector versions leave their tails to it. */
-void tk_dot_from(size_t first, tk_type type, const uint8_t *const *rows, size_t count,
-                 const void *const *columns, size_t column_count, float (*sums)[TK_DOT_ROWS]);
+void tk_dot_from(size_t first, tk_type type, const tk_float_rows *rows, const void *const *columns,
+                 size_t column_count, float (*sums)[TK_DOT_ROWS]);
 
 typedef struct tk_products {
     tk_integer_kernels integer[TK_FORMAT_COUNT];
@@ -134,5 +148,7 @@ const tk_products *tk_products_get(void);
 void tk_products_fill(tk_products *products, tk_cpu cpu);
 
 void tk_products_add_avx2(tk_products *products);
+void tk_products_add_neon(tk_products *products);
+void tk_products_add_neon_dot(tk_products *products);
 
 #endif

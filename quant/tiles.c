@@ -30,12 +30,24 @@ bool tk_matmul_is_fast(tk_type type, const tk_layout *layout)
     return reads_in_place(type, layout, tk_format_of(type));
 }
 
+/* What to prefetch beside a window, since hardware does not foresee a walk through many rows. The
+ * windows of one band, put together, give the bytes of the band `lead` rows further down. */
+static const uint8_t *ahead_of(const tk_matrix *w, window at, size_t lead)
+{
+    size_t row = at.row + lead + at.rows <= w->rows ? at.row + lead : at.row;
+    return (const uint8_t *)w->data + tk_type_size(w->type, row * w->width + at.first * at.rows);
+}
+
 /* The window as plain blocks: in place, or in `room` if it has a layout to undo. */
 static const uint8_t *plain_rows(const tk_matrix *w, window at, staging room, size_t *row_size)
 {
     size_t whole = tk_type_size(w->type, w->width), skip = tk_type_size(w->type, at.first);
     const uint8_t *data = (const uint8_t *)w->data + at.row * whole;
     *row_size = w->layout ? tk_type_size(w->type, at.count) : whole;
+    const uint8_t *ahead = ahead_of(w, at, TILE_ROWS);
+    if (!tk_type_is_float(w->type)) /* whose kernels do it as they go */
+        for (size_t i = 0, size = tk_type_size(w->type, at.count * at.rows); i < size; i += 64)
+            __builtin_prefetch(ahead + i, 0, 2);
     if (!w->layout)
         return data + skip;
     for (size_t r = 0; r < at.rows; r += w->layout->rows)
@@ -92,10 +104,9 @@ static tk_band band_in_place(const tk_matrix *w, window at, tk_format format, si
 {
     tk_format_info info = tk_format_about(format);
     size_t row_size = w->width / info.group * info.bytes, skip = at.first / info.group * info.bytes;
-    const uint8_t *start = (const uint8_t *)w->data + at.row * row_size;
-    size_t ahead = at.row + lead + TK_BAND <= w->rows ? lead * row_size : 0;
-    return (tk_band){start + skip * (w->layout ? TK_BAND : 1), row_size, at.count / info.group,
-                     start + ahead + skip * TK_BAND};
+    return (tk_band){(const uint8_t *)w->data + at.row * row_size +
+                         skip * (w->layout ? TK_BAND : 1),
+                     row_size, at.count / info.group, ahead_of(w, at, lead)};
 }
 
 /* Up to TILE_ROWS rows: GEMM for whole groups of columns, and GEMV for the rest. */
@@ -136,24 +147,27 @@ static void integer_tile(const tk_integer_kernels *kernels, const tk_matrix *w, 
 }
 
 /* Adds the products of up to TK_DOT_ROWS plain rows with a span of the columns. */
-static void add_dots(const tk_products *products, tk_type type, const uint8_t *data, size_t stride,
-                     window at, const tk_pass *pass, float (*sums)[TK_DOT_ROWS])
+static void add_dots(const tk_products *products, const tk_matrix *w, window at,
+                     const uint8_t *data, size_t stride, const tk_pass *pass,
+                     float (*sums)[TK_DOT_ROWS])
 {
     _Alignas(64) float decoded[TK_DOT_ROWS][TK_SPAN];
-    const uint8_t *rows[TK_DOT_ROWS];
-    bool is_float = tk_type_is_float(type);
+    bool is_float = tk_type_is_float(w->type);
+    tk_float_rows rows = {.count = at.count, .ahead = (const uint8_t *)decoded};
+    if (is_float)
+        rows.ahead = ahead_of(w, at, at.count == w->width ? TK_DOT_ROWS : TILE_ROWS);
     for (size_t r = 0; r < TK_DOT_ROWS; r++) {
         size_t real = r < at.rows ? r : 0;
         if (!is_float && r < at.rows)
-            tk_decode(type, data + r * stride, at.count, decoded[r]);
-        rows[r] = is_float ? data + real * stride : (const uint8_t *)decoded[real];
+            tk_decode(w->type, data + r * stride, at.count, decoded[r]);
+        rows.data[r] = is_float ? data + real * stride : (const uint8_t *)decoded[real];
     }
     for (size_t c = 0, step; c < pass->count; c += step) {
         const void *inputs[TK_DOT_COLUMNS];
         step = pass->count - c >= TK_DOT_COLUMNS ? TK_DOT_COLUMNS : 1;
         for (size_t i = 0; i < step; i++)
             inputs[i] = (const float *)pass->inputs[c + i] + at.first;
-        products->dot[is_float ? type : TK_F32](rows, at.count, inputs, step, sums + c);
+        products->dot[is_float ? w->type : TK_F32](&rows, inputs, step, sums + c);
     }
 }
 
@@ -174,7 +188,7 @@ static void float_tile(const tk_products *products, const tk_matrix *w, size_t r
             const uint8_t *data = plain_rows(w, at, room, &stride);
             for (size_t i = 0; i < at.rows; i += TK_DOT_ROWS) {
                 window part = {at.row + i, tk_min(TK_DOT_ROWS, at.rows - i), first, at.count};
-                add_dots(products, w->type, data + i * stride, stride, part, pass,
+                add_dots(products, w, part, data + i * stride, stride, pass,
                          sums[(r + i) / TK_DOT_ROWS]);
             }
         }

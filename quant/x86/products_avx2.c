@@ -78,15 +78,20 @@ TK_AVX2 TK_INLINE void transpose_words(const uint8_t *from, size_t row_size, __m
     words[3] = _mm256_unpackhi_epi64(b, d);
 }
 
+/* Each row is loaded from where its scale falls into its own lane. */
 TK_AVX2 TK_INLINE __m256 gather_scales(const uint8_t *from, size_t row_size)
 {
-    uint64_t halves[2] = {0};
-#pragma GCC unroll 8
-    for (size_t r = 0; r < TK_BAND; r++)
-        halves[r / 4] |= (uint64_t)tk_load16(from + r * row_size) << 16 * (r % 4);
-    return _mm256_cvtph_ps(_mm_set_epi64x((long long)halves[1], (long long)halves[0]));
+    size_t step = row_size - 2;
+    __m128i pairs[4];
+    pairs[0] = _mm_blend_epi16(load128(from), load128(from + step), 0xAA);
+    pairs[1] = _mm_blend_epi16(load128(from + 2 * step), load128(from + 3 * step), 0xAA);
+    pairs[2] = _mm_blend_epi16(load128(from + 4 * step), load128(from + 5 * step), 0xAA);
+    pairs[3] = _mm_blend_epi16(load128(from + 6 * step), load128(from + 7 * step), 0xAA);
+    return _mm256_cvtph_ps(_mm_blend_epi32(_mm_blend_epi32(pairs[0], pairs[1], 2),
+                                           _mm_blend_epi32(pairs[2], pairs[3], 8), 12));
 }
 
+/* GEMV saves two shifts of three by taking the odd quads at four times their value. */
 TK_AVX2 TK_INLINE void emit_word(sink *to, size_t word, __m256i bytes)
 {
     if (to->format == TK_FORMAT_Q8_0) {
@@ -94,9 +99,16 @@ TK_AVX2 TK_INLINE void emit_word(sink *to, size_t word, __m256i bytes)
         return;
     }
 #pragma GCC unroll 4
-    for (int n = 0; n < 4; n++)
+    for (int n = 0; n < 4; n++) {
+        int left = to->stores ? 0 : 2 * (n % 2);
         emit(to, 4 * word + (size_t)n,
-             _mm256_and_si256(_mm256_srli_epi16(bytes, 2 * n), _mm256_set1_epi8(3)));
+             _mm256_and_si256(_mm256_srli_epi16(bytes, 2 * n - left),
+                              _mm256_set1_epi8((char)(3 << left))));
+    }
+    if (word % 4 == 3) { /* before they can overflow */
+        to->sums[0] = _mm256_add_epi16(to->sums[0], _mm256_srai_epi16(to->sums[1], 2));
+        to->sums[1] = _mm256_setzero_si256();
+    }
 }
 
 /* PQ2_0, Q2_0 and Q8_0: a scale, then words of codes. Returns the scales. */
@@ -271,16 +283,16 @@ TK_AVX2 TK_INLINE __m256 load_weights(tk_type type, const uint8_t *row, size_t j
                        : _mm256_slli_epi32(_mm256_cvtepu16_epi32(load128(row + 2 * j)), 16));
 }
 
-TK_AVX2 TK_INLINE void dot(tk_type type, const uint8_t *const *rows, size_t count,
-                           const void *const *columns, size_t column_count,
-                           float (*sums)[TK_DOT_ROWS])
+TK_AVX2 TK_INLINE void dot(tk_type type, const tk_float_rows *rows, const void *const *columns,
+                           size_t column_count, float (*sums)[TK_DOT_ROWS])
 {
     __m256 tile[TK_DOT_COLUMNS][TK_DOT_ROWS] = {0};
     size_t j = 0;
-    for (; j + 8 <= count; j += 8) {
+    for (; j + 8 <= rows->count; j += 8) {
+        tk_prefetch_weights(rows, type, j);
 #pragma GCC unroll 4
         for (size_t r = 0; r < TK_DOT_ROWS; r++) {
-            __m256 weights = load_weights(type, rows[r], j);
+            __m256 weights = load_weights(type, rows->data[r], j);
 #pragma GCC unroll 3
             for (size_t c = 0; c < column_count; c++)
                 tile[c][r] = _mm256_fmadd_ps(
@@ -294,8 +306,8 @@ TK_AVX2 TK_INLINE void dot(tk_type type, const uint8_t *const *rows, size_t coun
         __m128 four = _mm_add_ps(_mm256_castps256_ps128(halves), _mm256_extractf128_ps(halves, 1));
         _mm_storeu_ps(sums[c], _mm_add_ps(_mm_loadu_ps(sums[c]), four));
     }
-    if (j < count)
-        tk_dot_from(j, type, rows, count, columns, column_count, sums);
+    if (j < rows->count)
+        tk_dot_from(j, type, rows, columns, column_count, sums);
 }
 
 #define KERNEL TK_AVX2

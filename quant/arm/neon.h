@@ -1,0 +1,68 @@
+/* Small steps that the NEON files share. */
+#ifndef TK_QUANT_ARM_NEON_H
+#define TK_QUANT_ARM_NEON_H
+
+#include "quant/half.h"
+
+#include <arm_neon.h>
+
+/* Four fp16 numbers, or four bfloat16, at any alignment. */
+static inline uint16x4_t load_halves(const uint8_t *from)
+{
+    return vreinterpret_u16_u8(vld1_u8(from));
+}
+
+static inline float32x4_t widen_halves(uint16x4_t halves)
+{
+    return vcvt_f32_f16(vreinterpret_f16_u16(halves));
+}
+
+static inline float32x4_t widen_bfloats(uint16x4_t bfloats)
+{
+    return vreinterpretq_f32_u32(vshll_n_u16(bfloats, 16));
+}
+
+static inline uint16x4_t narrow_to_halves(float32x4_t values)
+{
+    return vreinterpret_u16_f16(vcvt_f16_f32(values));
+}
+
+/* The bits of four magnitudes. As integers they order like the floats, with NaN on top. */
+static inline uint32x4_t magnitude_bits(const float *from)
+{
+    return vreinterpretq_u32_f32(vabsq_f32(vld1q_f32(from)));
+}
+
+/* 16 small signed integers, to bytes in order. */
+static inline int8x16_t narrow_to_bytes(const int32x4_t v[4])
+{
+    int16x8_t low = vuzp1q_s16(vreinterpretq_s16_s32(v[0]), vreinterpretq_s16_s32(v[1]));
+    int16x8_t high = vuzp1q_s16(vreinterpretq_s16_s32(v[2]), vreinterpretq_s16_s32(v[3]));
+    return vuzp1q_s8(vreinterpretq_s8_s16(low), vreinterpretq_s8_s16(high));
+}
+
+/* weight = level × scale, for a multiple of eight. */
+static inline void scale_levels(const int8_t *levels, size_t count, uint16_t scale, float *weights)
+{
+    float32x4_t scales = widen_halves(vdup_n_u16(scale));
+    for (size_t j = 0; j < count; j += 8) {
+        int16x8_t wide = vmovl_s8(vld1_s8(levels + j));
+        vst1q_f32(weights + j, vmulq_f32(vcvtq_f32_s32(vmovl_s16(vget_low_s16(wide))), scales));
+        vst1q_f32(weights + j + 4, vmulq_f32(vcvtq_f32_s32(vmovl_high_s16(wide)), scales));
+    }
+}
+
+/* The two-bit code n of each byte. */
+static inline uint8x16_t take_codes(uint8x16_t bytes, size_t n)
+{
+    return vandq_u8(vshlq_u8(bytes, vdupq_n_s8((int8_t)(-2 * (int)n))), vdupq_n_u8(3));
+}
+
+/* The base-3 digit on top of each byte times its power of 3. The halving sum is ¾ of a byte. */
+static inline uint8x16_t take_digits(uint8x16_t bytes, uint8x16_t powers)
+{
+    bytes = vmulq_u8(bytes, powers);
+    return vshrq_n_u8(vhaddq_u8(bytes, vshrq_n_u8(bytes, 1)), 6);
+}
+
+#endif
