@@ -7,12 +7,29 @@ endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 # Check's own macros trip these.
 add_compile_options(-Wno-conversion -Wno-sign-conversion -Wno-pedantic -Wno-format-nonliteral)
+# GCC 12 for aarch64 crashes while it vectorizes the common loop `worst = fmax(worst, error)`.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64" AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
+  add_compile_options(-fno-tree-vectorize)
+endif()
+
+# Suites start the tools through a shell, so in a cross build they find scripts that emulate them.
+set(tools_folder ${PROJECT_BINARY_DIR}/bin)
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  set(tools_folder ${PROJECT_BINARY_DIR}/emulated)
+  list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
+  foreach(tool IN LISTS tools)
+    set(script ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${tool})
+    file(WRITE ${script} "#!/bin/sh\nexec ${emulator} '${PROJECT_BINARY_DIR}/bin/${tool}' \"$@\"\n")
+    file(COPY ${script} DESTINATION ${tools_folder}
+         FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+  endforeach()
+endif()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC ternkit PkgConfig::CHECK)
 target_compile_definitions(test_support PUBLIC SOURCE_DIR="${PROJECT_SOURCE_DIR}"
-                                               TOOLS_DIR="${PROJECT_BINARY_DIR}/bin")
+                                               TOOLS_DIR="${tools_folder}")
 
 # Each test_NAME.c is one suite, and one program.
 file(GLOB suites CONFIGURE_DEPENDS test_*.c)
