@@ -1,0 +1,63 @@
+#include "cli/gguf-edit/changes.h"
+
+#include "cli/json.h"
+#include "cli/print.h"
+#include "gguf/names.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { ITEMS_SHOWN = 8, TEXT_SHOWN = 60, NAMES_SHOWN = 3 };
+
+static tk_label describe(const tk_value *value)
+{
+    tk_label type = tk_value_type_label(value), text = {""};
+    json_t *json = cli_json_value(value, ITEMS_SHOWN + 1);
+    size_t size = json_dumpb(json, text.text, TEXT_SHOWN, JSON_ENCODE_ANY | JSON_REAL_PRECISION(7));
+    json_decref(json);
+    if (value->type == TK_VALUE_ARRAY && (value->count > ITEMS_SHOWN || size > TEXT_SHOWN))
+        return tk_label_format("%s of %" PRIu64 " items", type.text, value->count);
+    return size > TEXT_SHOWN ? tk_label_format("%s of %zu bytes", type.text, value->size)
+                             : tk_label_format("%s %s", type.text, text.text);
+}
+
+static void tell_key(cli_app *app, json_t *changes, const char *key, const tk_value *from,
+                     const tk_value *to)
+{
+    const char *verb = !from ? "added" : !to ? "removed" : "changed";
+    cli_field(app, verb, "%s: %s%s%s", key, from ? describe(from).text : "",
+              from && to ? " -> " : "", to ? describe(to).text : "");
+    json_t *entry = cli_append_object(changes);
+    cli_put_text(entry, "change", verb);
+    cli_put_text(entry, "key", key);
+    cli_put_text(entry, "from", from ? describe(from).text : NULL);
+    cli_put_text(entry, "to", to ? describe(to).text : NULL);
+}
+
+static size_t tell_keys(cli_app *app, json_t *changes, const tk_header *old, const tk_header *now)
+{
+    size_t count = 0;
+    for (const tk_key *key = old->keys; key < old->keys + old->key_count; key++) {
+        const tk_value *first = tk_header_get(old, key->name), *to = tk_header_get(now, key->name);
+        bool is_repeat = first != &key->value;
+        if (is_repeat ? now->key_count >= old->key_count : tk_value_equal(first, to))
+            continue;
+        tell_key(app, changes, key->name, &key->value, is_repeat ? NULL : to);
+        count++;
+    }
+    for (const tk_key *key = now->keys; key < now->keys + now->key_count; key++) {
+        if (tk_header_get(old, key->name))
+            continue;
+        tell_key(app, changes, key->name, NULL, &key->value);
+        count++;
+    }
+    return count;
+}
+
+bool cli_tell_changes(cli_app *app, const tk_plan *plan)
+{
+    json_t *changes = cli_put_array(app->json, "changes");
+    if (tell_keys(app, changes, plan->model->header, plan->keys) == 0)
+        cli_field(app, "changed", "no key and no tensor");
+    return true;
+}

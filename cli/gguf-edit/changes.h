@@ -1,0 +1,10 @@
+#ifndef CLI_EDIT_CHANGES_H
+#define CLI_EDIT_CHANGES_H
+
+#include "cli/app.h"
+#include "convert/plan.h"
+
+/* Says how the plan's keys and tensors differ from its model's. */
+bool cli_tell_changes(cli_app *app, const tk_plan *plan);
+
+#endif

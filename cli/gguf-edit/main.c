@@ -1,0 +1,163 @@
+#include "cli/gguf-edit/changes.h"
+#include "cli/writing.h"
+#include "convert/assign.h"
+#include "convert/edit.h"
+#include "core/bytes.h"
+#include "gguf/names.h"
+
+#include <stdlib.h>
+#include <strings.h>
+
+static const cli_option key_options[] = {
+    {"set", "KEY=[TYPE:]VALUE",
+     "set a key, keeping its type unless one is given: u32, f32, bool, string, i32[]...; a list "
+     "is JSON"},
+    {"set-file", "KEY=[TYPE:]PATH", "the same, with the value in a text file"},
+    {"retype", "KEY=TYPE", "store the same value as another type"},
+    {"remove", "KEY", "remove a key; PREFIX* removes all that start so"},
+    {"rename", "OLD=NEW", "rename a key"},
+    {"append", "KEY=ITEM", "add an item to a list"},
+    {"take", "KEY=ITEM", "take an item off a list"},
+    {"hadamard-from", "PACK", "restore the prism.hadamard keys from a sound pack"},
+    {"allow-errors", NULL, "write the result even if the edit adds an error"},
+    {0},
+};
+
+static const cli_option split_options[] = {
+    {"split", "SIZE",
+     "write shards of at most SIZE, as in 2G, 500M or 2GiB; a bare number counts tensors"},
+    {"no-tensor-first-split", NULL, "put only the keys in the first shard"},
+    {"merge", NULL, "make one file of a set of shards, which is also the default"},
+    {0},
+};
+
+/* A key that an earlier step has removed already is no mistake. */
+static bool remove_keys(cli_app *app, tk_plan *plan, const char *key)
+{
+    const tk_header *input = plan->model->header;
+    if (tk_header_remove(plan->keys, key) > 0)
+        return true;
+    if (tk_ends_with(key, "*") &&
+        tk_header_remove_prefix(plan->keys,
+                                tk_label_format("%.*s", (int)strlen(key) - 1, key).text) > 0)
+        return true;
+    return tk_require_key(input, key, app->report) != NULL;
+}
+
+static bool edit_key(cli_app *app, tk_plan *plan, const char *option, const char *value)
+{
+    static const struct {
+        const char *option;
+        bool (*edit)(tk_header *header, const char *assignment, tk_report *report);
+    } edits[] = {
+        {"set", tk_header_assign},    {"retype", tk_header_retype}, {"rename", tk_header_rename},
+        {"append", tk_header_append}, {"take", tk_header_take},
+    };
+    for (size_t i = 0; i < TK_COUNT(edits); i++)
+        if (strcmp(option, edits[i].option) == 0)
+            return edits[i].edit(plan->keys, value, app->report);
+    if (strcmp(option, "set-file") == 0)
+        return tk_plan_assign_file(plan, value, app->report);
+    return strcmp(option, "remove") != 0 || remove_keys(app, plan, value);
+}
+
+static bool edit_keys(cli_app *app, tk_plan *plan)
+{
+    for (const cli_argument *a = app->arguments; a < app->arguments + app->argument_count; a++)
+        if (!edit_key(app, plan, a->option->name, a->value))
+            return false;
+    return true;
+}
+
+static bool restore_rotation(cli_app *app, tk_plan *plan)
+{
+    const char *path = cli_value(app, "hadamard-from");
+    if (!path)
+        return true;
+    const tk_model *pack = cli_open_header(app, path);
+    return pack && !pack->shards_missing && tk_plan_declare_like(plan, pack, app->report);
+}
+
+/* K, M and G are powers of 1000, as in llama-gguf-split and in upload limits. */
+static bool parse_limit(cli_app *app, const char *text, tk_split_options *options)
+{
+    static const struct {
+        const char *names[2];
+        double bytes;
+    } units[] = {
+        {{"B", "bytes"}, 1},     {{"K", "KB"}, 1e3},      {{"M", "MB"}, 1e6},
+        {{"G", "GB"}, 1e9},      {{"T", "TB"}, 1e12},     {{"Ki", "KiB"}, 0x1p10},
+        {{"Mi", "MiB"}, 0x1p20}, {{"Gi", "GiB"}, 0x1p30}, {{"Ti", "TiB"}, 0x1p40},
+    };
+    if (cli_parse_uint(text, &options->most_tensors) && options->most_tensors > 0)
+        return true;
+    char *unit;
+    double number = strtod(text, &unit);
+    unit += strspn(unit, " ");
+    options->most_tensors = 0;
+    for (size_t i = 0; i < TK_COUNT(units); i++) {
+        double bytes = number * units[i].bytes;
+        if ((strcasecmp(unit, units[i].names[0]) == 0 ||
+             strcasecmp(unit, units[i].names[1]) == 0) &&
+            bytes >= 1 && bytes < 0x1p63) {
+            options->most_bytes = (uint64_t)bytes;
+            return true;
+        }
+    }
+    return cli_misuse(app,
+                      "--split takes a size such as 2G, 500M or 1.5GiB, or a number of "
+                      "tensors, not '%s'.",
+                      text);
+}
+
+static bool run(cli_app *app)
+{
+    const char *limit = cli_value(app, "split");
+    tk_split_options split = {.bare_first = cli_flag(app, "no-tensor-first-split")};
+    if (!cli_exclusive(app, "split", "merge") || !cli_exclusive(app, "split", "keep-split") ||
+        !cli_exclusive(app, "merge", "keep-split") ||
+        !cli_requires(app, "no-tensor-first-split", "split") ||
+        (limit && !parse_limit(app, limit, &split)))
+        return false;
+    const tk_model *model = cli_open(app, app->operands[0]);
+    tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
+    bool ok = plan && restore_rotation(app, plan) && edit_keys(app, plan) &&
+              tk_plan_vet(plan, cli_flag(app, "allow-errors"), app->report) &&
+              (!limit || tk_plan_split(plan, &split, app->report)) &&
+              cli_write(app, plan, app->operands[1]) && cli_tell_changes(app, plan);
+    tk_plan_free(plan);
+    return ok;
+}
+
+static const cli_tool tool = {
+    .name = "gguf-edit",
+    .summary = "change the keys and tensors of a GGUF model, and split or merge it",
+    .usage = "IN OUT",
+    .description =
+        "Writes an edited copy in one pass. Tensors are copied untouched, whatever their type. "
+        "The input may be faulty, but an edit that adds an error is refused.\n"
+        "--hadamard-from applies first, then --graft and --drop, then the other changes of keys "
+        "in the order given. All of those may be repeated.",
+    .sections = (const cli_section[]){{"Keys", key_options},
+                                      {"Splitting", split_options},
+                                      {"Output", cli_output_options},
+                                      {"Shards", cli_shard_options},
+                                      {0}},
+    .examples =
+        (const cli_example[]){
+            {"gguf-edit in.gguf out.gguf --set-file tokenizer.chat_template=chat.jinja",
+             "replace the chat template"},
+            {"gguf-edit in.gguf out.gguf --graft mtp.gguf --only blk.64", "add an MTP block"},
+            {"gguf-edit in.gguf out.gguf --drop blk.64", "strip it again"},
+            {"gguf-edit in.gguf out.gguf --split 2G", "cut a file for upload"},
+            {"gguf-edit in-00001-of-00004.gguf out.gguf --merge", "join shards"},
+            {0}},
+    .least_operands = 2,
+    .most_operands = 2,
+    .run = run,
+};
+
+int main(int argc, char **argv)
+{
+    return cli_main(&tool, argc, argv);
+}
