@@ -1,0 +1,201 @@
+#include "hadamard/reference.h"
+
+#include "core/bytes.h"
+#include "core/memory.h"
+#include "quant/codec.h"
+
+#include <math.h>
+
+/* P takes input i + hd·(k + nk·r) to place i + hd·(r + rep·k). This gives the input at a place. */
+static size_t input_at(const tk_basis *basis, size_t place)
+{
+    if (basis->repeats < 2)
+        return place;
+    size_t nk = basis->key_heads, rep = basis->repeats, hd = basis->width / (nk * rep);
+    size_t i = place % hd, r = place / hd % rep, k = place / hd / rep;
+    return i + hd * (k + nk * r);
+}
+
+static double sign_at(const tk_basis *basis, size_t place)
+{
+    return basis->signs ? basis->signs[place] : 1;
+}
+
+/* √block × H[r][c] */
+static double hadamard_entry(size_t r, size_t c)
+{
+    return 1 - 2 * __builtin_parityll(r & c);
+}
+
+void tk_reference_fold(const tk_basis *basis, const float *x, double *folded)
+{
+    size_t block = basis->block;
+    for (size_t j = 0; j < basis->width; j++)
+        folded[j] = block ? 0 : x[j];
+    for (size_t j = 0; block && j < basis->width; j++) {
+        size_t c = j % block;
+        double input = sign_at(basis, j) * x[input_at(basis, j)] / sqrt((double)block);
+        for (size_t r = 0; r < block; r++)
+            folded[j - c + r] += hadamard_entry(r, c) * input;
+    }
+}
+
+void tk_reference_unfold(const tk_basis *basis, const float *z, double *plain)
+{
+    size_t block = basis->block;
+    for (size_t j = 0; !block && j < basis->width; j++)
+        plain[j] = z[j];
+    for (size_t j = 0; block && j < basis->width; j++) {
+        size_t r = j % block;
+        double sum = 0;
+        for (size_t c = 0; c < block; c++)
+            sum += hadamard_entry(r, c) * z[j - r + c];
+        plain[input_at(basis, j)] = sign_at(basis, j) * sum / sqrt((double)block);
+    }
+}
+
+/* The weights, and room for one row of them and for one column. */
+typedef struct operand {
+    const tk_matrix *w;
+    tk_basis basis;
+    uint8_t *blocks;
+    float *row;
+    double *column;
+    tk_arena arena;
+} operand;
+
+/* Picks one row's blocks out of its band, as gguf/layouts.h describes it. */
+static void gather_row(const tk_matrix *w, const uint8_t *band, size_t row, uint8_t *block)
+{
+    const tk_type_info *info = tk_type_about(w->type);
+    size_t rows = w->layout->rows, chunk = w->layout->chunk, scale = w->type == TK_MXFP4 ? 1 : 2;
+    for (size_t b = 0; b < w->width / info->group; b++, block += info->bytes) {
+        const uint8_t *scales = band + b * rows * info->bytes, *rounds = scales + rows * scale;
+        uint8_t *codes = info->scale_at == 0 ? block + scale : block;
+        memcpy(block + info->scale_at, scales + row * scale, scale);
+        for (size_t at = 0; at < info->bytes - scale; at += chunk)
+            for (size_t i = 0; i < chunk; i++)
+                codes[at + i] = rounds[at * rows + row * chunk + i] ^ w->layout->flip;
+    }
+}
+
+/* Rows are counted through all planes. */
+static const float *decode_row(const operand *o, size_t row)
+{
+    const tk_matrix *w = o->w;
+    size_t in_band = w->layout ? row % w->layout->rows : 0;
+    const uint8_t *band =
+        (const uint8_t *)w->data + (row - in_band) * tk_type_size(w->type, w->width);
+    if (w->layout)
+        gather_row(w, band, in_band, o->blocks);
+    tk_decode(w->type, w->layout ? o->blocks : band, w->width, o->row);
+    return o->row;
+}
+
+/* One plane of weights times one column. */
+static void multiply(const operand *o, size_t plane, const float *x, float *y)
+{
+    tk_reference_fold(&o->basis, x, o->column);
+    for (size_t r = 0; r < o->w->rows; r++) {
+        const float *row = decode_row(o, plane * o->w->rows + r);
+        double sum = 0;
+        for (size_t j = 0; j < o->w->width; j++)
+            sum += row[j] * o->column[j];
+        y[r] = (float)sum;
+    }
+}
+
+static bool require(bool holds, const char *rule, tk_report *report)
+{
+    return holds || TK_FAIL(report, "matmul.shape", tk_nowhere(),
+                            "The shapes do not pair: %s. Give operands that do.", rule);
+}
+
+static bool basis_fits(const tk_basis *b, size_t width)
+{
+    bool whole_heads = b->repeats < 2 || (b->key_heads > 0 && width % b->key_heads == 0 &&
+                                          width / b->key_heads % b->repeats == 0);
+    return b->width == width && tk_is_power_of_two(b->block) && width % b->block == 0 &&
+           whole_heads;
+}
+
+/* The caller frees the arena, even after a failure. */
+static bool prepare(operand *o, const tk_matrix *w, const tk_basis *basis, size_t inputs,
+                    tk_report *report)
+{
+    *o = (operand){w, basis && basis->block ? *basis : (tk_basis){.width = w->width}};
+    if (!tk_can_decode(w->type) || (w->layout && w->layout->type != w->type))
+        return TK_FAIL(report, "matmul.type", tk_nowhere(),
+                       "There is no reference kernel for %s weights%s. Convert them to F16 first.",
+                       tk_type_name(w->type), w->layout ? " in this layout" : "");
+    return require(inputs == w->width, "a column must be as long as a row", report) &&
+           require(w->width % tk_type_about(w->type)->group == 0, "a row must be whole blocks",
+                   report) &&
+           require(!w->layout || w->rows % w->layout->rows == 0, "a plane must be whole bands",
+                   report) &&
+           require(!o->basis.block || basis_fits(&o->basis, w->width),
+                   "the basis must have the rows' width, in whole blocks and heads", report) &&
+           (o->blocks = tk_arena_alloc(&o->arena, tk_type_size(w->type, w->width), 1, report)) &&
+           (o->row = tk_arena_alloc(&o->arena, w->width, sizeof *o->row, report)) &&
+           (o->column = tk_arena_alloc(&o->arena, w->width, sizeof *o->column, report));
+}
+
+bool tk_reference_matmul(const tk_matrix *w, const tk_basis *basis, const tk_batch *x, float *y,
+                         tk_report *report)
+{
+    operand o;
+    bool ok = prepare(&o, w, basis, x->width, report) &&
+              require(w->planes[0] && x->planes[0] % w->planes[0] == 0 && w->planes[1] &&
+                          x->planes[1] % w->planes[1] == 0,
+                      "the activations' planes must be multiples of the weights'", report);
+    for (size_t c = 0; ok && c < x->columns * x->planes[0] * x->planes[1]; c++) {
+        size_t x2 = c / x->columns % x->planes[0], x3 = c / x->columns / x->planes[0];
+        size_t w2 = x2 / (x->planes[0] / w->planes[0]), w3 = x3 / (x->planes[1] / w->planes[1]);
+        multiply(&o, w2 + w->planes[0] * w3, x->values + c * x->width, y + c * w->rows);
+    }
+    tk_arena_free(&o.arena);
+    return ok;
+}
+
+static bool all_below(const int32_t *ids, size_t count, size_t limit)
+{
+    for (size_t i = 0; i < count; i++)
+        if (ids[i] < 0 || (size_t)ids[i] >= limit)
+            return false;
+    return true;
+}
+
+bool tk_reference_experts(const tk_matrix *w, const tk_basis *basis, const tk_batch *x,
+                          const int32_t *ids, size_t used, float *y, tk_report *report)
+{
+    operand o;
+    size_t routes = x->planes[0] * used;
+    bool ok = prepare(&o, w, basis, x->width, report) &&
+              require(w->planes[1] == 1 && x->planes[1] == 1,
+                      "a routed product has no fourth dimension", report) &&
+              require(x->columns == 1 || x->columns == used,
+                      "a token has one input, or one for each of its experts", report) &&
+              require(all_below(ids, routes, w->planes[0]), "each id must name an expert", report);
+    for (size_t route = 0; ok && route < routes; route++) {
+        size_t token = route / used, column = token * x->columns + route % x->columns;
+        multiply(&o, (size_t)ids[route], x->values + column * x->width, y + route * w->rows);
+    }
+    tk_arena_free(&o.arena);
+    return ok;
+}
+
+bool tk_reference_lookup(const tk_matrix *w, const tk_basis *basis, const int32_t *ids,
+                         size_t count, float *rows, tk_report *report)
+{
+    operand o;
+    bool ok = prepare(&o, w, basis, w->width, report) &&
+              require(w->planes[0] == 1 && w->planes[1] == 1, "a table has one plane", report) &&
+              require(all_below(ids, count, w->rows), "each id must name a row", report);
+    for (size_t i = 0; ok && i < count; i++) {
+        tk_reference_unfold(&o.basis, decode_row(&o, (size_t)ids[i]), o.column);
+        for (size_t j = 0; j < w->width; j++)
+            rows[i * w->width + j] = (float)o.column[j];
+    }
+    tk_arena_free(&o.arena);
+    return ok;
+}
