@@ -43,72 +43,69 @@ const char *tk_verdict_name(tk_verdict verdict)
     return names[verdict];
 }
 
-static bool read_network(run *r, size_t which, const tk_model *model, tk_report *report)
+/* These three get ready, and have a report of their own, `found`. */
+static bool read_network(run *r, size_t which, const tk_model *model, tk_report *found)
 {
-    return tk_model_check_data(model, report) &&
-           (r->networks[which] = tk_network_read(model->header, report));
+    if (!tk_model_check_data(model, found))
+        return false;
+    tk_report_clear(found);
+    return (r->networks[which] = tk_network_read(model->header, found)) != NULL;
 }
 
-static bool prepare_model(run *r, const tk_model *model, tk_report *report)
+static bool prepare_model(run *r, const tk_model *model, tk_report *found)
 {
-    if (!read_network(r, MODEL, model, report))
+    if (!read_network(r, MODEL, model, found))
         return false;
     /* With token ids the vocabulary only serves to show guesses, and may be missing. */
-    r->vocabulary = tk_vocabulary_read(model->header, report);
-    bool is_needed = !r->options->tokens || tk_report_blames_environment(report);
-    return (r->vocabulary || !is_needed) &&
-           tk_choose_tokens(r->networks[MODEL], r->vocabulary, r->options, r->result, r->arena,
-                            report);
+    r->vocabulary = tk_vocabulary_read(model->header, found);
+    if (!r->vocabulary && (!r->options->tokens || tk_report_blames_environment(found)))
+        return false;
+    tk_report_clear(found);
+    return tk_choose_tokens(r->networks[MODEL], r->vocabulary, r->options, r->result, r->arena,
+                            found);
 }
 
-static bool prepare_reference(run *r, const tk_model *reference, tk_report *report)
+static bool prepare_reference(run *r, const tk_model *reference, tk_report *found)
 {
-    if (!read_network(r, REFERENCE, reference, report))
+    if (!read_network(r, REFERENCE, reference, found))
         return false;
     const tk_value *own = tk_header_get(r->networks[MODEL]->header, TK_KEY_TOKENS);
     const tk_value *other = tk_header_get(reference->header, TK_KEY_TOKENS);
     return (r->networks[MODEL]->vocabulary == r->networks[REFERENCE]->vocabulary &&
             (!own || !other || tk_value_equal(own, other))) ||
-           TK_FAIL(report, "run.unsupported", tk_at_key(TK_KEY_TOKENS),
+           TK_FAIL(found, "run.unsupported", tk_at_key(TK_KEY_TOKENS),
                    "Its vocabulary is another, so the two files' guesses cannot be compared. Give "
                    "a reference of the same model.");
 }
 
-/* Passes on what getting ready found. The last error is the obstacle, and becomes a warning unless
- * it is one of the run's own about a faulty model. Fails if it is not the file's doing. */
-static bool pass_on(const tk_report *found, size_t which, bool is_ready, tk_report *report)
+/* What keeps a file from being run is only a warning, unless the run itself found it faulty. */
+static void report_obstacle(const tk_report *found, size_t which, tk_report *report)
 {
-    if (!is_ready && tk_report_blames_environment(found)) {
-        tk_report_merge(report, found);
-        return false;
-    }
-    const tk_finding *cut = tk_report_find(found, "run.text_cut"), *obstacle = NULL;
-    if (cut)
-        tk_warning(report, cut->code, cut->place, "%s", cut->message);
-    for (size_t i = 0; !is_ready && i < tk_report_size(found); i++)
-        if (tk_report_at(found, i)->severity == TK_ERROR)
-            obstacle = tk_report_at(found, i);
-    if (!obstacle)
-        return true;
+    const tk_finding *obstacle = tk_report_at(found, 0);
+    for (size_t i = 1; obstacle->severity != TK_ERROR; i++)
+        obstacle = tk_report_at(found, i);
     if (which == REFERENCE)
         tk_warning(report, "run.not_compared", obstacle->place, "The reference was not run. %s",
                    obstacle->message);
-    else if (strcmp(obstacle->code, "run.key") == 0 || strcmp(obstacle->code, "run.tensor") == 0)
-        tk_error(report, obstacle->code, obstacle->place, "%s", obstacle->message);
+    else if (tk_report_find(found, "run.key") || tk_report_find(found, "run.tensor"))
+        tk_report_merge(report, found);
     else
         tk_warning(report, "run.not_checked", obstacle->place,
                    "Whether the model talks sense was not checked. %s", obstacle->message);
-    return true;
 }
 
-/* Leaves the subject with a rotation if it can be run. */
+/* Leaves the subject with a rotation if it can be run. Fails only if the file is not to blame. */
 static bool prepare(run *r, size_t which, const tk_model *model, tk_report *report)
 {
     tk_report *found = tk_report_begin(report);
     if (!found)
         return false;
     bool is_ready = (which == MODEL ? prepare_model : prepare_reference)(r, model, found);
-    bool ok = pass_on(found, which, is_ready, report);
+    bool ok = !tk_report_blames_environment(found);
+    if (is_ready || !ok)
+        tk_report_merge(report, found);
+    else
+        report_obstacle(found, which, report);
     tk_report_free(found);
     if (!ok || !is_ready)
         return ok;
