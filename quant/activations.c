@@ -51,9 +51,9 @@ static void round_group(const float *restrict inputs, tk_format_info info, tk_ro
     out->bias[1] = 0;
     if (!info.dealt)
         memcpy(out->values, values, info.group);
-    for (size_t j = 0; info.dealt && j < info.group; j += 16)
-        for (size_t i = 0; i < 16; i++)
-            out->values[j + i] = values[j + tk_dealt(i)];
+    for (size_t j = 0; info.dealt && j < info.group; j += 4)
+        for (size_t n = 0; n < 4; n++)
+            out->values[tk_input_slot(info, n) + j / 4] = values[j + n];
 }
 
 typedef struct job {

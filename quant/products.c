@@ -50,9 +50,10 @@ static inline void spread_block(tk_format format, bool interleaved, const tk_ban
             tk_unpack(info.type, bytes, info.group, levels, &scale);
         }
         scales[row] = tk_half_to_float(scale);
-        for (size_t j = 0; j < info.group; j++)
-            quads[j / 4][row][j % 4] =
-                (int8_t)(levels[info.dealt ? tk_dealt(j) : j] + (format != TK_FORMAT_Q8_0));
+        for (size_t j = 0; j < info.group; j++) {
+            size_t slot = tk_input_slot(info, j);
+            quads[slot / 4][row][slot % 4] = (int8_t)(levels[j] + (format != TK_FORMAT_Q8_0));
+        }
     }
 }
 

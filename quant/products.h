@@ -31,7 +31,7 @@ typedef struct tk_format_info {
     uint8_t group, bytes; /* the type's, as constants that a kernel can unroll by */
     uint8_t scale_at, codes_at;
     uint8_t chunk; /* its own layout is TK_BAND × chunk */
-    bool dealt;    /* see tk_dealt */
+    bool dealt;    /* see tk_input_slot */
 } tk_format_info;
 
 static inline tk_format_info tk_format_about(tk_format format)
@@ -48,11 +48,11 @@ static inline tk_format_info tk_format_about(tk_format format)
 /* The format that holds a type's levels and scales, or TK_FORMAT_FLOATS. */
 tk_format tk_format_of(tk_type type);
 
-/* Shifting four bytes of two-bit codes yields every fourth weight of 16, so for those formats
- * input j is kept at this place. The mapping is its own inverse. */
-static inline size_t tk_dealt(size_t j)
+/* Where a block's input j is kept. Shifting bytes of two-bit codes yields every fourth weight, so
+ * for those formats the inputs are dealt into four piles. */
+static inline size_t tk_input_slot(tk_format_info info, size_t j)
 {
-    return (j & ~(size_t)15) | (j & 3) << 2 | (j >> 2 & 3);
+    return info.dealt ? j % 4 * (info.group / 4) + j / 4 : j;
 }
 
 /* The activations for one block of weights: input = value × scale, with values from -127 to 127.
@@ -78,6 +78,13 @@ typedef struct tk_band {
     size_t blocks;
     const uint8_t *ahead; /* as many bytes that will be needed soon, to prefetch */
 } tk_band;
+
+/* Where a block of the first plain row starts, or the blocks of all rows in the format's layout. */
+TK_INLINE const uint8_t *tk_block_of(const tk_band *band, tk_format format, bool interleaved,
+                                     size_t block)
+{
+    return band->data + block * tk_format_about(format).bytes * (interleaved ? TK_BAND : 1);
+}
 
 TK_INLINE void tk_prefetch_block(const tk_band *band, tk_format format, size_t block)
 {

@@ -68,7 +68,7 @@ TK_INLINE void unpack_words(half_block *h, const uint8_t *block, size_t row_size
         }
 #pragma GCC unroll 4
         for (size_t n = 0; n < 4; n++)
-            emit(h, 4 * i + n, take_codes(words[i % 4], n));
+            emit(h, n * count + i, take_codes(words[i % 4], n));
     }
 }
 
@@ -108,8 +108,9 @@ TK_INLINE void unpack_digits(half_block *h, const uint8_t *block, size_t row_siz
 TK_INLINE float32x4_t unpack_half(half_block *h, const tk_band *band, size_t b)
 {
     tk_format_info info = tk_format_about(h->format);
-    const uint8_t *block = band->data + (h->interleaved ? b * info.bytes * TK_BAND
-                                                        : b * info.bytes + h->row * band->row_size);
+    const uint8_t *block = tk_block_of(band, h->format, h->interleaved, b);
+    if (!h->interleaved)
+        block += h->row * band->row_size;
     if (h->format == TK_FORMAT_PTQ1_0)
         unpack_digits(h, block, band->row_size);
     else

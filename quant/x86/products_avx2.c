@@ -91,7 +91,6 @@ TK_AVX2 TK_INLINE __m256 gather_scales(const uint8_t *from, size_t row_size)
                                            _mm_blend_epi32(pairs[2], pairs[3], 8), 12));
 }
 
-/* GEMV saves two shifts of three by taking the odd quads at four times their value. */
 TK_AVX2 TK_INLINE void emit_word(sink *to, size_t word, __m256i bytes)
 {
     if (to->format == TK_FORMAT_Q8_0) {
@@ -99,16 +98,9 @@ TK_AVX2 TK_INLINE void emit_word(sink *to, size_t word, __m256i bytes)
         return;
     }
 #pragma GCC unroll 4
-    for (int n = 0; n < 4; n++) {
-        int left = to->stores ? 0 : 2 * (n % 2);
-        emit(to, 4 * word + (size_t)n,
-             _mm256_and_si256(_mm256_srli_epi16(bytes, 2 * n - left),
-                              _mm256_set1_epi8((char)(3 << left))));
-    }
-    if (word % 4 == 3) { /* before they can overflow */
-        to->sums[0] = _mm256_add_epi16(to->sums[0], _mm256_srai_epi16(to->sums[1], 2));
-        to->sums[1] = _mm256_setzero_si256();
-    }
+    for (size_t n = 0; n < 4; n++)
+        emit(to, tk_input_slot(tk_format_about(to->format), 16 * word + n) / 4,
+             _mm256_and_si256(_mm256_srli_epi16(bytes, 2 * (int)n), _mm256_set1_epi8(3)));
 }
 
 /* PQ2_0, Q2_0 and Q8_0: a scale, then words of codes. Returns the scales. */
@@ -209,11 +201,102 @@ TK_AVX2 TK_INLINE __m256 unpack_digits(sink *to, bool interleaved, const uint8_t
 
 TK_AVX2 TK_INLINE __m256 unpack_block(sink *to, bool interleaved, const tk_band *band, size_t b)
 {
-    size_t bytes = tk_format_about(to->format).bytes;
-    const uint8_t *block = band->data + b * bytes * (interleaved ? TK_BAND : 1);
-    tk_prefetch_block(band, to->format, b);
+    const uint8_t *block = tk_block_of(band, to->format, interleaved, b);
     return to->format == TK_FORMAT_PTQ1_0 ? unpack_digits(to, interleaved, block, band->row_size)
                                           : unpack_words(to, interleaved, block, band->row_size);
+}
+
+/* GEMV on two-bit codes saves two shifts of three by taking every other code at four times its
+ * value. Those sums are kept apart, and hold four vectors' worth. */
+typedef struct code_sums {
+    __m256i ones, fours;
+} code_sums;
+
+TK_AVX2 TK_INLINE void add_codes(code_sums *sums, __m256i bytes, const __m256i piles[4])
+{
+    __m256i high = _mm256_srli_epi16(bytes, 4), products[4];
+#pragma GCC unroll 4
+    for (size_t n = 0; n < 4; n++)
+        products[n] = _mm256_maddubs_epi16(
+            _mm256_and_si256(n < 2 ? bytes : high, _mm256_set1_epi8(n % 2 ? 12 : 3)), piles[n]);
+    __m256i ones = _mm256_add_epi16(products[0], products[2]);
+    __m256i fours = _mm256_add_epi16(products[1], products[3]);
+    KEEP_IN_ORDER(ones);
+    KEEP_IN_ORDER(fours);
+    sums->ones = _mm256_add_epi16(sums->ones, ones);
+    sums->fours = _mm256_add_epi16(sums->fours, fours);
+}
+
+TK_AVX2 TK_INLINE __m256i settle(code_sums sums)
+{
+    return _mm256_add_epi16(sums.ones, _mm256_srai_epi16(sums.fours, 2));
+}
+
+TK_AVX2 TK_INLINE __m256i sum_interleaved_codes(tk_format format, const uint8_t *block,
+                                                const tk_rounded *x)
+{
+    size_t pile = tk_format_about(format).group / 4;
+    code_sums sums = {start_sums(format, x)};
+#pragma GCC unroll 8
+    for (size_t at = 0; at < pile; at += 4) {
+        __m256i piles[4];
+#pragma GCC unroll 4
+        for (size_t n = 0; n < 4; n++)
+            piles[n] = broadcast_quad(x->values + n * pile + at);
+        add_codes(&sums, load256(block + (2 + at) * TK_BAND), piles);
+        if (at % 16 == 12)
+            sums = (code_sums){settle(sums)};
+    }
+    return sums.ones;
+}
+
+/* With one column it is cheaper to multiply plain rows as they lie, and transpose their sums. */
+TK_AVX2 TK_INLINE __m256i sum_plain_codes(tk_format format, const uint8_t *block, size_t row_size,
+                                          const tk_rounded *x)
+{
+    bool wide = format == TK_FORMAT_PQ2_0; /* a row fills a vector, not half of one */
+    __m256i piles[4], rows[4];
+#pragma GCC unroll 4
+    for (size_t n = 0; n < 4; n++)
+        piles[n] = wide ? load256(x->values + 32 * n)
+                        : _mm256_broadcastsi128_si256(load128(x->values + 16 * n));
+#pragma GCC unroll 4
+    for (size_t r = 0; r < 4; r++) {
+        const uint8_t *upper = block + 2 + r * row_size, *lower = upper + 4 * row_size;
+        code_sums a = {0}, b = {0};
+        add_codes(&a, wide ? load256(upper) : _mm256_set_m128i(load128(lower), load128(upper)),
+                  piles);
+        rows[r] = settle(a);
+        if (wide) {
+            add_codes(&b, load256(lower), piles);
+            rows[r] = _mm256_add_epi16(_mm256_blend_epi32(rows[r], settle(b), 0xF0),
+                                       _mm256_permute2x128_si256(rows[r], settle(b), 0x21));
+        }
+    }
+#pragma GCC unroll 2
+    for (size_t r = 0; r < 4; r += 2)
+        rows[r] = _mm256_add_epi16(_mm256_unpacklo_epi32(rows[r], rows[r + 1]),
+                                   _mm256_unpackhi_epi32(rows[r], rows[r + 1]));
+    return _mm256_add_epi16(_mm256_add_epi16(_mm256_unpacklo_epi64(rows[0], rows[2]),
+                                             _mm256_unpackhi_epi64(rows[0], rows[2])),
+                            start_sums(format, x));
+}
+
+TK_AVX2 TK_INLINE __m256 gemv_block(tk_format format, bool interleaved, const tk_band *band,
+                                    size_t b, const tk_rounded *x, __m256 totals)
+{
+    const uint8_t *block = tk_block_of(band, format, interleaved, b);
+    if (tk_format_about(format).dealt && interleaved)
+        return add_block(format, totals, sum_interleaved_codes(format, block, x),
+                         _mm256_cvtph_ps(load128(block)), x);
+    if (tk_format_about(format).dealt)
+        return add_block(format, totals, sum_plain_codes(format, block, band->row_size, x),
+                         gather_scales(block, band->row_size), x);
+    sink to = {format, false, NULL, x->values, {start_sums(format, x)}};
+    __m256 scales = unpack_block(&to, interleaved, band, b);
+    __m256i both = format == TK_FORMAT_Q8_0 ? _mm256_add_epi32(to.sums[0], to.sums[1])
+                                            : _mm256_add_epi16(to.sums[0], to.sums[1]);
+    return add_block(format, totals, both, scales, x);
 }
 
 TK_AVX2 TK_INLINE void gemv(tk_format format, bool interleaved, const tk_band *band,
@@ -221,12 +304,8 @@ TK_AVX2 TK_INLINE void gemv(tk_format format, bool interleaved, const tk_band *b
 {
     __m256 totals = _mm256_loadu_ps(sums);
     for (size_t b = 0; b < band->blocks; b++) {
-        const tk_rounded *x = tk_rounded_at(column, format, b);
-        sink to = {format, false, NULL, x->values, {start_sums(format, x), _mm256_setzero_si256()}};
-        __m256 scales = unpack_block(&to, interleaved, band, b);
-        __m256i both = format == TK_FORMAT_Q8_0 ? _mm256_add_epi32(to.sums[0], to.sums[1])
-                                                : _mm256_add_epi16(to.sums[0], to.sums[1]);
-        totals = add_block(format, totals, both, scales, x);
+        tk_prefetch_block(band, format, b);
+        totals = gemv_block(format, interleaved, band, b, tk_rounded_at(column, format, b), totals);
     }
     _mm256_storeu_ps(sums, totals);
 }
@@ -236,6 +315,7 @@ TK_AVX2 TK_INLINE void spread(tk_format format, bool interleaved, const tk_band 
 {
     const tk_band local = *band; /* the stores could alias it */
     for (size_t b = 0; b < local.blocks; b++) {
+        tk_prefetch_block(&local, format, b);
         sink to = {format, true, strip->quads + b * tk_format_about(format).group / 4};
         _mm256_store_ps(strip->scales[b], unpack_block(&to, interleaved, &local, b));
     }
