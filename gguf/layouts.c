@@ -4,7 +4,7 @@
 
 enum { OWN = TK_LAYOUT_FIRST_OWN_ID };
 
-/* Files store these ids, so none may change or be reused. */
+/* Files store these ids, so none may change or be reused. The kernels need `rows` to divide 8. */
 /* clang-format off */
 static const tk_layout layouts[] = {
     {"PQ2_0_4x8",  OWN + 1,  TK_PQ2_0,  4, 8, 0x00, "Prism's fork, in memory"},

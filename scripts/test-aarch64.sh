@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Cross-builds for aarch64 in build-aarch64/, and runs the suites under qemu-user. Needs Debian.
-# Options go to ctest, such as -R matmul.
+# Cross-builds for aarch64 in build-aarch64/, and tests the kernels under qemu-user. Needs Debian.
+# With options for ctest, it runs those suites instead: -R . runs them all.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -63,13 +63,24 @@ cmake -B build-aarch64 --log-level=WARNING -DCMAKE_TOOLCHAIN_FILE="$PWD/cmake/aa
     -DTERNKIT_SYSROOT="$sysroot" -DTERNKIT_WERROR=ON -Wno-dev --no-warn-unused-cli >/dev/null
 cmake --build build-aarch64 --parallel "$cores" | sed -n '/Linking/p'
 
-# run_on CPU [CTEST OPTION...]
-run_on() {
-    echo "On an emulated $1:"
-    (cd build-aarch64 && QEMU_CPU=$1 ctest --parallel "$cores" --output-on-failure "${@:2}")
+run_suites() {
+    (cd build-aarch64 && ctest --parallel "$cores" --output-on-failure --no-tests=error "$@")
 }
 
-run_on neoverse-n1 --no-tests=error "$@"
-if (($# == 0)); then # again without the dot product, where one stray instruction would trap
-    run_on cortex-a53 --no-tests=error -R '^test_(kernels|transform|matmul)$'
+export QEMU_CPU=neoverse-n1
+if (($# > 0)); then
+    run_suites "$@"
+    exit
 fi
+
+# The second CPU lacks the dot product, so a stray instruction would trap there.
+for QEMU_CPU in neoverse-n1 cortex-a53; do
+    echo "On an emulated $QEMU_CPU:"
+    run_suites -R 'kernels|codec|transform|matmul'
+    for type in PQ2_0 Q2_0; do
+        build-aarch64/emulated/gguf-quantize "tests/packs/qwen35-$type.gguf" \
+            build-aarch64/converted.gguf PTQ1_0 --force --quiet
+        cmp build-aarch64/converted.gguf tests/packs/qwen35-PTQ1_0.gguf
+        echo "gguf-quantize turns the $type test pack into the PTQ1_0 one, byte for byte."
+    done
+done

@@ -199,6 +199,20 @@ START_TEST(every_type_and_layout_runs_in_both_precisions)
 }
 END_TEST
 
+START_TEST(the_kernels_own_layouts_are_fast)
+{
+    const char *names = "";
+    for (size_t i = 0; tk_layout_at(i); i++)
+        if (tk_matmul_is_fast(tk_layout_at(i)->type, tk_layout_at(i)))
+            names = text("%s %s", names, tk_layout_at(i)->name);
+    for (tk_type type = TK_UNKNOWN; type < TK_TYPE_COUNT; type++)
+        if (tk_matmul_is_fast(type, NULL))
+            names = text("%s %s", names, tk_type_name(type));
+    ck_assert_str_eq(names, " PQ2_0_8x4 Q2_0_8x4 PTQ1_0_8x2 Q8_0_8x4"
+                            " F32 F16 BF16 PQ2_0 PTQ1_0 Q2_0 Q2_0_LEGACY Q8_0");
+}
+END_TEST
+
 START_TEST(real_widths_keep_their_bits_in_any_batch)
 {
     static const size_t widths[] = {5120, 6144, 17408};
@@ -341,6 +355,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, float_kernels_take_any_length, TK_F32, TK_BF16 + 1);
     tcase_add_loop_test(tests, every_type_and_layout_runs_in_both_precisions, TK_PRECISION_FAST,
                         TK_PRECISION_FLOAT + 1);
+    tcase_add_test(tests, the_kernels_own_layouts_are_fast);
     tcase_add_loop_test(tests, real_widths_keep_their_bits_in_any_batch, 0, 3);
     tcase_add_loop_test(tests, two_planes_share_a_weight_or_have_their_own, 1, 3);
     tcase_add_test(tests, planes_broadcast_as_in_ggml);

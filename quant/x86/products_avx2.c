@@ -7,7 +7,7 @@
 #include "quant/x86/avx2.h"
 
 /* Left alone, compilers regroup a chain of sums into a tree, and run out of registers. */
-#define KEEP_IN_ORDER(sum) __asm__("" : "+x"(sum))
+#define KEEP_IN_ORDER(sum) __asm__ volatile("" : "+x"(sum))
 
 TK_AVX2 TK_INLINE __m256i broadcast_quad(const void *from)
 {
@@ -78,17 +78,16 @@ TK_AVX2 TK_INLINE void transpose_words(const uint8_t *from, size_t row_size, __m
     words[3] = _mm256_unpackhi_epi64(b, d);
 }
 
-/* Each row is loaded from where its scale falls into its own lane. */
+/* In the integer units, which are otherwise idle. */
 TK_AVX2 TK_INLINE __m256 gather_scales(const uint8_t *from, size_t row_size)
 {
-    size_t step = row_size - 2;
-    __m128i pairs[4];
-    pairs[0] = _mm_blend_epi16(load128(from), load128(from + step), 0xAA);
-    pairs[1] = _mm_blend_epi16(load128(from + 2 * step), load128(from + 3 * step), 0xAA);
-    pairs[2] = _mm_blend_epi16(load128(from + 4 * step), load128(from + 5 * step), 0xAA);
-    pairs[3] = _mm_blend_epi16(load128(from + 6 * step), load128(from + 7 * step), 0xAA);
-    return _mm256_cvtph_ps(_mm_blend_epi32(_mm_blend_epi32(pairs[0], pairs[1], 2),
-                                           _mm_blend_epi32(pairs[2], pairs[3], 8), 12));
+    uint64_t halves[2] = {0};
+#pragma GCC unroll 8
+    for (size_t r = 0; r < TK_BAND; r++) {
+        halves[r / 4] |= (uint64_t)tk_load16(from + r * row_size) << 16 * (r % 4);
+        __asm__("" : "+r"(halves[r / 4])); /* or the compiler vectorizes it */
+    }
+    return _mm256_cvtph_ps(_mm_set_epi64x((long long)halves[1], (long long)halves[0]));
 }
 
 TK_AVX2 TK_INLINE void emit_word(sink *to, size_t word, __m256i bytes)
@@ -219,12 +218,10 @@ TK_AVX2 TK_INLINE void add_codes(code_sums *sums, __m256i bytes, const __m256i p
     for (size_t n = 0; n < 4; n++)
         products[n] = _mm256_maddubs_epi16(
             _mm256_and_si256(n < 2 ? bytes : high, _mm256_set1_epi8(n % 2 ? 12 : 3)), piles[n]);
-    __m256i ones = _mm256_add_epi16(products[0], products[2]);
-    __m256i fours = _mm256_add_epi16(products[1], products[3]);
-    KEEP_IN_ORDER(ones);
-    KEEP_IN_ORDER(fours);
-    sums->ones = _mm256_add_epi16(sums->ones, ones);
-    sums->fours = _mm256_add_epi16(sums->fours, fours);
+    sums->ones = _mm256_add_epi16(sums->ones, _mm256_add_epi16(products[0], products[2]));
+    sums->fours = _mm256_add_epi16(sums->fours, _mm256_add_epi16(products[1], products[3]));
+    KEEP_IN_ORDER(sums->ones);
+    KEEP_IN_ORDER(sums->fours);
 }
 
 TK_AVX2 TK_INLINE __m256i settle(code_sums sums)
@@ -272,6 +269,7 @@ TK_AVX2 TK_INLINE __m256i sum_plain_codes(tk_format format, const uint8_t *block
             rows[r] = _mm256_add_epi16(_mm256_blend_epi32(rows[r], settle(b), 0xF0),
                                        _mm256_permute2x128_si256(rows[r], settle(b), 0x21));
         }
+        KEEP_IN_ORDER(rows[r]);
     }
 #pragma GCC unroll 2
     for (size_t r = 0; r < 4; r += 2)

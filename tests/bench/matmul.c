@@ -17,7 +17,7 @@
 #include <time.h>
 
 enum { WIDTH = 5120, ROWS = 17408, COPIES = 6, MOST_COLUMNS = 512 };
-enum { TOKENS = 32, USED = 2, EXPERT_ROUNDS = 4 };
+enum { TOKENS = 64, USED = 2, EXPERT_ROUNDS = 3 };
 
 typedef struct ggml_room {
     size_t size;
@@ -103,15 +103,15 @@ static void give_weights(contestant *c, const int8_t *levels, const uint16_t *sc
     for (size_t i = 0; tk_layout_at(i); i++)
         if (strcmp(tk_layout_at(i)->name, c->name) == 0)
             c->w.layout = tk_layout_at(i);
-    if (c->w.layout) {
-        tk_interleave(c->w.layout, plain, WIDTH, ROWS, copies);
-        memcpy(plain, c->w.data, size);
-    }
     for (size_t i = 0; i < COPIES; i++) {
         if (c->is_peer)
             c->tensors[i] =
                 ggml.new_tensor_2d(ggml.context, (int)tk_type_about(c->type)->id, WIDTH, ROWS);
-        memcpy(copies ? copies + i * size : ggml.get_data(c->tensors[i]), plain, size);
+        void *copy = c->is_peer ? ggml.get_data(c->tensors[i]) : copies + i * size;
+        if (c->w.layout)
+            tk_interleave(c->w.layout, plain, WIDTH, ROWS, copy);
+        else
+            memcpy(copy, plain, size);
     }
     free(plain);
 }
@@ -277,7 +277,7 @@ static void race_experts(contestant *c)
 
 int main(void)
 {
-    static const size_t races[][2] = {{1, 12}, {64, 5}, {MOST_COLUMNS, 3}}; /* columns, rounds */
+    static const size_t races[][2] = {{1, 12}, {64, 4}, {MOST_COLUMNS, 3}}; /* columns, rounds */
     if (!tk_cpu_available(TK_CPU_AVX2)) {
         printf("The matmul benchmark is skipped: its peer needs AVX2.\n");
         return 0;
