@@ -4,6 +4,7 @@
 #include "cli/json.h"
 #include "cli/print.h"
 #include "gguf/names.h"
+#include "verify/kind.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -102,8 +103,13 @@ static void describe_weights(cli_summary *s, const tk_header *header)
         cli_add_line(s, "weights", NULL, "%s", text);
 }
 
-void cli_summarize_contents(cli_summary *summary, const tk_header *header)
+void cli_summarize_contents(cli_summary *summary, const tk_model *model)
 {
+    const tk_header *header = model->header;
+    tk_kind what = model->shards_missing ? TK_KIND_MODEL : tk_header_kind(header);
+    cli_put_text(summary->json, "kind", tk_kind_about(what)->name);
+    if (what != TK_KIND_MODEL)
+        cli_add_line(summary, "kind", NULL, "%s", tk_kind_about(what)->description);
     describe_model(summary, header);
     describe_weights(summary, header);
 }

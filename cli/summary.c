@@ -1,6 +1,7 @@
 #include "cli/summary.h"
 
 #include "cli/json.h"
+#include "cli/outlook.h"
 #include "cli/print.h"
 #include "hadamard/rotation.h"
 
@@ -98,8 +99,9 @@ static void summarize_rotation(cli_summary *s, const tk_model *model)
 void cli_summarize(cli_summary *summary, const tk_model *model)
 {
     summarize_file(summary, model);
-    cli_summarize_contents(summary, model->header);
+    cli_summarize_contents(summary, model);
     summarize_rotation(summary, model);
+    cli_summarize_outlook(summary, model);
 }
 
 static void describe(cli_app *app, const tk_model *model,

@@ -10,8 +10,7 @@ void cli_describe_file(cli_app *app, const tk_model *model);
 /* "rotation   prism.hadamard v1, block 1024, ...: valid". It adds no finding. */
 void cli_describe_rotation(cli_app *app, const tk_model *model);
 
-/* Those two and more: the one-screen answer to "what is this, and where does it run?". The
- * findings of tk_check_model are in the report already. */
+/* Those two and more: the one-screen answer to "what is this, and where does it run?". */
 void cli_describe_all(cli_app *app, const tk_model *model);
 
 /* "passed", or "FAILED: 2 errors, 1 warning", from the findings so far. */
@@ -41,6 +40,6 @@ void cli_summarize(cli_summary *summary, const tk_model *model);
 /* For the parts of cli_summarize. */
 void cli_add_line(cli_summary *summary, const char *label, const char *command, const char *format,
                   ...) TK_PRINTF(4);
-void cli_summarize_contents(cli_summary *summary, const tk_header *header);
+void cli_summarize_contents(cli_summary *summary, const tk_model *model);
 
 #endif

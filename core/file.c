@@ -101,18 +101,6 @@ static bool start_gzip(tk_file *file, tk_report *report)
     return true;
 }
 
-static bool end_stream(tk_file *file, tk_report *report)
-{
-    close(file->source);
-    file->source = -1;
-    if (file->mid_member)
-        tk_warning(report, "gzip.truncated", tk_nowhere(),
-                   "The gzip data of %s ends early, so its checksum was not checked. Resume or "
-                   "repeat the download.",
-                   file->path);
-    return true;
-}
-
 /* Takes one step's worth from the stream. */
 static bool advance(tk_file *file, tk_report *report)
 {
@@ -127,8 +115,11 @@ static bool advance(tk_file *file, tk_report *report)
         }
         size += got > 0 ? (size_t)got : 0;
     }
-    if (size == 0)
-        return end_stream(file, report);
+    if (size == 0) {
+        close(file->source);
+        file->source = -1;
+        return true;
+    }
     if (file->taken == 0 && is_gzip(file->packed, size) && !start_gzip(file, report))
         return false;
     file->taken += size;
@@ -231,6 +222,11 @@ bool tk_file_is_pipe(const tk_file *file)
 bool tk_file_is_gzip(const tk_file *file)
 {
     return file->gzip != NULL;
+}
+
+bool tk_file_gzip_ends_early(const tk_file *file)
+{
+    return file->source < 0 && file->mid_member;
 }
 
 bool tk_file_reach(tk_file *file, uint64_t size, tk_report *report)

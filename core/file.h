@@ -24,6 +24,9 @@ const char *tk_file_shell_path(const tk_file *file);
 bool tk_file_is_pipe(const tk_file *file);
 bool tk_file_is_gzip(const tk_file *file);
 
+/* Whether a gzip stream has ended before its checksum. */
+bool tk_file_gzip_ends_early(const tk_file *file);
+
 /* Takes in a stream until it has `size` bytes or ends. Not for several threads at once. */
 bool tk_file_reach(tk_file *file, uint64_t size, tk_report *report);
 

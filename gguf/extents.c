@@ -129,6 +129,21 @@ static void report_truncation(const tk_shard *shard, const tk_tensor *first, tk_
     tk_arena_free(&arena);
 }
 
+static void check_length(const tk_shard *shard, tk_tensor *const *sorted, tk_report *report)
+{
+    for (size_t i = 0; i < shard->header->tensor_count && tk_file_size_is_final(shard->file); i++) {
+        if (sorted[i]->position + sorted[i]->size > tk_file_size(shard->file)) {
+            report_truncation(shard, sorted[i], report);
+            return;
+        }
+    }
+    if (tk_file_gzip_ends_early(shard->file))
+        tk_warning(report, "gzip.truncated", tk_nowhere(),
+                   "The gzip data of %s ends early, so its checksum was not checked. Resume or "
+                   "repeat the download.",
+                   tk_file_path(shard->file));
+}
+
 static void check_shard(const tk_shard *shard, tk_report *report)
 {
     size_t count = shard->header->tensor_count;
@@ -138,18 +153,22 @@ static void check_shard(const tk_shard *shard, tk_report *report)
     for (size_t i = 0; i < count; i++)
         check_shape(sorted[i], report);
     check_overlaps(sorted, count, report);
-    for (size_t i = 0; i < count && tk_file_size_is_final(shard->file); i++) {
-        if (sorted[i]->position + sorted[i]->size > tk_file_size(shard->file)) {
-            report_truncation(shard, sorted[i], report);
-            break;
-        }
-    }
+    check_length(shard, sorted, report);
     free(sorted);
+}
+
+/* Whether a tensor starts beyond the end of its file, which no meaning of id 42 explains. */
+static bool is_surely_cut(const tk_header *header)
+{
+    for (const tk_tensor *t = header->tensors; t < header->tensors + header->tensor_count; t++)
+        if (tk_file_size_is_final(t->file) && t->position > tk_file_size(t->file))
+            return true;
+    return false;
 }
 
 bool tk_model_check_data(const tk_model *model, tk_report *report)
 {
-    if (model->id42_is_ambiguous)
+    if (model->id42_is_ambiguous && !is_surely_cut(model->header))
         return TK_FAIL(report, "type.id42_ambiguous", tk_nowhere(),
                        "Type id 42 has three meanings, and the evidence in %s is ambiguous. Say "
                        "which it has: --id42 q2_0 (mainline, group 64), --id42 legacy (Prism, "

@@ -59,7 +59,8 @@ static const char *part_number(const char *tail)
         size_t length = strlen(number);
         bool counted = strspn(number, DIGITS) > 0 && strspn(number, DIGITS "of-") == length;
         bool lettered = length == 1 || (length == 2 && number[0] == 'a');
-        return counted || lettered ? number : NULL;
+        bool is_copy = strcmp(marks[i], ".") == 0 && length == 1; /* as wget names a second one */
+        return (counted || lettered) && !is_copy ? number : NULL;
     }
     return NULL;
 }
@@ -77,8 +78,10 @@ const char *tk_join_command(tk_arena *arena, const char *path, tk_report *report
     if (!whole || !stem)
         return NULL;
     /* A glob would put part 10 before part 2, and a plain ">" would overwrite. */
-    return tk_arena_format(
-        arena, report, "(set -C; printf '%%s\\0' %s* | sort -zV | xargs -0 cat > %s)", stem, whole);
+    const char *glob = strchr(DIGITS, *number) ? "[0-9]*" : number[1] ? "a[a-z]" : "[a-z]";
+    return tk_arena_format(arena, report,
+                           "(set -C; printf '%%s\\0' %s%s | sort -zV | xargs -0 cat -- > %s)", stem,
+                           glob, whole);
 }
 
 static bool same_shard_set(const char *a, const char *b)

@@ -14,6 +14,7 @@ bool tk_check_header(const tk_header *header, tk_report *report)
     if (found) {
         check_container(header, found);
         tk_check_types(header, found);
+        tk_check_architecture(header, found);
         tk_rotation_free(tk_rotation_read(header, found));
     }
     return tk_report_end(report, found);

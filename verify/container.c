@@ -23,19 +23,62 @@ static void check_alignment(const tk_header *header, tk_report *report)
     tk_suggest(report, "%s --remove " TK_KEY_ALIGNMENT, tk_command(header, "gguf-edit").text);
 }
 
+/* Suggests gguf-edit with `option` and the word KEY + `tail`. */
+static void suggest_edit(const tk_header *header, const char *option, const char *key,
+                         const char *tail, tk_report *report)
+{
+    tk_arena arena = {0};
+    const char *word = tk_arena_format(&arena, report, "%s%s", key, tail);
+    word = word ? tk_shell_quote(&arena, word, report) : NULL;
+    if (word)
+        tk_suggest(report, "%s --%s %s", tk_command(header, "gguf-edit").text, option, word);
+    tk_arena_free(&arena);
+}
+
+void tk_check_key_type(const tk_header *header, const char *key, tk_value_type type,
+                       tk_report *report)
+{
+    const tk_value *value = tk_header_get(header, key);
+    if (!value || value->type == type)
+        return;
+    tk_error(report, "key.type", tk_at_key(key),
+             "%s is stored as %s, and llama.cpp refuses any type but %s. Set it again with "
+             "gguf-edit.",
+             key, tk_value_type_label(value).text, tk_value_type_name(type));
+    uint64_t number, shards = 0;
+    tk_value_uint(tk_header_get(header, TK_KEY_SPLIT_COUNT), &shards);
+    if (shards > 1 && tk_starts_with(key, "split."))
+        tk_suggest(report, "%s --merge", tk_command(header, "gguf-edit").text);
+    else if (type != TK_VALUE_STRING && tk_value_uint(value, &number) && number <= UINT32_MAX)
+        suggest_edit(header, "retype", key, tk_label_format("=%s", tk_value_type_name(type)).text,
+                     report);
+}
+
 void tk_check_keys(const tk_header *header, tk_report *report)
 {
+    static const struct {
+        const char *key;
+        tk_value_type type;
+    } typed[] = {
+        {TK_KEY_ARCHITECTURE, TK_VALUE_STRING}, {"general.name", TK_VALUE_STRING},
+        {TK_KEY_FILE_TYPE, TK_VALUE_U32},       {TK_KEY_SPLIT_NO, TK_VALUE_U16},
+        {TK_KEY_SPLIT_COUNT, TK_VALUE_U16},     {TK_KEY_SPLIT_TENSORS, TK_VALUE_I32},
+    };
+    for (size_t i = 0; i < TK_COUNT(typed); i++)
+        tk_check_key_type(header, typed[i].key, typed[i].type, report);
     for (const tk_key *key = header->keys; key < header->keys + header->key_count; key++) {
         if (tk_header_get(header, key->name) != &key->value)
             tk_error(report, "key.repeated", tk_at_key(key->name),
                      "The key %s is there twice, so runtimes refuse the file. Remove it with "
                      "gguf-edit, and set it once.",
                      key->name);
-        if (tk_value_is_array_of(&key->value, TK_VALUE_ARRAY))
+        if (tk_value_is_array_of(&key->value, TK_VALUE_ARRAY)) {
             tk_error(report, "key.nested_array", tk_at_key(key->name),
                      "%s is an array of arrays, which GGUF allows but llama.cpp refuses. Remove it "
                      "with gguf-edit.",
                      key->name);
+            suggest_edit(header, "remove", key->name, "", report);
+        }
     }
     check_alignment(header, report);
 }

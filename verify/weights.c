@@ -31,11 +31,11 @@ static void check_finite(const tk_tensor *tensor, const tk_stats *stats, tk_repo
              tk_plural(stats->non_finite), unit, index, stats->first_non_finite / tensor->dims[0]);
 }
 
-/* No encoder writes a block of zero bytes in a low-bit type or Q4_0, since level 0 has another
+/* No encoder writes a block of zero bytes in a low-bit type, since level 0 has another
  * code. In other types zeros may be meant, above all in the unused rows of a vocabulary. */
 static void check_zeroed(const tk_tensor *tensor, const tk_stats *stats, tk_report *report)
 {
-    bool certain = tk_type_is_low_bit(tensor->type) || tensor->type == TK_Q4_0;
+    bool certain = tk_type_is_low_bit(tensor->type);
     bool is_vocabulary =
         tk_name_is_lookup(tensor->name) || strcmp(tensor->name, TK_OUTPUT_HEAD) == 0;
     if (stats->zeroed == 0 || (!certain && !tk_tensor_is_quantizable(tensor)))

@@ -1,9 +1,53 @@
+/* --for: the runtimes table as an exit code. */
 #include "cli/gguf-verify/parts.h"
 
-const cli_option cli_runtime_options[] = {{0}};
+#include "cli/json.h"
+#include "cli/outlook.h"
+#include "cli/print.h"
+#include "verify/kind.h"
+
+const cli_option cli_runtime_options[] = {
+    {"for", "RUNTIME",
+     "fail unless RUNTIME runs the file: llama.cpp, prism, llama.cpp-old (or ollama, lm-studio, "
+     "koboldcpp), llama.cpp-b9222 or prism-v5; may be repeated"},
+    {0},
+};
+
+static void report_failure(cli_app *app, const cli_outlook *o)
+{
+    bool refused = o->prospect.fate == TK_FATE_REFUSED;
+    tk_label cure = tk_label_format("Convert it (%s, %s).", o->route.is_exact ? "exact" : "rounded",
+                                    tk_size_label(o->route.size).text);
+    tk_error(app->report, refused ? "runtime.refuses" : "runtime.nonsense", tk_nowhere(),
+             "The file %s %s%s. %s", refused ? "is refused by" : "loads but computes nonsense in",
+             o->runtime->title, o->prospect.reason,
+             o->command ? cure.text : "Use another runtime, or another edition of the model.");
+    if (o->command)
+        tk_suggest(app->report, "%s", o->command);
+}
 
 bool cli_verify_runtime(cli_app *app, const cli_subject *subject)
 {
-    (void)app, (void)subject;
+    if (!cli_flag(app, "for"))
+        return true;
+    const tk_kind_info *kind = tk_kind_about(tk_header_kind(subject->model->header));
+    if (!kind->is_loaded)
+        tk_error(app->report, "runtime.not_a_model", tk_nowhere(),
+                 "The file is %s, so no runtime runs it. Name the model's file.",
+                 kind->description);
+    bool is_sound = tk_report_count(app->report, TK_ERROR) == 0;
+    json_t *entries = cli_put_array(app->json, "runtimes");
+    const char *name;
+    for (size_t at = 0; (name = cli_next(app, "for", &at));) {
+        const tk_runtime *runtime = tk_runtime_named(name, app->report);
+        cli_outlook outlook;
+        if (!runtime ||
+            (is_sound && !cli_find_outlook(app, subject->model, runtime, entries, &outlook)))
+            return false;
+        if (is_sound && outlook.prospect.fate == TK_FATE_RUNS)
+            cli_field(app, "runs on", "%s%s", runtime->title, outlook.prospect.reason);
+        else if (is_sound)
+            report_failure(app, &outlook);
+    }
     return true;
 }

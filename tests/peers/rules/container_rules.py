@@ -4,13 +4,16 @@ import copy
 import struct
 from typing import Any
 
+import numpy as np
+
 from harness.container import I32, STRING, U8, U32, U64, Gguf, Key
-from rules.case import SOUND, Case, Edit, Refuses, Table, legal, load_pack, put, retype
+from rules.case import SOUND, Case, Edit, Refuses, Severity, Table, legal, load_pack, put, retype
 
 _ALIGNMENT = "general.alignment"
 _MATRIX = "blk.0.ffn_up.weight"
 _NORM = "blk.0.attn_norm.weight"
 _HUGE = 1 << 62
+_TQ2_0_BYTES = 66
 
 _TENSOR_COUNT_AT, _KEY_COUNT_AT, _FIRST_KEY_AT = 8, 16, 24
 
@@ -56,6 +59,17 @@ def _omit_last_padding(model: Gguf) -> bytes:
     return model.to_bytes()[:-padding]
 
 
+def _swap_bytes(model: Gguf) -> None:
+    """A big-endian file is sound, though not for this machine. Its scales are swapped too."""
+    model.byte_order = ">"
+    for tensor in model.tensors:
+        if len(tensor.dims) == 1:
+            tensor.data = np.frombuffer(tensor.data, np.float32).byteswap().tobytes()
+        else:
+            blocks = np.frombuffer(tensor.data, np.uint8).reshape(-1, _TQ2_0_BYTES)
+            tensor.data = np.hstack([blocks[:, :-2], blocks[:, :-3:-1]]).tobytes()
+
+
 def _repeat_key(model: Gguf) -> None:
     model.keys.append(Key("general.name", STRING, "again"))
 
@@ -88,7 +102,7 @@ _HEADER_CASES = [
     Case("version-1", _header(version=1), Refuses("no longer supported")),
     legal("version-2", _header(version=2)),
     Case("version-4", _header(version=4), Refuses("only supports up to version 3")),
-    Case("big-endian", _header(byte_order=">"), Refuses("endianness")),
+    Case("big-endian", _swap_bytes, Refuses("endianness"), Severity.NO_ERROR),
     Case("huge-tensor-count", _huge_number(_TENSOR_COUNT_AT), Refuses("number of tensors")),
     Case("huge-key-count", _huge_number(_KEY_COUNT_AT), Refuses("number of key value pairs")),
     Case("cut-in-the-keys", _cut(1000), Refuses("failed to read key-value pairs")),

@@ -1,0 +1,145 @@
+#include "cli/outlook.h"
+
+#include "cli/json.h"
+#include "gguf/names.h"
+#include "verify/check.h"
+#include "verify/kind.h"
+
+#include <string.h>
+
+static const struct {
+    const char *label, *word;
+} fates[TK_FATE_COUNT] = {
+    [TK_FATE_RUNS] = {"runs on", "runs"},
+    [TK_FATE_REFUSED] = {"refused by", "refuses"},
+    [TK_FATE_NONSENSE] = {"nonsense in", "nonsense"},
+};
+
+static void put_outlook(json_t *entry, const cli_outlook *o)
+{
+    const char *reason = o->prospect.reason;
+    cli_put_text(entry, "name", o->runtime->name);
+    cli_put_text(entry, "title", o->runtime->title);
+    cli_put_text(entry, "outcome", fates[o->prospect.fate].word);
+    cli_put_text(entry, "reason",
+                 *reason ? tk_label_format("%s%s", o->runtime->title, reason).text : NULL);
+    if (!o->command)
+        return;
+    cli_put_text(entry, "fix", o->command);
+    cli_put_bool(entry, "exact", o->route.is_exact);
+    cli_put_uint(entry, "bytes", o->route.size);
+}
+
+bool cli_find_outlook(cli_app *app, const tk_model *model, const tk_runtime *runtime,
+                      json_t *entries, cli_outlook *outlook)
+{
+    *outlook = (cli_outlook){runtime, tk_runtime_prospect(runtime, model->header)};
+    tk_route *route = &outlook->route;
+    if (outlook->prospect.fate != TK_FATE_RUNS &&
+        !tk_find_route(model, runtime, route, app->report))
+        return false;
+    if (route->tool)
+        outlook->command =
+            tk_arena_format(&app->arena, app->report, "%s %s",
+                            tk_command(model->header, route->tool).text, route->arguments);
+    put_outlook(cli_append_object(entries), outlook);
+    return !route->tool || outlook->command;
+}
+
+static bool share_a_route(const cli_outlook *a, const cli_outlook *b)
+{
+    return a->command && b->command && strcmp(a->command, b->command) == 0;
+}
+
+/* Picks the runtimes with this fate, putting those that share a route side by side. */
+static size_t choose(const cli_outlook *outlooks, tk_fate fate, const cli_outlook **chosen)
+{
+    size_t count = 0;
+    for (const cli_outlook *o = outlooks; o < outlooks + TK_RUNTIME_COUNT; o++) {
+        if (o->prospect.fate != fate)
+            continue;
+        size_t at = count;
+        for (size_t i = 0; i < count; i++)
+            at = share_a_route(chosen[i], o) ? i + 1 : at;
+        for (size_t i = count++; i > at; i--)
+            chosen[i] = chosen[i - 1];
+        chosen[at] = o;
+    }
+    return count;
+}
+
+/* A line for each runtime with this fate. A shared route comes once, after the last. */
+static void add_fate(cli_summary *s, const cli_outlook *outlooks, tk_fate fate)
+{
+    const cli_outlook *chosen[TK_RUNTIME_COUNT];
+    size_t count = choose(outlooks, fate, chosen);
+    if (fate == TK_FATE_RUNS && count == TK_RUNTIME_COUNT) {
+        cli_add_line(s, fates[fate].label, NULL,
+                     "llama.cpp old and new, its apps, and Prism's fork");
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const cli_outlook *o = chosen[i];
+        bool goes_on = i + 1 < count && share_a_route(o, chosen[i + 1]);
+        const char *command = goes_on ? NULL : o->command;
+        tk_label cost = tk_label_format(". %s, %s:", o->route.is_exact ? "Exact" : "Rounded",
+                                        tk_size_label(o->route.size).text);
+        cli_add_line(s, i == 0 ? fates[fate].label : "", command, "%s%s%s", o->runtime->title,
+                     o->prospect.reason,
+                     command   ? cost.text
+                     : goes_on ? ";"
+                               : "");
+    }
+}
+
+/* A layout that some program reads from disk, though none in the table does. */
+static void add_layout_readers(cli_summary *s, const tk_header *header)
+{
+    for (size_t i = 0; i < header->tensor_count; i++) {
+        const tk_layout *layout = header->tensors[i].layout;
+        if (layout) {
+            cli_add_line(s, "layout", NULL, "%s, for %s", layout->name, layout->readers);
+            return;
+        }
+    }
+}
+
+/* Whether the model has an error other than being cut short, which leaves the outlook as it is. */
+static bool is_faulty(cli_app *app, const tk_model *model)
+{
+    tk_report *found = tk_report_begin(app->report);
+    if (!found)
+        return true;
+    tk_check_model(model, found);
+    bool faulty = model->shards_missing;
+    for (size_t i = 0; i < tk_report_size(found); i++) {
+        const tk_finding *finding = tk_report_at(found, i);
+        faulty |= finding->severity == TK_ERROR && strcmp(finding->code, "file.truncated") != 0 &&
+                  strcmp(finding->code, "file.byte_split") != 0;
+    }
+    if (tk_report_blames_environment(found))
+        tk_out_of_memory(app->report);
+    tk_report_free(found);
+    return faulty;
+}
+
+void cli_summarize_outlook(cli_summary *summary, const tk_model *model)
+{
+    tk_kind kind = tk_header_kind(model->header);
+    json_t *entries = cli_put_array(summary->json, "runtimes");
+    if (is_faulty(summary->app, model)) {
+        cli_add_line(summary, "runs on", NULL, "not judged, until the errors are mended");
+        return;
+    }
+    if (kind != TK_KIND_FRAGMENT && !tk_kind_about(kind)->is_loaded)
+        return;
+    cli_outlook outlooks[TK_RUNTIME_COUNT];
+    for (size_t i = 0; i < TK_RUNTIME_COUNT; i++)
+        if (!cli_find_outlook(summary->app, model, &tk_runtimes[i], entries, &outlooks[i]))
+            return;
+    add_layout_readers(summary, model->header);
+    if (kind == TK_KIND_FRAGMENT || !tk_model_check_data(model, NULL))
+        cli_add_line(summary, "runtimes", NULL, "none loads it as it is. If it were complete:");
+    for (tk_fate fate = TK_FATE_RUNS; fate < TK_FATE_COUNT; fate++)
+        add_fate(summary, outlooks, fate);
+}

@@ -1,0 +1,72 @@
+/* Each way is planned as its tool plans it, and the plan's header is put before the runtime. */
+#include "convert/route.h"
+
+#include "convert/fold.h"
+#include "convert/quantize.h"
+#include "core/bytes.h"
+#include "gguf/writer.h"
+
+typedef struct way {
+    const char *tool, *arguments;
+    tk_type type;
+    enum { AS_IS, PLAIN_ROWS, UNFOLDED } form;
+} way;
+
+static const way ways[] = {
+    {"gguf-quantize", "COPY"},
+    {"gguf-repack", "--layout plain", TK_UNKNOWN, PLAIN_ROWS},
+    {"gguf-quantize", "PQ2_0", TK_PQ2_0},
+    {"gguf-quantize", "Q2_0", TK_Q2_0},
+    {"gguf-quantize", "Q8_0", TK_Q8_0},
+    {"gguf-hadamard unfold", "--type Q8_0", TK_Q8_0, UNFOLDED},
+};
+
+static bool plan_way(tk_plan *plan, const way *w, tk_report *report)
+{
+    for (size_t i = 0; w->form == PLAIN_ROWS && i < plan->step_count; i++)
+        plan->steps[i].layout = NULL;
+    tk_quantize_options options = {.type = w->type, .spare_plain = w->form == UNFOLDED};
+    return (w->form != UNFOLDED || tk_plan_unfold(plan, report)) &&
+           tk_plan_quantize(plan, &options, report) &&
+           (!plan->conclude || plan->conclude(plan, false, report));
+}
+
+/* Levels and scales carry over to a low-bit type whose groups are no larger. */
+static bool is_exact(const tk_plan *plan)
+{
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        tk_type from = step->source->type, to = step->encoding.type;
+        bool carries = tk_type_is_low_bit(from) && tk_type_is_low_bit(to) &&
+                       tk_type_about(to)->group <= tk_type_about(from)->group;
+        if (tk_step_rotates(step) || (from != to && !carries))
+            return false;
+    }
+    return true;
+}
+
+static void try_way(const tk_model *model, const tk_runtime *runtime, const way *w, tk_route *route,
+                    tk_report *report)
+{
+    tk_plan *plan = tk_plan_new(model, report);
+    tk_header *header = plan && plan_way(plan, w, report) ? tk_plan_header(plan, report) : NULL;
+    /* A low-bit type refuses what it cannot hold exactly. */
+    if (header && tk_runtime_prospect(runtime, header).fate == TK_FATE_RUNS &&
+        (is_exact(plan) || !tk_type_is_low_bit(w->type)))
+        *route = (tk_route){w->tool, w->arguments, is_exact(plan), tk_header_lay_out(header)};
+    tk_header_free(header);
+    tk_plan_free(plan);
+}
+
+bool tk_find_route(const tk_model *model, const tk_runtime *runtime, tk_route *route,
+                   tk_report *report)
+{
+    *route = (tk_route){0};
+    tk_report *refusals = tk_report_begin(report);
+    for (size_t i = 0; refusals && i < TK_COUNT(ways) && !route->tool; i++)
+        try_way(model, runtime, &ways[i], route, refusals);
+    bool ok = refusals && !tk_report_blames_environment(refusals);
+    if (!ok)
+        tk_out_of_memory(report);
+    tk_report_free(refusals);
+    return ok;
+}
