@@ -3,12 +3,28 @@
 #define TK_CONVERT_EDIT_H
 
 #include "convert/plan.h"
-#include "core/pattern.h"
+#include "convert/select.h"
 
 TK_BEGIN_API
 
 /* Replaces the prism.hadamard keys with those of `pack`, and changes no weight. */
 bool tk_plan_declare_like(tk_plan *plan, const tk_model *pack, tk_report *report);
+
+typedef struct tk_graft_options {
+    const tk_model *donor; /* it outlives the plan */
+    tk_selection only;     /* with no pattern, the tensors that the plan lacks */
+    tk_type type;          /* of those that are unfolded; TK_UNKNOWN for their float type, or F16 */
+} tk_graft_options;
+
+/* Adds tensors at the end, or in the place of those of the same name. One stays folded only if
+ * the plan's rotation gives it the same basis, and is otherwise unfolded. An MTP block is always
+ * plain, and is numbered to follow the last ordinary block. The rotation's lists, block_count and
+ * nextn_predict_layers follow. */
+bool tk_plan_graft(tk_plan *plan, const tk_graft_options *options, tk_report *report);
+
+/* Removes tensors of the model, but no graft. When a whole block goes, those after it move down,
+ * so call it once, after any graft. The same keys follow. */
+bool tk_plan_drop(tk_plan *plan, tk_selection selection, tk_report *report);
 
 /* A limit of 0 is none. */
 typedef struct tk_split_options {

@@ -76,18 +76,22 @@ tk_rotation *tk_plan_adopt(tk_plan *plan, tk_rotation *rotation, tk_report *repo
     return NULL;
 }
 
+bool tk_step_is_graft(const tk_plan *plan, const tk_step *step)
+{
+    const tk_tensor *source = step->source;
+    return source->shard >= plan->model->shard_count ||
+           plan->model->shards[source->shard].file != source->file;
+}
+
 void tk_plan_keep_split(tk_plan *plan)
 {
-    const tk_model *model = plan->model;
     uint32_t shard = 0;
     for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        uint32_t from = step->source->shard;
-        if (from > shard && from < model->shard_count &&
-            model->shards[from].file == step->source->file)
-            shard = from;
+        if (!tk_step_is_graft(plan, step) && step->source->shard > shard)
+            shard = step->source->shard;
         step->shard = shard;
     }
-    plan->shard_count = model->shard_count;
+    plan->shard_count = plan->model->shard_count;
     tk_store_of(plan)->keeps_split = true;
 }
 

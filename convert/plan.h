@@ -94,6 +94,9 @@ tk_tensor tk_step_result(const tk_step *step);
 bool tk_step_rotates(const tk_step *step);
 bool tk_step_converts(const tk_step *step);
 
+/* Whether its source is from another model than the plan's. */
+bool tk_step_is_graft(const tk_plan *plan, const tk_step *step);
+
 /* Over all steps that encoded floats. */
 tk_loss tk_plan_loss(const tk_plan *plan);
 

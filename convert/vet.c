@@ -82,7 +82,7 @@ static void check_change(const tk_plan *plan, const tk_header *result, tk_report
                  shards);
     if (tk_rotation_is_declared(input) && !tk_rotation_is_declared(result))
         tk_warning(report, "edit.rotation_removed", tk_nowhere(),
-                   "The result declares no rotation. Any weight that is still folded will compute "
+                   "The result declares no rotation. If a weight is still folded, runtimes compute "
                    "nonsense: to get a plain model, use gguf-hadamard unfold.");
 
     /* The size of an unknown type is taken to include its old padding. */

@@ -5,7 +5,6 @@
 #include "gguf/names.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 enum { ITEMS_SHOWN = 8, TEXT_SHOWN = 60, NAMES_SHOWN = 3 };
 
@@ -54,10 +53,63 @@ static size_t tell_keys(cli_app *app, json_t *changes, const tk_header *old, con
     return count;
 }
 
+/* The tensors that one thing happened to. */
+typedef struct group {
+    const char *verb;
+    size_t count;
+    tk_label names; /* the first few */
+} group;
+
+static void add_tensor(json_t *changes, group *g, const char *name, const tk_step *step)
+{
+    if (g->count++ < NAMES_SHOWN)
+        g->names = tk_label_format("%s%s%s", g->names.text, g->count > 1 ? ", " : "", name);
+    json_t *entry = cli_append_object(changes);
+    cli_put_text(entry, "change", g->verb);
+    cli_put_text(entry, "tensor", name);
+    cli_put_text(entry, "source", step ? tk_file_path(step->source->file) : NULL);
+    cli_put_text(entry, "from", step ? step->source->name : NULL);
+}
+
+static size_t tell_group(cli_app *app, const group *g)
+{
+    if (g->count > 0)
+        cli_field(app, g->verb, "%zu tensor%s: %s%s", g->count, tk_plural(g->count), g->names.text,
+                  g->count > NAMES_SHOWN ? "..." : "");
+    return g->count;
+}
+
+/* `stays` has room for a flag for each tensor of the model. */
+static size_t tell_tensors(cli_app *app, json_t *changes, const tk_plan *plan, bool *stays)
+{
+    const tk_header *old = plan->model->header;
+    group grafted = {"grafted"}, renamed = {"renamed"}, dropped = {"dropped"};
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        if (tk_step_is_graft(plan, step)) {
+            add_tensor(changes, &grafted, step->name, step);
+            continue;
+        }
+        stays[step->source - old->tensors] = true;
+        if (step->name != step->source->name)
+            add_tensor(changes, &renamed, step->name, step);
+    }
+    for (size_t i = 0; i < old->tensor_count; i++)
+        if (!stays[i])
+            add_tensor(changes, &dropped, old->tensors[i].name, NULL);
+    size_t count = tell_group(app, &dropped);
+    count += tell_group(app, &grafted);
+    return count + tell_group(app, &renamed);
+}
+
 bool cli_tell_changes(cli_app *app, const tk_plan *plan)
 {
+    const tk_header *old = plan->model->header;
     json_t *changes = cli_put_array(app->json, "changes");
-    if (tell_keys(app, changes, plan->model->header, plan->keys) == 0)
+    bool *stays = tk_arena_alloc(&app->arena, old->tensor_count, sizeof *stays, app->report);
+    if (!stays)
+        return false;
+    size_t tensors = tell_tensors(app, changes, plan, stays);
+    if (tensors + tell_keys(app, changes, old, plan->keys) == 0)
         cli_field(app, "changed", "no key and no tensor");
     return true;
 }

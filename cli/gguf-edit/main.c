@@ -23,6 +23,18 @@ static const cli_option key_options[] = {
     {0},
 };
 
+static const cli_option tensor_options[] = {
+    {"drop", "PATTERN", "remove the matching tensors, such as blk.64 or '*.bias'"},
+    {"graft", "FILE", "add the tensors of FILE that the model lacks"},
+    {"only", "PATTERN",
+     "make the --graft before it take the matching tensors instead, replacing any of the same "
+     "name"},
+    {"type", "TYPE",
+     "the type of grafts that must be unfolded: F16, BF16, F32 or Q8_0 (default: F16, or their "
+     "float type)"},
+    {0},
+};
+
 static const cli_option split_options[] = {
     {"split", "SIZE",
      "write shards of at most SIZE, as in 2G, 500M or 2GiB; a bare number counts tensors"},
@@ -78,6 +90,40 @@ static bool restore_rotation(cli_app *app, tk_plan *plan)
     return pack && !pack->shards_missing && tk_plan_declare_like(plan, pack, app->report);
 }
 
+/* Takes the donor and the patterns up to the next --graft. */
+static bool parse_graft(cli_app *app, size_t *at, tk_graft_options *graft)
+{
+    const tk_pattern **patterns =
+        tk_arena_alloc(&app->arena, app->argument_count, sizeof(tk_pattern *), app->report);
+    graft->only.patterns = patterns;
+    bool ok = patterns != NULL;
+    for (; ok && *at < app->argument_count; ++*at) {
+        const cli_argument *a = &app->arguments[*at];
+        bool is_donor = strcmp(a->option->name, "graft") == 0;
+        if (is_donor && graft->donor)
+            break;
+        if (is_donor)
+            ok = (graft->donor = cli_open(app, a->value)) != NULL;
+        else if (strcmp(a->option->name, "only") == 0)
+            ok = (patterns[graft->only.count++] =
+                      cli_keep_pattern(app, tk_pattern_new(a->value, app->report))) != NULL;
+    }
+    return ok;
+}
+
+static bool edit_tensors(cli_app *app, tk_plan *plan)
+{
+    for (size_t at = 0; cli_flag(app, "graft") && at < app->argument_count;) {
+        tk_graft_options graft = {0};
+        if (!cli_type(app, "type", &graft.type) || !parse_graft(app, &at, &graft) ||
+            !tk_plan_graft(plan, &graft, app->report))
+            return false;
+    }
+    tk_selection dropped;
+    dropped.patterns = cli_patterns(app, "drop", &dropped.count);
+    return dropped.patterns && tk_plan_drop(plan, dropped, app->report);
+}
+
 /* K, M and G are powers of 1000, as in llama-gguf-split and in upload limits. */
 static bool parse_limit(cli_app *app, const char *text, tk_split_options *options)
 {
@@ -115,13 +161,15 @@ static bool run(cli_app *app)
     const char *limit = cli_value(app, "split");
     tk_split_options split = {.bare_first = cli_flag(app, "no-tensor-first-split")};
     if (!cli_exclusive(app, "split", "merge") || !cli_exclusive(app, "split", "keep-split") ||
-        !cli_exclusive(app, "merge", "keep-split") ||
+        !cli_exclusive(app, "merge", "keep-split") || !cli_requires(app, "only", "graft") ||
+        !cli_requires(app, "type", "graft") ||
         !cli_requires(app, "no-tensor-first-split", "split") ||
         (limit && !parse_limit(app, limit, &split)))
         return false;
     const tk_model *model = cli_open(app, app->operands[0]);
     tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
-    bool ok = plan && restore_rotation(app, plan) && edit_keys(app, plan) &&
+    bool ok = plan && restore_rotation(app, plan) && edit_tensors(app, plan) &&
+              edit_keys(app, plan) &&
               tk_plan_vet(plan, cli_flag(app, "allow-errors"), app->report) &&
               (!limit || tk_plan_split(plan, &split, app->report)) &&
               cli_write(app, plan, app->operands[1]) && cli_tell_changes(app, plan);
@@ -139,6 +187,7 @@ static const cli_tool tool = {
         "--hadamard-from applies first, then --graft and --drop, then the other changes of keys "
         "in the order given. All of those may be repeated.",
     .sections = (const cli_section[]){{"Keys", key_options},
+                                      {"Tensors", tensor_options},
                                       {"Splitting", split_options},
                                       {"Output", cli_output_options},
                                       {"Shards", cli_shard_options},

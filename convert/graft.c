@@ -1,0 +1,200 @@
+#include "convert/edit.h"
+
+#include "convert/follow.h"
+#include "core/bytes.h"
+#include "gguf/names.h"
+
+#include <inttypes.h>
+
+typedef struct grafting {
+    tk_plan *plan;
+    const tk_graft_options *options;
+    const char *path; /* of the donor */
+    const tk_header *donor;
+    const tk_rotation *donor_rotation;
+    uint64_t donor_mtp; /* the number of its first MTP block */
+
+    tk_header *before;           /* the plan's, with a tensor for each step that it had */
+    tk_rotation *rotation;       /* of that; NULL if it is faulty */
+    uint64_t blocks, mtp_blocks; /* the first count leaves out the second */
+    size_t unfolded;
+    tk_buffer listings;
+    tk_report *report;
+} grafting;
+
+/* A graft has no use for a rotation's warnings, and sometimes none for its errors. */
+static bool read_rotation(const grafting *g, const tk_header *header, bool may_be_faulty,
+                          tk_rotation **rotation)
+{
+    tk_report *found = tk_report_begin(g->report);
+    *rotation = found ? tk_plan_adopt(g->plan, tk_rotation_read(header, found), found) : NULL;
+    bool ok = *rotation || (found && may_be_faulty && !tk_report_blames_environment(found));
+    if (found && !ok)
+        tk_report_merge(g->report, found);
+    tk_report_free(found);
+    return ok;
+}
+
+static bool check_donor(grafting *g)
+{
+    uint64_t ours = tk_header_arch_uint(g->before, "embedding_length", 0);
+    uint64_t theirs = tk_header_arch_uint(g->donor, "embedding_length", 0);
+    if (ours && theirs && ours != theirs)
+        return TK_FAIL(g->report, "graft.foreign", tk_nowhere(),
+                       "%s has the width %" PRIu64 " and the model %" PRIu64
+                       ", so its tensors do not fit. Graft from an edition of the same model.",
+                       g->path, theirs, ours);
+    tk_rotation *rotation;
+    if (!read_rotation(g, g->donor, false, &rotation))
+        return TK_FAIL(g->report, "graft.basis_unknown", tk_nowhere(),
+                       "The rotation of %s cannot be read, so the basis of its tensors is unknown. "
+                       "Mend that file first.",
+                       g->path);
+    g->donor_rotation = rotation;
+    return tk_selection_check(g->options->only, g->options->donor, g->report);
+}
+
+/* A file of loose tensors may not say so in its keys, but an MTP block has "nextn." tensors. */
+static uint64_t first_mtp_block(const tk_header *header)
+{
+    uint64_t first = UINT64_MAX, block;
+    for (const tk_tensor *t = header->tensors; t < header->tensors + header->tensor_count; t++) {
+        const char *rest = tk_name_in_block(t->name, &block);
+        if (rest && (tk_starts_with(rest, "nextn.") || tk_name_is_mtp(header, t->name)))
+            first = tk_min(first, block);
+    }
+    return first;
+}
+
+static bool is_wanted(const grafting *g, const tk_tensor *tensor, const char *name)
+{
+    return g->options->only.count ? tk_selects(g->options->only, tensor->name)
+                                  : !tk_header_tensor(g->before, name);
+}
+
+/* Ordinary blocks keep their numbers, and MTP blocks go after them, so those are counted first. */
+static bool count_blocks(grafting *g)
+{
+    uint64_t declared = tk_header_arch_uint(g->before, "block_count", 0), block;
+    g->mtp_blocks = tk_min(tk_header_arch_uint(g->before, "nextn_predict_layers", 0), declared);
+    g->blocks = declared ? declared - g->mtp_blocks : g->donor_mtp;
+    for (size_t i = 0; i < g->donor->tensor_count; i++) {
+        const tk_tensor *t = &g->donor->tensors[i];
+        if (!tk_name_in_block(t->name, &block) || block < g->blocks || block >= g->donor_mtp ||
+            !is_wanted(g, t, t->name))
+            continue;
+        if (g->mtp_blocks > 0)
+            return TK_FAIL(g->report, "graft.after_mtp", tk_at_tensor(t->name),
+                           "%s is in an ordinary block of %s, and would come at or after the "
+                           "model's MTP block. Drop that first, and graft it back afterwards.",
+                           t->name, g->path);
+        g->blocks = block + 1;
+    }
+    return true;
+}
+
+/* Whether the model's rotation, if it listed the tensor, would give it this basis. */
+static bool shares_basis(const grafting *g, const tk_tensor *tensor, const tk_basis *basis,
+                         bool *shares)
+{
+    tk_rotation *ours = g->rotation;
+    if (!ours || ours->version == 0 ||
+        (ours->sign_count > 0 && !tk_rotation_signs(ours, basis->width)))
+        return true;
+    ours->embedding = true;
+    if (!tk_rotation_add_weight(ours, tensor->name, g->report))
+        return false;
+    tk_basis would_be = tk_rotation_basis(ours, tensor);
+    *shares = tk_basis_equal(&would_be, basis);
+    return true;
+}
+
+static bool graft_tensor(grafting *g, const tk_tensor *tensor, const char *name, bool is_mtp)
+{
+    tk_basis basis = tk_rotation_basis(g->donor_rotation, tensor);
+    bool stays_folded = false;
+    if (basis.block && !is_mtp && !shares_basis(g, tensor, &basis, &stays_folded))
+        return false;
+    tk_step *step = tk_plan_add(g->plan, tensor, g->report);
+    if (!step)
+        return false;
+    step->name = name;
+    if (basis.block && !stays_folded) {
+        step->unfold = basis;
+        step->layout = NULL;
+        step->encoding.type = g->options->type                 ? g->options->type
+                              : tk_type_is_float(tensor->type) ? tensor->type
+                                                               : TK_F16;
+        g->unfolded++;
+    }
+    const tk_tensor *replaced = tk_header_tensor(g->before, name);
+    if (replaced)
+        g->plan->steps[replaced - g->before->tensors] = g->plan->steps[--g->plan->step_count];
+    tk_listing listing = {name, stays_folded ? name : NULL, stays_folded};
+    return tk_buffer_append(&g->listings, &listing, sizeof listing, g->report);
+}
+
+static bool graft_tensors(grafting *g)
+{
+    for (size_t i = 0; i < g->donor->tensor_count; i++) {
+        const tk_tensor *tensor = &g->donor->tensors[i];
+        uint64_t block;
+        bool is_mtp = tk_name_in_block(tensor->name, &block) && block >= g->donor_mtp;
+        const char *name = !is_mtp ? tensor->name
+                                   : tk_move_to_block(g->plan, tensor->name,
+                                                      g->blocks + block - g->donor_mtp, g->report);
+        if (!name)
+            return false;
+        if (!is_wanted(g, tensor, name))
+            continue;
+        if (is_mtp)
+            g->mtp_blocks = tk_max(g->mtp_blocks, block - g->donor_mtp + 1);
+        if (!graft_tensor(g, tensor, name, is_mtp))
+            return false;
+    }
+    return g->listings.size > 0 ||
+           TK_FAIL(g->report, "graft.nothing", tk_nowhere(),
+                   "%s has no tensor that the model lacks. To replace some, name them with --only.",
+                   g->path);
+}
+
+/* A file can give id 42 only one meaning, and other than Q2_0 only if it did already. */
+static bool check_id42(const grafting *g)
+{
+    uint32_t id = tk_type_about(TK_Q2_0)->id;
+    tk_type meaning = TK_Q2_0;
+    for (size_t i = 0; i < g->before->tensor_count; i++)
+        meaning = g->before->tensors[i].id == id ? g->before->tensors[i].type : meaning;
+    for (const tk_step *step = g->plan->steps; step < g->plan->steps + g->plan->step_count; step++)
+        if (tk_type_about(step->encoding.type)->id == id && step->encoding.type != meaning)
+            return TK_FAIL(g->report, "graft.id42", tk_at_tensor(step->name),
+                           "%s would be %s, in a file where id 42 means %s. Convert the file with "
+                           "the legacy type to PQ2_0 first, with gguf-quantize; that is exact.",
+                           step->name, tk_type_name(step->encoding.type), tk_type_name(meaning));
+    return true;
+}
+
+bool tk_plan_graft(tk_plan *plan, const tk_graft_options *options, tk_report *report)
+{
+    const tk_model *donor = options->donor;
+    grafting g = {.plan = plan,
+                  .options = options,
+                  .path = tk_file_path(donor->shards[0].file),
+                  .donor = donor->header,
+                  .donor_mtp = first_mtp_block(donor->header),
+                  .before = tk_plan_header(plan, report),
+                  .report = report};
+    bool ok = g.before && tk_plan_protect_model(plan, donor, report) &&
+              tk_model_check_data(donor, report) && check_donor(&g) &&
+              read_rotation(&g, g.before, true, &g.rotation) && count_blocks(&g) &&
+              graft_tensors(&g) && check_id42(&g) && tk_follow_lists(plan, &g.listings, report) &&
+              tk_follow_blocks(plan, g.blocks + g.mtp_blocks, g.mtp_blocks, report);
+    if (ok && g.unfolded > 0)
+        tk_note(report, "graft.unfolded", tk_nowhere(),
+                "%zu tensor%s of %s had to be unfolded, being in an MTP block or in a basis that "
+                "the model does not declare. --type chooses how to store them.",
+                g.unfolded, tk_plural(g.unfolded), g.path);
+    tk_buffer_free(&g.listings);
+    tk_header_free(g.before);
+    return ok;
+}

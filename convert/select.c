@@ -1,0 +1,34 @@
+#include "convert/select.h"
+
+#include "gguf/names.h"
+
+bool tk_selects(tk_selection selection, const char *name)
+{
+    for (size_t i = 0; i < selection.count; i++)
+        if (tk_pattern_matches(selection.patterns[i], name))
+            return true;
+    return false;
+}
+
+static bool check_pattern(const tk_pattern *pattern, const tk_model *model, tk_report *report)
+{
+    const tk_header *header = model->header;
+    tk_nearest nearest = {.word = tk_pattern_text(pattern)};
+    for (size_t i = 0; i < header->tensor_count; i++) {
+        if (tk_pattern_matches(pattern, header->tensors[i].name))
+            return true;
+        tk_nearest_offer(&nearest, header->tensors[i].name);
+    }
+    tk_error(report, "usage.no_such_tensor", tk_nowhere(), "No tensor of %s matches '%s'.%s",
+             tk_file_path(model->shards[0].file), nearest.word, tk_nearest_hint(&nearest).text);
+    tk_suggest(report, "gguf-inspect %s --tensors", header->shell_path);
+    return false;
+}
+
+bool tk_selection_check(tk_selection selection, const tk_model *model, tk_report *report)
+{
+    for (size_t i = 0; i < selection.count; i++)
+        if (!check_pattern(selection.patterns[i], model, report))
+            return false;
+    return true;
+}
