@@ -1,6 +1,7 @@
 #include "convert/literal.h"
 
 #include "core/bytes.h"
+#include "core/textfile.h"
 #include "gguf/names.h"
 
 #include <errno.h>
@@ -125,20 +126,12 @@ static bool read_bool(const char *word, size_t length, uint64_t *bits)
     return *bits || spells(word, length, "false") || spells(word, length, "0");
 }
 
-static bool is_utf8(const char *text, size_t size)
-{
-    for (size_t at = 0, length; at < size; at += length)
-        if (!(length = tk_utf8_decode(text + at, size - at, &(uint32_t){0})))
-            return false;
-    return true;
-}
-
 bool tk_literal_parse_item(tk_literal *literal, const char *text, tk_report *report)
 {
     tk_value_type type = literal->type;
     if (type == TK_VALUE_STRING)
-        return is_utf8(text, strlen(text)) ? push(literal, text, strlen(text), report)
-                                           : refuse(literal, text, report);
+        return tk_is_utf8(text) ? push(literal, text, strlen(text), report)
+                                : refuse(literal, text, report);
     const char *word = text + strspn(text, BLANKS);
     size_t length = strcspn(word, BLANKS);
     uint64_t bits = 0;

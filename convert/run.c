@@ -109,20 +109,44 @@ static bool lay_out(runner *r, target *t, tk_output *output)
     return ok;
 }
 
+bool tk_plan_start_paths(tk_plan *plan, size_t only_shard, tk_report *report)
+{
+    size_t shards = plan->shard_count;
+    if (shards > MAX_SHARDS)
+        return TK_FAIL(report, "usage.shard", tk_nowhere(),
+                       "The output would have %zu shards, and %d is the most. Make them larger.",
+                       shards, MAX_SHARDS);
+    if (only_shard > 0 && shards == 1 && plan->model->shard_count > 1)
+        return TK_FAIL(report, "usage.shard", tk_nowhere(),
+                       "The output would be the whole model in one file, not a shard. Give "
+                       "--keep-split with --shard.");
+    if (only_shard > shards)
+        return TK_FAIL(report, "usage.shard", tk_nowhere(),
+                       "There is no shard %zu: the output has %zu. %s", only_shard, shards,
+                       shards > 1 ? "Ask for one of those."
+                                  : "Split the model first, with gguf-edit --split.");
+    plan->size = 0;
+    plan->paths = tk_arena_alloc(&tk_store_of(plan)->arena, shards, sizeof *plan->paths, report);
+    return plan->paths != NULL;
+}
+
+tk_output_options tk_plan_output_options(const tk_plan *plan, const tk_write_options *options)
+{
+    const tk_buffer *inputs = &tk_store_of(plan)->inputs;
+    return (tk_output_options){options->replace, options->no_sync, inputs->data,
+                               inputs->size / sizeof(char *)};
+}
+
 static bool choose_targets(runner *r, const char *path)
 {
     tk_plan *plan = r->plan;
     tk_arena *arena = &tk_store_of(plan)->arena;
     size_t shards = plan->shard_count, only = r->options.only_shard;
-    if (shards > MAX_SHARDS || only > shards)
-        return TK_FAIL(r->report, "usage.shard", tk_nowhere(),
-                       "The output has %zu shard(s). Keep that under %d, and ask only for one of "
-                       "them; --shard goes with --keep-split or --split.",
-                       shards, MAX_SHARDS + 1);
-    plan->paths = tk_arena_alloc(arena, shards, sizeof *plan->paths, r->report);
+    if (!tk_plan_start_paths(plan, only, r->report))
+        return false;
     r->targets = tk_arena_alloc(arena, shards, sizeof *r->targets, r->report);
     r->outputs = tk_arena_alloc(arena, shards, sizeof(tk_output *), r->report);
-    if (!plan->paths || !r->targets || !r->outputs)
+    if (!r->targets || !r->outputs)
         return false;
 
     for (size_t shard = 0, step = 0; shard < shards; shard++) {
@@ -194,14 +218,11 @@ static bool write_files(runner *r)
 bool tk_plan_run(tk_plan *plan, const char *path, const tk_write_options *options, tk_work *work,
                  tk_report *report)
 {
-    const tk_buffer *inputs = &tk_store_of(plan)->inputs;
     runner r = {
         .plan = plan, .work = work, .engine = tk_engine_new(work, report), .report = report};
     if (options)
         r.options = *options;
-    r.output_options = (tk_output_options){r.options.replace, r.options.no_sync, inputs->data,
-                                           inputs->size / sizeof(char *)};
-    plan->size = 0;
+    r.output_options = tk_plan_output_options(plan, &r.options);
     tk_work_begin(work, "sampling", 0);
     bool ok = r.engine && choose_targets(&r, path) && sample_steps(&r) && conclude(&r, false) &&
               check_space(&r) && (r.options.dry_run ? conclude(&r, true) : write_files(&r));

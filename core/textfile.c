@@ -62,6 +62,11 @@ static bool check_utf8(text t, const char *path, tk_report *report)
     return true;
 }
 
+bool tk_is_utf8(const char *string)
+{
+    return check_utf8((text){(char *)string, strlen(string)}, "", NULL);
+}
+
 static bool drop_carriage_returns(text *t)
 {
     size_t before = t->size;

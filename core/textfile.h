@@ -11,6 +11,9 @@ enum { TK_MAX_TEXT_BYTES = 64 << 20 };
  * `size` may be NULL. */
 char *tk_read_text(tk_arena *arena, const char *path, size_t *size, tk_report *report);
 
+/* Whether the string is valid UTF-8. */
+bool tk_is_utf8(const char *string);
+
 /* Cuts the next line off `*rest`, trimmed of blanks. NULL at the end. */
 char *tk_next_line(char **rest);
 

@@ -1,0 +1,104 @@
+/* Which tensors an export takes, and in what form. */
+#include "convert/export/parts.h"
+
+#include "gguf/names.h"
+
+#include <stdlib.h>
+
+static bool check_options(const tk_export_options *options, tk_report *report)
+{
+    if (options->type != TK_UNKNOWN && !tk_type_is_float(options->type))
+        return TK_FAIL(report, "usage.type", tk_nowhere(),
+                       "An export cannot hold %s. Choose F32, F16 or BF16, or --levels.",
+                       tk_type_name(options->type));
+    if (options->type == TK_BF16 && options->format == TK_NPZ)
+        return TK_FAIL(report, "usage.type", tk_nowhere(),
+                       "NumPy has no BF16. Choose F32 or F16, or write a .safetensors file.");
+    return !options->levels || !options->unfold ||
+           TK_FAIL(report, "usage.arguments", tk_nowhere(),
+                   "Unfolded weights lie on no levels. Give --levels or --unfold, not both.");
+}
+
+static bool is_plain_number(tk_type type)
+{
+    const tk_type_info *info = tk_type_about(type);
+    return tk_type_is_float(type) || type == TK_F64 ||
+           (info->id >= tk_type_about(TK_I8)->id && info->id <= tk_type_about(TK_I64)->id);
+}
+
+/* A step that keeps a low-bit type stands for levels and scales. */
+static bool shape_step(const tk_export_store *store, tk_step *step, tk_report *report)
+{
+    const tk_export_options *options = &store->options;
+    const tk_tensor *tensor = step->source;
+    if (options->unfold)
+        step->unfold = tk_rotation_basis(store->rotation, tensor);
+    step->layout = NULL;
+    if (options->levels && tk_type_is_low_bit(tensor->type))
+        return true;
+    if (tk_can_decode(tensor->type)) {
+        step->encoding.type = options->type ? options->type : TK_F32;
+        return true;
+    }
+    return (is_plain_number(tensor->type) && !tk_step_rotates(step)) ||
+           TK_FAIL(report, "export.undecodable", tk_at_tensor(tensor->name),
+                   "%s is %s, which ternkit cannot decode. Leave it out with --exclude, or turn "
+                   "the model into F16 with llama-quantize first.",
+                   tensor->name, tk_tensor_type_label(tensor).text);
+}
+
+static bool choose_steps(const tk_export_store *store, tk_report *report)
+{
+    const tk_export_options *options = &store->options;
+    tk_plan *plan = store->job.plan;
+    size_t kept = 0, low_bit = 0;
+    bool ok = true;
+    for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        if ((options->only.count > 0 && !tk_selects(options->only, step->name)) ||
+            tk_selects(options->exclude, step->name))
+            continue;
+        ok &= shape_step(store, step, report);
+        low_bit += tk_type_is_low_bit(step->source->type);
+        plan->steps[kept++] = *step;
+    }
+    plan->step_count = kept;
+    if (options->unfold)
+        tk_header_remove_prefix(plan->keys, TK_ROTATION_PREFIX);
+    if (options->keep_split)
+        tk_plan_keep_split(plan);
+    if (kept == 0)
+        return TK_FAIL(report, "export.nothing", tk_nowhere(),
+                       "No tensor of %s is left to export. Exclude less, or name another file.",
+                       tk_file_path(plan->model->shards[0].file));
+    return ok && (!options->levels || low_bit > 0 ||
+                  TK_FAIL(report, "export.no_levels", tk_nowhere(),
+                          "No chosen tensor has a low-bit type, so there are no levels. Leave out "
+                          "--levels, or pack the model with gguf-quantize first."));
+}
+
+tk_export *tk_export_new(const tk_model *model, const tk_export_options *options, tk_report *report)
+{
+    tk_export_store *store =
+        check_options(options, report) ? tk_alloc(1, sizeof *store, report) : NULL;
+    if (!store)
+        return NULL;
+    store->options = *options;
+    tk_plan *plan = store->job.plan = tk_plan_new(model, report);
+    if (plan && tk_selection_check(options->only, model, report) &&
+        tk_selection_check(options->exclude, model, report) &&
+        (store->rotation = tk_plan_adopt(plan, tk_rotation_read(model->header, report), report)) &&
+        choose_steps(store, report))
+        return &store->job;
+    tk_export_free(&store->job);
+    return NULL;
+}
+
+void tk_export_free(tk_export *job)
+{
+    tk_export_store *store = (tk_export_store *)job;
+    if (!store)
+        return;
+    tk_plan_free(job->plan);
+    tk_arena_free(&store->arena);
+    free(store);
+}
