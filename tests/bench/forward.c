@@ -82,18 +82,8 @@ static double pass_seconds(const tk_model *model, size_t *progress_calls)
     return seconds;
 }
 
-int main(int argc, char **argv)
+static void measure(const tk_model *model, const tk_tensor *matrix)
 {
-    if (argc != 2) {
-        fputs("usage: bench_forward FILE, such as bench_replica writes\n", stderr);
-        return 2;
-    }
-    report = tk_report_new();
-    tk_model *model = tk_model_open(argv[1], NULL, report);
-    bench_require(model && tk_model_check_data(model, report), report);
-    const tk_tensor *matrix = tk_require_tensor(model->header, "blk.0.ffn_up.weight", report);
-    bench_require(matrix != NULL, report);
-
     double rate = 0, pass = INFINITY;
     size_t calls;
     for (size_t i = 0; i < ROUNDS; i++) {
@@ -105,8 +95,9 @@ int main(int argc, char **argv)
     getrusage(RUSAGE_SELF, &usage);
     long peak = usage.ru_maxrss / 1024;
 
-    printf("%d tokens through %.1f G weights of %s, on %u threads\n\n", TOKENS, weights / 1e9,
-           tk_tensor_type_label(matrix).text, tk_work_threads(NULL));
+    printf("%d tokens through %.1f G weights of %s, on %u thread%s\n\n", TOKENS, weights / 1e9,
+           tk_tensor_type_label(matrix).text, tk_work_threads(NULL),
+           tk_plural(tk_work_threads(NULL)));
     printf("| figure | measured | target | |\n| --- | ---: | ---: | --- |\n");
     printf("| GEMM rate | %.0f G weights/s | | |\n", rate / 1e9);
     printf("| matmuls at that rate | %.2f s | | |\n", matmuls);
@@ -115,6 +106,22 @@ int main(int argc, char **argv)
            pass <= RATIO_TARGET * matmuls ? "met" : "missed");
     printf("| peak memory | %ld MiB | %d MiB | %s |\n", peak, MEMORY_TARGET_MIB,
            peak < MEMORY_TARGET_MIB ? "met" : "missed");
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 2) {
+        fputs("usage: bench_forward FILE, such as bench_replica writes\n", stderr);
+        return 2;
+    }
+    report = tk_report_new();
+    tk_model *model = tk_model_open(argv[1], NULL, report);
+    const tk_tensor *matrix = model && tk_model_check_data(model, report)
+                                  ? tk_require_tensor(model->header, "blk.0.ffn_up.weight", report)
+                                  : NULL;
+    bench_require(matrix != NULL, report);
+    if (matrix)
+        measure(model, matrix);
     tk_model_close(model);
     tk_report_free(report);
     return 0;
