@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-enum { TOKENS = 64, ROUNDS = 3, PRODUCTS = 15, MEMORY_TARGET_MIB = 512 };
+enum { TOKENS = 64, ROUNDS = 3, PRODUCTS = 40, MEMORY_TARGET_MIB = 512 };
 #define RATIO_TARGET 1.5
 
 static tk_report *report;
@@ -29,7 +29,7 @@ static double matrix_weights(const tk_header *header)
     return weights;
 }
 
-/* In weights × columns per second. */
+/* In weights × columns per second, sustained for about a second, as a pass must sustain it. */
 static double gemm_rate(const tk_tensor *tensor)
 {
     size_t width = tensor->dims[0];
@@ -43,15 +43,13 @@ static double gemm_rate(const tk_tensor *tensor)
     tk_activations *rounded = tk_activations_new(TK_PRECISION_FAST, report);
     bench_require(rounded && tk_tensor_read(tensor, 0, bytes, tensor->size, report), report);
 
-    double seconds = INFINITY;
-    for (size_t i = 0; i < PRODUCTS; i++) {
-        double start = tk_seconds();
-        tk_batch batch = {x, width, TOKENS, {1, 1}};
+    tk_batch batch = {x, width, TOKENS, {1, 1}};
+    double start = tk_seconds();
+    for (size_t i = 0; i < PRODUCTS; i++)
         bench_require(tk_activations_set(rounded, w.type, &batch, NULL, report) &&
                           tk_matmul(&w, rounded, y, NULL, report),
                       report);
-        seconds = fmin(seconds, tk_seconds() - start);
-    }
+    double seconds = (tk_seconds() - start) / PRODUCTS;
     tk_activations_free(rounded);
     free(bytes);
     free(x);
