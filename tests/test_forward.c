@@ -14,11 +14,14 @@
 
 static const uint32_t prompt[] = {1, 75, 104, 111, 111, 114, 35, 122, 114, 117, 111, 103};
 
+/* Threads would only wait for each other on so little work, and long on a busy machine. */
+static tk_work alone = {.threads = 1};
+
 static tk_run_result *score(const char *path, size_t count, bool precise, const char *reference)
 {
     tk_run_options options = {.tokens = prompt, .token_count = count, .precise = precise};
     options.reference = reference ? open_model(reference) : NULL;
-    tk_run_result *result = tk_run(open_model(path), &options, NULL, report);
+    tk_run_result *result = tk_run(open_model(path), &options, &alone, report);
     expect_ok(result);
     return result;
 }
@@ -107,7 +110,7 @@ START_TEST(threads_change_nothing)
     const tk_model *model =
         open_model(_i ? "packs/qwen3moe-PQ2_0.gguf" : "packs/qwen35-PQ2_0.gguf");
     tk_run_options options = {.tokens = prompt, .token_count = TK_COUNT(prompt)};
-    tk_run_result *one = tk_run(model, &options, &(tk_work){.threads = 1}, report);
+    tk_run_result *one = tk_run(model, &options, &alone, report);
     tk_run_result *five = tk_run(model, &options, &(tk_work){.threads = 5}, report);
     ck_assert_mem_eq(one->last_logprobs, five->last_logprobs, one->vocabulary * sizeof(float));
     tk_run_result_free(one);

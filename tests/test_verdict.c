@@ -9,6 +9,8 @@
 
 enum { WIDTH = 256, VOCABULARY = 320, LOGIT = 40, SWEEPS = 8 };
 
+static tk_work alone = {.threads = 1};
+
 typedef struct recital {
     uint32_t ids[VOCABULARY];
     size_t count, words;
@@ -57,7 +59,7 @@ static draft *reciter(void)
     recital r = set_vocabulary(d);
     tk_network *network = tk_network_read(header, report);
     tk_rotation *rotation = tk_rotation_read(header, report);
-    tk_pass *pass = tk_pass_new(network, rotation, r.count, TK_PRECISION_FAST, NULL, report);
+    tk_pass *pass = tk_pass_new(network, rotation, r.count, TK_PRECISION_FAST, &alone, report);
     expect_ok(tk_pass_run(pass, r.ids));
 
     float *head = allocate(VOCABULARY * WIDTH, sizeof *head);
@@ -77,7 +79,7 @@ static draft *reciter(void)
 static void expect_verdict(const draft *d, tk_verdict verdict, const char *code, const char *repair)
 {
     draft_save(d, "model.gguf");
-    tk_run_result *result = tk_run(open_model("model.gguf"), NULL, NULL, report);
+    tk_run_result *result = tk_run(open_model("model.gguf"), NULL, &alone, report);
     expect_ok(result);
     ck_assert_msg(result->verdict == verdict, "%g bits per byte", result->bits_per_byte);
     const tk_finding *finding = tk_report_find(report, code);
@@ -96,7 +98,7 @@ static void expect_nonsense(const draft *d, const char *repair)
 START_TEST(a_sound_model_talks_sense)
 {
     draft_save(reciter(), "model.gguf");
-    tk_run_result *result = tk_run(open_model("model.gguf"), NULL, NULL, report);
+    tk_run_result *result = tk_run(open_model("model.gguf"), NULL, &alone, report);
     ck_assert_int_eq(result->verdict, TK_VERDICT_SENSE);
     ck_assert_uint_eq(tk_report_size(report), 0);
     ck_assert_uint_eq(result->guess_count, TK_RUN_MAX_GUESSES);
