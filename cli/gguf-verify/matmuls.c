@@ -1,9 +1,199 @@
+/* The parts of gguf-verify that multiply: the kernel check, --against and --vectors. */
 #include "cli/gguf-verify/parts.h"
 
-const cli_option cli_matmul_options[] = {{0}};
+#include "cli/html.h"
+#include "cli/json.h"
+#include "cli/print.h"
+#include "core/cpu.h"
+#include "gguf/names.h"
+#include "verify/numeric/numeric.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { MOST_FAILURES_SHOWN = 12 };
+
+const cli_option cli_matmul_options[] = {
+    {"against", "REFERENCE",
+     "give every row of both files the same activations, and name the cause of any mismatch"},
+    {"tolerance", "X",
+     "the relative error that a tensor or a row may have (default: 0.01, which is 1%)"},
+    {"quick", NULL, "take only a sample of the rows, for --against and --vectors"},
+    {"vectors", "DIR", "write each matrix's inputs and reference outputs as .npy files"},
+    {"html", "OUT", "write one self-contained page, with a heat map of the errors from --against"},
+    {"force", NULL, "replace that page, or those vectors; an input is never replaced", 'f'},
+    {0},
+};
+
+static bool check_kernels(cli_app *app, const tk_model *model)
+{
+    tk_kernel_table table;
+    if (!tk_check_kernels(model, &table, &app->work, app->report))
+        return false;
+    const char *cpu = tk_cpu_name(tk_cpu_level());
+    json_t *json = cli_put_object(app->json, "kernels");
+    cli_put_text(json, "cpu", cpu);
+    json_t *list = cli_put_array(json, "cases");
+    if (table.count > 0)
+        cli_field(app, "kernels", "%-11s checked  failed  not supported", cpu);
+    for (const tk_kernel_tally *t = table.tallies; t < table.tallies + table.count; t++) {
+        uint64_t failed = t->cases[TK_CASE_FAILED], checked = failed + t->cases[TK_CASE_PASSED];
+        cli_field(app, "", "%-11s %7" PRIu64 " %7" PRIu64 " %14" PRIu64, t->name, checked, failed,
+                  t->cases[TK_CASE_UNSUPPORTED]);
+        json_t *entry = cli_append_object(list);
+        cli_put_text(entry, "name", t->name);
+        cli_put_uint(entry, "checked", checked);
+        cli_put_uint(entry, "failed", failed);
+        cli_put_uint(entry, "not_supported", t->cases[TK_CASE_UNSUPPORTED]);
+    }
+    return true;
+}
+
+static void put_tensors(json_t *list, const tk_header *header, const tk_mismatch *results)
+{
+    for (size_t i = 0; list && i < header->tensor_count; i++) {
+        const tk_mismatch *m = &results[i];
+        json_t *entry = cli_append_tensor(list, &header->tensors[i]);
+        cli_put_bool(entry, "passed", m->cause == TK_CAUSE_NONE);
+        cli_put_text(entry, "cause", tk_cause_name(m->cause));
+        cli_put_real(entry, "relative_error", m->relative_error);
+        cli_put_real(entry, "cosine", m->cosine);
+        cli_put_uint(entry, "rows", m->rows);
+        cli_put_uint(entry, "worst_row", m->worst_row);
+        cli_put_real(entry, "worst_row_error", m->worst_error);
+    }
+}
+
+static void show_failures(cli_app *app, const tk_header *header, const tk_mismatch *results)
+{
+    cli_table table = {
+        {"tensor", "type", ">error", ">cosine", ">worst row", ">its error", "cause"}};
+    size_t failures = 0;
+    for (size_t i = 0; i < header->tensor_count; i++) {
+        const tk_mismatch *m = &results[i];
+        if (m->cause == TK_CAUSE_NONE || m->rows == 0 || failures++ >= MOST_FAILURES_SHOWN)
+            continue;
+        cli_cell(app, &table, "%s", header->tensors[i].name);
+        cli_cell(app, &table, "%s", tk_tensor_type_label(&header->tensors[i]).text);
+        cli_cell(app, &table, "%.3g%%", 100 * m->relative_error);
+        cli_cell(app, &table, "%.6f", m->cosine);
+        cli_cell(app, &table, "%" PRIu64, m->worst_row);
+        cli_cell(app, &table, "%.3g%%", 100 * m->worst_error);
+        cli_cell(app, &table, "%s", tk_cause_name(m->cause));
+    }
+    if (failures == 0)
+        return;
+    cli_print(app, "%s", "");
+    cli_print_table(app, &table);
+    if (failures > MOST_FAILURES_SHOWN)
+        cli_print(app, "and %zu more; --json lists them all", failures - MOST_FAILURES_SHOWN);
+    cli_print(app, "%s", "");
+}
+
+static void sum_up(cli_app *app, const cli_subject *subject, const tk_compare_options *options,
+                   const tk_mismatch *results)
+{
+    const tk_header *header = subject->model->header;
+    const char *path = tk_file_path(subject->reference->shards[0].file);
+    uint64_t rows = 0, all_rows = 0;
+    size_t passed = 0, worst = 0, worst_row = 0;
+    for (size_t i = 0; i < header->tensor_count; i++) {
+        rows += results[i].rows;
+        all_rows += tk_tensor_rows(&header->tensors[i]);
+        passed += results[i].cause == TK_CAUSE_NONE;
+        if (!results[worst].rows || results[i].relative_error > results[worst].relative_error)
+            worst = i;
+        if (!results[worst_row].rows || results[i].worst_error > results[worst_row].worst_error)
+            worst_row = i;
+    }
+    cli_field(app, "against",
+              "%s: %zu of %zu tensors within %g%%, on %s%" PRIu64 " of %" PRIu64 " rows", path,
+              passed, header->tensor_count, 100 * options->tolerance,
+              options->quick ? "a sample of " : "", rows, all_rows);
+    if (rows > 0 && results[worst].relative_error == 0) {
+        cli_field(app, "", "their outputs are identical");
+    } else if (rows > 0) {
+        cli_field(app, "", "worst tensor: %s, error %.3g%%, cosine %.6f",
+                  header->tensors[worst].name, 100 * results[worst].relative_error,
+                  results[worst].cosine);
+        cli_field(app, "", "worst row: %" PRIu64 " of %s, error %.3g%%",
+                  results[worst_row].worst_row, header->tensors[worst_row].name,
+                  100 * results[worst_row].worst_error);
+    }
+    if (options->quick)
+        tk_note(app->report, "against.sampled", tk_nowhere(),
+                "--quick compared a sample of the rows, so damage to others would not show. Leave "
+                "it out to compare them all.");
+
+    json_t *json = cli_put_object(app->json, "against");
+    cli_put_text(json, "reference", path);
+    cli_put_real(json, "tolerance", options->tolerance);
+    cli_put_bool(json, "sampled", options->quick);
+    cli_put_uint(json, "rows", rows);
+    put_tensors(cli_put_array(json, "tensors"), header, results);
+}
+
+/* Gives each tensor's relative error, or NULL on failure. */
+static const double *compare(cli_app *app, const cli_subject *subject,
+                             const tk_compare_options *options)
+{
+    const tk_header *header = subject->model->header;
+    size_t count = header->tensor_count;
+    tk_mismatch *results = tk_arena_alloc(&app->arena, count, sizeof *results, app->report);
+    double *errors = tk_arena_alloc(&app->arena, count, sizeof *errors, app->report);
+    if (!results || !errors ||
+        !tk_compare_models(subject->model, subject->reference, options, results, &app->work,
+                           app->report))
+        return NULL;
+    sum_up(app, subject, options, results);
+    if (!app->quiet)
+        show_failures(app, header, results);
+    for (size_t i = 0; i < count; i++)
+        errors[i] = results[i].relative_error;
+    return errors;
+}
+
+static bool add_inputs(cli_app *app, const tk_model *model, tk_buffer *paths)
+{
+    for (size_t i = 0; model && i < model->shard_count; i++)
+        if (!tk_buffer_append(paths, &(const char *){tk_file_path(model->shards[i].file)},
+                              sizeof(char *), app->report))
+            return false;
+    return true;
+}
+
+static bool write_vectors(cli_app *app, const cli_subject *subject, const char *folder)
+{
+    tk_buffer paths = {0};
+    bool ok =
+        add_inputs(app, subject->model, &paths) && add_inputs(app, subject->reference, &paths);
+    tk_vector_options options = {
+        cli_flag(app, "quick"),
+        {cli_flag(app, "force"), true, paths.data, paths.size / sizeof(char *)}};
+    size_t count = 0;
+    ok = ok && tk_write_vectors(subject->model, folder, &options, &count, &app->work, app->report);
+    tk_buffer_free(&paths);
+    if (!ok)
+        return false;
+    cli_field(app, "vectors", "for %s%zu matri%s, in %s", options.quick ? "the first rows of " : "",
+              count, count == 1 ? "x" : "ces", folder);
+    json_t *json = cli_put_object(app->json, "vectors");
+    cli_put_text(json, "folder", folder);
+    cli_put_uint(json, "tensors", count);
+    cli_put_bool(json, "sampled", options.quick);
+    return true;
+}
 
 bool cli_verify_matmuls(cli_app *app, const cli_subject *subject)
 {
-    (void)app, (void)subject;
-    return true;
+    const char *folder = cli_value(app, "vectors");
+    const double *errors = NULL;
+    tk_compare_options options = {TK_DEFAULT_TOLERANCE, cli_flag(app, "quick")};
+    return cli_requires(app, "tolerance", "against") &&
+           cli_real(app, "tolerance", 0, 1, &options.tolerance) &&
+           (folder || cli_requires(app, "quick", "against")) && cli_check_html(app) &&
+           check_kernels(app, subject->model) &&
+           (!subject->reference || (errors = compare(app, subject, &options))) &&
+           (!folder || write_vectors(app, subject, folder)) &&
+           cli_write_html(app, subject->model, NULL, errors);
 }

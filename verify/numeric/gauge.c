@@ -1,0 +1,266 @@
+/* How far apart two tensors are.
+ *
+ * Every row meets a few columns of float activations. Their outputs give the tensor's error, but
+ * only a noisy guess at each row's: among a million rows some output is nearly zero by chance. So
+ * a row that looks bad is measured again, as |a - b| / |b| in the plain basis, which is what its
+ * error over |b| and over the size of an input comes to on average. Only that can fail a row. */
+#include "verify/numeric/pair.h"
+
+#include "core/bytes.h"
+#include "quant/kernels.h"
+#include "quant/products.h"
+#include "quant/source.h"
+#include "verify/numeric/probe.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    COLUMNS = TK_DOT_COLUMNS + 1, /* a group for the tiled kernel, and one left over */
+    MOST_ROWS = 256,              /* in a chunk */
+    CHUNK_BYTES = 1 << 19,
+    QUICK_CHUNKS = 4,
+    QUICK_ROWS = 16,
+    FEW = 64,        /* fewer rows or inputs than this are too few to average over */
+    PIECE = 1 << 16, /* a row past TK_MAX_ROW counts as rows of this length */
+};
+
+/* The square of the smallest normal fp16. A row of lesser weights is judged as if it had these:
+ * most types flush it to zero, and no model depends on it. */
+#define FAINT 0x1p-28
+
+typedef struct sums {
+    double error, subject, reference; /* of squares */
+    double worst;
+    uint64_t worst_row, rows;
+} sums;
+
+typedef struct worker {
+    tk_reader *readers[TK_SIDES];
+    tk_buffer floats;
+    sums sums;
+    char apart[64]; /* from the next worker's cache lines */
+} worker;
+
+struct tk_gauge {
+    tk_compare_options options;
+    tk_work *work;
+    tk_activations *inputs[TK_SIDES];
+    tk_buffer floats;
+    worker workers[TK_MAX_THREADS];
+};
+
+typedef struct job {
+    tk_gauge *gauge;
+    tk_pair pair;
+    size_t width, chunk_rows;
+    uint64_t rows, chunks, visits;
+    bool multiplies; /* or else measures every row */
+} job;
+
+typedef struct chunk {
+    const uint8_t *blocks[TK_SIDES];
+    uint64_t first_row;
+    size_t rows, count;
+    float *floats; /* room for three rows */
+    sums sums;
+} chunk;
+
+tk_gauge *tk_gauge_new(const tk_compare_options *options, tk_work *work, tk_report *report)
+{
+    tk_gauge *gauge = tk_alloc(1, sizeof *gauge, report);
+    if (!gauge)
+        return NULL;
+    gauge->options = *options;
+    gauge->work = work;
+    bool ok = true;
+    for (size_t side = 0; ok && side < TK_SIDES; side++) {
+        ok = (gauge->inputs[side] = tk_activations_new(TK_PRECISION_FLOAT, report)) != NULL;
+        for (unsigned i = 0; ok && i < tk_work_threads(work); i++)
+            ok = (gauge->workers[i].readers[side] = tk_reader_new(report)) != NULL;
+    }
+    if (ok)
+        return gauge;
+    tk_gauge_free(gauge);
+    return NULL;
+}
+
+void tk_gauge_free(tk_gauge *gauge)
+{
+    if (!gauge)
+        return;
+    for (worker *w = gauge->workers; w < gauge->workers + TK_MAX_THREADS; w++) {
+        tk_reader_free(w->readers[TK_SUBJECT]);
+        tk_reader_free(w->readers[TK_REFERENCE]);
+        tk_buffer_free(&w->floats);
+    }
+    tk_activations_free(gauge->inputs[TK_SUBJECT]);
+    tk_activations_free(gauge->inputs[TK_REFERENCE]);
+    tk_buffer_free(&gauge->floats);
+    free(gauge);
+}
+
+static double ratio(double error, double signal)
+{
+    double result = error == 0 ? 0 : sqrt(error / signal);
+    return isnan(result) ? INFINITY : result;
+}
+
+static void note_row(sums *s, double error, uint64_t row)
+{
+    if (error > s->worst || (error == s->worst && row < s->worst_row)) {
+        s->worst = error;
+        s->worst_row = row;
+    }
+}
+
+static void measure_row(const job *j, chunk *c, size_t row)
+{
+    const tk_codecs *codecs = tk_codecs_get();
+    size_t first = row * j->width, count = tk_min(j->width, c->count - first);
+    float *rows[TK_SIDES] = {c->floats, c->floats + j->width};
+    for (size_t side = 0; side < TK_SIDES; side++) {
+        tk_type type = j->pair.tensors[side]->type;
+        tk_decode(type, c->blocks[side] + tk_type_size(type, first), count, rows[side]);
+        tk_unfold_rows(&j->pair.bases[side], rows[side], 1, c->floats + 2 * j->width);
+    }
+    tk_loss loss = codecs->distance(rows[TK_REFERENCE], rows[TK_SUBJECT], count);
+    note_row(&c->sums, ratio(loss.error, fmax(loss.signal, FAINT * (double)count)),
+             (c->first_row + row) * j->width / j->pair.tensors[TK_SUBJECT]->dims[0]);
+    if (j->multiplies)
+        return;
+    c->sums.error += loss.error;
+    c->sums.reference += loss.signal;
+    c->sums.subject += codecs->distance(rows[TK_SUBJECT], rows[TK_SUBJECT], count).signal;
+}
+
+static bool multiply_chunk(const job *j, chunk *c, tk_report *report)
+{
+    float y[TK_SIDES][COLUMNS][MOST_ROWS];
+    for (size_t side = 0; side < TK_SIDES; side++) {
+        tk_matrix w = {
+            j->pair.tensors[side]->type, NULL, c->blocks[side], j->width, c->rows, {1, 1}};
+        if (!tk_matmul_slice(&w, j->gauge->inputs[side], (float *)y[side], MOST_ROWS, report))
+            return false;
+    }
+
+    double guesses[MOST_ROWS] = {0};
+    size_t likeliest = 0;
+    for (size_t r = 0; r < c->rows; r++) {
+        double error = 0, signal = 0;
+        for (size_t i = 0; i < COLUMNS; i++) {
+            double a = y[TK_SUBJECT][i][r], b = y[TK_REFERENCE][i][r];
+            error += (a - b) * (a - b);
+            signal += b * b;
+            c->sums.subject += a * a;
+        }
+        c->sums.error += error;
+        c->sums.reference += signal;
+        guesses[r] = ratio(error, signal);
+        likeliest = guesses[r] > guesses[likeliest] ? r : likeliest;
+    }
+
+    /* Once one row has failed, only a far worse one is news. */
+    double tolerance = j->gauge->options.tolerance;
+    measure_row(j, c, likeliest);
+    for (size_t r = 0; r < c->rows; r++)
+        if (guesses[r] > (c->sums.worst > tolerance ? 2 * c->sums.worst : tolerance / 2))
+            measure_row(j, c, r);
+    return true;
+}
+
+static void add_sums(sums *to, const sums *more)
+{
+    to->error += more->error;
+    to->subject += more->subject;
+    to->reference += more->reference;
+    to->rows += more->rows;
+    note_row(to, more->worst, more->worst_row);
+}
+
+static bool visit(void *context, uint64_t item, unsigned index, tk_report *report)
+{
+    const job *j = context;
+    worker *w = &j->gauge->workers[index];
+    const tk_tensor *subject = j->pair.tensors[TK_SUBJECT];
+    uint64_t place = j->visits == j->chunks ? item : item * (j->chunks - 1) / (j->visits - 1);
+    chunk c = {.first_row = place * j->chunk_rows};
+    c.sums.rows = c.rows = tk_min(j->chunk_rows, j->rows - c.first_row);
+    c.count = tk_min(c.rows * j->width, subject->count - c.first_row * j->width);
+    c.floats = tk_buffer_scratch(&w->floats, 3 * j->width * sizeof(float), report);
+    bool ok = c.floats != NULL;
+    for (size_t side = 0; ok && side < TK_SIDES; side++)
+        ok = (c.blocks[side] = tk_read_blocks(w->readers[side], j->pair.tensors[side],
+                                              c.first_row * j->width, c.count, report)) != NULL;
+    if (!ok || (j->multiplies && !multiply_chunk(j, &c, report)))
+        return false;
+    for (size_t r = 0; !j->multiplies && r < c.rows; r++)
+        measure_row(j, &c, r);
+    add_sums(&w->sums, &c.sums);
+    return tk_work_advance(j->gauge->work, tk_type_size(subject->type, c.count), report);
+}
+
+/* Each side gets the inputs in its own basis, as a runtime would give them. */
+static bool set_inputs(const job *j, tk_report *report)
+{
+    size_t count = COLUMNS * j->width;
+    float *x = tk_buffer_scratch(&j->gauge->floats, (count + j->width) * sizeof *x, report);
+    for (size_t side = 0; x && side < TK_SIDES; side++) {
+        tk_seed_inputs(x, count);
+        tk_fold_rows(&j->pair.bases[side], x, COLUMNS, x + count);
+        if (!tk_activations_set(j->gauge->inputs[side], TK_F32,
+                                &(tk_batch){x, j->width, COLUMNS, {1, 1}}, &(tk_work){.threads = 1},
+                                report))
+            return false;
+    }
+    return x != NULL;
+}
+
+static bool cut(job *j, tk_report *report)
+{
+    const tk_tensor *a = j->pair.tensors[TK_SUBJECT], *b = j->pair.tensors[TK_REFERENCE];
+    tk_basis *bases = j->pair.bases;
+    /* A rotation that both have changes no distance, and would only add its rounding. */
+    if (tk_basis_equal(&bases[TK_SUBJECT], &bases[TK_REFERENCE]))
+        bases[TK_SUBJECT].block = bases[TK_REFERENCE].block = 0;
+    else if (!tk_require_short_rows(a, report))
+        return false;
+
+    j->width = a->dims[0] <= TK_MAX_ROW ? a->dims[0] : PIECE;
+    j->rows = tk_divide_up(a->count, j->width);
+    j->multiplies = j->width == a->dims[0] && j->width >= FEW && j->rows >= FEW;
+    size_t row_size = tk_max(tk_type_size(a->type, j->width), tk_type_size(b->type, j->width));
+    size_t rows = tk_min(CHUNK_BYTES / row_size, j->gauge->options.quick ? QUICK_ROWS : MOST_ROWS);
+    size_t unit = a->layout || b->layout ? TK_BAND : TK_DOT_ROWS;
+    j->chunk_rows = tk_max(rows / unit, 1) * unit;
+    j->chunks = tk_divide_up(j->rows, j->chunk_rows);
+    j->visits = j->gauge->options.quick ? tk_min(j->chunks, QUICK_CHUNKS) : j->chunks;
+    return true;
+}
+
+bool tk_gauge_pair(tk_gauge *gauge, const tk_pair *pair, tk_mismatch *result, tk_report *report)
+{
+    job j = {gauge, *pair};
+    if (pair->tensors[TK_SUBJECT]->count > 0 &&
+        (!cut(&j, report) || (j.multiplies && !set_inputs(&j, report)) ||
+         !tk_parallel(gauge->work, j.visits, visit, &j, report)))
+        return false;
+
+    sums all = {0};
+    for (unsigned i = 0; i < tk_work_threads(gauge->work); i++) {
+        add_sums(&all, &gauge->workers[i].sums);
+        gauge->workers[i].sums = (sums){0};
+    }
+    double norms = sqrt(all.subject) * sqrt(all.reference);
+    double cosine = norms > 0 ? (all.subject + all.reference - all.error) / (2 * norms) : 0;
+    *result = (tk_mismatch){
+        .relative_error = ratio(all.error, all.reference > 0 ? all.reference : all.subject),
+        .cosine = all.error == 0     ? 1
+                  : isfinite(cosine) ? fmin(fmax(cosine, -1), 1)
+                                     : 0,
+        .worst_error = all.worst,
+        .worst_row = all.worst_row,
+        .rows = tk_min(all.rows, tk_tensor_rows(pair->tensors[TK_SUBJECT])),
+    };
+    return true;
+}

@@ -1,0 +1,21 @@
+/* What the numeric checks share: which tensors they multiply, and by what. */
+#ifndef TK_VERIFY_NUMERIC_PROBE_H
+#define TK_VERIFY_NUMERIC_PROBE_H
+
+#include "core/memory.h"
+#include "hadamard/reference.h"
+
+/* The same inputs on every run and machine. None is small, so that every weight counts. */
+void tk_seed_inputs(float *inputs, size_t count);
+
+bool tk_tensor_is_matrix(const tk_tensor *tensor);
+
+/* Whether there is a reference kernel for rows like these, that ends in good time. */
+bool tk_reference_takes(const tk_tensor *tensor);
+bool tk_reference_rotates(const tk_basis *basis);
+
+/* Reads rows as they are stored, whole bands of them, into `room`, and describes them. */
+bool tk_read_matrix(const tk_tensor *tensor, uint64_t first_row, size_t rows, void *room,
+                    tk_matrix *matrix, tk_report *report);
+
+#endif
