@@ -1,9 +1,100 @@
+/* --sha256: whole files against their published sums. */
 #include "cli/gguf-verify/parts.h"
 
-const cli_option cli_checksum_options[] = {{0}};
+#include "cli/json.h"
+#include "cli/print.h"
+#include "verify/compare/digest.h"
+
+#include <ctype.h>
+#include <string.h>
+
+enum { SUM_DIGITS = 64 };
+
+const cli_option cli_checksum_options[] = {
+    {"sha256", "HEX",
+     "check the whole file against its published sum; for a set of shards, give it once for the "
+     "shard that you name, or once for each shard in order"},
+    {0},
+};
+
+/* Takes a sum as it gets pasted: in either case, after "sha256:", or with a file name after it. */
+static bool parse_sum(cli_app *app, const char *text, tk_digest *sum)
+{
+    const char *digits = text + strspn(text, " \t");
+    digits += tk_starts_with(digits, "sha256:") ? strlen("sha256:") : 0;
+    if (strspn(digits, "0123456789abcdefABCDEF") != SUM_DIGITS ||
+        strcspn(digits, " \t\r\n") != SUM_DIGITS)
+        return cli_misuse(app,
+                          "--sha256 takes %d hex digits, not '%s'. Copy the whole sum from the "
+                          "page that offers the file.",
+                          SUM_DIGITS, text);
+    for (size_t i = 0; i < SUM_DIGITS; i++)
+        sum->text[i] = (char)tolower((unsigned char)digits[i]);
+    return true;
+}
+
+static bool check_file(cli_app *app, const tk_file *file, const tk_digest *expected, json_t *list)
+{
+    tk_digest found;
+    if (!tk_digest_file(file, &found, &app->work, app->report))
+        return false;
+    const char *path = tk_file_path(file);
+    bool matches = strcmp(found.text, expected->text) == 0;
+    cli_field(app, "sha256", "%s  %s: %s", found.text, path, matches ? "matches" : "differs");
+    json_t *entry = cli_append_object(list);
+    cli_put_text(entry, "file", path);
+    cli_put_text(entry, "expected", expected->text);
+    cli_put_text(entry, "digest", found.text);
+    cli_put_bool(entry, "matches", matches);
+    if (!matches)
+        tk_error(app->report, "checksum.mismatch", tk_nowhere(),
+                 "The SHA-256 of %s is %s, not %s. %s", path, found.text, expected->text,
+                 tk_file_is_gzip(file)
+                     ? "That is the sum of its unpacked content. If yours is of the gzip file, "
+                       "check it with sha256sum; if not, download the file again."
+                     : "The file is damaged, or the sum is that of another file or revision: check "
+                       "where it came from, and download the file again.");
+    return true;
+}
+
+/* The shard that the command line names, or the count of shards if it names a folder. */
+static size_t named_shard(const cli_app *app, const tk_model *model)
+{
+    size_t shard = 0;
+    while (shard < model->shard_count &&
+           strcmp(tk_file_path(model->shards[shard].file), app->operands[0]) != 0)
+        shard++;
+    return shard;
+}
 
 bool cli_verify_checksum(cli_app *app, const cli_subject *subject)
 {
-    (void)app, (void)subject;
+    const tk_model *model = subject->model;
+    if (!cli_flag(app, "sha256"))
+        return true;
+    tk_digest *sums = tk_arena_alloc(&app->arena, app->argument_count, sizeof *sums, app->report);
+    if (!sums)
+        return false;
+    size_t count = 0, shards = model->shard_count;
+    const char *text;
+    for (size_t at = 0; (text = cli_next(app, "sha256", &at));)
+        if (!parse_sum(app, text, &sums[count++]))
+            return false;
+
+    size_t first = count == shards ? 0 : named_shard(app, model);
+    if (count != shards && (count > 1 || first == shards))
+        return cli_misuse(app,
+                          "The model is in %zu file%s, but you gave %zu sum%s. Give --sha256 once "
+                          "for each file, in order, or name one shard and give its sum.",
+                          shards, tk_plural(shards), count, tk_plural(count));
+    if (count != shards)
+        tk_note(app->report, "checksum.one_shard", tk_nowhere(),
+                "The sum covers only shard %zu of %zu. To check them all, give --sha256 once for "
+                "each, in order.",
+                first + 1, shards);
+    json_t *list = cli_put_array(app->json, "sha256");
+    for (size_t i = 0; i < count; i++)
+        if (!check_file(app, model->shards[first + i].file, &sums[i], list))
+            return false;
     return true;
 }

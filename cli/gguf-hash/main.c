@@ -1,0 +1,166 @@
+#include "cli/json.h"
+#include "cli/print.h"
+#include "cli/summary.h"
+#include "core/textfile.h"
+#include "verify/compare/manifest.h"
+
+#include <string.h>
+
+/* The first options are in the order of tk_digest_kind. */
+static const cli_option digest_options[] = {
+    {"xxh64", NULL, "xxHash of the tensors' bytes (the default)"},
+    {"sha1", NULL, "SHA-1 of them"},
+    {"sha256", NULL, "SHA-256 of them; for that of the whole file, see gguf-verify --sha256"},
+    {"uuid", NULL, "a UUID made from them"},
+    {"weights", NULL,
+     "a digest of names, shapes, values and rotation, which is the same in any exact packing, "
+     "layout or sharding"},
+    {"all", NULL, "--xxh64, --sha1 and --sha256"},
+    {"no-layer", NULL, "leave out the lines for single tensors"},
+    {0},
+};
+
+static const cli_option check_options[] = {
+    {"check", "MANIFEST",
+     "compare with lines that this tool or llama-gguf-hash printed: all of them, or those of the "
+     "digests chosen",
+     'c'},
+    {0},
+};
+
+static tk_digest_choice choose(const cli_app *app)
+{
+    tk_digest_choice choice = {0};
+    bool any = false, checking = cli_flag(app, "check");
+    for (tk_digest_kind kind = 0; kind < TK_DIGEST_KINDS; kind++)
+        any |= choice.whole[kind] = cli_flag(app, digest_options[kind].name) ||
+                                    (cli_flag(app, "all") && kind <= TK_DIGEST_SHA256);
+    for (tk_digest_kind kind = 0; kind < TK_DIGEST_KINDS; kind++) {
+        choice.whole[kind] |= !any && (checking || kind == TK_DIGEST_XXH64);
+        choice.tensors[kind] = choice.whole[kind] && !cli_flag(app, "no-layer") &&
+                               (checking || kind != TK_DIGEST_UUID);
+    }
+    return choice;
+}
+
+static void print_digest(cli_app *app, json_t *list, tk_digest_kind kind, const tk_digest *digest,
+                         const tk_file *file, const char *tensor)
+{
+    cli_print(app, "%-8s  %s  %s%s%s", tk_digest_name(kind), digest->text, tk_file_path(file),
+              tensor ? ":" : "", tensor ? tensor : "");
+    json_t *entry = cli_append_object(list);
+    cli_put_text(entry, "kind", tk_digest_name(kind));
+    cli_put_text(entry, "digest", digest->text);
+    cli_put_text(entry, "file", tk_file_path(file));
+    cli_put_text(entry, "tensor", tensor);
+}
+
+/* The lines that llama-gguf-hash prints for each shard, and then those of the weights. */
+static void print_digests(cli_app *app, const tk_model *model, const tk_digests *digests)
+{
+    json_t *list = cli_put_array(app->json, "digests");
+    const tk_header *header = model->header;
+    for (size_t shard = 0, i = 0; shard < model->shard_count; shard++) {
+        const tk_file *file = model->shards[shard].file;
+        for (; i < header->tensor_count && header->tensors[i].shard == shard; i++)
+            for (tk_digest_kind kind = 0; kind < TK_DIGEST_WEIGHTS; kind++)
+                if (digests->tensors[kind])
+                    print_digest(app, list, kind, &digests->tensors[kind][i], file,
+                                 header->tensors[i].name);
+        for (tk_digest_kind kind = 0; kind < TK_DIGEST_WEIGHTS; kind++)
+            if (digests->whole[kind])
+                print_digest(app, list, kind, &digests->whole[kind][shard], file, NULL);
+    }
+    const tk_file *first = model->shards[0].file;
+    const tk_digest *tensors = digests->tensors[TK_DIGEST_WEIGHTS];
+    for (size_t i = 0; tensors && i < header->tensor_count; i++)
+        print_digest(app, list, TK_DIGEST_WEIGHTS, &tensors[i], first, header->tensors[i].name);
+    if (digests->whole[TK_DIGEST_WEIGHTS])
+        print_digest(app, list, TK_DIGEST_WEIGHTS, digests->whole[TK_DIGEST_WEIGHTS], first, NULL);
+}
+
+static void print_outcomes(cli_app *app, const tk_manifest *manifest)
+{
+    static const char *const words[] = {[TK_LINE_MATCHES] = "Ok",
+                                        [TK_LINE_DIFFERS] = "Mismatch",
+                                        [TK_LINE_NO_TENSOR] = "Not Found"};
+    json_t *list = cli_put_array(app->json, "checked");
+    for (size_t i = 0; i < manifest->count; i++) {
+        const tk_manifest_line *line = &manifest->lines[i];
+        if (line->outcome == TK_LINE_UNCHECKED)
+            continue;
+        const char *found = line->outcome == TK_LINE_NO_TENSOR ? NULL : line->found.text;
+        if (!app->quiet)
+            cli_print(app, "%-8s  %s  %s  -  %s", tk_digest_name(line->kind),
+                      found ? found : line->digest.text, line->subject, words[line->outcome]);
+        json_t *entry = cli_append_object(list);
+        cli_put_uint(entry, "line", line->number);
+        cli_put_text(entry, "kind", tk_digest_name(line->kind));
+        cli_put_text(entry, "subject", line->subject);
+        cli_put_text(entry, "expected", line->digest.text);
+        cli_put_text(entry, "digest", found);
+        cli_put_bool(entry, "matches", line->outcome == TK_LINE_MATCHES);
+    }
+}
+
+static bool check(cli_app *app, const char *path, const tk_digest_choice *choice)
+{
+    bool piped = strcmp(path, "-") == 0;
+    if (piped && strcmp(app->operands[0], "-") == 0)
+        return cli_misuse(app, "The model and the manifest cannot both come from standard input. "
+                               "Save one of them in a file.");
+    size_t size;
+    const char *text = tk_read_text(&app->arena, path, &size, app->report);
+    tk_manifest *manifest =
+        text ? tk_manifest_parse(text, size, piped ? TK_STANDARD_INPUT : path, app->report) : NULL;
+    const tk_model *model = manifest ? cli_open(app, app->operands[0]) : NULL;
+    bool ok = model && tk_manifest_check(manifest, model, choice, &app->work, app->report);
+    if (model) {
+        print_outcomes(app, manifest);
+        cli_give_verdict(app);
+    }
+    tk_manifest_free(manifest);
+    return ok;
+}
+
+static bool run(cli_app *app)
+{
+    tk_digest_choice choice = choose(app);
+    if (cli_flag(app, "check"))
+        return check(app, cli_value(app, "check"), &choice);
+    const tk_model *model = cli_open(app, app->operands[0]);
+    tk_digests *digests = model ? tk_digest_model(model, &choice, &app->work, app->report) : NULL;
+    if (!digests)
+        return false;
+    print_digests(app, model, digests);
+    tk_digests_free(digests);
+    return true;
+}
+
+static const cli_tool tool = {
+    .name = "gguf-hash",
+    .summary = "print or check digests of a GGUF model's tensors",
+    .usage = "FILE",
+    .description =
+        "Prints a line for each tensor and one for them all, exactly as llama-gguf-hash does. "
+        "Those digests ignore the metadata, and change with the packing.\n"
+        "--weights identifies the model itself: it stays the same through every exact conversion, "
+        "and changes with one level or one sign. Like xxh64, it catches accidents, not forgery.",
+    .sections =
+        (const cli_section[]){{"Digests", digest_options}, {"Checking", check_options}, {0}},
+    .examples =
+        (const cli_example[]){
+            {"gguf-hash pack.gguf --weights --no-layer", "which model is this?"},
+            {"gguf-hash pack.gguf --sha256 --weights > pack.manifest", "publish a manifest"},
+            {"gguf-hash pack.gguf --check pack.manifest", "check a copy"},
+            {"gguf-hash converted.gguf --check pack.manifest --weights", "check a conversion"},
+            {0}},
+    .least_operands = 1,
+    .most_operands = 1,
+    .run = run,
+};
+
+int main(int argc, char **argv)
+{
+    return cli_main(&tool, argc, argv);
+}

@@ -1,0 +1,343 @@
+/* A quick pass asks whether two tensors differ at all, and stops at the first sign that they do.
+ * Only then does a second one decode them, to say by how much. */
+#include "verify/compare/diff_values.h"
+
+#include "core/memory.h"
+#include "hadamard/plain.h"
+#include "quant/half.h"
+#include "quant/kernels.h"
+#include "verify/compare/canonical.h"
+
+#include <math.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+enum {
+    TILE = TK_FORM_WEIGHTS,
+    CHUNK_BYTES = 1 << 18,
+    /* Each stripe of a tensor has sums of its own, so that no sum depends on the threads. */
+    STRIPES = TK_MAX_THREADS,
+};
+
+typedef struct tally {
+    uint64_t first, count, levels, scales;
+    float largest;
+    tk_loss loss;
+} tally;
+
+typedef struct side {
+    tk_reader *reader;
+    tk_buffer scratch;
+} side;
+
+/* Compares `count` units from `first`: weights, rows or bytes. */
+typedef bool chunk_task(tk_differ *d, side sides[2], uint64_t first, size_t count, tally *sums,
+                        tk_report *report);
+
+struct tk_differ {
+    const tk_rotation *rotations[2];
+    tk_work *work;
+    side sides[TK_MAX_THREADS][2];
+
+    /* The pass under way. */
+    const tk_tensor *tensors[2];
+    chunk_task *task;
+    uint64_t units, chunk_units, stripe_units;
+    atomic_bool differs; /* it ends a quick pass */
+    tally stripes[STRIPES];
+};
+
+tk_differ *tk_differ_new(const tk_rotation *a, const tk_rotation *b, tk_work *work,
+                         tk_report *report)
+{
+    tk_differ *d = tk_alloc(1, sizeof *d, report);
+    if (!d)
+        return NULL;
+    d->rotations[0] = a;
+    d->rotations[1] = b;
+    d->work = work;
+    for (unsigned i = 0; i < 2 * tk_work_threads(work); i++) {
+        if (!(d->sides[i / 2][i % 2].reader = tk_reader_new(report))) {
+            tk_differ_free(d);
+            return NULL;
+        }
+    }
+    return d;
+}
+
+void tk_differ_free(tk_differ *differ)
+{
+    for (unsigned i = 0; differ && i < 2 * TK_MAX_THREADS; i++) {
+        tk_reader_free(differ->sides[i / 2][i % 2].reader);
+        tk_buffer_free(&differ->sides[i / 2][i % 2].scratch);
+    }
+    free(differ);
+}
+
+static bool read_both(tk_differ *d, side sides[2], uint64_t first, size_t count,
+                      const uint8_t *blocks[2], tk_report *report)
+{
+    for (size_t i = 0; i < 2; i++)
+        if (!(blocks[i] = tk_read_blocks(sides[i].reader, d->tensors[i], first, count, report)))
+            return false;
+    return true;
+}
+
+static bool spot_in_weights(tk_differ *d, side sides[2], uint64_t first, size_t count, tally *sums,
+                            tk_report *report)
+{
+    (void)sums;
+    const uint8_t *blocks[2];
+    if (!read_both(d, sides, first, count, blocks, report))
+        return false;
+    tk_type a = d->tensors[0]->type, b = d->tensors[1]->type;
+    bool same = a == b && memcmp(blocks[0], blocks[1], tk_type_size(a, count)) == 0;
+    for (size_t at = 0; !same && !d->differs && at < count; at += TILE) {
+        _Alignas(64) tk_form x, y;
+        x.number = y.number = 0;
+        size_t weights = tk_min(count - at, TILE);
+        size_t size = tk_form_fill(&x, a, blocks[0] + tk_type_size(a, at), weights);
+        if (size != tk_form_fill(&y, b, blocks[1] + tk_type_size(b, at), weights) ||
+            memcmp((const char *)&x, (const char *)&y, size) != 0)
+            d->differs = true;
+    }
+    return true;
+}
+
+static bool spot_in_bytes(tk_differ *d, side sides[2], uint64_t first, size_t count, tally *sums,
+                          tk_report *report)
+{
+    (void)sums;
+    void *bytes[2];
+    for (size_t i = 0; i < 2; i++)
+        if (!(bytes[i] = tk_buffer_scratch(&sides[i].scratch, count, report)) ||
+            !tk_tensor_read(d->tensors[i], first, bytes[i], count, report))
+            return false;
+    if (memcmp(bytes[0], bytes[1], count) != 0)
+        d->differs = true;
+    return true;
+}
+
+static inline bool unequal(float a, float b)
+{
+    return (a != b) & !(isnan(a) & isnan(b));
+}
+
+static inline uint32_t count_unequal(const float *a, const float *b, size_t count)
+{
+    uint32_t found = 0;
+    for (size_t j = 0; j < count; j++)
+        found += unequal(a[j], b[j]);
+    return found;
+}
+
+/* As integers, the bits of magnitudes order like the floats, with NaN on top. */
+static inline int32_t magnitude(float value)
+{
+    return (int32_t)(tk_float_bits(value) & TK_FLOAT_MAGNITUDE);
+}
+
+static inline float larger(float a, float b)
+{
+    return magnitude(a) > magnitude(b) ? a : b;
+}
+
+/* Returns how many weights differ. */
+static uint32_t measure_floats(const float *a, const float *b, uint64_t first, size_t count,
+                               tally *sums)
+{
+    tk_loss loss = tk_codecs_get()->distance(a, b, count);
+    sums->loss.error += loss.error;
+    sums->loss.signal += loss.signal;
+    uint32_t found = count_unequal(a, b, count);
+    if (found == 0)
+        return 0;
+    if (sums->count == 0)
+        for (sums->first = first; !unequal(a[sums->first - first], b[sums->first - first]);)
+            sums->first++;
+    sums->count += found;
+    int32_t largest = magnitude(sums->largest);
+    for (size_t j = 0; j < count; j++) {
+        int32_t error = magnitude(a[j] - b[j]);
+        largest = error > largest ? error : largest;
+    }
+    sums->largest = tk_float_from_bits((uint32_t)largest);
+    return found;
+}
+
+typedef struct tile {
+    _Alignas(64) float weights[TILE];
+    int8_t levels[TILE];
+    uint16_t scales[TK_TILE_GROUPS];
+    size_t group;
+} tile;
+
+static void count_levels(const tile *a, const tile *b, size_t count, tally *sums)
+{
+    size_t group = tk_min(a->group, b->group);
+    for (size_t at = 0; at < count; at += group) {
+        size_t same = 0;
+        while (same < group && !unequal(a->weights[at + same], b->weights[at + same]))
+            same++;
+        if (same == group)
+            continue;
+        uint32_t levels = 0;
+        for (size_t j = at; j < at + group; j++)
+            levels += a->levels[j] != b->levels[j];
+        sums->levels += levels;
+        sums->scales += a->scales[at / a->group] != b->scales[at / b->group];
+    }
+}
+
+static bool both_low_bit(const tk_differ *d)
+{
+    return tk_type_is_low_bit(d->tensors[0]->type) && tk_type_is_low_bit(d->tensors[1]->type);
+}
+
+static bool measure_weights(tk_differ *d, side sides[2], uint64_t first, size_t count, tally *sums,
+                            tk_report *report)
+{
+    const uint8_t *blocks[2];
+    if (!read_both(d, sides, first, count, blocks, report))
+        return false;
+    for (size_t at = 0; at < count; at += TILE) {
+        tile tiles[2];
+        size_t weights = tk_min(count - at, TILE);
+        for (size_t i = 0; i < 2; i++) {
+            tk_type type = d->tensors[i]->type;
+            tk_decode(type, blocks[i] + tk_type_size(type, at), weights, tiles[i].weights);
+        }
+        if (measure_floats(tiles[0].weights, tiles[1].weights, first + at, weights, sums) == 0 ||
+            !both_low_bit(d))
+            continue;
+        for (size_t i = 0; i < 2; i++) {
+            tk_type type = d->tensors[i]->type;
+            tiles[i].group = tk_type_about(type)->group;
+            tk_unpack(type, blocks[i] + tk_type_size(type, at), weights, tiles[i].levels,
+                      tiles[i].scales);
+        }
+        count_levels(&tiles[0], &tiles[1], weights, sums);
+    }
+    return true;
+}
+
+static bool measure_plain_rows(tk_differ *d, side sides[2], uint64_t first, size_t count,
+                               tally *sums, tk_report *report)
+{
+    float *rows[2];
+    size_t width = d->tensors[0]->dims[0];
+    for (size_t i = 0; i < 2; i++)
+        if (!(rows[i] =
+                  tk_buffer_scratch(&sides[i].scratch, count * width * sizeof(float), report)) ||
+            !tk_read_plain_rows(sides[i].reader, d->rotations[i], d->tensors[i], first, count,
+                                rows[i], report))
+            return false;
+    measure_floats(rows[0], rows[1], first * width, count * width, sums);
+    return true;
+}
+
+static bool run_stripe(void *context, uint64_t stripe, unsigned worker, tk_report *report)
+{
+    tk_differ *d = context;
+    tally sums = {0};
+    uint64_t first = stripe * d->stripe_units, end = tk_min(first + d->stripe_units, d->units);
+    for (; first < end && !d->differs; first += d->chunk_units)
+        if (!d->task(d, d->sides[worker], first, tk_min(end - first, d->chunk_units), &sums,
+                     report))
+            return false;
+    d->stripes[stripe] = sums;
+    return tk_work_advance(d->work, 0, report);
+}
+
+static bool run_pass(tk_differ *d, chunk_task *task, uint64_t units, uint64_t chunk_units,
+                     tk_report *report)
+{
+    d->task = task;
+    d->units = units;
+    d->chunk_units = chunk_units;
+    d->stripe_units = tk_round_up(tk_divide_up(units, STRIPES), chunk_units);
+    d->differs = false;
+    return tk_parallel(d->work, tk_divide_up(units, d->stripe_units), run_stripe, d, report);
+}
+
+static void add_stripes(const tk_differ *d, tk_tensor_diff *diff)
+{
+    tk_loss loss = {0};
+    float largest = 0;
+    for (const tally *t = d->stripes; t < d->stripes + tk_divide_up(d->units, d->stripe_units);
+         t++) {
+        diff->first = diff->count ? diff->first : t->first;
+        diff->count += t->count;
+        diff->levels += t->levels;
+        diff->scales += t->scales;
+        loss.error += t->loss.error;
+        loss.signal += t->loss.signal;
+        largest = larger(largest, t->largest);
+    }
+    diff->change = diff->count ? TK_CHANGE_VALUES : TK_CHANGE_NONE;
+    diff->relative_error = fabs(tk_relative_error(loss));
+    diff->largest_error = largest;
+}
+
+static bool compare_bytes(tk_differ *d, tk_tensor_diff *diff, tk_report *report)
+{
+    /* The size of an unknown type includes padding, which may vary. */
+    bool comparable = diff->a->id == diff->b->id && diff->a->type == diff->b->type;
+    size_t block = tk_type_about(diff->a->type)->bytes;
+    if (comparable && !run_pass(d, spot_in_bytes, tk_min(diff->a->size, diff->b->size),
+                                CHUNK_BYTES / block * block, report))
+        return false;
+    diff->change = comparable && !d->differs ? TK_CHANGE_NONE : TK_CHANGE_BYTES;
+    return true;
+}
+
+static bool compare_unfolded(tk_differ *d, tk_tensor_diff *diff, tk_report *report)
+{
+    size_t rows = tk_max(CHUNK_BYTES / sizeof(float) / diff->a->dims[0], 1);
+    if (!tk_require_short_rows(diff->a, report) ||
+        !run_pass(d, measure_plain_rows, tk_tensor_rows(diff->a), rows, report))
+        return false;
+    diff->unfolded = true;
+    add_stripes(d, diff);
+    return true;
+}
+
+static bool compare_stored(tk_differ *d, tk_tensor_diff *diff, tk_report *report)
+{
+    size_t widest = tk_max(tk_type_size(diff->a->type, TILE), tk_type_size(diff->b->type, TILE));
+    size_t chunk = CHUNK_BYTES / widest * TILE;
+    if (!run_pass(d, spot_in_weights, diff->a->count, chunk, report))
+        return false;
+    if (!d->differs)
+        return true;
+    if (!run_pass(d, measure_weights, diff->a->count, chunk, report))
+        return false;
+    diff->has_levels = both_low_bit(d);
+    add_stripes(d, diff);
+    return true;
+}
+
+static bool same_basis(const tk_differ *d)
+{
+    if (!d->rotations[0] || !d->rotations[1])
+        return true;
+    tk_basis a = tk_rotation_basis(d->rotations[0], d->tensors[0]);
+    tk_basis b = tk_rotation_basis(d->rotations[1], d->tensors[1]);
+    return tk_basis_equal(&a, &b);
+}
+
+bool tk_diff_values(tk_differ *differ, tk_tensor_diff *diff, tk_report *report)
+{
+    if (diff->a->count == 0)
+        return true;
+    differ->tensors[0] = diff->a;
+    differ->tensors[1] = diff->b;
+    bool decodable = tk_can_decode(diff->a->type) && tk_can_decode(diff->b->type), ok = true;
+    if (same_basis(differ))
+        ok = (decodable ? compare_stored : compare_bytes)(differ, diff, report);
+    else if (decodable)
+        ok = compare_unfolded(differ, diff, report);
+    else
+        diff->change = TK_CHANGE_BYTES;
+    return ok && tk_work_advance(differ->work, diff->a->size, report);
+}

@@ -1,0 +1,113 @@
+/* xxHash and libcrypto behind one interface. */
+#include "verify/compare/hashing.h"
+
+#include "core/memory.h"
+
+#include <openssl/evp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <xxhash.h>
+
+struct tk_hasher {
+    tk_digest_kind kind;
+    XXH64_state_t *xxh64; /* one of these two is NULL */
+    EVP_MD_CTX *sha;
+};
+
+/* The UUID of the URL en.wikipedia.org/wiki/Llama.cpp, under which llama.cpp names models. */
+static const uint8_t uuid_namespace[16] = {0xEF, 0x00, 0x12, 0x06, 0xDA, 0xDC, 0x5F, 0x6D,
+                                           0xA1, 0x5F, 0x33, 0x59, 0xE5, 0x77, 0xD4, 0xE5};
+
+tk_digest tk_digest_spell(const uint8_t *bytes, size_t size)
+{
+    static const char digits[] = "0123456789abcdef";
+    tk_digest digest = {0};
+    for (size_t i = 0; i < size; i++) {
+        digest.text[2 * i] = digits[bytes[i] >> 4];
+        digest.text[2 * i + 1] = digits[bytes[i] & 15];
+    }
+    return digest;
+}
+
+/* Version 5 of RFC 9562: the start of a SHA-1, marked with its version and variant. */
+static tk_digest spell_uuid(uint8_t *sha1)
+{
+    sha1[6] = (sha1[6] & 0x0F) | 0x50;
+    sha1[8] = (sha1[8] & 0x3F) | 0x80;
+    tk_digest hex = tk_digest_spell(sha1, 16), uuid = {0};
+    snprintf(uuid.text, sizeof uuid.text, "%.8s-%.4s-%.4s-%.4s-%.12s", hex.text, hex.text + 8,
+             hex.text + 12, hex.text + 16, hex.text + 20);
+    return uuid;
+}
+
+static bool refused(const tk_hasher *hasher, tk_report *report)
+{
+    return TK_FAIL(report, "system.crypto", tk_nowhere(),
+                   "OpenSSL cannot compute the %s digest: memory is short, or its configuration "
+                   "forbids the algorithm. Check OPENSSL_CONF, or choose another digest.",
+                   tk_digest_name(hasher->kind));
+}
+
+static bool restart(tk_hasher *hasher, tk_report *report)
+{
+    if (hasher->xxh64) {
+        XXH64_reset(hasher->xxh64, 0);
+        return true;
+    }
+    const EVP_MD *algorithm = hasher->kind == TK_DIGEST_SHA256 ? EVP_sha256() : EVP_sha1();
+    if (!EVP_DigestInit_ex(hasher->sha, algorithm, NULL))
+        return refused(hasher, report);
+    return hasher->kind != TK_DIGEST_UUID ||
+           tk_hasher_add(hasher, uuid_namespace, sizeof uuid_namespace, report);
+}
+
+tk_hasher *tk_hasher_new(tk_digest_kind kind, tk_report *report)
+{
+    tk_hasher *hasher = tk_alloc(1, sizeof *hasher, report);
+    if (!hasher)
+        return NULL;
+    hasher->kind = kind;
+    if (kind == TK_DIGEST_XXH64)
+        hasher->xxh64 = XXH64_createState();
+    else
+        hasher->sha = EVP_MD_CTX_new();
+    if (!hasher->xxh64 && !hasher->sha)
+        tk_out_of_memory(report);
+    else if (restart(hasher, report))
+        return hasher;
+    tk_hasher_free(hasher);
+    return NULL;
+}
+
+void tk_hasher_free(tk_hasher *hasher)
+{
+    if (!hasher)
+        return;
+    XXH64_freeState(hasher->xxh64);
+    EVP_MD_CTX_free(hasher->sha);
+    free(hasher);
+}
+
+bool tk_hasher_add(tk_hasher *hasher, const void *bytes, size_t size, tk_report *report)
+{
+    if (hasher->sha)
+        return EVP_DigestUpdate(hasher->sha, bytes, size) || refused(hasher, report);
+    XXH64_update(hasher->xxh64, bytes, size);
+    return true;
+}
+
+bool tk_hasher_finish(tk_hasher *hasher, tk_digest *digest, tk_report *report)
+{
+    if (hasher->xxh64) {
+        XXH64_canonical_t hash;
+        XXH64_canonicalFromHash(&hash, XXH64_digest(hasher->xxh64));
+        *digest = tk_digest_spell(hash.digest, sizeof hash.digest);
+    } else {
+        uint8_t hash[EVP_MAX_MD_SIZE];
+        unsigned size = 0;
+        if (!EVP_DigestFinal_ex(hasher->sha, hash, &size))
+            return refused(hasher, report);
+        *digest = hasher->kind == TK_DIGEST_UUID ? spell_uuid(hash) : tk_digest_spell(hash, size);
+    }
+    return restart(hasher, report);
+}
