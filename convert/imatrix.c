@@ -135,11 +135,9 @@ static bool weigh_steps(tk_plan *plan, const tk_header *entries, tk_report *repo
 {
     /* Its findings were reported when the types were planned. */
     tk_rotation *rotation =
-        tk_plan_adopt(plan, tk_rotation_read(plan->model->header, NULL), report);
-    if (!rotation) {
-        tk_out_of_memory(report);
+        tk_plan_adopt(plan, tk_rotation_read(plan->model->header, tk_report_quiet(report)), report);
+    if (!rotation)
         return false;
-    }
     size_t weighed = 0, moot = 0, lacking = 0;
     const char *first_lacking = NULL;
     for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {

@@ -15,6 +15,7 @@ struct tk_report {
     tk_arena strings;
     bool last_was_kept; /* so that tk_suggest has a finding to attach to */
     bool out_of_memory;
+    bool is_quiet; /* each report is followed in memory by its quiet view */
 };
 
 static const tk_finding no_memory = {
@@ -24,16 +25,37 @@ static const tk_finding no_memory = {
     .count = 1,
 };
 
+tk_report *tk_report_begin(tk_report *report)
+{
+    tk_report *pair = tk_alloc(2, sizeof *pair, report);
+    if (pair)
+        pair[1].is_quiet = true;
+    return pair;
+}
+
 tk_report *tk_report_new(void)
 {
-    return tk_alloc(1, sizeof(tk_report), NULL);
+    return tk_report_begin(NULL);
+}
+
+tk_report *tk_report_quiet(tk_report *report)
+{
+    return report && !report->is_quiet ? report + 1 : report;
+}
+
+/* The report that takes a finding with this code, if any does. */
+static tk_report *recipient(tk_report *report, const char *code)
+{
+    if (!report || !report->is_quiet)
+        return report;
+    return tk_starts_with(code, "system.") ? report - 1 : NULL;
 }
 
 void tk_report_clear(tk_report *report)
 {
     tk_buffer_free(&report->findings);
     tk_arena_free(&report->strings);
-    *report = (tk_report){0};
+    *report = (tk_report){.is_quiet = report->is_quiet};
 }
 
 void tk_report_free(tk_report *report)
@@ -123,6 +145,7 @@ static void keep(tk_report *report, tk_finding finding)
 
 static void add(tk_report *report, tk_finding finding, const char *format, va_list arguments)
 {
+    report = recipient(report, finding.code);
     if (!report)
         return;
     finding.count = 1;
@@ -135,22 +158,19 @@ static void add(tk_report *report, tk_finding finding, const char *format, va_li
 
 void tk_report_merge(tk_report *report, const tk_report *from)
 {
-    if (!report)
-        return;
     for (size_t i = 0; i < stored_count(from); i++) {
         tk_finding finding = *stored(from, i);
-        report->last_was_kept = false;
-        if (fold(report, &finding))
+        tk_report *to = recipient(report, finding.code);
+        if (!to)
             continue;
-        finding.message = copy(report, finding.message);
-        keep(report, finding);
+        to->last_was_kept = false;
+        if (fold(to, &finding))
+            continue;
+        finding.message = copy(to, finding.message);
+        keep(to, finding);
     }
-    report->out_of_memory |= from->out_of_memory;
-}
-
-tk_report *tk_report_begin(tk_report *report)
-{
-    return tk_alloc(1, sizeof(tk_report), report);
+    if (from->out_of_memory)
+        tk_out_of_memory(report);
 }
 
 bool tk_report_end(tk_report *report, tk_report *found)
@@ -200,6 +220,7 @@ void tk_suggest(tk_report *report, const char *format, ...)
 
 void tk_out_of_memory(tk_report *report)
 {
+    report = recipient(report, no_memory.code);
     if (report)
         report->out_of_memory = true;
 }

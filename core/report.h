@@ -56,6 +56,11 @@ void tk_report_merge(tk_report *report, const tk_report *from);
 tk_report *tk_report_begin(tk_report *report);
 bool tk_report_end(tk_report *report, tk_report *found);
 
+/* A view of `report` for asking a question without reporting the answer. It passes on only the
+ * "system." errors, which would otherwise pass for a fault of the input. It lasts as long as
+ * `report`, and is itself always empty. */
+tk_report *tk_report_quiet(tk_report *report);
+
 /* Add a finding. `code` must be a literal; the rest is copied. The first few findings of a code
  * are kept, and later ones only counted. A NULL report discards them. */
 void tk_error(tk_report *report, const char *code, tk_place place, const char *format, ...)

@@ -8,7 +8,7 @@ static bool check(cli_app *app, const cli_subject *subject)
     if (!cli_verify_runtime(app, subject) || !cli_verify_checksum(app, subject))
         return false;
     /* Faults in the model's own data have been reported just now. */
-    if (!tk_model_check_data(subject->model, NULL) ||
+    if (!tk_model_check_data(subject->model, tk_report_quiet(app->report)) ||
         (subject->reference && !tk_model_check_data(subject->reference, app->report)))
         return false;
     tk_check_weights(subject->model, &app->work, app->report);
@@ -25,8 +25,6 @@ static bool run(cli_app *app)
     cli_describe_file(app, subject.model);
     cli_describe_rotation(app, subject.model);
     bool ok = check(app, &subject);
-    if (!ok && tk_report_count(app->report, TK_ERROR) == 0)
-        tk_out_of_memory(app->report);
     cli_give_verdict(app);
     return ok;
 }
