@@ -1,6 +1,6 @@
 /* Type id 42 means three things, and general.file_type does not tell them apart. The evidence is,
- * in order of weight: the room between offsets, OxiBonsai's markers, and where plausible scales
- * lie in the bytes. */
+ * in order of weight: the room between offsets, whether that room ends in padding, OxiBonsai's
+ * markers, and where plausible scales lie in the bytes. */
 #include "gguf/reader.h"
 
 #include "core/bytes.h"
@@ -12,6 +12,7 @@ enum {
     MEANINGS = 3,
     SAMPLE_BYTES = 18 * 34 * 8, /* whole blocks of either size */
     SAMPLED_TENSORS = 16,
+    TAIL_BYTES = 8,
     STREAM_LOOKAHEAD = 1 << 24,
     LARGEST_PLAUSIBLE_SCALE = 0x4C00, /* 16 in fp16; code bytes pass this about half the time */
 };
@@ -23,6 +24,7 @@ typedef struct evidence {
     size_t group_64; /* tensors that only one group size explains */
     size_t group_128;
     size_t sampled;
+    size_t padded; /* sampled tensors with only zeros where just groups of 64 would reach */
     size_t implausible[MEANINGS];
 } evidence;
 
@@ -78,6 +80,22 @@ static void weigh_scales(const uint8_t *bytes, size_t size, bool big_endian, evi
     }
 }
 
+static bool weigh_tail(const tk_tensor *tensor, evidence *e, tk_report *report)
+{
+    uint8_t bytes[TAIL_BYTES] = {0};
+    uint64_t start = tk_type_size(TK_PQ2_0, tensor->count),
+             end = tk_type_size(TK_Q2_0, tensor->count);
+    size_t size = tk_min(end - start, sizeof bytes);
+    if (tensor->position + start + size > tk_file_size(tensor->file)) {
+        e->padded++;
+        return true;
+    }
+    if (!tk_file_read(tensor->file, tensor->position + start, bytes, size, report))
+        return false;
+    e->padded += tk_load64(bytes) == 0;
+    return true;
+}
+
 static bool weigh_bytes(const tk_shard *shard, evidence *e, tk_report *report)
 {
     if (!tk_file_reach(shard->file, shard->data_position + STREAM_LOOKAHEAD, report))
@@ -90,7 +108,8 @@ static bool weigh_bytes(const tk_shard *shard, evidence *e, tk_report *report)
         uint8_t bytes[SAMPLE_BYTES];
         size_t size = tk_min(tk_min(sizeof bytes, available - tensor->position),
                              tk_type_size(TK_PQ2_0, tensor->count));
-        if (!tk_file_read(shard->file, tensor->position, bytes, size, report))
+        if (!tk_file_read(shard->file, tensor->position, bytes, size, report) ||
+            !weigh_tail(tensor, e, report))
             return false;
         weigh_scales(bytes, size, shard->big_endian, e);
         e->sampled++;
@@ -127,7 +146,12 @@ static bool judge(const tk_model *model, evidence *e, tk_type *meaning, tk_repor
     for (size_t i = 0; i < model->shard_count; i++)
         if (!weigh_bytes(&model->shards[i], e, report))
             return false;
-    *meaning = judge_bytes(e, e->group_128 > e->group_64 ? 1 : 0);
+    if (e->group_128 > e->group_64)
+        *meaning = judge_bytes(e, 1);
+    else if (e->padded < e->sampled && e->implausible[0] == 0)
+        *meaning = TK_Q2_0;
+    else
+        *meaning = judge_bytes(e, 0);
     if (is_marked_oxibonsai(model->shards[0].header))
         *meaning = *meaning == TK_UNKNOWN || *meaning == TK_Q2_0_OXI ? TK_Q2_0_OXI : TK_UNKNOWN;
     return true;
