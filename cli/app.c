@@ -86,6 +86,8 @@ static bool run(cli_app *app)
         cli_put_text(app->json, "version", TK_VERSION);
         return true;
     }
+    if (cli_flag(app, "generate"))
+        return cli_generate(app);
     uint64_t threads = 0;
     if (!check_operands(app) || !tk_cpu_check_setting(app->report) ||
         !cli_uint(app, "threads", 1, UINT16_MAX, &threads))

@@ -53,6 +53,6 @@ void cli_print_help(const cli_tool *tool)
     printf("\nExamples:\n");
     for (const cli_example *example = tool->examples; example->command; example++)
         printf("  %s\n      %s\n", example->command, example->purpose);
-    printf("\nExit code: 0 done; 1 faulty input, a difference or a refusal; 2 wrong usage, or\n"
-           "a failure of the system.\n");
+    printf("\nExit codes:\n  ");
+    cli_wrap(stdout, CLI_EXIT_CODES, strlen(CLI_EXIT_CODES), 2, 2, HELP_WIDTH);
 }

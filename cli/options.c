@@ -16,6 +16,7 @@ const cli_option cli_common_options[] = {
     {"id42", "q2_0|legacy|oxibonsai", "what type id 42 means, where the file leaves it ambiguous"},
     {"help", NULL, "show this help", 'h'},
     {"version", NULL, "show the version"},
+    {"generate", "man|bash|zsh|fish", "print the manual page, or a shell's completions"},
     {0},
 };
 

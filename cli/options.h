@@ -11,6 +11,13 @@ const cli_section *cli_section_at(const cli_tool *tool, size_t index);
  * later --json still counts. */
 bool cli_parse(cli_app *app, int argc, char **argv);
 
+#define CLI_EXIT_CODES                                                                             \
+    "0: done, warnings included. 1: the input is faulty, the files differ, or the conversion was " \
+    "refused. 2: wrong usage, or the system failed."
+
 void cli_print_help(const cli_tool *tool);
+
+/* Prints what --generate asks for. */
+bool cli_generate(cli_app *app);
 
 #endif

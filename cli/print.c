@@ -8,7 +8,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-enum { LABEL_WIDTH = 10 };
+enum { LABEL_WIDTH = 11 };
 
 static bool is_harmless(uint32_t c)
 {
