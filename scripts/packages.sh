@@ -1,25 +1,31 @@
 # shellcheck shell=bash
 # `need NAME...` installs whichever of these are missing, and says so. It asks for root only then.
 
-# name          found by      apt                 dnf                  Homebrew
+# name          found by       apt              dnf                  Homebrew
 package_table='
-cc              command       gcc                 gcc                  gcc
-make            command       make                make                 make
-cmake           command       cmake               cmake                cmake
-pkg-config      command       pkg-config          pkgconf-pkg-config   pkgconf
-clang           command       clang               clang                llvm
-clang-format    command       clang-format        clang-tools-extra    clang-format
-clang-tidy      command       clang-tidy          clang-tools-extra    llvm
-shellcheck      command       shellcheck          ShellCheck           shellcheck
-libxxhash       pkg-config    libxxhash-dev       xxhash-devel         xxhash
-zlib            pkg-config    zlib1g-dev          zlib-devel           zlib
-libcrypto       pkg-config    libssl-dev          openssl-devel        openssl
-libpcre2-8      pkg-config    libpcre2-dev        pcre2-devel          pcre2
-jansson         pkg-config    libjansson-dev      jansson-devel        jansson
-check           pkg-config    check               check-devel          check
-stdio.h         cc-header     libc6-dev           glibc-devel          gcc
-omp.h           clang-header  libomp-dev          libomp-devel         libomp
-ensurepip       python        python3-venv        python3              python
+cc              command        gcc              gcc                  gcc
+make            command        make             make                 make
+cmake           command        cmake            cmake                cmake
+pkg-config      command        pkg-config       pkgconf-pkg-config   pkgconf
+clang           command        clang            clang                llvm
+clang-format    command        clang-format     clang-tools-extra    clang-format
+clang-tidy      command        clang-tidy       clang-tools-extra    llvm
+shellcheck      command        shellcheck       ShellCheck           shellcheck
+libxxhash       pkg-config     libxxhash-dev    xxhash-devel         xxhash
+zlib            pkg-config     zlib1g-dev       zlib-devel           zlib
+libcrypto       pkg-config     libssl-dev       openssl-devel        openssl
+libpcre2-8      pkg-config     libpcre2-dev     pcre2-devel          pcre2
+jansson         pkg-config     libjansson-dev   jansson-devel        jansson
+check           pkg-config     check            check-devel          check
+stdio.h         cc-header      libc6-dev        glibc-devel          gcc
+omp.h           clang-header   libomp-dev       libomp-devel         libomp
+ensurepip       python         python3-venv     python3              python
+c++             command        g++              gcc-c++              gcc
+git             command        git              git                  git
+file            command        file             file                 file-formula
+dpkg-shlibdeps  command        dpkg-dev         dpkg-dev             dpkg
+gcovr           command        gcovr            gcovr                gcovr
+libfuzzer       clang-runtime  libclang-rt-dev  compiler-rt          llvm
 '
 
 is_present() {
@@ -27,6 +33,7 @@ is_present() {
     command) command -v "$1" ;;
     pkg-config) pkg-config --exists "$1" ;;
     cc-header | clang-header) echo "#include <$1>" | "${2%-header}" -E - ;;
+    clang-runtime) find "$(clang -print-resource-dir)/lib/" -name '*fuzzer*' | grep . ;;
     python) python3 -c "import $1" ;;
     esac >/dev/null 2>&1
 }

@@ -2,6 +2,20 @@
 # Runs clang-tidy on the C files given, from the top of the checkout, with build/'s flags.
 set -euo pipefail
 
-printf '%s\n' "$@" | xargs -n 4 -P "$(getconf _NPROCESSORS_ONLN)" \
-    clang-tidy -p build --quiet --extra-arg=-Wno-unknown-warning-option 2>&1 |
-    sed '/warnings\{0,1\} generated/d'
+tidy() {
+    xargs -r -n 4 -P "$(getconf _NPROCESSORS_ONLN)" \
+        clang-tidy -p build --quiet --extra-arg=-Wno-unknown-warning-option "$@" 2>&1 |
+        sed '/warnings\{0,1\} generated/d'
+}
+
+# Another architecture's files need its C library's headers, which only apt offers.
+if [[ $(uname -m) == x86_64 ]]; then
+    foreign=/arm/
+    if [[ -d /usr/aarch64-linux-gnu/include ]]; then
+        printf '%s\n' "$@" | sed -n '\|/arm/|p' |
+            tidy --extra-arg=--target=aarch64-linux-gnu
+    fi
+else
+    foreign=/x86/
+fi
+printf '%s\n' "$@" | sed "\\|$foreign|d" | tidy

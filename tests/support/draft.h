@@ -55,6 +55,13 @@ draft_tensor *draft_add(draft *d, const char *name, tk_type type, uint64_t width
 /* Adds a low-bit matrix of random ternary levels, with one scale for each 256 weights. */
 draft_tensor *draft_add_ternary(draft *d, const char *name, tk_type type, uint64_t width,
                                 uint64_t rows);
+
+/* Adds F32 weights; one row makes a vector. */
+void draft_add_gaussian(draft *d, const char *name, uint64_t width, uint64_t rows);
+
+/* A whole llama that runs, as small as its groups allow. */
+draft *draft_small_model(void);
+
 draft_tensor *draft_find(draft *d, const char *name);
 void draft_drop(draft *d, const char *name);
 

@@ -28,19 +28,30 @@ outcome run(int status, const char *format, ...)
     va_end(arguments);
 
     int actual = run_in_bash(command);
-    outcome result = {text("%s", command), read_file(".out", NULL), read_file(".err", NULL), NULL};
+    outcome result = {text("%s", command), read_file(".out", NULL), read_file(".err", NULL), NULL,
+                      actual};
     unlink(".out");
     unlink(".err");
-    ck_assert_msg(actual == status && !strstr(result.err, "Sanitizer") &&
+    ck_assert_msg((actual == status || status == ANY_STATUS) && !strstr(result.err, "Sanitizer") &&
                       !strstr(result.err, "runtime error"),
                   "%.500s\nexited with %d, not %d:\n%.1200s%.1200s", command, actual, status,
                   result.out, result.err);
-    if (strstr(command, "--json")) {
+    if (strstr(command, "--json") && status != ANY_STATUS) {
         result.json = json_loads(result.out, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
         ck_assert_msg(json_is_array(json_object_get(result.json, "findings")),
                       "%.500s\nprinted no object with findings:\n%.1200s", command, result.out);
     }
     return result;
+}
+
+const char *memory_cap(int mebibytes)
+{
+#ifdef NO_MEMORY_CAP
+    (void)mebibytes;
+    return "";
+#else
+    return text("ulimit -v %d; ", 1024 * mebibytes);
+#endif
 }
 
 const char *text_of(const json_t *object, const char *key)

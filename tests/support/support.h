@@ -54,10 +54,17 @@ typedef struct outcome {
     const char *out;
     const char *err;
     json_t *json; /* standard output parsed, if the command has --json */
+    int status;
 } outcome;
+
+enum { ANY_STATUS = -1 };
 
 /* Runs a command in bash, and fails unless it exits with `status`. */
 outcome run(int status, const char *format, ...) TK_PRINTF(2);
+
+/* The start of a command that limits its memory. It is empty where a sanitizer or an emulator
+ * needs the address space. */
+const char *memory_cap(int mebibytes);
 
 /* From a run with --json: the first finding with this code, which must be there. */
 json_t *expect_finding(outcome result, const char *code);

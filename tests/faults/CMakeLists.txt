@@ -1,0 +1,25 @@
+# The tools again, in bin/ here, with inject.c between them and the C library.
+if(NOT TARGET test_support OR NOT CMAKE_SYSTEM_NAME STREQUAL Linux OR CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+set(calls malloc calloc realloc open pread pwrite fallocate ftruncate fsync link linkat rename)
+list(TRANSFORM calls PREPEND LINKER:--wrap=)
+add_library(inject OBJECT inject.c)
+foreach(tool IN LISTS tools)
+  add_executable(faulty-${tool})
+  target_link_libraries(faulty-${tool} PRIVATE ${tool}-objects inject)
+  target_link_options(faulty-${tool} PRIVATE ${calls})
+  set_target_properties(faulty-${tool} PROPERTIES OUTPUT_NAME ${tool}
+                        RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/bin)
+endforeach()
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+foreach(suite test_every_fault test_mishaps)
+  add_executable(${suite} ${suite}.c)
+  target_link_libraries(${suite} PRIVATE test_support)
+  target_compile_options(${suite} PRIVATE -Wno-conversion -Wno-sign-conversion -Wno-pedantic)
+  target_compile_definitions(${suite} PRIVATE FAULTY_TOOLS="${CMAKE_CURRENT_BINARY_DIR}/bin")
+  add_test(NAME ${suite} COMMAND ${suite})
+endforeach()
+set_tests_properties(test_every_fault PROPERTIES COST 1000)

@@ -1,0 +1,124 @@
+/* Makes one call into the C library go wrong, as the environment says:
+ *
+ *     FAULT=alloc|read|write|open    the kind of call; "write" is all that make an output
+ *     FAULT_AT=N                     which of them, from 1
+ *     FAULT_RUN=COMMAND              run this before the call, instead of failing it
+ *     FAULT_OLD_DISK=1               besides, have no nameless files and no hard links
+ *
+ * It creates the file "fault-was-reached" when it strikes. */
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names */
+
+#define WRAP(result, name, parameters)                                                             \
+    result __real_##name parameters;                                                               \
+    result __wrap_##name parameters;                                                               \
+    result __wrap_##name parameters
+
+/* Not system(), which ignores SIGINT while it waits. */
+static void run(const char *command)
+{
+    pid_t child;
+    const char *words[] = {"sh", "-c", command, NULL};
+    if (posix_spawnp(&child, "sh", NULL, NULL, (char **)words, environ) == 0)
+        waitpid(child, NULL, 0);
+}
+
+static bool fails(const char *kind, int error)
+{
+    static atomic_long calls;
+    const char *wanted = getenv("FAULT"), *at = getenv("FAULT_AT"), *command = getenv("FAULT_RUN");
+    if (!wanted || !at || strcmp(wanted, kind) != 0 || ++calls != strtol(at, NULL, 10))
+        return false;
+    close(creat("fault-was-reached", 0600));
+    if (command) {
+        run(command);
+        return false;
+    }
+    errno = error;
+    return true;
+}
+
+static bool unsupported(void)
+{
+    if (getenv("FAULT_OLD_DISK"))
+        errno = EOPNOTSUPP;
+    return getenv("FAULT_OLD_DISK") != NULL;
+}
+
+WRAP(void *, malloc, (size_t size))
+{
+    return fails("alloc", ENOMEM) ? NULL : __real_malloc(size);
+}
+
+WRAP(void *, calloc, (size_t count, size_t size))
+{
+    return fails("alloc", ENOMEM) ? NULL : __real_calloc(count, size);
+}
+
+WRAP(void *, realloc, (void *block, size_t size))
+{
+    return fails("alloc", ENOMEM) ? NULL : __real_realloc(block, size);
+}
+
+WRAP(int, open, (const char *path, int flags, ...))
+{
+    bool nameless = (flags & O_TMPFILE) == O_TMPFILE;
+    va_list arguments;
+    va_start(arguments, flags);
+    mode_t mode = nameless || (flags & O_CREAT) ? va_arg(arguments, mode_t) : 0;
+    va_end(arguments);
+    return (nameless && unsupported()) || fails("open", EIO) ? -1 : __real_open(path, flags, mode);
+}
+
+WRAP(ssize_t, pread, (int file, void *bytes, size_t size, off_t offset))
+{
+    return fails("read", EIO) ? -1 : __real_pread(file, bytes, size, offset);
+}
+
+WRAP(ssize_t, pwrite, (int file, const void *bytes, size_t size, off_t offset))
+{
+    return fails("write", ENOSPC) ? -1 : __real_pwrite(file, bytes, size, offset);
+}
+
+WRAP(int, fallocate, (int file, int mode, off_t offset, off_t size))
+{
+    return unsupported() || fails("write", ENOSPC) ? -1
+                                                   : __real_fallocate(file, mode, offset, size);
+}
+
+WRAP(int, ftruncate, (int file, off_t size))
+{
+    return fails("write", ENOSPC) ? -1 : __real_ftruncate(file, size);
+}
+
+WRAP(int, fsync, (int file))
+{
+    return fails("write", ENOSPC) ? -1 : __real_fsync(file);
+}
+
+WRAP(int, link, (const char *from, const char *to))
+{
+    return unsupported() || fails("write", ENOSPC) ? -1 : __real_link(from, to);
+}
+
+WRAP(int, linkat, (int from_folder, const char *from, int to_folder, const char *to, int flags))
+{
+    return fails("write", ENOSPC) ? -1 : __real_linkat(from_folder, from, to_folder, to, flags);
+}
+
+WRAP(int, rename, (const char *from, const char *to))
+{
+    return fails("write", ENOSPC) ? -1 : __real_rename(from, to);
+}
+
+/* NOLINTEND(bugprone-reserved-identifier) */

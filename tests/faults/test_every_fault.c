@@ -1,0 +1,114 @@
+/* Fails the Nth allocation, open, read and write of each job, for every N. The job must then say
+ * why and leave the older output as it was, or else finish as if nothing had happened. */
+#include "tests/support/draft.h"
+
+#include <dirent.h>
+#include <unistd.h>
+
+static const char *const jobs[] = {
+    "gguf-inspect in.gguf --metadata --tensors --stats",
+    "gguf-inspect in.gguf.gz --key general.architecture --json",
+    "gguf-inspect in.gguf --html o/out --force",
+    "gguf-verify in.gguf --against plain.gguf --for llama.cpp",
+    "gguf-verify in.gguf --run --tokens 1,2",
+    "gguf-quantize in.gguf o/out PTQ1_0 --force --lossy --tensor-type attn_q=Q8_0",
+    "gguf-quantize plain.gguf o/out Q2_0 --force --fold --like in.gguf",
+    "gguf-hadamard unfold in.gguf o/out --force",
+    "gguf-repack in.gguf o/out --layout 4x8 --force",
+    "gguf-edit in.gguf o/out --force --set 'a=i32[]:[1]' --graft plain.gguf --only attn_q",
+    "gguf-export in.gguf o/out.npz --force --unfold",
+    "gguf-export in.gguf o/out.safetensors --force --levels",
+    "gguf-hash s-00002-of-00002.gguf --sha256 --weights",
+    "gguf-diff in.gguf s-00001-of-00002.gguf",
+};
+
+static const struct {
+    const char *kind, *cause;
+} faults[] = {
+    {"alloc", "Out of memory"},
+    {"open", "Input/output error"},
+    {"read", "Input/output error"},
+    {"write", "No space left on device"},
+};
+
+static const char *output; /* the file that the job would write */
+
+static void make_inputs(void)
+{
+    draft_save(draft_small_model(), "small.gguf");
+    run(0,
+        "set -e; mkdir o; gguf-quantize small.gguf in.gguf Q2_0 --fold --lossy --pure; gzip -k "
+        "in.gguf\n"
+        "gguf-hadamard unfold in.gguf plain.gguf --type F32; gguf-edit in.gguf s.gguf --split 8\n"
+        "cksum *.gguf* > sums");
+}
+
+static size_t count_outputs(void)
+{
+    DIR *folder = opendir("o");
+    size_t count = 0;
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        count += strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+    if (folder)
+        closedir(folder);
+    return count;
+}
+
+/* What a run prints and writes, but for its timing. */
+static const char *essence(outcome result)
+{
+    size_t size;
+    const uint8_t *bytes = (uint8_t *)read_file(output, &size);
+    uint64_t sum = size;
+    for (size_t i = 0; i < size; i++)
+        sum = sum * 31 + bytes[i];
+    const char *time = strstr(result.out, "\ntime ");
+    return text("%.*s%llu", (int)(time ? time - result.out : (long)strlen(result.out)), result.out,
+                (unsigned long long)sum);
+}
+
+static outcome attempt(const char *job, const char *kind, int at)
+{
+    unlink("fault-was-reached");
+    write_file(output, "older", 5);
+    return run(ANY_STATUS, "FAULT=%s FAULT_AT=%d exec " FAULTY_TOOLS "/%s -t 1", kind, at, job);
+}
+
+START_TEST(every_fault_is_survived)
+{
+    const char *job = jobs[_i];
+    const char *named = strstr(job, "o/out");
+    output = named ? text("%.*s", (int)strcspn(named, " "), named) : "o/out";
+    make_inputs();
+    outcome sound = attempt(job, "none", 0);
+    ck_assert_msg(sound.status == 0, "%s: %s%s", job, sound.out, sound.err);
+    const char *expected = essence(sound), *written = essence((outcome){.out = ""});
+    write_file(output, "older", 5);
+    const char *older = essence((outcome){.out = ""});
+
+    int struck = 0;
+    for (size_t f = 0; f < TK_COUNT(faults); f++) {
+        for (int at = 1;; at++, struck++) {
+            outcome result = attempt(job, faults[f].kind, at);
+            if (!file_exists("fault-was-reached"))
+                break;
+            const char *left = essence((outcome){.out = ""});
+            bool unaffected = result.status == 0 && strcmp(essence(result), expected) == 0;
+            bool explained =
+                result.status == 2 && strstr(text("%s%s", result.out, result.err), faults[f].cause);
+            /* Memory may run out in the account of a file that is complete. */
+            bool whole = strcmp(left, older) == 0 || (f == 0 && strcmp(left, written) == 0);
+            ck_assert_msg((unaffected || (explained && whole)) && count_outputs() == 1,
+                          "%s\nexited with %d:\n%.1000s%.1000s", result.command, result.status,
+                          result.out, result.err);
+        }
+    }
+    ck_assert_int_gt(struck, 50);
+    run(0, "cksum *.gguf* | cmp - sums");
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, every_fault_is_survived, 0, TK_COUNT(jobs));
+}

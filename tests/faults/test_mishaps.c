@@ -1,0 +1,177 @@
+/* What goes wrong around a run: signals, disks, other processes. The input and an older output
+ * stay whole, and nothing partial is left. */
+#include "tests/support/support.h"
+
+#include <linux/capability.h>
+#include <signal.h>
+#include <sys/prctl.h>
+
+#define CONVERT FAULTY_TOOLS "/gguf-quantize in.gguf o/out.gguf PTQ1_0"
+#define MID_WRITE "FAULT=write FAULT_AT=6 "
+
+/* Tests that loop run once as usual, and once on a file system with few features. */
+static void set_up(int old_disk)
+{
+    if (old_disk)
+        setenv("FAULT_OLD_DISK", "1", 1);
+    run(0, "mkdir o && cp packs/qwen35-PQ2_0.gguf in.gguf && chmod u+w in.gguf && echo older > "
+           "o/out.gguf");
+}
+
+static void expect_untouched(void)
+{
+    expect_same_file("in.gguf", "packs/qwen35-PQ2_0.gguf");
+    ck_assert_str_eq(run(0, "cat o/out.gguf; ls -A o").out, "older\nout.gguf\n");
+}
+
+START_TEST(a_signal_leaves_nothing)
+{
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+    set_up(_i);
+    for (size_t i = 0; i < TK_COUNT(signals); i++) {
+        signal(signals[i], SIG_DFL);
+        outcome result = run(128 + signals[i],
+                             MID_WRITE "FAULT_RUN=\"kill -%d $$\" exec " CONVERT " -f", signals[i]);
+        expect_text(result.err, "Interrupted");
+        expect_untouched();
+    }
+}
+END_TEST
+
+START_TEST(sigkill_leaves_nothing_that_looks_finished)
+{
+    set_up(_i);
+    run(128 + SIGKILL, MID_WRITE "FAULT_RUN=\"kill -KILL $$\" exec " CONVERT " -f");
+    if (_i) {
+        run(1, "gguf-inspect o/.ternkit-*.part");
+        run(0, "rm o/.ternkit-*.part");
+    }
+    expect_untouched();
+}
+END_TEST
+
+START_TEST(a_full_disk_gives_one_message)
+{
+    set_up(_i);
+    ck_assert_str_eq(fault_codes(run(2, MID_WRITE CONVERT " -f --json")), "system.disk_full");
+    expect_untouched();
+    ck_assert_str_eq(fault_codes(run(2, "ulimit -f 100; " CONVERT " -f --json")),
+                     "system.disk_full");
+    expect_untouched();
+}
+END_TEST
+
+START_TEST(a_disk_without_room_is_not_tried)
+{
+    set_up(0);
+    /* A sparse file whose one tensor has 2^43 weights: 1.1 TB, and 35 TB as F32. */
+    run(0,
+        "printf "
+        "'GGUF\\3\\0\\0\\0\\1\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\0\\1\\0\\0\\0\\0\\0\\0\\0w"
+        "\\1\\0\\0\\0\\0\\0\\0\\0\\0\\10\\0\\0\\51\\0\\0\\0' > big.gguf && truncate -s $((64 + 18 "
+        "* 2**36)) big.gguf");
+    const json_t *finding = expect_finding(
+        run(2, "gguf-quantize big.gguf o/out.gguf F32 -f --json"), "system.disk_full");
+    expect_text(text_of(finding, "message"), "32.0 TiB");
+    expect_untouched();
+}
+END_TEST
+
+START_TEST(a_read_only_folder_is_named)
+{
+    set_up(0);
+    prctl(PR_CAPBSET_DROP, CAP_DAC_OVERRIDE); /* or root could write all the same */
+    outcome result =
+        run(2, "chmod a-w o; " CONVERT " -f --json; status=$?; chmod u+w o; exit $status");
+    ck_assert_str_eq(fault_codes(result), "system.permission");
+    expect_untouched();
+    ck_assert_str_eq(fault_codes(run(2, "gguf-quantize in.gguf no/out.gguf F16 --json")),
+                     "system.not_found");
+}
+END_TEST
+
+START_TEST(an_input_that_shrinks_is_noticed)
+{
+    set_up(_i);
+    outcome result = run(2, "cp in.gguf copy; " MID_WRITE
+                            "FAULT_RUN='truncate -s 100000 in.gguf' " CONVERT " -f --json");
+    ck_assert_str_eq(fault_codes(result), "system.input_changed");
+    run(0, "mv copy in.gguf");
+    expect_untouched();
+}
+END_TEST
+
+START_TEST(an_input_is_never_replaced)
+{
+    static const char *const jobs[] = {
+        "gguf-quantize in.gguf %s PTQ1_0",
+        "gguf-quantize - %s COPY < in.gguf",
+        "gguf-hadamard unfold soft %s",
+        "gguf-repack in.gguf %s --layout 4x8",
+        "gguf-edit in.gguf %s",
+        "ln -sf %s a.npz; gguf-export in.gguf a.npz",
+        "gguf-inspect in.gguf --html %s",
+        "gguf-hadamard fold packs/qwen35-unfolded-F32.gguf %s --like in.gguf",
+    };
+    static const char *const names[] = {"in.gguf", "o/../in.gguf", "soft", "hard", "here/in.gguf"};
+    set_up(0);
+    run(0, "ln -s in.gguf soft && ln in.gguf hard && ln -s . here");
+    for (size_t i = 0; i < TK_COUNT(names); i++) {
+        const char *job = jobs[_i], *at = strstr(job, "%s");
+        expect_finding(run(2, "%.*s%s%s --force --json", (int)(at - job), job, names[i], at + 2),
+                       "usage.output_is_input");
+    }
+    expect_untouched();
+}
+END_TEST
+
+START_TEST(only_force_replaces_and_only_a_file)
+{
+    set_up(0);
+    expect_finding(run(2, CONVERT " --json"), "usage.output_exists");
+    run(0, "mkfifo pipe");
+    expect_finding(run(2, "gguf-quantize in.gguf pipe F16 --force --json"), "usage.not_a_file");
+    expect_finding(run(2, "gguf-quantize in.gguf o F16 --force --json"), "usage.not_a_file");
+    run(0, CONVERT " --force --dry-run");
+    expect_untouched();
+}
+END_TEST
+
+START_TEST(of_two_runs_with_one_output_one_wins_whole)
+{
+    set_up(_i);
+    setenv("FAULT_RUN", "gguf-quantize in.gguf o/out.gguf Q2_0 -f >/dev/null 2>&1", 1);
+    expect_finding(run(2, "rm o/out.gguf; " MID_WRITE CONVERT " --json"), "usage.output_exists");
+    expect_same_file("o/out.gguf", "packs/qwen35-Q2_0.gguf");
+    run(0, MID_WRITE CONVERT " --force");
+    expect_same_file("o/out.gguf", "packs/qwen35-PTQ1_0.gguf");
+    ck_assert_str_eq(run(0, "ls -A o").out, "out.gguf\n");
+}
+END_TEST
+
+START_TEST(a_closed_pipe_ends_the_tool)
+{
+    const char *flood = "gguf-inspect in.gguf --values output.weight --count 80000";
+    set_up(0);
+    signal(SIGPIPE, SIG_DFL);
+    ck_assert_str_eq(run(128 + SIGPIPE, "set -o pipefail; %s | true", flood).err, "");
+    expect_text(run(2, "trap '' PIPE; set -o pipefail; %s | true", flood).err, "Broken pipe");
+    expect_text(run(2, "gguf-inspect in.gguf > /dev/full").err, "No space left");
+    run(2, CONVERT " -f >&-");
+    expect_same_file("o/out.gguf", "packs/qwen35-PTQ1_0.gguf");
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, a_signal_leaves_nothing, 0, 2);
+    tcase_add_loop_test(tests, sigkill_leaves_nothing_that_looks_finished, 0, 2);
+    tcase_add_loop_test(tests, a_full_disk_gives_one_message, 0, 2);
+    tcase_add_test(tests, a_disk_without_room_is_not_tried);
+    tcase_add_test(tests, a_read_only_folder_is_named);
+    tcase_add_loop_test(tests, an_input_that_shrinks_is_noticed, 0, 2);
+    tcase_add_loop_test(tests, an_input_is_never_replaced, 0, 8);
+    tcase_add_test(tests, only_force_replaces_and_only_a_file);
+    tcase_add_loop_test(tests, of_two_runs_with_one_output_one_wins_whole, 0, 2);
+    tcase_add_test(tests, a_closed_pipe_ends_the_tool);
+}

@@ -1,0 +1,76 @@
+/* Writes the fuzzers' seeds into the folders of $FUZZ_SEEDS. It is a suite, so as to use drafts. */
+#include "tests/support/draft.h"
+
+enum { WIDTH = 128 };
+
+static const char *seed(const char *name)
+{
+    return text("%s/%s", getenv("FUZZ_SEEDS"), name);
+}
+
+static void write_models(void)
+{
+    draft *d = draft_small_model();
+    draft_save(d, "small.gguf");
+    d->big_endian = true;
+    draft_save(d, seed("convert/big-endian"));
+    d = draft_new("qwen3");
+    draft_add_gaussian(d, "blk.0.ffn_up.weight", 256, 2);
+    draft_tensor *experts = draft_add(d, "blk.0.ffn_up_exps.weight", TK_F16, WIDTH, 4, NULL);
+    *experts =
+        (draft_tensor){experts->name, 3, {WIDTH, 2, 2}, experts->id, experts->bytes, experts->size};
+    draft_save(d, seed("floats.gguf"));
+    draft_add_ternary(d, "blk.0.ffn_gate.weight", TK_TQ1_0, 256, 2);
+    draft_add(d, "blk.0.attn_q.weight", TK_Q6_K, 256, 1, NULL);
+    draft_add(d, "other", TK_I8, 7, 1, NULL)->id = 177;
+    draft_set(d, "nested",
+              array_value(TK_VALUE_ARRAY, (tk_value[]){array_value(TK_VALUE_U8, NULL, 0)}, 1));
+    draft_save(d, seed("convert/mixed"));
+
+    run(0, "set -e; s=$FUZZ_SEEDS; cp small.gguf $s/floats.gguf $s/convert/\n"
+           "gguf-quantize small.gguf $s/convert/folded PQ2_0 --fold --lossy --pure -f\n"
+           "gguf-repack small.gguf $s/convert/repacked --layout 4x8 -f\n"
+           "gzip -c $s/convert/mixed > $s/header/gzip; cp $s/convert/mixed $s/header/\n"
+           "for file in packs/{llama,qwen}*.gguf $s/convert/*; do\n"
+           "    head -c 14000 $file | tee $s/header/${file##*/}.start > $s/rotation/${file##*/}\n"
+           "done\n"
+           "gguf-hash small.gguf --all > $s/manifest/all; gguf-hash small.gguf --weights > "
+           "$s/manifest/weights");
+}
+
+static void write_imatrices(void)
+{
+    static const char name[] = "blk.0.ffn_up.weight";
+    draft *d = draft_new("");
+    float *sums = (float *)draft_add(d, text("%s.in_sum2", name), TK_F32, 256, 1, NULL)->bytes;
+    for (size_t i = 0; i < 256; i++)
+        sums[i] = (float)random_below(100);
+    draft_add(d, "blk.0.ffn_up_exps.weight.in_sum2", TK_F32, WIDTH, 2, sums);
+    draft_save(d, seed("imatrix/gguf"));
+
+    enum { HEAD = 16 + sizeof name - 1 };
+    char entry[HEAD + 1024];
+    memcpy(entry, (uint32_t[]){1, sizeof name - 1}, 8);
+    memcpy(entry + 8, name, sizeof name);
+    memcpy(entry + HEAD - 8, (uint32_t[]){3, 256}, 8);
+    memcpy(entry + HEAD, sums, 1024);
+    write_file(seed("imatrix/binary"), entry, sizeof entry);
+}
+
+START_TEST(write_seeds)
+{
+    static const char edits[] = "0a=u32:7\n0a=8\n0b=string[]:[\"x\",\"\\u00e9\"]\n1b=y\n2b=x\n0c="
+                                "f32[]:[1.5,-2e3]\n3a=i64\n4a=d\n"
+                                "0e=bool:true\n0f=int:-3\n0g=float:0.25\n0h=str:text\n0i=u64[]:["
+                                "18446744073709551615]\n1c=4\n";
+    run(0, "mkdir -p $FUZZ_SEEDS/{header,rotation,imatrix,manifest,assign,convert}");
+    write_file(seed("assign/edits"), edits, sizeof edits - 1);
+    write_imatrices();
+    write_models();
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, write_seeds);
+}
