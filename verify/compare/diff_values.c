@@ -118,23 +118,18 @@ static bool spot_in_bytes(tk_differ *d, side sides[2], uint64_t first, size_t co
     return true;
 }
 
-static inline bool unequal(float a, float b)
-{
-    return (a != b) & !(isnan(a) & isnan(b));
-}
-
-static inline uint32_t count_unequal(const float *a, const float *b, size_t count)
-{
-    uint32_t found = 0;
-    for (size_t j = 0; j < count; j++)
-        found += unequal(a[j], b[j]);
-    return found;
-}
-
 /* As integers, the bits of magnitudes order like the floats, with NaN on top. */
 static inline int32_t magnitude(float value)
 {
     return (int32_t)(tk_float_bits(value) & TK_FLOAT_MAGNITUDE);
+}
+
+/* It has no branch, so that loops over it become vectors. */
+static inline uint32_t unequal(float a, float b)
+{
+    const int32_t infinity = (int32_t)TK_FLOAT_INFINITY;
+    return (uint32_t)(a != b) &
+           ((uint32_t)(magnitude(a) <= infinity) | (uint32_t)(magnitude(b) <= infinity));
 }
 
 static inline float larger(float a, float b)
@@ -149,19 +144,19 @@ static uint32_t measure_floats(const float *a, const float *b, uint64_t first, s
     tk_loss loss = tk_codecs_get()->distance(a, b, count);
     sums->loss.error += loss.error;
     sums->loss.signal += loss.signal;
-    uint32_t found = count_unequal(a, b, count);
-    if (found == 0)
+    if (loss.error == 0)
         return 0;
-    if (sums->count == 0)
-        for (sums->first = first; !unequal(a[sums->first - first], b[sums->first - first]);)
-            sums->first++;
-    sums->count += found;
+    uint32_t found = 0;
     int32_t largest = magnitude(sums->largest);
     for (size_t j = 0; j < count; j++) {
         int32_t error = magnitude(a[j] - b[j]);
         largest = error > largest ? error : largest;
+        found += unequal(a[j], b[j]);
     }
     sums->largest = tk_float_from_bits((uint32_t)largest);
+    for (size_t j = count; found > 0 && sums->count == 0 && j-- > 0;)
+        sums->first = unequal(a[j], b[j]) ? first + j : sums->first;
+    sums->count += found;
     return found;
 }
 
