@@ -155,13 +155,14 @@ static bool label_layouts(const tk_plan *plan, tk_header *header, tk_report *rep
     return true;
 }
 
+/* In the order of llama-gguf-split, so that the same split gives the same bytes. */
 static bool label_split(const tk_plan *plan, size_t shard, tk_header *header, tk_report *report)
 {
     if (plan->shard_count > 1)
         return tk_header_set_number(header, TK_KEY_SPLIT_NO, TK_VALUE_U16, shard, report) &&
-               tk_header_set_number(header, TK_KEY_SPLIT_COUNT, TK_VALUE_U16, plan->shard_count,
-                                    report) &&
                tk_header_set_number(header, TK_KEY_SPLIT_TENSORS, TK_VALUE_I32, plan->step_count,
+                                    report) &&
+               tk_header_set_number(header, TK_KEY_SPLIT_COUNT, TK_VALUE_U16, plan->shard_count,
                                     report);
     if (plan->model->shard_count > 1 || plan->step_count != plan->model->header->tensor_count) {
         tk_header_remove(header, TK_KEY_SPLIT_NO);

@@ -8,15 +8,16 @@ enum { WIDEST = 8 };
 
 static json_t *describe(const tk_array *array)
 {
+    uint64_t end = array->position + array->size;
     json_t *shape = json_array();
     bool ok = shape != NULL;
     for (uint32_t i = 0; ok && i < array->rank; i++)
         ok = json_array_append_new(shape, json_integer((json_int_t)array->shape[i])) == 0;
     /* The format names its types as GGUF does. */
-    json_t *entry = ok ? json_pack("{sssOs[II]}", "dtype", tk_type_name(array->type), "shape",
-                                   shape, "data_offsets", (json_int_t)array->position,
-                                   (json_int_t)(array->position + array->size))
-                       : NULL;
+    json_t *entry =
+        ok ? json_pack("{sssOs[II]}", "dtype", tk_type_name(array->type), "shape", shape,
+                       "data_offsets", (json_int_t)array->position, (json_int_t)end)
+           : NULL;
     json_decref(shape);
     return entry;
 }
