@@ -100,11 +100,23 @@ static bool infer_type(edit *e)
                    e->key, tk_nearest_hint(&nearest).text, e->key, e->plan ? "PATH" : "VALUE");
 }
 
+/* Replaces the text, which is a path, with the file's. */
+static bool load_text(edit *e)
+{
+    const char *path = e->text;
+    if (!tk_plan_protect(e->plan, path, e->report) ||
+        !(e->text = tk_read_text(&e->arena, path, NULL, e->report)))
+        return false;
+    return *e->text || TK_FAIL(e->report, "text.empty", tk_at_key(e->key),
+                               "The file %s is empty. Check what wrote it; for an empty string, "
+                               "use --set %s=string:",
+                               path, e->key);
+}
+
 static bool assign(edit *e)
 {
     bool is_typed = take_type(e);
-    if (e->plan && !(tk_plan_protect(e->plan, e->text, e->report) &&
-                     (e->text = tk_read_text(&e->arena, e->text, NULL, e->report))))
+    if (e->plan && !load_text(e))
         return false;
     return (is_typed || infer_type(e)) && tk_literal_parse(&e->result, e->text, e->report) &&
            store(e);

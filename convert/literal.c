@@ -194,7 +194,8 @@ bool tk_literal_parse(tk_literal *literal, const char *text, tk_report *report)
     bool ok = json_is_array(list) ||
               TK_FAIL(report, "usage.json", tk_at_key(literal->key),
                       "%s takes a JSON list such as [1, 2] or [\"a\", \"b\"], and its value is "
-                      "none%s. Correct it, and in a shell put it in single quotes.",
+                      "none%s. Give strict JSON, with no comment, trailing comma, NaN or code "
+                      "fence, and in a shell put it in single quotes.",
                       literal->key,
                       list ? ""
                            : tk_label_format(" (line %d, column %d: %s)", error.line, error.column,

@@ -145,6 +145,7 @@ START_TEST(text_files_from_windows)
     write_file("t.txt", "ok\ncaf\xE9", 7);
     remove("out.gguf");
     expect_finding(edit(1, "in.gguf", "--set-file a.text=t.txt"), "text.encoding");
+    expect_finding(edit(1, "in.gguf", "--set-file a.text=- < /dev/null"), "text.empty");
 }
 END_TEST
 
