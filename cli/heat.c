@@ -18,6 +18,7 @@ typedef struct map {
     const char *title, *meaning;
     double (*figure)(const tk_tensor *tensor, const tk_stats *stats, double error); /* or NaN */
     bool is_share; /* shown as a percentage on an even scale; others are on a logarithmic one */
+    bool is_second_best; /* drawn only for a model with no low-bit tensor */
 } map;
 
 typedef struct drawing {
@@ -41,6 +42,11 @@ static double largest_scale(const tk_tensor *tensor, const tk_stats *stats, doub
     return stats && stats->has_scales ? fmaxf(-stats->scale_min, stats->scale_max) : NAN;
 }
 
+static double low_bit_scale(const tk_tensor *tensor, const tk_stats *stats, double error)
+{
+    return tk_type_is_low_bit(tensor->type) ? largest_scale(tensor, stats, error) : NAN;
+}
+
 static double magnitude(const tk_tensor *tensor, const tk_stats *stats, double error)
 {
     (void)error;
@@ -58,8 +64,9 @@ static double relative_error(const tk_tensor *tensor, const tk_stats *stats, dou
 static const map maps[] = {
     {"Error", "relative to the reference", relative_error},
     {"Zero share", "of the weights; trained ternary models have about a third", zero_share, true},
-    {"Scale", "the largest of any group", largest_scale},
-    {"Magnitude", "root mean square of the float matrices", magnitude},
+    {"Scale", "the largest of any group", low_bit_scale},
+    {"Scale", "the largest of any group", largest_scale, .is_second_best = true},
+    {"Magnitude", "root mean square of the float matrices", magnitude, .is_second_best = true},
 };
 
 /* The tensor's figure, and its column: 0 if it is in no block. NaN if it has no cell. */
@@ -168,9 +175,12 @@ static void draw(const drawing *d)
 
 void cli_page_heat_maps(cli_page *page, const tk_stats *stats, const double *errors)
 {
+    bool has_low_bit = false;
+    for (size_t i = 0; i < page->model->header->tensor_count; i++)
+        has_low_bit |= tk_type_is_low_bit(page->model->header->tensors[i].type);
     for (const map *m = maps; m < maps + TK_COUNT(maps); m++) {
         drawing d = {page, m, {stats, errors}};
-        if (measure(&d))
+        if (!(m->is_second_best && has_low_bit) && measure(&d))
             draw(&d);
     }
 }

@@ -2,17 +2,12 @@
 
 #include "hadamard/rotation.h"
 
-static void check_container(const tk_header *header, tk_report *report)
-{
-    tk_check_keys(header, report);
-    tk_check_table(header, report);
-}
-
 bool tk_check_header(const tk_header *header, tk_report *report)
 {
     tk_report *found = tk_report_begin(report);
     if (found) {
-        check_container(header, found);
+        tk_check_keys(header, found);
+        tk_check_table(header, found);
         tk_check_types(header, found);
         tk_check_architecture(header, found);
         tk_rotation_free(tk_rotation_read(header, found));
@@ -23,6 +18,9 @@ bool tk_check_header(const tk_header *header, tk_report *report)
 static void check_model(const tk_model *model, tk_report *report)
 {
     tk_model_check_data(model, report);
+    /* The other rules would only echo the fault in a broken set of shards. */
+    if (model->shards_missing)
+        return;
     bool sizes_hold = !model->id42_is_ambiguous && !tk_report_find(report, "tensor.overlap") &&
                       !tk_report_find(report, "tensor.row_length");
     for (size_t i = 0; i < model->shard_count; i++) {
@@ -32,11 +30,7 @@ static void check_model(const tk_model *model, tk_report *report)
             tk_check_keys(model->shards[i].header, report);
     }
     tk_check_wrapping(model, report);
-    /* With a shard missing, so would be every tensor that the other rules look for. */
-    if (model->shards_missing)
-        check_container(model->header, report);
-    else
-        tk_check_header(model->header, report);
+    tk_check_header(model->header, report);
 }
 
 bool tk_check_model(const tk_model *model, tk_report *report)

@@ -14,20 +14,27 @@ enum {
     PRISM_TYPES = 1 << 2,
     FP8 = 1 << 3,
     ROTATION = 1 << 4,
-    FOREIGN = 1 << 5, /* none has this */
+    TIED = 1 << 5,    /* a rotation of version 2 */
+    FOREIGN = 1 << 6, /* none has this */
 };
 
 const tk_runtime tk_runtimes[TK_RUNTIME_COUNT] = {
-    {"llama.cpp", "llama.cpp b11556 or later", {"mainline", "llamacpp"}, GROUP_64 | FP8 | ROTATION},
+    {"llama.cpp",
+     "llama.cpp b11556 or later",
+     {"mainline", "llamacpp"},
+     GROUP_64 | FP8 | ROTATION | TIED},
     {"prism",
      "Prism's fork v7 or later",
      {"prism-v7"},
-     GROUP_64 | PRISM_TYPES | ROTATION,
-     "b10777"},
+     GROUP_64 | PRISM_TYPES | ROTATION | TIED,
+     TIED,
+     "from about b10777, for the tied head"},
     {"llama.cpp-old",
      "older llama.cpp (as in Ollama, LM Studio, KoboldCpp)",
      {"ollama", "lm-studio", "lmstudio", "koboldcpp"},
-     GROUP_64},
+     GROUP_64,
+     GROUP_64,
+     "built after about July 2026"},
     {"llama.cpp-b9222", "llama.cpp before July 2026", {NULL}, 0},
     {"prism-v5", "Prism's fork v5", {NULL}, GROUP_128},
 };
@@ -82,19 +89,21 @@ static tk_label obstacle(const tk_runtime *runtime, const tk_tensor *tensor)
 
 tk_prospect tk_runtime_prospect(const tk_runtime *runtime, const tk_header *header)
 {
-    uint64_t rotation = 0;
-    tk_value_uint(tk_header_get(header, TK_KEY_ROTATION_VERSION), &rotation);
-    bool ignores = rotation > 0 && !(runtime->abilities & ROTATION);
+    uint64_t version = 0;
+    tk_value_uint(tk_header_get(header, TK_KEY_ROTATION_VERSION), &version);
+    unsigned needs = (version > 0 ? ROTATION : 0U) | (version == 2 ? TIED : 0U);
+    bool ignores = needs & ~runtime->abilities;
     tk_label why = {""};
-    for (size_t i = 0; i < header->tensor_count && !*why.text; i++)
+    for (size_t i = 0; i < header->tensor_count && !*why.text; i++) {
+        needs |= needs_of(&header->tensors[i]);
         why = obstacle(runtime, &header->tensors[i]);
+    }
 
     tk_prospect p = {*why.text ? TK_FATE_REFUSED : ignores ? TK_FATE_NONSENSE : TK_FATE_RUNS};
     if (p.fate != TK_FATE_RUNS)
         snprintf(p.reason, sizeof p.reason, ", which %s%s%s", why.text,
                  *why.text && ignores ? " and " : "", ignores ? "ignores the rotation" : "");
-    else if (rotation == 2 && runtime->tied_release)
-        snprintf(p.reason, sizeof p.reason, " (from about %s, for the tied head)",
-                 runtime->tied_release);
+    else if (needs & runtime->late)
+        snprintf(p.reason, sizeof p.reason, ", %s", runtime->caveat);
     return p;
 }

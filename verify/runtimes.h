@@ -12,9 +12,11 @@ enum { TK_RUNTIME_COUNT = 5 };
 typedef struct tk_runtime {
     const char *name;
     const char *title;
-    const char *aliases[5];   /* with a NULL after the last */
-    unsigned abilities;       /* the library's own */
-    const char *tied_release; /* if only later builds take a rotation of version 2: the first */
+    const char *aliases[5]; /* with a NULL after the last */
+
+    /* The library's own: what it can do; and which of that only its later builds can, in words. */
+    unsigned abilities, late;
+    const char *caveat;
 } tk_runtime;
 
 extern const tk_runtime tk_runtimes[TK_RUNTIME_COUNT];

@@ -60,3 +60,8 @@ def test_broken_shards_fail(fault: Fault, reason: str, tmp_path: Path) -> None:
     with pytest.raises(RefusedError, match=re.escape(reason)):
         LLAMA_0_9.logprobs(shards[0], packs.PROMPT)
     assert tools.attempt("gguf-verify", shards[0]).status == 1
+
+
+def test_any_shard_gives_the_whole_model(tmp_path: Path) -> None:
+    merged = tools.quantize(split(tmp_path)[-1], tmp_path / "merged.gguf", "COPY")
+    assert merged.read_bytes() == PACK.read_bytes()

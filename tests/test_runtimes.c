@@ -1,0 +1,113 @@
+/* Where a file runs. tests/peers/test_outlook.py puts the same to two real runtimes. */
+#include "tests/support/advice.h"
+#include "tests/support/draft.h"
+
+static const char *const runtimes[] = {"llama.cpp", "prism", "llama.cpp-old", "llama.cpp-b9222",
+                                       "prism-v5"};
+
+/* For each runtime: '.' runs; 'e' or 'r' refuses, with an exact or a rounded route; 'N' nonsense.
+ */
+static const struct {
+    const char *make, *fates;
+} files[] = {
+    {"cp packs/llama-TQ1_0.gguf in.gguf", "....."},
+    {"cp packs/llama-PTQ1_0.gguf in.gguf", "e.err"},
+    {"cp packs/qwen3-legacy42.gguf in.gguf", "eeer."},
+    {"cp packs/qwen35-PQ2_0.gguf in.gguf", "e.rrr"},
+    {"cp packs/qwen35-Q2_0.gguf in.gguf", "..Nrr"},
+    {"cp packs/qwen35-tied-PTQ1_0.gguf in.gguf", "e.rrr"},
+    {"gguf-quantize packs/qwen3moe-PQ2_0.gguf in.gguf F16", "..NNN"},
+    {"gguf-quantize packs/qwen3-PQ2_0.gguf in.gguf Q2_0", "...rr"},
+    {"gguf-repack packs/qwen3-PQ2_0.gguf in.gguf --layout PQ2_0_4x8", "eeerr"},
+    {"gguf-quantize packs/qwen3-PQ2_0.gguf q8 Q8_0 && gguf-repack q8 in.gguf --layout Q8_0_8x4",
+     "eeeee"},
+    {"gguf-edit packs/qwen35-PQ2_0.gguf m.gguf --split 10 && mkdir in.gguf && mv m-* in.gguf",
+     "e.rrr"},
+};
+
+static void expect_route(const json_t *entry, const char *runtime, bool exact)
+{
+    size_t size;
+    follow_advice(entry, text("out.gguf --for %s", runtime));
+    read_file("out.gguf", &size);
+    ck_assert_uint_eq(size, (size_t)number_of(entry, "bytes"));
+    ck_assert(json_is_true(json_object_get(entry, "exact")) == exact);
+    if (exact) {
+        run(0, "gguf-quantize in.gguf a F32 -f --no-sync && gguf-quantize out.gguf b F32 -f "
+               "--no-sync");
+        expect_same_tensors("a", "b");
+    }
+    run(0, "rm out.gguf");
+}
+
+START_TEST(each_route_arrives_at_its_size)
+{
+    run(0, "%s", files[_i].make);
+    const json_t *entries = json_object_get(run(0, "gguf-inspect in.gguf --json").json, "runtimes");
+    ck_assert_uint_eq(json_array_size(entries), TK_COUNT(runtimes));
+    for (size_t r = 0; r < TK_COUNT(runtimes); r++) {
+        const json_t *entry = json_array_get(entries, r);
+        char fate = files[_i].fates[r];
+        const char *word = fate == '.' ? "runs" : fate == 'N' ? "nonsense" : "refuses";
+        ck_assert_str_eq(text_of(entry, "name"), runtimes[r]);
+        ck_assert_str_eq(text_of(entry, "outcome"), word);
+        outcome gate = run(fate != '.', "gguf-verify in.gguf --for %s --json", runtimes[r]);
+        if (fate == '.')
+            continue;
+        const json_t *finding = expect_diagnosis(gate, text("runtime.%s", word), "Convert it");
+        ck_assert_str_eq(text_of(finding, "fix"), text_of(entry, "fix"));
+        expect_route(entry, runtimes[r], fate == 'e');
+    }
+}
+END_TEST
+
+START_TEST(the_summary_has_a_line_for_each_fate)
+{
+    const char *out = run(0, "gguf-inspect packs/qwen35-Q2_0.gguf").out;
+    expect_text(out, "\nruns on ");
+    expect_text(out, "\nrefused by ");
+    expect_text(out, "\nnonsense in older llama.cpp");
+    expect_text(out, " gguf-hadamard unfold packs/qwen35-Q2_0.gguf out.gguf --type Q8_0\n");
+    expect_text(run(0, "gguf-inspect packs/qwen35-tied-PTQ1_0.gguf").out, "b10777");
+}
+END_TEST
+
+START_TEST(apps_go_by_their_names)
+{
+    run(1, "gguf-verify packs/qwen35-Q2_0.gguf --for llama.cpp --for Ollama");
+    run(0, "gguf-verify packs/llama-TQ2_0.gguf --for ollama --for lm-studio --for koboldcpp");
+    expect_diagnosis(run(2, "gguf-verify packs/llama-TQ2_0.gguf --for olama --json"),
+                     "usage.runtime", "Did you mean ollama?");
+}
+END_TEST
+
+START_TEST(a_faulty_file_runs_nowhere)
+{
+    draft *d = draft_from("packs/llama-TQ2_0.gguf");
+    draft_drop(d, "output_norm.weight");
+    draft_save(d, "in.gguf");
+    expect_text(run(1, "gguf-inspect in.gguf").out, "until the errors are mended");
+    ck_assert_ptr_null(strstr(run(1, "gguf-verify in.gguf --for llama.cpp").out, "runs on"));
+}
+END_TEST
+
+START_TEST(an_unknown_type_has_no_route)
+{
+    draft *d = draft_from("packs/llama-TQ2_0.gguf");
+    draft_find(d, "output.weight")->id = 177;
+    draft_save(d, "in.gguf");
+    const json_t *finding =
+        expect_finding(run(1, "gguf-verify in.gguf --for prism --json"), "runtime.refuses");
+    expect_text(text_of(finding, "message"), "lacks type 177. Use another runtime");
+    ck_assert_ptr_null(json_object_get(finding, "fix"));
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, each_route_arrives_at_its_size, 0, TK_COUNT(files));
+    tcase_add_test(tests, the_summary_has_a_line_for_each_fate);
+    tcase_add_test(tests, apps_go_by_their_names);
+    tcase_add_test(tests, a_faulty_file_runs_nowhere);
+    tcase_add_test(tests, an_unknown_type_has_no_route);
+}
