@@ -12,7 +12,7 @@
 
 static outcome compare(int status, const char *file, const char *reference, const char *options)
 {
-    return run(status, "gguf-verify %s --against %s %s --json", file, reference, options);
+    return run(status, "gguf-verify -t 1 %s --against %s %s --json", file, reference, options);
 }
 
 static json_t *tensors_of(outcome result)

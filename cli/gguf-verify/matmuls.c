@@ -111,7 +111,7 @@ static void sum_up(cli_app *app, const cli_subject *subject, const tk_compare_op
               passed, header->tensor_count, 100 * options->tolerance,
               options->quick ? "a sample of " : "", rows, all_rows);
     if (rows > 0 && results[worst].relative_error == 0) {
-        cli_field(app, "", "their outputs are identical");
+        cli_field(app, "", "no difference at all");
     } else if (rows > 0) {
         cli_field(app, "", "worst tensor: %s, error %.3g%%, cosine %.6f",
                   header->tensors[worst].name, 100 * results[worst].relative_error,

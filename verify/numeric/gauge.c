@@ -1,9 +1,10 @@
 /* How far apart two tensors are.
  *
- * Every row meets a few columns of float activations. Their outputs give the tensor's error, but
- * only a noisy guess at each row's: among a million rows some output is nearly zero by chance. So
- * a row that looks bad is measured again, as |a - b| / |b| in the plain basis, which is what its
- * error over |b| and over the size of an input comes to on average. Only that can fail a row. */
+ * Every row meets a few columns of activations that lose nothing to rounding. Their outputs give
+ * the tensor's error, but only a noisy guess at each row's: among a million rows some output is
+ * nearly zero by chance. So a row that looks bad is measured again, as |a - b| / |b| in the plain
+ * basis, which is what its error over |b| and over the size of an input comes to on average. Only
+ * that can fail a row. */
 #include "verify/numeric/pair.h"
 
 #include "core/bytes.h"
@@ -16,18 +17,22 @@
 #include <stdlib.h>
 
 enum {
-    COLUMNS = TK_DOT_COLUMNS + 1, /* a group for the tiled kernel, and one left over */
-    MOST_ROWS = 256,              /* in a chunk */
+    /* A group for the tiled kernel, and one column left over. */
+    FLOAT_COLUMNS = TK_DOT_COLUMNS + 1,
+    COLUMNS = TK_GEMM_COLUMNS + 1,
+    MOST_ROWS = 256, /* in a chunk */
     CHUNK_BYTES = 1 << 19,
     QUICK_CHUNKS = 4,
     QUICK_ROWS = 16,
     FEW = 64,        /* fewer rows or inputs than this are too few to average over */
-    PIECE = 1 << 16, /* a row past TK_MAX_ROW counts as rows of this length */
+    PIECE = 1 << 16, /* longer rows are not multiplied, and past TK_MAX_ROW are cut to this */
 };
 
 /* The square of the smallest normal fp16. A row of lesser weights is judged as if it had these:
  * most types flush it to zero, and no model depends on it. */
 #define FAINT 0x1p-28
+
+_Static_assert(FLOAT_COLUMNS <= COLUMNS, "outputs have room for COLUMNS");
 
 typedef struct sums {
     double error, subject, reference; /* of squares */
@@ -45,7 +50,7 @@ typedef struct worker {
 struct tk_gauge {
     tk_compare_options options;
     tk_work *work;
-    tk_activations *inputs[TK_SIDES];
+    tk_activations *rounded[TK_SIDES], *unrounded;
     tk_buffer floats;
     worker workers[TK_MAX_THREADS];
 };
@@ -53,7 +58,8 @@ struct tk_gauge {
 typedef struct job {
     tk_gauge *gauge;
     tk_pair pair;
-    size_t width, chunk_rows;
+    const tk_activations *inputs[TK_SIDES];
+    size_t width, columns, chunk_rows;
     uint64_t rows, chunks, visits;
     bool multiplies; /* or else measures every row */
 } job;
@@ -73,9 +79,9 @@ tk_gauge *tk_gauge_new(const tk_compare_options *options, tk_work *work, tk_repo
         return NULL;
     gauge->options = *options;
     gauge->work = work;
-    bool ok = true;
+    bool ok = (gauge->unrounded = tk_activations_new(TK_PRECISION_FLOAT, report)) != NULL;
     for (size_t side = 0; ok && side < TK_SIDES; side++) {
-        ok = (gauge->inputs[side] = tk_activations_new(TK_PRECISION_FLOAT, report)) != NULL;
+        ok = (gauge->rounded[side] = tk_activations_new(TK_PRECISION_FAST, report)) != NULL;
         for (unsigned i = 0; ok && i < tk_work_threads(work); i++)
             ok = (gauge->workers[i].readers[side] = tk_reader_new(report)) != NULL;
     }
@@ -94,8 +100,9 @@ void tk_gauge_free(tk_gauge *gauge)
         tk_reader_free(w->readers[TK_REFERENCE]);
         tk_buffer_free(&w->floats);
     }
-    tk_activations_free(gauge->inputs[TK_SUBJECT]);
-    tk_activations_free(gauge->inputs[TK_REFERENCE]);
+    tk_activations_free(gauge->rounded[TK_SUBJECT]);
+    tk_activations_free(gauge->rounded[TK_REFERENCE]);
+    tk_activations_free(gauge->unrounded);
     tk_buffer_free(&gauge->floats);
     free(gauge);
 }
@@ -140,7 +147,7 @@ static bool multiply_chunk(const job *j, chunk *c, tk_report *report)
     for (size_t side = 0; side < TK_SIDES; side++) {
         tk_matrix w = {
             j->pair.tensors[side]->type, NULL, c->blocks[side], j->width, c->rows, {1, 1}};
-        if (!tk_matmul_slice(&w, j->gauge->inputs[side], (float *)y[side], MOST_ROWS, report))
+        if (!tk_matmul_slice(&w, j->inputs[side], (float *)y[side], MOST_ROWS, report))
             return false;
     }
 
@@ -148,7 +155,7 @@ static bool multiply_chunk(const job *j, chunk *c, tk_report *report)
     size_t likeliest = 0;
     for (size_t r = 0; r < c->rows; r++) {
         double error = 0, signal = 0;
-        for (size_t i = 0; i < COLUMNS; i++) {
+        for (size_t i = 0; i < j->columns; i++) {
             double a = y[TK_SUBJECT][i][r], b = y[TK_REFERENCE][i][r];
             error += (a - b) * (a - b);
             signal += b * b;
@@ -166,6 +173,8 @@ static bool multiply_chunk(const job *j, chunk *c, tk_report *report)
     for (size_t r = 0; r < c->rows; r++)
         if (guesses[r] > (c->sums.worst > tolerance ? 2 * c->sums.worst : tolerance / 2))
             measure_row(j, c, r);
+    if (c->sums.worst == 0) /* two kernels added the same terms in different orders */
+        c->sums.error = 0;
     return true;
 }
 
@@ -200,20 +209,35 @@ static bool visit(void *context, uint64_t item, unsigned index, tk_report *repor
     return tk_work_advance(j->gauge->work, tk_type_size(subject->type, c.count), report);
 }
 
-/* Each side gets the inputs in its own basis, as a runtime would give them. */
-static bool set_inputs(const job *j, tk_report *report)
+/* Each side gets the inputs in its own basis, as a runtime would give them. They are seeded in the
+ * basis of a side that has integer kernels, since there 8 bits hold them exactly. In any other
+ * basis they stay floats. */
+static bool set_inputs(job *j, tk_report *report)
 {
-    size_t count = COLUMNS * j->width;
+    const tk_basis *bases = j->pair.bases;
+    tk_type types[TK_SIDES] = {j->pair.tensors[0]->type, j->pair.tensors[1]->type};
+    size_t first = tk_matmul_rounds(types[TK_REFERENCE]) ? TK_REFERENCE : TK_SUBJECT;
+    bool one_basis = tk_basis_equal(&bases[0], &bases[1]);
+    j->columns = one_basis && tk_matmul_rounds(types[0]) && tk_matmul_rounds(types[1])
+                     ? COLUMNS
+                     : FLOAT_COLUMNS;
+
+    size_t count = j->columns * j->width;
     float *x = tk_buffer_scratch(&j->gauge->floats, (count + j->width) * sizeof *x, report);
-    for (size_t side = 0; x && side < TK_SIDES; side++) {
-        tk_seed_inputs(x, count);
-        tk_fold_rows(&j->pair.bases[side], x, COLUMNS, x + count);
-        if (!tk_activations_set(j->gauge->inputs[side], TK_F32,
-                                &(tk_batch){x, j->width, COLUMNS, {1, 1}}, &(tk_work){.threads = 1},
-                                report))
-            return false;
-    }
-    return x != NULL;
+    if (!x)
+        return false;
+    const tk_batch batch = {x, j->width, j->columns, {1, 1}};
+    const tk_work alone = {.threads = 1};
+    tk_activations *ours = j->gauge->rounded[first];
+    tk_activations *theirs = one_basis ? j->gauge->rounded[!first] : j->gauge->unrounded;
+    j->inputs[first] = ours;
+    j->inputs[!first] = theirs;
+    tk_seed_inputs(x, count);
+    if (!tk_activations_set(ours, types[first], &batch, &alone, report))
+        return false;
+    tk_unfold_rows(&bases[first], x, j->columns, x + count);
+    tk_fold_rows(&bases[!first], x, j->columns, x + count);
+    return tk_activations_set(theirs, types[!first], &batch, &alone, report);
 }
 
 static bool cut(job *j, tk_report *report)
@@ -228,10 +252,10 @@ static bool cut(job *j, tk_report *report)
 
     j->width = a->dims[0] <= TK_MAX_ROW ? a->dims[0] : PIECE;
     j->rows = tk_divide_up(a->count, j->width);
-    j->multiplies = j->width == a->dims[0] && j->width >= FEW && j->rows >= FEW;
+    j->multiplies = j->width >= FEW && a->dims[0] <= PIECE && j->rows >= FEW;
     size_t row_size = tk_max(tk_type_size(a->type, j->width), tk_type_size(b->type, j->width));
     size_t rows = tk_min(CHUNK_BYTES / row_size, j->gauge->options.quick ? QUICK_ROWS : MOST_ROWS);
-    size_t unit = a->layout || b->layout ? TK_BAND : TK_DOT_ROWS;
+    size_t unit = j->multiplies ? TK_GEMM_BANDS * TK_BAND : a->layout || b->layout ? TK_BAND : 1;
     j->chunk_rows = tk_max(rows / unit, 1) * unit;
     j->chunks = tk_divide_up(j->rows, j->chunk_rows);
     j->visits = j->gauge->options.quick ? tk_min(j->chunks, QUICK_CHUNKS) : j->chunks;

@@ -33,14 +33,6 @@ typedef struct sample {
 /* The plane of weights for each column, where there are two. */
 static const int32_t routes[COLUMNS] = {1, 1, 0, 1, 1};
 
-/* Multiples of 1/128 with the peak in every 32, which 8 bits hold exactly. */
-static void seed_exact_inputs(float *inputs, size_t count)
-{
-    uint64_t state = 0;
-    for (size_t i = 0; i < count; i++)
-        inputs[i] = ((float)(i % 32 ? tk_random(&state) % 255 : 254) - 127) / 128;
-}
-
 static double norm(const float *values, size_t count)
 {
     double sum = 0;
@@ -72,7 +64,7 @@ static bool load(sample *s, tk_reader *reader, tk_report *report)
     }
     s->w.data = data;
     s->w.planes[0] = planes;
-    seed_exact_inputs(floats, COLUMNS * width);
+    tk_seed_inputs(floats, COLUMNS * width);
     s->x = planes > 1 ? (tk_batch){floats, width, 1, {COLUMNS, 1}}
                       : (tk_batch){floats, width, COLUMNS, {1, 1}};
     return true;

@@ -11,7 +11,7 @@ void tk_seed_inputs(float *inputs, size_t count)
     uint64_t state = 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t bits = tk_random(&state);
-        float magnitude = 0.5F + (float)(bits >> 44) * 0x1p-20F;
+        float magnitude = (float)(i % 32 ? 43 + (bits >> 1) % 85 : 127) / 128;
         inputs[i] = bits & 1 ? -magnitude : magnitude;
     }
 }

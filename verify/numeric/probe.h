@@ -5,7 +5,8 @@
 #include "core/memory.h"
 #include "hadamard/reference.h"
 
-/* The same inputs on every run and machine. None is small, so that every weight counts. */
+/* The same inputs on every run and machine. None is small, so that every weight counts. They are
+ * multiples of 1/128 with the peak in every 32, so rounding to 8 bits leaves them as they are. */
 void tk_seed_inputs(float *inputs, size_t count);
 
 bool tk_tensor_is_matrix(const tk_tensor *tensor);
