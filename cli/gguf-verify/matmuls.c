@@ -17,7 +17,8 @@ const cli_option cli_matmul_options[] = {
     {"against", "REFERENCE",
      "give every row of both files the same activations, and name the cause of any mismatch"},
     {"tolerance", "X",
-     "the relative error that a tensor or a row may have (default: 0.01, which is 1%)"},
+     "the relative error that a tensor may have; a row may have twice that (default: 0.01, which "
+     "is 1%)"},
     {"quick", NULL, "take only a sample of the rows, for --against and --vectors"},
     {"vectors", "DIR", "write each matrix's inputs and reference outputs as .npy files"},
     {"html", "OUT", "write one self-contained page, with a heat map of the errors from --against"},

@@ -92,7 +92,8 @@ static bool compare_pair(const comparison *c, const tk_pair *pair, tk_mismatch *
     const tk_tensor *a = pair->tensors[TK_SUBJECT], *b = pair->tensors[TK_REFERENCE];
     if (tk_can_decode(a->type) && tk_can_decode(b->type))
         return tk_gauge_pair(c->gauge, pair, result, c->report) &&
-               (fmax(result->relative_error, result->worst_error) <= c->tolerance ||
+               (fmax(result->relative_error, result->worst_error / TK_ROW_ALLOWANCE) <=
+                    c->tolerance ||
                 tk_diagnose_pair(pair, result, diagnosis, c->report));
     bool same = false;
     if (!has_same_bytes(pair, &same, c->report))

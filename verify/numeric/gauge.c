@@ -168,10 +168,10 @@ static bool multiply_chunk(const job *j, chunk *c, tk_report *report)
     }
 
     /* Once one row has failed, only a far worse one is news. */
-    double tolerance = j->gauge->options.tolerance;
+    double limit = TK_ROW_ALLOWANCE * j->gauge->options.tolerance;
     measure_row(j, c, likeliest);
     for (size_t r = 0; r < c->rows; r++)
-        if (guesses[r] > (c->sums.worst > tolerance ? 2 * c->sums.worst : tolerance / 2))
+        if (guesses[r] > (c->sums.worst > limit ? 2 * c->sums.worst : limit / 2))
             measure_row(j, c, r);
     if (c->sums.worst == 0) /* two kernels added the same terms in different orders */
         c->sums.error = 0;

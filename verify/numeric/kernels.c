@@ -203,17 +203,12 @@ bool tk_check_kernels(const tk_model *model, tk_kernel_table *table, tk_work *wo
 {
     *table = (tk_kernel_table){0};
     tk_work_begin(work, "checking kernels", 0);
-    /* Faults in the rotation's keys are for tk_check_model to tell. */
-    tk_report *faults =
-        check_matrices(model->header, table, work, report) ? tk_report_begin(report) : NULL;
-    if (!faults)
+    if (!check_matrices(model->header, table, work, report))
         return false;
-    tk_rotation *rotation = tk_rotation_read(model->header, faults);
-    bool ok = !tk_report_blames_environment(faults);
-    if (!ok)
-        tk_out_of_memory(report);
-    ok = ok && (!rotation || check_bases(model->header, rotation, table, report));
+    /* Faults in the rotation's keys are for tk_check_model to tell. */
+    tk_rotation *rotation = tk_rotation_read(model->header, tk_report_quiet(report));
+    bool ok = rotation ? check_bases(model->header, rotation, table, report)
+                       : !tk_report_blames_environment(report);
     tk_rotation_free(rotation);
-    tk_report_free(faults);
     return ok;
 }

@@ -185,15 +185,11 @@ static bool write_tensor(void *context, uint64_t item, unsigned worker, tk_repor
 bool tk_write_vectors(const tk_model *model, const char *folder, const tk_vector_options *options,
                       size_t *count, tk_work *work, tk_report *report)
 {
-    tk_report *faults = tk_report_begin(report);
-    tk_rotation *rotation = faults ? tk_rotation_read(model->header, faults) : NULL;
-    if (faults && tk_report_blames_environment(faults))
-        tk_out_of_memory(report);
-    else if (faults && !rotation)
+    tk_rotation *rotation = tk_rotation_read(model->header, tk_report_quiet(report));
+    if (!rotation && !tk_report_blames_environment(report))
         tk_error(
             report, "vectors.rotation", tk_nowhere(),
             "The rotation's keys have errors, so test vectors would mislead. Mend them first.");
-    tk_report_free(faults);
 
     job j = {model->header, rotation, folder, options, work};
     tk_work_begin(work, "writing vectors", options->quick ? 0 : tk_model_size(model));
