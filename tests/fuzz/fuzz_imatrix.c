@@ -4,16 +4,10 @@
 #include "convert/imatrix.h"
 #include "convert/quantize.h"
 
-#include <stdlib.h>
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static tk_model *model;
     tk_report *report = fresh_report();
-    const char *path = getenv("FUZZ_MODEL");
-    if (!model && path)
-        model = tk_model_open(path, NULL, report);
-    tk_plan *plan = model ? tk_plan_new(model, report) : NULL;
+    tk_plan *plan = tk_plan_new(fixed_model(), report);
     tk_quantize_options options = {TK_PQ2_0, size % 2 ? TK_METHOD_BEST : TK_METHOD_FOUR_LEVEL};
     insist(plan && tk_plan_quantize(plan, &options, report));
     if (explained(tk_plan_weigh(plan, input_file(data, size), report), report))

@@ -40,6 +40,16 @@ const char *output_path(void)
     return path(1);
 }
 
+const tk_model *fixed_model(void)
+{
+    static const tk_model *model;
+    const char *name = getenv("FUZZ_MODEL");
+    if (!model && name)
+        model = tk_model_open(name, NULL, NULL);
+    insist(model != NULL);
+    return model;
+}
+
 tk_report *fresh_report(void)
 {
     static tk_report *report;

@@ -11,6 +11,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 const char *input_file(const uint8_t *data, size_t size);
 const char *output_path(void);
 
+/* The model that $FUZZ_MODEL names, opened once. */
+const tk_model *fixed_model(void);
+
 /* A report that is emptied on each call. */
 tk_report *fresh_report(void);
 

@@ -34,7 +34,7 @@ static void write_models(void)
            "for file in packs/{llama,qwen}*.gguf $s/convert/*; do\n"
            "    head -c 14000 $file | tee $s/header/${file##*/}.start > $s/rotation/${file##*/}\n"
            "done\n"
-           "gguf-hash small.gguf --all > $s/manifest/all; gguf-hash small.gguf --weights > "
+           "gguf-hash $s/floats.gguf --all > $s/manifest/all; gguf-hash $s/floats.gguf --weights > "
            "$s/manifest/weights");
 }
 

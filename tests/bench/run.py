@@ -1,0 +1,168 @@
+"""./dev bench: every speed and memory target, each beside its limit and its peer."""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from measure import HEADING, Bench, Command, Job, Peer, Sample, table_row
+
+BUILD = Path(__file__).resolve().parents[2] / "build"
+PROGRAMS = BUILD / "tests"
+THREADS = "2"
+
+# Replicas, as (blocks, vocabulary). A block has 0.38 billion weights.
+Shape = tuple[int, int]
+FULL: Shape = (64, 248320)
+SMALL: Shape = (4, 248320)
+TENTH: Shape = (1, 248320)
+QUARTER: Shape = (16, 62080)
+ONE_GB_OF_F16: Shape = (1, 11520)
+TEN_GB_OF_F16: Shape = (13, 3072)
+
+
+def llama(tool: str) -> Path:
+    return Path(os.environ["TERNKIT_CACHE"]) / "llama" / "bin" / tool
+
+
+@dataclass(frozen=True)
+class Suite:
+    bench: Bench
+    full: bool
+    only: str
+
+    @contextmanager
+    def replica(self, type_name: str, shape: Shape, *options: str) -> Iterator[Path]:
+        """A file that is written and synced beforehand, so that its writing times nothing."""
+        path = self.bench.output.with_name(f"{type_name}-{shape[0]}{''.join(options)}.gguf")
+        program = PROGRAMS / "bench_replica"
+        subprocess.run([program, path, type_name, *map(str, shape), *options], check=True)
+        os.sync()
+        yield path
+        path.unlink()
+
+    def time(self, job: Job) -> None:
+        if re.search(self.only, job.name):
+            print(table_row(job, self.bench.race(job)), flush=True)
+
+    def write(self, tool: str, source: Path, *options: str) -> Command:
+        return [*tool.split(), source, self.bench.output, *options, "--no-sync"]
+
+    def convert(self, name: str, source: Path, type_name: str, within: float = 1.3) -> None:
+        self.time(Job(name, self.write("gguf-quantize", source, type_name), [source], within))
+
+    def absmax_peer(self, source: Path, speedup: float) -> Peer:
+        command: Command = [llama("llama-quantize"), "--pure", source, self.bench.output, "TQ2_0", THREADS]
+        return Peer("llama-quantize", command, speedup)
+
+    def headers(self) -> None:
+        with self.replica("Q2_0", FULL if self.full else SMALL) as pack:
+            peer = Peer("ggml's parser", [PROGRAMS / "bench_ggml_header", pack], 1)
+            self.time(Job("gguf-inspect", ["gguf-inspect", pack], peer=peer))
+            self.time(Job("gguf-hadamard check", ["gguf-hadamard", "check", pack], peer=peer))
+            self.convert("Q2_0 to PQ2_0", pack, "PQ2_0")
+            self.convert("Q2_0 to PTQ1_0", pack, "PTQ1_0")
+
+    def pack_jobs(self, pack: Path, other: Path) -> list[Job]:
+        edit = self.write("gguf-edit", pack, "--set", "general.name=edited")
+        against: Command = ["gguf-verify", other, "--against", pack]
+        return [
+            Job("PQ2_0 to PTQ1_0", self.write("gguf-quantize", pack, "PTQ1_0"), [pack], 1.3),
+            Job("PQ2_0 to Q2_0", self.write("gguf-quantize", pack, "Q2_0"), [pack], 1.3),
+            Job("PTQ1_0 to PQ2_0", self.write("gguf-quantize", other, "PQ2_0"), [other], 1.3),
+            Job("PTQ1_0 to Q2_0", self.write("gguf-quantize", other, "Q2_0"), [other], 1.3),
+            Job("gguf-repack", self.write("gguf-repack", pack, "--layout", "4x8"), [pack], 1.3),
+            Job("gguf-edit", edit, [pack], 1.3),
+            Job("gguf-verify", ["gguf-verify", pack], [pack], 3, scales=True),
+            Job("gguf-inspect --stats", ["gguf-inspect", pack, "--stats"], [pack], 3, scales=True),
+            Job("gguf-hash --weights", ["gguf-hash", pack, "--weights"], [pack], 3, scales=True),
+            Job("gguf-diff", ["gguf-diff", pack, other], [pack, other], 3, scales=True, mebibytes=128),
+            Job("gguf-verify --against", against, [pack, other], 10, scales=True, mebibytes=128),
+        ]
+
+    def packs(self) -> None:
+        shape = FULL if self.full else SMALL
+        with self.replica("PQ2_0", shape) as pack, self.replica("PTQ1_0", shape) as other:
+            for job in self.pack_jobs(pack, other):
+                self.time(job)
+        with self.replica("Q2_0_LEGACY", shape) as legacy:
+            self.convert("legacy to PQ2_0", legacy, "PQ2_0")
+
+    def floats(self) -> None:
+        for size, shape in [("1 GB", ONE_GB_OF_F16), ("10 GB", TEN_GB_OF_F16)][: 1 + self.full]:
+            with self.replica("F16", shape, "--plain") as source:
+                for type_name in "PQ2_0", "PTQ1_0":
+                    command = self.write("gguf-quantize", source, type_name)
+                    peer = self.absmax_peer(source, 12)
+                    self.time(Job(f"{size} of F16 to {type_name}", command, [source], 1.5, peer))
+        with self.replica("F16", ONE_GB_OF_F16, "--plain", "--gaussian") as source:
+            command = self.write("gguf-quantize", source, "PQ2_0", "--lossy", "--pure")
+            self.time(Job("1 GB of F16, --lossy", command, peer=self.absmax_peer(source, 1), scales=True))
+
+    def rotations(self) -> None:
+        shape = QUARTER if self.full else ONE_GB_OF_F16
+        with self.replica("PQ2_0", shape) as pack, self.replica("F16", shape, "--plain") as plain:
+            copy = Peer("cp of the output", ["cp", "--reflink=never", plain, self.bench.output], 1 / 1.5)
+            self.convert("PQ2_0 to F16", pack, "F16", 1.5)
+            self.time(Job("unfold to F16", self.write("gguf-hadamard unfold", pack), [pack], 1.5, copy))
+            self.time(Job("fold F16", self.write("gguf-hadamard fold", plain), [plain], 1.5))
+
+    def hashes(self) -> None:
+        with self.replica("F16", ONE_GB_OF_F16, "--plain") as source:
+            for option in "--xxh64", "--sha256":
+                peer = Peer("llama-gguf-hash", [llama("llama-gguf-hash"), option, source], 3)
+                self.time(Job(f"gguf-hash {option}, 1 GB", ["gguf-hash", source, option], peer=peer))
+
+    def memory(self) -> None:
+        """The table's jobs again on a tenth of the size, with the same header."""
+        with self.replica("PQ2_0", TENTH) as pack, self.replica("PTQ1_0", TENTH) as other:
+            print("\nPeak MiB at a tenth of the size:")
+            for job in self.pack_jobs(pack, other):
+                sample = Sample()
+                self.bench.run(job.command, sample)
+                print(f"  {job.name:24}{sample.mebibytes:.0f}", flush=True)
+
+    def kernels(self) -> None:
+        print(flush=True)
+        subprocess.run([PROGRAMS / "bench_transform"], check=True)
+        subprocess.run([PROGRAMS / "bench_matmul"], check=True)
+
+    def forward(self) -> None:
+        with self.replica("PQ2_0", FULL if self.full else SMALL) as pack:
+            print(flush=True)
+            subprocess.run([PROGRAMS / "bench_forward", pack], check=True)
+
+
+def main() -> None:
+    parts = ["headers", "packs", "floats", "rotations", "hashes", "memory", "kernels", "forward"]
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of: {' '.join(parts)} (default: all)")
+    parser.add_argument("--full", action="store_true", help="use a replica of the whole 27B")
+    parser.add_argument("--only", default="", metavar="REGEX", help="time only the matching jobs")
+    parser.add_argument("--rounds", type=int, help="timed rounds (default: 7, and 3 with --full)")
+    parser.add_argument("--scratch", type=Path, default=BUILD, help="where the files go")
+    options = parser.parse_args()
+    if set(options.parts) - set(parts):
+        parser.error(f"the parts are: {' '.join(parts)}")
+
+    needed, free = 32 if options.full else 5, shutil.disk_usage(options.scratch).free / 1e9
+    if free < needed:
+        parser.error(f"this needs {needed} GB, and {options.scratch} has {free:.0f}: use --scratch")
+    os.environ["PATH"] = f"{BUILD / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    os.environ["OMP_NUM_THREADS"] = THREADS
+    with tempfile.TemporaryDirectory(prefix="bench-", dir=options.scratch) as folder:
+        bench = Bench(PROGRAMS, Path(folder) / "out.gguf", options.rounds or (3 if options.full else 7))
+        suite = Suite(bench, options.full, options.only)
+        print(HEADING, flush=True)
+        for part in options.parts or parts:
+            getattr(suite, part)()
+
+
+if __name__ == "__main__":
+    main()
