@@ -99,7 +99,7 @@ bool tk_basis_equal(const tk_basis *a, const tk_basis *b)
         return false;
     if (permutes(a) && (a->key_heads != b->key_heads || a->repeats != b->repeats))
         return false;
-    for (size_t i = 0; a->block > 0 && i < a->width; i++)
+    for (size_t i = 0; a->block > 0 && (a->signs || b->signs) && i < a->width; i++)
         if ((a->signs ? a->signs[i] : 1) != (b->signs ? b->signs[i] : 1))
             return false;
     return true;

@@ -109,8 +109,21 @@ START_TEST(plain_rows_equal_the_unfolded_pack)
 }
 END_TEST
 
+/* With no signs, nothing in a file bounds the width, so comparing must not walk it. */
+START_TEST(bases_are_compared_by_what_they_do)
+{
+    const float ones[] = {1, 1}, mixed[] = {1, -1};
+    tk_basis vast = {.block = 2, .width = (size_t)1 << 50}, identity = {.block = 2, .width = 2};
+    ck_assert(tk_basis_equal(&vast, &vast));
+    ck_assert(tk_basis_equal(&identity, &(tk_basis){2, 2, ones}));
+    ck_assert(!tk_basis_equal(&identity, &(tk_basis){2, 2, mixed}));
+    ck_assert(!tk_basis_equal(&identity, &(tk_basis){1, 2}));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, bases_are_compared_by_what_they_do);
     tcase_add_loop_test(tests, equals_the_matrix_at_every_size, 0, 17);
     tcase_add_loop_test(tests, every_level_gives_the_same_bits, 0, 17);
     tcase_add_test(tests, folding_follows_the_formula);
