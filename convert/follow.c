@@ -113,21 +113,9 @@ static bool set_count(tk_header *keys, const char *suffix, uint64_t count, tk_re
 
 bool tk_follow_blocks(tk_plan *plan, uint64_t blocks, uint64_t mtp_blocks, tk_report *report)
 {
-    static const char *const per_block[] = {"feed_forward_length", "attention.head_count",
-                                            "attention.head_count_kv",
-                                            "attention.sliding_window_pattern"};
     tk_header *keys = plan->keys;
     if (!tk_header_get_arch(keys, "block_count"))
         return true;
-    for (size_t i = 0; i < TK_COUNT(per_block); i++) {
-        const tk_value *list = tk_header_get_arch(keys, per_block[i]);
-        tk_label key = tk_arch_key(keys, per_block[i]);
-        if (list && list->type == TK_VALUE_ARRAY && list->count != blocks)
-            tk_warning(report, "edit.per_block_list", tk_at_key(key.text),
-                       "%s has one item for each of %" PRIu64 " blocks, and there are now %" PRIu64
-                       ". Give the new list with --set, unless you have.",
-                       key.text, list->count, blocks);
-    }
     if (mtp_blocks == 0 && tk_header_arch_uint(keys, "nextn_predict_layers", 0) > 0)
         tk_header_remove(keys, tk_arch_key(keys, "nextn_predict_layers").text);
     return set_count(keys, "block_count", blocks, report) &&

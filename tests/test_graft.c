@@ -107,7 +107,10 @@ START_TEST(another_basis_is_left_plain)
         expect_plain("out.gguf", "blk.1.attn_q.weight", "blk.1.attn_q.weight");
         ck_assert(is_folded("out.gguf", "blk.1.attn_k.weight"));
     }
-    edit(0, PLAIN " out.gguf --graft " PACK " --only token_embd --type F32");
+    outcome result = edit(0, PLAIN " out.gguf --graft " PACK " --only token_embd --type F32");
+    json_t *changes = json_object_get(result.json, "changes");
+    ck_assert_uint_eq(json_array_size(changes), 1);
+    ck_assert_str_eq(text_of(json_array_get(changes, 0), "change"), "replaced");
     expect_plain("out.gguf", TK_EMBEDDING, TK_EMBEDDING);
 }
 END_TEST

@@ -83,10 +83,14 @@ static size_t tell_group(cli_app *app, const group *g)
 static size_t tell_tensors(cli_app *app, json_t *changes, const tk_plan *plan, bool *stays)
 {
     const tk_header *old = plan->model->header;
-    group grafted = {"grafted"}, renamed = {"renamed"}, dropped = {"dropped"};
+    group grafted = {"grafted"}, replaced = {"replaced"}, renamed = {"renamed"},
+          dropped = {"dropped"};
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         if (tk_step_is_graft(plan, step)) {
-            add_tensor(changes, &grafted, step->name, step);
+            const tk_tensor *namesake = tk_header_tensor(old, step->name);
+            if (namesake)
+                stays[namesake - old->tensors] = true;
+            add_tensor(changes, namesake ? &replaced : &grafted, step->name, step);
             continue;
         }
         stays[step->source - old->tensors] = true;
@@ -97,6 +101,7 @@ static size_t tell_tensors(cli_app *app, json_t *changes, const tk_plan *plan, b
         if (!stays[i])
             add_tensor(changes, &dropped, old->tensors[i].name, NULL);
     size_t count = tell_group(app, &dropped);
+    count += tell_group(app, &replaced);
     count += tell_group(app, &grafted);
     return count + tell_group(app, &renamed);
 }
