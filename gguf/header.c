@@ -20,7 +20,10 @@ tk_header *tk_header_new(tk_report *report)
     store *self = tk_alloc(1, sizeof *self, report);
     if (!self)
         return NULL;
-    self->header = (tk_header){.version = 3, .shell_path = "FILE"};
+    /* Loops add a count to these pointers, which C does not allow for NULL, even a count of 0. */
+    static tk_key no_keys[1];
+    static tk_tensor no_tensors[1];
+    self->header = (tk_header){3, "FILE", .keys = no_keys, .tensors = no_tensors};
     return &self->header;
 }
 

@@ -65,6 +65,16 @@ START_TEST(an_aligned_header_gets_no_padding)
 }
 END_TEST
 
+START_TEST(a_file_may_hold_nothing)
+{
+    write_file("in.gguf", (char[24]){"GGUF\3"}, 24);
+    const tk_header *header = open_model("in.gguf")->header;
+    ck_assert(header->keys && header->tensors && header->key_count + header->tensor_count == 0);
+    run(0, "gguf-quantize in.gguf out.gguf COPY");
+    expect_same_file("in.gguf", "out.gguf");
+}
+END_TEST
+
 START_TEST(every_type_has_its_size)
 {
     static const struct {
@@ -263,6 +273,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, every_value_is_read_and_kept, 0, 5);
     tcase_add_test(tests, an_aligned_header_gets_no_padding);
+    tcase_add_test(tests, a_file_may_hold_nothing);
     tcase_add_test(tests, every_type_has_its_size);
     tcase_add_test(tests, an_unknown_type_hides_nothing);
     tcase_add_loop_test(tests, impossible_numbers_are_refused, 0, TK_COUNT(patches));
