@@ -7,6 +7,7 @@
 #include "core/bytes.h"
 #include "core/memory.h"
 #include "quant/interleave.h"
+#include "quant/kernels.h"
 #include "quant/source.h"
 
 #include <math.h>
@@ -119,6 +120,12 @@ static bool encode_chunk(const job *j, worker *w, const tk_chunk *chunk, uint8_t
     tk_type from = j->step->source->type, to = j->step->encoding.type;
     if (j->route == LEVELS) {
         tk_transcode(from, chunk->blocks, chunk->count, to, out, chunk->first, &w->tally.blocks);
+        return true;
+    }
+    double signal;
+    if (from == TK_F16 && !tk_step_rotates(j->step) &&
+        tk_pack_ternary_f16(chunk->blocks, chunk->count, to, out, &signal)) {
+        w->tally.loss.signal += signal;
         return true;
     }
     float *floats = tk_buffer_scratch(&w->floats, 2 * j->tile * sizeof *floats, report);

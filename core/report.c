@@ -143,8 +143,8 @@ static void keep(tk_report *report, tk_finding finding)
         finding.message && tk_buffer_append(&report->findings, &finding, sizeof finding, report);
 }
 
-__attribute__((format(printf, 3, 0)))
-static void add(tk_report *report, tk_finding finding, const char *format, va_list arguments)
+__attribute__((format(printf, 3, 0))) static void add(tk_report *report, tk_finding finding,
+                                                      const char *format, va_list arguments)
 {
     report = recipient(report, finding.code);
     if (!report)

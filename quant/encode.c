@@ -24,25 +24,25 @@ typedef struct encoder {
 } encoder;
 
 /* A group, as the functions below take it. */
-typedef struct group {
+typedef struct group_view {
     const float *weights;
     const float *importance;
     int8_t *levels;
     uint16_t *scale;
-} group;
+} group_view;
 
 double tk_relative_error(tk_loss loss)
 {
     return loss.error == 0 ? 0 : sqrt(loss.error / loss.signal);
 }
 
-static void make_zero(const encoder *e, group g)
+static void make_zero(const encoder *e, group_view g)
 {
     memset(g.levels, 0, e->group);
     *g.scale = 0;
 }
 
-static void round_to_scale(const encoder *e, group g, float scale, int top)
+static void round_to_scale(const encoder *e, group_view g, float scale, int top)
 {
     *g.scale = tk_half_from_float(scale);
     e->codecs->assign(g.weights, e->group, tk_inverse_scale(tk_half_to_float(*g.scale)), top,
@@ -62,7 +62,7 @@ static bool may_be_exact(const float *weights)
 }
 
 /* Takes a group that lies exactly on the type's levels. */
-static bool take_exact(const encoder *e, group g)
+static bool take_exact(const encoder *e, group_view g)
 {
     double signal = 0;
     if (!may_be_exact(g.weights))
@@ -79,14 +79,14 @@ static bool take_exact(const encoder *e, group g)
 
 /* Takes the levels that `trial` gives, and the least-squares scale for them. Returns the share
  * of the group's squares that is lost. */
-static float try_scale(const encoder *e, group g, float trial, int top)
+static float try_scale(const encoder *e, group_view g, float trial, int top)
 {
     tk_moments m = e->codecs->assign(g.weights, e->group, 1 / trial, top, g.levels);
     *g.scale = tk_half_from_float(trial * (m.cross / m.levels));
     return 1 - m.cross * m.cross / (m.levels * m.weights);
 }
 
-static bool is_noise(encoder *e, group g, double misfit)
+static bool is_noise(encoder *e, group_view g, double misfit)
 {
     if (misfit < NOISE_MISFIT_AT_LEAST)
         return false;
@@ -97,7 +97,7 @@ static bool is_noise(encoder *e, group g, double misfit)
 }
 
 /* Finds the levels of a group that float rounding has blurred. Its peak is level ±1, or +2. */
-static void snap(encoder *e, group g)
+static void snap(encoder *e, group_view g)
 {
     float peak = e->codecs->peak(g.weights, e->group);
     if (tk_half_from_float(fabsf(peak)) == 0) {
@@ -114,7 +114,7 @@ static void snap(encoder *e, group g)
 }
 
 /* Q1_0: the levels are the signs, and the mean magnitude is the least-squares scale. */
-static void fit_signs(encoder *e, group g)
+static void fit_signs(encoder *e, group_view g)
 {
     float sum = 0, total = 0;
     double squares = 0;
@@ -131,18 +131,18 @@ static void fit_signs(encoder *e, group g)
         make_zero(e, g);
 }
 
-static void fit_absmax(const encoder *e, group g)
+static void fit_absmax(const encoder *e, group_view g)
 {
     float scale = fabsf(e->codecs->peak(g.weights, e->group));
     *g.scale = tk_half_from_float(scale);
     e->codecs->assign(g.weights, e->group, tk_inverse_scale(scale), 1, g.levels);
 }
 
-static group group_at(encoder *e, const float *weights, const float *importance, size_t index)
+static group_view group_at(encoder *e, const float *weights, const float *importance, size_t index)
 {
     size_t at = index * e->group;
-    return (group){weights + at, importance ? importance + at : NULL, e->levels + at,
-                   e->scales + index};
+    return (group_view){weights + at, importance ? importance + at : NULL, e->levels + at,
+                        e->scales + index};
 }
 
 /* Fills the levels and scales of groups `first` to `groups - 1` of a tile. */
@@ -153,7 +153,7 @@ static void fit_groups(encoder *e, const float *weights, const float *importance
     float fitted[TK_FIT_BATCH];
     size_t batch = 0, batch_end = 0; /* the groups that `fitted` covers */
     for (size_t i = first; i < groups; i++) {
-        group g = group_at(e, weights, importance, i);
+        group_view g = group_at(e, weights, importance, i);
         if (e->type == TK_Q1_0) {
             fit_signs(e, g);
         } else if (e->method == TK_METHOD_ABSMAX) {
@@ -202,7 +202,7 @@ static tk_loss encode_quantized(encoder *e, const float *weights, size_t count, 
         return (tk_loss){NAN, NAN};
     e->codecs->encode[e->type](weights, count / e->group, out);
     for (size_t i = 0; e->method != TK_METHOD_ABSMAX && i < count / e->group; i++) {
-        group g = group_at(e, weights, NULL, i);
+        group_view g = group_at(e, weights, NULL, i);
         if (take_exact(e, g) && *g.scale != 0)
             e->codecs->pack[e->type](g.levels, g.scale, 1,
                                      out + tk_type_size(e->type, i * e->group));
@@ -217,8 +217,32 @@ static tk_loss encode_tile(encoder *e, const float *weights, const float *import
         return encode_low_bit(e, weights, importance, count, out);
     if (!tk_type_is_float(e->type))
         return encode_quantized(e, weights, count, out);
+    tk_loss loss;
+    if (e->type == TK_F16 && e->codecs->round_to_f16 && count % 16 == 0 &&
+        e->codecs->round_to_f16(weights, count, out, &loss))
+        return loss;
     e->codecs->encode[e->type](weights, count, out);
     return measure(e, weights, count, out);
+}
+
+bool tk_pack_ternary_f16(const void *halves, size_t count, tk_type type, void *blocks,
+                         double *signal)
+{
+    const tk_codecs *codecs = tk_codecs_get();
+    size_t group = tk_type_about(type)->group;
+    if (!codecs->take_ternary_f16 || !tk_type_is_low_bit(type) || type == TK_Q1_0)
+        return false;
+    *signal = 0;
+    for (size_t at = 0; at < count; at += TK_TILE) {
+        _Alignas(64) int8_t levels[TK_TILE];
+        uint16_t scales[TK_TILE_GROUPS];
+        size_t groups = tk_min(count - at, TK_TILE) / group;
+        if (codecs->take_ternary_f16((const uint8_t *)halves + 2 * at, group, groups, levels,
+                                     scales, signal) < groups)
+            return false;
+        codecs->pack[type](levels, scales, groups, (uint8_t *)blocks + tk_type_size(type, at));
+    }
+    return true;
 }
 
 tk_loss tk_encode(tk_type type, tk_method method, const float *weights, const float *importance,

@@ -15,12 +15,13 @@
 
 typedef float key_row[TK_FIT_BATCH];
 
+/* Two different comparisons, or compilers make a branch of it instead of a max and a min. */
 static inline void order_rows(float *restrict larger, float *restrict smaller)
 {
     for (size_t g = 0; g < TK_FIT_BATCH; g++) {
         float a = larger[g], b = smaller[g];
         larger[g] = a > b ? a : b;
-        smaller[g] = b < a ? b : a;
+        smaller[g] = a < b ? a : b;
     }
 }
 

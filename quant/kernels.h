@@ -52,6 +52,15 @@ typedef struct tk_codecs {
 
     bool (*all_finite)(const float *weights, size_t count);
     tk_loss (*distance)(const float *weights, const float *approximation, size_t count);
+
+    /* Short cuts for the busiest jobs, which plain C leaves NULL. */
+
+    /* As take_ternary, straight from F16. */
+    size_t (*take_ternary_f16)(const uint8_t *in, size_t group, size_t groups, int8_t *levels,
+                               uint16_t *scales, double *signal);
+    /* Encodes a multiple of 16 weights as F16 and measures the loss, in one pass and in single
+     * precision. Returns false where that cannot hold the sums. */
+    bool (*round_to_f16)(const float *weights, size_t count, uint8_t *out, tk_loss *loss);
 } tk_codecs;
 
 /* The table for tk_cpu_level(). */
@@ -71,6 +80,11 @@ void tk_codecs_add_groups_avx2(tk_codecs *codecs);
 void tk_codecs_add_low_bit_neon(tk_codecs *codecs);
 void tk_codecs_add_floats_neon(tk_codecs *codecs);
 void tk_codecs_add_groups_neon(tk_codecs *codecs);
+
+/* A short cut to what tk_encode gives, by any method, for F16 weights that are exactly ternary.
+ * It stores their squares in `*signal`. If it returns false, take the long way. */
+bool tk_pack_ternary_f16(const void *halves, size_t count, tk_type type, void *blocks,
+                         double *signal);
 
 /* Plain C that the vector versions share, for tails and for the sums' last step. */
 tk_moments tk_moments_from_lanes(const float cross[TK_LANES], const float levels[TK_LANES],

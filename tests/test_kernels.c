@@ -159,18 +159,53 @@ static void compare_levels_kernels(size_t group, int round)
     expect_same(counts[0], counts[1], sizeof counts[0], "tally", round);
 }
 
+typedef struct taking {
+    int8_t *levels;
+    uint16_t scales[TK_TILE_GROUPS];
+    double signal;
+    size_t taken;
+} taking;
+
+static taking new_taking(void)
+{
+    return (taking){.levels = guarded(TK_TILE)};
+}
+
+static void expect_same_taking(const taking *a, const taking *b, size_t group, int round)
+{
+    ck_assert(a->taken == b->taken && a->signal == b->signal);
+    expect_same(a->levels, b->levels, a->taken * group, "take_ternary", round);
+    expect_same(a->scales, b->scales, a->taken * 2, "take_ternary", round);
+}
+
 static void compare_take_ternary(const float *weights, size_t group, int round)
 {
-    int8_t *levels[2] = {guarded(TK_TILE), guarded(TK_TILE)};
-    uint16_t scales[2][TK_TILE_GROUPS];
-    double signal[2] = {0};
-    size_t groups = TK_TILE / group;
-    size_t taken = plain.take_ternary(weights, group, groups, levels[0], scales[0], &signal[0]);
-    ck_assert_uint_eq(fast.take_ternary(weights, group, groups, levels[1], scales[1], &signal[1]),
-                      taken);
-    expect_same(levels[0], levels[1], taken * group, "take_ternary", round);
-    expect_same(scales[0], scales[1], taken * 2, "take_ternary", round);
-    ck_assert(signal[0] == signal[1]);
+    taking a = new_taking(), b = new_taking();
+    a.taken = plain.take_ternary(weights, group, TK_TILE / group, a.levels, a.scales, &a.signal);
+    b.taken = fast.take_ternary(weights, group, TK_TILE / group, b.levels, b.scales, &b.signal);
+    expect_same_taking(&a, &b, group, round);
+}
+
+/* The short cuts must give what the long way does. */
+static void compare_f16_short_cuts(const float *weights, size_t group, int round)
+{
+    uint8_t *halves[2] = {guarded(2 * TK_TILE), guarded(2 * TK_TILE)};
+    float *rounded = guarded(4 * TK_TILE);
+    plain.encode[TK_F16](weights, TK_TILE, halves[0]);
+    plain.decode[TK_F16](halves[0], TK_TILE, rounded);
+    tk_loss loss, expected = plain.distance(weights, rounded, TK_TILE);
+    if (fast.round_to_f16 && fast.round_to_f16(weights, TK_TILE, halves[1], &loss)) {
+        expect_same(halves[0], halves[1], 2 * TK_TILE, "round_to_f16", round);
+        ck_assert(fabs(loss.error - expected.error) <= 2e-5 * expected.error);
+        ck_assert(fabs(loss.signal - expected.signal) <= 2e-5 * expected.signal);
+    }
+    if (!fast.take_ternary_f16)
+        return;
+    taking a = new_taking(), b = new_taking();
+    a.taken = plain.take_ternary(rounded, group, TK_TILE / group, a.levels, a.scales, &a.signal);
+    b.taken =
+        fast.take_ternary_f16(halves[0], group, TK_TILE / group, b.levels, b.scales, &b.signal);
+    expect_same_taking(&a, &b, group, round);
 }
 
 static void compare_rounding(const float *weights, size_t group, int round)
@@ -204,6 +239,7 @@ START_TEST(group_kernels_match_plain_c)
         float *weights = finite_floats(TK_TILE, round);
         compare_levels_kernels(group, round);
         compare_take_ternary(weights, group, round);
+        compare_f16_short_cuts(weights, group, round);
         compare_rounding(weights + TK_TILE - group, group, round);
         compare_measures(weights + TK_TILE - count, count, round);
         compare_take_ternary(weights, group, round);

@@ -120,6 +120,35 @@ TK_AVX2 static tk_loss distance(const float *weights, const float *approximation
     return tk_distance_finish(weights + i, approximation + i, count - i, error, signal);
 }
 
+TK_AVX2 static inline double sum_floats(__m256 a, __m256 b)
+{
+    float lanes[8];
+    double sum = 0;
+    _mm256_storeu_ps(lanes, _mm256_add_ps(a, b));
+    for (size_t i = 0; i < 8; i++)
+        sum += lanes[i];
+    return sum;
+}
+
+TK_AVX2 static bool round_to_f16(const float *weights, size_t count, uint8_t *out, tk_loss *loss)
+{
+    __m256 errors[2] = {0}, signals[2] = {0}, changed = _mm256_setzero_ps();
+    for (size_t at = 0; at < count; at += 16) {
+        for (size_t h = 0; h < 2; h++) {
+            __m256 w = _mm256_loadu_ps(weights + at + 8 * h);
+            __m128i halves = _mm256_cvtps_ph(w, _MM_FROUND_TO_NEAREST_INT);
+            __m256 difference = _mm256_sub_ps(w, _mm256_cvtph_ps(halves));
+            store128(out + 2 * (at + 8 * h), halves);
+            changed = _mm256_or_ps(changed, difference);
+            errors[h] = _mm256_fmadd_ps(difference, difference, errors[h]);
+            signals[h] = _mm256_fmadd_ps(w, w, signals[h]);
+        }
+    }
+    *loss = (tk_loss){sum_floats(errors[0], errors[1]), sum_floats(signals[0], signals[1])};
+    __m256i bits = _mm256_castps_si256(changed);
+    return _mm256_testz_si256(bits, bits) || (isfinite(loss->error) && loss->error > 0x1p-100);
+}
+
 void tk_codecs_add_floats_avx2(tk_codecs *codecs)
 {
     codecs->decode[TK_F16] = decode_f16;
@@ -130,4 +159,5 @@ void tk_codecs_add_floats_avx2(tk_codecs *codecs)
     codecs->encode[TK_Q8_0] = encode_q8_0;
     codecs->all_finite = all_finite;
     codecs->distance = distance;
+    codecs->round_to_f16 = round_to_f16;
 }

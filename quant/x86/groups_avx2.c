@@ -72,6 +72,48 @@ TK_AVX2 static size_t take_ternary(const float *weights, size_t group, size_t gr
     return groups;
 }
 
+TK_AVX2 static inline uint16_t least_word(__m256i words)
+{
+    return (uint16_t)_mm_cvtsi128_si32(
+        _mm_minpos_epu16(_mm_min_epu16(low_half(words), high_half(words))));
+}
+
+/* The same on sixteen halves at a time. */
+TK_AVX2 static size_t take_ternary_f16(const uint8_t *in, size_t group, size_t groups,
+                                       int8_t *levels, uint16_t *scales, double *signal)
+{
+    const __m256i one = _mm256_set1_epi16(1), ones = _mm256_set1_epi16(-1);
+    double squares = *signal;
+    size_t g = 0;
+    for (; g < groups; g++) {
+        __m256i high = _mm256_setzero_si256(), low = ones;
+        int nonzero = 0;
+        for (size_t done = 0; done < group; done += 32, in += 64, levels += 32) {
+            __m256i signs[2];
+            for (size_t i = 0; i < 2; i++) {
+                __m256i bits = load256(in + 32 * i);
+                __m256i magnitude = _mm256_and_si256(bits, _mm256_set1_epi16(TK_HALF_MAGNITUDE));
+                high = _mm256_max_epu16(high, magnitude);
+                low = _mm256_min_epu16(low, _mm256_sub_epi16(magnitude, one));
+                signs[i] = _mm256_sign_epi16(magnitude, bits);
+            }
+            __m256i bytes =
+                _mm256_sign_epi8(_mm256_set1_epi8(1), _mm256_packs_epi16(signs[0], signs[1]));
+            nonzero +=
+                __builtin_popcount((unsigned)_mm256_movemask_epi8(_mm256_slli_epi16(bytes, 7)));
+            store256(levels, _mm256_permute4x64_epi64(bytes, 0xD8));
+        }
+        uint16_t top = (uint16_t)~least_word(_mm256_xor_si256(high, ones));
+        if (least_word(low) != (uint16_t)(top - 1) || !tk_half_is_finite(top))
+            break;
+        double scale = _cvtsh_ss(top);
+        scales[g] = top;
+        squares += scale * scale * nonzero;
+    }
+    *signal = squares;
+    return g;
+}
+
 TK_AVX2 static float peak(const float *weights, size_t count)
 {
     /* As integers, positive floats order rightly and negative ones lose to 0. */
@@ -120,6 +162,7 @@ void tk_codecs_add_groups_avx2(tk_codecs *codecs)
     codecs->expand = expand;
     codecs->tally = tally;
     codecs->take_ternary = take_ternary;
+    codecs->take_ternary_f16 = take_ternary_f16;
     codecs->peak = peak;
     codecs->assign = assign;
 }
