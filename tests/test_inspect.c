@@ -6,8 +6,8 @@
 
 #include <math.h>
 
-#define HOSTILE "<script>\"'&\x1b[2J\n\xff\xe2\x80\xae"
-#define ESCAPED "<script>\"'&\\x1b[2J\\n\\xff\\xe2\\x80\\xae"
+#define HOSTILE "<script>\"'&\x1b[2J\n\xff\xe2\x80\xae\xe2\x80\xac"
+#define ESCAPED "<script>\"'&\\x1b[2J\\n\\xff\\xe2\\x80\\xae\\xe2\\x80\\xac"
 
 /* Two rows of PQ2_0. The first has the scale 0.5, and the levels -1 0 0 +1 over and over. The
  * second has the scale 2, and 0 +1 +1 +1. */
@@ -190,7 +190,8 @@ START_TEST(hostile_text_stays_text)
     }
     outcome result = run(0, "gguf-inspect in.gguf --metadata --tensors --stats --html page --json");
     ck_assert_ptr_null(strpbrk(result.out, "\x1b\xff\xae"));
-    ck_assert_str_eq(text_of(result.json, "name"), "<script>\"'&\x1b[2J\n\xef\xbf\xbd\xe2\x80\xae");
+    ck_assert_str_eq(text_of(result.json, "name"),
+                     "<script>\"'&\x1b[2J\n\xef\xbf\xbd\xe2\x80\xae\xe2\x80\xac");
     const char *page = read_file("page", NULL);
     expect_text(page, "title=\"blk.0.&#60;script&#62;&#34;&#39;&#38;\\x1b[2J");
     ck_assert(!strstr(page, "<script") && !strpbrk(page, "\x1b\xff\xae"));
