@@ -37,11 +37,14 @@ static bool read_quietly(const tk_header *header, tk_rotation **rotation, bool *
         return false;
     *rotation = tk_rotation_read(header, found);
     *is_suspect |= tk_report_size(found) > 0;
-    bool ok = *rotation || !tk_report_blames_environment(found);
+    bool ok = !tk_report_blames_environment(found);
     tk_report_free(found);
-    if (!ok)
-        tk_out_of_memory(report);
-    return ok;
+    if (ok)
+        return true;
+    tk_rotation_free(*rotation);
+    *rotation = NULL;
+    tk_out_of_memory(report);
+    return false;
 }
 
 tk_rotation *tk_rotation_as_run(const tk_header *header, bool *is_suspect, tk_report *report)
