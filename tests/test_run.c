@@ -2,7 +2,7 @@
 #include "tests/support/draft.h"
 
 #define PACK "packs/qwen35-PQ2_0.gguf"
-#define VERIFY "gguf-verify packs/llama-TQ2_0.gguf "
+#define VERIFY "gguf-verify -t 1 packs/llama-TQ2_0.gguf "
 
 static const char *tokens_of(outcome result)
 {
@@ -17,7 +17,7 @@ START_TEST(nonsense_is_an_error)
 {
     outcome result = run(1, VERIFY "--run");
     expect_text(result.out, "bits per byte");
-    expect_text(result.out, "verdict    nonsense");
+    expect_text(result.out, " nonsense\n");
     expect_text(result.out, "[run.nonsense]");
 }
 END_TEST
@@ -36,6 +36,17 @@ START_TEST(tokens_give_figures_and_no_verdict)
     ck_assert_double_gt(number_of(result.json, "perplexity"), 1);
     ck_assert_ptr_null(json_object_get(result.json, "verdict"));
     json_decref(recorded);
+}
+END_TEST
+
+START_TEST(against_adds_the_divergence)
+{
+    outcome result =
+        run(0, VERIFY "--run --tokens 1,75,104 --against packs/llama-TQ1_0.gguf --json");
+    ck_assert_double_le(number_of(result.json, "kl_divergence"), 1e-9);
+    ck_assert_double_eq(number_of(result.json, "top1_agreement"), 1);
+    expect_text(run(0, VERIFY "--run --tokens 1 --against packs/llama-TQ1_0.gguf").out,
+                "mean KL 0");
 }
 END_TEST
 
@@ -109,6 +120,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, nonsense_is_an_error);
     tcase_add_test(tests, tokens_give_figures_and_no_verdict);
+    tcase_add_test(tests, against_adds_the_divergence);
     tcase_add_loop_test(tests, a_text_is_read_as_editors_save_it, 0, TK_COUNT(saved_texts));
     tcase_add_test(tests, a_long_text_is_cut_with_a_warning);
     tcase_add_test(tests, a_faulty_rotation_is_run_all_the_same);
