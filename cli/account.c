@@ -56,14 +56,15 @@ static void list_steps(cli_app *app, const tk_plan *plan, bool dry_run)
 static void count_steps(cli_app *app, const tk_plan *plan)
 {
     size_t converted = 0, rotated = 0, copied = 0;
+    const char *how = "unfolded";
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         if (!plan->paths[step->shard])
             continue;
         converted += changes(step);
         rotated += tk_step_rotates(step);
         copied += !changes(step);
+        how = step->fold.block > 0 ? "folded" : how;
     }
-    const char *how = tk_rotation_is_declared(plan->keys) ? "folded" : "unfolded";
     cli_field(app, "tensors", "%zu converted%s, %zu copied", converted,
               rotated ? tk_label_format(" (%zu %s)", rotated, how).text : "", copied);
     cli_put_uint(app->json, "converted", converted);

@@ -225,13 +225,7 @@ bool cli_write_html(cli_app *app, const tk_model *model, const tk_stats *stats,
     const char *path = cli_value(app, "html");
     if (!path)
         return true;
-    tk_stats *read = NULL;
-    bool reads = !stats && !model->shards_missing && tk_model_check_data(model, NULL);
-    bool ok =
-        cli_check_html(app) &&
-        (!reads || (read = tk_survey_weights(model, TK_STATS_QUICK, &app->work, app->report))) &&
-        save_page(app, model, reads ? read : stats, errors);
-    free(read);
+    bool ok = save_page(app, model, stats, errors);
     if (ok) {
         cli_put_text(app->json, "html", path);
         cli_field(app, "page", "%s", path);

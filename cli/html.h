@@ -12,7 +12,7 @@ extern const cli_option cli_html_options[];
 bool cli_check_html(cli_app *app);
 
 /* Writes the findings so far, where the bytes go, and heat maps. Each array has an item for each
- * tensor, or is NULL. Without `stats` it reads the weights, if they are there. `errors` are
+ * tensor, or is NULL. `errors` are
  * relative, and NaN for a tensor that was not compared. No open model is ever replaced. */
 bool cli_write_html(cli_app *app, const tk_model *model, const tk_stats *stats,
                     const double *errors);

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+enum { MOST_LETTERS = 4 };
+
 const cli_option cli_common_options[] = {
     {"json", NULL, "print one JSON object, on failure too"},
     {"quiet", NULL, "print no progress, account or notes", 'q'},
@@ -56,6 +58,20 @@ static const cli_option *find_option(const cli_tool *tool, char letter, tk_neare
     return NULL;
 }
 
+/* Takes a word such as "-fq", if all its letters are flags. */
+static bool take_letters(cli_app *app, const char *word)
+{
+    size_t count = app->argument_count;
+    for (const char *letter = word + 1; *letter; letter++) {
+        const cli_option *option = find_option(app->tool, *letter, &(tk_nearest){.word = ""});
+        if (!option || option->value || letter - word > MOST_LETTERS)
+            return false;
+        app->arguments[count++] = (cli_argument){option, ""};
+    }
+    app->argument_count = count;
+    return true;
+}
+
 /* Takes the option at argv[*at], and its value from the same word or the next. */
 static bool take_option(cli_app *app, char **argv, int *at)
 {
@@ -84,7 +100,8 @@ static bool take_option(cli_app *app, char **argv, int *at)
 bool cli_parse(cli_app *app, int argc, char **argv)
 {
     app->operands = tk_arena_alloc(&app->arena, (size_t)argc, sizeof *app->operands, app->report);
-    app->arguments = tk_arena_alloc(&app->arena, (size_t)argc, sizeof *app->arguments, app->report);
+    app->arguments = tk_arena_alloc(&app->arena, (size_t)argc * MOST_LETTERS,
+                                    sizeof *app->arguments, app->report);
     if (!app->operands || !app->arguments)
         return false;
     bool ok = true, options_ended = false;
@@ -94,7 +111,7 @@ bool cli_parse(cli_app *app, int argc, char **argv)
         else if (strcmp(argv[at], "--") == 0)
             options_ended = true;
         else
-            ok &= take_option(app, argv, &at);
+            ok &= take_letters(app, argv[at]) || take_option(app, argv, &at);
     }
     return ok;
 }

@@ -138,7 +138,8 @@ void cli_summarize_outlook(cli_summary *summary, const tk_model *model)
         if (!cli_find_outlook(summary->app, model, &tk_runtimes[i], entries, &outlooks[i]))
             return;
     add_layout_readers(summary, model->header);
-    if (kind == TK_KIND_FRAGMENT || !tk_model_check_data(model, NULL))
+    if (kind == TK_KIND_FRAGMENT ||
+        !tk_model_check_data(model, tk_report_quiet(summary->app->report)))
         cli_add_line(summary, "runtimes", NULL, "none loads it as it is. If it were complete:");
     for (tk_fate fate = TK_FATE_RUNS; fate < TK_FATE_COUNT; fate++)
         add_fate(summary, outlooks, fate);

@@ -117,8 +117,8 @@ static bool wants_colour(FILE *stream)
 
 static const char *escape_string(cli_app *app, const char *text)
 {
-    const char *escaped = text ? cli_escape(&app->arena, text, strlen(text), NULL) : NULL;
-    return escaped ? escaped : "Out of memory.";
+    const char *escaped = text ? cli_escape(&app->arena, text, strlen(text), app->report) : NULL;
+    return escaped ? escaped : "";
 }
 
 static void print_finding(cli_app *app, const tk_finding *finding, FILE *stream)
@@ -133,7 +133,7 @@ static void print_finding(cli_app *app, const tk_finding *finding, FILE *stream)
 
     tk_label more = tk_label_format(" (And %" PRIu64 " more like it.)", finding->count - 1);
     const char *text =
-        escape_string(app, tk_arena_format(&app->arena, NULL, "%s%s [%s]", finding->message,
+        escape_string(app, tk_arena_format(&app->arena, app->report, "%s%s [%s]", finding->message,
                                            finding->count > 1 ? more.text : "", finding->code));
     cli_wrap(stream, text, strlen(text), strlen(severity) + 2, 2, line_width(stream));
     if (finding->fix)
@@ -152,7 +152,7 @@ void cli_print_findings(cli_app *app)
             print_finding(app, finding, as_results ? stdout : stderr);
     }
     if (app->verdict && !app->quiet)
-        cli_print(app, "%s", app->verdict);
+        puts(app->verdict);
 }
 
 void cli_cell(cli_app *app, cli_table *table, const char *format, ...)

@@ -74,7 +74,8 @@ static bool label(tk_plan *plan, const census *c, tk_report *report)
     int file_type = tk_type_about(c->weights[plan->target] ? plan->target : c->most)->file_type;
     if (file_type == TK_NO_FILE_TYPE || plan->step_count == 0)
         file_type = tk_type_about(plan->target)->file_type;
-    if (!tk_header_set_number(keys, TK_KEY_FILE_TYPE, TK_VALUE_U32, (uint64_t)file_type, report))
+    if (!plan->keeps_file_type &&
+        !tk_header_set_number(keys, TK_KEY_FILE_TYPE, TK_VALUE_U32, (uint64_t)file_type, report))
         return false;
 
     /* OxiBonsai's markers would make the new tensors be misread. */

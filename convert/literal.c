@@ -191,6 +191,11 @@ bool tk_literal_parse(tk_literal *literal, const char *text, tk_report *report)
         return tk_literal_parse_item(literal, text, report);
     json_error_t error;
     json_t *list = json_loads(text, JSON_ALLOW_NUL | JSON_DECODE_ANY, &error);
+    /* Jansson gives no reason when its memory runs out. */
+    if (!list && (!error.text[0] || json_error_code(&error) == json_error_out_of_memory)) {
+        tk_out_of_memory(report);
+        return false;
+    }
     bool ok = json_is_array(list) ||
               TK_FAIL(report, "usage.json", tk_at_key(literal->key),
                       "%s takes a JSON list such as [1, 2] or [\"a\", \"b\"], and its value is "

@@ -43,7 +43,8 @@ tk_plan *tk_plan_new(const tk_model *model, tk_report *report)
         return NULL;
     *plan = (tk_plan){
         .model = model, .keys = tk_header_derive(model->header, report), .shard_count = 1};
-    bool ok = plan->keys && tk_plan_protect_model(plan, model, report);
+    plan->steps = tk_buffer_extend(&tk_store_of(plan)->steps, 0, report); /* never NULL */
+    bool ok = plan->keys && plan->steps && tk_plan_protect_model(plan, model, report);
     for (size_t i = 0; ok && i < model->header->tensor_count; i++)
         ok = tk_plan_add(plan, &model->header->tensors[i], report) != NULL;
     if (ok)

@@ -60,7 +60,8 @@ struct tk_plan {
     /* Called when the steps' types have been sampled, and with `final` when they are certain. It
      * may refuse. With `final` it may not change the size of the keys. */
     bool (*conclude)(tk_plan *plan, bool final, tk_report *report);
-    tk_type target; /* for `conclude` */
+    tk_type target;       /* these two are for `conclude` */
+    bool keeps_file_type; /* general.file_type has been set on purpose */
 
     /* Set by tk_plan_run. */
     const char **paths; /* one per shard; NULL for a shard that is left to another run */

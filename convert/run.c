@@ -100,7 +100,7 @@ static bool lay_out(runner *r, target *t, tk_output *output)
     r->plan->size -= t->size;
     t->size = tk_header_lay_out(header);
     /* A file with no tensor may end without padding. Such a one stays that way. */
-    if (header->tensor_count == 0 && tk_file_size(source->file) == source->header_size)
+    if (header->tensor_count == 0 && tk_file_size(source->file) < source->data_position)
         t->size = tk_header_size(header);
     r->plan->size += t->size;
     bool ok = !output || (tk_header_write(header, output, r->report) &&

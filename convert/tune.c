@@ -10,7 +10,7 @@
 
 enum {
     SAMPLES = 4,
-    ALL_COPIES_BYTES = 72 << 20, /* more than most caches, as a model is */
+    ALL_COPIES_BYTES = 44 << 20, /* more than most caches, as a model is */
     READ_BYTES = 1 << 20,
     BAND = 8, /* whole bands of every layout */
 };

@@ -19,9 +19,9 @@ typedef struct tk_layout {
     const char *name;
     uint32_t id; /* the tensor type id in a file */
     tk_type type;
-    uint8_t rows;
-    uint8_t chunk;
-    uint8_t flip; /* code bytes are stored XOR this */
+    uint8_t rows;  /* 4 or 8 */
+    uint8_t chunk; /* 1, 2, 4 or 8 */
+    uint8_t flip;  /* code bytes are stored XOR this */
     const char *readers;
 } tk_layout;
 

@@ -74,7 +74,7 @@ END_TEST
 
 START_TEST(options_stand_anywhere)
 {
-    outcome result = run(0, "gguf-quantize -t2 " PACK " --quiet --threads=1 -- -out.gguf ptq1_0");
+    outcome result = run(0, "gguf-quantize -t2 " PACK " -fq --threads=1 -- -out.gguf ptq1_0");
     ck_assert_str_eq(text("%s%s", result.out, result.err), "");
     ck_assert(open_model("./-out.gguf")->header->tensors[0].type == TK_PTQ1_0);
 }

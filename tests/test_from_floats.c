@@ -305,6 +305,29 @@ START_TEST(operands_may_be_as_in_llama_quantize)
 }
 END_TEST
 
+START_TEST(keys_can_be_overridden)
+{
+    const char *start =
+        "gguf-quantize packs/qwen35-PQ2_0.gguf out.gguf PTQ1_0 --json --override-kv";
+    expect_finding(run(1, "%s prism.hadamard.block_size=int:100", start), "hadamard.block_size");
+    outcome done = run(0,
+                       "%s qwen35.context_length=int:128 --override-kv general.name=str:mine "
+                       "--override-kv a.b=bool:true --override-kv a.c=float:0.5",
+                       start);
+    ck_assert_str_eq(fault_codes(done), "");
+    ck_assert_str_eq(
+        run(0, "for key in qwen35.context_length general.name a.b a.c general.file_type; do "
+               "gguf-inspect out.gguf --key $key; done")
+            .out,
+        "128\nminetrue\n0.5\n143\n");
+    run(0, "%s general.file_type=int:36 --force", start);
+    ck_assert_str_eq(run(0, "gguf-inspect out.gguf --key general.file_type").out, "36\n");
+    ck_assert_str_eq(fault_codes(run(0, "gguf-quantize packs/qwen35-PQ2_0.gguf b.gguf F16 --unfold "
+                                        "--json --override-kv a=int:1")),
+                     "");
+}
+END_TEST
+
 START_TEST(undecodable_tensors_are_copied_unless_they_must_change)
 {
     draft *d = draft_new("test");
@@ -332,5 +355,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, an_imatrix_weights_the_fit, 0, 2);
     tcase_add_loop_test(tests, options_choose_types_as_in_llama_quantize, 0, 5);
     tcase_add_test(tests, operands_may_be_as_in_llama_quantize);
+    tcase_add_test(tests, keys_can_be_overridden);
     tcase_add_test(tests, undecodable_tensors_are_copied_unless_they_must_change);
 }

@@ -68,7 +68,7 @@ static bool run(cli_app *app)
         return cli_show_key(app, model);
 
     tk_check_model(model, app->report);
-    bool has_weights = reads && tk_model_check_data(model, NULL);
+    bool has_weights = reads && tk_model_check_data(model, tk_report_quiet(app->report));
     tk_stats *survey = NULL;
     if (has_weights && surveys) {
         tk_stats_depth depth = cli_flag(app, "stats") ? TK_STATS_VALUES : TK_STATS_QUICK;
@@ -77,8 +77,6 @@ static bool run(cli_app *app)
             return false;
         tk_check_survey(model, survey, app->report);
     }
-    if (reads && !has_weights && tk_report_count(app->report, TK_ERROR) == 0)
-        tk_out_of_memory(app->report); /* all else that stops the reading has been reported */
     return show(app, model, has_weights, survey);
 }
 

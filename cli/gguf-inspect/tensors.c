@@ -15,7 +15,7 @@ enum { VALUES_SHOWN = 256, VALUES_ON_A_LINE = 8, MOST_VALUES = 1 << 20 };
 void cli_show_tensors(cli_app *app, const tk_model *model)
 {
     const tk_header *header = model->header;
-    tk_rotation *rotation = tk_rotation_read(header, NULL);
+    tk_rotation *rotation = tk_rotation_read(header, tk_report_quiet(app->report));
     bool sharded = model->shard_count > 1;
     cli_table table = {
         {"tensor", "type", "shape", ">bytes", ">offset", "basis", sharded ? ">shard" : NULL}};

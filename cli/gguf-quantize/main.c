@@ -1,7 +1,10 @@
 #include "cli/gguf-quantize/rules.h"
 #include "cli/writing.h"
+#include "convert/assign.h"
+#include "convert/edit.h"
 #include "convert/imatrix.h"
 #include "core/system.h"
+#include "gguf/names.h"
 
 #include <string.h>
 #include <strings.h>
@@ -23,6 +26,12 @@ static const cli_option tensor_options[] = {
     {"tensor-type", "REGEX=TYPE", "the type of the matching tensors; may be repeated"},
     {"tensor-type-file", "FILE", "read such rules from FILE"},
     {"allow-requantize", NULL, "do not warn of rounding weights that were quantized before"},
+    {0},
+};
+
+static const cli_option key_options[] = {
+    {"override-kv", "KEY=TYPE:VALUE",
+     "set a key; TYPE is int, float, bool, str or any of gguf-edit's; may be repeated"},
     {0},
 };
 
@@ -90,6 +99,20 @@ static bool read_options(cli_app *app, tk_quantize_options *options)
            cli_read_type_rules(app, options);
 }
 
+static bool override_keys(cli_app *app, tk_plan *plan)
+{
+    const char *assignment;
+    for (size_t at = 0; (assignment = cli_next(app, "override-kv", &at));) {
+        if (!tk_header_assign(plan->keys, assignment, app->report))
+            return false;
+        plan->keeps_file_type |= tk_starts_with(assignment, TK_KEY_FILE_TYPE "=");
+    }
+    /* The labels must be in place before the result is judged. */
+    return !cli_flag(app, "override-kv") ||
+           ((!plan->conclude || plan->conclude(plan, false, app->report)) &&
+            tk_plan_vet(plan, false, app->report));
+}
+
 static bool make_plan(cli_app *app, const request *r, tk_plan *plan)
 {
     const char *imatrix = cli_value(app, "imatrix"), *path;
@@ -99,7 +122,7 @@ static bool make_plan(cli_app *app, const request *r, tk_plan *plan)
     return (!cli_flag(app, "unfold") || tk_plan_unfold(plan, app->report)) &&
            (!cli_flag(app, "fold") || cli_plan_fold(app, plan)) &&
            tk_plan_quantize(plan, &r->options, app->report) &&
-           (!imatrix || tk_plan_weigh(plan, imatrix, app->report));
+           (!imatrix || tk_plan_weigh(plan, imatrix, app->report)) && override_keys(app, plan);
 }
 
 static bool run(cli_app *app)
@@ -130,6 +153,7 @@ static const cli_tool tool = {
         "worse.",
     .sections = (const cli_section[]){{"Inexact weights", loss_options},
                                       {"Choosing tensors", tensor_options},
+                                      {"Keys", key_options},
                                       {"Rotation", basis_options},
                                       {"With --fold", cli_fold_options},
                                       {"Output", cli_output_options},

@@ -1,30 +1,43 @@
 #include "cli/gguf-verify/parts.h"
+#include "cli/html.h"
 #include "cli/summary.h"
 #include "verify/check.h"
 
-static bool check(cli_app *app, const cli_subject *subject)
+/* Leaves the weights' statistics in `*survey`, if it gets as far as reading them. */
+static bool check(cli_app *app, cli_subject *subject, tk_stats **survey)
 {
-    tk_check_model(subject->model, app->report);
+    const tk_model *model = subject->model;
+    tk_check_model(model, app->report);
     if (!cli_verify_runtime(app, subject) || !cli_verify_checksum(app, subject))
         return false;
     /* Faults in the model's own data have been reported just now. */
-    if (!tk_model_check_data(subject->model, tk_report_quiet(app->report)) ||
+    if (!tk_model_check_data(model, tk_report_quiet(app->report)) ||
         (subject->reference && !tk_model_check_data(subject->reference, app->report)))
         return false;
-    tk_check_weights(subject->model, &app->work, app->report);
-    return !tk_report_blames_environment(app->report) && cli_verify_matmuls(app, subject) &&
-           cli_verify_run(app, subject);
+    *survey = tk_arena_adopt(&app->arena,
+                             tk_survey_weights(model, TK_STATS_QUICK, &app->work, app->report),
+                             app->report);
+    if (!*survey)
+        return false;
+    tk_check_survey(model, *survey, app->report);
+    return cli_verify_matmuls(app, subject) && cli_verify_run(app, subject);
 }
 
 static bool run(cli_app *app)
 {
     const char *against = cli_value(app, "against");
-    cli_subject subject = {cli_open(app, app->operands[0]), NULL};
-    if (!subject.model || (against && !(subject.reference = cli_open(app, against))))
+    cli_subject subject = {0};
+    tk_stats *survey = NULL;
+    if (!cli_read_matmul_options(app, &subject.compare) ||
+        !cli_read_run_options(app, &subject.run) ||
+        !(subject.model = cli_open(app, app->operands[0])) ||
+        (against && !(subject.reference = cli_open(app, against))) || !cli_check_html(app))
         return false;
     cli_describe_file(app, subject.model);
     cli_describe_rotation(app, subject.model);
-    bool ok = check(app, &subject);
+    bool ok = check(app, &subject, &survey);
+    if (!tk_report_blames_environment(app->report))
+        ok &= cli_write_html(app, subject.model, survey, subject.errors);
     cli_give_verdict(app);
     return ok;
 }

@@ -1,7 +1,6 @@
 /* The parts of gguf-verify that multiply: the kernel check, --against and --vectors. */
 #include "cli/gguf-verify/parts.h"
 
-#include "cli/html.h"
 #include "cli/json.h"
 #include "cli/print.h"
 #include "core/cpu.h"
@@ -185,16 +184,18 @@ static bool write_vectors(cli_app *app, const cli_subject *subject, const char *
     return true;
 }
 
-bool cli_verify_matmuls(cli_app *app, const cli_subject *subject)
+bool cli_read_matmul_options(cli_app *app, tk_compare_options *options)
+{
+    *options = (tk_compare_options){TK_DEFAULT_TOLERANCE, cli_flag(app, "quick")};
+    return cli_requires(app, "tolerance", "against") &&
+           cli_real(app, "tolerance", 0, 1, &options->tolerance) &&
+           (cli_flag(app, "vectors") || cli_requires(app, "quick", "against"));
+}
+
+bool cli_verify_matmuls(cli_app *app, cli_subject *subject)
 {
     const char *folder = cli_value(app, "vectors");
-    const double *errors = NULL;
-    tk_compare_options options = {TK_DEFAULT_TOLERANCE, cli_flag(app, "quick")};
-    return cli_requires(app, "tolerance", "against") &&
-           cli_real(app, "tolerance", 0, 1, &options.tolerance) &&
-           (folder || cli_requires(app, "quick", "against")) && cli_check_html(app) &&
-           check_kernels(app, subject->model) &&
-           (!subject->reference || (errors = compare(app, subject, &options))) &&
-           (!folder || write_vectors(app, subject, folder)) &&
-           cli_write_html(app, subject->model, NULL, errors);
+    return check_kernels(app, subject->model) &&
+           (!subject->reference || (subject->errors = compare(app, subject, &subject->compare))) &&
+           (!folder || write_vectors(app, subject, folder));
 }

@@ -5,10 +5,15 @@
 #define CLI_GGUF_VERIFY_PARTS_H
 
 #include "cli/app.h"
+#include "verify/numeric/numeric.h"
+#include "verify/run/run.h"
 
 typedef struct cli_subject {
     const tk_model *model;
     const tk_model *reference; /* from --against, or NULL */
+    tk_compare_options compare;
+    tk_run_options run;
+    const double *errors; /* of each tensor, once it has been compared with the reference */
 } cli_subject;
 
 /* These need only the header. */
@@ -18,11 +23,14 @@ bool cli_verify_checksum(cli_app *app, const cli_subject *subject);
 extern const cli_option cli_runtime_options[];
 bool cli_verify_runtime(cli_app *app, const cli_subject *subject);
 
-/* These run if both models pass tk_model_check_data. A rotation may still have errors. */
+/* These come after the weights have been read, so their options are read beforehand. They run if
+ * both models pass tk_model_check_data. A rotation may still have errors. */
 extern const cli_option cli_matmul_options[];
-bool cli_verify_matmuls(cli_app *app, const cli_subject *subject);
+bool cli_read_matmul_options(cli_app *app, tk_compare_options *options);
+bool cli_verify_matmuls(cli_app *app, cli_subject *subject);
 
 extern const cli_option cli_run_options[];
+bool cli_read_run_options(cli_app *app, tk_run_options *options);
 bool cli_verify_run(cli_app *app, const cli_subject *subject);
 
 #endif

@@ -41,7 +41,7 @@ static bool parse_tokens(cli_app *app, const char *list, tk_run_options *options
     return true;
 }
 
-static bool read_options(cli_app *app, tk_run_options *options)
+bool cli_read_run_options(cli_app *app, tk_run_options *options)
 {
     const char *path = cli_value(app, "text"), *list = cli_value(app, "tokens");
     options->precise = cli_flag(app, "precise");
@@ -128,9 +128,8 @@ static void put_result(cli_app *app, const tk_run_result *result)
 
 bool cli_verify_run(cli_app *app, const cli_subject *subject)
 {
-    tk_run_options options = {.reference = subject->reference};
-    if (!read_options(app, &options))
-        return false;
+    tk_run_options options = subject->run;
+    options.reference = subject->reference;
     if (!cli_flag(app, "run"))
         return true;
     tk_run_result *result = tk_run(subject->model, &options, &app->work, app->report);

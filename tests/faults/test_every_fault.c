@@ -10,6 +10,7 @@ static const char *const jobs[] = {
     "gguf-inspect in.gguf.gz --key general.architecture --json",
     "gguf-inspect in.gguf --html o/out --force",
     "gguf-verify in.gguf --against plain.gguf --for llama.cpp",
+    "gguf-verify in.gguf --vectors v --quick --force",
     "gguf-verify in.gguf --run --tokens 1,2",
     "gguf-quantize in.gguf o/out PTQ1_0 --force --lossy --tensor-type attn_q=Q8_0",
     "gguf-quantize plain.gguf o/out Q2_0 --force --fold --like in.gguf",
