@@ -80,7 +80,10 @@ static void check_change(const tk_plan *plan, const tk_header *result, tk_report
                                     ", but the result is one file. Leave the split "
                                     "keys alone, and use --split.",
                  shards);
-    if (tk_rotation_is_declared(input) && !tk_rotation_is_declared(result))
+    bool unfolds = false;
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        unfolds |= step->unfold.block > 0 && !tk_step_is_graft(plan, step);
+    if (tk_rotation_is_declared(input) && !tk_rotation_is_declared(result) && !unfolds)
         tk_warning(report, "edit.rotation_removed", tk_nowhere(),
                    "The result declares no rotation. If a weight is still folded, runtimes compute "
                    "nonsense: to get a plain model, use gguf-hadamard unfold.");

@@ -111,7 +111,7 @@ START_TEST(it_lists_keys_and_excuses_labels)
     draft *a = draft_new("test"), *b = draft_new("test");
     draft_set(b, "general.file_type", number_value(TK_VALUE_U32, 1));
     draft_set(b, "ternkit.note", string_value("x"));
-    expect_text(diff_drafts(0, a, b, "").out, "ignored    general.file_type added");
+    expect_text(diff_drafts(0, a, b, "").out, "ignored     general.file_type added");
 
     const char *padding = text("%0200d", 0);
     tk_value words[] = {string_value("a"), string_value("b"), string_value("\033c")};
