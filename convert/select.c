@@ -14,11 +14,16 @@ static bool check_pattern(const tk_pattern *pattern, const tk_model *model, tk_r
 {
     const tk_header *header = model->header;
     tk_nearest nearest = {.word = tk_pattern_text(pattern)};
+    bool matches = false;
     for (size_t i = 0; i < header->tensor_count; i++) {
-        if (tk_pattern_matches(pattern, header->tensors[i].name))
-            return true;
-        tk_nearest_offer(&nearest, header->tensors[i].name);
+        if (!tk_pattern_decides(pattern, header->tensors[i].name, report))
+            return false;
+        matches = matches || tk_pattern_matches(pattern, header->tensors[i].name);
+        if (!matches)
+            tk_nearest_offer(&nearest, header->tensors[i].name);
     }
+    if (matches)
+        return true;
     tk_error(report, "usage.no_such_tensor", tk_nowhere(), "No tensor of %s matches '%s'.%s",
              tk_file_path(model->shards[0].file), nearest.word, tk_nearest_hint(&nearest).text);
     tk_suggest(report, "gguf-inspect %s --tensors", header->shell_path);

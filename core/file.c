@@ -58,6 +58,10 @@ static bool inflate_packed(tk_file *file, size_t size, tk_report *report)
     gzip->next_in = file->packed;
     gzip->avail_in = (uInt)size;
     do {
+        while (!file->mid_member && gzip->avail_in > 0 && *gzip->next_in == 0) { /* padding */
+            gzip->next_in++;
+            gzip->avail_in--;
+        }
         gzip->next_out = file->plain;
         gzip->avail_out = STREAM_STEP;
         int status = inflate(gzip, Z_NO_FLUSH);

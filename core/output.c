@@ -18,10 +18,11 @@ struct tk_output {
     int descriptor;
     const char *path;
     const char *folder;
-    const char *part; /* the temporary name */
+    const char *part;  /* the temporary name */
+    const char *aside; /* where the older file waits, until a whole set has been named */
     bool part_exists;
+    bool aside_exists;
     bool replace;
-    bool replaced; /* there was an older file at commit */
     bool sync;
     tk_arena arena;
 };
@@ -32,26 +33,31 @@ static bool refuse_existing(const char *path, tk_report *report)
                    "%s exists already. Choose another name, or give --force to replace it.", path);
 }
 
-static bool is_same_file(const char *input, const char *path)
+static bool is_same_file(const struct stat *a, const struct stat *b)
 {
-    struct stat a, b;
-    bool is_stdin = strcmp(input, "-") == 0 || strcmp(input, TK_STANDARD_INPUT) == 0;
-    return (is_stdin ? fstat(STDIN_FILENO, &a) : stat(input, &a)) == 0 && stat(path, &b) == 0 &&
-           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+/* Standard input goes by two names, and one of them could be a file's too. */
+static bool is_input(const struct stat *target, const char *input)
+{
+    struct stat named, piped;
+    bool may_be_piped = strcmp(input, "-") == 0 || strcmp(input, TK_STANDARD_INPUT) == 0;
+    return (stat(input, &named) == 0 && is_same_file(&named, target)) ||
+           (may_be_piped && fstat(STDIN_FILENO, &piped) == 0 && is_same_file(&piped, target));
 }
 
 static bool check_target(const char *path, const tk_output_options *options, tk_report *report)
 {
-    for (size_t i = 0; i < options->input_count; i++)
-        if (is_same_file(options->inputs[i], path))
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    for (size_t i = 0; exists && i < options->input_count; i++)
+        if (is_input(&status, options->inputs[i]))
             return TK_FAIL(report, "usage.output_is_input", tk_nowhere(),
                            "The output %s is the input %s, and an input is never replaced. Choose "
                            "another name.",
                            path, options->inputs[i]);
-
-    struct stat status;
-    if (strcmp(path, "-") == 0 || !*tk_path_name(path) ||
-        (stat(path, &status) == 0 && !S_ISREG(status.st_mode)))
+    if (strcmp(path, "-") == 0 || !*tk_path_name(path) || (exists && !S_ISREG(status.st_mode)))
         return TK_FAIL(report, "usage.not_a_file", tk_nowhere(),
                        "The output '%s' is a folder, a pipe or a device. Name an ordinary file.",
                        path);
@@ -143,7 +149,9 @@ static bool choose_names(tk_output *output, const char *path, tk_report *report)
     /* The clock tells apart machines that share a folder and happen on one process id. */
     output->part = tk_arena_format(&output->arena, report, "%s/.ternkit-%ld-%u-%.0f.part",
                                    output->folder, (long)getpid(), serial++, tk_seconds() * 1e6);
-    return output->part != NULL;
+    output->aside =
+        output->part ? tk_arena_format(&output->arena, report, "%s.old", output->part) : NULL;
+    return output->aside != NULL;
 }
 
 tk_output *tk_output_create(const char *path, uint64_t size, const tk_output_options *options,
@@ -195,14 +203,19 @@ static int rename_over(tk_output *output)
 
 /* A link fails if the name is taken, which settles a race between two runs. Where the file
  * system has no links, a look just before the rename has to do. */
-static bool publish(tk_output *output, tk_report *report)
+static bool publish(tk_output *output, bool undoable, tk_report *report)
 {
     int error = link_as(output, output->path);
     if (!error)
         return true;
-    output->replaced = error == EEXIST || tk_path_exists(output->path);
-    if (output->replaced && !output->replace)
+    bool exists = error == EEXIST || tk_path_exists(output->path);
+    if (exists && !output->replace)
         return refuse_existing(output->path, report);
+    if (exists && undoable) {
+        if (!succeeded(output, rename(output->path, output->aside) == 0 ? 0 : errno, report))
+            return false;
+        output->aside_exists = true;
+    }
     return succeeded(output, rename_over(output), report);
 }
 
@@ -219,12 +232,17 @@ static void sync_folder(const tk_output *output)
 bool tk_output_commit(tk_output *const *outputs, size_t count, tk_report *report)
 {
     size_t done = 0;
-    while (done < count && publish(outputs[done], report))
+    while (done < count && publish(outputs[done], done + 1 < count, report))
         done++;
-    for (size_t i = 0; i < done; i++) {
-        if (done < count && !outputs[i]->replaced)
-            unlink(outputs[i]->path);
-        sync_folder(outputs[i]);
+    for (size_t i = 0; i < count && i <= done; i++) {
+        tk_output *output = outputs[i];
+        if (done == count && output->aside_exists)
+            unlink(output->aside);
+        else if (output->aside_exists)
+            rename(output->aside, output->path);
+        else if (i < done && done < count)
+            unlink(output->path);
+        sync_folder(output);
     }
     return done == count;
 }

@@ -34,8 +34,9 @@ bool tk_output_write(tk_output *output, uint64_t offset, const void *bytes, size
 /* Sets the final size and syncs. All that can fail for lack of space has then been done. */
 bool tk_output_finish(tk_output *output, uint64_t size, tk_report *report);
 
-/* Gives finished files their names. If one fails, those that replaced nothing are removed again.
- * Without `replace`, a file that has appeared in the meantime is an error, and is kept. */
+/* Gives finished files their names. If one fails, the others are taken back, and older files
+ * restored. Without `replace`, a file that has appeared in the meantime is an error, and is kept.
+ */
 bool tk_output_commit(tk_output *const *outputs, size_t count, tk_report *report);
 
 /* Releases the output, and discards it unless it was committed. */

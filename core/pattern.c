@@ -71,10 +71,23 @@ tk_pattern *tk_pattern_new(const char *text, tk_report *report)
     return pattern;
 }
 
-bool tk_pattern_matches(const tk_pattern *pattern, const char *name)
+static int match(const tk_pattern *pattern, const char *name)
 {
     return pcre2_match(pattern->code, (PCRE2_SPTR)name, PCRE2_ZERO_TERMINATED, 0, 0, pattern->match,
-                       NULL) >= 0;
+                       NULL);
+}
+
+bool tk_pattern_matches(const tk_pattern *pattern, const char *name)
+{
+    return match(pattern, name) >= 0;
+}
+
+bool tk_pattern_decides(const tk_pattern *pattern, const char *name, tk_report *report)
+{
+    return match(pattern, name) >= PCRE2_ERROR_NOMATCH ||
+           TK_FAIL(report, "limit.pattern", tk_at_tensor(name),
+                   "The pattern '%s' takes too long to decide on %s. Write it more simply.",
+                   pattern->text, name);
 }
 
 const char *tk_pattern_text(const tk_pattern *pattern)

@@ -19,6 +19,9 @@ tk_pattern *tk_pattern_new(const char *text, tk_report *report);
 
 bool tk_pattern_matches(const tk_pattern *pattern, const char *name);
 
+/* Fails if the pattern backtracks too much to decide on this name, where the above says no. */
+bool tk_pattern_decides(const tk_pattern *pattern, const char *name, tk_report *report);
+
 /* The text that the pattern was made from. */
 const char *tk_pattern_text(const tk_pattern *pattern);
 void tk_pattern_free(tk_pattern *pattern);

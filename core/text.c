@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <strings.h>
 
 tk_label tk_label_format(const char *format, ...)
 {
@@ -128,7 +129,8 @@ static size_t edit_distance(const char *a, const char *b)
 void tk_nearest_offer(tk_nearest *nearest, const char *candidate)
 {
     size_t length = strlen(nearest->word);
-    size_t distance = edit_distance(nearest->word, candidate);
+    bool begins = length >= 2 && strncasecmp(nearest->word, candidate, length) == 0;
+    size_t distance = tk_min(edit_distance(nearest->word, candidate), begins ? 1 : SIZE_MAX);
     bool close = distance <= tk_max(2, length / 3) ||
                  (length >= 3 && strstr(candidate, nearest->word) != NULL);
     if (close && (!nearest->best || distance < nearest->distance)) {

@@ -125,6 +125,14 @@ START_TEST(an_input_is_never_replaced)
 }
 END_TEST
 
+START_TEST(a_file_may_be_named_like_standard_input)
+{
+    run(0, "cp packs/qwen3-PQ2_0.gguf 'standard input'");
+    expect_finding(run(2, "gguf-quantize 'standard input' 'standard input' F16 -f --json"),
+                   "usage.output_is_input");
+}
+END_TEST
+
 START_TEST(only_force_replaces_and_only_a_file)
 {
     set_up(0);
@@ -162,6 +170,19 @@ START_TEST(a_closed_pipe_ends_the_tool)
 }
 END_TEST
 
+START_TEST(a_set_is_replaced_whole_or_not_at_all)
+{
+    set_up(_i);
+    run(0, "gguf-edit in.gguf o/s.gguf --split 10 --set general.name=older; cksum o/* > sums");
+    const char *job = FAULTY_TOOLS "/gguf-edit in.gguf o/s.gguf --split 10 --force --no-sync";
+    int at = 1;
+    while (run(ANY_STATUS, "FAULT=write FAULT_AT=%d %s", at++, job).status != 0)
+        run(0, "cksum o/* | cmp - sums && [ $(ls -A o | wc -l) = 4 ]");
+    ck_assert_int_gt(at, 30);
+    run(0, "[ $(ls -A o | wc -l) = 4 ] && gguf-diff in.gguf o/s-00001-of-00003.gguf");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_signal_leaves_nothing, 0, 2);
@@ -171,7 +192,9 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_read_only_folder_is_named);
     tcase_add_loop_test(tests, an_input_that_shrinks_is_noticed, 0, 2);
     tcase_add_loop_test(tests, an_input_is_never_replaced, 0, 8);
+    tcase_add_test(tests, a_file_may_be_named_like_standard_input);
     tcase_add_test(tests, only_force_replaces_and_only_a_file);
     tcase_add_loop_test(tests, of_two_runs_with_one_output_one_wins_whole, 0, 2);
     tcase_add_test(tests, a_closed_pipe_ends_the_tool);
+    tcase_add_loop_test(tests, a_set_is_replaced_whole_or_not_at_all, 0, 2);
 }
