@@ -20,8 +20,8 @@ static tk_model *open_model(cli_app *app, const char *path, bool header_only)
     size_t choice = 3;
     if (!cli_choice(app, "id42", &choice))
         return NULL;
-    tk_model *model =
-        tk_model_open(path, &(tk_open_options){header_only, meanings[choice]}, app->report);
+    tk_open_options options = {header_only, meanings[choice], .id42_yields = app->models.size > 0};
+    tk_model *model = tk_model_open(path, &options, app->report);
     if (model && tk_buffer_append(&app->models, &model, sizeof(tk_model *), app->report))
         return model;
     tk_model_close(model);
@@ -106,6 +106,15 @@ static int exit_code(const cli_app *app, bool ok)
     return !ok || warned || tk_report_count(app->report, TK_ERROR) > 0 ? EXIT_FAULT : EXIT_DONE;
 }
 
+static int flush_results(int code)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return code;
+    fprintf(stderr, "error: Cannot write the results to standard output: %s. [system.io]\n",
+            strerror(errno));
+    return EXIT_TROUBLE;
+}
+
 static int finish(cli_app *app, bool ok)
 {
     cli_clear_progress();
@@ -113,11 +122,7 @@ static int finish(cli_app *app, bool ok)
         cli_finish_json(app, exit_code(app, ok));
     else
         cli_print_findings(app);
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return exit_code(app, ok);
-    fprintf(stderr, "error: Cannot write the results to standard output: %s. [system.io]\n",
-            strerror(errno));
-    return EXIT_TROUBLE;
+    return flush_results(exit_code(app, ok));
 }
 
 static void release(cli_app *app)
@@ -141,9 +146,10 @@ int cli_main(const cli_tool *tool, int argc, char **argv)
         return EXIT_TROUBLE;
     }
     bool ok = cli_parse(&app, argc, argv);
-    int code = EXIT_DONE;
+    int code;
     if (cli_flag(&app, "help")) {
         cli_print_help(tool);
+        code = flush_results(EXIT_DONE);
     } else {
         app.quiet = cli_flag(&app, "quiet");
         if (cli_flag(&app, "json"))

@@ -8,6 +8,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+enum { LARGEST_GUESSED_ALIGNMENT = 1 << 16 };
+
 static int by_offset(const void *left, const void *right)
 {
     const tk_tensor *a = *(const tk_tensor *const *)left, *b = *(const tk_tensor *const *)right;
@@ -46,7 +48,8 @@ bool tk_place_tensors(tk_shard *shard, const tk_header *keys, tk_report *report)
     tk_tensor **sorted = tk_tensors_by_offset(shard, report);
     if (!sorted)
         return false;
-    shard->data_position = tk_round_up(shard->header_size, tk_header_alignment(shard->header));
+    shard->alignment = tk_header_alignment(shard->header);
+    shard->data_position = tk_round_up(shard->header_size, shard->alignment);
     uint64_t next = tk_file_size(shard->file);
     for (size_t i = shard->header->tensor_count; i-- > 0;) {
         tk_tensor *tensor = sorted[i];
@@ -60,6 +63,46 @@ bool tk_place_tensors(tk_shard *shard, const tk_header *keys, tk_report *report)
     return true;
 }
 
+/* Whether the offsets and the file's length are just what this alignment would give. */
+static bool is_laid_out_for(const tk_shard *shard, uint64_t alignment)
+{
+    uint64_t end = 0, start = tk_round_up(shard->header_size, alignment);
+    for (size_t i = 0; i < shard->header->tensor_count; i++) {
+        const tk_tensor *tensor = &shard->header->tensors[i];
+        if (tensor->offset != tk_round_up(end, alignment) || tensor->type == TK_UNKNOWN)
+            return false;
+        end = tensor->offset + tensor->size;
+    }
+    uint64_t size = tk_file_size(shard->file);
+    return size == start + end || size == start + tk_round_up(end, alignment);
+}
+
+bool tk_find_alignment(tk_shard *shard, tk_report *report)
+{
+    static const uint8_t zeros[TK_DEFAULT_ALIGNMENT];
+    if (shard->header->tensor_count == 0 ||
+        tk_file_size(shard->file) <= tk_shard_expected_size(shard))
+        return true;
+    for (uint64_t alignment = 2 * (uint64_t)TK_DEFAULT_ALIGNMENT;
+         alignment <= LARGEST_GUESSED_ALIGNMENT; alignment *= 2) {
+        uint64_t start = tk_round_up(shard->header_size, alignment);
+        if (start <= shard->data_position || !is_laid_out_for(shard, alignment))
+            continue;
+        uint8_t padding[sizeof zeros] = {0};
+        if (!tk_file_read(shard->file, shard->data_position, padding,
+                          tk_min(sizeof padding, start - shard->data_position), report))
+            return false;
+        if (memcmp(padding, zeros, sizeof zeros) != 0)
+            return true;
+        shard->alignment = alignment;
+        shard->data_position = start;
+        for (size_t i = 0; i < shard->header->tensor_count; i++)
+            shard->header->tensors[i].position = start + shard->header->tensors[i].offset;
+        return true;
+    }
+    return true;
+}
+
 uint64_t tk_shard_expected_size(const tk_shard *shard)
 {
     if (shard->header->tensor_count == 0 && tk_file_size(shard->file) == shard->header_size)
@@ -67,7 +110,7 @@ uint64_t tk_shard_expected_size(const tk_shard *shard)
     uint64_t end = shard->header_size;
     for (size_t i = 0; i < shard->header->tensor_count; i++)
         end = tk_max(end, shard->header->tensors[i].position + shard->header->tensors[i].size);
-    return tk_round_up(end, tk_header_alignment(shard->header));
+    return tk_round_up(end, shard->alignment);
 }
 
 bool tk_shard_runs_into_another(const tk_shard *shard, tk_report *report)

@@ -157,17 +157,27 @@ static bool judge(const tk_model *model, evidence *e, tk_type *meaning, tk_repor
     return true;
 }
 
-static bool check_forced(const evidence *e, tk_type forced, tk_report *report)
+/* The offsets are proof, but the markers and the bytes can be overruled. */
+static bool obey(const evidence *e, tk_type forced, tk_type *meaning, tk_report *report)
 {
     size_t agree = forced == TK_Q2_0 ? e->group_64 : e->group_128;
-    return agree > 0 || e->group_64 + e->group_128 == 0 ||
-           TK_FAIL(report, "type.id42_contradicted", tk_nowhere(),
-                   "The sizes of the tensors show that id 42 has groups of %d here, so it cannot "
-                   "be %s. Leave out --id42.",
-                   forced == TK_Q2_0 ? 128 : 64, tk_type_name(forced));
+    if (agree == 0 && e->group_64 + e->group_128 > 0)
+        return TK_FAIL(
+            report, "type.id42_contradicted", tk_nowhere(),
+            "The sizes of the tensors show that id 42 has groups of %d here, so it cannot "
+            "be %s. Leave out --id42.",
+            forced == TK_Q2_0 ? 128 : 64, tk_type_name(forced));
+    if (*meaning != TK_UNKNOWN && *meaning != forced)
+        tk_warning(
+            report, "type.id42_doubtful", tk_nowhere(),
+            "Id 42 is read as %s, as asked, but the file looks like %s, and then every weight "
+            "comes out wrong. Leave out --id42 unless you are sure.",
+            tk_type_name(forced), tk_type_name(*meaning));
+    *meaning = forced;
+    return true;
 }
 
-bool tk_resolve_id42(tk_model *model, tk_type forced, tk_report *report)
+bool tk_resolve_id42(tk_model *model, const tk_open_options *options, tk_report *report)
 {
     evidence e = {0};
     for (size_t i = 0; i < model->shard_count; i++)
@@ -176,9 +186,11 @@ bool tk_resolve_id42(tk_model *model, tk_type forced, tk_report *report)
     if (e.tensors == 0)
         return true;
 
-    tk_type meaning = forced;
-    if (forced != TK_UNKNOWN ? !check_forced(&e, forced, report)
-                             : !judge(model, &e, &meaning, report))
+    tk_type meaning = TK_UNKNOWN;
+    if (!judge(model, &e, &meaning, report))
+        return false;
+    bool forced = options->id42 != TK_UNKNOWN && (!options->id42_yields || meaning == TK_UNKNOWN);
+    if (forced && !obey(&e, options->id42, &meaning, report))
         return false;
     model->id42_is_ambiguous = meaning == TK_UNKNOWN;
     if (model->id42_is_ambiguous)

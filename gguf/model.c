@@ -95,7 +95,7 @@ static void explain_lone_shard(opening *o, uint64_t count)
     tk_shard *shard = &o->model->shards[0];
     const char *path = tk_file_path(shard->file);
     if (tk_place_tensors(shard, shard->header, o->report) &&
-        tk_resolve_id42(o->model, o->options.id42, o->report) &&
+        tk_resolve_id42(o->model, &o->options, o->report) &&
         tk_shard_runs_into_another(shard, o->report))
         tk_error(o->report, "shard.joined", tk_at_byte(tk_shard_expected_size(shard)),
                  "%s is several shards joined with cat, but each shard is a GGUF file of its own. "
@@ -142,6 +142,7 @@ static bool join_tables(tk_model *model, tk_report *report)
     bool ok = model->header != NULL;
     for (size_t i = 0; ok && i < model->shard_count; i++) {
         tk_header *header = model->shards[i].header;
+        ok = tk_find_alignment(&model->shards[i], report);
         for (size_t t = 0; ok && t < header->tensor_count; t++) {
             header->tensors[t].shard = (uint32_t)i;
             ok = tk_header_add_tensor(model->header, &header->tensors[t], report);
@@ -186,8 +187,7 @@ static bool open_model(opening *o, const char *path)
     bool ok = !model->shards_missing || o->options.header_only;
     for (size_t i = 0; ok && i < model->shard_count; i++)
         ok = tk_place_tensors(&model->shards[i], model->shards[0].header, o->report);
-    if (!ok || !tk_resolve_id42(model, o->options.id42, o->report) ||
-        !join_tables(model, o->report))
+    if (!ok || !tk_resolve_id42(model, &o->options, o->report) || !join_tables(model, o->report))
         return false;
     if (count > 1 && !model->shards_missing)
         model->shards_missing = !check_totals(model, o->report);

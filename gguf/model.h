@@ -22,6 +22,7 @@ typedef struct tk_shard {
     bool big_endian;
     uint64_t header_size;
     uint64_t data_position;
+    uint64_t alignment; /* that the data has: the declared one, unless that is plainly not so */
 } tk_shard;
 
 typedef struct tk_model {
@@ -39,6 +40,7 @@ typedef struct tk_open_options {
     bool header_only;
     /* What id 42 means: TK_Q2_0, TK_Q2_0_LEGACY or TK_Q2_0_OXI. TK_UNKNOWN goes by the evidence. */
     tk_type id42;
+    bool id42_yields; /* to clear evidence; for when it may be meant for another file */
 } tk_open_options;
 
 /* Opens a file, any shard of a set, a folder that holds one model, a gzip file, or "-" for

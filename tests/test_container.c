@@ -269,6 +269,27 @@ START_TEST(non_finite_numbers_are_found)
 }
 END_TEST
 
+START_TEST(data_padded_to_an_undeclared_alignment_is_found)
+{
+    draft *d = draft_from("packs/qwen3-PQ2_0.gguf");
+    d->alignment = _i ? 4096 : 64;
+    for (int extra = 0; extra < 64; extra += 32) { /* with 64, one of these hides the difference */
+        draft_set(d, "general.name", string_value(text("%*s", 5 + extra, "")));
+        draft_save(d, "in.gguf");
+        run(0, "gguf-quantize in.gguf out.gguf COPY --force");
+        expect_same_tensors("out.gguf", "packs/qwen3-PQ2_0.gguf");
+    }
+}
+END_TEST
+
+START_TEST(gzip_may_be_padded_with_zeros)
+{
+    run(0, "(gzip < packs/llama-TQ1_0.gguf; head -c 600 /dev/zero) > in.gz; gguf-quantize in.gz "
+           "out.gguf COPY");
+    expect_same_file("out.gguf", "packs/llama-TQ1_0.gguf");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, every_value_is_read_and_kept, 0, 5);
@@ -280,4 +301,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, arrays_nest_only_so_deep);
     tcase_add_loop_test(tests, each_container_rule_fails_alone, 0, TK_COUNT(container_rules));
     tcase_add_test(tests, non_finite_numbers_are_found);
+    tcase_add_loop_test(tests, data_padded_to_an_undeclared_alignment_is_found, 0, 2);
+    tcase_add_test(tests, gzip_may_be_padded_with_zeros);
 }
