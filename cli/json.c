@@ -94,8 +94,9 @@ void cli_put_uint(json_t *object, const char *key, uint64_t number)
 
 void cli_put_real(json_t *object, const char *key, double number)
 {
+    /* Beyond these digits, a sum depends on how the threads shared it out. */
     if (object)
-        cli_put(object, key, cli_json_real(number));
+        cli_put(object, key, cli_json_real(strtod(tk_label_format("%.10g", number).text, NULL)));
 }
 
 void cli_put_bool(json_t *object, const char *key, bool flag)

@@ -161,6 +161,10 @@ bool cli_real(cli_app *app, const char *name, double least, double most, double 
         return true;
     char *end;
     *result = strtod(value, &end);
+    if (end > value && *end == '%') {
+        *result /= 100;
+        end++;
+    }
     return (end > value && *end == '\0' && *result >= least && *result <= most) ||
            cli_misuse(app, "--%s takes a number from %g to %g, not '%s'.", name, least, most,
                       value);

@@ -2,13 +2,14 @@
 
 #include "cli/account.h"
 #include "cli/progress.h"
+#include "verify/check.h"
 
 #include <string.h>
 #include <strings.h>
 
 #define WRITTEN_TYPES "PQ2_0, PTQ1_0, Q2_0, TQ1_0, TQ2_0, Q1_0, Q8_0, Q4_0, F16, BF16 and F32"
 
-enum { LAST_LLAMA_FILE_TYPE = 42 };
+enum { LAST_LLAMA_FILE_TYPE = 41 };
 
 const cli_option cli_output_options[] = {
     {"dry-run", NULL, "print the plan, and write nothing"},
@@ -58,10 +59,13 @@ bool cli_parse_type(cli_app *app, const char *text, tk_type *type)
     if (is_theirs)
         return TK_FAIL(
             app->report, "usage.type", tk_nowhere(),
-            "ternkit does not write the type %s: use llama-quantize for it, on an F16 file "
-            "from this tool. ternkit writes " WRITTEN_TYPES ".",
+            "ternkit does not write the type %s. Use llama-quantize for it, on a plain F16 file: "
+            "from gguf-hadamard unfold if the model is folded, and otherwise from this tool. "
+            "ternkit writes " WRITTEN_TYPES ".",
             text);
     tk_nearest nearest = {.word = text};
+    if (is_number && number == tk_type_about(TK_Q2_0)->id) /* a type id, not a file type */
+        nearest.best = tk_type_name(TK_Q2_0);
     for (tk_type other = TK_F32; other < TK_TYPE_COUNT; other++)
         if (tk_can_encode(other))
             tk_nearest_offer(&nearest, tk_type_name(other));
@@ -85,30 +89,56 @@ bool cli_plan_fold(cli_app *app, tk_plan *plan)
               cli_exclusive(app, "like", "identity") && cli_exclusive(app, "like", "block") &&
               cli_uint(app, "block", 1, UINT32_MAX, &block) &&
               cli_uint(app, "seed", 0, UINT64_MAX, &options.seed) &&
-              (options.exclude = cli_patterns(app, "exclude", &options.exclude_count)) &&
+              (options.exclude.patterns = cli_patterns(app, "exclude", &options.exclude.count)) &&
               (!like || (options.like = cli_open(app, like)));
     options.block = (uint32_t)block;
     return ok && tk_plan_fold(plan, &options, app->report);
 }
 
-bool cli_forbid_fold_options(cli_app *app, const char *what)
+bool cli_forbid(cli_app *app, const cli_option *options, const char *what)
 {
-    for (const cli_option *option = cli_fold_options; option->name; option++)
+    for (const cli_option *option = options; option->name; option++)
         if (cli_flag(app, option->name))
-            return cli_misuse(app, "--%s is for folding, and %s does not fold.", option->name,
-                              what);
+            return cli_misuse(app, "--%s does nothing in %s. Leave it out.", option->name, what);
     return true;
+}
+
+bool cli_warn_of_faults(cli_app *app, const tk_model *model)
+{
+    tk_report *found = tk_report_begin(app->report);
+    if (!found)
+        return false;
+    tk_check_header(model->header, found);
+    const tk_finding *first = NULL;
+    for (size_t i = tk_report_size(found); i-- > 0;)
+        first = tk_report_at(found, i)->severity == TK_ERROR ? tk_report_at(found, i) : first;
+    bool ok = !tk_report_blames_environment(found);
+    if (ok && first) {
+        tk_warning(app->report, "convert.errors_remain", first->place,
+                   "The input has errors, and the output keeps them. The first: %s",
+                   first->message);
+        tk_suggest(app->report, "gguf-verify %s", model->header->shell_path);
+    }
+    tk_report_end(tk_report_quiet(app->report), found);
+    return ok;
+}
+
+bool cli_write_options(cli_app *app, tk_write_options *options)
+{
+    uint64_t shard = 0;
+    bool ok = cli_uint(app, "shard", 1, UINT16_MAX, &shard);
+    *options = (tk_write_options){cli_flag(app, "force"), cli_flag(app, "no-sync"),
+                                  cli_flag(app, "dry-run"), shard, cli_flag(app, "strict")};
+    return ok;
 }
 
 bool cli_write(cli_app *app, tk_plan *plan, const char *path)
 {
-    uint64_t shard = 0;
-    if (!cli_uint(app, "shard", 1, UINT16_MAX, &shard))
+    tk_write_options options;
+    if (!cli_write_options(app, &options))
         return false;
     if (cli_flag(app, "keep-split"))
         tk_plan_keep_split(plan);
-    tk_write_options options = {cli_flag(app, "force"), cli_flag(app, "no-sync"),
-                                cli_flag(app, "dry-run"), shard};
     cli_catch_signals();
     if (!tk_plan_run(plan, path, &options, &app->work, app->report))
         return false;

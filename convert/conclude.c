@@ -97,12 +97,13 @@ static void explain_reasons(const tk_plan *plan, const census *c, tk_report *rep
     };
     for (tk_reason reason = TK_OFF_LEVELS; reason < TK_REASON_COUNT; reason++) {
         const tk_step *first = c->first[reason];
-        if (first)
-            tk_note(report, codes[reason], tk_at_tensor(first->name),
-                    "%zu %s not %s (%s); the first, %s, is %s.", c->reasons[reason],
-                    c->reasons[reason] == 1 ? "matrix is" : "matrices are",
-                    tk_type_name(plan->target), tk_reason_text(reason), first->name,
-                    tk_type_name(first->encoding.type));
+        if (!first)
+            continue;
+        tk_tensor result = tk_step_result(first);
+        tk_note(report, codes[reason], tk_at_tensor(first->name),
+                "%zu %s not %s (%s); the first, %s, is %s.", c->reasons[reason],
+                c->reasons[reason] == 1 ? "matrix is" : "matrices are", tk_type_name(plan->target),
+                tk_reason_text(reason), first->name, tk_tensor_type_label(&result).text);
     }
 }
 
@@ -143,7 +144,8 @@ bool tk_conclude_quantize(tk_plan *plan, bool final, tk_report *report)
 
     explain_reasons(plan, &c, report);
     explain_loss(plan, &c, report);
-    if (tk_rotation_is_declared(plan->keys) && c.weights[TK_PQ2_0] + c.weights[TK_PTQ1_0] == 0)
+    if (tk_rotation_is_declared(plan->keys) &&
+        c.weights[TK_PQ2_0] + c.weights[TK_PTQ1_0] + c.weights[TK_UNKNOWN] == 0)
         tk_warning(
             report, "quantize.folded_mainline", tk_nowhere(),
             "The output is folded and has only mainline types, so older runtimes (llama.cpp "

@@ -9,6 +9,7 @@
 #include "quant/interleave.h"
 #include "quant/kernels.h"
 #include "quant/source.h"
+#include "verify/stats.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -20,6 +21,7 @@ typedef enum { COPY, LEVELS, FLOATS } route;
 typedef struct tally {
     tk_loss loss;
     uint64_t weights;
+    uint64_t zeroed; /* bytes of the source */
     tk_misfits blocks;
     uint64_t rows; /* that do not fit, and the first of them */
     uint64_t first_row;
@@ -44,6 +46,7 @@ typedef struct job {
     size_t tile; /* weights that go through floats at once */
     bool judges_rows;
     bool stops_at_misfit;
+    bool is_low_bit; /* the source is, so that a stretch of zero bytes is damage */
 } job;
 
 tk_engine *tk_engine_new(tk_work *work, tk_report *report)
@@ -148,6 +151,8 @@ static bool visit(void *context, const tk_chunk *chunk, tk_report *report)
     size_t size = tk_type_size(type, chunk->count), width = chunk->tensor->dims[0];
     const void *bytes = chunk->blocks;
     w->tally.weights += chunk->count;
+    if (j->sink && j->is_low_bit)
+        w->tally.zeroed += tk_count_zeroed(chunk, &(uint64_t){0});
     if (j->route != COPY) {
         uint8_t *out = tk_buffer_scratch(&w->encoded, size, report);
         if (!out || !encode_chunk(j, w, chunk, out, report))
@@ -184,6 +189,7 @@ static tally collect(tk_engine *engine)
         sum.loss.error += t->loss.error;
         sum.loss.signal += t->loss.signal;
         sum.weights += t->weights;
+        sum.zeroed += t->zeroed;
         add_first(&sum.rows, &sum.first_row, t->rows, t->first_row);
         for (tk_misfit kind = 0; kind < TK_MISFIT_COUNT; kind++)
             add_first(&sum.blocks.count[kind], &sum.blocks.first[kind], t->blocks.count[kind],
@@ -239,10 +245,11 @@ static bool prepare(job *j, tk_cut *cut, tk_report *report)
     return true;
 }
 
-static tk_outcome sweep(tk_engine *engine, tk_step *step, const tk_sink *sink, size_t samples,
-                        tk_report *report)
+static tk_outcome sweep(job j, tk_step *step, size_t samples, tk_report *report)
 {
-    job j = {engine, step, sink, .stops_at_misfit = samples || step->fallback.type != TK_UNKNOWN};
+    tk_engine *engine = j.engine;
+    j.step = step;
+    j.stops_at_misfit = samples || step->fallback.type != TK_UNKNOWN;
     tk_cut cut = {.samples = samples};
     if (step->source->count == 0)
         return TK_STEP_DONE;
@@ -257,6 +264,8 @@ static tk_outcome sweep(tk_engine *engine, tk_step *step, const tk_sink *sink, s
     if (!tk_report_end(report, found))
         return TK_STEP_FAILED;
     if (!has_misfits(&t)) {
+        if (t.zeroed > 0)
+            tk_warn_of_zeroed(step, t.zeroed, report);
         double share = (double)t.weights / (double)step->source->count;
         step->loss = (tk_loss){t.loss.error / share, t.loss.signal / share};
         return TK_STEP_DONE;
@@ -272,21 +281,22 @@ static tk_outcome sweep(tk_engine *engine, tk_step *step, const tk_sink *sink, s
 tk_outcome tk_engine_run(tk_engine *engine, tk_step *step, const tk_sink *sink, tk_report *report)
 {
     const tk_tensor *source = step->source;
+    job j = {engine, .sink = sink, .is_low_bit = tk_type_is_low_bit(source->type)};
     if (tk_step_converts(step) || step->layout != source->layout || source->big_endian)
-        return sweep(engine, step, sink, 0, report);
+        return sweep(j, step, 0, report);
 
     /* Nothing changes, so even an unknown type can go as one long row of bytes. */
     tk_tensor bytes = *source;
     bytes.count = bytes.dims[0] = source->size;
     tk_tensor_set_type(&bytes, TK_I8, NULL);
-    return sweep(engine, &(tk_step){.source = &bytes, .encoding.type = TK_I8}, sink, 0, report);
+    return sweep(j, &(tk_step){.source = &bytes, .encoding.type = TK_I8}, 0, report);
 }
 
 tk_outcome tk_engine_sample(tk_engine *engine, tk_step *step, tk_report *report)
 {
     tk_outcome outcome =
-        tk_step_converts(step) ? sweep(engine, step, NULL, SAMPLES, report) : TK_STEP_DONE;
+        tk_step_converts(step) ? sweep((job){engine}, step, SAMPLES, report) : TK_STEP_DONE;
     if (outcome == TK_STEP_MISSED && step->fallback.type == TK_UNKNOWN)
-        return sweep(engine, step, NULL, 0, report);
+        return sweep((job){engine}, step, 0, report);
     return outcome;
 }

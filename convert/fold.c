@@ -46,9 +46,8 @@ static verdict judge(const folder *f, const tk_tensor *tensor)
         return NO_MATRIX;
     if (tk_name_is_mtp(f->plan->keys, tensor->name))
         return MTP;
-    for (size_t i = 0; i < f->options->exclude_count; i++)
-        if (tk_pattern_matches(f->options->exclude[i], tensor->name))
-            return EXCLUDED;
+    if (tk_selects(f->options->exclude, tensor->name))
+        return EXCLUDED;
     if (f->like)
         return tk_rotation_lists(f->like, tensor->name) ? FOLDED : UNLIKE;
     return tensor->dims[0] % tk_max(f->rotation->block, 2) == 0 ? FOLDED : WIDTH;
@@ -225,7 +224,8 @@ static bool check_result(const tk_plan *plan, tk_report *report)
 bool tk_plan_fold(tk_plan *plan, const tk_fold_options *options, tk_report *report)
 {
     const tk_header *header = plan->model->header;
-    if (!check_foldable(plan, options, report))
+    if (!check_foldable(plan, options, report) ||
+        !tk_selection_check(options->exclude, plan->model, report))
         return false;
     folder f = {plan, options, NULL, tk_plan_adopt(plan, tk_rotation_new(header, report), report),
                 report};

@@ -3,7 +3,7 @@
 #define TK_CONVERT_FOLD_H
 
 #include "convert/plan.h"
-#include "core/pattern.h"
+#include "convert/select.h"
 
 TK_BEGIN_API
 
@@ -17,8 +17,7 @@ typedef struct tk_fold_options {
     bool identity;  /* no signs */
     /* Take the block, the signs and the lists from this model instead. It outlives the plan. */
     const tk_model *like;
-    const tk_pattern *const *exclude;
-    size_t exclude_count;
+    tk_selection exclude;
 } tk_fold_options;
 
 /* Folds what runtimes can unfold, declares it, and notes what it leaves. Refuses a model that is

@@ -164,6 +164,11 @@ static bool weigh_steps(tk_plan *plan, const tk_header *entries, tk_report *repo
 
 static bool weigh_from_gguf(tk_plan *plan, const tk_file *file, tk_report *report)
 {
+    /* It is opened again as a model, which a stream does not allow. */
+    if (tk_file_is_pipe(file) || strcmp(tk_file_shell_path(file), "-") == 0)
+        return TK_FAIL(
+            report, "imatrix.pipe", tk_nowhere(),
+            "A GGUF importance matrix cannot come from a pipe. Save it, and name the file.");
     tk_model *model = tk_model_open(tk_file_path(file), NULL, report);
     bool ok = model && tk_model_check_data(model, report);
     bool has_sums = false;

@@ -109,6 +109,7 @@ typedef struct tk_write_options {
     bool no_sync;
     bool dry_run;      /* check, sample and estimate, but create nothing */
     size_t only_shard; /* from 1, to write just that one; 0 for all */
+    bool strict;       /* write nothing if the report holds a warning */
 } tk_write_options;
 
 /* Writes the file at `path`, or shards named after it. After a failure nothing has changed on

@@ -141,11 +141,13 @@ static void survey_rules(const planner *p)
     for (size_t r = 0; r < p->options->rule_count; r++) {
         const tk_pattern *pattern = p->options->rules[r].pattern;
         bool matches = false;
-        for (size_t i = 0; i < p->header->tensor_count && !p->rule_is_general[r]; i++) {
+        for (size_t i = 0; i < p->header->tensor_count; i++) {
             const tk_tensor *tensor = &p->header->tensors[i];
+            if (!tk_pattern_decides(pattern, tensor->name, p->report))
+                return;
             if (tensor->rank >= 2 && tk_pattern_matches(pattern, tensor->name)) {
                 matches = true;
-                p->rule_is_general[r] = tk_tensor_is_quantizable(tensor);
+                p->rule_is_general[r] |= tk_tensor_is_quantizable(tensor);
             }
         }
         if (!matches)
@@ -173,11 +175,31 @@ static void warn_of_requantizing(const tk_plan *plan, tk_report *report)
     }
 }
 
+static void warn_of_idle_options(const planner *p)
+{
+    const tk_quantize_options *o = p->options;
+    if (o->output_type != TK_UNKNOWN && !tk_header_tensor(p->header, TK_OUTPUT_HEAD))
+        tk_warning(p->report, "quantize.type_unused", tk_nowhere(),
+                   "The model has no " TK_OUTPUT_HEAD
+                   ", so --output-tensor-type does nothing. Where "
+                   "the embedding is also the head, use --token-embedding-type.");
+    if (o->embedding_type != TK_UNKNOWN && !tk_header_tensor(p->header, TK_EMBEDDING))
+        tk_warning(p->report, "quantize.type_unused", tk_nowhere(),
+                   "The model has no " TK_EMBEDDING
+                   ", so --token-embedding-type does nothing. Leave it out.");
+    if (o->method == TK_METHOD_FOUR_LEVEL && tk_top_level(o->type) < 2)
+        tk_note(
+            p->report, "quantize.no_level_two", tk_nowhere(),
+            "%s has no level +2, so four-level is the same as best here. PQ2_0 and Q2_0 have it.",
+            tk_type_name(o->type));
+}
+
 static void plan_steps(tk_plan *plan, planner *p)
 {
     for (size_t i = 0; i < plan->step_count; i++)
         p->spares |= tk_type_is_low_bit(plan->steps[i].source->type);
     survey_rules(p);
+    warn_of_idle_options(p);
     for (size_t i = 0; i < plan->step_count; i++)
         plan_step(p, &plan->steps[i]);
     if (!p->options->allow_requantize)

@@ -1,4 +1,4 @@
-/* Saying why a step cannot be done. */
+/* Saying what a step met with. */
 #ifndef TK_CONVERT_REFUSAL_H
 #define TK_CONVERT_REFUSAL_H
 
@@ -11,5 +11,7 @@ void tk_refuse_rows(const tk_step *step, uint64_t count, uint64_t first_row, tk_
  * or else they are too large for the type. */
 void tk_refuse_values(const tk_step *step, const float *weights, size_t count, uint64_t first,
                       tk_report *report);
+
+void tk_warn_of_zeroed(const tk_step *step, uint64_t bytes, tk_report *report);
 
 #endif

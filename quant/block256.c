@@ -6,11 +6,6 @@
 #include "quant/half.h"
 #include "quant/kernels.h"
 
-static float half_at(const uint8_t *bytes)
-{
-    return tk_half_to_float(tk_load16(bytes));
-}
-
 /* Field j of a bit array that is cut into planes: `run` bytes hold their lowest `bits` bits for
  * `run` fields, their next bits for the next `run`, and so on; then come the next bytes. */
 static inline int field(const uint8_t *bytes, size_t bits, size_t run, size_t j)
@@ -24,7 +19,7 @@ static inline int field(const uint8_t *bytes, size_t bits, size_t run, size_t j)
 static void decode_q2_k(const uint8_t *in, size_t blocks, float *weights)
 {
     for (; blocks > 0; blocks--, in += 84, weights += 256) {
-        float d = half_at(in + 80), m = half_at(in + 82);
+        float d = tk_half_at(in + 80), m = tk_half_at(in + 82);
         for (size_t slice = 0; slice < 16; slice++) {
             float scale = d * (float)(in[slice] & 15), offset = m * (float)(in[slice] >> 4);
             for (size_t j = 16 * slice; j < 16 * slice + 16; j++)
@@ -37,7 +32,7 @@ static void decode_q2_k(const uint8_t *in, size_t blocks, float *weights)
 static void decode_q3_k(const uint8_t *in, size_t blocks, float *weights)
 {
     for (; blocks > 0; blocks--, in += 110, weights += 256) {
-        float d = half_at(in + 108);
+        float d = tk_half_at(in + 108);
         for (size_t slice = 0; slice < 16; slice++) {
             int s = field(in + 96, 4, 8, slice) | field(in + 104, 2, 4, slice) << 4;
             float scale = d * (float)(s - 32);
@@ -62,7 +57,7 @@ static float six_bits(const uint8_t *bytes, size_t which, size_t slice)
  *     Q5_K   | d | m | 8 × (s, o) | fifth bits | 4-bit q |                       */
 static inline void decode_with_offsets(const uint8_t *in, bool fifth_bits, float *weights)
 {
-    float d = half_at(in), m = half_at(in + 2);
+    float d = tk_half_at(in), m = tk_half_at(in + 2);
     const uint8_t *nibbles = in + (fifth_bits ? 48 : 16);
     for (size_t slice = 0; slice < 8; slice++) {
         float scale = d * six_bits(in + 4, 0, slice), offset = m * six_bits(in + 4, 1, slice);
@@ -89,7 +84,7 @@ static void decode_q5_k(const uint8_t *in, size_t blocks, float *weights)
 static void decode_q6_k(const uint8_t *in, size_t blocks, float *weights)
 {
     for (; blocks > 0; blocks--, in += 210, weights += 256) {
-        float d = half_at(in + 208);
+        float d = tk_half_at(in + 208);
         for (size_t slice = 0; slice < 16; slice++) {
             float scale = d * (float)(int8_t)in[192 + slice];
             for (size_t j = 16 * slice; j < 16 * slice + 16; j++)
@@ -103,7 +98,7 @@ static void decode_q6_k(const uint8_t *in, size_t blocks, float *weights)
 static void decode_iq4_xs(const uint8_t *in, size_t blocks, float *weights)
 {
     for (; blocks > 0; blocks--, in += 136, weights += 256) {
-        float d = half_at(in);
+        float d = tk_half_at(in);
         for (size_t slice = 0; slice < 8; slice++) {
             int s = field(in + 4, 4, 1, slice) | field(in + 2, 2, 1, slice) << 4;
             float scale = d * (float)(s - 32);

@@ -9,11 +9,6 @@
 const int8_t tk_iq4_values[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                   1,    13,   25,  38,  53,  69,  89,  113};
 
-static float half_at(const uint8_t *bytes)
-{
-    return tk_half_to_float(tk_load16(bytes));
-}
-
 static int nibble(const uint8_t *bytes, size_t j)
 {
     return bytes[j % 16] >> 4 * (j / 16) & 15;
@@ -23,7 +18,7 @@ static int nibble(const uint8_t *bytes, size_t j)
 static void decode_q8_0(const uint8_t *in, size_t blocks, float *weights)
 {
     for (; blocks > 0; blocks--, in += 34, weights += 32) {
-        float d = half_at(in);
+        float d = tk_half_at(in);
         for (size_t j = 0; j < 32; j++)
             weights[j] = (float)(int8_t)in[2 + j] * d;
     }
@@ -54,7 +49,7 @@ static void pack_q8_0(const int8_t *levels, const uint16_t *scales, size_t block
 static void decode_q4_0(const uint8_t *in, size_t blocks, float *weights)
 {
     for (; blocks > 0; blocks--, in += 18, weights += 32) {
-        float d = half_at(in);
+        float d = tk_half_at(in);
         for (size_t j = 0; j < 32; j++)
             weights[j] = (float)(nibble(in + 2, j) - 8) * d;
     }
@@ -90,7 +85,7 @@ static void encode_q4_0(const float *weights, size_t blocks, uint8_t *out)
 static void decode_q4_1(const uint8_t *in, size_t blocks, float *weights)
 {
     for (; blocks > 0; blocks--, in += 20, weights += 32) {
-        float d = half_at(in), m = half_at(in + 2);
+        float d = tk_half_at(in), m = tk_half_at(in + 2);
         for (size_t j = 0; j < 32; j++)
             weights[j] = (float)nibble(in + 4, j) * d + m;
     }
@@ -106,7 +101,7 @@ static int five_bits(const uint8_t *bytes, size_t j)
 static void decode_q5_0(const uint8_t *in, size_t blocks, float *weights)
 {
     for (; blocks > 0; blocks--, in += 22, weights += 32) {
-        float d = half_at(in);
+        float d = tk_half_at(in);
         for (size_t j = 0; j < 32; j++)
             weights[j] = (float)(five_bits(in + 2, j) - 16) * d;
     }
@@ -116,7 +111,7 @@ static void decode_q5_0(const uint8_t *in, size_t blocks, float *weights)
 static void decode_q5_1(const uint8_t *in, size_t blocks, float *weights)
 {
     for (; blocks > 0; blocks--, in += 24, weights += 32) {
-        float d = half_at(in), m = half_at(in + 2);
+        float d = tk_half_at(in), m = tk_half_at(in + 2);
         for (size_t j = 0; j < 32; j++)
             weights[j] = (float)five_bits(in + 4, j) * d + m;
     }
@@ -126,7 +121,7 @@ static void decode_q5_1(const uint8_t *in, size_t blocks, float *weights)
 static void decode_iq4_nl(const uint8_t *in, size_t blocks, float *weights)
 {
     for (; blocks > 0; blocks--, in += 18, weights += 32) {
-        float d = half_at(in);
+        float d = tk_half_at(in);
         for (size_t j = 0; j < 32; j++)
             weights[j] = d * (float)tk_iq4_values[nibble(in + 2, j)];
     }

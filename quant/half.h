@@ -38,6 +38,11 @@ static inline float tk_half_to_float(uint16_t half)
     return tk_float_from_bits((uint32_t)(half & TK_HALF_SIGN) << 16 | bits);
 }
 
+static inline float tk_half_at(const void *bytes)
+{
+    return tk_half_to_float(tk_load16(bytes));
+}
+
 static inline uint16_t tk_half_from_float(float value)
 {
     uint32_t bits = tk_float_bits(value) & TK_FLOAT_MAGNITUDE, half;

@@ -55,6 +55,8 @@ typedef struct tk_codecs {
 
     /* Short cuts for the busiest jobs, which plain C leaves NULL. */
 
+    /* Adds the two-bit codes in any number of bytes to counts[code]. */
+    void (*tally_pairs)(const uint8_t *bytes, size_t size, uint64_t counts[4]);
     /* As take_ternary, straight from F16. */
     size_t (*take_ternary_f16)(const uint8_t *in, size_t group, size_t groups, int8_t *levels,
                                uint16_t *scales, double *signal);

@@ -102,24 +102,45 @@ static bool unify(tile *t, size_t g, size_t parts)
     return all_zero;
 }
 
-static void join(tile *t, size_t group, uint16_t *scales)
+/* Takes each run's first scale, and says whether the others equal it, as they nearly always do. */
+TK_INLINE bool take_shared(const uint16_t *from, size_t count, size_t parts, uint16_t *to)
 {
-    size_t parts = group / t->group;
-    for (size_t g = 0, at = 0; at < t->count; g += parts, at += group) {
-        bool same = true;
+    unsigned differ = 0;
+    for (size_t i = 0; i < count; i++) {
+        to[i] = from[parts * i];
         for (size_t part = 1; part < parts; part++)
-            same &= t->scales[g + part] == t->scales[g];
-        if (!same && !unify(t, g, parts))
-            misfit(t, TK_MISFIT_SCALES, at);
-        *scales++ = t->scales[g];
+            differ |= from[parts * i + part] ^ from[parts * i];
+    }
+    return differ == 0;
+}
+
+static void join(tile *t, size_t group, uint16_t *restrict scales)
+{
+    size_t parts = group / t->group, count = t->count / group;
+    if (parts == 2 ? take_shared(t->scales, count, 2, scales)
+                   : take_shared(t->scales, count, parts, scales))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        if (!unify(t, parts * i, parts))
+            misfit(t, TK_MISFIT_SCALES, i * group);
+        scales[i] = t->scales[parts * i];
     }
 }
 
-static void split(const tile *t, size_t group, uint16_t *scales)
+TK_INLINE void repeat(const uint16_t *from, size_t count, size_t parts, uint16_t *to)
 {
-    int shift = __builtin_ctzll(t->group / group);
-    for (size_t g = 0; g < t->count / group; g++)
-        scales[g] = t->scales[g >> shift];
+    for (size_t i = 0; i < count; i++)
+        for (size_t part = 0; part < parts; part++)
+            to[parts * i + part] = from[i];
+}
+
+/* A constant lets the compiler vectorize the common case. */
+static void split(const tile *t, size_t group, uint16_t *restrict scales)
+{
+    if (t->group == 2 * group)
+        repeat(t->scales, t->count / t->group, 2, scales);
+    else
+        repeat(t->scales, t->count / t->group, t->group / group, scales);
 }
 
 /* Q1_0 has no level 0, so a zero group cannot share a scale with one that is not. */

@@ -3,6 +3,7 @@
 
 #include "quant/codec.h"
 #include "quant/half.h"
+#include "quant/source.h"
 
 #include <math.h>
 
@@ -166,6 +167,27 @@ START_TEST(exact_groups_stay_exact_among_others)
 }
 END_TEST
 
+START_TEST(levels_are_read_as_stored)
+{
+    const char *name = "blk.0.ffn_up.weight";
+    const tk_tensor *base3 = tk_header_tensor(open_model("packs/qwen35-PTQ1_0.gguf")->header, name);
+    const uint8_t *pairs =
+        tensor_bytes(tk_header_tensor(open_model("packs/qwen35-PQ2_0.gguf")->header, name)) +
+        34 * 3;
+    int8_t levels[128];
+    uint16_t scale;
+    tk_reader *reader = tk_reader_new(report);
+    expect_ok(reader && tk_read_levels(reader, base3, 3 * 128, 128, levels, &scale, report));
+    ck_assert_uint_eq(scale, tk_load16(pairs));
+    for (size_t j = 0; j < 128; j++)
+        ck_assert_int_eq(levels[j] + 1, pairs[2 + j / 4] >> 2 * (j & 3) & 3);
+    ck_assert(!tk_read_levels(reader, base3, 64, 128, levels, &scale, report));
+    ck_assert(!tk_read_levels(reader, base3, base3->count, 128, levels, &scale, report));
+    ck_assert_uint_eq(tk_report_count(report, TK_ERROR), 2);
+    tk_reader_free(reader);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, the_worked_example_has_the_known_bytes, 0, 2);
@@ -174,4 +196,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, gaussian_weights_lose_what_they_should);
     tcase_add_loop_test(tests, no_scale_beats_the_fit, 0, 6);
     tcase_add_loop_test(tests, exact_groups_stay_exact_among_others, 0, 8);
+    tcase_add_test(tests, levels_are_read_as_stored);
 }

@@ -341,6 +341,20 @@ START_TEST(undecodable_tensors_are_copied_unless_they_must_change)
 }
 END_TEST
 
+START_TEST(options_that_cannot_work_say_so)
+{
+    save(gaussian(COUNT), NULL);
+    outcome done = quantize(
+        0, "PTQ1_0 --lossy --method four-level --output-tensor-type F16 --tensor-type attn=F16");
+    ck_assert_str_eq(fault_codes(done), "quantize.rule_unused quantize.type_unused quantize.lossy");
+    expect_finding(done, "quantize.no_level_two");
+    expect_finding(quantize(1, "Q8_0 --tensor-type '(*LIMIT_MATCH=3)(.+)+[0-9]$=F16'"),
+                   "limit.pattern");
+    save_imatrix(gaussian(WIDTH), WIDTH, true);
+    expect_finding(quantize(1, "PQ2_0 --lossy --imatrix <(cat imatrix)"), "imatrix.pipe");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, exact_matrices_are_packed_and_the_others_named);
@@ -357,4 +371,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, operands_may_be_as_in_llama_quantize);
     tcase_add_test(tests, keys_can_be_overridden);
     tcase_add_test(tests, undecodable_tensors_are_copied_unless_they_must_change);
+    tcase_add_test(tests, options_that_cannot_work_say_so);
 }

@@ -157,6 +157,14 @@ static void compare_levels_kernels(size_t group, int round)
     plain.tally(levels, TK_TILE, counts[0]);
     fast.tally(levels, TK_TILE, counts[1]);
     expect_same(counts[0], counts[1], sizeof counts[0], "tally", round);
+
+    size_t size = random_below(9000);
+    const uint8_t *bytes = random_blocks(size, round);
+    for (size_t pair = 0; fast.tally_pairs && pair < 4 * size; pair++)
+        counts[0][bytes[pair / 4] >> 2 * (pair % 4) & 3]++;
+    if (fast.tally_pairs)
+        fast.tally_pairs(bytes, size, counts[1]);
+    expect_same(counts[0], counts[1], sizeof counts[0], "tally_pairs", round);
 }
 
 typedef struct taking {

@@ -269,6 +269,31 @@ START_TEST(a_low_bit_source_has_the_rest_copied)
 }
 END_TEST
 
+START_TEST(the_flag_for_id_42_is_weighed)
+{
+    expect_finding(
+        run(0, "gguf-quantize packs/qwen3-legacy42.gguf out.gguf PQ2_0 --id42 oxibonsai --json"),
+        "type.id42_doubtful");
+    run(0, "gguf-quantize packs/qwen3-PQ2_0.gguf main.gguf Q2_0 && "
+           "gguf-diff packs/qwen3-legacy42.gguf main.gguf --id42 legacy --strict");
+}
+END_TEST
+
+START_TEST(damage_in_the_input_is_not_passed_over)
+{
+    static const char *const jobs[] = {
+        "gguf-quantize in.gguf out.gguf PTQ1_0", "gguf-quantize in.gguf out.gguf COPY",
+        "gguf-hadamard unfold in.gguf out.gguf", "gguf-repack in.gguf out.gguf --layout 8x4"};
+    draft *d = draft_from("packs/qwen35-PQ2_0.gguf");
+    memset(draft_find(d, NAME)->bytes + 1000, 0, 9000);
+    draft_drop(d, "blk.0.attn_norm.weight");
+    draft_save(d, "in.gguf");
+    outcome result = run(0, "%s --json", jobs[_i]);
+    ck_assert_str_eq(fault_codes(result), "convert.errors_remain weights.zeroed");
+    ck_assert_str_eq(text_of(expect_finding(result, "weights.zeroed"), "tensor"), NAME);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, packs_convert_to_each_other, 0, TK_COUNT(conversions));
@@ -286,4 +311,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, where_padding_hides_the_group_the_bytes_decide, 0, 2);
     tcase_add_test(tests, an_ambiguous_id_42_takes_a_flag);
     tcase_add_loop_test(tests, a_low_bit_source_has_the_rest_copied, 0, 2);
+    tcase_add_test(tests, the_flag_for_id_42_is_weighed);
+    tcase_add_loop_test(tests, damage_in_the_input_is_not_passed_over, 0, 4);
 }

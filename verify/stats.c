@@ -53,16 +53,41 @@ static void take_scale_range(tk_stats *stats, const uint16_t *scales, size_t cou
     stats->scale_max = most > stats->scale_max ? most : stats->scale_max;
 }
 
+static void gather_scales(const tk_type_info *info, const uint8_t *blocks, size_t count,
+                          size_t which, uint16_t *scales)
+{
+    for (size_t g = 0; g < count; g++)
+        scales[g] = tk_load16(blocks + g * info->bytes + info->scale_at + 2 * which);
+}
+
 static void take_scales(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
                         uint64_t first)
 {
     const tk_type_info *info = tk_type_about(type);
     uint16_t scales[TK_TILE_GROUPS];
     for (size_t which = 0; which < info->scales; which++) {
-        for (size_t g = 0; g < count / info->group; g++)
-            scales[g] = tk_load16(blocks + g * info->bytes + info->scale_at + 2 * which);
+        gather_scales(info, blocks, count / info->group, which, scales);
         take_scale_range(stats, scales, count / info->group, first, info->group);
     }
+}
+
+/* Two-bit codes need no unpacking: count every byte as codes, and take the scales' off again. */
+static void take_pairs(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
+                       uint64_t first)
+{
+    enum { STEP = 512 };
+    const tk_type_info *info = tk_type_about(type);
+    uint64_t of_scales[4] = {0};
+    for (size_t g = 0, groups = count / info->group; g < groups; g += STEP) {
+        uint16_t scales[STEP];
+        size_t step = tk_min(groups - g, STEP);
+        tk_codecs_get()->tally_pairs(blocks + g * info->bytes, step * info->bytes, stats->levels);
+        gather_scales(info, blocks + g * info->bytes, step, 0, scales);
+        tk_codecs_get()->tally_pairs((const uint8_t *)scales, 2 * step, of_scales);
+        take_scale_range(stats, scales, step, first + g * info->group, info->group);
+    }
+    for (size_t code = 0; code < 4; code++)
+        stats->levels[code] -= of_scales[code];
 }
 
 static void take_levels(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
@@ -98,21 +123,27 @@ static void take_values(tk_stats *stats, tk_type type, const uint8_t *blocks, si
 }
 
 /* A long enough stretch covers one of the words that this looks at. */
-static void take_zeroed(tk_stats *stats, const uint8_t *bytes, size_t size, uint64_t offset)
+uint64_t tk_count_zeroed(const tk_chunk *chunk, uint64_t *first)
 {
+    const uint8_t *bytes = chunk->blocks;
+    uint64_t size = tk_type_size(chunk->tensor->type, chunk->count), zeroed = 0;
     for (size_t at = 0; at + 8 <= size; at += ZEROED_AT_LEAST / 2) {
         if (tk_load64(bytes + at) != 0)
             continue;
         size_t start = at;
         while (start > 0 && bytes[start - 1] == 0)
             start--;
+        while (at + 8 <= size && tk_load64(bytes + at) == 0)
+            at += 8;
         while (at < size && bytes[at] == 0)
             at++;
-        if (at - start >= ZEROED_AT_LEAST) {
-            stats->zeroed += at - start;
-            stats->first_zeroed = tk_min(stats->first_zeroed, offset + start);
-        }
+        if (at - start < ZEROED_AT_LEAST)
+            continue;
+        if (zeroed == 0)
+            *first = tk_type_size(chunk->tensor->type, chunk->first) + start;
+        zeroed += at - start;
     }
+    return zeroed;
 }
 
 static bool take_chunk(void *context, const tk_chunk *chunk, tk_report *report)
@@ -121,7 +152,11 @@ static bool take_chunk(void *context, const tk_chunk *chunk, tk_report *report)
     reading *r = context;
     tk_stats stats = r->parts[chunk->worker]; /* a copy, away from the other workers' cache lines */
     tk_type type = chunk->tensor->type;
-    for (size_t at = 0; at < chunk->count; at += TK_TILE) {
+    bool pairs =
+        tk_type_is_low_bit(type) && tk_top_level(type) == 2 && tk_codecs_get()->tally_pairs;
+    if (pairs)
+        take_pairs(&stats, type, chunk->blocks, chunk->count, chunk->first);
+    for (size_t at = 0; !pairs && at < chunk->count; at += TK_TILE) {
         const uint8_t *blocks = (const uint8_t *)chunk->blocks + tk_type_size(type, at);
         size_t count = tk_min(chunk->count - at, TK_TILE);
         if (tk_type_is_low_bit(type))
@@ -131,8 +166,9 @@ static bool take_chunk(void *context, const tk_chunk *chunk, tk_report *report)
         if (r->decode)
             take_values(&stats, type, blocks, count, chunk->first + at);
     }
-    take_zeroed(&stats, chunk->blocks, tk_type_size(type, chunk->count),
-                tk_type_size(type, chunk->first));
+    uint64_t first = 0, zeroed = tk_count_zeroed(chunk, &first);
+    stats.zeroed += zeroed;
+    stats.first_zeroed = tk_min(stats.first_zeroed, zeroed ? first : UINT64_MAX);
     r->parts[chunk->worker] = stats;
     return true;
 }

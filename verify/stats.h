@@ -38,4 +38,8 @@ bool tk_tensor_stats(tk_sweep *sweep, const tk_tensor *tensor, tk_stats_depth de
 
 TK_END_API
 
+/* A chunk's bytes in long stretches of zeros. If there are any, `*first` gets the offset of the
+ * first in the tensor. */
+uint64_t tk_count_zeroed(const tk_chunk *chunk, uint64_t *first);
+
 #endif

@@ -13,8 +13,9 @@ static const cli_option type_options[] = {
 
 static bool check(cli_app *app)
 {
-    if (!cli_forbid_fold_options(app, "check"))
-        return false;
+    for (const cli_section *section = app->tool->sections; section->title; section++)
+        if (!cli_forbid(app, section->options, "check"))
+            return false;
     const tk_model *model = cli_open_header(app, app->operands[1]);
     if (!model)
         return false;
@@ -31,14 +32,14 @@ static bool rotate(cli_app *app, bool folds)
 {
     tk_quantize_options options = {.spare_plain = true, .allow_requantize = true};
     if (!cli_type(app, "type", &options.type) ||
-        (!folds && !cli_forbid_fold_options(app, "unfold")))
+        (!folds && !cli_forbid(app, cli_fold_options, "unfold")))
         return false;
     const tk_model *model = cli_open(app, app->operands[1]);
     tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
     bool ok = plan && (folds ? cli_plan_fold(app, plan) : tk_plan_unfold(plan, app->report));
     if (ok && options.type == TK_UNKNOWN)
         options.type = folds ? tk_plan_float_type(plan) : TK_F16;
-    ok = ok && tk_plan_quantize(plan, &options, app->report) &&
+    ok = ok && tk_plan_quantize(plan, &options, app->report) && cli_warn_of_faults(app, model) &&
          cli_write(app, plan, app->operands[2]);
     tk_plan_free(plan);
     return ok;

@@ -32,6 +32,7 @@ static const cli_option tensor_options[] = {
 static const cli_option key_options[] = {
     {"override-kv", "KEY=TYPE:VALUE",
      "set a key; TYPE is int, float, bool, str or any of gguf-edit's; may be repeated"},
+    {"allow-errors", NULL, "write the result even if an override adds an error"},
     {0},
 };
 
@@ -93,7 +94,7 @@ static bool read_options(cli_app *app, tk_quantize_options *options)
     options->leave_output = cli_flag(app, "leave-output-tensor");
     options->allow_requantize = cli_flag(app, "allow-requantize");
     return cli_exclusive(app, "fold", "unfold") &&
-           (cli_flag(app, "fold") || cli_forbid_fold_options(app, "a run without --fold")) &&
+           (cli_flag(app, "fold") || cli_forbid(app, cli_fold_options, "a run without --fold")) &&
            cli_type(app, "output-tensor-type", &options->output_type) &&
            cli_type(app, "token-embedding-type", &options->embedding_type) &&
            cli_read_type_rules(app, options);
@@ -108,9 +109,10 @@ static bool override_keys(cli_app *app, tk_plan *plan)
         plan->keeps_file_type |= tk_starts_with(assignment, TK_KEY_FILE_TYPE "=");
     }
     /* The labels must be in place before the result is judged. */
-    return !cli_flag(app, "override-kv") ||
-           ((!plan->conclude || plan->conclude(plan, false, app->report)) &&
-            tk_plan_vet(plan, false, app->report));
+    if (!cli_flag(app, "override-kv"))
+        return cli_warn_of_faults(app, plan->model);
+    return ((!plan->conclude || plan->conclude(plan, false, app->report)) &&
+            tk_plan_vet(plan, cli_flag(app, "allow-errors"), app->report));
 }
 
 static bool make_plan(cli_app *app, const request *r, tk_plan *plan)

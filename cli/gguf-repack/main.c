@@ -101,7 +101,8 @@ static bool run(cli_app *app)
     const tk_model *model = cli_open(app, app->operands[0]);
     tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
     bool ok = plan && (!is_auto || measure(app, model, &choice)) &&
-              tk_plan_repack(plan, &choice, app->report) && cli_write(app, plan, app->operands[1]);
+              tk_plan_repack(plan, &choice, app->report) && cli_warn_of_faults(app, model) &&
+              cli_write(app, plan, app->operands[1]);
     tk_plan_free(plan);
     return ok;
 }

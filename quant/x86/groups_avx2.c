@@ -39,6 +39,39 @@ TK_AVX2 static void tally(const int8_t *levels, size_t count, uint64_t counts[4]
     }
 }
 
+/* Three tables give how often a nibble holds code 1, 2 and 3. Each byte adds at most 4, so
+ * counters of one byte last for 63 vectors. */
+TK_AVX2 static void tally_pairs(const uint8_t *bytes, size_t size, uint64_t counts[4])
+{
+    static const uint8_t tables[3][16] = {{0, 1, 0, 0, 1, 2, 1, 1, 0, 1, 0, 0, 0, 1, 0, 0},
+                                          {0, 0, 1, 0, 0, 0, 1, 0, 1, 1, 2, 1, 0, 0, 1, 0},
+                                          {0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0, 1, 1, 1, 1, 2}};
+    const __m256i nibble = _mm256_set1_epi8(15);
+    size_t at = 0;
+    while (at + 32 <= size) {
+        __m256i found[3] = {0};
+        size_t start = at;
+        for (size_t end = tk_min(size, at + 63 * 32); at + 32 <= end; at += 32) {
+            __m256i v = load256(bytes + at), low = _mm256_and_si256(v, nibble);
+            __m256i high = _mm256_and_si256(_mm256_srli_epi16(v, 4), nibble);
+            for (size_t i = 0; i < 3; i++) {
+                __m256i table = _mm256_broadcastsi128_si256(load128(tables[i]));
+                found[i] =
+                    _mm256_add_epi8(found[i], _mm256_add_epi8(_mm256_shuffle_epi8(table, low),
+                                                              _mm256_shuffle_epi8(table, high)));
+            }
+        }
+        counts[0] += 4 * (at - start);
+        for (size_t i = 0; i < 3; i++) {
+            uint64_t sum = sum_bytes(found[i]);
+            counts[i + 1] += sum;
+            counts[0] -= sum;
+        }
+    }
+    for (size_t pair = 4 * at; pair < 4 * size; pair++)
+        counts[bytes[pair / 4] >> 2 * (pair % 4) & 3]++;
+}
+
 /* One pass: a group is ternary if its largest magnitude is also its smallest besides zero.
  * Subtracting 1 sends zero to the top of the unsigned order. */
 TK_AVX2 static size_t take_ternary(const float *weights, size_t group, size_t groups,
@@ -161,6 +194,7 @@ void tk_codecs_add_groups_avx2(tk_codecs *codecs)
 {
     codecs->expand = expand;
     codecs->tally = tally;
+    codecs->tally_pairs = tally_pairs;
     codecs->take_ternary = take_ternary;
     codecs->take_ternary_f16 = take_ternary_f16;
     codecs->peak = peak;
