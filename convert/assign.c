@@ -1,6 +1,6 @@
 #include "convert/assign.h"
 
-#include "convert/literal.h"
+#include "convert/known.h"
 #include "core/textfile.h"
 #include "gguf/names.h"
 
@@ -89,9 +89,12 @@ static bool infer_type(edit *e)
         e->result = tk_literal_like(e->key, old);
         return true;
     }
+    if (tk_literal_known_type(&e->result))
+        return true;
     tk_nearest nearest = {.word = e->key};
     for (size_t i = 0; i < e->header->key_count; i++)
         tk_nearest_offer(&nearest, e->header->keys[i].name);
+    tk_offer_known_keys(&nearest);
     bool may_be_typo = nearest.best && nearest.distance <= 2;
     return (!may_be_typo && !may_be_data(e->text)) ||
            TK_FAIL(e->report, "usage.no_such_key", tk_at_key(e->key),
@@ -100,26 +103,56 @@ static bool infer_type(edit *e)
                    e->key, tk_nearest_hint(&nearest).text, e->key, e->plan ? "PATH" : "VALUE");
 }
 
-/* Replaces the text, which is a path, with the file's. */
-static bool load_text(edit *e)
-{
-    const char *path = e->text;
-    if (!tk_plan_protect(e->plan, path, e->report) ||
-        !(e->text = tk_read_text(&e->arena, path, NULL, e->report)))
-        return false;
-    return *e->text || TK_FAIL(e->report, "text.empty", tk_at_key(e->key),
-                               "The file %s is empty. Check what wrote it; for an empty string, "
-                               "use --set %s=string:",
-                               path, e->key);
-}
-
 static bool assign(edit *e)
 {
-    bool is_typed = take_type(e);
-    if (e->plan && !load_text(e))
-        return false;
-    return (is_typed || infer_type(e)) && tk_literal_parse(&e->result, e->text, e->report) &&
+    return (take_type(e) || infer_type(e)) && tk_literal_parse(&e->result, e->text, e->report) &&
            store(e);
+}
+
+/* JSON that is no list, or is in a code fence, must be refused and not pass for lines. */
+static bool is_meant_as_json(const char *text)
+{
+    text += strspn(text, " \t\n");
+    return *text == '[' || *text == '{' || tk_starts_with(text, "```");
+}
+
+/* A list with a line break in an item, as many vocabularies are, does not survive as lines. */
+static bool check_lines_suffice(const edit *e)
+{
+    const tk_value *old = tk_header_get(e->header, e->key);
+    if (!tk_value_is_array_of(old, TK_VALUE_STRING))
+        return true;
+    for (tk_value rest = *old, item; tk_value_next(&rest, &item);)
+        if (memchr(item.data, '\n', item.size) || memchr(item.data, '\r', item.size))
+            return TK_FAIL(e->report, "usage.json", tk_at_key(e->key),
+                           "%s has items with line breaks, so one item on each line would be "
+                           "misread. Give a JSON list, as from gguf-inspect FILE --key %s --json "
+                           "| jq .value",
+                           e->key, e->key);
+    return true;
+}
+
+static bool assign_file(edit *e)
+{
+    bool is_typed = take_type(e);
+    const char *path = e->text;
+    char *text = tk_plan_protect(e->plan, path, e->report)
+                     ? tk_read_text(&e->arena, path, NULL, e->report)
+                     : NULL;
+    if (!text)
+        return false;
+    if (!*text)
+        return TK_FAIL(e->report, "text.empty", tk_at_key(e->key),
+                       "The file %s is empty. Check what wrote it; for an empty string, use --set "
+                       "%s=string:",
+                       path, e->key);
+    e->text = text;
+    if (!is_typed && !infer_type(e))
+        return false;
+    if (e->result.is_list && !is_meant_as_json(text))
+        return check_lines_suffice(e) && tk_literal_parse_lines(&e->result, text, e->report) &&
+               store(e);
+    return tk_literal_parse(&e->result, text, e->report) && store(e);
 }
 
 bool tk_header_assign(tk_header *header, const char *assignment, tk_report *report)
@@ -130,7 +163,7 @@ bool tk_header_assign(tk_header *header, const char *assignment, tk_report *repo
 
 bool tk_plan_assign_file(tk_plan *plan, const char *assignment, tk_report *report)
 {
-    return apply((edit){plan->keys, plan, .report = report}, assignment, "KEY=PATH", assign);
+    return apply((edit){plan->keys, plan, .report = report}, assignment, "KEY=PATH", assign_file);
 }
 
 /* Adds the items of a list to the result, but for those equal to `left_out`. */

@@ -7,12 +7,13 @@
 TK_BEGIN_API
 
 /* "KEY=VALUE" keeps the key's type, and "KEY=TYPE:VALUE" gives one: "u32", "bool", "string",
- * "i32[]"... A list is JSON. A new key needs a type, unless its value can only be text and its
- * name looks like no other's. llama-quantize's types work too: "int" and "float" keep the type of
- * a key of that kind, and are otherwise u32 (i32 below zero) and f32. */
+ * "i32[]"... A list is JSON. A new key needs a type, unless it is well known, or its value can
+ * only be text and its name looks like no other's. llama-quantize's types work too: "int" and
+ * "float" keep the type of a key of that kind, and are otherwise u32 (i32 below zero) and f32. */
 bool tk_header_assign(tk_header *header, const char *assignment, tk_report *report);
 
-/* "KEY=PATH" or "KEY=TYPE:PATH": the same, with the value in a text file, or on "-". */
+/* "KEY=PATH" or "KEY=TYPE:PATH": the same, with the value in a text file, or on "-". A list
+ * may also have one item on each line. */
 bool tk_plan_assign_file(tk_plan *plan, const char *assignment, tk_report *report);
 
 /* "KEY=TYPE": stores the same value as another type. */

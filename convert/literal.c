@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -185,14 +184,31 @@ static bool add_json(tk_literal *literal, const json_t *item, tk_report *report)
     return tk_literal_parse_item(literal, text.text, report);
 }
 
+bool tk_literal_parse_lines(tk_literal *literal, char *text, tk_report *report)
+{
+    for (char *line = text, *next; *line; line = next) {
+        next = line + strcspn(line, "\n");
+        if (*next)
+            *next++ = '\0';
+        if (!tk_literal_parse_item(literal, line, report))
+            return false;
+    }
+    return true;
+}
+
+/* Jansson often gives no reason when its memory runs out. */
+bool tk_json_lacked_memory(const json_error_t *error)
+{
+    return !error->text[0] || json_error_code(error) == json_error_out_of_memory;
+}
+
 bool tk_literal_parse(tk_literal *literal, const char *text, tk_report *report)
 {
     if (!literal->is_list)
         return tk_literal_parse_item(literal, text, report);
     json_error_t error;
     json_t *list = json_loads(text, JSON_ALLOW_NUL | JSON_DECODE_ANY, &error);
-    /* Jansson gives no reason when its memory runs out. */
-    if (!list && (!error.text[0] || json_error_code(&error) == json_error_out_of_memory)) {
+    if (!list && tk_json_lacked_memory(&error)) {
         tk_out_of_memory(report);
         return false;
     }

@@ -5,6 +5,8 @@
 #include "core/memory.h"
 #include "gguf/value.h"
 
+#include <jansson.h>
+
 #define TK_VALUE_TYPE_LIST                                                                         \
     "u8, i8, u16, i16, u32, i32, u64, i64, f32, f64, bool and string, each with [] for a list"
 
@@ -28,6 +30,12 @@ bool tk_literal_name_type(tk_literal *literal, const char *name, size_t length);
 bool tk_literal_parse_item(tk_literal *literal, const char *text, tk_report *report);
 bool tk_literal_parse(tk_literal *literal, const char *text, tk_report *report);
 bool tk_literal_add(tk_literal *literal, const tk_value *item, tk_report *report);
+
+/* Adds each line of `text` as an item, blanks and all. It cuts the text up. */
+bool tk_literal_parse_lines(tk_literal *literal, char *text, tk_report *report);
+
+/* Whether that is why Jansson failed to parse. */
+bool tk_json_lacked_memory(const json_error_t *error);
 
 /* A view that lasts until the literal next changes. */
 tk_value tk_literal_value(const tk_literal *literal);

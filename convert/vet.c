@@ -1,11 +1,14 @@
 /* Telling the faults that an edit adds from those that its input had. */
 #include "convert/edit.h"
 
+#include "convert/known.h"
 #include "gguf/names.h"
 #include "verify/check.h"
 
 #include <inttypes.h>
 #include <string.h>
+
+enum { ERRORS_SHOWN = 3 };
 
 static bool same_text(const char *a, const char *b)
 {
@@ -41,25 +44,58 @@ static bool is_new(const tk_finding *finding, const tk_report *before, const tk_
     return true;
 }
 
+/* The length of a message up to the sentence that advises a download, which undoes no edit. */
+static int without_download(const char *message)
+{
+    const char *advice = strstr(message, "ownload"), *end = message + strlen(message);
+    for (const char *stop = message; advice && (stop = strstr(stop, ". ")) && stop < advice;)
+        end = ++stop;
+    return (int)(end - message);
+}
+
+/* The errors speak of blocks by their new numbers, which would puzzle without this. */
+static void explain_moves(const tk_plan *plan, tk_report *report)
+{
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        uint64_t from, to;
+        if (tk_step_is_graft(plan, step) || !tk_name_in_block(step->source->name, &from) ||
+            !tk_name_in_block(step->name, &to) || from == to)
+            continue;
+        tk_label interval = tk_arch_key(plan->keys, "full_attention_interval");
+        tk_note(report, "edit.blocks_moved", tk_nowhere(),
+                "The blocks after a dropped one move down, so blk.%" PRIu64 " became blk.%" PRIu64
+                ", and the errors use the new numbers. What goes by a block's number, such as %s, "
+                "needs a --set in the same run.",
+                from, to,
+                tk_header_get(plan->keys, interval.text) ? interval.text
+                                                         : "a list with an item for each");
+        return;
+    }
+}
+
 /* The findings lose their `fix`, which names a file that does not exist yet. */
-static bool compare(const tk_report *before, const tk_report *after, bool allow_errors,
-                    tk_report *report)
+static bool compare(const tk_plan *plan, const tk_report *before, const tk_report *after,
+                    bool allow_errors, tk_report *report)
 {
     const tk_finding *kept = NULL;
-    bool refused = false;
+    size_t added = 0;
     for (size_t i = 0; i < tk_report_size(after); i++) {
         const tk_finding *f = tk_report_at(after, i);
+        int length = without_download(f->message);
         if (!is_new(f, before, after))
             kept = !kept && f->severity == TK_ERROR ? f : kept;
-        else if (f->severity == TK_ERROR && !allow_errors)
-            refused = !TK_FAIL(report, f->code, f->place, "%s", f->message);
-        else if (f->severity != TK_NOTE)
-            tk_warning(report, f->code, f->place, "%s", f->message);
+        else if (f->severity == TK_WARNING || (f->severity == TK_ERROR && allow_errors))
+            tk_warning(report, f->code, f->place, "%.*s", length, f->message);
+        else if (f->severity == TK_ERROR && added++ < ERRORS_SHOWN)
+            tk_error(report, f->code, f->place, "%.*s", length, f->message);
     }
-    if (refused)
+    if (added > 0) {
+        explain_moves(plan, report);
         return TK_FAIL(report, "edit.adds_errors", tk_nowhere(),
-                       "The edit would add the errors above, so nothing was written. Correct it, "
-                       "or give --allow-errors.");
+                       "The edit would add the error%s above%s, so nothing was written. Correct "
+                       "it, or give --allow-errors.",
+                       tk_plural(added), added > ERRORS_SHOWN ? " and more" : "");
+    }
     if (kept)
         tk_warning(report, "edit.errors_remain", kept->place,
                    "The result still has errors that the input had; gguf-verify lists them. The "
@@ -98,6 +134,48 @@ static void check_change(const tk_plan *plan, const tk_header *result, tk_report
                        result->tensors[i].name);
 }
 
+static bool doubts_rotation(const tk_report *report)
+{
+    for (size_t i = 0; i < tk_report_size(report); i++) {
+        const tk_finding *f = tk_report_at(report, i);
+        if (f->severity != TK_NOTE && tk_starts_with(f->code, "hadamard."))
+            return true;
+    }
+    return false;
+}
+
+static void compare_bases(const tk_plan *plan, const tk_rotation *old, const tk_rotation *now,
+                          tk_report *report)
+{
+    const char *first = NULL;
+    size_t count = 0;
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        if (tk_step_is_graft(plan, step) || tk_step_rotates(step))
+            continue;
+        tk_tensor tensor = tk_step_result(step);
+        tk_basis from = tk_rotation_basis(old, step->source), to = tk_rotation_basis(now, &tensor);
+        if (!tk_basis_equal(&from, &to) && count++ == 0)
+            first = step->name;
+    }
+    if (first)
+        tk_warning(report, "edit.basis_changed", tk_at_tensor(first),
+                   "The keys now declare another rotation for %zu tensor%s, from %s on, but no "
+                   "weight was rotated: unless the old keys were wrong, runtimes compute nonsense. "
+                   "To change a rotation, use gguf-hadamard unfold and then fold.",
+                   count, tk_plural(count), first);
+}
+
+/* To declare a rotation where there was none is how lost keys are restored. */
+static void check_bases(const tk_plan *plan, const tk_header *result, tk_report *report)
+{
+    tk_rotation *old = tk_rotation_read(plan->model->header, tk_report_quiet(report));
+    tk_rotation *now = tk_rotation_read(result, tk_report_quiet(report));
+    if (old && now && old->version > 0 && now->version > 0)
+        compare_bases(plan, old, now, report);
+    tk_rotation_free(old);
+    tk_rotation_free(now);
+}
+
 bool tk_plan_vet(const tk_plan *plan, bool allow_errors, tk_report *report)
 {
     tk_header *result = tk_plan_header(plan, report);
@@ -107,11 +185,14 @@ bool tk_plan_vet(const tk_plan *plan, bool allow_errors, tk_report *report)
         tk_check_header(plan->model->header, before);
         tk_check_header(result, after);
         check_change(plan, result, after);
+        tk_check_known_keys(plan->model->header, result, after);
+        if (!doubts_rotation(before))
+            check_bases(plan, result, after);
         ok = !tk_report_blames_environment(before) && !tk_report_blames_environment(after);
         if (!ok)
             tk_out_of_memory(report);
     }
-    ok = ok && compare(before, after, allow_errors, report);
+    ok = ok && compare(plan, before, after, allow_errors, report);
     tk_report_free(before);
     tk_report_free(after);
     tk_header_free(result);

@@ -2,6 +2,7 @@
 #include "tests/support/draft.h"
 
 #define PACK "packs/qwen35-PQ2_0.gguf"
+#define TEMPLATE "tokenizer.chat_template"
 #define NAMES "prism.hadamard.weight_names"
 
 static outcome edit(int status, const char *input, const char *options)
@@ -71,6 +72,10 @@ START_TEST(values_get_their_types)
         {"--append new=é, --append new=", "new", array_value(TK_VALUE_STRING, words, 2)},
         {"--take a.list=-1 --append a.list=2 --take a.list=1", "a.list",
          array_value(TK_VALUE_I8, numbers + 1, 1)},
+        {"--set-file 'new=str[]:-' <<< $'é,\\n'", "new", array_value(TK_VALUE_STRING, words, 2)},
+        {"--set general.version=2", "general.version", string_value("2")},
+        {"--set tokenizer.ggml.eot_token_id=2", "tokenizer.ggml.eot_token_id",
+         number_value(TK_VALUE_U32, 2)},
         {"--retype a.list=i32", "a.list", array_value(TK_VALUE_I32, wide, 2)},
         {"--retype a.real=f32", "a.real", number_value(TK_VALUE_F32, 0.5)},
     };
@@ -105,6 +110,12 @@ START_TEST(mistakes_are_refused)
         {"--set a.list=[1,", "usage.json", "column 3"},
         {"--set a.list=1", "usage.json", "JSON list"},
         {"--set a.txet=new", "usage.no_such_key", "Did you mean a.text?"},
+        {"--set tokenizer.chat_templat=x", "usage.no_such_key", "mean tokenizer.chat_template?"},
+        {"--set-file tokenizer.chat-template=- <<< x", "usage.no_such_key",
+         "mean tokenizer.chat_template?"},
+        {"--set-file a.list=- <<< $'1\\nx'", "usage.value", "item 1 of a.list"},
+        {"--set-file 'new=str[]:-' <<< '{\"value\": []}'", "usage.json", "JSON list"},
+        {"--append new=$'a\\nb' --set-file new=- <<< a", "usage.json", "line breaks"},
         {"--set fresh=5", "usage.no_such_key", "give its type"},
         {"--set fresh=u33:5", "usage.no_such_key", "give its type"},
         {"--set 'a.count = 5'", "usage.key_name", "blank"},
@@ -203,6 +214,73 @@ START_TEST(new_errors_are_refused)
 }
 END_TEST
 
+START_TEST(templates_are_templates)
+{
+    ck_assert_str_eq(fault_codes(edit(0, PACK, "--set " TEMPLATE "=u32:1")), "edit.key_type");
+    ck_assert_str_eq(fault_codes(edit(0, PACK, "--set '" TEMPLATE "={{ x }}'")), "");
+    run(0, "rm out.gguf && echo '{\"chat_template\": \"{{ x }}\"}' > config.json");
+    outcome result = edit(1, PACK, "--set-file " TEMPLATE "=config.json");
+    expect_text(text_of(expect_finding(result, "edit.template_is_json"), "message"), "jq -j");
+}
+END_TEST
+
+START_TEST(a_changed_basis_is_told)
+{
+    static const char *const changes[] = {
+        "--set prism.hadamard.block_size=64",
+        "--set prism.hadamard.sign_mode=identity --remove prism.hadamard.sign_widths "
+        "--remove prism.hadamard.sign_values",
+    };
+    for (size_t i = 0; i < TK_COUNT(changes); i++)
+        ck_assert_str_eq(fault_codes(edit(0, PACK, changes[i])), "edit.basis_changed");
+
+    /* To answer a suspicion is to mend. */
+    draft *d = draft_from(PACK);
+    draft_unlist(d, NAMES, "blk.0.ffn_up.weight");
+    draft_save(d, "in.gguf");
+    ck_assert_str_eq(fault_codes(edit(0, "in.gguf", "--append " NAMES "=blk.0.ffn_up.weight")), "");
+}
+END_TEST
+
+START_TEST(the_account_is_exact)
+{
+    draft *d = draft_new("sample");
+    d->big_endian = true;
+    draft_set(d, "real", number_value(TK_VALUE_F32, 10000001));
+    draft_add(d, "w", TK_F32, 8, 1, NULL);
+    draft_save(d, "in.gguf");
+    outcome result = run(0, "printf extra >> in.gguf && gguf-edit in.gguf out.gguf --no-sync "
+                            "--set real=10000002 --set large=u64:18446744073709551615 "
+                            "--set 'list=f64[]:[0.1, 1.000000001]' 2>&1");
+    expect_text(result.out, "real: f32 10000001 -> f32 10000002\n");
+    expect_text(result.out, "large: u64 18446744073709551615\n");
+    expect_text(result.out, "list: f64[] [0.1, 1.000000001]\n");
+    expect_text(result.out, "big-endian -> little-endian");
+    expect_text(result.out, "5 bytes after the last tensor");
+}
+END_TEST
+
+START_TEST(printed_lists_are_read_back)
+{
+    run(0, "for key in tokenizer.ggml.{tokens,scores} prism.hadamard.sign_values " NAMES "; do "
+           "gguf-inspect " PACK " --key $key | gguf-edit " PACK " out.gguf -f --no-sync "
+           "--set-file $key=- && cmp " PACK " out.gguf || exit 1; done");
+}
+END_TEST
+
+START_TEST(a_refusal_explains_moved_blocks)
+{
+    outcome result = edit(1, PACK, "--drop blk.0");
+    const char *moved = text_of(expect_finding(result, "edit.blocks_moved"), "message");
+    expect_text(moved, "blk.1 became blk.0");
+    expect_text(moved, "qwen35.full_attention_interval");
+    expect_text(text_of(expect_finding(result, "edit.adds_errors"), "message"), "and more");
+    ck_assert_uint_eq(json_array_size(json_object_get(result.json, "findings")), 3 + 2);
+    ck_assert(!strstr(result.out, "ownload"));
+    ck_assert(!strstr(edit(1, PACK, "--drop blk.0.ffn_up").out, "ownload"));
+}
+END_TEST
+
 START_TEST(no_input_is_replaced)
 {
     run(0, "cp " PACK " a.gguf && cp " PACK " b.gguf && echo text > t.txt && ln -s t.txt link");
@@ -227,5 +305,10 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, keys_are_renamed_and_removed);
     tcase_add_test(tests, faulty_inputs_are_mended);
     tcase_add_test(tests, new_errors_are_refused);
+    tcase_add_test(tests, templates_are_templates);
+    tcase_add_test(tests, a_changed_basis_is_told);
+    tcase_add_test(tests, the_account_is_exact);
+    tcase_add_test(tests, printed_lists_are_read_back);
+    tcase_add_test(tests, a_refusal_explains_moved_blocks);
     tcase_add_test(tests, no_input_is_replaced);
 }

@@ -1,19 +1,38 @@
 #include "cli/gguf-edit/changes.h"
 
 #include "cli/json.h"
+#include "cli/number.h"
 #include "cli/print.h"
+#include "core/bytes.h"
 #include "gguf/names.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 enum { ITEMS_SHOWN = 8, TEXT_SHOWN = 60, NAMES_SHOWN = 3 };
 
+/* Like JSON. It is complete only if it is no longer than TEXT_SHOWN. */
+static tk_label spell(const tk_value *value)
+{
+    tk_label text = {""};
+    if (value->type == TK_VALUE_STRING) {
+        json_t *json = cli_json_bytes(value->data, tk_min(value->size, TEXT_SHOWN));
+        json_dumpb(json, text.text, sizeof text.text - 1, JSON_ENCODE_ANY);
+        json_decref(json);
+        return text;
+    }
+    if (value->type != TK_VALUE_ARRAY)
+        return cli_number_label(value);
+    for (tk_value rest = *value, item;
+         strlen(text.text) <= TEXT_SHOWN && tk_value_next(&rest, &item);)
+        text = tk_label_format("%s%s%s", text.text, text.text[0] ? ", " : "", spell(&item).text);
+    return tk_label_format("[%s]", text.text);
+}
+
 static tk_label describe(const tk_value *value)
 {
-    tk_label type = tk_value_type_label(value), text = {""};
-    json_t *json = cli_json_value(value, ITEMS_SHOWN + 1);
-    size_t size = json_dumpb(json, text.text, TEXT_SHOWN, JSON_ENCODE_ANY | JSON_REAL_PRECISION(7));
-    json_decref(json);
+    tk_label type = tk_value_type_label(value), text = spell(value);
+    size_t size = strlen(text.text);
     if (value->type == TK_VALUE_ARRAY && (value->count > ITEMS_SHOWN || size > TEXT_SHOWN))
         return tk_label_format("%s of %" PRIu64 " items", type.text, value->count);
     return size > TEXT_SHOWN ? tk_label_format("%s of %zu bytes", type.text, value->size)
@@ -106,6 +125,29 @@ static size_t tell_tensors(cli_app *app, json_t *changes, const tk_plan *plan, b
     return count + tell_group(app, &renamed);
 }
 
+/* What any rewrite changes, unasked. */
+static void tell_container(cli_app *app, json_t *changes, const tk_model *model)
+{
+    uint64_t trailing = 0;
+    for (const tk_shard *s = model->shards; s < model->shards + model->shard_count; s++) {
+        uint64_t size = tk_file_size(s->file);
+        trailing += size - tk_min(size, tk_shard_expected_size(s));
+    }
+    if (model->shards[0].big_endian) {
+        cli_field(app, "changed", "byte order: big-endian -> little-endian");
+        json_t *entry = cli_append_object(changes);
+        cli_put_text(entry, "change", "changed");
+        cli_put_text(entry, "byte_order", "little-endian");
+    }
+    if (trailing > 0) {
+        cli_field(app, "dropped", "%" PRIu64 " byte%s after the last tensor", trailing,
+                  tk_plural(trailing));
+        json_t *entry = cli_append_object(changes);
+        cli_put_text(entry, "change", "dropped");
+        cli_put_uint(entry, "trailing_bytes", trailing);
+    }
+}
+
 bool cli_tell_changes(cli_app *app, const tk_plan *plan)
 {
     const tk_header *old = plan->model->header;
@@ -116,5 +158,6 @@ bool cli_tell_changes(cli_app *app, const tk_plan *plan)
     size_t tensors = tell_tensors(app, changes, plan, stays);
     if (tensors + tell_keys(app, changes, old, plan->keys) == 0)
         cli_field(app, "changed", "no key and no tensor");
+    tell_container(app, changes, plan->model);
     return true;
 }

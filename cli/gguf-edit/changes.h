@@ -4,7 +4,7 @@
 #include "cli/app.h"
 #include "convert/plan.h"
 
-/* Says how the plan's keys and tensors differ from its model's. */
+/* Says how the plan's keys, tensors and container differ from its model's. */
 bool cli_tell_changes(cli_app *app, const tk_plan *plan);
 
 #endif

@@ -12,7 +12,8 @@ static const cli_option key_options[] = {
     {"set", "KEY=[TYPE:]VALUE",
      "set a key, keeping its type unless one is given: u32, f32, bool, string, i32[]...; a list "
      "is JSON"},
-    {"set-file", "KEY=[TYPE:]PATH", "the same, with the value in a text file"},
+    {"set-file", "KEY=[TYPE:]PATH",
+     "the same, with the value in a text file, where a list may also have one item on each line"},
     {"retype", "KEY=TYPE", "store the same value as another type"},
     {"remove", "KEY", "remove a key; PREFIX* removes all that start so"},
     {"rename", "OLD=NEW", "rename a key"},
