@@ -17,6 +17,12 @@ typedef struct kind {
     uint64_t tensors, weights, bytes;
 } kind;
 
+/* A damaged table may claim more than 64 bits can count. The sum then stays at their limit. */
+static uint64_t add(uint64_t sum, uint64_t more)
+{
+    return more > UINT64_MAX - sum ? UINT64_MAX : sum + more;
+}
+
 static tk_label with_number(cli_summary *s, const tk_header *header, tk_label text, const char *key,
                             const char *before, const char *after)
 {
@@ -31,7 +37,7 @@ static void describe_model(cli_summary *s, const tk_header *header)
 {
     uint64_t parameters = 0;
     for (size_t i = 0; i < header->tensor_count; i++)
-        parameters += header->tensors[i].count;
+        parameters = add(parameters, header->tensors[i].count);
     tk_label name = tk_text_label(tk_header_get(header, "general.name"));
     tk_label architecture = tk_text_label(tk_header_get(header, TK_KEY_ARCHITECTURE));
     cli_put_text(s->json, "name", *name.text ? name.text : NULL);
@@ -39,9 +45,9 @@ static void describe_model(cli_summary *s, const tk_header *header)
     cli_put_uint(s->json, "parameters", parameters);
     cli_put_uint(s->json, "tensor_count", header->tensor_count);
 
-    tk_label text = tk_label_format("%.60s, %s parameters",
-                                    *architecture.text ? architecture.text : "no architecture",
-                                    cli_count_label(parameters).text);
+    tk_label text = tk_label_format(
+        "%.60s, %s parameters", *architecture.text ? architecture.text : "no architecture",
+        parameters == UINT64_MAX ? "countless" : cli_count_label(parameters).text);
     text = with_number(s, header, text, "block_count", "", " blocks");
     text = with_number(s, header, text, "expert_count", "", " experts");
     text = with_number(s, header, text, "context_length", "context ", "");
@@ -71,8 +77,8 @@ static size_t count_kinds(const tk_header *header, kind kinds[MOST_KINDS])
         if (k == count)
             kinds[count++] = (kind){.example = tensor};
         kinds[k].tensors++;
-        kinds[k].weights += tensor->count;
-        kinds[k].bytes += tensor->size;
+        kinds[k].weights = add(kinds[k].weights, tensor->count);
+        kinds[k].bytes = add(kinds[k].bytes, tensor->size);
     }
     qsort(kinds, count, sizeof *kinds, by_weights);
     return count;

@@ -3,6 +3,7 @@
 #include "cli/json.h"
 #include "cli/page.h"
 #include "cli/print.h"
+#include "cli/protect.h"
 #include "cli/summary.h"
 #include "core/bytes.h"
 #include "core/output.h"
@@ -170,32 +171,12 @@ static void write_bytes(cli_page *page)
     cli_markup(page, "</table></section>\n");
 }
 
-/* The inputs are all shards of all open models, and whatever file another option names. */
-static bool choose_options(cli_app *app, tk_output_options *options)
-{
-    tk_model *const *models = app->models.data;
-    size_t model_count = app->models.size / sizeof(tk_model *), room = app->argument_count;
-    for (size_t m = 0; m < model_count; m++)
-        room += models[m]->shard_count;
-    const char **inputs = tk_arena_alloc(&app->arena, room, sizeof *inputs, app->report);
-    if (!inputs)
-        return false;
-    *options = (tk_output_options){.replace = cli_flag(app, "force"), .inputs = inputs};
-    for (size_t m = 0; m < model_count; m++)
-        for (size_t s = 0; s < models[m]->shard_count; s++)
-            inputs[options->input_count++] = tk_file_path(models[m]->shards[s].file);
-    for (const cli_argument *a = app->arguments; a < app->arguments + app->argument_count; a++)
-        if (a->value && strcmp(a->option->name, "html") != 0)
-            inputs[options->input_count++] = a->value;
-    return true;
-}
-
 bool cli_check_html(cli_app *app)
 {
     const char *path = cli_value(app, "html");
     tk_output_options options;
-    return !path ||
-           (choose_options(app, &options) && tk_output_check(path, 0, &options, app->report));
+    return !path || (cli_protect_inputs(app, "html", &options) &&
+                     tk_output_check(path, 0, &options, app->report));
 }
 
 static bool save_page(cli_app *app, const tk_model *model, const tk_stats *stats,
@@ -212,7 +193,7 @@ static bool save_page(cli_app *app, const tk_model *model, const tk_stats *stats
 
     tk_output_options options;
     bool ok = !page.failed && !tk_report_find(app->report, "system.memory") &&
-              choose_options(app, &options) &&
+              cli_protect_inputs(app, "html", &options) &&
               tk_output_save(cli_value(app, "html"), page.html.data, page.html.size, &options,
                              app->report);
     tk_buffer_free(&page.html);

@@ -7,6 +7,8 @@
 
 #include <string.h>
 
+enum { TEXT_WIDTH = 88 }; /* after the label */
+
 static const struct {
     const char *label, *word;
 } fates[TK_FATE_COUNT] = {
@@ -68,7 +70,34 @@ static size_t choose(const cli_outlook *outlooks, tk_fate fate, const cli_outloo
     return count;
 }
 
-/* A line for each runtime with this fate. A shared route comes once, after the last. */
+static bool share_a_reason(const cli_outlook *a, const cli_outlook *b)
+{
+    return a->prospect.fate != TK_FATE_RUNS &&
+           strcmp(a->prospect.reason, b->prospect.reason) == 0 &&
+           (share_a_route(a, b) || (!a->command && !b->command));
+}
+
+/* Lines under one label, broken only between phrases. */
+typedef struct paragraph {
+    cli_summary *summary;
+    const char *label;
+    tk_label line;
+} paragraph;
+
+static void end_line(paragraph *p, const char *command)
+{
+    cli_add_line(p->summary, p->label, command, "%s", p->line.text);
+    *p = (paragraph){p->summary, ""};
+}
+
+static void add_phrase(paragraph *p, tk_label phrase)
+{
+    if (*p->line.text && strlen(p->line.text) + 1 + strlen(phrase.text) > TEXT_WIDTH)
+        end_line(p, NULL);
+    p->line = tk_label_format("%s%s%s", p->line.text, *p->line.text ? " " : "", phrase.text);
+}
+
+/* The runtimes with this fate. A shared reason or route comes once, after the last to have it. */
 static void add_fate(cli_summary *s, const cli_outlook *outlooks, tk_fate fate)
 {
     const cli_outlook *chosen[TK_RUNTIME_COUNT];
@@ -78,17 +107,25 @@ static void add_fate(cli_summary *s, const cli_outlook *outlooks, tk_fate fate)
                      "llama.cpp old and new, its apps, and Prism's fork");
         return;
     }
+    paragraph p = {s, fates[fate].label};
     for (size_t i = 0; i < count; i++) {
-        const cli_outlook *o = chosen[i];
-        bool goes_on = i + 1 < count && share_a_route(o, chosen[i + 1]);
+        const cli_outlook *o = chosen[i], *next = i + 1 < count ? chosen[i + 1] : NULL;
+        const char *reason = o->prospect.reason;
+        add_phrase(&p, tk_label_format("%s%s", o->runtime->title, *reason ? "," : ""));
+        if (next && share_a_reason(o, next))
+            continue;
+        bool goes_on = next && share_a_route(o, next);
         const char *command = goes_on ? NULL : o->command;
-        tk_label cost = tk_label_format(". %s, %s:", o->route.is_exact ? "Exact" : "Rounded",
-                                        tk_size_label(o->route.size).text);
-        cli_add_line(s, i == 0 ? fates[fate].label : "", command, "%s%s%s", o->runtime->title,
-                     o->prospect.reason,
-                     command   ? cost.text
-                     : goes_on ? ";"
-                               : "");
+        const char *each = i > 0 && share_a_reason(chosen[i - 1], o) ? "each of " : "";
+        if (*reason)
+            add_phrase(&p, tk_label_format("%s%s%s", each, reason + strlen(", "),
+                                           command   ? "."
+                                           : goes_on ? ";"
+                                                     : ""));
+        if (command)
+            add_phrase(&p, tk_label_format("%s, %s:", o->route.is_exact ? "Exact" : "Rounded",
+                                           tk_size_label(o->route.size).text));
+        end_line(&p, command);
     }
 }
 

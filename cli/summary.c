@@ -83,17 +83,16 @@ static void summarize_rotation(cli_summary *s, const tk_model *model)
         cli_add_line(s, "rotation", NULL, "%s", model->shards_missing ? "not checked" : "none");
         return;
     }
-    tk_report *found = tk_report_begin(s->app->report);
-    tk_rotation *rotation = found ? tk_rotation_read(model->header, found) : NULL;
+    tk_rotation *rotation;
+    bool is_suspect;
+    if (!tk_rotation_peek(model->header, &rotation, &is_suspect, s->app->report))
+        return;
     cli_put_bool(json, "valid", rotation != NULL);
     if (rotation)
-        describe_sound_rotation(s, rotation, tk_report_count(found, TK_WARNING) > 0, json);
-    else if (found && tk_report_blames_environment(found))
-        tk_out_of_memory(s->app->report);
+        describe_sound_rotation(s, rotation, is_suspect, json);
     else
         cli_add_line(s, "rotation", NULL, "prism.hadamard: invalid");
     tk_rotation_free(rotation);
-    tk_report_free(found);
 }
 
 void cli_summarize(cli_summary *summary, const tk_model *model)
@@ -140,8 +139,9 @@ tk_label cli_verdict(const cli_app *app)
     uint64_t errors = tk_report_count(app->report, TK_ERROR);
     uint64_t warnings = tk_report_count(app->report, TK_WARNING);
     bool failed = errors > 0 || (warnings > 0 && cli_flag(app, "strict"));
-    const char *word =
-        tk_report_find(app->report, "run.not_checked") ? "not fully checked" : "passed";
+    bool is_partial = tk_report_find(app->report, "run.not_checked") ||
+                      tk_report_find(app->report, "manifest.partial");
+    const char *word = is_partial ? "not fully checked" : "passed";
     if (errors + warnings == 0)
         return (tk_label){"passed"};
     return tk_label_format("%s: %" PRIu64 " error%s, %" PRIu64 " warning%s",

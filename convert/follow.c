@@ -57,22 +57,17 @@ static bool follow_list(relisting *r, const char *key)
     return ok;
 }
 
-static bool has_items(const tk_header *keys, const char *key)
-{
-    const tk_value *list = tk_header_get(keys, key);
-    return list && list->count > 0;
-}
-
 static bool lists_anything(const tk_header *keys)
 {
-    return has_items(keys, TK_KEY_WEIGHT_NAMES) || has_items(keys, TK_KEY_INVERSE_NAMES);
+    return tk_rotation_key_has_items(keys, TK_KEY_WEIGHT_NAMES) ||
+           tk_rotation_key_has_items(keys, TK_KEY_INVERSE_NAMES);
 }
 
 /* Version 2 says that the folded embedding is also the output head. */
 static bool follow_tying(tk_plan *plan, tk_report *report)
 {
     tk_header *keys = plan->keys;
-    bool tied = has_items(keys, TK_KEY_INVERSE_NAMES);
+    bool tied = tk_rotation_key_has_items(keys, TK_KEY_INVERSE_NAMES);
     for (size_t i = 0; i < plan->step_count; i++)
         tied &= strcmp(plan->steps[i].name, TK_OUTPUT_HEAD) != 0;
     return tied == tk_value_is_true(tk_header_get(keys, TK_KEY_TIED)) ||

@@ -3,6 +3,7 @@
 #include "convert/follow.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "hadamard/keys.h"
 
 #include <inttypes.h>
 
@@ -22,17 +23,50 @@ typedef struct grafting {
     tk_report *report;
 } grafting;
 
-/* A graft has no use for a rotation's warnings, and sometimes none for its errors. */
-static bool read_rotation(const grafting *g, const tk_header *header, bool may_be_faulty,
-                          tk_rotation **rotation)
+/* A listed tensor that the model has lost is no fault of its rotation, if the donor has it. */
+static bool read_own_rotation(grafting *g)
+{
+    static const char *const lists[] = {TK_KEY_WEIGHT_NAMES, TK_KEY_INVERSE_NAMES};
+    tk_header *whole = tk_plan_header(g->plan, g->report);
+    bool ok = whole != NULL;
+    for (size_t i = 0; ok && i < TK_COUNT(lists); i++) {
+        const tk_value *list = tk_header_get(g->before, lists[i]);
+        if (!tk_value_is_array_of(list, TK_VALUE_STRING))
+            continue;
+        for (tk_value rest = *list, name; ok && tk_value_next(&rest, &name);) {
+            const tk_tensor *spare = tk_header_tensor_named(g->donor, &name);
+            if (spare && !tk_header_tensor(whole, spare->name))
+                ok = tk_header_add_tensor(whole, spare, g->report);
+        }
+    }
+    ok = ok && tk_rotation_peek(whole, &g->rotation, NULL, g->report) &&
+         (!g->rotation || tk_plan_adopt(g->plan, g->rotation, g->report));
+    tk_header_free(whole);
+    return ok;
+}
+
+/* Doubts about the donor's basis are passed on. A folded MTP block is none: the graft cures it. */
+static bool read_donor_rotation(grafting *g)
 {
     tk_report *found = tk_report_begin(g->report);
-    *rotation = found ? tk_plan_adopt(g->plan, tk_rotation_read(header, found), found) : NULL;
-    bool ok = *rotation || (found && may_be_faulty && !tk_report_blames_environment(found));
-    if (found && !ok)
+    if (!found)
+        return false;
+    g->donor_rotation = tk_plan_adopt(g->plan, tk_rotation_read(g->donor, found), found);
+    for (size_t i = 0; g->donor_rotation && i < tk_report_size(found); i++) {
+        const tk_finding *doubt = tk_report_at(found, i);
+        if (strcmp(doubt->code, "hadamard.mtp_folded") != 0)
+            tk_warning(g->report, doubt->code, doubt->place, "In the donor %s: %s", g->path,
+                       doubt->message);
+    }
+    if (!g->donor_rotation && !tk_report_blames_environment(found))
+        tk_error(found, "graft.basis_unknown", tk_nowhere(),
+                 "The rotation of %s cannot be read, so the basis of its tensors is unknown. Mend "
+                 "that file first.",
+                 g->path);
+    if (!g->donor_rotation)
         tk_report_merge(g->report, found);
     tk_report_free(found);
-    return ok;
+    return g->donor_rotation != NULL;
 }
 
 static bool check_donor(grafting *g)
@@ -44,14 +78,8 @@ static bool check_donor(grafting *g)
                        "%s has the width %" PRIu64 " and the model %" PRIu64
                        ", so its tensors do not fit. Graft from an edition of the same model.",
                        g->path, theirs, ours);
-    tk_rotation *rotation;
-    if (!read_rotation(g, g->donor, false, &rotation))
-        return TK_FAIL(g->report, "graft.basis_unknown", tk_nowhere(),
-                       "The rotation of %s cannot be read, so the basis of its tensors is unknown. "
-                       "Mend that file first.",
-                       g->path);
-    g->donor_rotation = rotation;
-    return tk_selection_check(g->options->only, g->options->donor, g->report);
+    return read_donor_rotation(g) &&
+           tk_selection_check(g->options->only, g->options->donor, g->report);
 }
 
 /* A file of loose tensors may not say so in its keys, but an MTP block has "nextn." tensors. */
@@ -158,22 +186,6 @@ static bool graft_tensors(grafting *g)
                    g->path);
 }
 
-/* A file can give id 42 only one meaning, and other than Q2_0 only if it did already. */
-static bool check_id42(const grafting *g)
-{
-    uint32_t id = tk_type_about(TK_Q2_0)->id;
-    tk_type meaning = TK_Q2_0;
-    for (size_t i = 0; i < g->before->tensor_count; i++)
-        meaning = g->before->tensors[i].id == id ? g->before->tensors[i].type : meaning;
-    for (const tk_step *step = g->plan->steps; step < g->plan->steps + g->plan->step_count; step++)
-        if (tk_type_about(step->encoding.type)->id == id && step->encoding.type != meaning)
-            return TK_FAIL(g->report, "graft.id42", tk_at_tensor(step->name),
-                           "%s would be %s, in a file where id 42 means %s. Convert the file with "
-                           "the legacy type to PQ2_0 first, with gguf-quantize; that is exact.",
-                           step->name, tk_type_name(step->encoding.type), tk_type_name(meaning));
-    return true;
-}
-
 bool tk_plan_graft(tk_plan *plan, const tk_graft_options *options, tk_report *report)
 {
     const tk_model *donor = options->donor;
@@ -185,14 +197,13 @@ bool tk_plan_graft(tk_plan *plan, const tk_graft_options *options, tk_report *re
                   .before = tk_plan_header(plan, report),
                   .report = report};
     bool ok = g.before && tk_plan_protect_model(plan, donor, report) &&
-              tk_model_check_data(donor, report) && check_donor(&g) &&
-              read_rotation(&g, g.before, true, &g.rotation) && count_blocks(&g) &&
-              graft_tensors(&g) && check_id42(&g) && tk_follow_lists(plan, &g.listings, report) &&
+              tk_model_check_data(donor, report) && check_donor(&g) && read_own_rotation(&g) &&
+              count_blocks(&g) && graft_tensors(&g) && tk_follow_lists(plan, &g.listings, report) &&
               tk_follow_blocks(plan, g.blocks + g.mtp_blocks, g.mtp_blocks, report);
     if (ok && g.unfolded > 0)
         tk_note(report, "graft.unfolded", tk_nowhere(),
                 "%zu tensor%s of %s had to be unfolded, being in an MTP block or in a basis that "
-                "the model does not declare. --type chooses how to store them.",
+                "no sound rotation of the model declares. --type chooses how to store them.",
                 g.unfolded, tk_plural(g.unfolded), g.path);
     tk_buffer_free(&g.listings);
     tk_header_free(g.before);

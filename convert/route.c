@@ -31,12 +31,12 @@ static bool plan_way(tk_plan *plan, const way *w, tk_report *report)
            (!plan->conclude || plan->conclude(plan, false, report));
 }
 
-/* Levels and scales carry over to a low-bit type whose groups are no larger. */
+/* Levels and scales carry over to Q8_0, and to a low-bit type whose groups are no larger. */
 static bool is_exact(const tk_plan *plan)
 {
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         tk_type from = step->source->type, to = step->encoding.type;
-        bool carries = tk_type_is_low_bit(from) && tk_type_is_low_bit(to) &&
+        bool carries = tk_type_is_low_bit(from) && (tk_type_is_low_bit(to) || to == TK_Q8_0) &&
                        tk_type_about(to)->group <= tk_type_about(from)->group;
         if (tk_step_rotates(step) || (from != to && !carries))
             return false;

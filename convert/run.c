@@ -3,10 +3,12 @@
  * A header's size does not depend on its tensors' types, and a tensor's place depends only on
  * those before it. So the tensors go first and the header last, and when one turns out to need
  * its fallback, only that one is made again. */
-#include "convert/store.h"
+#include "convert/run.h"
 
 #include "convert/engine.h"
+#include "convert/store.h"
 #include "core/bytes.h"
+#include "gguf/names.h"
 #include "gguf/paths.h"
 #include "gguf/writer.h"
 
@@ -83,9 +85,56 @@ static bool sample_steps(runner *r)
     return !r->refused;
 }
 
+static bool has_type(const tk_header *header, tk_type type)
+{
+    for (size_t i = 0; i < header->tensor_count; i++)
+        if (header->tensors[i].type == type)
+            return true;
+    return false;
+}
+
+/* A file can give id 42 only one meaning. OxiBonsai's keys say which, and a graft may not bring in
+ * a legacy one. */
+static bool check_id42(const tk_plan *plan, tk_report *report)
+{
+    bool is_marked =
+        tk_header_get(plan->keys, TK_KEY_OXI_FORMAT) ||
+        tk_value_is_text(tk_header_get(plan->keys, TK_KEY_QUANTIZATION_VERSION), "TQ2_0_G128");
+    const tk_step *first = NULL;
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        tk_type type = step->encoding.type;
+        if (tk_step_result(step).id != tk_type_about(TK_Q2_0)->id)
+            continue;
+        first = first ? first : step;
+        if (type != first->encoding.type)
+            return TK_FAIL(report, "type.id42_mixed", tk_at_tensor(step->name),
+                           "%s would be %s and %s %s, but both types have id 42, and no reader "
+                           "could tell them apart. Convert the file with the legacy type to PQ2_0 "
+                           "first, with gguf-quantize; that is exact.",
+                           step->name, tk_type_name(type), first->name,
+                           tk_type_name(first->encoding.type));
+    }
+    if (!first)
+        return true;
+    tk_type meaning = first->encoding.type;
+    if (meaning != TK_Q2_0 && tk_step_is_graft(plan, first) &&
+        !has_type(plan->model->header, meaning))
+        return TK_FAIL(report, "type.id42_mixed", tk_at_tensor(first->name),
+                       "%s would be %s, in a file where id 42 means Q2_0. Convert the file with "
+                       "the legacy type to PQ2_0 first, with gguf-quantize; that is exact.",
+                       first->name, tk_type_name(meaning));
+    return !is_marked || meaning == TK_Q2_0_OXI ||
+           TK_FAIL(report, "type.id42_mixed", tk_at_tensor(first->name),
+                   "%s would be %s, in a file whose keys say that id 42 is OxiBonsai's type. With "
+                   "gguf-edit, remove " TK_KEY_OXI_FORMAT " and make " TK_KEY_QUANTIZATION_VERSION
+                   " u32:2.",
+                   first->name, tk_type_name(meaning));
+}
+
 static bool conclude(runner *r, bool final)
 {
-    return !r->plan->conclude || r->plan->conclude(r->plan, final, r->report);
+    return (!r->plan->conclude || r->plan->conclude(r->plan, final, r->report)) &&
+           check_id42(r->plan, r->report);
 }
 
 /* Lays a file out for the steps as they now are, and writes its header if it is open. */
@@ -193,6 +242,13 @@ static bool write_tensors(runner *r, const target *t, tk_output *output)
     return true;
 }
 
+bool tk_may_commit(const tk_write_options *options, tk_report *report)
+{
+    return !options->strict || !report || tk_report_count(report, TK_WARNING) == 0 ||
+           TK_FAIL(report, "convert.strict", tk_nowhere(),
+                   "--strict turns the warnings above into a refusal, so nothing was written.");
+}
+
 static bool write_files(runner *r)
 {
     uint64_t total = 0;
@@ -207,7 +263,7 @@ static bool write_files(runner *r)
             tk_output_create(r->plan->paths[t->shard], t->size, &r->output_options, r->report);
         ok = r->outputs[i] && write_tensors(r, t, r->outputs[i]);
     }
-    ok = ok && !r->refused && conclude(r, true);
+    ok = ok && !r->refused && conclude(r, true) && tk_may_commit(&r->options, r->report);
     tk_work_begin(r->work, "syncing", 0);
     for (size_t i = 0; ok && i < r->count; i++)
         ok = tk_work_advance(r->work, 0, r->report) && lay_out(r, &r->targets[i], r->outputs[i]);

@@ -32,6 +32,14 @@ typedef struct tk_rotation {
  * NULL if there is an error. A file with no such key gives version 0. */
 tk_rotation *tk_rotation_read(const tk_header *header, tk_report *report);
 
+/* The same for a caller that can do without: it keeps the findings to itself, and fails only for
+ * want of memory. `is_suspect`, which may be NULL, says whether there were any. */
+bool tk_rotation_peek(const tk_header *header, tk_rotation **rotation, bool *is_suspect,
+                      tk_report *report);
+
+/* Whether the list under `key` is there and not empty, sound or not. */
+bool tk_rotation_key_has_items(const tk_header *header, const char *key);
+
 /* Whether any prism.hadamard key is present, sound or not. */
 bool tk_rotation_is_declared(const tk_header *header);
 

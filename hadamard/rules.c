@@ -315,3 +315,23 @@ tk_rotation *tk_rotation_read(const tk_header *header, tk_report *report)
     tk_rotation_free(rotation);
     return NULL;
 }
+
+bool tk_rotation_peek(const tk_header *header, tk_rotation **rotation, bool *is_suspect,
+                      tk_report *report)
+{
+    tk_report *found = tk_report_begin(report);
+    *rotation = found ? tk_rotation_read(header, found) : NULL;
+    bool ok = found && !tk_report_blames_environment(found);
+    if (is_suspect)
+        *is_suspect = ok && tk_report_size(found) > 0;
+    tk_report_free(found);
+    if (!ok)
+        tk_out_of_memory(report);
+    return ok;
+}
+
+bool tk_rotation_key_has_items(const tk_header *header, const char *key)
+{
+    const tk_value *list = tk_header_get(header, key);
+    return list && list->count > 0;
+}

@@ -279,6 +279,22 @@ START_TEST(vectors_stay_in_their_folder)
 }
 END_TEST
 
+START_TEST(failed_vectors_leave_nothing)
+{
+    run(0, "mkdir v && echo mine > v/blk.1.ffn_up.weight.output.npy");
+    expect_finding(run(2, "gguf-verify " PACK " --vectors v --json"), "usage.output_exists");
+    ck_assert_str_eq(run(0, "ls -A v; cat v/*").out, "blk.1.ffn_up.weight.output.npy\nmine\n");
+
+    /* The first tensor's files are within the limit, and the second's are not. */
+    draft *d = draft_new("test");
+    draft_add(d, "small", TK_F32, 4, 2, NULL);
+    draft_add(d, "large", TK_F32, 4096, 2, NULL);
+    draft_save(d, "in.gguf");
+    run(2, "trap '' XFSZ; ulimit -f 16; gguf-verify -t 1 in.gguf --vectors new");
+    ck_assert(!file_exists("new"));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, sound_conversions_pass, 0, 9);
@@ -293,4 +309,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, options_are_checked_and_a_page_is_written);
     tcase_add_test(tests, vectors_match_the_unfolded_model);
     tcase_add_test(tests, vectors_stay_in_their_folder);
+    tcase_add_test(tests, failed_vectors_leave_nothing);
 }

@@ -163,6 +163,18 @@ START_TEST(faulty_files_are_not_compared)
 }
 END_TEST
 
+START_TEST(json_shapes_are_lists)
+{
+    draft *d = draft_new("test");
+    draft_add(d, "w", TK_F32, 3, 2, NULL);
+    draft_save(d, "a.gguf");
+    json_t *tensors = json_object_get(run(0, "gguf-diff a.gguf a.gguf --json").json, "tensors");
+    int width, rows;
+    ck_assert_int_eq(json_unpack(tensors, "[{s:{s:[ii!]}}]", "b", "dims", &width, &rows), 0);
+    ck_assert(width == 3 && rows == 2);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, it_sees_through_packing);
@@ -172,4 +184,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, it_lists_keys_and_excuses_labels);
     tcase_add_test(tests, other_rotations_are_unfolded);
     tcase_add_test(tests, faulty_files_are_not_compared);
+    tcase_add_test(tests, json_shapes_are_lists);
 }

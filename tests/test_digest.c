@@ -271,6 +271,8 @@ START_TEST(a_manifest_is_matched_to_the_file)
     expect_finding(run(1, "gguf-hash " LLAMA " -c two --xxh64 --json"), "manifest.no_line");
     run(0, "sed 's|packs/|C:\\\\models\\\\|; s|$|\\r|' two | gguf-hash " FOLDED " -c - --strict");
     expect_finding(run(0, "head -3 one | gguf-hash " LLAMA " -c - --json"), "manifest.partial");
+    expect_text(run(0, "head -3 one | gguf-hash " LLAMA " -c -").out,
+                "not fully checked: 0 errors, 1 warning\n");
 
     run(0, "gguf-edit " LLAMA " part.gguf --split 150K --no-sync");
     run(0, "gguf-hash part-00002-* --weights --sha1 | gguf-hash part-00001-* -c - --strict");
@@ -313,6 +315,23 @@ START_TEST(verify_checks_a_published_sum)
 }
 END_TEST
 
+START_TEST(odd_names_pass_their_own_manifest)
+{
+    static const char *const names[] = {"a\nb", "c\x1b[2J\t", "d\\n\xff\\", "e\\x41", "f "};
+    draft *d = draft_new("test");
+    for (size_t i = 0; i < TK_COUNT(names); i++)
+        draft_add_gaussian(d, names[i], 8, 2);
+    draft_save(d, "in\t.gguf");
+    run(0, "gguf-hash in*.gguf --all --weights > list");
+    outcome result = run(0, "gguf-hash in*.gguf -c list --json");
+    ck_assert_uint_eq(json_array_size(json_object_get(result.json, "findings")), 0);
+    draft_find(d, names[0])->bytes[0] ^= 1;
+    draft_save(d, "in\t.gguf");
+    result = run(1, "gguf-hash in*.gguf -c list --json");
+    ck_assert_str_eq(text_of(expect_finding(result, "digest.mismatch"), "tensor"), names[0]);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, lines_are_llama_gguf_hashs);
@@ -328,4 +347,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_manifest_is_matched_to_the_file);
     tcase_add_loop_test(tests, bad_manifests_are_explained, 0, TK_COUNT(bad_manifests));
     tcase_add_test(tests, verify_checks_a_published_sum);
+    tcase_add_test(tests, odd_names_pass_their_own_manifest);
 }

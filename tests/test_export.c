@@ -113,9 +113,8 @@ START_TEST(npz_members_have_their_checksums)
         const char *extra = at + 30 + tk_load16(at + 26), *content = extra + tk_load16(at + 28);
         uint64_t length = tk_load64(extra + 4);
         ck_assert_uint_eq(crc32_z(0, (const Bytef *)content, length), tk_load32(at + 14));
-        expect_text(content + 10, members
-                                      ? "'<f2', 'fortran_order': False, 'shape': (1500, 8, )"
-                                      : "'|i1', 'fortran_order': False, 'shape': (1500, 1024, )");
+        expect_text(content + 10, members ? "'<f2', 'fortran_order': False, 'shape': (1500, 8)"
+                                          : "'|i1', 'fortran_order': False, 'shape': (1500, 1024)");
         at = content + length;
     }
     ck_assert_uint_eq(members, 2);

@@ -167,7 +167,7 @@ START_TEST(wrong_grafts_are_refused)
         {1, PACK " out.gguf --graft cut.gguf --only blk.1", "file.truncated"},
         {1, "mtp.gguf out.gguf --graft deep.gguf --only blk.2", "graft.after_mtp"},
         {1, "packs/qwen3-PQ2_0.gguf out.gguf --graft packs/qwen3-legacy42.gguf --only ffn_up",
-         "graft.id42"},
+         "type.id42_mixed"},
         {2, PACK " out.gguf --graft mtp.gguf --only blk.9", "usage.no_such_tensor"},
         {2, PACK " out.gguf --drop blk.9", "usage.no_such_tensor"},
         {2, PACK " out.gguf --only blk.1", "usage.arguments"},
@@ -176,6 +176,54 @@ START_TEST(wrong_grafts_are_refused)
     for (size_t i = 0; i < TK_COUNT(cases); i++)
         expect_finding(edit(cases[i].status, cases[i].arguments), cases[i].code);
     ck_assert(!file_exists("out.gguf"));
+}
+END_TEST
+
+START_TEST(id_42_keeps_one_meaning)
+{
+    static const char *const commands[] = {
+        "gguf-quantize packs/qwen3-legacy42.gguf out.gguf COPY --tensor-type ffn_down=Q2_0",
+        "gguf-quantize packs/qwen3-legacy42.gguf out.gguf COPY --tensor-type ffn_down=Q2_0 "
+        "--dry-run",
+        "gguf-edit packs/qwen35-Q2_0.gguf out.gguf --set " TK_KEY_OXI_FORMAT "=string:TQ2_0_G128",
+    };
+    for (size_t i = 0; i < TK_COUNT(commands); i++)
+        expect_finding(run(1, "%s --json", commands[i]), "type.id42_mixed");
+    ck_assert(!file_exists("out.gguf"));
+    run(0, "gguf-quantize packs/qwen3-legacy42.gguf out.gguf Q2_0 && gguf-verify out.gguf");
+}
+END_TEST
+
+START_TEST(strict_writes_nothing_after_a_warning)
+{
+    expect_finding(run(1, "gguf-quantize " PACK " out.gguf Q2_0 --strict --json"),
+                   "convert.strict");
+    run(0, "cp " PACK " in.gguf && gzip in.gguf && head -c -4 in.gguf.gz > cut.gz");
+    expect_finding(run(1, "gguf-export cut.gz out.npz --strict --json"), "convert.strict");
+    ck_assert(!file_exists("out.gguf") && !file_exists("out.npz"));
+    run(0, "gguf-quantize " PACK " out.gguf PTQ1_0 --strict");
+}
+END_TEST
+
+START_TEST(a_lost_tensor_comes_back_folded)
+{
+    static const char name[] = "blk.1.ffn_up.weight";
+    draft *d = draft_from(PACK);
+    draft_drop(d, name);
+    draft_save(d, "in.gguf");
+    edit(0, "in.gguf out.gguf --graft " PACK);
+    ck_assert(is_folded("out.gguf", name));
+    run(0, "gguf-diff out.gguf " PACK);
+}
+END_TEST
+
+START_TEST(doubts_about_the_donor_are_passed_on)
+{
+    draft *d = draft_from(PACK);
+    draft_unset(d, TK_KEY_GROUPED);
+    draft_save(d, "donor.gguf");
+    expect_finding(edit(0, PLAIN " out.gguf --graft donor.gguf --only ssm_out"),
+                   "hadamard.ungrouped_heads");
 }
 END_TEST
 
@@ -188,4 +236,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, later_blocks_move_down);
     tcase_add_test(tests, tying_follows_the_head);
     tcase_add_test(tests, wrong_grafts_are_refused);
+    tcase_add_test(tests, id_42_keeps_one_meaning);
+    tcase_add_test(tests, strict_writes_nothing_after_a_warning);
+    tcase_add_test(tests, a_lost_tensor_comes_back_folded);
+    tcase_add_test(tests, doubts_about_the_donor_are_passed_on);
 }

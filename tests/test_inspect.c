@@ -198,6 +198,36 @@ START_TEST(hostile_text_stays_text)
 }
 END_TEST
 
+START_TEST(a_huge_array_is_only_printed_raw)
+{
+    enum { COUNT = 2000001 };
+    tk_value bytes = {.type = TK_VALUE_ARRAY,
+                      .item_type = TK_VALUE_U8,
+                      .count = COUNT,
+                      .data = allocate(COUNT, 1),
+                      .size = COUNT};
+    draft *d = draft_new("test");
+    draft_set(d, "flat", bytes);
+    draft_set(d, "nested", array_value(TK_VALUE_ARRAY, &bytes, 1));
+    draft_save(d, "in.gguf");
+    expect_diagnosis(run(1, "gguf-inspect in.gguf --key flat --json"), "limit.json", "Leave out");
+    expect_finding(run(1, "gguf-inspect in.gguf --key nested --json"), "limit.json");
+    ck_assert_str_eq(run(0, "gguf-inspect in.gguf --key flat | grep -cx 0").out, "2000001\n");
+}
+END_TEST
+
+START_TEST(absurd_counts_do_not_wrap)
+{
+    draft *d = draft_new("test");
+    for (int i = 0; i < 256; i++) {
+        draft_tensor *tensor = draft_add(d, text("w%d", i), TK_PQ2_0, 128, 1, NULL);
+        tensor->dims[0] = tensor->dims[1] = 1 << 28;
+    }
+    draft_save(d, "in.gguf");
+    expect_text(run(1, "gguf-inspect in.gguf").out, "countless parameters");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_summary_counts);
@@ -211,4 +241,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_faulty_file_gets_its_page);
     tcase_add_test(tests, the_page_harms_no_file);
     tcase_add_test(tests, hostile_text_stays_text);
+    tcase_add_test(tests, a_huge_array_is_only_printed_raw);
+    tcase_add_test(tests, absurd_counts_do_not_wrap);
 }

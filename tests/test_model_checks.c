@@ -37,6 +37,10 @@ static const struct {
     {LLAMA, "llama.block_count", 1, "model.block_count", "correct the key", true},
     {LLAMA, "llama.block_count", 4e9, "model.block_count", "correct the key", true},
     {LLAMA, "llama.block_count", 0, "model.key_value", "is 0"},
+    {LLAMA, "llama.context_length", 0, "model.key_value", "is 0"},
+    {LLAMA, "llama.attention.head_count", 0, "model.key_value", "is 0"},
+    {LLAMA, "llama.attention.head_count_kv", 0, "model.key_value", "is 0"},
+    {LLAMA, "llama.rope.dimension_count", 999, "model.key_value", "a head's size"},
     {LLAMA, "llama.block_count", NONE, "model.key_missing", "llama.block_count is missing"},
     {LLAMA, "llama.embedding_length", NONE, "model.key_missing", "Set it with gguf-edit"},
     {LLAMA, "llama.nextn_predict_layers", 3, "model.key_value", "more than block_count"},
@@ -195,6 +199,26 @@ START_TEST(unlikely_levels_are_warned_of)
 }
 END_TEST
 
+START_TEST(a_lost_alignment_is_one_error)
+{
+    draft *d = draft_from(LLAMA);
+    d->alignment = 4096;
+    outcome result = verify(d, 1);
+    ck_assert_str_eq(fault_codes(result), "key.alignment");
+    run(0, "%s && gguf-verify out.gguf --strict",
+        text_of(expect_finding(result, "key.alignment"), "fix"));
+    expect_same_tensors("out.gguf", LLAMA);
+}
+END_TEST
+
+START_TEST(a_cut_gzip_is_not_to_be_rewritten)
+{
+    run(0, "gzip < " LLAMA " | head -c 100000 > in.gz");
+    json_t *note = expect_finding(run(1, "gguf-verify in.gz --json"), "file.gzip");
+    ck_assert_ptr_null(json_object_get(note, "fix"));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, healthy_files_get_no_warning);
@@ -208,4 +232,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, an_mtp_block_may_come_or_not_or_alone);
     tcase_add_test(tests, a_bare_file_gets_one_note);
     tcase_add_test(tests, unlikely_levels_are_warned_of);
+    tcase_add_test(tests, a_lost_alignment_is_one_error);
+    tcase_add_test(tests, a_cut_gzip_is_not_to_be_rewritten);
 }

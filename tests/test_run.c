@@ -79,7 +79,7 @@ START_TEST(a_faulty_rotation_is_run_all_the_same)
     draft_save(d, "lost.gguf");
     outcome result = run(1, "gguf-verify lost.gguf --run --tokens 1,75 --json");
     ck_assert_str_eq(fault_codes(result), "hadamard.version_missing");
-    expect_finding(result, "run.rotation_ignored");
+    expect_finding(result, "hadamard.ignored");
     ck_assert_double_gt(number_of(result.json, "perplexity"), 1);
 }
 END_TEST
@@ -116,6 +116,18 @@ START_TEST(wrong_usage_is_named)
 }
 END_TEST
 
+START_TEST(what_gives_no_figure_says_why)
+{
+    draft *d = draft_from("packs/llama-TQ2_0.gguf");
+    d->tensor_count = 0;
+    draft_save(d, "vocabulary.gguf");
+    expect_finding(run(0, "gguf-verify vocabulary.gguf --run --json"), "run.not_checked");
+    expect_finding(run(0, "gguf-verify packs/llama-TQ2_0.gguf --run --tokens 1 --json"),
+                   "run.one_token");
+    ck_assert_str_eq(run(2, "gguf-verify packs/llama-TQ2_0.gguf --for olama").out, "");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, nonsense_is_an_error);
@@ -126,4 +138,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_faulty_rotation_is_run_all_the_same);
     tcase_add_test(tests, what_cannot_be_run_is_not_checked);
     tcase_add_loop_test(tests, wrong_usage_is_named, 0, TK_COUNT(misuses));
+    tcase_add_test(tests, what_gives_no_figure_says_why);
 }

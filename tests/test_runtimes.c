@@ -11,14 +11,14 @@ static const struct {
     const char *make, *fates;
 } files[] = {
     {"cp packs/llama-TQ1_0.gguf in.gguf", "....."},
-    {"cp packs/llama-PTQ1_0.gguf in.gguf", "e.err"},
-    {"cp packs/qwen3-legacy42.gguf in.gguf", "eeer."},
+    {"cp packs/llama-PTQ1_0.gguf in.gguf", "e.eee"},
+    {"cp packs/qwen3-legacy42.gguf in.gguf", "eeee."},
     {"cp packs/qwen35-PQ2_0.gguf in.gguf", "e.rrr"},
     {"cp packs/qwen35-Q2_0.gguf in.gguf", "..Nrr"},
     {"cp packs/qwen35-tied-PTQ1_0.gguf in.gguf", "e.rrr"},
     {"gguf-quantize packs/qwen3moe-PQ2_0.gguf in.gguf F16", "..NNN"},
-    {"gguf-quantize packs/qwen3-PQ2_0.gguf in.gguf Q2_0", "...rr"},
-    {"gguf-repack packs/qwen3-PQ2_0.gguf in.gguf --layout PQ2_0_4x8", "eeerr"},
+    {"gguf-quantize packs/qwen3-PQ2_0.gguf in.gguf Q2_0", "...ee"},
+    {"gguf-repack packs/qwen3-PQ2_0.gguf in.gguf --layout PQ2_0_4x8", "eeeee"},
     {"gguf-quantize packs/qwen3-PQ2_0.gguf q8 Q8_0 && gguf-repack q8 in.gguf --layout Q8_0_8x4",
      "eeeee"},
     {"gguf-edit packs/qwen35-PQ2_0.gguf m.gguf --split 10 && mkdir in.gguf && mv m-* in.gguf",
@@ -103,6 +103,15 @@ START_TEST(an_unknown_type_has_no_route)
 }
 END_TEST
 
+START_TEST(a_shared_reason_is_given_once)
+{
+    const char *out = run(0, "cp packs/qwen35-PQ2_0.gguf m && gguf-inspect m | tee out").out;
+    expect_text(out, "each of which lacks PQ2_0 (type 142) and ignores the rotation.");
+    ck_assert_str_eq(run(0, "grep -c 'ignores the rotation' out").out, "1\n");
+    run(1, "for p in packs/[lq]*.gguf; do cp -f $p m; gguf-inspect m; done | grep '.\\{101\\}'");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, each_route_arrives_at_its_size, 0, TK_COUNT(files));
@@ -110,4 +119,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, apps_go_by_their_names);
     tcase_add_test(tests, a_faulty_file_runs_nowhere);
     tcase_add_test(tests, an_unknown_type_has_no_route);
+    tcase_add_test(tests, a_shared_reason_is_given_once);
 }

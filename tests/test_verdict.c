@@ -132,7 +132,7 @@ START_TEST(a_lost_version_is_repaired)
     draft *d = reciter();
     draft_unset(d, TK_KEY_ROTATION_VERSION);
     expect_nonsense(d, "--set " TK_KEY_ROTATION_VERSION "=u32:1");
-    ck_assert_ptr_nonnull(tk_report_find(report, "run.rotation_ignored"));
+    ck_assert_ptr_nonnull(tk_report_find(report, "hadamard.ignored"));
 }
 END_TEST
 
@@ -141,7 +141,7 @@ START_TEST(ignored_signs_are_repaired)
     draft *d = reciter();
     draft_set(d, TK_KEY_SIGN_MODE, string_value("identity"));
     expect_nonsense(d, "--set " TK_KEY_SIGN_MODE "=string:explicit");
-    ck_assert_ptr_null(tk_report_find(report, "run.rotation_ignored"));
+    ck_assert_ptr_null(tk_report_find(report, "hadamard.ignored"));
 }
 END_TEST
 

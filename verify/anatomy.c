@@ -202,22 +202,23 @@ static bool has(const anatomy *a, uint64_t block, const char *name)
     return tk_header_tensor(a->header, name_in(block, name).text) != NULL;
 }
 
-static bool is_delta(const anatomy *a, uint64_t block)
+bool tk_block_is_delta(const tk_header *header, uint64_t block)
 {
-    if (!(a->traits & TK_HYBRID) || block >= a->trunk)
-        return false;
-    const tk_value *listed = tk_header_get_arch(a->header, "attention.recurrent_layers");
+    const tk_value *listed = tk_header_get_arch(header, "attention.recurrent_layers");
     if (listed && listed->type == TK_VALUE_ARRAY && block < listed->count &&
         tk_value_type_width(listed->item_type) > 0)
         return listed->data[block * tk_value_type_width(listed->item_type)] != 0;
-    uint64_t interval =
-        listed ? 0 : size_of(a, "full_attention_interval", DEFAULT_ATTENTION_INTERVAL);
-    return interval ? (block + 1) % interval != 0 : has(a, block, "ssm_out.weight");
+    const tk_value *given = tk_header_get_arch(header, "full_attention_interval");
+    uint64_t interval = listed || given ? 0 : DEFAULT_ATTENTION_INTERVAL;
+    if (!listed)
+        tk_value_uint(given, &interval);
+    return interval ? (block + 1) % interval != 0
+                    : tk_header_tensor(header, name_in(block, "ssm_out.weight").text) != NULL;
 }
 
 static unsigned traits_of(const anatomy *a, uint64_t block)
 {
-    bool delta = is_delta(a, block);
+    bool delta = (a->traits & TK_HYBRID) && block < a->trunk && tk_block_is_delta(a->header, block);
     bool joint = delta ? (a->traits & TK_QWEN_NEXT) && has(a, block, "ssm_in.weight")
                        : has(a, block, "attn_qkv.weight");
     unsigned traits = a->traits | BLOCK | (block >= a->trunk ? MTP : 0) |

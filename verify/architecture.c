@@ -24,8 +24,9 @@ static const struct {
     {"qwen3next", TK_QWEN | TK_HYBRID | TK_QWEN_NEXT | TK_SPARSE},
 };
 
-/* SIZE is a u32 above 0, and COUNT any u32. The last two may be arrays. */
-typedef enum form { SIZE, COUNT, REAL, PER_BLOCK, PER_SECTION } form;
+/* SIZE is a u32 above 0, and COUNT any u32. The last three may be arrays, and HEADS may be 0 only
+ * in one. */
+typedef enum form { SIZE, COUNT, REAL, PER_BLOCK, HEADS, PER_SECTION } form;
 
 typedef struct parameter {
     const char *suffix;
@@ -36,12 +37,12 @@ typedef struct parameter {
 
 static const parameter parameters[] = {
     {"block_count", SIZE, TK_ANY, true},
-    {"context_length", COUNT, TK_ANY, true},
+    {"context_length", SIZE, TK_ANY, true},
     {"embedding_length", SIZE, TK_ANY, true},
     {"feed_forward_length", PER_BLOCK, TK_DENSE, true},
     {"feed_forward_length", PER_BLOCK, TK_SPARSE},
-    {"attention.head_count", PER_BLOCK, TK_ANY, true},
-    {"attention.head_count_kv", PER_BLOCK},
+    {"attention.head_count", HEADS, TK_ANY, true},
+    {"attention.head_count_kv", HEADS},
     {"attention.key_length", SIZE},
     {"attention.value_length", SIZE},
     {"attention.layer_norm_rms_epsilon", REAL, TK_ANY, true},
@@ -72,7 +73,7 @@ static void check_array(const tk_header *header, const parameter *p, const char 
                         tk_report *report)
 {
     const tk_value *value = tk_header_get(header, key);
-    bool per_block = p->form == PER_BLOCK;
+    bool per_block = p->form != PER_SECTION;
     uint64_t wanted =
         per_block ? tk_header_arch_uint(header, "block_count", value->count) : ROPE_SECTIONS;
     if (value->item_type != TK_VALUE_U32 && value->item_type != TK_VALUE_I32 &&
@@ -95,7 +96,8 @@ static void check_parameter(const tk_header *header, const parameter *p, tk_repo
         report_missing(key.text, report);
     else if (value && value->type == TK_VALUE_ARRAY && p->form >= PER_BLOCK)
         check_array(header, p, key.text, report);
-    else if (p->form == SIZE && tk_header_arch_uint(header, p->suffix, 1) == 0)
+    else if ((p->form == SIZE || p->form == HEADS) &&
+             tk_header_arch_uint(header, p->suffix, 1) == 0)
         tk_error(report, "model.key_value", tk_at_key(key.text),
                  "%s is 0, which no model can have. " RESTORE, key.text);
     else
@@ -112,6 +114,19 @@ static void check_at_most(const tk_header *header, const char *part, const char 
         tk_error(report, "model.key_value", tk_at_key(key.text),
                  "%s is %" PRIu64 ", more than %s (%" PRIu64 "). " RESTORE, key.text, number, whole,
                  limit);
+}
+
+static void check_rope(const tk_header *header, tk_report *report)
+{
+    uint64_t heads = tk_header_arch_uint(header, "attention.head_count", 0);
+    uint64_t share = heads ? tk_header_arch_uint(header, "embedding_length", 0) / heads : 0;
+    uint64_t head = tk_header_arch_uint(header, "attention.key_length", share);
+    uint64_t turned = tk_header_arch_uint(header, "rope.dimension_count", 0);
+    tk_label key = tk_arch_key(header, "rope.dimension_count");
+    if (head > 0 && turned > head)
+        tk_error(report, "model.key_value", tk_at_key(key.text),
+                 "%s is %" PRIu64 ", more than a head's size (%" PRIu64 "). " RESTORE, key.text,
+                 turned, head);
 }
 
 static void check_special_token(const tk_header *header, const tk_key *key, uint64_t tokens,
@@ -172,6 +187,7 @@ static void check_model(const tk_header *header, unsigned traits, tk_report *rep
             check_parameter(header, p, report);
     check_at_most(header, "nextn_predict_layers", "block_count", report);
     check_at_most(header, "expert_used_count", "expert_count", report);
+    check_rope(header, report);
     check_tokenizer(header, report);
     tk_check_anatomy(header, traits, report);
 }

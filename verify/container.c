@@ -8,10 +8,15 @@
 
 enum { RUNTIME_MAX_RANK = 4, RUNTIME_MAX_NAME = 63 };
 
+static bool is_usable_alignment(const tk_value *value)
+{
+    return !value || (value->type == TK_VALUE_U32 && tk_is_power_of_two(tk_load32(value->data)));
+}
+
 static void check_alignment(const tk_header *header, tk_report *report)
 {
     const tk_value *value = tk_header_get(header, TK_KEY_ALIGNMENT);
-    if (!value || (value->type == TK_VALUE_U32 && tk_is_power_of_two(tk_load32(value->data))))
+    if (is_usable_alignment(value))
         return;
     uint64_t number = 0;
     tk_value_uint(value, &number);
@@ -127,11 +132,28 @@ static void check_end(const tk_shard *shard, tk_report *report)
     suggest_rewrite(shard->header, report);
 }
 
+/* An unusable key has a finding already. */
+static void report_lost_alignment(const tk_shard *shard, tk_report *report)
+{
+    if (!is_usable_alignment(tk_header_get(shard->header, TK_KEY_ALIGNMENT)))
+        return;
+    tk_error(report, "key.alignment", tk_at_key(TK_KEY_ALIGNMENT),
+             "The data of %s is aligned to %" PRIu64 " bytes, but " TK_KEY_ALIGNMENT
+             " does not say so, and runtimes look for it in the wrong place. Set that key.",
+             tk_file_path(shard->file), shard->alignment);
+    suggest_edit(shard->header, "set", TK_KEY_ALIGNMENT,
+                 tk_label_format("=u32:%" PRIu64, shard->alignment).text, report);
+}
+
 /* Each offset must be the padded sum of the sizes before it. */
 void tk_check_placement(const tk_shard *shard, tk_report *report)
 {
     const tk_header *header = shard->header;
     uint64_t expected = 0, alignment = tk_header_alignment(header);
+    if (shard->alignment != alignment) {
+        report_lost_alignment(shard, report);
+        return;
+    }
     for (size_t i = 0; i < header->tensor_count; i++) {
         const tk_tensor *tensor = &header->tensors[i];
         if (tensor->offset != expected) {
@@ -161,6 +183,7 @@ void tk_check_wrapping(const tk_model *model, tk_report *report)
         tk_note(report, "file.gzip", tk_nowhere(),
                 "%s is compressed with gzip, which runtimes do not read. Unpack it to run it.",
                 tk_file_path(shard->file));
-        suggest_rewrite(model->header, report);
+        if (!tk_file_gzip_ends_early(shard->file) && !tk_report_find(report, "file.truncated"))
+            suggest_rewrite(model->header, report);
     }
 }

@@ -33,4 +33,7 @@ enum {
 
 void tk_check_anatomy(const tk_header *header, unsigned traits, tk_report *report);
 
+/* Whether llama.cpp takes this ordinary block of a hybrid model for a delta net. */
+bool tk_block_is_delta(const tk_header *header, uint64_t block);
+
 #endif

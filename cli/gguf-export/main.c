@@ -54,17 +54,14 @@ static bool parse(cli_app *app, tk_export_options *options, tk_write_options *wr
 {
     static const tk_type types[] = {TK_F32, TK_F16, TK_BF16};
     size_t type = 0;
-    uint64_t shard = 0;
     bool ok = tk_export_format_of(app->operands[1], &options->format, app->report) &&
-              cli_choice(app, "type", &type) && cli_uint(app, "shard", 1, UINT16_MAX, &shard) &&
+              cli_choice(app, "type", &type) && cli_write_options(app, writing) &&
               (options->only.patterns = cli_patterns(app, "only", &options->only.count)) &&
               (options->exclude.patterns = cli_patterns(app, "exclude", &options->exclude.count));
     options->type = types[type];
     options->unfold = cli_flag(app, "unfold");
     options->levels = cli_flag(app, "levels");
     options->keep_split = cli_flag(app, "keep-split");
-    *writing = (tk_write_options){cli_flag(app, "force"), cli_flag(app, "no-sync"),
-                                  cli_flag(app, "dry-run"), shard};
     return ok;
 }
 

@@ -2,37 +2,18 @@
 #include "cli/gguf-inspect/views.h"
 
 #include "cli/json.h"
+#include "cli/number.h"
 #include "cli/print.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 enum { ITEMS_SHOWN = 8, TEXT_SHOWN = 100, ITEM_TEXT_SHOWN = 40 };
 
-/* A float gets the fewest digits that read back as the same number. */
-static tk_label number_label(const tk_value *value)
-{
-    uint64_t natural;
-    int64_t negative;
-    double real;
-    if (tk_value_uint(value, &natural))
-        return tk_label_format("%" PRIu64, natural);
-    if (tk_value_int(value, &negative))
-        return tk_label_format("%" PRId64, negative);
-    if (!tk_value_real(value, &real))
-        return tk_label_format("%s", tk_value_is_true(value) ? "true" : "false");
-    for (int digits = 8;; digits++) {
-        tk_label label =
-            tk_label_format("%.*g", digits - (value->type == TK_VALUE_F32 ? 2 : 0), real);
-        double again =
-            value->type == TK_VALUE_F32 ? strtof(label.text, NULL) : strtod(label.text, NULL);
-        if (again == real || digits == 17)
-            return label;
-    }
-}
+/* The JSON object is built in memory, at some 55 bytes for each item. */
+enum { MOST_JSON_ITEMS = 2000000 };
 
 static const char *abridge(cli_app *app, const tk_value *value, size_t longest)
 {
@@ -49,7 +30,7 @@ static const char *abridge(cli_app *app, const tk_value *value, size_t longest)
                     : NULL;
     }
     if (value->type != TK_VALUE_ARRAY)
-        return tk_arena_format(arena, app->report, "%s", number_label(value).text);
+        return tk_arena_format(arena, app->report, "%s", cli_number_label(value).text);
 
     const char *text = "";
     tk_value rest = *value, item;
@@ -113,18 +94,44 @@ static void print_text(cli_app *app, const char *text, size_t size, bool to_term
     }
 }
 
+/* Item by item, so that an array of any length takes no memory. */
+static void print_json(const tk_value *value)
+{
+    if (value->type != TK_VALUE_ARRAY) {
+        json_t *json = cli_json_value(value, 0);
+        json_dumpf(json, stdout, JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
+        json_decref(json);
+        return;
+    }
+    putchar('[');
+    for (tk_value rest = *value, item; tk_value_next(&rest, &item);) {
+        print_json(&item);
+        fputs(rest.count ? ", " : "", stdout);
+    }
+    putchar(']');
+}
+
 /* An array prints one item on each line, and an array within it as JSON. */
 static void print_item(cli_app *app, const tk_value *item, bool to_terminal)
 {
-    if (item->type == TK_VALUE_STRING) {
+    if (item->type == TK_VALUE_STRING)
         print_text(app, item->data, item->size, to_terminal);
-    } else if (item->type == TK_VALUE_ARRAY) {
-        json_t *json = cli_json_value(item, SIZE_MAX);
-        json_dumpf(json, stdout, JSON_ENSURE_ASCII);
-        json_decref(json);
-    } else {
-        fputs(number_label(item).text, stdout);
-    }
+    else if (item->type == TK_VALUE_ARRAY)
+        print_json(item);
+    else
+        fputs(cli_number_label(item).text, stdout);
+}
+
+/* Those of inner arrays too. */
+static uint64_t count_items(const tk_value *value)
+{
+    if (value->type != TK_VALUE_ARRAY)
+        return 0;
+    uint64_t count = value->count;
+    for (tk_value rest = *value, item;
+         value->item_type == TK_VALUE_ARRAY && tk_value_next(&rest, &item);)
+        count += count_items(&item);
+    return count;
 }
 
 bool cli_show_key(cli_app *app, const tk_model *model)
@@ -133,6 +140,11 @@ bool cli_show_key(cli_app *app, const tk_model *model)
     const tk_value *value = tk_require_key(model->header, key, app->report);
     if (!value)
         return false;
+    if (app->json && count_items(value) > MOST_JSON_ITEMS)
+        return TK_FAIL(app->report, "limit.json", tk_at_key(key),
+                       "%s has %" PRIu64 " items, and --json takes at most %d. Leave out --json to "
+                       "get them all, one on each line.",
+                       key, count_items(value), MOST_JSON_ITEMS);
     bool to_terminal = isatty(STDOUT_FILENO);
     if (app->json) {
         put_value(app->json, key, value, SIZE_MAX);

@@ -28,7 +28,7 @@ static bool run(cli_app *app)
     const char *against = cli_value(app, "against");
     cli_subject subject = {0};
     tk_stats *survey = NULL;
-    if (!cli_read_matmul_options(app, &subject.compare) ||
+    if (!cli_check_runtime_names(app) || !cli_read_matmul_options(app, &subject.compare) ||
         !cli_read_run_options(app, &subject.run) ||
         !(subject.model = cli_open(app, app->operands[0])) ||
         (against && !(subject.reference = cli_open(app, against))) || !cli_check_html(app))

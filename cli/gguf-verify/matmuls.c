@@ -3,6 +3,7 @@
 
 #include "cli/json.h"
 #include "cli/print.h"
+#include "cli/protect.h"
 #include "core/cpu.h"
 #include "gguf/names.h"
 #include "verify/numeric/numeric.h"
@@ -153,27 +154,14 @@ static const double *compare(cli_app *app, const cli_subject *subject,
     return errors;
 }
 
-static bool add_inputs(cli_app *app, const tk_model *model, tk_buffer *paths)
-{
-    for (size_t i = 0; model && i < model->shard_count; i++)
-        if (!tk_buffer_append(paths, &(const char *){tk_file_path(model->shards[i].file)},
-                              sizeof(char *), app->report))
-            return false;
-    return true;
-}
-
 static bool write_vectors(cli_app *app, const cli_subject *subject, const char *folder)
 {
-    tk_buffer paths = {0};
-    bool ok =
-        add_inputs(app, subject->model, &paths) && add_inputs(app, subject->reference, &paths);
-    tk_vector_options options = {
-        cli_flag(app, "quick"),
-        {cli_flag(app, "force"), true, paths.data, paths.size / sizeof(char *)}};
+    tk_vector_options options = {cli_flag(app, "quick")};
+    if (!cli_protect_inputs(app, "vectors", &options.output))
+        return false;
+    options.output.no_sync = true;
     size_t count = 0;
-    ok = ok && tk_write_vectors(subject->model, folder, &options, &count, &app->work, app->report);
-    tk_buffer_free(&paths);
-    if (!ok)
+    if (!tk_write_vectors(subject->model, folder, &options, &count, &app->work, app->report))
         return false;
     cli_field(app, "vectors", "for %s%zu matri%s, in %s", options.quick ? "the first rows of " : "",
               count, count == 1 ? "x" : "ces", folder);

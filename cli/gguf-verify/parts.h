@@ -21,6 +21,7 @@ extern const cli_option cli_checksum_options[];
 bool cli_verify_checksum(cli_app *app, const cli_subject *subject);
 
 extern const cli_option cli_runtime_options[];
+bool cli_check_runtime_names(cli_app *app);
 bool cli_verify_runtime(cli_app *app, const cli_subject *subject);
 
 /* These come after the weights have been read, so their options are read beforehand. They run if

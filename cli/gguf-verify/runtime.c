@@ -26,6 +26,15 @@ static void report_failure(cli_app *app, const cli_outlook *o)
         tk_suggest(app->report, "%s", o->command);
 }
 
+bool cli_check_runtime_names(cli_app *app)
+{
+    const char *name;
+    for (size_t at = 0; (name = cli_next(app, "for", &at));)
+        if (!tk_runtime_named(name, app->report))
+            return false;
+    return true;
+}
+
 bool cli_verify_runtime(cli_app *app, const cli_subject *subject)
 {
     if (!cli_flag(app, "for"))

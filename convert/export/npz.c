@@ -8,9 +8,8 @@
 
 #include "core/bytes.h"
 #include "core/text.h"
+#include "verify/npy.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <zlib.h>
 
 enum {
@@ -18,8 +17,6 @@ enum {
     MADE_ON_UNIX = 3 << 8,
     UTF8_NAMES = 1 << 11,
     JANUARY_1980 = 1 << 5 | 1, /* the earliest date, so that the same weights give the same file */
-    NPY_ALIGNMENT = 64,
-    NPY_PREAMBLE = 10,
 };
 
 typedef struct zip {
@@ -84,33 +81,17 @@ static void put_record(zip *z, tk_buffer *to, const member *m)
         put(z, to, 8, z->size);
 }
 
-static size_t make_npy_header(const tk_array *array, const char *dtype, char header[512])
-{
-    size_t size = NPY_PREAMBLE;
-    size += (size_t)snprintf(header + size, 128,
-                             "{'descr': '%s', 'fortran_order': False, 'shape': (", dtype);
-    for (uint32_t i = 0; i < array->rank; i++)
-        size += (size_t)snprintf(header + size, 32, "%" PRIu64 ", ", array->shape[i]);
-    size += (size_t)snprintf(header + size, 32, "), }");
-    size_t padded = tk_round_up(size + 1, NPY_ALIGNMENT);
-    memset(header + size, ' ', padded - size);
-    header[padded - 1] = '\n';
-    memcpy(header, (const char[]){'\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0}, 8);
-    tk_store16(header + 8, (uint16_t)(padded - NPY_PREAMBLE));
-    return padded;
-}
-
 /* Goes as far as the array's own bytes. */
 static void start_member(zip *z, const tk_array *array, const char *dtype)
 {
-    char header[512];
-    size_t size = make_npy_header(array, dtype, header);
-    uLong crc = crc32_combine(crc32_z(0, (Bytef *)header, size), array->crc, (z_off_t)array->size);
-    member m = {array->name, size + array->size, (uint32_t)crc};
+    tk_npy_header header = tk_npy_header_for(dtype, array->shape, array->rank);
+    uLong crc = crc32_combine(crc32_z(0, (Bytef *)header.bytes, header.size), array->crc,
+                              (z_off_t)array->size);
+    member m = {array->name, header.size + array->size, (uint32_t)crc};
     z->local.size = 0;
     put_record(z, &z->local, &m);
     put_record(z, &z->directory, &m);
-    put_bytes(z, &z->local, header, size);
+    put_bytes(z, &z->local, header.bytes, header.size);
     emit(z, z->local.data, z->local.size);
     z->entries++;
 }

@@ -2,6 +2,7 @@
 #include "convert/export/parts.h"
 
 #include "convert/engine.h"
+#include "convert/run.h"
 #include "convert/store.h"
 #include "core/bytes.h"
 #include "core/text.h"
@@ -133,7 +134,8 @@ static bool write_archives(const exporter *e)
     for (size_t i = 0; ok && i < job->archive_count; i++)
         ok = tk_output_finish(e->outputs[i], job->archives[i].size, e->report) &&
              tk_work_advance(e->work, 0, e->report);
-    return ok && tk_output_commit(e->outputs, job->archive_count, e->report);
+    return ok && tk_may_commit(&e->options, e->report) &&
+           tk_output_commit(e->outputs, job->archive_count, e->report);
 }
 
 static bool sample_steps(const exporter *e)

@@ -107,13 +107,8 @@ static bool is_comparable(const tk_model *model, tk_report *report)
 /* A broken rotation is just what someone may be looking for, so it gives NULL and no failure. */
 static bool read_rotation(const tk_model *model, tk_rotation **rotation, tk_report *report)
 {
-    tk_report *found = tk_report_begin(report);
-    *rotation = found ? tk_rotation_read(model->header, found) : NULL;
-    bool ok = found && !tk_report_blames_environment(found);
-    tk_report_free(found);
-    if (!ok) {
-        tk_out_of_memory(report);
-    } else if (!*rotation) {
+    bool ok = tk_rotation_peek(model->header, rotation, NULL, report);
+    if (ok && !*rotation) {
         tk_note(report, "diff.rotation_invalid", tk_nowhere(),
                 "The rotation of %s has errors, so the weights were compared as they are stored.",
                 tk_file_path(model->shards[0].file));

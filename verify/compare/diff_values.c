@@ -7,6 +7,7 @@
 #include "quant/half.h"
 #include "quant/kernels.h"
 #include "verify/compare/canonical.h"
+#include "verify/same_bytes.h"
 
 #include <math.h>
 #include <stdatomic.h>
@@ -30,7 +31,7 @@ typedef struct side {
     tk_buffer scratch;
 } side;
 
-/* Compares `count` units from `first`: weights, rows or bytes. */
+/* Compares `count` units from `first`: weights or rows. */
 typedef bool chunk_task(tk_differ *d, side sides[2], uint64_t first, size_t count, tally *sums,
                         tk_report *report);
 
@@ -101,20 +102,6 @@ static bool spot_in_weights(tk_differ *d, side sides[2], uint64_t first, size_t 
             memcmp((const char *)&x, (const char *)&y, size) != 0)
             d->differs = true;
     }
-    return true;
-}
-
-static bool spot_in_bytes(tk_differ *d, side sides[2], uint64_t first, size_t count, tally *sums,
-                          tk_report *report)
-{
-    (void)sums;
-    void *bytes[2];
-    for (size_t i = 0; i < 2; i++)
-        if (!(bytes[i] = tk_buffer_scratch(&sides[i].scratch, count, report)) ||
-            !tk_tensor_read(d->tensors[i], first, bytes[i], count, report))
-            return false;
-    if (memcmp(bytes[0], bytes[1], count) != 0)
-        d->differs = true;
     return true;
 }
 
@@ -276,14 +263,10 @@ static void add_stripes(const tk_differ *d, tk_tensor_diff *diff)
 
 static bool compare_bytes(tk_differ *d, tk_tensor_diff *diff, tk_report *report)
 {
-    /* The size of an unknown type includes padding, which may vary. */
-    bool comparable = diff->a->id == diff->b->id && diff->a->type == diff->b->type;
-    size_t block = tk_type_about(diff->a->type)->bytes;
-    if (comparable && !run_pass(d, spot_in_bytes, tk_min(diff->a->size, diff->b->size),
-                                CHUNK_BYTES / block * block, report))
-        return false;
-    diff->change = comparable && !d->differs ? TK_CHANGE_NONE : TK_CHANGE_BYTES;
-    return true;
+    bool same;
+    bool ok = tk_same_bytes(d->tensors[0], d->tensors[1], &same, report);
+    diff->change = same ? TK_CHANGE_NONE : TK_CHANGE_BYTES;
+    return ok;
 }
 
 static bool compare_unfolded(tk_differ *d, tk_tensor_diff *diff, tk_report *report)

@@ -4,6 +4,8 @@
 #include "core/index.h"
 #include "core/text.h"
 
+#include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { COLONS_TRIED = 8 };
@@ -13,41 +15,77 @@ typedef struct target {
     const char *file;
     const char *tensor; /* NULL for the whole */
     bool chosen;
-    size_t shard; /* TK_ABSENT unless the line is to be checked */
+    size_t shard;       /* TK_ABSENT unless the line is to be checked */
+    size_t first;       /* the first line about the same file */
+    bool has_namesakes; /* other files differ from this one only in their folder */
 } target;
 
 typedef struct checking {
     tk_manifest *manifest;
     const tk_model *model;
     target *targets;
+    tk_index tensors;      /* by their unescaped names */
+    tk_index paths, names; /* the first line with each */
     tk_arena arena;
     tk_report *report;
 } checking;
 
-/* The colon before a tensor, as opposed to one in "C:\models" or "model:latest". */
-static const char *find_separator(const char *subject, const tk_header *header)
+/* gguf-hash prints control characters as \n, \t or \x1b, but a backslash as it is, and a line loses
+ * its last blanks. So a name and its printed form are the same only once both have been here. */
+static const char *unescape(checking *c, const char *text)
 {
-    const char *colon = strchr(subject, ':');
-    for (size_t tried = 0; colon && tried < COLONS_TRIED; tried++, colon = strchr(colon + 1, ':'))
-        if (tk_header_tensor(header, colon + 1) ||
-            (colon - subject >= 5 && tk_starts_with(colon - 5, ".gguf")))
-            return colon;
-    return NULL;
+    char *copy = tk_arena_copy(&c->arena, text, strlen(text), c->report), *end = copy;
+    if (!copy)
+        return NULL;
+    for (const char *at = text; *at;) {
+        if (at[0] == '\\' && (at[1] == 'n' || at[1] == 't')) {
+            *end++ = at[1] == 'n' ? '\n' : '\t';
+            at += 2;
+        } else if (tk_starts_with(at, "\\x") && isxdigit((unsigned char)at[2]) &&
+                   isxdigit((unsigned char)at[3]) && !tk_starts_with(at, "\\x00")) {
+            *end++ = (char)strtol((char[]){at[2], at[3], '\0'}, NULL, 16);
+            at += 4;
+        } else {
+            *end++ = *at++;
+        }
+    }
+    while (end > copy && end[-1] == ' ')
+        end--;
+    *end = '\0';
+    return copy;
 }
 
-static bool find_targets(checking *c, const tk_digest_choice *choice)
+static bool add(checking *c, tk_index *index, const char *name, size_t position)
 {
-    c->targets = tk_arena_alloc(&c->arena, c->manifest->count, sizeof *c->targets, c->report);
-    for (size_t i = 0; c->targets && i < c->manifest->count; i++) {
-        tk_manifest_line *line = &c->manifest->lines[i];
-        const char *file = line->subject, *colon = find_separator(file, c->model->header);
-        if (colon && !(file = tk_arena_copy(&c->arena, file, (size_t)(colon - file), c->report)))
-            return false;
-        c->targets[i] = (target){file, colon ? colon + 1 : NULL,
-                                 (colon ? choice->tensors : choice->whole)[line->kind], TK_ABSENT};
-        line->outcome = TK_LINE_UNCHECKED;
+    return name && tk_index_add(index, name, strlen(name), position, c->report);
+}
+
+static size_t find(const tk_index *index, const char *name)
+{
+    return name ? tk_index_find(index, name, strlen(name)) : TK_ABSENT;
+}
+
+static const tk_tensor *find_tensor(checking *c, const char *printed)
+{
+    const tk_tensor *tensor = tk_header_tensor(c->model->header, printed);
+    size_t at = tensor ? TK_ABSENT : find(&c->tensors, unescape(c, printed));
+    return at == TK_ABSENT ? tensor : &c->model->header->tensors[at];
+}
+
+/* Cuts at the colon before a tensor, as opposed to one in "C:\models" or "model:latest". */
+static bool split_subject(checking *c, const char *subject, target *t)
+{
+    const char *colon = strchr(subject, ':');
+    for (size_t tried = 0; colon && tried < COLONS_TRIED; tried++, colon = strchr(colon + 1, ':')) {
+        const tk_tensor *tensor = find_tensor(c, colon + 1);
+        if (tensor || (colon - subject >= 5 && tk_starts_with(colon - 5, ".gguf"))) {
+            t->tensor = tensor ? tensor->name : colon + 1;
+            t->file = tk_arena_copy(&c->arena, subject, (size_t)(colon - subject), c->report);
+            return t->file != NULL;
+        }
     }
-    return c->targets != NULL;
+    t->file = subject;
+    return true;
 }
 
 /* The manifest may come from Windows. */
@@ -59,61 +97,84 @@ static const char *file_name(const char *path)
     return name;
 }
 
-/* The manifest's spelling of `path`. NULL if it has none, or several that differ in folder. */
-static const char *spelling_of(const checking *c, const char *path)
+static bool index_file(checking *c, size_t line)
 {
-    const char *found = NULL, *name = file_name(path);
-    bool several = false;
-    for (const target *t = c->targets; t < c->targets + c->manifest->count; t++) {
-        if (strcmp(t->file, path) == 0)
-            return t->file;
-        if (strcmp(file_name(t->file), name) == 0) {
-            several |= found && strcmp(found, t->file) != 0;
-            found = t->file;
-        }
-    }
-    return several ? NULL : found;
+    target *t = &c->targets[line];
+    const char *path = unescape(c, t->file), *name = file_name(t->file);
+    if (!add(c, &c->paths, path, line) || !add(c, &c->names, name, line))
+        return false;
+    t->first = find(&c->paths, path);
+    target *namesake = &c->targets[find(&c->names, name)];
+    namesake->has_namesakes |= namesake->first != t->first;
+    return true;
 }
 
-static const char *only_file(const checking *c)
+static bool find_targets(checking *c, const tk_digest_choice *choice)
 {
-    const char *found = NULL;
+    const tk_header *header = c->model->header;
+    for (size_t i = 0; i < header->tensor_count; i++)
+        if (!add(c, &c->tensors, unescape(c, header->tensors[i].name), i))
+            return false;
+    c->targets = tk_arena_alloc(&c->arena, c->manifest->count, sizeof *c->targets, c->report);
+    for (size_t i = 0; c->targets && i < c->manifest->count; i++) {
+        tk_manifest_line *line = &c->manifest->lines[i];
+        target *t = &c->targets[i];
+        if (!split_subject(c, line->subject, t) || !index_file(c, i))
+            return false;
+        t->chosen = (t->tensor ? choice->tensors : choice->whole)[line->kind];
+        t->shard = TK_ABSENT;
+        line->outcome = TK_LINE_UNCHECKED;
+    }
+    return c->targets != NULL;
+}
+
+/* The first line about `path`. NULL if there is none, or several that differ in folder. */
+static target *first_about(checking *c, const char *path)
+{
+    size_t at = find(&c->paths, unescape(c, path));
+    if (at != TK_ABSENT)
+        return &c->targets[at];
+    at = find(&c->names, file_name(path));
+    return at == TK_ABSENT || c->targets[at].has_namesakes ? NULL
+                                                           : &c->targets[c->targets[at].first];
+}
+
+/* The first line about the one file that all chosen lines name, or NULL. */
+static target *only_file(const checking *c)
+{
+    target *found = NULL;
     for (const target *t = c->targets; t < c->targets + c->manifest->count; t++) {
-        if (t->chosen && found && strcmp(found, t->file) != 0)
+        if (t->chosen && found && found != &c->targets[t->first])
             return NULL;
-        found = t->chosen ? t->file : found;
+        found = t->chosen ? &c->targets[t->first] : found;
     }
     return found;
 }
 
-/* Has the lines about `file` checked against a shard, and returns how many they are. */
-static size_t assign(checking *c, const char *file, size_t shard)
-{
-    size_t count = 0;
-    for (target *t = c->targets; file && t < c->targets + c->manifest->count; t++) {
-        if (t->chosen && strcmp(t->file, file) == 0) {
-            t->shard = shard;
-            count++;
-        }
-    }
-    return count;
-}
-
+/* Gives a shard to the first line about each file, and from there to the chosen lines. */
 static bool assign_lines(checking *c)
 {
     const char *path = tk_file_path(c->model->shards[0].file), *name = c->manifest->name;
-    size_t count = 0;
-    bool named = false;
+    bool named = false, any = false;
     for (size_t shard = 0; shard < c->model->shard_count; shard++) {
-        const char *file = spelling_of(c, tk_file_path(c->model->shards[shard].file));
-        named |= file != NULL;
-        count += assign(c, file, shard);
+        target *first = first_about(c, tk_file_path(c->model->shards[shard].file));
+        if (first)
+            first->shard = shard;
+        named |= first != NULL;
     }
-    const char *other = named ? NULL : only_file(c);
-    if (other)
+    target *other = named ? NULL : only_file(c);
+    if (other) {
+        other->shard = 0;
         tk_note(c->report, "manifest.other_name", tk_nowhere(),
-                "%s names only %s, so %s was checked against those lines.", name, other, path);
-    return count + assign(c, other, 0) > 0 ||
+                "%s names only %s, so %s was checked against those lines.", name, other->file,
+                path);
+    }
+    for (size_t i = c->manifest->count; i-- > 0;) {
+        target *t = &c->targets[i];
+        t->shard = t->chosen ? c->targets[t->first].shard : TK_ABSENT;
+        any |= t->shard != TK_ABSENT;
+    }
+    return any ||
            TK_FAIL(c->report, "manifest.no_line", tk_nowhere(),
                    "%s has no line for %s, or none of the kind asked for. Give the path as the "
                    "manifest spells it, and no option that picks a digest.",
@@ -168,11 +229,16 @@ static void check_coverage(checking *c)
         else
             shards[t->shard] = true;
     }
-    for (size_t i = 0; i < header->tensor_count; i++)
-        if (!tensors[i] && !shards[header->tensors[i].shard])
-            tk_warning(c->report, "manifest.partial", tk_at_tensor(header->tensors[i].name),
-                       "No line of %s covers %s, so it was not checked. Get the whole manifest.",
-                       c->manifest->name, header->tensors[i].name);
+    const char *first = NULL;
+    size_t count = 0;
+    for (const tk_tensor *t = header->tensors; t < header->tensors + header->tensor_count; t++)
+        if (!tensors[t - header->tensors] && !shards[t->shard] && count++ == 0)
+            first = t->name;
+    if (count > 0)
+        tk_warning(
+            c->report, "manifest.partial", tk_at_tensor(first),
+            "%s leaves %zu tensor%s of %zu unchecked, starting with %s. Get the whole manifest.",
+            c->manifest->name, count, tk_plural(count), header->tensor_count, first);
 }
 
 static void check_lines(checking *c, tk_work *work)
@@ -198,6 +264,9 @@ bool tk_manifest_check(tk_manifest *manifest, const tk_model *model, const tk_di
     checking c = {manifest, model, .report = tk_report_begin(report)};
     if (c.report && find_targets(&c, choice) && assign_lines(&c))
         check_lines(&c, work);
+    tk_index_free(&c.tensors);
+    tk_index_free(&c.paths);
+    tk_index_free(&c.names);
     tk_arena_free(&c.arena);
     return tk_report_end(report, c.report);
 }

@@ -4,33 +4,32 @@
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "quant/codec.h"
-#include "verify/run/repair.h"
+#include "verify/applied.h"
+#include "verify/same_bytes.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
-#define PREFIX "against."
-
 static const char *const codes[TK_CAUSE_COUNT] = {
-    [TK_CAUSE_UNDECLARED_ROTATION] = PREFIX "undeclared_rotation",
-    [TK_CAUSE_NOT_ROTATED] = PREFIX "not_rotated",
-    [TK_CAUSE_BLOCK_SIZE] = PREFIX "block_size",
-    [TK_CAUSE_HEAD_ORDER] = PREFIX "head_order",
-    [TK_CAUSE_SIGNS] = PREFIX "signs",
-    [TK_CAUSE_ROWS] = PREFIX "rows",
-    [TK_CAUSE_SCALE] = PREFIX "scale",
-    [TK_CAUSE_QUANTIZATION] = PREFIX "quantization",
-    [TK_CAUSE_NON_FINITE] = PREFIX "non_finite",
-    [TK_CAUSE_VALUES] = PREFIX "values",
-    [TK_CAUSE_UNDECODABLE] = PREFIX "undecodable",
-    [TK_CAUSE_SHAPE] = PREFIX "shape",
-    [TK_CAUSE_EXTRA] = PREFIX "extra",
+    [TK_CAUSE_UNDECLARED_ROTATION] = "against.undeclared_rotation",
+    [TK_CAUSE_NOT_ROTATED] = "against.not_rotated",
+    [TK_CAUSE_BLOCK_SIZE] = "against.block_size",
+    [TK_CAUSE_HEAD_ORDER] = "against.head_order",
+    [TK_CAUSE_SIGNS] = "against.signs",
+    [TK_CAUSE_ROWS] = "against.rows",
+    [TK_CAUSE_SCALE] = "against.scale",
+    [TK_CAUSE_QUANTIZATION] = "against.quantization",
+    [TK_CAUSE_NON_FINITE] = "against.non_finite",
+    [TK_CAUSE_VALUES] = "against.values",
+    [TK_CAUSE_UNDECODABLE] = "against.undecodable",
+    [TK_CAUSE_SHAPE] = "against.shape",
+    [TK_CAUSE_EXTRA] = "against.extra",
 };
 
 const char *tk_cause_name(tk_cause cause)
 {
-    return codes[cause] ? codes[cause] + strlen(PREFIX) : NULL;
+    return codes[cause] ? codes[cause] + strlen("against.") : NULL;
 }
 
 /* The tensors that have one cause, and the worst of them. */
@@ -66,26 +65,6 @@ static tk_pair make_pair(const comparison *c, const tk_tensor *tensor, const tk_
     return pair;
 }
 
-/* All that can be said of a type that has no decoder. An unknown one's size includes padding. */
-static bool has_same_bytes(const tk_pair *pair, bool *same, tk_report *report)
-{
-    enum { STEP = 1 << 18 };
-    const tk_tensor *a = pair->tensors[TK_SUBJECT], *b = pair->tensors[TK_REFERENCE];
-    *same = a->id == b->id && tk_basis_equal(&pair->bases[TK_SUBJECT], &pair->bases[TK_REFERENCE]);
-    size_t step = tk_round_up(STEP, tk_type_about(a->type)->bytes);
-    uint64_t size = tk_min(a->size, b->size);
-    uint8_t *bytes = tk_alloc(2, tk_min(step, size), report);
-    bool ok = bytes != NULL;
-    for (uint64_t at = 0; ok && *same && at < size; at += step) {
-        size_t count = tk_min(step, size - at);
-        ok = tk_tensor_read(a, at, bytes, count, report) &&
-             tk_tensor_read(b, at, bytes + count, count, report);
-        *same = memcmp(bytes, bytes + count, count) == 0;
-    }
-    free(bytes);
-    return ok;
-}
-
 static bool compare_pair(const comparison *c, const tk_pair *pair, tk_mismatch *result,
                          tk_diagnosis *diagnosis)
 {
@@ -96,7 +75,8 @@ static bool compare_pair(const comparison *c, const tk_pair *pair, tk_mismatch *
                     c->tolerance ||
                 tk_diagnose_pair(pair, result, diagnosis, c->report));
     bool same = false;
-    if (!has_same_bytes(pair, &same, c->report))
+    if (tk_basis_equal(&pair->bases[TK_SUBJECT], &pair->bases[TK_REFERENCE]) &&
+        !tk_same_bytes(a, b, &same, c->report))
         return false;
     if (same)
         *result = (tk_mismatch){.cosine = 1, .rows = tk_tensor_rows(a)};
@@ -226,7 +206,7 @@ static void report_all(comparison *c)
     for (size_t i = 0; i < reference->tensor_count; i++) {
         const char *name = reference->tensors[i].name;
         if (!tk_header_tensor(subject, name))
-            tk_error(c->report, PREFIX "missing", tk_at_tensor(name),
+            tk_error(c->report, "against.missing", tk_at_tensor(name),
                      "%s is in the reference, but is missing from %s. Convert the file again, or "
                      "copy the tensor with gguf-edit --graft.",
                      name, subject->shell_path);
@@ -241,9 +221,9 @@ bool tk_compare_models(const tk_model *model, const tk_model *reference,
                     .gauge = tk_gauge_new(options, work, report),
                     .tolerance = options->tolerance,
                     .report = report};
-    bool ok = c.gauge != NULL, is_suspect;
+    bool ok = c.gauge != NULL;
     for (size_t side = 0; ok && side < TK_SIDES; side++)
-        ok = (c.rotations[side] = tk_rotation_as_run(c.headers[side], &is_suspect, report)) != NULL;
+        ok = (c.rotations[side] = tk_rotation_as_applied(c.headers[side], NULL, report)) != NULL;
     tk_work_begin(work, "comparing", options->quick ? 0 : tk_model_size(model));
     for (size_t i = 0; ok && i < model->header->tensor_count; i++)
         ok = compare_tensor(&c, &model->header->tensors[i], &results[i]);

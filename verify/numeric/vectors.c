@@ -2,14 +2,21 @@
 #include "verify/numeric/numeric.h"
 
 #include "core/bytes.h"
+#include "core/remove.h"
 #include "core/system.h"
 #include "gguf/names.h"
 #include "hadamard/rotation.h"
+#include "verify/npy.h"
 #include "verify/numeric/probe.h"
 
-#include <inttypes.h>
+enum { COLUMNS = 4, CHUNK_ROWS = 16, QUICK_ROWS = 64 };
 
-enum { COLUMNS = 4, CHUNK_ROWS = 16, QUICK_ROWS = 64, HEADER_BYTES = 128 };
+typedef enum role { IDS, ROWS, INPUT, ROTATED, OUTPUT, ROLE_COUNT } role;
+
+typedef struct target {
+    const char *path; /* NULL if the tensor has no file in that role */
+    bool existed, is_written;
+} target;
 
 typedef struct job {
     const tk_header *header;
@@ -17,26 +24,27 @@ typedef struct job {
     const char *folder;
     const tk_vector_options *options;
     tk_work *work;
+    target (*targets)[ROLE_COUNT]; /* for each tensor */
+    tk_arena arena;
 } job;
 
 typedef struct subject {
     const job *job;
     const tk_tensor *tensor;
     tk_basis basis;
-    const char *stem; /* of its files' paths */
-    float *floats;    /* COLUMNS rows */
-    void *stored;     /* CHUNK_ROWS rows */
+    target *targets;
+    float *floats; /* COLUMNS rows */
+    void *stored;  /* CHUNK_ROWS rows */
     tk_arena arena;
     tk_report *report;
 } subject;
 
 /* A name may hold any bytes, so all that could lead elsewhere are spelt as in a URL. */
-static const char *make_stem(subject *s)
+static const char *make_stem(job *j, const char *name, tk_report *report)
 {
     static const char safe[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
     static const char digits[] = "0123456789ABCDEF";
-    const char *name = s->tensor->name;
-    char *spelt = tk_arena_alloc(&s->arena, strlen(name) + 1, 3, s->report), *end = spelt;
+    char *spelt = tk_arena_alloc(&j->arena, strlen(name) + 1, 3, report), *end = spelt;
     for (const char *c = name; spelt && *c; c++) {
         if (strchr(safe, *c) && (c > name || *c != '.')) {
             *end++ = *c;
@@ -46,27 +54,21 @@ static const char *make_stem(subject *s)
         *end++ = digits[(uint8_t)*c >> 4];
         *end++ = digits[(uint8_t)*c & 15];
     }
-    return spelt ? tk_arena_format(&s->arena, s->report, "%s/%s", s->job->folder, spelt) : NULL;
+    return spelt;
 }
 
 /* An array of COLUMNS × `count` items of four bytes. */
 typedef struct array {
-    const char *role, *type;
-    tk_label dims; /* after the first */
+    role role;
+    tk_npy_header header;
     uint64_t count;
 } array;
 
 static tk_output *start_array(subject *s, const array *a)
 {
-    static const char magic[] = {'\x93', 'N', 'U', 'M', 'P', 'Y', 1, 0, HEADER_BYTES - 10, 0};
-    tk_label fields = tk_label_format("{'descr': '%s', 'fortran_order': False, 'shape': (%d, %s)}",
-                                      a->type, COLUMNS, a->dims.text);
-    tk_label padded = tk_label_format("%-*s\n", HEADER_BYTES - (int)sizeof magic - 1, fields.text);
-    const char *path = tk_arena_format(&s->arena, s->report, "%s.%s.npy", s->stem, a->role);
     tk_output *output =
-        path ? tk_output_create(path, 0, &s->job->options->output, s->report) : NULL;
-    if (output && tk_output_write(output, 0, magic, sizeof magic, s->report) &&
-        tk_output_write(output, sizeof magic, padded.text, strlen(padded.text), s->report))
+        tk_output_create(s->targets[a->role].path, 0, &s->job->options->output, s->report);
+    if (output && tk_output_write(output, 0, a->header.bytes, a->header.size, s->report))
         return output;
     tk_output_close(output);
     return NULL;
@@ -74,8 +76,9 @@ static tk_output *start_array(subject *s, const array *a)
 
 static bool end_array(subject *s, const array *a, tk_output *output, bool ok)
 {
-    ok = ok && tk_output_finish(output, HEADER_BYTES + 4 * COLUMNS * a->count, s->report) &&
+    ok = ok && tk_output_finish(output, a->header.size + 4 * COLUMNS * a->count, s->report) &&
          tk_output_commit(&output, 1, s->report);
+    s->targets[a->role].is_written = ok;
     tk_output_close(output);
     return ok;
 }
@@ -83,15 +86,15 @@ static bool end_array(subject *s, const array *a, tk_output *output, bool ok)
 static bool save_array(subject *s, const array *a, const void *items)
 {
     tk_output *output = start_array(s, a);
-    return end_array(
-        s, a, output,
-        output && tk_output_write(output, HEADER_BYTES, items, 4 * COLUMNS * a->count, s->report));
+    return end_array(s, a, output,
+                     output && tk_output_write(output, a->header.size, items,
+                                               4 * COLUMNS * a->count, s->report));
 }
 
-static bool save_floats(subject *s, const char *role)
+static bool save_floats(subject *s, role which)
 {
-    size_t width = s->basis.width;
-    return save_array(s, &(array){role, "<f4", tk_label_format("%zu", width), width}, s->floats);
+    uint64_t shape[] = {COLUMNS, s->basis.width};
+    return save_array(s, &(array){which, tk_npy_header_for("<f4", shape, 2), shape[1]}, s->floats);
 }
 
 static bool write_lookup(subject *s)
@@ -109,7 +112,8 @@ static bool write_lookup(subject *s)
                                  s->floats + c * w.width, s->report))
             return false;
     }
-    return save_array(s, &(array){"ids", "<i4", {""}, 1}, ids) && save_floats(s, "rows");
+    array a = {IDS, tk_npy_header_for("<i4", &(uint64_t){COLUMNS}, 1), 1};
+    return save_array(s, &a, ids) && save_floats(s, ROWS);
 }
 
 /* Leaves what the stored weights are to be multiplied by in s->floats. */
@@ -118,14 +122,14 @@ static bool write_inputs(subject *s)
     size_t width = s->basis.width;
     tk_seed_inputs(s->floats, COLUMNS * width);
     double *folded = tk_arena_alloc(&s->arena, width, sizeof *folded, s->report);
-    if (!folded || !save_floats(s, "input"))
+    if (!folded || !save_floats(s, INPUT))
         return false;
     for (float *x = s->floats; x < s->floats + COLUMNS * width; x += width) {
         tk_reference_fold(&s->basis, x, folded);
         for (size_t j = 0; j < width; j++)
             x[j] = (float)folded[j];
     }
-    return s->basis.block == 0 || save_floats(s, "rotated");
+    return !s->targets[ROTATED].path || save_floats(s, ROTATED);
 }
 
 static bool write_outputs(subject *s)
@@ -133,9 +137,8 @@ static bool write_outputs(subject *s)
     const tk_tensor *tensor = s->tensor;
     uint64_t height = tensor->dims[1];
     uint64_t rows = s->job->options->quick ? tk_min(height, QUICK_ROWS) : tk_tensor_rows(tensor);
-    array a = {"output", "<f4", tk_label_format("%" PRIu64, rows), rows};
-    if (rows > height)
-        a.dims = tk_label_format("%" PRIu64 ", %" PRIu64, rows / height, height);
+    uint64_t shape[] = {COLUMNS, rows > height ? rows / height : rows, height};
+    array a = {OUTPUT, tk_npy_header_for("<f4", shape, rows > height ? 3 : 2), rows};
     tk_batch x = {s->floats, tensor->dims[0], COLUMNS, {1, 1}};
     tk_output *output = start_array(s, &a);
     bool ok = output != NULL;
@@ -147,7 +150,7 @@ static bool write_outputs(subject *s)
             tk_reference_matmul(&w, NULL, &x, y, s->report) &&
             tk_work_advance(s->job->work, tk_type_size(w.type, w.rows * w.width), s->report);
         for (size_t c = 0; ok && c < COLUMNS; c++)
-            ok = tk_output_write(output, HEADER_BYTES + (c * rows + row) * sizeof *y,
+            ok = tk_output_write(output, a.header.size + (c * rows + row) * sizeof *y,
                                  y + c * w.rows, w.rows * sizeof *y, s->report);
     }
     return end_array(s, &a, output, ok);
@@ -160,6 +163,35 @@ static bool has_vectors(const job *j, const tk_tensor *tensor)
            tk_reference_rotates(&basis);
 }
 
+/* Names the tensor's files, and checks that each may be written. */
+static bool choose_targets(job *j, const tk_tensor *tensor, target *targets, tk_report *report)
+{
+    bool is_lookup = tk_name_is_lookup(tensor->name);
+    bool multiplies = !is_lookup || (strcmp(tensor->name, TK_EMBEDDING) == 0 &&
+                                     !tk_header_tensor(j->header, TK_OUTPUT_HEAD));
+    const struct {
+        const char *name;
+        bool applies;
+    } roles[ROLE_COUNT] = {
+        [IDS] = {"ids", is_lookup},
+        [ROWS] = {"rows", is_lookup},
+        [INPUT] = {"input", multiplies},
+        [ROTATED] = {"rotated", multiplies && tk_rotation_basis(j->rotation, tensor).block > 0},
+        [OUTPUT] = {"output", multiplies},
+    };
+    const char *stem = make_stem(j, tensor->name, report);
+    for (role r = 0; stem && r < ROLE_COUNT; r++) {
+        if (!roles[r].applies)
+            continue;
+        const char *path =
+            tk_arena_format(&j->arena, report, "%s/%s.%s.npy", j->folder, stem, roles[r].name);
+        if (!path || !tk_output_check(path, 0, &j->options->output, report))
+            return false;
+        targets[r] = (target){path, tk_path_exists(path)};
+    }
+    return stem != NULL;
+}
+
 static bool write_tensor(void *context, uint64_t item, unsigned worker, tk_report *report)
 {
     (void)worker;
@@ -167,19 +199,41 @@ static bool write_tensor(void *context, uint64_t item, unsigned worker, tk_repor
     const tk_tensor *tensor = &j->header->tensors[item];
     if (!has_vectors(j, tensor))
         return true;
-    subject s = {j, tensor, tk_rotation_basis(j->rotation, tensor), .report = report};
+    subject s = {j, tensor, tk_rotation_basis(j->rotation, tensor), j->targets[item],
+                 .report = report};
     size_t width = tensor->dims[0];
-    bool is_lookup = tk_name_is_lookup(tensor->name);
-    bool is_head =
-        strcmp(tensor->name, TK_EMBEDDING) == 0 && !tk_header_tensor(j->header, TK_OUTPUT_HEAD);
-    bool ok = (s.stem = make_stem(&s)) &&
-              (s.floats = tk_arena_alloc(&s.arena, COLUMNS * width, sizeof(float), report)) &&
+    bool ok = (s.floats = tk_arena_alloc(&s.arena, COLUMNS * width, sizeof(float), report)) &&
               (s.stored = tk_arena_alloc(&s.arena, CHUNK_ROWS, tk_type_size(tensor->type, width),
                                          report)) &&
-              (!is_lookup || write_lookup(&s)) &&
-              ((is_lookup && !is_head) || (write_inputs(&s) && write_outputs(&s)));
+              (!s.targets[IDS].path || write_lookup(&s)) &&
+              (!s.targets[INPUT].path || (write_inputs(&s) && write_outputs(&s)));
     tk_arena_free(&s.arena);
     return ok;
+}
+
+/* There may be more files than can be open at once, so they are not committed together, and a
+ * failure has to take them back. */
+static bool write_files(job *j, tk_report *report)
+{
+    const tk_tensor *tensors = j->header->tensors;
+    size_t count = j->header->tensor_count;
+    bool had_folder = tk_path_exists(j->folder);
+    j->targets = tk_arena_alloc(&j->arena, count, sizeof *j->targets, report);
+    if (!j->targets || !tk_folder_make(j->folder, report))
+        return false;
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = !has_vectors(j, &tensors[i]) || choose_targets(j, &tensors[i], j->targets[i], report);
+    if (ok && tk_parallel(j->work, count, write_tensor, j, report))
+        return true;
+
+    for (size_t i = 0; i < count; i++)
+        for (const target *t = j->targets[i]; t < j->targets[i] + ROLE_COUNT; t++)
+            if (t->is_written && !t->existed)
+                tk_path_remove(t->path);
+    if (!had_folder)
+        tk_path_remove(j->folder);
+    return false;
 }
 
 bool tk_write_vectors(const tk_model *model, const char *folder, const tk_vector_options *options,
@@ -193,8 +247,8 @@ bool tk_write_vectors(const tk_model *model, const char *folder, const tk_vector
 
     job j = {model->header, rotation, folder, options, work};
     tk_work_begin(work, "writing vectors", options->quick ? 0 : tk_model_size(model));
-    bool ok = rotation && tk_folder_make(folder, report) &&
-              tk_parallel(work, j.header->tensor_count, write_tensor, &j, report);
+    bool ok = rotation && write_files(&j, report);
+    tk_arena_free(&j.arena);
     *count = 0;
     for (size_t i = 0; ok && i < j.header->tensor_count; i++) {
         const tk_tensor *tensor = &j.header->tensors[i];

@@ -3,6 +3,7 @@
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
+#include "verify/applied.h"
 
 #include <inttypes.h>
 
@@ -15,60 +16,6 @@ typedef struct edit {
     tk_buffer options;
     tk_report *report;
 } edit;
-
-static tk_header *copy_header(const tk_header *source, tk_report *report)
-{
-    tk_header *copy = tk_header_derive(source, report);
-    for (size_t i = 0; copy && i < source->tensor_count; i++) {
-        if (!tk_header_add_tensor(copy, &source->tensors[i], report)) {
-            tk_header_free(copy);
-            return NULL;
-        }
-    }
-    return copy;
-}
-
-/* Reads a rotation, or NULL if it has errors, and fails only for want of memory. */
-static bool read_quietly(const tk_header *header, tk_rotation **rotation, bool *is_suspect,
-                         tk_report *report)
-{
-    tk_report *found = tk_report_begin(report);
-    if (!found)
-        return false;
-    *rotation = tk_rotation_read(header, found);
-    *is_suspect |= tk_report_size(found) > 0;
-    bool ok = !tk_report_blames_environment(found);
-    tk_report_free(found);
-    if (ok)
-        return true;
-    tk_rotation_free(*rotation);
-    *rotation = NULL;
-    tk_out_of_memory(report);
-    return false;
-}
-
-tk_rotation *tk_rotation_as_run(const tk_header *header, bool *is_suspect, tk_report *report)
-{
-    tk_rotation *rotation = NULL;
-    *is_suspect = false;
-    bool ok = read_quietly(header, &rotation, is_suspect, report);
-    if (ok && !rotation && tk_value_is_text(tk_header_get(header, TK_KEY_SIGN_MODE), "identity")) {
-        tk_header *copy = copy_header(header, report);
-        if (!copy)
-            return NULL;
-        tk_header_remove(copy, TK_KEY_SIGN_WIDTHS);
-        tk_header_remove(copy, TK_KEY_SIGN_VALUES);
-        ok = read_quietly(copy, &rotation, is_suspect, report);
-        tk_header_free(copy);
-    }
-    if (!ok || rotation)
-        return rotation;
-    tk_note(report, "run.rotation_ignored", tk_nowhere(),
-            "The rotation keys of %s have errors, so it was run without them, as runtimes do "
-            "that do not refuse it.",
-            header->shell_path);
-    return tk_rotation_new(header, report);
-}
 
 static bool add_option(edit *e, const char *option, const char *key, const char *value)
 {
@@ -100,12 +47,6 @@ static bool set_flag(edit *e, const char *key, bool flag)
             add_option(e, "--set", key, flag ? "bool:true" : "bool:false"));
 }
 
-static bool has_items(const tk_header *header, const char *key)
-{
-    const tk_value *list = tk_header_get(header, key);
-    return list && list->count > 0;
-}
-
 /* Sets the keys that follow from the others. */
 static bool mend(edit *e, bool folds_embedding)
 {
@@ -118,7 +59,7 @@ static bool mend(edit *e, bool folds_embedding)
            set_text(e, TK_KEY_TRANSFORM, TK_TRANSFORM_NAME) &&
            set_text(e, TK_KEY_AXIS, TK_AXIS_NAME) &&
            set_text(e, TK_KEY_SIGN_MODE,
-                    has_items(h, TK_KEY_SIGN_VALUES) ? "explicit" : "identity");
+                    tk_rotation_key_has_items(h, TK_KEY_SIGN_VALUES) ? "explicit" : "identity");
 }
 
 /* Which guesses one attempt makes: a bit for each, in the order in which they come up. */
@@ -176,9 +117,9 @@ static bool make_guesses(edit *e, const tk_network *network, tk_rotation *rotati
 /* The rotation once it is mended, or NULL if errors remain. */
 static bool read_mended(const tk_header *header, tk_rotation **rotation, tk_report *report)
 {
-    edit e = {copy_header(header, report), .report = report};
-    bool ok = e.header && mend(&e, has_items(header, TK_KEY_INVERSE_NAMES)) &&
-              read_quietly(e.header, rotation, &(bool){false}, report);
+    edit e = {tk_header_copy(header, report), .report = report};
+    bool ok = e.header && mend(&e, tk_rotation_key_has_items(header, TK_KEY_INVERSE_NAMES)) &&
+              tk_rotation_peek(e.header, rotation, NULL, report);
     tk_header_free(e.header);
     tk_buffer_free(&e.options);
     return ok;
@@ -208,7 +149,7 @@ static bool try_edit(const search *s, const edit *e, const tk_rotation *rotation
 
 static bool try_choice(const search *s, choice *c, tk_report *report)
 {
-    edit e = {copy_header(s->network->header, report), .report = report};
+    edit e = {tk_header_copy(s->network->header, report), .report = report};
     tk_rotation *rotation = NULL;
     bool ok = e.header && read_mended(e.header, &rotation, report);
     if (ok && rotation)

@@ -5,6 +5,7 @@
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "quant/source.h"
+#include "verify/rules.h"
 
 #define CURE "Get another copy of the file."
 
@@ -128,8 +129,7 @@ static unsigned traits_of(const tk_network *n, size_t block)
     unsigned traits = (n->is_qwen ? QWEN : LLAMA) | (n->is_hybrid ? HYBRID : UNIFORM);
     if (block == n->block_count)
         return traits | ENDS;
-    bool is_delta =
-        n->is_hybrid && tk_header_tensor(n->header, full_name(n, block, "ssm_conv1d.weight").text);
+    bool is_delta = n->is_hybrid && tk_block_is_delta(n->header, block);
     return traits | BLOCK | (is_delta ? DELTA : ATTENTION) | (n->experts ? SPARSE : DENSE);
 }
 

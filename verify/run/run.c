@@ -3,6 +3,8 @@
 
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "verify/applied.h"
+#include "verify/kind.h"
 #include "verify/run/prompt.h"
 #include "verify/run/repair.h"
 
@@ -49,6 +51,11 @@ static bool read_network(run *r, size_t which, const tk_model *model, tk_report 
     if (!tk_model_check_data(model, found))
         return false;
     tk_report_clear(found);
+    tk_kind kind = tk_header_kind(model->header);
+    if (kind != TK_KIND_MODEL && kind != TK_KIND_FRAGMENT)
+        return TK_FAIL(found, "run.unsupported", tk_nowhere(),
+                       "The file is %s. Name a whole model to run.",
+                       tk_kind_about(kind)->description);
     return (r->networks[which] = tk_network_read(model->header, found)) != NULL;
 }
 
@@ -109,8 +116,9 @@ static bool prepare(run *r, size_t which, const tk_model *model, tk_report *repo
     tk_report_free(found);
     if (!ok || !is_ready)
         return ok;
-    bool *is_suspect = which == MODEL ? &r->is_suspect : &(bool){false};
-    return (r->rotations[which] = tk_rotation_as_run(model->header, is_suspect, report)) != NULL;
+    bool *is_suspect = which == MODEL ? &r->is_suspect : NULL;
+    return (r->rotations[which] = tk_rotation_as_applied(model->header, is_suspect, report)) !=
+           NULL;
 }
 
 static double perplexity_of(const run *r, double surprisal)
@@ -222,6 +230,9 @@ static bool measure(run *r, tk_report *report)
         return true;
     }
     result->perplexity = perplexity_of(r, scores[MODEL].surprisal);
+    if (r->prompt.count == 1)
+        tk_note(report, "run.one_token", tk_nowhere(),
+                "One token has no perplexity, since nothing follows it. Give at least two.");
     return (!r->vocabulary ||
             tk_choose_guesses(r->vocabulary, scores[MODEL].forecasts, result, r->arena, report)) &&
            (!judges || judge(r, scores[MODEL].surprisal, report));
