@@ -1,0 +1,30 @@
+/* docs/findings.md lists exactly the codes that the source has. */
+#include "tests/support/support.h"
+
+#define CODE "[a-z][a-z0-9]*\\.[a-z0-9_]+"
+
+/* Strings that look like codes, but name keys, tensors, files or programs. */
+#define NO_CODE                                                                                    \
+    "^(adapter|attention|general|output|rope|ssm|tokenizer)\\.|\\.(cpp|gguf|weight)$|"             \
+    "^imatrix\\.chunk_count$"
+
+START_TEST(the_page_has_every_code_and_no_other)
+{
+    run(0,
+        "(cd '%s' && grep -rhoE --include='*.c' '\"%s\"' core gguf quant hadamard verify convert "
+        "cli) | tr -d '\"' | grep -vE '%s' | sort -u > source",
+        SOURCE_DIR, CODE, NO_CODE);
+    run(0,
+        "grep -E '\\| (error|warning|note)[a-z ]* \\|' '%s/docs/findings.md' | cut -d'|' -f2 | "
+        "grep -oE '%s' | sort > page",
+        SOURCE_DIR, CODE);
+    expect_text(read_file("source", NULL), "\nsystem.memory\n");
+    const char *differences = run(ANY_STATUS, "diff source page").out;
+    ck_assert_msg(!*differences, "only in the source (<) or on the page (>):\n%s", differences);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, the_page_has_every_code_and_no_other);
+}
