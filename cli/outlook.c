@@ -109,12 +109,13 @@ static void add_fate(cli_summary *s, const cli_outlook *outlooks, tk_fate fate)
     }
     paragraph p = {s, fates[fate].label};
     for (size_t i = 0; i < count; i++) {
-        const cli_outlook *o = chosen[i], *next = i + 1 < count ? chosen[i + 1] : NULL;
+        const cli_outlook *o = chosen[i];
+        bool has_next = i + 1 < count;
         const char *reason = o->prospect.reason;
         add_phrase(&p, tk_label_format("%s%s", o->runtime->title, *reason ? "," : ""));
-        if (next && share_a_reason(o, next))
+        if (has_next && share_a_reason(o, chosen[i + 1]))
             continue;
-        bool goes_on = next && share_a_route(o, next);
+        bool goes_on = has_next && share_a_route(o, chosen[i + 1]);
         const char *command = goes_on ? NULL : o->command;
         const char *each = i > 0 && share_a_reason(chosen[i - 1], o) ? "each of " : "";
         if (*reason)

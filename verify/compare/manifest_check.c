@@ -155,6 +155,7 @@ static target *only_file(const checking *c)
 static bool assign_lines(checking *c)
 {
     const char *path = tk_file_path(c->model->shards[0].file), *name = c->manifest->name;
+    target *targets = c->targets;
     bool named = false, any = false;
     for (size_t shard = 0; shard < c->model->shard_count; shard++) {
         target *first = first_about(c, tk_file_path(c->model->shards[shard].file));
@@ -170,8 +171,8 @@ static bool assign_lines(checking *c)
                 path);
     }
     for (size_t i = c->manifest->count; i-- > 0;) {
-        target *t = &c->targets[i];
-        t->shard = t->chosen ? c->targets[t->first].shard : TK_ABSENT;
+        target *t = &targets[i];
+        t->shard = t->chosen ? targets[t->first].shard : TK_ABSENT;
         any |= t->shard != TK_ABSENT;
     }
     return any ||
