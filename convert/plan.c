@@ -141,13 +141,30 @@ static bool is_own_layout(const tk_layout *layout)
     return layout && layout->id >= TK_LAYOUT_FIRST_OWN_ID;
 }
 
+/* Setting the key would also vouch for tensors that were written under another version. */
+static bool check_no_foreign_layout(const tk_plan *plan, tk_report *report)
+{
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        const tk_tensor *tensor = step->source;
+        if (tensor->type == TK_UNKNOWN && tensor->id >= TK_LAYOUT_FIRST_OWN_ID &&
+            tk_layout_from_id(tensor->id))
+            return TK_FAIL(
+                report, "repack.foreign_layout", tk_at_tensor(tensor->name),
+                "%s is in a layout of an unknown version, which cannot share a file with "
+                "this version's. Update ternkit, or repack the original.",
+                tensor->name);
+    }
+    return true;
+}
+
 /* The key that vouches for our own layout ids comes and goes with them. */
 static bool label_layouts(const tk_plan *plan, tk_header *header, tk_report *report)
 {
     bool had = false;
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
         if (is_own_layout(step->layout))
-            return tk_header_set_number(header, TK_LAYOUT_VERSION_KEY, TK_VALUE_U32,
+            return check_no_foreign_layout(plan, report) &&
+                   tk_header_set_number(header, TK_LAYOUT_VERSION_KEY, TK_VALUE_U32,
                                         TK_LAYOUT_VERSION, report);
     for (size_t i = 0; i < plan->model->header->tensor_count; i++)
         had |= is_own_layout(plan->model->header->tensors[i].layout);

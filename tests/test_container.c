@@ -290,6 +290,17 @@ START_TEST(gzip_may_be_padded_with_zeros)
 }
 END_TEST
 
+START_TEST(repacking_does_not_vouch_for_a_foreign_layout)
+{
+    draft *d = draft_from("packs/qwen3-PQ2_0.gguf");
+    draft_set(d, TK_LAYOUT_VERSION_KEY, number_value(TK_VALUE_U32, TK_LAYOUT_VERSION + 1));
+    draft_find(d, "blk.0.ffn_up.weight")->id = tk_layout_at(0)->id;
+    draft_save(d, "in.gguf");
+    expect_finding(run(1, "gguf-repack in.gguf out.gguf --layout 8x4 --json"),
+                   "repack.foreign_layout");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, every_value_is_read_and_kept, 0, 5);
@@ -303,4 +314,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, non_finite_numbers_are_found);
     tcase_add_loop_test(tests, data_padded_to_an_undeclared_alignment_is_found, 0, 2);
     tcase_add_test(tests, gzip_may_be_padded_with_zeros);
+    tcase_add_test(tests, repacking_does_not_vouch_for_a_foreign_layout);
 }
