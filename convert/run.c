@@ -97,9 +97,6 @@ static bool has_type(const tk_header *header, tk_type type)
  * a legacy one. */
 static bool check_id42(const tk_plan *plan, tk_report *report)
 {
-    bool is_marked =
-        tk_header_get(plan->keys, TK_KEY_OXI_FORMAT) ||
-        tk_value_is_text(tk_header_get(plan->keys, TK_KEY_QUANTIZATION_VERSION), "TQ2_0_G128");
     const tk_step *first = NULL;
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         tk_type type = step->encoding.type;
@@ -123,7 +120,7 @@ static bool check_id42(const tk_plan *plan, tk_report *report)
                        "%s would be %s, in a file where id 42 means Q2_0. Convert the file with "
                        "the legacy type to PQ2_0 first, with gguf-quantize; that is exact.",
                        first->name, tk_type_name(meaning));
-    return !is_marked || meaning == TK_Q2_0_OXI ||
+    return !tk_is_marked_oxibonsai(plan->keys) || meaning == TK_Q2_0_OXI ||
            TK_FAIL(report, "type.id42_mixed", tk_at_tensor(first->name),
                    "%s would be %s, in a file whose keys say that id 42 is OxiBonsai's type. With "
                    "gguf-edit, remove " TK_KEY_OXI_FORMAT " and make " TK_KEY_QUANTIZATION_VERSION

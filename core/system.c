@@ -4,6 +4,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -66,6 +67,11 @@ bool tk_folder_make(const char *folder, tk_report *report)
         return true;
     tk_system_error(report, errno, "create", folder);
     return false;
+}
+
+void tk_path_remove(const char *path)
+{
+    (void)remove(path);
 }
 
 int tk_write_at(int descriptor, uint64_t offset, const void *bytes, size_t size)

@@ -22,6 +22,9 @@ const char **tk_folder_list(tk_arena *arena, const char *folder, tk_report *repo
 /* Creates a folder unless it is there. */
 bool tk_folder_make(const char *folder, tk_report *report);
 
+/* Removes a file or an empty folder, if it can. */
+void tk_path_remove(const char *path);
+
 /* Writes all the bytes at `offset`, and returns 0 or an errno value. */
 int tk_write_at(int descriptor, uint64_t offset, const void *bytes, size_t size);
 

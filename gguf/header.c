@@ -43,6 +43,18 @@ tk_header *tk_header_derive(const tk_header *source, tk_report *report)
     return header;
 }
 
+tk_header *tk_header_copy(const tk_header *source, tk_report *report)
+{
+    tk_header *copy = tk_header_derive(source, report);
+    for (size_t i = 0; copy && i < source->tensor_count; i++) {
+        if (!tk_header_add_tensor(copy, &source->tensors[i], report)) {
+            tk_header_free(copy);
+            return NULL;
+        }
+    }
+    return copy;
+}
+
 void tk_header_free(tk_header *header)
 {
     store *self = (store *)header;

@@ -32,6 +32,9 @@ tk_header *tk_header_new(tk_report *report);
 
 /* A header with the keys of `source` and no tensor. It borrows them: `source` must outlive it. */
 tk_header *tk_header_derive(const tk_header *source, tk_report *report);
+
+/* The same with the tensors too, for trying out other keys. */
+tk_header *tk_header_copy(const tk_header *source, tk_report *report);
 void tk_header_free(tk_header *header);
 
 /* Lookups, in constant time, that give NULL for what is absent. */

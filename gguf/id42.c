@@ -130,12 +130,6 @@ static tk_type judge_bytes(const evidence *e, size_t first)
     return TK_UNKNOWN;
 }
 
-static bool is_marked_oxibonsai(const tk_header *header)
-{
-    return tk_header_get(header, TK_KEY_OXI_FORMAT) ||
-           tk_value_is_text(tk_header_get(header, TK_KEY_QUANTIZATION_VERSION), "TQ2_0_G128");
-}
-
 /* Leaves `*meaning` TK_UNKNOWN where the evidence does not decide. */
 static bool judge(const tk_model *model, evidence *e, tk_type *meaning, tk_report *report)
 {
@@ -152,7 +146,7 @@ static bool judge(const tk_model *model, evidence *e, tk_type *meaning, tk_repor
         *meaning = TK_Q2_0;
     else
         *meaning = judge_bytes(e, 0);
-    if (is_marked_oxibonsai(model->shards[0].header))
+    if (tk_is_marked_oxibonsai(model->shards[0].header))
         *meaning = *meaning == TK_UNKNOWN || *meaning == TK_Q2_0_OXI ? TK_Q2_0_OXI : TK_UNKNOWN;
     return true;
 }

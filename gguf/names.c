@@ -53,6 +53,12 @@ bool tk_tensor_is_quantizable(const tk_tensor *tensor)
            !holds_any(tensor->name, delicate, TK_COUNT(delicate));
 }
 
+bool tk_is_marked_oxibonsai(const tk_header *header)
+{
+    return tk_header_get(header, TK_KEY_OXI_FORMAT) ||
+           tk_value_is_text(tk_header_get(header, TK_KEY_QUANTIZATION_VERSION), "TQ2_0_G128");
+}
+
 tk_label tk_text_label(const tk_value *value)
 {
     tk_label label = {""};

@@ -31,6 +31,9 @@ bool tk_name_is_lookup(const char *name);
  * ssm_alpha, ssm_beta and other small or delicate tensors are not. */
 bool tk_tensor_is_quantizable(const tk_tensor *tensor);
 
+/* Whether the keys say that id 42 is OxiBonsai's type. */
+bool tk_is_marked_oxibonsai(const tk_header *header);
+
 /* A string value, cut to fit; empty for any other value, or for NULL. */
 tk_label tk_text_label(const tk_value *value);
 

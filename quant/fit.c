@@ -76,7 +76,7 @@ static search search_ternary(const sorted_group *g)
 /* A weight reaches ±1 at d = |w| / 0.5 and, if it has the scale's sign, +2 at d = |w| / 1.5. */
 static search search_four_levels(const sorted_group *g, float sign)
 {
-    uint8_t rising[TK_MAX_GROUP];
+    uint8_t rising[TK_MAX_GROUP] = {0};
     size_t risers = 0;
     for (size_t i = 0; i < g->count; i++) {
         rising[risers] = (uint8_t)i;

@@ -159,7 +159,7 @@ static void transcode_tile(tile *t, tk_type from, tk_type to, uint8_t *out)
     if (to == TK_Q1_0)
         forbid_level(t, 0, TK_MISFIT_LEVEL_ZERO);
 
-    uint16_t regrouped[TK_TILE_GROUPS];
+    uint16_t regrouped[TK_TILE_GROUPS] = {0};
     size_t group = tk_type_about(to)->group;
     if (group > t->group)
         join(t, group, regrouped);

@@ -58,7 +58,7 @@ END_TEST
 START_TEST(halves_are_as_ieee_754_defines_them)
 {
     bool sound = true;
-    for (uint16_t half = 0; half < TK_HALF_INFINITY; half++) {
+    for (int half = 0; half < TK_HALF_INFINITY; half++) {
         int exponent = half >> 10, fraction = half & 1023;
         float value = exponent ? ldexpf((float)(1024 + fraction), exponent - 25)
                                : ldexpf((float)fraction, -24);
@@ -174,8 +174,8 @@ START_TEST(levels_are_read_as_stored)
     const uint8_t *pairs =
         tensor_bytes(tk_header_tensor(open_model("packs/qwen35-PQ2_0.gguf")->header, name)) +
         34 * 3;
-    int8_t levels[128];
-    uint16_t scale;
+    int8_t levels[128] = {0};
+    uint16_t scale = 0;
     tk_reader *reader = tk_reader_new(report);
     expect_ok(reader && tk_read_levels(reader, base3, 3 * 128, 128, levels, &scale, report));
     ck_assert_uint_eq(scale, tk_load16(pairs));

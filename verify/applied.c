@@ -2,18 +2,6 @@
 
 #include "hadamard/keys.h"
 
-tk_header *tk_header_copy(const tk_header *source, tk_report *report)
-{
-    tk_header *copy = tk_header_derive(source, report);
-    for (size_t i = 0; copy && i < source->tensor_count; i++) {
-        if (!tk_header_add_tensor(copy, &source->tensors[i], report)) {
-            tk_header_free(copy);
-            return NULL;
-        }
-    }
-    return copy;
-}
-
 tk_rotation *tk_rotation_as_applied(const tk_header *header, bool *is_suspect, tk_report *report)
 {
     tk_rotation *rotation;

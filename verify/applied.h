@@ -8,7 +8,4 @@
  * since a runtime then refuses the file or ignores the keys. `is_suspect` is tk_rotation_peek's. */
 tk_rotation *tk_rotation_as_applied(const tk_header *header, bool *is_suspect, tk_report *report);
 
-/* tk_header_derive with the tensors too, for trying out other keys. */
-tk_header *tk_header_copy(const tk_header *source, tk_report *report);
-
 #endif

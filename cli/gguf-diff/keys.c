@@ -1,6 +1,7 @@
 #include "cli/gguf-diff/views.h"
 
 #include "cli/json.h"
+#include "cli/number.h"
 #include "cli/print.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
@@ -33,12 +34,7 @@ static tk_label value_label(const tk_value *value, size_t near)
     if (value->type == TK_VALUE_ARRAY)
         return tk_label_format("%s[%" PRIu64 "]", tk_value_type_name(value->item_type),
                                value->count);
-    tk_label label = {0};
-    json_t *json = cli_json_value(value, 0);
-    size_t flags = value->type == TK_VALUE_F32 ? JSON_REAL_PRECISION(8) : 0;
-    json_dumpb(json, label.text, sizeof label.text - 1, JSON_ENCODE_ANY | flags);
-    json_decref(json);
-    return label;
+    return cli_number_label(value);
 }
 
 static tk_label item_label(const tk_value *array, uint64_t index)

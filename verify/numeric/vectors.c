@@ -2,7 +2,6 @@
 #include "verify/numeric/numeric.h"
 
 #include "core/bytes.h"
-#include "core/remove.h"
 #include "core/system.h"
 #include "gguf/names.h"
 #include "hadamard/rotation.h"
