@@ -81,9 +81,8 @@ static bool fits_like(const folder *f, const tk_tensor *tensor)
     return (width % f->like->block == 0 &&
             (f->like->sign_count == 0 || tk_rotation_signs(f->like, width))) ||
            TK_FAIL(f->report, "fold.unlike", tk_at_tensor(tensor->name),
-                   "%s has the width %" PRIu64
-                   ", for which %s has no rotation: it is another model. "
-                   "Fold without --like.",
+                   "%s has the width %" PRIu64 ", for which %s has no rotation: it is another "
+                   "model. Fold without --like.",
                    tensor->name, width, tk_file_path(f->options->like->shards[0].file));
 }
 
@@ -173,8 +172,8 @@ static bool check_foldable(const tk_plan *plan, const tk_fold_options *options, 
     const tk_header *header = plan->model->header;
     if (options->block != 0 && !tk_is_power_of_two(options->block))
         return TK_FAIL(report, "usage.block", tk_nowhere(),
-                       "The block size %" PRIu32
-                       " is no power of two. Choose one such as 128 or 1024.",
+                       "The block size %" PRIu32 " is no power of two. Choose one such as 128 or "
+                       "1024.",
                        options->block);
     if (tk_rotation_is_declared(header)) {
         tk_error(report, "fold.already_folded", tk_nowhere(),

@@ -85,10 +85,9 @@ static void plan_misfit_rows(const planner *p, tk_step *step, tk_type type)
     step->encoding = is_lossy(p) && tk_type_is_low_bit(type) ? as_q8_0(step) : as_it_is(step);
     if (!is_lossy(p) && stays_low_bit(step))
         tk_error(p->report, "quantize.row_length", tk_at_tensor(tensor->name),
-                 "%s has rows of %" PRIu64
-                 " weights, which do not divide into the groups of %u that "
-                 "%s has. Choose a type with a smaller group, or give --lossy, which stores such "
-                 "tensors as Q8_0.",
+                 "%s has rows of %" PRIu64 " weights, which do not divide into the groups of %u "
+                 "that %s has. Choose a type with a smaller group, or give --lossy, which stores "
+                 "such tensors as Q8_0.",
                  tensor->name, tensor->dims[0], tk_type_about(type)->group, tk_type_name(type));
 }
 
@@ -180,13 +179,12 @@ static void warn_of_idle_options(const planner *p)
     const tk_quantize_options *o = p->options;
     if (o->output_type != TK_UNKNOWN && !tk_header_tensor(p->header, TK_OUTPUT_HEAD))
         tk_warning(p->report, "quantize.type_unused", tk_nowhere(),
-                   "The model has no " TK_OUTPUT_HEAD
-                   ", so --output-tensor-type does nothing. Where "
-                   "the embedding is also the head, use --token-embedding-type.");
+                   "The model has no " TK_OUTPUT_HEAD ", so --output-tensor-type does nothing. "
+                   "Where the embedding is also the head, use --token-embedding-type.");
     if (o->embedding_type != TK_UNKNOWN && !tk_header_tensor(p->header, TK_EMBEDDING))
         tk_warning(p->report, "quantize.type_unused", tk_nowhere(),
-                   "The model has no " TK_EMBEDDING
-                   ", so --token-embedding-type does nothing. Leave it out.");
+                   "The model has no " TK_EMBEDDING ", so --token-embedding-type does nothing. "
+                   "Leave it out.");
     if (o->method == TK_METHOD_FOUR_LEVEL && tk_top_level(o->type) < 2)
         tk_note(
             p->report, "quantize.no_level_two", tk_nowhere(),

@@ -27,9 +27,8 @@ void tk_refuse_blocks(const tk_step *step, const tk_misfits *misfits, tk_report 
         unsigned group =
             tk_type_about(kind == TK_MISFIT_SCALES ? step->encoding.type : tensor->type)->group;
         tk_error(report, kinds[kind].code, tk_in_tensor(tensor->name, "block", first / group),
-                 "%s does not fit %s exactly: %" PRIu64
-                 " block%s of %u weights %s %s. The first is "
-                 "block %" PRIu64 " (row %" PRIu64 "). %s.",
+                 "%s does not fit %s exactly: %" PRIu64 " block%s of %u weights %s %s. The first "
+                 "is block %" PRIu64 " (row %" PRIu64 "). %s.",
                  tensor->name, tk_type_name(step->encoding.type), count, tk_plural(count), group,
                  count == 1 ? "has" : "have", kinds[kind].fault, first / group,
                  first / tensor->dims[0], kinds[kind].cure);

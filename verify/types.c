@@ -44,9 +44,8 @@ static void check_foreign(const tk_header *header, tk_report *report)
         last_id = tensor->id;
         tk_warning(report, tensor->type == TK_I2_S ? "type.i2_s" : "type.unknown",
                    tk_at_tensor(tensor->name),
-                   "%s has the type id %" PRIu32
-                   ", %s. Such tensors can be copied, but not checked "
-                   "or converted.",
+                   "%s has the type id %" PRIu32 ", %s. Such tensors can be copied, but not "
+                   "checked or converted.",
                    tensor->name, tensor->id, describe_foreign(tensor->id));
     }
 }

@@ -45,8 +45,8 @@ static void tell_arrays(cli_app *app, const tk_export *job)
     if (folded)
         tk_note(app->report, "export.folded", tk_nowhere(),
                 "%zu exported tensor%s folded, and of no use to an ordinary matmul. The signs are "
-                "in the arrays " TK_ROTATION_PREFIX
-                "signs.WIDTH; for plain weights, give --unfold.",
+                "in the arrays " TK_ROTATION_PREFIX "signs.WIDTH; for plain weights, give "
+                "--unfold.",
                 folded, folded == 1 ? " is" : "s are");
 }
 

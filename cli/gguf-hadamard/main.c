@@ -84,12 +84,10 @@ static const cli_tool tool = {
     .usage = "check FILE\nfold IN OUT\nunfold IN OUT",
     .description =
         "A folded model stores its weights in a rotated basis, declared by the prism.hadamard "
-        "keys. "
-        "A runtime that ignores them loads it and talks nonsense.\n"
+        "keys. A runtime that ignores them loads it and talks nonsense.\n"
         "check lists every fault in the declaration, and reads no weight. unfold writes an "
-        "ordinary "
-        "model that any runtime runs. fold rotates a plain model and declares it. To fold straight "
-        "into a low-bit type, use gguf-quantize --fold.",
+        "ordinary model that any runtime runs. fold rotates a plain model and declares it. To fold "
+        "straight into a low-bit type, use gguf-quantize --fold.",
     .sections = (const cli_section[]){{"Type", type_options},
                                       {"Folding", cli_fold_options},
                                       {"Output", cli_output_options},

@@ -145,14 +145,12 @@ static const cli_tool tool = {
     .usage = "IN OUT TYPE\nIN [OUT] TYPE [THREADS]",
     .description =
         "TYPE is a low-bit type (PQ2_0, PTQ1_0, Q2_0, TQ1_0, TQ2_0, Q1_0), Q8_0, Q4_0, F16, BF16, "
-        "F32, "
-        "a file-type number, or COPY. Without OUT, it writes ggml-model-TYPE.gguf beside IN.\n"
+        "F32, a file-type number, or COPY. Without OUT, it writes ggml-model-TYPE.gguf beside "
+        "IN.\n"
         "Between low-bit types, levels and scales carry over unchanged, or the conversion is "
-        "refused. "
-        "From floats, it packs the matrices that lie on the type's levels already, and names the "
-        "rest. "
-        "--lossy packs the rest too; a model that was not trained for ternary weights will be much "
-        "worse.",
+        "refused. From floats, it packs the matrices that lie on the type's levels already, and "
+        "names the rest. --lossy packs the rest too; a model that was not trained for ternary "
+        "weights will be much worse.",
     .sections = (const cli_section[]){{"Inexact weights", loss_options},
                                       {"Choosing tensors", tensor_options},
                                       {"Keys", key_options},

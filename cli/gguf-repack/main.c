@@ -113,9 +113,9 @@ static const cli_tool tool = {
     .usage = "IN OUT --layout NAME|auto|plain\n--list",
     .description =
         "Reorders the bytes of each matrix so that a kernel works on several rows at once, "
-        "straight "
-        "from a mapped file. No value and no size changes, and --layout plain restores the input "
-        "byte for byte. Lookup tables, and tensors whose rows do not divide, stay plain.\n"
+        "straight from a mapped file. No value and no size changes, and --layout plain restores "
+        "the input byte for byte. Lookup tables, and tensors whose rows do not divide, stay "
+        "plain.\n"
         "Every ternkit tool reads the result, and ik_llama.cpp reads two of the layouts. Other "
         "runtimes refuse it: give them the plain file.",
     .sections = (const cli_section[]){{"Layout", layout_options},

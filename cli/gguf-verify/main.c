@@ -49,11 +49,10 @@ static const cli_tool tool = {
     .description =
         "Checks every rule of the container, the rotation and the architecture, reads all weights, "
         "and runs sampled rows through the fast and the reference kernels. It lists all that it "
-        "finds. "
-        "What llama.cpp's loader refuses is an error; a type that it merely lacks is no fault.\n"
+        "finds. What llama.cpp's loader refuses is an error; a type that it merely lacks is no "
+        "fault.\n"
         "Wrong signs or a wrong block size show in no header. --against finds them beside a file "
-        "that "
-        "you trust, and --run with no such file.",
+        "that you trust, and --run with no such file.",
     .sections = (const cli_section[]){{"Deployment", cli_runtime_options},
                                       {"Download", cli_checksum_options},
                                       {"Comparing matmuls", cli_matmul_options},
