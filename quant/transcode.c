@@ -173,9 +173,34 @@ static void transcode_tile(tile *t, tk_type from, tk_type to, uint8_t *out)
         tk_pack(to, t->levels, scales, t->count, out);
 }
 
+static bool has_pairs_in_a_row(tk_type type)
+{
+    return type == TK_PQ2_0 || type == TK_Q2_0_LEGACY || type == TK_Q2_0;
+}
+
+/* These types have the same code bytes, so only the scales move. Each run of 128 weights is one
+ * block of 34 bytes or two of 18. Returns false if some scale needs a closer look. */
+static bool move_pairs(const uint8_t *in, bool from_halves, size_t count, uint8_t *out,
+                       bool to_halves)
+{
+    bool plain = true;
+    for (size_t at = 0; at < count;
+         at += 128, in += from_halves ? 36 : 34, out += to_halves ? 36 : 34) {
+        uint16_t scale = tk_load16(in);
+        plain &= tk_half_is_finite(scale) & (tk_load16(in + (from_halves ? 18 : 0)) == scale);
+        memcpy(out, in, 18);
+        tk_store16(out + 18, scale); /* the codes overwrite it in a whole block */
+        memcpy(out + (to_halves ? 20 : 18), in + (from_halves ? 20 : 18), 16);
+    }
+    return plain;
+}
+
 bool tk_transcode(tk_type from, const void *blocks, size_t count, tk_type to, void *out,
                   uint64_t first, tk_misfits *misfits)
 {
+    if (has_pairs_in_a_row(from) && has_pairs_in_a_row(to) && count % 128 == 0 &&
+        move_pairs(blocks, from == TK_Q2_0, count, out, to == TK_Q2_0))
+        return true;
     tile t;
     t.group = tk_type_about(from)->group;
     t.misfits = misfits;
