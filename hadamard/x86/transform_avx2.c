@@ -32,7 +32,7 @@ UNROLLED void mix_vectors(__m256 *v, size_t count)
     }
 }
 
-TK_AVX2 static void first_pass(const float *in, const float *before, size_t size, float *out)
+UNROLLED void first_pass(const float *in, const float *before, size_t size, float *out)
 {
     for (size_t at = 0; at < size; at += FIRST_PASS) {
         __m256 v[8];
@@ -76,13 +76,21 @@ TK_AVX2 static void transform(const float *in, const float *before, size_t size,
         tk_transform_scalar(in, before, size, scale, after, out);
         return;
     }
-    first_pass(in, before, size, out);
+    if (before)
+        first_pass(in, before, size, out);
+    else
+        first_pass(in, NULL, size, out);
     size_t done = FIRST_PASS;
     for (; size / done > MOST_VECTORS; done *= 8)
         for (size_t at = 0; at < size; at += 8 * done)
             later_pass(out + at, done, 8, 1, NULL);
 
-    if (size / done == 16)
+    /* Published packs use 1024, and constants save a tenth there. */
+    if (size == 1024 && !after)
+        later_pass(out, FIRST_PASS, 16, scale, NULL);
+    else if (size == 1024)
+        later_pass(out, FIRST_PASS, 16, scale, after);
+    else if (size / done == 16)
         later_pass(out, done, 16, scale, after);
     else if (size / done == 8)
         later_pass(out, done, 8, scale, after);
