@@ -125,6 +125,16 @@ static const struct {
     {"mv" SHARD(1) " blob", "blob", "shard.missing", "use the path under snapshots"},
 };
 
+START_TEST(a_shard_of_another_edition_is_named)
+{
+    run(0,
+        "gguf-edit packs/qwen35-PQ2_0.gguf m.gguf --split 10 && gguf-verify" SHARD(1) " --strict");
+    run(0, "gguf-edit packs/qwen35-PTQ1_0.gguf x.gguf --split 10 && mv x-00002-*" SHARD(2));
+    expect_diagnosis(run(0, "gguf-inspect" SHARD(1) " --json"), "shard.edition",
+                     "PTQ1_0 in m-00002-of-00003.gguf");
+}
+END_TEST
+
 START_TEST(a_faulty_shard_is_named)
 {
     run(0, "gguf-edit " PACK " m.gguf --split 8 && %s", shard_faults[_i].harm);
@@ -247,6 +257,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_preallocated_download_is_found);
     tcase_add_loop_test(tests, byte_split_parts_are_joined, 0, TK_COUNT(cuts));
     tcase_add_test(tests, a_second_download_is_no_part);
+    tcase_add_test(tests, a_shard_of_another_edition_is_named);
     tcase_add_loop_test(tests, a_faulty_shard_is_named, 0, TK_COUNT(shard_faults));
     tcase_add_loop_test(tests, trailing_bytes_are_cut_off, 0, 2);
     tcase_add_test(tests, a_misplaced_tensor_is_put_back);

@@ -29,6 +29,7 @@ static void check_model(const tk_model *model, tk_report *report)
         if (i > 0)
             tk_check_keys(model->shards[i].header, report);
     }
+    tk_check_editions(model, report);
     tk_check_wrapping(model, report);
     tk_check_header(model->header, report);
 }

@@ -93,3 +93,38 @@ void tk_check_types(const tk_header *header, tk_report *report)
     check_legacy(header, weights, report);
     check_label(header, weights, report);
 }
+
+/* The low-bit type of a shard's blocks, if they have just one. */
+static tk_type packing_of(const tk_shard *shard)
+{
+    tk_type packing = TK_UNKNOWN;
+    for (size_t i = 0; i < shard->header->tensor_count; i++) {
+        const tk_tensor *tensor = &shard->header->tensors[i];
+        if (!tk_type_is_low_bit(tensor->type) || !tk_name_in_block(tensor->name, &(uint64_t){0}))
+            continue;
+        if (packing != TK_UNKNOWN && packing != tensor->type)
+            return TK_UNKNOWN;
+        packing = tensor->type;
+    }
+    return packing;
+}
+
+/* Editions that were split alike have shards that fit together, so only the types show a stray. */
+void tk_check_editions(const tk_model *model, tk_report *report)
+{
+    size_t shards[TK_TYPE_COUNT] = {0}, last[TK_TYPE_COUNT] = {0};
+    tk_type usual = TK_UNKNOWN;
+    for (size_t i = 0; i < model->shard_count; i++) {
+        tk_type packing = packing_of(&model->shards[i]);
+        last[packing] = i;
+        if (packing != TK_UNKNOWN && ++shards[packing] > shards[usual])
+            usual = packing;
+    }
+    for (tk_type type = TK_F32; type < TK_TYPE_COUNT; type++)
+        if (type != usual && shards[type] == 1)
+            tk_warning(report, "shard.edition", tk_nowhere(),
+                       "The weights are %s in %s, and %s in %s. Unless that is meant, one comes "
+                       "from another edition: download the set again from one place.",
+                       tk_type_name(type), tk_file_path(model->shards[last[type]].file),
+                       tk_type_name(usual), tk_file_path(model->shards[last[usual]].file));
+}
