@@ -169,7 +169,8 @@ static size_t chunk_weights(const tk_tensor *tensor, tk_cut cut)
     if (cut.widest != TK_UNKNOWN)
         bytes = tk_max(bytes, tk_type_size(cut.widest, TK_MAX_GROUP));
     size_t wanted = cut.samples ? SAMPLE_WEIGHTS : CHUNK_BYTES / bytes * TK_MAX_GROUP;
-    return wanted > unit ? wanted - wanted % tk_max(unit, 1) : unit;
+    unit = tk_max(unit, 1);
+    return tk_max(wanted - wanted % unit, unit);
 }
 
 typedef struct pass {

@@ -45,7 +45,9 @@ class Bench:
 
     def run(self, command: Command, sample: Sample) -> None:
         self.output.unlink(missing_ok=True)
-        done = subprocess.run([self.programs / "bench_watch", *command], capture_output=True, text=True)
+        done = subprocess.run(
+            [self.programs / "bench_watch", *command], capture_output=True, text=True
+        )
         if done.returncode != 0:
             raise SystemExit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-2000:]}")
         seconds, kibibytes = done.stdout.split()
@@ -58,7 +60,12 @@ class Bench:
         written = self.output.stat().st_size if self.output.exists() else 0
         contenders = {"ours": job.command}
         if job.inputs:
-            contenders["limit"] = [self.programs / "bench_limit", self.output, str(written), *job.inputs]
+            contenders["limit"] = [
+                self.programs / "bench_limit",
+                self.output,
+                str(written),
+                *job.inputs,
+            ]
         if job.peer:
             contenders["peer"] = job.peer.command
         if job.scales:

@@ -58,7 +58,14 @@ class Suite:
         self.time(Job(name, self.write("gguf-quantize", source, type_name), [source], within))
 
     def absmax_peer(self, source: Path, speedup: float) -> Peer:
-        command: Command = [llama("llama-quantize"), "--pure", source, self.bench.output, "TQ2_0", THREADS]
+        command: Command = [
+            llama("llama-quantize"),
+            "--pure",
+            source,
+            self.bench.output,
+            "TQ2_0",
+            THREADS,
+        ]
         return Peer("llama-quantize", command, speedup)
 
     def headers(self) -> None:
@@ -82,7 +89,14 @@ class Suite:
             Job("gguf-verify", ["gguf-verify", pack], [pack], 3, scales=True),
             Job("gguf-inspect --stats", ["gguf-inspect", pack, "--stats"], [pack], 3, scales=True),
             Job("gguf-hash --weights", ["gguf-hash", pack, "--weights"], [pack], 3, scales=True),
-            Job("gguf-diff", ["gguf-diff", pack, other], [pack, other], 3, scales=True, mebibytes=128),
+            Job(
+                "gguf-diff",
+                ["gguf-diff", pack, other],
+                [pack, other],
+                3,
+                scales=True,
+                mebibytes=128,
+            ),
             Job("gguf-verify --against", against, [pack, other], 10, scales=True, mebibytes=128),
         ]
 
@@ -103,21 +117,29 @@ class Suite:
                     self.time(Job(f"{size} of F16 to {type_name}", command, [source], 1.5, peer))
         with self.replica("F16", ONE_GB_OF_F16, "--plain", "--gaussian") as source:
             command = self.write("gguf-quantize", source, "PQ2_0", "--lossy", "--pure")
-            self.time(Job("1 GB of F16, --lossy", command, peer=self.absmax_peer(source, 1), scales=True))
+            self.time(
+                Job("1 GB of F16, --lossy", command, peer=self.absmax_peer(source, 1), scales=True)
+            )
 
     def rotations(self) -> None:
         shape = QUARTER if self.full else ONE_GB_OF_F16
         with self.replica("PQ2_0", shape) as pack, self.replica("F16", shape, "--plain") as plain:
-            copy = Peer("cp of the output", ["cp", "--reflink=never", plain, self.bench.output], 1 / 1.5)
+            copy = Peer(
+                "cp of the output", ["cp", "--reflink=never", plain, self.bench.output], 1 / 1.5
+            )
             self.convert("PQ2_0 to F16", pack, "F16", 1.5)
-            self.time(Job("unfold to F16", self.write("gguf-hadamard unfold", pack), [pack], 1.5, copy))
+            self.time(
+                Job("unfold to F16", self.write("gguf-hadamard unfold", pack), [pack], 1.5, copy)
+            )
             self.time(Job("fold F16", self.write("gguf-hadamard fold", plain), [plain], 1.5))
 
     def hashes(self) -> None:
         with self.replica("F16", ONE_GB_OF_F16, "--plain") as source:
             for option in "--xxh64", "--sha256":
                 peer = Peer("llama-gguf-hash", [llama("llama-gguf-hash"), option, source], 3)
-                self.time(Job(f"gguf-hash {option}, 1 GB", ["gguf-hash", source, option], peer=peer))
+                self.time(
+                    Job(f"gguf-hash {option}, 1 GB", ["gguf-hash", source, option], peer=peer)
+                )
 
     def memory(self) -> None:
         """The table's jobs again on a tenth of the size, with the same header."""
@@ -157,7 +179,9 @@ def main() -> None:
     os.environ["PATH"] = f"{BUILD / 'bin'}{os.pathsep}{os.environ['PATH']}"
     os.environ["OMP_NUM_THREADS"] = THREADS
     with tempfile.TemporaryDirectory(prefix="bench-", dir=options.scratch) as folder:
-        bench = Bench(PROGRAMS, Path(folder) / "out.gguf", options.rounds or (3 if options.full else 7))
+        bench = Bench(
+            PROGRAMS, Path(folder) / "out.gguf", options.rounds or (3 if options.full else 7)
+        )
         suite = Suite(bench, options.full, options.only)
         print(HEADING, flush=True)
         for part in options.parts or parts:
