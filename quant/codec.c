@@ -15,6 +15,7 @@ void tk_codecs_fill(tk_codecs *codecs, tk_cpu cpu)
         return;
 #if defined(__x86_64__)
     tk_codecs_add_low_bit_avx2(codecs);
+    tk_codecs_add_base3_avx2(codecs);
     tk_codecs_add_floats_avx2(codecs);
     tk_codecs_add_groups_avx2(codecs);
 #elif defined(__aarch64__)

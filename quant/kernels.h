@@ -55,6 +55,10 @@ typedef struct tk_codecs {
 
     /* Short cuts for the busiest jobs, which plain C leaves NULL. */
 
+    /* Between blocks of PTQ1_0 and blocks of PQ2_0, or with `halves` twice as many of Q2_0. They
+     * return false, with `out` unusable, unless every block carries over just as it is. */
+    bool (*pairs_to_base3)(const uint8_t *in, bool halves, size_t blocks, uint8_t *out);
+    bool (*base3_to_pairs)(const uint8_t *in, size_t blocks, uint8_t *out, bool halves);
     /* Adds the two-bit codes in any number of bytes to counts[code]. */
     void (*tally_pairs)(const uint8_t *bytes, size_t size, uint64_t counts[4]);
     /* As take_ternary, straight from F16. */
@@ -76,6 +80,7 @@ void tk_codecs_add_block256(tk_codecs *codecs);
 void tk_codecs_add_groups(tk_codecs *codecs);
 
 void tk_codecs_add_low_bit_avx2(tk_codecs *codecs);
+void tk_codecs_add_base3_avx2(tk_codecs *codecs);
 void tk_codecs_add_floats_avx2(tk_codecs *codecs);
 void tk_codecs_add_groups_avx2(tk_codecs *codecs);
 

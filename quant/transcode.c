@@ -187,7 +187,8 @@ static bool move_pairs(const uint8_t *in, bool from_halves, size_t count, uint8_
     for (size_t at = 0; at < count;
          at += 128, in += from_halves ? 36 : 34, out += to_halves ? 36 : 34) {
         uint16_t scale = tk_load16(in);
-        plain &= tk_half_is_finite(scale) & (tk_load16(in + (from_halves ? 18 : 0)) == scale);
+        plain &= tk_half_is_finite(scale);
+        plain &= tk_load16(in + (from_halves ? 18 : 0)) == scale;
         memcpy(out, in, 18);
         tk_store16(out + 18, scale); /* the codes overwrite it in a whole block */
         memcpy(out + (to_halves ? 20 : 18), in + (from_halves ? 20 : 18), 16);
@@ -195,11 +196,25 @@ static bool move_pairs(const uint8_t *in, bool from_halves, size_t count, uint8_
     return plain;
 }
 
+/* The busiest conversions need no levels, as long as every block carries over just as it is. */
+static bool take_short_cut(tk_type from, const void *in, size_t count, tk_type to, void *out)
+{
+    const tk_codecs *codecs = tk_codecs_get();
+    if (count % 128 != 0)
+        return false;
+    if (has_pairs_in_a_row(from) && has_pairs_in_a_row(to))
+        return move_pairs(in, from == TK_Q2_0, count, out, to == TK_Q2_0);
+    if (has_pairs_in_a_row(from) && to == TK_PTQ1_0 && codecs->pairs_to_base3)
+        return codecs->pairs_to_base3(in, from == TK_Q2_0, count / 128, out);
+    if (from == TK_PTQ1_0 && has_pairs_in_a_row(to) && codecs->base3_to_pairs)
+        return codecs->base3_to_pairs(in, count / 128, out, to == TK_Q2_0);
+    return false;
+}
+
 bool tk_transcode(tk_type from, const void *blocks, size_t count, tk_type to, void *out,
                   uint64_t first, tk_misfits *misfits)
 {
-    if (has_pairs_in_a_row(from) && has_pairs_in_a_row(to) && count % 128 == 0 &&
-        move_pairs(blocks, from == TK_Q2_0, count, out, to == TK_Q2_0))
+    if (take_short_cut(from, blocks, count, to, out))
         return true;
     tile t;
     t.group = tk_type_about(from)->group;

@@ -2,6 +2,7 @@
  * extreme input, with a guard page after each buffer. */
 #include "tests/support/support.h"
 
+#include "core/bytes.h"
 #include "quant/half.h"
 #include "quant/kernels.h"
 
@@ -255,8 +256,62 @@ START_TEST(group_kernels_match_plain_c)
 }
 END_TEST
 
+/* The long way from one low-bit type to another, for blocks that all have the scale `scale`. */
+static uint8_t *recode(tk_type from, const uint8_t *in, size_t count, uint16_t scale, tk_type to)
+{
+    int8_t *levels = guarded(count);
+    uint16_t *scales = guarded(count / 32);
+    uint8_t *out = guarded(tk_type_size(to, count));
+    plain.unpack[from](in, count / tk_type_about(from)->group, levels, scales);
+    for (size_t g = 0; g < count / 64; g++)
+        scales[g] = scale;
+    plain.pack[to](levels, scales, count / tk_type_about(to)->group, out);
+    return out;
+}
+
+/* Every value of a byte, in every place of a block, beside random ones. */
+static void compare_base3_short_cuts(tk_type type, int round)
+{
+    enum { BLOCKS = 256, COUNT = 128 * BLOCKS };
+    bool halves = type == TK_Q2_0;
+    size_t size = tk_type_size(type, COUNT);
+    uint16_t scale = (uint16_t)(random_below(TK_HALF_INFINITY) | round << 15);
+    uint8_t *base3 = random_blocks(28 * BLOCKS, round), *pairs = guarded(size);
+    for (size_t b = 0; b < BLOCKS; b++) {
+        base3[28 * b + round % 26] = (uint8_t)b;
+        tk_store16(base3 + 28 * b + 26, scale);
+    }
+    ck_assert(fast.base3_to_pairs(base3, BLOCKS, pairs, halves));
+    expect_same(pairs, recode(TK_PTQ1_0, base3, COUNT, scale, type), size, "to pairs", round);
+    ck_assert(fast.pairs_to_base3(pairs, halves, BLOCKS, base3));
+    expect_same(base3, recode(type, pairs, COUNT, scale, TK_PTQ1_0), 28 * BLOCKS, "back", round);
+
+    /* Both decline a scale that is not finite. One declines level +2 and two scales as well. */
+    uint8_t *block = pairs + random_below(BLOCKS) * (size / BLOCKS);
+    tk_store16(base3 + 28 * random_below(BLOCKS) + 26, TK_HALF_INFINITY);
+    ck_assert(!fast.base3_to_pairs(base3, BLOCKS, guarded(size), halves));
+    if (round < 32)
+        block[round + (halves && round >= 16 ? 4 : 2)] |= 3 << 2 * random_below(4);
+    else if (halves && round % 2)
+        block[18] ^= 1;
+    else
+        for (size_t half = 0; half <= halves; half++)
+            tk_store16(block + 18 * half, TK_HALF_INFINITY);
+    ck_assert(!fast.pairs_to_base3(pairs, halves, BLOCKS, base3));
+}
+
+START_TEST(base3_short_cuts_match_plain_c)
+{
+    for (int round = 0; load_level(_i) && fast.base3_to_pairs && round < ROUNDS; round++) {
+        compare_base3_short_cuts(TK_PQ2_0, round);
+        compare_base3_short_cuts(TK_Q2_0, round);
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, codecs_match_plain_c, TK_CPU_SCALAR + 1, TK_CPU_COUNT);
+    tcase_add_loop_test(tests, base3_short_cuts_match_plain_c, TK_CPU_SCALAR + 1, TK_CPU_COUNT);
     tcase_add_loop_test(tests, group_kernels_match_plain_c, TK_CPU_SCALAR, TK_CPU_COUNT);
 }

@@ -41,6 +41,13 @@ TK_AVX2 static inline __m128i high_half(__m256i value)
     return _mm256_extracti128_si256(value, 1);
 }
 
+TK_AVX2 TK_INLINE __m256i multiply_words(__m256i words, short factor)
+{
+    __m256i factors = _mm256_set1_epi16(factor);
+    __asm__("" : "+x"(factors)); /* one multiplication, not shifts and sums */
+    return _mm256_mullo_epi16(words, factors);
+}
+
 /* Packing works within each half, which leaves the dwords of four vectors dealt like cards. */
 TK_AVX2 static inline __m256i undeal(__m256i dealt)
 {

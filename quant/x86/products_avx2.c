@@ -127,13 +127,6 @@ TK_AVX2 TK_INLINE __m256i carry_out(__m256i low, __m256i high, short factor)
                                _mm256_mulhi_epu16(high, _mm256_set1_epi16(factor)));
 }
 
-TK_AVX2 TK_INLINE __m256i times(__m256i fractions, short factor)
-{
-    __m256i factors = _mm256_set1_epi16(factor);
-    KEEP_IN_ORDER(factors); /* one multiplication, not shifts and sums */
-    return _mm256_mullo_epi16(fractions, factors);
-}
-
 TK_AVX2 TK_INLINE __m256i first_digit(__m256i pairs)
 {
     return _mm256_shuffle_epi8(_mm256_setr_epi64x(0x0202010101000000, 2, 0x0202010101000000, 2),
@@ -152,7 +145,8 @@ TK_AVX2 TK_INLINE void emit_digits(sink *to, size_t quad, size_t step, __m256i b
     __m256i low = _mm256_unpacklo_epi8(_mm256_setzero_si256(), bytes);
     __m256i high = _mm256_unpackhi_epi8(_mm256_setzero_si256(), bytes);
 #pragma GCC unroll 2
-    for (size_t n = 0; n < 4; n += 2, low = times(low, 9), high = times(high, 9)) {
+    for (size_t n = 0; n < 4;
+         n += 2, low = multiply_words(low, 9), high = multiply_words(high, 9)) {
         __m256i pairs = carry_out(low, high, 9);
         emit(to, quad + n * step, first_digit(pairs));
         emit(to, quad + (n + 1) * step, second_digit(pairs));
@@ -192,7 +186,7 @@ TK_AVX2 TK_INLINE __m256 unpack_digits(sink *to, bool interleaved, const uint8_t
         last = _mm256_shuffle_epi8(words[3], widen);
         scales = _mm_packus_epi32(low_half(tops), high_half(tops));
     }
-    __m256i pairs = carry_out(last, times(last, 9), 9);
+    __m256i pairs = carry_out(last, multiply_words(last, 9), 9);
     emit(to, 30, _mm256_unpacklo_epi16(first_digit(pairs), second_digit(pairs)));
     emit(to, 31, _mm256_unpackhi_epi16(first_digit(pairs), second_digit(pairs)));
     return _mm256_cvtph_ps(scales);
