@@ -29,7 +29,7 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prot
                     $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation>
                     $<$<BOOL:${TERNKIT_WERROR}>:-Werror>)
 if(TERNKIT_SANITIZE)
-  add_compile_options(-fsanitize=${TERNKIT_SANITIZE} -fno-sanitize-recover=all -g)
+  add_compile_options(-fsanitize=${TERNKIT_SANITIZE} -fno-sanitize-recover=all -g1)
   add_link_options(-fsanitize=${TERNKIT_SANITIZE})
 endif()
 

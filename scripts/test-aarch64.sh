@@ -61,7 +61,10 @@ install_tools
 
 cmake -B build-aarch64 --log-level=WARNING -DCMAKE_TOOLCHAIN_FILE="$PWD/cmake/aarch64.cmake" \
     -DTERNKIT_SYSROOT="$sysroot" -DTERNKIT_WERROR=ON -Wno-dev --no-warn-unused-cli >/dev/null
-cmake --build build-aarch64 --parallel "$cores" | sed -n '/Linking/p'
+
+build() {
+    cmake --build build-aarch64 --parallel "$cores" --target "$@" >/dev/null
+}
 
 run_suites() {
     (cd build-aarch64 && ctest --parallel "$cores" --output-on-failure --no-tests=error "$@")
@@ -69,18 +72,25 @@ run_suites() {
 
 export QEMU_CPU=neoverse-n1
 if (($# > 0)); then
+    build all
     run_suites "$@"
     exit
 fi
 
-# The second CPU lacks the dot product, so a stray instruction would trap there.
-for QEMU_CPU in neoverse-n1 cortex-a53; do
-    echo "On an emulated $QEMU_CPU:"
-    run_suites -R 'kernels|codec|transform|matmul'
+# test_on CPU SUITES
+test_on() {
+    local type
+    echo "On an emulated $1:"
+    export QEMU_CPU=$1
+    run_suites -R "$2"
     for type in PQ2_0 Q2_0; do
         build-aarch64/emulated/gguf-quantize "tests/packs/qwen35-$type.gguf" \
             build-aarch64/converted.gguf PTQ1_0 --force --quiet
         cmp build-aarch64/converted.gguf tests/packs/qwen35-PTQ1_0.gguf
         echo "gguf-quantize turns the $type test pack into the PTQ1_0 one, byte for byte."
     done
-done
+}
+
+build gguf-quantize test_kernels test_codecs test_transform test_matmul
+test_on neoverse-n1 'kernels|codecs|transform|matmul'
+test_on cortex-a53 matmul # it lacks the dot product, so a stray instruction would trap

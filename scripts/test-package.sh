@@ -63,7 +63,7 @@ step "the shared library exports the public API alone"
 library=$(find "$prefix" -name libternkit.so)
 nm -D --defined-only "$library" | awk '{ print $3 }' | sort >exported
 cc -E -P -I "$prefix/include" "$prefix/include/ternkit/ternkit.h" | grep -ow 'tk_[a-z0-9_]*' | sort -u >public
-comm -23 exported public | { ! grep .; }
+comm -23 exported public | diff - /dev/null
 
 step "samples, with CMake, with pkg-config, and static"
 "$prefix/bin/gguf-repack" tiny-PQ2_0.gguf repacked.gguf --layout 4x8 --quiet
@@ -82,10 +82,11 @@ run_samples shared
 run_samples static
 
 git clone --quiet "file://$top" clone
-for option in -DCMAKE_C_COMPILER=clang -DTERNKIT_OPENMP=OFF; do
-    step "a clone, with $option"
+for variant in -DCMAKE_C_COMPILER=clang "-DTERNKIT_OPENMP=OFF -DCMAKE_BUILD_TYPE=Debug"; do
+    step "a clone, with $variant"
+    read -ra options <<<"$variant"
     rm -rf clone/build installed
-    cmake -S clone -B clone/build "$option" -DTERNKIT_WERROR=ON -DTERNKIT_TESTS=OFF >/dev/null
+    cmake -S clone -B clone/build "${options[@]}" -DTERNKIT_WERROR=ON -DTERNKIT_TESTS=OFF >/dev/null
     cmake --build clone/build --parallel "$cores" >/dev/null
     cmake --install clone/build --prefix "$scratch/installed" >/dev/null
     main_job installed/bin

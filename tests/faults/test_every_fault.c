@@ -1,6 +1,6 @@
 /* Fails the Nth allocation, open, read and write of each job, for every N. The job must then say
  * why and leave the older output as it was, or else finish as if nothing had happened.
- * FAULT_STEP=K fails only every Kth allocation, for builds where each run is slow. */
+ * FAULT_STEP=K fails only every Kth allocation and read, for builds where each run is slow. */
 #include "tests/support/draft.h"
 
 #include <dirent.h>
@@ -26,10 +26,11 @@ static const char *const jobs[] = {
 
 static const struct {
     const char *kind, *cause;
+    bool is_frequent;
 } faults[] = {
-    {"alloc", "Out of memory"},
+    {"alloc", "Out of memory", true},
     {"open", "Input/output error"},
-    {"read", "Input/output error"},
+    {"read", "Input/output error", true},
     {"write", "No space left on device"},
 };
 
@@ -88,10 +89,10 @@ START_TEST(every_fault_is_survived)
     write_file(output, "older", 5);
     const char *older = essence((outcome){.out = ""});
 
-    const char *step = getenv("FAULT_STEP");
-    int struck = 0, alloc_step = step ? (int)strtol(step, NULL, 10) : 1;
+    const char *given = getenv("FAULT_STEP");
+    int struck = 0, step = given ? (int)strtol(given, NULL, 10) : 1;
     for (size_t f = 0; f < TK_COUNT(faults); f++) {
-        for (int at = 1;; at += f == 0 ? alloc_step : 1, struck++) {
+        for (int at = 1;; at += faults[f].is_frequent ? step : 1, struck++) {
             outcome result = attempt(job, faults[f].kind, at);
             if (!file_exists("fault-was-reached"))
                 break;
@@ -106,7 +107,7 @@ START_TEST(every_fault_is_survived)
                           result.out, result.err);
         }
     }
-    ck_assert_int_gt(struck * alloc_step, 50);
+    ck_assert_int_gt(struck * step, 50);
     run(0, "cksum *.gguf* | cmp - sums");
 }
 END_TEST

@@ -1,21 +1,27 @@
 /* Running the tools as a user would. */
 #include "tests/support/support.h"
 
+#include <fcntl.h>
+#include <spawn.h>
 #include <stdarg.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+extern char **environ; /* NOLINT(readability-redundant-declaration): only glibc declares it */
+
+/* Not fork(), which is slow under ASan. */
 static int run_in_bash(const char *command)
 {
-    pid_t child = fork();
-    if (child == 0) {
-        if (freopen("/dev/null", "r", stdin) && freopen(".out", "w", stdout) &&
-            freopen(".err", "w", stderr))
-            execlp("bash", "bash", "-c", command, (char *)NULL);
-        _exit(127);
-    }
-    int status = 0;
-    ck_assert(child > 0 && waitpid(child, &status, 0) == child);
+    const char *words[] = {"bash", "-c", command, NULL};
+    posix_spawn_file_actions_t files;
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_addopen(&files, 0, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&files, 1, ".out", O_WRONLY | O_CREAT | O_TRUNC, 0666);
+    posix_spawn_file_actions_addopen(&files, 2, ".err", O_WRONLY | O_CREAT | O_TRUNC, 0666);
+    pid_t child;
+    int status = 0, error = posix_spawnp(&child, "bash", &files, NULL, (char **)words, environ);
+    posix_spawn_file_actions_destroy(&files);
+    ck_assert(!error && waitpid(child, &status, 0) == child);
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
