@@ -117,6 +117,17 @@ static bool encode_tile(const job *j, tally *t, const void *blocks, uint64_t fir
     return true;
 }
 
+/* Between F16 and levels, exact weights need not become floats. */
+static bool take_short_cut(const tk_step *step, const tk_chunk *chunk, void *out, double *signal)
+{
+    tk_type from = step->source->type, to = step->encoding.type;
+    if (tk_step_rotates(step))
+        return false;
+    if (from == TK_F16)
+        return tk_pack_ternary_f16(chunk->blocks, chunk->count, to, out, signal);
+    return to == TK_F16 && tk_unpack_to_f16(from, chunk->blocks, chunk->count, out, signal);
+}
+
 static bool encode_chunk(const job *j, worker *w, const tk_chunk *chunk, uint8_t *out,
                          tk_report *report)
 {
@@ -126,8 +137,7 @@ static bool encode_chunk(const job *j, worker *w, const tk_chunk *chunk, uint8_t
         return true;
     }
     double signal;
-    if (from == TK_F16 && !tk_step_rotates(j->step) &&
-        tk_pack_ternary_f16(chunk->blocks, chunk->count, to, out, &signal)) {
+    if (take_short_cut(j->step, chunk, out, &signal)) {
         w->tally.loss.signal += signal;
         return true;
     }

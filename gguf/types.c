@@ -99,5 +99,7 @@ tk_type tk_type_from_file_type(uint64_t file_type)
 uint64_t tk_type_size(tk_type type, uint64_t count)
 {
     const tk_type_info *info = tk_type_about(type);
-    return count / info->group * info->bytes + (type == TK_I2_S ? I2_S_TRAILER : 0);
+    /* Every group is a power of two, and a division would show in the loops over tiles. */
+    uint64_t blocks = count >> __builtin_ctz(info->group);
+    return blocks * info->bytes + (type == TK_I2_S ? I2_S_TRAILER : 0);
 }

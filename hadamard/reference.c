@@ -27,16 +27,27 @@ static double hadamard_entry(size_t r, size_t c)
     return 1 - 2 * __builtin_parityll(r & c);
 }
 
+/* Adds value × column c of √block × H. An entry is the product of those for the high and the low
+ * bits of its row, which saves most of the parities. */
+static void add_column(double value, size_t c, size_t block, double *sums)
+{
+    double low[32];
+    size_t run = tk_min(block, TK_COUNT(low));
+    for (size_t r = 0; r < run; r++)
+        low[r] = hadamard_entry(r, c) * value;
+    for (size_t high = 0; high < block; high += run)
+        for (size_t r = 0; r < run; r++)
+            sums[high + r] += hadamard_entry(high, c) * low[r];
+}
+
 void tk_reference_fold(const tk_basis *basis, const float *x, double *folded)
 {
     size_t block = basis->block;
     for (size_t j = 0; j < basis->width; j++)
         folded[j] = block ? 0 : x[j];
     for (size_t j = 0; block && j < basis->width; j++) {
-        size_t c = j % block;
         double input = sign_at(basis, j) * x[input_at(basis, j)] / sqrt((double)block);
-        for (size_t r = 0; r < block; r++)
-            folded[j - c + r] += hadamard_entry(r, c) * input;
+        add_column(input, j % block, block, folded + j - j % block);
     }
 }
 

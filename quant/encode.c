@@ -245,6 +245,23 @@ bool tk_pack_ternary_f16(const void *halves, size_t count, tk_type type, void *b
     return true;
 }
 
+bool tk_unpack_to_f16(tk_type type, const void *blocks, size_t count, void *halves, double *signal)
+{
+    const tk_codecs *codecs = tk_codecs_get();
+    size_t group = tk_type_about(type)->group;
+    bool ok = codecs->expand_f16 && tk_type_is_low_bit(type);
+    *signal = 0;
+    for (size_t at = 0; ok && at < count; at += TK_TILE) {
+        _Alignas(64) int8_t levels[TK_TILE];
+        uint16_t scales[TK_TILE_GROUPS];
+        size_t groups = tk_min(count - at, TK_TILE) / group;
+        codecs->unpack[type]((const uint8_t *)blocks + tk_type_size(type, at), groups, levels,
+                             scales);
+        ok = codecs->expand_f16(levels, scales, group, groups, (uint8_t *)halves + 2 * at, signal);
+    }
+    return ok;
+}
+
 tk_loss tk_encode(tk_type type, tk_method method, const float *weights, const float *importance,
                   size_t count, void *blocks)
 {

@@ -64,6 +64,10 @@ typedef struct tk_codecs {
     /* As take_ternary, straight from F16. */
     size_t (*take_ternary_f16)(const uint8_t *in, size_t group, size_t groups, int8_t *levels,
                                uint16_t *scales, double *signal);
+    /* As expand, straight to F16, adding the squares to `*signal`. Returns false if some level
+     * under some scale would not be finite. */
+    bool (*expand_f16)(const int8_t *levels, const uint16_t *scales, size_t group, size_t groups,
+                       uint8_t *out, double *signal);
     /* Encodes a multiple of 16 weights as F16 and measures the loss, in one pass and in single
      * precision. Returns false where that cannot hold the sums. */
     bool (*round_to_f16)(const float *weights, size_t count, uint8_t *out, tk_loss *loss);
@@ -92,6 +96,9 @@ void tk_codecs_add_groups_neon(tk_codecs *codecs);
  * It stores their squares in `*signal`. If it returns false, take the long way. */
 bool tk_pack_ternary_f16(const void *halves, size_t count, tk_type type, void *blocks,
                          double *signal);
+
+/* The same for the way back, from a low-bit type, which F16 holds exactly. */
+bool tk_unpack_to_f16(tk_type type, const void *blocks, size_t count, void *halves, double *signal);
 
 /* Plain C that the vector versions share, for tails and for the sums' last step. */
 tk_moments tk_moments_from_lanes(const float cross[TK_LANES], const float levels[TK_LANES],

@@ -142,6 +142,27 @@ START_TEST(codecs_match_plain_c)
 }
 END_TEST
 
+/* It must decline the largest scales, and give what the long way does for all others. */
+static void compare_expand_f16(const int8_t *levels, uint16_t *scales, size_t group, int round)
+{
+    if (!fast.expand_f16)
+        return;
+    size_t groups = TK_TILE / group;
+    uint8_t *halves[2] = {guarded(2 * TK_TILE), guarded(2 * TK_TILE)};
+    float *weights = guarded(4 * TK_TILE);
+    double signal = 0;
+    for (size_t g = 0; g < groups; g++)
+        scales[g] = (uint16_t)((g % 7 ? random_below(0x7800) : 0) | g << 15);
+    plain.expand(levels, scales, group, groups, weights);
+    plain.encode[TK_F16](weights, TK_TILE, halves[0]);
+    ck_assert(fast.expand_f16(levels, scales, group, groups, halves[1], &signal));
+    expect_same(halves[0], halves[1], 2 * TK_TILE, "expand_f16", round);
+    ck_assert(fabs(signal - plain.distance(weights, weights, TK_TILE).signal) <= 1e-12 * signal);
+
+    scales[random_below(groups)] |= 0x7800;
+    ck_assert(!fast.expand_f16(levels, scales, group, groups, halves[1], &signal));
+}
+
 static void compare_levels_kernels(size_t group, int round)
 {
     size_t groups = TK_TILE / group;
@@ -153,6 +174,8 @@ static void compare_levels_kernels(size_t group, int round)
     plain.expand(levels, scales, group, groups, out[0]);
     fast.expand(levels, scales, group, groups, out[1]);
     expect_same(out[0], out[1], 4 * TK_TILE, "expand", round);
+
+    compare_expand_f16(levels, scales, group, round);
 
     uint64_t counts[2][4] = {{1, 2, 3, 4}, {1, 2, 3, 4}};
     plain.tally(levels, TK_TILE, counts[0]);

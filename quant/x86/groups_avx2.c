@@ -16,6 +16,43 @@ TK_AVX2 static void expand(const int8_t *levels, const uint16_t *scales, size_t 
     }
 }
 
+/* A group has four values, so two tables give each level's low and high byte. */
+TK_AVX2 static bool expand_f16(const int8_t *levels, const uint16_t *scales, size_t group,
+                               size_t groups, uint8_t *out, double *signal)
+{
+    const __m256i low_bytes = _mm256_set1_epi32(0x06040200);
+    const __m256i high_bytes = _mm256_set1_epi32(0x07050301);
+    const __m256i square_of = _mm256_set1_epi32(0x04010001);
+    __m256d squares = _mm256_setzero_pd();
+    for (size_t g = 0; g < groups; g++) {
+        if ((scales[g] & TK_HALF_MAGNITUDE) >= 0x7800) /* 2^15 */
+            return false;
+        __m256 scale = broadcast_half(scales[g]);
+        __m256 values = _mm256_mul_ps(scale, _mm256_setr_ps(-1, 0, 1, 2, 0, 0, 0, 0));
+        __m256i halves =
+            _mm256_broadcastq_epi64(_mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+        __m256i lows = _mm256_shuffle_epi8(halves, low_bytes);
+        __m256i highs = _mm256_shuffle_epi8(halves, high_bytes), sums = _mm256_setzero_si256();
+        for (size_t done = 0; done < group; done += 32, levels += 32, out += 64) {
+            __m256i codes = _mm256_add_epi8(_mm256_permute4x64_epi64(load256(levels), 0xD8),
+                                            _mm256_set1_epi8(1));
+            __m256i low = _mm256_shuffle_epi8(lows, codes),
+                    high = _mm256_shuffle_epi8(highs, codes);
+            store256(out, _mm256_unpacklo_epi8(low, high));
+            store256(out + 32, _mm256_unpackhi_epi8(low, high));
+            sums = _mm256_add_epi8(sums, _mm256_shuffle_epi8(square_of, codes));
+        }
+        sums = _mm256_sad_epu8(sums, _mm256_setzero_si256());
+        __m128 counts = _mm_cvtepi32_ps(_mm_packs_epi32(low_half(sums), high_half(sums)));
+        __m256d wide = _mm256_cvtps_pd(_mm256_castps256_ps128(scale));
+        squares = _mm256_fmadd_pd(_mm256_cvtps_pd(counts), _mm256_mul_pd(wide, wide), squares);
+    }
+    double lanes[4];
+    _mm256_storeu_pd(lanes, squares);
+    *signal += lanes[0] + lanes[1] + lanes[2] + lanes[3];
+    return true;
+}
+
 TK_AVX2 static inline uint64_t sum_bytes(__m256i bytes)
 {
     __m256i sums = _mm256_sad_epu8(bytes, _mm256_setzero_si256());
@@ -193,6 +230,7 @@ TK_AVX2 static tk_moments assign(const float *weights, size_t count, float inver
 void tk_codecs_add_groups_avx2(tk_codecs *codecs)
 {
     codecs->expand = expand;
+    codecs->expand_f16 = expand_f16;
     codecs->tally = tally;
     codecs->tally_pairs = tally_pairs;
     codecs->take_ternary = take_ternary;

@@ -21,6 +21,7 @@ TK_INLINE void gather(tk_form *restrict form, const uint8_t *restrict blocks, si
                       size_t block_weights)
 {
     size_t parts = block_weights / GROUP;
+#pragma GCC unroll 8
     for (size_t g = 0; g < count / GROUP; g += parts, blocks += 2 + 8 * parts) {
         uint64_t repeated = tk_load16(blocks) * (uint64_t)0x0001000100010001;
         memcpy(form->scales + g, &repeated, 2 * parts);

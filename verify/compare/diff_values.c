@@ -84,6 +84,27 @@ static bool read_both(tk_differ *d, side sides[2], uint64_t first, size_t count,
     return true;
 }
 
+/* A quick proof for most tiles of an exact conversion. Failing it proves nothing. */
+static bool converts_to(tk_type from, const void *blocks, size_t count, tk_type to,
+                        const void *expected)
+{
+    _Alignas(64) uint8_t converted[TILE];
+    return tk_type_is_low_bit(from) && tk_type_is_low_bit(to) && tk_can_encode(to) &&
+           tk_transcode(from, blocks, count, to, converted, 0, &(tk_misfits){0}) &&
+           memcmp(converted, expected, tk_type_size(to, count)) == 0;
+}
+
+static bool same_values(tk_type a, const void *ours, tk_type b, const void *theirs, size_t count)
+{
+    if (converts_to(a, ours, count, b, theirs))
+        return true;
+    _Alignas(64) tk_form x, y;
+    x.number = y.number = 0;
+    size_t size = tk_form_fill(&x, a, ours, count);
+    return size == tk_form_fill(&y, b, theirs, count) &&
+           memcmp((const char *)&x, (const char *)&y, size) == 0;
+}
+
 static bool spot_in_weights(tk_differ *d, side sides[2], uint64_t first, size_t count, tally *sums,
                             tk_report *report)
 {
@@ -93,15 +114,10 @@ static bool spot_in_weights(tk_differ *d, side sides[2], uint64_t first, size_t 
         return false;
     tk_type a = d->tensors[0]->type, b = d->tensors[1]->type;
     bool same = a == b && memcmp(blocks[0], blocks[1], tk_type_size(a, count)) == 0;
-    for (size_t at = 0; !same && !d->differs && at < count; at += TILE) {
-        _Alignas(64) tk_form x, y;
-        x.number = y.number = 0;
-        size_t weights = tk_min(count - at, TILE);
-        size_t size = tk_form_fill(&x, a, blocks[0] + tk_type_size(a, at), weights);
-        if (size != tk_form_fill(&y, b, blocks[1] + tk_type_size(b, at), weights) ||
-            memcmp((const char *)&x, (const char *)&y, size) != 0)
+    for (size_t at = 0; !same && !d->differs && at < count; at += TILE)
+        if (!same_values(a, blocks[0] + tk_type_size(a, at), b, blocks[1] + tk_type_size(b, at),
+                         tk_min(count - at, TILE)))
             d->differs = true;
-    }
     return true;
 }
 
