@@ -134,8 +134,20 @@ START_TEST(a_new_split_can_be_written_apart)
 }
 END_TEST
 
+START_TEST(a_long_list_of_shards_is_abridged)
+{
+    const char *command = "gguf-edit packs/qwen35-PQ2_0.gguf m.gguf --split 1 --dry-run";
+    const char *out = run(0, "%s", command).out;
+    ck_assert(strstr(out, "m-00001-of-00028") && strstr(out, "m-00028-of-00028"));
+    ck_assert(!strstr(out, "m-00020-of-00028"));
+    json_t *files = json_object_get(run(0, "%s --json", command).json, "files");
+    ck_assert_uint_eq(json_array_size(files), 28);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_long_list_of_shards_is_abridged);
     tcase_add_test(tests, shards_are_full_and_within_the_size);
     tcase_add_test(tests, shards_by_count);
     tcase_add_test(tests, an_unusual_alignment_survives);
