@@ -277,7 +277,7 @@ static void race_experts(contestant *c)
 
 int main(void)
 {
-    static const size_t races[][2] = {{1, 12}, {64, 4}, {MOST_COLUMNS, 3}}; /* columns, rounds */
+    static const size_t races[][2] = {{1, 20}, {64, 10}, {MOST_COLUMNS, 4}}; /* columns, rounds */
     if (!tk_cpu_available(TK_CPU_AVX2)) {
         printf("The matmul benchmark is skipped: its peer needs AVX2.\n");
         return 0;
