@@ -33,6 +33,17 @@ static void run(const char *command)
         waitpid(child, NULL, 0);
 }
 
+static void stop(void)
+{
+    unsetenv("FAULT");
+}
+
+/* A build for coverage allocates after main, and does not survive a failure there. */
+__attribute__((constructor)) static void stop_at_exit(void)
+{
+    atexit(stop);
+}
+
 static bool fails(const char *kind, int error)
 {
     static atomic_long calls;
