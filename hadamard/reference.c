@@ -103,17 +103,23 @@ static const float *decode_row(const operand *o, size_t row)
     return o->row;
 }
 
+/* In two sums, since each addition must wait for the last. */
+static double dot(const float *row, const double *column, size_t width)
+{
+    double even = 0, odd = 0;
+    for (size_t j = 0; j + 1 < width; j += 2) {
+        even += row[j] * column[j];
+        odd += row[j + 1] * column[j + 1];
+    }
+    return even + odd + (width % 2 ? row[width - 1] * column[width - 1] : 0);
+}
+
 /* One plane of weights times one column. */
 static void multiply(const operand *o, size_t plane, const float *x, float *y)
 {
     tk_reference_fold(&o->basis, x, o->column);
-    for (size_t r = 0; r < o->w->rows; r++) {
-        const float *row = decode_row(o, plane * o->w->rows + r);
-        double sum = 0;
-        for (size_t j = 0; j < o->w->width; j++)
-            sum += row[j] * o->column[j];
-        y[r] = (float)sum;
-    }
+    for (size_t r = 0; r < o->w->rows; r++)
+        y[r] = (float)dot(decode_row(o, plane * o->w->rows + r), o->column, o->w->width);
 }
 
 static bool require(bool holds, const char *rule, tk_report *report)

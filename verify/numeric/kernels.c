@@ -5,6 +5,7 @@
 #include "core/cpu.h"
 #include "gguf/names.h"
 #include "hadamard/rotation.h"
+#include "quant/kernels.h"
 #include "quant/source.h"
 #include "verify/numeric/probe.h"
 
@@ -35,10 +36,7 @@ static const int32_t routes[COLUMNS] = {1, 1, 0, 1, 1};
 
 static double norm(const float *values, size_t count)
 {
-    double sum = 0;
-    for (size_t i = 0; i < count; i++)
-        sum += (double)values[i] * values[i];
-    return sqrt(sum);
+    return sqrt(tk_codecs_get()->distance(values, values, count).signal);
 }
 
 /* Takes rows from the middle of the first plane, and of the last if there are several. */

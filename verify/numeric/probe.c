@@ -11,8 +11,8 @@ void tk_seed_inputs(float *inputs, size_t count)
     uint64_t state = 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t bits = tk_random(&state);
-        float magnitude = (float)(i % 32 ? 43 + (bits >> 1) % 85 : 127) / 128;
-        inputs[i] = bits & 1 ? -magnitude : magnitude;
+        int magnitude = i % 32 ? 43 + (int)((bits >> 1) % 85) : 127, sign = 1 - 2 * (int)(bits & 1);
+        inputs[i] = (float)(sign * magnitude) / 128;
     }
 }
 
