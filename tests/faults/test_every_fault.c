@@ -90,9 +90,10 @@ START_TEST(every_fault_is_survived)
     const char *older = essence((outcome){.out = ""});
 
     const char *given = getenv("FAULT_STEP");
-    int struck = 0, step = given ? (int)strtol(given, NULL, 10) : 1;
+    int calls = 0, long_step = given ? (int)strtol(given, NULL, 10) : 1;
     for (size_t f = 0; f < TK_COUNT(faults); f++) {
-        for (int at = 1;; at += faults[f].is_frequent ? step : 1, struck++) {
+        int step = faults[f].is_frequent ? long_step : 1;
+        for (int at = 1;; at += step, calls += step) {
             outcome result = attempt(job, faults[f].kind, at);
             if (!file_exists("fault-was-reached"))
                 break;
@@ -107,7 +108,7 @@ START_TEST(every_fault_is_survived)
                           result.out, result.err);
         }
     }
-    ck_assert_int_gt(struck * step, 50);
+    ck_assert_int_gt(calls, 50);
     run(0, "cksum *.gguf* | cmp - sums");
 }
 END_TEST
