@@ -89,11 +89,12 @@ static void name_files(cli_app *app, const tk_plan *plan, bool dry_run)
 {
     enum { MOST_FILES_NAMED = 8 }; /* and the last; JSON has them all */
     json_t *files = cli_put_array(app->json, "files");
+    const char *label = dry_run ? "would be" : "wrote";
     for (size_t i = 0, named = 0; i < plan->shard_count; i++) {
         if (!plan->paths[i])
             continue;
         if (named < MOST_FILES_NAMED || i + 1 == plan->shard_count)
-            cli_field(app, named ? "" : dry_run ? "would be" : "wrote", "%s", plan->paths[i]);
+            cli_field(app, named ? "" : label, "%s", plan->paths[i]);
         else if (named == MOST_FILES_NAMED)
             cli_field(app, "", "...");
         json_array_append_new(files, cli_json_bytes(plan->paths[i], strlen(plan->paths[i])));
