@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.18)
 
-file(STRINGS core/api.h version REGEX "define TK_VERSION ")
+file(STRINGS include/ternkit/core/api.h version REGEX "define TK_VERSION ")
 string(REGEX MATCH "[0-9.]+" version "${version}")
 project(ternkit VERSION ${version} LANGUAGES C
         DESCRIPTION "An offline toolkit for ternary GGUF models")
@@ -57,18 +57,21 @@ if(TERNKIT_OPENMP AND OpenMP_C_FOUND)
 endif()
 
 add_library(objects OBJECT ${library_sources})
-target_include_directories(objects PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(objects PRIVATE ${PROJECT_SOURCE_DIR} include)
 target_link_libraries(objects PRIVATE ${library_dependencies})
 
 # The tools and the tests link the static library, and may use its internal headers.
 add_library(ternkit STATIC $<TARGET_OBJECTS:objects>)
-target_include_directories(ternkit PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+target_include_directories(ternkit PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
+                                          $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(ternkit PUBLIC ${library_dependencies})
 
 add_library(ternkit_shared SHARED $<TARGET_OBJECTS:objects>)
 target_link_libraries(ternkit_shared PRIVATE ${library_dependencies})
+# The soname rises when a public struct changes its size, which tests/test_release.c notices.
+set(soversion 0.1)
 set_target_properties(ternkit_shared PROPERTIES OUTPUT_NAME ternkit VERSION ${PROJECT_VERSION}
-                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+                      SOVERSION ${soversion})
 
 # The tools: each cli/gguf-NAME/ is one, and cli/*.c is what they share.
 file(GLOB shared_sources CONFIGURE_DEPENDS cli/*.c)

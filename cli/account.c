@@ -2,9 +2,9 @@
 
 #include "cli/json.h"
 #include "cli/print.h"
-#include "convert/quantize.h"
 #include "core/system.h"
 #include "gguf/names.h"
+#include "ternkit/convert/quantize.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #define CLI_ACCOUNT_H
 
 #include "cli/app.h"
-#include "convert/plan.h"
+#include "ternkit/convert/plan.h"
 
 void cli_give_account(cli_app *app, const tk_plan *plan, bool dry_run);
 

@@ -4,8 +4,8 @@
 #include "cli/options.h"
 #include "cli/print.h"
 #include "cli/progress.h"
-#include "core/cpu.h"
 #include "core/system.h"
+#include "ternkit/core/cpu.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -2,10 +2,10 @@
 #ifndef CLI_APP_H
 #define CLI_APP_H
 
-#include "core/pattern.h"
 #include "core/text.h"
-#include "core/work.h"
-#include "gguf/model.h"
+#include "ternkit/core/pattern.h"
+#include "ternkit/core/work.h"
+#include "ternkit/gguf/model.h"
 
 #include <jansson.h>
 

@@ -4,7 +4,7 @@
 #include "cli/json.h"
 #include "cli/print.h"
 #include "gguf/names.h"
-#include "verify/kind.h"
+#include "ternkit/verify/kind.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -6,10 +6,10 @@
 #include "cli/protect.h"
 #include "cli/summary.h"
 #include "core/bytes.h"
-#include "core/output.h"
 #include "core/system.h"
 #include "gguf/names.h"
-#include "verify/check.h"
+#include "ternkit/core/output.h"
+#include "ternkit/verify/check.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

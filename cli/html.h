@@ -3,7 +3,7 @@
 #define CLI_HTML_H
 
 #include "cli/app.h"
-#include "verify/stats.h"
+#include "ternkit/verify/stats.h"
 
 /* --html and --force. The functions do nothing without --html. */
 extern const cli_option cli_html_options[];

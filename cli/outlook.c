@@ -2,8 +2,8 @@
 
 #include "cli/json.h"
 #include "gguf/names.h"
-#include "verify/check.h"
-#include "verify/kind.h"
+#include "ternkit/verify/check.h"
+#include "ternkit/verify/kind.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #define CLI_OUTLOOK_H
 
 #include "cli/summary.h"
-#include "convert/route.h"
+#include "ternkit/convert/route.h"
 
 typedef struct cli_outlook {
     const tk_runtime *runtime;

@@ -3,7 +3,7 @@
 #define CLI_PAGE_H
 
 #include "cli/app.h"
-#include "verify/stats.h"
+#include "ternkit/verify/stats.h"
 
 enum { CLI_MAX_KINDS = 64 };
 

@@ -3,7 +3,7 @@
 #define CLI_PROTECT_H
 
 #include "cli/app.h"
-#include "core/output.h"
+#include "ternkit/core/output.h"
 
 /* The options for what the option `output` writes. They heed --force, and spare all shards of all
  * open models, and whatever file another option names. They last until exit. */

@@ -3,7 +3,7 @@
 #include "cli/json.h"
 #include "cli/outlook.h"
 #include "cli/print.h"
-#include "hadamard/rotation.h"
+#include "ternkit/hadamard/rotation.h"
 
 #include <inttypes.h>
 #include <string.h>

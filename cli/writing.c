@@ -2,7 +2,7 @@
 
 #include "cli/account.h"
 #include "cli/progress.h"
-#include "verify/check.h"
+#include "ternkit/verify/check.h"
 
 #include <string.h>
 #include <strings.h>

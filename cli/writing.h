@@ -3,7 +3,7 @@
 #define CLI_WRITING_H
 
 #include "cli/app.h"
-#include "convert/fold.h"
+#include "ternkit/convert/fold.h"
 
 /* --dry-run, --force and --no-sync; and --keep-split and --shard. */
 extern const cli_option cli_output_options[];

@@ -1,4 +1,4 @@
-#include "convert/assign.h"
+#include "ternkit/convert/assign.h"
 
 #include "convert/known.h"
 #include "core/textfile.h"

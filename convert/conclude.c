@@ -1,7 +1,7 @@
 #include "convert/conclude.h"
 
-#include "convert/quantize.h"
 #include "gguf/names.h"
+#include "ternkit/convert/quantize.h"
 
 /* Above this relative error, a fit has changed the model rather than rounded it. */
 #define RUINOUS_ERROR 0.05

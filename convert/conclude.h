@@ -2,7 +2,7 @@
 #ifndef TK_CONVERT_CONCLUDE_H
 #define TK_CONVERT_CONCLUDE_H
 
-#include "convert/plan.h"
+#include "ternkit/convert/plan.h"
 
 /* A plan's `conclude`: refuses if nothing could be packed, labels the file, and says what the
  * user should know about it. */

@@ -1,4 +1,4 @@
-#include "convert/edit.h"
+#include "ternkit/convert/edit.h"
 
 #include "convert/follow.h"
 #include "core/bytes.h"

@@ -6,10 +6,10 @@
 #include "convert/refusal.h"
 #include "core/bytes.h"
 #include "core/memory.h"
-#include "quant/interleave.h"
 #include "quant/kernels.h"
-#include "quant/source.h"
-#include "verify/stats.h"
+#include "ternkit/quant/interleave.h"
+#include "ternkit/quant/source.h"
+#include "ternkit/verify/stats.h"
 
 #include <math.h>
 #include <stdlib.h>

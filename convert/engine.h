@@ -2,7 +2,7 @@
 #ifndef TK_CONVERT_ENGINE_H
 #define TK_CONVERT_ENGINE_H
 
-#include "convert/plan.h"
+#include "ternkit/convert/plan.h"
 
 /* Takes the result's bytes at `offset` into the tensor, from any thread and in no set order. */
 typedef struct tk_sink {

@@ -1,10 +1,10 @@
-#include "convert/fold.h"
+#include "ternkit/convert/fold.h"
 
 #include "convert/store.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
-#include "quant/source.h"
+#include "ternkit/quant/source.h"
 
 #include <inttypes.h>
 

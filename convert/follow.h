@@ -3,8 +3,8 @@
 #ifndef TK_CONVERT_FOLLOW_H
 #define TK_CONVERT_FOLLOW_H
 
-#include "convert/plan.h"
 #include "core/memory.h"
+#include "ternkit/convert/plan.h"
 
 typedef struct tk_listing {
     const char *name;

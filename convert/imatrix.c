@@ -3,12 +3,12 @@
  *
  *     GGUF     F32 tensors named NAME.in_sum2, beside NAME.counts
  *     binary   i32 entries; for each: i32 length, NAME, i32 calls, i32 count, the floats */
-#include "convert/imatrix.h"
+#include "ternkit/convert/imatrix.h"
 
 #include "convert/store.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
-#include "quant/source.h"
+#include "ternkit/quant/source.h"
 
 #include <inttypes.h>
 #include <math.h>

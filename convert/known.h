@@ -4,7 +4,7 @@
 
 #include "convert/literal.h"
 #include "core/text.h"
-#include "gguf/header.h"
+#include "ternkit/gguf/header.h"
 
 /* Gives the literal the type of its key, if that is a well-known one. */
 bool tk_literal_known_type(tk_literal *literal);

@@ -3,7 +3,7 @@
 #define TK_CONVERT_LITERAL_H
 
 #include "core/memory.h"
-#include "gguf/value.h"
+#include "ternkit/gguf/value.h"
 
 #include <jansson.h>
 

@@ -1,9 +1,9 @@
-#include "convert/quantize.h"
+#include "ternkit/convert/quantize.h"
 
 #include "convert/conclude.h"
 #include "convert/store.h"
 #include "gguf/names.h"
-#include "quant/source.h"
+#include "ternkit/quant/source.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef TK_CONVERT_RACE_H
 #define TK_CONVERT_RACE_H
 
-#include "core/report.h"
+#include "ternkit/core/report.h"
 
 enum { TK_MAX_RIVALS = 8 };
 

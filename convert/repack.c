@@ -1,8 +1,8 @@
-#include "convert/repack.h"
+#include "ternkit/convert/repack.h"
 
 #include "core/bytes.h"
 #include "gguf/names.h"
-#include "quant/source.h"
+#include "ternkit/quant/source.h"
 
 #include <strings.h>
 

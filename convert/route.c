@@ -1,10 +1,10 @@
 /* Each way is planned as its tool plans it, and the plan's header is put before the runtime. */
-#include "convert/route.h"
+#include "ternkit/convert/route.h"
 
-#include "convert/fold.h"
-#include "convert/quantize.h"
 #include "core/bytes.h"
-#include "gguf/writer.h"
+#include "ternkit/convert/fold.h"
+#include "ternkit/convert/quantize.h"
+#include "ternkit/gguf/writer.h"
 
 typedef struct way {
     const char *tool, *arguments;

@@ -10,7 +10,7 @@
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "gguf/paths.h"
-#include "gguf/writer.h"
+#include "ternkit/gguf/writer.h"
 
 #include <stdlib.h>
 

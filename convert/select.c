@@ -1,4 +1,4 @@
-#include "convert/select.h"
+#include "ternkit/convert/select.h"
 
 #include "gguf/names.h"
 

@@ -1,9 +1,9 @@
-#include "convert/edit.h"
+#include "ternkit/convert/edit.h"
 
 #include "convert/store.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
-#include "gguf/writer.h"
+#include "ternkit/gguf/writer.h"
 
 /* A shard that is being filled. */
 typedef struct shard {

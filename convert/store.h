@@ -2,9 +2,9 @@
 #ifndef TK_CONVERT_STORE_H
 #define TK_CONVERT_STORE_H
 
-#include "convert/plan.h"
 #include "core/memory.h"
-#include "core/output.h"
+#include "ternkit/convert/plan.h"
+#include "ternkit/core/output.h"
 
 typedef struct tk_plan_store {
     tk_plan plan; /* first, so that a pointer to it is a pointer to the store */

@@ -1,12 +1,12 @@
 /* Finds each type's fastest layout, by racing copies of the model's own matrices. */
-#include "convert/repack.h"
+#include "ternkit/convert/repack.h"
 
 #include "convert/race.h"
 #include "core/bytes.h"
 #include "core/system.h"
-#include "quant/interleave.h"
-#include "quant/matmul.h"
-#include "quant/source.h"
+#include "ternkit/quant/interleave.h"
+#include "ternkit/quant/matmul.h"
+#include "ternkit/quant/source.h"
 
 enum {
     SAMPLES = 4,

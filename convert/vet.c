@@ -1,9 +1,9 @@
 /* Telling the faults that an edit adds from those that its input had. */
-#include "convert/edit.h"
+#include "ternkit/convert/edit.h"
 
 #include "convert/known.h"
 #include "gguf/names.h"
-#include "verify/check.h"
+#include "ternkit/verify/check.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef TK_CORE_BYTES_H
 #define TK_CORE_BYTES_H
 
-#include "core/api.h"
+#include "ternkit/core/api.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "core/cpu.h"
+#include "ternkit/core/cpu.h"
 
 #include <stdlib.h>
 #include <strings.h>

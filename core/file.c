@@ -1,4 +1,4 @@
-#include "core/file.h"
+#include "ternkit/core/file.h"
 
 #include "core/bytes.h"
 #include "core/system.h"

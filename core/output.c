@@ -1,8 +1,8 @@
-#include "core/output.h"
+#include "ternkit/core/output.h"
 
-#include "core/file.h"
 #include "core/system.h"
 #include "core/text.h"
+#include "ternkit/core/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

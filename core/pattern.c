@@ -1,4 +1,4 @@
-#include "core/pattern.h"
+#include "ternkit/core/pattern.h"
 
 #include "core/text.h"
 

@@ -1,4 +1,4 @@
-#include "core/report.h"
+#include "ternkit/core/report.h"
 
 #include "core/bytes.h"
 #include "core/memory.h"

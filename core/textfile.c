@@ -1,8 +1,8 @@
 #include "core/textfile.h"
 
 #include "core/bytes.h"
-#include "core/file.h"
 #include "core/text.h"
+#include "ternkit/core/file.h"
 
 typedef struct text {
     char *bytes;

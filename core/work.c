@@ -1,4 +1,4 @@
-#include "core/work.h"
+#include "ternkit/core/work.h"
 
 #include "core/bytes.h"
 

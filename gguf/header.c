@@ -1,4 +1,4 @@
-#include "gguf/header.h"
+#include "ternkit/gguf/header.h"
 
 #include "core/bytes.h"
 #include "core/index.h"

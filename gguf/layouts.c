@@ -1,4 +1,4 @@
-#include "gguf/layouts.h"
+#include "ternkit/gguf/layouts.h"
 
 #include "core/bytes.h"
 

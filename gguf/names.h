@@ -3,7 +3,7 @@
 #define TK_GGUF_NAMES_H
 
 #include "core/text.h"
-#include "gguf/header.h"
+#include "ternkit/gguf/header.h"
 
 #define TK_KEY_ALIGNMENT "general.alignment"
 #define TK_KEY_ARCHITECTURE "general.architecture"

@@ -3,7 +3,7 @@
 #define TK_GGUF_READER_H
 
 #include "core/memory.h"
-#include "gguf/model.h"
+#include "ternkit/gguf/model.h"
 
 /* Passes a file that starts like GGUF v2 or v3, and says what any other file is instead. */
 bool tk_sniff(tk_file *file, bool *big_endian, tk_report *report);

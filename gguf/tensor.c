@@ -1,4 +1,4 @@
-#include "gguf/tensor.h"
+#include "ternkit/gguf/tensor.h"
 
 #include "core/bytes.h"
 

@@ -1,4 +1,4 @@
-#include "gguf/types.h"
+#include "ternkit/gguf/types.h"
 
 #include <strings.h>
 

@@ -1,4 +1,4 @@
-#include "gguf/value.h"
+#include "ternkit/gguf/value.h"
 
 #include "core/bytes.h"
 

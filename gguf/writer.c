@@ -1,4 +1,4 @@
-#include "gguf/writer.h"
+#include "ternkit/gguf/writer.h"
 
 #include "core/bytes.h"
 

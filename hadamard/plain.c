@@ -1,4 +1,4 @@
-#include "hadamard/plain.h"
+#include "ternkit/hadamard/plain.h"
 
 #include "core/memory.h"
 

@@ -1,8 +1,8 @@
-#include "hadamard/reference.h"
+#include "ternkit/hadamard/reference.h"
 
 #include "core/bytes.h"
 #include "core/memory.h"
-#include "quant/codec.h"
+#include "ternkit/quant/codec.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "hadamard/transform.h"
+#include "ternkit/hadamard/transform.h"
 
 #include "core/system.h"
 #include "hadamard/kernels.h"

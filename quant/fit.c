@@ -5,8 +5,8 @@
  * through a sorting network side by side, in a form that compilers vectorize. */
 #include "quant/fit.h"
 
-#include "gguf/types.h"
 #include "quant/half.h"
+#include "ternkit/gguf/types.h"
 
 #include <math.h>
 

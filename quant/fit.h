@@ -2,7 +2,7 @@
 #ifndef TK_QUANT_FIT_H
 #define TK_QUANT_FIT_H
 
-#include "core/api.h"
+#include "ternkit/core/api.h"
 
 enum { TK_FIT_BATCH = 16 };
 

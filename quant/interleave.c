@@ -1,10 +1,10 @@
 /* A column of a band is a small matrix of chunks, and a layout stores its transpose. One function
  * walks it in both directions. It is compiled for each shape (4 or 8 rows; 1, 2, 4 or 8 bytes), so
  * that a chunk is one load and one store. */
-#include "quant/interleave.h"
+#include "ternkit/quant/interleave.h"
 
 #include "core/bytes.h"
-#include "core/cpu.h"
+#include "ternkit/core/cpu.h"
 
 typedef struct walk {
     const uint8_t *from;

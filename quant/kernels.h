@@ -3,8 +3,8 @@
 #ifndef TK_QUANT_KERNELS_H
 #define TK_QUANT_KERNELS_H
 
-#include "core/cpu.h"
-#include "quant/codec.h"
+#include "ternkit/core/cpu.h"
+#include "ternkit/quant/codec.h"
 
 /* Weights that a function keeps on its stack at once: whole blocks of any type, well inside L1. */
 enum { TK_TILE = 4096, TK_SMALLEST_GROUP = 32, TK_TILE_GROUPS = TK_TILE / TK_SMALLEST_GROUP };

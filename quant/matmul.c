@@ -1,6 +1,6 @@
 /* Checks the shapes of a product, pairs planes with columns, and shares the work among threads. */
-#include "quant/codec.h"
 #include "quant/tiles.h"
+#include "ternkit/quant/codec.h"
 
 #include <stdlib.h>
 

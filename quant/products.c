@@ -2,8 +2,8 @@
 #include "quant/products.h"
 
 #include "core/system.h"
-#include "quant/codec.h"
 #include "quant/half.h"
+#include "ternkit/quant/codec.h"
 
 #include <math.h>
 

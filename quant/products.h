@@ -4,8 +4,8 @@
 #define TK_QUANT_PRODUCTS_H
 
 #include "core/bytes.h"
-#include "core/cpu.h"
-#include "gguf/layouts.h"
+#include "ternkit/core/cpu.h"
+#include "ternkit/gguf/layouts.h"
 
 enum {
     TK_BAND = 8,         /* rows that an integer kernel takes: one per 32-bit lane */

@@ -1,8 +1,8 @@
-#include "quant/source.h"
+#include "ternkit/quant/source.h"
 
 #include "core/bytes.h"
 #include "gguf/names.h"
-#include "quant/interleave.h"
+#include "ternkit/quant/interleave.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

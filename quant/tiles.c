@@ -1,8 +1,8 @@
 /* One thread's share of a product: cuts it into tiles, and brings each to a kernel. */
 #include "quant/tiles.h"
 
-#include "quant/codec.h"
-#include "quant/interleave.h"
+#include "ternkit/quant/codec.h"
+#include "ternkit/quant/interleave.h"
 
 enum { TILE_ROWS = TK_GEMM_BANDS * TK_BAND };
 

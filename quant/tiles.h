@@ -4,8 +4,8 @@
 #define TK_QUANT_TILES_H
 
 #include "core/memory.h"
-#include "quant/matmul.h"
 #include "quant/products.h"
+#include "ternkit/quant/matmul.h"
 
 struct tk_activations {
     tk_precision precision;

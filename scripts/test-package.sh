@@ -33,6 +33,17 @@ run_samples() {
     done
 }
 
+# build_samples SOURCES FOLDER. The linker's words on libcrypto's static use of glibc are dropped.
+build_samples() {
+    local source name
+    mkdir -p "$2"/{shared,static}
+    for source in "$1"/*.c; do
+        name=$(basename "$source" .c)
+        cc "$source" -o "$2/shared/$name" "${shared[@]}" -Wl,-rpath,"${library%/*}"
+        cc -static "$source" -o "$2/static/$name" "${static[@]}" 2>log || { cat log && false; }
+    done
+}
+
 step "packages"
 rm -f build/ternkit[-_]*.{deb,tar.gz}
 (cd build && cpack >/dev/null)
@@ -72,14 +83,17 @@ cmake --build with-cmake >/dev/null
 run_samples with-cmake
 export PKG_CONFIG_PATH=${library%/*}/pkgconfig
 read -ra shared < <(pkg-config --cflags --libs ternkit)
-read -ra static < <(pkg-config --cflags --libs --static ternkit | sed 's/-lternkit/-l:libternkit.a/')
-mkdir shared static
-for sample in *.c; do
-    cc "$sample" -o "shared/${sample%.c}" "${shared[@]}" -Wl,-rpath,"${library%/*}"
-    cc "$sample" -o "static/${sample%.c}" "${static[@]}"
+read -ra static < <(pkg-config --cflags --libs --static ternkit)
+build_samples . current
+run_samples current/shared
+run_samples current/static
+
+step "the released samples, unchanged"
+build_samples "$top/tests/release/samples" released
+for programs in released/*; do
+    "$top/tests/release/samples/run.sh" "$programs" "$top/tests/packs" |
+        diff - "$top/tests/release/samples/expected.txt"
 done
-run_samples shared
-run_samples static
 
 git clone --quiet "file://$top" clone
 for variant in -DCMAKE_C_COMPILER=clang "-DTERNKIT_OPENMP=OFF -DCMAKE_BUILD_TYPE=Debug"; do

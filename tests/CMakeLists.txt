@@ -40,6 +40,12 @@ foreach(source IN LISTS suites)
   add_test(NAME ${suite} COMMAND ${suite})
 endforeach()
 
+add_dependencies(test_release ternkit_shared)
+target_link_libraries(test_release PRIVATE ${CMAKE_DL_LIBS})
+target_compile_definitions(test_release PRIVATE C_COMPILER="${CMAKE_C_COMPILER}"
+                           SHARED_LIBRARY="$<TARGET_FILE:ternkit_shared>"
+                           SONAME="$<TARGET_SONAME_FILE_NAME:ternkit_shared>")
+
 # Each bench/NAME.c is a program for ./dev bench. Peers are loaded at run time.
 file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.c)
 file(GLOB bench_support CONFIGURE_DEPENDS bench/support/*.c)

@@ -1,9 +1,9 @@
 /* The codecs against known answers, and the fits against brute force. */
 #include "tests/support/support.h"
 
-#include "quant/codec.h"
 #include "quant/half.h"
-#include "quant/source.h"
+#include "ternkit/quant/codec.h"
+#include "ternkit/quant/source.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 #include "tests/support/draft.h"
 
 #include "hadamard/keys.h"
-#include "quant/codec.h"
+#include "ternkit/quant/codec.h"
 
 #include <math.h>
 

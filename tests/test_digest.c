@@ -3,8 +3,8 @@
 #include "tests/support/draft.h"
 
 #include "hadamard/keys.h"
-#include "quant/codec.h"
-#include "verify/compare/manifest.h"
+#include "ternkit/quant/codec.h"
+#include "ternkit/verify/compare/manifest.h"
 
 #define FOLDED "packs/qwen35-PQ2_0.gguf"
 #define LLAMA "packs/llama-TQ1_0.gguf"

@@ -3,7 +3,7 @@
 
 #include "gguf/names.h"
 #include "hadamard/keys.h"
-#include "quant/codec.h"
+#include "ternkit/quant/codec.h"
 
 #include <math.h>
 

@@ -3,9 +3,9 @@
 #include "tests/support/draft.h"
 
 #include "gguf/names.h"
-#include "quant/codec.h"
-#include "quant/interleave.h"
-#include "verify/run/run.h"
+#include "ternkit/quant/codec.h"
+#include "ternkit/quant/interleave.h"
+#include "ternkit/verify/run/run.h"
 
 #include <math.h>
 

@@ -3,8 +3,8 @@
 #include "tests/support/draft.h"
 
 #include "gguf/names.h"
-#include "quant/codec.h"
 #include "quant/half.h"
+#include "ternkit/quant/codec.h"
 
 #include <math.h>
 

@@ -2,9 +2,9 @@
  * all of them against a product in double precision. A guard page follows each buffer. */
 #include "tests/support/support.h"
 
-#include "quant/codec.h"
-#include "quant/interleave.h"
 #include "quant/tiles.h"
+#include "ternkit/quant/codec.h"
+#include "ternkit/quant/interleave.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 #include "tests/support/advice.h"
 #include "tests/support/draft.h"
 
-#include "verify/check.h"
+#include "ternkit/verify/check.h"
 
 #define LLAMA "packs/llama-TQ2_0.gguf"
 #define HYBRID "packs/qwen35-unfolded-F32.gguf"

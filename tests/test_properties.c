@@ -1,8 +1,8 @@
 /* Seeded properties over many files, and the limits. */
 #include "tests/support/draft.h"
 
-#include "convert/quantize.h"
-#include "verify/check.h"
+#include "ternkit/convert/quantize.h"
+#include "ternkit/verify/check.h"
 
 #include <unistd.h>
 

@@ -2,12 +2,12 @@
  * the fast kernels that rests on them. */
 #include "tests/support/draft.h"
 
-#include "hadamard/reference.h"
-#include "hadamard/rotation.h"
-#include "quant/codec.h"
-#include "quant/interleave.h"
 #include "quant/products.h"
-#include "verify/numeric/numeric.h"
+#include "ternkit/hadamard/reference.h"
+#include "ternkit/hadamard/rotation.h"
+#include "ternkit/quant/codec.h"
+#include "ternkit/quant/interleave.h"
+#include "ternkit/verify/numeric/numeric.h"
 
 #include <math.h>
 

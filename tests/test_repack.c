@@ -3,7 +3,7 @@
 
 #include "convert/race.h"
 #include "gguf/names.h"
-#include "quant/interleave.h"
+#include "ternkit/quant/interleave.h"
 
 #define PACK "packs/qwen35-PQ2_0.gguf"
 #define UP "blk.0.ffn_up.weight"

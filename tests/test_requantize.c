@@ -2,7 +2,7 @@
 #include "tests/support/draft.h"
 
 #include "gguf/names.h"
-#include "quant/codec.h"
+#include "ternkit/quant/codec.h"
 
 #define NAME "blk.0.ffn_up.weight"
 

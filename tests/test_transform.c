@@ -2,7 +2,7 @@
 #include "tests/support/support.h"
 
 #include "hadamard/kernels.h"
-#include "hadamard/plain.h"
+#include "ternkit/hadamard/plain.h"
 
 #include <math.h>
 

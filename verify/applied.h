@@ -2,7 +2,7 @@
 #ifndef TK_VERIFY_APPLIED_H
 #define TK_VERIFY_APPLIED_H
 
-#include "hadamard/rotation.h"
+#include "ternkit/hadamard/rotation.h"
 
 /* Sign tables that runtimes ignore are left out. Any other error gives no rotation and a note,
  * since a runtime then refuses the file or ignores the keys. `is_suspect` is tk_rotation_peek's. */

@@ -3,7 +3,7 @@
 
 #include "core/bytes.h"
 #include "gguf/names.h"
-#include "verify/kind.h"
+#include "ternkit/verify/kind.h"
 #include "verify/run/vocabulary.h"
 
 #include <inttypes.h>

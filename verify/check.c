@@ -1,6 +1,6 @@
 #include "verify/rules.h"
 
-#include "hadamard/rotation.h"
+#include "ternkit/hadamard/rotation.h"
 
 bool tk_check_header(const tk_header *header, tk_report *report)
 {

@@ -1,4 +1,4 @@
-#include "verify/kind.h"
+#include "ternkit/verify/kind.h"
 
 #include "core/bytes.h"
 #include "gguf/names.h"

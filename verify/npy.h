@@ -2,7 +2,7 @@
 #ifndef TK_VERIFY_NPY_H
 #define TK_VERIFY_NPY_H
 
-#include "gguf/tensor.h"
+#include "ternkit/gguf/tensor.h"
 
 typedef struct tk_npy_header {
     char bytes[512];

@@ -2,7 +2,7 @@
 #ifndef TK_VERIFY_RULES_H
 #define TK_VERIFY_RULES_H
 
-#include "verify/check.h"
+#include "ternkit/verify/check.h"
 #include "verify/slots.h"
 
 void tk_check_keys(const tk_header *header, tk_report *report);

@@ -1,4 +1,4 @@
-#include "verify/runtimes.h"
+#include "ternkit/verify/runtimes.h"
 
 #include "core/bytes.h"
 #include "gguf/names.h"

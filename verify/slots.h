@@ -4,7 +4,7 @@
 #define TK_VERIFY_SLOTS_H
 
 #include "core/text.h"
-#include "gguf/header.h"
+#include "ternkit/gguf/header.h"
 
 /* Traits. These first are an architecture's. */
 enum {

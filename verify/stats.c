@@ -1,4 +1,4 @@
-#include "verify/stats.h"
+#include "ternkit/verify/stats.h"
 
 #include "quant/half.h"
 #include "quant/kernels.h"

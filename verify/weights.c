@@ -1,5 +1,5 @@
 /* Faults that show only in the weights. */
-#include "verify/check.h"
+#include "ternkit/verify/check.h"
 
 #include "gguf/names.h"
 

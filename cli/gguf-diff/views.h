@@ -3,7 +3,7 @@
 #define CLI_GGUF_DIFF_VIEWS_H
 
 #include "cli/app.h"
-#include "verify/compare/diff.h"
+#include "ternkit/verify/compare/diff.h"
 
 /* "added", "changed". */
 const char *cli_change_name(tk_change change);

@@ -2,7 +2,7 @@
 #define CLI_EDIT_CHANGES_H
 
 #include "cli/app.h"
-#include "convert/plan.h"
+#include "ternkit/convert/plan.h"
 
 /* Says how the plan's keys, tensors and container differ from its model's. */
 bool cli_tell_changes(cli_app *app, const tk_plan *plan);

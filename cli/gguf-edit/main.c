@@ -1,9 +1,9 @@
 #include "cli/gguf-edit/changes.h"
 #include "cli/writing.h"
-#include "convert/assign.h"
-#include "convert/edit.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "ternkit/convert/assign.h"
+#include "ternkit/convert/edit.h"
 
 #include <stdlib.h>
 #include <strings.h>

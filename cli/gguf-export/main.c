@@ -3,7 +3,7 @@
 #include "cli/print.h"
 #include "cli/progress.h"
 #include "cli/writing.h"
-#include "convert/export.h"
+#include "ternkit/convert/export.h"
 
 static const cli_option export_options[] = {
     {"type", "F32|F16|BF16", "the type of the weights (default: F32); NumPy has no BF16"},

@@ -1,6 +1,6 @@
 #include "cli/summary.h"
 #include "cli/writing.h"
-#include "convert/quantize.h"
+#include "ternkit/convert/quantize.h"
 
 #include <string.h>
 

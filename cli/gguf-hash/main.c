@@ -2,7 +2,7 @@
 #include "cli/print.h"
 #include "cli/summary.h"
 #include "core/textfile.h"
-#include "verify/compare/manifest.h"
+#include "ternkit/verify/compare/manifest.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #include "cli/print.h"
 #include "cli/summary.h"
 #include "core/bytes.h"
-#include "verify/check.h"
+#include "ternkit/verify/check.h"
 
 static const cli_option view_options[] = {
     {"metadata", NULL, "list the keys, with long values abridged"},

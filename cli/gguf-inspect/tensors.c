@@ -5,7 +5,7 @@
 #include "cli/print.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
-#include "hadamard/rotation.h"
+#include "ternkit/hadamard/rotation.h"
 
 #include <inttypes.h>
 #include <math.h>

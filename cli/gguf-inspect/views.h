@@ -3,7 +3,7 @@
 #define CLI_GGUF_INSPECT_VIEWS_H
 
 #include "cli/app.h"
-#include "verify/stats.h"
+#include "ternkit/verify/stats.h"
 
 void cli_show_metadata(cli_app *app, const tk_model *model);
 bool cli_show_key(cli_app *app, const tk_model *model);

@@ -1,10 +1,10 @@
 #include "cli/gguf-quantize/rules.h"
 #include "cli/writing.h"
-#include "convert/assign.h"
-#include "convert/edit.h"
-#include "convert/imatrix.h"
 #include "core/system.h"
 #include "gguf/names.h"
+#include "ternkit/convert/assign.h"
+#include "ternkit/convert/edit.h"
+#include "ternkit/convert/imatrix.h"
 
 #include <string.h>
 #include <strings.h>

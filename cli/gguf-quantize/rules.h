@@ -3,7 +3,7 @@
 #define CLI_GGUF_QUANTIZE_RULES_H
 
 #include "cli/app.h"
-#include "convert/quantize.h"
+#include "ternkit/convert/quantize.h"
 
 /* Fills options->rules, in the order of the command line. */
 bool cli_read_type_rules(cli_app *app, tk_quantize_options *options);

@@ -1,9 +1,9 @@
 #include "cli/json.h"
 #include "cli/print.h"
 #include "cli/writing.h"
-#include "convert/repack.h"
-#include "core/cpu.h"
-#include "quant/matmul.h"
+#include "ternkit/convert/repack.h"
+#include "ternkit/core/cpu.h"
+#include "ternkit/quant/matmul.h"
 
 #include <inttypes.h>
 #include <strings.h>

@@ -3,7 +3,7 @@
 
 #include "cli/json.h"
 #include "cli/print.h"
-#include "verify/compare/digest.h"
+#include "ternkit/verify/compare/digest.h"
 
 #include <ctype.h>
 #include <string.h>

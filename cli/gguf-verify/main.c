@@ -1,7 +1,7 @@
 #include "cli/gguf-verify/parts.h"
 #include "cli/html.h"
 #include "cli/summary.h"
-#include "verify/check.h"
+#include "ternkit/verify/check.h"
 
 /* Leaves the weights' statistics in `*survey`, if it gets as far as reading them. */
 static bool check(cli_app *app, cli_subject *subject, tk_stats **survey)

@@ -4,9 +4,9 @@
 #include "cli/json.h"
 #include "cli/print.h"
 #include "cli/protect.h"
-#include "core/cpu.h"
 #include "gguf/names.h"
-#include "verify/numeric/numeric.h"
+#include "ternkit/core/cpu.h"
+#include "ternkit/verify/numeric/numeric.h"
 
 #include <inttypes.h>
 #include <math.h>

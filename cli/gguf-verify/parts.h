@@ -5,8 +5,8 @@
 #define CLI_GGUF_VERIFY_PARTS_H
 
 #include "cli/app.h"
-#include "verify/numeric/numeric.h"
-#include "verify/run/run.h"
+#include "ternkit/verify/numeric/numeric.h"
+#include "ternkit/verify/run/run.h"
 
 typedef struct cli_subject {
     const tk_model *model;

@@ -4,7 +4,7 @@
 #include "cli/json.h"
 #include "cli/outlook.h"
 #include "cli/print.h"
-#include "verify/kind.h"
+#include "ternkit/verify/kind.h"
 
 const cli_option cli_runtime_options[] = {
     {"for", "RUNTIME",

@@ -4,7 +4,7 @@
 #include "core/index.h"
 #include "core/text.h"
 #include "core/textfile.h"
-#include "quant/source.h"
+#include "ternkit/quant/source.h"
 
 #include <inttypes.h>
 #include <string.h>

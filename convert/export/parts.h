@@ -2,9 +2,9 @@
 #ifndef TK_CONVERT_EXPORT_PARTS_H
 #define TK_CONVERT_EXPORT_PARTS_H
 
-#include "convert/export.h"
 #include "core/memory.h"
-#include "core/output.h"
+#include "ternkit/convert/export.h"
+#include "ternkit/core/output.h"
 
 #include <jansson.h>
 

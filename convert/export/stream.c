@@ -6,7 +6,7 @@
 #include "convert/store.h"
 #include "core/bytes.h"
 #include "core/text.h"
-#include "quant/source.h"
+#include "ternkit/quant/source.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

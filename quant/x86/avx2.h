@@ -2,7 +2,7 @@
 #ifndef TK_QUANT_X86_AVX2_H
 #define TK_QUANT_X86_AVX2_H
 
-#include "core/cpu.h"
+#include "ternkit/core/cpu.h"
 
 #include <immintrin.h>
 

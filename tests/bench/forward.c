@@ -5,8 +5,8 @@
 #include "core/bytes.h"
 #include "core/system.h"
 #include "gguf/names.h"
-#include "quant/matmul.h"
-#include "verify/run/run.h"
+#include "ternkit/quant/matmul.h"
+#include "ternkit/verify/run/run.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -5,9 +5,9 @@
 #include "tests/bench/support/bench.h"
 
 #include "core/bytes.h"
-#include "core/file.h"
-#include "core/output.h"
-#include "core/work.h"
+#include "ternkit/core/file.h"
+#include "ternkit/core/output.h"
+#include "ternkit/core/work.h"
 
 #include <stdlib.h>
 

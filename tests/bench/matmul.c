@@ -5,11 +5,11 @@
 #include "tests/bench/support/bench.h"
 
 #include "core/bytes.h"
-#include "core/cpu.h"
 #include "core/system.h"
-#include "quant/codec.h"
-#include "quant/interleave.h"
-#include "quant/matmul.h"
+#include "ternkit/core/cpu.h"
+#include "ternkit/quant/codec.h"
+#include "ternkit/quant/interleave.h"
+#include "ternkit/quant/matmul.h"
 
 #include <math.h>
 #include <stdio.h>

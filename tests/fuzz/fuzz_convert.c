@@ -2,11 +2,11 @@
  * open again, with its data in order. */
 #include "tests/fuzz/input.h"
 
-#include "convert/fold.h"
-#include "convert/quantize.h"
-#include "convert/repack.h"
-#include "verify/check.h"
-#include "verify/run/run.h"
+#include "ternkit/convert/fold.h"
+#include "ternkit/convert/quantize.h"
+#include "ternkit/convert/repack.h"
+#include "ternkit/verify/check.h"
+#include "ternkit/verify/run/run.h"
 
 static tk_work one_thread = {.threads = 1};
 

@@ -1,7 +1,7 @@
 /* Any bytes as a GGUF file: opening, and every check of the header. */
 #include "tests/fuzz/input.h"
 
-#include "verify/check.h"
+#include "ternkit/verify/check.h"
 
 static void walk(tk_value value)
 {

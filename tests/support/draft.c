@@ -1,7 +1,7 @@
 #include "tests/support/draft.h"
 
-#include "quant/codec.h"
 #include "quant/half.h"
+#include "ternkit/quant/codec.h"
 
 draft *draft_new(const char *architecture)
 {

@@ -1,7 +1,7 @@
 /* Reading, writing and comparing files. */
 #include "tests/support/support.h"
 
-#include "quant/codec.h"
+#include "ternkit/quant/codec.h"
 
 #include <sys/stat.h>
 

@@ -5,7 +5,7 @@
 
 #include "core/bytes.h"
 #include "core/text.h"
-#include "gguf/model.h"
+#include "ternkit/gguf/model.h"
 
 #include <check.h>
 #include <jansson.h>

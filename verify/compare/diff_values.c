@@ -3,9 +3,9 @@
 #include "verify/compare/diff_values.h"
 
 #include "core/memory.h"
-#include "hadamard/plain.h"
 #include "quant/half.h"
 #include "quant/kernels.h"
+#include "ternkit/hadamard/plain.h"
 #include "verify/compare/canonical.h"
 #include "verify/same_bytes.h"
 

@@ -1,5 +1,5 @@
 /* Reading a manifest. */
-#include "verify/compare/manifest.h"
+#include "ternkit/verify/compare/manifest.h"
 
 #include "core/text.h"
 #include "core/textfile.h"

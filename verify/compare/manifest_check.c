@@ -1,5 +1,5 @@
 /* Checking a model against a manifest: which lines are about it, and whether they hold. */
-#include "verify/compare/manifest.h"
+#include "ternkit/verify/compare/manifest.h"
 
 #include "core/index.h"
 #include "core/text.h"

@@ -3,10 +3,10 @@
 #include "verify/compare/hashing.h"
 
 #include "core/bytes.h"
-#include "core/cpu.h"
 #include "core/memory.h"
-#include "hadamard/rotation.h"
-#include "quant/source.h"
+#include "ternkit/core/cpu.h"
+#include "ternkit/hadamard/rotation.h"
+#include "ternkit/quant/source.h"
 #include "verify/compare/canonical.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 
 #include "core/bytes.h"
 #include "gguf/names.h"
-#include "quant/codec.h"
+#include "ternkit/quant/codec.h"
 #include "verify/applied.h"
 #include "verify/same_bytes.h"
 

@@ -7,7 +7,7 @@
 
 #include "core/bytes.h"
 #include "core/memory.h"
-#include "quant/source.h"
+#include "ternkit/quant/source.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -10,7 +10,7 @@
 #include "core/bytes.h"
 #include "quant/kernels.h"
 #include "quant/products.h"
-#include "quant/source.h"
+#include "ternkit/quant/source.h"
 #include "verify/numeric/probe.h"
 
 #include <math.h>

@@ -1,12 +1,12 @@
 /* The fast kernels and the transform against their definitions, on a model's own weights. */
-#include "verify/numeric/numeric.h"
+#include "ternkit/verify/numeric/numeric.h"
 
 #include "core/bytes.h"
-#include "core/cpu.h"
 #include "gguf/names.h"
-#include "hadamard/rotation.h"
 #include "quant/kernels.h"
-#include "quant/source.h"
+#include "ternkit/core/cpu.h"
+#include "ternkit/hadamard/rotation.h"
+#include "ternkit/quant/source.h"
 #include "verify/numeric/probe.h"
 
 #include <math.h>

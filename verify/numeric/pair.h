@@ -2,8 +2,8 @@
 #ifndef TK_VERIFY_NUMERIC_PAIR_H
 #define TK_VERIFY_NUMERIC_PAIR_H
 
-#include "hadamard/transform.h"
-#include "verify/numeric/numeric.h"
+#include "ternkit/hadamard/transform.h"
+#include "ternkit/verify/numeric/numeric.h"
 
 enum { TK_SUBJECT, TK_REFERENCE, TK_SIDES };
 

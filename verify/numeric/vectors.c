@@ -1,10 +1,10 @@
 /* Test vectors for porters: seeded inputs and the reference kernels' outputs, as NumPy files. */
-#include "verify/numeric/numeric.h"
+#include "ternkit/verify/numeric/numeric.h"
 
 #include "core/bytes.h"
 #include "core/system.h"
 #include "gguf/names.h"
-#include "hadamard/rotation.h"
+#include "ternkit/hadamard/rotation.h"
 #include "verify/npy.h"
 #include "verify/numeric/probe.h"
 

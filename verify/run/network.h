@@ -3,7 +3,7 @@
 #ifndef TK_VERIFY_RUN_NETWORK_H
 #define TK_VERIFY_RUN_NETWORK_H
 
-#include "gguf/header.h"
+#include "ternkit/gguf/header.h"
 
 typedef enum tk_role {
     TK_ROLE_EMBEDDING,

@@ -4,8 +4,8 @@
 #define TK_VERIFY_RUN_PASS_H
 
 #include "core/memory.h"
-#include "hadamard/plain.h"
-#include "quant/matmul.h"
+#include "ternkit/hadamard/plain.h"
+#include "ternkit/quant/matmul.h"
 #include "verify/run/network.h"
 
 #include <math.h>

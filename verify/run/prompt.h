@@ -2,7 +2,7 @@
 #ifndef TK_VERIFY_RUN_PROMPT_H
 #define TK_VERIFY_RUN_PROMPT_H
 
-#include "verify/run/run.h"
+#include "ternkit/verify/run/run.h"
 #include "verify/run/score.h"
 #include "verify/run/vocabulary.h"
 

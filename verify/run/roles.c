@@ -4,7 +4,7 @@
 
 #include "core/bytes.h"
 #include "gguf/names.h"
-#include "quant/source.h"
+#include "ternkit/quant/source.h"
 #include "verify/slots.h"
 
 #define CURE "Get another copy of the file."

@@ -1,10 +1,10 @@
 /* A run from start to end: getting the models ready, the figures, the verdict. */
-#include "verify/run/run.h"
+#include "ternkit/verify/run/run.h"
 
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "ternkit/verify/kind.h"
 #include "verify/applied.h"
-#include "verify/kind.h"
 #include "verify/run/prompt.h"
 #include "verify/run/repair.h"
 

@@ -3,8 +3,8 @@
 #define TK_VERIFY_RUN_SCORE_H
 
 #include "core/memory.h"
-#include "hadamard/rotation.h"
-#include "quant/matmul.h"
+#include "ternkit/hadamard/rotation.h"
+#include "ternkit/quant/matmul.h"
 #include "verify/run/network.h"
 
 typedef struct tk_subject {

@@ -4,7 +4,7 @@
 
 #include "core/index.h"
 #include "core/text.h"
-#include "gguf/header.h"
+#include "ternkit/gguf/header.h"
 
 #define TK_KEY_TOKENS "tokenizer.ggml.tokens"
 

@@ -2,8 +2,8 @@
 #ifndef TK_VERIFY_RUN_WORDS_H
 #define TK_VERIFY_RUN_WORDS_H
 
-#include "core/report.h"
-#include "gguf/value.h"
+#include "ternkit/core/report.h"
+#include "ternkit/gguf/value.h"
 
 #define TK_WORD_RULE_NAMES "gpt-2, llama-bpe, qwen2, qwen35, smollm and tekken"
 

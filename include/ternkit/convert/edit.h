@@ -1,0 +1,45 @@
+/* Planners that add, drop and spread tensors. convert/assign.h changes keys. */
+#ifndef TK_CONVERT_EDIT_H
+#define TK_CONVERT_EDIT_H
+
+#include <ternkit/convert/plan.h>
+#include <ternkit/convert/select.h>
+
+TK_BEGIN_API
+
+/* Replaces the prism.hadamard keys with those of `pack`, and changes no weight. */
+bool tk_plan_declare_like(tk_plan *plan, const tk_model *pack, tk_report *report);
+
+typedef struct tk_graft_options {
+    const tk_model *donor; /* it outlives the plan */
+    tk_selection only;     /* with no pattern, the tensors that the plan lacks */
+    tk_type type;          /* of those that are unfolded; TK_UNKNOWN for their float type, or F16 */
+} tk_graft_options;
+
+/* Adds tensors at the end, or in the place of those of the same name. One stays folded only if
+ * the plan's rotation gives it the same basis, and is otherwise unfolded. An MTP block is always
+ * plain, and is numbered to follow the last ordinary block. The rotation's lists, block_count and
+ * nextn_predict_layers follow. */
+bool tk_plan_graft(tk_plan *plan, const tk_graft_options *options, tk_report *report);
+
+/* Removes tensors of the model, but no graft. When a whole block goes, those after it move down,
+ * so call it once, after any graft. The same keys follow. */
+bool tk_plan_drop(tk_plan *plan, tk_selection selection, tk_report *report);
+
+/* A limit of 0 is none. */
+typedef struct tk_split_options {
+    uint64_t most_bytes; /* of a file, with its header; a larger tensor gets one to itself */
+    uint64_t most_tensors;
+    bool bare_first; /* the first shard holds only the keys */
+} tk_split_options;
+
+/* Spreads the steps over shards. Call it once keys and types are settled. */
+bool tk_plan_split(tk_plan *plan, const tk_split_options *options, tk_report *report);
+
+/* Checks the planned header, and reports what the input's does not have. It fails for a new
+ * error, unless `allow_errors` makes that a warning. */
+bool tk_plan_vet(const tk_plan *plan, bool allow_errors, tk_report *report);
+
+TK_END_API
+
+#endif

@@ -1,0 +1,16 @@
+/* Importance matrices from llama-imatrix, in its GGUF format or its older binary one. */
+#ifndef TK_CONVERT_IMATRIX_H
+#define TK_CONVERT_IMATRIX_H
+
+#include <ternkit/convert/plan.h>
+
+TK_BEGIN_API
+
+/* Gives each least-squares step its column weights from the file at `path`, and notes the steps
+ * for which it has none, or for which a rotation makes them moot. Call it after tk_plan_quantize.
+ */
+bool tk_plan_weigh(tk_plan *plan, const char *path, tk_report *report);
+
+TK_END_API
+
+#endif

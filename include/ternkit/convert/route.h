@@ -1,0 +1,24 @@
+/* The conversion that gets a model to a runtime. */
+#ifndef TK_CONVERT_ROUTE_H
+#define TK_CONVERT_ROUTE_H
+
+#include <ternkit/gguf/model.h>
+#include <ternkit/verify/runtimes.h>
+
+TK_BEGIN_API
+
+typedef struct tk_route {
+    const char *tool; /* the command is TOOL IN OUT ARGUMENTS; NULL if there is no way */
+    const char *arguments;
+    bool is_exact;
+    uint64_t size; /* of the output, to the byte */
+} tk_route;
+
+/* Finds the conversion that changes least. It plans, and reads no weight. A model that fails
+ * tk_model_check_data has no route. Fails only for lack of memory. */
+bool tk_find_route(const tk_model *model, const tk_runtime *runtime, tk_route *route,
+                   tk_report *report);
+
+TK_END_API
+
+#endif

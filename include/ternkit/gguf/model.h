@@ -1,0 +1,68 @@
+/* A model on disk: one GGUF file, or a set of shards seen as one. */
+#ifndef TK_GGUF_MODEL_H
+#define TK_GGUF_MODEL_H
+
+#include <ternkit/gguf/header.h>
+
+TK_BEGIN_API
+
+/* Limits, far above real use, that bound the memory and time that a header can cost. */
+enum {
+    TK_MAX_HEADER_BYTES = 96 << 20,
+    TK_MAX_KEYS = 1 << 16,
+    TK_MAX_TENSORS = 1 << 17,
+    TK_MAX_NAME_BYTES = (1 << 16) - 1,
+    TK_MAX_ARRAY_DEPTH = 16,
+};
+#define TK_MAX_WEIGHTS ((uint64_t)1 << 56) /* in one tensor; also bounds an offset */
+
+typedef struct tk_shard {
+    tk_file *file;
+    tk_header *header; /* as this file has it */
+    bool big_endian;
+    uint64_t header_size;
+    uint64_t data_position;
+    uint64_t alignment; /* that the data has: the declared one, unless that is plainly not so */
+} tk_shard;
+
+typedef struct tk_model {
+    /* The first shard's keys, and the tensors of all shards. */
+    tk_header *header;
+    tk_shard *shards;
+    size_t shard_count;
+    bool shards_missing;    /* only with `header_only` */
+    bool id42_is_ambiguous; /* tensors of id 42 then carry a guess, fit only for display */
+} tk_model;
+
+typedef struct tk_open_options {
+    /* Take no more of a pipe than the header needs, and return what there is of a broken shard
+     * set (with errors in the report). */
+    bool header_only;
+    /* What id 42 means: TK_Q2_0, TK_Q2_0_LEGACY or TK_Q2_0_OXI. TK_UNKNOWN goes by the evidence. */
+    tk_type id42;
+    bool id42_yields; /* to clear evidence; for when it may be meant for another file */
+} tk_open_options;
+
+/* Opens a file, any shard of a set, a folder that holds one model, a gzip file, or "-" for
+ * standard input, and reads the header. `options` may be NULL. A file whose header can be parsed
+ * opens even if it is faulty; call tk_model_check_data before you trust its weights. */
+tk_model *tk_model_open(const char *path, const tk_open_options *options, tk_report *report);
+void tk_model_close(tk_model *model);
+
+/* Whether every tensor has a known meaning, a shape that its type allows, and bytes of its own
+ * inside the file. Reads no weight. */
+bool tk_model_check_data(const tk_model *model, tk_report *report);
+
+/* The bytes that the model's files hold, and the bytes that their headers promise. */
+uint64_t tk_model_size(const tk_model *model);
+uint64_t tk_model_expected_size(const tk_model *model);
+
+/* The size of a complete shard, final padding included. */
+uint64_t tk_shard_expected_size(const tk_shard *shard);
+
+/* Whether another GGUF file starts where this one should end. */
+bool tk_shard_runs_into_another(const tk_shard *shard, tk_report *report);
+
+TK_END_API
+
+#endif

@@ -1,0 +1,82 @@
+/* Fast matrix products, y = W·x, on weights in memory. docs/kernels.md explains the kernels.
+ *
+ * Weights are used as they are stored, plain or in a layout, in any type that tk_can_decode, so a
+ * mapped file needs no work at load. Nothing here rotates: transform the activations first.
+ * Shapes that do not pair fail with "matmul.shape", and other types with "matmul.type". */
+#ifndef TK_QUANT_MATMUL_H
+#define TK_QUANT_MATMUL_H
+
+#include <ternkit/core/work.h>
+#include <ternkit/gguf/tensor.h>
+
+TK_BEGIN_API
+
+/* Weights with the dims {width, rows, planes[0], planes[1]}. */
+typedef struct tk_matrix {
+    tk_type type;
+    const tk_layout *layout; /* NULL for plain rows; otherwise `rows` holds whole bands */
+    const void *data;        /* little-endian, at any alignment */
+    size_t width;
+    size_t rows;
+    size_t planes[2]; /* {1, 1} for a single matrix */
+} tk_matrix;
+
+/* A whole tensor, whose stored bytes are at `data`. */
+tk_matrix tk_matrix_of(const tk_tensor *tensor, const void *data);
+
+/* Floats with the dims {width, columns, planes[0], planes[1]}. A column is one token's input. */
+typedef struct tk_batch {
+    const float *values;
+    size_t width;
+    size_t columns;
+    size_t planes[2]; /* {1, 1} for a single plane */
+} tk_batch;
+
+typedef enum tk_precision {
+    /* Activations are rounded to 8 bits, with a scale for each 32 to 128, where the weights are
+     * low-bit, Q8_0 or Q4_0. The result then has the same bits for every CPU level, layout, batch
+     * size and thread count. Other types run as below. */
+    TK_PRECISION_FAST,
+    /* Activations stay floats, so the only error is that of adding in single precision. */
+    TK_PRECISION_FLOAT
+} tk_precision;
+
+/* Whether TK_PRECISION_FAST rounds the activations for weights of this type. */
+bool tk_matmul_rounds(tk_type type);
+
+/* Whether a kernel reads these weights as they lie. Others give equally right results, but are
+ * converted a few rows at a time on the way. `layout` may be NULL. */
+bool tk_matmul_is_fast(tk_type type, const tk_layout *layout);
+
+/* A batch in the form that the kernels read. Any number of threads may multiply by it at once. */
+typedef struct tk_activations tk_activations;
+
+tk_activations *tk_activations_new(tk_precision precision, tk_report *report);
+void tk_activations_free(tk_activations *activations);
+
+/* Replaces the content with a copy of `batch`, made for weights of `type` in any layout. With
+ * TK_PRECISION_FLOAT it serves every type. Memory is kept from one call to the next. */
+bool tk_activations_set(tk_activations *activations, tk_type type, const tk_batch *batch,
+                        const tk_work *work, tk_report *report);
+
+/* The product on all threads. `y` gets the dims {w.rows, x.columns, x.planes[0], x.planes[1]}.
+ * As in ggml, each count of planes in `x` is a multiple of that in `w`, and consecutive planes of
+ * `x` share one of `w`. */
+bool tk_matmul(const tk_matrix *w, const tk_activations *x, float *y, const tk_work *work,
+               tk_report *report);
+
+/* The product of one plane, such as a few rows read from a larger matrix, with every column of
+ * `x`. It runs on the calling thread and allocates nothing. Row r of column c goes to
+ * y[c × stride + r]. Multiples of 16 rows run best. */
+bool tk_matmul_slice(const tk_matrix *w, const tk_activations *x, float *y, size_t stride,
+                     tk_report *report);
+
+/* ggml's mul_mat_id. `w` has one plane per expert, in planes[0]. `x` has one plane per token, in
+ * planes[0], each of `used` columns or of one that its experts share. ids[token × used + slot]
+ * names an expert, and `y` gets the dims {w.rows, used, tokens}. */
+bool tk_matmul_experts(const tk_matrix *w, const tk_activations *x, const int32_t *ids, size_t used,
+                       float *y, const tk_work *work, tk_report *report);
+
+TK_END_API
+
+#endif

@@ -1,0 +1,45 @@
+/* What one reading of a tensor's weights shows. */
+#ifndef TK_VERIFY_STATS_H
+#define TK_VERIFY_STATS_H
+
+#include <ternkit/quant/source.h>
+
+TK_BEGIN_API
+
+typedef struct tk_stats {
+    bool was_read; /* false for a type of which nothing can be told */
+
+    /* Low-bit types: how many weights have each level, from -1 to +2. */
+    uint64_t levels[4];
+
+    /* Types with fp16 scales: the range of the finite ones. */
+    bool has_scales;
+    float scale_min, scale_max;
+
+    /* Float types, and with TK_STATS_VALUES all that decode but the low-bit: of the finite values.
+     */
+    bool has_values;
+    float largest; /* magnitude */
+    double squares;
+
+    /* NaN and infinite scales if the type has scales, else such values. */
+    uint64_t non_finite;
+    uint64_t first_non_finite; /* a weight's number */
+
+    /* Bytes in stretches of 4 KiB or more that are all zero, and the first one's offset. */
+    uint64_t zeroed;
+    uint64_t first_zeroed;
+} tk_stats;
+
+typedef enum tk_stats_depth { TK_STATS_QUICK, TK_STATS_VALUES } tk_stats_depth;
+
+bool tk_tensor_stats(tk_sweep *sweep, const tk_tensor *tensor, tk_stats_depth depth,
+                     tk_stats *stats, tk_report *report);
+
+/* A chunk's bytes in long stretches of zeros. If there are any, `*first` gets the offset of the
+ * first in the tensor. */
+uint64_t tk_count_zeroed(const tk_chunk *chunk, uint64_t *first);
+
+TK_END_API
+
+#endif
