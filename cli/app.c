@@ -8,9 +8,7 @@
 #include "ternkit/core/cpu.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/resource.h>
 
 enum { EXIT_DONE, EXIT_FAULT, EXIT_TROUBLE };
 
@@ -58,16 +56,6 @@ const tk_pattern **cli_patterns(cli_app *app, const char *name, size_t *count)
     return patterns;
 }
 
-static void prepare_process(void)
-{
-    signal(SIGXFSZ, SIG_IGN); /* so that a limit on file size is an error like a full disk */
-    struct rlimit files;      /* each shard is an open file */
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = files.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
-}
-
 static bool check_operands(cli_app *app)
 {
     const cli_tool *tool = app->tool;
@@ -93,7 +81,7 @@ static bool run(cli_app *app)
         !cli_uint(app, "threads", 1, UINT16_MAX, &threads))
         return false;
     app->work.threads = (unsigned)threads;
-    prepare_process();
+    tk_process_raise_limits();
     cli_start_progress(app);
     return app->tool->run(app);
 }

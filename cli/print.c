@@ -2,11 +2,10 @@
 
 #include "cli/progress.h"
 #include "core/bytes.h"
+#include "core/system.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 enum { LABEL_WIDTH = 11 };
 
@@ -100,18 +99,22 @@ void cli_wrap(FILE *stream, const char *text, size_t size, size_t column, size_t
     fputc('\n', stream);
 }
 
+static tk_handle handle_of(FILE *stream)
+{
+    return stream == stdout ? TK_STDOUT : TK_STDERR;
+}
+
 /* Only a terminal gets broken lines, so that a log can be searched. */
 static size_t line_width(FILE *stream)
 {
-    struct winsize window;
-    bool known = ioctl(fileno(stream), TIOCGWINSZ, &window) == 0 && window.ws_col >= 40;
-    return known ? tk_min(window.ws_col - 1U, 110) : SIZE_MAX;
+    size_t width = tk_terminal_width(handle_of(stream));
+    return width >= 40 ? tk_min(width - 1, 110) : SIZE_MAX;
 }
 
 static bool wants_colour(FILE *stream)
 {
     const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
-    return isatty(fileno(stream)) && !(no_colour && *no_colour) &&
+    return tk_is_terminal(handle_of(stream)) && !(no_colour && *no_colour) &&
            !(terminal && strcmp(terminal, "dumb") == 0);
 }
 

@@ -1,12 +1,10 @@
 #include "cli/progress.h"
 
-#include "core/bytes.h"
 #include "core/system.h"
 
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #define REDRAW_SECONDS 0.2
 
@@ -51,7 +49,7 @@ static bool on_progress(void *user, const char *stage, uint64_t done, uint64_t t
 
 void cli_start_progress(cli_app *app)
 {
-    bar.enabled = !app->quiet && isatty(STDERR_FILENO);
+    bar.enabled = !app->quiet && tk_is_terminal(TK_STDERR);
     bar.drawn = tk_seconds();
     app->work.progress = on_progress;
 }
@@ -70,14 +68,7 @@ static void on_signal(int number)
 
 void cli_catch_signals(void)
 {
-    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
-    for (size_t i = 0; i < TK_COUNT(numbers); i++) {
-        /* A second signal kills. One that is ignored, as under nohup, stays so. */
-        struct sigaction old,
-            action = {.sa_handler = on_signal, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
-        if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
-            sigaction(numbers[i], &action, NULL);
-    }
+    tk_process_catch_stops(on_signal);
 }
 
 void cli_pass_on_signal(void)

@@ -1,50 +1,53 @@
-#include "ternkit/core/cpu.h"
+#include "core/features.h"
+
+#include "core/system.h"
 
 #include <stdlib.h>
 #include <strings.h>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
-#elif defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
 #endif
+
+static const struct {
+    const char *name;
+    tk_features features;
+} levels[TK_CPU_COUNT] = {
+    [TK_CPU_SCALAR] = {"scalar", 0},
+    [TK_CPU_AVX2] = {"avx2", TK_FEATURE_AVX2},
+    [TK_CPU_NEON] = {"neon", TK_FEATURE_NEON},
+    [TK_CPU_NEON_DOT] = {"neon-dot", TK_FEATURE_NEON | TK_FEATURE_DOT_PRODUCT},
+};
+
+static tk_features detect(void)
+{
+    tk_features features = 0;
+#if defined(__x86_64__)
+    unsigned eax, ebx, ecx, edx;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+        __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C))
+        features |= TK_FEATURE_AVX2;
+#elif defined(__aarch64__)
+    features |= TK_FEATURE_NEON;
+    if (tk_system_has_dot_product())
+        features |= TK_FEATURE_DOT_PRODUCT;
+#endif
+    return features;
+}
 
 const char *tk_cpu_name(tk_cpu cpu)
 {
-    static const char *const names[TK_CPU_COUNT] = {"scalar", "avx2", "neon", "neon-dot"};
-    return names[cpu];
+    return levels[cpu].name;
 }
 
-#if defined(__x86_64__)
-static bool has_vectors(tk_cpu cpu)
+tk_features tk_features_of(tk_cpu cpu)
 {
-    unsigned eax, ebx, ecx, edx;
-    return cpu == TK_CPU_AVX2 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-           __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+    return levels[cpu].features;
 }
-#elif defined(__aarch64__)
-static bool has_vectors(tk_cpu cpu)
-{
-#if defined(__linux__)
-    bool dot = getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
-#elif defined(__ARM_FEATURE_DOTPROD)
-    bool dot = true;
-#else
-    bool dot = false;
-#endif
-    return cpu == TK_CPU_NEON || (cpu == TK_CPU_NEON_DOT && dot);
-}
-#else
-static bool has_vectors(tk_cpu cpu)
-{
-    (void)cpu;
-    return false;
-}
-#endif
 
 bool tk_cpu_available(tk_cpu cpu)
 {
-    return cpu == TK_CPU_SCALAR || has_vectors(cpu);
+    return (unsigned)cpu < TK_CPU_COUNT && !(levels[cpu].features & ~detect());
 }
 
 static const char *setting(void)
@@ -64,6 +67,11 @@ tk_cpu tk_cpu_level(void)
         best = cpu;
     }
     return best;
+}
+
+tk_features tk_features_in_use(void)
+{
+    return setting() ? tk_features_of(tk_cpu_level()) : detect();
 }
 
 bool tk_cpu_check_setting(tk_report *report)

@@ -4,13 +4,8 @@
 #include "core/system.h"
 #include "core/text.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <zlib.h>
 
 enum {
@@ -21,35 +16,42 @@ enum {
 };
 
 struct tk_file {
-    int descriptor;  /* what tk_file_read reads: the file itself, or the copy of a stream */
-    int source;      /* the stream, while it has more; else -1 */
-    z_stream *gzip;  /* NULL unless the stream is compressed */
-    bool mid_member; /* the gzip data may not end here */
-    uint8_t *packed; /* STREAM_STEP bytes each: as read, and as inflated */
+    tk_handle handle; /* what tk_file_read reads: the file itself, or the copy of a stream */
+    tk_handle source; /* the stream, while it has more */
+    z_stream *gzip;   /* NULL unless the stream is compressed */
+    bool mid_member;  /* the gzip data may not end here */
+    uint8_t *packed;  /* STREAM_STEP bytes each: as read, and as inflated */
     uint8_t *plain;
     uint64_t size;
     uint64_t taken; /* bytes read from the stream */
-    struct stat status;
+    tk_status status;
     void *mapping;
     const char *path;
     const char *shell_path;
     tk_arena arena;
 };
 
-static const char *temporary_folder(void)
+static bool check_copy(int error, tk_report *report)
 {
-    const char *folder = getenv("TMPDIR");
-    return folder && *folder ? folder : "/tmp";
+    if (error)
+        tk_system_error(report, error, "keep a copy of the input in TMPDIR,",
+                        tk_temporary_folder());
+    return !error;
+}
+
+static bool succeeded(const tk_file *file, int error, const char *verb, tk_report *report)
+{
+    if (error)
+        tk_system_error(report, error, verb, file->path);
+    return !error;
 }
 
 static bool spool(tk_file *file, const void *bytes, size_t size, tk_report *report)
 {
-    int error = tk_write_at(file->descriptor, file->size, bytes, size);
-    if (error)
-        tk_system_error(report, error, "keep a copy of the input in TMPDIR,", temporary_folder());
-    else
-        file->size += size;
-    return !error;
+    if (!check_copy(tk_handle_write_at(file->handle, file->size, bytes, size), report))
+        return false;
+    file->size += size;
+    return true;
 }
 
 static bool inflate_packed(tk_file *file, size_t size, tk_report *report)
@@ -109,19 +111,14 @@ static bool start_gzip(tk_file *file, tk_report *report)
 static bool advance(tk_file *file, tk_report *report)
 {
     size_t size = 0, wanted = file->taken == 0 ? 3 : 1;
-    while (size < wanted) {
-        ssize_t got = read(file->source, file->packed + size, STREAM_STEP - size);
-        if (got == 0)
-            break;
-        if (got < 0 && errno != EINTR) {
-            tk_system_error(report, errno, "read", file->path);
+    for (size_t got = 1; got > 0 && size < wanted; size += got)
+        if (!succeeded(file,
+                       tk_handle_read(file->source, file->packed + size, STREAM_STEP - size, &got),
+                       "read", report))
             return false;
-        }
-        size += got > 0 ? (size_t)got : 0;
-    }
     if (size == 0) {
-        close(file->source);
-        file->source = -1;
+        tk_handle_close(file->source);
+        file->source = TK_NO_HANDLE;
         return true;
     }
     if (file->taken == 0 && is_gzip(file->packed, size) && !start_gzip(file, report))
@@ -133,21 +130,13 @@ static bool advance(tk_file *file, tk_report *report)
 
 static bool start_stream(tk_file *file, tk_report *report)
 {
-    file->source = file->descriptor;
-    file->descriptor = -1;
+    file->source = file->handle;
+    file->handle = TK_NO_HANDLE;
     file->size = 0;
     file->packed = tk_arena_alloc(&file->arena, STREAM_STEP, 1, report);
     file->plain = tk_arena_alloc(&file->arena, STREAM_STEP, 1, report);
-    char *name = tk_arena_format(&file->arena, report, "%s/ternkit-XXXXXX", temporary_folder());
-    if (!file->packed || !file->plain || !name)
-        return false;
-    file->descriptor = mkstemp(name);
-    if (file->descriptor < 0) {
-        tk_system_error(report, errno, "keep a copy of the input in TMPDIR,", temporary_folder());
-        return false;
-    }
-    unlink(name);
-    return advance(file, report);
+    return file->packed && file->plain &&
+           check_copy(tk_handle_create_scratch(&file->handle), report) && advance(file, report);
 }
 
 static bool attach(tk_file *file, const char *path, tk_report *report)
@@ -161,20 +150,19 @@ static bool attach(tk_file *file, const char *path, tk_report *report)
     if (!file->path || !file->shell_path)
         return false;
 
-    file->descriptor = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-    if (file->descriptor < 0 || fstat(file->descriptor, &file->status) != 0) {
-        tk_system_error(report, errno, "open", file->path);
+    if (!succeeded(file, tk_handle_open(path, &file->handle), "open", report) ||
+        !succeeded(file, tk_handle_status(file->handle, &file->status), "open", report))
         return false;
-    }
-    if (S_ISDIR(file->status.st_mode) || isatty(file->descriptor))
+    bool is_folder = file->status.kind == TK_NODE_FOLDER;
+    if (is_folder || tk_is_terminal(file->handle))
         return TK_FAIL(report, "usage.not_a_file", tk_nowhere(),
                        "%s is a %s. Name a file, or pipe one in.", file->path,
-                       S_ISDIR(file->status.st_mode) ? "folder" : "terminal");
+                       is_folder ? "folder" : "terminal");
     if (tk_file_is_pipe(file))
         return start_stream(file, report);
 
     uint8_t start[3];
-    file->size = (uint64_t)file->status.st_size;
+    file->size = file->status.size;
     size_t size = tk_min(file->size, sizeof start);
     return tk_file_read(file, 0, start, size, report) &&
            (!is_gzip(start, size) || start_stream(file, report));
@@ -185,7 +173,7 @@ tk_file *tk_file_open(const char *path, tk_report *report)
     tk_file *file = tk_alloc(1, sizeof *file, report);
     if (!file)
         return NULL;
-    file->descriptor = file->source = -1;
+    file->handle = file->source = TK_NO_HANDLE;
     if (attach(file, path, report))
         return file;
     tk_file_close(file);
@@ -197,13 +185,11 @@ void tk_file_close(tk_file *file)
     if (!file)
         return;
     if (file->mapping)
-        munmap(file->mapping, file->size);
+        tk_unmap(file->mapping, file->size);
     if (file->gzip)
         inflateEnd(file->gzip);
-    if (file->source >= 0)
-        close(file->source);
-    if (file->descriptor >= 0)
-        close(file->descriptor);
+    tk_handle_close(file->source);
+    tk_handle_close(file->handle);
     tk_arena_free(&file->arena);
     free(file);
 }
@@ -220,7 +206,7 @@ const char *tk_file_shell_path(const tk_file *file)
 
 bool tk_file_is_pipe(const tk_file *file)
 {
-    return !S_ISREG(file->status.st_mode);
+    return file->status.kind != TK_NODE_FILE;
 }
 
 bool tk_file_is_gzip(const tk_file *file)
@@ -230,12 +216,12 @@ bool tk_file_is_gzip(const tk_file *file)
 
 bool tk_file_gzip_ends_early(const tk_file *file)
 {
-    return file->source < 0 && file->mid_member;
+    return file->source == TK_NO_HANDLE && file->mid_member;
 }
 
 bool tk_file_reach(tk_file *file, uint64_t size, tk_report *report)
 {
-    while (file->source >= 0 && file->size < size)
+    while (file->source != TK_NO_HANDLE && file->size < size)
         if (!advance(file, report))
             return false;
     return true;
@@ -248,7 +234,7 @@ uint64_t tk_file_size(const tk_file *file)
 
 bool tk_file_size_is_final(const tk_file *file)
 {
-    return file->source < 0;
+    return file->source == TK_NO_HANDLE;
 }
 
 bool tk_file_read(const tk_file *file, uint64_t offset, void *bytes, size_t size, tk_report *report)
@@ -258,31 +244,20 @@ bool tk_file_read(const tk_file *file, uint64_t offset, void *bytes, size_t size
                        "%s ends at byte %" PRIu64 ", before the data that it declares. Resume or "
                        "repeat the download.",
                        file->path, file->size);
-    for (size_t done = 0; done < size;) {
-        ssize_t got =
-            pread(file->descriptor, (char *)bytes + done, size - done, (off_t)(offset + done));
-        if (got == 0)
-            return TK_FAIL(report, "system.input_changed", tk_at_byte(offset + done),
-                           "%s shrank while it was being read. Wait for the program that writes "
-                           "it, and try again.",
-                           file->path);
-        if (got < 0 && errno != EINTR) {
-            tk_system_error(report, errno, "read", file->path);
-            return false;
-        }
-        done += got > 0 ? (size_t)got : 0;
-    }
-    return true;
+    size_t got;
+    if (!succeeded(file, tk_handle_read_at(file->handle, offset, bytes, size, &got), "read",
+                   report))
+        return false;
+    return got == size ||
+           TK_FAIL(report, "system.input_changed", tk_at_byte(offset + got),
+                   "%s shrank while it was being read. Wait for the program that writes "
+                   "it, and try again.",
+                   file->path);
 }
 
 const void *tk_file_map(tk_file *file, tk_report *report)
 {
-    if (file->mapping || !tk_file_reach(file, UINT64_MAX, report))
-        return file->mapping;
-    void *mapping = mmap(NULL, file->size, PROT_READ, MAP_SHARED, file->descriptor, 0);
-    if (mapping == MAP_FAILED)
-        tk_system_error(report, errno, "map", file->path);
-    else
-        file->mapping = mapping;
+    if (!file->mapping && tk_file_reach(file, UINT64_MAX, report))
+        succeeded(file, tk_handle_map(file->handle, file->size, &file->mapping), "map", report);
     return file->mapping;
 }

@@ -5,17 +5,11 @@
 #include "ternkit/core/file.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <sys/statvfs.h>
-#include <unistd.h>
 
 struct tk_output {
-    int descriptor;
+    tk_handle handle;
     const char *path;
     const char *folder;
     const char *part;  /* the temporary name */
@@ -33,53 +27,52 @@ static bool refuse_existing(const char *path, tk_report *report)
                    "%s exists already. Choose another name, or give --force to replace it.", path);
 }
 
-static bool is_same_file(const struct stat *a, const struct stat *b)
+static bool is_same_file(const tk_status *a, const tk_status *b)
 {
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+    return a->device == b->device && a->number == b->number;
 }
 
 /* Standard input goes by two names, and one of them could be a file's too. */
-static bool is_input(const struct stat *target, const char *input)
+static bool is_input(const tk_status *target, const char *input)
 {
-    struct stat named, piped;
+    tk_status named, piped;
     bool may_be_piped = strcmp(input, "-") == 0 || strcmp(input, TK_STANDARD_INPUT) == 0;
-    return (stat(input, &named) == 0 && is_same_file(&named, target)) ||
-           (may_be_piped && fstat(STDIN_FILENO, &piped) == 0 && is_same_file(&piped, target));
+    return (tk_path_status(input, &named) == 0 && is_same_file(&named, target)) ||
+           (may_be_piped && tk_handle_status(TK_STDIN, &piped) == 0 &&
+            is_same_file(&piped, target));
 }
 
 static bool check_target(const char *path, const tk_output_options *options, tk_report *report)
 {
-    struct stat status;
-    bool exists = stat(path, &status) == 0;
+    tk_status status;
+    bool exists = tk_path_status(path, &status) == 0;
     for (size_t i = 0; exists && i < options->input_count; i++)
         if (is_input(&status, options->inputs[i]))
             return TK_FAIL(report, "usage.output_is_input", tk_nowhere(),
                            "The output %s is the input %s, and an input is never replaced. Choose "
                            "another name.",
                            path, options->inputs[i]);
-    if (strcmp(path, "-") == 0 || !*tk_path_name(path) || (exists && !S_ISREG(status.st_mode)))
+    if (strcmp(path, "-") == 0 || !*tk_path_name(path) || (exists && status.kind != TK_NODE_FILE))
         return TK_FAIL(report, "usage.not_a_file", tk_nowhere(),
                        "The output '%s' is a folder, a pipe or a device. Name an ordinary file.",
                        path);
-    if (lstat(path, &status) == 0)
+    int error = tk_link_status(path, &status);
+    if (!error)
         return options->replace || refuse_existing(path, report);
-    if (errno == ENOENT)
+    if (error == ENOENT)
         return true;
-    tk_system_error(report, errno, "write", path);
+    tk_system_error(report, error, "write", path);
     return false;
 }
 
 static bool check_folder(const char *folder, const char *path, uint64_t size, tk_report *report)
 {
-    struct statvfs disk;
-    if (access(folder, W_OK) != 0) {
-        tk_system_error(report, errno, "write in the folder", folder);
+    uint64_t free_bytes;
+    int error = tk_folder_room(folder, &free_bytes);
+    if (error) {
+        tk_system_error(report, error, "write in the folder", folder);
         return false;
     }
-    /* Some network file systems give no figures; a full one then shows when writing. */
-    if (statvfs(folder, &disk) != 0 || disk.f_blocks == 0)
-        return true;
-    uint64_t free_bytes = (uint64_t)disk.f_bavail * disk.f_frsize;
     return size <= free_bytes ||
            TK_FAIL(report, "system.disk_full", tk_nowhere(),
                    "There is no space for %s: it needs %s, and the disk has %s free. Free some "
@@ -98,38 +91,13 @@ bool tk_output_check(const char *path, uint64_t size, const tk_output_options *o
     return ok;
 }
 
-/* Naming a nameless file takes its link in /proc. */
-static tk_label descriptor_link(const tk_output *output)
-{
-    return tk_label_format("/proc/self/fd/%d", output->descriptor);
-}
-
 static int open_temporary(tk_output *output)
 {
-#ifdef O_TMPFILE
-    output->descriptor = open(output->folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
-    if (output->descriptor >= 0 && tk_path_exists(descriptor_link(output).text))
+    if (tk_handle_create_nameless(output->folder, &output->handle) == 0)
         return 0;
-    if (output->descriptor >= 0)
-        close(output->descriptor);
-#endif
-    output->descriptor = open(output->part, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
-    output->part_exists = output->descriptor >= 0;
-    return output->part_exists ? 0 : errno;
-}
-
-/* Claims the space now, where the file system can: a full disk shows at once, and writing into
- * allocated blocks is faster. */
-static int reserve(const tk_output *output, uint64_t size)
-{
-#ifdef __linux__
-    if (size > 0 && fallocate(output->descriptor, 0, 0, (off_t)size) != 0 &&
-        (errno == ENOSPC || errno == EDQUOT || errno == EFBIG))
-        return errno;
-#else
-    (void)output, (void)size;
-#endif
-    return 0;
+    int error = tk_handle_create(output->part, &output->handle);
+    output->part_exists = !error;
+    return error;
 }
 
 static bool succeeded(const tk_output *output, int error, tk_report *report)
@@ -148,7 +116,7 @@ static bool choose_names(tk_output *output, const char *path, tk_report *report)
         return false;
     /* The clock tells apart machines that share a folder and happen on one process id. */
     output->part = tk_arena_format(&output->arena, report, "%s/.ternkit-%ld-%u-%.0f.part",
-                                   output->folder, (long)getpid(), serial++, tk_seconds() * 1e6);
+                                   output->folder, tk_process_id(), serial++, tk_seconds() * 1e6);
     output->aside =
         output->part ? tk_arena_format(&output->arena, report, "%s.old", output->part) : NULL;
     return output->aside != NULL;
@@ -162,9 +130,10 @@ tk_output *tk_output_create(const char *path, uint64_t size, const tk_output_opt
     tk_output *output = tk_alloc(1, sizeof *output, report);
     if (!output)
         return NULL;
-    *output = (tk_output){.descriptor = -1, .replace = options->replace, .sync = !options->no_sync};
+    *output =
+        (tk_output){.handle = TK_NO_HANDLE, .replace = options->replace, .sync = !options->no_sync};
     if (choose_names(output, path, report) && succeeded(output, open_temporary(output), report) &&
-        succeeded(output, reserve(output, size), report))
+        succeeded(output, tk_handle_reserve(output->handle, size), report))
         return output;
     tk_output_close(output);
     return NULL;
@@ -173,23 +142,20 @@ tk_output *tk_output_create(const char *path, uint64_t size, const tk_output_opt
 bool tk_output_write(tk_output *output, uint64_t offset, const void *bytes, size_t size,
                      tk_report *report)
 {
-    return succeeded(output, tk_write_at(output->descriptor, offset, bytes, size), report);
+    return succeeded(output, tk_handle_write_at(output->handle, offset, bytes, size), report);
 }
 
 bool tk_output_finish(tk_output *output, uint64_t size, tk_report *report)
 {
-    bool ok = ftruncate(output->descriptor, (off_t)size) == 0 &&
-              (!output->sync || fsync(output->descriptor) == 0);
-    return succeeded(output, ok ? 0 : errno, report);
+    return succeeded(output, tk_handle_resize(output->handle, size), report) &&
+           (!output->sync || succeeded(output, tk_handle_sync(output->handle), report));
 }
 
 /* Gives the file the name `path`, unless that exists. */
 static int link_as(const tk_output *output, const char *path)
 {
-    int status = output->part_exists ? link(output->part, path)
-                                     : linkat(AT_FDCWD, descriptor_link(output).text, AT_FDCWD,
-                                              path, AT_SYMLINK_FOLLOW);
-    return status == 0 ? 0 : errno;
+    return output->part_exists ? tk_path_link(output->part, path)
+                               : tk_handle_link(output->handle, path);
 }
 
 static int rename_over(tk_output *output)
@@ -197,8 +163,9 @@ static int rename_over(tk_output *output)
     int error = output->part_exists ? 0 : link_as(output, output->part);
     if (error)
         return error;
-    output->part_exists = rename(output->part, output->path) != 0;
-    return output->part_exists ? errno : 0;
+    error = tk_path_rename(output->part, output->path);
+    output->part_exists = error != 0;
+    return error;
 }
 
 /* A link fails if the name is taken, which settles a race between two runs. Where the file
@@ -212,21 +179,11 @@ static bool publish(tk_output *output, bool undoable, tk_report *report)
     if (exists && !output->replace)
         return refuse_existing(output->path, report);
     if (exists && undoable) {
-        if (!succeeded(output, rename(output->path, output->aside) == 0 ? 0 : errno, report))
+        if (!succeeded(output, tk_path_rename(output->path, output->aside), report))
             return false;
         output->aside_exists = true;
     }
     return succeeded(output, rename_over(output), report);
-}
-
-/* Makes the new name last. Not every file system can, and the data is safe either way. */
-static void sync_folder(const tk_output *output)
-{
-    int folder = output->sync ? open(output->folder, O_RDONLY | O_CLOEXEC) : -1;
-    if (folder >= 0) {
-        fsync(folder);
-        close(folder);
-    }
 }
 
 bool tk_output_commit(tk_output *const *outputs, size_t count, tk_report *report)
@@ -237,12 +194,13 @@ bool tk_output_commit(tk_output *const *outputs, size_t count, tk_report *report
     for (size_t i = 0; i < count && i <= done; i++) {
         tk_output *output = outputs[i];
         if (done == count && output->aside_exists)
-            unlink(output->aside);
+            tk_path_remove(output->aside);
         else if (output->aside_exists)
-            rename(output->aside, output->path);
+            tk_path_rename(output->aside, output->path);
         else if (i < done && done < count)
-            unlink(output->path);
-        sync_folder(output);
+            tk_path_remove(output->path);
+        if (output->sync)
+            tk_folder_sync(output->folder);
     }
     return done == count;
 }
@@ -251,10 +209,9 @@ void tk_output_close(tk_output *output)
 {
     if (!output)
         return;
-    if (output->descriptor >= 0)
-        close(output->descriptor);
+    tk_handle_close(output->handle);
     if (output->part_exists)
-        unlink(output->part);
+        tk_path_remove(output->part);
     tk_arena_free(&output->arena);
     free(output);
 }

@@ -77,7 +77,7 @@ static tk_finding *stored(const tk_report *report, size_t index)
 
 size_t tk_report_size(const tk_report *report)
 {
-    return stored_count(report) + report->out_of_memory;
+    return report ? stored_count(report) + report->out_of_memory : 0;
 }
 
 const tk_finding *tk_report_at(const tk_report *report, size_t index)

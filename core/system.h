@@ -1,10 +1,29 @@
-/* The remaining services of the operating system: paths, folders, time and one-time set-up. */
+/* All that ternkit asks of the operating system. Each platform has one file for it: posix.c.
+ *
+ * A function that returns an int gives 0 or an errno value. */
 #ifndef TK_CORE_SYSTEM_H
 #define TK_CORE_SYSTEM_H
 
 #include "core/memory.h"
 
-#include <pthread.h>
+#include <stdatomic.h>
+
+/* An open file. */
+typedef intptr_t tk_handle;
+enum { TK_NO_HANDLE = -1, TK_STDIN, TK_STDOUT, TK_STDERR };
+
+typedef enum tk_node { TK_NODE_FILE, TK_NODE_FOLDER, TK_NODE_LINK, TK_NODE_OTHER } tk_node;
+
+typedef struct tk_status {
+    tk_node kind;
+    uint64_t size;
+    uint64_t device, number; /* which together identify the file */
+} tk_status;
+
+/* The first follows symbolic links, and the second describes the link itself. */
+int tk_path_status(const char *path, tk_status *status);
+int tk_link_status(const char *path, tk_status *status);
+int tk_handle_status(tk_handle file, tk_status *status);
 
 /* These two follow symbolic links. */
 bool tk_path_exists(const char *path);
@@ -12,29 +31,90 @@ bool tk_path_is_folder(const char *path);
 
 /* The part after the last slash. */
 const char *tk_path_name(const char *path);
-
 /* The part before it, or ".". */
 const char *tk_path_folder(tk_arena *arena, const char *path, tk_report *report);
 
-/* The sorted paths of a folder's entries, hidden ones aside, with a NULL after the last. */
-const char **tk_folder_list(tk_arena *arena, const char *folder, tk_report *report);
-
-/* Creates a folder unless it is there. */
-bool tk_folder_make(const char *folder, tk_report *report);
-
+/* The first fails if `to` is taken, and the second replaces it in one step. */
+int tk_path_link(const char *from, const char *to);
+int tk_path_rename(const char *from, const char *to);
 /* Removes a file or an empty folder, if it can. */
 void tk_path_remove(const char *path);
 
-/* Writes all the bytes at `offset`, and returns 0 or an errno value. */
-int tk_write_at(int descriptor, uint64_t offset, const void *bytes, size_t size);
+/* The sorted paths of a folder's entries, hidden ones aside, with a NULL after the last. */
+const char **tk_folder_list(tk_arena *arena, const char *folder, tk_report *report);
+/* Creates a folder unless it is there. */
+bool tk_folder_make(const char *folder, tk_report *report);
+/* Fails if the folder cannot be written. UINT64_MAX means that the system gives no figure. */
+int tk_folder_room(const char *folder, uint64_t *free_bytes);
+/* Makes new names in it last. Not every file system can, and the data is safe either way. */
+void tk_folder_sync(const char *folder);
+const char *tk_temporary_folder(void);
+
+/* For reading; "-" is standard input. */
+int tk_handle_open(const char *path, tk_handle *file);
+/* For writing, where nothing has that name yet. */
+int tk_handle_create(const char *path, tk_handle *file);
+/* For writing, with no name until tk_handle_link. Not every file system has such files. */
+int tk_handle_create_nameless(const char *folder, tk_handle *file);
+/* For both, in the temporary folder. It is gone once it is closed. */
+int tk_handle_create_scratch(tk_handle *file);
+int tk_handle_link(tk_handle file, const char *path);
+/* It accepts TK_NO_HANDLE. */
+void tk_handle_close(tk_handle file);
+
+/* The first gives what a stream has ready, and the second all that is asked for. At the end of the
+ * file they give less: the first, nothing. */
+int tk_handle_read(tk_handle file, void *bytes, size_t size, size_t *got);
+int tk_handle_read_at(tk_handle file, uint64_t offset, void *bytes, size_t size, size_t *got);
+int tk_handle_write_at(tk_handle file, uint64_t offset, const void *bytes, size_t size);
+
+/* Claims space where the file system can: a full disk shows at once, and writing is faster. */
+int tk_handle_reserve(tk_handle file, uint64_t size);
+int tk_handle_resize(tk_handle file, uint64_t size);
+int tk_handle_sync(tk_handle file);
+
+/* Read-only. */
+int tk_handle_map(tk_handle file, size_t size, void **mapping);
+void tk_unmap(void *mapping, size_t size);
+
+bool tk_is_terminal(tk_handle file);
+/* In columns, or 0 if it is no terminal. */
+size_t tk_terminal_width(tk_handle file);
+
+/* These two change the whole process, so only the tools call them. The first allows a file for
+ * each shard, and makes a limit on file size an error like a full disk. The second has `handler`
+ * take the first request to stop; a second one kills. */
+void tk_process_raise_limits(void);
+void tk_process_catch_stops(void (*handler)(int number));
+long tk_process_id(void);
 
 /* Seconds on a clock that never goes back. */
 double tk_seconds(void);
 
-typedef pthread_once_t tk_once;
-#define TK_ONCE_INIT PTHREAD_ONCE_INIT
+/* On Arm, only the system knows. */
+bool tk_system_has_dot_product(void);
 
-/* Calls `set_up` the first time; other threads wait for it. */
-void tk_run_once(tk_once *once, void (*set_up)(void));
+/* Mutual exclusion by the address of any object, which needs no room for a mutex. The tk_lock is
+ * the holder's, and must stay where it is until it is released. */
+typedef struct tk_lock {
+    const void *object;
+    struct tk_lock *next;
+} tk_lock;
+
+void tk_lock_take(tk_lock *lock, const void *object);
+void tk_lock_release(tk_lock *lock);
+
+/* Calls `set_up` unless `*is_done`, which starts as false. Other threads wait for it. */
+static inline void tk_run_once(atomic_bool *is_done, void (*set_up)(void))
+{
+    if (*is_done)
+        return;
+    tk_lock lock;
+    tk_lock_take(&lock, is_done);
+    if (!*is_done)
+        set_up();
+    *is_done = true;
+    tk_lock_release(&lock);
+}
 
 #endif

@@ -1,9 +1,7 @@
 #include "ternkit/core/work.h"
 
 #include "core/bytes.h"
-
-#include <pthread.h>
-#include <stdatomic.h>
+#include "core/system.h"
 
 #ifdef _OPENMP
 #include <omp.h>
@@ -12,9 +10,15 @@
 /* Each thread has about a mebibyte of scratch, and a disk is saturated well before this. */
 enum { DEFAULT_THREADS_AT_MOST = 32 };
 
+/* The work whose callback this thread is in. A job that the callback starts with that same work
+ * runs on this thread and counts nothing, so it neither waits for the callback nor calls it. */
+static _Thread_local const tk_work *calling;
+
 unsigned tk_work_threads(const tk_work *work)
 {
 #ifdef _OPENMP
+    if (work && work == calling)
+        return 1;
     if (work && work->threads)
         return (unsigned)tk_min(work->threads, TK_MAX_THREADS);
     return (unsigned)tk_min((uint64_t)omp_get_max_threads(), DEFAULT_THREADS_AT_MOST);
@@ -26,7 +30,7 @@ unsigned tk_work_threads(const tk_work *work)
 
 void tk_work_begin(tk_work *work, const char *stage, uint64_t total)
 {
-    if (!work)
+    if (!work || work == calling)
         return;
     work->stage = stage;
     work->done = 0;
@@ -35,13 +39,16 @@ void tk_work_begin(tk_work *work, const char *stage, uint64_t total)
 
 bool tk_work_advance(tk_work *work, uint64_t bytes, tk_report *report)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    if (!work || !work->progress)
+    if (!work || !work->progress || work == calling)
         return true;
-    pthread_mutex_lock(&lock);
+    const tk_work *outer = calling;
+    tk_lock lock;
+    tk_lock_take(&lock, work);
+    calling = work;
     work->done = tk_min(work->done + bytes, work->total);
     bool go_on = work->progress(work->user, work->stage, work->done, work->total);
-    pthread_mutex_unlock(&lock);
+    calling = outer;
+    tk_lock_release(&lock);
     return go_on || TK_FAIL(report, "system.interrupted", tk_nowhere(),
                             "Interrupted. No file was written or changed.");
 }

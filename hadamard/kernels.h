@@ -2,7 +2,7 @@
 #ifndef TK_HADAMARD_KERNELS_H
 #define TK_HADAMARD_KERNELS_H
 
-#include "ternkit/core/cpu.h"
+#include "core/features.h"
 
 /* out = after ⊙ H(before ⊙ in) on one block. Either vector of signs may be NULL, and `out` may be
  * `in`. To give the same bits, every version adds pairs at distance 1, then 2, 4 and so on, and
@@ -14,7 +14,7 @@ typedef struct tk_transforms {
     tk_transform_kernel *transform;
 } tk_transforms;
 
-void tk_transforms_fill(tk_transforms *transforms, tk_cpu cpu);
+void tk_transforms_fill(tk_transforms *transforms, tk_features features);
 void tk_transforms_add_avx2(tk_transforms *transforms);
 void tk_transforms_add_neon(tk_transforms *transforms);
 

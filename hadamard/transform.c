@@ -24,15 +24,17 @@ void tk_transform_scalar(const float *in, const float *before, size_t size, floa
         out[i] = after ? out[i] * scale * after[i] : out[i] * scale;
 }
 
-void tk_transforms_fill(tk_transforms *transforms, tk_cpu cpu)
+void tk_transforms_fill(tk_transforms *transforms, tk_features features)
 {
     transforms->transform = tk_transform_scalar;
-    if (cpu == TK_CPU_SCALAR)
-        return;
 #if defined(__x86_64__)
-    tk_transforms_add_avx2(transforms);
+    if (features & TK_FEATURE_AVX2)
+        tk_transforms_add_avx2(transforms);
 #elif defined(__aarch64__)
-    tk_transforms_add_neon(transforms);
+    if (features & TK_FEATURE_NEON)
+        tk_transforms_add_neon(transforms);
+#else
+    (void)features;
 #endif
 }
 
@@ -40,13 +42,13 @@ static tk_transforms active;
 
 static void fill_active(void)
 {
-    tk_transforms_fill(&active, tk_cpu_level());
+    tk_transforms_fill(&active, tk_features_in_use());
 }
 
 static void transform_row(const float *in, const float *before, size_t width, size_t block,
                           const float *after, float *out)
 {
-    static tk_once once = TK_ONCE_INIT;
+    static atomic_bool once;
     tk_run_once(&once, fill_active);
     float scale = (float)(1 / sqrt((double)block));
     for (size_t at = 0; at < width; at += block)

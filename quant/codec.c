@@ -3,7 +3,7 @@
 #include "core/bytes.h"
 #include "core/system.h"
 
-void tk_codecs_fill(tk_codecs *codecs, tk_cpu cpu)
+void tk_codecs_fill(tk_codecs *codecs, tk_features features)
 {
     *codecs = (tk_codecs){0};
     tk_codecs_add_low_bit(codecs);
@@ -11,17 +11,19 @@ void tk_codecs_fill(tk_codecs *codecs, tk_cpu cpu)
     tk_codecs_add_block32(codecs);
     tk_codecs_add_block256(codecs);
     tk_codecs_add_groups(codecs);
-    if (cpu == TK_CPU_SCALAR)
-        return;
 #if defined(__x86_64__)
-    tk_codecs_add_low_bit_avx2(codecs);
-    tk_codecs_add_base3_avx2(codecs);
-    tk_codecs_add_floats_avx2(codecs);
-    tk_codecs_add_groups_avx2(codecs);
+    if (features & TK_FEATURE_AVX2) {
+        tk_codecs_add_low_bit_avx2(codecs);
+        tk_codecs_add_base3_avx2(codecs);
+        tk_codecs_add_floats_avx2(codecs);
+        tk_codecs_add_groups_avx2(codecs);
+    }
 #elif defined(__aarch64__)
-    tk_codecs_add_low_bit_neon(codecs);
-    tk_codecs_add_floats_neon(codecs);
-    tk_codecs_add_groups_neon(codecs);
+    if (features & TK_FEATURE_NEON) {
+        tk_codecs_add_low_bit_neon(codecs);
+        tk_codecs_add_floats_neon(codecs);
+        tk_codecs_add_groups_neon(codecs);
+    }
 #endif
 }
 
@@ -29,12 +31,12 @@ static tk_codecs active;
 
 static void fill_active(void)
 {
-    tk_codecs_fill(&active, tk_cpu_level());
+    tk_codecs_fill(&active, tk_features_in_use());
 }
 
 const tk_codecs *tk_codecs_get(void)
 {
-    static tk_once once = TK_ONCE_INIT;
+    static atomic_bool once;
     tk_run_once(&once, fill_active);
     return &active;
 }

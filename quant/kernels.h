@@ -3,7 +3,7 @@
 #ifndef TK_QUANT_KERNELS_H
 #define TK_QUANT_KERNELS_H
 
-#include "ternkit/core/cpu.h"
+#include "core/features.h"
 #include "ternkit/quant/codec.h"
 
 /* Weights that a function keeps on its stack at once: whole blocks of any type, well inside L1. */
@@ -73,9 +73,9 @@ typedef struct tk_codecs {
     bool (*round_to_f16)(const float *weights, size_t count, uint8_t *out, tk_loss *loss);
 } tk_codecs;
 
-/* The table for tk_cpu_level(). */
+/* The table for the features in use. */
 const tk_codecs *tk_codecs_get(void);
-void tk_codecs_fill(tk_codecs *codecs, tk_cpu cpu);
+void tk_codecs_fill(tk_codecs *codecs, tk_features features);
 
 void tk_codecs_add_low_bit(tk_codecs *codecs);
 void tk_codecs_add_floats(tk_codecs *codecs);

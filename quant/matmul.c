@@ -66,7 +66,7 @@ typedef struct product {
 static void multiply(const product *p, share s, size_t first_row, size_t end_row)
 {
     tk_matrix plane = *p->w;
-    tk_pass pass;
+    tk_columns pass;
     plane.data =
         (const char *)plane.data + s.plane * plane.rows * tk_type_size(plane.type, plane.width);
     pass.count = s.count;

@@ -129,18 +129,19 @@ static inline void dot(tk_type type, const tk_float_rows *rows, const void *cons
 #define KERNEL
 #include "quant/instances.h"
 
-void tk_products_fill(tk_products *products, tk_cpu cpu)
+void tk_products_fill(tk_products *products, tk_features features)
 {
     *products = instances;
-    if (cpu == TK_CPU_SCALAR)
-        return;
 #if defined(__x86_64__)
-    tk_products_add_avx2(products);
+    if (features & TK_FEATURE_AVX2)
+        tk_products_add_avx2(products);
 #elif defined(__aarch64__)
-    if (cpu == TK_CPU_NEON_DOT)
-        tk_products_add_neon_dot(products);
-    else
+    if (features & TK_FEATURE_NEON)
         tk_products_add_neon(products);
+    if (features & TK_FEATURE_DOT_PRODUCT)
+        tk_products_add_neon_dot(products);
+#else
+    (void)features;
 #endif
 }
 
@@ -148,12 +149,12 @@ static tk_products active;
 
 static void fill_active(void)
 {
-    tk_products_fill(&active, tk_cpu_level());
+    tk_products_fill(&active, tk_features_in_use());
 }
 
 const tk_products *tk_products_get(void)
 {
-    static tk_once once = TK_ONCE_INIT;
+    static atomic_bool once;
     tk_run_once(&once, fill_active);
     return &active;
 }

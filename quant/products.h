@@ -4,7 +4,7 @@
 #define TK_QUANT_PRODUCTS_H
 
 #include "core/bytes.h"
-#include "ternkit/core/cpu.h"
+#include "core/features.h"
 #include "ternkit/gguf/layouts.h"
 
 enum {
@@ -150,9 +150,9 @@ typedef struct tk_products {
     tk_dot_kernel *dot[TK_BF16 + 1]; /* by float type */
 } tk_products;
 
-/* The table for tk_cpu_level(). */
+/* The table for the features in use. */
 const tk_products *tk_products_get(void);
-void tk_products_fill(tk_products *products, tk_cpu cpu);
+void tk_products_fill(tk_products *products, tk_features features);
 
 void tk_products_add_avx2(tk_products *products);
 void tk_products_add_neon(tk_products *products);

@@ -111,7 +111,7 @@ static tk_band band_in_place(const tk_matrix *w, window at, tk_format format, si
 
 /* Up to TILE_ROWS rows: GEMM for whole groups of columns, and GEMV for the rest. */
 static void integer_tile(const tk_integer_kernels *kernels, const tk_matrix *w, size_t row,
-                         size_t rows, tk_format format, const tk_pass *pass)
+                         size_t rows, tk_format format, const tk_columns *pass)
 {
     _Alignas(64) tk_tile_sums sums[TK_PASS_COLUMNS];
     tk_strip strips[TK_GEMM_BANDS];
@@ -148,7 +148,7 @@ static void integer_tile(const tk_integer_kernels *kernels, const tk_matrix *w, 
 
 /* Adds the products of up to TK_DOT_ROWS plain rows with a span of the columns. */
 static void add_dots(const tk_products *products, const tk_matrix *w, window at,
-                     const uint8_t *data, size_t stride, const tk_pass *pass,
+                     const uint8_t *data, size_t stride, const tk_columns *pass,
                      float (*sums)[TK_DOT_ROWS])
 {
     _Alignas(64) float decoded[TK_DOT_ROWS][TK_SPAN];
@@ -173,7 +173,7 @@ static void add_dots(const tk_products *products, const tk_matrix *w, window at,
 
 /* Up to TILE_ROWS rows, with float activations. */
 static void float_tile(const tk_products *products, const tk_matrix *w, size_t row, size_t rows,
-                       const tk_pass *pass)
+                       const tk_columns *pass)
 {
     float sums[TILE_ROWS / TK_DOT_ROWS][TK_PASS_COLUMNS][TK_DOT_ROWS];
     staging room;
@@ -199,7 +199,7 @@ static void float_tile(const tk_products *products, const tk_matrix *w, size_t r
 }
 
 void tk_multiply_rows(const tk_products *products, const tk_matrix *w, size_t first, size_t end,
-                      tk_format format, const tk_pass *pass)
+                      tk_format format, const tk_columns *pass)
 {
     for (size_t row = first; row < end; row += TILE_ROWS) {
         size_t rows = tk_min(TILE_ROWS, end - row);

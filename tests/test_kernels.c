@@ -14,9 +14,9 @@ static tk_codecs plain, fast;
 
 static bool load_level(int cpu)
 {
-    tk_codecs_fill(&plain, TK_CPU_SCALAR);
+    tk_codecs_fill(&plain, tk_features_of(TK_CPU_SCALAR));
     if (tk_cpu_available(cpu))
-        tk_codecs_fill(&fast, cpu);
+        tk_codecs_fill(&fast, tk_features_of(cpu));
     return tk_cpu_available(cpu);
 }
 

@@ -123,12 +123,12 @@ static float *multiply_at(tk_cpu cpu, tk_matrix w, const tk_activations *x)
 {
     float *y = guarded(w.rows * x->shape.columns * sizeof *y);
     tk_products products;
-    tk_pass pass = {x->shape.columns};
+    tk_columns pass = {x->shape.columns};
     for (size_t c = 0; c < pass.count; c++) {
         pass.inputs[c] = x->data + c * x->column_size;
         pass.outputs[c] = y + c * w.rows;
     }
-    tk_products_fill(&products, cpu);
+    tk_products_fill(&products, tk_features_of(cpu));
     tk_multiply_rows(&products, &w, 0, w.rows, x->format, &pass);
     return y;
 }

@@ -57,7 +57,7 @@ START_TEST(every_level_gives_the_same_bits)
         for (int variant = 0; tk_cpu_available(cpu) && variant < 4; variant++) {
             const float *before = variant & 1 ? signs : NULL, *after = variant & 2 ? signs : NULL;
             tk_transforms fast;
-            tk_transforms_fill(&fast, cpu);
+            tk_transforms_fill(&fast, tk_features_of(cpu));
             tk_transform_scalar(x, before, size, 0.3F, after, expected);
             fast.transform(x, before, size, 0.3F, after, actual);
             ck_assert(memcmp((void *)expected, (void *)actual, 4 * size) == 0);

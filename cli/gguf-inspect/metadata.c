@@ -5,10 +5,10 @@
 #include "cli/number.h"
 #include "cli/print.h"
 #include "core/bytes.h"
+#include "core/system.h"
 #include "gguf/names.h"
 
 #include <inttypes.h>
-#include <unistd.h>
 
 enum { ITEMS_SHOWN = 8, TEXT_SHOWN = 100, ITEM_TEXT_SHOWN = 40 };
 
@@ -145,7 +145,7 @@ bool cli_show_key(cli_app *app, const tk_model *model)
                        "%s has %" PRIu64 " items, and --json takes at most %d. Leave out --json to "
                        "get them all, one on each line.",
                        key, count_items(value), MOST_JSON_ITEMS);
-    bool to_terminal = isatty(STDOUT_FILENO);
+    bool to_terminal = tk_is_terminal(TK_STDOUT);
     if (app->json) {
         put_value(app->json, key, value, SIZE_MAX);
     } else if (value->type == TK_VALUE_ARRAY) {

@@ -221,14 +221,14 @@ static size_t (*best_fill)(tk_form *, tk_type, const void *, size_t) = fill;
 static void choose_fill(void)
 {
 #if defined(__x86_64__)
-    if (tk_cpu_level() != TK_CPU_SCALAR)
+    if (tk_features_in_use() & TK_FEATURE_AVX2)
         best_fill = fill_avx2;
 #endif
 }
 
 size_t tk_form_fill(tk_form *form, tk_type type, const void *blocks, size_t count)
 {
-    static tk_once once = TK_ONCE_INIT;
+    static atomic_bool once;
     tk_run_once(&once, choose_fill);
     return best_fill(form, type, blocks, count);
 }

@@ -3,8 +3,8 @@
 #include "verify/compare/hashing.h"
 
 #include "core/bytes.h"
+#include "core/features.h"
 #include "core/memory.h"
-#include "ternkit/core/cpu.h"
 #include "ternkit/hadamard/rotation.h"
 #include "ternkit/quant/source.h"
 #include "verify/compare/canonical.h"
@@ -74,7 +74,7 @@ XXH128_hash_t XXH3_128bits_dispatch(const void *bytes, size_t size) __attribute_
 static hash_function *fastest_xxh3(void)
 {
 #if defined(__x86_64__) && defined(__ELF__)
-    if (XXH3_128bits_dispatch && tk_cpu_level() != TK_CPU_SCALAR)
+    if (XXH3_128bits_dispatch && (tk_features_in_use() & TK_FEATURE_AVX2))
         return XXH3_128bits_dispatch;
 #endif
     return XXH3_128bits;

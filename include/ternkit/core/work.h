@@ -11,8 +11,8 @@ enum { TK_MAX_THREADS = 256 };
 /* How to run a job. All zeros, or a NULL pointer to it, means every core and no callback. */
 typedef struct tk_work {
     unsigned threads;
-    /* Called often, by one thread at a time. Return false to cancel the job, which then fails
-     * with "system.interrupted". */
+    /* Called often, by one thread at a time, and free to call the library. Return false to cancel
+     * the job, which then fails with "system.interrupted". */
     bool (*progress)(void *user, const char *stage, uint64_t done, uint64_t total);
     void *user;
 

@@ -1,0 +1,363 @@
+#include "core/system.h"
+
+#include "core/bytes.h"
+#include "core/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <time.h>
+#include <unistd.h>
+
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+/* For the result of a call that fails with -1. */
+static int error_of(long result)
+{
+    return result >= 0 ? 0 : errno;
+}
+
+static int describe(int result, const struct stat *s, tk_status *status)
+{
+    *status = (tk_status){TK_NODE_OTHER};
+    if (result != 0)
+        return errno;
+    status->kind = S_ISREG(s->st_mode)   ? TK_NODE_FILE
+                   : S_ISDIR(s->st_mode) ? TK_NODE_FOLDER
+                   : S_ISLNK(s->st_mode) ? TK_NODE_LINK
+                                         : TK_NODE_OTHER;
+    status->size = (uint64_t)s->st_size;
+    status->device = (uint64_t)s->st_dev;
+    status->number = s->st_ino;
+    return 0;
+}
+
+int tk_path_status(const char *path, tk_status *status)
+{
+    struct stat s;
+    return describe(stat(path, &s), &s, status);
+}
+
+int tk_link_status(const char *path, tk_status *status)
+{
+    struct stat s;
+    return describe(lstat(path, &s), &s, status);
+}
+
+int tk_handle_status(tk_handle file, tk_status *status)
+{
+    struct stat s;
+    return describe(fstat((int)file, &s), &s, status);
+}
+
+bool tk_path_exists(const char *path)
+{
+    return tk_path_status(path, &(tk_status){0}) == 0;
+}
+
+bool tk_path_is_folder(const char *path)
+{
+    tk_status status;
+    return tk_path_status(path, &status) == 0 && status.kind == TK_NODE_FOLDER;
+}
+
+const char *tk_path_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+const char *tk_path_folder(tk_arena *arena, const char *path, tk_report *report)
+{
+    size_t length = (size_t)(tk_path_name(path) - path);
+    return length == 0 ? "." : tk_arena_copy(arena, path, length - (length > 1), report);
+}
+
+int tk_path_link(const char *from, const char *to)
+{
+    return error_of(link(from, to));
+}
+
+int tk_path_rename(const char *from, const char *to)
+{
+    return error_of(rename(from, to));
+}
+
+void tk_path_remove(const char *path)
+{
+    (void)remove(path);
+}
+
+static int is_visible(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.';
+}
+
+const char **tk_folder_list(tk_arena *arena, const char *folder, tk_report *report)
+{
+    struct dirent **entries;
+    int count = scandir(folder, &entries, is_visible, alphasort);
+    if (count < 0) {
+        tk_system_error(report, errno, "list", folder);
+        return NULL;
+    }
+    const char *slash = tk_ends_with(folder, "/") ? "" : "/";
+    const char **paths = tk_arena_alloc(arena, (size_t)count + 1, sizeof *paths, report);
+    for (int i = 0; i < count; i++) {
+        if (paths)
+            paths[i] = tk_arena_format(arena, report, "%s%s%s", folder, slash, entries[i]->d_name);
+        if (paths && !paths[i])
+            paths = NULL;
+        free(entries[i]);
+    }
+    free(entries);
+    return paths;
+}
+
+bool tk_folder_make(const char *folder, tk_report *report)
+{
+    if (tk_path_is_folder(folder) || mkdir(folder, 0777) == 0)
+        return true;
+    tk_system_error(report, errno, "create", folder);
+    return false;
+}
+
+int tk_folder_room(const char *folder, uint64_t *free_bytes)
+{
+    struct statvfs disk;
+    bool is_known = statvfs(folder, &disk) == 0 && disk.f_blocks > 0;
+    *free_bytes = is_known ? (uint64_t)disk.f_bavail * disk.f_frsize : UINT64_MAX;
+    return error_of(access(folder, W_OK));
+}
+
+void tk_folder_sync(const char *folder)
+{
+    int descriptor = open(folder, O_RDONLY | O_CLOEXEC);
+    if (descriptor >= 0) {
+        fsync(descriptor);
+        close(descriptor);
+    }
+}
+
+const char *tk_temporary_folder(void)
+{
+    const char *folder = getenv("TMPDIR");
+    return folder && *folder ? folder : "/tmp";
+}
+
+int tk_handle_open(const char *path, tk_handle *file)
+{
+    *file = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    return error_of(*file);
+}
+
+int tk_handle_create(const char *path, tk_handle *file)
+{
+    *file = open(path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+    return error_of(*file);
+}
+
+/* Naming a nameless file takes its link in /proc. */
+static tk_label link_in_proc(tk_handle file)
+{
+    return tk_label_format("/proc/self/fd/%d", (int)file);
+}
+
+int tk_handle_create_nameless(const char *folder, tk_handle *file)
+{
+#ifdef O_TMPFILE
+    *file = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    if (*file >= 0 && tk_path_exists(link_in_proc(*file).text))
+        return 0;
+    tk_handle_close(*file);
+#endif
+    (void)folder;
+    *file = TK_NO_HANDLE;
+    return ENOTSUP;
+}
+
+int tk_handle_create_scratch(tk_handle *file)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/ternkit-XXXXXX", tk_temporary_folder());
+    *file = mkstemp(path);
+    if (*file >= 0)
+        unlink(path);
+    return error_of(*file);
+}
+
+int tk_handle_link(tk_handle file, const char *path)
+{
+    return error_of(linkat(AT_FDCWD, link_in_proc(file).text, AT_FDCWD, path, AT_SYMLINK_FOLLOW));
+}
+
+void tk_handle_close(tk_handle file)
+{
+    if (file != TK_NO_HANDLE)
+        close((int)file);
+}
+
+int tk_handle_read(tk_handle file, void *bytes, size_t size, size_t *got)
+{
+    ssize_t count;
+    while ((count = read((int)file, bytes, size)) < 0 && errno == EINTR)
+        continue;
+    *got = count > 0 ? (size_t)count : 0;
+    return error_of(count);
+}
+
+int tk_handle_read_at(tk_handle file, uint64_t offset, void *bytes, size_t size, size_t *got)
+{
+    for (*got = 0; *got < size;) {
+        ssize_t count = pread((int)file, (char *)bytes + *got, size - *got, (off_t)(offset + *got));
+        if (count == 0 || (count < 0 && errno != EINTR))
+            return error_of(count);
+        *got += count > 0 ? (size_t)count : 0;
+    }
+    return 0;
+}
+
+int tk_handle_write_at(tk_handle file, uint64_t offset, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t put =
+            pwrite((int)file, (const char *)bytes + done, size - done, (off_t)(offset + done));
+        if (put == 0 || (put < 0 && errno != EINTR))
+            return put == 0 ? ENOSPC : errno;
+        done += put > 0 ? (size_t)put : 0;
+    }
+    return 0;
+}
+
+int tk_handle_reserve(tk_handle file, uint64_t size)
+{
+#ifdef __linux__
+    if (size > 0 && fallocate((int)file, 0, 0, (off_t)size) != 0 &&
+        (errno == ENOSPC || errno == EDQUOT || errno == EFBIG))
+        return errno;
+#endif
+    (void)file, (void)size;
+    return 0;
+}
+
+int tk_handle_resize(tk_handle file, uint64_t size)
+{
+    return error_of(ftruncate((int)file, (off_t)size));
+}
+
+int tk_handle_sync(tk_handle file)
+{
+    return error_of(fsync((int)file));
+}
+
+int tk_handle_map(tk_handle file, size_t size, void **mapping)
+{
+    void *start = mmap(NULL, size, PROT_READ, MAP_SHARED, (int)file, 0);
+    *mapping = start == MAP_FAILED ? NULL : start;
+    return *mapping ? 0 : errno;
+}
+
+void tk_unmap(void *mapping, size_t size)
+{
+    munmap(mapping, size);
+}
+
+bool tk_is_terminal(tk_handle file)
+{
+    return isatty((int)file);
+}
+
+size_t tk_terminal_width(tk_handle file)
+{
+    struct winsize window;
+    return ioctl((int)file, TIOCGWINSZ, &window) == 0 ? window.ws_col : 0;
+}
+
+void tk_process_raise_limits(void)
+{
+    signal(SIGXFSZ, SIG_IGN);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+/* A signal that is ignored, as under nohup, stays so. */
+void tk_process_catch_stops(void (*handler)(int number))
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    for (size_t i = 0; i < TK_COUNT(numbers); i++) {
+        struct sigaction old,
+            action = {.sa_handler = handler, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
+        if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+            sigaction(numbers[i], &action, NULL);
+    }
+}
+
+long tk_process_id(void)
+{
+    return getpid();
+}
+
+double tk_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+bool tk_system_has_dot_product(void)
+{
+#if defined(__aarch64__) && defined(__linux__)
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+#elif defined(__ARM_FEATURE_DOTPROD)
+    return true;
+#else
+    return false;
+#endif
+}
+
+/* The mutex guards only the list, so a holder may take other locks. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t released = PTHREAD_COND_INITIALIZER;
+static tk_lock *held;
+
+/* The link to the object's lock, or the end of the list. */
+static tk_lock **find_lock(const void *object)
+{
+    tk_lock **at = &held;
+    while (*at && (*at)->object != object)
+        at = &(*at)->next;
+    return at;
+}
+
+void tk_lock_take(tk_lock *lock, const void *object)
+{
+    pthread_mutex_lock(&mutex);
+    while (*find_lock(object))
+        pthread_cond_wait(&released, &mutex);
+    *lock = (tk_lock){object, held};
+    held = lock;
+    pthread_mutex_unlock(&mutex);
+}
+
+void tk_lock_release(tk_lock *lock)
+{
+    pthread_mutex_lock(&mutex);
+    *find_lock(lock->object) = lock->next;
+    pthread_cond_broadcast(&released);
+    pthread_mutex_unlock(&mutex);
+}
