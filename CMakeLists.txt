@@ -41,7 +41,7 @@ if(TERNKIT_OPENMP)
 endif()
 
 # The library. Each folder includes only those before it.
-set(library_folders core gguf quant hadamard verify convert)
+set(library_folders core gguf model quant hadamard formats infer verify convert)
 list(TRANSFORM library_folders APPEND /*.c OUTPUT_VARIABLE patterns)
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS ${patterns})
 if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")

@@ -4,6 +4,7 @@
 #include "cli/json.h"
 #include "cli/print.h"
 #include "gguf/names.h"
+#include "model/hyperparameters.h"
 #include "ternkit/verify/kind.h"
 
 #include <inttypes.h>
@@ -23,13 +24,13 @@ static uint64_t add(uint64_t sum, uint64_t more)
     return more > UINT64_MAX - sum ? UINT64_MAX : sum + more;
 }
 
-static tk_label with_number(cli_summary *s, const tk_header *header, tk_label text, const char *key,
-                            const char *before, const char *after)
+static tk_label with_number(cli_summary *s, const tk_header *header, tk_label text,
+                            tk_parameter parameter, const char *before, const char *after)
 {
     uint64_t number;
-    if (!tk_value_uint(tk_header_get_arch(header, key), &number))
+    if (!tk_value_uint(tk_parameter_value(header, parameter), &number))
         return text;
-    cli_put_uint(s->json, key, number);
+    cli_put_uint(s->json, tk_parameter_about(parameter)->suffix, number);
     return tk_label_format("%s, %s%" PRIu64 "%s", text.text, before, number, after);
 }
 
@@ -48,9 +49,9 @@ static void describe_model(cli_summary *s, const tk_header *header)
     tk_label text = tk_label_format(
         "%.60s, %s parameters", *architecture.text ? architecture.text : "no architecture",
         parameters == UINT64_MAX ? "countless" : cli_count_label(parameters).text);
-    text = with_number(s, header, text, "block_count", "", " blocks");
-    text = with_number(s, header, text, "expert_count", "", " experts");
-    text = with_number(s, header, text, "context_length", "context ", "");
+    text = with_number(s, header, text, TK_PARAMETER_LAYERS, "", " blocks");
+    text = with_number(s, header, text, TK_PARAMETER_EXPERTS, "", " experts");
+    text = with_number(s, header, text, TK_PARAMETER_CONTEXT, "context ", "");
     if (*name.text)
         cli_add_line(s, "name", NULL, "%s", name.text);
     cli_add_line(s, "model", NULL, "%s", text.text);

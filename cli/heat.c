@@ -3,6 +3,7 @@
 
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "model/names.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -74,7 +75,7 @@ static double cell_of(const drawing *d, size_t index, uint64_t *column)
 {
     const tk_tensor *tensor = &d->page->model->header->tensors[index];
     *column = 0;
-    tk_name_in_block(tensor->name, column);
+    tk_name_in_layer(tensor->name, column);
     if (*column >= MAX_COLUMNS || tensor->rank < 2 || tensor->count == 0)
         return NAN;
     return d->map->figure(tensor, d->figures.stats ? &d->figures.stats[index] : NULL,

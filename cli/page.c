@@ -2,13 +2,14 @@
 
 #include "cli/print.h"
 #include "gguf/names.h"
+#include "model/names.h"
 
 #include <string.h>
 
 static cli_kind kind_of(const tk_tensor *tensor)
 {
     uint64_t block;
-    const char *rest = tk_name_in_block(tensor->name, &block);
+    const char *rest = tk_name_in_layer(tensor->name, &block);
     return (cli_kind){rest ? rest : tensor->name, tensor, rest != NULL};
 }
 

@@ -1,8 +1,8 @@
 #include "cli/summary.h"
 
 #include "cli/json.h"
-#include "cli/outlook.h"
 #include "cli/print.h"
+#include "cli/runtime_support.h"
 #include "ternkit/hadamard/rotation.h"
 
 #include <inttypes.h>
@@ -100,7 +100,7 @@ void cli_summarize(cli_summary *summary, const tk_model *model)
     summarize_file(summary, model);
     cli_summarize_contents(summary, model);
     summarize_rotation(summary, model);
-    cli_summarize_outlook(summary, model);
+    cli_summarize_support(summary, model);
 }
 
 static void describe(cli_app *app, const tk_model *model,

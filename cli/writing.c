@@ -1,6 +1,6 @@
 #include "cli/writing.h"
 
-#include "cli/account.h"
+#include "cli/plan_summary.h"
 #include "cli/progress.h"
 #include "ternkit/verify/check.h"
 
@@ -142,6 +142,6 @@ bool cli_write(cli_app *app, tk_plan *plan, const char *path)
     cli_catch_signals();
     if (!tk_plan_run(plan, path, &options, &app->work, app->report))
         return false;
-    cli_give_account(app, plan, options.dry_run);
+    cli_summarize_plan(app, plan, options.dry_run);
     return true;
 }

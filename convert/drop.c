@@ -3,6 +3,7 @@
 #include "convert/follow.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "model/names.h"
 
 #include <stdlib.h>
 
@@ -23,7 +24,7 @@ typedef struct dropping {
 static block *block_of(const dropping *d, const char *name)
 {
     uint64_t number = d->count;
-    tk_name_in_block(name, &number);
+    tk_name_in_layer(name, &number);
     return &d->blocks[tk_min(number, d->count)];
 }
 
@@ -58,7 +59,7 @@ static bool close_gaps(dropping *d)
         b[1].gone_below = b->gone_below + (b->loses && !b->keeps);
     for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         uint64_t number, shift = block_of(d, step->name)->gone_below;
-        if (shift == 0 || !tk_name_in_block(step->name, &number))
+        if (shift == 0 || !tk_name_in_layer(step->name, &number))
             continue;
         const char *name = tk_move_to_block(plan, step->name, number - shift, d->report);
         if (!name || !relist(d, step->name, name))

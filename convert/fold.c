@@ -4,6 +4,8 @@
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
+#include "model/hyperparameters.h"
+#include "model/names.h"
 #include "ternkit/quant/source.h"
 
 #include <inttypes.h>
@@ -36,6 +38,7 @@ typedef struct folder {
     const tk_rotation *like;
     tk_rotation *rotation;
     tk_report *report;
+    tk_hyperparameters model;
 } folder;
 
 static verdict judge(const folder *f, const tk_tensor *tensor)
@@ -44,7 +47,7 @@ static verdict judge(const folder *f, const tk_tensor *tensor)
         return tk_tensor_is_quantizable(tensor) ? NOT_FOLDABLE : NO_MATRIX;
     if (tensor->count == 0)
         return NO_MATRIX;
-    if (tk_name_is_mtp(f->plan->keys, tensor->name))
+    if (tk_name_is_mtp(&f->model, tensor->name))
         return MTP;
     if (tk_selects(f->options->exclude, tensor->name))
         return EXCLUDED;
@@ -185,8 +188,9 @@ static bool check_foldable(const tk_plan *plan, const tk_fold_options *options, 
     return tk_architecture_is_foldable(header) ||
            TK_FAIL(report, "fold.architecture", tk_at_key(TK_KEY_ARCHITECTURE),
                    "Runtimes refuse a rotation on the architecture '%s'; they "
-                   "take " TK_FOLDABLE_ARCHITECTURES ". Leave this model plain.",
-                   tk_text_label(tk_header_get(header, TK_KEY_ARCHITECTURE)).text);
+                   "take %s. Leave this model plain.",
+                   tk_text_label(tk_header_get(header, TK_KEY_ARCHITECTURE)).text,
+                   tk_architecture_list(TK_FOLDS).text);
 }
 
 static bool choose(folder *f)
@@ -226,8 +230,9 @@ bool tk_plan_fold(tk_plan *plan, const tk_fold_options *options, tk_report *repo
     if (!check_foldable(plan, options, report) ||
         !tk_selection_check(options->exclude, plan->model, report))
         return false;
-    folder f = {plan, options, NULL, tk_plan_adopt(plan, tk_rotation_new(header, report), report),
-                report};
+    folder f = {plan,   options,
+                NULL,   tk_plan_adopt(plan, tk_rotation_new(header, report), report),
+                report, tk_hyperparameters_read(plan->keys)};
     if (!f.rotation || !choose(&f))
         return false;
     f.rotation->version =

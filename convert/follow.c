@@ -6,6 +6,7 @@
 #include "core/index.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
+#include "model/names.h"
 
 #include <inttypes.h>
 
@@ -120,7 +121,7 @@ bool tk_follow_blocks(tk_plan *plan, uint64_t blocks, uint64_t mtp_blocks, tk_re
 const char *tk_move_to_block(tk_plan *plan, const char *name, uint64_t number, tk_report *report)
 {
     uint64_t block;
-    const char *rest = tk_name_in_block(name, &block);
+    const char *rest = tk_name_in_layer(name, &block);
     return block == number ? name
                            : tk_arena_format(&tk_store_of(plan)->arena, report,
                                              "blk.%" PRIu64 ".%s", number, rest);

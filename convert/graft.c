@@ -4,6 +4,8 @@
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
+#include "model/names.h"
+#include "model/schema.h"
 
 #include <inttypes.h>
 
@@ -85,10 +87,11 @@ static bool check_donor(grafting *g)
 /* A file of loose tensors may not say so in its keys, but an MTP block has "nextn." tensors. */
 static uint64_t first_mtp_block(const tk_header *header)
 {
+    tk_hyperparameters model = tk_hyperparameters_read(header);
     uint64_t first = UINT64_MAX, block;
     for (const tk_tensor *t = header->tensors; t < header->tensors + header->tensor_count; t++) {
-        const char *rest = tk_name_in_block(t->name, &block);
-        if (rest && (tk_starts_with(rest, "nextn.") || tk_name_is_mtp(header, t->name)))
+        const char *rest = tk_name_in_layer(t->name, &block);
+        if (rest && (tk_name_about(t->name).is_mtp || tk_name_is_mtp(&model, t->name)))
             first = tk_min(first, block);
     }
     return first;
@@ -108,7 +111,7 @@ static bool count_blocks(grafting *g)
     g->blocks = declared ? declared - g->mtp_blocks : g->donor_mtp;
     for (size_t i = 0; i < g->donor->tensor_count; i++) {
         const tk_tensor *t = &g->donor->tensors[i];
-        if (!tk_name_in_block(t->name, &block) || block < g->blocks || block >= g->donor_mtp ||
+        if (!tk_name_in_layer(t->name, &block) || block < g->blocks || block >= g->donor_mtp ||
             !is_wanted(g, t, t->name))
             continue;
         if (g->mtp_blocks > 0)
@@ -167,7 +170,7 @@ static bool graft_tensors(grafting *g)
     for (size_t i = 0; i < g->donor->tensor_count; i++) {
         const tk_tensor *tensor = &g->donor->tensors[i];
         uint64_t block;
-        bool is_mtp = tk_name_in_block(tensor->name, &block) && block >= g->donor_mtp;
+        bool is_mtp = tk_name_in_layer(tensor->name, &block) && block >= g->donor_mtp;
         const char *name = !is_mtp ? tensor->name
                                    : tk_move_to_block(g->plan, tensor->name,
                                                       g->blocks + block - g->donor_mtp, g->report);

@@ -8,6 +8,7 @@
 #include "convert/store.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "model/names.h"
 #include "ternkit/quant/source.h"
 
 #include <inttypes.h>

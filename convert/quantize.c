@@ -3,6 +3,7 @@
 #include "convert/conclude.h"
 #include "convert/store.h"
 #include "gguf/names.h"
+#include "model/names.h"
 #include "ternkit/quant/source.h"
 
 #include <inttypes.h>

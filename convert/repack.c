@@ -2,6 +2,7 @@
 
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "model/names.h"
 #include "ternkit/quant/source.h"
 
 #include <strings.h>

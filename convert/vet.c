@@ -3,6 +3,7 @@
 
 #include "convert/known.h"
 #include "gguf/names.h"
+#include "model/names.h"
 #include "ternkit/verify/check.h"
 
 #include <inttypes.h>
@@ -58,8 +59,8 @@ static void explain_moves(const tk_plan *plan, tk_report *report)
 {
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         uint64_t from, to;
-        if (tk_step_is_graft(plan, step) || !tk_name_in_block(step->source->name, &from) ||
-            !tk_name_in_block(step->name, &to) || from == to)
+        if (tk_step_is_graft(plan, step) || !tk_name_in_layer(step->source->name, &from) ||
+            !tk_name_in_layer(step->name, &to) || from == to)
             continue;
         tk_label interval = tk_arch_key(plan->keys, "full_attention_interval");
         tk_note(report, "edit.blocks_moved", tk_nowhere(),

@@ -4,54 +4,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
-
-const char *tk_name_in_block(const char *name, uint64_t *block)
-{
-    if (!tk_starts_with(name, "blk."))
-        return NULL;
-    const char *digits = name + strlen("blk.");
-    size_t length = strspn(digits, "0123456789");
-    if (length == 0 || length > 9 || digits[length] != '.')
-        return NULL;
-    *block = strtoull(digits, NULL, 10);
-    return digits + length + 1;
-}
-
-bool tk_name_is_mtp(const tk_header *header, const char *name)
-{
-    uint64_t block, extra = tk_header_arch_uint(header, "nextn_predict_layers", 0);
-    uint64_t blocks = tk_header_arch_uint(header, "block_count", 0);
-    return extra > 0 && extra <= blocks && tk_name_in_block(name, &block) &&
-           block >= blocks - extra;
-}
-
-static bool holds_any(const char *name, const char *const *parts, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (strstr(name, parts[i]))
-            return true;
-    return false;
-}
-
-bool tk_name_is_lookup(const char *name)
-{
-    static const char *const tables[] = {"token_embd.", "position_embd.", "pos_embd.",
-                                         "token_types.", "embed_tokens."};
-    return holds_any(name, tables, TK_COUNT(tables));
-}
-
-bool tk_tensor_is_quantizable(const tk_tensor *tensor)
-{
-    static const char *const delicate[] = {
-        "norm",       "ffn_gate_inp",  "conv",      "ssm_alpha",   "ssm_beta",
-        "ssm_ba.",    "position_embd", "pos_embd",  "token_types", "patch_embd",
-        "attn_rel_b", "rel_pos",       "time_mix_", "altup",       "laurel",
-    };
-    return tensor->rank >= 2 && tensor->count > 0 && tk_ends_with(tensor->name, "weight") &&
-           tk_type_about(tensor->type)->family != TK_FAMILY_OTHER &&
-           !holds_any(tensor->name, delicate, TK_COUNT(delicate));
-}
 
 bool tk_is_marked_oxibonsai(const tk_header *header)
 {

@@ -1,4 +1,4 @@
-/* The names that llama.cpp gives to keys and tensors, and ways to spell things in messages. */
+/* The names of the container's keys, and ways to spell things in messages. */
 #ifndef TK_GGUF_NAMES_H
 #define TK_GGUF_NAMES_H
 
@@ -13,23 +13,6 @@
 #define TK_KEY_SPLIT_NO "split.no"
 #define TK_KEY_SPLIT_COUNT "split.count"
 #define TK_KEY_SPLIT_TENSORS "split.tensors.count"
-
-#define TK_EMBEDDING "token_embd.weight"
-#define TK_OUTPUT_HEAD "output.weight"
-
-/* For "blk.N.REST", gives REST and stores N. NULL for any other name. */
-const char *tk_name_in_block(const char *name, uint64_t *block);
-
-/* Whether the tensor is in a multi-token prediction block: one of the last
- * ARCH.nextn_predict_layers. */
-bool tk_name_is_mtp(const tk_header *header, const char *name);
-
-/* Whether runtimes pick rows out of the tensor instead of multiplying by it. */
-bool tk_name_is_lookup(const char *name);
-
-/* Whether the tensor is a matrix of weights that may be quantized. Norms, routers, convolutions,
- * ssm_alpha, ssm_beta and other small or delicate tensors are not. */
-bool tk_tensor_is_quantizable(const tk_tensor *tensor);
 
 /* Whether the keys say that id 42 is OxiBonsai's type. */
 bool tk_is_marked_oxibonsai(const tk_header *header);

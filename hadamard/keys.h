@@ -18,7 +18,6 @@
 
 #define TK_TRANSFORM_NAME "normalized-sylvester-walsh-hadamard"
 #define TK_AXIS_NAME "input-last-dimension"
-#define TK_FOLDABLE_ARCHITECTURES "llama, qwen3, qwen3moe, qwen35, qwen35moe and qwen3next"
 
 /* Warns of what runtimes load without a word, though it is probably a mistake. */
 void tk_rotation_suspect(const tk_rotation *rotation, const tk_header *header, tk_report *report);

@@ -3,7 +3,8 @@
 
 #include "core/bytes.h"
 #include "core/index.h"
-#include "gguf/names.h"
+#include "model/names.h"
+#include "model/schema.h"
 
 #include <stdlib.h>
 
@@ -18,38 +19,17 @@ typedef struct store {
 
 bool tk_architecture_is_foldable(const tk_header *header)
 {
-    static const char *const architectures[] = {"llama",  "qwen3",     "qwen3moe",
-                                                "qwen35", "qwen35moe", "qwen3next"};
-    for (size_t i = 0; i < TK_COUNT(architectures); i++)
-        if (tk_value_is_text(tk_header_get(header, TK_KEY_ARCHITECTURE), architectures[i]))
-            return true;
-    return false;
-}
-
-static bool is_block_weight(const char *name, const char *kind)
-{
-    uint64_t block;
-    const char *rest = tk_name_in_block(name, &block);
-    return rest && tk_starts_with(rest, kind) && strcmp(rest + strlen(kind), ".weight") == 0;
+    return tk_architecture_can(tk_architecture_of(header), TK_FOLDS);
 }
 
 bool tk_name_is_foldable(const char *name)
 {
-    static const char *const kinds[] = {
-        "attn_q",       "attn_k",         "attn_v",  "attn_qkv",         "attn_gate",
-        "attn_output",  "ffn_gate",       "ffn_up",  "ffn_down",         "ffn_gate_exps",
-        "ffn_up_exps",  "ffn_down_exps",  "ssm_out", "ffn_gate_up_exps", "ffn_gate_shexp",
-        "ffn_up_shexp", "ffn_down_shexp",
-    };
-    for (size_t i = 0; i < TK_COUNT(kinds); i++)
-        if (is_block_weight(name, kinds[i]))
-            return true;
-    return strcmp(name, TK_OUTPUT_HEAD) == 0;
+    return tk_name_about(name).use == TK_USE_FOLDABLE;
 }
 
 bool tk_name_has_value_heads(const char *name)
 {
-    return is_block_weight(name, "ssm_out");
+    return tk_name_about(name).role == TK_ROLE_DELTA_OUT;
 }
 
 bool tk_rotation_is_declared(const tk_header *header)
@@ -65,8 +45,9 @@ tk_rotation *tk_rotation_new(const tk_header *header, tk_report *report)
     store *self = tk_alloc(1, sizeof *self, report);
     if (!self)
         return NULL;
-    self->rotation.key_heads = tk_header_arch_uint(header, "ssm.group_count", 0);
-    self->rotation.value_heads = tk_header_arch_uint(header, "ssm.time_step_rank", 0);
+    tk_hyperparameters model = tk_hyperparameters_read(header);
+    self->rotation.key_heads = model.delta_key_heads;
+    self->rotation.value_heads = model.delta_value_heads;
     return &self->rotation;
 }
 

@@ -4,6 +4,8 @@
 
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "model/hyperparameters.h"
+#include "model/names.h"
 
 #include <inttypes.h>
 
@@ -287,8 +289,9 @@ static void check_architecture(const reading *r)
     if (!tk_architecture_is_foldable(r->header))
         tk_error(r->report, "hadamard.architecture", tk_at_key(TK_KEY_ARCHITECTURE),
                  "Runtimes refuse a rotation on the architecture '%s'; they "
-                 "take " TK_FOLDABLE_ARCHITECTURES ". Get an edition that is not folded.",
-                 tk_text_label(tk_header_get(r->header, TK_KEY_ARCHITECTURE)).text);
+                 "take %s. Get an edition that is not folded.",
+                 tk_text_label(tk_header_get(r->header, TK_KEY_ARCHITECTURE)).text,
+                 tk_architecture_list(TK_FOLDS).text);
 }
 
 tk_rotation *tk_rotation_read(const tk_header *header, tk_report *report)

@@ -2,6 +2,8 @@
 #include "hadamard/keys.h"
 
 #include "gguf/names.h"
+#include "model/hyperparameters.h"
+#include "model/names.h"
 
 #include <string.h>
 
@@ -54,11 +56,12 @@ static void suspect_unlisted(const tk_rotation *rotation, const tk_header *heade
 void tk_rotation_suspect(const tk_rotation *rotation, const tk_header *header, tk_report *report)
 {
     suspect_ungrouped_heads(rotation, header, report);
+    tk_hyperparameters model = tk_hyperparameters_read(header);
     bool has_peers = rotation->block > 0 && lists_low_bit_weights(rotation, header);
     for (size_t i = 0; i < header->tensor_count; i++) {
         const tk_tensor *tensor = &header->tensors[i];
         bool listed = tk_rotation_lists(rotation, tensor->name);
-        bool is_mtp = tk_name_is_mtp(header, tensor->name);
+        bool is_mtp = tk_name_is_mtp(&model, tensor->name);
         if (listed && is_mtp)
             tk_warning(report, "hadamard.mtp_folded", tk_at_tensor(tensor->name),
                        "%s is in the MTP block and is folded, so llama.cpp refuses the file unless "

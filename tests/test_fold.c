@@ -3,6 +3,7 @@
 
 #include "gguf/names.h"
 #include "hadamard/keys.h"
+#include "model/names.h"
 #include "ternkit/quant/codec.h"
 
 #include <math.h>

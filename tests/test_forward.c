@@ -3,6 +3,7 @@
 #include "tests/support/draft.h"
 
 #include "gguf/names.h"
+#include "model/names.h"
 #include "ternkit/quant/codec.h"
 #include "ternkit/quant/interleave.h"
 #include "ternkit/verify/run/run.h"

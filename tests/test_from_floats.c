@@ -3,6 +3,7 @@
 #include "tests/support/draft.h"
 
 #include "gguf/names.h"
+#include "model/names.h"
 #include "quant/half.h"
 #include "ternkit/quant/codec.h"
 

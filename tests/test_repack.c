@@ -3,6 +3,7 @@
 
 #include "convert/race.h"
 #include "gguf/names.h"
+#include "model/names.h"
 #include "ternkit/quant/interleave.h"
 
 #define PACK "packs/qwen35-PQ2_0.gguf"

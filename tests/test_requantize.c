@@ -2,6 +2,7 @@
 #include "tests/support/draft.h"
 
 #include "gguf/names.h"
+#include "model/names.h"
 #include "ternkit/quant/codec.h"
 
 #define NAME "blk.0.ffn_up.weight"

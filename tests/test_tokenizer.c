@@ -2,8 +2,8 @@
  * with llama-tokenize. */
 #include "tests/support/draft.h"
 
-#include "verify/run/vocabulary.h"
-#include "verify/run/words.h"
+#include "infer/tokenizer/pretokenize.h"
+#include "infer/tokenizer/vocabulary.h"
 
 #define PREFIX "tokenizer.ggml."
 
@@ -85,8 +85,8 @@ START_TEST(each_rule_cuts_words_its_own_way)
 {
     const char *input = "I'M  1234 xYe\u0301!/\n\n", *joined = "";
     tk_value name = string_value(words[_i][0]);
-    expect_ok(
-        tk_split_words(tk_word_rule_named(&name), input, strlen(input), add_word, &joined, report));
+    expect_ok(tk_pretokenize(tk_pretokenizer_named(&name), input, strlen(input), add_word, &joined,
+                             report));
     ck_assert_str_eq(joined, words[_i][1]);
 }
 END_TEST

@@ -4,7 +4,8 @@
 
 #include "gguf/names.h"
 #include "hadamard/keys.h"
-#include "verify/run/pass.h"
+#include "infer/layer.h"
+#include "model/names.h"
 #include "verify/run/prompt.h"
 
 enum { WIDTH = 256, VOCABULARY = 320, LOGIT = 40, SWEEPS = 8 };
@@ -59,7 +60,7 @@ static draft *reciter(void)
     recital r = set_vocabulary(d);
     tk_network *network = tk_network_read(header, report);
     tk_rotation *rotation = tk_rotation_read(header, report);
-    tk_pass *pass = tk_pass_new(network, rotation, r.count, TK_PRECISION_FAST, &alone, report);
+    tk_pass *pass = tk_pass_new(network, rotation, &(tk_pass_options){1, r.count}, &alone, report);
     expect_ok(tk_pass_run(pass, r.ids));
 
     float *head = allocate(VOCABULARY * WIDTH, sizeof *head);

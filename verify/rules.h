@@ -2,8 +2,8 @@
 #ifndef TK_VERIFY_RULES_H
 #define TK_VERIFY_RULES_H
 
+#include "model/hyperparameters.h"
 #include "ternkit/verify/check.h"
-#include "verify/slots.h"
 
 void tk_check_keys(const tk_header *header, tk_report *report);
 void tk_check_table(const tk_header *header, tk_report *report);
@@ -18,6 +18,6 @@ void tk_check_key_type(const tk_header *header, const char *key, tk_value_type t
 
 /* The hyperparameters and the vocabulary and, through the second, the tensors against them. */
 void tk_check_architecture(const tk_header *header, tk_report *report);
-void tk_check_anatomy(const tk_header *header, unsigned traits, tk_report *report);
+void tk_check_shapes(const tk_hyperparameters *model, tk_report *report);
 
 #endif

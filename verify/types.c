@@ -3,6 +3,7 @@
 
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "model/names.h"
 
 #include <inttypes.h>
 
@@ -100,7 +101,7 @@ static tk_type packing_of(const tk_shard *shard)
     tk_type packing = TK_UNKNOWN;
     for (size_t i = 0; i < shard->header->tensor_count; i++) {
         const tk_tensor *tensor = &shard->header->tensors[i];
-        if (!tk_type_is_low_bit(tensor->type) || !tk_name_in_block(tensor->name, &(uint64_t){0}))
+        if (!tk_type_is_low_bit(tensor->type) || !tk_name_in_layer(tensor->name, &(uint64_t){0}))
             continue;
         if (packing != TK_UNKNOWN && packing != tensor->type)
             return TK_UNKNOWN;

@@ -2,6 +2,7 @@
 #include "ternkit/verify/check.h"
 
 #include "gguf/names.h"
+#include "model/names.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

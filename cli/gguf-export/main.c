@@ -1,5 +1,5 @@
-#include "cli/account.h"
 #include "cli/json.h"
+#include "cli/plan_summary.h"
 #include "cli/print.h"
 #include "cli/progress.h"
 #include "cli/writing.h"
@@ -74,7 +74,7 @@ static bool run(cli_app *app)
     cli_catch_signals();
     bool ok = job && tk_export_run(job, app->operands[1], &writing, &app->work, app->report);
     if (ok) {
-        cli_give_account(app, job->plan, writing.dry_run);
+        cli_summarize_plan(app, job->plan, writing.dry_run);
         tell_arrays(app, job);
     }
     tk_export_free(job);

@@ -5,18 +5,18 @@
 #include "cli/print.h"
 #include "core/bytes.h"
 #include "core/textfile.h"
+#include "model/tokenizers.h"
 #include "verify/run/prompt.h"
-#include "verify/run/words.h"
 
 #include <math.h>
 
 const cli_option cli_run_options[] = {
     {"run", NULL,
      "score a short English passage, and say whether the model talks sense; with --against, also "
-     "give the KL divergence (llama, qwen3, qwen3moe and qwen35)"},
+     "give the KL divergence"},
     {"text", "FILE",
      "score the first 1024 tokens of this text instead, with no verdict (SentencePiece, and BPE "
-     "with the pre-tokenizers " TK_WORD_RULE_NAMES ")"},
+     "with the pre-tokenizers " TK_PRETOKENIZER_NAMES ")"},
     {"tokens", "ID,ID,...", "score up to 1024 token ids instead, with no verdict"},
     {"precise", NULL, "keep activations as floats rather than 8 bits; slower"},
     {0},

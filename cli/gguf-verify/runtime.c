@@ -2,8 +2,8 @@
 #include "cli/gguf-verify/parts.h"
 
 #include "cli/json.h"
-#include "cli/outlook.h"
 #include "cli/print.h"
+#include "cli/runtime_support.h"
 #include "ternkit/verify/kind.h"
 
 const cli_option cli_runtime_options[] = {
@@ -13,7 +13,7 @@ const cli_option cli_runtime_options[] = {
     {0},
 };
 
-static void report_failure(cli_app *app, const cli_outlook *o)
+static void report_failure(cli_app *app, const cli_support *o)
 {
     bool refused = o->prospect.fate == TK_FATE_REFUSED;
     tk_label cure = tk_label_format("Convert it (%s, %s).", o->route.is_exact ? "exact" : "rounded",
@@ -49,14 +49,14 @@ bool cli_verify_runtime(cli_app *app, const cli_subject *subject)
     const char *name;
     for (size_t at = 0; (name = cli_next(app, "for", &at));) {
         const tk_runtime *runtime = tk_runtime_named(name, app->report);
-        cli_outlook outlook;
+        cli_support support;
         if (!runtime ||
-            (is_sound && !cli_find_outlook(app, subject->model, runtime, entries, &outlook)))
+            (is_sound && !cli_find_support(app, subject->model, runtime, entries, &support)))
             return false;
-        if (is_sound && outlook.prospect.fate == TK_FATE_RUNS)
-            cli_field(app, "runs on", "%s%s", runtime->title, outlook.prospect.reason);
+        if (is_sound && support.prospect.fate == TK_FATE_RUNS)
+            cli_field(app, "runs on", "%s%s", runtime->title, support.prospect.reason);
         else if (is_sound)
-            report_failure(app, &outlook);
+            report_failure(app, &support);
     }
     return true;
 }

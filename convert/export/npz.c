@@ -8,7 +8,7 @@
 
 #include "core/bytes.h"
 #include "core/text.h"
-#include "verify/npy.h"
+#include "formats/npy.h"
 
 #include <zlib.h>
 

@@ -5,6 +5,8 @@
 #include "core/bytes.h"
 #include "core/system.h"
 #include "gguf/names.h"
+#include "model/hyperparameters.h"
+#include "model/names.h"
 #include "ternkit/quant/matmul.h"
 #include "ternkit/verify/run/run.h"
 
@@ -21,9 +23,10 @@ static tk_report *report;
 static double matrix_weights(const tk_header *header)
 {
     bool is_tied = !tk_header_tensor(header, TK_OUTPUT_HEAD);
+    tk_hyperparameters model = tk_hyperparameters_read(header);
     double weights = 0;
     for (const tk_tensor *t = header->tensors; t < header->tensors + header->tensor_count; t++)
-        if (tk_tensor_is_quantizable(t) && !tk_name_is_mtp(header, t->name) &&
+        if (tk_tensor_is_quantizable(t) && !tk_name_is_mtp(&model, t->name) &&
             (is_tied || !tk_name_is_lookup(t->name)))
             weights += (double)t->count;
     return weights;

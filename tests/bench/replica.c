@@ -7,6 +7,7 @@
  * ordinary weights instead of ternary ones. */
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "model/names.h"
 #include "quant/half.h"
 #include "ternkit/core/work.h"
 #include "ternkit/gguf/writer.h"

@@ -43,7 +43,7 @@ typedef struct group {
 typedef struct comparison {
     const tk_header *headers[TK_SIDES];
     tk_rotation *rotations[TK_SIDES];
-    tk_gauge *gauge;
+    tk_error_meter *meter;
     double tolerance;
     group groups[TK_CAUSE_COUNT];
     tk_arena arena;
@@ -70,7 +70,7 @@ static bool compare_pair(const comparison *c, const tk_pair *pair, tk_mismatch *
 {
     const tk_tensor *a = pair->tensors[TK_SUBJECT], *b = pair->tensors[TK_REFERENCE];
     if (tk_can_decode(a->type) && tk_can_decode(b->type))
-        return tk_gauge_pair(c->gauge, pair, result, c->report) &&
+        return tk_measure_error(c->meter, pair, result, c->report) &&
                (fmax(result->relative_error, result->worst_error / TK_ROW_ALLOWANCE) <=
                     c->tolerance ||
                 tk_diagnose_pair(pair, result, diagnosis, c->report));
@@ -218,10 +218,10 @@ bool tk_compare_models(const tk_model *model, const tk_model *reference,
                        tk_report *report)
 {
     comparison c = {.headers = {model->header, reference->header},
-                    .gauge = tk_gauge_new(options, work, report),
+                    .meter = tk_error_meter_new(options, work, report),
                     .tolerance = options->tolerance,
                     .report = report};
-    bool ok = c.gauge != NULL;
+    bool ok = c.meter != NULL;
     for (size_t side = 0; ok && side < TK_SIDES; side++)
         ok = (c.rotations[side] = tk_rotation_as_applied(c.headers[side], NULL, report)) != NULL;
     tk_work_begin(work, "comparing", options->quick ? 0 : tk_model_size(model));
@@ -231,7 +231,7 @@ bool tk_compare_models(const tk_model *model, const tk_model *reference,
         report_all(&c);
     tk_rotation_free(c.rotations[TK_SUBJECT]);
     tk_rotation_free(c.rotations[TK_REFERENCE]);
-    tk_gauge_free(c.gauge);
+    tk_error_meter_free(c.meter);
     tk_arena_free(&c.arena);
     return ok;
 }

@@ -14,13 +14,15 @@ typedef struct tk_pair {
 } tk_pair;
 
 /* Scratch space for every thread. */
-typedef struct tk_gauge tk_gauge;
+typedef struct tk_error_meter tk_error_meter;
 
-tk_gauge *tk_gauge_new(const tk_compare_options *options, tk_work *work, tk_report *report);
-void tk_gauge_free(tk_gauge *gauge);
+tk_error_meter *tk_error_meter_new(const tk_compare_options *options, tk_work *work,
+                                   tk_report *report);
+void tk_error_meter_free(tk_error_meter *meter);
 
 /* Sets the figures of `result`. Both tensors can be decoded. */
-bool tk_gauge_pair(tk_gauge *gauge, const tk_pair *pair, tk_mismatch *result, tk_report *report);
+bool tk_measure_error(tk_error_meter *meter, const tk_pair *pair, tk_mismatch *result,
+                      tk_report *report);
 
 typedef struct tk_diagnosis {
     tk_cause cause;

@@ -3,9 +3,10 @@
 
 #include "core/bytes.h"
 #include "core/system.h"
+#include "formats/npy.h"
 #include "gguf/names.h"
+#include "model/names.h"
 #include "ternkit/hadamard/rotation.h"
-#include "verify/npy.h"
 #include "verify/numeric/probe.h"
 
 enum { COLUMNS = 4, CHUNK_ROWS = 16, QUICK_ROWS = 64 };

@@ -2,6 +2,7 @@
 
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "model/names.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -44,12 +45,12 @@ static bool take_text(const tk_network *network, const tk_vocabulary *vocabulary
 {
     const char *text = options->text ? options->text : tk_passage;
     size_t size = options->text ? options->text_size : strlen(tk_passage);
-    size_t limit = tk_min(tk_max(network->context, 2), TK_RUN_MAX_TOKENS);
-    if (vocabulary->count > network->vocabulary)
+    size_t limit = tk_min(tk_max(network->model.context, 2), TK_RUN_MAX_TOKENS);
+    if (vocabulary->count > network->model.vocabulary)
         return TK_FAIL(report, "run.tensor", tk_at_tensor(TK_EMBEDDING),
                        TK_EMBEDDING " has %zu rows for %zu tokens, so the model cannot run. Get "
                                     "another copy of the file.",
-                       network->vocabulary, vocabulary->count);
+                       network->model.vocabulary, vocabulary->count);
     tk_buffer ids = {0};
     bool ok = check_text(text, &size, report) &&
               tk_tokenize(vocabulary, text, size, !options->text, &ids, report);
@@ -75,10 +76,10 @@ bool tk_choose_tokens(const tk_network *network, const tk_vocabulary *vocabulary
                        "There are %zu tokens to score. Give from 1 to %d.", options->token_count,
                        TK_RUN_MAX_TOKENS);
     for (size_t i = 0; i < options->token_count; i++)
-        if (options->tokens[i] >= network->vocabulary)
+        if (options->tokens[i] >= network->model.vocabulary)
             return TK_FAIL(report, "usage.tokens", tk_nowhere(),
                            "The model has no token %" PRIu32 ". Give ids from 0 to %zu.",
-                           options->tokens[i], network->vocabulary - 1);
+                           options->tokens[i], network->model.vocabulary - 1);
     return keep_tokens(options->tokens, options->token_count, result, arena, report);
 }
 

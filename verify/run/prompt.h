@@ -2,9 +2,9 @@
 #ifndef TK_VERIFY_RUN_PROMPT_H
 #define TK_VERIFY_RUN_PROMPT_H
 
+#include "infer/score.h"
+#include "infer/tokenizer/vocabulary.h"
 #include "ternkit/verify/run/run.h"
-#include "verify/run/score.h"
-#include "verify/run/vocabulary.h"
 
 /* The text that the verdict was calibrated on. Change it, and measure the thresholds again. */
 extern const char tk_passage[];

@@ -3,6 +3,7 @@
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
+#include "model/names.h"
 #include "verify/applied.h"
 
 #include <inttypes.h>
@@ -80,7 +81,7 @@ static bool could_fold(const tk_rotation *rotation, const tk_tensor *tensor)
 }
 
 /* Guesses that a matrix is folded if it is stored like those that are. */
-static bool guess_matrices(edit *e, tk_rotation *rotation, choice *c)
+static bool guess_matrices(edit *e, const tk_network *network, tk_rotation *rotation, choice *c)
 {
     const tk_header *h = e->header;
     bool is_listed_type[TK_TYPE_COUNT] = {false};
@@ -88,7 +89,7 @@ static bool guess_matrices(edit *e, tk_rotation *rotation, choice *c)
         is_listed_type[tk_header_tensor(h, rotation->weights[i])->type] = true;
     for (const tk_tensor *t = h->tensors; t < h->tensors + h->tensor_count; t++) {
         if (!(is_listed_type[t->type] || tk_type_is_low_bit(t->type)) ||
-            !tk_name_is_foldable(t->name) || tk_name_is_mtp(h, t->name) ||
+            !tk_name_is_foldable(t->name) || tk_name_is_mtp(&network->model, t->name) ||
             !could_fold(rotation, t) || !take_guess(c))
             continue;
         if (!tk_rotation_add_weight(rotation, t->name, e->report) ||
@@ -100,18 +101,18 @@ static bool guess_matrices(edit *e, tk_rotation *rotation, choice *c)
 
 static bool make_guesses(edit *e, const tk_network *network, tk_rotation *rotation, choice *c)
 {
-    if (!rotation->grouped_heads && network->delta_value_heads > network->delta_key_heads &&
-        take_guess(c)) {
+    if (!rotation->grouped_heads &&
+        network->model.delta_value_heads > network->model.delta_key_heads && take_guess(c)) {
         rotation->grouped_heads = true;
         if (!set_flag(e, TK_KEY_GROUPED, true))
             return false;
     }
-    if (could_fold(rotation, network->ends.layers[TK_ROLE_EMBEDDING].weight) && take_guess(c)) {
+    if (could_fold(rotation, network->ends.roles[TK_ROLE_EMBEDDING].weight) && take_guess(c)) {
         rotation->embedding = true;
         if (!add_option(e, "--append", TK_KEY_INVERSE_NAMES, TK_EMBEDDING))
             return false;
     }
-    return guess_matrices(e, rotation, c);
+    return guess_matrices(e, network, rotation, c);
 }
 
 /* The rotation once it is mended, or NULL if errors remain. */
@@ -149,7 +150,7 @@ static bool try_edit(const search *s, const edit *e, const tk_rotation *rotation
 
 static bool try_choice(const search *s, choice *c, tk_report *report)
 {
-    edit e = {tk_header_copy(s->network->header, report), .report = report};
+    edit e = {tk_header_copy(s->network->model.header, report), .report = report};
     tk_rotation *rotation = NULL;
     bool ok = e.header && read_mended(e.header, &rotation, report);
     if (ok && rotation)

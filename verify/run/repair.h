@@ -2,7 +2,7 @@
 #ifndef TK_VERIFY_RUN_REPAIR_H
 #define TK_VERIFY_RUN_REPAIR_H
 
-#include "verify/run/score.h"
+#include "infer/score.h"
 
 typedef struct tk_repair {
     const char *options; /* of gguf-edit, each after a space; NULL if there was nothing to try */

@@ -76,9 +76,9 @@ static bool prepare_reference(run *r, const tk_model *reference, tk_report *foun
 {
     if (!read_network(r, REFERENCE, reference, found))
         return false;
-    const tk_value *own = tk_header_get(r->networks[MODEL]->header, TK_KEY_TOKENS);
+    const tk_value *own = tk_header_get(r->networks[MODEL]->model.header, TK_KEY_TOKENS);
     const tk_value *other = tk_header_get(reference->header, TK_KEY_TOKENS);
-    return (r->networks[MODEL]->vocabulary == r->networks[REFERENCE]->vocabulary &&
+    return (r->networks[MODEL]->model.vocabulary == r->networks[REFERENCE]->model.vocabulary &&
             (!own || !other || tk_value_equal(own, other))) ||
            TK_FAIL(found, "run.unsupported", tk_at_key(TK_KEY_TOKENS),
                    "Its vocabulary is another, so the two files' guesses cannot be compared. Give "
@@ -143,7 +143,7 @@ static const char *cure_of(const run *r)
     if (r->result->verdict == TK_VERDICT_DOUBTFUL)
         return "That is high, unless the model is tiny or knows no English. Compare it with its "
                "source, using --against.";
-    if (tk_rotation_is_declared(r->networks[MODEL]->header))
+    if (tk_rotation_is_declared(r->networks[MODEL]->model.header))
         return "Its signs or its block size may be wrong, or its weights ruined. Restore the keys "
                "from a sound copy with gguf-edit --hadamard-from, or get another file.";
     return "Its weights may be ruined or untrained, or folded with the rotation keys lost. Restore "
@@ -169,7 +169,7 @@ static void report_verdict(const run *r, const char *repair, tk_report *report)
         tk_warning(report, "run.impaired", tk_nowhere(),
                    "The model does worse than it could: %s. %s", figure.text, cure);
     if (repair)
-        tk_suggest(report, "%s%s", tk_command(r->networks[MODEL]->header, "gguf-edit").text,
+        tk_suggest(report, "%s%s", tk_command(r->networks[MODEL]->model.header, "gguf-edit").text,
                    repair);
 }
 
@@ -219,7 +219,7 @@ static bool measure(run *r, tk_report *report)
                   report))
         return false;
     result->last_logprobs = scores[MODEL].last_logprobs;
-    result->vocabulary = r->networks[MODEL]->vocabulary;
+    result->vocabulary = r->networks[MODEL]->model.vocabulary;
     result->verdict = judges ? TK_VERDICT_NONSENSE : TK_VERDICT_NONE;
     if (compares)
         compare(r, scores, report);

@@ -1,0 +1,184 @@
+#include "cli/runtime_support.h"
+
+#include "cli/json.h"
+#include "gguf/names.h"
+#include "ternkit/verify/check.h"
+#include "ternkit/verify/kind.h"
+
+#include <string.h>
+
+enum { TEXT_WIDTH = 88 }; /* after the label */
+
+static const struct {
+    const char *label, *word;
+} fates[TK_FATE_COUNT] = {
+    [TK_FATE_RUNS] = {"runs on", "runs"},
+    [TK_FATE_REFUSED] = {"refused by", "refuses"},
+    [TK_FATE_NONSENSE] = {"nonsense in", "nonsense"},
+};
+
+static void put_support(json_t *entry, const cli_support *o)
+{
+    const char *reason = o->prospect.reason;
+    cli_put_text(entry, "name", o->runtime->name);
+    cli_put_text(entry, "title", o->runtime->title);
+    cli_put_text(entry, "outcome", fates[o->prospect.fate].word);
+    cli_put_text(entry, "reason",
+                 *reason ? tk_label_format("%s%s", o->runtime->title, reason).text : NULL);
+    if (!o->command)
+        return;
+    cli_put_text(entry, "fix", o->command);
+    cli_put_bool(entry, "exact", o->route.is_exact);
+    cli_put_uint(entry, "bytes", o->route.size);
+}
+
+bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *runtime,
+                      json_t *entries, cli_support *support)
+{
+    *support = (cli_support){runtime, tk_runtime_prospect(runtime, model->header)};
+    tk_route *route = &support->route;
+    if (support->prospect.fate != TK_FATE_RUNS &&
+        !tk_find_route(model, runtime, route, app->report))
+        return false;
+    if (route->tool)
+        support->command =
+            tk_arena_format(&app->arena, app->report, "%s %s",
+                            tk_command(model->header, route->tool).text, route->arguments);
+    put_support(cli_append_object(entries), support);
+    return !route->tool || support->command;
+}
+
+static bool share_a_route(const cli_support *a, const cli_support *b)
+{
+    return a->command && b->command && strcmp(a->command, b->command) == 0;
+}
+
+/* Picks the runtimes with this fate, putting those that share a route side by side. */
+static size_t choose(const cli_support *supports, tk_fate fate, const cli_support **chosen)
+{
+    size_t count = 0;
+    for (const cli_support *o = supports; o < supports + TK_RUNTIME_COUNT; o++) {
+        if (o->prospect.fate != fate)
+            continue;
+        size_t at = count;
+        for (size_t i = 0; i < count; i++)
+            at = share_a_route(chosen[i], o) ? i + 1 : at;
+        for (size_t i = count++; i > at; i--)
+            chosen[i] = chosen[i - 1];
+        chosen[at] = o;
+    }
+    return count;
+}
+
+static bool share_a_reason(const cli_support *a, const cli_support *b)
+{
+    return a->prospect.fate != TK_FATE_RUNS &&
+           strcmp(a->prospect.reason, b->prospect.reason) == 0 &&
+           (share_a_route(a, b) || (!a->command && !b->command));
+}
+
+/* Lines under one label, broken only between phrases. */
+typedef struct paragraph {
+    cli_summary *summary;
+    const char *label;
+    tk_label line;
+} paragraph;
+
+static void end_line(paragraph *p, const char *command)
+{
+    cli_add_line(p->summary, p->label, command, "%s", p->line.text);
+    *p = (paragraph){p->summary, ""};
+}
+
+static void add_phrase(paragraph *p, tk_label phrase)
+{
+    if (*p->line.text && strlen(p->line.text) + 1 + strlen(phrase.text) > TEXT_WIDTH)
+        end_line(p, NULL);
+    p->line = tk_label_format("%s%s%s", p->line.text, *p->line.text ? " " : "", phrase.text);
+}
+
+/* The runtimes with this fate. A shared reason or route comes once, after the last to have it. */
+static void add_fate(cli_summary *s, const cli_support *supports, tk_fate fate)
+{
+    const cli_support *chosen[TK_RUNTIME_COUNT];
+    size_t count = choose(supports, fate, chosen);
+    if (fate == TK_FATE_RUNS && count == TK_RUNTIME_COUNT) {
+        cli_add_line(s, fates[fate].label, NULL,
+                     "llama.cpp old and new, its apps, and Prism's fork");
+        return;
+    }
+    paragraph p = {s, fates[fate].label};
+    for (size_t i = 0; i < count; i++) {
+        const cli_support *o = chosen[i];
+        bool has_next = i + 1 < count;
+        const char *reason = o->prospect.reason;
+        add_phrase(&p, tk_label_format("%s%s", o->runtime->title, *reason ? "," : ""));
+        if (has_next && share_a_reason(o, chosen[i + 1]))
+            continue;
+        bool goes_on = has_next && share_a_route(o, chosen[i + 1]);
+        const char *command = goes_on ? NULL : o->command;
+        const char *each = i > 0 && share_a_reason(chosen[i - 1], o) ? "each of " : "";
+        if (*reason)
+            add_phrase(&p, tk_label_format("%s%s%s", each, reason + strlen(", "),
+                                           command   ? "."
+                                           : goes_on ? ";"
+                                                     : ""));
+        if (command)
+            add_phrase(&p, tk_label_format("%s, %s:", o->route.is_exact ? "Exact" : "Rounded",
+                                           tk_size_label(o->route.size).text));
+        end_line(&p, command);
+    }
+}
+
+/* A layout that some program reads from disk, though none in the table does. */
+static void add_layout_readers(cli_summary *s, const tk_header *header)
+{
+    for (size_t i = 0; i < header->tensor_count; i++) {
+        const tk_layout *layout = header->tensors[i].layout;
+        if (layout) {
+            cli_add_line(s, "layout", NULL, "%s, for %s", layout->name, layout->readers);
+            return;
+        }
+    }
+}
+
+/* Whether the model has an error other than being cut short, which leaves the support as it is. */
+static bool is_faulty(cli_app *app, const tk_model *model)
+{
+    tk_report *found = tk_report_begin(app->report);
+    if (!found)
+        return true;
+    tk_check_model(model, found);
+    bool faulty = model->shards_missing;
+    for (size_t i = 0; i < tk_report_size(found); i++) {
+        const tk_finding *finding = tk_report_at(found, i);
+        faulty |= finding->severity == TK_ERROR && strcmp(finding->code, "file.truncated") != 0 &&
+                  strcmp(finding->code, "file.byte_split") != 0;
+    }
+    if (tk_report_blames_environment(found))
+        tk_out_of_memory(app->report);
+    tk_report_free(found);
+    return faulty;
+}
+
+void cli_summarize_support(cli_summary *summary, const tk_model *model)
+{
+    tk_kind kind = tk_header_kind(model->header);
+    json_t *entries = cli_put_array(summary->json, "runtimes");
+    if (is_faulty(summary->app, model)) {
+        cli_add_line(summary, "runs on", NULL, "not judged, until the errors are mended");
+        return;
+    }
+    if (kind != TK_KIND_FRAGMENT && !tk_kind_about(kind)->is_loaded)
+        return;
+    cli_support supports[TK_RUNTIME_COUNT];
+    for (size_t i = 0; i < TK_RUNTIME_COUNT; i++)
+        if (!cli_find_support(summary->app, model, &tk_runtimes[i], entries, &supports[i]))
+            return;
+    add_layout_readers(summary, model->header);
+    if (kind == TK_KIND_FRAGMENT ||
+        !tk_model_check_data(model, tk_report_quiet(summary->app->report)))
+        cli_add_line(summary, "runtimes", NULL, "none loads it as it is. If it were complete:");
+    for (tk_fate fate = TK_FATE_RUNS; fate < TK_FATE_COUNT; fate++)
+        add_fate(summary, supports, fate);
+}

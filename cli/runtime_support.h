@@ -1,0 +1,22 @@
+/* Where a model runs, and the command that gets it to where it does not. */
+#ifndef CLI_RUNTIME_SUPPORT_H
+#define CLI_RUNTIME_SUPPORT_H
+
+#include "cli/summary.h"
+#include "ternkit/convert/route.h"
+
+typedef struct cli_support {
+    const tk_runtime *runtime;
+    tk_prospect prospect;
+    tk_route route;
+    const char *command; /* or NULL; it lasts until exit */
+} cli_support;
+
+/* Also appends it to the JSON array `entries`. */
+bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *runtime,
+                      json_t *entries, cli_support *support);
+
+/* "runs on", "refused by" and "nonsense in". */
+void cli_summarize_support(cli_summary *summary, const tk_model *model);
+
+#endif

@@ -1,0 +1,32 @@
+/* A header, read as a network: each tensor in its role. Every size and shape is checked here, so
+ * that the forward pass need check none. */
+#ifndef TK_INFER_NETWORK_H
+#define TK_INFER_NETWORK_H
+
+#include "model/schema.h"
+
+/* Both are NULL for a role that is not filled. */
+typedef struct tk_weights {
+    const tk_tensor *weight;
+    const tk_tensor *bias;
+} tk_weights;
+
+typedef struct tk_layer {
+    tk_weights roles[TK_ROLE_COUNT];
+} tk_layer;
+
+typedef struct tk_network {
+    tk_hyperparameters model;
+    tk_layer ends;      /* the roles outside the layers; a tied output is the embedding */
+    size_t layer_count; /* without MTP layers */
+    tk_layer layers[];
+} tk_network;
+
+/* It borrows the header; release it with free(). Fails with "run.unsupported" for what the forward
+ * pass lacks, and with "run.key" or "run.tensor" for a model that contradicts itself. */
+tk_network *tk_network_read(const tk_header *header, tk_report *report);
+
+/* The second half of that: fills the roles of a network whose hyperparameters have passed. */
+bool tk_network_bind(tk_network *network, tk_report *report);
+
+#endif

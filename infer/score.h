@@ -1,0 +1,42 @@
+/* What a network makes of some tokens. Logits are reduced a slice of the vocabulary at a time. */
+#ifndef TK_INFER_SCORE_H
+#define TK_INFER_SCORE_H
+
+#include "core/memory.h"
+#include "infer/network.h"
+#include "ternkit/hadamard/rotation.h"
+#include "ternkit/quant/matmul.h"
+
+typedef struct tk_subject {
+    const tk_network *network;
+    const tk_rotation *rotation;
+} tk_subject;
+
+typedef struct tk_prompt {
+    const uint32_t *ids; /* each below the size of the vocabulary */
+    size_t count;        /* at least 1 */
+    tk_precision precision;
+} tk_prompt;
+
+/* What a network expects after one token. */
+typedef struct tk_forecast {
+    uint32_t best;
+    double best_logprob;
+    double next_logprob; /* of the token that does follow; 0 after the last */
+} tk_forecast;
+
+typedef struct tk_scores {
+    tk_forecast *forecasts; /* one for each token */
+    float *last_logprobs;   /* by id */
+    double surprisal;       /* in nats, summed over all tokens but the first */
+    bool is_finite;         /* no logit was NaN or infinite */
+    double divergence;      /* KL(reference ‖ this) in nats, summed over all tokens */
+    size_t agreements;      /* after how many tokens both have the same best guess */
+} tk_scores;
+
+/* Runs one subject, or two with vocabularies of one size: the second is then the reference. Each
+ * gets its scores, which last as long as the arena. `stage` names the work. */
+bool tk_score(const tk_subject *subjects, size_t count, const tk_prompt *prompt, tk_scores *scores,
+              tk_arena *arena, const char *stage, tk_work *work, tk_report *report);
+
+#endif

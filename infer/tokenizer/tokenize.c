@@ -1,0 +1,179 @@
+/* Text to tokens. Special tokens are found first. BPE cuts the rest into words and SentencePiece
+ * does not; then each part is spelt as in the vocabulary, and merged. */
+#include "infer/tokenizer/vocabulary.h"
+
+#include "core/bytes.h"
+#include "gguf/names.h"
+#include "infer/tokenizer/merge.h"
+#include "infer/tokenizer/pretokenize.h"
+
+#include <stdlib.h>
+
+#define KEY_START "tokenizer.ggml.bos_token_id"
+
+enum { MAX_MERGE_BYTES = 4096 }; /* real ones have a few hundred */
+
+typedef struct tokenizing {
+    const tk_vocabulary *vocabulary;
+    const tk_pretokenizer *rule; /* NULL for SentencePiece */
+    bool adds_space;
+    tk_buffer spelling;
+    tk_merger merger;
+    tk_buffer *ids;
+} tokenizing;
+
+static bool rank_by_merges(const void *context, const char *pair, size_t left, size_t size,
+                           float *rank)
+{
+    const tk_vocabulary *v = context;
+    char merge[MAX_MERGE_BYTES];
+    if (size >= sizeof merge)
+        return false;
+    memcpy(merge, pair, left);
+    merge[left] = ' ';
+    memcpy(merge + left + 1, pair + left, size - left);
+    size_t position = tk_index_find(&v->merge_ranks, merge, size + 1);
+    *rank = (float)position;
+    return position != TK_ABSENT;
+}
+
+static bool rank_by_score(const void *context, const char *pair, size_t left, size_t size,
+                          float *rank)
+{
+    (void)left;
+    const tk_vocabulary *v = context;
+    size_t id = tk_index_find(&v->ids, pair, size);
+    if (id != TK_ABSENT)
+        *rank = -v->tokens[id].score;
+    return id != TK_ABSENT;
+}
+
+static bool add_id(tokenizing *t, size_t id, tk_report *report)
+{
+    return tk_buffer_append(t->ids, &(uint32_t){(uint32_t)id}, sizeof(uint32_t), report);
+}
+
+/* A piece that is no token is given as the tokens of its bytes, where there are such. */
+static bool add_piece(tokenizing *t, const char *piece, size_t size, tk_report *report)
+{
+    const tk_index *ids = &t->vocabulary->ids;
+    size_t id = tk_index_find(ids, piece, size);
+    if (id != TK_ABSENT)
+        return add_id(t, id, report);
+    for (size_t i = 0; i < size; i++) {
+        id = tk_index_find(ids, tk_label_format("<0x%02X>", (uint8_t)piece[i]).text, 6);
+        if (id == TK_ABSENT)
+            return TK_FAIL(report, "run.unsupported", tk_at_key(TK_KEY_TOKENS),
+                           "The vocabulary has no token for '%.*s', as it spells a part of the "
+                           "text. Give another text with --text, or token ids with --tokens.",
+                           (int)size, piece);
+        if (!add_id(t, id, report))
+            return false;
+    }
+    return true;
+}
+
+static bool add_word(void *context, const char *word, size_t length, tk_report *report)
+{
+    tokenizing *t = context;
+    const tk_vocabulary *v = t->vocabulary;
+    t->spelling.size = 0;
+    if (!tk_vocabulary_spell(v, " ", t->adds_space, &t->spelling, report) ||
+        !tk_vocabulary_spell(v, word, length, &t->spelling, report))
+        return false;
+    const char *text = t->spelling.data;
+    uint32_t size = (uint32_t)t->spelling.size;
+    if (t->rule && t->rule->whole_words && tk_index_find(&v->ids, text, size) != TK_ABSENT)
+        return add_piece(t, text, size, report);
+
+    const uint32_t *ends =
+        tk_merge(&t->merger, text, size, v->is_bpe ? rank_by_merges : rank_by_score, v, report);
+    for (uint32_t at = 0; ends && at < size; at = ends[at])
+        if (!add_piece(t, text + at, ends[at] - at, report))
+            return false;
+    return ends != NULL;
+}
+
+static bool is_inside_character(const char *text, size_t size, size_t at)
+{
+    return at < size && (text[at] & 0xC0) == 0x80;
+}
+
+/* Marks each byte of a special token with the token's size. Longer tokens have the first pick. */
+static void mark_special(const tk_vocabulary *v, const char *text, size_t size, uint8_t *marks)
+{
+    for (size_t length = TK_MAX_SPECIAL_BYTES; length > 0; length--) {
+        for (size_t at = 0; v->has_special_of_size[length] && at + length <= size; at++) {
+            /* What is marked already is no shorter, so it cannot lie strictly inside. */
+            if (marks[at] || marks[at + length - 1] || is_inside_character(text, size, at) ||
+                is_inside_character(text, size, at + length))
+                continue;
+            size_t id = tk_index_find(&v->ids, text + at, length);
+            if (id != TK_ABSENT && v->tokens[id].is_special)
+                memset(marks + at, (int)length, length);
+        }
+    }
+}
+
+static bool add_text(tokenizing *t, const char *text, size_t size, tk_report *report)
+{
+    uint8_t *marks = tk_alloc(size, 1, report);
+    bool ok = marks != NULL;
+    if (ok)
+        mark_special(t->vocabulary, text, size, marks);
+    for (size_t at = 0, length; ok && at < size; at += length) {
+        for (length = 0; at + length < size && !marks[at + length];)
+            length++;
+        if (length == 0)
+            ok = add_piece(t, text + at, length = marks[at], report);
+        else if (t->rule)
+            ok = tk_pretokenize(t->rule, text + at, length, add_word, t, report);
+        else
+            ok = add_word(t, text + at, length, report);
+    }
+    free(marks);
+    return ok;
+}
+
+static bool flag_of(const tk_header *header, const char *key, bool fallback)
+{
+    const tk_value *value = tk_header_get(header, key);
+    return value ? tk_value_is_true(value) : fallback;
+}
+
+static bool add_start(tokenizing *t, tk_report *report)
+{
+    const tk_vocabulary *v = t->vocabulary;
+    if (!flag_of(v->header, "tokenizer.ggml.add_bos_token", !t->rule || t->rule->adds_start))
+        return true;
+    uint64_t id;
+    if (!tk_value_uint(tk_header_get(v->header, KEY_START), &id))
+        id = v->is_bpe ? 11 : 1; /* as llama.cpp assumes */
+    if (id >= v->count)
+        return TK_FAIL(report, "run.key", tk_at_key(KEY_START),
+                       KEY_START " is beyond the %zu tokens of the vocabulary. Correct it with "
+                                 "gguf-edit.",
+                       v->count);
+    return add_id(t, id, report);
+}
+
+bool tk_tokenize(const tk_vocabulary *vocabulary, const char *text, size_t size, bool is_plain,
+                 tk_buffer *ids, tk_report *report)
+{
+    const tk_value *pre = tk_header_get(vocabulary->header, TK_KEY_PRETOKENIZER);
+    tokenizing t = {.vocabulary = vocabulary, .ids = ids};
+    if (!vocabulary->is_bpe)
+        t.adds_space = flag_of(vocabulary->header, "tokenizer.ggml.add_space_prefix", true);
+    else if (tk_pretokenizer_named(pre) || is_plain)
+        t.rule = tk_pretokenizer_named(pre) ? tk_pretokenizer_named(pre)
+                                            : tk_pretokenizer_for_plain_text();
+    else
+        return TK_FAIL(report, "run.unsupported", tk_at_key(TK_KEY_PRETOKENIZER),
+                       TK_KEY_PRETOKENIZER " is '%s', and ternkit has only " TK_PRETOKENIZER_NAMES
+                                           ". Leave out --text, or give token ids with --tokens.",
+                       tk_text_label(pre).text);
+    bool ok = add_start(&t, report) && add_text(&t, text, size, report);
+    tk_buffer_free(&t.spelling);
+    tk_merger_free(&t.merger);
+    return ok;
+}

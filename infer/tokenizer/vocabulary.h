@@ -1,0 +1,48 @@
+/* A file's vocabulary, SentencePiece or byte-level BPE, and text to and from its tokens. */
+#ifndef TK_INFER_TOKENIZER_VOCABULARY_H
+#define TK_INFER_TOKENIZER_VOCABULARY_H
+
+#include "core/index.h"
+#include "core/text.h"
+#include "model/tokenizers.h"
+
+enum {
+    TK_MAX_VOCABULARY = 1 << 21, /* tokens, and merges; real files have under 2^19 */
+    TK_MAX_SPECIAL_BYTES = 255,  /* a longer special token is not recognized in a text */
+};
+
+typedef struct tk_token {
+    const char *text; /* as the file spells it, with no terminator */
+    uint32_t size;
+    float score;
+    bool is_special; /* it stands for its own text, and takes no part in merges */
+} tk_token;
+
+typedef struct tk_vocabulary {
+    const tk_header *header;
+    bool is_bpe;
+    tk_token *tokens;
+    size_t count;
+    tk_index ids;
+    tk_index merge_ranks; /* of "left right" */
+    bool has_special_of_size[TK_MAX_SPECIAL_BYTES + 1];
+} tk_vocabulary;
+
+/* It borrows the header. Fails with "run.unsupported" if there is no vocabulary of these kinds. */
+tk_vocabulary *tk_vocabulary_read(const tk_header *header, tk_report *report);
+void tk_vocabulary_free(tk_vocabulary *vocabulary);
+
+/* Appends the spelling that the vocabulary gives to these bytes. */
+bool tk_vocabulary_spell(const tk_vocabulary *vocabulary, const char *bytes, size_t size,
+                         tk_buffer *spelling, tk_report *report);
+
+/* The text that some tokens stand for, cut to fit. An id that it lacks gives nothing. */
+tk_label tk_detokenize(const tk_vocabulary *vocabulary, const uint32_t *ids, size_t count);
+
+/* Appends to `ids` the uint32_t tokens that llama-tokenize gives under 1 GiB of valid UTF-8: with
+ * a start token if the file wants one, but never an end token. An unknown pre-tokenizer fails with
+ * "run.unsupported", unless the text `is_plain` (see tk_pretokenizer_for_plain_text). */
+bool tk_tokenize(const tk_vocabulary *vocabulary, const char *text, size_t size, bool is_plain,
+                 tk_buffer *ids, tk_report *report);
+
+#endif

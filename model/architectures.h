@@ -1,0 +1,70 @@
+/* The architectures that ternkit knows. Everything that depends on one goes by its row. */
+#ifndef TK_MODEL_ARCHITECTURES_H
+#define TK_MODEL_ARCHITECTURES_H
+
+#include "core/text.h"
+#include "ternkit/gguf/header.h"
+
+/* A set of the bits below. A key or a tensor belongs where all of its traits hold. */
+typedef unsigned tk_traits;
+
+enum {
+    TK_ALWAYS = 0,
+
+    /* Of an architecture. */
+    TK_UNIFORM = 1 << 0,        /* attention in every layer */
+    TK_HYBRID = 1 << 1,         /* delta nets between, and attention with a gate */
+    TK_DENSE = 1 << 2,          /* one feed-forward; with both of these, expert_count decides */
+    TK_SPARSE = 1 << 3,         /* a mixture of experts */
+    TK_EXPERT_LENGTH = 1 << 4,  /* experts have a key of their own for their width */
+    TK_SHARED_EXPERT = 1 << 5,  /* one more expert takes every token */
+    TK_HEAD_NORMS = 1 << 6,     /* queries and keys are normalized */
+    TK_ROPE_HALVES = 1 << 7,    /* RoPE pairs (i, i + n/2), and not (2i, 2i + 1) */
+    TK_ROPE_FACTORS = 1 << 8,   /* tensors may scale its frequencies */
+    TK_ROPE_SECTIONS = 1 << 9,  /* a key divides its pairs among the axes of an image */
+    TK_OUTPUT_BIASES = 1 << 10, /* on attn_output and the feed-forward */
+    TK_CLASSIFIER = 1 << 11,    /* it may have a head for ranking or embedding */
+    TK_SPLIT_RATES = 1 << 12,   /* a delta net's alpha and beta have a matrix each */
+    TK_JOINT_RATES = 1 << 13,
+
+    /* Of a place in a model. */
+    TK_ENDS = 1 << 20, /* outside the layers */
+    TK_LAYER = 1 << 21,
+    TK_MTP = 1 << 22, /* a layer for multi-token prediction */
+    TK_ATTENTION = 1 << 23,
+    TK_DELTA = 1 << 24,
+    TK_JOINT_MIXER = 1 << 25, /* one matrix feeds the whole attention, or delta net */
+    TK_SPLIT_MIXER = 1 << 26,
+    TK_JOINT_EXPERTS = 1 << 27,
+    TK_SPLIT_EXPERTS = 1 << 28,
+
+    TK_NEVER = 1 << 30,
+};
+
+static inline bool tk_has_traits(tk_traits traits, tk_traits needed)
+{
+    return !(needed & ~traits);
+}
+
+/* What can be done with an architecture. */
+typedef enum tk_ability {
+    TK_FOLDS = 1 << 0, /* runtimes apply a rotation to it */
+    TK_RUNS = 1 << 1,  /* our forward pass computes it */
+} tk_ability;
+
+typedef struct tk_architecture {
+    const char *name;
+    unsigned abilities;
+    tk_traits traits;
+} tk_architecture;
+
+/* The row for general.architecture, or NULL. */
+const tk_architecture *tk_architecture_of(const tk_header *header);
+
+/* False for NULL. */
+bool tk_architecture_can(const tk_architecture *architecture, tk_ability ability);
+
+/* The names of all that can: "a, b and c". */
+tk_label tk_architecture_list(tk_ability ability);
+
+#endif

@@ -1,0 +1,56 @@
+#include "model/names.h"
+
+#include "core/bytes.h"
+#include "model/schema.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+const char *tk_name_in_layer(const char *name, uint64_t *layer)
+{
+    if (!tk_starts_with(name, "blk."))
+        return NULL;
+    const char *digits = name + strlen("blk.");
+    size_t length = strspn(digits, "0123456789");
+    if (length == 0 || length > 9 || digits[length] != '.')
+        return NULL;
+    *layer = strtoull(digits, NULL, 10);
+    return digits + length + 1;
+}
+
+tk_label tk_name_for_layer(uint64_t layer, const char *rest)
+{
+    return tk_label_format("blk.%" PRIu64 ".%s", layer, rest);
+}
+
+static bool holds_any(const char *name, const char *const *parts, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strstr(name, parts[i]))
+            return true;
+    return false;
+}
+
+bool tk_name_is_lookup(const char *name)
+{
+    static const char *const tables[] = {"token_embd.", "position_embd.", "pos_embd.",
+                                         "token_types.", "embed_tokens."};
+    tk_use use = tk_name_about(name).use;
+    return use ? use == TK_USE_LOOKUP : holds_any(name, tables, TK_COUNT(tables));
+}
+
+bool tk_tensor_is_quantizable(const tk_tensor *tensor)
+{
+    static const char *const delicate[] = {
+        "norm",       "ffn_gate_inp",  "conv",      "ssm_alpha",   "ssm_beta",
+        "ssm_ba.",    "position_embd", "pos_embd",  "token_types", "patch_embd",
+        "attn_rel_b", "rel_pos",       "time_mix_", "altup",       "laurel",
+    };
+    if (tensor->rank < 2 || tensor->count == 0 ||
+        tk_type_about(tensor->type)->family == TK_FAMILY_OTHER)
+        return false;
+    tk_use use = tk_name_about(tensor->name).use;
+    return use ? use == TK_USE_LOOKUP || use >= TK_USE_MATRIX
+               : tk_ends_with(tensor->name, "weight") &&
+                     !holds_any(tensor->name, delicate, TK_COUNT(delicate));
+}
