@@ -5,6 +5,7 @@
 #include "cli/print.h"
 #include "cli/protect.h"
 #include "cli/summary.h"
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "core/system.h"
 #include "gguf/names.h"
@@ -108,7 +109,7 @@ static void write_findings(cli_page *page)
         const tk_finding *finding = tk_report_at(report, i);
         const char *severity = tk_severity_name(finding->severity);
         cli_markup(page, "<p><b class=%s>%s</b> ", severity, severity);
-        cli_page_text(page, finding->message);
+        cli_page_text(page, tk_message_for_tools(finding));
         if (finding->count > 1)
             cli_markup(page, " (And %" PRIu64 " more like it.)", finding->count - 1);
         cli_markup(page, " <small><code>%s</code></small>", finding->code);

@@ -1,5 +1,6 @@
 #include "cli/json.h"
 
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 
@@ -145,7 +146,7 @@ static void append_finding(json_t *findings, const tk_finding *finding)
     json_t *entry = cli_append_object(findings);
     cli_put_text(entry, "severity", tk_severity_name(finding->severity));
     cli_put_text(entry, "code", finding->code);
-    cli_put_text(entry, "message", finding->message);
+    cli_put_text(entry, "message", tk_message_for_tools(finding));
     cli_put_text(entry, "tensor", finding->place.tensor);
     cli_put_text(entry, "key", finding->place.key);
     if (finding->place.unit)

@@ -1,6 +1,7 @@
 #include "cli/print.h"
 
 #include "cli/progress.h"
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "core/system.h"
 
@@ -135,9 +136,9 @@ static void print_finding(cli_app *app, const tk_finding *finding, FILE *stream)
         fprintf(stream, "%s: ", severity);
 
     tk_label more = tk_label_format(" (And %" PRIu64 " more like it.)", finding->count - 1);
-    const char *text =
-        escape_string(app, tk_arena_format(&app->arena, app->report, "%s%s [%s]", finding->message,
-                                           finding->count > 1 ? more.text : "", finding->code));
+    const char *text = escape_string(
+        app, tk_arena_format(&app->arena, app->report, "%s%s [%s]", tk_message_for_tools(finding),
+                             finding->count > 1 ? more.text : "", finding->code));
     cli_wrap(stream, text, strlen(text), strlen(severity) + 2, 2, line_width(stream));
     if (finding->fix)
         fprintf(stream, "    %s\n", escape_string(app, finding->fix));

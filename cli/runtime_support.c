@@ -1,7 +1,7 @@
 #include "cli/runtime_support.h"
 
 #include "cli/json.h"
-#include "gguf/names.h"
+#include "core/advice.h"
 #include "ternkit/verify/check.h"
 #include "ternkit/verify/kind.h"
 
@@ -41,9 +41,9 @@ bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *run
         !tk_find_route(model, runtime, route, app->report))
         return false;
     if (route->tool)
-        support->command =
-            tk_arena_format(&app->arena, app->report, "%s %s",
-                            tk_command(model->header, route->tool).text, route->arguments);
+        support->command = tk_spell_command(
+            &app->arena, &(tk_command){route->tool, route->arguments, .writes = true},
+            model->header->shell_path, app->report);
     put_support(cli_append_object(entries), support);
     return !route->tool || support->command;
 }
@@ -166,7 +166,7 @@ void cli_summarize_support(cli_summary *summary, const tk_model *model)
     tk_kind kind = tk_header_kind(model->header);
     json_t *entries = cli_put_array(summary->json, "runtimes");
     if (is_faulty(summary->app, model)) {
-        cli_add_line(summary, "runs on", NULL, "not judged, until the errors are mended");
+        cli_add_line(summary, "runs on", NULL, "not judged, until the errors are repaired");
         return;
     }
     if (kind != TK_KIND_FRAGMENT && !tk_kind_about(kind)->is_loaded)

@@ -2,6 +2,7 @@
 
 #include "cli/plan_summary.h"
 #include "cli/progress.h"
+#include "core/advice.h"
 #include "ternkit/verify/check.h"
 
 #include <string.h>
@@ -114,10 +115,9 @@ bool cli_warn_of_faults(cli_app *app, const tk_model *model)
         first = tk_report_at(found, i)->severity == TK_ERROR ? tk_report_at(found, i) : first;
     bool ok = !tk_report_blames_environment(found);
     if (ok && first) {
-        tk_warning(app->report, "convert.errors_remain", first->place,
-                   "The input has errors, and the output keeps them. The first: %s",
-                   first->message);
-        tk_suggest(app->report, "gguf-verify %s", model->header->shell_path);
+        tk_quote(app->report, TK_WARNING, "convert.errors_remain",
+                 "The input has errors, and the output keeps them. The first: ", first);
+        tk_offer(app->report, model->header->shell_path, TK_DO_VERIFY, NULL, NULL);
     }
     tk_report_end(tk_report_quiet(app->report), found);
     return ok;

@@ -1,6 +1,7 @@
 #include "ternkit/convert/assign.h"
 
 #include "convert/known.h"
+#include "core/advice.h"
 #include "core/textfile.h"
 #include "gguf/names.h"
 
@@ -124,11 +125,11 @@ static bool check_lines_suffice(const edit *e)
         return true;
     for (tk_value rest = *old, item; tk_value_next(&rest, &item);)
         if (memchr(item.data, '\n', item.size) || memchr(item.data, '\r', item.size))
-            return TK_FAIL(e->report, "usage.json", tk_at_key(e->key),
-                           "%s has items with line breaks, so one item on each line would be "
-                           "misread. Give a JSON list, as from gguf-inspect FILE --key %s --json "
-                           "| jq .value",
-                           e->key, e->key);
+            return (tk_error(e->report, "usage.json", tk_at_key(e->key),
+                             "%s has items with line breaks, so one item on each line would be "
+                             "misread.",
+                             e->key),
+                    tk_advise_on(e->report, TK_CURE_JSON_LIST, e->key));
     return true;
 }
 
@@ -142,10 +143,8 @@ static bool assign_file(edit *e)
     if (!text)
         return false;
     if (!*text)
-        return TK_FAIL(e->report, "text.empty", tk_at_key(e->key),
-                       "The file %s is empty. Check what wrote it; for an empty string, use --set "
-                       "%s=string:",
-                       path, e->key);
+        return (tk_error(e->report, "text.empty", tk_at_key(e->key), "The file %s is empty.", path),
+                tk_advise_on(e->report, TK_CURE_EMPTY_STRING, e->key));
     e->text = text;
     if (!is_typed && !infer_type(e))
         return false;
@@ -203,9 +202,8 @@ static const tk_value *start_list(edit *e)
     e->result = tk_literal_like(e->key, list);
     if (e->result.is_list)
         return list;
-    tk_error(e->report, "usage.not_a_list", tk_at_key(e->key),
-             "%s is a single %s, not a list. Change it with --set.", e->key,
-             tk_value_type_name(list->type));
+    TK_ERROR_WITH(TK_CURE_SET_INSTEAD, e->report, "usage.not_a_list", tk_at_key(e->key),
+                  "%s is a single %s, not a list.", e->key, tk_value_type_name(list->type));
     return NULL;
 }
 
@@ -239,9 +237,7 @@ static bool refuse_absent_item(edit *e, tk_value list)
     }
     tk_error(e->report, "usage.no_such_item", tk_at_key(e->key), "%s does not list '%.80s'.%s",
              e->key, e->text, e->result.type == TK_VALUE_STRING ? hint.text : "");
-    const char *key = tk_shell_quote(&e->arena, e->key, e->report);
-    if (key)
-        tk_suggest(e->report, "gguf-inspect %s --key %s", e->header->shell_path, key);
+    tk_offer(e->report, e->header->shell_path, TK_DO_SHOW_KEY, e->key, NULL);
     return false;
 }
 

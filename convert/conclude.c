@@ -1,5 +1,6 @@
 #include "convert/conclude.h"
 
+#include "core/advice.h"
 #include "gguf/names.h"
 #include "ternkit/convert/quantize.h"
 
@@ -58,13 +59,12 @@ static bool refuse_unpackable(const tk_plan *plan, const census *c, tk_report *r
                        "%s has no matrix that %s can hold, which takes a decodable type and rows "
                        "that are a multiple of %u. Choose another type.",
                        path, name, tk_type_about(plan->target)->group);
-    tk_error(
-        report, "quantize.not_ternary", tk_nowhere(),
+    TK_ERROR_WITH(
+        TK_CURE_NOT_TERNARY, report, "quantize.not_ternary", tk_nowhere(),
         "No matrix in %s lies on the levels of %s, so it is not a ternary model, or not in this "
-        "basis. Plain rounding would turn most of its weights to zero and ruin it. Choose Q8_0; "
-        "or --fold --like PACK, if it was unfolded; or --lossy, to accept a much worse model.",
+        "basis. Plain rounding would turn most of its weights to zero and ruin it.",
         path, name);
-    tk_suggest(report, "%s Q8_0", tk_command(plan->keys, "gguf-quantize").text);
+    tk_offer(report, plan->keys->shell_path, TK_DO_Q8_0, NULL, NULL);
     return false;
 }
 
@@ -111,11 +111,10 @@ static void explain_loss(const tk_plan *plan, const census *c, tk_report *report
 {
     double overall = tk_relative_error(tk_plan_loss(plan));
     if (c->ruined)
-        tk_warning(
-            report, "quantize.lossy", tk_at_tensor(c->worst->name),
+        TK_WARNING_WITH(
+            TK_CURE_MEASURE_LOSS, report, "quantize.lossy", tk_at_tensor(c->worst->name),
             "The weights changed by %.3g%% overall, and by %.3g%% in %s. A model that was not "
-            "trained for ternary weights will be much worse, and may talk nonsense. Measure it "
-            "with gguf-verify OUT --against IN --run.",
+            "trained for ternary weights will be much worse, and may talk nonsense.",
             100 * overall, 100 * tk_relative_error(c->worst->loss), c->worst->name);
     else if (c->worst)
         tk_note(
@@ -146,10 +145,9 @@ bool tk_conclude_quantize(tk_plan *plan, bool final, tk_report *report)
     explain_loss(plan, &c, report);
     if (tk_rotation_is_declared(plan->keys) &&
         c.weights[TK_PQ2_0] + c.weights[TK_PTQ1_0] + c.weights[TK_UNKNOWN] == 0)
-        tk_warning(
-            report, "quantize.folded_mainline", tk_nowhere(),
+        TK_WARNING_WITH(
+            TK_CURE_UNFOLD_FOR_OLD, report, "quantize.folded_mainline", tk_nowhere(),
             "The output is folded and has only mainline types, so older runtimes (llama.cpp "
-            "before b11556, and the apps built on it) will load it and compute nonsense. Use a "
-            "newer one, or unfold it for them with gguf-hadamard unfold.");
+            "before b11556, and the apps built on it) will load it and compute nonsense.");
     return true;
 }

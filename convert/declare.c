@@ -1,5 +1,6 @@
 #include "ternkit/convert/edit.h"
 
+#include "core/advice.h"
 #include "gguf/names.h"
 
 /* Whether `other` has every rotation key of `header`. */
@@ -18,7 +19,7 @@ bool tk_plan_declare_like(tk_plan *plan, const tk_model *pack, tk_report *report
     const tk_rotation *rotation = tk_plan_adopt(plan, tk_rotation_read(from, report), report);
     if (!rotation || rotation->version == 0)
         return TK_FAIL(report, "edit.no_rotation", tk_nowhere(),
-                       "%s has no sound rotation to copy. Name a folded pack of the same model.",
+                       "%s has no valid rotation to copy. Name a folded pack of the same model.",
                        path);
     if (!covers(from, plan->keys) || !covers(plan->keys, from))
         tk_header_remove_prefix(plan->keys, TK_ROTATION_PREFIX);
@@ -26,9 +27,10 @@ bool tk_plan_declare_like(tk_plan *plan, const tk_model *pack, tk_report *report
         if (tk_starts_with(key->name, TK_ROTATION_PREFIX) &&
             !tk_header_set(plan->keys, key->name, &key->value, report))
             return false;
-    tk_note(report, "edit.declared", tk_nowhere(),
-            "The rotation of %s was declared, and no weight was changed. That is right only if "
-            "they were folded in the same way: test the result with gguf-verify --run.",
-            path);
+    TK_NOTE_WITH(
+        TK_CURE_TEST_RESULT, report, "edit.declared", tk_nowhere(),
+        "The rotation of %s was declared, and no weight was changed. That is right only if "
+        "they were folded in the same way.",
+        path);
     return tk_plan_protect_model(plan, pack, report);
 }

@@ -1,6 +1,7 @@
 #include "ternkit/convert/fold.h"
 
 #include "convert/store.h"
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
@@ -19,11 +20,9 @@ bool tk_plan_unfold(tk_plan *plan, tk_report *report)
     if (!rotation)
         return false;
     if (rotation->version == 0)
-        return TK_FAIL(
-            report, "fold.not_folded", tk_nowhere(),
-            "%s has no prism.hadamard key, so there is nothing to unfold. To change only "
-            "its type, use gguf-quantize without --unfold.",
-            tk_file_path(plan->model->shards[0].file));
+        return TK_REFUSE(TK_CURE_ONLY_CONVERT, report, "fold.not_folded", tk_nowhere(),
+                         "%s has no prism.hadamard key, so there is nothing to unfold.",
+                         tk_file_path(plan->model->shards[0].file));
     for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
         step->unfold = tk_rotation_basis(rotation, step->source);
     tk_header_remove_prefix(plan->keys, TK_ROTATION_PREFIX);
@@ -83,10 +82,10 @@ static bool fits_like(const folder *f, const tk_tensor *tensor)
     uint64_t width = tensor->dims[0];
     return (width % f->like->block == 0 &&
             (f->like->sign_count == 0 || tk_rotation_signs(f->like, width))) ||
-           TK_FAIL(f->report, "fold.unlike", tk_at_tensor(tensor->name),
-                   "%s has the width %" PRIu64 ", for which %s has no rotation: it is another "
-                   "model. Fold without --like.",
-                   tensor->name, width, tk_file_path(f->options->like->shards[0].file));
+           TK_REFUSE(TK_CURE_FOLD_AFRESH, f->report, "fold.unlike", tk_at_tensor(tensor->name),
+                     "%s has the width %" PRIu64 ", for which %s has no rotation: it is another "
+                     "model.",
+                     tensor->name, width, tk_file_path(f->options->like->shards[0].file));
 }
 
 static bool list(const folder *f, const tk_tensor *tensor)
@@ -117,10 +116,9 @@ static bool follow_like(folder *f)
     if (!f->like || !tk_plan_protect_model(f->plan, f->options->like, f->report))
         return false;
     if (f->like->version == 0)
-        return TK_FAIL(
-            f->report, "fold.like_plain", tk_nowhere(),
-            "%s is not folded, so it has no rotation to copy. Give --like a folded pack.",
-            tk_file_path(f->options->like->shards[0].file));
+        return TK_REFUSE(TK_CURE_NAME_FOLDED, f->report, "fold.like_plain", tk_nowhere(),
+                         "%s is not folded, so it has no rotation to copy.",
+                         tk_file_path(f->options->like->shards[0].file));
     f->rotation->block = f->like->block;
     f->rotation->grouped_heads = f->like->grouped_heads;
 
@@ -182,7 +180,7 @@ static bool check_foldable(const tk_plan *plan, const tk_fold_options *options, 
         tk_error(report, "fold.already_folded", tk_nowhere(),
                  "%s is folded already. To give it another rotation, unfold it first.",
                  tk_file_path(plan->model->shards[0].file));
-        tk_suggest(report, "%s --type F32", tk_command(header, "gguf-hadamard unfold").text);
+        tk_offer(report, header->shell_path, TK_DO_UNFOLD_TO_F32, NULL, NULL);
         return false;
     }
     return tk_architecture_is_foldable(header) ||
@@ -205,8 +203,8 @@ static bool choose(folder *f)
             return false;
     explain(f);
     return f->rotation->weight_count > 0 ||
-           TK_FAIL(f->report, "fold.nothing", tk_nowhere(),
-                   "No weight is left to fold. Choose a smaller --block, or exclude less.");
+           TK_REFUSE(TK_CURE_SMALLER_BLOCK, f->report, "fold.nothing", tk_nowhere(),
+                     "No weight is left to fold.");
 }
 
 /* A rotation taken from another model may not suit this one's heads. */

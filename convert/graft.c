@@ -1,6 +1,7 @@
 #include "ternkit/convert/edit.h"
 
 #include "convert/follow.h"
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
@@ -57,13 +58,13 @@ static bool read_donor_rotation(grafting *g)
     for (size_t i = 0; g->donor_rotation && i < tk_report_size(found); i++) {
         const tk_finding *doubt = tk_report_at(found, i);
         if (strcmp(doubt->code, "hadamard.mtp_folded") != 0)
-            tk_warning(g->report, doubt->code, doubt->place, "In the donor %s: %s", g->path,
-                       doubt->message);
+            tk_quote(g->report, TK_WARNING, doubt->code,
+                     tk_label_format("In the donor %.180s: ", g->path).text, doubt);
     }
     if (!g->donor_rotation && !tk_report_blames_environment(found))
         tk_error(found, "graft.basis_unknown", tk_nowhere(),
-                 "The rotation of %s cannot be read, so the basis of its tensors is unknown. Mend "
-                 "that file first.",
+                 "The rotation of %s cannot be read, so the basis of its tensors is unknown. "
+                 "Repair that file first.",
                  g->path);
     if (!g->donor_rotation)
         tk_report_merge(g->report, found);
@@ -184,9 +185,8 @@ static bool graft_tensors(grafting *g)
             return false;
     }
     return g->listings.size > 0 ||
-           TK_FAIL(g->report, "graft.nothing", tk_nowhere(),
-                   "%s has no tensor that the model lacks. To replace some, name them with --only.",
-                   g->path);
+           TK_REFUSE(TK_CURE_NAME_GRAFTS, g->report, "graft.nothing", tk_nowhere(),
+                     "%s has no tensor that the model lacks.", g->path);
 }
 
 bool tk_plan_graft(tk_plan *plan, const tk_graft_options *options, tk_report *report)
@@ -204,10 +204,11 @@ bool tk_plan_graft(tk_plan *plan, const tk_graft_options *options, tk_report *re
               count_blocks(&g) && graft_tensors(&g) && tk_follow_lists(plan, &g.listings, report) &&
               tk_follow_blocks(plan, g.blocks + g.mtp_blocks, g.mtp_blocks, report);
     if (ok && g.unfolded > 0)
-        tk_note(report, "graft.unfolded", tk_nowhere(),
-                "%zu tensor%s of %s had to be unfolded, being in an MTP block or in a basis that "
-                "no sound rotation of the model declares. --type chooses how to store them.",
-                g.unfolded, tk_plural(g.unfolded), g.path);
+        TK_NOTE_WITH(
+            TK_CURE_GRAFT_TYPE, report, "graft.unfolded", tk_nowhere(),
+            "%zu tensor%s of %s had to be unfolded, being in an MTP block or in a basis that "
+            "no valid rotation of the model declares.",
+            g.unfolded, tk_plural(g.unfolded), g.path);
     tk_buffer_free(&g.listings);
     tk_header_free(g.before);
     return ok;

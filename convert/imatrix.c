@@ -20,7 +20,7 @@
 static bool malformed(const tk_file *file, const char *detail, tk_report *report)
 {
     return TK_FAIL(report, "imatrix.malformed", tk_nowhere(),
-                   "%s is not a sound importance matrix: %s. Make one with llama-imatrix.",
+                   "%s is not a valid importance matrix: %s. Make one with llama-imatrix.",
                    tk_file_path(file), detail);
 }
 
@@ -111,24 +111,23 @@ static bool is_least_squares(tk_encoding encoding)
            (encoding.method == TK_METHOD_BEST || encoding.method == TK_METHOD_FOUR_LEVEL);
 }
 
-static void explain(size_t weighed, size_t moot, size_t lacking, const char *first_lacking,
+static void explain(size_t weighed, size_t folded, size_t lacking, const char *first_lacking,
                     tk_report *report)
 {
-    if (moot > 0)
-        tk_note(
-            report, "imatrix.moot", tk_nowhere(),
-            "The importance matrix is moot for %zu folded tensor%s, and was not used there: the "
-            "rotation mixes the columns, so they all matter about equally.",
-            moot, tk_plural(moot));
+    if (folded > 0)
+        tk_note(report, "imatrix.moot", tk_nowhere(),
+                "The importance matrix was not used for %zu folded tensor%s: the "
+                "rotation mixes the columns, so they all matter about equally.",
+                folded, tk_plural(folded));
     if (lacking > 0)
         tk_warning(
             report, "imatrix.lacks_tensor", tk_at_tensor(first_lacking),
             "The importance matrix has nothing for %zu tensor%s, such as %s, so their fit is "
             "not weighted. Check that it was made for this model.",
             lacking, tk_plural(lacking), first_lacking);
-    if (weighed + moot + lacking == 0)
+    if (weighed + folded + lacking == 0)
         tk_note(report, "imatrix.unused", tk_nowhere(),
-                "The importance matrix was not used: only --lossy fits with the method best or "
+                "The importance matrix was not used: only lossy fits with the method best or "
                 "four-level take one.");
 }
 
@@ -139,7 +138,7 @@ static bool weigh_steps(tk_plan *plan, const tk_header *entries, tk_report *repo
         tk_plan_adopt(plan, tk_rotation_read(plan->model->header, tk_report_quiet(report)), report);
     if (!rotation)
         return false;
-    size_t weighed = 0, moot = 0, lacking = 0;
+    size_t weighed = 0, folded = 0, lacking = 0;
     const char *first_lacking = NULL;
     for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         if (!is_least_squares(step->encoding) && !is_least_squares(step->fallback))
@@ -148,7 +147,7 @@ static bool weigh_steps(tk_plan *plan, const tk_header *entries, tk_report *repo
             tk_header_tensor(entries, tk_label_format("%s.in_sum2", step->name).text);
         if (step->fold.block > 0 ||
             (tk_rotation_lists(rotation, step->name) && !step->unfold.block)) {
-            moot++;
+            folded++;
         } else if (tk_name_is_lookup(step->name) || step->source->count == 0) {
             continue;
         } else if (!entry) {
@@ -159,7 +158,7 @@ static bool weigh_steps(tk_plan *plan, const tk_header *entries, tk_report *repo
             return false;
         }
     }
-    explain(weighed, moot, lacking, first_lacking, report);
+    explain(weighed, folded, lacking, first_lacking, report);
     return true;
 }
 

@@ -1,5 +1,6 @@
 #include "convert/known.h"
 
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 
@@ -60,12 +61,11 @@ static void check_template(const tk_value *text, tk_report *report)
     if (!json && tk_json_lacked_memory(&error))
         tk_out_of_memory(report);
     else if (json_is_object(json))
-        tk_error(report, "edit.template_is_json", tk_at_key(CHAT_TEMPLATE), "%s %s",
-                 CHAT_TEMPLATE " would be a whole JSON object, such as tokenizer_config.json, and "
-                               "not a Jinja template.",
-                 json_object_get(json, "chat_template")
-                     ? "Take the template out first: jq -j .chat_template FILE > chat.jinja"
-                     : "This one holds no template: look for chat_template.jinja beside it.");
+        TK_ERROR_WITH(json_object_get(json, "chat_template") ? TK_CURE_TAKE_TEMPLATE_OUT
+                                                             : TK_CURE_FIND_TEMPLATE,
+                      report, "edit.template_is_json", tk_at_key(CHAT_TEMPLATE),
+                      CHAT_TEMPLATE " would be a whole JSON object, such as tokenizer_config.json, "
+                                    "and not a Jinja template.");
     json_decref(json);
 }
 

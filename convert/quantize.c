@@ -2,6 +2,7 @@
 
 #include "convert/conclude.h"
 #include "convert/store.h"
+#include "core/advice.h"
 #include "gguf/names.h"
 #include "model/names.h"
 #include "ternkit/quant/source.h"
@@ -85,11 +86,11 @@ static void plan_misfit_rows(const planner *p, tk_step *step, tk_type type)
     step->reason = TK_ROW_LENGTH;
     step->encoding = is_lossy(p) && tk_type_is_low_bit(type) ? as_q8_0(step) : as_it_is(step);
     if (!is_lossy(p) && stays_low_bit(step))
-        tk_error(p->report, "quantize.row_length", tk_at_tensor(tensor->name),
-                 "%s has rows of %" PRIu64 " weights, which do not divide into the groups of %u "
-                 "that %s has. Choose a type with a smaller group, or give --lossy, which stores "
-                 "such tensors as Q8_0.",
-                 tensor->name, tensor->dims[0], tk_type_about(type)->group, tk_type_name(type));
+        TK_ERROR_WITH(
+            TK_CURE_GROUP_OR_Q8_0, p->report, "quantize.row_length", tk_at_tensor(tensor->name),
+            "%s has rows of %" PRIu64 " weights, which do not divide into the groups of %u "
+            "that %s has.",
+            tensor->name, tensor->dims[0], tk_type_about(type)->group, tk_type_name(type));
 }
 
 static void plan_low_bit(const planner *p, tk_step *step, tk_type type, bool named)
@@ -151,10 +152,8 @@ static void survey_rules(const planner *p)
             }
         }
         if (!matches)
-            tk_warning(
-                p->report, "quantize.rule_unused", tk_nowhere(),
-                "The pattern '%s' matches no matrix. See gguf-inspect --tensors for the names.",
-                tk_pattern_text(pattern));
+            TK_WARNING_WITH(TK_CURE_SEE_NAMES, p->report, "quantize.rule_unused", tk_nowhere(),
+                            "The pattern '%s' matches no matrix.", tk_pattern_text(pattern));
     }
 }
 
@@ -165,11 +164,10 @@ static void warn_of_requantizing(const tk_plan *plan, tk_report *report)
         bool judged = tk_type_is_low_bit(to) && step->encoding.method == TK_METHOD_EXACT;
         if (tk_type_about(step->source->type)->family == TK_FAMILY_QUANTIZED &&
             tk_step_converts(step) && !tk_type_is_float(to) && !judged) {
-            tk_warning(
-                report, "quantize.requantized", tk_at_tensor(step->name),
-                "%s is %s already, so it is rounded a second time. Start from the F16 edition "
-                "if there is one; --allow-requantize accepts this.",
-                step->name, tk_type_name(step->source->type));
+            TK_WARNING_WITH(TK_CURE_START_FROM_F16, report, "quantize.requantized",
+                            tk_at_tensor(step->name),
+                            "%s is %s already, so it is rounded a second time.", step->name,
+                            tk_type_name(step->source->type));
             return;
         }
     }
@@ -179,13 +177,11 @@ static void warn_of_idle_options(const planner *p)
 {
     const tk_quantize_options *o = p->options;
     if (o->output_type != TK_UNKNOWN && !tk_header_tensor(p->header, TK_OUTPUT_HEAD))
-        tk_warning(p->report, "quantize.type_unused", tk_nowhere(),
-                   "The model has no " TK_OUTPUT_HEAD ", so --output-tensor-type does nothing. "
-                   "Where the embedding is also the head, use --token-embedding-type.");
+        TK_WARNING_WITH(TK_CURE_NO_HEAD, p->report, "quantize.type_unused", tk_nowhere(),
+                        "The model has no " TK_OUTPUT_HEAD ".");
     if (o->embedding_type != TK_UNKNOWN && !tk_header_tensor(p->header, TK_EMBEDDING))
-        tk_warning(p->report, "quantize.type_unused", tk_nowhere(),
-                   "The model has no " TK_EMBEDDING ", so --token-embedding-type does nothing. "
-                   "Leave it out.");
+        TK_WARNING_WITH(TK_CURE_NO_EMBEDDING, p->report, "quantize.type_unused", tk_nowhere(),
+                        "The model has no " TK_EMBEDDING ".");
     if (o->method == TK_METHOD_FOUR_LEVEL && tk_top_level(o->type) < 2)
         tk_note(
             p->report, "quantize.no_level_two", tk_nowhere(),

@@ -1,5 +1,6 @@
 #include "ternkit/convert/repack.h"
 
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "model/names.h"
@@ -47,9 +48,8 @@ static bool parse_name(const char *word, tk_layout_choice *choice, tk_report *re
     tk_nearest_offer(&nearest, "plain");
     if (strcasecmp(word, "auto") != 0)
         tk_nearest_offer(&nearest, "auto");
-    return known || TK_FAIL(report, "usage.layout", tk_nowhere(),
-                            "'%s' is no layout.%s gguf-repack --list shows them.", word,
-                            tk_nearest_hint(&nearest).text);
+    return known || TK_REFUSE(TK_CURE_LIST_LAYOUTS, report, "usage.layout", tk_nowhere(),
+                              "'%s' is no layout.%s", word, tk_nearest_hint(&nearest).text);
 }
 
 bool tk_layout_choice_parse(const char *names, tk_layout_choice *choice, tk_report *report)
@@ -98,14 +98,12 @@ bool tk_refuse_repack(const tk_header *header, tk_report *report)
                        "No matrix in %s has the type and the rows for that layout. Choose auto, "
                        "or one that it takes: %s.",
                        header->shell_path, possible.text);
-    tk_error(report, "repack.nothing_fits", tk_nowhere(),
-             "No matrix in %s has the type and the rows for any layout. Convert it first to a "
-             "type that gguf-repack --list shows.",
-             header->shell_path);
+    TK_ERROR_WITH(TK_CURE_TYPE_WITH_LAYOUT, report, "repack.nothing_fits", tk_nowhere(),
+                  "No matrix in %s has the type and the rows for any layout.", header->shell_path);
     for (size_t i = 0; i < header->tensor_count; i++) {
         const tk_tensor *tensor = &header->tensors[i];
         if (tk_type_is_low_bit(tensor->type) && tensor->type != TK_PQ2_0) {
-            tk_suggest(report, "%s PQ2_0", tk_command(header, "gguf-quantize").text);
+            tk_offer(report, header->shell_path, TK_DO_PQ2_0, NULL, NULL);
             break;
         }
     }
@@ -162,10 +160,9 @@ static void explain_readers(const tk_plan *plan, tk_report *report)
         theirs |= step->layout != NULL;
     }
     if (theirs)
-        tk_note(report, "repack.readers", tk_nowhere(),
-                "The output's layouts are for %s; other runtimes refuse it. --layout plain undoes "
-                "the repacking.",
-                ours ? "ternkit's tools and library" : "ik_llama.cpp and ternkit");
+        TK_NOTE_WITH(TK_CURE_UNDO_REPACK, report, "repack.readers", tk_nowhere(),
+                     "The output's layouts are for %s; other runtimes refuse it.",
+                     ours ? "ternkit's tools and library" : "ik_llama.cpp and ternkit");
     if (plan->model->shards[0].big_endian)
         tk_note(report, "repack.byte_order", tk_nowhere(),
                 "The input is big-endian. The output is little-endian, and stays so when undone.");

@@ -1,24 +1,25 @@
 /* Each way is planned as its tool plans it, and the plan's header is put before the runtime. */
 #include "ternkit/convert/route.h"
 
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "ternkit/convert/fold.h"
 #include "ternkit/convert/quantize.h"
 #include "ternkit/gguf/writer.h"
 
 typedef struct way {
-    const char *tool, *arguments;
+    tk_action action;
     tk_type type;
     enum { AS_IS, PLAIN_ROWS, UNFOLDED } form;
 } way;
 
 static const way ways[] = {
-    {"gguf-quantize", "COPY"},
-    {"gguf-repack", "--layout plain", TK_UNKNOWN, PLAIN_ROWS},
-    {"gguf-quantize", "PQ2_0", TK_PQ2_0},
-    {"gguf-quantize", "Q2_0", TK_Q2_0},
-    {"gguf-quantize", "Q8_0", TK_Q8_0},
-    {"gguf-hadamard unfold", "--type Q8_0", TK_Q8_0, UNFOLDED},
+    {TK_DO_COPY},
+    {TK_DO_PLAIN_ROWS, TK_UNKNOWN, PLAIN_ROWS},
+    {TK_DO_PQ2_0, TK_PQ2_0},
+    {TK_DO_Q2_0, TK_Q2_0},
+    {TK_DO_Q8_0, TK_Q8_0},
+    {TK_DO_UNFOLD_TO_Q8_0, TK_Q8_0, UNFOLDED},
 };
 
 static bool plan_way(tk_plan *plan, const way *w, tk_report *report)
@@ -52,7 +53,8 @@ static void try_way(const tk_model *model, const tk_runtime *runtime, const way 
     /* A low-bit type refuses what it cannot hold exactly. */
     if (header && tk_runtime_prospect(runtime, header).fate == TK_FATE_RUNS &&
         (is_exact(plan) || !tk_type_is_low_bit(w->type)))
-        *route = (tk_route){w->tool, w->arguments, is_exact(plan), tk_header_lay_out(header)};
+        *route = (tk_route){tk_command_for(w->action)->tool, tk_command_for(w->action)->arguments,
+                            is_exact(plan), tk_header_lay_out(header)};
     tk_header_free(header);
     tk_plan_free(plan);
 }

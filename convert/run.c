@@ -7,6 +7,7 @@
 
 #include "convert/engine.h"
 #include "convert/store.h"
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "gguf/paths.h"
@@ -104,28 +105,24 @@ static bool check_id42(const tk_plan *plan, tk_report *report)
             continue;
         first = first ? first : step;
         if (type != first->encoding.type)
-            return TK_FAIL(report, "type.id42_mixed", tk_at_tensor(step->name),
-                           "%s would be %s and %s %s, but both types have id 42, and no reader "
-                           "could tell them apart. Convert the file with the legacy type to PQ2_0 "
-                           "first, with gguf-quantize; that is exact.",
-                           step->name, tk_type_name(type), first->name,
-                           tk_type_name(first->encoding.type));
+            return TK_REFUSE(
+                TK_CURE_LEGACY_FIRST, report, "type.id42_mixed", tk_at_tensor(step->name),
+                "%s would be %s and %s %s, but both types have id 42, and no reader "
+                "could tell them apart.",
+                step->name, tk_type_name(type), first->name, tk_type_name(first->encoding.type));
     }
     if (!first)
         return true;
     tk_type meaning = first->encoding.type;
     if (meaning != TK_Q2_0 && tk_step_is_graft(plan, first) &&
         !has_type(plan->model->header, meaning))
-        return TK_FAIL(report, "type.id42_mixed", tk_at_tensor(first->name),
-                       "%s would be %s, in a file where id 42 means Q2_0. Convert the file with "
-                       "the legacy type to PQ2_0 first, with gguf-quantize; that is exact.",
-                       first->name, tk_type_name(meaning));
+        return TK_REFUSE(TK_CURE_LEGACY_FIRST, report, "type.id42_mixed", tk_at_tensor(first->name),
+                         "%s would be %s, in a file where id 42 means Q2_0.", first->name,
+                         tk_type_name(meaning));
     return !tk_is_marked_oxibonsai(plan->keys) || meaning == TK_Q2_0_OXI ||
-           TK_FAIL(report, "type.id42_mixed", tk_at_tensor(first->name),
-                   "%s would be %s, in a file whose keys say that id 42 is OxiBonsai's type. With "
-                   "gguf-edit, remove " TK_KEY_OXI_FORMAT " and make " TK_KEY_QUANTIZATION_VERSION
-                   " u32:2.",
-                   first->name, tk_type_name(meaning));
+           TK_REFUSE(TK_CURE_UNMARK_OXIBONSAI, report, "type.id42_mixed", tk_at_tensor(first->name),
+                     "%s would be %s, in a file whose keys say that id 42 is OxiBonsai's type.",
+                     first->name, tk_type_name(meaning));
 }
 
 static bool conclude(runner *r, bool final)
@@ -163,14 +160,12 @@ bool tk_plan_start_paths(tk_plan *plan, size_t only_shard, tk_report *report)
                        "The output would have %zu shards, and %d is the most. Make them larger.",
                        shards, MAX_SHARDS);
     if (only_shard > 0 && shards == 1 && plan->model->shard_count > 1)
-        return TK_FAIL(report, "usage.shard", tk_nowhere(),
-                       "The output would be the whole model in one file, not a shard. Give "
-                       "--keep-split with --shard.");
+        return TK_REFUSE(TK_CURE_KEEP_SPLIT, report, "usage.shard", tk_nowhere(),
+                         "The output would be the whole model in one file, not a shard.");
     if (only_shard > shards)
-        return TK_FAIL(report, "usage.shard", tk_nowhere(),
-                       "There is no shard %zu: the output has %zu. %s", only_shard, shards,
-                       shards > 1 ? "Ask for one of those."
-                                  : "Split the model first, with gguf-edit --split.");
+        return TK_REFUSE(shards > 1 ? TK_CURE_OTHER_SHARD : TK_CURE_SPLIT_FIRST, report,
+                         "usage.shard", tk_nowhere(), "There is no shard %zu: the output has %zu.",
+                         only_shard, shards);
     plan->size = 0;
     plan->paths = tk_arena_alloc(&tk_store_of(plan)->arena, shards, sizeof *plan->paths, report);
     return plan->paths != NULL;
@@ -242,8 +237,8 @@ static bool write_tensors(runner *r, const target *t, tk_output *output)
 bool tk_may_commit(const tk_write_options *options, tk_report *report)
 {
     return !options->strict || !report || tk_report_count(report, TK_WARNING) == 0 ||
-           TK_FAIL(report, "convert.strict", tk_nowhere(),
-                   "--strict turns the warnings above into a refusal, so nothing was written.");
+           TK_REFUSE(TK_CURE_STRICT, report, "convert.strict", tk_nowhere(),
+                     "Nothing was written.");
 }
 
 static bool write_files(runner *r)

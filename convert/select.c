@@ -1,5 +1,6 @@
 #include "ternkit/convert/select.h"
 
+#include "core/advice.h"
 #include "gguf/names.h"
 
 bool tk_selects(tk_selection selection, const char *name)
@@ -26,7 +27,7 @@ static bool check_pattern(const tk_pattern *pattern, const tk_model *model, tk_r
         return true;
     tk_error(report, "usage.no_such_tensor", tk_nowhere(), "No tensor of %s matches '%s'.%s",
              tk_file_path(model->shards[0].file), nearest.word, tk_nearest_hint(&nearest).text);
-    tk_suggest(report, "gguf-inspect %s --tensors", header->shell_path);
+    tk_offer(report, header->shell_path, TK_DO_LIST_TENSORS, NULL, NULL);
     return false;
 }
 

@@ -2,6 +2,7 @@
 #include "ternkit/convert/edit.h"
 
 #include "convert/known.h"
+#include "core/advice.h"
 #include "gguf/names.h"
 #include "model/names.h"
 #include "ternkit/verify/check.h"
@@ -45,15 +46,6 @@ static bool is_new(const tk_finding *finding, const tk_report *before, const tk_
     return true;
 }
 
-/* The length of a message up to the sentence that advises a download, which undoes no edit. */
-static int without_download(const char *message)
-{
-    const char *advice = strstr(message, "ownload"), *end = message + strlen(message);
-    for (const char *stop = message; advice && (stop = strstr(stop, ". ")) && stop < advice;)
-        end = ++stop;
-    return (int)(end - message);
-}
-
 /* The errors speak of blocks by their new numbers, which would puzzle without this. */
 static void explain_moves(const tk_plan *plan, tk_report *report)
 {
@@ -66,7 +58,7 @@ static void explain_moves(const tk_plan *plan, tk_report *report)
         tk_note(report, "edit.blocks_moved", tk_nowhere(),
                 "The blocks after a dropped one move down, so blk.%" PRIu64 " became blk.%" PRIu64
                 ", and the errors use the new numbers. What goes by a block's number, such as %s, "
-                "needs a --set in the same run.",
+                "must be set in the same run.",
                 from, to,
                 tk_header_get(plan->keys, interval.text) ? interval.text
                                                          : "a list with an item for each");
@@ -82,26 +74,22 @@ static bool compare(const tk_plan *plan, const tk_report *before, const tk_repor
     size_t added = 0;
     for (size_t i = 0; i < tk_report_size(after); i++) {
         const tk_finding *f = tk_report_at(after, i);
-        int length = without_download(f->message);
         if (!is_new(f, before, after))
             kept = !kept && f->severity == TK_ERROR ? f : kept;
         else if (f->severity == TK_WARNING || (f->severity == TK_ERROR && allow_errors))
-            tk_warning(report, f->code, f->place, "%.*s", length, f->message);
+            tk_quote_for_edit(report, TK_WARNING, f);
         else if (f->severity == TK_ERROR && added++ < ERRORS_SHOWN)
-            tk_error(report, f->code, f->place, "%.*s", length, f->message);
+            tk_quote_for_edit(report, TK_ERROR, f);
     }
     if (added > 0) {
         explain_moves(plan, report);
-        return TK_FAIL(report, "edit.adds_errors", tk_nowhere(),
-                       "The edit would add the error%s above%s, so nothing was written. Correct "
-                       "it, or give --allow-errors.",
-                       tk_plural(added), added > ERRORS_SHOWN ? " and more" : "");
+        return TK_REFUSE(TK_CURE_ALLOW_ERRORS, report, "edit.adds_errors", tk_nowhere(),
+                         "The edit would add the error%s above%s, so nothing was written.",
+                         tk_plural(added), added > ERRORS_SHOWN ? " and more" : "");
     }
     if (kept)
-        tk_warning(report, "edit.errors_remain", kept->place,
-                   "The result still has errors that the input had; gguf-verify lists them. The "
-                   "first: %s",
-                   kept->message);
+        tk_quote(report, TK_WARNING, "edit.errors_remain",
+                 "The result still has errors that the input had. The first: ", kept);
     return true;
 }
 
@@ -112,18 +100,15 @@ static void check_change(const tk_plan *plan, const tk_header *result, tk_report
     uint64_t shards = 0;
     tk_value_uint(tk_header_get(result, TK_KEY_SPLIT_COUNT), &shards);
     if (shards > plan->shard_count)
-        tk_error(report, "edit.split_keys", tk_at_key(TK_KEY_SPLIT_COUNT),
-                 TK_KEY_SPLIT_COUNT " says %" PRIu64
-                                    ", but the result is one file. Leave the split "
-                                    "keys alone, and use --split.",
-                 shards);
+        TK_ERROR_WITH(TK_CURE_USE_SPLIT, report, "edit.split_keys", tk_at_key(TK_KEY_SPLIT_COUNT),
+                      TK_KEY_SPLIT_COUNT " says %" PRIu64 ", but the result is one file.", shards);
     bool unfolds = false;
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
         unfolds |= step->unfold.block > 0 && !tk_step_is_graft(plan, step);
     if (tk_rotation_is_declared(input) && !tk_rotation_is_declared(result) && !unfolds)
-        tk_warning(report, "edit.rotation_removed", tk_nowhere(),
-                   "The result declares no rotation. If a weight is still folded, runtimes compute "
-                   "nonsense: to get a plain model, use gguf-hadamard unfold.");
+        TK_WARNING_WITH(TK_CURE_UNFOLD_INSTEAD, report, "edit.rotation_removed", tk_nowhere(),
+                        "The result declares no rotation. If a weight is still folded, runtimes "
+                        "compute nonsense.");
 
     /* The size of an unknown type is taken to include its old padding. */
     for (size_t i = 0;
@@ -159,11 +144,11 @@ static void compare_bases(const tk_plan *plan, const tk_rotation *old, const tk_
             first = step->name;
     }
     if (first)
-        tk_warning(report, "edit.basis_changed", tk_at_tensor(first),
-                   "The keys now declare another rotation for %zu tensor%s, from %s on, but no "
-                   "weight was rotated: unless the old keys were wrong, runtimes compute nonsense. "
-                   "To change a rotation, use gguf-hadamard unfold and then fold.",
-                   count, tk_plural(count), first);
+        TK_WARNING_WITH(
+            TK_CURE_REFOLD, report, "edit.basis_changed", tk_at_tensor(first),
+            "The keys now declare another rotation for %zu tensor%s, from %s on, but no "
+            "weight was rotated: unless the old keys were wrong, runtimes compute nonsense.",
+            count, tk_plural(count), first);
 }
 
 /* To declare a rotation where there was none is how lost keys are restored. */

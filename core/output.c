@@ -1,5 +1,6 @@
 #include "ternkit/core/output.h"
 
+#include "core/advice.h"
 #include "core/system.h"
 #include "core/text.h"
 #include "ternkit/core/file.h"
@@ -23,8 +24,8 @@ struct tk_output {
 
 static bool refuse_existing(const char *path, tk_report *report)
 {
-    return TK_FAIL(report, "usage.output_exists", tk_nowhere(),
-                   "%s exists already. Choose another name, or give --force to replace it.", path);
+    return TK_REFUSE(TK_CURE_REPLACE, report, "usage.output_exists", tk_nowhere(),
+                     "%s exists already.", path);
 }
 
 static bool is_same_file(const tk_status *a, const tk_status *b)

@@ -1,6 +1,7 @@
 #include "ternkit/core/report.h"
 
 #include "core/bytes.h"
+#include "core/entry.h"
 #include "core/memory.h"
 #include "core/text.h"
 
@@ -13,17 +14,17 @@ enum { KEPT_PER_CODE = 5 };
 struct tk_report {
     tk_buffer findings;
     tk_arena strings;
-    bool last_was_kept; /* so that tk_suggest has a finding to attach to */
+    bool last_was_kept; /* so that advice has a finding to attach to */
     bool out_of_memory;
     bool is_quiet; /* each report is followed in memory by its quiet view */
 };
 
-static const tk_finding no_memory = {
+static const tk_entry no_memory = {{
     .severity = TK_ERROR,
     .code = "system.memory",
     .message = "Out of memory. Close other programs, raise the limit, or use fewer threads.",
     .count = 1,
-};
+}};
 
 tk_report *tk_report_begin(tk_report *report)
 {
@@ -67,12 +68,12 @@ void tk_report_free(tk_report *report)
 
 static size_t stored_count(const tk_report *report)
 {
-    return report->findings.size / sizeof(tk_finding);
+    return report->findings.size / sizeof(tk_entry);
 }
 
-static tk_finding *stored(const tk_report *report, size_t index)
+static tk_entry *stored(const tk_report *report, size_t index)
 {
-    return (tk_finding *)report->findings.data + index;
+    return (tk_entry *)report->findings.data + index;
 }
 
 size_t tk_report_size(const tk_report *report)
@@ -82,7 +83,7 @@ size_t tk_report_size(const tk_report *report)
 
 const tk_finding *tk_report_at(const tk_report *report, size_t index)
 {
-    return index < stored_count(report) ? stored(report, index) : &no_memory;
+    return index < stored_count(report) ? &stored(report, index)->finding : &no_memory.finding;
 }
 
 const tk_finding *tk_report_find(const tk_report *report, const char *code)
@@ -118,7 +119,7 @@ static bool fold(tk_report *report, const tk_finding *finding)
 {
     size_t alike = 0;
     for (size_t i = 0; i < stored_count(report); i++) {
-        tk_finding *other = stored(report, i);
+        tk_finding *other = &stored(report, i)->finding;
         if (other->severity == finding->severity && strcmp(other->code, finding->code) == 0 &&
             ++alike == KEPT_PER_CODE) {
             other->count += finding->count;
@@ -133,14 +134,17 @@ static const char *copy(tk_report *report, const char *string)
     return string ? tk_arena_format(&report->strings, report, "%s", string) : NULL;
 }
 
-/* `finding.message` is the report's own already, or NULL if there was no memory for it. */
-static void keep(tk_report *report, tk_finding finding)
+/* The entry's message is the report's own already, or NULL if there was no memory for it. */
+static void keep(tk_report *report, tk_entry entry)
 {
-    finding.fix = copy(report, finding.fix);
-    finding.place.tensor = copy(report, finding.place.tensor);
-    finding.place.key = copy(report, finding.place.key);
+    tk_finding *finding = &entry.finding;
+    finding->fix = copy(report, finding->fix);
+    finding->place.tensor = copy(report, finding->place.tensor);
+    finding->place.key = copy(report, finding->place.key);
+    entry.subject = copy(report, entry.subject);
+    entry.for_tools = copy(report, entry.for_tools);
     report->last_was_kept =
-        finding.message && tk_buffer_append(&report->findings, &finding, sizeof finding, report);
+        finding->message && tk_buffer_append(&report->findings, &entry, sizeof entry, report);
 }
 
 __attribute__((format(printf, 3, 0))) static void add(tk_report *report, tk_finding finding,
@@ -154,21 +158,21 @@ __attribute__((format(printf, 3, 0))) static void add(tk_report *report, tk_find
     if (fold(report, &finding))
         return;
     finding.message = tk_arena_vformat(&report->strings, report, format, arguments);
-    keep(report, finding);
+    keep(report, (tk_entry){finding, finding.message ? strlen(finding.message) : 0});
 }
 
 void tk_report_merge(tk_report *report, const tk_report *from)
 {
     for (size_t i = 0; i < stored_count(from); i++) {
-        tk_finding finding = *stored(from, i);
-        tk_report *to = recipient(report, finding.code);
+        tk_entry entry = *stored(from, i);
+        tk_report *to = recipient(report, entry.finding.code);
         if (!to)
             continue;
         to->last_was_kept = false;
-        if (fold(to, &finding))
+        if (fold(to, &entry.finding))
             continue;
-        finding.message = copy(to, finding.message);
-        keep(to, finding);
+        entry.finding.message = copy(to, entry.finding.message);
+        keep(to, entry);
     }
     if (from->out_of_memory)
         tk_out_of_memory(report);
@@ -208,20 +212,30 @@ void tk_note(tk_report *report, const char *code, tk_place place, const char *fo
     va_end(arguments);
 }
 
+tk_entry *tk_report_last(tk_report *report)
+{
+    return report && report->last_was_kept ? stored(report, stored_count(report) - 1) : NULL;
+}
+
+tk_arena *tk_report_strings(tk_report *report)
+{
+    return &report->strings;
+}
+
 void tk_suggest(tk_report *report, const char *format, ...)
 {
-    if (!report || !report->last_was_kept)
+    tk_entry *entry = tk_report_last(report);
+    if (!entry)
         return;
     va_list arguments;
     va_start(arguments, format);
-    stored(report, stored_count(report) - 1)->fix =
-        tk_arena_vformat(&report->strings, report, format, arguments);
+    entry->finding.fix = tk_arena_vformat(&report->strings, report, format, arguments);
     va_end(arguments);
 }
 
 void tk_out_of_memory(tk_report *report)
 {
-    report = recipient(report, no_memory.code);
+    report = recipient(report, no_memory.finding.code);
     if (report)
         report->out_of_memory = true;
 }

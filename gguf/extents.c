@@ -1,6 +1,7 @@
 /* Where each tensor's bytes lie, and whether they are all there and its own. */
 #include "gguf/reader.h"
 
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "gguf/paths.h"
@@ -157,8 +158,9 @@ static void check_overlaps(tk_tensor *const *sorted, size_t count, tk_report *re
 
 static void report_truncation(const tk_shard *shard, const tk_tensor *first, tk_report *report)
 {
-    tk_arena arena = {0};
-    const char *path = tk_file_path(shard->file), *join = tk_join_command(&arena, path, report);
+    const char *path = tk_file_path(shard->file);
+    tk_part_name part;
+    bool join = tk_parse_part_name(path, &part);
     uint64_t size = tk_file_size(shard->file), expected = tk_shard_expected_size(shard);
     tk_error(report, join ? "file.byte_split" : "file.truncated",
              tk_in_tensor(first->name, "byte", size),
@@ -168,8 +170,7 @@ static void report_truncation(const tk_shard *shard, const tk_tensor *first, tk_
              expected, expected - size, tk_size_label(expected - size).text, first->name,
              join ? "Download all the parts and join them." : "Resume or repeat the download.");
     if (join)
-        tk_suggest(report, "%s", join);
-    tk_arena_free(&arena);
+        tk_offer_join(report, &part);
 }
 
 static void check_length(const tk_shard *shard, tk_tensor *const *sorted, tk_report *report)
@@ -212,11 +213,9 @@ static bool is_surely_cut(const tk_header *header)
 bool tk_model_check_data(const tk_model *model, tk_report *report)
 {
     if (model->id42_is_ambiguous && !is_surely_cut(model->header))
-        return TK_FAIL(report, "type.id42_ambiguous", tk_nowhere(),
-                       "Type id 42 has three meanings, and the evidence in %s is ambiguous. Say "
-                       "which it has: --id42 q2_0 (mainline, group 64), --id42 legacy (Prism, "
-                       "group 128) or --id42 oxibonsai (group 128, scale last).",
-                       tk_file_path(model->shards[0].file));
+        return TK_REFUSE(TK_CURE_NAME_ID42, report, "type.id42_ambiguous", tk_nowhere(),
+                         "Type id 42 has three meanings, and the evidence in %s is ambiguous.",
+                         tk_file_path(model->shards[0].file));
     tk_report *found = tk_report_begin(report);
     for (size_t i = 0; found && i < model->shard_count; i++)
         check_shard(&model->shards[i], found);

@@ -3,6 +3,7 @@
  * markers, and where plausible scales lie in the bytes. */
 #include "gguf/reader.h"
 
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 
@@ -156,16 +157,16 @@ static bool obey(const evidence *e, tk_type forced, tk_type *meaning, tk_report 
 {
     size_t agree = forced == TK_Q2_0 ? e->group_64 : e->group_128;
     if (agree == 0 && e->group_64 + e->group_128 > 0)
-        return TK_FAIL(
-            report, "type.id42_contradicted", tk_nowhere(),
+        return TK_REFUSE(
+            TK_CURE_DROP_ID42, report, "type.id42_contradicted", tk_nowhere(),
             "The sizes of the tensors show that id 42 has groups of %d here, so it cannot "
-            "be %s. Leave out --id42.",
+            "be %s.",
             forced == TK_Q2_0 ? 128 : 64, tk_type_name(forced));
     if (*meaning != TK_UNKNOWN && *meaning != forced)
-        tk_warning(
-            report, "type.id42_doubtful", tk_nowhere(),
+        TK_WARNING_WITH(
+            TK_CURE_DOUBT_ID42, report, "type.id42_doubtful", tk_nowhere(),
             "Id 42 is read as %s, as asked, but the file looks like %s, and then every weight "
-            "comes out wrong. Leave out --id42 unless you are sure.",
+            "comes out wrong.",
             tk_type_name(forced), tk_type_name(*meaning));
     *meaning = forced;
     return true;

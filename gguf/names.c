@@ -1,9 +1,9 @@
 #include "gguf/names.h"
 
+#include "core/advice.h"
 #include "core/bytes.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 bool tk_is_marked_oxibonsai(const tk_header *header)
 {
@@ -48,15 +48,6 @@ tk_label tk_tensor_type_label(const tk_tensor *tensor)
                            tensor->layout ? tensor->layout->name : tk_type_name(tensor->type));
 }
 
-tk_command_start tk_command(const tk_header *header, const char *tool)
-{
-    tk_command_start start;
-    bool taken = strstr(header->shell_path, "out.gguf") != NULL;
-    snprintf(start.text, sizeof start.text, "%s %s %s", tool, header->shell_path,
-             taken ? "new.gguf" : "out.gguf");
-    return start;
-}
-
 const tk_value *tk_require_key(const tk_header *header, const char *key, tk_report *report)
 {
     const tk_value *value = tk_header_get(header, key);
@@ -67,7 +58,7 @@ const tk_value *tk_require_key(const tk_header *header, const char *key, tk_repo
         tk_nearest_offer(&nearest, header->keys[i].name);
     tk_error(report, "usage.no_such_key", tk_at_key(key), "The file has no key %s.%s", key,
              tk_nearest_hint(&nearest).text);
-    tk_suggest(report, "gguf-inspect %s --metadata", header->shell_path);
+    tk_offer(report, header->shell_path, TK_DO_LIST_KEYS, NULL, NULL);
     return NULL;
 }
 
@@ -81,6 +72,6 @@ const tk_tensor *tk_require_tensor(const tk_header *header, const char *name, tk
         tk_nearest_offer(&nearest, header->tensors[i].name);
     tk_error(report, "usage.no_such_tensor", tk_at_tensor(name), "The file has no tensor %s.%s",
              name, tk_nearest_hint(&nearest).text);
-    tk_suggest(report, "gguf-inspect %s --tensors", header->shell_path);
+    tk_offer(report, header->shell_path, TK_DO_LIST_TENSORS, NULL, NULL);
     return NULL;
 }

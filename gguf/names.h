@@ -32,13 +32,6 @@ tk_label tk_shape_label(const tk_tensor *tensor);
 /* The name of its layout or type, or "type 177". */
 tk_label tk_tensor_type_label(const tk_tensor *tensor);
 
-/* "TOOL FILE out.gguf": how a suggested command starts that writes a new file from this one. */
-typedef struct tk_command_start {
-    char text[8192];
-} tk_command_start;
-
-tk_command_start tk_command(const tk_header *header, const char *tool);
-
 /* Look up a name that a user typed. If it is absent they fail, and offer the nearest one. */
 const tk_value *tk_require_key(const tk_header *header, const char *key, tk_report *report);
 const tk_tensor *tk_require_tensor(const tk_header *header, const char *name, tk_report *report);

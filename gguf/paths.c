@@ -65,23 +65,13 @@ static const char *part_number(const char *tail)
     return NULL;
 }
 
-const char *tk_join_command(tk_arena *arena, const char *path, tk_report *report)
+bool tk_parse_part_name(const char *path, tk_part_name *name)
 {
     const char *tail = strstr(tk_path_name(path), ".gguf");
     const char *number = tail ? part_number(tail += strlen(".gguf")) : NULL;
-    if (!number)
-        return NULL;
-    const char *whole = tk_arena_copy(arena, path, (size_t)(tail - path), report);
-    const char *stem = tk_arena_copy(arena, path, (size_t)(number - path), report);
-    whole = whole ? tk_shell_quote(arena, whole, report) : NULL;
-    stem = stem ? tk_shell_quote(arena, stem, report) : NULL;
-    if (!whole || !stem)
-        return NULL;
-    /* A glob would put part 10 before part 2, and a plain ">" would overwrite. */
-    const char *glob = strchr(DIGITS, *number) ? "[0-9]*" : number[1] ? "a[a-z]" : "[a-z]";
-    return tk_arena_format(arena, report,
-                           "(set -C; printf '%%s\\0' %s%s | sort -zV | xargs -0 cat -- > %s)", stem,
-                           glob, whole);
+    if (number)
+        *name = (tk_part_name){path, (size_t)(tail - path), (size_t)(number - path)};
+    return number != NULL;
 }
 
 static bool same_shard_set(const char *a, const char *b)

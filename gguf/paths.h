@@ -2,7 +2,7 @@
 #ifndef TK_GGUF_PATHS_H
 #define TK_GGUF_PATHS_H
 
-#include "core/text.h"
+#include "core/advice.h"
 
 /* "STEM-00002-of-00005.gguf" */
 typedef struct tk_shard_name {
@@ -18,9 +18,9 @@ bool tk_parse_shard_name(const char *path, tk_shard_name *name);
 const char *tk_shard_path(tk_arena *arena, const char *path, unsigned number, unsigned count,
                           tk_report *report);
 
-/* If `path` is named like a part of a file cut by bytes (".gguf.part1of2", ".gguf.001",
- * ".gguf-split-a"), the shell command that joins the parts. Otherwise NULL. */
-const char *tk_join_command(tk_arena *arena, const char *path, tk_report *report);
+/* Whether `path` is named like a part of a file cut by bytes: ".gguf.part1of2", ".gguf.001",
+ * ".gguf-split-a". */
+bool tk_parse_part_name(const char *path, tk_part_name *name);
 
 /* The one model in a folder. Projectors and imatrix files count only if there is nothing else. */
 const char *tk_find_model(tk_arena *arena, const char *folder, tk_report *report);

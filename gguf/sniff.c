@@ -38,17 +38,15 @@ static bool is_empty(const sample *s, tk_report *report)
 
 static bool is_byte_split_part(const sample *s, tk_report *report)
 {
-    tk_arena arena = {0};
-    const char *command = tk_join_command(&arena, s->path, report);
-    if (command) {
-        tk_error(report, "file.byte_split", tk_nowhere(),
-                 "%s is a later part of a file that was cut by bytes, and is no GGUF file alone. "
-                 "Download all the parts and join them.",
-                 s->path);
-        tk_suggest(report, "%s", command);
-    }
-    tk_arena_free(&arena);
-    return command != NULL;
+    tk_part_name part;
+    if (!tk_parse_part_name(s->path, &part))
+        return false;
+    tk_error(report, "file.byte_split", tk_nowhere(),
+             "%s is a later part of a file that was cut by bytes, and is no GGUF file alone. "
+             "Download all the parts and join them.",
+             s->path);
+    tk_offer_join(report, &part);
+    return true;
 }
 
 static bool is_zeros(const sample *s, tk_report *report)

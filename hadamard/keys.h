@@ -19,6 +19,9 @@
 #define TK_TRANSFORM_NAME "normalized-sylvester-walsh-hadamard"
 #define TK_AXIS_NAME "input-last-dimension"
 
+/* Adds to the last finding's command what makes the version and the flag say `tied`. */
+void tk_offer_tying(const tk_header *header, bool tied, tk_report *report);
+
 /* Warns of what runtimes load without a word, though it is probably a mistake. */
 void tk_rotation_suspect(const tk_rotation *rotation, const tk_header *header, tk_report *report);
 

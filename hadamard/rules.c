@@ -2,14 +2,13 @@
  * one run lists everything and one mistake gives one finding. */
 #include "hadamard/keys.h"
 
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "model/hyperparameters.h"
 #include "model/names.h"
 
 #include <inttypes.h>
-
-#define RESTORE "Restore the keys from a sound copy with gguf-edit --hadamard-from."
 
 typedef struct reading {
     const tk_header *header;
@@ -19,10 +18,9 @@ typedef struct reading {
     bool lists_are_read; /* so that what they lack means something */
 } reading;
 
-static void suggest_edit(const reading *r, const char *option, const char *key, const char *value)
+static void offer_set(const reading *r, const char *key, const char *value)
 {
-    tk_suggest(r->report, "%s %s %s%s%s", tk_command(r->header, "gguf-edit").text, option, key,
-               *value ? "=" : "", value);
+    tk_offer(r->report, r->header->shell_path, TK_DO_SET, key, value);
 }
 
 static bool has_type(const tk_value *value, const char *type)
@@ -38,22 +36,22 @@ static const tk_value *optional(const reading *r, const char *key, const char *t
     const tk_value *value = tk_header_get(r->header, key);
     if (!value || has_type(value, type))
         return value;
-    tk_error(r->report, "hadamard.key_type", tk_at_key(key),
-             "%s is stored as %s, and runtimes take only %s. Store it as that with gguf-edit.", key,
-             tk_value_type_label(value).text, type);
+    TK_ERROR_WITH(TK_CURE_RETYPE, r->report, "hadamard.key_type", tk_at_key(key),
+                  "%s is stored as %s, and runtimes take only %s.", key,
+                  tk_value_type_label(value).text, type);
     uint64_t number;
     if (tk_value_uint(value, &number) && strcmp(type, "u32") == 0)
-        suggest_edit(r, "--set", key, tk_label_format("u32:%" PRIu64, number).text);
+        offer_set(r, key, tk_label_format("u32:%" PRIu64, number).text);
     if (tk_value_uint(value, &number) && strcmp(type, "bool") == 0)
-        suggest_edit(r, "--set", key, number ? "bool:true" : "bool:false");
+        offer_set(r, key, number ? "bool:true" : "bool:false");
     return NULL;
 }
 
 static const tk_value *required(const reading *r, const char *key, const char *type)
 {
     if (!tk_header_get(r->header, key))
-        tk_error(r->report, "hadamard.key_missing", tk_at_key(key),
-                 "%s is missing, so runtimes refuse the file. " RESTORE, key);
+        TK_ERROR_WITH(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.key_missing", tk_at_key(key),
+                      "%s is missing, so runtimes refuse the file.", key);
     return optional(r, key, type);
 }
 
@@ -65,7 +63,7 @@ static void read_version(const reading *r)
         tk_error(r->report, "hadamard.version_missing", tk_at_key(key),
                  "%s is missing while other rotation keys remain, so runtimes %s. Set it.", key,
                  tied ? "refuse the file" : "ignore the rotation and compute nonsense");
-        suggest_edit(r, "--set", key, tied ? "u32:2" : "u32:1");
+        offer_set(r, key, tied ? "u32:2" : "u32:1");
     }
     const tk_value *value = optional(r, key, "u32");
     uint32_t version = value ? tk_load32(value->data) : 0;
@@ -85,15 +83,16 @@ static void read_block(const reading *r)
     if (tk_is_power_of_two(block))
         r->rotation->block = block;
     else if (value)
-        tk_error(r->report, "hadamard.block_size", tk_at_key(TK_KEY_BLOCK_SIZE),
-                 TK_KEY_BLOCK_SIZE " is %" PRIu32 ", which is no power of two. " RESTORE, block);
+        TK_ERROR_WITH(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.block_size",
+                      tk_at_key(TK_KEY_BLOCK_SIZE),
+                      TK_KEY_BLOCK_SIZE " is %" PRIu32 ", which is no power of two.", block);
 }
 
 static void read_constant(const reading *r, const char *key, const char *code, const char *text)
 {
     const tk_value *value = required(r, key, "string");
     if (!tk_header_get(r->header, key))
-        suggest_edit(r, "--set", key, tk_label_format("string:%s", text).text);
+        offer_set(r, key, tk_label_format("string:%s", text).text);
     if (value && !tk_value_is_text(value, text))
         tk_error(r->report, code, tk_at_key(key),
                  "%s is '%s', and runtimes know only '%s'. Set it to that if it is misspelt.", key,
@@ -106,40 +105,42 @@ static bool check_widths(const reading *r, const tk_value *widths, uint64_t valu
     const tk_place place = tk_at_key(TK_KEY_SIGN_WIDTHS);
     uint64_t total = 0, block = tk_max(r->rotation->block, 1);
     if (widths->count == 0)
-        return TK_FAIL(r->report, "hadamard.sign_widths", place,
-                       TK_KEY_SIGN_WIDTHS " is empty, though the sign mode is explicit. " RESTORE);
+        return TK_REFUSE(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.sign_widths", place,
+                         TK_KEY_SIGN_WIDTHS " is empty, though the sign mode is explicit.");
     for (uint64_t i = 0; i < widths->count; i++) {
         int32_t width = (int32_t)tk_load32(widths->data + 4 * i);
         if (width <= 0 || (uint64_t)width % block != 0)
-            tk_error(r->report, "hadamard.sign_widths", place,
-                     "The sign width %" PRId32 " is not a positive multiple of the block size "
-                     "%" PRIu64 ". " RESTORE,
-                     width, block);
+            TK_ERROR_WITH(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.sign_widths", place,
+                          "The sign width %" PRId32 " is not a positive multiple of the block size "
+                          "%" PRIu64 ".",
+                          width, block);
         if (width <= 0)
             return false;
         total += (uint64_t)width;
     }
     return total == values ||
-           TK_FAIL(r->report, "hadamard.sign_count", tk_at_key(TK_KEY_SIGN_VALUES),
-                   TK_KEY_SIGN_VALUES " has %" PRIu64 " signs, but the widths add up to %" PRIu64
-                                      ". " RESTORE,
-                   values, total);
+           TK_REFUSE(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.sign_count",
+                     tk_at_key(TK_KEY_SIGN_VALUES),
+                     TK_KEY_SIGN_VALUES " has %" PRIu64 " signs, but the widths add up to %" PRIu64
+                                        ".",
+                     values, total);
 }
 
 static bool read_sign_table(const reading *r, uint32_t width, const char *values, uint64_t first)
 {
     if (tk_rotation_signs(r->rotation, width))
-        return TK_FAIL(r->report, "hadamard.sign_widths", tk_at_key(TK_KEY_SIGN_WIDTHS),
-                       "The sign width %" PRIu32 " is listed twice. " RESTORE, width);
+        return TK_REFUSE(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.sign_widths",
+                         tk_at_key(TK_KEY_SIGN_WIDTHS),
+                         "The sign width %" PRIu32 " is listed twice.", width);
     float *signs = tk_rotation_add_signs(r->rotation, width, r->report);
     for (uint64_t i = 0; signs && i < width; i++) {
         int32_t sign = (int32_t)tk_load32(values + 4 * (first + i));
         if (sign != 1 && sign != -1)
-            tk_error(r->report, "hadamard.sign_value",
-                     (tk_place){.key = TK_KEY_SIGN_VALUES, .unit = "item", .index = first + i},
-                     "Item %" PRIu64 " of " TK_KEY_SIGN_VALUES " is %" PRId32
-                     ", not +1 or -1. " RESTORE,
-                     first + i, sign);
+            TK_ERROR_WITH(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.sign_value",
+                          (tk_place){.key = TK_KEY_SIGN_VALUES, .unit = "item", .index = first + i},
+                          "Item %" PRIu64 " of " TK_KEY_SIGN_VALUES " is %" PRId32
+                          ", not +1 or -1.",
+                          first + i, sign);
         signs[i] = (float)sign;
     }
     return signs != NULL;
@@ -170,12 +171,12 @@ static void read_signs(reading *r)
                  TK_KEY_SIGN_MODE " is '%s'. Set it to explicit if the file has sign tables, and "
                                   "otherwise to identity.",
                  tk_text_label(mode).text);
-        suggest_edit(r, "--set", TK_KEY_SIGN_MODE, values ? "explicit" : "identity");
+        offer_set(r, TK_KEY_SIGN_MODE, values ? "explicit" : "identity");
     } else if (mode && ((widths && widths->size > 0) || (values && values->size > 0))) {
         tk_error(r->report, "hadamard.signs_ignored", tk_at_key(TK_KEY_SIGN_MODE),
                  TK_KEY_SIGN_MODE " is identity while sign tables are present, so runtimes ignore "
                                   "the signs and compute nonsense. Set it to explicit.");
-        suggest_edit(r, "--set", TK_KEY_SIGN_MODE, "explicit");
+        offer_set(r, TK_KEY_SIGN_MODE, "explicit");
     }
 }
 
@@ -183,13 +184,15 @@ static void check_width(const reading *r, const tk_tensor *tensor)
 {
     uint64_t width = tensor->dims[0];
     if (r->rotation->block > 0 && width % r->rotation->block != 0)
-        tk_error(r->report, "hadamard.block_width", tk_at_tensor(tensor->name),
-                 "The block size %" PRIu32 " does not divide the width %" PRIu64 " of %s. " RESTORE,
-                 r->rotation->block, width, tensor->name);
+        TK_ERROR_WITH(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.block_width",
+                      tk_at_tensor(tensor->name),
+                      "The block size %" PRIu32 " does not divide the width %" PRIu64 " of %s.",
+                      r->rotation->block, width, tensor->name);
     else if (r->has_signs && !tk_rotation_signs(r->rotation, width))
-        tk_error(r->report, "hadamard.signs_missing", tk_at_tensor(tensor->name),
-                 "%s is folded, but no signs are declared for its width %" PRIu64 ". " RESTORE,
-                 tensor->name, width);
+        TK_ERROR_WITH(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.signs_missing",
+                      tk_at_tensor(tensor->name),
+                      "%s is folded, but no signs are declared for its width %" PRIu64 ".",
+                      tensor->name, width);
 }
 
 /* Takes one name from weight_names, or with `inverse` from inverse_weight_names. */
@@ -208,11 +211,10 @@ static void read_name(const reading *r, const tk_value *item, bool inverse)
         tk_error(r->report, "hadamard.tensor_missing", place,
                  "%s lists %s, which is not in the file. Take it off the list.", place.key,
                  name.text);
-        /* It has a foldable name, so it needs no quoting. */
-        suggest_edit(r, "--take", place.key, name.text);
+        tk_offer(r->report, r->header->shell_path, TK_DO_TAKE, place.key, name.text);
     } else if (tk_rotation_lists(r->rotation, tensor->name)) {
-        tk_error(r->report, "hadamard.name_repeated", place, "%s lists %s twice. " RESTORE,
-                 place.key, name.text);
+        TK_ERROR_WITH(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.name_repeated", place,
+                      "%s lists %s twice.", place.key, name.text);
     } else {
         check_width(r, tensor);
         if (inverse)
@@ -227,8 +229,8 @@ static void read_names(reading *r)
     const tk_value *weights = required(r, TK_KEY_WEIGHT_NAMES, "string[]");
     const tk_value *inverse = optional(r, TK_KEY_INVERSE_NAMES, "string[]");
     if (weights && weights->count == 0)
-        tk_error(r->report, "hadamard.no_weights", tk_at_key(TK_KEY_WEIGHT_NAMES),
-                 TK_KEY_WEIGHT_NAMES " is empty. " RESTORE);
+        TK_ERROR_WITH(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.no_weights",
+                      tk_at_key(TK_KEY_WEIGHT_NAMES), TK_KEY_WEIGHT_NAMES " is empty.");
     for (tk_value rest = weights ? *weights : (tk_value){0}, item; tk_value_next(&rest, &item);)
         read_name(r, &item, false);
     for (tk_value rest = inverse ? *inverse : (tk_value){0}, item; tk_value_next(&rest, &item);)
@@ -245,11 +247,13 @@ static void read_grouping(const reading *r)
         const tk_tensor *tensor = tk_header_tensor(r->header, rotation->weights[i]);
         if (tk_name_has_value_heads(tensor->name) &&
             (keys == 0 || values == 0 || values % keys != 0 || tensor->dims[0] % values != 0))
-            tk_error(r->report, "hadamard.head_geometry", tk_at_tensor(tensor->name),
-                     "gdn_v_grouped is set, but the width %" PRIu64 " of %s does not divide into "
-                     "%" PRIu64 " value heads (ssm.time_step_rank) over %" PRIu64 " key heads "
-                     "(ssm.group_count). Correct those keys with gguf-edit.",
-                     tensor->dims[0], tensor->name, values, keys);
+            TK_ERROR_WITH(TK_CURE_CORRECT_KEYS, r->report, "hadamard.head_geometry",
+                          tk_at_tensor(tensor->name),
+                          "gdn_v_grouped is set, but the width %" PRIu64
+                          " of %s does not divide into "
+                          "%" PRIu64 " value heads (ssm.time_step_rank) over %" PRIu64 " key heads "
+                          "(ssm.group_count).",
+                          tensor->dims[0], tensor->name, values, keys);
     }
 }
 
@@ -269,19 +273,18 @@ static void read_tying(const reading *r)
                              "Make them agree.",
                  tied ? "true" : "not true", rotation->version);
     else if (tied && !should_tie && r->lists_are_read)
-        tk_error(r->report, "hadamard.tied_output", tk_at_key(TK_KEY_TIED),
-                 "Version 2 needs a folded embedding and no output.weight, but the file has %s. %s",
-                 has_head ? "an output.weight" : "no folded embedding",
-                 has_head ? "Use version 1." : RESTORE);
+        TK_ERROR_WITH(
+            has_head ? TK_CURE_VERSION_1 : TK_CURE_RESTORE_ROTATION, r->report,
+            "hadamard.tied_output", tk_at_key(TK_KEY_TIED),
+            "Version 2 needs a folded embedding and no output.weight, but the file has %s.",
+            has_head ? "an output.weight" : "no folded embedding");
     else if (!tied && should_tie)
         tk_error(r->report, "hadamard.tied_embedding", tk_at_key(TK_KEY_ROTATION_VERSION),
                  "The folded embedding is also the output head, which needs version 2. Use that.");
     else
         return;
     if (should_tie || has_head)
-        suggest_edit(r, "--set", TK_KEY_ROTATION_VERSION,
-                     should_tie ? "u32:2 --set " TK_KEY_TIED "=bool:true"
-                                : "u32:1 --set " TK_KEY_TIED "=bool:false");
+        tk_offer_tying(r->header, should_tie, r->report);
 }
 
 static void check_architecture(const reading *r)

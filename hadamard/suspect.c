@@ -1,11 +1,19 @@
 /* Declarations that break no rule, and are probably wrong all the same. */
 #include "hadamard/keys.h"
 
+#include "core/advice.h"
 #include "gguf/names.h"
 #include "model/hyperparameters.h"
 #include "model/names.h"
 
 #include <string.h>
+
+void tk_offer_tying(const tk_header *header, bool tied, tk_report *report)
+{
+    tk_offer(report, header->shell_path, TK_DO_SET, TK_KEY_ROTATION_VERSION,
+             tied ? "u32:2" : "u32:1");
+    tk_offer(report, header->shell_path, TK_DO_SET, TK_KEY_TIED, tied ? "bool:true" : "bool:false");
+}
 
 static void suspect_ungrouped_heads(const tk_rotation *rotation, const tk_header *header,
                                     tk_report *report)
@@ -17,12 +25,12 @@ static void suspect_ungrouped_heads(const tk_rotation *rotation, const tk_header
     for (size_t i = 0; i < rotation->weight_count; i++) {
         if (!tk_name_has_value_heads(rotation->weights[i]))
             continue;
-        tk_warning(report, "hadamard.ungrouped_heads", tk_at_key(TK_KEY_GROUPED),
-                   "ssm_out is folded and value heads share key heads, but gdn_v_grouped is not "
-                   "true. Prism's converter always sets it; if it was lost, runtimes compute "
-                   "nonsense. Test the file with gguf-verify --run, or set it.");
-        tk_suggest(report, "%s --set " TK_KEY_GROUPED "=bool:true",
-                   tk_command(header, "gguf-edit").text);
+        TK_WARNING_WITH(
+            TK_CURE_TEST_OR_SET, report, "hadamard.ungrouped_heads", tk_at_key(TK_KEY_GROUPED),
+            "ssm_out is folded and value heads share key heads, but gdn_v_grouped is not "
+            "true. Prism's converter always sets it; if it was lost, runtimes compute "
+            "nonsense.");
+        tk_offer(report, header->shell_path, TK_DO_SET, TK_KEY_GROUPED, "bool:true");
         return;
     }
 }
@@ -44,13 +52,14 @@ static void suspect_unlisted(const tk_rotation *rotation, const tk_header *heade
         return;
     const char *list = is_embedding ? TK_KEY_INVERSE_NAMES : TK_KEY_WEIGHT_NAMES;
     bool ties = is_embedding && !tk_header_tensor(header, TK_OUTPUT_HEAD);
-    tk_warning(report, "hadamard.unlisted", (tk_place){.tensor = tensor->name, .key = list},
-               "%s is low-bit like the folded weights, but is not in %s. If it is folded too, "
-               "runtimes compute nonsense. Test the file with gguf-verify --run, or list it.",
-               tensor->name, list);
-    tk_suggest(
-        report, "%s --append %s=%s%s", tk_command(header, "gguf-edit").text, list, tensor->name,
-        ties ? " --set " TK_KEY_ROTATION_VERSION "=u32:2 --set " TK_KEY_TIED "=bool:true" : "");
+    TK_WARNING_WITH(TK_CURE_TEST_OR_LIST, report, "hadamard.unlisted",
+                    (tk_place){.tensor = tensor->name, .key = list},
+                    "%s is low-bit like the folded weights, but is not in %s. If it is folded too, "
+                    "runtimes compute nonsense.",
+                    tensor->name, list);
+    tk_offer(report, header->shell_path, TK_DO_APPEND, list, tensor->name);
+    if (ties)
+        tk_offer_tying(header, true, report);
 }
 
 void tk_rotation_suspect(const tk_rotation *rotation, const tk_header *header, tk_report *report)
@@ -63,11 +72,11 @@ void tk_rotation_suspect(const tk_rotation *rotation, const tk_header *header, t
         bool listed = tk_rotation_lists(rotation, tensor->name);
         bool is_mtp = tk_name_is_mtp(&model, tensor->name);
         if (listed && is_mtp)
-            tk_warning(report, "hadamard.mtp_folded", tk_at_tensor(tensor->name),
-                       "%s is in the MTP block and is folded, so llama.cpp refuses the file unless "
-                       "MTP is switched on. Drop the block with gguf-edit and graft it back, which "
-                       "leaves it plain.",
-                       tensor->name);
+            TK_WARNING_WITH(
+                TK_CURE_REGRAFT_MTP, report, "hadamard.mtp_folded", tk_at_tensor(tensor->name),
+                "%s is in the MTP block and is folded, so llama.cpp refuses the file unless "
+                "MTP is switched on.",
+                tensor->name);
         if (!listed && !is_mtp && has_peers)
             suspect_unlisted(rotation, header, tensor, report);
     }

@@ -1,6 +1,7 @@
 /* Whether the forward pass can compute a model with these hyperparameters. */
 #include "infer/network.h"
 
+#include "core/advice.h"
 #include "gguf/names.h"
 
 #include <inttypes.h>
@@ -20,9 +21,8 @@ typedef struct checking {
 static bool require(const checking *c, bool holds, tk_parameter parameter, const char *what)
 {
     tk_label key = tk_parameter_key(c->header, parameter);
-    return holds || TK_FAIL(c->report, "run.key", tk_at_key(key.text),
-                            "%s must be %s for the model to run. Correct it with gguf-edit.",
-                            key.text, what);
+    return holds || TK_REFUSE(TK_CURE_CORRECT_KEY, c->report, "run.key", tk_at_key(key.text),
+                              "%s must be %s for the model to run.", key.text, what);
 }
 
 static bool support(const checking *c, bool holds, tk_parameter parameter, const char *otherwise)

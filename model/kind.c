@@ -18,7 +18,8 @@ const tk_kind_info *tk_kind_about(tk_kind kind)
         [TK_KIND_CONTROL_VECTOR] =
             {"control_vector", "a control vector, given beside its model with --control-vector",
              true},
-        [TK_KIND_IMATRIX] = {"imatrix", "an importance matrix, for gguf-quantize --imatrix"},
+        [TK_KIND_IMATRIX] = {"imatrix",
+                             "an importance matrix, which weights the fit of a quantizer"},
     };
     return &kinds[kind];
 }

@@ -86,7 +86,7 @@ START_TEST(a_faulty_file_runs_nowhere)
     draft *d = draft_from("packs/llama-TQ2_0.gguf");
     draft_drop(d, "output_norm.weight");
     draft_save(d, "in.gguf");
-    expect_text(run(1, "gguf-inspect in.gguf").out, "until the errors are mended");
+    expect_text(run(1, "gguf-inspect in.gguf").out, "until the errors are repaired");
     ck_assert_ptr_null(strstr(run(1, "gguf-verify in.gguf --for llama.cpp").out, "runs on"));
 }
 END_TEST

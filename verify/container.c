@@ -1,6 +1,7 @@
 /* What llama.cpp insists on in a GGUF file, beyond its being readable. */
 #include "verify/rules.h"
 
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 
@@ -25,19 +26,7 @@ static void check_alignment(const tk_header *header, tk_report *report)
                               ", and runtimes take only a u32 that is a power "
                               "of two. Rewrite the file with the default alignment.",
              tk_value_type_label(value).text, number);
-    tk_suggest(report, "%s --remove " TK_KEY_ALIGNMENT, tk_command(header, "gguf-edit").text);
-}
-
-/* Suggests gguf-edit with `option` and the word KEY + `tail`. */
-static void suggest_edit(const tk_header *header, const char *option, const char *key,
-                         const char *tail, tk_report *report)
-{
-    tk_arena arena = {0};
-    const char *word = tk_arena_format(&arena, report, "%s%s", key, tail);
-    word = word ? tk_shell_quote(&arena, word, report) : NULL;
-    if (word)
-        tk_suggest(report, "%s --%s %s", tk_command(header, "gguf-edit").text, option, word);
-    tk_arena_free(&arena);
+    tk_offer(report, header->shell_path, TK_DO_REMOVE, TK_KEY_ALIGNMENT, NULL);
 }
 
 void tk_check_key_type(const tk_header *header, const char *key, tk_value_type type,
@@ -46,17 +35,15 @@ void tk_check_key_type(const tk_header *header, const char *key, tk_value_type t
     const tk_value *value = tk_header_get(header, key);
     if (!value || value->type == type)
         return;
-    tk_error(report, "key.type", tk_at_key(key),
-             "%s is stored as %s, and llama.cpp refuses any type but %s. Set it again with "
-             "gguf-edit.",
-             key, tk_value_type_label(value).text, tk_value_type_name(type));
+    TK_ERROR_WITH(TK_CURE_SET_AGAIN, report, "key.type", tk_at_key(key),
+                  "%s is stored as %s, and llama.cpp refuses any type but %s.", key,
+                  tk_value_type_label(value).text, tk_value_type_name(type));
     uint64_t number, shards = 0;
     tk_value_uint(tk_header_get(header, TK_KEY_SPLIT_COUNT), &shards);
     if (shards > 1 && tk_starts_with(key, "split."))
-        tk_suggest(report, "%s --merge", tk_command(header, "gguf-edit").text);
+        tk_offer(report, header->shell_path, TK_DO_MERGE, NULL, NULL);
     else if (type != TK_VALUE_STRING && tk_value_uint(value, &number) && number <= UINT32_MAX)
-        suggest_edit(header, "retype", key, tk_label_format("=%s", tk_value_type_name(type)).text,
-                     report);
+        tk_offer(report, header->shell_path, TK_DO_RETYPE, key, tk_value_type_name(type));
 }
 
 void tk_check_keys(const tk_header *header, tk_report *report)
@@ -73,16 +60,13 @@ void tk_check_keys(const tk_header *header, tk_report *report)
         tk_check_key_type(header, typed[i].key, typed[i].type, report);
     for (const tk_key *key = header->keys; key < header->keys + header->key_count; key++) {
         if (tk_header_get(header, key->name) != &key->value)
-            tk_error(report, "key.repeated", tk_at_key(key->name),
-                     "The key %s is there twice, so runtimes refuse the file. Remove it with "
-                     "gguf-edit, and set it once.",
-                     key->name);
+            TK_ERROR_WITH(TK_CURE_SET_ONCE, report, "key.repeated", tk_at_key(key->name),
+                          "The key %s is there twice, so runtimes refuse the file.", key->name);
         if (tk_value_is_array_of(&key->value, TK_VALUE_ARRAY)) {
-            tk_error(report, "key.nested_array", tk_at_key(key->name),
-                     "%s is an array of arrays, which GGUF allows but llama.cpp refuses. Remove it "
-                     "with gguf-edit.",
-                     key->name);
-            suggest_edit(header, "remove", key->name, "", report);
+            TK_ERROR_WITH(TK_CURE_REMOVE_KEY, report, "key.nested_array", tk_at_key(key->name),
+                          "%s is an array of arrays, which GGUF allows but llama.cpp refuses.",
+                          key->name);
+            tk_offer(report, header->shell_path, TK_DO_REMOVE, key->name, NULL);
         }
     }
     check_alignment(header, report);
@@ -99,21 +83,19 @@ void tk_check_table(const tk_header *header, tk_report *report)
                      "fault: get another edition of the model.",
                      tensor->name);
         if (strlen(tensor->name) > RUNTIME_MAX_NAME)
-            tk_error(report, "tensor.name_length", place,
-                     "The name %s has %zu bytes, and llama.cpp takes at most %d. Drop the tensor "
-                     "with gguf-edit, or get another edition of the model.",
-                     tensor->name, strlen(tensor->name), RUNTIME_MAX_NAME);
+            TK_ERROR_WITH(TK_CURE_DROP_OR_EDITION, report, "tensor.name_length", place,
+                          "The name %s has %zu bytes, and llama.cpp takes at most %d.",
+                          tensor->name, strlen(tensor->name), RUNTIME_MAX_NAME);
         if (tensor->rank > RUNTIME_MAX_RANK)
-            tk_error(report, "tensor.rank", place,
-                     "%s has %" PRIu32 " dimensions, and llama.cpp takes at most %d. Drop the "
-                     "tensor with gguf-edit, or get another edition of the model.",
-                     tensor->name, tensor->rank, RUNTIME_MAX_RANK);
+            TK_ERROR_WITH(TK_CURE_DROP_OR_EDITION, report, "tensor.rank", place,
+                          "%s has %" PRIu32 " dimensions, and llama.cpp takes at most %d.",
+                          tensor->name, tensor->rank, RUNTIME_MAX_RANK);
     }
 }
 
 static void suggest_rewrite(const tk_header *header, tk_report *report)
 {
-    tk_suggest(report, "%s COPY", tk_command(header, "gguf-quantize").text);
+    tk_offer(report, header->shell_path, TK_DO_COPY, NULL, NULL);
 }
 
 static void check_end(const tk_shard *shard, tk_report *report)
@@ -141,8 +123,8 @@ static void report_lost_alignment(const tk_shard *shard, tk_report *report)
              "The data of %s is aligned to %" PRIu64 " bytes, but " TK_KEY_ALIGNMENT
              " does not say so, and runtimes look for it in the wrong place. Set that key.",
              tk_file_path(shard->file), shard->alignment);
-    suggest_edit(shard->header, "set", TK_KEY_ALIGNMENT,
-                 tk_label_format("=u32:%" PRIu64, shard->alignment).text, report);
+    tk_offer(report, shard->header->shell_path, TK_DO_SET, TK_KEY_ALIGNMENT,
+             tk_label_format("u32:%" PRIu64, shard->alignment).text);
 }
 
 /* Each offset must be the padded sum of the sizes before it. */

@@ -1,6 +1,7 @@
 /* The keys that describe a model, as llama.cpp reads them. */
 #include "verify/rules.h"
 
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "model/names.h"
@@ -9,14 +10,12 @@
 
 #include <inttypes.h>
 
-#define RESTORE "Set it with gguf-edit to what the original model has, or get another edition."
-
 enum { ROPE_SECTIONS = 4 };
 
 static void report_missing(const char *key, tk_report *report)
 {
-    tk_error(report, "model.key_missing", tk_at_key(key),
-             "The key %s is missing, so runtimes refuse the model. " RESTORE, key);
+    TK_ERROR_WITH(TK_CURE_RESTORE_KEY, report, "model.key_missing", tk_at_key(key),
+                  "The key %s is missing, so runtimes refuse the model.", key);
 }
 
 static void check_array(const tk_hyperparameters *m, const tk_parameter_info *p, const char *key,
@@ -27,14 +26,14 @@ static void check_array(const tk_hyperparameters *m, const tk_parameter_info *p,
     uint64_t wanted = per_layer ? m->layers : ROPE_SECTIONS;
     if (value->item_type != TK_VALUE_U32 && value->item_type != TK_VALUE_I32 &&
         value->item_type != TK_VALUE_BOOL)
-        tk_error(report, "key.type", tk_at_key(key),
-                 "%s is stored as %s, and llama.cpp takes only u32[] or i32[]. " RESTORE, key,
-                 tk_value_type_label(value).text);
+        TK_ERROR_WITH(TK_CURE_RESTORE_KEY, report, "key.type", tk_at_key(key),
+                      "%s is stored as %s, and llama.cpp takes only u32[] or i32[].", key,
+                      tk_value_type_label(value).text);
     else if (wanted > 0 && value->count != wanted)
-        tk_error(
-            report, "model.array_length", tk_at_key(key),
-            "%s has %" PRIu64 " item%s for %" PRIu64 " %s, so runtimes refuse the model. " RESTORE,
-            key, value->count, tk_plural(value->count), wanted, per_layer ? "blocks" : "sections");
+        TK_ERROR_WITH(TK_CURE_RESTORE_KEY, report, "model.array_length", tk_at_key(key),
+                      "%s has %" PRIu64 " item%s for %" PRIu64 " %s, so runtimes refuse the model.",
+                      key, value->count, tk_plural(value->count), wanted,
+                      per_layer ? "blocks" : "sections");
 }
 
 static void check_parameter(const tk_hyperparameters *m, const tk_parameter_info *p,
@@ -50,8 +49,8 @@ static void check_parameter(const tk_hyperparameters *m, const tk_parameter_info
         check_array(m, p, key.text, report);
     else if ((p->form == TK_TAKES_SIZE || p->form == TK_TAKES_HEADS) &&
              tk_value_uint(value, &size) && size == 0)
-        tk_error(report, "model.key_value", tk_at_key(key.text),
-                 "%s is 0, which no model can have. " RESTORE, key.text);
+        TK_ERROR_WITH(TK_CURE_RESTORE_KEY, report, "model.key_value", tk_at_key(key.text),
+                      "%s is 0, which no model can have.", key.text);
     else
         tk_check_key_type(header, key.text, p->form == TK_TAKES_REAL ? TK_VALUE_F32 : TK_VALUE_U32,
                           report);
@@ -62,9 +61,9 @@ static void check_at_most(const tk_header *header, tk_parameter parameter, uint6
 {
     tk_label key = tk_parameter_key(header, parameter);
     if (limit > 0 && number > limit && tk_parameter_value(header, parameter))
-        tk_error(report, "model.key_value", tk_at_key(key.text),
-                 "%s is %" PRIu64 ", more than %s (%" PRIu64 "). " RESTORE, key.text, number, what,
-                 limit);
+        TK_ERROR_WITH(TK_CURE_RESTORE_KEY, report, "model.key_value", tk_at_key(key.text),
+                      "%s is %" PRIu64 ", more than %s (%" PRIu64 ").", key.text, number, what,
+                      limit);
 }
 
 static void check_special_token(const tk_header *header, const tk_key *key, uint64_t tokens,
@@ -72,10 +71,11 @@ static void check_special_token(const tk_header *header, const tk_key *key, uint
 {
     uint64_t id;
     if (tk_value_uint(&key->value, &id) && id >= tokens)
-        tk_warning(report, "model.token_id", tk_at_key(key->name),
-                   "%s is %" PRIu64 ", and the vocabulary has %" PRIu64 " tokens. Runtimes fall "
-                   "back on a default, and may then never stop. " RESTORE,
-                   key->name, id, tokens);
+        TK_WARNING_WITH(TK_CURE_RESTORE_KEY, report, "model.token_id", tk_at_key(key->name),
+                        "%s is %" PRIu64 ", and the vocabulary has %" PRIu64
+                        " tokens. Runtimes fall "
+                        "back on a default, and may then never stop.",
+                        key->name, id, tokens);
     tk_check_key_type(header, key->name, TK_VALUE_U32, report);
 }
 
@@ -88,10 +88,11 @@ static void check_vocabulary(const tk_header *header, tk_report *report)
     for (size_t i = 0; i < TK_COUNT(per_token); i++) {
         const tk_value *list = tk_header_get(header, per_token[i]);
         if (list && list->count < tokens->count)
-            tk_error(report, "model.array_length", tk_at_key(per_token[i]),
-                     "%s has %" PRIu64 " items for %" PRIu64 " tokens, so runtimes refuse the "
-                     "model. " RESTORE,
-                     per_token[i], list->count, tokens->count);
+            TK_ERROR_WITH(TK_CURE_RESTORE_KEY, report, "model.array_length",
+                          tk_at_key(per_token[i]),
+                          "%s has %" PRIu64 " items for %" PRIu64 " tokens, so runtimes refuse the "
+                          "model.",
+                          per_token[i], list->count, tokens->count);
     }
     for (const tk_key *key = header->keys; key < header->keys + header->key_count; key++)
         if (tk_starts_with(key->name, "tokenizer.ggml.") && tk_ends_with(key->name, "_token_id"))
@@ -139,9 +140,11 @@ static void check_named(const tk_header *header, tk_report *report)
     for (size_t i = 0; i < header->key_count; i++) {
         const char *key = header->keys[i].name;
         size_t length = strspn(key, "abcdefghijklmnopqrstuvwxyz0123456789-_");
-        if (length > 0 && strcmp(key + length, ".block_count") == 0)
-            tk_suggest(report, "%s --set " TK_KEY_ARCHITECTURE "=string:%.*s",
-                       tk_command(header, "gguf-edit").text, (int)length, key);
+        if (length > 0 && strcmp(key + length, ".block_count") == 0) {
+            tk_offer(report, header->shell_path, TK_DO_SET, TK_KEY_ARCHITECTURE,
+                     tk_label_format("string:%.*s", (int)length, key).text);
+            return;
+        }
     }
 }
 

@@ -2,6 +2,7 @@
  * and matches anything: that fault has a finding of its own. */
 #include "verify/rules.h"
 
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "model/names.h"
@@ -29,39 +30,38 @@ static void check_tensor(const checking *c, const tk_tensor *tensor)
         return;
     tk_placement place;
     if (!tk_schema_place(&c->model, tensor, &place))
-        tk_error(c->report, "model.tensor_unused", tk_at_tensor(tensor->name),
-                 "%s has no place in this %s model, and llama.cpp refuses a file with such a "
-                 "tensor. Drop it with gguf-edit --drop, or use the fork that wrote the file.",
-                 tensor->name,
-                 tk_text_label(tk_header_get(c->model.header, TK_KEY_ARCHITECTURE)).text);
+        TK_ERROR_WITH(
+            TK_CURE_DROP_OR_FORK, c->report, "model.tensor_unused", tk_at_tensor(tensor->name),
+            "%s has no place in this %s model, and llama.cpp refuses a file with such a "
+            "tensor.",
+            tensor->name, tk_text_label(tk_header_get(c->model.header, TK_KEY_ARCHITECTURE)).text);
     else if (!tk_tensor_same_shape(tensor, &place.shape))
-        tk_error(c->report, "model.shape", tk_at_tensor(tensor->name),
-                 "%s is %s where the hyperparameters call for %s, so runtimes refuse the model. "
-                 "If a key was changed, correct it with gguf-edit; else get another edition.",
-                 tensor->name, tk_shape_label(tensor).text, tk_shape_label(&place.shape).text);
+        TK_ERROR_WITH(
+            TK_CURE_KEY_OR_EDITION, c->report, "model.shape", tk_at_tensor(tensor->name),
+            "%s is %s where the hyperparameters call for %s, so runtimes refuse the model.",
+            tensor->name, tk_shape_label(tensor).text, tk_shape_label(&place.shape).text);
 }
 
 static void check_complete(const checking *c, uint64_t layer)
 {
     tk_label name;
     for (size_t cursor = 0; tk_schema_next_missing(&c->model, layer, &cursor, &name);)
-        tk_error(c->report, "model.tensor_missing", tk_at_tensor(name.text),
-                 "%s is missing, so runtimes refuse the model. Graft it from another edition "
-                 "with gguf-edit, or download the model again.",
-                 name.text);
+        TK_ERROR_WITH(TK_CURE_GRAFT_OR_DOWNLOAD, c->report, "model.tensor_missing",
+                      tk_at_tensor(name.text), "%s is missing, so runtimes refuse the model.",
+                      name.text);
 }
 
 static void report_layer_count(const checking *c)
 {
     tk_label key = tk_parameter_key(c->model.header, TK_PARAMETER_LAYERS);
-    tk_error(c->report, "model.block_count", tk_at_key(key.text),
-             "%s is %" PRIu64 ", and the tensors make %" PRIu64 " block%s, so runtimes refuse the "
-             "model. If blocks were added or dropped on purpose, correct the key; else download "
-             "the model again.",
-             key.text, c->model.layers, c->end, tk_plural(c->end));
+    TK_ERROR_WITH(TK_CURE_COUNT_OR_DOWNLOAD, c->report, "model.block_count", tk_at_key(key.text),
+                  "%s is %" PRIu64 ", and the tensors make %" PRIu64
+                  " block%s, so runtimes refuse the "
+                  "model.",
+                  key.text, c->model.layers, c->end, tk_plural(c->end));
     if (c->end > 0 && c->trunk == c->model.layers)
-        tk_suggest(c->report, "%s --set %s=u32:%" PRIu64,
-                   tk_command(c->model.header, "gguf-edit").text, key.text, c->end);
+        tk_offer(c->report, c->model.header->shell_path, TK_DO_SET, key.text,
+                 tk_label_format("u32:%" PRIu64, c->end).text);
 }
 
 /* A file may hold the trunk without its MTP layers, or those alone, as a draft model. */
@@ -75,10 +75,11 @@ static void check_layers(const checking *c)
         if (c->present[layer])
             check_complete(c, layer);
         else
-            tk_error(c->report, "model.block_missing", tk_in_tensor(NULL, "block", layer),
-                     "Block %" PRIu64 " of %" PRIu64 " has no tensor, so runtimes refuse the "
-                     "model. Download it again, or get another edition.",
-                     layer, c->model.layers);
+            TK_ERROR_WITH(TK_CURE_DOWNLOAD, c->report, "model.block_missing",
+                          tk_in_tensor(NULL, "block", layer),
+                          "Block %" PRIu64 " of %" PRIu64 " has no tensor, so runtimes refuse the "
+                          "model.",
+                          layer, c->model.layers);
     }
 }
 

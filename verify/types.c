@@ -1,6 +1,7 @@
 /* Tensor types that deserve a word, and the label that sums them up. */
 #include "verify/rules.h"
 
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "model/names.h"
@@ -59,7 +60,7 @@ static void check_legacy(const tk_header *header, const uint64_t *weights, tk_re
             "Id 42 has groups of 128 in this file (%s), where current runtimes expect 64 and "
             "complain of offsets. It converts exactly, to PQ2_0 or to Q2_0.",
             weights[TK_Q2_0_OXI] ? "OxiBonsai's layout" : "Prism's legacy layout");
-    tk_suggest(report, "%s PQ2_0", tk_command(header, "gguf-quantize").text);
+    tk_offer(report, header->shell_path, TK_DO_PQ2_0, NULL, NULL);
 }
 
 static void check_label(const tk_header *header, const uint64_t *weights, tk_report *report)
@@ -81,8 +82,8 @@ static void check_label(const tk_header *header, const uint64_t *weights, tk_rep
                                 "label, but people choose files by it: correct it.",
                tk_type_name(claimed), label, tk_type_name(most));
     if (tk_type_about(most)->file_type != TK_NO_FILE_TYPE)
-        tk_suggest(report, "%s --set " TK_KEY_FILE_TYPE "=u32:%d",
-                   tk_command(header, "gguf-edit").text, tk_type_about(most)->file_type);
+        tk_offer(report, header->shell_path, TK_DO_SET, TK_KEY_FILE_TYPE,
+                 tk_label_format("u32:%d", tk_type_about(most)->file_type).text);
 }
 
 void tk_check_types(const tk_header *header, tk_report *report)

@@ -1,6 +1,7 @@
 /* What one exported file holds, whatever its format. */
 #include "convert/export/parts.h"
 
+#include "core/advice.h"
 #include "core/index.h"
 #include "core/text.h"
 #include "core/textfile.h"
@@ -33,10 +34,11 @@ static tk_array *add(filling *f, const tk_tensor *like, const char *suffix, tk_t
     if (!name)
         return NULL;
     if (!is_safe_name(name) || tk_index_find(&f->names, name, strlen(name)) != TK_ABSENT) {
-        tk_error(f->report, "export.name", tk_at_tensor(like->name),
-                 "The name %.200s is taken, too long, not UTF-8 or a path, so no array can have "
-                 "it. Leave the tensor out with --exclude.",
-                 name);
+        TK_ERROR_WITH(
+            TK_CURE_EXCLUDE, f->report, "export.name", tk_at_tensor(like->name),
+            "The name %.200s is taken, too long, not UTF-8 or a path, so no array can have "
+            "it.",
+            name);
         return NULL;
     }
     size_t at = f->archive->array_count++;

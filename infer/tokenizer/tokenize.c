@@ -2,6 +2,7 @@
  * does not; then each part is spelt as in the vocabulary, and merged. */
 #include "infer/tokenizer/vocabulary.h"
 
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "infer/tokenizer/merge.h"
@@ -63,10 +64,11 @@ static bool add_piece(tokenizing *t, const char *piece, size_t size, tk_report *
     for (size_t i = 0; i < size; i++) {
         id = tk_index_find(ids, tk_label_format("<0x%02X>", (uint8_t)piece[i]).text, 6);
         if (id == TK_ABSENT)
-            return TK_FAIL(report, "run.unsupported", tk_at_key(TK_KEY_TOKENS),
-                           "The vocabulary has no token for '%.*s', as it spells a part of the "
-                           "text. Give another text with --text, or token ids with --tokens.",
-                           (int)size, piece);
+            return TK_REFUSE(TK_CURE_OTHER_TEXT, report, "run.unsupported",
+                             tk_at_key(TK_KEY_TOKENS),
+                             "The vocabulary has no token for '%.*s', as it spells a part of the "
+                             "text.",
+                             (int)size, piece);
         if (!add_id(t, id, report))
             return false;
     }
@@ -150,10 +152,8 @@ static bool add_start(tokenizing *t, tk_report *report)
     if (!tk_value_uint(tk_header_get(v->header, KEY_START), &id))
         id = v->is_bpe ? 11 : 1; /* as llama.cpp assumes */
     if (id >= v->count)
-        return TK_FAIL(report, "run.key", tk_at_key(KEY_START),
-                       KEY_START " is beyond the %zu tokens of the vocabulary. Correct it with "
-                                 "gguf-edit.",
-                       v->count);
+        return TK_REFUSE(TK_CURE_CORRECT_KEY, report, "run.key", tk_at_key(KEY_START),
+                         KEY_START " is beyond the %zu tokens of the vocabulary.", v->count);
     return add_id(t, id, report);
 }
 
@@ -168,10 +168,10 @@ bool tk_tokenize(const tk_vocabulary *vocabulary, const char *text, size_t size,
         t.rule = tk_pretokenizer_named(pre) ? tk_pretokenizer_named(pre)
                                             : tk_pretokenizer_for_plain_text();
     else
-        return TK_FAIL(report, "run.unsupported", tk_at_key(TK_KEY_PRETOKENIZER),
-                       TK_KEY_PRETOKENIZER " is '%s', and ternkit has only " TK_PRETOKENIZER_NAMES
-                                           ". Leave out --text, or give token ids with --tokens.",
-                       tk_text_label(pre).text);
+        return TK_REFUSE(TK_CURE_NO_TEXT, report, "run.unsupported", tk_at_key(TK_KEY_PRETOKENIZER),
+                         TK_KEY_PRETOKENIZER " is '%s', and ternkit has only " TK_PRETOKENIZER_NAMES
+                                             ".",
+                         tk_text_label(pre).text);
     bool ok = add_start(&t, report) && add_text(&t, text, size, report);
     tk_buffer_free(&t.spelling);
     tk_merger_free(&t.merger);

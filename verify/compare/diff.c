@@ -1,6 +1,7 @@
 /* Pairing the keys and the tensors of two models by name. */
 #include "verify/compare/diff_values.h"
 
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 
@@ -100,7 +101,7 @@ static bool is_comparable(const tk_model *model, tk_report *report)
              "%s has %s more than once, so it is unclear which to compare. No runtime loads such "
              "a file: see what is wrong with it.",
              tk_file_path(model->shards[0].file), place.key ? place.key : place.tensor);
-    tk_suggest(report, "gguf-verify %s", header->shell_path);
+    tk_offer(report, header->shell_path, TK_DO_VERIFY, NULL, NULL);
     return false;
 }
 
@@ -112,7 +113,7 @@ static bool read_rotation(const tk_model *model, tk_rotation **rotation, tk_repo
         tk_note(report, "diff.rotation_invalid", tk_nowhere(),
                 "The rotation of %s has errors, so the weights were compared as they are stored.",
                 tk_file_path(model->shards[0].file));
-        tk_suggest(report, "gguf-hadamard check %s", model->header->shell_path);
+        tk_offer(report, model->header->shell_path, TK_DO_CHECK_ROTATION, NULL, NULL);
     }
     return ok;
 }

@@ -1,5 +1,6 @@
 #include "verify/compare/hashing.h"
 
+#include "core/advice.h"
 #include "core/memory.h"
 
 #include <inttypes.h>
@@ -22,10 +23,11 @@ static bool make_room(tk_digest **digests, bool chosen, size_t count, tk_report 
 static tk_span span_of(const tk_tensor *tensor, tk_report *report)
 {
     if (tensor->type == TK_UNKNOWN)
-        tk_warning(report, "digest.unknown_size", tk_at_tensor(tensor->name),
-                   "%s has type %" PRIu32 ", of unknown size, so its digest includes the padding "
-                   "after it. Compare it only with digests that gguf-hash made.",
-                   tensor->name, tensor->id);
+        TK_WARNING_WITH(
+            TK_CURE_OWN_DIGESTS, report, "digest.unknown_size", tk_at_tensor(tensor->name),
+            "%s has type %" PRIu32 ", of unknown size, so its digest includes the padding "
+            "after it.",
+            tensor->name, tensor->id);
     return (tk_span){tensor->file, tensor->position, tensor->size};
 }
 

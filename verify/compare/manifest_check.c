@@ -30,8 +30,9 @@ typedef struct checking {
     tk_report *report;
 } checking;
 
-/* gguf-hash prints control characters as \n, \t or \x1b, but a backslash as it is, and a line loses
- * its last blanks. So a name and its printed form are the same only once both have been here. */
+/* A manifest spells control characters as \n, \t or \x1b, but a backslash as it is, and a line
+ * loses its last blanks. So a name and its printed form are the same only once both have been here.
+ */
 static const char *unescape(checking *c, const char *text)
 {
     char *copy = tk_arena_copy(&c->arena, text, strlen(text), c->report), *end = copy;

@@ -1,6 +1,7 @@
 /* Two models, tensor by tensor, with one finding for each cause of a mismatch. */
 #include "verify/numeric/pair.h"
 
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "ternkit/quant/codec.h"
@@ -141,14 +142,12 @@ static const char *explain(comparison *c, const group *g)
         return "They agree but for the signs of some inputs, so one file is read, or was unfolded, "
                "with other signs than it was folded with. Restore its sign_mode and sign_values.";
     case TK_CAUSE_ROWS:
-        return "Other rows are sound, so some rows were damaged or edited. Convert or download the "
+        return "Other rows agree, so some rows were damaged or edited. Convert or download the "
                "file again.";
     case TK_CAUSE_QUANTIZATION:
-        return "This looks like ordinary quantization loss, with no fault in the rotation. Choose "
-               "a wider type, or accept it with a larger --tolerance.";
+        return "This looks like ordinary quantization loss, with no fault in the rotation.";
     case TK_CAUSE_NON_FINITE:
-        return "One of the files has NaN, infinite or enormous weights. Check each with "
-               "gguf-verify, and convert or download the faulty one again.";
+        return "One of the files has NaN, infinite or enormous weights.";
     default:
         return "No rotation or rounding accounts for it: these are other weights. Check that both "
                "files are the same model and revision.";
@@ -165,10 +164,13 @@ static void report_mismatch(comparison *c, const group *g)
              "%s%s%s by %.3g%%, and by %.3g%% in row %" PRIu64 ". %s",
              g->count > 1 ? how_many.text : "", name, g->count > 1 ? "," : " differs",
              100 * m->relative_error, 100 * m->worst_error, m->worst_row, reason ? reason : "");
+    tk_advise(c->report, m->cause == TK_CAUSE_QUANTIZATION ? TK_CURE_WIDER_TYPE
+                         : m->cause == TK_CAUSE_NON_FINITE ? TK_CURE_VERIFY_BOTH
+                                                           : TK_CURE_NONE);
     if (m->cause <= TK_CAUSE_SIGNS && g->diagnosis.stored_alike &&
         g->pair.bases[TK_REFERENCE].block > 0)
-        tk_suggest(c->report, "%s --hadamard-from %s", tk_command(subject, "gguf-edit").text,
-                   reference->shell_path);
+        tk_offer(c->report, subject->shell_path, TK_DO_RESTORE_ROTATION, NULL,
+                 reference->shell_path);
 }
 
 static void report_uncompared(const comparison *c, const group *g)
@@ -188,10 +190,9 @@ static void report_uncompared(const comparison *c, const group *g)
                  "are the same model.%s",
                  a->name, tk_shape_label(a).text, tk_shape_label(b).text, path, others);
     else
-        tk_error(c->report, code, tk_at_tensor(a->name),
-                 "%s is missing from the reference %s, so nothing vouches for it. Check that "
-                 "both files are the same model; gguf-diff lists what each lacks.%s",
-                 a->name, path, others);
+        TK_ERROR_WITH(TK_CURE_SAME_MODEL, c->report, code, tk_at_tensor(a->name),
+                      "%s is missing from the reference %s, so nothing vouches for it.%s", a->name,
+                      path, others);
 }
 
 static void report_all(comparison *c)
@@ -206,10 +207,9 @@ static void report_all(comparison *c)
     for (size_t i = 0; i < reference->tensor_count; i++) {
         const char *name = reference->tensors[i].name;
         if (!tk_header_tensor(subject, name))
-            tk_error(c->report, "against.missing", tk_at_tensor(name),
-                     "%s is in the reference, but is missing from %s. Convert the file again, or "
-                     "copy the tensor with gguf-edit --graft.",
-                     name, subject->shell_path);
+            TK_ERROR_WITH(TK_CURE_GRAFT_MISSING, c->report, "against.missing", tk_at_tensor(name),
+                          "%s is in the reference, but is missing from %s.", name,
+                          subject->shell_path);
     }
 }
 

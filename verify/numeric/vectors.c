@@ -243,7 +243,7 @@ bool tk_write_vectors(const tk_model *model, const char *folder, const tk_vector
     if (!rotation && !tk_report_blames_environment(report))
         tk_error(
             report, "vectors.rotation", tk_nowhere(),
-            "The rotation's keys have errors, so test vectors would mislead. Mend them first.");
+            "The rotation's keys have errors, so test vectors would mislead. Repair them first.");
 
     job j = {model->header, rotation, folder, options, work};
     tk_work_begin(work, "writing vectors", options->quick ? 0 : tk_model_size(model));

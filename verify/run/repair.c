@@ -11,24 +11,24 @@
 /* Each guess doubles the passes. The last one takes all tensors that are left. */
 enum { MAX_GUESSES = 3 };
 
-/* A copy of a header that is being changed, and the options of gguf-edit that would do the same. */
+/* A copy of a header that is being changed, and a tk_key_edit for each change. */
 typedef struct edit {
     tk_header *header;
-    tk_buffer options;
+    tk_buffer changes;
     tk_report *report;
 } edit;
 
-static bool add_option(edit *e, const char *option, const char *key, const char *value)
+static bool record(edit *e, tk_action action, const char *key, const char *value)
 {
-    tk_label text = tk_label_format(" %s %s=%s", option, key, value);
-    return tk_buffer_append(&e->options, text.text, strlen(text.text), e->report);
+    tk_key_edit change = {action, key, tk_label_format("%s", value)};
+    return tk_buffer_append(&e->changes, &change, sizeof change, e->report);
 }
 
 static bool set_text(edit *e, const char *key, const char *text)
 {
     return tk_value_is_text(tk_header_get(e->header, key), text) ||
            (tk_header_set_text(e->header, key, text, e->report) &&
-            add_option(e, "--set", key, tk_label_format("string:%s", text).text));
+            record(e, TK_DO_SET, key, tk_label_format("string:%s", text).text));
 }
 
 static bool set_u32(edit *e, const char *key, uint64_t number)
@@ -36,7 +36,7 @@ static bool set_u32(edit *e, const char *key, uint64_t number)
     const tk_value *old = tk_header_get(e->header, key);
     return (old && old->type == TK_VALUE_U32 && tk_load32(old->data) == number) ||
            (tk_header_set_number(e->header, key, TK_VALUE_U32, number, e->report) &&
-            add_option(e, "--set", key, tk_label_format("u32:%" PRIu64, number).text));
+            record(e, TK_DO_SET, key, tk_label_format("u32:%" PRIu64, number).text));
 }
 
 /* An absent flag is false already. */
@@ -45,11 +45,11 @@ static bool set_flag(edit *e, const char *key, bool flag)
     const tk_value *old = tk_header_get(e->header, key);
     return (old ? old->type == TK_VALUE_BOOL && tk_value_is_true(old) == flag : !flag) ||
            (tk_header_set_number(e->header, key, TK_VALUE_BOOL, flag, e->report) &&
-            add_option(e, "--set", key, flag ? "bool:true" : "bool:false"));
+            record(e, TK_DO_SET, key, flag ? "bool:true" : "bool:false"));
 }
 
 /* Sets the keys that follow from the others. */
-static bool mend(edit *e, bool folds_embedding)
+static bool correct(edit *e, bool folds_embedding)
 {
     const tk_header *h = e->header;
     bool tied = folds_embedding && !tk_header_tensor(h, TK_OUTPUT_HEAD);
@@ -93,7 +93,7 @@ static bool guess_matrices(edit *e, const tk_network *network, tk_rotation *rota
             !could_fold(rotation, t) || !take_guess(c))
             continue;
         if (!tk_rotation_add_weight(rotation, t->name, e->report) ||
-            !add_option(e, "--append", TK_KEY_WEIGHT_NAMES, t->name))
+            !record(e, TK_DO_APPEND, TK_KEY_WEIGHT_NAMES, t->name))
             return false;
     }
     return true;
@@ -109,20 +109,20 @@ static bool make_guesses(edit *e, const tk_network *network, tk_rotation *rotati
     }
     if (could_fold(rotation, network->ends.roles[TK_ROLE_EMBEDDING].weight) && take_guess(c)) {
         rotation->embedding = true;
-        if (!add_option(e, "--append", TK_KEY_INVERSE_NAMES, TK_EMBEDDING))
+        if (!record(e, TK_DO_APPEND, TK_KEY_INVERSE_NAMES, TK_EMBEDDING))
             return false;
     }
     return guess_matrices(e, network, rotation, c);
 }
 
-/* The rotation once it is mended, or NULL if errors remain. */
-static bool read_mended(const tk_header *header, tk_rotation **rotation, tk_report *report)
+/* The rotation once it is corrected, or NULL if errors remain. */
+static bool read_corrected(const tk_header *header, tk_rotation **rotation, tk_report *report)
 {
     edit e = {tk_header_copy(header, report), .report = report};
-    bool ok = e.header && mend(&e, tk_rotation_key_has_items(header, TK_KEY_INVERSE_NAMES)) &&
+    bool ok = e.header && correct(&e, tk_rotation_key_has_items(header, TK_KEY_INVERSE_NAMES)) &&
               tk_rotation_peek(e.header, rotation, NULL, report);
     tk_header_free(e.header);
-    tk_buffer_free(&e.options);
+    tk_buffer_free(&e.changes);
     return ok;
 }
 
@@ -141,24 +141,25 @@ static bool try_edit(const search *s, const edit *e, const tk_rotation *rotation
     bool ok = tk_score(&(tk_subject){s->network, rotation}, 1, s->prompt, &scores, &arena,
                        "trying a repair", s->work, e->report);
     tk_arena_free(&arena);
-    if (!ok || !scores.is_finite || (s->best->options && scores.surprisal >= s->best->surprisal))
+    if (!ok || !scores.is_finite || (s->best->count && scores.surprisal >= s->best->surprisal))
         return ok;
     s->best->surprisal = scores.surprisal;
-    s->best->options = tk_arena_copy(s->arena, e->options.data, e->options.size, e->report);
-    return s->best->options != NULL;
+    s->best->edits = (void *)tk_arena_copy(s->arena, e->changes.data, e->changes.size, e->report);
+    s->best->count = e->changes.size / sizeof(tk_key_edit);
+    return s->best->edits != NULL;
 }
 
 static bool try_choice(const search *s, choice *c, tk_report *report)
 {
     edit e = {tk_header_copy(s->network->model.header, report), .report = report};
     tk_rotation *rotation = NULL;
-    bool ok = e.header && read_mended(e.header, &rotation, report);
+    bool ok = e.header && read_corrected(e.header, &rotation, report);
     if (ok && rotation)
-        ok = make_guesses(&e, s->network, rotation, c) && mend(&e, rotation->embedding) &&
-             (e.options.size == 0 || try_edit(s, &e, rotation));
+        ok = make_guesses(&e, s->network, rotation, c) && correct(&e, rotation->embedding) &&
+             (e.changes.size == 0 || try_edit(s, &e, rotation));
     tk_rotation_free(rotation);
     tk_header_free(e.header);
-    tk_buffer_free(&e.options);
+    tk_buffer_free(&e.changes);
     return ok;
 }
 

@@ -2,14 +2,22 @@
 #ifndef TK_VERIFY_RUN_REPAIR_H
 #define TK_VERIFY_RUN_REPAIR_H
 
+#include "core/advice.h"
 #include "infer/score.h"
 
+typedef struct tk_key_edit {
+    tk_action action;
+    const char *key;
+    tk_label value;
+} tk_key_edit;
+
 typedef struct tk_repair {
-    const char *options; /* of gguf-edit, each after a space; NULL if there was nothing to try */
+    const tk_key_edit *edits;
+    size_t count; /* 0 if there was nothing to try */
     double surprisal;
 } tk_repair;
 
-/* Mends what the keys plainly get wrong, scores that with every combination of at most three
+/* Corrects what the keys plainly get wrong, scores that with every combination of at most three
  * guesses at what they leave out, and gives the best. It lasts as long as the arena. */
 bool tk_find_repair(const tk_network *network, const tk_prompt *prompt, tk_repair *best,
                     tk_arena *arena, tk_work *work, tk_report *report);

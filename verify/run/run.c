@@ -1,6 +1,7 @@
 /* A run from start to end: getting the models ready, the figures, the verdict. */
 #include "ternkit/verify/run/run.h"
 
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "ternkit/verify/kind.h"
@@ -92,13 +93,12 @@ static void report_obstacle(const tk_report *found, size_t which, tk_report *rep
     for (size_t i = 1; obstacle->severity != TK_ERROR; i++)
         obstacle = tk_report_at(found, i);
     if (which == REFERENCE)
-        tk_warning(report, "run.not_compared", obstacle->place, "The reference was not run. %s",
-                   obstacle->message);
+        tk_quote(report, TK_WARNING, "run.not_compared", "The reference was not run. ", obstacle);
     else if (tk_report_find(found, "run.key") || tk_report_find(found, "run.tensor"))
         tk_report_merge(report, found);
     else
-        tk_warning(report, "run.not_checked", obstacle->place,
-                   "Whether the model talks sense was not checked. %s", obstacle->message);
+        tk_quote(report, TK_WARNING, "run.not_checked",
+                 "Whether the model talks sense was not checked. ", obstacle);
 }
 
 /* Leaves the subject with a rotation if it can be run. Fails only if the file is not to blame. */
@@ -138,39 +138,34 @@ static tk_verdict verdict_of(double bits_per_byte)
                                            : TK_VERDICT_NONSENSE;
 }
 
-static const char *cure_of(const run *r)
+static tk_cure cure_of(const run *r)
 {
     if (r->result->verdict == TK_VERDICT_DOUBTFUL)
-        return "That is high, unless the model is tiny or knows no English. Compare it with its "
-               "source, using --against.";
-    if (tk_rotation_is_declared(r->networks[MODEL]->model.header))
-        return "Its signs or its block size may be wrong, or its weights ruined. Restore the keys "
-               "from a sound copy with gguf-edit --hadamard-from, or get another file.";
-    return "Its weights may be ruined or untrained, or folded with the rotation keys lost. Restore "
-           "those from a sound copy with gguf-edit --hadamard-from, or get another file.";
+        return TK_CURE_COMPARE_WITH_SOURCE;
+    return tk_rotation_is_declared(r->networks[MODEL]->model.header) ? TK_CURE_SIGNS_OR_WEIGHTS
+                                                                     : TK_CURE_WEIGHTS_OR_KEYS;
 }
 
-static void report_verdict(const run *r, const char *repair, tk_report *report)
+static void report_verdict(const run *r, const tk_repair *repair, tk_report *report)
 {
     const tk_run_result *result = r->result;
     tk_label figure = tk_label_format("its perplexity on plain English is %s",
                                       tk_perplexity_label(result->perplexity).text);
-    tk_label mended = tk_label_format("Repairing its rotation keys brings that down to %.2f, so "
-                                      "make that change.",
-                                      result->repaired_perplexity);
-    const char *cure = repair ? mended.text : cure_of(r);
     if (result->verdict == TK_VERDICT_NONSENSE)
-        tk_error(report, "run.nonsense", tk_nowhere(), "The model talks nonsense: %s. %s",
-                 figure.text, cure);
+        tk_error(report, "run.nonsense", tk_nowhere(), "The model talks nonsense: %s.",
+                 figure.text);
     else if (result->verdict == TK_VERDICT_DOUBTFUL)
-        tk_warning(report, "run.doubtful", tk_nowhere(), "The model may be damaged: %s. %s",
-                   figure.text, cure);
+        tk_warning(report, "run.doubtful", tk_nowhere(), "The model may be damaged: %s.",
+                   figure.text);
     else
-        tk_warning(report, "run.impaired", tk_nowhere(),
-                   "The model does worse than it could: %s. %s", figure.text, cure);
-    if (repair)
-        tk_suggest(report, "%s%s", tk_command(r->networks[MODEL]->model.header, "gguf-edit").text,
-                   repair);
+        tk_warning(report, "run.impaired", tk_nowhere(), "The model does worse than it could: %s.",
+                   figure.text);
+    tk_advise_on(report, repair->count ? TK_CURE_REPAIR_ROTATION : cure_of(r),
+                 tk_label_format("%.2f", result->repaired_perplexity).text);
+    for (const tk_key_edit *edit = repair->edits;
+         repair->count && edit < repair->edits + repair->count; edit++)
+        tk_offer(report, r->networks[MODEL]->model.header->shell_path, edit->action, edit->key,
+                 edit->value.text);
 }
 
 static bool judge(run *r, double surprisal, tk_report *report)
@@ -178,27 +173,27 @@ static bool judge(run *r, double surprisal, tk_report *report)
     tk_run_result *result = r->result;
     result->bits_per_byte = bits_per_byte_of(r, surprisal);
     result->verdict = verdict_of(result->bits_per_byte);
-    bool is_sound = result->verdict == TK_VERDICT_SENSE;
+    bool talks_sense = result->verdict == TK_VERDICT_SENSE;
     tk_repair repair = {0};
-    if ((!is_sound || r->is_suspect) &&
+    if ((!talks_sense || r->is_suspect) &&
         !tk_find_repair(r->networks[MODEL], &r->prompt, &repair, r->arena, r->work, report))
         return false;
     double repaired = perplexity_of(r, repair.surprisal);
-    if (repair.options && repaired < REPAIRED_SHARE * result->perplexity &&
+    if (repair.count && repaired < REPAIRED_SHARE * result->perplexity &&
         verdict_of(bits_per_byte_of(r, repair.surprisal)) != TK_VERDICT_NONSENSE)
         result->repaired_perplexity = repaired;
     else
-        repair.options = NULL;
-    if (!is_sound || repair.options)
-        report_verdict(r, repair.options, report);
+        repair.count = 0;
+    if (!talks_sense || repair.count)
+        report_verdict(r, &repair, report);
     return true;
 }
 
 static void compare(run *r, const tk_scores *scores, tk_report *report)
 {
     if (!scores[REFERENCE].is_finite)
-        tk_warning(report, "run.not_compared", tk_nowhere(),
-                   "The reference computes NaN or infinity. Check it with gguf-verify.");
+        TK_WARNING_WITH(TK_CURE_VERIFY_IT, report, "run.not_compared", tk_nowhere(),
+                        "The reference computes NaN or infinity.");
     if (!scores[REFERENCE].is_finite || !scores[MODEL].is_finite)
         return;
     r->result->reference_perplexity = perplexity_of(r, scores[REFERENCE].surprisal);

@@ -25,7 +25,7 @@ typedef struct tk_finding {
     tk_severity severity;
     const char *code;
     const char *message;
-    const char *fix; /* a shell command that mends it, or NULL */
+    const char *fix; /* a shell command that repairs it, or NULL */
     tk_place place;
     uint64_t count; /* 1, plus the later findings of this code that were folded into it */
 } tk_finding;

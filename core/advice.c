@@ -1,0 +1,155 @@
+#include "core/advice.h"
+
+#include "core/entry.h"
+
+#include <string.h>
+
+static const tk_command commands[] = {
+    [TK_DO_VERIFY] = {"gguf-verify", ""},
+    [TK_DO_CHECK_ROTATION] = {"gguf-hadamard check", ""},
+    [TK_DO_LIST_KEYS] = {"gguf-inspect", "--metadata"},
+    [TK_DO_LIST_TENSORS] = {"gguf-inspect", "--tensors"},
+    [TK_DO_SHOW_KEY] = {"gguf-inspect", "--key"},
+    [TK_DO_COPY] = {"gguf-quantize", "COPY", .writes = true},
+    [TK_DO_PQ2_0] = {"gguf-quantize", "PQ2_0", .writes = true},
+    [TK_DO_Q2_0] = {"gguf-quantize", "Q2_0", .writes = true},
+    [TK_DO_Q8_0] = {"gguf-quantize", "Q8_0", .writes = true},
+    [TK_DO_PLAIN_ROWS] = {"gguf-repack", "--layout plain", .writes = true},
+    [TK_DO_UNFOLD_TO_Q8_0] = {"gguf-hadamard unfold", "--type Q8_0", .writes = true},
+    [TK_DO_UNFOLD_TO_F32] = {"gguf-hadamard unfold", "--type F32", .writes = true},
+    [TK_DO_MERGE] = {"gguf-edit", "--merge", .writes = true},
+    [TK_DO_RESTORE_ROTATION] = {"gguf-edit", "--hadamard-from", .writes = true},
+    [TK_DO_SET] = {"gguf-edit", "--set", .writes = true},
+    [TK_DO_RETYPE] = {"gguf-edit", "--retype", .writes = true},
+    [TK_DO_REMOVE] = {"gguf-edit", "--remove", .writes = true},
+    [TK_DO_APPEND] = {"gguf-edit", "--append", .writes = true},
+    [TK_DO_TAKE] = {"gguf-edit", "--take", .writes = true},
+};
+
+/* The entry's cause, and then its cure in one of the two wordings. */
+static const char *word_message(const tk_entry *entry, bool for_tools, tk_report *report)
+{
+    const char *text = tk_cures[entry->cure].text;
+    size_t room = entry->cause_length + strlen(text) + strlen(entry->subject) + 2;
+    char *message = tk_arena_alloc(tk_report_strings(report), room, 1, report);
+    if (!message)
+        return entry->finding.message;
+    char *end =
+        (char *)memcpy(message, entry->finding.message, entry->cause_length) + entry->cause_length;
+    *end++ = ' ';
+    for (bool is_shown = true; *text; text++) {
+        if (strchr("{~}", *text))
+            is_shown = *text == '}' || (*text == '{') == for_tools;
+        else if (is_shown)
+            end = stpcpy(end, *text == '$' ? entry->subject : (char[]){*text, '\0'});
+    }
+    return message;
+}
+
+bool tk_advise_on(tk_report *report, tk_cure cure, const char *subject)
+{
+    tk_entry *entry = tk_report_last(report);
+    if (!entry || cure == TK_CURE_NONE ||
+        !(entry->subject = tk_arena_format(tk_report_strings(report), report, "%s", subject)))
+        return false;
+    entry->cure = cure;
+    entry->for_tools = word_message(entry, true, report);
+    entry->finding.message = word_message(entry, false, report);
+    return false;
+}
+
+bool tk_advise(tk_report *report, tk_cure cure)
+{
+    return tk_advise_on(report, cure, "");
+}
+
+const char *tk_message_for_tools(const tk_finding *finding)
+{
+    const tk_entry *entry = (const tk_entry *)finding;
+    return entry->for_tools ? entry->for_tools : finding->message;
+}
+
+static void quote(tk_report *report, tk_severity severity, const char *code, const char *preface,
+                  const tk_entry *entry, tk_cure cure)
+{
+    (severity == TK_ERROR     ? tk_error
+     : severity == TK_WARNING ? tk_warning
+                              : tk_note)(report, code, entry->finding.place, "%s%.*s", preface,
+                                         (int)entry->cause_length, entry->finding.message);
+    tk_advise_on(report, cure, entry->subject ? entry->subject : "");
+}
+
+void tk_quote(tk_report *report, tk_severity severity, const char *code, const char *preface,
+              const tk_finding *finding)
+{
+    const tk_entry *entry = (const tk_entry *)finding;
+    quote(report, severity, code, preface, entry, entry->cure);
+}
+
+void tk_quote_for_edit(tk_report *report, tk_severity severity, const tk_finding *finding)
+{
+    const tk_entry *entry = (const tk_entry *)finding;
+    quote(report, severity, finding->code, "", entry,
+          tk_cures[entry->cure].scope == TK_FOR_DOWNLOADS ? TK_CURE_NONE : entry->cure);
+}
+
+const tk_command *tk_command_for(tk_action action)
+{
+    return &commands[action];
+}
+
+const char *tk_spell_command(tk_arena *arena, const tk_command *command, const char *file,
+                             tk_report *report)
+{
+    const char *output = !command->writes           ? ""
+                         : strstr(file, "out.gguf") ? " new.gguf"
+                                                    : " out.gguf";
+    return tk_arena_format(arena, report, "%s %s%s%s%s", command->tool, file, output,
+                           *command->arguments ? " " : "", command->arguments);
+}
+
+static const char *spell_word(tk_arena *arena, const char *key, const char *value,
+                              tk_report *report)
+{
+    if (!key)
+        return value ? value : "";
+    const char *word = value ? tk_arena_format(arena, report, "%s=%s", key, value) : key;
+    return word ? tk_shell_quote(arena, word, report) : NULL;
+}
+
+void tk_offer(tk_report *report, const char *file, tk_action action, const char *key,
+              const char *value)
+{
+    const tk_entry *entry = tk_report_last(report);
+    if (!entry)
+        return;
+    tk_arena arena = {0};
+    const char *start = entry->finding.fix
+                            ? tk_arena_format(&arena, report, "%s %s", entry->finding.fix,
+                                              commands[action].arguments)
+                            : tk_spell_command(&arena, &commands[action], file, report);
+    const char *word = spell_word(&arena, key, value, report);
+    if (start && word)
+        tk_suggest(report, "%s%s%s", start, *word ? " " : "", word);
+    tk_arena_free(&arena);
+}
+
+static const char *quote_start(tk_arena *arena, const char *path, size_t length, tk_report *report)
+{
+    const char *start = tk_arena_copy(arena, path, length, report);
+    return start ? tk_shell_quote(arena, start, report) : NULL;
+}
+
+/* A bare glob would put part 10 before part 2, and a plain ">" would overwrite. */
+void tk_offer_join(tk_report *report, const tk_part_name *part)
+{
+    tk_arena arena = {0};
+    const char *whole = quote_start(&arena, part->path, part->whole_length, report);
+    const char *stem = quote_start(&arena, part->path, part->number_at, report);
+    const char *number = part->path + part->number_at;
+    const char *glob = *number >= '0' && *number <= '9' ? "[0-9]*" : number[1] ? "a[a-z]" : "[a-z]";
+    if (whole && stem)
+        tk_suggest(report, "(set -C; printf '%%s\\0' %s%s | sort -zV | xargs -0 cat -- > %s)", stem,
+                   glob, whole);
+    tk_arena_free(&arena);
+}

@@ -1,0 +1,79 @@
+/* What to do about a finding. This module and its table, cures.c, are the only part of the library
+ * that names a tool or a flag: other code says which cure or action it means, and of what. */
+#ifndef TK_CORE_ADVICE_H
+#define TK_CORE_ADVICE_H
+
+#include "core/cures.h"
+#include "core/text.h"
+
+/* These end the message of the finding just added, and return false. */
+bool tk_advise(tk_report *report, tk_cure cure);
+bool tk_advise_on(tk_report *report, tk_cure cure, const char *subject);
+
+/* A finding and its cure in one. The first is an expression that is false, like TK_FAIL. */
+#define TK_REFUSE(cure, report, ...) (TK_ERROR_WITH(cure, report, __VA_ARGS__), false)
+#define TK_ERROR_WITH(cure, report, ...) (tk_error(report, __VA_ARGS__), tk_advise(report, cure))
+#define TK_WARNING_WITH(cure, report, ...)                                                         \
+    (tk_warning(report, __VA_ARGS__), tk_advise(report, cure))
+#define TK_NOTE_WITH(cure, report, ...) (tk_note(report, __VA_ARGS__), tk_advise(report, cure))
+
+/* The message of a finding in a report, as the tools word it. */
+const char *tk_message_for_tools(const tk_finding *finding);
+
+/* Adds a finding that repeats one of another report after `preface`, without its command. */
+void tk_quote(tk_report *report, tk_severity severity, const char *code, const char *preface,
+              const tk_finding *finding);
+
+/* The same for a fault that an edit would cause, which no download can cure. */
+void tk_quote_for_edit(tk_report *report, tk_severity severity, const tk_finding *finding);
+
+typedef enum tk_action {
+    TK_DO_VERIFY,
+    TK_DO_CHECK_ROTATION,
+    TK_DO_LIST_KEYS,
+    TK_DO_LIST_TENSORS,
+    TK_DO_SHOW_KEY,
+    TK_DO_COPY,
+    TK_DO_PQ2_0,
+    TK_DO_Q2_0,
+    TK_DO_Q8_0,
+    TK_DO_PLAIN_ROWS,
+    TK_DO_UNFOLD_TO_Q8_0,
+    TK_DO_UNFOLD_TO_F32,
+    TK_DO_MERGE,
+    TK_DO_RESTORE_ROTATION,
+    TK_DO_SET,
+    TK_DO_RETYPE,
+    TK_DO_REMOVE,
+    TK_DO_APPEND,
+    TK_DO_TAKE,
+} tk_action;
+
+/* TOOL FILE ARGUMENTS, with a name for the output after FILE if it `writes`. */
+typedef struct tk_command {
+    const char *tool, *arguments;
+    bool writes;
+} tk_command;
+
+const tk_command *tk_command_for(tk_action action);
+
+/* Here and below, `file` is a shell_path. */
+const char *tk_spell_command(tk_arena *arena, const tk_command *command, const char *file,
+                             tk_report *report);
+
+/* Gives the finding just added its command, or one more edit in that command. The action is
+ * followed by "KEY=VALUE", by "KEY", or with no key by `value`, which is then another file. */
+void tk_offer(tk_report *report, const char *file, tk_action action, const char *key,
+              const char *value);
+
+/* The path of one part of a file that was cut by bytes. */
+typedef struct tk_part_name {
+    const char *path;
+    size_t whole_length; /* of the path that the whole file would have */
+    size_t number_at;    /* where the part's number or letters begin */
+} tk_part_name;
+
+/* Gives the finding just added the command that joins the parts. */
+void tk_offer_join(tk_report *report, const tk_part_name *part);
+
+#endif
