@@ -2,6 +2,7 @@
 
 #include "cli/plan_summary.h"
 #include "cli/progress.h"
+#include "convert/planner.h"
 #include "core/advice.h"
 #include "ternkit/verify/check.h"
 
@@ -140,6 +141,7 @@ bool cli_write(cli_app *app, tk_plan *plan, const char *path)
     if (cli_flag(app, "keep-split"))
         tk_plan_keep_split(plan);
     cli_catch_signals();
+    tk_plan_own_warnings(plan, app->report);
     if (!tk_plan_run(plan, path, &options, &app->work, app->report))
         return false;
     cli_summarize_plan(app, plan, options.dry_run);

@@ -1,5 +1,6 @@
 #include "convert/conclude.h"
 
+#include "convert/planner.h"
 #include "core/advice.h"
 #include "gguf/names.h"
 #include "ternkit/convert/quantize.h"
@@ -11,6 +12,7 @@ enum { QUANTIZATION_VERSION = 2 };
 
 typedef struct census {
     uint64_t weights[TK_TYPE_COUNT];
+    const tk_layout *layouts[TK_TYPE_COUNT];
     tk_type most;
     size_t low_bit, quantized;
     size_t reasons[TK_REASON_COUNT];
@@ -35,6 +37,7 @@ static void count_step(census *c, const tk_step *step)
 {
     tk_type type = step->encoding.type;
     c->weights[type] += step->source->count;
+    c->layouts[type] = step->layout ? step->layout : c->layouts[type];
     c->most = c->weights[type] > c->weights[c->most] ? type : c->most;
     c->low_bit += tk_type_is_low_bit(type);
     c->quantized += tk_type_about(type)->group > 1;
@@ -52,8 +55,7 @@ static void count_step(census *c, const tk_step *step)
 
 static bool refuse_unpackable(const tk_plan *plan, const census *c, tk_report *report)
 {
-    const char *path = tk_file_path(plan->model->shards[0].file),
-               *name = tk_type_name(plan->target);
+    const char *path = tk_plan_path(plan), *name = tk_type_name(plan->target);
     if (c->reasons[TK_OFF_LEVELS] == 0)
         return TK_FAIL(report, "quantize.nothing_fits", tk_nowhere(),
                        "%s has no matrix that %s can hold, which takes a decodable type and rows "
@@ -71,7 +73,8 @@ static bool refuse_unpackable(const tk_plan *plan, const census *c, tk_report *r
 static bool label(tk_plan *plan, const census *c, tk_report *report)
 {
     tk_header *keys = plan->keys;
-    int file_type = tk_type_about(c->weights[plan->target] ? plan->target : c->most)->file_type;
+    tk_type type = c->weights[plan->target] ? plan->target : c->most;
+    int file_type = tk_file_type_in(type, c->layouts[type]);
     if (file_type == TK_NO_FILE_TYPE || plan->step_count == 0)
         file_type = tk_type_about(plan->target)->file_type;
     if (!plan->keeps_file_type &&

@@ -1,6 +1,6 @@
 #include "ternkit/convert/fold.h"
 
-#include "convert/store.h"
+#include "convert/planner.h"
 #include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
@@ -13,31 +13,61 @@
 
 enum { LARGEST_DEFAULT_BLOCK = 1024, NAMES_SHOWN = 12 };
 
-bool tk_plan_unfold(tk_plan *plan, tk_report *report)
+/* A step holds one rotation out and one in, which is all that true keys can call for. */
+static bool refuse_second_rotation(const tk_step *step, tk_report *report)
 {
-    const tk_header *header = plan->model->header;
-    const tk_rotation *rotation = tk_plan_adopt(plan, tk_rotation_read(header, report), report);
+    return TK_FAIL(report, "usage.plan", tk_at_tensor(step->name),
+                   "%s has been rotated in this plan, and the keys have since been changed to say "
+                   "otherwise. Run the plan, and go on from its output.",
+                   step->name);
+}
+
+static bool unfold_step(tk_step *step, const tk_basis *basis, tk_report *report)
+{
+    if (step->fold.block > 0 && tk_basis_equal(&step->fold, basis))
+        step->fold = (tk_basis){0};
+    else if (tk_step_rotates(step))
+        return refuse_second_rotation(step, report);
+    else
+        step->unfold = *basis;
+    step->is_typed = false;
+    return true;
+}
+
+static bool unfold(tk_plan *plan, const tk_header *planned, const void *unused, tk_report *report)
+{
+    (void)unused;
+    const tk_rotation *rotation = tk_plan_adopt(plan, tk_rotation_read(planned, report), report);
     if (!rotation)
         return false;
     if (rotation->version == 0)
         return TK_REFUSE(TK_CURE_ONLY_CONVERT, report, "fold.not_folded", tk_nowhere(),
                          "%s has no prism.hadamard key, so there is nothing to unfold.",
-                         tk_file_path(plan->model->shards[0].file));
-    for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
-        step->unfold = tk_rotation_basis(rotation, step->source);
+                         tk_plan_path(plan));
+    for (size_t i = 0; i < plan->step_count; i++) {
+        tk_basis basis = tk_rotation_basis(rotation, &planned->tensors[i]);
+        if (basis.block > 0 && !unfold_step(&plan->steps[i], &basis, report))
+            return false;
+    }
     tk_header_remove_prefix(plan->keys, TK_ROTATION_PREFIX);
     return true;
+}
+
+bool tk_plan_unfold(tk_plan *plan, tk_report *report)
+{
+    return tk_plan_apply(plan, unfold, NULL, report);
 }
 
 typedef enum { FOLDED, NO_MATRIX, NOT_FOLDABLE, MTP, EXCLUDED, UNLIKE, WIDTH, VERDICTS } verdict;
 
 typedef struct folder {
     tk_plan *plan;
+    const tk_header *planned;
+    tk_hyperparameters model;
     const tk_fold_options *options;
     const tk_rotation *like;
     tk_rotation *rotation;
     tk_report *report;
-    tk_hyperparameters model;
 } folder;
 
 static verdict judge(const folder *f, const tk_tensor *tensor)
@@ -59,8 +89,8 @@ static uint32_t choose_block(const folder *f)
 {
     uint64_t widths = LARGEST_DEFAULT_BLOCK;
     for (size_t i = 0; i < f->plan->step_count; i++)
-        if (judge(f, f->plan->steps[i].source) == FOLDED)
-            widths |= f->plan->steps[i].source->dims[0];
+        if (judge(f, &f->planned->tensors[i]) == FOLDED)
+            widths |= f->planned->tensors[i].dims[0];
     return (uint32_t)1 << __builtin_ctzll(widths);
 }
 
@@ -109,7 +139,7 @@ static bool list(const folder *f, const tk_tensor *tensor)
 
 /* Takes over the other model's keys and lists in their order, so that folding an unfolded pack
  * like itself gives back its header. */
-static bool follow_like(folder *f)
+static bool copy_like(folder *f)
 {
     const tk_header *other = f->options->like->header;
     f->like = tk_plan_adopt(f->plan, tk_rotation_read(other, f->report), f->report);
@@ -132,7 +162,7 @@ static bool follow_like(folder *f)
         ok = copy && memcpy(copy, signs->values, signs->width * sizeof *copy);
     }
     for (size_t i = 0; ok && i < f->like->weight_count; i++)
-        ok = list(f, tk_header_tensor(f->plan->model->header, f->like->weights[i]));
+        ok = list(f, tk_header_tensor(f->planned, f->like->weights[i]));
     return ok;
 }
 
@@ -142,7 +172,7 @@ static void note_left(const folder *f, verdict wanted, const char *why)
     const char *names = "", *first = NULL;
     size_t count = 0;
     for (size_t i = 0; names && i < f->plan->step_count; i++) {
-        const tk_tensor *tensor = f->plan->steps[i].source;
+        const tk_tensor *tensor = &f->planned->tensors[i];
         if (judge(f, tensor) != wanted || count++ >= NAMES_SHOWN)
             continue;
         names = tk_arena_format(arena, f->report, "%s%s%s", names, first ? ", " : "", tensor->name);
@@ -168,9 +198,9 @@ static void explain(const folder *f)
         note_left(f, v, whys[v]);
 }
 
-static bool check_foldable(const tk_plan *plan, const tk_fold_options *options, tk_report *report)
+static bool check_foldable(const tk_plan *plan, const tk_header *header,
+                           const tk_fold_options *options, tk_report *report)
 {
-    const tk_header *header = plan->model->header;
     if (options->block != 0 && !tk_is_power_of_two(options->block))
         return TK_FAIL(report, "usage.block", tk_nowhere(),
                        "The block size %" PRIu32 " is no power of two. Choose one such as 128 or "
@@ -179,7 +209,7 @@ static bool check_foldable(const tk_plan *plan, const tk_fold_options *options, 
     if (tk_rotation_is_declared(header)) {
         tk_error(report, "fold.already_folded", tk_nowhere(),
                  "%s is folded already. To give it another rotation, unfold it first.",
-                 tk_file_path(plan->model->shards[0].file));
+                 tk_plan_path(plan));
         tk_offer(report, header->shell_path, TK_DO_UNFOLD_TO_F32, NULL, NULL);
         return false;
     }
@@ -194,12 +224,12 @@ static bool check_foldable(const tk_plan *plan, const tk_fold_options *options, 
 static bool choose(folder *f)
 {
     f->rotation->block = f->options->block;
-    if (f->options->like && !follow_like(f))
+    if (f->options->like && !copy_like(f))
         return false;
     if (f->rotation->block == 0)
         f->rotation->block = choose_block(f);
     for (size_t i = 0; i < f->plan->step_count; i++)
-        if (!list(f, f->plan->steps[i].source))
+        if (!list(f, &f->planned->tensors[i]))
             return false;
     explain(f);
     return f->rotation->weight_count > 0 ||
@@ -222,22 +252,37 @@ static bool check_result(const tk_plan *plan, tk_report *report)
     return ok;
 }
 
-bool tk_plan_fold(tk_plan *plan, const tk_fold_options *options, tk_report *report)
+static bool fold_step(tk_step *step, const tk_basis *basis, tk_report *report)
 {
-    const tk_header *header = plan->model->header;
-    if (!check_foldable(plan, options, report) ||
-        !tk_selection_check(options->exclude, plan->model, report))
-        return false;
-    folder f = {plan,   options,
-                NULL,   tk_plan_adopt(plan, tk_rotation_new(header, report), report),
-                report, tk_hyperparameters_read(plan->keys)};
-    if (!f.rotation || !choose(&f))
+    if (step->fold.block > 0)
+        return refuse_second_rotation(step, report);
+    step->fold = *basis;
+    step->is_typed = false;
+    step->importance = NULL; /* of columns that are now mixed */
+    return true;
+}
+
+static bool fold(tk_plan *plan, const tk_header *planned, const void *options, tk_report *report)
+{
+    folder f = {plan, planned, tk_hyperparameters_read(planned), options, .report = report};
+    if (!check_foldable(plan, planned, f.options, report) ||
+        !tk_selection_check_in(f.options->exclude, planned, tk_plan_path(plan), report) ||
+        !(f.rotation = tk_plan_adopt(plan, tk_rotation_new(planned, report), report)) ||
+        !choose(&f))
         return false;
     f.rotation->version =
-        f.rotation->embedding && !tk_header_tensor(header, TK_OUTPUT_HEAD) ? 2 : 1;
-    for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
-        step->fold = tk_rotation_basis(f.rotation, step->source);
+        f.rotation->embedding && !tk_header_tensor(planned, TK_OUTPUT_HEAD) ? 2 : 1;
+    for (size_t i = 0; i < plan->step_count; i++) {
+        tk_basis basis = tk_rotation_basis(f.rotation, &planned->tensors[i]);
+        if (basis.block > 0 && !fold_step(&plan->steps[i], &basis, report))
+            return false;
+    }
     return tk_rotation_write(f.rotation, plan->keys, report) && check_result(plan, report);
+}
+
+bool tk_plan_fold(tk_plan *plan, const tk_fold_options *options, tk_report *report)
+{
+    return tk_plan_apply(plan, fold, options, report);
 }
 
 tk_type tk_plan_float_type(const tk_plan *plan)
@@ -245,7 +290,7 @@ tk_type tk_plan_float_type(const tk_plan *plan)
     uint64_t weights[TK_TYPE_COUNT] = {0};
     tk_type most = TK_F16;
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        tk_type type = step->source->type;
+        tk_type type = step->encoding.type;
         weights[type] += tk_step_rotates(step) ? step->source->count : 0;
         most = weights[type] > weights[most] ? type : most;
     }

@@ -1,6 +1,4 @@
-#include "convert/store.h"
-
-#include "gguf/names.h"
+#include "convert/planner.h"
 
 #include <stdlib.h>
 
@@ -29,28 +27,55 @@ tk_step *tk_plan_add(tk_plan *plan, const tk_tensor *source, tk_report *report)
     *step = (tk_step){.source = source,
                       .name = source->name,
                       .encoding.type = source->type,
-                      .layout = source->layout};
+                      .layout = source->layout,
+                      .shard = plan->step_count ? step[-1].shard : 0};
     plan->steps = steps->data;
     plan->step_count++;
     return step;
 }
 
-tk_plan *tk_plan_new(const tk_model *model, tk_report *report)
+void tk_plan_own_warnings(tk_plan *plan, const tk_report *report)
 {
-    tk_plan *plan =
-        tk_model_check_data(model, report) ? tk_alloc(1, sizeof(tk_plan_store), report) : NULL;
-    if (!plan)
-        return NULL;
+    tk_store_of(plan)->has_warnings |= tk_report_count(report, TK_WARNING) > 0;
+}
+
+static bool copy_model(tk_plan *plan, const tk_model *model, tk_report *report)
+{
     *plan = (tk_plan){
         .model = model, .keys = tk_header_derive(model->header, report), .shard_count = 1};
     plan->steps = tk_buffer_extend(&tk_store_of(plan)->steps, 0, report); /* never NULL */
-    bool ok = plan->keys && plan->steps && tk_plan_protect_model(plan, model, report);
+    bool ok = plan->keys && plan->steps && tk_model_check_data(model, report) &&
+              tk_plan_protect_model(plan, model, report);
     for (size_t i = 0; ok && i < model->header->tensor_count; i++)
         ok = tk_plan_add(plan, &model->header->tensors[i], report) != NULL;
-    if (ok)
+    tk_plan_own_warnings(plan, report);
+    return ok;
+}
+
+tk_plan *tk_plan_new(const tk_model *model, tk_report *report)
+{
+    tk_report *found = tk_report_begin(report);
+    tk_plan *plan = found ? tk_alloc(1, sizeof(tk_plan_store), found) : NULL;
+    bool ok = plan && copy_model(plan, model, found);
+    if (tk_report_end(report, found) && ok)
         return plan;
     tk_plan_free(plan);
     return NULL;
+}
+
+bool tk_plan_apply(tk_plan *plan, tk_planner *planner, const void *options, tk_report *report)
+{
+    tk_report *found = tk_report_begin(report);
+    tk_header *planned = found ? tk_plan_header(plan, found) : NULL;
+    bool ok = planned && planner(plan, planned, options, found);
+    tk_header_free(planned);
+    tk_plan_own_warnings(plan, found);
+    return tk_report_end(report, found) && ok;
+}
+
+const char *tk_plan_path(const tk_plan *plan)
+{
+    return tk_file_path(plan->model->shards[0].file);
 }
 
 void tk_plan_free(tk_plan *plan)
@@ -84,6 +109,11 @@ bool tk_step_is_graft(const tk_plan *plan, const tk_step *step)
            plan->model->shards[source->shard].file != source->file;
 }
 
+bool tk_step_is_new(const tk_plan *plan, const tk_step *step)
+{
+    return tk_step_is_graft(plan, step) && !tk_header_tensor(plan->model->header, step->name);
+}
+
 void tk_plan_keep_split(tk_plan *plan)
 {
     uint32_t shard = 0;
@@ -102,6 +132,7 @@ tk_tensor tk_step_result(const tk_step *step)
     tensor.name = step->name;
     tensor.shard = step->shard;
     tensor.file = NULL;
+    tensor.provider = NULL;
     tensor.big_endian = false;
     if (step->encoding.type != TK_UNKNOWN)
         tk_tensor_set_type(&tensor, step->encoding.type, step->layout);
@@ -134,91 +165,4 @@ bool tk_plan_is_exact(const tk_plan *plan)
         if (plan->steps[i].loss.error > 0 || tk_step_rotates(&plan->steps[i]))
             return false;
     return true;
-}
-
-static bool is_own_layout(const tk_layout *layout)
-{
-    return layout && layout->id >= TK_LAYOUT_FIRST_OWN_ID;
-}
-
-/* Setting the key would also vouch for tensors that were written under another version. */
-static bool check_no_foreign_layout(const tk_plan *plan, tk_report *report)
-{
-    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        const tk_tensor *tensor = step->source;
-        if (tensor->type == TK_UNKNOWN && tensor->id >= TK_LAYOUT_FIRST_OWN_ID &&
-            tk_layout_from_id(tensor->id))
-            return TK_FAIL(
-                report, "repack.foreign_layout", tk_at_tensor(tensor->name),
-                "%s is in a layout of an unknown version, which cannot share a file with "
-                "this version's. Update ternkit, or repack the original.",
-                tensor->name);
-    }
-    return true;
-}
-
-/* The key that vouches for our own layout ids comes and goes with them. */
-static bool label_layouts(const tk_plan *plan, tk_header *header, tk_report *report)
-{
-    bool had = false;
-    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
-        if (is_own_layout(step->layout))
-            return check_no_foreign_layout(plan, report) &&
-                   tk_header_set_number(header, TK_LAYOUT_VERSION_KEY, TK_VALUE_U32,
-                                        TK_LAYOUT_VERSION, report);
-    for (size_t i = 0; i < plan->model->header->tensor_count; i++)
-        had |= is_own_layout(plan->model->header->tensors[i].layout);
-    if (had)
-        tk_header_remove(header, TK_LAYOUT_VERSION_KEY);
-    return true;
-}
-
-/* In the order of llama-gguf-split, so that the same split gives the same bytes. */
-static bool label_split(const tk_plan *plan, size_t shard, tk_header *header, tk_report *report)
-{
-    if (plan->shard_count > 1)
-        return tk_header_set_number(header, TK_KEY_SPLIT_NO, TK_VALUE_U16, shard, report) &&
-               tk_header_set_number(header, TK_KEY_SPLIT_TENSORS, TK_VALUE_I32, plan->step_count,
-                                    report) &&
-               tk_header_set_number(header, TK_KEY_SPLIT_COUNT, TK_VALUE_U16, plan->shard_count,
-                                    report);
-    if (plan->model->shard_count > 1 || plan->step_count != plan->model->header->tensor_count) {
-        tk_header_remove(header, TK_KEY_SPLIT_NO);
-        tk_header_remove(header, TK_KEY_SPLIT_COUNT);
-        tk_header_remove(header, TK_KEY_SPLIT_TENSORS);
-    }
-    return true;
-}
-
-static tk_header *make_header(const tk_plan *plan, size_t shard, size_t first, size_t end,
-                              tk_report *report)
-{
-    bool kept = tk_store_of(plan)->keeps_split && plan->shard_count == plan->model->shard_count;
-    tk_header *header = shard == 0 ? tk_header_derive(plan->keys, report)
-                        : kept     ? tk_header_derive(plan->model->shards[shard].header, report)
-                                   : tk_header_new(report);
-    bool ok = header && (shard > 0 || label_layouts(plan, header, report)) &&
-              label_split(plan, shard, header, report);
-    for (size_t i = first; ok && i < end; i++) {
-        tk_tensor tensor = tk_step_result(&plan->steps[i]);
-        ok = tk_header_add_tensor(header, &tensor, report);
-    }
-    if (ok)
-        return header;
-    tk_header_free(header);
-    return NULL;
-}
-
-tk_header *tk_plan_header(const tk_plan *plan, tk_report *report)
-{
-    return make_header(plan, 0, 0, plan->step_count, report);
-}
-
-tk_header *tk_plan_shard_header(const tk_plan *plan, size_t shard, size_t first_step,
-                                tk_report *report)
-{
-    size_t end = first_step;
-    while (end < plan->step_count && plan->steps[end].shard == shard)
-        end++;
-    return make_header(plan, shard, first_step, end, report);
 }

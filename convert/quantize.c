@@ -1,7 +1,7 @@
 #include "ternkit/convert/quantize.h"
 
 #include "convert/conclude.h"
-#include "convert/store.h"
+#include "convert/planner.h"
 #include "core/advice.h"
 #include "gguf/names.h"
 #include "model/names.h"
@@ -17,6 +17,12 @@ typedef struct planner {
     bool *rule_is_general; /* it matches an ordinary matrix, so it is not aimed at a delicate one */
     tk_report *report;
 } planner;
+
+/* Rotated weights lie on no levels, so their old type may not hold them. */
+static bool awaits_type(const tk_step *step)
+{
+    return tk_step_rotates(step) && !step->is_typed;
+}
 
 static bool is_head(const tk_tensor *tensor)
 {
@@ -48,12 +54,11 @@ static tk_type named_type(const planner *p, const tk_tensor *tensor)
     return TK_UNKNOWN;
 }
 
-static bool takes_default_type(const planner *p, const tk_step *step)
+static bool takes_default_type(const planner *p, const tk_step *step, const tk_tensor *tensor)
 {
-    const tk_tensor *tensor = step->source;
     if (p->options->type == TK_UNKNOWN || (p->options->leave_output && is_head(tensor)))
         return false;
-    if (tk_type_is_low_bit(tensor->type) || tk_step_rotates(step))
+    if (tk_type_is_low_bit(tensor->type) || awaits_type(step))
         return true;
     bool asked = !p->spares || p->options->pure || (is_lossy(p) && tk_type_is_float(tensor->type));
     return asked && tk_tensor_is_quantizable(tensor);
@@ -62,79 +67,94 @@ static bool takes_default_type(const planner *p, const tk_step *step)
 /* The least change: rotated weights need a float type, and others keep theirs. */
 static tk_encoding as_it_is(const tk_step *step)
 {
-    tk_type type = step->source->type;
-    return (tk_encoding){tk_step_rotates(step) && !tk_type_is_float(type) ? TK_F16 : type};
+    return awaits_type(step) && !tk_type_is_float(step->encoding.type) ? (tk_encoding){TK_F16}
+                                                                       : step->encoding;
 }
 
 static bool stays_low_bit(const tk_step *step)
 {
-    return tk_type_is_low_bit(step->source->type) && !tk_step_rotates(step);
+    return tk_type_is_low_bit(step->encoding.type) && !awaits_type(step);
 }
 
 /* Q8_0 is nearly lossless, but there is no point in widening a narrower type to it. */
 static tk_encoding as_q8_0(const tk_step *step)
 {
     bool wider =
-        tk_type_about(step->source->type)->family != TK_FAMILY_QUANTIZED || tk_step_rotates(step);
+        tk_type_about(step->encoding.type)->family != TK_FAMILY_QUANTIZED || awaits_type(step);
     return wider && tk_tensor_fits(step->source, TK_Q8_0, NULL) ? (tk_encoding){TK_Q8_0}
                                                                 : as_it_is(step);
 }
 
 static void plan_misfit_rows(const planner *p, tk_step *step, tk_type type)
 {
-    const tk_tensor *tensor = step->source;
-    step->reason = TK_ROW_LENGTH;
-    step->encoding = is_lossy(p) && tk_type_is_low_bit(type) ? as_q8_0(step) : as_it_is(step);
     if (!is_lossy(p) && stays_low_bit(step))
         TK_ERROR_WITH(
-            TK_CURE_GROUP_OR_Q8_0, p->report, "quantize.row_length", tk_at_tensor(tensor->name),
+            TK_CURE_GROUP_OR_Q8_0, p->report, "quantize.row_length", tk_at_tensor(step->name),
             "%s has rows of %" PRIu64 " weights, which do not divide into the groups of %u "
             "that %s has.",
-            tensor->name, tensor->dims[0], tk_type_about(type)->group, tk_type_name(type));
+            step->name, step->source->dims[0], tk_type_about(type)->group, tk_type_name(type));
+    step->reason = TK_ROW_LENGTH;
+    step->encoding = is_lossy(p) && tk_type_is_low_bit(type) ? as_q8_0(step) : as_it_is(step);
 }
 
-static void plan_low_bit(const planner *p, tk_step *step, tk_type type, bool named)
+/* Levels that an earlier planner asked for are reached as it asked, but in the new type. */
+static void plan_transcoding(const planner *p, tk_step *step, tk_type type)
 {
-    const tk_tensor *tensor = step->source;
-    tk_encoding fitted = {type, p->options->method};
-    step->encoding = (tk_encoding){type, TK_METHOD_EXACT};
-    if (!is_lossy(p)) {
-        if (!named && !tk_type_is_low_bit(tensor->type))
-            step->fallback = as_it_is(step);
-    } else if (stays_low_bit(step)) {
-        step->fallback = fitted;
-    } else if ((is_embedding(tensor) || is_head(tensor)) && !named && !p->options->pure) {
+    if (step->fallback.type == step->encoding.type)
+        step->fallback.type = type;
+    else if (step->fallback.type == TK_UNKNOWN && is_lossy(p))
+        step->fallback = (tk_encoding){type, p->options->method};
+    step->encoding.type = type;
+}
+
+static void plan_packing(const planner *p, tk_step *step, const tk_tensor *tensor, tk_type type,
+                         bool named)
+{
+    bool is_spared = (is_embedding(tensor) || is_head(tensor)) && !named && !p->options->pure;
+    step->fallback = (tk_encoding){TK_UNKNOWN};
+    if (!is_lossy(p) && !named && !tk_type_is_low_bit(tensor->type))
+        step->fallback = as_it_is(step);
+    else if (is_lossy(p) && is_spared)
         step->fallback = as_q8_0(step);
-    } else {
-        step->encoding = fitted;
-    }
+    step->encoding = (tk_encoding){type, is_spared ? TK_METHOD_EXACT : p->options->method};
 }
 
-static void plan_step(const planner *p, tk_step *step)
+static void plan_encoding(const planner *p, tk_step *step, const tk_tensor *tensor, tk_type type,
+                          bool named)
 {
-    const tk_tensor *tensor = step->source;
+    if (type == TK_UNKNOWN)
+        step->encoding = as_it_is(step);
+    else if (!tk_tensor_fits(tensor, type, NULL))
+        plan_misfit_rows(p, step, type);
+    else if (!tk_type_is_low_bit(type))
+        step->encoding = (tk_encoding){type, p->options->method};
+    else if (stays_low_bit(step))
+        plan_transcoding(p, step, type);
+    else
+        plan_packing(p, step, tensor, type, named);
+    if (!tk_type_is_low_bit(step->encoding.type))
+        step->fallback = (tk_encoding){TK_UNKNOWN};
+}
+
+/* `tensor` is what the step makes so far. */
+static void plan_step(const planner *p, tk_step *step, const tk_tensor *tensor)
+{
     tk_type type = named_type(p, tensor);
     bool named = type != TK_UNKNOWN;
-    if (!named && takes_default_type(p, step))
+    if (!named && takes_default_type(p, step, tensor))
         type = p->options->type;
-    if (p->options->type != TK_UNKNOWN || named || tk_step_rotates(step))
+    if (p->options->type != TK_UNKNOWN || named || awaits_type(step))
         step->layout = NULL;
+    if (type != TK_UNKNOWN)
+        step->reason = TK_AS_ASKED;
 
-    if (!tk_can_decode(tensor->type)) {
-        if (tk_step_rotates(step) || named)
-            tk_require_decodable(tensor, p->report);
-        else if (type != TK_UNKNOWN ||
-                 (p->options->type != TK_UNKNOWN && tensor->type == TK_UNKNOWN))
-            step->reason = TK_UNDECODABLE;
-    } else if (type == TK_UNKNOWN) {
-        step->encoding = as_it_is(step);
-    } else if (!tk_tensor_fits(tensor, type, NULL)) {
-        plan_misfit_rows(p, step, type);
-    } else if (tk_type_is_low_bit(type)) {
-        plan_low_bit(p, step, type, named);
-    } else {
-        step->encoding = (tk_encoding){type, p->options->method};
-    }
+    if (tk_can_decode(tensor->type))
+        plan_encoding(p, step, tensor, type, named);
+    else if (tk_step_rotates(step) || named)
+        tk_require_decodable(tensor, p->report);
+    else if (type != TK_UNKNOWN || (p->options->type != TK_UNKNOWN && tensor->type == TK_UNKNOWN))
+        step->reason = TK_UNDECODABLE;
+    step->is_typed = true;
 }
 
 static void survey_rules(const planner *p)
@@ -189,34 +209,40 @@ static void warn_of_idle_options(const planner *p)
             tk_type_name(o->type));
 }
 
-static void plan_steps(tk_plan *plan, planner *p)
+/* A fold in this plan has checked its own keys. */
+static bool check_rotation(tk_plan *plan, const tk_header *planned, tk_report *report)
 {
     for (size_t i = 0; i < plan->step_count; i++)
-        p->spares |= tk_type_is_low_bit(plan->steps[i].source->type);
-    survey_rules(p);
-    warn_of_idle_options(p);
-    for (size_t i = 0; i < plan->step_count; i++)
-        plan_step(p, &plan->steps[i]);
-    if (!p->options->allow_requantize)
-        warn_of_requantizing(plan, p->report);
+        if (plan->steps[i].fold.block > 0)
+            return true;
+    return tk_plan_adopt(plan, tk_rotation_read(planned, report), report) != NULL;
 }
 
-bool tk_plan_quantize(tk_plan *plan, const tk_quantize_options *options, tk_report *report)
+static bool quantize(tk_plan *plan, const tk_header *planned, const void *given, tk_report *report)
 {
-    const tk_header *header = plan->model->header;
-    /* Where the keys are gone from the plan, unfolding has checked them. */
-    if (tk_rotation_is_declared(plan->keys) &&
-        !tk_plan_adopt(plan, tk_rotation_read(header, report), report))
+    const tk_quantize_options *options = given;
+    planner p = {
+        options, planned, options->spare_plain,
+        tk_arena_alloc(&tk_store_of(plan)->arena, options->rule_count, sizeof(bool), report),
+        report};
+    if (!p.rule_is_general || !check_rotation(plan, planned, report))
         return false;
     if (options->type != TK_UNKNOWN) {
         plan->target = options->type;
         plan->conclude = tk_conclude_quantize;
     }
-    planner p = {
-        options, header, options->spare_plain,
-        tk_arena_alloc(&tk_store_of(plan)->arena, options->rule_count, sizeof(bool), report),
-        tk_report_begin(report)};
-    if (p.rule_is_general && p.report)
-        plan_steps(plan, &p);
-    return tk_report_end(report, p.report) && p.rule_is_general;
+    for (size_t i = 0; i < plan->step_count; i++)
+        p.spares |= tk_type_is_low_bit(planned->tensors[i].type);
+    survey_rules(&p);
+    warn_of_idle_options(&p);
+    for (size_t i = 0; i < plan->step_count; i++)
+        plan_step(&p, &plan->steps[i], &planned->tensors[i]);
+    if (!options->allow_requantize)
+        warn_of_requantizing(plan, report);
+    return true;
+}
+
+bool tk_plan_quantize(tk_plan *plan, const tk_quantize_options *options, tk_report *report)
+{
+    return tk_plan_apply(plan, quantize, options, report);
 }

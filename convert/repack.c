@@ -1,5 +1,6 @@
 #include "ternkit/convert/repack.h"
 
+#include "convert/planner.h"
 #include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
@@ -12,11 +13,6 @@
 static const struct {
     const char *theirs, *ours;
 } aliases[] = {{"Q1_0_4x8", "Q1_0_4x1"}, {"Q4_0_R8", "Q4_0_8x4"}, {"Q8_0_R8", "Q8_0_8x4"}};
-
-/* ik_llama.cpp labels a repacked file with a general.file_type of its own. */
-static const struct {
-    uint32_t id, file_type;
-} relabelled[] = {{202, 202}, {208, 207}};
 
 /* Whether `word` is the full name, or the part after the type. */
 static bool spells(const char *word, const char *name)
@@ -134,21 +130,35 @@ static void explain_unchosen(const tk_header *header, const tk_layout_choice *ch
     }
 }
 
+/* ik_llama.cpp labels a file in one of its layouts with a general.file_type of its own. */
+int tk_file_type_in(tk_type type, const tk_layout *layout)
+{
+    static const struct {
+        uint32_t id;
+        int file_type;
+    } labels[] = {{202, 202}, {208, 207}};
+    for (size_t i = 0; layout && i < TK_COUNT(labels); i++)
+        if (layout->id == labels[i].id)
+            return labels[i].file_type;
+    return tk_type_about(type)->file_type;
+}
+
 /* The label follows the tensors into a layout and out again. Any other label is left alone, so
  * that undoing restores it. */
-static bool relabel(tk_plan *plan, const tk_layout *layout, uint32_t file_type, tk_report *report)
+static bool relabel(tk_plan *plan, const tk_header *planned, const tk_layout *layout,
+                    tk_report *report)
 {
     const tk_value *label = tk_header_get(plan->keys, TK_KEY_FILE_TYPE);
-    uint32_t plain = (uint32_t)tk_type_about(layout->type)->file_type;
     bool had = false, has = false;
-    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        had |= step->source->layout == layout;
-        has |= step->layout == layout;
+    for (size_t i = 0; i < plan->step_count; i++) {
+        had |= planned->tensors[i].layout == layout;
+        has |= plan->steps[i].layout == layout;
     }
-    if (had == has || !label || label->type != TK_VALUE_U32 ||
-        tk_load32(label->data) != (had ? file_type : plain))
-        return true;
-    return tk_header_set_number(plan->keys, TK_KEY_FILE_TYPE, TK_VALUE_U32, has ? file_type : plain,
+    int before = tk_file_type_in(layout->type, had ? layout : NULL);
+    int after = tk_file_type_in(layout->type, has ? layout : NULL);
+    return before == after || !label || label->type != TK_VALUE_U32 ||
+           tk_load32(label->data) != (uint32_t)before ||
+           tk_header_set_number(plan->keys, TK_KEY_FILE_TYPE, TK_VALUE_U32, (uint64_t)after,
                                 report);
 }
 
@@ -168,16 +178,16 @@ static void explain_readers(const tk_plan *plan, tk_report *report)
                 "The input is big-endian. The output is little-endian, and stays so when undone.");
 }
 
-bool tk_plan_repack(tk_plan *plan, const tk_layout_choice *choice, tk_report *report)
+static bool repack(tk_plan *plan, const tk_header *planned, const void *options, tk_report *report)
 {
-    const tk_header *header = plan->model->header;
+    const tk_layout_choice *choice = options;
     bool asked = false, possible = false;
     for (tk_type type = TK_F32; type < TK_TYPE_COUNT; type++) {
         asked |= choice->layout[type] != NULL;
-        possible |= choice->layout[type] && has_taker(header, choice->layout[type]);
+        possible |= choice->layout[type] && has_taker(planned, choice->layout[type]);
     }
     if (asked && !possible)
-        return tk_refuse_repack(header, report);
+        return tk_refuse_repack(planned, report);
 
     bool changes = false;
     for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
@@ -190,14 +200,19 @@ bool tk_plan_repack(tk_plan *plan, const tk_layout_choice *choice, tk_report *re
         if (step->layout != layout)
             explain_plain(&tensor, layout, report);
     }
-    explain_unchosen(header, choice, report);
+    explain_unchosen(planned, choice, report);
     if (!changes)
         tk_note(report, "repack.unchanged", tk_nowhere(),
                 "Every tensor has that layout already, so the output is a copy.");
     explain_readers(plan, report);
 
-    for (size_t i = 0; i < TK_COUNT(relabelled); i++)
-        if (!relabel(plan, tk_layout_from_id(relabelled[i].id), relabelled[i].file_type, report))
+    for (size_t i = 0; tk_layout_at(i); i++)
+        if (!relabel(plan, planned, tk_layout_at(i), report))
             return false;
     return true;
+}
+
+bool tk_plan_repack(tk_plan *plan, const tk_layout_choice *choice, tk_report *report)
+{
+    return tk_plan_apply(plan, repack, choice, report);
 }

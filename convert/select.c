@@ -1,5 +1,6 @@
 #include "ternkit/convert/select.h"
 
+#include "convert/planner.h"
 #include "core/advice.h"
 #include "gguf/names.h"
 
@@ -11,9 +12,9 @@ bool tk_selects(tk_selection selection, const char *name)
     return false;
 }
 
-static bool check_pattern(const tk_pattern *pattern, const tk_model *model, tk_report *report)
+static bool check_pattern(const tk_pattern *pattern, const tk_header *header, const char *path,
+                          tk_report *report)
 {
-    const tk_header *header = model->header;
     tk_nearest nearest = {.word = tk_pattern_text(pattern)};
     bool matches = false;
     for (size_t i = 0; i < header->tensor_count; i++) {
@@ -25,16 +26,23 @@ static bool check_pattern(const tk_pattern *pattern, const tk_model *model, tk_r
     }
     if (matches)
         return true;
-    tk_error(report, "usage.no_such_tensor", tk_nowhere(), "No tensor of %s matches '%s'.%s",
-             tk_file_path(model->shards[0].file), nearest.word, tk_nearest_hint(&nearest).text);
+    tk_error(report, "usage.no_such_tensor", tk_nowhere(), "No tensor of %s matches '%s'.%s", path,
+             nearest.word, tk_nearest_hint(&nearest).text);
     tk_offer(report, header->shell_path, TK_DO_LIST_TENSORS, NULL, NULL);
     return false;
 }
 
-bool tk_selection_check(tk_selection selection, const tk_model *model, tk_report *report)
+bool tk_selection_check_in(tk_selection selection, const tk_header *header, const char *path,
+                           tk_report *report)
 {
     for (size_t i = 0; i < selection.count; i++)
-        if (!check_pattern(selection.patterns[i], model, report))
+        if (!check_pattern(selection.patterns[i], header, path, report))
             return false;
     return true;
+}
+
+bool tk_selection_check(tk_selection selection, const tk_model *model, tk_report *report)
+{
+    return tk_selection_check_in(selection, model->header, tk_file_path(model->shards[0].file),
+                                 report);
 }

@@ -194,11 +194,10 @@ static bool open_model(opening *o, const char *path)
     return !model->shards_missing || o->options.header_only;
 }
 
-tk_model *tk_model_open(const char *path, const tk_open_options *options, tk_report *report)
+tk_model *tk_gguf_open(const char *path, const tk_open_options *options, tk_report *report)
 {
     opening o = {.model = tk_alloc(1, sizeof(tk_model), report), .report = report};
-    if (options)
-        o.options = *options;
+    o.options = *options;
     bool ok = o.model && open_model(&o, path);
     tk_arena_free(&o.paths);
     if (ok)

@@ -1,9 +1,12 @@
-/* The steps of tk_model_open, in order. */
+/* Opening a GGUF model, and the steps of that, in order. */
 #ifndef TK_GGUF_READER_H
 #define TK_GGUF_READER_H
 
 #include "core/memory.h"
 #include "ternkit/gguf/model.h"
+
+/* As tk_model_open, but `options` is not NULL. */
+tk_model *tk_gguf_open(const char *path, const tk_open_options *options, tk_report *report);
 
 /* Passes a file that starts like GGUF v2 or v3, and says what any other file is instead. */
 bool tk_sniff(tk_file *file, bool *big_endian, tk_report *report);

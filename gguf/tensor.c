@@ -1,6 +1,7 @@
 #include "ternkit/gguf/tensor.h"
 
 #include "core/bytes.h"
+#include "gguf/provider.h"
 
 uint64_t tk_tensor_rows(const tk_tensor *tensor)
 {
@@ -29,6 +30,8 @@ bool tk_tensor_fits(const tk_tensor *tensor, tk_type type, const tk_layout *layo
 bool tk_tensor_read(const tk_tensor *tensor, uint64_t start, void *bytes, size_t size,
                     tk_report *report)
 {
+    if (tensor->provider)
+        return tensor->provider->read(tensor, start, bytes, size, report);
     const tk_type_info *info = tk_type_about(tensor->type);
     if (tensor->big_endian && (info->swap_width == 0 || tensor->layout))
         return TK_FAIL(report, "tensor.byte_order", tk_at_tensor(tensor->name),

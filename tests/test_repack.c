@@ -1,7 +1,7 @@
-/* Layouts, gguf-repack, and the race that chooses for --layout auto. */
+/* Layouts, gguf-repack, and the bench that chooses for --layout auto. */
 #include "tests/support/draft.h"
 
-#include "convert/race.h"
+#include "convert/layout_bench.h"
 #include "gguf/names.h"
 #include "model/names.h"
 #include "ternkit/quant/interleave.h"
@@ -197,16 +197,16 @@ typedef struct machine {
     size_t fastest, runs[4], firsts[4], all_runs;
 } machine;
 
-static bool pretend(void *context, size_t rival, tk_report *unused)
+static bool pretend(void *context, size_t candidate, tk_report *unused)
 {
     (void)unused;
     machine *m = context;
-    bool is_fastest = rival == m->fastest;
+    bool is_fastest = candidate == m->fastest;
     m->now += m->pace * (is_fastest ? 0.95 : 1);
-    m->now += is_fastest && m->runs[rival] % 50 == 0 ? 1000 : 0;
+    m->now += is_fastest && m->runs[candidate] % 50 == 0 ? 1000 : 0;
     m->pace *= m->drift;
-    m->runs[rival]++;
-    m->firsts[rival] += m->all_runs >= 4 && m->all_runs % 4 == 0;
+    m->runs[candidate]++;
+    m->firsts[candidate] += m->all_runs >= 4 && m->all_runs % 4 == 0;
     m->all_runs++;
     return true;
 }
@@ -216,25 +216,25 @@ static double fake_clock(void *context)
     return ((machine *)context)->now;
 }
 
-START_TEST(the_race_sees_through_a_drifting_clock)
+START_TEST(the_bench_sees_through_a_drifting_clock)
 {
-    /* Over the race the pace changes tenfold, and the fastest leads by a twentieth. */
+    /* Over the bench the pace changes tenfold, and the fastest leads by a twentieth. */
     machine m = {.pace = 1, .drift = _i / 4 ? 1.005 : 0.995, .fastest = _i % 4};
-    tk_race race = {4, pretend, fake_clock, &m, 1e9};
-    expect_ok(tk_race_run(&race, report));
-    ck_assert_uint_eq(race.winner, m.fastest);
-    for (size_t rival = 1; rival < 4; rival++)
-        ck_assert_uint_eq(m.firsts[rival], m.firsts[0]);
+    tk_bench bench = {4, pretend, fake_clock, &m, 1e9};
+    expect_ok(tk_bench_run(&bench, report));
+    ck_assert_uint_eq(bench.winner, m.fastest);
+    for (size_t candidate = 1; candidate < 4; candidate++)
+        ck_assert_uint_eq(m.firsts[candidate], m.firsts[0]);
 }
 END_TEST
 
-START_TEST(the_race_leaves_out_the_warm_up_and_ends_on_time)
+START_TEST(the_bench_leaves_out_the_warm_up_and_ends_on_time)
 {
     machine m = {.pace = 1, .drift = 1, .fastest = 2};
-    tk_race race = {4, pretend, fake_clock, &m, 40};
-    expect_ok(tk_race_run(&race, report));
+    tk_bench bench = {4, pretend, fake_clock, &m, 40};
+    expect_ok(tk_bench_run(&bench, report));
     ck_assert_uint_eq(m.runs[0], 1 + 12);
-    ck_assert_double_eq_tol(race.medians[2], 0.95, 1e-9);
+    ck_assert_double_eq_tol(bench.medians[2], 0.95, 1e-9);
 }
 END_TEST
 
@@ -247,6 +247,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, ik_labels_come_and_go, 0, 3);
     tcase_add_test(tests, mistakes_name_their_cure);
     tcase_add_test(tests, auto_writes_what_it_measured_as_fastest);
-    tcase_add_loop_test(tests, the_race_sees_through_a_drifting_clock, 0, 8);
-    tcase_add_test(tests, the_race_leaves_out_the_warm_up_and_ends_on_time);
+    tcase_add_loop_test(tests, the_bench_sees_through_a_drifting_clock, 0, 8);
+    tcase_add_test(tests, the_bench_leaves_out_the_warm_up_and_ends_on_time);
 }

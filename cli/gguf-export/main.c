@@ -3,6 +3,7 @@
 #include "cli/print.h"
 #include "cli/progress.h"
 #include "cli/writing.h"
+#include "convert/planner.h"
 #include "ternkit/convert/export.h"
 
 static const cli_option export_options[] = {
@@ -72,6 +73,8 @@ static bool run(cli_app *app)
     const tk_model *model = parse(app, &options, &writing) ? cli_open(app, app->operands[0]) : NULL;
     tk_export *job = model ? tk_export_new(model, &options, app->report) : NULL;
     cli_catch_signals();
+    if (job)
+        tk_plan_own_warnings(job->plan, app->report);
     bool ok = job && tk_export_run(job, app->operands[1], &writing, &app->work, app->report);
     if (ok) {
         cli_summarize_plan(app, job->plan, writing.dry_run);

@@ -142,8 +142,9 @@ static const double *compare(cli_app *app, const cli_subject *subject,
     size_t count = header->tensor_count;
     tk_mismatch *results = tk_arena_alloc(&app->arena, count, sizeof *results, app->report);
     double *errors = tk_arena_alloc(&app->arena, count, sizeof *errors, app->report);
+    tk_compare_options given = {options->tolerance == 0 ? -1 : options->tolerance, options->quick};
     if (!results || !errors ||
-        !tk_compare_models(subject->model, subject->reference, options, results, &app->work,
+        !tk_compare_models(subject->model, subject->reference, &given, results, &app->work,
                            app->report))
         return NULL;
     sum_up(app, subject, options, results);

@@ -1,6 +1,7 @@
 /* Which tensors an export takes, and in what form. */
 #include "convert/export/parts.h"
 
+#include "convert/planner.h"
 #include "core/advice.h"
 #include "gguf/names.h"
 
@@ -68,10 +69,19 @@ static bool choose_steps(const tk_export_store *store, tk_report *report)
     if (kept == 0)
         return TK_FAIL(report, "export.nothing", tk_nowhere(),
                        "No tensor of %s is left to export. Exclude less, or name another file.",
-                       tk_file_path(plan->model->shards[0].file));
+                       tk_plan_path(plan));
     return ok && (!options->levels || low_bit > 0 ||
                   TK_REFUSE(TK_CURE_PACK_FIRST, report, "export.no_levels", tk_nowhere(),
                             "No chosen tensor has a low-bit type, so there are no levels."));
+}
+
+static bool choose(tk_plan *plan, const tk_header *planned, const void *given, tk_report *report)
+{
+    tk_export_store *store = (tk_export_store *)given;
+    return tk_selection_check_in(store->options.only, planned, tk_plan_path(plan), report) &&
+           tk_selection_check_in(store->options.exclude, planned, tk_plan_path(plan), report) &&
+           (store->rotation = tk_plan_adopt(plan, tk_rotation_read(planned, report), report)) &&
+           choose_steps(store, report);
 }
 
 tk_export *tk_export_new(const tk_model *model, const tk_export_options *options, tk_report *report)
@@ -82,10 +92,7 @@ tk_export *tk_export_new(const tk_model *model, const tk_export_options *options
         return NULL;
     store->options = *options;
     tk_plan *plan = store->job.plan = tk_plan_new(model, report);
-    if (plan && tk_selection_check(options->only, model, report) &&
-        tk_selection_check(options->exclude, model, report) &&
-        (store->rotation = tk_plan_adopt(plan, tk_rotation_read(model->header, report), report)) &&
-        choose_steps(store, report))
+    if (plan && tk_plan_apply(plan, choose, store, report))
         return &store->job;
     tk_export_free(&store->job);
     return NULL;

@@ -217,9 +217,12 @@ bool tk_compare_models(const tk_model *model, const tk_model *reference,
                        const tk_compare_options *options, tk_mismatch *results, tk_work *work,
                        tk_report *report)
 {
+    tk_compare_options settled = {options->tolerance == 0 ? TK_DEFAULT_TOLERANCE
+                                                          : fmax(options->tolerance, 0),
+                                  options->quick};
     comparison c = {.headers = {model->header, reference->header},
-                    .meter = tk_error_meter_new(options, work, report),
-                    .tolerance = options->tolerance,
+                    .meter = tk_error_meter_new(&settled, work, report),
+                    .tolerance = settled.tolerance,
                     .report = report};
     bool ok = c.meter != NULL;
     for (size_t side = 0; ok && side < TK_SIDES; side++)

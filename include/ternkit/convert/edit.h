@@ -17,13 +17,13 @@ typedef struct tk_graft_options {
 } tk_graft_options;
 
 /* Adds tensors at the end, or in the place of those of the same name. One stays folded only if
- * the plan's rotation gives it the same basis, and is otherwise unfolded. An MTP block is always
- * plain, and is numbered to follow the last ordinary block. The rotation's lists, block_count and
+ * the plan's rotation gives it the same basis, and is otherwise unfolded. An MTP layer is always
+ * plain, and is numbered to follow the last ordinary layer. The rotation's lists, block_count and
  * nextn_predict_layers follow. */
 bool tk_plan_graft(tk_plan *plan, const tk_graft_options *options, tk_report *report);
 
-/* Removes tensors of the model, but no graft. When a whole block goes, those after it move down,
- * so call it once, after any graft. The same keys follow. */
+/* Removes tensors. A pattern takes grafts only if it matches none of the model's own names. When a
+ * whole layer goes, those after it move down. The same keys follow. */
 bool tk_plan_drop(tk_plan *plan, tk_selection selection, tk_report *report);
 
 /* A limit of 0 is none. */

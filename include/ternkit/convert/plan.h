@@ -1,7 +1,9 @@
 /* The one way to write a file: make a plan, change it, and run it.
  *
  * A new plan copies its model. Planners (convert/quantize.h, convert/fold.h...) change its keys
- * and its steps, and tk_plan_run does the work, in chunks, on all threads, in constant memory. */
+ * and its steps, and tk_plan_run does the work, in chunks, on all threads, in constant memory.
+ * Each planner goes by the plan as it stands, so two in one plan do what two runs would, except
+ * that the weights are rounded only once. */
 #ifndef TK_CONVERT_PLAN_H
 #define TK_CONVERT_PLAN_H
 
@@ -46,6 +48,9 @@ typedef struct tk_step {
 
     tk_reason reason;
     tk_loss loss; /* of the encoding, once run; from a sample in a dry run */
+
+    /* The library's own. */
+    bool is_typed; /* a planner has chosen `encoding` since the basis last changed */
 } tk_step;
 
 typedef struct tk_plan tk_plan;
@@ -109,7 +114,7 @@ typedef struct tk_write_options {
     bool no_sync;
     bool dry_run;      /* check, sample and estimate, but create nothing */
     size_t only_shard; /* from 1, to write just that one; 0 for all */
-    bool strict;       /* write nothing if the report holds a warning */
+    bool strict;       /* write nothing if planning or running this plan gave a warning */
 } tk_write_options;
 
 /* Writes the file at `path`, or shards named after it. After a failure nothing has changed on

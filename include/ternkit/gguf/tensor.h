@@ -27,6 +27,9 @@ typedef struct tk_tensor {
     uint64_t position; /* in `file` */
     uint32_t shard;
     bool big_endian;
+
+    /* The library's own. Unless it is NULL, the bytes are not at `position`: use tk_tensor_read. */
+    const struct tk_provider *provider;
 } tk_tensor;
 
 /* The number of rows of dims[0] weights, over all planes. */

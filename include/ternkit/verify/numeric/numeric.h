@@ -64,12 +64,12 @@ typedef struct tk_mismatch {
 
 #define TK_DEFAULT_TOLERANCE 0.01
 
-/* A row may have this many times the tolerance. Rounding is uneven: in a sound Q8_0 tensor, at
+/* A row may have this many times the tolerance. Rounding is uneven: in a good Q8_0 tensor, at
  * 0.6%, a row with outliers reaches 1.2%. */
 #define TK_ROW_ALLOWANCE 2
 
 typedef struct tk_compare_options {
-    double tolerance; /* for each tensor's relative error */
+    double tolerance; /* for each tensor's relative error: 0 for the default, below 0 for none */
     bool quick;       /* compare only a sample of the rows */
 } tk_compare_options;
 

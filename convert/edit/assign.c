@@ -1,0 +1,277 @@
+#include "ternkit/convert/assign.h"
+
+#include "convert/edit/known_keys.h"
+#include "core/advice.h"
+#include "core/textfile.h"
+#include "gguf/names.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+typedef struct edit {
+    tk_header *header;
+    tk_plan *plan; /* whose keys those are, where a file is read */
+    const char *key;
+    const char *text; /* after the "=" */
+    tk_literal result;
+    tk_arena arena;
+    tk_report *report;
+} edit;
+
+static bool check_name(const char *name, tk_report *report)
+{
+    size_t length = 0;
+    while ((unsigned char)name[length] > ' ')
+        length++;
+    return (length > 0 && length <= TK_MAX_NAME_BYTES && name[length] == '\0') ||
+           TK_FAIL(report, "usage.key_name", tk_nowhere(),
+                   "'%.80s' is no name for a key. Give one such as general.name, with no blank in "
+                   "it or around the '='.",
+                   name);
+}
+
+static bool apply(edit e, const char *assignment, const char *form, bool (*change)(edit *e))
+{
+    const char *equals = strchr(assignment, '=');
+    if (!equals)
+        return TK_FAIL(e.report, "usage.assignment", tk_nowhere(),
+                       "'%.80s' has no '='. Write it as %s.", assignment, form);
+    e.key = tk_arena_copy(&e.arena, assignment, (size_t)(equals - assignment), e.report);
+    e.text = equals + 1;
+    e.result = (tk_literal){e.key, TK_VALUE_STRING};
+    bool ok =
+        e.key && (tk_header_get(e.header, e.key) || check_name(e.key, e.report)) && change(&e);
+    tk_buffer_free(&e.result.bytes);
+    tk_arena_free(&e.arena);
+    return ok;
+}
+
+static bool store(const edit *e)
+{
+    tk_value value = tk_literal_value(&e->result);
+    return tk_header_set(e->header, e->key, &value, e->report);
+}
+
+/* Takes a leading "TYPE:" off the text, if there is one. */
+static bool take_type(edit *e)
+{
+    const tk_value *old = tk_header_get(e->header, e->key);
+    size_t length = strcspn(e->text, ":");
+    bool is_integer = tk_value_int(old, &(int64_t){0}) || tk_value_uint(old, &(uint64_t){0});
+    if (tk_starts_with(e->text, "int:"))
+        e->result.type = old && is_integer            ? old->type
+                         : e->text[length + 1] == '-' ? TK_VALUE_I32
+                                                      : TK_VALUE_U32;
+    else if (tk_starts_with(e->text, "float:"))
+        e->result.type = old && old->type == TK_VALUE_F64 ? TK_VALUE_F64 : TK_VALUE_F32;
+    else if (!e->text[length] || !tk_literal_name_type(&e->result, e->text, length))
+        return false;
+    e->text += length + 1;
+    return true;
+}
+
+/* Whether it might be a number, a bool or a list, perhaps after a misspelt type. */
+static bool may_be_data(const char *text)
+{
+    size_t word = strcspn(text, ": \n");
+    text += text[word] == ':' ? word + 1 : 0;
+    text += strspn(text, " \t\n");
+    char *end;
+    strtod(text, &end);
+    bool is_flag = strcasecmp(text, "true") == 0 || strcasecmp(text, "false") == 0;
+    return is_flag || *text == '[' || (end > text && end[strspn(end, " \t\n")] == '\0');
+}
+
+static bool infer_type(edit *e)
+{
+    const tk_value *old = tk_header_get(e->header, e->key);
+    if (old) {
+        e->result = tk_literal_like(e->key, old);
+        return true;
+    }
+    if (tk_literal_known_type(&e->result))
+        return true;
+    tk_nearest nearest = {.word = e->key};
+    for (size_t i = 0; i < e->header->key_count; i++)
+        tk_nearest_offer(&nearest, e->header->keys[i].name);
+    tk_offer_known_keys(&nearest);
+    bool may_be_typo = nearest.best && nearest.distance <= 2;
+    return (!may_be_typo && !may_be_data(e->text)) ||
+           TK_FAIL(e->report, "usage.no_such_key", tk_at_key(e->key),
+                   "The file has no key %s.%s To add it, give its type, as in %s=TYPE:%s. The "
+                   "types are " TK_VALUE_TYPE_LIST ".",
+                   e->key, tk_nearest_hint(&nearest).text, e->key, e->plan ? "PATH" : "VALUE");
+}
+
+static bool assign(edit *e)
+{
+    return (take_type(e) || infer_type(e)) && tk_literal_parse(&e->result, e->text, e->report) &&
+           store(e);
+}
+
+/* JSON that is no list, or is in a code fence, must be refused and not pass for lines. */
+static bool is_meant_as_json(const char *text)
+{
+    text += strspn(text, " \t\n");
+    return *text == '[' || *text == '{' || tk_starts_with(text, "```");
+}
+
+/* A list with a line break in an item, as many vocabularies are, does not survive as lines. */
+static bool check_lines_suffice(const edit *e)
+{
+    const tk_value *old = tk_header_get(e->header, e->key);
+    if (!tk_value_is_array_of(old, TK_VALUE_STRING))
+        return true;
+    for (tk_value rest = *old, item; tk_value_next(&rest, &item);)
+        if (memchr(item.data, '\n', item.size) || memchr(item.data, '\r', item.size))
+            return (tk_error(e->report, "usage.json", tk_at_key(e->key),
+                             "%s has items with line breaks, so one item on each line would be "
+                             "misread.",
+                             e->key),
+                    tk_advise_on(e->report, TK_CURE_JSON_LIST, e->key));
+    return true;
+}
+
+static bool assign_file(edit *e)
+{
+    bool is_typed = take_type(e);
+    const char *path = e->text;
+    char *text = tk_plan_protect(e->plan, path, e->report)
+                     ? tk_read_text(&e->arena, path, NULL, e->report)
+                     : NULL;
+    if (!text)
+        return false;
+    if (!*text)
+        return (tk_error(e->report, "text.empty", tk_at_key(e->key), "The file %s is empty.", path),
+                tk_advise_on(e->report, TK_CURE_EMPTY_STRING, e->key));
+    e->text = text;
+    if (!is_typed && !infer_type(e))
+        return false;
+    if (e->result.is_list && !is_meant_as_json(text))
+        return check_lines_suffice(e) && tk_literal_parse_lines(&e->result, text, e->report) &&
+               store(e);
+    return tk_literal_parse(&e->result, text, e->report) && store(e);
+}
+
+bool tk_header_assign(tk_header *header, const char *assignment, tk_report *report)
+{
+    return apply((edit){header, .report = report}, assignment, "KEY=VALUE or KEY=TYPE:VALUE",
+                 assign);
+}
+
+bool tk_plan_assign_file(tk_plan *plan, const char *assignment, tk_report *report)
+{
+    return apply((edit){plan->keys, plan, .report = report}, assignment, "KEY=PATH", assign_file);
+}
+
+/* Adds the items of a list to the result, but for those equal to `left_out`. */
+static bool add_items(edit *e, tk_value list, const tk_value *left_out)
+{
+    for (tk_value item; tk_value_next(&list, &item);)
+        if (!tk_value_equal(&item, left_out) && !tk_literal_add(&e->result, &item, e->report))
+            return false;
+    return true;
+}
+
+static bool retype(edit *e)
+{
+    const tk_value *old = tk_require_key(e->header, e->key, e->report);
+    if (!old)
+        return false;
+    if (!tk_literal_name_type(&e->result, e->text, strlen(e->text)))
+        return TK_FAIL(e->report, "usage.value", tk_at_key(e->key),
+                       "'%.80s' is no type. Choose from " TK_VALUE_TYPE_LIST ".", e->text);
+    if (old->type != TK_VALUE_ARRAY)
+        return tk_literal_add(&e->result, old, e->report) && store(e);
+    e->result.is_list = true;
+    return add_items(e, *old, NULL) && store(e);
+}
+
+bool tk_header_retype(tk_header *header, const char *assignment, tk_report *report)
+{
+    return apply((edit){header, .report = report}, assignment, "KEY=TYPE", retype);
+}
+
+/* Starts the result as an empty list like the key's, and returns the key's. */
+static const tk_value *start_list(edit *e)
+{
+    const tk_value *list = tk_require_key(e->header, e->key, e->report);
+    if (!list)
+        return NULL;
+    e->result = tk_literal_like(e->key, list);
+    if (e->result.is_list)
+        return list;
+    TK_ERROR_WITH(TK_CURE_SET_INSTEAD, e->report, "usage.not_a_list", tk_at_key(e->key),
+                  "%s is a single %s, not a list.", e->key, tk_value_type_name(list->type));
+    return NULL;
+}
+
+static bool append(edit *e)
+{
+    e->result.is_list = true;
+    if (tk_header_get(e->header, e->key)) {
+        const tk_value *list = start_list(e);
+        if (!list || !add_items(e, *list, NULL))
+            return false;
+    }
+    return tk_literal_parse_item(&e->result, e->text, e->report) && store(e);
+}
+
+bool tk_header_append(tk_header *header, const char *assignment, tk_report *report)
+{
+    return apply((edit){header, .report = report}, assignment, "KEY=ITEM", append);
+}
+
+static bool refuse_absent_item(edit *e, tk_value list)
+{
+    tk_nearest nearest = {.word = e->text};
+    tk_label hint = {""};
+    for (tk_value item; tk_value_next(&list, &item);) {
+        tk_label text = tk_text_label(&item);
+        tk_nearest_offer(&nearest, text.text);
+        if (nearest.best == text.text) {
+            hint = tk_nearest_hint(&nearest);
+            nearest.best = "";
+        }
+    }
+    tk_error(e->report, "usage.no_such_item", tk_at_key(e->key), "%s does not list '%.80s'.%s",
+             e->key, e->text, e->result.type == TK_VALUE_STRING ? hint.text : "");
+    tk_offer(e->report, e->header->shell_path, TK_DO_SHOW_KEY, e->key, NULL);
+    return false;
+}
+
+static bool take(edit *e)
+{
+    const tk_value *list = start_list(e);
+    tk_literal wanted = {e->key, e->result.type};
+    bool ok = list && tk_literal_parse_item(&wanted, e->text, e->report);
+    tk_value item = tk_literal_value(&wanted);
+    ok = ok && add_items(e, *list, &item) &&
+         (e->result.count < list->count ? store(e) : refuse_absent_item(e, *list));
+    tk_buffer_free(&wanted.bytes);
+    return ok;
+}
+
+bool tk_header_take(tk_header *header, const char *assignment, tk_report *report)
+{
+    return apply((edit){header, .report = report}, assignment, "KEY=ITEM", take);
+}
+
+static bool rename_key(edit *e)
+{
+    const tk_value *old = tk_require_key(e->header, e->key, e->report);
+    if (!old || !check_name(e->text, e->report))
+        return false;
+    if (tk_header_get(e->header, e->text))
+        return TK_FAIL(e->report, "usage.key_exists", tk_at_key(e->text),
+                       "The file has a key %s already. Remove that first, or choose another name.",
+                       e->text);
+    return tk_header_set(e->header, e->text, old, e->report) &&
+           tk_header_remove(e->header, e->key) > 0;
+}
+
+bool tk_header_rename(tk_header *header, const char *assignment, tk_report *report)
+{
+    return apply((edit){header, .report = report}, assignment, "OLD=NEW", rename_key);
+}

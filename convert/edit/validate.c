@@ -1,0 +1,192 @@
+/* Telling the faults that an edit adds from those that its input had. */
+#include "ternkit/convert/edit.h"
+
+#include "convert/edit/known_keys.h"
+#include "convert/planner.h"
+#include "core/advice.h"
+#include "gguf/names.h"
+#include "model/hyperparameters.h"
+#include "model/names.h"
+#include "ternkit/verify/check.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { ERRORS_SHOWN = 3 };
+
+static bool same_text(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static bool same_kind(const tk_finding *a, const tk_finding *b)
+{
+    return a->severity == b->severity && same_text(a->code, b->code);
+}
+
+static uint64_t count_kind(const tk_report *report, const tk_finding *kind)
+{
+    uint64_t count = 0;
+    for (size_t i = 0; i < tk_report_size(report); i++)
+        count += same_kind(tk_report_at(report, i), kind) ? tk_report_at(report, i)->count : 0;
+    return count;
+}
+
+/* A report folds repeats into a count, and past that point only their number can be compared. */
+static bool is_new(const tk_finding *finding, const tk_report *before, const tk_report *after)
+{
+    bool grew = count_kind(after, finding) > count_kind(before, finding);
+    for (size_t i = 0; i < tk_report_size(before); i++) {
+        const tk_finding *old = tk_report_at(before, i);
+        if (!same_kind(old, finding))
+            continue;
+        if (old->count > 1 || (same_text(old->place.tensor, finding->place.tensor) &&
+                               same_text(old->place.key, finding->place.key)))
+            return grew &&
+                   (finding->count > old->count || !same_text(old->message, finding->message));
+    }
+    return true;
+}
+
+/* The errors speak of blocks by their new numbers, which would puzzle without this. */
+static void explain_moves(const tk_plan *plan, tk_report *report)
+{
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        uint64_t from, to;
+        if (tk_step_is_graft(plan, step) || !tk_name_in_layer(step->source->name, &from) ||
+            !tk_name_in_layer(step->name, &to) || from == to)
+            continue;
+        tk_label interval = tk_parameter_key(plan->keys, TK_PARAMETER_ATTENTION_INTERVAL);
+        tk_note(report, "edit.blocks_moved", tk_nowhere(),
+                "The blocks after a dropped one move down, so blk.%" PRIu64 " became blk.%" PRIu64
+                ", and the errors use the new numbers. What goes by a block's number, such as %s, "
+                "must be set in the same run.",
+                from, to,
+                tk_header_get(plan->keys, interval.text) ? interval.text
+                                                         : "a list with an item for each");
+        return;
+    }
+}
+
+/* The findings lose their `fix`, which names a file that does not exist yet. */
+static bool compare(const tk_plan *plan, const tk_report *before, const tk_report *after,
+                    bool allow_errors, tk_report *report)
+{
+    const tk_finding *kept = NULL;
+    size_t added = 0;
+    for (size_t i = 0; i < tk_report_size(after); i++) {
+        const tk_finding *f = tk_report_at(after, i);
+        if (!is_new(f, before, after))
+            kept = !kept && f->severity == TK_ERROR ? f : kept;
+        else if (f->severity == TK_WARNING || (f->severity == TK_ERROR && allow_errors))
+            tk_quote_for_edit(report, TK_WARNING, f);
+        else if (f->severity == TK_ERROR && added++ < ERRORS_SHOWN)
+            tk_quote_for_edit(report, TK_ERROR, f);
+    }
+    if (added > 0) {
+        explain_moves(plan, report);
+        return TK_REFUSE(TK_CURE_ALLOW_ERRORS, report, "edit.adds_errors", tk_nowhere(),
+                         "The edit would add the error%s above%s, so nothing was written.",
+                         tk_plural(added), added > ERRORS_SHOWN ? " and more" : "");
+    }
+    if (kept)
+        tk_quote(report, TK_WARNING, "edit.errors_remain",
+                 "The result still has errors that the input had. The first: ", kept);
+    return true;
+}
+
+/* What cannot be seen in one header alone. */
+static void check_change(const tk_plan *plan, const tk_header *result, tk_report *report)
+{
+    const tk_header *input = plan->model->header;
+    uint64_t shards = 0;
+    tk_value_uint(tk_header_get(result, TK_KEY_SPLIT_COUNT), &shards);
+    if (shards > plan->shard_count)
+        TK_ERROR_WITH(TK_CURE_USE_SPLIT, report, "edit.split_keys", tk_at_key(TK_KEY_SPLIT_COUNT),
+                      TK_KEY_SPLIT_COUNT " says %" PRIu64 ", but the result is one file.", shards);
+    bool unfolds = false;
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        unfolds |= step->unfold.block > 0 && !tk_step_is_graft(plan, step);
+    if (tk_rotation_is_declared(input) && !tk_rotation_is_declared(result) && !unfolds)
+        TK_WARNING_WITH(TK_CURE_UNFOLD_INSTEAD, report, "edit.rotation_removed", tk_nowhere(),
+                        "The result declares no rotation. If a weight is still folded, runtimes "
+                        "compute nonsense.");
+
+    /* The size of an unknown type is taken to include its old padding. */
+    for (size_t i = 0;
+         tk_header_alignment(result) < tk_header_alignment(input) && i < result->tensor_count; i++)
+        if (result->tensors[i].type == TK_UNKNOWN)
+            tk_warning(report, "edit.padding_unknown", tk_at_tensor(result->tensors[i].name),
+                       "%s has an unknown type, so it keeps its old padding, which a runtime may "
+                       "refuse at a lower alignment. If one does, keep " TK_KEY_ALIGNMENT ".",
+                       result->tensors[i].name);
+}
+
+static bool doubts_rotation(const tk_report *report)
+{
+    for (size_t i = 0; i < tk_report_size(report); i++) {
+        const tk_finding *f = tk_report_at(report, i);
+        if (f->severity != TK_NOTE && tk_starts_with(f->code, "hadamard."))
+            return true;
+    }
+    return false;
+}
+
+static void compare_bases(const tk_plan *plan, const tk_rotation *old, const tk_rotation *now,
+                          tk_report *report)
+{
+    const char *first = NULL;
+    size_t count = 0;
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        if (tk_step_is_graft(plan, step) || tk_step_rotates(step))
+            continue;
+        tk_tensor tensor = tk_step_result(step);
+        tk_basis from = tk_rotation_basis(old, step->source), to = tk_rotation_basis(now, &tensor);
+        if (!tk_basis_equal(&from, &to) && count++ == 0)
+            first = step->name;
+    }
+    if (first)
+        TK_WARNING_WITH(
+            TK_CURE_REFOLD, report, "edit.basis_changed", tk_at_tensor(first),
+            "The keys now declare another rotation for %zu tensor%s, from %s on, but no "
+            "weight was rotated: unless the old keys were wrong, runtimes compute nonsense.",
+            count, tk_plural(count), first);
+}
+
+/* To declare a rotation where there was none is how lost keys are restored. */
+static void check_bases(const tk_plan *plan, const tk_header *result, tk_report *report)
+{
+    tk_rotation *old = tk_rotation_read(plan->model->header, tk_report_quiet(report));
+    tk_rotation *now = tk_rotation_read(result, tk_report_quiet(report));
+    if (old && now && old->version > 0 && now->version > 0)
+        compare_bases(plan, old, now, report);
+    tk_rotation_free(old);
+    tk_rotation_free(now);
+}
+
+static bool validate(tk_plan *plan, const tk_header *planned, const void *allow_errors,
+                     tk_report *report)
+{
+    tk_report *before = tk_report_begin(report), *after = tk_report_begin(report);
+    bool ok = before && after;
+    if (ok) {
+        tk_check_header(plan->model->header, before);
+        tk_check_header(planned, after);
+        check_change(plan, planned, after);
+        tk_check_known_keys(plan->model->header, planned, after);
+        if (!doubts_rotation(before))
+            check_bases(plan, planned, after);
+        ok = !tk_report_blames_environment(before) && !tk_report_blames_environment(after);
+        if (!ok)
+            tk_out_of_memory(report);
+    }
+    ok = ok && compare(plan, before, after, *(const bool *)allow_errors, report);
+    tk_report_free(before);
+    tk_report_free(after);
+    return ok;
+}
+
+bool tk_plan_vet(const tk_plan *plan, bool allow_errors, tk_report *report)
+{
+    return tk_plan_apply((tk_plan *)plan, validate, &allow_errors, report);
+}

@@ -1,0 +1,118 @@
+/* The writer of GGUF files.
+ *
+ * A header's size does not depend on its tensors' types, and a tensor's place depends only on
+ * those before it. So the tensors go first and the header last, and when one turns out to need
+ * its fallback, only that one is made again. */
+#include "convert/engine/writer.h"
+
+#include "convert/planner.h"
+#include "core/bytes.h"
+#include "gguf/names.h"
+#include "gguf/paths.h"
+#include "ternkit/gguf/writer.h"
+
+typedef struct gguf_writer {
+    tk_writer writer; /* first, so that a pointer to it is a pointer to this */
+    const tk_plan *plan;
+    tk_output *output;
+    uint64_t position; /* of the tensor that is being written */
+} gguf_writer;
+
+static bool has_type(const tk_header *header, tk_type type)
+{
+    for (size_t i = 0; i < header->tensor_count; i++)
+        if (header->tensors[i].type == type)
+            return true;
+    return false;
+}
+
+/* A file can give id 42 only one meaning. OxiBonsai's keys say which, and a graft may not bring in
+ * a legacy one. */
+static bool check_id42(const tk_plan *plan, tk_report *report)
+{
+    const tk_step *first = NULL;
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        tk_type type = step->encoding.type;
+        if (tk_step_result(step).id != tk_type_about(TK_Q2_0)->id)
+            continue;
+        first = first ? first : step;
+        if (type != first->encoding.type)
+            return TK_REFUSE(
+                TK_CURE_LEGACY_FIRST, report, "type.id42_mixed", tk_at_tensor(step->name),
+                "%s would be %s and %s %s, but both types have id 42, and no reader "
+                "could tell them apart.",
+                step->name, tk_type_name(type), first->name, tk_type_name(first->encoding.type));
+    }
+    if (!first)
+        return true;
+    tk_type meaning = first->encoding.type;
+    if (meaning != TK_Q2_0 && tk_step_is_graft(plan, first) &&
+        !has_type(plan->model->header, meaning))
+        return TK_REFUSE(TK_CURE_LEGACY_FIRST, report, "type.id42_mixed", tk_at_tensor(first->name),
+                         "%s would be %s, in a file where id 42 means Q2_0.", first->name,
+                         tk_type_name(meaning));
+    return !tk_is_marked_oxibonsai(plan->keys) || meaning == TK_Q2_0_OXI ||
+           TK_REFUSE(TK_CURE_UNMARK_OXIBONSAI, report, "type.id42_mixed", tk_at_tensor(first->name),
+                     "%s would be %s, in a file whose keys say that id 42 is OxiBonsai's type.",
+                     first->name, tk_type_name(meaning));
+}
+
+static const char *name_shard(tk_writer *writer, tk_arena *arena, const char *path, unsigned number,
+                              unsigned count, tk_report *report)
+{
+    (void)writer;
+    return tk_shard_path(arena, path, number, count, report);
+}
+
+/* Lays a file out for the steps as they now are, and writes its header if it is open. */
+static bool lay_out(tk_writer *writer, tk_target *t, tk_report *report)
+{
+    const tk_plan *plan = ((gguf_writer *)writer)->plan;
+    const tk_shard *source = &plan->model->shards[0];
+    if (t->number == 0 && !check_id42(plan, report))
+        return false;
+    tk_header *header =
+        tk_plan_shard_header(plan, t->shard, (size_t)(t->first - plan->steps), report);
+    if (!header)
+        return false;
+    uint64_t planned_position = t->data_position;
+    t->alignment = tk_header_alignment(header);
+    t->data_position = tk_round_up(tk_header_size(header), t->alignment);
+    t->size = tk_header_lay_out(header);
+    /* A file with no tensor may end without padding. Such a one stays that way. */
+    if (header->tensor_count == 0 && tk_file_size(source->file) < source->data_position)
+        t->size = tk_header_size(header);
+    bool ok = !t->output || t->data_position == planned_position ||
+              TK_FAIL(report, "usage.plan", tk_nowhere(),
+                      "The keys of %s changed their size after its tensors were placed. Settle the "
+                      "types in one run, and do the rest in another.",
+                      t->path);
+    ok = ok && (!t->output || tk_header_write(header, t->output, report));
+    tk_header_free(header);
+    return ok;
+}
+
+static bool write_chunk(void *context, const tk_chunk *chunk, tk_report *report)
+{
+    const gguf_writer *w = context;
+    tk_type type = chunk->tensor->type;
+    return tk_output_write(w->output, w->position + tk_type_size(type, chunk->first), chunk->blocks,
+                           tk_type_size(type, chunk->count), report);
+}
+
+static tk_sink place(tk_writer *writer, const tk_target *target, const tk_step *step)
+{
+    gguf_writer *w = (gguf_writer *)writer;
+    w->output = target->output;
+    w->position = step == target->first
+                      ? target->data_position
+                      : w->position + tk_round_up(tk_step_result(step - 1).size, target->alignment);
+    return (tk_sink){write_chunk, w};
+}
+
+bool tk_plan_run(tk_plan *plan, const char *path, const tk_write_options *options, tk_work *work,
+                 tk_report *report)
+{
+    gguf_writer w = {{name_shard, lay_out, place, lay_out}, plan};
+    return tk_plan_write(plan, &w.writer, path, options, work, report);
+}

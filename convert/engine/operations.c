@@ -1,0 +1,205 @@
+#include "convert/engine/operations.h"
+
+#include "convert/engine/refusal.h"
+#include "core/bytes.h"
+#include "quant/kernels.h"
+#include "ternkit/quant/interleave.h"
+
+#include <math.h>
+
+struct tk_tile {
+    const tk_operations *operations;
+    const tk_step *step;
+    tk_tally *tally;
+    uint64_t first; /* in weights, as is the count */
+    size_t count, width;
+    const uint8_t *source;
+    float *floats, *spare;
+    uint8_t *encoded; /* plain rows of the result's type; the same as `result`, without a layout */
+    uint8_t *result;
+};
+
+bool tk_tally_has_misfits(const tk_tally *tally)
+{
+    uint64_t count = tally->rows;
+    for (tk_misfit kind = 0; kind < TK_MISFIT_COUNT; kind++)
+        count += tally->blocks.count[kind];
+    return count > 0;
+}
+
+static bool decode(tk_tile *t, tk_report *report)
+{
+    (void)report;
+    tk_decode(t->step->source->type, t->source, t->count, t->floats);
+    return true;
+}
+
+static bool unfold(tk_tile *t, tk_report *report)
+{
+    (void)report;
+    tk_unfold_rows(&t->step->unfold, t->floats, t->count / t->width, t->spare);
+    return true;
+}
+
+static bool fold(tk_tile *t, tk_report *report)
+{
+    (void)report;
+    tk_fold_rows(&t->step->fold, t->floats, t->count / t->width, t->spare);
+    return true;
+}
+
+/* The factors for whole rows from weight `first` on. */
+static const float *spread_importance(const tk_step *step, uint64_t first, size_t count,
+                                      float *room)
+{
+    if (!step->importance)
+        return NULL;
+    uint64_t width = step->source->dims[0], plane = width * step->source->dims[1];
+    for (size_t at = 0; at < count; at += width)
+        memcpy(room + at, step->importance + (first + at) / plane * width, width * sizeof *room);
+    return room;
+}
+
+static bool encode(tk_tile *t, tk_report *report)
+{
+    const tk_step *step = t->step;
+    bool judges = t->operations->judges_rows;
+    size_t run = judges ? t->width : t->count;
+    for (size_t at = 0; at < t->count; at += run) {
+        tk_loss loss = tk_encode(step->encoding.type, step->encoding.method, t->floats + at,
+                                 spread_importance(step, t->first + at, run, t->spare), run,
+                                 t->encoded + tk_type_size(step->encoding.type, at));
+        if (!isfinite(loss.error) && !(judges && isfinite(loss.signal))) {
+            decode(t, report);
+            tk_refuse_values(step, t->floats, t->count, t->first, report);
+            return false;
+        }
+        if (judges && !(tk_relative_error(loss) <= TK_ROW_TOLERANCE) && t->tally->rows++ == 0)
+            t->tally->first_row = (t->first + at) / t->width;
+        t->tally->loss.error += loss.error;
+        t->tally->loss.signal += loss.signal;
+    }
+    return true;
+}
+
+/* Levels and scale bits carry over, and no weight becomes a float. */
+static bool transcode(tk_tile *t, tk_report *report)
+{
+    (void)report;
+    tk_transcode(t->step->source->type, t->source, t->count, t->step->encoding.type, t->encoded,
+                 t->first, &t->tally->blocks);
+    return true;
+}
+
+static bool interleave(tk_tile *t, tk_report *report)
+{
+    (void)report;
+    tk_interleave(t->step->layout, t->operations->count > 1 ? t->encoded : t->source, t->width,
+                  t->count / t->width, t->result);
+    return true;
+}
+
+static bool check_step(const tk_step *step, tk_report *report)
+{
+    const tk_tensor *source = step->source;
+    tk_type type = step->encoding.type;
+    if (tk_step_converts(step) && !tk_require_decodable(source, report))
+        return false;
+    return (tk_tensor_fits(source, type, step->layout) &&
+            (!tk_step_converts(step) || tk_can_encode(type)) &&
+            (!step->layout || step->layout->type == type)) ||
+           TK_FAIL(report, "usage.plan", tk_at_tensor(source->name),
+                   "The plan asks for %s as %s, which cannot be written with its shape. Choose "
+                   "another type or layout.",
+                   source->name, step->layout ? step->layout->name : tk_type_name(type));
+}
+
+static bool keeps_levels(const tk_step *step)
+{
+    tk_type to = step->encoding.type;
+    bool exact = !tk_type_is_low_bit(to) || step->encoding.method == TK_METHOD_EXACT;
+    return tk_type_is_low_bit(step->source->type) && !tk_type_is_float(to) && exact &&
+           !tk_step_rotates(step);
+}
+
+bool tk_list_operations(const tk_step *step, tk_operations *operations, tk_report *report)
+{
+    bool converts = tk_step_converts(step), has_floats = converts && !keeps_levels(step);
+    const struct {
+        tk_operation *operation;
+        bool applies;
+    } all[] = {
+        {decode, has_floats},
+        {unfold, step->unfold.block > 0},
+        {fold, step->fold.block > 0},
+        {encode, has_floats},
+        {transcode, converts && !has_floats},
+        {interleave, step->layout != NULL},
+    };
+    tk_operations o = {step};
+    for (size_t i = 0; i < TK_COUNT(all); i++)
+        if (all[i].applies)
+            o.list[o.count++] = all[i].operation;
+
+    o.judges_rows = has_floats && tk_type_is_low_bit(step->encoding.type) &&
+                    step->encoding.method == TK_METHOD_EXACT;
+    bool needs_rows = o.judges_rows || tk_step_rotates(step) || step->importance || step->layout;
+    if (!check_step(step, report) || (needs_rows && !tk_require_short_rows(step->source, report)))
+        return false;
+    o.unit = needs_rows ? step->source->dims[0] * (step->layout ? step->layout->rows : 1)
+                        : tk_type_about(step->encoding.type)->group;
+    o.tile = !has_floats ? 0 : o.judges_rows ? o.unit : tk_max(TK_TILE / o.unit, 1) * o.unit;
+    *operations = o;
+    return true;
+}
+
+/* Between F16 and levels, exact weights need not become floats. */
+static bool take_short_cut(const tk_operations *o, const tk_chunk *chunk, void *result,
+                           tk_tally *tally)
+{
+    tk_type from = o->step->source->type, to = o->step->encoding.type;
+    double signal;
+    if (o->count != 2 || o->list[1] != encode ||
+        !(from == TK_F16 ? tk_pack_ternary_f16(chunk->blocks, chunk->count, to, result, &signal)
+                         : to == TK_F16 && tk_unpack_to_f16(from, chunk->blocks, chunk->count,
+                                                            result, &signal)))
+        return false;
+    tally->loss.signal += signal;
+    return true;
+}
+
+const void *tk_run_operations(const tk_operations *operations, tk_worker *worker,
+                              const tk_chunk *chunk, tk_report *report)
+{
+    if (operations->count == 0)
+        return chunk->blocks;
+    const tk_step *step = operations->step;
+    tk_type from = step->source->type, to = step->encoding.type;
+    uint8_t *result = tk_buffer_scratch(&worker->result, tk_type_size(to, chunk->count), report);
+    if (!result || take_short_cut(operations, chunk, result, &worker->tally))
+        return result;
+
+    size_t size = operations->tile ? operations->tile : chunk->count;
+    bool has_two_stages = step->layout && operations->count > 1;
+    float *floats =
+        tk_buffer_scratch(&worker->floats, 2 * operations->tile * sizeof *floats, report);
+    uint8_t *encoded =
+        tk_buffer_scratch(&worker->encoded, has_two_stages ? tk_type_size(to, size) : 0, report);
+    if (!floats || !encoded)
+        return NULL;
+    tk_tile t = {operations,       step,
+                 &worker->tally,   .width = step->source->dims[0],
+                 .floats = floats, .spare = floats + operations->tile};
+    for (size_t at = 0; at < chunk->count && !(operations->stops_at_misfit && t.tally->rows > 0);
+         at += size) {
+        t.first = chunk->first + at;
+        t.count = tk_min(chunk->count - at, size);
+        t.source = (const uint8_t *)chunk->blocks + tk_type_size(from, at);
+        t.result = result + tk_type_size(to, at);
+        t.encoded = has_two_stages ? encoded : t.result;
+        for (size_t i = 0; i < operations->count; i++)
+            if (!operations->list[i](&t, report))
+                return NULL;
+    }
+    return result;
+}

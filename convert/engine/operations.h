@@ -1,0 +1,52 @@
+/* A step as a list of row operations. The list runs on a tile at a time, so that decoding, rotating
+ * and encoding all happen in the L1 cache. */
+#ifndef TK_CONVERT_ENGINE_OPERATIONS_H
+#define TK_CONVERT_ENGINE_OPERATIONS_H
+
+#include "core/memory.h"
+#include "ternkit/convert/plan.h"
+#include "ternkit/quant/source.h"
+
+/* What the operations have met with. */
+typedef struct tk_tally {
+    tk_loss loss;
+    uint64_t weights;
+    uint64_t zeroed; /* bytes of the source */
+    tk_misfits blocks;
+    uint64_t rows; /* that do not fit, and the first of them */
+    uint64_t first_row;
+} tk_tally;
+
+bool tk_tally_has_misfits(const tk_tally *tally);
+
+/* One thread's scratch space, and its tally. */
+typedef struct tk_worker {
+    tk_buffer floats, encoded, result;
+    tk_tally tally;
+    char apart[64]; /* from the next worker's cache lines */
+} tk_worker;
+
+typedef struct tk_tile tk_tile;
+typedef bool tk_operation(tk_tile *tile, tk_report *report);
+
+enum { TK_MAX_OPERATIONS = 8 };
+
+typedef struct tk_operations {
+    const tk_step *step;
+    tk_operation *list[TK_MAX_OPERATIONS]; /* none copies the bytes */
+    size_t count;
+    size_t unit;      /* a chunk must hold a multiple of this many weights */
+    size_t tile;      /* weights; 0 where none becomes a float, and a chunk goes at once */
+    bool judges_rows; /* each must fit the levels */
+    bool stops_at_misfit;
+} tk_operations;
+
+/* Fails if the step cannot be done. */
+bool tk_list_operations(const tk_step *step, tk_operations *operations, tk_report *report);
+
+/* The result's bytes for a chunk of the source, which last until the worker's next use. They are
+ * unusable if the tally has misfits. */
+const void *tk_run_operations(const tk_operations *operations, tk_worker *worker,
+                              const tk_chunk *chunk, tk_report *report);
+
+#endif

@@ -1,0 +1,82 @@
+#include "convert/engine/refusal.h"
+
+#include "core/advice.h"
+#include "core/text.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+void tk_refuse_blocks(const tk_step *step, const tk_misfits *misfits, tk_report *report)
+{
+    static const struct {
+        const char *code, *fault;
+        tk_cure cure;
+    } kinds[TK_MISFIT_COUNT] = {
+        [TK_MISFIT_NON_FINITE] = {"weights.non_finite_scale", "a NaN or infinite scale",
+                                  TK_CURE_DAMAGED},
+        [TK_MISFIT_LEVEL_TWO] = {"quantize.level_two", "level +2, which that type lacks",
+                                 TK_CURE_TWO_BITS_OR_LOSS},
+        [TK_MISFIT_LEVEL_ZERO] = {"quantize.level_zero", "level 0, which that type lacks",
+                                  TK_CURE_TERNARY_OR_LOSS},
+        [TK_MISFIT_SCALES] = {"quantize.scales_differ", "parts whose scales differ",
+                              TK_CURE_GROUP_OR_LOSS},
+    };
+    const tk_tensor *tensor = step->source;
+    for (tk_misfit kind = 0; kind < TK_MISFIT_COUNT; kind++) {
+        uint64_t count = misfits->count[kind], first = misfits->first[kind];
+        if (count == 0)
+            continue;
+        unsigned group =
+            tk_type_about(kind == TK_MISFIT_SCALES ? step->encoding.type : tensor->type)->group;
+        TK_ERROR_WITH(
+            kinds[kind].cure, report, kinds[kind].code,
+            tk_in_tensor(tensor->name, "block", first / group),
+            "%s does not fit %s exactly: %" PRIu64 " block%s of %u weights %s %s. The first "
+            "is block %" PRIu64 " (row %" PRIu64 ").",
+            tensor->name, tk_type_name(step->encoding.type), count, tk_plural(count), group,
+            count == 1 ? "has" : "have", kinds[kind].fault, first / group, first / tensor->dims[0]);
+    }
+}
+
+void tk_refuse_rows(const tk_step *step, uint64_t count, uint64_t first_row, tk_report *report)
+{
+    const tk_tensor *tensor = step->source;
+    TK_ERROR_WITH(TK_CURE_WIDE_OR_LOSS, report, "quantize.off_levels",
+                  tk_in_tensor(tensor->name, "row", first_row),
+                  "%s%s is not on the levels of %s: %" PRIu64
+                  " row%s would change by over %g%%, the "
+                  "first being row %" PRIu64 ".",
+                  tensor->name, tk_step_rotates(step) ? ", once rotated," : "",
+                  tk_type_name(step->encoding.type), count, tk_plural(count),
+                  100 * TK_ROW_TOLERANCE, first_row);
+}
+
+void tk_refuse_values(const tk_step *step, const float *weights, size_t count, uint64_t first,
+                      tk_report *report)
+{
+    const tk_tensor *tensor = step->source;
+    size_t worst = 0;
+    for (size_t i = 0; i < count && isfinite(weights[worst]); i++)
+        worst = fabsf(weights[i]) <= fabsf(weights[worst]) ? worst : i;
+    uint64_t at = first + worst;
+    tk_label where = tk_label_format("weight %" PRIu64 " (row %" PRIu64 ", column %" PRIu64 ")", at,
+                                     at / tensor->dims[0], at % tensor->dims[0]);
+    if (isfinite(weights[worst]))
+        tk_error(report, "quantize.overflow", tk_in_tensor(tensor->name, "weight", at),
+                 "%s has the value %g at %s, too large for %s. Choose F32 or BF16 for that tensor.",
+                 tensor->name, weights[worst], where.text, tk_type_name(step->encoding.type));
+    else
+        tk_error(report, "weights.non_finite", tk_in_tensor(tensor->name, "weight", at),
+                 "%s has a non-finite value (%s) at %s. The file is damaged, or its conversion "
+                 "overflowed: download or convert it again.",
+                 tensor->name, isnan(weights[worst]) ? "NaN" : "infinity", where.text);
+}
+
+void tk_warn_of_zeroed(const tk_step *step, uint64_t bytes, tk_report *report)
+{
+    const tk_tensor *tensor = step->source;
+    tk_warning(report, "weights.zeroed", tk_at_tensor(tensor->name),
+               "%s has %s of zero bytes, so %s is probably a preallocated download that was not "
+               "finished, and the output is damaged too. Let it finish, or download it again.",
+               tensor->name, tk_size_label(bytes).text, tk_file_path(tensor->file));
+}

@@ -1,0 +1,199 @@
+/* Running a whole plan into files: sample, check, write, and only then give the files their names.
+ */
+#include "convert/engine/writer.h"
+
+#include "convert/planner.h"
+#include "core/advice.h"
+
+enum { MAX_SHARDS = UINT16_MAX };
+
+typedef struct runner {
+    tk_plan *plan;
+    tk_writer *writer;
+    tk_write_options options;
+    tk_output_options output_options;
+    tk_work *work;
+    tk_engine *engine;
+    tk_target *targets; /* the shards to write, and their files */
+    tk_output **outputs;
+    size_t count;
+    bool refused;      /* the remaining steps still run, to list every refusal, but write nothing */
+    tk_report *report; /* of this run alone */
+} runner;
+
+static void fall_back(tk_step *step)
+{
+    if (step->fallback.type != step->encoding.type) {
+        step->reason = TK_OFF_LEVELS;
+        step->layout = NULL;
+    }
+    step->encoding = step->fallback;
+    step->fallback.type = TK_UNKNOWN;
+}
+
+static bool go_on(runner *r, tk_outcome outcome)
+{
+    r->refused |= outcome == TK_STEP_REFUSED;
+    return outcome != TK_STEP_FAILED;
+}
+
+/* Settles the types that depend on values, as far as a sample can. It covers the steps of other
+ * runs' shards too, so that all agree on the keys. */
+static bool sample_steps(runner *r)
+{
+    tk_plan *plan = r->plan;
+    for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        tk_outcome outcome = TK_STEP_DONE;
+        if (step->fallback.type != TK_UNKNOWN || r->options.dry_run)
+            outcome = tk_engine_sample(r->engine, step, r->report);
+        if (outcome == TK_STEP_MISSED) {
+            fall_back(step);
+            outcome =
+                r->options.dry_run ? tk_engine_sample(r->engine, step, r->report) : TK_STEP_DONE;
+        }
+        if (!r->options.dry_run)
+            step->loss = (tk_loss){0};
+        if (!go_on(r, outcome))
+            return false;
+    }
+    return !r->refused;
+}
+
+static bool conclude(runner *r, bool final)
+{
+    return !r->plan->conclude || r->plan->conclude(r->plan, final, r->report);
+}
+
+static bool check_shards(const tk_plan *plan, size_t only_shard, tk_report *report)
+{
+    size_t shards = plan->shard_count;
+    if (shards > MAX_SHARDS)
+        return TK_FAIL(report, "usage.shard", tk_nowhere(),
+                       "The output would have %zu shards, and %d is the most. Make them larger.",
+                       shards, MAX_SHARDS);
+    if (only_shard > 0 && shards == 1 && plan->model->shard_count > 1)
+        return TK_REFUSE(TK_CURE_KEEP_SPLIT, report, "usage.shard", tk_nowhere(),
+                         "The output would be the whole model in one file, not a shard.");
+    if (only_shard > shards)
+        return TK_REFUSE(shards > 1 ? TK_CURE_OTHER_SHARD : TK_CURE_SPLIT_FIRST, report,
+                         "usage.shard", tk_nowhere(), "There is no shard %zu: the output has %zu.",
+                         only_shard, shards);
+    return true;
+}
+
+static bool choose_targets(runner *r, const char *path)
+{
+    tk_plan *plan = r->plan;
+    tk_arena *arena = &tk_store_of(plan)->arena;
+    size_t shards = plan->shard_count, only = r->options.only_shard;
+    if (!check_shards(plan, only, r->report) ||
+        !(plan->paths = tk_arena_alloc(arena, shards, sizeof *plan->paths, r->report)) ||
+        !(r->targets = tk_arena_alloc(arena, shards, sizeof *r->targets, r->report)) ||
+        !(r->outputs = tk_arena_alloc(arena, shards, sizeof(tk_output *), r->report)))
+        return false;
+    tk_step *step = plan->steps;
+    for (size_t shard = 0; shard < shards; shard++) {
+        tk_target t = {r->count, shard, step, step};
+        while (step < plan->steps + plan->step_count && step->shard == shard)
+            t.end = ++step;
+        if (only && only != shard + 1)
+            continue;
+        plan->paths[shard] = t.path =
+            shards == 1 ? tk_arena_format(arena, r->report, "%s", path)
+                        : r->writer->name_shard(r->writer, arena, path, (unsigned)shard + 1,
+                                                (unsigned)shards, r->report);
+        r->targets[r->count++] = t;
+        if (!t.path || !tk_output_check(t.path, 0, &r->output_options, r->report))
+            return false;
+    }
+    return step == plan->steps + plan->step_count ||
+           TK_FAIL(r->report, "usage.plan", tk_at_tensor(step->name),
+                   "%s is planned for a shard that is out of order, or beyond the last. Split the "
+                   "plan again.",
+                   step->name);
+}
+
+static void add_up_sizes(runner *r)
+{
+    r->plan->size = 0;
+    for (size_t i = 0; i < r->count; i++)
+        r->plan->size += r->targets[i].size;
+}
+
+static bool check_space(runner *r)
+{
+    for (size_t i = 0; i < r->count; i++)
+        if (!r->writer->lay_out(r->writer, &r->targets[i], r->report))
+            return false;
+    add_up_sizes(r);
+    return tk_output_check(r->targets[0].path, r->plan->size, &r->output_options, r->report);
+}
+
+static bool write_tensors(runner *r, const tk_target *t)
+{
+    for (tk_step *step = t->first; step < t->end; step++) {
+        tk_sink place = r->writer->place(r->writer, t, step), *sink = r->refused ? NULL : &place;
+        tk_outcome outcome = tk_engine_run(r->engine, step, sink, r->report);
+        if (outcome == TK_STEP_MISSED) {
+            fall_back(step);
+            outcome = tk_engine_run(r->engine, step, sink, r->report);
+        }
+        if (!go_on(r, outcome))
+            return false;
+    }
+    return true;
+}
+
+static bool check_strictly(const runner *r)
+{
+    bool has_warnings =
+        tk_store_of(r->plan)->has_warnings || tk_report_count(r->report, TK_WARNING) > 0;
+    return !r->options.strict || !has_warnings ||
+           TK_REFUSE(TK_CURE_STRICT, r->report, "convert.strict", tk_nowhere(),
+                     "Nothing was written.");
+}
+
+static bool write_files(runner *r)
+{
+    tk_target *const end = r->targets + r->count;
+    uint64_t total = 0;
+    for (const tk_step *step = r->targets[0].first; step < end[-1].end; step++)
+        total += step->source->size;
+    tk_work_begin(r->work, "writing", total);
+
+    bool ok = true;
+    for (tk_target *t = r->targets; ok && t < end; t++) {
+        r->outputs[t->number] = t->output =
+            tk_output_create(t->path, t->size, &r->output_options, r->report);
+        ok = t->output && write_tensors(r, t);
+    }
+    ok = ok && !r->refused && conclude(r, true) && check_strictly(r);
+
+    tk_work_begin(r->work, "syncing", 0);
+    for (tk_target *t = r->targets; ok && t < end; t++)
+        ok = tk_work_advance(r->work, 0, r->report) && r->writer->finish(r->writer, t, r->report) &&
+             tk_output_finish(t->output, t->size, r->report);
+    add_up_sizes(r);
+    return ok && tk_work_advance(r->work, 0, r->report) &&
+           tk_output_commit(r->outputs, r->count, r->report);
+}
+
+bool tk_plan_write(tk_plan *plan, tk_writer *writer, const char *path,
+                   const tk_write_options *options, tk_work *work, tk_report *report)
+{
+    const tk_buffer *inputs = &tk_store_of(plan)->inputs;
+    runner r = {plan, writer, options ? *options : (tk_write_options){0}, .work = work,
+                .report = tk_report_begin(report)};
+    r.output_options = (tk_output_options){r.options.replace, r.options.no_sync, inputs->data,
+                                           inputs->size / sizeof(char *)};
+
+    tk_work_begin(work, "sampling", 0);
+    bool ok = r.report && (r.engine = tk_engine_new(work, r.report)) && choose_targets(&r, path) &&
+              sample_steps(&r) && conclude(&r, false) && check_space(&r) &&
+              (r.options.dry_run ? conclude(&r, true) : write_files(&r));
+    for (size_t i = 0; i < r.count; i++)
+        tk_output_close(r.outputs[i]);
+    tk_engine_free(r.engine);
+    tk_report_end(report, r.report);
+    return ok;
+}

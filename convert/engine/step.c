@@ -1,0 +1,144 @@
+#include "convert/engine/step.h"
+
+#include "convert/engine/operations.h"
+#include "convert/engine/refusal.h"
+#include "ternkit/verify/stats.h"
+
+#include <stdlib.h>
+
+enum { SAMPLES = 8 };
+
+struct tk_engine {
+    tk_sweep *sweep;
+    tk_worker workers[TK_MAX_THREADS];
+};
+
+typedef struct job {
+    tk_engine *engine;
+    const tk_sink *sink;
+    tk_operations operations;
+    tk_tensor result;
+    bool is_low_bit; /* the source is, so that a stretch of zero bytes is damage */
+} job;
+
+tk_engine *tk_engine_new(tk_work *work, tk_report *report)
+{
+    tk_engine *engine = tk_alloc(1, sizeof *engine, report);
+    if (engine && (engine->sweep = tk_sweep_new(work, report)))
+        return engine;
+    free(engine);
+    return NULL;
+}
+
+void tk_engine_free(tk_engine *engine)
+{
+    if (!engine)
+        return;
+    for (tk_worker *w = engine->workers; w < engine->workers + TK_MAX_THREADS; w++) {
+        tk_buffer_free(&w->floats);
+        tk_buffer_free(&w->encoded);
+        tk_buffer_free(&w->result);
+    }
+    tk_sweep_free(engine->sweep);
+    free(engine);
+}
+
+static bool visit(void *context, const tk_chunk *chunk, tk_report *report)
+{
+    const job *j = context;
+    tk_worker *w = &j->engine->workers[chunk->worker];
+    w->tally.weights += chunk->count;
+    if (j->sink && j->is_low_bit)
+        w->tally.zeroed += tk_count_zeroed(chunk, &(uint64_t){0});
+    tk_chunk made = {&j->result, chunk->first, chunk->count,
+                     tk_run_operations(&j->operations, w, chunk, report), chunk->worker};
+    if (!made.blocks)
+        return false;
+    if (tk_tally_has_misfits(&w->tally))
+        return !j->operations.stops_at_misfit;
+    return !j->sink || j->sink->write(j->sink->context, &made, report);
+}
+
+/* A worker meets its chunks in rising order, so its first misfit is its lowest. */
+static void add_first(uint64_t *count, uint64_t *first, uint64_t more, uint64_t their_first)
+{
+    if (more > 0 && (*count == 0 || their_first < *first))
+        *first = their_first;
+    *count += more;
+}
+
+static tk_tally collect(tk_engine *engine)
+{
+    tk_tally sum = {0};
+    for (unsigned i = 0; i < tk_sweep_workers(engine->sweep); i++) {
+        tk_tally *t = &engine->workers[i].tally;
+        sum.loss.error += t->loss.error;
+        sum.loss.signal += t->loss.signal;
+        sum.weights += t->weights;
+        sum.zeroed += t->zeroed;
+        add_first(&sum.rows, &sum.first_row, t->rows, t->first_row);
+        for (tk_misfit kind = 0; kind < TK_MISFIT_COUNT; kind++)
+            add_first(&sum.blocks.count[kind], &sum.blocks.first[kind], t->blocks.count[kind],
+                      t->blocks.first[kind]);
+        *t = (tk_tally){0};
+    }
+    return sum;
+}
+
+static tk_outcome sweep(job j, tk_step *step, size_t samples, tk_report *report)
+{
+    tk_engine *engine = j.engine;
+    if (step->source->count == 0)
+        return TK_STEP_DONE;
+    if (!tk_list_operations(step, &j.operations, report))
+        return TK_STEP_FAILED;
+    j.operations.stops_at_misfit = samples || step->fallback.type != TK_UNKNOWN;
+    j.result = tk_step_result(step);
+    tk_cut cut = {j.operations.unit, j.sink && j.sink->widest ? j.sink->widest : j.result.type,
+                  samples};
+
+    /* Stopping at a misfit fails the sweep, but adds no finding. */
+    tk_report *found = tk_report_begin(report);
+    if (found)
+        tk_sweep_tensor(engine->sweep, step->source, cut, visit, &j, found);
+    tk_tally t = collect(engine);
+    if (!tk_report_end(report, found))
+        return TK_STEP_FAILED;
+    if (!tk_tally_has_misfits(&t)) {
+        if (t.zeroed > 0)
+            tk_warn_of_zeroed(step, t.zeroed, report);
+        double share = (double)t.weights / (double)step->source->count;
+        step->loss = (tk_loss){t.loss.error / share, t.loss.signal / share};
+        return TK_STEP_DONE;
+    }
+    if (j.operations.stops_at_misfit)
+        return TK_STEP_MISSED;
+    tk_refuse_blocks(step, &t.blocks, report);
+    if (t.rows > 0)
+        tk_refuse_rows(step, t.rows, t.first_row, report);
+    return TK_STEP_REFUSED;
+}
+
+tk_outcome tk_engine_run(tk_engine *engine, tk_step *step, const tk_sink *sink, tk_report *report)
+{
+    const tk_tensor *source = step->source;
+    job j = {engine, .sink = sink, .is_low_bit = tk_type_is_low_bit(source->type)};
+    if (tk_step_converts(step) || step->layout != source->layout || source->big_endian ||
+        (sink && sink->widest))
+        return sweep(j, step, 0, report);
+
+    /* Nothing changes, so even an unknown type can go as one long row of bytes. */
+    tk_tensor bytes = *source;
+    bytes.count = bytes.dims[0] = source->size;
+    tk_tensor_set_type(&bytes, TK_I8, NULL);
+    return sweep(j, &(tk_step){.source = &bytes, .encoding.type = TK_I8}, 0, report);
+}
+
+tk_outcome tk_engine_sample(tk_engine *engine, tk_step *step, tk_report *report)
+{
+    tk_outcome outcome =
+        tk_step_converts(step) ? sweep((job){engine}, step, SAMPLES, report) : TK_STEP_DONE;
+    if (outcome == TK_STEP_MISSED && step->fallback.type == TK_UNKNOWN)
+        return sweep((job){engine}, step, 0, report);
+    return outcome;
+}

@@ -1,0 +1,52 @@
+/* The part of a plan that only this folder and the tools see. */
+#ifndef TK_CONVERT_PLANNER_H
+#define TK_CONVERT_PLANNER_H
+
+#include "core/memory.h"
+#include "ternkit/convert/plan.h"
+#include "ternkit/convert/select.h"
+
+typedef struct tk_plan_store {
+    tk_plan plan; /* first, so that a pointer to it is a pointer to the store */
+    tk_buffer steps;
+    tk_buffer inputs;    /* const char * */
+    tk_buffer rotations; /* tk_rotation * */
+    bool keeps_split;
+    bool has_warnings; /* which a strict run refuses */
+    tk_arena arena;    /* for whatever must last as long as the plan */
+} tk_plan_store;
+
+static inline tk_plan_store *tk_store_of(const tk_plan *plan)
+{
+    return (tk_plan_store *)plan;
+}
+
+/* A planner changes the plan. It goes by `planned`, the header that the plan would have written
+ * before the call, whose tensor i is made by step i; never by the input. So planners compose. */
+typedef bool tk_planner(tk_plan *plan, const tk_header *planned, const void *options,
+                        tk_report *report);
+
+/* Fails if the planner does, or adds an error. */
+bool tk_plan_apply(tk_plan *plan, tk_planner *planner, const void *options, tk_report *report);
+
+/* Takes the report's warnings as the plan's own. */
+void tk_plan_own_warnings(tk_plan *plan, const tk_report *report);
+
+/* The input's, for messages. */
+const char *tk_plan_path(const tk_plan *plan);
+
+/* tk_selection_check, for the tensors of any header. */
+bool tk_selection_check_in(tk_selection selection, const tk_header *header, const char *path,
+                           tk_report *report);
+
+/* Whether the step is a graft that replaced no tensor of the input. */
+bool tk_step_is_new(const tk_plan *plan, const tk_step *step);
+
+/* The general.file_type for a type in a layout, which may be NULL. */
+int tk_file_type_in(tk_type type, const tk_layout *layout);
+
+/* The header of one output file, whose tensors are made by the steps from `first_step` on. */
+tk_header *tk_plan_shard_header(const tk_plan *plan, size_t shard, size_t first_step,
+                                tk_report *report);
+
+#endif

@@ -1,0 +1,144 @@
+/* Both formats hold, per tensor, the summed squares of each input column: one run of dims[0]
+ * floats for each plane. Only their ratios within a run matter, so the counts are not needed.
+ *
+ *     GGUF     F32 tensors named NAME.in_sum2, beside NAME.counts
+ *     binary   i32 entries; for each: i32 length, NAME, i32 calls, i32 count, the floats */
+#include "formats/imatrix.h"
+
+#include "core/bytes.h"
+#include "core/text.h"
+
+#include <math.h>
+
+/* A column that the calibration never used still counts this much, beside the heaviest. */
+#define LEAST_IMPORTANCE 1e-9F
+
+static bool malformed(const tk_file *file, const char *detail, tk_report *report)
+{
+    return TK_FAIL(report, "imatrix.malformed", tk_nowhere(),
+                   "%s is not a valid importance matrix: %s. Make one with llama-imatrix.",
+                   tk_file_path(file), detail);
+}
+
+static bool take_count(const tk_file *file, uint64_t *at, uint64_t unit, uint32_t *count,
+                       tk_report *report)
+{
+    uint64_t size = tk_file_size(file);
+    if (*at + 4 > size)
+        return malformed(file, "it ends early", report);
+    if (!tk_file_read(file, *at, count, 4, report))
+        return false;
+    *at += 4;
+    return *count * unit <= size - *at || malformed(file, "a count runs past its end", report);
+}
+
+/* Lists a binary entry as the tensor that the GGUF format would have. */
+static bool take_entry(const tk_file *file, uint64_t *at, tk_header *entries, tk_report *report)
+{
+    uint32_t length, calls, count;
+    if (!take_count(file, at, 1, &length, report))
+        return false;
+    if (length == 0 || length >= sizeof(tk_label))
+        return malformed(file, "a name has an impossible length", report);
+    char *name = tk_header_adopt(entries, tk_alloc(length + sizeof ".in_sum2", 1, report), report);
+    if (!name || !tk_file_read(file, *at, name, length, report))
+        return false;
+    memcpy(name + length, ".in_sum2", sizeof ".in_sum2");
+    *at += length;
+    if (!take_count(file, at, 0, &calls, report) || !take_count(file, at, 4, &count, report))
+        return false;
+
+    tk_tensor entry = {name, 1, {count}, count, .file = file, .position = *at};
+    tk_tensor_set_type(&entry, TK_F32, NULL);
+    *at += entry.size;
+    return tk_header_add_tensor(entries, &entry, report);
+}
+
+static bool list_binary(const tk_file *file, tk_header *entries, tk_report *report)
+{
+    uint64_t at = 0;
+    uint32_t count;
+    if (!take_count(file, &at, 13, &count, report))
+        return false;
+    if (count == 0 || count > TK_MAX_TENSORS)
+        return malformed(file, "its number of entries is impossible", report);
+    for (uint32_t i = 0; i < count; i++)
+        if (!take_entry(file, &at, entries, report))
+            return false;
+    return true;
+}
+
+/* It takes the file over. */
+static tk_model *open_binary(tk_file *file, tk_report *report)
+{
+    tk_model *model = tk_alloc(1, sizeof *model, report);
+    if (model && (model->shards = tk_alloc(1, sizeof *model->shards, report)))
+        model->shards[model->shard_count++].file = file;
+    else
+        tk_file_close(file);
+    if (model && model->shards && (model->header = tk_header_new(report)) &&
+        list_binary(file, model->header, report))
+        return model;
+    tk_model_close(model);
+    return NULL;
+}
+
+static tk_model *open_gguf(const tk_file *file, tk_report *report)
+{
+    /* It is opened again as a model, which a stream does not allow. */
+    if (tk_file_is_pipe(file) || strcmp(tk_file_shell_path(file), "-") == 0) {
+        tk_error(report, "imatrix.pipe", tk_nowhere(),
+                 "A GGUF importance matrix cannot come from a pipe. Save it, and name the file.");
+        return NULL;
+    }
+    tk_model *model = tk_model_open(tk_file_path(file), NULL, report);
+    bool ok = model && tk_model_check_data(model, report);
+    for (size_t i = 0; ok && i < model->header->tensor_count; i++)
+        if (tk_ends_with(model->header->tensors[i].name, ".in_sum2"))
+            return model;
+    if (ok)
+        malformed(file, "it is a GGUF file with no .in_sum2 tensor", report);
+    tk_model_close(model);
+    return NULL;
+}
+
+tk_model *tk_imatrix_open(const char *path, tk_report *report)
+{
+    char magic[4] = {0};
+    tk_file *file = tk_file_open(path, report);
+    bool ok = file && tk_file_reach(file, UINT64_MAX, report) &&
+              tk_file_read(file, 0, magic, tk_min(sizeof magic, tk_file_size(file)), report);
+    if (ok && memcmp(magic, "GGUF", sizeof magic) != 0)
+        return open_binary(file, report);
+    tk_model *model = ok ? open_gguf(file, report) : NULL;
+    tk_file_close(file);
+    return model;
+}
+
+const tk_tensor *tk_imatrix_entry(const tk_model *imatrix, const char *name)
+{
+    return tk_header_tensor(imatrix->header, tk_label_format("%s.in_sum2", name).text);
+}
+
+static bool normalize(float *run, size_t width)
+{
+    float top = 0;
+    for (size_t i = 0; i < width; i++) {
+        if (!isfinite(run[i]) || run[i] < 0)
+            return false;
+        top = run[i] > top ? run[i] : top;
+    }
+    for (size_t i = 0; i < width; i++)
+        run[i] = top > 0 ? fmaxf(run[i] / top, LEAST_IMPORTANCE) : 1;
+    return true;
+}
+
+bool tk_imatrix_read(const tk_tensor *entry, size_t width, float *factors, tk_report *report)
+{
+    if (!tk_tensor_read(entry, 0, factors, entry->size, report))
+        return false;
+    for (uint64_t at = 0; at < entry->count; at += width)
+        if (!normalize(factors + at, width))
+            return malformed(entry->file, "it holds a negative or non-finite value", report);
+    return true;
+}

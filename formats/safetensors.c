@@ -1,0 +1,64 @@
+/* A u64 length, that much JSON, and the arrays end to end with no gap. The JSON is padded to 8
+ * bytes and the widest types go first, so that every array is aligned for whoever maps it. */
+#include "formats/archive.h"
+
+#include "core/bytes.h"
+
+enum { WIDEST = 8 };
+
+static json_t *describe(const tk_array *array)
+{
+    uint64_t end = array->position + array->size;
+    json_t *shape = json_array();
+    bool ok = shape != NULL;
+    for (uint32_t i = 0; ok && i < array->rank; i++)
+        ok = json_array_append_new(shape, json_integer((json_int_t)array->shape[i])) == 0;
+    /* The format names its types as GGUF does. */
+    json_t *entry =
+        ok ? json_pack("{sssOs[II]}", "dtype", tk_type_name(array->type), "shape", shape,
+                       "data_offsets", (json_int_t)array->position, (json_int_t)end)
+           : NULL;
+    json_decref(shape);
+    return entry;
+}
+
+static json_t *make_header(const tk_archive *archive, json_t *metadata)
+{
+    json_t *header = json_object();
+    bool ok = json_object_set(header, TK_METADATA_NAME, metadata) == 0;
+    for (const tk_array *a = archive->arrays; ok && a < archive->arrays + archive->array_count; a++)
+        ok = json_object_set_new(header, a->name, describe(a)) == 0;
+    if (ok)
+        return header;
+    json_decref(header);
+    return NULL;
+}
+
+bool tk_frame_safetensors(tk_archive *archive, json_t *metadata, tk_output *output,
+                          tk_report *report)
+{
+    tk_array *const end = archive->arrays + archive->array_count;
+    archive->size = 0;
+    for (unsigned width = WIDEST; width > 0; width /= 2) {
+        for (tk_array *a = archive->arrays; a < end; a++) {
+            if (tk_type_about(a->type)->bytes == width) {
+                a->position = archive->size;
+                archive->size += a->size;
+            }
+        }
+    }
+
+    tk_arena arena = {0};
+    const char *header = tk_json_text(&arena, make_header(archive, metadata), report);
+    uint64_t length = header ? strlen(header) : 0, padded = tk_round_up(length, WIDEST);
+    for (tk_array *a = archive->arrays; a < end; a++)
+        a->position += sizeof padded + padded;
+    archive->size += sizeof padded + padded;
+    bool ok =
+        header && (!output || (tk_output_write(output, 0, &padded, sizeof padded, report) &&
+                               tk_output_write(output, sizeof padded, header, length, report) &&
+                               tk_output_write(output, sizeof padded + length, "        ",
+                                               padded - length, report)));
+    tk_arena_free(&arena);
+    return ok;
+}

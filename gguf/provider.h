@@ -1,0 +1,15 @@
+/* Where a tensor's bytes come from, if they do not lie in its file as GGUF has them. A format gives
+ * such a tensor a provider, and every reader then sees GGUF's types and row order. */
+#ifndef TK_GGUF_PROVIDER_H
+#define TK_GGUF_PROVIDER_H
+
+#include "ternkit/gguf/tensor.h"
+
+/* Put it first in a struct that holds what `read` needs, and let the header adopt that. */
+typedef struct tk_provider {
+    /* As tk_tensor_read, for any range of bytes, and from any thread. */
+    bool (*read)(const tk_tensor *tensor, uint64_t start, void *bytes, size_t size,
+                 tk_report *report);
+} tk_provider;
+
+#endif
