@@ -12,7 +12,7 @@ enum { MOST_LETTERS = 4 };
 
 const cli_option cli_common_options[] = {
     {"json", NULL, "print one JSON object, on failure too"},
-    {"quiet", NULL, "print no progress, account or notes", 'q'},
+    {"quiet", NULL, "print no progress, summary or notes", 'q'},
     {"strict", NULL, "exit with 1 on warnings too, and then write no model"},
     {"threads", "N", "use N threads (default: all cores)", 't'},
     {"id42", "q2_0|legacy|oxibonsai", "what type id 42 means, where the file leaves it ambiguous"},

@@ -10,7 +10,7 @@
 /* One line of what the user asked to see. */
 void cli_print(cli_app *app, const char *format, ...) TK_PRINTF(2);
 
-/* One line of a summary or an account, under a label such as "model". --quiet drops it. */
+/* One line of a summary, under a label such as "model". --quiet drops it. */
 void cli_field(cli_app *app, const char *label, const char *format, ...) TK_PRINTF(3);
 
 /* Prints the findings and the verdict. */

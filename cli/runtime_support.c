@@ -11,7 +11,7 @@ enum { TEXT_WIDTH = 88 }; /* after the label */
 
 static const struct {
     const char *label, *word;
-} fates[TK_FATE_COUNT] = {
+} outcomes[TK_FATE_COUNT] = {
     [TK_FATE_RUNS] = {"runs on", "runs"},
     [TK_FATE_REFUSED] = {"refused by", "refuses"},
     [TK_FATE_NONSENSE] = {"nonsense in", "nonsense"},
@@ -22,7 +22,7 @@ static void put_support(json_t *entry, const cli_support *o)
     const char *reason = o->prospect.reason;
     cli_put_text(entry, "name", o->runtime->name);
     cli_put_text(entry, "title", o->runtime->title);
-    cli_put_text(entry, "outcome", fates[o->prospect.fate].word);
+    cli_put_text(entry, "outcome", outcomes[o->prospect.fate].word);
     cli_put_text(entry, "reason",
                  *reason ? tk_label_format("%s%s", o->runtime->title, reason).text : NULL);
     if (!o->command)
@@ -53,7 +53,7 @@ static bool share_a_route(const cli_support *a, const cli_support *b)
     return a->command && b->command && strcmp(a->command, b->command) == 0;
 }
 
-/* Picks the runtimes with this fate, putting those that share a route side by side. */
+/* Picks the runtimes with this outcome, putting those that share a route side by side. */
 static size_t choose(const cli_support *supports, tk_fate fate, const cli_support **chosen)
 {
     size_t count = 0;
@@ -97,17 +97,18 @@ static void add_phrase(paragraph *p, tk_label phrase)
     p->line = tk_label_format("%s%s%s", p->line.text, *p->line.text ? " " : "", phrase.text);
 }
 
-/* The runtimes with this fate. A shared reason or route comes once, after the last to have it. */
-static void add_fate(cli_summary *s, const cli_support *supports, tk_fate fate)
+/* The runtimes with this outcome. A shared reason or route comes once, after the last to have it.
+ */
+static void add_outcome(cli_summary *s, const cli_support *supports, tk_fate fate)
 {
     const cli_support *chosen[TK_RUNTIME_COUNT];
     size_t count = choose(supports, fate, chosen);
     if (fate == TK_FATE_RUNS && count == TK_RUNTIME_COUNT) {
-        cli_add_line(s, fates[fate].label, NULL,
+        cli_add_line(s, outcomes[fate].label, NULL,
                      "llama.cpp old and new, its apps, and Prism's fork");
         return;
     }
-    paragraph p = {s, fates[fate].label};
+    paragraph p = {s, outcomes[fate].label};
     for (size_t i = 0; i < count; i++) {
         const cli_support *o = chosen[i];
         bool has_next = i + 1 < count;
@@ -180,5 +181,5 @@ void cli_summarize_support(cli_summary *summary, const tk_model *model)
         !tk_model_check_data(model, tk_report_quiet(summary->app->report)))
         cli_add_line(summary, "runtimes", NULL, "none loads it as it is. If it were complete:");
     for (tk_fate fate = TK_FATE_RUNS; fate < TK_FATE_COUNT; fate++)
-        add_fate(summary, supports, fate);
+        add_outcome(summary, supports, fate);
 }

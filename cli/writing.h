@@ -1,4 +1,4 @@
-/* What the tools that write GGUF share: their options, the run, and the account of it. */
+/* What the tools that write GGUF share: their options, the run, and its summary. */
 #ifndef CLI_WRITING_H
 #define CLI_WRITING_H
 
@@ -29,7 +29,7 @@ bool cli_warn_of_faults(cli_app *app, const tk_model *model);
 
 bool cli_write_options(cli_app *app, tk_write_options *options);
 
-/* Runs the plan as the options say, and gives the account: tensors, sizes, exactness, time. */
+/* Runs the plan as the options say, and sums it up: tensors, sizes, exactness, time. */
 bool cli_write(cli_app *app, tk_plan *plan, const char *path);
 
 #endif

@@ -110,7 +110,7 @@ static void explain_lone_shard(opening *o, uint64_t count)
                  path, split_number(shard, TK_KEY_SPLIT_NO) + 1, count, count);
 }
 
-/* Grows the model from the shard that it was given to as much of the set as is sound. */
+/* Grows the model from the shard that it was given to as much of the set as is valid. */
 static bool open_set(opening *o, uint64_t count)
 {
     tk_model *model = o->model;

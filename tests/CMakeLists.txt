@@ -40,6 +40,10 @@ foreach(source IN LISTS suites)
   add_test(NAME ${suite} COMMAND ${suite})
 endforeach()
 
+list(JOIN library_folders " " folders)
+target_compile_definitions(test_structure PRIVATE LIBRARY_FOLDERS="${folders}"
+                           OBJECTS_DIR="${PROJECT_BINARY_DIR}/CMakeFiles/objects.dir")
+
 add_dependencies(test_release ternkit_shared)
 target_link_libraries(test_release PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(test_release PRIVATE C_COMPILER="${CMAKE_C_COMPILER}"

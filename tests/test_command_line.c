@@ -39,10 +39,19 @@ START_TEST(manuals_and_completions_cover_every_option)
     run(0,
         "set -e; t=%s; for kind in bash zsh fish; do $t --generate $kind > $kind; done\n"
         "$t --generate man | sed 's/\\\\&//g; s/\\\\-/-/g' > man\n"
-        "for name in $($t --help | sed -En 's/^  (-., )?--([a-z0-9-]+).*/\\2/p'); do\n"
-        "    grep -q -e \"--$name\" man; grep -q -e \"--$name\" zsh; grep -q -e \"-l $name\" fish\n"
-        "done",
+        "$t --help | sed -En 's/^  (-., )?--([a-z0-9-]+).*/\\2/p' > options",
         tool);
+    const char *options = read_file("options", NULL);
+    expect_text(options, "json\nquiet\n");
+    /* Each list is taken from where an option is defined, and not from any mention of it. */
+    static const char *const lists[] = {
+        "sed -En 's/^\\\\fB(-., )?--([a-z0-9-]+)\\\\fI.*/\\2/p' man",
+        "sed -En \"s/^    '\\*--([a-z0-9-]+).*/\\1/p\" zsh",
+        "sed -En 's/^complete -c [a-z-]+ -l ([a-z0-9-]+).*/\\1/p' fish",
+        "source ./bash; $(complete -p | cut -d' ' -f5) x --; printf '%s\\n' \"${COMPREPLY[@]#--}\"",
+    };
+    for (size_t i = 0; i < TK_COUNT(lists); i++)
+        ck_assert_str_eq(run(0, "%s", lists[i]).out, options);
     ck_assert_str_eq(run(0, "source ./bash; _%s %s --vers; echo $COMPREPLY", tool, tool).out,
                      "--version\n");
     ck_assert_str_eq(run(0, "source ./bash; _%s %s l --id42; echo $COMPREPLY", tool, tool).out,

@@ -11,9 +11,8 @@
 START_TEST(the_page_has_every_code_and_no_other)
 {
     run(0,
-        "(cd '%s' && grep -rhoE --include='*.c' '\"%s\"' core gguf model quant hadamard formats "
-        "infer verify convert "
-        "cli) | tr -d '\"' | grep -vE '%s' | sort -u > source",
+        "(cd '%s' && grep -rhoE --include='*.c' --exclude-dir={tests,samples,'build*','.?*'} "
+        "'\"%s\"' .) | tr -d '\"' | grep -vE '%s' | sort -u > source",
         SOURCE_DIR, CODE, NO_CODE);
     run(0,
         "grep -E '\\| (error|warning|note)[a-z ]* \\|' '%s/docs/findings.md' | cut -d'|' -f2 | "

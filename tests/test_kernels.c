@@ -12,12 +12,11 @@ enum { ROUNDS = 60 };
 
 static tk_codecs plain, fast;
 
-static bool load_level(int cpu)
+static void load_level(int cpu)
 {
-    tk_codecs_fill(&plain, tk_features_of(TK_CPU_SCALAR));
-    if (tk_cpu_available(cpu))
-        tk_codecs_fill(&fast, tk_features_of(cpu));
-    return tk_cpu_available(cpu);
+    tk_codecs_fill(&plain, 0);
+    tk_codecs_fill(&fast, tk_features_of(cpu));
+    ck_assert(fast.expand != plain.expand && fast.decode[TK_F16] != plain.decode[TK_F16]);
 }
 
 static float extreme_float(void)
@@ -126,7 +125,8 @@ static void compare_encode(tk_type type, size_t blocks, int round)
 
 START_TEST(codecs_match_plain_c)
 {
-    for (tk_type type = TK_F32; load_level(_i) && type < TK_TYPE_COUNT; type++) {
+    load_level(_i);
+    for (tk_type type = TK_F32; type < TK_TYPE_COUNT; type++) {
         for (int round = 0; round < ROUNDS; round++) {
             size_t blocks = 1 + random_below(tk_type_is_float(type) ? 5000 : 40);
             if (fast.unpack[type] != plain.unpack[type])
@@ -266,7 +266,8 @@ static void compare_measures(float *weights, size_t count, int round)
 
 START_TEST(group_kernels_match_plain_c)
 {
-    for (int round = 0; load_level(_i) && round < 4 * ROUNDS; round++) {
+    load_level(_i);
+    for (int round = 0; round < 4 * ROUNDS; round++) {
         size_t group = (size_t)32 << random_below(4), count = 1 + random_below(TK_TILE);
         float *weights = finite_floats(TK_TILE, round);
         compare_levels_kernels(group, round);
@@ -325,16 +326,59 @@ static void compare_base3_short_cuts(tk_type type, int round)
 
 START_TEST(base3_short_cuts_match_plain_c)
 {
-    for (int round = 0; load_level(_i) && fast.base3_to_pairs && round < ROUNDS; round++) {
+    load_level(_i);
+    for (int round = 0; round < ROUNDS; round++) {
         compare_base3_short_cuts(TK_PQ2_0, round);
         compare_base3_short_cuts(TK_Q2_0, round);
     }
 }
 END_TEST
 
+/* The vector kernels are held to plain C above, and plain C to the definitions here. */
+START_TEST(plain_group_kernels_match_their_definitions)
+{
+    enum { GROUP = 64, COUNT = 2 * GROUP };
+    static const uint16_t scales[] = {0x3800, 0xC200}; /* 0.5 and -3 */
+    tk_codecs_fill(&plain, 0);
+    int8_t levels[COUNT], found[COUNT];
+    float weights[COUNT], shifted[COUNT];
+    for (size_t i = 0; i < COUNT; i++)
+        levels[i] = (int8_t)(i < GROUP ? (int)(i % 3) - 1 : (int)(i % 4) - 1);
+    plain.expand(levels, scales, GROUP, 2, weights);
+    for (size_t i = 0; i < COUNT; i++) {
+        ck_assert(weights[i] == levels[i] * (i < GROUP ? 0.5F : -3.0F));
+        shifted[i] = weights[i] + 0.25F;
+    }
+    uint64_t counts[4] = {0};
+    plain.tally(levels, COUNT, counts);
+    ck_assert_mem_eq(counts, ((uint64_t[]){22 + 16, 21 + 16, 21 + 16, 16}), sizeof counts);
+
+    /* The second group has level +2, so it is not taken. */
+    uint16_t taken[2];
+    double signal = 0;
+    ck_assert_uint_eq(plain.take_ternary(weights, GROUP, 2, found, taken, &signal), 1);
+    ck_assert(taken[0] == scales[0] && signal == 43 * 0.25 && memcmp(found, levels, GROUP) == 0);
+
+    ck_assert(plain.peak(weights, GROUP) == 0.5F && plain.peak(weights, COUNT) == -6);
+    tk_moments m = plain.assign(weights + GROUP, GROUP, -0.5F, 2, found); /* of -1.5, 0, 1.5, 3 */
+    ck_assert_mem_eq(found, ((int8_t[]){-1, 0, 2, 2}), 4);
+    ck_assert(m.cross == 16 * 10.5F && m.levels == 16 * 9 && m.weights == 16 * 13.5F);
+
+    tk_loss loss = plain.distance(weights, shifted, COUNT - 1);
+    ck_assert(loss.error == (COUNT - 1) / 16.0 && loss.signal == 43 * 0.25 + 16 * 54 - 36);
+}
+END_TEST
+
+/* Only what can run here is a test, so that none passes by doing nothing. */
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, codecs_match_plain_c, TK_CPU_SCALAR + 1, TK_CPU_COUNT);
-    tcase_add_loop_test(tests, base3_short_cuts_match_plain_c, TK_CPU_SCALAR + 1, TK_CPU_COUNT);
-    tcase_add_loop_test(tests, group_kernels_match_plain_c, TK_CPU_SCALAR, TK_CPU_COUNT);
+    tcase_add_test(tests, plain_group_kernels_match_their_definitions);
+    for (int cpu = TK_CPU_SCALAR + 1; cpu < TK_CPU_COUNT; cpu++) {
+        if (!tk_cpu_available(cpu))
+            continue;
+        tcase_add_loop_test(tests, codecs_match_plain_c, cpu, cpu + 1);
+        tcase_add_loop_test(tests, group_kernels_match_plain_c, cpu, cpu + 1);
+        if (tk_features_of(cpu) & TK_FEATURE_AVX2)
+            tcase_add_loop_test(tests, base3_short_cuts_match_plain_c, cpu, cpu + 1);
+    }
 }

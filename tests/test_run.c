@@ -1,6 +1,8 @@
 /* gguf-verify --run, as a user meets it. The packs are random, so they talk nonsense. */
 #include "tests/support/draft.h"
 
+#include <math.h>
+
 #define PACK "packs/qwen35-PQ2_0.gguf"
 #define VERIFY "gguf-verify -t 1 packs/llama-TQ2_0.gguf "
 
@@ -46,7 +48,25 @@ START_TEST(against_adds_the_divergence)
     ck_assert_double_le(number_of(result.json, "kl_divergence"), 1e-9);
     ck_assert_double_eq(number_of(result.json, "top1_agreement"), 1);
     expect_text(run(0, VERIFY "--run --tokens 1 --against packs/llama-TQ1_0.gguf").out,
-                "mean KL 0");
+                "mean KL 0 nats, same best guess after 100.0% of 1 token\n");
+
+    /* After one token, the definition can be worked out from each model's own log-probabilities. */
+    run(0, "gguf-quantize packs/llama-TQ1_0.gguf rough.gguf Q1_0 --lossy --pure");
+    const json_t *p =
+        json_object_get(run(0, VERIFY "--run --tokens 7 --json").json, "last_logprobs");
+    result =
+        run(1, "gguf-verify rough.gguf --run --tokens 7 --against packs/llama-TQ1_0.gguf --json");
+    const json_t *q = json_object_get(result.json, "last_logprobs");
+    double divergence = 0;
+    for (size_t id = 0; id < json_array_size(p); id++) {
+        double logprob = json_number_value(json_array_get(p, id));
+        divergence += exp(logprob) * (logprob - json_number_value(json_array_get(q, id)));
+    }
+    ck_assert_double_gt(divergence, 0.01);
+    ck_assert_double_eq_tol(number_of(result.json, "kl_divergence"), divergence, 1e-4);
+    expect_text(
+        run(1, "gguf-verify rough.gguf --run --tokens 7 --against packs/llama-TQ1_0.gguf").out,
+        text("mean KL %.3g nats", divergence));
 }
 END_TEST
 

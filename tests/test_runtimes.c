@@ -61,7 +61,7 @@ START_TEST(each_route_arrives_at_its_size)
 }
 END_TEST
 
-START_TEST(the_summary_has_a_line_for_each_fate)
+START_TEST(the_summary_has_a_line_for_each_outcome)
 {
     const char *out = run(0, "gguf-inspect packs/qwen35-Q2_0.gguf").out;
     expect_text(out, "\nruns on ");
@@ -108,14 +108,16 @@ START_TEST(a_shared_reason_is_given_once)
     const char *out = run(0, "cp packs/qwen35-PQ2_0.gguf m && gguf-inspect m | tee out").out;
     expect_text(out, "each of which lacks PQ2_0 (type 142) and ignores the rotation.");
     ck_assert_str_eq(run(0, "grep -c 'ignores the rotation' out").out, "1\n");
-    run(1, "for p in packs/[lq]*.gguf; do cp -f $p m; gguf-inspect m; done | grep '.\\{101\\}'");
+    run(0, "set -e; for p in packs/[lq]*.gguf; do cp -f $p m; gguf-inspect m; done > all");
+    ck_assert_str_eq(run(0, "grep -c '^rotation ' all").out, "11\n");
+    ck_assert_str_eq(run(0, "awk 'length > 100' all").out, "");
 }
 END_TEST
 
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, each_route_arrives_at_its_size, 0, TK_COUNT(files));
-    tcase_add_test(tests, the_summary_has_a_line_for_each_fate);
+    tcase_add_test(tests, the_summary_has_a_line_for_each_outcome);
     tcase_add_test(tests, apps_go_by_their_names);
     tcase_add_test(tests, a_faulty_file_runs_nowhere);
     tcase_add_test(tests, an_unknown_type_has_no_route);

@@ -19,7 +19,7 @@ static const cli_option key_options[] = {
     {"rename", "OLD=NEW", "rename a key"},
     {"append", "KEY=ITEM", "add an item to a list"},
     {"take", "KEY=ITEM", "take an item off a list"},
-    {"hadamard-from", "PACK", "restore the prism.hadamard keys from a sound pack"},
+    {"hadamard-from", "PACK", "restore the prism.hadamard keys from a valid pack"},
     {"allow-errors", NULL, "write the result even if the edit adds an error"},
     {0},
 };

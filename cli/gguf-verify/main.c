@@ -60,7 +60,7 @@ static const cli_tool tool = {
                                       {0}},
     .examples =
         (const cli_example[]){
-            {"gguf-verify pack.gguf", "is the file sound?"},
+            {"gguf-verify pack.gguf", "is the file valid?"},
             {"gguf-verify pack.gguf --for llama.cpp --strict", "gate a deployment"},
             {"gguf-verify new.gguf --against pack.gguf", "does a conversion compute the same?"},
             {"gguf-verify pack.gguf --run", "does it talk sense?"},

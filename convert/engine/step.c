@@ -124,7 +124,7 @@ tk_outcome tk_engine_run(tk_engine *engine, tk_step *step, const tk_sink *sink, 
     const tk_tensor *source = step->source;
     job j = {engine, .sink = sink, .is_low_bit = tk_type_is_low_bit(source->type)};
     if (tk_step_converts(step) || step->layout != source->layout || source->big_endian ||
-        (sink && sink->widest))
+        source->provider || (sink && sink->widest))
         return sweep(j, step, 0, report);
 
     /* Nothing changes, so even an unknown type can go as one long row of bytes. */

@@ -74,10 +74,10 @@ TK_AVX2 static void unpack_oxi(const uint8_t *in, size_t blocks, int8_t *levels,
     for (size_t b = 0; b < blocks; b++, in += 34, levels += 128) {
         __m256i codes = load256(in); /* where both bits are set, clear the high one */
         __m256i threes = _mm256_and_si256(_mm256_add_epi8(codes, codes), _mm256_set1_epi8(-0x56));
-        uint8_t mended[32];
-        store256(mended, _mm256_andnot_si256(threes, codes));
+        uint8_t cleared[32];
+        store256(cleared, _mm256_andnot_si256(threes, codes));
         scales[b] = tk_load16(in + 32);
-        unpack_pairs(mended, 128, levels);
+        unpack_pairs(cleared, 128, levels);
     }
 }
 

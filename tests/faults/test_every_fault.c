@@ -83,9 +83,9 @@ START_TEST(every_fault_is_survived)
     const char *named = strstr(job, "o/out");
     output = named ? text("%.*s", (int)strcspn(named, " "), named) : "o/out";
     make_inputs();
-    outcome sound = attempt(job, "none", 0);
-    ck_assert_msg(sound.status == 0, "%s: %s%s", job, sound.out, sound.err);
-    const char *expected = essence(sound), *written = essence((outcome){.out = ""});
+    outcome clean = attempt(job, "none", 0);
+    ck_assert_msg(clean.status == 0, "%s: %s%s", job, clean.out, clean.err);
+    const char *expected = essence(clean), *written = essence((outcome){.out = ""});
     write_file(output, "older", 5);
     const char *older = essence((outcome){.out = ""});
 
@@ -101,7 +101,7 @@ START_TEST(every_fault_is_survived)
             bool unaffected = result.status == 0 && strcmp(essence(result), expected) == 0;
             bool explained =
                 result.status == 2 && strstr(text("%s%s", result.out, result.err), faults[f].cause);
-            /* Memory may run out in the account of a file that is complete. */
+            /* Memory may run out in the summary of a file that is complete. */
             bool whole = strcmp(left, older) == 0 || (f == 0 && strcmp(left, written) == 0);
             ck_assert_msg((unaffected || (explained && whole)) && count_outputs() == 1,
                           "%s\nexited with %d:\n%.1000s%.1000s", result.command, result.status,

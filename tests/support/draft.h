@@ -1,4 +1,4 @@
-/* GGUF files for tests, sound or faulty. The serializer is the tests' own, so that the reader is
+/* GGUF files for tests, valid or faulty. The serializer is the tests' own, so that the reader is
  * not checked against the writer. All memory lasts until the test ends. */
 #ifndef TESTS_DRAFT_H
 #define TESTS_DRAFT_H

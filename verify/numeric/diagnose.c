@@ -72,7 +72,7 @@ static void try_basis(const sample *s, size_t side, tk_basis basis, fit *best)
     fit trial = match(s, s->trial, s->plain[!side]);
     trial.side = side;
     trial.basis = basis;
-    /* Of two accounts that are as good as each other, the earlier is the simpler. */
+    /* Of two explanations that are as good as each other, the earlier is the simpler. */
     if (trial.likeness > RELATED && trial.likeness > best->likeness + 0.05)
         *best = trial;
 }
@@ -114,7 +114,7 @@ static tk_cause cause_in_basis(const fit *found, const tk_basis *declared)
 /* Whether a quarter of the sample's rows are far better than the worst row. */
 static bool is_local(const sample *s, double worst_error)
 {
-    size_t sound = 0;
+    size_t close = 0;
     for (size_t r = 0; r < s->rows; r++) {
         const float *a = s->plain[TK_SUBJECT] + r * s->width;
         const float *b = s->plain[TK_REFERENCE] + r * s->width;
@@ -123,9 +123,9 @@ static bool is_local(const sample *s, double worst_error)
             error += ((double)a[j] - b[j]) * ((double)a[j] - b[j]);
             signal += (double)b[j] * b[j];
         }
-        sound += sqrt(error) < sqrt(signal) * worst_error / 8;
+        close += sqrt(error) < sqrt(signal) * worst_error / 8;
     }
-    return 4 * sound >= s->rows;
+    return 4 * close >= s->rows;
 }
 
 static tk_cause cause_in_values(const sample *s, const fit *declared, const tk_mismatch *figures)

@@ -37,10 +37,10 @@ tk_rotation *tk_rotation_read(const tk_header *header, tk_report *report);
 bool tk_rotation_peek(const tk_header *header, tk_rotation **rotation, bool *is_suspect,
                       tk_report *report);
 
-/* Whether the list under `key` is there and not empty, sound or not. */
+/* Whether the list under `key` is there and not empty, valid or not. */
 bool tk_rotation_key_has_items(const tk_header *header, const char *key);
 
-/* Whether any prism.hadamard key is present, sound or not. */
+/* Whether any prism.hadamard key is present, valid or not. */
 bool tk_rotation_is_declared(const tk_header *header);
 
 /* The basis in which the tensor is stored. It borrows the rotation's signs. */

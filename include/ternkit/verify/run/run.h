@@ -7,7 +7,7 @@
 
 TK_BEGIN_API
 
-/* Memory grows with the tokens, by about 0.25 MiB each for a 27B model, and not with the blocks. */
+/* Memory grows with the tokens, by about 0.25 MiB each for a 27B model, and not with the layers. */
 enum { TK_RUN_MAX_TOKENS = 1024, TK_RUN_MAX_TEXT_BYTES = 1 << 16, TK_RUN_MAX_GUESSES = 5 };
 
 /* All zeros scores the built-in passage, which alone gives a verdict. */
