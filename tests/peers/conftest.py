@@ -6,6 +6,27 @@ import pytest
 
 from harness import paths, runtimes, tools
 
+# What CI runs: the trained model, both runtimes and every kind of writer, in under five minutes.
+IN_CI = {
+    "test_codecs",
+    "test_edit",
+    "test_models",
+    "test_readers",
+    "test_real_input",
+    "test_requantize",
+    "test_rotation",
+    "test_runtime_support",
+    "test_shards",
+    "test_tokenizers",
+}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem in IN_CI:
+            item.add_marker(pytest.mark.ci)
+
 
 @pytest.fixture(scope="session")
 def trained_prompt() -> list[int]:
