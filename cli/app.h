@@ -58,6 +58,7 @@ struct cli_app {
     json_t *json;      /* the object to print; NULL without --json */
     bool quiet;
     bool findings_are_results; /* they go to standard output */
+    bool has_unjudged_score;   /* so that the closing line must not say "passed" */
     const char *verdict;       /* a line to print after the findings, or NULL */
     double started;
 

@@ -1,6 +1,7 @@
 #include "cli/runtime_support.h"
 
 #include "cli/json.h"
+#include "convert/route.h"
 #include "core/advice.h"
 #include "ternkit/verify/check.h"
 #include "ternkit/verify/kind.h"
@@ -32,20 +33,26 @@ static void put_support(json_t *entry, const cli_support *o)
     cli_put_uint(entry, "bytes", o->route.size);
 }
 
-bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *runtime,
-                      json_t *entries, cli_support *support)
+bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *runtimes, size_t count,
+                      json_t *entries, cli_support *supports)
 {
-    *support = (cli_support){runtime, tk_runtime_prospect(runtime, model->header)};
-    tk_route *route = &support->route;
-    if (support->prospect.fate != TK_FATE_RUNS &&
-        !tk_find_route(model, runtime, route, app->report))
+    const tk_runtime *lacking[TK_RUNTIME_COUNT] = {0};
+    tk_route routes[TK_RUNTIME_COUNT];
+    for (size_t i = 0; i < count; i++) {
+        supports[i] = (cli_support){&runtimes[i], tk_runtime_prospect(&runtimes[i], model->header)};
+        lacking[i] = supports[i].prospect.fate == TK_FATE_RUNS ? NULL : &runtimes[i];
+    }
+    if (!tk_find_routes(model, lacking, count, routes, app->report))
         return false;
-    if (route->tool)
-        support->command = tk_spell_command(
-            &app->arena, &(tk_command){route->tool, route->arguments, .writes = true},
-            model->header->shell_path, app->report);
-    put_support(cli_append_object(entries), support);
-    return !route->tool || support->command;
+    for (size_t i = 0; i < count; i++) {
+        tk_command command = {routes[i].tool, routes[i].arguments, .writes = true};
+        supports[i].route = routes[i];
+        if (command.tool && !(supports[i].command = tk_spell_command(
+                                  &app->arena, &command, model->header->shell_path, app->report)))
+            return false;
+        put_support(cli_append_object(entries), &supports[i]);
+    }
+    return true;
 }
 
 static bool share_a_route(const cli_support *a, const cli_support *b)
@@ -173,9 +180,8 @@ void cli_summarize_support(cli_summary *summary, const tk_model *model)
     if (kind != TK_KIND_FRAGMENT && !tk_kind_about(kind)->is_loaded)
         return;
     cli_support supports[TK_RUNTIME_COUNT];
-    for (size_t i = 0; i < TK_RUNTIME_COUNT; i++)
-        if (!cli_find_support(summary->app, model, &tk_runtimes[i], entries, &supports[i]))
-            return;
+    if (!cli_find_support(summary->app, model, tk_runtimes, TK_RUNTIME_COUNT, entries, supports))
+        return;
     add_layout_readers(summary, model->header);
     if (kind == TK_KIND_FRAGMENT ||
         !tk_model_check_data(model, tk_report_quiet(summary->app->report)))

@@ -12,9 +12,9 @@ typedef struct cli_support {
     const char *command; /* or NULL; it lasts until exit */
 } cli_support;
 
-/* Also appends it to the JSON array `entries`. */
-bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *runtime,
-                      json_t *entries, cli_support *support);
+/* For `count` neighbours in tk_runtimes. It also appends each to the JSON array `entries`. */
+bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *runtimes, size_t count,
+                      json_t *entries, cli_support *supports);
 
 /* "runs on", "refused by" and "nonsense in". */
 void cli_summarize_support(cli_summary *summary, const tk_model *model);

@@ -141,9 +141,12 @@ tk_label cli_verdict(const cli_app *app)
     bool failed = errors > 0 || (warnings > 0 && cli_flag(app, "strict"));
     bool is_partial = tk_report_find(app->report, "run.not_checked") ||
                       tk_report_find(app->report, "manifest.partial");
-    const char *word = is_partial ? "not fully checked" : "passed";
+    const char *word = is_partial                ? "not fully checked"
+                       : app->has_unjudged_score ? "score not judged"
+                                                 : "passed";
     if (errors + warnings == 0)
-        return (tk_label){"passed"};
+        return tk_label_format("%s",
+                               app->has_unjudged_score ? "no fault found; score not judged" : word);
     return tk_label_format("%s: %" PRIu64 " error%s, %" PRIu64 " warning%s",
                            failed ? "FAILED" : word, errors, tk_plural(errors), warnings,
                            tk_plural(warnings));

@@ -5,21 +5,20 @@
 #include "gguf/names.h"
 #include "ternkit/convert/quantize.h"
 
-/* Above this relative error, a fit has changed the model rather than rounded it. */
-#define RUINOUS_ERROR 0.05
-
 enum { QUANTIZATION_VERSION = 2 };
 
 typedef struct census {
     uint64_t weights[TK_TYPE_COUNT];
     const tk_layout *layouts[TK_TYPE_COUNT];
     tk_type most;
-    size_t low_bit, quantized;
+    size_t low_bit, quantized, changed;
+    uint64_t matrices, as_asked, undecodable; /* weights in matrices: all, of the target type, and
+                                                 copied for want of a decoder */
     size_t reasons[TK_REASON_COUNT];
     const tk_step *first[TK_REASON_COUNT];
     const tk_step *worst; /* by relative error */
     size_t rounded;
-    bool ruined, four_levels;
+    bool four_levels;
 } census;
 
 const char *tk_reason_text(tk_reason reason)
@@ -33,12 +32,17 @@ const char *tk_reason_text(tk_reason reason)
     return texts[reason];
 }
 
-static void count_step(census *c, const tk_step *step)
+static void count_step(census *c, const tk_step *step, tk_type target)
 {
     tk_type type = step->encoding.type;
     c->weights[type] += step->source->count;
     c->layouts[type] = step->layout ? step->layout : c->layouts[type];
     c->most = c->weights[type] > c->weights[c->most] ? type : c->most;
+    uint64_t weights = step->source->rank >= 2 ? step->source->count : 0;
+    c->matrices += weights;
+    c->as_asked += type == target ? weights : 0;
+    c->undecodable += step->reason == TK_UNDECODABLE ? weights : 0;
+    c->changed += tk_step_converts(step) || step->layout != step->source->layout;
     c->low_bit += tk_type_is_low_bit(type);
     c->quantized += tk_type_about(type)->group > 1;
     if (c->reasons[step->reason]++ == 0)
@@ -48,7 +52,6 @@ static void count_step(census *c, const tk_step *step)
     c->rounded += error > 0;
     if (error > 0 && (!c->worst || error > tk_relative_error(c->worst->loss)))
         c->worst = step;
-    c->ruined |= tk_type_is_low_bit(type) && error > RUINOUS_ERROR;
     c->four_levels |= tk_type_is_low_bit(type) && error > 0 && tk_top_level(type) == 2 &&
                       step->encoding.method == TK_METHOD_FOUR_LEVEL;
 }
@@ -70,6 +73,12 @@ static bool refuse_unpackable(const tk_plan *plan, const census *c, tk_report *r
     return false;
 }
 
+/* Whether the target's name would be false for the result. */
+static bool misses_target(const census *c)
+{
+    return c->undecodable > c->matrices / 2 || (c->changed == 0 && c->as_asked == 0);
+}
+
 static bool label(tk_plan *plan, const census *c, tk_report *report)
 {
     tk_header *keys = plan->keys;
@@ -77,7 +86,7 @@ static bool label(tk_plan *plan, const census *c, tk_report *report)
     int file_type = tk_file_type_in(type, c->layouts[type]);
     if (file_type == TK_NO_FILE_TYPE || plan->step_count == 0)
         file_type = tk_type_about(plan->target)->file_type;
-    if (!plan->keeps_file_type &&
+    if (!plan->keeps_file_type && !misses_target(c) &&
         !tk_header_set_number(keys, TK_KEY_FILE_TYPE, TK_VALUE_U32, (uint64_t)file_type, report))
         return false;
 
@@ -110,16 +119,29 @@ static void explain_reasons(const tk_plan *plan, const census *c, tk_report *rep
     }
 }
 
+static void explain_idleness(const tk_plan *plan, const census *c, tk_report *report)
+{
+    const char *target = tk_type_name(plan->target);
+    if (c->undecodable > c->matrices / 2)
+        tk_warning(report, "quantize.unchanged", tk_at_tensor(c->first[TK_UNDECODABLE]->name),
+                   "%s, so the output is no %s model: ternkit cannot decode %s. Start from an "
+                   "edition in floats.",
+                   c->changed ? "Most weights were only copied" : "No tensor was converted", target,
+                   tk_tensor_type_label(c->first[TK_UNDECODABLE]->source).text);
+    else if (misses_target(c))
+        TK_WARNING_WITH(TK_CURE_NAME_TENSORS, report, "quantize.unchanged", tk_nowhere(),
+                        "No tensor was converted to %s, so the output is a copy: %s has no weight "
+                        "matrix that takes it.",
+                        target, tk_plan_path(plan));
+    else if (c->changed == 0)
+        tk_note(report, "quantize.unchanged", tk_nowhere(),
+                "No tensor was converted: the weights are %s already.", target);
+}
+
 static void explain_loss(const tk_plan *plan, const census *c, tk_report *report)
 {
     double overall = tk_relative_error(tk_plan_loss(plan));
-    if (c->ruined)
-        TK_WARNING_WITH(
-            TK_CURE_MEASURE_LOSS, report, "quantize.lossy", tk_at_tensor(c->worst->name),
-            "The weights changed by %.3g%% overall, and by %.3g%% in %s. A model that was not "
-            "trained for ternary weights will be much worse, and may talk nonsense.",
-            100 * overall, 100 * tk_relative_error(c->worst->loss), c->worst->name);
-    else if (c->worst)
+    if (c->worst && !tk_report_find(report, "quantize.lossy"))
         tk_note(
             report, "quantize.rounded", tk_at_tensor(c->worst->name),
             "%zu tensor%s rounded: the relative error is %.3g overall, and at most %.3g, in %s.",
@@ -136,7 +158,7 @@ bool tk_conclude_quantize(tk_plan *plan, bool final, tk_report *report)
 {
     census c = {0};
     for (size_t i = 0; i < plan->step_count; i++)
-        count_step(&c, &plan->steps[i]);
+        count_step(&c, &plan->steps[i], plan->target);
     if (tk_type_is_low_bit(plan->target) && c.low_bit == 0)
         return refuse_unpackable(plan, &c, report);
     if (!label(plan, &c, report))
@@ -145,6 +167,7 @@ bool tk_conclude_quantize(tk_plan *plan, bool final, tk_report *report)
         return true;
 
     explain_reasons(plan, &c, report);
+    explain_idleness(plan, &c, report);
     explain_loss(plan, &c, report);
     if (tk_rotation_is_declared(plan->keys) &&
         c.weights[TK_PQ2_0] + c.weights[TK_PTQ1_0] + c.weights[TK_UNKNOWN] == 0)

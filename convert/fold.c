@@ -11,7 +11,7 @@
 
 #include <inttypes.h>
 
-enum { LARGEST_DEFAULT_BLOCK = 1024, NAMES_SHOWN = 12 };
+enum { LARGEST_DEFAULT_BLOCK = 1024 };
 
 /* A step holds one rotation out and one in, which is all that true keys can call for. */
 static bool refuse_second_rotation(const tk_step *step, tk_report *report)
@@ -168,21 +168,13 @@ static bool copy_like(folder *f)
 
 static void note_left(const folder *f, verdict wanted, const char *why)
 {
-    tk_arena *arena = &tk_store_of(f->plan)->arena;
-    const char *names = "", *first = NULL;
-    size_t count = 0;
-    for (size_t i = 0; names && i < f->plan->step_count; i++) {
-        const tk_tensor *tensor = &f->planned->tensors[i];
-        if (judge(f, tensor) != wanted || count++ >= NAMES_SHOWN)
-            continue;
-        names = tk_arena_format(arena, f->report, "%s%s%s", names, first ? ", " : "", tensor->name);
-        first = first ? first : tensor->name;
-    }
-    if (names && count > 0)
-        tk_note(f->report, "fold.left_plain", tk_at_tensor(first), "Left unfolded, %s: %s%s.", why,
-                names,
-                count > NAMES_SHOWN ? tk_label_format(" and %zu more", count - NAMES_SHOWN).text
-                                    : "");
+    tk_name_list left = {0};
+    for (size_t i = 0; i < f->plan->step_count; i++)
+        if (judge(f, &f->planned->tensors[i]) == wanted)
+            tk_name_list_add(&left, f->plan->steps[i].name);
+    if (left.count > 0)
+        tk_note(f->report, "fold.left_plain", tk_at_tensor(left.first), "Left unfolded, %s: %s.",
+                why, tk_name_list_text(&left));
 }
 
 static void explain(const folder *f)

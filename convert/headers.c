@@ -57,6 +57,17 @@ static bool label_split(const tk_plan *plan, size_t shard, tk_header *header, tk
     return true;
 }
 
+/* A mere copy of a set keeps its mark, since its shards still go with the originals. */
+static bool label_job(const tk_plan *plan, bool kept, tk_header *header, tk_report *report)
+{
+    const char *mark = tk_store_of(plan)->job.text;
+    if (*mark)
+        return tk_header_set_text(header, TK_KEY_JOB, mark, report);
+    if (!kept && (plan->shard_count > 1 || plan->model->shard_count > 1))
+        tk_header_remove(header, TK_KEY_JOB);
+    return true;
+}
+
 static tk_header *make_header(const tk_plan *plan, size_t shard, size_t first, size_t end,
                               tk_report *report)
 {
@@ -65,7 +76,7 @@ static tk_header *make_header(const tk_plan *plan, size_t shard, size_t first, s
                         : kept     ? tk_header_derive(plan->model->shards[shard].header, report)
                                    : tk_header_new(report);
     bool ok = header && (shard > 0 || label_layouts(plan, header, report)) &&
-              label_split(plan, shard, header, report);
+              label_split(plan, shard, header, report) && label_job(plan, kept, header, report);
     for (size_t i = first; ok && i < end; i++) {
         tk_tensor tensor = tk_step_result(&plan->steps[i]);
         ok = tk_header_add_tensor(header, &tensor, report);

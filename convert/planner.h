@@ -2,7 +2,7 @@
 #ifndef TK_CONVERT_PLANNER_H
 #define TK_CONVERT_PLANNER_H
 
-#include "core/memory.h"
+#include "core/text.h"
 #include "ternkit/convert/plan.h"
 #include "ternkit/convert/select.h"
 
@@ -12,6 +12,9 @@ typedef struct tk_plan_store {
     tk_buffer inputs;    /* const char * */
     tk_buffer rotations; /* tk_rotation * */
     bool keeps_split;
+    tk_label job;              /* its mark, or nothing */
+    bool unlisted_all_weights; /* of the rotation, by taking their tensors away */
+    bool allows_errors;
     bool has_warnings; /* which a strict run refuses */
     tk_arena arena;    /* for whatever must last as long as the plan */
 } tk_plan_store;

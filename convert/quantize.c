@@ -2,6 +2,7 @@
 
 #include "convert/conclude.h"
 #include "convert/planner.h"
+#include "convert/type_rules.h"
 #include "core/advice.h"
 #include "gguf/names.h"
 #include "model/names.h"
@@ -13,8 +14,8 @@
 typedef struct planner {
     const tk_quantize_options *options;
     const tk_header *header;
-    bool spares;           /* tensors that are neither low-bit nor rotated stay as they are */
-    bool *rule_is_general; /* it matches an ordinary matrix, so it is not aimed at a delicate one */
+    bool spares;          /* tensors that are neither low-bit nor rotated stay as they are */
+    const tk_type *ruled; /* for each tensor */
     tk_report *report;
 } planner;
 
@@ -47,11 +48,7 @@ static tk_type named_type(const planner *p, const tk_tensor *tensor)
         return o->embedding_type;
     if (is_head(tensor) && o->output_type != TK_UNKNOWN)
         return o->output_type;
-    for (size_t i = 0; tensor->rank >= 2 && i < o->rule_count; i++)
-        if (tk_pattern_matches(o->rules[i].pattern, tensor->name) &&
-            (tk_tensor_is_quantizable(tensor) || !p->rule_is_general[i]))
-            return o->rules[i].type;
-    return TK_UNKNOWN;
+    return p->ruled[tensor - p->header->tensors];
 }
 
 static bool takes_default_type(const planner *p, const tk_step *step, const tk_tensor *tensor)
@@ -157,26 +154,6 @@ static void plan_step(const planner *p, tk_step *step, const tk_tensor *tensor)
     step->is_typed = true;
 }
 
-static void survey_rules(const planner *p)
-{
-    for (size_t r = 0; r < p->options->rule_count; r++) {
-        const tk_pattern *pattern = p->options->rules[r].pattern;
-        bool matches = false;
-        for (size_t i = 0; i < p->header->tensor_count; i++) {
-            const tk_tensor *tensor = &p->header->tensors[i];
-            if (!tk_pattern_decides(pattern, tensor->name, p->report))
-                return;
-            if (tensor->rank >= 2 && tk_pattern_matches(pattern, tensor->name)) {
-                matches = true;
-                p->rule_is_general[r] |= tk_tensor_is_quantizable(tensor);
-            }
-        }
-        if (!matches)
-            TK_WARNING_WITH(TK_CURE_SEE_NAMES, p->report, "quantize.rule_unused", tk_nowhere(),
-                            "The pattern '%s' matches no matrix.", tk_pattern_text(pattern));
-    }
-}
-
 static void warn_of_requantizing(const tk_plan *plan, tk_report *report)
 {
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
@@ -221,11 +198,9 @@ static bool check_rotation(tk_plan *plan, const tk_header *planned, tk_report *r
 static bool quantize(tk_plan *plan, const tk_header *planned, const void *given, tk_report *report)
 {
     const tk_quantize_options *options = given;
-    planner p = {
-        options, planned, options->spare_plain,
-        tk_arena_alloc(&tk_store_of(plan)->arena, options->rule_count, sizeof(bool), report),
-        report};
-    if (!p.rule_is_general || !check_rotation(plan, planned, report))
+    planner p = {options, planned, options->spare_plain, .report = report};
+    if (!check_rotation(plan, planned, report) ||
+        !(p.ruled = tk_apply_type_rules(&tk_store_of(plan)->arena, options, planned, report)))
         return false;
     if (options->type != TK_UNKNOWN) {
         plan->target = options->type;
@@ -233,7 +208,6 @@ static bool quantize(tk_plan *plan, const tk_header *planned, const void *given,
     }
     for (size_t i = 0; i < plan->step_count; i++)
         p.spares |= tk_type_is_low_bit(planned->tensors[i].type);
-    survey_rules(&p);
     warn_of_idle_options(&p);
     for (size_t i = 0; i < plan->step_count; i++)
         plan_step(&p, &plan->steps[i], &planned->tensors[i]);

@@ -1,5 +1,5 @@
 /* Each way is planned as its tool plans it, and the plan's header is put before the runtime. */
-#include "ternkit/convert/route.h"
+#include "convert/route.h"
 
 #include "core/advice.h"
 #include "core/bytes.h"
@@ -45,30 +45,52 @@ static bool is_exact(const tk_plan *plan)
     return true;
 }
 
-static void try_way(const tk_model *model, const tk_runtime *runtime, const way *w, tk_route *route,
-                    tk_report *report)
+typedef struct search {
+    const tk_model *model;
+    const tk_runtime *const *runtimes;
+    tk_route *routes;
+    size_t count, open; /* runtimes: all, and those that still need a route */
+} search;
+
+static void try_way(search *s, const way *w, tk_report *report)
 {
-    tk_plan *plan = tk_plan_new(model, report);
+    tk_plan *plan = tk_plan_new(s->model, report);
     tk_header *header = plan && plan_way(plan, w, report) ? tk_plan_header(plan, report) : NULL;
+    const tk_command *command = tk_command_for(w->action);
     /* A low-bit type refuses what it cannot hold exactly. */
-    if (header && tk_runtime_prospect(runtime, header).fate == TK_FATE_RUNS &&
-        (is_exact(plan) || !tk_type_is_low_bit(w->type)))
-        *route = (tk_route){tk_command_for(w->action)->tool, tk_command_for(w->action)->arguments,
-                            is_exact(plan), tk_header_lay_out(header)};
+    bool is_possible = header && (is_exact(plan) || !tk_type_is_low_bit(w->type));
+    for (size_t i = 0; is_possible && i < s->count; i++) {
+        if (!s->runtimes[i] || s->routes[i].tool ||
+            tk_runtime_prospect(s->runtimes[i], header).fate != TK_FATE_RUNS)
+            continue;
+        s->routes[i] = (tk_route){command->tool, command->arguments, is_exact(plan),
+                                  tk_header_lay_out(header)};
+        s->open--;
+    }
     tk_header_free(header);
     tk_plan_free(plan);
 }
 
-bool tk_find_route(const tk_model *model, const tk_runtime *runtime, tk_route *route,
-                   tk_report *report)
+bool tk_find_routes(const tk_model *model, const tk_runtime *const *runtimes, size_t count,
+                    tk_route *routes, tk_report *report)
 {
-    *route = (tk_route){0};
+    search s = {model, runtimes, routes, count};
+    for (size_t i = 0; i < count; i++) {
+        routes[i] = (tk_route){0};
+        s.open += runtimes[i] != NULL;
+    }
     tk_report *refusals = tk_report_begin(report);
-    for (size_t i = 0; refusals && i < TK_COUNT(ways) && !route->tool; i++)
-        try_way(model, runtime, &ways[i], route, refusals);
+    for (size_t i = 0; refusals && i < TK_COUNT(ways) && s.open > 0; i++)
+        try_way(&s, &ways[i], refusals);
     bool ok = refusals && !tk_report_blames_environment(refusals);
     if (!ok)
         tk_out_of_memory(report);
     tk_report_free(refusals);
     return ok;
+}
+
+bool tk_find_route(const tk_model *model, const tk_runtime *runtime, tk_route *route,
+                   tk_report *report)
+{
+    return tk_find_routes(model, &runtime, 1, route, report);
 }

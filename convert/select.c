@@ -2,7 +2,10 @@
 
 #include "convert/planner.h"
 #include "core/advice.h"
+#include "core/pattern.h"
 #include "gguf/names.h"
+
+#include <string.h>
 
 bool tk_selects(tk_selection selection, const char *name)
 {
@@ -15,17 +18,18 @@ bool tk_selects(tk_selection selection, const char *name)
 static bool check_pattern(const tk_pattern *pattern, const tk_header *header, const char *path,
                           tk_report *report)
 {
-    tk_nearest nearest = {.word = tk_pattern_text(pattern)};
-    bool matches = false;
-    for (size_t i = 0; i < header->tensor_count; i++) {
-        if (!tk_pattern_decides(pattern, header->tensors[i].name, report))
+    bool matches_any = false, matches;
+    for (const tk_tensor *t = header->tensors; t < header->tensors + header->tensor_count; t++) {
+        if (!tk_pattern_test(pattern, t->name, strlen(t->name), &matches, report))
             return false;
-        matches = matches || tk_pattern_matches(pattern, header->tensors[i].name);
-        if (!matches)
-            tk_nearest_offer(&nearest, header->tensors[i].name);
+        matches_any |= matches;
     }
-    if (matches)
+    if (matches_any)
         return true;
+
+    tk_nearest nearest = {.word = tk_pattern_text(pattern)};
+    for (size_t i = 0; i < header->tensor_count; i++)
+        tk_nearest_offer(&nearest, header->tensors[i].name);
     tk_error(report, "usage.no_such_tensor", tk_nowhere(), "No tensor of %s matches '%s'.%s", path,
              nearest.word, tk_nearest_hint(&nearest).text);
     tk_offer(report, header->shell_path, TK_DO_LIST_TENSORS, NULL, NULL);

@@ -90,7 +90,7 @@ void tk_quote_for_edit(tk_report *report, tk_severity severity, const tk_finding
 {
     const tk_entry *entry = (const tk_entry *)finding;
     quote(report, severity, finding->code, "", entry,
-          tk_cures[entry->cure].scope == TK_FOR_DOWNLOADS ? TK_CURE_NONE : entry->cure);
+          tk_cures[entry->cure].scope == TK_NOT_FOR_EDITS ? TK_CURE_NONE : entry->cure);
 }
 
 const tk_command *tk_command_for(tk_action action)
@@ -132,6 +132,12 @@ void tk_offer(tk_report *report, const char *file, tk_action action, const char 
     if (start && word)
         tk_suggest(report, "%s%s%s", start, *word ? " " : "", word);
     tk_arena_free(&arena);
+}
+
+/* curl exits with 23 when the pipe closes after the header, which pipefail would take amiss. */
+void tk_offer_preview(tk_report *report, const char *quoted_url)
+{
+    tk_suggest(report, "{ curl -fsL %s || test $? = 23; } | gguf-inspect -", quoted_url);
 }
 
 static const char *quote_start(tk_arena *arena, const char *path, size_t length, tk_report *report)

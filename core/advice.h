@@ -24,7 +24,7 @@ const char *tk_message_for_tools(const tk_finding *finding);
 void tk_quote(tk_report *report, tk_severity severity, const char *code, const char *preface,
               const tk_finding *finding);
 
-/* The same for a fault that an edit would cause, which no download can cure. */
+/* The same for a fault that an edit would cause, which no other copy of the input can cure. */
 void tk_quote_for_edit(tk_report *report, tk_severity severity, const tk_finding *finding);
 
 typedef enum tk_action {
@@ -65,6 +65,9 @@ const char *tk_spell_command(tk_arena *arena, const tk_command *command, const c
  * followed by "KEY=VALUE", by "KEY", or with no key by `value`, which is then another file. */
 void tk_offer(tk_report *report, const char *file, tk_action action, const char *key,
               const char *value);
+
+/* Gives the finding just added the command that inspects a model without downloading it. */
+void tk_offer_preview(tk_report *report, const char *quoted_url);
 
 /* The path of one part of a file that was cut by bytes. */
 typedef struct tk_part_name {

@@ -11,7 +11,7 @@ const tk_cure_info tk_cures[TK_CURE_COUNT] = {
     [TK_CURE_MERGE] = {"Use the shards as they came, or {make one file of them with gguf-edit "
                        "FIRST-SHARD OUT --merge~merge them}."},
     [TK_CURE_RESTORE_ROTATION] =
-        {"Restore the keys from a good copy{ with gguf-edit --hadamard-from}."},
+        {"Restore the keys from a good copy{ with gguf-edit --hadamard-from}.", TK_NOT_FOR_EDITS},
     [TK_CURE_VERSION_1] = {"Use version 1."},
     [TK_CURE_RETYPE] = {"Store it as that{ with gguf-edit}."},
     [TK_CURE_CORRECT_KEYS] = {"Correct those keys{ with gguf-edit}."},
@@ -29,11 +29,11 @@ const tk_cure_info tk_cures[TK_CURE_COUNT] = {
         {"If a key was changed, correct it{ with gguf-edit}; else get another edition."},
     [TK_CURE_GRAFT_OR_DOWNLOAD] =
         {"Graft it from another edition{ with gguf-edit}, or download the model again.",
-         TK_FOR_DOWNLOADS},
+         TK_NOT_FOR_EDITS},
     [TK_CURE_COUNT_OR_DOWNLOAD] = {"If blocks were added or dropped on purpose, correct the key; "
                                    "else download the model again.",
-                                   TK_FOR_DOWNLOADS},
-    [TK_CURE_DOWNLOAD] = {"Download it again, or get another edition.", TK_FOR_DOWNLOADS},
+                                   TK_NOT_FOR_EDITS},
+    [TK_CURE_DOWNLOAD] = {"Download it again, or get another edition.", TK_NOT_FOR_EDITS},
     [TK_CURE_RESTORE_KEY] =
         {"Set it{ with gguf-edit} to what the original model has, or get another edition."},
     [TK_CURE_SET_AGAIN] = {"Set it again{ with gguf-edit}."},
@@ -97,7 +97,7 @@ const tk_cure_info tk_cures[TK_CURE_COUNT] = {
     [TK_CURE_NAME_GRAFTS] = {"To replace some, name them{ with --only}."},
     [TK_CURE_GRAFT_TYPE] = {"{--type~The graft's type} chooses how to store them."},
     [TK_CURE_TAKE_TEMPLATE_OUT] =
-        {"Take the template out first: jq -j .chat_template FILE > chat.jinja"},
+        {"Take the template out first: jq -je '.chat_template | strings' FILE > chat.jinja"},
     [TK_CURE_FIND_TEMPLATE] =
         {"This one holds no template: look for chat_template.jinja beside it."},
     [TK_CURE_GROUP_OR_Q8_0] = {"Choose a type with a smaller group, or {give --lossy~a lossy "
@@ -135,4 +135,17 @@ const tk_cure_info tk_cures[TK_CURE_COUNT] = {
     [TK_CURE_USE_SPLIT] = {"Leave the split keys alone, and {use --split~split the plan}."},
     [TK_CURE_UNFOLD_INSTEAD] = {"To get a plain model, {use gguf-hadamard unfold~unfold it}."},
     [TK_CURE_REFOLD] = {"To change a rotation, {use gguf-hadamard }unfold and then fold."},
+    [TK_CURE_LEAVE_ROTATION] = {"Leave the keys that describe the rotation as they are. To change "
+                                "it, {use gguf-hadamard }unfold and then fold."},
+    [TK_CURE_KEEP_RESIDUE] = {"To keep it, choose F16 or F32; to erase it on purpose, {give "
+                              "--lossy~choose a lossy method}."},
+    [TK_CURE_NAME_TENSORS] = {"To convert other tensors, name them{ with --tensor-type}."},
+    [TK_CURE_PICK_TEMPLATE] = {"Take one template out first: jq -je '.. | objects | select(.name "
+                               "== \"default\").template' FILE > chat.jinja"},
+    [TK_CURE_UNQUOTE_TEMPLATE] = {"Take the quotes off first: jq -j . FILE > chat.jinja"},
+    [TK_CURE_WIDER_ORIGINAL] =
+        {"Its levels look like those of ordinary weights that were rounded{, as by --lossy}, which "
+         "ruins a model that was not trained for them. Use the original in a wider type, such as "
+         "Q8_0."},
+    [TK_CURE_RUN_PASSAGE] = {"For a verdict, run it without {--text~a text}."},
 };

@@ -87,6 +87,13 @@ typedef enum tk_cure {
     TK_CURE_USE_SPLIT,
     TK_CURE_UNFOLD_INSTEAD,
     TK_CURE_REFOLD,
+    TK_CURE_LEAVE_ROTATION,
+    TK_CURE_KEEP_RESIDUE,
+    TK_CURE_NAME_TENSORS,
+    TK_CURE_PICK_TEMPLATE,
+    TK_CURE_UNQUOTE_TEMPLATE,
+    TK_CURE_WIDER_ORIGINAL,
+    TK_CURE_RUN_PASSAGE,
     TK_CURE_COUNT
 } tk_cure;
 
@@ -94,7 +101,7 @@ typedef enum tk_cure {
  * for the cure's subject. */
 typedef struct tk_cure_info {
     const char *text;
-    enum { TK_FOR_ANY_FILE, TK_FOR_DOWNLOADS } scope;
+    enum { TK_FOR_ANY_FILE, TK_NOT_FOR_EDITS } scope;
 } tk_cure_info;
 
 extern const tk_cure_info tk_cures[TK_CURE_COUNT];

@@ -1,5 +1,6 @@
-#include "ternkit/core/file.h"
+#include "core/file.h"
 
+#include "core/advice.h"
 #include "core/bytes.h"
 #include "core/system.h"
 #include "core/text.h"
@@ -139,6 +140,22 @@ static bool start_stream(tk_file *file, tk_report *report)
            check_copy(tk_handle_create_scratch(&file->handle), report) && advance(file, report);
 }
 
+static bool is_url(const char *path)
+{
+    size_t scheme = strspn(path, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ3");
+    return scheme > 1 && tk_starts_with(path + scheme, "://");
+}
+
+static bool refuse_url(const tk_file *file, tk_report *report)
+{
+    tk_error(report, "system.not_found", tk_nowhere(),
+             "%s is a URL, and ternkit works offline. Download the file first. To inspect a model, "
+             "it is enough to pipe its header in.",
+             file->path);
+    tk_offer_preview(report, file->shell_path);
+    return false;
+}
+
 static bool attach(tk_file *file, const char *path, tk_report *report)
 {
     bool is_stdin = strcmp(path, "-") == 0;
@@ -150,9 +167,14 @@ static bool attach(tk_file *file, const char *path, tk_report *report)
     if (!file->path || !file->shell_path)
         return false;
 
-    if (!succeeded(file, tk_handle_open(path, &file->handle), "open", report) ||
+    int error = tk_handle_open(path, &file->handle);
+    if (error && is_url(path))
+        return refuse_url(file, report);
+    if (!succeeded(file, error, "open", report) ||
         !succeeded(file, tk_handle_status(file->handle, &file->status), "open", report))
         return false;
+    if (is_stdin || tk_file_is_pipe(file))
+        file->shell_path = "FILE"; /* it cannot be read a second time */
     bool is_folder = file->status.kind == TK_NODE_FOLDER;
     if (is_folder || tk_is_terminal(file->handle))
         return TK_FAIL(report, "usage.not_a_file", tk_nowhere(),
@@ -253,6 +275,30 @@ bool tk_file_read(const tk_file *file, uint64_t offset, void *bytes, size_t size
                    "%s shrank while it was being read. Wait for the program that writes "
                    "it, and try again.",
                    file->path);
+}
+
+/* A writer may put the time of writing back, but not that of the change. That one also moves when
+ * the file is renamed, linked or given other permissions, which harms nobody. */
+static bool was_written(const tk_file *file, const tk_status *now)
+{
+    const tk_status *then = &file->status;
+    tk_status named;
+    return now->size != then->size || now->written != then->written ||
+           (now->changed != then->changed && now->links == then->links && now->mode == then->mode &&
+            now->group == then->group && tk_path_status(file->path, &named) == 0 &&
+            tk_is_same_file(&named, now));
+}
+
+bool tk_file_check_unchanged(const tk_file *file, tk_report *report)
+{
+    tk_status now;
+    if (file->packed) /* a stream, of which we have a copy */
+        return true;
+    return succeeded(file, tk_handle_status(file->handle, &now), "read", report) &&
+           (!was_written(file, &now) || TK_FAIL(report, "system.input_changed", tk_nowhere(),
+                                                "%s changed while it was being read. Wait for the "
+                                                "program that writes it, and try again.",
+                                                file->path));
 }
 
 const void *tk_file_map(tk_file *file, tk_report *report)

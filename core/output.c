@@ -1,4 +1,4 @@
-#include "ternkit/core/output.h"
+#include "core/output.h"
 
 #include "core/advice.h"
 #include "core/system.h"
@@ -14,6 +14,7 @@ struct tk_output {
     const char *path;
     const char *folder;
     const char *part;  /* the temporary name */
+    const char *lock;  /* held while a set gets its names */
     const char *aside; /* where the older file waits, until a whole set has been named */
     bool part_exists;
     bool aside_exists;
@@ -28,19 +29,14 @@ static bool refuse_existing(const char *path, tk_report *report)
                      "%s exists already.", path);
 }
 
-static bool is_same_file(const tk_status *a, const tk_status *b)
-{
-    return a->device == b->device && a->number == b->number;
-}
-
 /* Standard input goes by two names, and one of them could be a file's too. */
 static bool is_input(const tk_status *target, const char *input)
 {
     tk_status named, piped;
     bool may_be_piped = strcmp(input, "-") == 0 || strcmp(input, TK_STANDARD_INPUT) == 0;
-    return (tk_path_status(input, &named) == 0 && is_same_file(&named, target)) ||
+    return (tk_path_status(input, &named) == 0 && tk_is_same_file(&named, target)) ||
            (may_be_piped && tk_handle_status(TK_STDIN, &piped) == 0 &&
-            is_same_file(&piped, target));
+            tk_is_same_file(&piped, target));
 }
 
 static bool check_target(const char *path, const tk_output_options *options, tk_report *report)
@@ -101,6 +97,19 @@ static int open_temporary(tk_output *output)
     return error;
 }
 
+/* Before the first byte, so that a private file is never open to others. */
+static void take_over_from_older(const tk_output *output, tk_report *report)
+{
+    tk_status older;
+    if (tk_path_status(output->path, &older) == 0)
+        tk_handle_inherit(output->handle, &older);
+    if (tk_link_status(output->path, &older) == 0 && older.kind == TK_NODE_LINK)
+        tk_note(report, "output.link_replaced", tk_nowhere(),
+                "%s is a symbolic link. The output takes the place of the link, and the file that "
+                "it leads to stays as it is.",
+                output->path);
+}
+
 static bool succeeded(const tk_output *output, int error, tk_report *report)
 {
     if (error)
@@ -120,7 +129,8 @@ static bool choose_names(tk_output *output, const char *path, tk_report *report)
                                    output->folder, tk_process_id(), serial++, tk_seconds() * 1e6);
     output->aside =
         output->part ? tk_arena_format(&output->arena, report, "%s.old", output->part) : NULL;
-    return output->aside != NULL;
+    output->lock = tk_arena_format(&output->arena, report, "%s/.ternkit.lock", output->folder);
+    return output->aside && output->lock;
 }
 
 tk_output *tk_output_create(const char *path, uint64_t size, const tk_output_options *options,
@@ -134,8 +144,10 @@ tk_output *tk_output_create(const char *path, uint64_t size, const tk_output_opt
     *output =
         (tk_output){.handle = TK_NO_HANDLE, .replace = options->replace, .sync = !options->no_sync};
     if (choose_names(output, path, report) && succeeded(output, open_temporary(output), report) &&
-        succeeded(output, tk_handle_reserve(output->handle, size), report))
+        succeeded(output, tk_handle_reserve(output->handle, size), report)) {
+        take_over_from_older(output, report);
         return output;
+    }
     tk_output_close(output);
     return NULL;
 }
@@ -157,6 +169,16 @@ static int link_as(const tk_output *output, const char *path)
 {
     return output->part_exists ? tk_path_link(output->part, path)
                                : tk_handle_link(output->handle, path);
+}
+
+bool tk_output_park(tk_output *output, tk_report *report)
+{
+    if (!output->part_exists && !succeeded(output, link_as(output, output->part), report))
+        return false;
+    output->part_exists = true;
+    tk_handle_close(output->handle);
+    output->handle = TK_NO_HANDLE;
+    return true;
 }
 
 static int rename_over(tk_output *output)
@@ -189,6 +211,10 @@ static bool publish(tk_output *output, bool undoable, tk_report *report)
 
 bool tk_output_commit(tk_output *const *outputs, size_t count, tk_report *report)
 {
+    /* Names come one by one, so two sets would mix unless one waits for the other. */
+    tk_handle lock = TK_NO_HANDLE;
+    if (count > 1 && !succeeded(outputs[0], tk_lock_file_take(outputs[0]->lock, &lock), report))
+        return false;
     size_t done = 0;
     while (done < count && publish(outputs[done], done + 1 < count, report))
         done++;
@@ -203,6 +229,8 @@ bool tk_output_commit(tk_output *const *outputs, size_t count, tk_report *report
         if (output->sync)
             tk_folder_sync(output->folder);
     }
+    if (count > 1)
+        tk_lock_file_release(outputs[0]->lock, lock);
     return done == count;
 }
 

@@ -1,4 +1,4 @@
-#include "ternkit/core/pattern.h"
+#include "core/pattern.h"
 
 #include "core/text.h"
 
@@ -9,6 +9,7 @@
 struct tk_pattern {
     pcre2_code *code;
     pcre2_match_data *match;
+    bool is_machine_code;
     char text[];
 };
 
@@ -27,8 +28,10 @@ static tk_pattern *compile(const char *text, const char *expression, tk_report *
     /* The first match takes the memory that later ones reuse, so that they cannot fail. */
     if (pattern->code && pattern->match &&
         pcre2_match(pattern->code, (PCRE2_SPTR) "", 0, 0, 0, pattern->match, NULL) !=
-            PCRE2_ERROR_NOMEMORY)
+            PCRE2_ERROR_NOMEMORY) {
+        pattern->is_machine_code = pcre2_jit_compile(pattern->code, PCRE2_JIT_COMPLETE) == 0;
         return pattern;
+    }
 
     if (pattern->code || error == PCRE2_ERROR_HEAP_FAILED) {
         tk_out_of_memory(report);
@@ -71,23 +74,32 @@ tk_pattern *tk_pattern_new(const char *text, tk_report *report)
     return pattern;
 }
 
-static int match(const tk_pattern *pattern, const char *name)
+/* Thousands of rules may meet thousands of names, so this goes straight to the machine code. */
+static int match(const tk_pattern *pattern, const char *name, size_t length)
 {
-    return pcre2_match(pattern->code, (PCRE2_SPTR)name, PCRE2_ZERO_TERMINATED, 0, 0, pattern->match,
-                       NULL);
+    return (pattern->is_machine_code ? pcre2_jit_match : pcre2_match)(
+        pattern->code, (PCRE2_SPTR)name, length, 0, 0, pattern->match, NULL);
 }
 
 bool tk_pattern_matches(const tk_pattern *pattern, const char *name)
 {
-    return match(pattern, name) >= 0;
+    return match(pattern, name, strlen(name)) >= 0;
+}
+
+bool tk_pattern_test(const tk_pattern *pattern, const char *name, size_t length, bool *matches,
+                     tk_report *report)
+{
+    int result = match(pattern, name, length);
+    *matches = result >= 0;
+    return result >= PCRE2_ERROR_NOMATCH ||
+           TK_FAIL(report, "limit.pattern", tk_at_tensor(name),
+                   "The pattern '%s' takes too long to decide on %s. Write it more simply.",
+                   pattern->text, name);
 }
 
 bool tk_pattern_decides(const tk_pattern *pattern, const char *name, tk_report *report)
 {
-    return match(pattern, name) >= PCRE2_ERROR_NOMATCH ||
-           TK_FAIL(report, "limit.pattern", tk_at_tensor(name),
-                   "The pattern '%s' takes too long to decide on %s. Write it more simply.",
-                   pattern->text, name);
+    return tk_pattern_test(pattern, name, strlen(name), &(bool){false}, report);
 }
 
 const char *tk_pattern_text(const tk_pattern *pattern)

@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -29,6 +30,16 @@ static int error_of(long result)
     return result >= 0 ? 0 : errno;
 }
 
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
+#endif
+
+static int64_t nanoseconds(struct timespec time)
+{
+    return (int64_t)((uint64_t)time.tv_sec * 1000000000U + (uint64_t)time.tv_nsec);
+}
+
 static int describe(int result, const struct stat *s, tk_status *status)
 {
     *status = (tk_status){TK_NODE_OTHER};
@@ -41,6 +52,11 @@ static int describe(int result, const struct stat *s, tk_status *status)
     status->size = (uint64_t)s->st_size;
     status->device = (uint64_t)s->st_dev;
     status->number = s->st_ino;
+    status->written = nanoseconds(s->st_mtim);
+    status->changed = nanoseconds(s->st_ctim);
+    status->links = s->st_nlink;
+    status->mode = s->st_mode & 0777;
+    status->group = s->st_gid;
     return 0;
 }
 
@@ -260,6 +276,34 @@ int tk_handle_resize(tk_handle file, uint64_t size)
 int tk_handle_sync(tk_handle file)
 {
     return error_of(fsync((int)file));
+}
+
+/* What the older file allowed its group is not for another group. */
+void tk_handle_inherit(tk_handle file, const tk_status *older)
+{
+    bool has_group = fchown((int)file, (uid_t)-1, older->group) == 0;
+    fchmod((int)file, (mode_t)(older->mode & (has_group ? 0777U : 0707U)));
+}
+
+/* The holder before may have removed the file while we waited for it. */
+int tk_lock_file_take(const char *path, tk_handle *file)
+{
+    for (tk_status held_file, named;; tk_handle_close(*file)) {
+        if ((*file = open(path, O_CREAT | O_RDWR | O_NOFOLLOW | O_CLOEXEC, 0666)) < 0)
+            return errno;
+        int error = error_of(flock((int)*file, LOCK_EX));
+        if (error ? error != EINTR
+                  : tk_handle_status(*file, &held_file) != 0 ||
+                        (tk_link_status(path, &named) == 0 && tk_is_same_file(&held_file, &named)))
+            return 0;
+    }
+}
+
+void tk_lock_file_release(const char *path, tk_handle file)
+{
+    if (file != TK_NO_HANDLE)
+        unlink(path);
+    tk_handle_close(file);
 }
 
 int tk_handle_map(tk_handle file, size_t size, void **mapping)

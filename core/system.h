@@ -18,12 +18,21 @@ typedef struct tk_status {
     tk_node kind;
     uint64_t size;
     uint64_t device, number; /* which together identify the file */
+    int64_t written,
+        changed; /* when its bytes last were, and when anything of it; in nanoseconds */
+    uint64_t links;
+    uint32_t mode, group;
 } tk_status;
 
 /* The first follows symbolic links, and the second describes the link itself. */
 int tk_path_status(const char *path, tk_status *status);
 int tk_link_status(const char *path, tk_status *status);
 int tk_handle_status(tk_handle file, tk_status *status);
+
+static inline bool tk_is_same_file(const tk_status *a, const tk_status *b)
+{
+    return a->device == b->device && a->number == b->number;
+}
 
 /* These two follow symbolic links. */
 bool tk_path_exists(const char *path);
@@ -72,6 +81,14 @@ int tk_handle_write_at(tk_handle file, uint64_t offset, const void *bytes, size_
 int tk_handle_reserve(tk_handle file, uint64_t size);
 int tk_handle_resize(tk_handle file, uint64_t size);
 int tk_handle_sync(tk_handle file);
+
+/* Gives a new file the permissions of an older one, as far as the system lets it. */
+void tk_handle_inherit(tk_handle file, const tk_status *older);
+
+/* Creates a file, and waits until no other process or thread holds it. Where the file system has no
+ * locks it does not wait. The second removes the file, and accepts TK_NO_HANDLE. */
+int tk_lock_file_take(const char *path, tk_handle *file);
+void tk_lock_file_release(const char *path, tk_handle file);
 
 /* Read-only. */
 int tk_handle_map(tk_handle file, size_t size, void **mapping);

@@ -106,6 +106,25 @@ const char *tk_shell_quote(tk_arena *arena, const char *word, tk_report *report)
     return quoted;
 }
 
+void tk_name_list_add(tk_name_list *list, const char *name)
+{
+    enum { MOST_SHOWN = 12 }; /* of 80 bytes, which leaves room for the end */
+    size_t length = strlen(list->text);
+    list->first = list->count++ ? list->first : name;
+    if (list->shown < MOST_SHOWN)
+        snprintf(list->text + length, sizeof list->text - length, "%s%.80s",
+                 list->shown++ ? ", " : "", name);
+}
+
+const char *tk_name_list_text(tk_name_list *list)
+{
+    size_t length = strlen(list->text);
+    if (list->count > list->shown)
+        snprintf(list->text + length, sizeof list->text - length, " and %zu more",
+                 list->count - list->shown);
+    return list->text;
+}
+
 enum { LONGEST_COMPARED = 127 };
 
 /* Levenshtein's distance, ignoring case. */

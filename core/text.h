@@ -26,6 +26,17 @@ size_t tk_utf8_decode(const char *text, size_t size, uint32_t *code_point);
 /* `word` as one shell word that holds no control character. */
 const char *tk_shell_quote(tk_arena *arena, const char *word, tk_report *report);
 
+/* Names for a message: "a, b and 3 more". All zeros is an empty list. */
+typedef struct tk_name_list {
+    size_t count, shown;
+    const char *first;
+    char text[1024];
+} tk_name_list;
+
+void tk_name_list_add(tk_name_list *list, const char *name);
+/* It ends the list. */
+const char *tk_name_list_text(tk_name_list *list);
+
 /* Finds the nearest match to a mistyped word: set `word`, offer every candidate, read `best`. */
 typedef struct tk_nearest {
     const char *word;

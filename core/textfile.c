@@ -1,8 +1,8 @@
 #include "core/textfile.h"
 
 #include "core/bytes.h"
+#include "core/file.h"
 #include "core/text.h"
-#include "ternkit/core/file.h"
 
 typedef struct text {
     char *bytes;
@@ -51,7 +51,12 @@ static bool check_utf8(text t, const char *path, tk_report *report)
     for (size_t at = 0, line = 1; at < t.size;) {
         uint32_t c;
         size_t length = tk_utf8_decode(t.bytes + at, t.size - at, &c);
-        if (length == 0 || c == 0)
+        if (length > 0 && c == 0)
+            return TK_FAIL(report, "text.encoding", (tk_place){.unit = "line", .index = line},
+                           "Line %zu of %s has a zero byte: the file is not text, or is UTF-16 "
+                           "with no byte-order mark. Save it as UTF-8.",
+                           line, path);
+        if (length == 0)
             return TK_FAIL(report, "text.encoding", (tk_place){.unit = "line", .index = line},
                            "Line %zu of %s is neither UTF-8 nor UTF-16: the file is in a legacy "
                            "encoding such as Windows-1252, or is not text. Save it as UTF-8.",
@@ -113,16 +118,31 @@ static bool load(tk_arena *arena, tk_file *file, text *t, tk_report *report)
     return t->bytes && tk_file_read(file, 0, t->bytes, t->size, report);
 }
 
-char *tk_read_text(tk_arena *arena, const char *path, size_t *size, tk_report *report)
+char *tk_read_bytes(tk_arena *arena, const char *path, size_t *size, tk_report *report)
 {
     text t = {0};
     tk_file *file = tk_file_open(path, report);
-    bool ok =
-        file && load(arena, file, &t, report) && decode(arena, &t, tk_file_path(file), report);
+    bool ok = file && load(arena, file, &t, report) && tk_file_check_unchanged(file, report);
     tk_file_close(file);
-    if (size)
-        *size = t.size;
+    *size = t.size;
     return ok ? t.bytes : NULL;
+}
+
+char *tk_decode_text(tk_arena *arena, char *bytes, size_t *size, const char *path,
+                     tk_report *report)
+{
+    text t = {bytes, *size};
+    bool ok = decode(arena, &t, strcmp(path, "-") == 0 ? TK_STANDARD_INPUT : path, report);
+    *size = t.size;
+    return ok ? t.bytes : NULL;
+}
+
+char *tk_read_text(tk_arena *arena, const char *path, size_t *size, tk_report *report)
+{
+    size_t unwanted;
+    size = size ? size : &unwanted;
+    char *bytes = tk_read_bytes(arena, path, size, report);
+    return bytes ? tk_decode_text(arena, bytes, size, path, report) : NULL;
 }
 
 char *tk_next_line(char **rest)

@@ -11,6 +11,11 @@ enum { TK_MAX_TEXT_BYTES = 64 << 20 };
  * `size` may be NULL. */
 char *tk_read_text(tk_arena *arena, const char *path, size_t *size, tk_report *report);
 
+/* Its two halves. The bytes have a NUL after them, and decoding may change them. */
+char *tk_read_bytes(tk_arena *arena, const char *path, size_t *size, tk_report *report);
+char *tk_decode_text(tk_arena *arena, char *bytes, size_t *size, const char *path,
+                     tk_report *report);
+
 /* Whether the string is valid UTF-8. */
 bool tk_is_utf8(const char *string);
 

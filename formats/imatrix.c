@@ -86,7 +86,7 @@ static tk_model *open_binary(tk_file *file, tk_report *report)
 static tk_model *open_gguf(const tk_file *file, tk_report *report)
 {
     /* It is opened again as a model, which a stream does not allow. */
-    if (tk_file_is_pipe(file) || strcmp(tk_file_shell_path(file), "-") == 0) {
+    if (tk_file_is_pipe(file) || strcmp(tk_file_path(file), TK_STANDARD_INPUT) == 0) {
         tk_error(report, "imatrix.pipe", tk_nowhere(),
                  "A GGUF importance matrix cannot come from a pipe. Save it, and name the file.");
         return NULL;

@@ -3,7 +3,9 @@
 
 #include "core/advice.h"
 #include "core/bytes.h"
+#include "core/file.h"
 #include "core/system.h"
+#include "gguf/model.h"
 #include "gguf/names.h"
 #include "gguf/paths.h"
 
@@ -172,6 +174,29 @@ static bool check_totals(const tk_model *model, tk_report *report)
                    tk_file_path(model->shards[0].file), declared, header->tensor_count);
 }
 
+/* Shards that were written apart fit together even if each had other options, or another input. */
+static bool check_job(const tk_model *model, tk_report *report)
+{
+    const tk_shard *marked = NULL, *unmarked = NULL;
+    for (const tk_shard *s = model->shards; s < model->shards + model->shard_count; s++) {
+        const tk_value *mark = tk_header_get(s->header, TK_KEY_JOB);
+        if (mark && marked && !tk_value_equal(mark, tk_header_get(marked->header, TK_KEY_JOB)))
+            return TK_FAIL(report, "shard.other_job", tk_at_key(TK_KEY_JOB),
+                           "%s and %s were written by different jobs: with other options, or from "
+                           "another input. Write every shard again with one command.",
+                           tk_file_path(marked->file), tk_file_path(s->file));
+        marked = mark && !marked ? s : marked;
+        unmarked = !mark && !unmarked ? s : unmarked;
+    }
+    if (marked && unmarked)
+        tk_warning(
+            report, "shard.unmarked", tk_at_key(TK_KEY_JOB),
+            "%s has the mark of a job and %s has none. Unless another program has split the model "
+            "since, they are from different jobs: write every shard again with one command.",
+            tk_file_path(marked->file), tk_file_path(unmarked->file));
+    return true;
+}
+
 static bool open_model(opening *o, const char *path)
 {
     tk_model *model = o->model;
@@ -190,7 +215,7 @@ static bool open_model(opening *o, const char *path)
     if (!ok || !tk_resolve_id42(model, &o->options, o->report) || !join_tables(model, o->report))
         return false;
     if (count > 1 && !model->shards_missing)
-        model->shards_missing = !check_totals(model, o->report);
+        model->shards_missing = !check_totals(model, o->report) || !check_job(model, o->report);
     return !model->shards_missing || o->options.header_only;
 }
 
@@ -215,6 +240,14 @@ void tk_model_close(tk_model *model)
         close_shard(&model->shards[i]);
     free(model->shards);
     free(model);
+}
+
+bool tk_model_check_unchanged(const tk_model *model, tk_report *report)
+{
+    for (size_t i = 0; i < model->shard_count; i++)
+        if (!tk_file_check_unchanged(model->shards[i].file, report))
+            return false;
+    return true;
 }
 
 uint64_t tk_model_size(const tk_model *model)

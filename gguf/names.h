@@ -13,6 +13,7 @@
 #define TK_KEY_SPLIT_NO "split.no"
 #define TK_KEY_SPLIT_COUNT "split.count"
 #define TK_KEY_SPLIT_TENSORS "split.tensors.count"
+#define TK_KEY_JOB "ternkit.job"
 
 /* Whether the keys say that id 42 is OxiBonsai's type. */
 bool tk_is_marked_oxibonsai(const tk_header *header);
@@ -20,6 +21,8 @@ bool tk_is_marked_oxibonsai(const tk_header *header);
 /* A string value, cut to fit; empty for any other value, or for NULL. */
 tk_label tk_text_label(const tk_value *value);
 
+/* A number or a bool. A float gets the fewest digits that read back the same. */
+tk_label tk_number_label(const tk_value *value);
 /* "u32", "string[]". */
 tk_label tk_value_type_label(const tk_value *value);
 

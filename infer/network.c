@@ -33,14 +33,23 @@ static bool support(const checking *c, bool holds, tk_parameter parameter, const
                    "%s %s, which ternkit's forward pass lacks. " ELSEWHERE, key.text, otherwise);
 }
 
+static bool check_limit(const checking *c, tk_parameter parameter, uint64_t size, uint64_t limit)
+{
+    tk_label key = tk_parameter_key(c->header, parameter);
+    return size <= limit ||
+           TK_FAIL(c->report, "run.unsupported", tk_at_key(key.text),
+                   "%s is %" PRIu64 ", and ternkit's forward pass takes at most %" PRIu64
+                   ". " ELSEWHERE,
+                   key.text, size, limit);
+}
+
 static bool check_size(const checking *c, tk_parameter parameter, uint64_t size, uint64_t limit)
 {
     const tk_value *value = tk_parameter_value(c->header, parameter);
     return support(c, !value || value->type != TK_VALUE_ARRAY, parameter,
                    "is given layer by layer") &&
            require(c, size > 0, parameter, "a positive integer") &&
-           support(c, size <= limit, parameter,
-                   tk_label_format("is over %" PRIu64 ", a size", limit).text);
+           check_limit(c, parameter, size, limit);
 }
 
 static bool check_real(const checking *c, tk_parameter parameter, double number)

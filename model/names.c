@@ -39,6 +39,13 @@ bool tk_name_is_lookup(const char *name)
     return use ? use == TK_USE_LOOKUP : holds_any(name, tables, TK_COUNT(tables));
 }
 
+bool tk_name_is_elementwise(const char *name)
+{
+    static const char *const parts[] = {"norm", ".bias", "conv"};
+    tk_use use = tk_name_about(name).use;
+    return use ? use < TK_USE_LOOKUP : holds_any(name, parts, TK_COUNT(parts));
+}
+
 bool tk_tensor_is_quantizable(const tk_tensor *tensor)
 {
     static const char *const delicate[] = {

@@ -16,6 +16,9 @@ tk_label tk_name_for_layer(uint64_t layer, const char *rest);
 /* Whether runtimes pick rows out of the tensor instead of multiplying by it. */
 bool tk_name_is_lookup(const char *name);
 
+/* Whether it is a norm, a bias or a convolution, which no matmul takes whatever its shape. */
+bool tk_name_is_elementwise(const char *name);
+
 /* Whether the tensor is a matrix of weights that may be quantized. Norms, routers, convolutions
  * and other small or delicate tensors are not. */
 bool tk_tensor_is_quantizable(const tk_tensor *tensor);

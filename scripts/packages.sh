@@ -24,6 +24,8 @@ c++             command        g++              gcc-c++              gcc
 git             command        git              git                  git
 file            command        file             file                 file-formula
 dpkg-shlibdeps  command        dpkg-dev         dpkg-dev             dpkg
+curl            command        curl             curl                 curl
+jq              command        jq               jq                   jq
 gcovr           command        gcovr            gcovr                gcovr
 libfuzzer       clang-runtime  libclang-rt-dev  compiler-rt          llvm
 '

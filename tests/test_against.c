@@ -262,6 +262,7 @@ START_TEST(vectors_match_the_unfolded_model)
             sum += (double)w[i % rows * width + j] * x[i / rows * width + j];
         ck_assert_double_eq_tol(y[i], sum, 1e-5);
     }
+    run(0, "! ls v | grep -e conv1d -e norm");
     run(2, "gguf-verify in.gguf --vectors v");
     run(0, "gguf-verify in.gguf --vectors v --quick --force");
     load_array("blk.0.ssm_out.weight.output", "(4, 64)", 4 * 64);

@@ -72,7 +72,7 @@ START_TEST(values_get_their_types)
         {"--append new=é, --append new=", "new", array_value(TK_VALUE_STRING, words, 2)},
         {"--take a.list=-1 --append a.list=2 --take a.list=1", "a.list",
          array_value(TK_VALUE_I8, numbers + 1, 1)},
-        {"--set-file 'new=str[]:-' <<< $'é,\\n'", "new", array_value(TK_VALUE_STRING, words, 2)},
+        {"--set-file 'new=str[]:-' <<< $'é,\\n'", "new", array_value(TK_VALUE_STRING, words, 1)},
         {"--set general.version=2", "general.version", string_value("2")},
         {"--set tokenizer.ggml.eot_token_id=2", "tokenizer.ggml.eot_token_id",
          number_value(TK_VALUE_U32, 2)},
@@ -107,7 +107,7 @@ START_TEST(mistakes_are_refused)
         {"--set a.text=$'caf\\xe9'", "usage.value", "UTF-8"},
         {"--set a.list=[1,128]", "usage.value", "item 1 of a.list"},
         {"--set 'a.list=[\"1\"]'", "usage.value", "item 0"},
-        {"--set a.list=[1,", "usage.json", "column 3"},
+        {"--set a.list=[1,", "usage.json", "column 4"},
         {"--set a.list=1", "usage.json", "JSON list"},
         {"--set a.txet=new", "usage.no_such_key", "Did you mean a.text?"},
         {"--set tokenizer.chat_templat=x", "usage.no_such_key", "mean tokenizer.chat_template?"},
@@ -156,6 +156,8 @@ START_TEST(text_files_from_windows)
     write_file("t.txt", "ok\ncaf\xE9", 7);
     remove("out.gguf");
     expect_finding(edit(1, "in.gguf", "--set-file a.text=t.txt"), "text.encoding");
+    write_file("t.txt", "ok\0", 3);
+    expect_text(edit(1, "in.gguf", "--set-file a.text=t.txt").out, "zero byte");
     expect_finding(edit(1, "in.gguf", "--set-file a.text=- < /dev/null"), "text.empty");
 }
 END_TEST

@@ -177,6 +177,19 @@ START_TEST(what_cannot_be_done_is_refused)
 }
 END_TEST
 
+START_TEST(the_help_names_every_type_that_is_taken)
+{
+    const char *help = run(0, "gguf-hadamard --help").out;
+    for (tk_type type = TK_F32; type < TK_TYPE_COUNT; type++)
+        if (run(ANY_STATUS,
+                "gguf-hadamard unfold packs/qwen3-PQ2_0.gguf o.gguf --dry-run --type '%s'",
+                tk_type_name(type))
+                .status == 0)
+            expect_text(help, text(" %s", tk_type_name(type)));
+    expect_text(help, "Q4_0");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, unfolding_gives_the_plain_model, 0, 5);
@@ -186,4 +199,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, folding_chooses_and_declares);
     tcase_add_loop_test(tests, what_is_left_unfolded_is_named, 0, 3);
     tcase_add_loop_test(tests, what_cannot_be_done_is_refused, 0, 9);
+    tcase_add_test(tests, the_help_names_every_type_that_is_taken);
 }

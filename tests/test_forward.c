@@ -238,7 +238,7 @@ static const struct {
     {"general.architecture", "mamba", 0, "run.not_checked", "'mamba'"},
     {"qwen35.rope.scaling.type", "longrope", 0, "run.not_checked", "'longrope'"},
     {"qwen35.attention.value_length", NULL, 64, "run.not_checked", "value_length"},
-    {"qwen35.embedding_length", NULL, 4e9, "run.not_checked", "is over"},
+    {"qwen35.embedding_length", NULL, 4e9, "run.not_checked", "takes at most 131072"},
     {"qwen35.block_count", NULL, 1, "run.not_checked", "blk.1."},
     {"qwen35.block_count", NULL, 3, "run.tensor", "blk.2.attn_norm.weight is missing"},
     {"qwen35.feed_forward_length", NULL, 384, "run.tensor",

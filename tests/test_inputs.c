@@ -151,6 +151,27 @@ START_TEST(each_kind_is_called_what_it_is)
 }
 END_TEST
 
+START_TEST(a_url_gets_the_pipe_that_works)
+{
+    outcome result = run(2, "gguf-inspect \"file://$PWD/big.gguf?download=true&x\" --json");
+    const json_t *finding = expect_diagnosis(result, "system.not_found", "offline");
+    /* More than a pipe holds, so that curl is cut off. */
+    run(0, "cp " PACK " big.gguf && chmod u+w big.gguf && truncate -s 50M big.gguf");
+    expect_text(run(0, "set -o pipefail; %s", text_of(finding, "fix")).out, "qwen35");
+    expect_text(run(2, "gguf-quantize https://example.org/a.gguf o.gguf F16").err, "offline");
+}
+END_TEST
+
+START_TEST(advice_for_a_pipe_does_not_read_it_again)
+{
+    static const char *const jobs[] = {"cat " PACK " | gguf-verify -", "gguf-verify - < " PACK,
+                                       "gguf-verify <(cat " PACK ")"};
+    outcome result = run(1, "%s --for llama.cpp --json", jobs[_i]);
+    ck_assert_str_eq(text_of(expect_finding(result, "runtime.refuses"), "fix"),
+                     "gguf-quantize FILE out.gguf Q2_0");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, every_tool_takes_it, 0, TK_COUNT(arrivals));
@@ -159,4 +180,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, the_start_of_a_download_tells_the_rest);
     tcase_add_test(tests, a_folder_needs_one_model);
     tcase_add_loop_test(tests, each_kind_is_called_what_it_is, 0, TK_COUNT(companions));
+    tcase_add_test(tests, a_url_gets_the_pipe_that_works);
+    tcase_add_loop_test(tests, advice_for_a_pipe_does_not_read_it_again, 0, 3);
 }

@@ -199,6 +199,10 @@ static bool compare_pair(const tk_model *input, result middle, const job *first,
         text("%s, %s, then %s", input->header->shell_path, first->name, second->name);
     result apart = run_jobs(middle.model, second, NULL, "apart.gguf");
     result together = run_jobs(input, first, second, "together.gguf");
+    /* One plan knows what it has just folded, where a second run has only the keys to go by. */
+    if (!together.model && strcmp(second->name, "declare") == 0 &&
+        tk_report_find(report, "convert.wrong_basis"))
+        return false;
     ck_assert_msg(!apart.model == !together.model, "%s: only %s refused: %s", what,
                   apart.model ? "one plan" : "two runs",
                   tk_report_size(report) ? tk_report_at(report, 0)->message : "");

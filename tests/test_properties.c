@@ -2,6 +2,7 @@
 #include "tests/support/draft.h"
 
 #include "ternkit/convert/quantize.h"
+#include "ternkit/gguf/writer.h"
 #include "ternkit/verify/check.h"
 
 #include <unistd.h>
@@ -160,6 +161,39 @@ START_TEST(offsets_past_4_gib_work)
 }
 END_TEST
 
+START_TEST(nothing_is_written_past_a_limit)
+{
+    tk_header *header = tk_header_new(report);
+    for (int i = 0; _i == 0 && i < TK_MAX_KEYS; i++)
+        expect_ok(tk_header_set_number(header, text("k%d", i), TK_VALUE_U8, 1, report));
+    for (int i = 0; _i == 1 && i < TK_MAX_TENSORS; i++)
+        expect_ok(tk_header_add_tensor(header,
+                                       &(tk_tensor){.name = text("t%d", i),
+                                                    .type = TK_F32,
+                                                    .rank = 1,
+                                                    .dims = {0, 1, 1, 1, 1, 1, 1, 1}},
+                                       report));
+    uint64_t size = tk_header_lay_out(header);
+    tk_output *output =
+        tk_output_create("in.gguf", size, &(tk_output_options){.no_sync = true}, report);
+    expect_ok(output && tk_header_write(header, output, report) &&
+              tk_output_finish(output, size, report) && tk_output_commit(&output, 1, report));
+    tk_output_close(output);
+    tk_header_free(header);
+
+    draft *d = draft_new("test");
+    draft_add_gaussian(d, "more", 8, 1);
+    draft_save(d, "more.gguf");
+    static const char *const additions[] = {
+        "--set more=u8:1", "--graft more.gguf",
+        "--set-file a=str:<(yes | head -c 50M) --set-file b=str:<(yes | head -c 50M)"};
+    expect_finding(run(1, "gguf-edit in.gguf out.gguf --allow-errors --json %s", additions[_i]),
+                   "limit.header");
+    ck_assert(!file_exists("out.gguf"));
+    run(0, "gguf-edit in.gguf out.gguf -q --no-sync");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, random_files_survive_write_and_read);
@@ -168,4 +202,5 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, past_a_limit_nothing_is_allocated, 0, 3);
     tcase_add_test(tests, a_gzip_bomb_is_refused);
     tcase_add_test(tests, offsets_past_4_gib_work);
+    tcase_add_loop_test(tests, nothing_is_written_past_a_limit, 0, 3);
 }

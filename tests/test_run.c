@@ -87,7 +87,7 @@ END_TEST
 START_TEST(a_long_text_is_cut_with_a_warning)
 {
     outcome result = run(0, "yes é | head -n 100000 >long; " VERIFY "--run --text long --json");
-    ck_assert_str_eq(fault_codes(result), "run.text_cut");
+    ck_assert_str_eq(fault_codes(result), "run.text_cut run.doubtful");
     ck_assert_uint_eq(json_array_size(json_object_get(result.json, "tokens")), 256);
 }
 END_TEST
@@ -148,6 +148,37 @@ START_TEST(what_gives_no_figure_says_why)
 }
 END_TEST
 
+START_TEST(a_bad_score_on_a_text_does_not_pass)
+{
+    outcome result =
+        run(0, "echo 'The quick brown fox jumps over the lazy dog.' | " VERIFY "--run --text -");
+    expect_text(result.out, "[run.doubtful]");
+    ck_assert(!strstr(result.out, ": passed\n"));
+    expect_text(run(0, VERIFY "--run --tokens 1,2,3").out, "score not judged");
+}
+END_TEST
+
+START_TEST(a_lossy_file_has_lost_no_keys)
+{
+    static const char *const types[] = {"PQ2_0", "TQ2_0 --method absmax",
+                                        "PQ2_0 --method four-level", "Q1_0"};
+    run(0, "gguf-quantize packs/qwen35-unfolded-F32.gguf lossy.gguf %s --lossy", types[_i]);
+    const char *message = text_of(
+        expect_finding(run(1, "gguf-verify lossy.gguf --run --json"), "run.nonsense"), "message");
+    expect_text(message, "rounded");
+    ck_assert(!strstr(message, "hadamard-from"));
+}
+END_TEST
+
+START_TEST(too_many_experts_are_named)
+{
+    run(0, "gguf-edit packs/qwen3moe-PQ2_0.gguf many.gguf --set qwen3moe.expert_count=1025 "
+           "--allow-errors");
+    expect_text(run(ANY_STATUS, "gguf-verify many.gguf --run").out,
+                "qwen3moe.expert_count is 1025, and ternkit's forward pass takes at most 1024.");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, nonsense_is_an_error);
@@ -159,4 +190,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, what_cannot_be_run_is_not_checked);
     tcase_add_loop_test(tests, wrong_usage_is_named, 0, TK_COUNT(misuses));
     tcase_add_test(tests, what_gives_no_figure_says_why);
+    tcase_add_test(tests, a_bad_score_on_a_text_does_not_pass);
+    tcase_add_loop_test(tests, a_lossy_file_has_lost_no_keys, 0, 4);
+    tcase_add_test(tests, too_many_experts_are_named);
 }

@@ -145,6 +145,41 @@ START_TEST(a_long_list_of_shards_is_abridged)
 }
 END_TEST
 
+static const char *const other_jobs[][2] = {
+    {"gguf-hadamard fold s-00001-of-00002.gguf o.gguf", "--seed 2"},
+    {"gguf-hadamard fold s-00001-of-00002.gguf o.gguf", "--block 64"},
+    {"gguf-quantize s-00001-of-00002.gguf o.gguf Q8_0", "--tensor-type ffn_up=F16"},
+    {"gguf-quantize s-00001-of-00002.gguf o.gguf PQ2_0 --lossy", "--method absmax"},
+    {"gguf-edit s-00001-of-00002.gguf o.gguf --set general.name=a", "--set general.name=b"},
+};
+
+START_TEST(shards_of_two_jobs_do_not_pass)
+{
+    const char *job = text("%s --keep-split --force --no-sync", other_jobs[_i][0]);
+    run(0,
+        "gguf-edit packs/qwen35-unfolded-F32.gguf s.gguf --split 14 && %s --shard 1 && %s %s "
+        "--shard 2",
+        job, job, other_jobs[_i][1]);
+    expect_finding(run(1, "gguf-verify o-00001-of-00002.gguf --json"), "shard.other_job");
+    expect_finding(run(1, "gguf-edit o-00001-of-00002.gguf whole.gguf --json"), "shard.other_job");
+
+    /* The folder, the threads and the CPU are no part of a job. */
+    run(0, "mkdir far; cp s-* far; cd far; %s --shard 2 -t 1; mv o-* ..", job);
+    run(0, "gguf-verify o-00001-of-00002.gguf --strict");
+    run(0, "gguf-edit o-00001-of-00002.gguf whole.gguf && ! grep -q ternkit.job whole.gguf");
+}
+END_TEST
+
+START_TEST(a_shard_without_the_mark_among_marked_ones_is_a_warning)
+{
+    run(0, "gguf-edit packs/qwen35-unfolded-F32.gguf s.gguf --split 14 && gguf-verify "
+           "s-00001-of-00002.gguf --strict && "
+           "gguf-hadamard fold s-00001-of-00002.gguf o.gguf --keep-split --shard 1 && cp "
+           "s-00002-of-00002.gguf o-00002-of-00002.gguf");
+    expect_finding(run(1, "gguf-verify o-00001-of-00002.gguf --strict --json"), "shard.unmarked");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_long_list_of_shards_is_abridged);
@@ -155,4 +190,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_failed_set_leaves_nothing);
     tcase_add_loop_test(tests, shards_written_apart_equal_a_single_run, 0, TK_COUNT(jobs));
     tcase_add_test(tests, a_new_split_can_be_written_apart);
+    tcase_add_loop_test(tests, shards_of_two_jobs_do_not_pass, 0, TK_COUNT(other_jobs));
+    tcase_add_test(tests, a_shard_without_the_mark_among_marked_ones_is_a_warning);
 }

@@ -9,6 +9,7 @@
 #include "ternkit/verify/kind.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 enum { ROPE_SECTIONS = 4 };
 
@@ -41,6 +42,7 @@ static void check_parameter(const tk_hyperparameters *m, const tk_parameter_info
 {
     const tk_header *header = m->header;
     uint64_t size;
+    double real;
     tk_label key = tk_arch_key(header, p->suffix);
     const tk_value *value = tk_header_get(header, key.text);
     if (!value && tk_has_traits(m->traits, p->required))
@@ -51,6 +53,9 @@ static void check_parameter(const tk_hyperparameters *m, const tk_parameter_info
              tk_value_uint(value, &size) && size == 0)
         TK_ERROR_WITH(TK_CURE_RESTORE_KEY, report, "model.key_value", tk_at_key(key.text),
                       "%s is 0, which no model can have.", key.text);
+    else if (tk_value_real(value, &real) && !isfinite(real))
+        TK_ERROR_WITH(TK_CURE_RESTORE_KEY, report, "model.key_value", tk_at_key(key.text),
+                      "%s is %g, which no model can have.", key.text, real);
     else
         tk_check_key_type(header, key.text, p->form == TK_TAKES_REAL ? TK_VALUE_F32 : TK_VALUE_U32,
                           report);

@@ -1,6 +1,7 @@
 /* Faults that show only in the weights. */
 #include "ternkit/verify/check.h"
 
+#include "gguf/model.h"
 #include "gguf/names.h"
 #include "model/names.h"
 
@@ -100,7 +101,7 @@ tk_stats *tk_survey_weights(const tk_model *model, tk_stats_depth depth, tk_work
     for (size_t i = 0; ok && i < header->tensor_count; i++)
         ok = tk_tensor_stats(sweep, &header->tensors[i], depth, &survey[i], report);
     tk_sweep_free(sweep);
-    if (ok)
+    if (ok && tk_model_check_unchanged(model, report))
         return survey;
     free(survey);
     return NULL;

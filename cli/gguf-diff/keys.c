@@ -1,7 +1,6 @@
 #include "cli/gguf-diff/views.h"
 
 #include "cli/json.h"
-#include "cli/number.h"
 #include "cli/print.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
@@ -34,7 +33,7 @@ static tk_label value_label(const tk_value *value, size_t near)
     if (value->type == TK_VALUE_ARRAY)
         return tk_label_format("%s[%" PRIu64 "]", tk_value_type_name(value->item_type),
                                value->count);
-    return cli_number_label(value);
+    return tk_number_label(value);
 }
 
 static tk_label item_label(const tk_value *array, uint64_t index)

@@ -1,7 +1,6 @@
 #include "cli/gguf-edit/changes.h"
 
 #include "cli/json.h"
-#include "cli/number.h"
 #include "cli/print.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
@@ -22,7 +21,7 @@ static tk_label spell(const tk_value *value)
         return text;
     }
     if (value->type != TK_VALUE_ARRAY)
-        return cli_number_label(value);
+        return tk_number_label(value);
     for (tk_value rest = *value, item;
          strlen(text.text) <= TEXT_SHOWN && tk_value_next(&rest, &item);)
         text = tk_label_format("%s%s%s", text.text, text.text[0] ? ", " : "", spell(&item).text);

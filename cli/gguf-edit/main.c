@@ -31,7 +31,8 @@ static const cli_option tensor_options[] = {
      "make the --graft before it take the matching tensors instead, replacing any of the same "
      "name"},
     {"type", "TYPE",
-     "the type of grafts that must be unfolded: F16, BF16, F32 or Q8_0 (default: F16, or their "
+     "the type of grafts that must be unfolded: F16, BF16, F32, Q8_0 or Q4_0 (default: F16, or "
+     "their "
      "float type)"},
     {0},
 };

@@ -6,7 +6,7 @@
 
 static const cli_option type_options[] = {
     {"type", "TYPE",
-     "the type of the rotated weights: F16, BF16, F32 or Q8_0 (default: F16; for fold, the "
+     "the type of the rotated weights: F16, BF16, F32, Q8_0 or Q4_0 (default: F16; for fold, the "
      "source's float type)"},
     {0},
 };

@@ -95,7 +95,7 @@ static const cli_tool tool = {
              "save a value"},
             {"gguf-inspect pack.gguf --stats", "levels and scales, tensor by tensor"},
             {"gguf-inspect pack.gguf --html report.html", "a page with heat maps"},
-            {"curl -sL URL | gguf-inspect -", "look before you download"},
+            {"{ curl -fsL URL || test $? = 23; } | gguf-inspect -", "look before you download"},
             {0}},
     .least_operands = 1,
     .most_operands = 1,

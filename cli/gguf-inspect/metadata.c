@@ -2,7 +2,6 @@
 #include "cli/gguf-inspect/views.h"
 
 #include "cli/json.h"
-#include "cli/number.h"
 #include "cli/print.h"
 #include "core/bytes.h"
 #include "core/system.h"
@@ -30,7 +29,7 @@ static const char *abridge(cli_app *app, const tk_value *value, size_t longest)
                     : NULL;
     }
     if (value->type != TK_VALUE_ARRAY)
-        return tk_arena_format(arena, app->report, "%s", cli_number_label(value).text);
+        return tk_arena_format(arena, app->report, "%s", tk_number_label(value).text);
 
     const char *text = "";
     tk_value rest = *value, item;
@@ -119,7 +118,7 @@ static void print_item(cli_app *app, const tk_value *item, bool to_terminal)
     else if (item->type == TK_VALUE_ARRAY)
         print_json(item);
     else
-        fputs(cli_number_label(item).text, stdout);
+        fputs(tk_number_label(item).text, stdout);
 }
 
 /* Those of inner arrays too. */

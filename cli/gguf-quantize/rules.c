@@ -5,29 +5,55 @@
 
 #include <string.h>
 
+#define BLANKS " \t"
+
+static const char *trimmed(cli_app *app, const char *start, const char *end)
+{
+    start += strspn(start, BLANKS);
+    while (end > start && strchr(BLANKS, end[-1]))
+        end--;
+    return tk_arena_copy(&app->arena, start, (size_t)(end - start), app->report);
+}
+
 static bool add_rule(cli_app *app, const char *text, tk_buffer *rules)
 {
     const char *equals = strrchr(text, '=');
-    if (!equals || equals == text)
+    if (!equals || equals == text + strspn(text, BLANKS))
         return cli_misuse(
             app, "A tensor type is written REGEX=TYPE, such as ffn_down=Q8_0, not '%s'.", text);
     tk_type_rule rule;
-    const char *expression = tk_arena_copy(&app->arena, text, (size_t)(equals - text), app->report);
-    return expression && cli_parse_type(app, equals + 1, &rule.type) &&
+    const char *expression = trimmed(app, text, equals),
+               *type = trimmed(app, equals + 1, equals + strlen(equals));
+    return expression && type && cli_parse_type(app, type, &rule.type) &&
            (rule.pattern = cli_keep_pattern(app, tk_pattern_regex(expression, app->report))) &&
            tk_buffer_append(rules, &rule, sizeof rule, app->report);
+}
+
+/* Cuts the next rule off a line. It ends at a blank, unless that is beside its '='. */
+static char *next_rule(char **rest)
+{
+    char *start = *rest + strspn(*rest, BLANKS), *end = start + strcspn(start, BLANKS), *next;
+    while (*(next = end + strspn(end, BLANKS)) && (*next == '=' || end[-1] == '='))
+        end = next + strcspn(next, BLANKS);
+    *rest = next;
+    *end = '\0';
+    return *start && *start != '#' ? start : NULL;
 }
 
 /* Rules are parted by blanks or lines, and # starts a comment. */
 static bool add_file(cli_app *app, const char *path, tk_buffer *rules)
 {
-    char *rest = tk_read_text(&app->arena, path, NULL, app->report), *line, *word;
+    size_t before = rules->size;
+    char *rest = tk_read_text(&app->arena, path, NULL, app->report), *line, *rule;
     if (!rest)
         return false;
     while ((line = tk_next_line(&rest)))
-        while ((word = strsep(&line, " \t")) && word[0] != '#')
-            if (word[0] && !add_rule(app, word, rules))
+        while ((rule = next_rule(&line)))
+            if (!add_rule(app, rule, rules))
                 return false;
+    if (rules->size == before)
+        tk_warning(app->report, "text.empty", tk_nowhere(),
+                   "%s holds no rule, so it changes no type. Check what wrote it.", path);
     return true;
 }
 

@@ -135,6 +135,7 @@ bool cli_verify_run(cli_app *app, const cli_subject *subject)
     tk_run_result *result = tk_run(subject->model, &options, &app->work, app->report);
     if (!result)
         return false;
+    app->has_unjudged_score = result->verdict == TK_VERDICT_NONE;
     (app->json ? put_result : print_result)(app, result);
     tk_run_result_free(result);
     return true;

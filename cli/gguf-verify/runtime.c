@@ -51,7 +51,7 @@ bool cli_verify_runtime(cli_app *app, const cli_subject *subject)
         const tk_runtime *runtime = tk_runtime_named(name, app->report);
         cli_support support;
         if (!runtime ||
-            (is_sound && !cli_find_support(app, subject->model, runtime, entries, &support)))
+            (is_sound && !cli_find_support(app, subject->model, runtime, 1, entries, &support)))
             return false;
         if (is_sound && support.prospect.fate == TK_FATE_RUNS)
             cli_field(app, "runs on", "%s%s", runtime->title, support.prospect.reason);

@@ -1,6 +1,7 @@
 #include "ternkit/convert/assign.h"
 
 #include "convert/edit/known_keys.h"
+#include "convert/edit/lists.h"
 #include "core/advice.h"
 #include "core/textfile.h"
 #include "gguf/names.h"
@@ -106,52 +107,50 @@ static bool infer_type(edit *e)
 
 static bool assign(edit *e)
 {
-    return (take_type(e) || infer_type(e)) && tk_literal_parse(&e->result, e->text, e->report) &&
+    return (take_type(e) || infer_type(e)) &&
+           (e->result.is_list ? tk_list_parse_json : tk_literal_parse_item)(&e->result, e->text,
+                                                                            e->report) &&
            store(e);
 }
 
-/* JSON that is no list, or is in a code fence, must be refused and not pass for lines. */
-static bool is_meant_as_json(const char *text)
+/* Whether the bytes are those of the string, or of the list's items on a line each. Such a file is
+ * the value as it was printed, which may hold what no text can, such as a broken character. */
+static bool is_printed_form(const tk_value *value, const char *bytes, size_t size)
 {
-    text += strspn(text, " \t\n");
-    return *text == '[' || *text == '{' || tk_starts_with(text, "```");
-}
-
-/* A list with a line break in an item, as many vocabularies are, does not survive as lines. */
-static bool check_lines_suffice(const edit *e)
-{
-    const tk_value *old = tk_header_get(e->header, e->key);
-    if (!tk_value_is_array_of(old, TK_VALUE_STRING))
-        return true;
-    for (tk_value rest = *old, item; tk_value_next(&rest, &item);)
-        if (memchr(item.data, '\n', item.size) || memchr(item.data, '\r', item.size))
-            return (tk_error(e->report, "usage.json", tk_at_key(e->key),
-                             "%s has items with line breaks, so one item on each line would be "
-                             "misread.",
-                             e->key),
-                    tk_advise_on(e->report, TK_CURE_JSON_LIST, e->key));
-    return true;
+    if (value->type != TK_VALUE_ARRAY)
+        return tk_value_equal(value, &(tk_value){TK_VALUE_STRING, .data = bytes, .size = size});
+    size_t at = 0;
+    for (tk_value rest = *value, item; tk_value_next(&rest, &item); at += item.size + 1)
+        if (item.type != TK_VALUE_STRING || item.size >= size - at ||
+            memcmp(item.data, bytes + at, item.size) != 0 || bytes[at + item.size] != '\n')
+            return false;
+    return at == size;
 }
 
 static bool assign_file(edit *e)
 {
     bool is_typed = take_type(e);
     const char *path = e->text;
+    const tk_value *old = tk_header_get(e->header, e->key);
+    size_t size;
     char *text = tk_plan_protect(e->plan, path, e->report)
-                     ? tk_read_text(&e->arena, path, NULL, e->report)
+                     ? tk_read_bytes(&e->arena, path, &size, e->report)
                      : NULL;
-    if (!text)
+    tk_literal like = old ? tk_literal_like(e->key, old) : e->result;
+    bool keeps_type =
+        !is_typed || (like.type == e->result.type && like.is_list == e->result.is_list);
+    if (text && old && keeps_type && is_printed_form(old, text, size))
+        return true;
+    if (!text || !(e->text = text = tk_decode_text(&e->arena, text, &size, path, e->report)))
         return false;
-    if (!*text)
-        return (tk_error(e->report, "text.empty", tk_at_key(e->key), "The file %s is empty.", path),
-                tk_advise_on(e->report, TK_CURE_EMPTY_STRING, e->key));
-    e->text = text;
-    if (!is_typed && !infer_type(e))
-        return false;
-    if (e->result.is_list && !is_meant_as_json(text))
-        return check_lines_suffice(e) && tk_literal_parse_lines(&e->result, text, e->report) &&
-               store(e);
-    return tk_literal_parse(&e->result, text, e->report) && store(e);
+    if (!*text && !(is_typed ? e->result.is_list : like.is_list)) {
+        tk_error(e->report, "text.empty", tk_at_key(e->key), "The file %s is empty.", path);
+        return tk_advise_on(e->report, TK_CURE_EMPTY_STRING, e->key);
+    }
+    return (is_typed || infer_type(e)) &&
+           (e->result.is_list ? tk_list_parse_file(&e->result, text, old, e->report)
+                              : tk_literal_parse_item(&e->result, text, e->report)) &&
+           store(e);
 }
 
 bool tk_header_assign(tk_header *header, const char *assignment, tk_report *report)

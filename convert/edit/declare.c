@@ -1,8 +1,89 @@
+/* Declaring another pack's rotation. Where its weights are in reach, they show whether that is
+ * true. */
 #include "ternkit/convert/edit.h"
 
+#include "convert/bases.h"
 #include "convert/planner.h"
 #include "core/advice.h"
+#include "core/bytes.h"
 #include "gguf/names.h"
+#include "ternkit/quant/source.h"
+
+#include <math.h>
+
+/* A cosine. Rows in different bases give about 0, and a ternary fit of the same row 0.9. */
+#define ALIKE 0.8
+
+enum { SAMPLE_WEIGHTS = 4096 };
+
+typedef struct declaring {
+    tk_plan *plan;
+    const tk_rotation *theirs;
+    tk_rotation *ours; /* NULL if it has errors */
+    tk_reader *reader;
+    tk_buffer floats;
+    tk_report *report;
+} declaring;
+
+static double cosine(const float *a, const float *b, size_t count)
+{
+    double ab = 0, aa = 0, bb = 0;
+    for (size_t i = 0; i < count; i++) {
+        ab += (double)a[i] * b[i];
+        aa += (double)a[i] * a[i];
+        bb += (double)b[i] * b[i];
+    }
+    return aa * bb > 0 ? ab / sqrt(aa * bb) : 0;
+}
+
+static bool can_sample(const tk_tensor *tensor)
+{
+    return tensor->count > 0 && tensor->dims[0] <= TK_MAX_ROW && tk_can_decode(tensor->type) &&
+           tk_tensor_fits(tensor, tensor->type, tensor->layout) &&
+           (tensor->provider || tensor->position + tensor->size <= tk_file_size(tensor->file));
+}
+
+/* Finds the step's basis from a few rows, if they agree with the twin's: as stored, or once each is
+ * unfolded by its own keys. Equal bytes under two valid rotations do not say which is right. */
+static bool find_basis(declaring *d, tk_step *step, const tk_tensor *tensor, const tk_tensor *twin)
+{
+    tk_basis theirs = tk_rotation_basis(d->theirs, twin);
+    tk_basis ours =
+        d->ours ? tk_rotation_basis(d->ours, tensor) : (tk_basis){.width = theirs.width};
+    size_t rows = tk_min(tk_divide_up(SAMPLE_WEIGHTS, ours.width), tk_tensor_rows(twin)),
+           count = rows * ours.width;
+    float *a = tk_buffer_scratch(&d->floats, 3 * count * sizeof *a, d->report);
+    if (!a || !tk_read_floats(d->reader, step->source, 0, count, a, d->report) ||
+        !tk_read_floats(d->reader, twin, 0, count, a + count, d->report))
+        return false;
+    double as_stored = cosine(a, a + count, count);
+    tk_unfold_rows(&ours, a, rows, a + 2 * count);
+    tk_unfold_rows(&theirs, a + count, rows, a + 2 * count);
+    double as_plain = cosine(a, a + count, count);
+    if (as_plain > fmax(as_stored, ALIKE))
+        return tk_step_know_basis(d->plan, step, &ours, d->report);
+    return !(as_stored > ALIKE) || ours.block > 0 ||
+           tk_step_know_basis(d->plan, step, &theirs, d->report);
+}
+
+static bool find_bases(declaring *d, const tk_header *planned, const tk_model *pack)
+{
+    bool ok = tk_rotation_peek(planned, &d->ours, NULL, d->report) &&
+              (!d->ours || tk_plan_adopt(d->plan, d->ours, d->report)) &&
+              (d->reader = tk_reader_new(d->report));
+    for (size_t i = 0; ok && !pack->id42_is_ambiguous && i < planned->tensor_count; i++) {
+        tk_step *step = &d->plan->steps[i];
+        const tk_tensor *tensor = &planned->tensors[i],
+                        *twin = tk_header_tensor(pack->header, tensor->name);
+        if (twin && tk_tensor_same_shape(tensor, twin) && !tk_step_rotates(step) &&
+            !step->source_basis && tk_rotation_lists(d->theirs, twin->name) &&
+            can_sample(step->source) && can_sample(twin))
+            ok = find_basis(d, step, tensor, twin);
+    }
+    tk_reader_free(d->reader);
+    tk_buffer_free(&d->floats);
+    return ok;
+}
 
 /* Whether `other` has every rotation key of `header`. */
 static bool covers(const tk_header *other, const tk_header *header)
@@ -16,7 +97,6 @@ static bool covers(const tk_header *other, const tk_header *header)
 static bool declare_like(tk_plan *plan, const tk_header *planned, const void *options,
                          tk_report *report)
 {
-    (void)planned;
     const tk_model *pack = options;
     const tk_header *from = pack->header;
     const char *path = tk_file_path(pack->shards[0].file);
@@ -25,6 +105,8 @@ static bool declare_like(tk_plan *plan, const tk_header *planned, const void *op
         return TK_FAIL(report, "edit.no_rotation", tk_nowhere(),
                        "%s has no valid rotation to copy. Name a folded pack of the same model.",
                        path);
+    if (!find_bases(&(declaring){plan, rotation, .report = report}, planned, pack))
+        return false;
     if (!covers(from, plan->keys) || !covers(plan->keys, from))
         tk_header_remove_prefix(plan->keys, TK_ROTATION_PREFIX);
     for (const tk_key *key = from->keys; key < from->keys + from->key_count; key++)

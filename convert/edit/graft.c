@@ -1,5 +1,6 @@
 #include "ternkit/convert/edit.h"
 
+#include "convert/bases.h"
 #include "convert/edit/update_keys.h"
 #include "convert/planner.h"
 #include "core/advice.h"
@@ -8,6 +9,7 @@
 #include "hadamard/keys.h"
 #include "model/names.h"
 #include "model/schema.h"
+#include "model/tokenizers.h"
 
 #include <inttypes.h>
 
@@ -74,6 +76,24 @@ static bool read_donor_rotation(grafting *g)
     return g->donor_rotation != NULL;
 }
 
+/* A file of loose tensors may lack any of these, and is then taken at its word. */
+static void compare_with_donor(const grafting *g)
+{
+    static const struct {
+        const char *key, *what;
+    } keys[] = {{TK_KEY_ARCHITECTURE, "architecture"}, {TK_KEY_TOKENS, "vocabulary"}};
+    for (size_t i = 0; i < TK_COUNT(keys); i++) {
+        const tk_value *ours = tk_header_get(g->before, keys[i].key),
+                       *theirs = tk_header_get(g->donor, keys[i].key);
+        if (ours && theirs && !tk_value_equal(ours, theirs))
+            tk_warning(
+                g->report, "graft.other_model", tk_at_key(keys[i].key),
+                "%s has another %s than the model, so its tensors were trained for another, and "
+                "the result will probably talk nonsense. Graft from an edition of the same model.",
+                g->path, keys[i].what);
+    }
+}
+
 static bool check_donor(grafting *g)
 {
     uint64_t ours = g->model.width, theirs = g->donor_model.width;
@@ -82,6 +102,7 @@ static bool check_donor(grafting *g)
                        "%s has the width %" PRIu64 " and the model %" PRIu64
                        ", so its tensors do not fit. Graft from an edition of the same model.",
                        g->path, theirs, ours);
+    compare_with_donor(g);
     return read_donor_rotation(g) &&
            tk_selection_check(g->options->only, g->options->donor, g->report);
 }
@@ -149,7 +170,7 @@ static bool graft_tensor(grafting *g, const tk_tensor *tensor, const char *name,
     if (basis.block && !is_mtp && !shares_basis(g, tensor, &basis, &stays_folded))
         return false;
     tk_step *step = tk_plan_add(g->plan, tensor, g->report);
-    if (!step)
+    if (!step || !tk_step_know_basis(g->plan, step, &basis, g->report))
         return false;
     step->name = name;
     if (basis.block && !stays_folded) {

@@ -1,12 +1,10 @@
 #include "convert/edit/known_keys.h"
 
-#include "core/advice.h"
+#include "convert/edit/template.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 
 #include <string.h>
-
-#define CHAT_TEMPLATE "tokenizer.chat_template"
 
 static const struct known {
     const char *key;
@@ -26,7 +24,7 @@ static const struct known {
     {"general.tags", "string[]"},
     {"general.url", "string"},
     {"general.version", "string"},
-    {CHAT_TEMPLATE, "string"},
+    {TK_KEY_CHAT_TEMPLATE, "string"},
     {"tokenizer.chat_templates", "string[]"},
     {"tokenizer.ggml.pre", "string"},
     {"tokenizer.ggml.add_bos_token", "bool"},
@@ -54,21 +52,6 @@ void tk_offer_known_keys(tk_nearest *nearest)
         tk_nearest_offer(nearest, known_keys[i].key);
 }
 
-static void check_template(const tk_value *text, tk_report *report)
-{
-    json_error_t error;
-    json_t *json = json_loadb(text->data, text->size, JSON_ALLOW_NUL, &error);
-    if (!json && tk_json_lacked_memory(&error))
-        tk_out_of_memory(report);
-    else if (json_is_object(json))
-        TK_ERROR_WITH(json_object_get(json, "chat_template") ? TK_CURE_TAKE_TEMPLATE_OUT
-                                                             : TK_CURE_FIND_TEMPLATE,
-                      report, "edit.template_is_json", tk_at_key(CHAT_TEMPLATE),
-                      CHAT_TEMPLATE " would be a whole JSON object, such as tokenizer_config.json, "
-                                    "and not a Jinja template.");
-    json_decref(json);
-}
-
 static bool is_reported(const tk_report *report, const char *key)
 {
     for (size_t i = 0; i < tk_report_size(report); i++) {
@@ -92,7 +75,9 @@ void tk_check_known_keys(const tk_header *input, const tk_header *result, tk_rep
                        "%s is stored as %s, but its readers expect %s, and may ignore the key or "
                        "refuse the file. Set it as %s=%s:VALUE.",
                        k->key, type.text, k->type, k->key, k->type);
-        else if (strcmp(k->key, CHAT_TEMPLATE) == 0)
-            check_template(value, report);
     }
+    for (const tk_key *key = result->keys; key < result->keys + result->key_count; key++)
+        if (tk_key_is_template(key->name) && key->value.type == TK_VALUE_STRING &&
+            !tk_value_equal(&key->value, tk_header_get(input, key->name)))
+            tk_check_template(key, report);
 }

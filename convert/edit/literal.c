@@ -10,8 +10,6 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#define BLANKS " \t\r\n"
-
 static const struct {
     const char *alias; /* as the gguf package spells it */
     int64_t least;
@@ -66,7 +64,7 @@ bool tk_literal_name_type(tk_literal *literal, const char *name, size_t length)
     return false;
 }
 
-static bool refuse(const tk_literal *literal, const char *text, tk_report *report)
+bool tk_literal_refuse(const tk_literal *literal, const char *text, tk_report *report)
 {
     tk_value_type type = literal->type;
     tk_label takes =
@@ -85,10 +83,14 @@ static bool refuse(const tk_literal *literal, const char *text, tk_report *repor
         literal->key, tk_value_type_name(type), takes.text);
 }
 
-static bool push(tk_literal *literal, const void *bytes, size_t size, tk_report *report)
+bool tk_literal_push(tk_literal *literal, const void *bytes, size_t size, tk_report *report)
 {
     bool has_length = literal->is_list && literal->type == TK_VALUE_STRING;
-    literal->count++;
+    if (literal->count++ == TK_MAX_LIST_ITEMS && literal->is_typed_in)
+        return TK_FAIL(report, "limit.list", tk_at_key(literal->key),
+                       "The list for %s has over %d items, far more than any vocabulary. Check "
+                       "that this is the right file.",
+                       literal->key, TK_MAX_LIST_ITEMS);
     return (!has_length || tk_buffer_append(&literal->bytes, &(uint64_t){size}, 8, report)) &&
            (size == 0 || tk_buffer_append(&literal->bytes, bytes, size, report));
 }
@@ -116,7 +118,28 @@ static bool read_real(tk_value_type type, const char *word, size_t length, uint6
         memcpy(bits, &(float){(float)number}, sizeof(float));
     else
         memcpy(bits, &number, sizeof number);
-    return length > 0 && end == word + length && isfinite(number) && (number != 0 || errno == 0);
+    bool is_in_range = errno == 0 || (isfinite(number) && number != 0);
+    return length > 0 && end == word + length && is_in_range;
+}
+
+/* 0.1 is no float, but it comes back as 0.1. 16777217 comes back as another number. */
+static void warn_of_rounding(const tk_literal *literal, const char *word, uint64_t bits,
+                             tk_report *report)
+{
+    tk_value value = {literal->type, .data = (const char *)&bits,
+                      .size = tk_value_type_width(literal->type)};
+    double stored = 0;
+    long double given = strtold(word, NULL);
+    if (!tk_value_real(&value, &stored) || !isfinite(stored) || stored == given)
+        return;
+    for (int digits = 6; digits <= 21; digits++)
+        if (strtold(tk_label_format("%.*g", digits, stored).text, NULL) == given)
+            return;
+    tk_warning(report, "edit.rounded", tk_at_key(literal->key),
+               "%.*s has more digits than %s holds, so %s gets %s. Give that number, or choose a "
+               "wider type.",
+               (int)tk_min(strcspn(word, TK_BLANKS), 80), word, tk_value_type_name(literal->type),
+               literal->key, tk_number_label(&value).text);
 }
 
 static bool read_bool(const char *word, size_t length, uint64_t *bits)
@@ -129,95 +152,43 @@ bool tk_literal_parse_item(tk_literal *literal, const char *text, tk_report *rep
 {
     tk_value_type type = literal->type;
     if (type == TK_VALUE_STRING)
-        return tk_is_utf8(text) ? push(literal, text, strlen(text), report)
-                                : refuse(literal, text, report);
-    const char *word = text + strspn(text, BLANKS);
-    size_t length = strcspn(word, BLANKS);
+        return tk_is_utf8(text) ? tk_literal_push(literal, text, strlen(text), report)
+                                : tk_literal_refuse(literal, text, report);
+    const char *word = text + strspn(text, TK_BLANKS);
+    size_t length = strcspn(word, TK_BLANKS);
     uint64_t bits = 0;
-    bool fits = type != TK_VALUE_ARRAY && word[length + strspn(word + length, BLANKS)] == '\0' &&
+    bool fits = type != TK_VALUE_ARRAY && word[length + strspn(word + length, TK_BLANKS)] == '\0' &&
                 (types[type].most        ? read_integer(type, word, length, &bits)
                  : type == TK_VALUE_BOOL ? read_bool(word, length, &bits)
                                          : read_real(type, word, length, &bits));
-    return fits ? push(literal, &bits, tk_value_type_width(type), report)
-                : refuse(literal, text, report);
+    if (fits && (type == TK_VALUE_F32 || type == TK_VALUE_F64))
+        warn_of_rounding(literal, word, bits, report);
+    return fits ? tk_literal_push(literal, &bits, tk_value_type_width(type), report)
+                : tk_literal_refuse(literal, text, report);
 }
 
-/* Text that reads back as the same value. */
-static tk_label spell(const tk_value *item)
+/* Text that reads back as the same value. On the way to f32 it is the shortest, as a user would
+ * type it. */
+static tk_label spell(const tk_value *item, tk_value_type to)
 {
-    int64_t integer;
-    uint64_t natural;
     double real;
-    if (tk_value_uint(item, &natural))
-        return tk_label_format("%" PRIu64, natural);
-    if (tk_value_int(item, &integer))
-        return tk_label_format("%" PRId64, integer);
-    if (tk_value_real(item, &real))
-        return tk_label_format("%.17g", real);
+    if (item->type == TK_VALUE_STRING)
+        return tk_text_label(item);
     if (item->type == TK_VALUE_BOOL)
         return tk_label_format("%d", tk_value_is_true(item));
-    return tk_text_label(item);
+    if (to != TK_VALUE_F32 && !types[item->type].most && tk_value_real(item, &real))
+        return tk_label_format("%.17g", real);
+    return tk_number_label(item);
 }
 
 bool tk_literal_add(tk_literal *literal, const tk_value *item, tk_report *report)
 {
     if (item->type == TK_VALUE_ARRAY)
-        return refuse(literal, "[...]", report);
-    return item->type == literal->type ? push(literal, item->data, item->size, report)
-                                       : tk_literal_parse_item(literal, spell(item).text, report);
-}
-
-static bool add_json(tk_literal *literal, const json_t *item, tk_report *report)
-{
-    bool is_text = literal->type == TK_VALUE_STRING, is_flag = literal->type == TK_VALUE_BOOL;
-    if (is_text && json_is_string(item))
-        return push(literal, json_string_value(item), json_string_length(item), report);
-    if (is_flag && json_is_boolean(item))
-        return push(literal, &(uint8_t){json_is_true(item)}, 1, report);
-
-    tk_label text = {""};
-    json_dumpb(item, text.text, sizeof text.text - 1, JSON_ENCODE_ANY);
-    if (is_text || !json_is_number(item))
-        return refuse(literal, text.text, report);
-    if (json_is_real(item)) /* so that 2.0 is an integer too */
-        text = tk_label_format("%.17g", json_real_value(item));
-    return tk_literal_parse_item(literal, text.text, report);
-}
-
-bool tk_literal_parse_lines(tk_literal *literal, char *text, tk_report *report)
-{
-    for (char *line = text, *next; *line; line = next) {
-        next = line + strcspn(line, "\n");
-        if (*next)
-            *next++ = '\0';
-        if (!tk_literal_parse_item(literal, line, report))
-            return false;
-    }
-    return true;
-}
-
-bool tk_literal_parse(tk_literal *literal, const char *text, tk_report *report)
-{
-    if (!literal->is_list)
-        return tk_literal_parse_item(literal, text, report);
-    json_error_t error;
-    json_t *list = json_loads(text, JSON_ALLOW_NUL | JSON_DECODE_ANY, &error);
-    if (!list && tk_json_lacked_memory(&error)) {
-        tk_out_of_memory(report);
-        return false;
-    }
-    bool ok = json_is_array(list) ||
-              TK_FAIL(report, "usage.json", tk_at_key(literal->key),
-                      "%s takes a JSON list such as [1, 2] or [\"a\", \"b\"], and its value is "
-                      "none%s. Give strict JSON, with no comment, trailing comma, NaN or code "
-                      "fence, and in a shell put it in single quotes.",
-                      literal->key,
-                      list ? ""
-                           : tk_label_format(" (line %d, column %d: %s)", error.line, error.column,
-                                             error.text)
-                                 .text);
-    for (size_t i = 0; ok && i < json_array_size(list); i++)
-        ok = add_json(literal, json_array_get(list, i), report);
-    json_decref(list);
-    return ok;
+        return tk_literal_refuse(literal, "[...]", report);
+    if (item->type == TK_VALUE_STRING && literal->type != item->type &&
+        item->size >= sizeof(tk_label))
+        return tk_literal_refuse(literal, tk_text_label(item).text, report);
+    return item->type == literal->type
+               ? tk_literal_push(literal, item->data, item->size, report)
+               : tk_literal_parse_item(literal, spell(item, literal->type).text, report);
 }

@@ -2,11 +2,16 @@
 #ifndef TK_CONVERT_EDIT_LITERAL_H
 #define TK_CONVERT_EDIT_LITERAL_H
 
-#include "core/json.h"
+#include "core/memory.h"
 #include "ternkit/gguf/value.h"
 
 #define TK_VALUE_TYPE_LIST                                                                         \
     "u8, i8, u16, i16, u32, i32, u64, i64, f32, f64, bool and string, each with [] for a list"
+
+#define TK_BLANKS " \t\r\n"
+
+/* Real vocabularies and merges have under 2^19. */
+enum { TK_MAX_LIST_ITEMS = 2000000 };
 
 /* A value that is being built. Free `bytes` after use. */
 typedef struct tk_literal {
@@ -15,6 +20,7 @@ typedef struct tk_literal {
     bool is_list; /* of items of that type */
     uint64_t count;
     tk_buffer bytes;
+    bool is_typed_in; /* so that its length is limited */
 } tk_literal;
 
 /* An empty literal with the type of `value`. */
@@ -23,14 +29,14 @@ tk_literal tk_literal_like(const char *key, const tk_value *value);
 /* Sets the type from `length` bytes such as "u32", "UINT32" or "string[]", if they name one. */
 bool tk_literal_name_type(tk_literal *literal, const char *name, size_t length);
 
-/* Each adds to the literal, and fails if what it is given does not fit the type: the text of one
- * item; the text of the whole, which for a list is JSON; one item of another value. */
+/* Each adds to the literal: the text of one item, or one item of another value, and fails if that
+ * does not fit the type; or the very bytes of an item. */
 bool tk_literal_parse_item(tk_literal *literal, const char *text, tk_report *report);
-bool tk_literal_parse(tk_literal *literal, const char *text, tk_report *report);
 bool tk_literal_add(tk_literal *literal, const tk_value *item, tk_report *report);
+bool tk_literal_push(tk_literal *literal, const void *bytes, size_t size, tk_report *report);
 
-/* Adds each line of `text` as an item, blanks and all. It cuts the text up. */
-bool tk_literal_parse_lines(tk_literal *literal, char *text, tk_report *report);
+/* Says that `text` does not fit as the next item, and returns false. */
+bool tk_literal_refuse(const tk_literal *literal, const char *text, tk_report *report);
 
 /* A view that lasts until the literal next changes. */
 tk_value tk_literal_value(const tk_literal *literal);

@@ -1,5 +1,6 @@
 #include "ternkit/convert/edit.h"
 
+#include "convert/job.h"
 #include "convert/planner.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
@@ -58,9 +59,10 @@ static bool split(tk_plan *plan, const tk_header *planned, const void *given, tk
 {
     const tk_split_options *options = given;
     shard current, empty;
-    plan->shard_count = 2; /* so that the headers have their split keys */
+    plan->shard_count = 2; /* so that the headers have their split keys, and room for a mark */
     tk_store_of(plan)->keeps_split = false;
-    if (!start_shard(plan, 0, &current, report) || !start_shard(plan, 1, &empty, report))
+    if (!tk_plan_mark_job(plan, report) || !start_shard(plan, 0, &current, report) ||
+        !start_shard(plan, 1, &empty, report))
         return false;
     check_size(current, NULL, options, report);
 

@@ -86,6 +86,7 @@ bool tk_update_lists(tk_plan *plan, const tk_buffer *listings, tk_report *report
                    .report = report};
     r.was_listed = tk_arena_alloc(&tk_store_of(plan)->arena, r.count, sizeof(bool), report);
     bool ok = r.was_listed != NULL, touches_ends = false;
+    bool had_weights = tk_rotation_key_has_items(plan->keys, TK_KEY_WEIGHT_NAMES);
     for (size_t i = 0; ok && i < r.count; i++) {
         const char *name = r.listings[i].name;
         touches_ends |= strcmp(name, TK_EMBEDDING) == 0 || strcmp(name, TK_OUTPUT_HEAD) == 0;
@@ -94,6 +95,8 @@ bool tk_update_lists(tk_plan *plan, const tk_buffer *listings, tk_report *report
     ok = ok && update_list(&r, TK_KEY_WEIGHT_NAMES) && update_list(&r, TK_KEY_INVERSE_NAMES) &&
          (!touches_ends || update_tying(plan, report));
     tk_index_free(&r.index);
+    tk_store_of(plan)->unlisted_all_weights |=
+        had_weights && !tk_header_get(plan->keys, TK_KEY_WEIGHT_NAMES);
     if (!lists_anything(plan->keys))
         tk_header_remove_prefix(plan->keys, TK_ROTATION_PREFIX);
     return ok;
@@ -109,15 +112,26 @@ static bool set_count(tk_header *keys, tk_parameter parameter, uint64_t count, t
                                 keeps_type ? old->type : TK_VALUE_U32, count, report);
 }
 
+/* A count of 0 may be given or left out. While it is above 0, a mark remembers that it was given.
+ */
+static bool set_mtp_count(tk_header *keys, uint64_t count, tk_report *report)
+{
+    static const char mark[] = "ternkit.mtp.was_zero";
+    uint64_t before;
+    bool is_given = tk_value_uint(tk_parameter_value(keys, TK_PARAMETER_MTP_LAYERS), &before);
+    if (is_given && before == 0 && count > 0 &&
+        !tk_header_set_number(keys, mark, TK_VALUE_BOOL, true, report))
+        return false;
+    if (is_given && before > 0 && count == 0 && tk_header_remove(keys, mark) == 0)
+        tk_header_remove(keys, tk_parameter_key(keys, TK_PARAMETER_MTP_LAYERS).text);
+    return set_count(keys, TK_PARAMETER_MTP_LAYERS, count, report);
+}
+
 bool tk_update_layer_counts(tk_plan *plan, uint64_t layers, uint64_t mtp_layers, tk_report *report)
 {
-    tk_header *keys = plan->keys;
-    if (!tk_parameter_value(keys, TK_PARAMETER_LAYERS))
-        return true;
-    if (mtp_layers == 0 && tk_hyperparameters_read(keys).mtp_layers > 0)
-        tk_header_remove(keys, tk_parameter_key(keys, TK_PARAMETER_MTP_LAYERS).text);
-    return set_count(keys, TK_PARAMETER_LAYERS, layers, report) &&
-           set_count(keys, TK_PARAMETER_MTP_LAYERS, mtp_layers, report);
+    return !tk_parameter_value(plan->keys, TK_PARAMETER_LAYERS) ||
+           (set_count(plan->keys, TK_PARAMETER_LAYERS, layers, report) &&
+            set_mtp_count(plan->keys, mtp_layers, report));
 }
 
 const char *tk_move_to_layer(tk_plan *plan, const char *name, uint64_t number, tk_report *report)

@@ -1,10 +1,12 @@
 /* Telling the faults that an edit adds from those that its input had. */
 #include "ternkit/convert/edit.h"
 
+#include "convert/bases.h"
 #include "convert/edit/known_keys.h"
 #include "convert/planner.h"
 #include "core/advice.h"
 #include "gguf/names.h"
+#include "hadamard/keys.h"
 #include "model/hyperparameters.h"
 #include "model/names.h"
 #include "ternkit/verify/check.h"
@@ -104,14 +106,6 @@ static void check_change(const tk_plan *plan, const tk_header *result, tk_report
     if (shards > plan->shard_count)
         TK_ERROR_WITH(TK_CURE_USE_SPLIT, report, "edit.split_keys", tk_at_key(TK_KEY_SPLIT_COUNT),
                       TK_KEY_SPLIT_COUNT " says %" PRIu64 ", but the result is one file.", shards);
-    bool unfolds = false;
-    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
-        unfolds |= step->unfold.block > 0 && !tk_step_is_graft(plan, step);
-    if (tk_rotation_is_declared(input) && !tk_rotation_is_declared(result) && !unfolds)
-        TK_WARNING_WITH(TK_CURE_UNFOLD_INSTEAD, report, "edit.rotation_removed", tk_nowhere(),
-                        "The result declares no rotation. If a weight is still folded, runtimes "
-                        "compute nonsense.");
-
     /* The size of an unknown type is taken to include its old padding. */
     for (size_t i = 0;
          tk_header_alignment(result) < tk_header_alignment(input) && i < result->tensor_count; i++)
@@ -122,51 +116,28 @@ static void check_change(const tk_plan *plan, const tk_header *result, tk_report
                        result->tensors[i].name);
 }
 
-static bool doubts_rotation(const tk_report *report)
+/* The rules would take the missing list for a lost key. No file can say this, so nothing allows it.
+ */
+static bool check_embedding_has_company(const tk_plan *plan, const tk_header *planned,
+                                        tk_report *report)
 {
-    for (size_t i = 0; i < tk_report_size(report); i++) {
-        const tk_finding *f = tk_report_at(report, i);
-        if (f->severity != TK_NOTE && tk_starts_with(f->code, "hadamard."))
-            return true;
-    }
+    if (!tk_store_of(plan)->unlisted_all_weights || tk_header_get(planned, TK_KEY_WEIGHT_NAMES) ||
+        !tk_rotation_key_has_items(planned, TK_KEY_INVERSE_NAMES))
+        return true;
+    tk_error(report, "edit.embedding_alone", tk_at_tensor(TK_EMBEDDING),
+             "Every folded matrix would be replaced or dropped, while " TK_EMBEDDING
+             " stays folded, and runtimes take no rotation of the embedding alone. Graft a plain "
+             "embedding too, or unfold the model first.");
+    tk_offer(report, planned->shell_path, TK_DO_UNFOLD_TO_F32, NULL, NULL);
     return false;
-}
-
-static void compare_bases(const tk_plan *plan, const tk_rotation *old, const tk_rotation *now,
-                          tk_report *report)
-{
-    const char *first = NULL;
-    size_t count = 0;
-    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        if (tk_step_is_graft(plan, step) || tk_step_rotates(step))
-            continue;
-        tk_tensor tensor = tk_step_result(step);
-        tk_basis from = tk_rotation_basis(old, step->source), to = tk_rotation_basis(now, &tensor);
-        if (!tk_basis_equal(&from, &to) && count++ == 0)
-            first = step->name;
-    }
-    if (first)
-        TK_WARNING_WITH(
-            TK_CURE_REFOLD, report, "edit.basis_changed", tk_at_tensor(first),
-            "The keys now declare another rotation for %zu tensor%s, from %s on, but no "
-            "weight was rotated: unless the old keys were wrong, runtimes compute nonsense.",
-            count, tk_plural(count), first);
-}
-
-/* To declare a rotation where there was none is how lost keys are restored. */
-static void check_bases(const tk_plan *plan, const tk_header *result, tk_report *report)
-{
-    tk_rotation *old = tk_rotation_read(plan->model->header, tk_report_quiet(report));
-    tk_rotation *now = tk_rotation_read(result, tk_report_quiet(report));
-    if (old && now && old->version > 0 && now->version > 0)
-        compare_bases(plan, old, now, report);
-    tk_rotation_free(old);
-    tk_rotation_free(now);
 }
 
 static bool validate(tk_plan *plan, const tk_header *planned, const void *allow_errors,
                      tk_report *report)
 {
+    tk_store_of(plan)->allows_errors = *(const bool *)allow_errors;
+    if (!check_embedding_has_company(plan, planned, report))
+        return false;
     tk_report *before = tk_report_begin(report), *after = tk_report_begin(report);
     bool ok = before && after;
     if (ok) {
@@ -174,8 +145,7 @@ static bool validate(tk_plan *plan, const tk_header *planned, const void *allow_
         tk_check_header(planned, after);
         check_change(plan, planned, after);
         tk_check_known_keys(plan->model->header, planned, after);
-        if (!doubts_rotation(before))
-            check_bases(plan, planned, after);
+        tk_check_bases(plan, planned, after);
         ok = !tk_report_blames_environment(before) && !tk_report_blames_environment(after);
         if (!ok)
             tk_out_of_memory(report);

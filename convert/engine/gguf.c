@@ -5,11 +5,15 @@
  * its fallback, only that one is made again. */
 #include "convert/engine/writer.h"
 
+#include "convert/bases.h"
+#include "convert/job.h"
 #include "convert/planner.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "gguf/paths.h"
 #include "ternkit/gguf/writer.h"
+
+#include <inttypes.h>
 
 typedef struct gguf_writer {
     tk_writer writer; /* first, so that a pointer to it is a pointer to this */
@@ -57,6 +61,33 @@ static bool check_id42(const tk_plan *plan, tk_report *report)
                      first->name, tk_type_name(meaning));
 }
 
+/* What the reader would call damaged is not written. */
+static bool check_limits(const tk_plan *plan, const tk_header *header, const char *path,
+                         tk_report *report)
+{
+    size_t longest = 0;
+    for (size_t i = 0; i < header->key_count; i++)
+        longest = tk_max(longest, strlen(header->keys[i].name));
+    for (size_t i = 0; i < header->tensor_count; i++)
+        longest = tk_max(longest, strlen(header->tensors[i].name));
+    const struct {
+        const char *what;
+        uint64_t count, limit;
+    } limits[] = {
+        {"bytes of header", tk_header_size(header), TK_MAX_HEADER_BYTES},
+        {"keys", header->key_count, TK_MAX_KEYS},
+        {"tensors", plan->step_count, TK_MAX_TENSORS},
+        {"bytes in a name", longest, TK_MAX_NAME_BYTES},
+    };
+    for (size_t i = 0; i < TK_COUNT(limits); i++)
+        if (limits[i].count > limits[i].limit)
+            return TK_FAIL(report, "limit.header", tk_nowhere(),
+                           "%s would have %" PRIu64 " %s, and ternkit reads at most %" PRIu64
+                           ". Add less, or remove something.",
+                           path, limits[i].count, limits[i].what, limits[i].limit);
+    return true;
+}
+
 static const char *name_shard(tk_writer *writer, tk_arena *arena, const char *path, unsigned number,
                               unsigned count, tk_report *report)
 {
@@ -87,7 +118,8 @@ static bool lay_out(tk_writer *writer, tk_target *t, tk_report *report)
                       "The keys of %s changed their size after its tensors were placed. Settle the "
                       "types in one run, and do the rest in another.",
                       t->path);
-    ok = ok && (!t->output || tk_header_write(header, t->output, report));
+    ok = ok && (t->output ? tk_header_write(header, t->output, report)
+                          : check_limits(plan, header, t->path, report));
     tk_header_free(header);
     return ok;
 }
@@ -114,5 +146,6 @@ bool tk_plan_run(tk_plan *plan, const char *path, const tk_write_options *option
                  tk_report *report)
 {
     gguf_writer w = {{name_shard, lay_out, place, lay_out}, plan};
-    return tk_plan_write(plan, &w.writer, path, options, work, report);
+    return tk_require_known_bases(plan, report) && tk_plan_mark_job(plan, report) &&
+           tk_plan_write(plan, &w.writer, path, options, work, report);
 }

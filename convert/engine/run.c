@@ -2,8 +2,15 @@
  */
 #include "convert/engine/writer.h"
 
+#include "convert/engine/losses.h"
 #include "convert/planner.h"
 #include "core/advice.h"
+#include "core/file.h"
+#include "core/system.h"
+#include "gguf/model.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 enum { MAX_SHARDS = UINT16_MAX };
 
@@ -61,6 +68,8 @@ static bool sample_steps(runner *r)
 
 static bool conclude(runner *r, bool final)
 {
+    if (final)
+        tk_judge_losses(r->plan, r->report);
     return !r->plan->conclude || r->plan->conclude(r->plan, final, r->report);
 }
 
@@ -153,6 +162,16 @@ static bool check_strictly(const runner *r)
                      "Nothing was written.");
 }
 
+static bool check_inputs_unchanged(const runner *r)
+{
+    const tk_plan *plan = r->plan;
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        if (step->source->file && tk_step_is_graft(plan, step) &&
+            !tk_file_check_unchanged(step->source->file, r->report))
+            return false;
+    return tk_model_check_unchanged(plan->model, r->report);
+}
+
 static bool write_files(runner *r)
 {
     tk_target *const end = r->targets + r->count;
@@ -167,6 +186,8 @@ static bool write_files(runner *r)
             tk_output_create(t->path, t->size, &r->output_options, r->report);
         ok = t->output && write_tensors(r, t);
     }
+    /* After a refusal too, since a change would be its true cause. */
+    ok = !tk_report_blames_environment(r->report) && check_inputs_unchanged(r) && ok;
     ok = ok && !r->refused && conclude(r, true) && check_strictly(r);
 
     tk_work_begin(r->work, "syncing", 0);
@@ -176,6 +197,38 @@ static bool write_files(runner *r)
     add_up_sizes(r);
     return ok && tk_work_advance(r->work, 0, r->report) &&
            tk_output_commit(r->outputs, r->count, r->report);
+}
+
+/* Whether `other` is what this output would be called as one file, or as the first of other shards.
+ */
+static bool is_other_edition(const runner *r, tk_arena *arena, const char *path, const char *other)
+{
+    const char *name = tk_path_name(other), *tag = name, *first = path;
+    unsigned long count = 1;
+    while ((tag = strstr(tag, "-00001-of-")))
+        count = strtoul(tag += strlen("-00001-of-"), NULL, 10);
+    if (count > 1 && count <= MAX_SHARDS)
+        first = r->writer->name_shard(r->writer, arena, path, 1, (unsigned)count, NULL);
+    return count != r->plan->shard_count && first && strcmp(tk_path_name(first), name) == 0 &&
+           tk_output_check(other, 0,
+                           &(tk_output_options){true, .inputs = r->output_options.inputs,
+                                                r->output_options.input_count},
+                           NULL);
+}
+
+/* The files are in place by now, so a folder that cannot be listed only loses the note. */
+static void note_other_editions(const runner *r, const char *path)
+{
+    tk_arena arena = {0};
+    const char *folder = tk_path_folder(&arena, path, NULL);
+    for (const char **other = folder ? tk_folder_list(&arena, folder, NULL) : NULL; other && *other;
+         other++)
+        if (is_other_edition(r, &arena, path, *other))
+            tk_note(r->report, "output.older_set", tk_nowhere(),
+                    "%s is of an older output with this name and another number of shards, which "
+                    "was left as it is. Delete that one, so that nothing loads it by mistake.",
+                    *other);
+    tk_arena_free(&arena);
 }
 
 bool tk_plan_write(tk_plan *plan, tk_writer *writer, const char *path,
@@ -191,6 +244,8 @@ bool tk_plan_write(tk_plan *plan, tk_writer *writer, const char *path,
     bool ok = r.report && (r.engine = tk_engine_new(work, r.report)) && choose_targets(&r, path) &&
               sample_steps(&r) && conclude(&r, false) && check_space(&r) &&
               (r.options.dry_run ? conclude(&r, true) : write_files(&r));
+    if (ok && !r.options.dry_run)
+        note_other_editions(&r, path);
     for (size_t i = 0; i < r.count; i++)
         tk_output_close(r.outputs[i]);
     tk_engine_free(r.engine);

@@ -18,6 +18,9 @@ static const char *const jobs[] = {
     "gguf-hadamard unfold in.gguf o/out --force",
     "gguf-repack in.gguf o/out --layout 4x8 --force",
     "gguf-edit in.gguf o/out --force --set 'a=i32[]:[1]' --graft plain.gguf --only attn_q",
+    "gguf-quantize s-00001-of-00002.gguf o/out-00002-of-00002.gguf Q8_0 --force --keep-split "
+    "--shard 2",
+    "gguf-edit in.gguf o/out --force --hadamard-from in.gguf --set-file 'a=str[]:sums'",
     "gguf-export in.gguf o/out.npz --force --unfold",
     "gguf-export in.gguf o/out.safetensors --force --levels",
     "gguf-hash s-00002-of-00002.gguf --sha256 --weights",

@@ -183,6 +183,117 @@ START_TEST(a_set_is_replaced_whole_or_not_at_all)
 }
 END_TEST
 
+/* The second run is let loose at each of the first one's writes in turn, and given time to finish
+ * unless it has to wait. */
+START_TEST(of_two_runs_with_one_set_one_wins_whole)
+{
+    set_up(_i);
+    setenv("FAULT_RUN",
+           "(gguf-edit packs/qwen35-PTQ1_0.gguf o/s.gguf --split 10 -fq --no-sync; echo $? > "
+           "status) & "
+           "for i in $(seq 50); do [ -s status ] && break; sleep 0.002; done",
+           1);
+    int at = 1;
+    for (;; at++) {
+        run(0,
+            "rm -f status fault-was-reached; FAULT=write FAULT_AT=%d " FAULTY_TOOLS
+            "/gguf-edit in.gguf o/s.gguf --split 10 -fq --no-sync",
+            at);
+        if (!file_exists("fault-was-reached"))
+            break;
+        run(0, "until [ -s status ]; do sleep 0.01; done; grep -x 0 status && [ $(ls -A o | wc -l) "
+               "= 4 ] && "
+               "gguf-edit o/s-00001-of-00003.gguf whole.gguf -f --no-sync && "
+               "{ cmp whole.gguf in.gguf || cmp whole.gguf packs/qwen35-PTQ1_0.gguf; }");
+    }
+    ck_assert_int_gt(at, 30);
+}
+END_TEST
+
+static const char *const readers[] = {
+    "gguf-quantize in.gguf o/out.gguf PTQ1_0 -f",
+    "gguf-hadamard unfold in.gguf o/out.gguf -f",
+    "gguf-repack in.gguf o/out.gguf --layout 4x8 -f",
+    "gguf-edit packs/qwen35-PTQ1_0.gguf o/out.gguf --graft in.gguf --only '*' -f",
+    "gguf-export in.gguf o/out.npz",
+    "gguf-hash in.gguf --sha256",
+    "gguf-hash in.gguf --weights",
+    "gguf-diff packs/qwen35-PTQ1_0.gguf in.gguf",
+    "gguf-inspect in.gguf --stats",
+    "gguf-verify in.gguf",
+};
+
+/* The size and the time of writing stay as they were, as after cp -p or rsync --inplace. */
+START_TEST(an_input_that_is_overwritten_is_noticed)
+{
+    set_up(0);
+    setenv("FAULT_RUN",
+           "sleep 0.02; printf x | dd of=in.gguf bs=1 seek=400000 conv=notrunc status=none; touch "
+           "-r stamp in.gguf",
+           1);
+    expect_finding(
+        run(2, "touch -r in.gguf stamp; FAULT=read FAULT_AT=12 " FAULTY_TOOLS "/%s --json -t 1",
+            readers[_i]),
+        "system.input_changed");
+    ck_assert_str_eq(run(0, "cat o/out.gguf; ls -A o").out, "older\nout.gguf\n");
+}
+END_TEST
+
+START_TEST(an_input_may_be_moved_or_replaced)
+{
+    static const char *const commands[] = {"mv in.gguf moved", "chmod 400 in.gguf",
+                                           "ln in.gguf twin", "echo new > new; mv new in.gguf"};
+    set_up(0);
+    run(0, MID_WRITE "FAULT_RUN='sleep 0.02; %s' " CONVERT " -f", commands[_i]);
+    expect_same_file("o/out.gguf", "packs/qwen35-PTQ1_0.gguf");
+}
+END_TEST
+
+START_TEST(a_replaced_file_passes_on_its_mode)
+{
+    set_up(_i);
+    ck_assert_str_eq(run(0, "chmod 600 o/out.gguf; " CONVERT " -fq; stat -c %%a o/out.gguf").out,
+                     "600\n");
+    ck_assert_str_eq(run(0, "umask 027; rm o/out.gguf; " CONVERT " -q; stat -c %%a o/out.gguf").out,
+                     "640\n");
+}
+END_TEST
+
+START_TEST(a_link_is_replaced_and_not_followed)
+{
+    set_up(_i);
+    expect_finding(run(0, "mv o/out.gguf blob; ln -s ../blob o/out.gguf; " CONVERT " -f --json"),
+                   "output.link_replaced");
+    ck_assert_str_eq(read_file("blob", NULL), "older\n");
+    expect_same_file("o/out.gguf", "packs/qwen35-PTQ1_0.gguf");
+}
+END_TEST
+
+START_TEST(an_older_set_of_another_count_is_named)
+{
+    run(0, "gguf-edit packs/qwen35-PQ2_0.gguf s.gguf --split 10");
+    outcome result = run(0, "gguf-edit packs/qwen35-PQ2_0.gguf s.gguf --split 20 -f --json");
+    expect_text(text_of(expect_finding(result, "output.older_set"), "message"), "of-00003.gguf");
+    run(0, "gguf-verify s-00001-of-00003.gguf && gguf-verify s-00001-of-00002.gguf");
+}
+END_TEST
+
+START_TEST(vectors_are_replaced_whole_or_not_at_all)
+{
+    set_up(_i);
+    const char *job =
+        FAULTY_TOOLS "/gguf-verify packs/llama-TQ2_0.gguf --quick --vectors v --force";
+    run(0, "%s && for f in v/*; do echo older > $f; done; ls -A v > names; cksum v/* > sums", job);
+    int at = 1;
+    while (run(ANY_STATUS, "FAULT=write FAULT_AT=%d %s", at, job).status != 0) {
+        run(0, "cksum v/* | cmp - sums && ls -A v | cmp - names");
+        at += 7;
+    }
+    ck_assert_int_gt(at, 30);
+    run(0, "! grep -r older v && ls -A v | cmp - names");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_signal_leaves_nothing, 0, 2);
@@ -197,4 +308,11 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, of_two_runs_with_one_output_one_wins_whole, 0, 2);
     tcase_add_test(tests, a_closed_pipe_ends_the_tool);
     tcase_add_loop_test(tests, a_set_is_replaced_whole_or_not_at_all, 0, 2);
+    tcase_add_loop_test(tests, of_two_runs_with_one_set_one_wins_whole, 0, 2);
+    tcase_add_loop_test(tests, an_input_that_is_overwritten_is_noticed, 0, TK_COUNT(readers));
+    tcase_add_loop_test(tests, an_input_may_be_moved_or_replaced, 0, 4);
+    tcase_add_loop_test(tests, a_replaced_file_passes_on_its_mode, 0, 2);
+    tcase_add_loop_test(tests, a_link_is_replaced_and_not_followed, 0, 2);
+    tcase_add_test(tests, an_older_set_of_another_count_is_named);
+    tcase_add_loop_test(tests, vectors_are_replaced_whole_or_not_at_all, 0, 2);
 }

@@ -42,9 +42,10 @@ outcome run(int status, const char *format, ...)
                       !strstr(result.err, "runtime error"),
                   "%.500s\nexited with %d, not %d:\n%.1200s%.1200s", command, actual, status,
                   result.out, result.err);
-    if (strstr(command, "--json") && status != ANY_STATUS) {
+    if (strstr(command, "--json")) {
         result.json = json_loads(result.out, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
-        ck_assert_msg(json_is_array(json_object_get(result.json, "findings")),
+        ck_assert_msg(status == ANY_STATUS ||
+                          json_is_array(json_object_get(result.json, "findings")),
                       "%.500s\nprinted no object with findings:\n%.1200s", command, result.out);
     }
     return result;

@@ -3,6 +3,7 @@
 
 #include "core/advice.h"
 #include "core/bytes.h"
+#include "gguf/model.h"
 #include "gguf/names.h"
 
 #include <stdlib.h>
@@ -140,7 +141,8 @@ tk_diff *tk_diff_models(const tk_model *a, const tk_model *b, tk_work *work, tk_
               read_rotation(a, &of_a, report) && read_rotation(b, &of_b, report);
     tk_differ *differ = ok ? tk_differ_new(of_a, of_b, work, report) : NULL;
     tk_diff *diff = differ ? pair_names(a->header, b->header, report) : NULL;
-    if (diff && !compare_tensors(diff, differ, work, report)) {
+    if (diff && !(compare_tensors(diff, differ, work, report) &&
+                  tk_model_check_unchanged(a, report) && tk_model_check_unchanged(b, report))) {
         tk_diff_free(diff);
         diff = NULL;
     }

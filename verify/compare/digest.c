@@ -1,7 +1,9 @@
 #include "verify/compare/hashing.h"
 
 #include "core/advice.h"
+#include "core/file.h"
 #include "core/memory.h"
+#include "gguf/model.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -75,7 +77,8 @@ tk_digests *tk_digest_model(const tk_model *model, const tk_digest_choice *choic
     if (ok && weights)
         ok = tk_hash_weights(header, digests->whole[TK_DIGEST_WEIGHTS],
                              digests->tensors[TK_DIGEST_WEIGHTS], work, report);
-    if (ok && (!bytes || hash_shards(model, digests, work, report)))
+    if (ok && (!bytes || hash_shards(model, digests, work, report)) &&
+        tk_model_check_unchanged(model, report))
         return digests;
     tk_digests_free(digests);
     return NULL;
@@ -95,5 +98,6 @@ bool tk_digest_file(const tk_file *file, tk_digest *digest, tk_work *work, tk_re
     tk_span all = {file, 0, tk_file_size(file)};
     tk_work_begin(work, "hashing", all.size);
     return tk_hash_spans(&all, 1, &(tk_span_digests){.whole[TK_DIGEST_SHA256] = digest}, work,
-                         report);
+                         report) &&
+           tk_file_check_unchanged(file, report);
 }

@@ -3,6 +3,7 @@
 
 #include "core/advice.h"
 #include "core/bytes.h"
+#include "gguf/model.h"
 #include "gguf/names.h"
 #include "ternkit/quant/codec.h"
 #include "verify/applied.h"
@@ -230,6 +231,8 @@ bool tk_compare_models(const tk_model *model, const tk_model *reference,
     tk_work_begin(work, "comparing", options->quick ? 0 : tk_model_size(model));
     for (size_t i = 0; ok && i < model->header->tensor_count; i++)
         ok = compare_tensor(&c, &model->header->tensors[i], &results[i]);
+    ok = ok && tk_model_check_unchanged(model, report) &&
+         tk_model_check_unchanged(reference, report);
     if (ok)
         report_all(&c);
     tk_rotation_free(c.rotations[TK_SUBJECT]);

@@ -2,8 +2,10 @@
 #include "ternkit/verify/numeric/numeric.h"
 
 #include "core/bytes.h"
+#include "core/output.h"
 #include "core/system.h"
 #include "formats/npy.h"
+#include "gguf/model.h"
 #include "gguf/names.h"
 #include "model/names.h"
 #include "ternkit/hadamard/rotation.h"
@@ -15,11 +17,11 @@ typedef enum role { IDS, ROWS, INPUT, ROTATED, OUTPUT, ROLE_COUNT } role;
 
 typedef struct target {
     const char *path; /* NULL if the tensor has no file in that role */
-    bool existed, is_written;
+    tk_output *output;
 } target;
 
 typedef struct job {
-    const tk_header *header;
+    const tk_model *model;
     const tk_rotation *rotation;
     const char *folder;
     const tk_vector_options *options;
@@ -77,9 +79,8 @@ static tk_output *start_array(subject *s, const array *a)
 static bool end_array(subject *s, const array *a, tk_output *output, bool ok)
 {
     ok = ok && tk_output_finish(output, a->header.size + 4 * COLUMNS * a->count, s->report) &&
-         tk_output_commit(&output, 1, s->report);
-    s->targets[a->role].is_written = ok;
-    tk_output_close(output);
+         tk_output_park(output, s->report);
+    s->targets[a->role].output = output;
     return ok;
 }
 
@@ -156,11 +157,15 @@ static bool write_outputs(subject *s)
     return end_array(s, &a, output, ok);
 }
 
+static bool needs_vectors(const tk_tensor *tensor)
+{
+    return tk_tensor_is_matrix(tensor) && !tk_name_is_elementwise(tensor->name);
+}
+
 static bool has_vectors(const job *j, const tk_tensor *tensor)
 {
     tk_basis basis = tk_rotation_basis(j->rotation, tensor);
-    return tk_tensor_is_matrix(tensor) && tk_reference_takes(tensor) &&
-           tk_reference_rotates(&basis);
+    return needs_vectors(tensor) && tk_reference_takes(tensor) && tk_reference_rotates(&basis);
 }
 
 /* Names the tensor's files, and checks that each may be written. */
@@ -168,7 +173,7 @@ static bool choose_targets(job *j, const tk_tensor *tensor, target *targets, tk_
 {
     bool is_lookup = tk_name_is_lookup(tensor->name);
     bool multiplies = !is_lookup || (strcmp(tensor->name, TK_EMBEDDING) == 0 &&
-                                     !tk_header_tensor(j->header, TK_OUTPUT_HEAD));
+                                     !tk_header_tensor(j->model->header, TK_OUTPUT_HEAD));
     const struct {
         const char *name;
         bool applies;
@@ -187,7 +192,7 @@ static bool choose_targets(job *j, const tk_tensor *tensor, target *targets, tk_
             tk_arena_format(&j->arena, report, "%s/%s.%s.npy", j->folder, stem, roles[r].name);
         if (!path || !tk_output_check(path, 0, &j->options->output, report))
             return false;
-        targets[r] = (target){path, tk_path_exists(path)};
+        targets[r] = (target){path};
     }
     return stem != NULL;
 }
@@ -196,7 +201,7 @@ static bool write_tensor(void *context, uint64_t item, unsigned worker, tk_repor
 {
     (void)worker;
     const job *j = context;
-    const tk_tensor *tensor = &j->header->tensors[item];
+    const tk_tensor *tensor = &j->model->header->tensors[item];
     if (!has_vectors(j, tensor))
         return true;
     subject s = {j, tensor, tk_rotation_basis(j->rotation, tensor), j->targets[item],
@@ -211,12 +216,26 @@ static bool write_tensor(void *context, uint64_t item, unsigned worker, tk_repor
     return ok;
 }
 
-/* There may be more files than can be open at once, so they are not committed together, and a
- * failure has to take them back. */
+/* All files get their names together, or none does. */
+static bool commit(job *j, bool ok, tk_report *report)
+{
+    size_t tensors = j->model->header->tensor_count, count = 0;
+    tk_output **outputs =
+        ok ? tk_arena_alloc(&j->arena, tensors * ROLE_COUNT, sizeof(tk_output *), report) : NULL;
+    for (size_t i = 0; outputs && i < tensors * ROLE_COUNT; i++)
+        if (j->targets[i / ROLE_COUNT][i % ROLE_COUNT].output)
+            outputs[count++] = j->targets[i / ROLE_COUNT][i % ROLE_COUNT].output;
+    ok = outputs && tk_model_check_unchanged(j->model, report) &&
+         tk_output_commit(outputs, count, report);
+    for (size_t i = 0; i < tensors * ROLE_COUNT; i++)
+        tk_output_close(j->targets[i / ROLE_COUNT][i % ROLE_COUNT].output);
+    return ok;
+}
+
 static bool write_files(job *j, tk_report *report)
 {
-    const tk_tensor *tensors = j->header->tensors;
-    size_t count = j->header->tensor_count;
+    const tk_tensor *tensors = j->model->header->tensors;
+    size_t count = j->model->header->tensor_count;
     bool had_folder = tk_path_exists(j->folder);
     j->targets = tk_arena_alloc(&j->arena, count, sizeof *j->targets, report);
     if (!j->targets || !tk_folder_make(j->folder, report))
@@ -224,16 +243,10 @@ static bool write_files(job *j, tk_report *report)
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++)
         ok = !has_vectors(j, &tensors[i]) || choose_targets(j, &tensors[i], j->targets[i], report);
-    if (ok && tk_parallel(j->work, count, write_tensor, j, report))
-        return true;
-
-    for (size_t i = 0; i < count; i++)
-        for (const target *t = j->targets[i]; t < j->targets[i] + ROLE_COUNT; t++)
-            if (t->is_written && !t->existed)
-                tk_path_remove(t->path);
-    if (!had_folder)
+    ok = commit(j, ok && tk_parallel(j->work, count, write_tensor, j, report), report);
+    if (!ok && !had_folder)
         tk_path_remove(j->folder);
-    return false;
+    return ok;
 }
 
 bool tk_write_vectors(const tk_model *model, const char *folder, const tk_vector_options *options,
@@ -245,16 +258,16 @@ bool tk_write_vectors(const tk_model *model, const char *folder, const tk_vector
             report, "vectors.rotation", tk_nowhere(),
             "The rotation's keys have errors, so test vectors would mislead. Repair them first.");
 
-    job j = {model->header, rotation, folder, options, work};
+    job j = {model, rotation, folder, options, work};
     tk_work_begin(work, "writing vectors", options->quick ? 0 : tk_model_size(model));
     bool ok = rotation && write_files(&j, report);
     tk_arena_free(&j.arena);
     *count = 0;
-    for (size_t i = 0; ok && i < j.header->tensor_count; i++) {
-        const tk_tensor *tensor = &j.header->tensors[i];
+    for (size_t i = 0; ok && i < j.model->header->tensor_count; i++) {
+        const tk_tensor *tensor = &j.model->header->tensors[i];
         if (has_vectors(&j, tensor))
             ++*count;
-        else if (tk_tensor_is_matrix(tensor))
+        else if (needs_vectors(tensor))
             tk_note(report, "vectors.skipped", tk_at_tensor(tensor->name),
                     "%s has no test vectors, since no reference kernel takes %s of the shape %s.",
                     tensor->name, tk_tensor_type_label(tensor).text, tk_shape_label(tensor).text);

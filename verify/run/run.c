@@ -3,11 +3,13 @@
 
 #include "core/advice.h"
 #include "core/bytes.h"
+#include "gguf/model.h"
 #include "gguf/names.h"
 #include "ternkit/verify/kind.h"
 #include "verify/applied.h"
 #include "verify/run/prompt.h"
 #include "verify/run/repair.h"
+#include "verify/run/rounded.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -19,6 +21,8 @@
 
 /* A repair must take the perplexity down to this share, which a wrong rotation does not by luck. */
 #define REPAIRED_SHARE 0.8
+
+enum { FEWEST_DOUBTED_TOKENS = 16 };
 
 enum { MODEL, REFERENCE, SUBJECTS };
 
@@ -36,7 +40,7 @@ typedef struct run {
     tk_network *networks[SUBJECTS];
     tk_rotation *rotations[SUBJECTS];
     tk_vocabulary *vocabulary;
-    bool is_suspect;
+    bool is_suspect, is_rounded;
     tk_prompt prompt;
 } run;
 
@@ -142,6 +146,8 @@ static tk_cure cure_of(const run *r)
 {
     if (r->result->verdict == TK_VERDICT_DOUBTFUL)
         return TK_CURE_COMPARE_WITH_SOURCE;
+    if (r->is_rounded)
+        return TK_CURE_WIDER_ORIGINAL;
     return tk_rotation_is_declared(r->networks[MODEL]->model.header) ? TK_CURE_SIGNS_OR_WEIGHTS
                                                                      : TK_CURE_WEIGHTS_OR_KEYS;
 }
@@ -178,6 +184,8 @@ static bool judge(run *r, double surprisal, tk_report *report)
     if ((!talks_sense || r->is_suspect) &&
         !tk_find_repair(r->networks[MODEL], &r->prompt, &repair, r->arena, r->work, report))
         return false;
+    if (!talks_sense && !tk_looks_rounded(r->networks[MODEL]->model.header, &r->is_rounded, report))
+        return false;
     double repaired = perplexity_of(r, repair.surprisal);
     if (repair.count && repaired < REPAIRED_SHARE * result->perplexity &&
         verdict_of(bits_per_byte_of(r, repair.surprisal)) != TK_VERDICT_NONSENSE)
@@ -187,6 +195,17 @@ static bool judge(run *r, double surprisal, tk_report *report)
     if (!talks_sense || repair.count)
         report_verdict(r, &repair, report);
     return true;
+}
+
+/* A text of the caller's may be hard for any model, so it gets no verdict. But no one should miss a
+ * score at which the passage would be nonsense. */
+static void doubt_score(const run *r, double surprisal, tk_report *report)
+{
+    if (r->prompt.count >= FEWEST_DOUBTED_TOKENS && bits_per_byte_of(r, surprisal) >= NONSENSE_FROM)
+        TK_WARNING_WITH(TK_CURE_RUN_PASSAGE, report, "run.doubtful", tk_nowhere(),
+                        "The model may be damaged: its perplexity on this text is %s, which on "
+                        "plain English would be nonsense.",
+                        tk_perplexity_label(r->result->perplexity).text);
 }
 
 static void compare(run *r, const tk_scores *scores, tk_report *report)
@@ -228,6 +247,8 @@ static bool measure(run *r, tk_report *report)
     if (r->prompt.count == 1)
         tk_note(report, "run.one_token", tk_nowhere(),
                 "One token has no perplexity, since nothing follows it. Give at least two.");
+    if (r->options->text && !r->options->tokens)
+        doubt_score(r, scores[MODEL].surprisal, report);
     return (!r->vocabulary ||
             tk_choose_guesses(r->vocabulary, scores[MODEL].forecasts, result, r->arena, report)) &&
            (!judges || judge(r, scores[MODEL].surprisal, report));
@@ -250,7 +271,9 @@ tk_run_result *tk_run(const tk_model *model, const tk_run_options *options, tk_w
     const tk_model *reference = r.options->reference;
     bool ok = prepare(&r, MODEL, model, report);
     if (ok && r.rotations[MODEL])
-        ok = (!reference || prepare(&r, REFERENCE, reference, report)) && measure(&r, report);
+        ok = (!reference || prepare(&r, REFERENCE, reference, report)) && measure(&r, report) &&
+             tk_model_check_unchanged(model, report) &&
+             (!reference || tk_model_check_unchanged(reference, report));
     for (size_t i = 0; i < SUBJECTS; i++) {
         free(r.networks[i]);
         tk_rotation_free(r.rotations[i]);

@@ -50,7 +50,8 @@ typedef struct tk_step {
     tk_loss loss; /* of the encoding, once run; from a sample in a dry run */
 
     /* The library's own. */
-    bool is_typed; /* a planner has chosen `encoding` since the basis last changed */
+    bool is_typed;                /* a planner has chosen `encoding` since the basis last changed */
+    const tk_basis *source_basis; /* NULL where only the input's keys speak for it */
 } tk_step;
 
 typedef struct tk_plan tk_plan;

@@ -18,7 +18,7 @@ typedef struct tk_file tk_file;
 tk_file *tk_file_open(const char *path, tk_report *report);
 void tk_file_close(tk_file *file);
 
-/* The path as given, for messages, and quoted, for commands. */
+/* The path as given, for messages, and quoted, for commands. In those a pipe is "FILE". */
 const char *tk_file_path(const tk_file *file);
 const char *tk_file_shell_path(const tk_file *file);
 bool tk_file_is_pipe(const tk_file *file);

@@ -11,7 +11,7 @@
 TK_BEGIN_API
 
 typedef struct tk_output_options {
-    bool replace;              /* an existing file may be replaced */
+    bool replace;              /* a file may be replaced, and passes on its permissions */
     bool no_sync;              /* do not wait for the disk */
     const char *const *inputs; /* files that are never replaced, whatever `replace` says */
     size_t input_count;
@@ -35,7 +35,8 @@ bool tk_output_write(tk_output *output, uint64_t offset, const void *bytes, size
 bool tk_output_finish(tk_output *output, uint64_t size, tk_report *report);
 
 /* Gives finished files their names. If one fails, the others are taken back, and older files
- * restored. Without `replace`, a file that has appeared in the meantime is an error, and is kept.
+ * restored; of two sets with the same names, one wins whole. Without `replace`, a file that has
+ * appeared in the meantime is an error, and is kept.
  */
 bool tk_output_commit(tk_output *const *outputs, size_t count, tk_report *report);
 

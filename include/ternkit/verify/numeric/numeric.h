@@ -87,8 +87,7 @@ typedef struct tk_vector_options {
 } tk_vector_options;
 
 /* Writes each matrix's seeded inputs and reference outputs as .npy files in `folder`, which it
- * creates, and counts the matrices. It checks every name first, and a failure leaves no new file.
- */
+ * creates, and counts the matrices. It checks every name first, and a failure changes no file. */
 bool tk_write_vectors(const tk_model *model, const char *folder, const tk_vector_options *options,
                       size_t *count, tk_work *work, tk_report *report);
 

@@ -1,0 +1,250 @@
+#include "convert/edit/lists.h"
+
+#include "core/advice.h"
+#include "core/bytes.h"
+#include "core/json.h"
+#include "gguf/names.h"
+
+#include <stdlib.h>
+
+enum { LONGEST_PREFACE = 20 }; /* in lines */
+
+typedef struct scanner {
+    tk_literal *list;
+    const char *start, *at, *end;
+    tk_report *report;
+} scanner;
+
+static const char *skip_blanks(const char *text)
+{
+    return text + strspn(text, TK_BLANKS);
+}
+
+static bool refuse_json(const scanner *s, const char *why)
+{
+    size_t line = 1, column = 1;
+    for (const char *c = s->start; c < s->at; c++) {
+        line += *c == '\n';
+        column = *c == '\n' ? 1 : column + 1;
+    }
+    return TK_FAIL(s->report, "usage.json", tk_at_key(s->list->key),
+                   "%s takes a JSON list such as [1, 2] or [\"a\", \"b\"], and its value is none "
+                   "(line %zu, column %zu: %s). Give strict JSON, with no comment, trailing comma, "
+                   "NaN or code "
+                   "fence, and in a shell put it in single quotes.",
+                   s->list->key, line, column, why);
+}
+
+static bool take_sign(scanner *s, char sign)
+{
+    s->at = skip_blanks(s->at);
+    bool is_there = *s->at == sign;
+    s->at += is_there;
+    return is_there;
+}
+
+/* Our own JSON has these as strings, for want of such numbers. */
+static bool is_number_in_quotes(const char *text)
+{
+    return strcmp(text, "nan") == 0 || strcmp(text + (*text == '-'), "inf") == 0 ||
+           strtod(text, NULL) >= 0x1p63;
+}
+
+/* `item` is NULL for a number beyond Jansson's range, which its spelling may yet fit. */
+static bool add_item(const scanner *s, const json_t *item, const char *spelling)
+{
+    tk_literal *list = s->list;
+    bool is_text = list->type == TK_VALUE_STRING,
+         is_real = list->type == TK_VALUE_F32 || list->type == TK_VALUE_F64;
+    if (json_is_string(item) && is_text)
+        return tk_literal_push(list, json_string_value(item), json_string_length(item), s->report);
+    if (json_is_string(item) && is_number_in_quotes(json_string_value(item)))
+        return tk_literal_parse_item(list, json_string_value(item), s->report);
+    if (json_is_real(item) && !is_text && !is_real) /* so that 2.0 is an integer too */
+        return tk_literal_parse_item(list, tk_label_format("%.17g", json_real_value(item)).text,
+                                     s->report);
+    return is_text ? tk_literal_refuse(list, spelling, s->report)
+                   : tk_literal_parse_item(list, spelling, s->report);
+}
+
+static bool take_item(scanner *s)
+{
+    s->at = skip_blanks(s->at);
+    if (*s->at == '[' || *s->at == '{')
+        return tk_literal_refuse(s->list, *s->at == '[' ? "[...]" : "{...}", s->report);
+    json_error_t error;
+    json_t *item = json_loadb(s->at, (size_t)(s->end - s->at),
+                              JSON_ALLOW_NUL | JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &error);
+    if (!item && tk_json_lacked_memory(&error)) {
+        tk_out_of_memory(s->report);
+        return false;
+    }
+    if (!item && json_error_code(&error) != json_error_numeric_overflow)
+        return refuse_json(s, error.text);
+    size_t length = (size_t)error.position;
+    tk_label spelling = {"..."};
+    if (length < sizeof spelling.text)
+        *((char *)memcpy(spelling.text, s->at, length) + length) = '\0';
+    bool ok = add_item(s, item, spelling.text);
+    json_decref(item);
+    s->at += length;
+    return ok;
+}
+
+static bool parse_json_from(tk_literal *list, const char *text, const char *at, tk_report *report)
+{
+    scanner s = {list, text, at, at + strlen(at), report};
+    list->is_typed_in = true;
+    if (!take_sign(&s, '['))
+        return refuse_json(&s, "'[' expected");
+    for (bool is_first = true; !take_sign(&s, ']'); is_first = false)
+        if (!(is_first || take_sign(&s, ',') || refuse_json(&s, "',' or ']' expected")) ||
+            !take_item(&s))
+            return false;
+    return *(s.at = skip_blanks(s.at)) == '\0' || refuse_json(&s, "more follows the list");
+}
+
+bool tk_list_parse_json(tk_literal *list, const char *text, tk_report *report)
+{
+    return parse_json_from(list, text, text, report);
+}
+
+static const char *next_line(const char *text)
+{
+    text += strcspn(text, "\n");
+    return text + (*text == '\n');
+}
+
+static bool is_comment(const char *text)
+{
+    return *text == '#' || tk_starts_with(text, "//");
+}
+
+static const char *skip_comments(const char *text)
+{
+    for (const char *end;;) {
+        text = skip_blanks(text);
+        if (tk_starts_with(text, "/*") && (end = strstr(text + 2, "*/")))
+            text = end + 2;
+        else if (is_comment(text))
+            text = next_line(text);
+        else
+            return text;
+    }
+}
+
+/* Words before a whole JSON list, or a code fence. Such a text is refused, and must not pass for
+ * lines. */
+static bool has_preface(const tk_literal *list, const char *text)
+{
+    for (size_t line = 0; *text && line < LONGEST_PREFACE; line++, text = next_line(text)) {
+        const char *bracket = text + strcspn(text, "[\n");
+        tk_literal trial = {list->key, list->type, true};
+        bool is_list =
+            *bracket == '[' && tk_list_parse_json(&trial, bracket, NULL) && trial.count > 0;
+        tk_buffer_free(&trial.bytes);
+        if (is_list || tk_starts_with(text, "```"))
+            return true;
+    }
+    return false;
+}
+
+/* What the key's items so far show a line may be. */
+typedef struct habits {
+    tk_value first;
+    bool has_blanks, has_comments, has_breaks, has_padding;
+    size_t last_blanks; /* how many end the list */
+} habits;
+
+static bool is_padded(const char *item, size_t size)
+{
+    return size > 0 &&
+           (*item == ' ' || *item == '\t' || item[size - 1] == ' ' || item[size - 1] == '\t');
+}
+
+static habits habits_of(const tk_value *old)
+{
+    habits h = {0};
+    if (!tk_value_is_array_of(old, TK_VALUE_STRING))
+        return h;
+    for (tk_value rest = *old, item; tk_value_next(&rest, &item);) {
+        tk_label text = tk_text_label(&item);
+        bool is_blank = *skip_blanks(text.text) == '\0';
+        h.first = h.first.data ? h.first : item;
+        h.has_blanks |= is_blank;
+        h.has_comments |= is_comment(text.text);
+        h.has_padding |= is_padded(item.data, item.size);
+        h.has_breaks |= memchr(item.data, '\n', item.size) || memchr(item.data, '\r', item.size);
+        h.last_blanks = is_blank ? h.last_blanks + 1 : 0;
+    }
+    return h;
+}
+
+/* Cuts the blank lines off the end, but for `kept` of them. */
+static void trim_end(char *text, size_t kept)
+{
+    const char *end = text + strlen(text);
+    while (end > text && strchr(TK_BLANKS, end[-1]))
+        end--;
+    for (size_t i = end == text; i <= kept; i++)
+        end = next_line(end);
+    text[end - text] = '\0';
+}
+
+/* A blank line or a comment can be no number, but it can be a string. */
+static bool take_line(tk_literal *list, const char *line, size_t number, const habits *h,
+                      tk_report *report)
+{
+    const char *content = skip_blanks(line);
+    bool is_text = list->type == TK_VALUE_STRING;
+    bool is_stray_blank = !*content && !h->has_blanks;
+    bool is_stray_comment =
+        is_comment(content) && !h->has_comments && (!is_text || list->count == 0 || h->first.data);
+    if ((is_stray_blank && list->count == 0) || (!is_text && (is_stray_blank || is_stray_comment)))
+        return true;
+    const char *doubt = is_stray_blank     ? "is blank"
+                        : is_stray_comment ? "looks like a comment"
+                        : is_text && !h->has_padding && is_padded(line, strlen(line))
+                            ? "starts or ends with a space"
+                            : NULL;
+    if (doubt)
+        tk_warning(report, "text.doubtful_item",
+                   (tk_place){.key = list->key, .unit = "line", .index = number},
+                   "Line %zu of the list for %s %s, and was taken as it is. Correct it, or give a "
+                   "JSON list if that is meant.",
+                   number, list->key, doubt);
+    return tk_literal_parse_item(list, line, report);
+}
+
+static bool parse_lines(tk_literal *list, char *text, const habits *h, tk_report *report)
+{
+    if (h->has_breaks) {
+        tk_error(report, "usage.json", tk_at_key(list->key),
+                 "%s has items with line breaks, so one item on each line would be misread.",
+                 list->key);
+        return tk_advise_on(report, TK_CURE_JSON_LIST, list->key);
+    }
+    list->is_typed_in = true;
+    trim_end(text, h->last_blanks);
+    size_t number = 0;
+    for (char *line; text && *text && (line = strsep(&text, "\n"));)
+        if (!take_line(list, line, ++number, h, report))
+            return false;
+    return list->count > 0 ||
+           TK_FAIL(
+               report, "text.empty", tk_at_key(list->key),
+               "The file for %s holds no item. Check what wrote it; for an empty list, give [].",
+               list->key);
+}
+
+bool tk_list_parse_file(tk_literal *list, char *text, const tk_value *old, tk_report *report)
+{
+    habits h = habits_of(old);
+    size_t length = strcspn(text, "\n");
+    bool starts_as_before =
+        length > 1 && h.first.size == length && memcmp(h.first.data, text, length) == 0;
+    const char *content = skip_comments(text);
+    if (!starts_as_before && (*content == '[' || *content == '{' || has_preface(list, text)))
+        return parse_json_from(list, text, content, report);
+    return parse_lines(list, text, &h, report);
+}

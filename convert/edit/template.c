@@ -1,0 +1,73 @@
+#include "convert/edit/template.h"
+
+#include "core/advice.h"
+#include "core/json.h"
+
+#include <string.h>
+#include <strings.h>
+
+/* Real templates have some kilobytes, and a tokenizer_config.json under two megabytes. */
+enum { LONGEST_PARSED = 8 << 20 };
+
+bool tk_key_is_template(const char *key)
+{
+    return strcmp(key, TK_KEY_CHAT_TEMPLATE) == 0 || tk_starts_with(key, TK_KEY_CHAT_TEMPLATE ".");
+}
+
+/* Returns whether the text is JSON that may have a template inside. */
+static bool check_json(const char *key, const char *text, tk_report *report)
+{
+    json_error_t error;
+    json_t *json = json_loads(text, JSON_ALLOW_NUL | JSON_DECODE_ANY, &error);
+    const json_t *inside = json_object_get(json, "chat_template");
+    bool is_wrapped = json_is_string(json) || json_is_array(json) || json_is_object(json);
+    if (!json && tk_json_lacked_memory(&error))
+        tk_out_of_memory(report);
+    else if (json_is_object(json))
+        TK_ERROR_WITH(json_is_string(inside)  ? TK_CURE_TAKE_TEMPLATE_OUT
+                      : json_is_array(inside) ? TK_CURE_PICK_TEMPLATE
+                                              : TK_CURE_FIND_TEMPLATE,
+                      report, "edit.template_is_json", tk_at_key(key),
+                      "%s would be a whole JSON object, such as tokenizer_config.json, and not a "
+                      "Jinja template.",
+                      key);
+    else if (is_wrapped)
+        TK_WARNING_WITH(json_is_array(json) ? TK_CURE_PICK_TEMPLATE : TK_CURE_UNQUOTE_TEMPLATE,
+                        report, "edit.template_is_json", tk_at_key(key),
+                        "%s would be a JSON %s, and runtimes would put its quotes and escapes into "
+                        "every prompt.",
+                        key, json_is_array(json) ? "list" : "string");
+    json_decref(json);
+    return is_wrapped;
+}
+
+/* Why the text is plainly no template, or NULL. llama.cpp takes the word chatml for one. */
+static const char *objection(const char *text, size_t size)
+{
+    const char *start = text + strspn(text, " \t\r\n");
+    if (size > LONGEST_PARSED)
+        return "it is far too long";
+    if (strncasecmp(start, "<!doctype html", strlen("<!doctype html")) == 0 ||
+        strncasecmp(start, "<html", strlen("<html")) == 0)
+        return "it is a web page";
+    if (tk_starts_with(start, "```"))
+        return "it is in a code fence";
+    return strstr(text, "{{") || strstr(text, "{%") || strcmp(text, "chatml") == 0
+               ? NULL
+               : "it has no {{ and no {%";
+}
+
+void tk_check_template(const tk_key *key, tk_report *report)
+{
+    tk_arena arena = {0};
+    size_t size = key->value.size;
+    const char *text = tk_arena_copy(&arena, key->value.data, size, report), *why;
+    if (text && (size > LONGEST_PARSED || !check_json(key->name, text, report)) &&
+        (why = objection(text, size)))
+        tk_warning(
+            report, "edit.template_is_none", tk_at_key(key->name),
+            "%s would be no Jinja template, since %s. It begins '%.*s'. Check what wrote it: where "
+            "tokenizer_config.json has no template, chat_template.jinja beside it does.",
+            key->name, why, (int)strnlen(text, 40), text);
+    tk_arena_free(&arena);
+}

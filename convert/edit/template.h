@@ -1,0 +1,15 @@
+/* Whether a new chat template is one. */
+#ifndef TK_CONVERT_EDIT_TEMPLATE_H
+#define TK_CONVERT_EDIT_TEMPLATE_H
+
+#include "ternkit/gguf/header.h"
+
+#define TK_KEY_CHAT_TEMPLATE "tokenizer.chat_template"
+
+/* That key, or one for a named template. */
+bool tk_key_is_template(const char *key);
+
+/* The key holds a string. */
+void tk_check_template(const tk_key *key, tk_report *report);
+
+#endif

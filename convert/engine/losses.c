@@ -1,0 +1,92 @@
+#include "convert/engine/losses.h"
+
+#include "core/advice.h"
+
+#include <math.h>
+
+/* Above this relative error, a fit has changed the model rather than rounded it. */
+#define RUINOUS_FIT 0.05
+
+/* The most that an fp16 scale is off by. */
+#define SCALE_ROUNDING 0x1p-11
+
+/* The relative error of storing ordinary weights in a type that is not low-bit. */
+static double usual_error(tk_type type)
+{
+    static const double errors[TK_TYPE_COUNT] = {
+        [TK_F32] = 3e-8, [TK_F16] = 2.1e-4, [TK_BF16] = 1.7e-3, [TK_Q8_0] = 6e-3};
+    return errors[type] > 0 ? errors[type] : 0.1;
+}
+
+static bool is_fit(const tk_step *step)
+{
+    return tk_type_is_low_bit(step->encoding.type) && step->encoding.method != TK_METHOD_EXACT;
+}
+
+static bool is_ruined_by_fit(const tk_step *step, double error)
+{
+    return is_fit(step) && error > RUINOUS_FIT;
+}
+
+/* Weights that were on the levels are off them only by what their own type rounded. */
+static bool is_snapped(const tk_step *step, double error)
+{
+    tk_type from = step->source->type;
+    return tk_type_is_low_bit(step->encoding.type) && !is_fit(step) &&
+           error > SCALE_ROUNDING + (tk_type_is_low_bit(from) ? 0 : 1.5 * usual_error(from));
+}
+
+/* As when the weights are too small for the type, or for its scales. */
+static bool is_ruined_by_type(const tk_step *step, double error)
+{
+    return !tk_type_is_low_bit(step->encoding.type) &&
+           error > fmax(3 * usual_error(step->encoding.type), 0.02);
+}
+
+typedef struct suspects {
+    tk_name_list names;
+    const tk_step *worst;
+    double error;
+} suspects;
+
+static bool find(const tk_plan *plan, bool (*is_suspect)(const tk_step *, double), suspects *found)
+{
+    *found = (suspects){0};
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        double error = tk_relative_error(step->loss);
+        if (!is_suspect(step, error))
+            continue;
+        tk_name_list_add(&found->names, step->name);
+        found->worst = error > found->error ? step : found->worst;
+        found->error = fmax(error, found->error);
+    }
+    return found->worst != NULL;
+}
+
+void tk_judge_losses(const tk_plan *plan, tk_report *report)
+{
+    suspects s;
+    bool is_lossy = false;
+    for (size_t i = 0; i < plan->step_count; i++)
+        is_lossy |= is_fit(&plan->steps[i]);
+
+    if (find(plan, is_ruined_by_fit, &s))
+        TK_WARNING_WITH(
+            TK_CURE_MEASURE_LOSS, report, "quantize.lossy", tk_at_tensor(s.worst->name),
+            "The weights changed by %.3g%% overall, and by %.3g%% in %s. A model that was not "
+            "trained for ternary weights will be much worse, and may talk nonsense.",
+            100 * tk_relative_error(tk_plan_loss(plan)), 100 * s.error, s.worst->name);
+    if (!is_lossy && find(plan, is_snapped, &s))
+        TK_WARNING_WITH(
+            TK_CURE_KEEP_RESIDUE, report, "quantize.snapped", tk_at_tensor(s.worst->name),
+            "%zu tensor%s near the levels, but further off than %s explains (by up to %.2g%%), as "
+            "after a fine-tune, and packing erases that difference: %s.",
+            s.names.count, s.names.count == 1 ? " is" : "s are",
+            tk_type_name(s.worst->source->type), 100 * s.error, tk_name_list_text(&s.names));
+    if (find(plan, is_ruined_by_type, &s))
+        tk_warning(report, "convert.ruined", tk_at_tensor(s.worst->name),
+                   "%s cannot hold the values of %zu tensor%s, which change by up to %.3g%%: %s. "
+                   "Choose F32 or BF16, which have the range for small values.",
+                   tk_type_name(s.worst->encoding.type), s.names.count, tk_plural(s.names.count),
+                   100 * s.error, tk_name_list_text(&s.names));
+}

@@ -1,0 +1,12 @@
+/* The mark by which shards that were written apart show that they are of one job. */
+#ifndef TK_CONVERT_JOB_H
+#define TK_CONVERT_JOB_H
+
+#include "ternkit/convert/plan.h"
+
+/* Gives the plan its mark, if it writes several shards and changes anything. It is a digest of the
+ * plan and of a little of each source, so it is the same on every machine, whatever the paths. A
+ * mere split has none, and stays llama-gguf-split's byte for byte. */
+bool tk_plan_mark_job(tk_plan *plan, tk_report *report);
+
+#endif

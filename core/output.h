@@ -1,0 +1,11 @@
+/* The internal part of ternkit/core/output.h. */
+#ifndef TK_CORE_OUTPUT_INTERNAL_H
+#define TK_CORE_OUTPUT_INTERNAL_H
+
+#include "ternkit/core/output.h"
+
+/* Closes a finished output under a hidden name, so that a set may have more files than can be open
+ * at once. It is committed or discarded like any other. */
+bool tk_output_park(tk_output *output, tk_report *report);
+
+#endif

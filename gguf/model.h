@@ -1,0 +1,10 @@
+/* The internal part of ternkit/gguf/model.h. */
+#ifndef TK_GGUF_MODEL_INTERNAL_H
+#define TK_GGUF_MODEL_INTERNAL_H
+
+#include "ternkit/gguf/model.h"
+
+/* tk_file_check_unchanged, for every shard. */
+bool tk_model_check_unchanged(const tk_model *model, tk_report *report);
+
+#endif
