@@ -36,6 +36,12 @@ tk_model *cli_open_header(cli_app *app, const char *path)
     return open_model(app, path, true);
 }
 
+void cli_close_models(cli_app *app, size_t size)
+{
+    for (; app->models.size > size; app->models.size -= sizeof(tk_model *))
+        tk_model_close(((tk_model **)app->models.data)[app->models.size / sizeof(tk_model *) - 1]);
+}
+
 const tk_pattern *cli_keep_pattern(cli_app *app, tk_pattern *pattern)
 {
     if (pattern && tk_buffer_append(&app->patterns, &pattern, sizeof(tk_pattern *), app->report))
@@ -115,8 +121,7 @@ static int finish(cli_app *app, bool ok)
 
 static void release(cli_app *app)
 {
-    for (size_t i = 0; i < app->models.size / sizeof(tk_model *); i++)
-        tk_model_close(((tk_model **)app->models.data)[i]);
+    cli_close_models(app, 0);
     for (size_t i = 0; i < app->patterns.size / sizeof(tk_pattern *); i++)
         tk_pattern_free(((tk_pattern **)app->patterns.data)[i]);
     tk_buffer_free(&app->models);

@@ -102,6 +102,9 @@ bool cli_misuse(cli_app *app, const char *format, ...) TK_PRINTF(2);
 tk_model *cli_open(cli_app *app, const char *path);
 tk_model *cli_open_header(cli_app *app, const char *path);
 
+/* Closes those that were opened since `models.size` was `size`. */
+void cli_close_models(cli_app *app, size_t size);
+
 /* Has a new pattern freed on exit, and returns it. NULL gives NULL. */
 const tk_pattern *cli_keep_pattern(cli_app *app, tk_pattern *pattern);
 

@@ -155,12 +155,17 @@ static void append_finding(json_t *findings, const tk_finding *finding)
     cli_put_uint(entry, "count", finding->count);
 }
 
+void cli_put_findings(json_t *object, const tk_report *report)
+{
+    json_t *findings = cli_put_array(object, "findings");
+    for (size_t i = 0; findings && i < tk_report_size(report); i++)
+        append_finding(findings, tk_report_at(report, i));
+}
+
 void cli_finish_json(cli_app *app, int exit_code)
 {
     cli_put_bool(app->json, "ok", exit_code == 0);
-    json_t *findings = cli_put_array(app->json, "findings");
-    for (size_t i = 0; i < tk_report_size(app->report); i++)
-        append_finding(findings, tk_report_at(app->report, i));
+    cli_put_findings(app->json, app->report);
 
     char *text = json_dumps(app->json, JSON_INDENT(2) | JSON_ENSURE_ASCII);
     puts(text && !out_of_memory

@@ -31,6 +31,8 @@ json_t *cli_append_object(json_t *array);
 /* Appends {name, type, dims}, and returns it. */
 json_t *cli_append_tensor(json_t *array, const tk_tensor *tensor);
 
+void cli_put_findings(json_t *object, const tk_report *report);
+
 /* For cli_main: makes the object; and adds the findings, prints it and frees it. */
 void cli_start_json(cli_app *app);
 void cli_finish_json(cli_app *app, int exit_code);

@@ -16,6 +16,7 @@ static const struct {
     [TK_FATE_RUNS] = {"runs on", "runs"},
     [TK_FATE_REFUSED] = {"refused by", "refuses"},
     [TK_FATE_NONSENSE] = {"nonsense in", "nonsense"},
+    [TK_FATE_UNKNOWN] = {"not sure of", "unknown"},
 };
 
 static void put_support(json_t *entry, const cli_support *o)
@@ -26,6 +27,7 @@ static void put_support(json_t *entry, const cli_support *o)
     cli_put_text(entry, "outcome", outcomes[o->prospect.fate].word);
     cli_put_text(entry, "reason",
                  *reason ? tk_label_format("%s%s", o->runtime->title, reason).text : NULL);
+    cli_put_text(entry, "source", o->runtime->source);
     if (!o->command)
         return;
     cli_put_text(entry, "fix", o->command);
@@ -37,18 +39,19 @@ bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *run
                       json_t *entries, cli_support *supports)
 {
     const tk_runtime *lacking[TK_RUNTIME_COUNT] = {0};
-    tk_route routes[TK_RUNTIME_COUNT];
+    tk_full_route routes[TK_RUNTIME_COUNT];
     for (size_t i = 0; i < count; i++) {
         supports[i] = (cli_support){&runtimes[i], tk_runtime_prospect(&runtimes[i], model->header)};
-        lacking[i] = supports[i].prospect.fate == TK_FATE_RUNS ? NULL : &runtimes[i];
+        tk_fate fate = supports[i].prospect.fate;
+        lacking[i] = fate == TK_FATE_REFUSED || fate == TK_FATE_NONSENSE ? &runtimes[i] : NULL;
     }
     if (!tk_find_routes(model, lacking, count, routes, app->report))
         return false;
     for (size_t i = 0; i < count; i++) {
-        tk_command command = {routes[i].tool, routes[i].arguments, .writes = true};
-        supports[i].route = routes[i];
-        if (command.tool && !(supports[i].command = tk_spell_command(
-                                  &app->arena, &command, model->header->shell_path, app->report)))
+        supports[i].route = routes[i].conversion;
+        if (supports[i].route.size > 0 &&
+            !(supports[i].command =
+                  tk_spell_route(&app->arena, &routes[i], model->header->shell_path, app->report)))
             return false;
         put_support(cli_append_object(entries), &supports[i]);
     }
@@ -112,7 +115,7 @@ static void add_outcome(cli_summary *s, const cli_support *supports, tk_fate fat
     size_t count = choose(supports, fate, chosen);
     if (fate == TK_FATE_RUNS && count == TK_RUNTIME_COUNT) {
         cli_add_line(s, outcomes[fate].label, NULL,
-                     "llama.cpp old and new, its apps, and Prism's fork");
+                     "llama.cpp old and new, its apps, Ollama, and Prism's fork");
         return;
     }
     paragraph p = {s, outcomes[fate].label};
@@ -150,8 +153,7 @@ static void add_layout_readers(cli_summary *s, const tk_header *header)
     }
 }
 
-/* Whether the model has an error other than being cut short, which leaves the support as it is. */
-static bool is_faulty(cli_app *app, const tk_model *model)
+bool cli_is_faulty(cli_app *app, const tk_model *model)
 {
     tk_report *found = tk_report_begin(app->report);
     if (!found)
@@ -173,7 +175,7 @@ void cli_summarize_support(cli_summary *summary, const tk_model *model)
 {
     tk_kind kind = tk_header_kind(model->header);
     json_t *entries = cli_put_array(summary->json, "runtimes");
-    if (is_faulty(summary->app, model)) {
+    if (cli_is_faulty(summary->app, model)) {
         cli_add_line(summary, "runs on", NULL, "not judged, until the errors are repaired");
         return;
     }

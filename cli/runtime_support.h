@@ -19,4 +19,7 @@ bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *run
 /* "runs on", "refused by" and "nonsense in". */
 void cli_summarize_support(cli_summary *summary, const tk_model *model);
 
+/* Whether the model has an error other than being cut short, which leaves the support as it is. */
+bool cli_is_faulty(cli_app *app, const tk_model *model);
+
 #endif

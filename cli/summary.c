@@ -140,7 +140,10 @@ tk_label cli_verdict(const cli_app *app)
     uint64_t warnings = tk_report_count(app->report, TK_WARNING);
     bool failed = errors > 0 || (warnings > 0 && cli_flag(app, "strict"));
     bool is_partial = tk_report_find(app->report, "run.not_checked") ||
-                      tk_report_find(app->report, "manifest.partial");
+                      tk_report_find(app->report, "manifest.partial") ||
+                      tk_report_find(app->report, "runtime.unchecked") ||
+                      tk_report_find(app->report, "companion.unchecked") ||
+                      tk_report_find(app->report, "folder.skipped");
     const char *word = is_partial                ? "not fully checked"
                        : app->has_unjudged_score ? "score not judged"
                                                  : "passed";

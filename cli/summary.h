@@ -20,7 +20,7 @@ tk_label cli_verdict(const cli_app *app);
 void cli_give_verdict(cli_app *app);
 
 /* The same lines as data. Their strings last until exit. */
-enum { CLI_MAX_LINES = 24 };
+enum { CLI_MAX_LINES = 32 };
 
 typedef struct cli_line {
     const char *label; /* a literal; empty where the line above goes on */

@@ -67,7 +67,7 @@ static void check_unknown(const tk_plan *plan, const tk_header *planned, const t
     size_t count = 0;
     for (size_t i = 0; i < plan->step_count; i++) {
         const tk_step *step = &plan->steps[i];
-        if (known_basis(step) || tk_step_is_graft(plan, step))
+        if (step->source_basis || tk_step_rotates(step) || tk_step_is_graft(plan, step))
             continue;
         tk_basis to = tk_rotation_basis(now, &planned->tensors[i]);
         tk_basis from = old ? tk_rotation_basis(old, step->source) : to;

@@ -16,7 +16,8 @@ static bool changes_anything(const tk_plan *plan)
     for (size_t i = 0; !changes && i < plan->step_count; i++) {
         const tk_step *step = &plan->steps[i];
         changes = step->source != &input->tensors[i] || step->name != step->source->name ||
-                  step->layout != step->source->layout || tk_step_converts(step);
+                  step->layout != step->source->layout || tk_step_converts(step) ||
+                  step->clears_scales;
     }
     for (size_t i = 0; !changes && i < keys->key_count; i++)
         changes = !tk_value_equal(&keys->keys[i].value, tk_header_get(input, keys->keys[i].name));
@@ -51,10 +52,10 @@ static bool mix_source(uint64_t *digest, const tk_tensor *source, tk_report *rep
 static bool mix_step(uint64_t *digest, const tk_step *step, tk_report *report)
 {
     const tk_tensor *source = step->source;
-    const uint64_t choices[] = {
-        source->type,        step->encoding.type,   step->encoding.method,
-        step->fallback.type, step->fallback.method, step->layout ? step->layout->id : 0,
-        step->shard};
+    const uint64_t choices[] = {source->type,          step->encoding.type,
+                                step->encoding.method, step->fallback.type,
+                                step->fallback.method, step->layout ? step->layout->id : 0,
+                                step->shard,           step->clears_scales};
     mix(digest, step->name, strlen(step->name));
     mix(digest, choices, sizeof choices);
     mix_basis(digest, &step->unfold);

@@ -2,6 +2,7 @@
 
 #include "core/entry.h"
 
+#include <limits.h>
 #include <string.h>
 
 static const tk_command commands[] = {
@@ -24,6 +25,14 @@ static const tk_command commands[] = {
     [TK_DO_REMOVE] = {"gguf-edit", "--remove", .writes = true},
     [TK_DO_APPEND] = {"gguf-edit", "--append", .writes = true},
     [TK_DO_TAKE] = {"gguf-edit", "--take", .writes = true},
+    [TK_DO_RENAME] = {"gguf-edit", "--rename", .writes = true},
+    [TK_DO_COPY_KEY] = {"gguf-edit", "--copy", .writes = true},
+    [TK_DO_RENAME_TENSOR] = {"gguf-edit", "--rename-tensor", .writes = true},
+    [TK_DO_DROP] = {"gguf-edit", "--drop", .writes = true},
+    [TK_DO_GRAFT] = {"gguf-edit", "--graft", .writes = true},
+    [TK_DO_GRAFT_ONLY] = {"gguf-edit", "--only", .writes = true},
+    [TK_DO_WIDEN] = {"gguf-edit", "--widen", .writes = true},
+    [TK_DO_CLEAR_SCALES] = {"gguf-edit", "--clear-scales", .writes = true},
 };
 
 /* The entry's cause, and then its cure in one of the two wordings. */
@@ -75,7 +84,8 @@ static void quote(tk_report *report, tk_severity severity, const char *code, con
     (severity == TK_ERROR     ? tk_error
      : severity == TK_WARNING ? tk_warning
                               : tk_note)(report, code, entry->finding.place, "%s%.*s", preface,
-                                         (int)entry->cause_length, entry->finding.message);
+                                         entry->cause_length ? (int)entry->cause_length : INT_MAX,
+                                         entry->finding.message);
     tk_advise_on(report, cure, entry->subject ? entry->subject : "");
 }
 
@@ -98,13 +108,16 @@ const tk_command *tk_command_for(tk_action action)
     return &commands[action];
 }
 
+static const char *output_for(const char *file)
+{
+    return strstr(file, "out.gguf") ? "new.gguf" : "out.gguf";
+}
+
 const char *tk_spell_command(tk_arena *arena, const tk_command *command, const char *file,
                              tk_report *report)
 {
-    const char *output = !command->writes           ? ""
-                         : strstr(file, "out.gguf") ? " new.gguf"
-                                                    : " out.gguf";
-    return tk_arena_format(arena, report, "%s %s%s%s%s", command->tool, file, output,
+    return tk_arena_format(arena, report, "%s %s%s%s%s%s", command->tool, file,
+                           command->writes ? " " : "", command->writes ? output_for(file) : "",
                            *command->arguments ? " " : "", command->arguments);
 }
 
@@ -117,6 +130,34 @@ static const char *spell_word(tk_arena *arena, const char *key, const char *valu
     return word ? tk_shell_quote(arena, word, report) : NULL;
 }
 
+static const char *join(tk_arena *arena, const char *start, const char *key, const char *value,
+                        tk_report *report)
+{
+    const char *word = start ? spell_word(arena, key, value, report) : NULL;
+    return word ? tk_arena_format(arena, report, "%s%s%s", start, *word ? " " : "", word) : NULL;
+}
+
+const char *tk_spell_edit(tk_arena *arena, const char *start, tk_action action, const char *key,
+                          const char *value, tk_report *report)
+{
+    return join(arena,
+                tk_arena_format(arena, report, "%s%s%s", start, *start ? " " : "",
+                                commands[action].arguments),
+                key, value, report);
+}
+
+const char *tk_spell_chain(tk_arena *arena, const char *edits, const tk_command *conversion,
+                           const char *file, tk_report *report)
+{
+    const tk_command edit = {commands[TK_DO_SET].tool, edits, .writes = true};
+    if (!*edits || !conversion)
+        return tk_spell_command(arena, conversion ? conversion : &edit, file, report);
+    const char *middle = strstr(file, "edited.gguf") ? "changed.gguf" : "edited.gguf";
+    return tk_arena_format(arena, report, "%s %s %s %s && %s %s %s %s", edit.tool, file, middle,
+                           edits, conversion->tool, middle, output_for(file),
+                           conversion->arguments);
+}
+
 void tk_offer(tk_report *report, const char *file, tk_action action, const char *key,
               const char *value)
 {
@@ -124,14 +165,19 @@ void tk_offer(tk_report *report, const char *file, tk_action action, const char 
     if (!entry)
         return;
     tk_arena arena = {0};
-    const char *start = entry->finding.fix
-                            ? tk_arena_format(&arena, report, "%s %s", entry->finding.fix,
-                                              commands[action].arguments)
-                            : tk_spell_command(&arena, &commands[action], file, report);
-    const char *word = spell_word(&arena, key, value, report);
-    if (start && word)
-        tk_suggest(report, "%s%s%s", start, *word ? " " : "", word);
+    const char *fix = entry->finding.fix;
+    fix = fix ? tk_spell_edit(&arena, fix, action, key, value, report)
+              : join(&arena, tk_spell_command(&arena, &commands[action], file, report), key, value,
+                     report);
+    if (fix)
+        tk_suggest(report, "%s", fix);
     tk_arena_free(&arena);
+}
+
+void tk_offer_drop(tk_report *report, const char *file, const char *tensor)
+{
+    if (!strstr(tensor, "\\E") && strlen(tensor) < sizeof(tk_label) - sizeof "^\\Q\\E$")
+        tk_offer(report, file, TK_DO_DROP, tk_label_format("^\\Q%s\\E$", tensor).text, NULL);
 }
 
 /* curl exits with 23 when the pipe closes after the header, which pipefail would take amiss. */

@@ -47,6 +47,14 @@ typedef enum tk_action {
     TK_DO_REMOVE,
     TK_DO_APPEND,
     TK_DO_TAKE,
+    TK_DO_RENAME,
+    TK_DO_COPY_KEY,
+    TK_DO_RENAME_TENSOR,
+    TK_DO_DROP,
+    TK_DO_GRAFT,
+    TK_DO_GRAFT_ONLY,
+    TK_DO_WIDEN,
+    TK_DO_CLEAR_SCALES,
 } tk_action;
 
 /* TOOL FILE ARGUMENTS, with a name for the output after FILE if it `writes`. */
@@ -61,10 +69,21 @@ const tk_command *tk_command_for(tk_action action);
 const char *tk_spell_command(tk_arena *arena, const tk_command *command, const char *file,
                              tk_report *report);
 
+/* `start` and one more edit, as tk_offer adds it. */
+const char *tk_spell_edit(tk_arena *arena, const char *start, tk_action action, const char *key,
+                          const char *value, tk_report *report);
+
+/* Those edits, which may be empty, and then a conversion, which may be NULL. */
+const char *tk_spell_chain(tk_arena *arena, const char *edits, const tk_command *conversion,
+                           const char *file, tk_report *report);
+
 /* Gives the finding just added its command, or one more edit in that command. The action is
  * followed by "KEY=VALUE", by "KEY", or with no key by `value`, which is then another file. */
 void tk_offer(tk_report *report, const char *file, tk_action action, const char *key,
               const char *value);
+
+/* The same, to drop one tensor and none whose name merely holds its name. */
+void tk_offer_drop(tk_report *report, const char *file, const char *tensor);
 
 /* Gives the finding just added the command that inspects a model without downloading it. */
 void tk_offer_preview(tk_report *report, const char *quoted_url);

@@ -64,44 +64,81 @@ bool tk_place_tensors(tk_shard *shard, const tk_header *keys, tk_report *report)
     return true;
 }
 
-/* Whether the offsets and the file's length are just what this alignment would give. */
-static bool is_laid_out_for(const tk_shard *shard, uint64_t alignment)
+/* Whether the offsets are just what this alignment would give. `*end` is then that of the data. */
+static bool has_offsets_for(const tk_shard *shard, uint64_t alignment, uint64_t *end)
 {
-    uint64_t end = 0, start = tk_round_up(shard->header_size, alignment);
     for (size_t i = 0; i < shard->header->tensor_count; i++) {
         const tk_tensor *tensor = &shard->header->tensors[i];
-        if (tensor->offset != tk_round_up(end, alignment) || tensor->type == TK_UNKNOWN)
+        if (tensor->offset != tk_round_up(*end, alignment) || tensor->type == TK_UNKNOWN)
             return false;
-        end = tensor->offset + tensor->size;
+        *end = tensor->offset + tensor->size;
     }
-    uint64_t size = tk_file_size(shard->file);
-    return size == start + end || size == start + tk_round_up(end, alignment);
+    return true;
+}
+
+static bool is_laid_out_for(const tk_shard *shard, uint64_t alignment, uint64_t start)
+{
+    uint64_t end = 0, size = tk_file_size(shard->file);
+    return has_offsets_for(shard, alignment, &end) &&
+           (size == start + end || size == start + tk_round_up(end, alignment));
+}
+
+/* Of at most the first 32 bytes. */
+static bool is_padding(const tk_shard *shard, uint64_t from, uint64_t to, bool *is_zero,
+                       tk_report *report)
+{
+    static const uint8_t zeros[TK_DEFAULT_ALIGNMENT];
+    uint8_t bytes[sizeof zeros] = {0};
+    bool ok = tk_file_read(shard->file, from, bytes, tk_min(sizeof bytes, to - from), report);
+    *is_zero = memcmp(bytes, zeros, sizeof zeros) == 0;
+    return ok;
+}
+
+/* Takes the layout if the bytes bear it out: what lies between the two starts is padding if the
+ * data starts later, and weights if it starts earlier. */
+static bool try_layout(tk_shard *shard, uint64_t alignment, uint64_t start, bool *is_taken,
+                       tk_report *report)
+{
+    uint64_t declared = shard->data_position;
+    bool is_zero = false;
+    if (*is_taken || !is_laid_out_for(shard, alignment, start) ||
+        tk_max(start, declared) > tk_file_size(shard->file))
+        return true;
+    if (start != declared &&
+        !is_padding(shard, tk_min(start, declared), tk_max(start, declared), &is_zero, report))
+        return false;
+    *is_taken = start == declared ? !has_offsets_for(shard, shard->alignment, &(uint64_t){0})
+                                  : is_zero == (start > declared);
+    if (!*is_taken)
+        return true;
+    shard->alignment = alignment;
+    shard->data_position = start;
+    for (size_t i = 0; i < shard->header->tensor_count; i++)
+        shard->header->tensors[i].position = start + shard->header->tensors[i].offset;
+    return true;
 }
 
 bool tk_find_alignment(tk_shard *shard, tk_report *report)
 {
-    static const uint8_t zeros[TK_DEFAULT_ALIGNMENT];
-    if (shard->header->tensor_count == 0 ||
-        tk_file_size(shard->file) <= tk_shard_expected_size(shard))
+    uint64_t declared = shard->alignment, start = shard->data_position,
+             size = tk_file_size(shard->file);
+    if (shard->header->tensor_count == 0 || !tk_file_size_is_final(shard->file) ||
+        is_laid_out_for(shard, declared, start))
         return true;
-    for (uint64_t alignment = 2 * (uint64_t)TK_DEFAULT_ALIGNMENT;
-         alignment <= LARGEST_GUESSED_ALIGNMENT; alignment *= 2) {
-        uint64_t start = tk_round_up(shard->header_size, alignment);
-        if (start <= shard->data_position || !is_laid_out_for(shard, alignment))
-            continue;
-        uint8_t padding[sizeof zeros] = {0};
-        if (!tk_file_read(shard->file, shard->data_position, padding,
-                          tk_min(sizeof padding, start - shard->data_position), report))
+    bool is_taken = false, ends_in_zeros = true;
+    for (uint64_t alignment = TK_DEFAULT_ALIGNMENT; alignment <= LARGEST_GUESSED_ALIGNMENT;
+         alignment *= 2)
+        if (!try_layout(shard, alignment, tk_round_up(shard->header_size, alignment), &is_taken,
+                        report))
             return false;
-        if (memcmp(padding, zeros, sizeof zeros) != 0)
-            return true;
-        shard->alignment = alignment;
-        shard->data_position = start;
-        for (size_t i = 0; i < shard->header->tensor_count; i++)
-            shard->header->tensors[i].position = start + shard->header->tensors[i].offset;
-        return true;
-    }
-    return true;
+    for (uint64_t alignment = TK_DEFAULT_ALIGNMENT / 2; alignment > 0; alignment /= 2)
+        if (!try_layout(shard, alignment, tk_round_up(shard->header_size, alignment), &is_taken,
+                        report))
+            return false;
+    /* A file that both starts and ends with zeros may as well have bytes to spare at its end. */
+    return is_taken || size < start + declared ||
+           (is_padding(shard, size - declared, size, &ends_in_zeros, report) &&
+            (ends_in_zeros || try_layout(shard, declared, start + declared, &is_taken, report)));
 }
 
 uint64_t tk_shard_expected_size(const tk_shard *shard)

@@ -4,6 +4,7 @@
 #include "core/bytes.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 bool tk_is_marked_oxibonsai(const tk_header *header)
@@ -96,4 +97,41 @@ const tk_tensor *tk_require_tensor(const tk_header *header, const char *name, tk
              name, tk_nearest_hint(&nearest).text);
     tk_offer(report, header->shell_path, TK_DO_LIST_TENSORS, NULL, NULL);
     return NULL;
+}
+
+bool tk_value_is_among(const tk_value *value, const char *words)
+{
+    if (!value || value->type != TK_VALUE_STRING)
+        return false;
+    for (; *words; words = strchr(words, ' ') + 1)
+        if (strcspn(words, " ") == value->size && memcmp(words, value->data, value->size) == 0)
+            return true;
+    return false;
+}
+
+bool tk_converts_to(const tk_value *value, const char *type)
+{
+    if ((value->type == TK_VALUE_ARRAY) != (strstr(type, "[]") != NULL))
+        return false;
+    int64_t whole;
+    double real;
+    if (value->type == TK_VALUE_ARRAY) {
+        tk_label item_type = tk_label_format("%.*s", (int)strcspn(type, "["), type);
+        bool converts = true;
+        for (tk_value rest = *value, item; converts && tk_value_next(&rest, &item);)
+            converts = tk_converts_to(&item, item_type.text);
+        return converts;
+    }
+    if (tk_value_int(value, &whole))
+        real = (double)whole;
+    else if (!tk_value_real(value, &real))
+        return false;
+    if (*type == 'f')
+        return isfinite((float)real);
+    double most = *type == 'b'     ? 1
+                  : *type == 'i'   ? INT32_MAX
+                  : type[1] == '1' ? UINT16_MAX
+                                   : UINT32_MAX;
+    return *type != 's' && real == floor(real) && real >= (*type == 'i' ? INT32_MIN : 0) &&
+           real <= most;
 }

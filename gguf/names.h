@@ -39,4 +39,11 @@ tk_label tk_tensor_type_label(const tk_tensor *tensor);
 const tk_value *tk_require_key(const tk_header *header, const char *key, tk_report *report);
 const tk_tensor *tk_require_tensor(const tk_header *header, const char *name, tk_report *report);
 
+/* Whether the value, which may be NULL, is one of `words`. Each of those has a space after it. */
+bool tk_value_is_among(const tk_value *value, const char *words);
+
+/* Whether it is a number, or a list of them, that `type` can hold: bool, u16, u32, i32 or f32, with
+ * [] for a list. */
+bool tk_converts_to(const tk_value *value, const char *type);
+
 #endif

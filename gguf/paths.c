@@ -74,7 +74,7 @@ bool tk_parse_part_name(const char *path, tk_part_name *name)
     return number != NULL;
 }
 
-static bool same_shard_set(const char *a, const char *b)
+bool tk_is_same_set(const char *a, const char *b)
 {
     tk_shard_name x, y;
     return tk_parse_shard_name(a, &x) && tk_parse_shard_name(b, &y) && x.count == y.count &&
@@ -92,9 +92,24 @@ static size_t find_two(const char **paths, bool companions, const char *found[2]
     size_t count = 0;
     for (; *paths && count < 2; paths++)
         if (gguf_ending(*paths) && is_companion(*paths) == companions &&
-            !tk_path_is_folder(*paths) && (count == 0 || !same_shard_set(found[0], *paths)))
+            !tk_path_is_folder(*paths) && (count == 0 || !tk_is_same_set(found[0], *paths)))
             found[count++] = *paths;
     return count;
+}
+
+bool tk_list_models(tk_arena *arena, const char *folder, tk_buffer *paths, tk_report *report)
+{
+    const char **all = tk_folder_list(arena, folder, report), *last = NULL;
+    for (const char **path = all; all && *path; path++) {
+        if (!gguf_ending(*path) || tk_path_is_folder(*path) ||
+            (last && tk_is_same_set(last, *path)))
+            continue;
+        last = *path;
+        if (!tk_buffer_append(paths, &last, sizeof last, report))
+            return false;
+    }
+    /* That has the words for an empty folder. */
+    return all && (last || tk_find_model(arena, folder, report));
 }
 
 const char *tk_find_model(tk_arena *arena, const char *folder, tk_report *report)

@@ -22,6 +22,12 @@ const char *tk_shard_path(tk_arena *arena, const char *path, unsigned number, un
  * ".gguf-split-a". */
 bool tk_parse_part_name(const char *path, tk_part_name *name);
 
+/* Whether the two are shards of one set, by their names. */
+bool tk_is_same_set(const char *a, const char *b);
+
+/* Appends the path of each GGUF file in a folder, or of one shard for a set, as a const char *. */
+bool tk_list_models(tk_arena *arena, const char *folder, tk_buffer *paths, tk_report *report);
+
 /* The one model in a folder. Projectors and imatrix files count only if there is nothing else. */
 const char *tk_find_model(tk_arena *arena, const char *folder, tk_report *report);
 

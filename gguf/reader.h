@@ -20,7 +20,7 @@ bool tk_place_tensors(tk_shard *shard, const tk_header *keys, tk_report *report)
 /* Decides what id 42 means in this model, and retypes such tensors. */
 bool tk_resolve_id42(tk_model *model, const tk_open_options *options, tk_report *report);
 
-/* Moves the data to where it really starts, if the file was padded to more than it declares. */
+/* Moves the data to where it really starts, if the file was padded otherwise than it declares. */
 bool tk_find_alignment(tk_shard *shard, tk_report *report);
 
 /* A shard's tensors by rising offset, empty ones first among equals. Release it with free(). */

@@ -44,6 +44,8 @@ static const tk_value *optional(const reading *r, const char *key, const char *t
         offer_set(r, key, tk_label_format("u32:%" PRIu64, number).text);
     if (tk_value_uint(value, &number) && strcmp(type, "bool") == 0)
         offer_set(r, key, number ? "bool:true" : "bool:false");
+    if (value->type == TK_VALUE_ARRAY && tk_converts_to(value, type))
+        tk_offer(r->report, r->header->shell_path, TK_DO_RETYPE, key, "i32");
     return NULL;
 }
 
@@ -93,10 +95,12 @@ static void read_constant(const reading *r, const char *key, const char *code, c
     const tk_value *value = required(r, key, "string");
     if (!tk_header_get(r->header, key))
         offer_set(r, key, tk_label_format("string:%s", text).text);
-    if (value && !tk_value_is_text(value, text))
-        tk_error(r->report, code, tk_at_key(key),
-                 "%s is '%s', and runtimes know only '%s'. Set it to that if it is misspelt.", key,
-                 tk_text_label(value).text, text);
+    if (!value || tk_value_is_text(value, text))
+        return;
+    tk_error(r->report, code, tk_at_key(key),
+             "%s is '%s', and runtimes know only '%s'. Set it to that if it is misspelt.", key,
+             tk_text_label(value).text, text);
+    offer_set(r, key, text);
 }
 
 /* Checks the widths, and whether they account for exactly `values` signs. */
@@ -195,6 +199,11 @@ static void check_width(const reading *r, const tk_tensor *tensor)
                       tensor->name, width);
 }
 
+static bool folds_head_alone(const tk_header *header)
+{
+    return tk_architecture_can(tk_architecture_of(header), TK_FOLDS_HEAD);
+}
+
 /* Takes one name from weight_names, or with `inverse` from inverse_weight_names. */
 static void read_name(const reading *r, const tk_value *item, bool inverse)
 {
@@ -202,11 +211,16 @@ static void read_name(const reading *r, const tk_value *item, bool inverse)
     const tk_label name = tk_text_label(item);
     const tk_place place = {name.text, inverse ? TK_KEY_INVERSE_NAMES : TK_KEY_WEIGHT_NAMES, NULL,
                             0};
-    if (inverse ? !tk_value_is_text(item, TK_EMBEDDING) : !tk_name_is_foldable(name.text)) {
+    bool is_foldable = folds_head_alone(r->header)
+                           ? !inverse && tk_value_is_text(item, TK_OUTPUT_HEAD)
+                       : inverse ? tk_value_is_text(item, TK_EMBEDDING)
+                                 : tk_name_is_foldable(name.text);
+    if (!is_foldable) {
         tk_error(r->report, inverse ? "hadamard.inverse_name" : "hadamard.not_foldable", place,
                  "%s lists %s, which runtimes cannot fold that way. Take it off the list if it is "
                  "stored plain.",
                  place.key, name.text);
+        tk_offer(r->report, r->header->shell_path, TK_DO_TAKE, place.key, name.text);
     } else if (!tensor) {
         tk_error(r->report, "hadamard.tensor_missing", place,
                  "%s lists %s, which is not in the file. Take it off the list.", place.key,
@@ -215,6 +229,8 @@ static void read_name(const reading *r, const tk_value *item, bool inverse)
     } else if (tk_rotation_lists(r->rotation, tensor->name)) {
         TK_ERROR_WITH(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.name_repeated", place,
                       "%s lists %s twice.", place.key, name.text);
+        tk_offer(r->report, r->header->shell_path, TK_DO_TAKE, place.key, name.text);
+        tk_offer(r->report, r->header->shell_path, TK_DO_APPEND, place.key, name.text);
     } else {
         check_width(r, tensor);
         if (inverse)
@@ -289,7 +305,7 @@ static void read_tying(const reading *r)
 
 static void check_architecture(const reading *r)
 {
-    if (!tk_architecture_is_foldable(r->header))
+    if (!tk_architecture_is_foldable(r->header) && !folds_head_alone(r->header))
         tk_error(r->report, "hadamard.architecture", tk_at_key(TK_KEY_ARCHITECTURE),
                  "Runtimes refuse a rotation on the architecture '%s'; they "
                  "take %s. Get an edition that is not folded.",
@@ -313,7 +329,7 @@ tk_rotation *tk_rotation_read(const tk_header *header, tk_report *report)
         read_names(&r);
         read_grouping(&r);
         read_tying(&r);
-        if (r.lists_are_read)
+        if (r.lists_are_read && !folds_head_alone(header))
             tk_rotation_suspect(rotation, header, r.report);
     }
     if (tk_report_end(report, r.report))

@@ -121,7 +121,6 @@ static bool check_model(const checking *c, const tk_hyperparameters *m)
                        tk_architecture_list(TK_RUNS).text);
     return check_size(c, TK_PARAMETER_LAYERS, m->layers, MAX_COUNT) &&
            require(c, m->mtp_layers < m->layers, TK_PARAMETER_MTP_LAYERS, "below block_count") &&
-           check_size(c, TK_PARAMETER_CONTEXT, m->context, UINT32_MAX) &&
            check_size(c, TK_PARAMETER_WIDTH, m->width, MAX_WIDTH) &&
            check_real(c, TK_PARAMETER_EPSILON, m->epsilon) && check_attention(c, m) &&
            (!(m->traits & TK_HYBRID) || check_delta(c, m)) && check_feed_forward(c, m);

@@ -6,17 +6,24 @@
 enum {
     QWEN3 = TK_HEAD_NORMS | TK_ROPE_HALVES,
     QWEN3_EXPERTS = TK_SPARSE | TK_EXPERT_LENGTH,
-    QWEN35 = QWEN3 | TK_HYBRID | TK_ROPE_SECTIONS | TK_SPLIT_RATES,
+    QWEN35 = QWEN3 | TK_HYBRID | TK_ROPE_SECTIONS | TK_SPLIT_RATES | TK_COUNTS_MTP,
+    LLAMA = TK_UNIFORM | TK_DENSE | TK_SPARSE | TK_ROPE_FACTORS | TK_OUTPUT_BIASES |
+            TK_SIZED_BY_VOCABULARY,
 };
+
+enum { KNOWN = TK_HAS_SCHEMA | TK_FOLDS, QWEN = KNOWN | TK_OLLAMA_OWN };
 
 /* clang-format off */
 static const tk_architecture architectures[] = {
-    {"llama",     TK_FOLDS | TK_RUNS, TK_UNIFORM | TK_DENSE | TK_SPARSE | TK_ROPE_FACTORS | TK_OUTPUT_BIASES},
-    {"qwen3",     TK_FOLDS | TK_RUNS, QWEN3 | TK_UNIFORM | TK_DENSE | TK_CLASSIFIER},
-    {"qwen3moe",  TK_FOLDS | TK_RUNS, QWEN3 | TK_UNIFORM | QWEN3_EXPERTS},
-    {"qwen35",    TK_FOLDS | TK_RUNS, QWEN35 | TK_DENSE | TK_CLASSIFIER},
-    {"qwen35moe", TK_FOLDS,           QWEN35 | QWEN3_EXPERTS | TK_SHARED_EXPERT},
-    {"qwen3next", TK_FOLDS,           QWEN3 | TK_HYBRID | TK_JOINT_RATES | QWEN3_EXPERTS | TK_SHARED_EXPERT},
+    {"llama",     KNOWN | TK_RUNS, LLAMA,                                                                 "llama-bpe"},
+    {"qwen3",     QWEN | TK_RUNS,  QWEN3 | TK_UNIFORM | TK_DENSE | TK_CLASSIFIER,                         "qwen2"},
+    {"qwen3moe",  QWEN | TK_RUNS,  QWEN3 | TK_UNIFORM | QWEN3_EXPERTS,                                    "qwen2"},
+    {"qwen35",    QWEN | TK_RUNS,  QWEN35 | TK_DENSE | TK_CLASSIFIER,                                     "qwen35"},
+    {"qwen35moe", QWEN,            QWEN35 | QWEN3_EXPERTS | TK_SHARED_EXPERT,                             "qwen35"},
+    {"qwen3next", QWEN,            QWEN3 | TK_HYBRID | TK_JOINT_RATES | QWEN3_EXPERTS | TK_SHARED_EXPERT, "qwen2"},
+    {"dspark",    TK_BORROWS | TK_FOLDS_HEAD},
+    {"dflash",    TK_BORROWS},
+    {"eagle3",    TK_BORROWS},
 };
 /* clang-format on */
 

@@ -26,6 +26,12 @@ enum {
     TK_CLASSIFIER = 1 << 11,    /* it may have a head for ranking or embedding */
     TK_SPLIT_RATES = 1 << 12,   /* a delta net's alpha and beta have a matrix each */
     TK_JOINT_RATES = 1 << 13,
+    TK_LONG_ROPE = 1 << 14,  /* in place of TK_ROPE_FACTORS, where the scaling's type says so */
+    TK_COUNTS_MTP = 1 << 15, /* its MTP layers are told from the rest; any has this in new builds */
+    TK_SIZED_BY_VOCABULARY = 1 << 16, /* the loader reads vocab_size */
+
+    /* Of the runtime. */
+    TK_NEW_BUILD = 1 << 19, /* v0.9.0, and not b9222 */
 
     /* Of a place in a model. */
     TK_ENDS = 1 << 20, /* outside the layers */
@@ -48,14 +54,21 @@ static inline bool tk_has_traits(tk_traits traits, tk_traits needed)
 
 /* What can be done with an architecture. */
 typedef enum tk_ability {
-    TK_FOLDS = 1 << 0, /* runtimes apply a rotation to it */
-    TK_RUNS = 1 << 1,  /* our forward pass computes it */
+    TK_FOLDS = 1 << 0,      /* runtimes apply a rotation to it */
+    TK_RUNS = 1 << 1,       /* our forward pass computes it */
+    TK_HAS_SCHEMA = 1 << 2, /* its tensors are known */
+    TK_FOLDS_HEAD = 1 << 3, /* Prism's fork applies a rotation to its output head, and to no more */
+    TK_BORROWS =
+        1
+        << 4, /* a drafter, which takes the embedding and the head from its target if it has none */
+    TK_OLLAMA_OWN = 1 << 5, /* Ollama 0.24 runs it in an engine of its own */
 } tk_ability;
 
 typedef struct tk_architecture {
     const char *name;
     unsigned abilities;
     tk_traits traits;
+    const char *pretokenizer; /* the usual one */
 } tk_architecture;
 
 /* The row for general.architecture, or NULL. */

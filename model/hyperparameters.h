@@ -3,6 +3,9 @@
 #define TK_MODEL_HYPERPARAMETERS_H
 
 #include "model/architectures.h"
+#include "model/builds.h"
+
+enum { TK_MAX_LAYERS = 512 }; /* llama.cpp's */
 
 typedef enum tk_parameter {
     TK_PARAMETER_LAYERS,
@@ -35,6 +38,21 @@ typedef enum tk_parameter {
     TK_PARAMETER_ROPE_OLD_STRETCH,
     TK_PARAMETER_ROPE_GAIN,
     TK_PARAMETER_ROPE_CONTEXT,
+    TK_PARAMETER_EXPERT_GROUPS,
+    TK_PARAMETER_EXPERT_GROUPS_USED,
+    TK_PARAMETER_VOCABULARY,
+    TK_PARAMETER_SECTION_ORDER,
+    TK_PARAMETER_OUTPUT_WIDTH,
+    TK_PARAMETER_WINDOW_KEY_SIZE,
+    TK_PARAMETER_WINDOW_VALUE_SIZE,
+    TK_PARAMETER_WINDOW_ROPE_SIZE,
+    TK_PARAMETER_ROPE_TUNED,
+    TK_PARAMETER_ROPE_ALPHA,
+    TK_PARAMETER_POOLING,
+    TK_PARAMETER_LABELS,
+    TK_PARAMETER_LABEL_POOLING,
+    TK_PARAMETER_LABEL_ACTIVATION,
+    TK_PARAMETER_DECISIONS,
     TK_PARAMETER_COUNT
 } tk_parameter;
 
@@ -44,6 +62,7 @@ typedef enum tk_parameter_form {
     TK_TAKES_REAL,
     TK_TAKES_FLAG,
     TK_TAKES_TEXT,
+    TK_TAKES_TEXTS,
     /* These may be arrays. */
     TK_TAKES_PER_LAYER,
     TK_TAKES_HEADS, /* per layer, and 0 only in an array */
@@ -55,9 +74,12 @@ typedef struct tk_parameter_info {
     tk_parameter_form form;
     tk_traits checked;  /* where its form is checked... */
     tk_traits required; /* ...and where, besides, it must be present */
+    const char *words;  /* the only texts that it may hold, each with a space after it */
 } tk_parameter_info;
 
 const tk_parameter_info *tk_parameter_about(tk_parameter parameter);
+/* TK_PARAMETER_COUNT if none has this suffix. */
+tk_parameter tk_parameter_named(const char *suffix);
 tk_label tk_parameter_key(const tk_header *header, tk_parameter parameter);
 /* As stored, or NULL. */
 const tk_value *tk_parameter_value(const tk_header *header, tk_parameter parameter);
@@ -81,7 +103,7 @@ typedef struct tk_rope {
  * with an item for each layer it is the first, by which llama.cpp shapes every tensor. */
 typedef struct tk_hyperparameters {
     const tk_header *header;
-    const tk_architecture *architecture; /* NULL if it is unknown, and then there are no traits */
+    const tk_architecture *architecture; /* NULL if it has no row */
     tk_traits traits;                    /* with just one of TK_DENSE and TK_SPARSE */
 
     uint64_t layers, mtp_layers; /* the second are the last of the first */
@@ -97,6 +119,16 @@ typedef struct tk_hyperparameters {
 
 /* It takes any header, borrows it, and judges nothing. */
 tk_hyperparameters tk_hyperparameters_read(const tk_header *header);
+
+/* The same as the newest of `builds` sees it, which may be blind to some keys. */
+tk_hyperparameters tk_hyperparameters_read_in(const tk_header *header, tk_builds builds);
+
+/* An item of a parameter that may have one for each layer. 0 if there is none. */
+uint64_t tk_parameter_at(const tk_header *header, tk_parameter parameter, uint64_t layer);
+
+/* Whether the file declares MTP layers and lacks them, and whether it has nothing else. */
+bool tk_lacks_mtp(const tk_hyperparameters *model);
+bool tk_is_mtp_alone(const tk_hyperparameters *model);
 
 /* How many layers come before the MTP layers. */
 uint64_t tk_trunk_layers(const tk_hyperparameters *model);

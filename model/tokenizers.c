@@ -2,21 +2,97 @@
 
 #include "core/bytes.h"
 
+#include <math.h>
+
+static const char *const names[] = {[TK_TOKENIZER_NONE] = "none",
+                                    [TK_TOKENIZER_BPE] = "gpt2",
+                                    [TK_TOKENIZER_SENTENCEPIECE] = "llama"};
+
 tk_tokenizer tk_tokenizer_of(const tk_header *header)
 {
-    static const struct {
-        const char *name;
-        tk_tokenizer tokenizer;
-    } names[] = {
-        {"gpt2", TK_TOKENIZER_BPE},
-        {"llama", TK_TOKENIZER_SENTENCEPIECE},
-        {"none", TK_TOKENIZER_NONE},
-        {"no_vocab", TK_TOKENIZER_NONE},
+    const tk_value *name = tk_header_get(header, TK_KEY_TOKENIZER);
+    for (tk_tokenizer kind = TK_TOKENIZER_NONE; kind < TK_COUNT(names); kind++)
+        if (tk_value_is_text(name, names[kind]))
+            return kind;
+    return tk_value_is_text(name, "no_vocab") ? TK_TOKENIZER_NONE : TK_TOKENIZER_OTHER;
+}
+
+const char *tk_tokenizer_name(tk_tokenizer tokenizer)
+{
+    return names[tokenizer];
+}
+
+enum {
+    BPE = 1 << TK_TOKENIZER_BPE,
+    PIECES = 1 << TK_TOKENIZER_SENTENCEPIECE,
+    ALL = BPE | PIECES | 1 << TK_TOKENIZER_OTHER
+};
+
+const tk_vocabulary_key tk_vocabulary_keys[] = {
+    {TK_KEY_TOKENIZER, "string ", ALL, ALL},
+    {TK_KEY_PRETOKENIZER, "string ", ALL, BPE},
+    {TK_KEY_TOKENS, "string[] ", ALL, ALL},
+    {TK_KEY_MERGES, "string[] ", BPE, BPE},
+    {TK_KEY_TOKEN_TYPES, "i32[] ", ALL, ALL, TK_MISREAD_BY_OLD},
+    {"tokenizer.ggml.scores", "f32[] i32[] ", ALL, ALL ^ BPE, TK_MISREAD_BY_OLD},
+    {"tokenizer.ggml.token_type_count", "u32 ", ALL},
+    {"tokenizer.ggml.add_bos_token", "bool ", ALL, ALL},
+    {TK_KEY_ADDS_END, "bool ", ALL, ALL},
+    {"tokenizer.ggml.add_sep_token", "bool ", ALL},
+    {"tokenizer.ggml.add_space_prefix", "bool ", ALL, ALL ^ BPE},
+    {"tokenizer.ggml.remove_extra_whitespaces", "bool ", ALL},
+    {"tokenizer.ggml.dna_auto_tags", "bool ", ALL, 0, TK_UNREAD_BY_OLD},
+    {"tokenizer.ggml.normalizer.nfc", "bool ", ALL, 0, TK_UNREAD_BY_OLD},
+    {"tokenizer.ggml.normalizer.lowercase", "bool ", ALL, 0, TK_UNREAD_BY_OLD},
+    {"tokenizer.ggml.normalizer.strip_accents", "bool ", ALL, 0, TK_UNREAD_BY_OLD},
+    {"tokenizer.ggml.metaspace.prepend_scheme", "string ", ALL, 0, TK_UNREAD_BY_OLD},
+    {"tokenizer.ggml.suppress_tokens", "i32[] ", ALL, ALL, TK_UNREAD_BY_OLD},
+    {"tokenizer.ggml.bos_token_id", "u32 ", ALL, ALL},
+    {"tokenizer.ggml.eos_token_id", "u32 ", ALL, ALL},
+    {"tokenizer.ggml.eot_token_id", "u32 ", ALL, ALL},
+    {"tokenizer.ggml.eom_token_id", "u32 ", ALL, ALL},
+    {"tokenizer.ggml.unknown_token_id", "u32 ", ALL},
+    {"tokenizer.ggml.seperator_token_id", "u32 ", ALL},
+    {"tokenizer.ggml.padding_token_id", "u32 ", ALL},
+    {"tokenizer.ggml.mask_token_id", "u32 ", ALL},
+    {"tokenizer.ggml.fim_pre_token_id", "u32 ", ALL},
+    {"tokenizer.ggml.fim_suf_token_id", "u32 ", ALL},
+    {"tokenizer.ggml.fim_mid_token_id", "u32 ", ALL},
+    {"tokenizer.ggml.fim_pad_token_id", "u32 ", ALL},
+    {"tokenizer.ggml.fim_rep_token_id", "u32 ", ALL},
+    {"tokenizer.ggml.fim_sep_token_id", "u32 ", ALL},
+    {"tokenizer.ggml.prefix_token_id", "u32 ", ALL},
+    {"tokenizer.ggml.suffix_token_id", "u32 ", ALL},
+    {"tokenizer.ggml.middle_token_id", "u32 ", ALL},
+    {0},
+};
+
+double tk_vocabulary_setting(const tk_header *header, const char *key)
+{
+    const tk_value *value = tk_header_get(header, key);
+    uint64_t number;
+    if (value)
+        return value->type == TK_VALUE_BOOL    ? tk_value_is_true(value)
+               : tk_value_uint(value, &number) ? (double)number
+                                               : NAN;
+    bool has_pieces = tk_tokenizer_of(header) == TK_TOKENIZER_SENTENCEPIECE;
+    const tk_pretokenizer *rule = tk_pretokenizer_named(tk_header_get(header, TK_KEY_PRETOKENIZER));
+    const struct {
+        const char *key;
+        double value;
+    } defaults[] = {
+        {"tokenizer.ggml.add_bos_token", has_pieces ? 1.0
+                                         : rule     ? (double)rule->adds_start
+                                                    : NAN},
+        {TK_KEY_ADDS_END, 0},
+        {"tokenizer.ggml.add_space_prefix", has_pieces},
+        {"tokenizer.ggml.bos_token_id", has_pieces ? 1 : NAN},
+        {TK_KEY_END_TOKEN, has_pieces ? 2 : NAN},
     };
-    for (size_t i = 0; i < TK_COUNT(names); i++)
-        if (tk_value_is_text(tk_header_get(header, TK_KEY_TOKENIZER), names[i].name))
-            return names[i].tokenizer;
-    return TK_TOKENIZER_OTHER;
+    for (size_t i = 0; i < TK_COUNT(defaults); i++)
+        if (strcmp(defaults[i].key, key) == 0)
+            return defaults[i].value;
+    return NAN;
 }
 
 #define SUFFIX "'(?:[stmd]|re|ve|ll)"

@@ -8,6 +8,12 @@
 #define TK_KEY_PRETOKENIZER "tokenizer.ggml.pre"
 #define TK_KEY_TOKENS "tokenizer.ggml.tokens"
 
+#define TK_KEY_TOKEN_TYPES "tokenizer.ggml.token_type"
+#define TK_KEY_CHAT_TEMPLATE "tokenizer.chat_template"
+#define TK_KEY_MERGES "tokenizer.ggml.merges"
+#define TK_KEY_END_TOKEN "tokenizer.ggml.eos_token_id"
+#define TK_KEY_ADDS_END "tokenizer.ggml.add_eos_token"
+
 #define TK_TOKENIZER_NAMES "gpt2 and llama"
 
 typedef enum tk_tokenizer {
@@ -18,6 +24,28 @@ typedef enum tk_tokenizer {
 } tk_tokenizer;
 
 tk_tokenizer tk_tokenizer_of(const tk_header *header);
+
+/* What a file calls it, for any but TK_TOKENIZER_OTHER. */
+const char *tk_tokenizer_name(tk_tokenizer tokenizer);
+
+/* A key that llama.cpp reads. The sets have the bit 1 << tk_tokenizer for each kind. */
+typedef struct tk_vocabulary_key {
+    const char *name;
+    const char *types;   /* each with a space after it; the first is the usual one */
+    unsigned read_by;    /* kinds */
+    unsigned matters_to; /* kinds, whose tokens it changes */
+    enum {
+        TK_ANY_BUILD,
+        TK_MISREAD_BY_OLD,
+        TK_UNREAD_BY_OLD
+    } age; /* what b9222 does with another type */
+} tk_vocabulary_key;
+
+/* It ends with zeros. */
+extern const tk_vocabulary_key tk_vocabulary_keys[];
+
+/* A flag or a token's id, with llama.cpp's default. NaN if there is no such number. */
+double tk_vocabulary_setting(const tk_header *header, const char *key);
 
 #define TK_PRETOKENIZER_NAMES "gpt-2, llama-bpe, qwen2, qwen35, smollm and tekken"
 

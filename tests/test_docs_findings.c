@@ -5,7 +5,8 @@
 
 /* Strings that look like codes, but name keys, tensors, files or programs. */
 #define NO_CODE                                                                                    \
-    "^(adapter|attention|general|rope|ssm|tokenizer)\\.|\\.(cpp|gguf|weight)$|"                    \
+    "^(adapter|attention|classifier|clip|decision|general|rope|ssm)\\.|^tokenizer\\.chat|\\.(cpp|" \
+    "gguf|weight)$|"                                                                               \
     "^(imatrix\\.chunk_count|output\\.bias)$"
 
 START_TEST(the_page_has_every_code_and_no_other)

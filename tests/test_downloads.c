@@ -245,8 +245,9 @@ START_TEST(a_mistyped_split_key_is_merged_away)
         draft_set(shard, "split.tensors.count", number_value(TK_VALUE_I32, d->tensor_count + 1));
         draft_save(shard, text("m-0000%d-of-00002.gguf", n + 1));
     }
+    remove("packs");
     follow_advice(expect_diagnosis(run(1, "gguf-verify . --json"), "key.type", "u16"), "out.gguf");
-    expect_same_file("out.gguf", PACK);
+    expect_same_file("out.gguf", SOURCE_DIR "/tests/" PACK);
 }
 END_TEST
 

@@ -23,7 +23,9 @@ static const struct {
     const char *make, *pipe, *path;
 } arrivals[] = {
     {SPLIT, "", "d/m-00002-of-00003.gguf"},
-    {SPLIT " && touch d/mmproj-F16.gguf d/README.md", "", "d/"},
+    {SPLIT " && gguf-edit " PACK
+           " d/mmproj-F16.gguf --set general.type=mmproj && touch d/README.md",
+     "", "d/"},
     {SPLIT " && gzip d/*", "", "d/m-00003-of-00003.gguf.gz"},
     {SPLIT " && mkdir s && for f in d/*; do b=${f//[!0-9]}; mv $f $b; ln -s ../$b s/${f#d/}; done",
      "", "s/m-00001-of-00003.gguf"},

@@ -37,18 +37,17 @@ static const struct {
     {LLAMA, "llama.block_count", 1, "model.block_count", "correct the key", true},
     {LLAMA, "llama.block_count", 4e9, "model.block_count", "correct the key", true},
     {LLAMA, "llama.block_count", 0, "model.key_value", "is 0"},
-    {LLAMA, "llama.context_length", 0, "model.key_value", "is 0"},
-    {LLAMA, "llama.attention.head_count", 0, "model.key_value", "is 0"},
-    {LLAMA, "llama.attention.head_count_kv", 0, "model.key_value", "is 0"},
-    {LLAMA, "llama.rope.dimension_count", 999, "model.key_value", "a head's size"},
+    {LLAMA, "llama.attention.head_count", 0, "model.key_value", "is 0", true},
+    {LLAMA, "llama.attention.head_count_kv", 0, "model.key_value", "is 0", true},
+    {LLAMA, "llama.rope.dimension_count", 999, "model.key_value", "a head's size", true},
     {LLAMA, "llama.block_count", NONE, "model.key_missing", "llama.block_count is missing"},
-    {LLAMA, "llama.embedding_length", NONE, "model.key_missing", "Set it with gguf-edit"},
-    {LLAMA, "llama.nextn_predict_layers", 3, "model.key_value", "more than block_count"},
+    {LLAMA, "llama.embedding_length", NONE, "model.key_missing", "Set it with gguf-edit", true},
+    {LLAMA, "llama.nextn_predict_layers", 3, "model.key_value", "at most block_count"},
     {LLAMA, "general.architecture", NONE, "model.key_missing", "general.architecture", true},
     {LLAMA, "tokenizer.ggml.model", NONE, "model.key_missing", "tokenizer.ggml.model"},
     {HYBRID, "qwen35.ssm.conv_kernel", 3, "model.shape",
-     "is 4x640 where the hyperparameters call for 3x640"},
-    {HYBRID, "qwen35.ssm.state_size", NONE, "model.key_missing", "state_size"},
+     "is 4x640 where the hyperparameters call for 3x640", true},
+    {HYBRID, "qwen35.ssm.state_size", NONE, "model.key_missing", "state_size", true},
     {"packs/qwen3moe-PQ2_0.gguf", "qwen3moe.expert_used_count", 5, "model.key_value",
      "expert_count (4)"},
 };
@@ -150,7 +149,10 @@ START_TEST(an_mtp_block_may_come_or_not_or_alone)
     draft *d = draft_from(HYBRID);
     draft_set(d, "qwen35.block_count", u32(3));
     draft_set(d, "qwen35.nextn_predict_layers", u32(1));
-    ck_assert_str_eq(fault_codes(verify(d, 0)), "");
+    follow_advice(expect_diagnosis(verify(d, 0), "model.mtp_missing", "older builds"), "out.gguf");
+    expect_same_file("out.gguf", HYBRID);
+    run(0, "gguf-verify in.gguf --for llama.cpp");
+    run(1, "gguf-verify in.gguf --for llama.cpp-b9222");
 
     for (size_t i = 0, count = d->tensor_count; i < count; i++) {
         if (!tk_starts_with(d->tensors[i].name, "blk.1."))

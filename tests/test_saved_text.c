@@ -159,8 +159,8 @@ END_TEST
 
 static const char *const wrappings[] = {
     "{\"chat_template\": \"{{ a }}\\n\"}",
-    "{\"chat_template\": [{\"name\": \"tools\", \"template\": \"{{ b }}\"}, {\"name\": "
-    "\"default\", \"template\": \"{{ a }}\\n\"}]}",
+    ("{\"chat_template\": [{\"name\": \"tools\", \"template\": \"{{ b }}\"}, {\"name\": "
+     "\"default\", \"template\": \"{{ a }}\\n\"}]}"),
     "[{\"name\": \"default\", \"template\": \"{{ a }}\\n\"}]",
     "\"{{ a }}\\n\"",
 };

@@ -1,21 +1,27 @@
-#include "verify/rules.h"
+#include "verify/check.h"
 
 #include "ternkit/hadamard/rotation.h"
+#include "verify/rules.h"
 
-bool tk_check_header(const tk_header *header, tk_report *report)
+static bool check_header(const tk_header *header, tk_builds builds, tk_report *report)
 {
     tk_report *found = tk_report_begin(report);
     if (found) {
         tk_check_keys(header, found);
         tk_check_table(header, found);
         tk_check_types(header, found);
-        tk_check_architecture(header, found);
+        tk_check_architecture(header, builds, found);
         tk_rotation_free(tk_rotation_read(header, found));
     }
     return tk_report_end(report, found);
 }
 
-static void check_model(const tk_model *model, tk_report *report)
+bool tk_check_header(const tk_header *header, tk_report *report)
+{
+    return check_header(header, TK_ALL_BUILDS, report);
+}
+
+static void check_model(const tk_model *model, tk_builds builds, tk_report *report)
 {
     tk_model_check_data(model, report);
     /* The other rules would only echo the fault in a broken set of shards. */
@@ -31,13 +37,18 @@ static void check_model(const tk_model *model, tk_report *report)
     }
     tk_check_editions(model, report);
     tk_check_wrapping(model, report);
-    tk_check_header(model->header, report);
+    check_header(model->header, builds, report);
 }
 
 bool tk_check_model(const tk_model *model, tk_report *report)
 {
+    return tk_check_model_in(model, TK_ALL_BUILDS, report);
+}
+
+bool tk_check_model_in(const tk_model *model, tk_builds builds, tk_report *report)
+{
     tk_report *found = tk_report_begin(report);
     if (found)
-        check_model(model, found);
+        check_model(model, builds, found);
     return tk_report_end(report, found);
 }

@@ -4,6 +4,7 @@
 #include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "ternkit/gguf/writer.h"
 
 #include <inttypes.h>
 
@@ -14,11 +15,29 @@ static bool is_usable_alignment(const tk_value *value)
     return !value || (value->type == TK_VALUE_U32 && tk_is_power_of_two(tk_load32(value->data)));
 }
 
-static void check_alignment(const tk_header *header, tk_report *report)
+/* ggml asserts that a mapped buffer starts at a multiple of 32. */
+static void check_mappable(const tk_header *header, tk_report *report)
+{
+    uint64_t alignment = tk_header_alignment(header);
+    if (alignment >= TK_DEFAULT_ALIGNMENT || header->tensor_count == 0)
+        return;
+    bool is_lucky = tk_round_up(tk_header_size(header), alignment) % TK_DEFAULT_ALIGNMENT == 0;
+    (is_lucky ? tk_warning : tk_error)(
+        report, "key.alignment", tk_at_key(TK_KEY_ALIGNMENT),
+        TK_KEY_ALIGNMENT " is %" PRIu64
+                         ", and llama.cpp aborts when it maps data that does not start at a "
+                         "multiple of 32%s. Rewrite the file with the default alignment.",
+        alignment, is_lucky ? ", as this does only by chance" : "");
+    tk_offer(report, header->shell_path, TK_DO_REMOVE, TK_KEY_ALIGNMENT, NULL);
+}
+
+void tk_check_alignment(const tk_header *header, tk_report *report)
 {
     const tk_value *value = tk_header_get(header, TK_KEY_ALIGNMENT);
-    if (is_usable_alignment(value))
+    if (is_usable_alignment(value)) {
+        check_mappable(header, report);
         return;
+    }
     uint64_t number = 0;
     tk_value_uint(value, &number);
     tk_error(report, "key.alignment", tk_at_key(TK_KEY_ALIGNMENT),
@@ -27,49 +46,6 @@ static void check_alignment(const tk_header *header, tk_report *report)
                               "of two. Rewrite the file with the default alignment.",
              tk_value_type_label(value).text, number);
     tk_offer(report, header->shell_path, TK_DO_REMOVE, TK_KEY_ALIGNMENT, NULL);
-}
-
-void tk_check_key_type(const tk_header *header, const char *key, tk_value_type type,
-                       tk_report *report)
-{
-    const tk_value *value = tk_header_get(header, key);
-    if (!value || value->type == type)
-        return;
-    TK_ERROR_WITH(TK_CURE_SET_AGAIN, report, "key.type", tk_at_key(key),
-                  "%s is stored as %s, and llama.cpp refuses any type but %s.", key,
-                  tk_value_type_label(value).text, tk_value_type_name(type));
-    uint64_t number, shards = 0;
-    tk_value_uint(tk_header_get(header, TK_KEY_SPLIT_COUNT), &shards);
-    if (shards > 1 && tk_starts_with(key, "split."))
-        tk_offer(report, header->shell_path, TK_DO_MERGE, NULL, NULL);
-    else if (type != TK_VALUE_STRING && tk_value_uint(value, &number) && number <= UINT32_MAX)
-        tk_offer(report, header->shell_path, TK_DO_RETYPE, key, tk_value_type_name(type));
-}
-
-void tk_check_keys(const tk_header *header, tk_report *report)
-{
-    static const struct {
-        const char *key;
-        tk_value_type type;
-    } typed[] = {
-        {TK_KEY_ARCHITECTURE, TK_VALUE_STRING}, {"general.name", TK_VALUE_STRING},
-        {TK_KEY_FILE_TYPE, TK_VALUE_U32},       {TK_KEY_SPLIT_NO, TK_VALUE_U16},
-        {TK_KEY_SPLIT_COUNT, TK_VALUE_U16},     {TK_KEY_SPLIT_TENSORS, TK_VALUE_I32},
-    };
-    for (size_t i = 0; i < TK_COUNT(typed); i++)
-        tk_check_key_type(header, typed[i].key, typed[i].type, report);
-    for (const tk_key *key = header->keys; key < header->keys + header->key_count; key++) {
-        if (tk_header_get(header, key->name) != &key->value)
-            TK_ERROR_WITH(TK_CURE_SET_ONCE, report, "key.repeated", tk_at_key(key->name),
-                          "The key %s is there twice, so runtimes refuse the file.", key->name);
-        if (tk_value_is_array_of(&key->value, TK_VALUE_ARRAY)) {
-            TK_ERROR_WITH(TK_CURE_REMOVE_KEY, report, "key.nested_array", tk_at_key(key->name),
-                          "%s is an array of arrays, which GGUF allows but llama.cpp refuses.",
-                          key->name);
-            tk_offer(report, header->shell_path, TK_DO_REMOVE, key->name, NULL);
-        }
-    }
-    check_alignment(header, report);
 }
 
 void tk_check_table(const tk_header *header, tk_report *report)
@@ -117,14 +93,35 @@ static void check_end(const tk_shard *shard, tk_report *report)
 /* An unusable key has a finding already. */
 static void report_lost_alignment(const tk_shard *shard, tk_report *report)
 {
-    if (!is_usable_alignment(tk_header_get(shard->header, TK_KEY_ALIGNMENT)))
+    const tk_header *header = shard->header;
+    const tk_value *key = tk_header_get(header, TK_KEY_ALIGNMENT);
+    if (!is_usable_alignment(key))
         return;
+    bool is_wide = shard->alignment >= TK_DEFAULT_ALIGNMENT;
     tk_error(report, "key.alignment", tk_at_key(TK_KEY_ALIGNMENT),
              "The data of %s is aligned to %" PRIu64 " bytes, but " TK_KEY_ALIGNMENT
-             " does not say so, and runtimes look for it in the wrong place. Set that key.",
-             tk_file_path(shard->file), shard->alignment);
-    tk_offer(report, shard->header->shell_path, TK_DO_SET, TK_KEY_ALIGNMENT,
-             tk_label_format("u32:%" PRIu64, shard->alignment).text);
+             " %s, and runtimes look for it in the wrong place. %s.",
+             tk_file_path(shard->file), shard->alignment,
+             key ? tk_label_format("says %s", tk_number_label(key).text).text : "does not say so",
+             is_wide ? "Set that key" : "Rewrite the file");
+    if (is_wide)
+        tk_offer(report, header->shell_path, TK_DO_SET, TK_KEY_ALIGNMENT,
+                 tk_label_format("u32:%" PRIu64, shard->alignment).text);
+    else
+        suggest_rewrite(header, report);
+}
+
+static void check_start(const tk_shard *shard, tk_report *report)
+{
+    uint64_t start = tk_round_up(shard->header_size, shard->alignment);
+    if (shard->data_position == start)
+        return;
+    tk_error(
+        report, "header.padded_twice", tk_at_byte(start),
+        "The header of %s was padded twice, so runtimes load it, take every tensor from %" PRIu64
+        " bytes too early, and compute nonsense. Rewrite the file.",
+        tk_file_path(shard->file), shard->alignment);
+    suggest_rewrite(shard->header, report);
 }
 
 /* Each offset must be the padded sum of the sizes before it. */
@@ -136,6 +133,7 @@ void tk_check_placement(const tk_shard *shard, tk_report *report)
         report_lost_alignment(shard, report);
         return;
     }
+    check_start(shard, report);
     for (size_t i = 0; i < header->tensor_count; i++) {
         const tk_tensor *tensor = &header->tensors[i];
         if (tensor->offset != expected) {

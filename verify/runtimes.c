@@ -1,4 +1,4 @@
-#include "ternkit/verify/runtimes.h"
+#include "verify/obstacles.h"
 
 #include "core/bytes.h"
 #include "gguf/names.h"
@@ -16,27 +16,58 @@ enum {
     ROTATION = 1 << 4,
     TIED = 1 << 5,    /* a rotation of version 2 */
     FOREIGN = 1 << 6, /* none has this */
+    TQ_TYPES = 1 << 7,
+    ONE_BIT = 1 << 8,
+    MAINLINE = TQ_TYPES | ONE_BIT,
+    BETWEEN = TK_BUILD_B9222 | TK_BUILD_V0_9,
 };
 
 const tk_runtime tk_runtimes[TK_RUNTIME_COUNT] = {
     {"llama.cpp",
      "llama.cpp b11556 or later",
      {"mainline", "llamacpp"},
-     GROUP_64 | FP8 | ROTATION | TIED},
+     MAINLINE | GROUP_64 | FP8 | ROTATION | TIED,
+     .builds = TK_BUILD_V0_9,
+     .source = "run: v0.9.0"},
     {"prism",
      "Prism's fork v7 or later",
      {"prism-v7"},
-     GROUP_64 | PRISM_TYPES | ROTATION | TIED,
+     MAINLINE | GROUP_64 | PRISM_TYPES | ROTATION | TIED,
      TIED,
-     "from about b10777, for the tied head"},
+     "from about b10777, for the tied head",
+     TK_PTQ1_0,
+     "from about b10683, for PTQ1_0",
+     BETWEEN,
+     "read: its source"},
     {"llama.cpp-old",
-     "older llama.cpp (as in Ollama, LM Studio, KoboldCpp)",
-     {"ollama", "lm-studio", "lmstudio", "koboldcpp"},
+     "older llama.cpp (as in LM Studio, KoboldCpp)",
+     {"lm-studio", "lmstudio", "koboldcpp"},
+     MAINLINE | GROUP_64,
      GROUP_64,
-     GROUP_64,
-     "built after about July 2026"},
-    {"llama.cpp-b9222", "llama.cpp before July 2026", {NULL}, 0},
-    {"prism-v5", "Prism's fork v5", {NULL}, GROUP_128},
+     "built after about July 2026",
+     .builds = BETWEEN,
+     .source = "inferred: between b9222 and v0.9.0"},
+    {"llama.cpp-b9222",
+     "llama.cpp before July 2026",
+     {NULL},
+     MAINLINE,
+     .late_type = TK_Q1_0,
+     "unless it predates Q1_0, which b9222 has",
+     TK_BUILD_B9222,
+     "run: b9222"},
+    {"prism-v5",
+     "Prism's fork v5",
+     {NULL},
+     MAINLINE | GROUP_128,
+     .builds = BETWEEN,
+     .source = "reported: a build of July 2026"},
+    /* 0.24 lacks Q1_0, and the parser of 0.40 has no size for TQ1_0 and TQ2_0. */
+    {"ollama",
+     "Ollama",
+     {NULL},
+     0,
+     .builds = TK_BUILD_OLLAMA | TK_BUILD_V0_9,
+     .source = "run: 0.24; read: the parser of 0.40"},
 };
 
 const tk_runtime *tk_runtime_named(const char *name, tk_report *report)
@@ -64,13 +95,14 @@ static unsigned needs_of(const tk_tensor *tensor)
     static const unsigned needs[TK_TYPE_COUNT] = {
         [TK_Q2_0] = GROUP_64,      [TK_Q2_0_LEGACY] = GROUP_128, [TK_PQ2_0] = PRISM_TYPES,
         [TK_PTQ1_0] = PRISM_TYPES, [TK_F8_E4M3] = FP8,           [TK_Q2_0_OXI] = FOREIGN,
-        [TK_I2_S] = FOREIGN,       [TK_UNKNOWN] = FOREIGN,
+        [TK_I2_S] = FOREIGN,       [TK_UNKNOWN] = FOREIGN,       [TK_TQ1_0] = TQ_TYPES,
+        [TK_TQ2_0] = TQ_TYPES,     [TK_Q1_0] = ONE_BIT,
     };
     return tensor->layout ? FOREIGN : needs[tensor->type];
 }
 
 /* Why the runtime cannot load the tensor, or nothing. */
-static tk_label obstacle(const tk_runtime *runtime, const tk_tensor *tensor)
+static tk_label objection(const tk_runtime *runtime, const tk_tensor *tensor)
 {
     if (tensor->file && tk_file_is_gzip(tensor->file))
         return (tk_label){"does not unpack gzip"};
@@ -84,26 +116,53 @@ static tk_label obstacle(const tk_runtime *runtime, const tk_tensor *tensor)
         return tk_label_format("lacks type %" PRIu32, tensor->id);
     if (tensor->id == tk_type_about(TK_Q2_0)->id && (runtime->abilities & (GROUP_64 | GROUP_128)))
         return (tk_label){"gives type 42 another meaning"};
-    return tk_label_format("lacks %s (type %" PRIu32 ")", tk_type_name(tensor->type), tensor->id);
+    return tk_label_format("%slacks %s (type %" PRIu32 ")",
+                           needs_of(tensor) == TQ_TYPES  ? "in 0.40 "
+                           : needs_of(tensor) == ONE_BIT ? "in 0.24 "
+                                                         : "",
+                           tk_type_name(tensor->type), tensor->id);
 }
 
-tk_prospect tk_runtime_prospect(const tk_runtime *runtime, const tk_header *header)
+/* By types, layouts, wrapping and rotation: all that a conversion changes. */
+static tk_prospect judge_packing(const tk_runtime *runtime, const tk_header *header)
 {
     uint64_t version = 0;
     tk_value_uint(tk_header_get(header, TK_KEY_ROTATION_VERSION), &version);
     unsigned needs = (version > 0 ? ROTATION : 0U) | (version == 2 ? TIED : 0U);
     bool ignores = needs & ~runtime->abilities;
     tk_label why = {""};
+    bool has_late_type = false;
     for (size_t i = 0; i < header->tensor_count && !*why.text; i++) {
         needs |= needs_of(&header->tensors[i]);
-        why = obstacle(runtime, &header->tensors[i]);
+        has_late_type |= runtime->type_caveat && header->tensors[i].type == runtime->late_type;
+        why = objection(runtime, &header->tensors[i]);
     }
 
     tk_prospect p = {*why.text ? TK_FATE_REFUSED : ignores ? TK_FATE_NONSENSE : TK_FATE_RUNS};
     if (p.fate != TK_FATE_RUNS)
         snprintf(p.reason, sizeof p.reason, ", which %s%s%s", why.text,
                  *why.text && ignores ? " and " : "", ignores ? "ignores the rotation" : "");
-    else if (needs & runtime->late)
-        snprintf(p.reason, sizeof p.reason, ", %s", runtime->caveat);
+    else if ((needs & runtime->late) || has_late_type)
+        snprintf(p.reason, sizeof p.reason, ", %s",
+                 needs & runtime->late ? runtime->caveat : runtime->type_caveat);
+    return p;
+}
+
+tk_obstacle tk_runtime_obstacle(const tk_runtime *runtime, const tk_header *header)
+{
+    return tk_find_obstacle(header, runtime->builds,
+                            runtime->abilities & (PRISM_TYPES | GROUP_128));
+}
+
+/* What nothing can cure is said first, and then what a conversion can. */
+tk_prospect tk_runtime_prospect(const tk_runtime *runtime, const tk_header *header)
+{
+    tk_prospect p = judge_packing(runtime, header);
+    tk_obstacle obstacle = tk_runtime_obstacle(runtime, header);
+    bool is_final = obstacle.fate == TK_FATE_REFUSED && !*obstacle.subject.text;
+    if (is_final || (obstacle.fate != TK_FATE_RUNS && p.fate == TK_FATE_RUNS)) {
+        p.fate = obstacle.fate;
+        snprintf(p.reason, sizeof p.reason, ", which %.190s", obstacle.reason.text);
+    }
     return p;
 }

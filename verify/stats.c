@@ -1,6 +1,7 @@
 #include "ternkit/verify/stats.h"
 
 #include "quant/half.h"
+#include "quant/idle.h"
 #include "quant/kernels.h"
 
 #include <math.h>
@@ -166,6 +167,8 @@ static bool take_chunk(void *context, const tk_chunk *chunk, tk_report *report)
         if (r->decode)
             take_values(&stats, type, blocks, count, chunk->first + at);
     }
+    if (stats.non_finite > r->parts[chunk->worker].non_finite && tk_type_is_low_bit(type))
+        stats.idle += tk_clear_idle_scales(type, chunk->blocks, chunk->count, NULL);
     uint64_t first = 0, zeroed = tk_count_zeroed(chunk, &first);
     stats.zeroed += zeroed;
     stats.first_zeroed = tk_min(stats.first_zeroed, zeroed ? first : UINT64_MAX);
@@ -184,6 +187,7 @@ static void add_part(tk_stats *stats, const tk_stats *part)
     stats->non_finite += part->non_finite;
     stats->first_non_finite = tk_min(stats->first_non_finite, part->first_non_finite);
     stats->zeroed += part->zeroed;
+    stats->idle += part->idle;
     stats->first_zeroed = tk_min(stats->first_zeroed, part->first_zeroed);
 }
 

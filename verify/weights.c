@@ -1,6 +1,7 @@
 /* Faults that show only in the weights. */
 #include "ternkit/verify/check.h"
 
+#include "core/advice.h"
 #include "gguf/model.h"
 #include "gguf/names.h"
 #include "model/names.h"
@@ -18,19 +19,27 @@ typedef struct totals {
     const char *first_with_twos;
 } totals;
 
-static void check_finite(const tk_tensor *tensor, const tk_stats *stats, tk_report *report)
+static void check_finite(const tk_header *header, const tk_tensor *tensor, const tk_stats *stats,
+                         tk_report *report)
 {
     if (stats->non_finite == 0)
         return;
     const tk_type_info *info = tk_type_about(tensor->type);
     const char *unit = info->scales ? "block" : "weight";
     uint64_t index = stats->first_non_finite / (info->scales ? info->group : 1);
-    tk_error(report, info->scales ? "weights.non_finite_scale" : "weights.non_finite",
-             tk_in_tensor(tensor->name, unit, index),
-             "%s has %" PRIu64 " NaN or infinite %s%s, the first at %s %" PRIu64 " (row %" PRIu64
-             "). The file is damaged, or its conversion overflowed: download or convert it again.",
-             tensor->name, stats->non_finite, info->scales ? "scale" : "value",
-             tk_plural(stats->non_finite), unit, index, stats->first_non_finite / tensor->dims[0]);
+    tk_error(
+        report, info->scales ? "weights.non_finite_scale" : "weights.non_finite",
+        tk_in_tensor(tensor->name, unit, index),
+        "%s has %" PRIu64 " NaN or infinite %s%s, the first at %s %" PRIu64 " (row %" PRIu64
+        "). %s",
+        tensor->name, stats->non_finite, info->scales ? "scale" : "value",
+        tk_plural(stats->non_finite), unit, index, stats->first_non_finite / tensor->dims[0],
+        stats->idle == stats->non_finite
+            ? "Each is over a group of zeros, where its encoder divided 0 by 0, and runtimes "
+              "compute NaN from it. Set them to 0."
+            : "The file is damaged, or its conversion overflowed: download or convert it again.");
+    if (stats->idle == stats->non_finite)
+        tk_offer(report, header->shell_path, TK_DO_CLEAR_SCALES, NULL, NULL);
 }
 
 /* No encoder writes a block of zero bytes in a low-bit type, since level 0 has another
@@ -52,6 +61,25 @@ static void check_zeroed(const tk_tensor *tensor, const tk_stats *stats, tk_repo
         "not finished: let it finish, or download the file again.",
         tensor->name, tk_size_label(stats->zeroed).text, position, tk_file_path(tensor->file),
         certain ? "This is" : "Unless the model was pruned, this is");
+}
+
+static bool is_all_zeros(const tk_tensor *tensor, const tk_stats *stats)
+{
+    if (!tk_tensor_is_quantizable(tensor) || stats->non_finite > 0)
+        return false;
+    return stats->has_values
+               ? stats->largest == 0
+               : stats->has_scales && (stats->levels[1] == tensor->count ||
+                                       (stats->scale_min == 0 && stats->scale_max == 0));
+}
+
+/* A hole in a download takes no heed of where tensors end, and leaves no levels of 0. */
+static bool is_in_hole(const tk_header *header, const tk_stats *survey, size_t index)
+{
+    return survey[index].zeroed > 0 &&
+           (tk_type_is_low_bit(header->tensors[index].type) ||
+            (index > 0 && survey[index - 1].zeroed > 0) ||
+            (index + 1 < header->tensor_count && survey[index + 1].zeroed > 0));
 }
 
 static void check_levels(const totals *t, tk_report *report)
@@ -78,8 +106,15 @@ bool tk_check_survey(const tk_model *model, const tk_stats *survey, tk_report *r
     for (size_t i = 0; i < model->header->tensor_count; i++) {
         const tk_tensor *tensor = &model->header->tensors[i];
         const tk_stats *stats = &survey[i];
-        check_finite(tensor, stats, found);
-        check_zeroed(tensor, stats, found);
+        check_finite(model->header, tensor, stats, found);
+        if (is_all_zeros(tensor, stats) && !is_in_hole(model->header, survey, i))
+            tk_warning(found, "weights.zero_matrix", tk_at_tensor(tensor->name),
+                       "%s is all zeros, so the model loads and that part of it does nothing. "
+                       "Unless it was pruned, it was lost in conversion: convert the model again, "
+                       "or get another edition.",
+                       tensor->name);
+        else
+            check_zeroed(tensor, stats, found);
         t.low_bit += tk_type_is_low_bit(tensor->type) ? tensor->count : 0;
         t.zeros += stats->levels[1];
         t.twos += stats->levels[3];

@@ -102,7 +102,7 @@ static size_t tell_tensors(cli_app *app, json_t *changes, const tk_plan *plan, b
 {
     const tk_header *old = plan->model->header;
     group grafted = {"grafted"}, replaced = {"replaced"}, renamed = {"renamed"},
-          dropped = {"dropped"};
+          dropped = {"dropped"}, widened = {"widened"}, cleared = {"cleared"};
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         if (tk_step_is_graft(plan, step)) {
             const tk_tensor *namesake = tk_header_tensor(old, step->name);
@@ -114,6 +114,10 @@ static size_t tell_tensors(cli_app *app, json_t *changes, const tk_plan *plan, b
         stays[step->source - old->tensors] = true;
         if (step->name != step->source->name)
             add_tensor(changes, &renamed, step->name, step);
+        if (tk_step_converts(step))
+            add_tensor(changes, &widened, step->name, step);
+        if (step->cleared > 0)
+            add_tensor(changes, &cleared, step->name, step);
     }
     for (size_t i = 0; i < old->tensor_count; i++)
         if (!stays[i])
@@ -121,6 +125,8 @@ static size_t tell_tensors(cli_app *app, json_t *changes, const tk_plan *plan, b
     size_t count = tell_group(app, &dropped);
     count += tell_group(app, &replaced);
     count += tell_group(app, &grafted);
+    count += tell_group(app, &widened);
+    count += tell_group(app, &cleared);
     return count + tell_group(app, &renamed);
 }
 

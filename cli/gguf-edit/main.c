@@ -1,5 +1,6 @@
 #include "cli/gguf-edit/changes.h"
 #include "cli/writing.h"
+#include "convert/edit/tensors.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "ternkit/convert/assign.h"
@@ -10,13 +11,14 @@
 
 static const cli_option key_options[] = {
     {"set", "KEY=[TYPE:]VALUE",
-     "set a key, keeping its type unless one is given: u32, f32, bool, string, i32[]...; a list "
-     "is JSON"},
+     "set a key, keeping its type unless one is given: u32, f32, bool, string, i32[]...; a list is "
+     "JSON, and KEY[N] is its item N"},
     {"set-file", "KEY=[TYPE:]PATH",
      "the same, with the value in a text file, where a list may also have one item on each line"},
     {"retype", "KEY=TYPE", "store the same value as another type"},
     {"remove", "KEY", "remove a key; PREFIX* removes all that start so"},
-    {"rename", "OLD=NEW", "rename a key"},
+    {"rename", "OLD=NEW", "rename a key; a * in both stands for any text"},
+    {"copy", "KEY=FILE", "take a key from another GGUF file"},
     {"append", "KEY=ITEM", "add an item to a list"},
     {"take", "KEY=ITEM", "take an item off a list"},
     {"hadamard-from", "PACK", "restore the prism.hadamard keys from a valid pack"},
@@ -26,6 +28,9 @@ static const cli_option key_options[] = {
 
 static const cli_option tensor_options[] = {
     {"drop", "PATTERN", "remove the matching tensors, such as blk.64 or '*.bias'"},
+    {"rename-tensor", "OLD=NEW", "rename a tensor; a * in both stands for any text"},
+    {"widen", NULL, "store every norm, bias and convolution as F32, as runtimes need"},
+    {"clear-scales", NULL, "set the NaN or infinite scale of a group of zeros to 0"},
     {"graft", "FILE", "add the tensors of FILE that the model lacks"},
     {"only", "PATTERN",
      "make the --graft before it take the matching tensors instead, replacing any of the same "
@@ -58,6 +63,19 @@ static bool remove_keys(cli_app *app, tk_plan *plan, const char *key)
     return tk_require_key(input, key, app->report) != NULL;
 }
 
+static bool copy_key(cli_app *app, tk_plan *plan, const char *assignment)
+{
+    const char *equals = strchr(assignment, '=');
+    if (!equals)
+        return cli_misuse(app, "--copy takes KEY=FILE, not '%s'.", assignment);
+    const char *key =
+        tk_arena_copy(&app->arena, assignment, (size_t)(equals - assignment), app->report);
+    const tk_model *other = key ? cli_open_header(app, equals + 1) : NULL;
+    const tk_value *value = other ? tk_require_key(other->header, key, app->report) : NULL;
+    return value && tk_plan_protect_model(plan, other, app->report) &&
+           tk_header_set(plan->keys, key, value, app->report);
+}
+
 static bool edit_key(cli_app *app, tk_plan *plan, const char *option, const char *value)
 {
     static const struct {
@@ -72,6 +90,8 @@ static bool edit_key(cli_app *app, tk_plan *plan, const char *option, const char
             return edits[i].edit(plan->keys, value, app->report);
     if (strcmp(option, "set-file") == 0)
         return tk_plan_assign_file(plan, value, app->report);
+    if (strcmp(option, "copy") == 0)
+        return copy_key(app, plan, value);
     return strcmp(option, "remove") != 0 || remove_keys(app, plan, value);
 }
 
@@ -126,6 +146,17 @@ static bool edit_tensors(cli_app *app, tk_plan *plan)
     return dropped.patterns && tk_plan_drop(plan, dropped, app->report);
 }
 
+static bool repair_tensors(cli_app *app, tk_plan *plan)
+{
+    const char *assignment;
+    for (size_t at = 0; (assignment = cli_next(app, "rename-tensor", &at));)
+        if (!tk_plan_rename_tensors(plan, assignment, app->report))
+            return false;
+    if (cli_flag(app, "clear-scales"))
+        tk_plan_clear_scales(plan);
+    return !cli_flag(app, "widen") || tk_plan_widen(plan, app->report);
+}
+
 /* K, M and G are powers of 1000, as in llama-gguf-split and in upload limits. */
 static bool parse_limit(cli_app *app, const char *text, tk_split_options *options)
 {
@@ -171,7 +202,7 @@ static bool run(cli_app *app)
     const tk_model *model = cli_open(app, app->operands[0]);
     tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
     bool ok = plan && restore_rotation(app, plan) && edit_tensors(app, plan) &&
-              edit_keys(app, plan) &&
+              repair_tensors(app, plan) && edit_keys(app, plan) &&
               tk_plan_vet(plan, cli_flag(app, "allow-errors"), app->report) &&
               (!limit || tk_plan_split(plan, &split, app->report)) &&
               cli_write(app, plan, app->operands[1]) && cli_tell_changes(app, plan);
@@ -186,7 +217,8 @@ static const cli_tool tool = {
     .description =
         "Writes an edited copy in one pass. Tensors are copied untouched, whatever their type. "
         "The input may be faulty, but an edit that adds an error is refused.\n"
-        "--hadamard-from applies first, then --graft and --drop, then the other changes of keys "
+        "--hadamard-from applies first, then --graft, --drop and the other changes of tensors, "
+        "then the other changes of keys "
         "in the order given. All of those may be repeated.",
     .sections = (const cli_section[]){{"Keys", key_options},
                                       {"Tensors", tensor_options},

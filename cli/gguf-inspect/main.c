@@ -15,6 +15,10 @@ static const cli_option view_options[] = {
      "read the weights: for each tensor, the share of each level, the range of the scales, and "
      "non-finite values"},
     {"values", "TENSOR", "print the first weights of a tensor"},
+    {"markdown", NULL,
+     "print the table for a model card, of one file or several: size, types, where it runs, and "
+     "memory"},
+    {"context", "N", "with --markdown, give the memory at N tokens (default: 8192)"},
     {"row", "N", "with --values, start at row N"},
     {"count", "N", "with --values, print N weights (default: 256)"},
     {0},
@@ -51,17 +55,25 @@ static bool check_options(cli_app *app)
 {
     static const char *const views[] = {"metadata", "tensors", "stats", "values", "html"};
     for (size_t i = 0; i < TK_COUNT(views); i++)
-        if (!cli_exclusive(app, "key", views[i]))
+        if (!cli_exclusive(app, "key", views[i]) || !cli_exclusive(app, "markdown", views[i]))
             return false;
-    return cli_requires(app, "row", "values") && cli_requires(app, "count", "values");
+    if (app->operand_count > 1 && !cli_flag(app, "markdown"))
+        return cli_misuse(app,
+                          "'%s' is one argument too many. Only --markdown takes several files.",
+                          app->operands[1]);
+    return cli_exclusive(app, "key", "markdown") && cli_requires(app, "context", "markdown") &&
+           cli_requires(app, "row", "values") && cli_requires(app, "count", "values");
 }
 
 static bool run(cli_app *app)
 {
     bool surveys = cli_flag(app, "stats") || cli_flag(app, "html");
     bool reads = surveys || cli_flag(app, "values");
-    const tk_model *model =
-        check_options(app) ? (reads ? cli_open : cli_open_header)(app, app->operands[0]) : NULL;
+    if (!check_options(app))
+        return false;
+    if (cli_flag(app, "markdown"))
+        return cli_show_card(app);
+    const tk_model *model = (reads ? cli_open : cli_open_header)(app, app->operands[0]);
     if (!model || !cli_check_html(app))
         return false;
     if (cli_flag(app, "key"))
@@ -83,7 +95,7 @@ static bool run(cli_app *app)
 static const cli_tool tool = {
     .name = "gguf-inspect",
     .summary = "say what a GGUF file is, and what is wrong with it",
-    .usage = "FILE",
+    .usage = "FILE\nFILE... --markdown",
     .description =
         "By default it prints a one-screen summary from the header alone, and checks the header. "
         "FILE may be any shard of a set, a folder with one model, a gzip file, or - for a pipe.",
@@ -98,7 +110,7 @@ static const cli_tool tool = {
             {"{ curl -fsL URL || test $? = 23; } | gguf-inspect -", "look before you download"},
             {0}},
     .least_operands = 1,
-    .most_operands = 1,
+    .most_operands = SIZE_MAX,
     .run = run,
 };
 

@@ -1,14 +1,15 @@
 /* --sha256: whole files against their published sums. */
 #include "cli/gguf-verify/parts.h"
 
+#include "cli/gguf-verify/sums.h"
 #include "cli/json.h"
 #include "cli/print.h"
+#include "core/system.h"
+#include "formats/sums.h"
 #include "ternkit/verify/compare/digest.h"
 
 #include <ctype.h>
 #include <string.h>
-
-enum { SUM_DIGITS = 64 };
 
 const cli_option cli_checksum_options[] = {
     {"sha256", "HEX",
@@ -22,33 +23,33 @@ static bool parse_sum(cli_app *app, const char *text, tk_digest *sum)
 {
     const char *digits = text + strspn(text, " \t");
     digits += tk_starts_with(digits, "sha256:") ? strlen("sha256:") : 0;
-    if (strspn(digits, "0123456789abcdefABCDEF") != SUM_DIGITS ||
-        strcspn(digits, " \t\r\n") != SUM_DIGITS)
+    if (strspn(digits, "0123456789abcdefABCDEF") != TK_SUM_DIGITS ||
+        strcspn(digits, " \t\r\n") != TK_SUM_DIGITS)
         return cli_misuse(app,
                           "--sha256 takes %d hex digits, not '%s'. Copy the whole sum from the "
                           "page that offers the file.",
-                          SUM_DIGITS, text);
-    for (size_t i = 0; i < SUM_DIGITS; i++)
+                          TK_SUM_DIGITS, text);
+    for (size_t i = 0; i < TK_SUM_DIGITS; i++)
         sum->text[i] = (char)tolower((unsigned char)digits[i]);
     return true;
 }
 
-static bool check_file(cli_app *app, const tk_file *file, const tk_digest *expected, json_t *list)
+bool cli_check_sum(cli_app *app, const tk_file *file, const char *expected, json_t *list)
 {
     tk_digest found;
     if (!tk_digest_file(file, &found, &app->work, app->report))
         return false;
     const char *path = tk_file_path(file);
-    bool matches = strcmp(found.text, expected->text) == 0;
+    bool matches = strcmp(found.text, expected) == 0;
     cli_field(app, "sha256", "%s  %s: %s", found.text, path, matches ? "matches" : "differs");
     json_t *entry = cli_append_object(list);
     cli_put_text(entry, "file", path);
-    cli_put_text(entry, "expected", expected->text);
+    cli_put_text(entry, "expected", expected);
     cli_put_text(entry, "digest", found.text);
     cli_put_bool(entry, "matches", matches);
     if (!matches)
         tk_error(app->report, "checksum.mismatch", tk_nowhere(),
-                 "The SHA-256 of %s is %s, not %s. %s", path, found.text, expected->text,
+                 "The SHA-256 of %s is %s, not %s. %s", path, found.text, expected,
                  tk_file_is_gzip(file)
                      ? "That is the sum of its unpacked content. If yours is of the gzip file, "
                        "check it with sha256sum; if not, download the file again."
@@ -70,8 +71,11 @@ static size_t named_shard(const cli_app *app, const tk_model *model)
 bool cli_verify_checksum(cli_app *app, const cli_subject *subject)
 {
     const tk_model *model = subject->model;
-    if (!cli_flag(app, "sha256"))
+    if (subject->is_in_release)
         return true;
+    if (!cli_flag(app, "sha256"))
+        return tk_path_is_folder(app->operands[0]) || tk_file_is_pipe(model->shards[0].file) ||
+               cli_check_beside(app, subject->path);
     tk_digest *sums = tk_arena_alloc(&app->arena, app->argument_count, sizeof *sums, app->report);
     if (!sums)
         return false;
@@ -94,7 +98,7 @@ bool cli_verify_checksum(cli_app *app, const cli_subject *subject)
                 first + 1, shards);
     json_t *list = cli_put_array(app->json, "sha256");
     for (size_t i = 0; i < count; i++)
-        if (!check_file(app, model->shards[first + i].file, &sums[i], list))
+        if (!cli_check_sum(app, model->shards[first + i].file, sums[i].text, list))
             return false;
     return true;
 }

@@ -1,14 +1,17 @@
 #include "cli/gguf-verify/parts.h"
 #include "cli/html.h"
 #include "cli/summary.h"
-#include "ternkit/verify/check.h"
+#include "core/system.h"
+#include "verify/check.h"
+#include "verify/companion.h"
 
 /* Leaves the weights' statistics in `*survey`, if it gets as far as reading them. */
 static bool check(cli_app *app, cli_subject *subject, tk_stats **survey)
 {
     const tk_model *model = subject->model;
-    tk_check_model(model, app->report);
-    if (!cli_verify_runtime(app, subject) || !cli_verify_checksum(app, subject))
+    tk_check_model_in(model, subject->builds, app->report);
+    if (!cli_verify_runtime(app, subject) || !cli_verify_checksum(app, subject) ||
+        !cli_verify_companions(app, subject))
         return false;
     /* Faults in the model's own data have been reported just now. */
     if (!tk_model_check_data(model, tk_report_quiet(app->report)) ||
@@ -20,40 +23,56 @@ static bool check(cli_app *app, cli_subject *subject, tk_stats **survey)
     if (!*survey)
         return false;
     tk_check_survey(model, *survey, app->report);
-    return cli_verify_matmuls(app, subject) && cli_verify_run(app, subject);
+    return subject->is_companion ||
+           (cli_verify_matmuls(app, subject) && cli_verify_run(app, subject));
+}
+
+bool cli_verify_file(cli_app *app, cli_subject *subject)
+{
+    const char *against = cli_value(app, "against");
+    tk_stats *survey = NULL;
+    if (!(subject->model = cli_open(app, subject->path)))
+        return false;
+    subject->is_companion = subject->is_in_release && tk_is_companion(subject->model->header);
+    if ((against && !subject->is_companion && !(subject->reference = cli_open(app, against))) ||
+        (!subject->is_in_release && !cli_check_html(app)))
+        return false;
+    cli_describe_file(app, subject->model);
+    cli_describe_rotation(app, subject->model);
+    bool ok = check(app, subject, &survey);
+    if (!subject->is_in_release && !tk_report_blames_environment(app->report))
+        ok &= cli_write_html(app, subject->model, survey, subject->errors);
+    return ok;
 }
 
 static bool run(cli_app *app)
 {
-    const char *against = cli_value(app, "against");
-    cli_subject subject = {0};
-    tk_stats *survey = NULL;
-    if (!cli_check_runtime_names(app) || !cli_read_matmul_options(app, &subject.compare) ||
-        !cli_read_run_options(app, &subject.run) ||
-        !(subject.model = cli_open(app, app->operands[0])) ||
-        (against && !(subject.reference = cli_open(app, against))) || !cli_check_html(app))
+    cli_subject subject = {app->operands[0]};
+    if (!cli_read_runtimes(app, &subject.builds) ||
+        !cli_read_matmul_options(app, &subject.compare) || !cli_read_run_options(app, &subject.run))
         return false;
-    cli_describe_file(app, subject.model);
-    cli_describe_rotation(app, subject.model);
-    bool ok = check(app, &subject, &survey);
-    if (!tk_report_blames_environment(app->report))
-        ok &= cli_write_html(app, subject.model, survey, subject.errors);
-    cli_give_verdict(app);
+    bool is_release = app->operand_count > 1 || tk_path_is_folder(subject.path);
+    bool ok = is_release ? cli_verify_release(app, &subject) : cli_verify_file(app, &subject);
+    if (is_release || (subject.model && (subject.reference || !cli_flag(app, "against"))))
+        cli_give_verdict(app);
     return ok;
 }
 
 static const cli_tool tool = {
     .name = "gguf-verify",
     .summary = "check a GGUF model before you deploy it",
-    .usage = "FILE",
+    .usage = "FILE...\nFOLDER",
     .description =
         "Checks every rule of the container, the rotation and the architecture, reads all weights, "
         "and runs sampled rows through the fast and the reference kernels. It lists all that it "
         "finds. What llama.cpp's loader refuses is an error; a type that it merely lacks is no "
         "fault.\n"
+        "Several files, or a folder, give one table and one exit code. Files are checked against a "
+        "SHA256SUMS beside them.\n"
         "Wrong signs or a wrong block size show in no header. --against finds them beside a file "
         "that you trust, and --run with no such file.",
     .sections = (const cli_section[]){{"Deployment", cli_runtime_options},
+                                      {"Companions", cli_companion_options},
                                       {"Download", cli_checksum_options},
                                       {"Comparing matmuls", cli_matmul_options},
                                       {"Running the model", cli_run_options},
@@ -64,9 +83,10 @@ static const cli_tool tool = {
             {"gguf-verify pack.gguf --for llama.cpp --strict", "gate a deployment"},
             {"gguf-verify new.gguf --against pack.gguf", "does a conversion compute the same?"},
             {"gguf-verify pack.gguf --run", "does it talk sense?"},
+            {"gguf-verify release/ --strict", "check every file, and SHA256SUMS"},
             {0}},
     .least_operands = 1,
-    .most_operands = 1,
+    .most_operands = SIZE_MAX,
     .run = run,
 };
 

@@ -5,12 +5,16 @@
 #define CLI_GGUF_VERIFY_PARTS_H
 
 #include "cli/app.h"
+#include "model/builds.h"
 #include "ternkit/verify/numeric/numeric.h"
 #include "ternkit/verify/run/run.h"
 
 typedef struct cli_subject {
+    const char *path;
     const tk_model *model;
-    const tk_model *reference; /* from --against, or NULL */
+    tk_builds builds;                 /* that --for asks about */
+    bool is_in_release, is_companion; /* the second: --for and the like are not about it */
+    const tk_model *reference;        /* from --against, or NULL */
     tk_compare_options compare;
     tk_run_options run;
     const double *errors; /* of each tensor, once it has been compared with the reference */
@@ -21,7 +25,7 @@ extern const cli_option cli_checksum_options[];
 bool cli_verify_checksum(cli_app *app, const cli_subject *subject);
 
 extern const cli_option cli_runtime_options[];
-bool cli_check_runtime_names(cli_app *app);
+bool cli_read_runtimes(cli_app *app, tk_builds *builds);
 bool cli_verify_runtime(cli_app *app, const cli_subject *subject);
 
 /* These come after the weights have been read, so their options are read beforehand. They run if
@@ -33,5 +37,17 @@ bool cli_verify_matmuls(cli_app *app, cli_subject *subject);
 extern const cli_option cli_run_options[];
 bool cli_read_run_options(cli_app *app, tk_run_options *options);
 bool cli_verify_run(cli_app *app, const cli_subject *subject);
+
+extern const cli_option cli_companion_options[];
+bool cli_verify_companions(cli_app *app, const cli_subject *subject);
+
+/* Opens the file at `subject->path`, and runs all those parts. */
+bool cli_verify_file(cli_app *app, cli_subject *subject);
+
+/* The same for every file of the operands, with a table in place of the summaries. */
+bool cli_verify_release(cli_app *app, const cli_subject *settings);
+
+/* Compares a file with its sum, and appends the outcome to `list`. False if it cannot be read. */
+bool cli_check_sum(cli_app *app, const tk_file *file, const char *expected, json_t *list);
 
 #endif

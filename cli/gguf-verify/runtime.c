@@ -8,7 +8,7 @@
 
 const cli_option cli_runtime_options[] = {
     {"for", "RUNTIME",
-     "fail unless RUNTIME runs the file: llama.cpp, prism, llama.cpp-old (or ollama, lm-studio, "
+     "fail unless RUNTIME runs the file: llama.cpp, prism, ollama, llama.cpp-old (or lm-studio, "
      "koboldcpp), llama.cpp-b9222 or prism-v5; may be repeated"},
     {0},
 };
@@ -18,44 +18,54 @@ static void report_failure(cli_app *app, const cli_support *o)
     bool refused = o->prospect.fate == TK_FATE_REFUSED;
     tk_label cure = tk_label_format("Convert it (%s, %s).", o->route.is_exact ? "exact" : "rounded",
                                     tk_size_label(o->route.size).text);
-    tk_error(app->report, refused ? "runtime.refuses" : "runtime.nonsense", tk_nowhere(),
-             "The file %s %s%s. %s", refused ? "is refused by" : "loads but computes nonsense in",
-             o->runtime->title, o->prospect.reason,
-             o->command ? cure.text : "Use another runtime, or another edition of the model.");
+    if (o->prospect.fate == TK_FATE_UNKNOWN)
+        tk_warning(app->report, "runtime.unchecked", tk_nowhere(),
+                   "Nothing is promised for %s%s. Test the file there.", o->runtime->title,
+                   o->prospect.reason);
+    else
+        tk_error(app->report, refused ? "runtime.refuses" : "runtime.nonsense", tk_nowhere(),
+                 "The file %s %s%s. %s",
+                 refused ? "is refused by" : "loads but computes nonsense in", o->runtime->title,
+                 o->prospect.reason,
+                 o->command ? cure.text : "Use another runtime, or another edition of the model.");
     if (o->command)
         tk_suggest(app->report, "%s", o->command);
 }
 
-bool cli_check_runtime_names(cli_app *app)
+bool cli_read_runtimes(cli_app *app, tk_builds *builds)
 {
     const char *name;
-    for (size_t at = 0; (name = cli_next(app, "for", &at));)
-        if (!tk_runtime_named(name, app->report))
+    *builds = cli_flag(app, "for") ? 0 : TK_ALL_BUILDS;
+    for (size_t at = 0; (name = cli_next(app, "for", &at));) {
+        const tk_runtime *runtime = tk_runtime_named(name, app->report);
+        if (!runtime)
             return false;
+        *builds |= runtime->builds;
+    }
     return true;
 }
 
 bool cli_verify_runtime(cli_app *app, const cli_subject *subject)
 {
-    if (!cli_flag(app, "for"))
+    if (!cli_flag(app, "for") || subject->is_companion)
         return true;
     const tk_kind_info *kind = tk_kind_about(tk_header_kind(subject->model->header));
     if (!kind->is_loaded)
         tk_error(app->report, "runtime.not_a_model", tk_nowhere(),
                  "The file is %s, so no runtime runs it. Name the model's file.",
                  kind->description);
-    bool is_sound = tk_report_count(app->report, TK_ERROR) == 0;
+    bool is_valid = tk_report_count(app->report, TK_ERROR) == 0;
     json_t *entries = cli_put_array(app->json, "runtimes");
     const char *name;
     for (size_t at = 0; (name = cli_next(app, "for", &at));) {
         const tk_runtime *runtime = tk_runtime_named(name, app->report);
         cli_support support;
         if (!runtime ||
-            (is_sound && !cli_find_support(app, subject->model, runtime, 1, entries, &support)))
+            (is_valid && !cli_find_support(app, subject->model, runtime, 1, entries, &support)))
             return false;
-        if (is_sound && support.prospect.fate == TK_FATE_RUNS)
+        if (is_valid && support.prospect.fate == TK_FATE_RUNS)
             cli_field(app, "runs on", "%s%s", runtime->title, support.prospect.reason);
-        else if (is_sound)
+        else if (is_valid)
             report_failure(app, &support);
     }
     return true;

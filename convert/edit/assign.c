@@ -2,10 +2,12 @@
 
 #include "convert/edit/known_keys.h"
 #include "convert/edit/lists.h"
+#include "convert/edit/tensors.h"
 #include "core/advice.h"
 #include "core/textfile.h"
 #include "gguf/names.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -105,8 +107,38 @@ static bool infer_type(edit *e)
                    e->key, tk_nearest_hint(&nearest).text, e->key, e->plan ? "PATH" : "VALUE");
 }
 
+static bool assign_item(edit *e)
+{
+    const char *bracket = strrchr(e->key, '['), *digits = bracket + 1;
+    const char *name = tk_arena_copy(&e->arena, e->key, (size_t)(bracket - e->key), e->report);
+    const tk_value *list = name ? tk_header_get(e->header, name) : NULL;
+    if (!list || list->type != TK_VALUE_ARRAY)
+        return name && TK_FAIL(e->report, "usage.not_a_list", tk_at_key(name),
+                               "The file has no list %s, so %s is no item of one. Check the name, "
+                               "or set the whole list.",
+                               name, e->key);
+    size_t length = strspn(digits, "0123456789");
+    uint64_t index =
+        length > 0 && strcmp(digits + length, "]") == 0 ? strtoull(digits, NULL, 10) : UINT64_MAX;
+    if (index >= list->count)
+        return TK_FAIL(e->report, "usage.no_such_item", tk_at_key(name),
+                       "%s has %" PRIu64 " items, so it has no item %s. They count from 0.", name,
+                       list->count, bracket);
+    const char *text = e->text;
+    if (!take_type(e) || e->result.type != list->item_type)
+        e->text = text;
+    e->result = tk_literal_like(e->key = name, list);
+    for (tk_value rest = *list, item; tk_value_next(&rest, &item);)
+        if (!(e->result.count == index ? tk_literal_parse_item(&e->result, e->text, e->report)
+                                       : tk_literal_add(&e->result, &item, e->report)))
+            return false;
+    return store(e);
+}
+
 static bool assign(edit *e)
 {
+    if (strchr(e->key, '[') && tk_ends_with(e->key, "]") && !tk_header_get(e->header, e->key))
+        return assign_item(e);
     return (take_type(e) || infer_type(e)) &&
            (e->result.is_list ? tk_list_parse_json : tk_literal_parse_item)(&e->result, e->text,
                                                                             e->report) &&
@@ -270,7 +302,24 @@ static bool rename_key(edit *e)
            tk_header_remove(e->header, e->key) > 0;
 }
 
+/* A renamed key goes to the end, so the one at `i` is always the next to look at. */
+static bool rename_keys(edit *e)
+{
+    edit one = *e;
+    size_t count = 0;
+    for (size_t i = 0, left = e->header->key_count; left > 0 && i < e->header->key_count; left--) {
+        one.key = e->header->keys[i].name;
+        if (!tk_rename(&e->arena, one.key, e->key, e->text, &one.text, e->report) ||
+            (one.text && !rename_key(&one)))
+            return false;
+        *(one.text ? &count : &i) += 1;
+    }
+    return count > 0 || tk_require_key(e->header, e->key, e->report);
+}
+
 bool tk_header_rename(tk_header *header, const char *assignment, tk_report *report)
 {
+    if (strchr(assignment, '*'))
+        return apply((edit){header, .report = report}, assignment, "OLD=NEW", rename_keys);
     return apply((edit){header, .report = report}, assignment, "OLD=NEW", rename_key);
 }

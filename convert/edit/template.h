@@ -2,9 +2,8 @@
 #ifndef TK_CONVERT_EDIT_TEMPLATE_H
 #define TK_CONVERT_EDIT_TEMPLATE_H
 
+#include "model/tokenizers.h"
 #include "ternkit/gguf/header.h"
-
-#define TK_KEY_CHAT_TEMPLATE "tokenizer.chat_template"
 
 /* That key, or one for a named template. */
 bool tk_key_is_template(const char *key);

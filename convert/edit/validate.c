@@ -53,6 +53,9 @@ static bool is_new(const tk_finding *finding, const tk_report *before, const tk_
 /* The errors speak of blocks by their new numbers, which would puzzle without this. */
 static void explain_moves(const tk_plan *plan, tk_report *report)
 {
+    if (tk_hyperparameters_read(plan->keys).layers >=
+        tk_hyperparameters_read(plan->model->header).layers)
+        return;
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         uint64_t from, to;
         if (tk_step_is_graft(plan, step) || !tk_name_in_layer(step->source->name, &from) ||

@@ -2,6 +2,7 @@
 
 #include "convert/engine/refusal.h"
 #include "core/bytes.h"
+#include "quant/idle.h"
 #include "quant/kernels.h"
 #include "ternkit/quant/interleave.h"
 
@@ -91,6 +92,15 @@ static bool transcode(tk_tile *t, tk_report *report)
     return true;
 }
 
+static bool clear_scales(tk_tile *t, tk_report *report)
+{
+    (void)report;
+    tk_type type = t->step->source->type;
+    memcpy(t->encoded, t->source, tk_type_size(type, t->count));
+    t->tally->cleared += tk_clear_idle_scales(type, t->source, t->count, t->encoded);
+    return true;
+}
+
 static bool interleave(tk_tile *t, tk_report *report)
 {
     (void)report;
@@ -134,6 +144,7 @@ bool tk_list_operations(const tk_step *step, tk_operations *operations, tk_repor
         {fold, step->fold.block > 0},
         {encode, has_floats},
         {transcode, converts && !has_floats},
+        {clear_scales, step->clears_scales && !converts},
         {interleave, step->layout != NULL},
     };
     tk_operations o = {step};

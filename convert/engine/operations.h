@@ -15,6 +15,7 @@ typedef struct tk_tally {
     tk_misfits blocks;
     uint64_t rows; /* that do not fit, and the first of them */
     uint64_t first_row;
+    uint64_t cleared; /* scales */
 } tk_tally;
 
 bool tk_tally_has_misfits(const tk_tally *tally);

@@ -76,6 +76,7 @@ static tk_tally collect(tk_engine *engine)
         sum.loss.signal += t->loss.signal;
         sum.weights += t->weights;
         sum.zeroed += t->zeroed;
+        sum.cleared += t->cleared;
         add_first(&sum.rows, &sum.first_row, t->rows, t->first_row);
         for (tk_misfit kind = 0; kind < TK_MISFIT_COUNT; kind++)
             add_first(&sum.blocks.count[kind], &sum.blocks.first[kind], t->blocks.count[kind],
@@ -109,6 +110,7 @@ static tk_outcome sweep(job j, tk_step *step, size_t samples, tk_report *report)
             tk_warn_of_zeroed(step, t.zeroed, report);
         double share = (double)t.weights / (double)step->source->count;
         step->loss = (tk_loss){t.loss.error / share, t.loss.signal / share};
+        step->cleared = t.cleared;
         return TK_STEP_DONE;
     }
     if (j.operations.stops_at_misfit)
@@ -124,7 +126,7 @@ tk_outcome tk_engine_run(tk_engine *engine, tk_step *step, const tk_sink *sink, 
     const tk_tensor *source = step->source;
     job j = {engine, .sink = sink, .is_low_bit = tk_type_is_low_bit(source->type)};
     if (tk_step_converts(step) || step->layout != source->layout || source->big_endian ||
-        source->provider || (sink && sink->widest))
+        source->provider || step->clears_scales || (sink && sink->widest))
         return sweep(j, step, 0, report);
 
     /* Nothing changes, so even an unknown type can go as one long row of bytes. */

@@ -18,8 +18,11 @@ static const char *const jobs[] = {
     "gguf-hadamard unfold in.gguf o/out --force",
     "gguf-repack in.gguf o/out --layout 4x8 --force",
     "gguf-edit in.gguf o/out --force --set 'a=i32[]:[1]' --graft plain.gguf --only attn_q",
-    "gguf-quantize s-00001-of-00002.gguf o/out-00002-of-00002.gguf Q8_0 --force --keep-split "
-    "--shard 2",
+    "gguf-quantize s-00001-of-00002.gguf o/out-00002-of-00002.gguf F16 -f --keep-split --shard 2",
+    "gguf-edit in.gguf o/out -f --widen --clear-scales --copy general.architecture=plain.gguf",
+    "gguf-edit in.gguf o/out -f --rename-tensor 'blk.*=b.*' --rename 'llama.*=a.*' --allow-errors",
+    "gguf-verify r in.gguf --with plain.gguf",
+    "gguf-inspect r in.gguf --markdown",
     "gguf-edit in.gguf o/out --force --hadamard-from in.gguf --set-file 'a=str[]:sums'",
     "gguf-export in.gguf o/out.npz --force --unfold",
     "gguf-export in.gguf o/out.safetensors --force --levels",
@@ -46,7 +49,7 @@ static void make_inputs(void)
         "set -e; mkdir o; gguf-quantize small.gguf in.gguf Q2_0 --fold --lossy --pure; gzip -k "
         "in.gguf\n"
         "gguf-hadamard unfold in.gguf plain.gguf --type F32; gguf-edit in.gguf s.gguf --split 8\n"
-        "cksum *.gguf* > sums");
+        "cksum *.gguf* > sums; mkdir r; cp s-* sums r; cd r; sha256sum * > SHA256SUMS");
 }
 
 static size_t count_outputs(void)

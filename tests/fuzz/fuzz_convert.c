@@ -6,7 +6,10 @@
 #include "ternkit/convert/quantize.h"
 #include "ternkit/convert/repack.h"
 #include "ternkit/verify/check.h"
+#include "ternkit/verify/numeric/numeric.h"
 #include "ternkit/verify/run/run.h"
+
+#include <stdlib.h>
 
 static tk_work one_thread = {.threads = 1};
 
@@ -14,6 +17,12 @@ static void verify(const tk_model *model, tk_report *report)
 {
     static const uint32_t tokens[] = {1, 0, 2};
     explained(tk_check_weights(model, &one_thread, report), report);
+    tk_mismatch *results = calloc(model->header->tensor_count + 1, sizeof *results);
+    insist(results != NULL);
+    explained(tk_compare_models(model, fixed_model(), &(tk_compare_options){0}, results,
+                                &one_thread, report),
+              report);
+    free(results);
     tk_run_options options = {.tokens = tokens, .token_count = 3};
     tk_run_result_free(tk_run(model, &options, &one_thread, report));
     options = (tk_run_options){.text = "abc d", .text_size = 5, .precise = true};

@@ -2,6 +2,8 @@
 #include "tests/fuzz/input.h"
 
 #include "ternkit/verify/check.h"
+#include "ternkit/verify/runtimes.h"
+#include "verify/companion.h"
 
 static void walk(tk_value value)
 {
@@ -21,6 +23,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t i = 0; i < model->header->key_count; i++)
         walk(model->header->keys[i].value);
     explained(tk_check_model(model, report), report);
+    for (size_t i = 0; i < TK_RUNTIME_COUNT; i++)
+        tk_runtime_prospect(&tk_runtimes[i], model->header);
+    tk_check_companion(model->header, model->header, report);
     tk_model_close(model);
     return 0;
 }

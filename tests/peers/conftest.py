@@ -17,6 +17,7 @@ IN_CI = {
     "test_rotation",
     "test_runtime_support",
     "test_shards",
+    "test_slips",
     "test_tokenizers",
 }
 

@@ -6,6 +6,7 @@ set -eu
 here=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
 cache=${TERNKIT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ternkit}
 llama_package='llama.cpp=9222=cpu*'
+ollama_package='ollama=0.24.0=cpu*'
 
 fail() {
     echo "install.sh: $1" >&2
@@ -59,11 +60,20 @@ install_ggml() {
     rm -rf "$checkout"
 }
 
+# from_conda NAME PACKAGE
+from_conda() {
+    need micromamba "for conda-forge's builds of llama.cpp and Ollama"
+    rm -rf "${cache:?}/$1"
+    micromamba create --quiet --yes --prefix "$cache/$1" \
+        --override-channels --channel conda-forge "$2"
+}
+
 install_llama() {
-    need micromamba "for conda-forge's build of llama.cpp"
-    rm -rf "$cache/llama"
-    micromamba create --quiet --yes --prefix "$cache/llama" \
-        --override-channels --channel conda-forge "$llama_package"
+    from_conda llama "$llama_package"
+}
+
+install_ollama() {
+    from_conda ollama "$ollama_package"
 }
 
 install_models() {
@@ -76,4 +86,5 @@ part venv "$(cat "$here/requirements.txt")"
 part node "$(cat "$here/package.json")"
 part ggml "$(cat "$here/package.json")"
 part llama "$llama_package"
+part ollama "$ollama_package"
 part models "$(cat "$here/fetch_models.py" "$here/convert_checkpoint.py")"

@@ -116,7 +116,9 @@ def members(prefix: Path) -> Iterator[str]:
                 ["bash", "-c", command], cwd=folder, env=environment, capture_output=True
             )
             yield f"$\t{result.returncode}\t{command}"
-            found = [p for p in dict.fromkeys(paths(json.loads(result.stdout), "")) if p not in seen]
+            found = [
+                p for p in dict.fromkeys(paths(json.loads(result.stdout), "")) if p not in seen
+            ]
             seen |= {path for path in found if path.startswith("/findings/")}
             yield from found
 

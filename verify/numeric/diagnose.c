@@ -1,202 +1,179 @@
-/* Why two tensors differ.
- *
- * Take a few rows of each, trust one side, and unfold the other in every basis that it might have.
- * Signs need no search: in a basis that is otherwise right, each column of the sample agrees with
- * its twin or is its negative. */
-#include "verify/numeric/pair.h"
+/* Why two tensors differ. Each supposed cause is undone on a sample, and named only if the sample
+ * then matches. */
+#include "verify/numeric/sample.h"
 
 #include "core/bytes.h"
-#include "core/memory.h"
-#include "ternkit/quant/source.h"
+#include "quant/kernels.h"
+#include "ternkit/hadamard/rotation.h"
 
 #include <math.h>
-#include <stdlib.h>
 
-enum { ROWS = 16, FEWEST_ROWS = 8, MOST_WEIGHTS = 1 << 21 };
+/* With fewer, signs of one's choice would make too much match. */
+enum { FEWEST_ROWS = 8 };
 
-/* Likeness is a cosine. Unrelated samples reach 0.3 with signs of their choice, a block of half or
- * twice the size 0.71, and a ternary fit of ordinary weights 0.9. */
-#define RELATED 0.5
-#define CONVINCING 0.85
-
-typedef struct sample {
-    const tk_pair *pair;
-    size_t rows, width;
-    float *stored[TK_SIDES], *plain[TK_SIDES];
-    float *trial, *scratch;
-    double *columns;
-} sample;
-
-typedef struct fit {
-    size_t side;
-    tk_basis basis;
-    double cosine;
-    double likeness; /* the cosine with the best sign for each column */
-    double gain;
-} fit;
-
-static fit match(const sample *s, const float *a, const float *b)
+static double dot(const float *a, const float *b, size_t count, size_t step)
 {
-    double squares[2] = {0}, sum = 0, magnitude = 0;
-    memset(s->columns, 0, s->width * sizeof *s->columns);
-    for (size_t r = 0; r < s->rows; r++, a += s->width, b += s->width) {
-        for (size_t j = 0; j < s->width; j++) {
-            s->columns[j] += (double)a[j] * b[j];
-            squares[0] += (double)a[j] * a[j];
-            squares[1] += (double)b[j] * b[j];
-        }
-    }
-    for (size_t j = 0; j < s->width; j++) {
-        sum += s->columns[j];
-        magnitude += fabs(s->columns[j]);
-    }
-    double norms = sqrt(squares[0] * squares[1]);
-    if (!(norms > 0))
-        return (fit){0};
-    return (fit){.cosine = sum / norms,
-                 .likeness = magnitude / norms,
-                 .gain = sqrt(squares[0] / squares[1])};
+    double sum = 0;
+    for (size_t i = 0; i < count; i += step)
+        sum += (double)a[i] * b[i];
+    return sum;
 }
 
-static void unfold(const sample *s, size_t side, const tk_basis *basis, float *rows)
+static bool undoes(const tk_sample *s, double factor, double offset)
 {
-    memcpy(rows, s->stored[side], s->rows * s->width * sizeof *rows);
-    tk_unfold_rows(basis, rows, s->rows, s->scratch);
+    for (size_t i = 0; i < s->rows * s->width; i++)
+        s->trial[i] = (float)((s->plain[TK_SUBJECT][i] - offset) / factor);
+    return tk_sample_matches(s, s->trial, s->plain[TK_REFERENCE]);
 }
 
-static void try_basis(const sample *s, size_t side, tk_basis basis, fit *best)
+/* Some architectures store a norm's weight less 1. */
+static bool find_arithmetic(const tk_sample *s, tk_diagnosis *d)
 {
-    if (best->likeness > CONVINCING)
-        return;
-    unfold(s, side, &basis, s->trial);
-    fit trial = match(s, s->trial, s->plain[!side]);
-    trial.side = side;
-    trial.basis = basis;
-    /* Of two explanations that are as good as each other, the earlier is the simpler. */
-    if (trial.likeness > RELATED && trial.likeness > best->likeness + 0.05)
-        *best = trial;
-}
-
-/* A block of 1 is no rotation, but still lets the heads be reordered. */
-static void try_block(const sample *s, size_t side, size_t block, fit *best)
-{
-    size_t keys = s->pair->key_heads, repeats = s->pair->repeats;
-    try_basis(s, side, (tk_basis){block, s->width}, best);
-    if (keys < 2 || repeats < 2)
-        return;
-    try_basis(s, side, (tk_basis){block, s->width, NULL, keys, repeats}, best);
-    try_basis(s, side, (tk_basis){block, s->width, NULL, repeats, keys}, best);
-}
-
-static fit search(const sample *s, fit best)
-{
-    const tk_basis *bases = s->pair->bases;
-    for (size_t side = 0; side < TK_SIDES; side++)
-        try_block(s, side, tk_max(bases[side].block, 1), &best);
-    for (size_t side = 0; side < TK_SIDES; side++)
-        for (size_t block = s->width & -s->width; block > 1; block /= 2)
-            try_block(s, side, block, &best);
-    for (size_t side = 0; side < TK_SIDES; side++)
-        try_block(s, side, 1, &best);
-    return best;
-}
-
-static tk_cause cause_in_basis(const fit *found, const tk_basis *declared)
-{
-    size_t block = tk_max(declared->block, 1);
-    if (found->basis.block == block)
-        return TK_CAUSE_HEAD_ORDER;
-    if (block == 1)
-        return TK_CAUSE_UNDECLARED_ROTATION;
-    return found->basis.block == 1 ? TK_CAUSE_NOT_ROTATED : TK_CAUSE_BLOCK_SIZE;
-}
-
-/* Whether a quarter of the sample's rows are far better than the worst row. */
-static bool is_local(const sample *s, double worst_error)
-{
-    size_t close = 0;
-    for (size_t r = 0; r < s->rows; r++) {
-        const float *a = s->plain[TK_SUBJECT] + r * s->width;
-        const float *b = s->plain[TK_REFERENCE] + r * s->width;
-        double error = 0, signal = 0;
-        for (size_t j = 0; j < s->width; j++) {
-            error += ((double)a[j] - b[j]) * ((double)a[j] - b[j]);
-            signal += (double)b[j] * b[j];
-        }
-        close += sqrt(error) < sqrt(signal) * worst_error / 8;
-    }
-    return 4 * close >= s->rows;
-}
-
-static tk_cause cause_in_values(const sample *s, const fit *declared, const tk_mismatch *figures)
-{
-    tk_type a = s->pair->tensors[TK_SUBJECT]->type, b = s->pair->tensors[TK_REFERENCE]->type;
-    bool has_blocks = !tk_type_is_float(a) || !tk_type_is_float(b);
-    bool is_rounding = a != b && figures->relative_error < 0x1p-8;
-    double sine = sqrt(fmax(1 - declared->cosine * declared->cosine, 0));
-    if (is_local(s, figures->worst_error))
-        return TK_CAUSE_ROWS;
-    if (declared->cosine > RELATED && fabs(declared->gain - 1) > 10 * sine)
-        return TK_CAUSE_SCALE;
-    return declared->cosine > RELATED && (has_blocks || is_rounding) ? TK_CAUSE_QUANTIZATION
-                                                                     : TK_CAUSE_VALUES;
-}
-
-static tk_diagnosis diagnose(const sample *s, const tk_mismatch *figures)
-{
-    fit declared = match(s, s->plain[TK_SUBJECT], s->plain[TK_REFERENCE]);
-    fit best = s->rows >= FEWEST_ROWS ? search(s, declared) : declared;
-    tk_diagnosis result = {.side = best.side, .block = best.basis.block, .gain = declared.gain};
-    result.stored_alike = match(s, s->stored[TK_SUBJECT], s->stored[TK_REFERENCE]).cosine > 0.99;
-
-    /* Other signs are the cause if they would take away most of the squared error. */
-    bool signs_help = s->rows >= FEWEST_ROWS && declared.likeness > RELATED &&
-                      declared.likeness > declared.cosine &&
-                      1 - declared.likeness < (1 - declared.cosine) / 2;
-    result.cause = best.basis.block ? cause_in_basis(&best, &s->pair->bases[best.side])
-                   : signs_help     ? TK_CAUSE_SIGNS
-                                    : cause_in_values(s, &declared, figures);
-    return result;
-}
-
-static bool load(sample *s, tk_reader *reader, tk_arena *arena, tk_report *report)
-{
-    size_t count = s->rows * s->width;
-    float *floats = tk_arena_alloc(arena, 5 * count + s->width, sizeof *floats, report);
-    if (!floats || !(s->columns = tk_arena_alloc(arena, s->width, sizeof *s->columns, report)))
+    const float *a = s->plain[TK_SUBJECT], *b = s->plain[TK_REFERENCE];
+    double factor = dot(a, b, s->rows * s->width, 1) / dot(b, b, s->rows * s->width, 1);
+    double offset = undoes(s, 1, 1) ? 1 : undoes(s, 1, -1) ? -1 : 0;
+    if (offset == 0 && !(isnormal(factor) && undoes(s, factor, 0)))
         return false;
-    s->trial = floats + 4 * count;
-    s->scratch = floats + 5 * count;
-    for (size_t side = 0; side < TK_SIDES; side++) {
-        const tk_tensor *tensor = s->pair->tensors[side];
-        s->stored[side] = floats + 2 * side * count;
-        s->plain[side] = s->stored[side] + count;
-        for (size_t r = 0; r < s->rows; r++)
-            if (!tk_read_floats(reader, tensor, r * tk_tensor_rows(tensor) / s->rows * s->width,
-                                s->width, s->stored[side] + r * s->width, report))
-                return false;
-        unfold(s, side, &s->pair->bases[side], s->plain[side]);
-    }
+    d->cause = offset != 0 ? TK_CAUSE_OFFSET : TK_CAUSE_SCALE;
+    d->amount = offset != 0 ? offset : factor;
     return true;
 }
 
-bool tk_diagnose_pair(const tk_pair *pair, const tk_mismatch *figures, tk_diagnosis *diagnosis,
-                      tk_report *report)
+/* Signs need no search: in a basis that is otherwise right, each column agrees with its twin or
+ * is its negative. */
+static bool basis_fits(const tk_sample *s, size_t side, tk_basis basis, bool any_signs)
 {
-    const tk_tensor *tensor = pair->tensors[TK_SUBJECT];
-    sample s = {.pair = pair, .width = tensor->dims[0]};
-    s.rows = tk_min(tk_min(tk_tensor_rows(tensor), ROWS), MOST_WEIGHTS / s.width);
-    bool is_finite = isfinite(figures->relative_error) && isfinite(figures->worst_error);
-    *diagnosis = (tk_diagnosis){is_finite ? TK_CAUSE_VALUES : TK_CAUSE_NON_FINITE};
-    if (!is_finite || s.rows == 0)
-        return true;
+    size_t count = s->rows * s->width;
+    const float *right = s->plain[!side];
+    tk_unfold_rows(&basis, memcpy(s->trial, s->stored[side], count * sizeof *s->trial), s->rows,
+                   s->scratch);
+    for (size_t j = 0; any_signs && j < s->width; j++)
+        if (dot(s->trial + j, right + j, count - j, s->width) < 0)
+            for (size_t i = j; i < count; i += s->width)
+                s->trial[i] = -s->trial[i];
+    return tk_sample_matches(s, s->trial, right);
+}
 
-    tk_arena arena = {0};
-    tk_reader *reader = tk_reader_new(report);
-    bool ok = reader && load(&s, reader, &arena, report);
-    if (ok)
-        *diagnosis = diagnose(&s, figures);
-    tk_reader_free(reader);
-    tk_arena_free(&arena);
+/* A block of 1 is no rotation, but still lets the heads be reordered. */
+static bool try_block(const tk_sample *s, size_t side, size_t block, tk_diagnosis *d)
+{
+    const tk_basis *declared = &s->pair->bases[side];
+    uint64_t keys = s->pair->model->delta_key_heads, values = s->pair->model->delta_value_heads;
+    bool has_heads = tk_name_has_value_heads(s->pair->tensors[side]->name) && keys > 1 &&
+                     values > keys && values % keys == 0 && s->width % values == 0;
+    size_t repeats = has_heads ? values / keys : 0, was = tk_max(declared->block, 1);
+    const size_t orders[][2] = {
+        {declared->key_heads, declared->repeats}, {0, 0}, {keys, repeats}, {repeats, keys}};
+    for (size_t i = 0; i < (has_heads ? TK_COUNT(orders) : 1); i++) {
+        tk_basis basis = {block, s->width, declared->signs, orders[i][0], orders[i][1]};
+        if (!basis_fits(s, side, basis, true))
+            continue;
+        d->cause = block == was ? (i == 0 ? TK_CAUSE_SIGNS : TK_CAUSE_HEAD_ORDER)
+                   : was == 1   ? TK_CAUSE_UNDECLARED_ROTATION
+                   : block == 1 ? TK_CAUSE_NOT_ROTATED
+                                : TK_CAUSE_BLOCK_SIZE;
+        d->side = side;
+        d->block = block;
+        d->other_signs = !basis_fits(s, side, basis, false);
+        return true;
+    }
+    return false;
+}
+
+/* Of two explanations that both hold, the earlier is the simpler. */
+static bool find_basis(const tk_sample *s, tk_diagnosis *d)
+{
+    for (size_t side = 0; side < TK_SIDES; side++)
+        if (try_block(s, side, tk_max(s->pair->bases[side].block, 1), d))
+            return true;
+    for (size_t side = 0; side < TK_SIDES; side++)
+        for (size_t block = s->width & -s->width; block > 1; block /= 2)
+            if (try_block(s, side, block, d))
+                return true;
+    return try_block(s, TK_SUBJECT, 1, d) || try_block(s, TK_REFERENCE, 1, d);
+}
+
+static double error_of(const tk_sample *s, size_t first_row, size_t rows)
+{
+    size_t at = first_row * s->width;
+    return tk_relative_error(tk_codecs_get()->distance(s->plain[TK_REFERENCE] + at,
+                                                       s->plain[TK_SUBJECT] + at, rows * s->width));
+}
+
+/* Whether a quarter of the rows match, and are far better than the worst. */
+static bool is_local(const tk_sample *s)
+{
+    size_t close = 0;
+    for (size_t r = 1; r < s->rows; r++)
+        close += error_of(s, r, 1) <= fmin(error_of(s, 0, 1) / 8, TK_ROW_ALLOWANCE * s->tolerance);
+    return 4 * close >= s->rows;
+}
+
+/* What one side's type would lose of the other side's weights. */
+static double fitting_error(const tk_sample *s, size_t side, tk_method method)
+{
+    tk_type type = s->pair->tensors[side]->type;
+    if (!tk_type_is_low_bit(type))
+        return tk_rounding_of(type);
+    tk_loss all = {0};
+    for (size_t r = 0; r < s->rows; r++) {
+        memcpy(s->row, s->plain[!side] + r * s->width, s->width * sizeof *s->row);
+        tk_fold_rows(&s->pair->bases[side], s->row, 1, s->scratch);
+        tk_loss loss = tk_encode(tk_can_encode(type) ? type : TK_PQ2_0, method, s->row, NULL,
+                                 s->width, s->trial);
+        all = (tk_loss){all.error + loss.error, all.signal + loss.signal};
+    }
+    return tk_relative_error(all);
+}
+
+/* The error must be no more than a good fit leaves, or just what the reference rounding does. */
+static bool is_quantization(const tk_sample *s)
+{
+    double error = error_of(s, 0, s->rows);
+    for (size_t side = 0; side < TK_SIDES; side++) {
+        double rest = tk_rounding_of(s->pair->tensors[!side]->type);
+        if (error <= 1.25 * hypot(fitting_error(s, side, TK_METHOD_BEST), rest) ||
+            fabs(error / fitting_error(s, side, TK_METHOD_ABSMAX) - 1) < 0.05)
+            return true;
+    }
+    return false;
+}
+
+static bool diagnose(const tk_sample *s, tk_diagnosis *d)
+{
+    const float *a = s->stored[TK_SUBJECT], *b = s->stored[TK_REFERENCE];
+    size_t count = s->rows * s->width;
+    d->amount = sqrt(dot(a, a, count, 1) / dot(b, b, count, 1));
+    d->stored_alike = tk_sample_matches(s, a, b);
+    /* What matches as it is would match with anything harmless undone. */
+    if (undoes(s, 1, 0))
+        d->cause = is_quantization(s) ? TK_CAUSE_QUANTIZATION : TK_CAUSE_VALUES;
+    else if (!find_arithmetic(s, d) && !tk_find_rearrangement(s, d))
+        return false;
+    else if (d->cause == TK_CAUSE_VALUES && !(s->rows >= FEWEST_ROWS && find_basis(s, d)))
+        d->cause = is_local(s)          ? TK_CAUSE_ROWS
+                   : is_quantization(s) ? TK_CAUSE_QUANTIZATION
+                                        : TK_CAUSE_VALUES;
+    return true;
+}
+
+bool tk_diagnose_pair(const tk_pair *pair, const tk_mismatch *figures, double tolerance,
+                      tk_diagnosis *diagnosis, tk_report *report)
+{
+    const tk_tensor *a = pair->tensors[TK_SUBJECT], *b = pair->tensors[TK_REFERENCE];
+    bool same_shape = tk_tensor_same_shape(a, b);
+    bool is_finite = isfinite(figures->relative_error) && isfinite(figures->worst_error);
+    *diagnosis = (tk_diagnosis){!same_shape ? TK_CAUSE_SHAPE
+                                : is_finite ? TK_CAUSE_VALUES
+                                            : TK_CAUSE_NON_FINITE,
+                                .amount = NAN};
+    if (diagnosis->cause == TK_CAUSE_NON_FINITE || a->count == 0 ||
+        tk_max(a->dims[0], b->dims[0]) > TK_MAX_ROW)
+        return true;
+    tk_sample s = {pair, tolerance, .report = report};
+    bool ok = tk_sample_load(&s, figures->worst_row) &&
+              (same_shape ? diagnose(&s, diagnosis) : tk_find_rearrangement(&s, diagnosis));
+    diagnosis->cause = same_shape ? diagnosis->cause : TK_CAUSE_SHAPE;
+    tk_sample_free(&s);
     return ok;
 }

@@ -2,6 +2,7 @@
 #ifndef TK_VERIFY_NUMERIC_PAIR_H
 #define TK_VERIFY_NUMERIC_PAIR_H
 
+#include "model/hyperparameters.h"
 #include "ternkit/hadamard/transform.h"
 #include "ternkit/verify/numeric/numeric.h"
 
@@ -9,8 +10,8 @@ enum { TK_SUBJECT, TK_REFERENCE, TK_SIDES };
 
 typedef struct tk_pair {
     const tk_tensor *tensors[TK_SIDES];
-    tk_basis bases[TK_SIDES];  /* as a runtime takes them */
-    size_t key_heads, repeats; /* if the rows are value heads; otherwise 0 */
+    tk_basis bases[TK_SIDES];        /* as a runtime takes them */
+    const tk_hyperparameters *model; /* the reference's */
 } tk_pair;
 
 /* Scratch space for every thread. */
@@ -26,14 +27,25 @@ bool tk_measure_error(tk_error_meter *meter, const tk_pair *pair, tk_mismatch *r
 
 typedef struct tk_diagnosis {
     tk_cause cause;
+    const char *slip;  /* of a rearrangement: what it is, and its cure */
     size_t side;       /* whose basis, if changed, makes them agree */
     size_t block;      /* that it then has */
-    double gain;       /* the subject's norm over the reference's */
+    bool other_signs;  /* that takes other signs, too */
+    double amount;     /* the factor or the offset; otherwise the ratio of the norms */
     bool stored_alike; /* they agree if both are read in one basis */
 } tk_diagnosis;
 
-/* Finds the likely cause of a mismatch, from a few rows. */
-bool tk_diagnose_pair(const tk_pair *pair, const tk_mismatch *figures, tk_diagnosis *diagnosis,
-                      tk_report *report);
+/* Finds the cause of a mismatch. The tensors can be decoded, and have as many weights as each
+ * other. If their shapes differ, there are no figures and the cause is that. */
+bool tk_diagnose_pair(const tk_pair *pair, const tk_mismatch *figures, double tolerance,
+                      tk_diagnosis *diagnosis, tk_report *report);
+
+/* Adds the finding for `count` tensors with one cause, of which this pair is the worst. */
+void tk_report_cause(const tk_header *const headers[TK_SIDES], const tk_pair *pair,
+                     const tk_mismatch *figures, const tk_diagnosis *diagnosis, size_t count,
+                     tk_report *report);
+
+/* Adds an error for each key that makes the same weights compute something else. */
+void tk_compare_keys(const tk_header *subject, const tk_model *reference, tk_report *report);
 
 #endif

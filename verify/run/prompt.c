@@ -45,7 +45,8 @@ static bool take_text(const tk_network *network, const tk_vocabulary *vocabulary
 {
     const char *text = options->text ? options->text : tk_passage;
     size_t size = options->text ? options->text_size : strlen(tk_passage);
-    size_t limit = tk_min(tk_max(network->model.context, 2), TK_RUN_MAX_TOKENS);
+    uint64_t context = network->model.context; /* 0 if the model names none */
+    size_t limit = context ? tk_min(tk_max(context, 2), TK_RUN_MAX_TOKENS) : TK_RUN_MAX_TOKENS;
     if (vocabulary->count > network->model.vocabulary)
         return TK_FAIL(report, "run.tensor", tk_at_tensor(TK_EMBEDDING),
                        TK_EMBEDDING " has %zu rows for %zu tokens, so the model cannot run. Get "

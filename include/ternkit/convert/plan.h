@@ -52,6 +52,8 @@ typedef struct tk_step {
     /* The library's own. */
     bool is_typed;                /* a planner has chosen `encoding` since the basis last changed */
     const tk_basis *source_basis; /* NULL where only the input's keys speak for it */
+    bool clears_scales;           /* of groups of zeros, where they are not finite */
+    uint64_t cleared;             /* how many, once run */
 } tk_step;
 
 typedef struct tk_plan tk_plan;

@@ -1,5 +1,5 @@
-/* Which runtimes run a file, going by its types, layouts, wrapping and rotation. The faults that
- * tk_check_model finds are another matter: they stop every runtime. */
+/* Which runtimes run a file, going by its types, layouts, wrapping, rotation, architecture and
+ * vocabulary. Ask only of a file in which tk_check_model finds no error. */
 #ifndef TK_VERIFY_RUNTIMES_H
 #define TK_VERIFY_RUNTIMES_H
 
@@ -7,7 +7,7 @@
 
 TK_BEGIN_API
 
-enum { TK_RUNTIME_COUNT = 5 };
+enum { TK_RUNTIME_COUNT = 6 };
 
 typedef struct tk_runtime {
     const char *name;
@@ -17,6 +17,10 @@ typedef struct tk_runtime {
     /* The library's own: what it can do; and which of that only its later builds can, in words. */
     unsigned abilities, late;
     const char *caveat;
+    tk_type late_type;
+    const char *type_caveat;
+    unsigned builds;    /* the measured ones that it is, or lies between */
+    const char *source; /* of what the row says */
 } tk_runtime;
 
 extern const tk_runtime tk_runtimes[TK_RUNTIME_COUNT];
@@ -24,7 +28,13 @@ extern const tk_runtime tk_runtimes[TK_RUNTIME_COUNT];
 /* By name or alias, ignoring case. If there is none it fails, and offers the nearest. */
 const tk_runtime *tk_runtime_named(const char *name, tk_report *report);
 
-typedef enum tk_fate { TK_FATE_RUNS, TK_FATE_REFUSED, TK_FATE_NONSENSE, TK_FATE_COUNT } tk_fate;
+typedef enum tk_fate {
+    TK_FATE_RUNS,
+    TK_FATE_REFUSED,
+    TK_FATE_NONSENSE,
+    TK_FATE_UNKNOWN, /* nothing is known to stop it, but not all was checked */
+    TK_FATE_COUNT
+} tk_fate;
 
 typedef struct tk_prospect {
     tk_fate fate;

@@ -29,6 +29,8 @@ typedef struct tk_stats {
     /* Bytes in stretches of 4 KiB or more that are all zero, and the first one's offset. */
     uint64_t zeroed;
     uint64_t first_zeroed;
+
+    uint64_t idle; /* of the non-finite scales, those whose levels are all 0 */
 } tk_stats;
 
 typedef enum tk_stats_depth { TK_STATS_QUICK, TK_STATS_VALUES } tk_stats_depth;

@@ -18,6 +18,7 @@ CACHE = _cache()
 NODE_PROJECT = CACHE / "node"
 GGML_LIBRARIES = CACHE / "ggml" / "lib"
 LLAMA_9222_PREFIX = CACHE / "llama"
+OLLAMA_PREFIX = CACHE / "ollama"
 TRAINED_MODEL = CACHE / "models" / "smollm2-F16.gguf"
 PUBLISHED_PACKS = CACHE / "models" / "published"
 

@@ -1,6 +1,7 @@
 """Run the command-line tools of ternkit and of llama.cpp 9222."""
 
 import json
+import os
 import shlex
 import subprocess
 from dataclasses import dataclass
@@ -58,6 +59,22 @@ def unfold(source: Path, output: Path, *options: str) -> Path:
     """Run gguf-hadamard unfold, and return `output`."""
     run("gguf-hadamard", "unfold", source, output, *options, "--no-sync")
     return output
+
+
+def follow(fix: str, folder: Path) -> Path:
+    """Run a finding's command in a shell, and return its output. Raise unless it succeeds."""
+    search = f"{paths.ternkit_tool('').absolute()}:{os.environ['PATH']}"
+    process = subprocess.run(
+        ["bash", "-c", fix],
+        cwd=folder,
+        env=os.environ | {"PATH": search},
+        capture_output=True,
+        check=False,
+        timeout=TIMEOUT_SECONDS,
+    )
+    if process.returncode != 0:
+        raise RuntimeError(_describe(process))
+    return folder / "out.gguf"
 
 
 def llama(tool: str, *arguments: str | Path) -> str:

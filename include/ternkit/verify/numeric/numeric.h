@@ -28,7 +28,8 @@ typedef struct tk_kernel_table {
 bool tk_check_kernels(const tk_model *model, tk_kernel_table *table, tk_work *work,
                       tk_report *report);
 
-/* The likely reason why a tensor is not like its namesake. */
+/* Why a tensor is not like its namesake. A slip is named only if undoing it makes a sample of rows
+ * match, the worst among them. */
 typedef enum tk_cause {
     TK_CAUSE_NONE, /* it is within the tolerance */
     TK_CAUSE_UNDECLARED_ROTATION,
@@ -41,10 +42,14 @@ typedef enum tk_cause {
     TK_CAUSE_QUANTIZATION,
     TK_CAUSE_NON_FINITE,
     TK_CAUSE_VALUES,
-    /* These leave no figures. */
+    /* These three leave no figures. */
     TK_CAUSE_UNDECODABLE,
     TK_CAUSE_SHAPE,
     TK_CAUSE_EXTRA,
+    TK_CAUSE_TRANSPOSED,
+    TK_CAUSE_ROW_ORDER,
+    TK_CAUSE_DIGIT_ORDER,
+    TK_CAUSE_OFFSET,
     TK_CAUSE_COUNT
 } tk_cause;
 
@@ -75,8 +80,8 @@ typedef struct tk_compare_options {
 
 /* Gives the same seeded activations to each tensor of both models, rotated as a runtime would do
  * it, faulty keys included. It fills one of `results` for each tensor of `model`, and adds an error
- * for each cause that it meets, and for missing tensors. It returns false only if it could not
- * finish. */
+ * for each cause that it meets, for missing tensors, and for keys that would change the output.
+ * It returns false only if it could not finish. */
 bool tk_compare_models(const tk_model *model, const tk_model *reference,
                        const tk_compare_options *options, tk_mismatch *results, tk_work *work,
                        tk_report *report);

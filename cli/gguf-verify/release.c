@@ -1,0 +1,109 @@
+/* Several files, or a folder: one table, and one exit code. */
+#include "cli/gguf-verify/parts.h"
+
+#include "cli/gguf-verify/sums.h"
+#include "cli/json.h"
+#include "cli/print.h"
+#include "cli/release.h"
+#include "cli/summary.h"
+#include "core/bytes.h"
+#include "core/system.h"
+#include "gguf/paths.h"
+#include "ternkit/verify/kind.h"
+
+typedef struct release {
+    cli_app *app;
+    const cli_subject *settings;
+    const char *main; /* the one model of a folder, or NULL */
+    cli_sums sums;
+    cli_table table;
+    json_t *files;
+} release;
+
+/* A folder that was named is wanted whole, and otherwise just the files that were. */
+static void finish_folder(release *r)
+{
+    if (r->sums.path && cli_is_operand(r->app, r->sums.folder))
+        cli_check_other_sums(r->app, &r->sums);
+}
+
+static bool enter_folder(release *r, const char *path)
+{
+    const char *folder = tk_path_folder(&r->app->arena, path, r->app->report);
+    if (!folder || (r->sums.folder && strcmp(folder, r->sums.folder) == 0))
+        return folder != NULL;
+    finish_folder(r);
+    return cli_read_sums(r->app, folder, &r->sums);
+}
+
+static void add_row(release *r, const char *path, const tk_model *model, const char *sum)
+{
+    cli_app *app = r->app;
+    const char *kind = model ? tk_kind_about(tk_header_kind(model->header))->name : NULL;
+    tk_label verdict = cli_verdict(app);
+    cli_cell(app, &r->table, "%s", path);
+    cli_cell(app, &r->table, "%s", model ? kind : "unreadable");
+    cli_cell(app, &r->table, "%s", model ? tk_size_label(tk_model_size(model)).text : "");
+    cli_cell(app, &r->table, "%s", model ? cli_types_label(model->header).text : "");
+    cli_cell(app, &r->table, "%s", sum);
+    cli_cell(app, &r->table, "%s", verdict.text);
+    cli_put_text(app->json, "file", path);
+    cli_put_text(app->json, "kind", kind);
+    cli_put_bool(app->json, "ok", !tk_starts_with(verdict.text, "FAILED"));
+}
+
+static bool verify(release *r, const char *path)
+{
+    cli_app *app = r->app;
+    cli_subject subject = *r->settings;
+    json_t *entry = cli_append_object(r->files);
+    bool is_main = r->main && (strcmp(path, r->main) == 0 || tk_is_same_set(path, r->main));
+    subject.path = path;
+    subject.is_in_release = !is_main;
+    cli_visit visit;
+    if (!enter_folder(r, path) || !cli_enter(app, entry, &visit))
+        return false;
+    cli_verify_file(app, &subject);
+    add_row(r, path, subject.model,
+            cli_flag(app, "sha256") && is_main ? "given" : cli_check_listed(app, &r->sums, path));
+    bool ok = cli_leave(app, &visit, path);
+    /* The members of a folder's one model stand at the top too, as for a file. */
+    const char *key;
+    json_t *value;
+    json_object_foreach(is_main ? entry : NULL, key, value)
+        cli_put(app->json, key, json_incref(value));
+    return ok;
+}
+
+static bool check_options(const release *r)
+{
+    static const char *const single[] = {"sha256", "vectors", "html"};
+    for (size_t i = 0; !r->main && i < TK_COUNT(single); i++)
+        if (cli_flag(r->app, single[i]))
+            return cli_misuse(r->app,
+                              "--%s is for one model, and there are several. Name one of them.",
+                              single[i]);
+    return true;
+}
+
+bool cli_verify_release(cli_app *app, const cli_subject *settings)
+{
+    release r = {app, settings, .table = {{"file", "kind", ">size", "types", "sha256", "result"}}};
+    size_t count;
+    const char **paths = cli_list_files(app, &count);
+    if (paths && app->operand_count == 1)
+        r.main = tk_find_model(&app->arena, app->operands[0], tk_report_quiet(app->report));
+    if (!paths || !check_options(&r))
+        return false;
+    r.files = cli_put_array(app->json, "files");
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = verify(&r, paths[i]);
+    if (ok)
+        finish_folder(&r);
+    if (!app->quiet)
+        cli_print_table(app, &r.table);
+    tk_buffer_free(&r.table.cells);
+    tk_buffer_free(&r.sums.lines);
+    return ok;
+}

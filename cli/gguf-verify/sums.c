@@ -1,0 +1,155 @@
+#include "cli/gguf-verify/sums.h"
+
+#include "cli/gguf-verify/parts.h"
+#include "cli/json.h"
+#include "core/bytes.h"
+#include "core/system.h"
+#include "core/textfile.h"
+#include "formats/sums.h"
+#include "gguf/paths.h"
+
+#include <strings.h>
+
+static cli_sum *line_at(const cli_sums *sums, size_t index)
+{
+    return index < sums->lines.size / sizeof(cli_sum) ? (cli_sum *)sums->lines.data + index : NULL;
+}
+
+static bool is_regular(const char *path)
+{
+    tk_status status;
+    return tk_path_status(path, &status) == 0 && status.kind == TK_NODE_FILE;
+}
+
+/* Sums that were made in another folder have the way from there. They then mean the file of that
+ * name in this one; nothing outside it is ever opened. */
+static const char *locate(cli_app *app, const char *folder, const char *name)
+{
+    const char *whole = tk_arena_format(&app->arena, app->report, "%s/%s", folder, name);
+    const char *bare =
+        tk_arena_format(&app->arena, app->report, "%s/%s", folder, tk_path_name(name));
+    if (!whole || !bare)
+        return NULL;
+    return !tk_stays_inside(name) || (!is_regular(whole) && is_regular(bare)) ? bare : whole;
+}
+
+static bool parse(cli_app *app, char *text, cli_sums *sums)
+{
+    size_t number = 1;
+    for (char *line; (line = tk_next_line(&text)); number++) {
+        tk_sum sum;
+        if (!*line || *line == '#')
+            continue;
+        if (!tk_parse_sum(line, &sum)) {
+            tk_error(app->report, "checksum.line", (tk_place){.unit = "line", .index = number},
+                     "Line %zu of %s is not a SHA-256 and the name of a file. Make "
+                     "it again with sha256sum.",
+                     number, sums->path);
+            continue;
+        }
+        cli_sum entry = {sum.digits, locate(app, sums->folder, sum.name)};
+        if (!entry.path || !tk_buffer_append(&sums->lines, &entry, sizeof entry, app->report))
+            return false;
+    }
+    return true;
+}
+
+bool cli_read_sums(cli_app *app, const char *folder, cli_sums *sums)
+{
+    *sums = (cli_sums){folder, .lines = sums->lines};
+    sums->lines.size = 0;
+    if (!tk_path_is_folder(folder))
+        return true;
+    const char **paths = tk_folder_list(&app->arena, folder, app->report);
+    for (const char **path = paths; paths && *path && !sums->path; path++)
+        if ((strcasecmp(tk_path_name(*path), "SHA256SUMS") == 0 ||
+             strcasecmp(tk_path_name(*path), "SHA256SUMS.txt") == 0) &&
+            is_regular(*path))
+            sums->path = *path;
+    char *text = sums->path ? tk_read_text(&app->arena, sums->path, NULL, app->report) : NULL;
+    return sums->path ? text && parse(app, text, sums) : paths != NULL;
+}
+
+/* Files are read unpacked, so the sum of a gzip file's own bytes is out of reach. */
+static void check_line(cli_app *app, cli_sum *line, json_t *list)
+{
+    line->is_taken = true;
+    if (!is_regular(line->path)) {
+        tk_warning(app->report, "checksum.absent", tk_nowhere(),
+                   "%s has a sum, but is not there. Download it, if you want the whole release.",
+                   line->path);
+        return;
+    }
+    tk_file *file = tk_file_open(line->path, app->report);
+    if (file && tk_file_is_gzip(file))
+        tk_warning(app->report, "checksum.unchecked", tk_nowhere(),
+                   "%s is compressed, so its sum was not checked. Use sha256sum.", line->path);
+    else if (file)
+        cli_check_sum(app, file, line->digits, list);
+    tk_file_close(file);
+}
+
+static bool is_about(const cli_sums *sums, const cli_sum *line, const char *path)
+{
+    const char *its = line->path + strlen(sums->folder) + 1, *name = tk_path_name(path);
+    return strcmp(its, name) == 0 || tk_is_same_set(its, name);
+}
+
+const char *cli_check_listed(cli_app *app, cli_sums *sums, const char *path)
+{
+    if (!sums->path)
+        return "none";
+    json_t *list = cli_put_array(app->json, "sha256");
+    const char *name = tk_path_name(path);
+    size_t count = 0, findings = tk_report_size(app->report);
+    tk_shard_name shard = {.count = 1};
+    cli_sum *line;
+    for (size_t i = 0; (line = line_at(sums, i)); i++) {
+        if (is_about(sums, line, path)) {
+            check_line(app, line, list);
+            count++;
+        }
+    }
+    if (count < (tk_parse_shard_name(name, &shard) ? shard.count : 1))
+        tk_warning(app->report, "checksum.unchecked", tk_nowhere(),
+                   "%s has no line for %s%s. Check where that came from, or add its sum.",
+                   sums->path, count ? "a shard of " : "", name);
+    return tk_report_find(app->report, "checksum.mismatch") ? "DIFFERS"
+           : tk_report_size(app->report) > findings         ? "not checked"
+                                                            : "matches";
+}
+
+void cli_check_other_sums(cli_app *app, cli_sums *sums)
+{
+    json_t *list = json_object_get(app->json, "other_sha256");
+    cli_sum *line;
+    for (size_t i = 0; (line = line_at(sums, i)) && !tk_report_blames_environment(app->report); i++)
+        if (!line->is_taken && strcmp(tk_path_name(line->path), tk_path_name(sums->path)) != 0)
+            check_line(app, line, list = list ? list : cli_put_array(app->json, "other_sha256"));
+}
+
+/* A file that is named alone may lie among the sums of other things, whose faults are not its own.
+ */
+bool cli_check_beside(cli_app *app, const char *path)
+{
+    tk_report *report = app->report;
+    cli_sums sums = {0};
+    const char *folder = tk_path_folder(&app->arena, path, report);
+    if (!folder || !(app->report = tk_report_begin(report))) {
+        app->report = report;
+        return false;
+    }
+    cli_read_sums(app, folder, &sums);
+    bool ok = !tk_report_find(app->report, "system.memory");
+    tk_report_free(app->report);
+    app->report = report;
+    if (!ok)
+        tk_out_of_memory(report);
+    json_t *list = NULL;
+    cli_sum *line;
+    for (size_t i = 0; ok && (line = line_at(&sums, i)); i++)
+        if (is_about(&sums, line, path))
+            check_line(app, line, list = list ? list : cli_put_array(app->json, "sha256"));
+    tk_buffer_free(&sums.lines);
+    return ok;
+}

@@ -1,0 +1,31 @@
+/* The SHA256SUMS that comes with a release. */
+#ifndef CLI_GGUF_VERIFY_SUMS_H
+#define CLI_GGUF_VERIFY_SUMS_H
+
+#include "cli/app.h"
+
+typedef struct cli_sum {
+    const char *digits, *path;
+    bool is_taken;
+} cli_sum;
+
+/* All zeros is empty. Free `lines` after use. */
+typedef struct cli_sums {
+    const char *folder;
+    const char *path; /* NULL if the folder has none */
+    tk_buffer lines;  /* cli_sum */
+} cli_sums;
+
+/* Makes `sums` those of this folder. It fails only if there is such a file and it is unreadable. */
+bool cli_read_sums(cli_app *app, const char *folder, cli_sums *sums);
+
+/* Checks each shard of the set that `path` belongs to, and gives a word for the table. */
+const char *cli_check_listed(cli_app *app, cli_sums *sums, const char *path);
+
+/* Checks the lines that no model has taken. */
+void cli_check_other_sums(cli_app *app, cli_sums *sums);
+
+/* Checks one file by the sums in its folder, if those list it. */
+bool cli_check_beside(cli_app *app, const char *path);
+
+#endif

@@ -1,0 +1,22 @@
+/* Planners that repair tensors where they are. */
+#ifndef TK_CONVERT_EDIT_TENSORS_H
+#define TK_CONVERT_EDIT_TENSORS_H
+
+#include "core/memory.h"
+#include "ternkit/convert/plan.h"
+
+/* Sets `*renamed` to what OLD=NEW makes of a name, or to NULL if it is not OLD. One "*" in OLD
+ * matches any text, which one in NEW stands for. */
+bool tk_rename(tk_arena *arena, const char *name, const char *old, const char *new,
+               const char **renamed, tk_report *report);
+
+/* Takes "OLD=NEW". The rotation's lists follow. */
+bool tk_plan_rename_tensors(tk_plan *plan, const char *assignment, tk_report *report);
+
+/* Stores every norm, bias and convolution as F32. */
+bool tk_plan_widen(tk_plan *plan, tk_report *report);
+
+/* Gives 0 for a NaN or infinite scale to each low-bit group whose levels are all 0. */
+void tk_plan_clear_scales(tk_plan *plan);
+
+#endif

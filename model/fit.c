@@ -1,0 +1,90 @@
+#include "model/fit.h"
+
+#include "core/bytes.h"
+#include "model/names.h"
+#include "model/schema.h"
+
+/* Of the first tensor with this name in any layer, or 0. */
+static uint64_t dim(const tk_header *header, const char *rest, size_t axis)
+{
+    for (const tk_tensor *t = header->tensors; t < header->tensors + header->tensor_count; t++) {
+        const char *its = tk_name_in_layer(t->name, &(uint64_t){0});
+        if (strcmp(its ? its : t->name, rest) == 0)
+            return t->dims[axis];
+    }
+    return 0;
+}
+
+static uint64_t quotient(uint64_t a, uint64_t b)
+{
+    return b > 0 && a % b == 0 ? a / b : 0;
+}
+
+/* Without norms, tensors do not show where one head ends. Then two keys must agree on it. */
+static uint64_t head_size(const tk_hyperparameters *m)
+{
+    uint64_t normed = dim(m->header, "attn_q_norm.weight", 0);
+    uint64_t turned = tk_parameter_at(m->header, TK_PARAMETER_ROPE_SIZE, 0);
+    uint64_t key = tk_parameter_at(m->header, TK_PARAMETER_KEY_SIZE, 0);
+    uint64_t value = tk_parameter_at(m->header, TK_PARAMETER_VALUE_SIZE, 0);
+    return normed                                                 ? normed
+           : turned && (turned == m->key_size || turned == value) ? turned
+           : key == value                                         ? key
+                                                                  : 0;
+}
+
+static void read_sizes(const tk_hyperparameters *m, uint64_t *sizes)
+{
+    const tk_header *h = m->header;
+    uint64_t head = head_size(m), state = dim(h, "ssm_norm.weight", 0);
+    uint64_t values = dim(h, "ssm_out.weight", 0), channels = dim(h, "ssm_conv1d.weight", 1);
+    sizes[TK_PARAMETER_WIDTH] = dim(h, TK_EMBEDDING, 0);
+    sizes[TK_PARAMETER_FEED] = dim(h, "ffn_down.weight", 0);
+    if (m->traits & TK_SPARSE)
+        sizes[m->traits & TK_EXPERT_LENGTH ? TK_PARAMETER_EXPERT_FEED : TK_PARAMETER_FEED] =
+            dim(h, "ffn_down_exps.weight", 0);
+    sizes[TK_PARAMETER_EXPERTS] = dim(h, "ffn_gate_inp.weight", 1);
+    sizes[TK_PARAMETER_SHARED_FEED] = dim(h, "ffn_down_shexp.weight", 0);
+    sizes[TK_PARAMETER_KEY_SIZE] = sizes[TK_PARAMETER_VALUE_SIZE] = head;
+    sizes[TK_PARAMETER_ROPE_SIZE] = m->traits & TK_UNIFORM ? head : 0;
+    sizes[TK_PARAMETER_HEADS] = quotient(dim(h, "attn_output.weight", 0), head);
+    sizes[TK_PARAMETER_KV_HEADS] = quotient(dim(h, "attn_k.weight", 1), head);
+    sizes[TK_PARAMETER_DELTA_TAPS] = dim(h, "ssm_conv1d.weight", 0);
+    sizes[TK_PARAMETER_DELTA_SIZE] = state;
+    sizes[TK_PARAMETER_DELTA_WIDTH] = values;
+    sizes[TK_PARAMETER_DELTA_VALUE_HEADS] = quotient(values, state);
+    sizes[TK_PARAMETER_DELTA_KEY_HEADS] =
+        channels > values ? quotient(channels - values, 2 * state) : 0;
+}
+
+bool tk_fit_sizes(const tk_hyperparameters *model, uint64_t sizes[TK_PARAMETER_COUNT])
+{
+    tk_hyperparameters m = *model;
+    uint64_t *const fields[TK_PARAMETER_COUNT] = {
+        [TK_PARAMETER_WIDTH] = &m.width,
+        [TK_PARAMETER_FEED] = m.traits & TK_DENSE ? &m.feed : &m.expert_feed,
+        [TK_PARAMETER_EXPERT_FEED] = &m.expert_feed,
+        [TK_PARAMETER_EXPERTS] = &m.experts,
+        [TK_PARAMETER_SHARED_FEED] = &m.shared_feed,
+        [TK_PARAMETER_KEY_SIZE] = &m.key_size,
+        [TK_PARAMETER_VALUE_SIZE] = &m.value_size,
+        [TK_PARAMETER_ROPE_SIZE] = &m.rope.size,
+        [TK_PARAMETER_HEADS] = &m.heads,
+        [TK_PARAMETER_KV_HEADS] = &m.kv_heads,
+        [TK_PARAMETER_DELTA_TAPS] = &m.delta_taps,
+        [TK_PARAMETER_DELTA_SIZE] = &m.delta_size,
+        [TK_PARAMETER_DELTA_VALUE_HEADS] = &m.delta_value_heads,
+        [TK_PARAMETER_DELTA_KEY_HEADS] = &m.delta_key_heads,
+    };
+    memset(sizes, 0, TK_PARAMETER_COUNT * sizeof *sizes);
+    read_sizes(model, sizes);
+    for (tk_parameter p = 0; p < TK_PARAMETER_COUNT; p++)
+        if (fields[p] && sizes[p] > 0)
+            *fields[p] = sizes[p];
+    tk_placement place;
+    for (const tk_tensor *t = m.header->tensors; t < m.header->tensors + m.header->tensor_count;
+         t++)
+        if (tk_schema_place(&m, t, &place) && !tk_tensor_same_shape(t, &place.shape))
+            return false;
+    return true;
+}

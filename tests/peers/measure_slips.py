@@ -1,0 +1,38 @@
+"""Print the table of verdicts in docs/runtimes.md, and every wrong one. It takes ten minutes."""
+
+from collections.abc import Sequence
+
+from harness import slips, trials
+
+OLLAMA_SAMPLE = 600
+
+
+def print_row(runtime: str, everything: Sequence[trials.Trial]) -> None:
+    own = [trial for trial in everything if trial.runtime == runtime]
+    figures = (
+        len(own),
+        sum(bool(t.failure) for t in own),
+        sum(t.is_false_pass for t in own),
+        sum(bool(t.failure and t.warnings and not t.errors) for t in own),
+        sum(t.is_false_alarm for t in own),
+        sum(bool(t.warnings and not t.failure and not t.errors) for t in own),
+    )
+    print(f"| `{runtime}` |", " | ".join(f"{figure:,}" for figure in figures), "|")
+
+
+def main() -> None:
+    everything = trials.try_all(list(slips.generate()))
+    everything += trials.try_in_ollama(slips.sample(OLLAMA_SAMPLE))
+    for trial in everything:
+        if trial.is_false_pass or trial.is_false_alarm:
+            print(trial.runtime, trial.slip, repr(trial.failure or trial.errors[0]), sep="; ")
+    print(
+        "| `--for` | slips | no token | of those, passed | only a warning | false errors ", end=""
+    )
+    print("| run, with a warning |")
+    for runtime in (*trials.BUILDS, "ollama"):
+        print_row(runtime, everything)
+
+
+if __name__ == "__main__":
+    main()

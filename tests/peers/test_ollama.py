@@ -1,0 +1,81 @@
+"""Ollama 0.24 runs what is promised for it, and what the advice makes."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from harness import models, ollama, paths, slips, tools, trials
+from harness.container import BOOL, I32, U32, Tensor
+
+SAMPLE = 100
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[ollama.Ollama]:
+    with ollama.serve(tmp_path_factory.mktemp("ollama")) as running:
+        yield running
+
+
+def support(path: Path) -> dict[str, str]:
+    return {e["name"]: e for e in tools.run("gguf-inspect", path).fields["runtimes"]}["ollama"]
+
+
+def expect_way_in(path: Path, server: ollama.Ollama) -> None:
+    entry = support(path)
+    if entry["outcome"] != "runs":
+        path = tools.follow(entry["fix"], path.parent)
+    tools.run("gguf-verify", path, "--for", "ollama", "--strict")
+    assert server.failure(path) == ""
+
+
+@pytest.mark.parametrize("has_base", [True, False])
+@pytest.mark.parametrize("design", models.DESIGNS)
+def test_each_architecture(
+    design: str, has_base: bool, server: ollama.Ollama, tmp_path: Path
+) -> None:
+    model = models.build(design, "bpe")
+    model.keys = [key for key in model.keys if has_base or "freq_base" not in key.name]
+    path = model.save(tmp_path / "model.gguf")
+    assert (server.failure(path) == "") == (support(path)["outcome"] == "runs")
+    expect_way_in(path, server)
+
+
+@pytest.mark.parametrize("type_name", ["Q1_0", "Q2_0", "PQ2_0", "PTQ1_0", "TQ1_0", "TQ2_0"])
+def test_each_low_bit_type(type_name: str, server: ollama.Ollama, tmp_path: Path) -> None:
+    """0.24 runs the last two, but the parser of 0.40 has no size for them."""
+    source = paths.PACKS / "llama-TQ2_0.gguf"
+    path = tools.quantize(source, tmp_path / "model.gguf", type_name, "--lossy", "--pure")
+    assert support(path)["outcome"] == "refuses"
+    assert (server.failure(path) == "") == type_name.startswith("TQ")
+    expect_way_in(path, server)
+
+
+def test_the_trained_model(server: ollama.Ollama, trained_tq2: Path) -> None:
+    expect_way_in(trained_tq2, server)
+
+
+def test_its_own_layout_is_renamed_for_llama_cpp(server: ollama.Ollama, tmp_path: Path) -> None:
+    model = models.build("qwen35", "bpe")
+    model.tensor("blk.0.ssm_dt.bias").name = "blk.0.ssm_dt"
+    model.tensors += [Tensor(name, [8], 0, bytes(32)) for name in ("v.norm.bias", "mtp.fc.weight")]
+    model.put("qwen35.attention.head_count_kv", [U32], [0, models.KV_HEADS])
+    model.put("qwen35.rope.dimension_sections", [I32], [3, 3, 2])
+    model.put("qwen35.ssm.v_head_reordered", BOOL, value=True)
+    model.put("qwen35.rope.mrope_interleaved", BOOL, value=True)
+    path = model.save(tmp_path / "model.gguf")
+    assert server.failure(path) == ""
+    tools.run("gguf-verify", path, "--for", "ollama")
+
+    (finding,) = tools.attempt("gguf-verify", path, "--for", "llama.cpp").fields["findings"]
+    renamed = tools.follow(finding["fix"], tmp_path)
+    with trials.open_bench() as bench:
+        for runtime in trials.BUILDS:
+            assert bench.failure(runtime, path) != ""
+            assert bench.failure(runtime, renamed) == ""
+
+
+def test_no_false_pass() -> None:
+    everything = trials.try_in_ollama(slips.sample(SAMPLE))
+    assert [trial for trial in everything if trial.is_false_pass] == []
+    assert sum(not trial.failure for trial in everything) > SAMPLE / 10

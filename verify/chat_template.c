@@ -1,0 +1,124 @@
+/* The chat template: whether it parses, and whether the vocabulary has its markers. */
+#include "verify/rules.h"
+
+#include "core/advice.h"
+#include "core/bytes.h"
+#include "formats/jinja.h"
+#include "gguf/names.h"
+#include "model/tokenizers.h"
+
+enum { NORMAL = 1, CONTROL = 3, LONGEST_MARKER = 40, MOST_MARKERS = 256 };
+
+/* No model means these as plain text, as some do "<|user|>". */
+#define TURN_MARKERS                                                                               \
+    "<|im_start|> <|im_end|> <|start_header_id|> <|eot_id|> <start_of_turn> <end_of_turn> "
+
+/* llama.cpp stops at the first ones by their names alone. */
+#define FAMOUS_ENDS "<|im_end|> <|eot_id|> <|eot|> <|end|> <end_of_turn> "
+#define OTHER_ENDS                                                                                 \
+    "<|end_of_turn|> <|END_OF_TURN_TOKEN|> <|endofturn|> <|turn_end|> <|end_of_role|> "
+
+typedef struct checking {
+    const tk_hyperparameters *model;
+    const tk_value *types; /* NULL unless they are readable */
+    tk_report *report;
+} checking;
+
+static bool is_listed_as_end(const tk_header *header, size_t id)
+{
+    static const char *const keys[] = {TK_KEY_END_TOKEN, "tokenizer.ggml.eot_token_id",
+                                       "tokenizer.ggml.eom_token_id"};
+    for (size_t i = 0; i < TK_COUNT(keys); i++)
+        if (tk_vocabulary_setting(header, keys[i]) == (double)id)
+            return true;
+    const tk_value *list = tk_header_get(header, TK_KEY_END_TOKEN "s");
+    uint64_t listed;
+    for (tk_value rest = list ? *list : (tk_value){0}, item; tk_value_next(&rest, &item);)
+        if (tk_value_uint(&item, &listed) && listed == id)
+            return true;
+    return false;
+}
+
+/* Of other architectures, Gemma's files rely on the name. */
+static void check_end(const checking *c, const tk_value *marker, size_t id)
+{
+    const tk_header *header = c->model->header;
+    bool is_famous = tk_value_is_among(marker, FAMOUS_ENDS);
+    if (!(is_famous ? tk_architecture_can(c->model->architecture, TK_HAS_SCHEMA)
+                    : tk_value_is_among(marker, OTHER_ENDS)) ||
+        is_listed_as_end(header, id))
+        return;
+    tk_warning(c->report, "template.no_stop", tk_at_key(TK_KEY_END_TOKEN),
+               "The chat template ends a turn with %s (token %zu), but no key makes that an end "
+               "token, so %s "
+               "on past the answer. Make it the end token.",
+               tk_text_label(marker).text, id,
+               is_famous ? "though llama.cpp stops at that name, other runtimes go"
+                         : "runtimes go");
+    tk_offer(c->report, header->shell_path, TK_DO_SET, TK_KEY_END_TOKEN,
+             tk_label_format("u32:%zu", id).text);
+}
+
+static void check_marker(const checking *c, const tk_value *marker, size_t id)
+{
+    bool is_plain = id != TK_ABSENT && c->types && id < c->types->count &&
+                    tk_load32(c->types->data + 4 * id) == NORMAL;
+    if (id == TK_ABSENT && tk_value_is_among(marker, TURN_MARKERS))
+        tk_warning(
+            c->report, "template.marker", tk_at_key(TK_KEY_CHAT_TEMPLATE),
+            "The chat template has the marker %s, which is no token of this vocabulary, so it is "
+            "probably another model's. Set the model's own template.",
+            tk_text_label(marker).text);
+    if (is_plain && (marker->data[1] == '|' || tk_value_is_among(marker, TURN_MARKERS))) {
+        tk_warning(
+            c->report, "template.marker",
+            (tk_place){.key = TK_KEY_TOKEN_TYPES, .unit = "item", .index = id},
+            "The chat template has the marker %s, and token %zu has that text but is no control "
+            "token, so runtimes cut it into pieces. Give it the type 3.",
+            tk_text_label(marker).text, id);
+        tk_offer(c->report, c->model->header->shell_path, TK_DO_SET,
+                 tk_label_format(TK_KEY_TOKEN_TYPES "[%zu]", id).text,
+                 tk_label_format("%d", CONTROL).text);
+    }
+    if (id != TK_ABSENT)
+        check_end(c, marker, id);
+}
+
+static void check_markers(const checking *c, const char *text, const tk_index *tokens)
+{
+    tk_index seen = {0};
+    size_t count = 0;
+    for (const char *at = text; count < MOST_MARKERS && (at = strchr(at, '<')); at++) {
+        size_t size = 1 + strcspn(at + 1, "<> \n") + 1;
+        if (at[size - 1] != '>' || size > LONGEST_MARKER ||
+            tk_index_find(&seen, at, size) != TK_ABSENT)
+            continue;
+        if (!tk_index_add(&seen, at, size, count++, c->report))
+            break;
+        check_marker(c, &(tk_value){TK_VALUE_STRING, .data = at, .size = size},
+                     tk_index_find(tokens, at, size));
+    }
+    tk_index_free(&seen);
+}
+
+void tk_check_chat_template(const tk_hyperparameters *model, const tk_index *tokens,
+                            tk_report *report)
+{
+    const tk_value *template = tk_header_get(model->header, TK_KEY_CHAT_TEMPLATE);
+    const tk_value *types = tk_header_get(model->header, TK_KEY_TOKEN_TYPES);
+    tk_arena arena = {0};
+    const char *text = template && template->type == TK_VALUE_STRING
+                           ? tk_arena_copy(&arena, template->data, template->size, report)
+                           : NULL;
+    tk_label fault = tk_jinja_fault(text ? text : "");
+    if (*fault.text)
+        tk_error(report, "template.syntax", tk_at_key(TK_KEY_CHAT_TEMPLATE),
+                 "llama.cpp cannot parse the chat template, so its programs do not start: %s. Set "
+                 "the model's own template again.",
+                 fault.text);
+    else if (text)
+        check_markers(
+            &(checking){model, tk_value_is_array_of(types, TK_VALUE_I32) ? types : NULL, report},
+            text, tokens);
+    tk_arena_free(&arena);
+}

@@ -1,0 +1,202 @@
+/* What changes a model's output without touching a weight. A key that is left out counts as its
+ * default, so two files may differ in their keys and still agree. */
+#include "verify/numeric/pair.h"
+
+#include "core/advice.h"
+#include "core/bytes.h"
+#include "gguf/names.h"
+#include "model/tokenizers.h"
+#include "ternkit/verify/kind.h"
+
+#include <math.h>
+
+typedef struct comparison {
+    const tk_header *subject, *reference;
+    const char *path; /* the reference's */
+    tk_report *report;
+} comparison;
+
+static void offer_copy(const comparison *c, const char *key)
+{
+    bool is_there = tk_header_get(c->reference, key);
+    if (is_there || tk_header_get(c->subject, key))
+        tk_offer(c->report, c->subject->shell_path, is_there ? TK_DO_COPY_KEY : TK_DO_REMOVE, key,
+                 is_there ? c->path : NULL);
+}
+
+static tk_label describe(const tk_header *header, const char *key, double fallback, bool is_flag)
+{
+    const tk_value *value = tk_header_get(header, key);
+    if (!value)
+        return isnan(fallback) ? (tk_label){"absent"}
+               : is_flag       ? tk_label_format("absent (so %s)", fallback != 0 ? "true" : "false")
+                               : tk_label_format("absent (so %g)", fallback);
+    if (value->type == TK_VALUE_ARRAY)
+        return tk_label_format("a list of %zu", (size_t)value->count);
+    return value->type == TK_VALUE_STRING ? tk_label_format("'%s'", tk_text_label(value).text)
+                                          : tk_number_label(value);
+}
+
+static tk_label first_difference(const tk_value *a, const tk_value *b)
+{
+    if (!a || !b || a->type != TK_VALUE_ARRAY)
+        return (tk_label){""};
+    tk_value rests[] = {*a, *b}, x, y;
+    size_t index = 0;
+    while (tk_value_next(&rests[0], &x) && tk_value_next(&rests[1], &y) && tk_value_equal(&x, &y))
+        index++;
+    return tk_label_format(" (they part at item %zu)", index);
+}
+
+/* `ours` and `theirs` are what a runtime takes where the key is absent, or NaN. */
+static void report_key(const comparison *c, const char *code, const char *key, double ours,
+                       double theirs)
+{
+    const tk_value *either =
+        tk_header_get(tk_header_get(c->subject, key) ? c->subject : c->reference, key);
+    bool is_flag = either && either->type == TK_VALUE_BOOL;
+    tk_error(
+        c->report, code, tk_at_key(key),
+        "%s is %s here and %s in the reference%s, so the same weights give another output. "
+        "Unless that is meant, give it the reference's value.",
+        key, describe(c->subject, key, ours, is_flag).text,
+        describe(c->reference, key, theirs, is_flag).text,
+        first_difference(tk_header_get(c->subject, key), tk_header_get(c->reference, key)).text);
+    offer_copy(c, key);
+}
+
+/* Integers of two widths are the same number. */
+static bool is_same(const tk_value *a, const tk_value *b)
+{
+    int64_t x, y;
+    if (!a || !b || tk_value_equal(a, b))
+        return !a == !b;
+    if (a->type != TK_VALUE_ARRAY || b->type != TK_VALUE_ARRAY)
+        return tk_value_int(a, &x) && tk_value_int(b, &y) && x == y;
+    tk_value rests[] = {*a, *b}, items[2];
+    while (tk_value_next(&rests[0], &items[0]) && tk_value_next(&rests[1], &items[1]))
+        if (!is_same(&items[0], &items[1]))
+            return false;
+    return a->count == b->count;
+}
+
+static void compare_stored(const comparison *c, const char *code, const char *key)
+{
+    if (!is_same(tk_header_get(c->subject, key), tk_header_get(c->reference, key)))
+        report_key(c, code, key, NAN, NAN);
+}
+
+/* What the parameter comes to, or NaN where it shapes tensors only or has no effect. */
+static double effect_of(const tk_hyperparameters *m, tk_parameter parameter)
+{
+    const struct {
+        tk_parameter parameter;
+        double value;
+    } effects[] = {
+        {TK_PARAMETER_HEADS, (double)m->heads},
+        {TK_PARAMETER_KV_HEADS, (double)m->kv_heads},
+        {TK_PARAMETER_KEY_SIZE, (double)m->key_size},
+        {TK_PARAMETER_VALUE_SIZE, (double)m->value_size},
+        {TK_PARAMETER_EPSILON, (float)m->epsilon},
+        {TK_PARAMETER_CAUSAL, m->is_causal},
+        {TK_PARAMETER_ROPE_SIZE, (double)m->rope.size},
+        {TK_PARAMETER_ROPE_BASE, (float)m->rope.base},
+        {TK_PARAMETER_ROPE_SCALING, m->rope.scaling},
+        {TK_PARAMETER_ROPE_STRETCH, (float)m->rope.stretch},
+        {TK_PARAMETER_ROPE_GAIN, (float)m->rope.gain},
+        {TK_PARAMETER_ROPE_CONTEXT,
+         m->rope.scaling == TK_SCALING_LINEAR ? NAN : (double)m->rope.context},
+        {TK_PARAMETER_EXPERTS_USED, (double)m->experts_used},
+        {TK_PARAMETER_DELTA_KEY_HEADS, (double)m->delta_key_heads},
+        {TK_PARAMETER_DELTA_VALUE_HEADS, (double)m->delta_value_heads},
+    };
+    for (size_t i = 0; i < TK_COUNT(effects); i++)
+        if (effects[i].parameter == parameter)
+            return effects[i].value;
+    return NAN;
+}
+
+static void compare_hyperparameters(const comparison *c)
+{
+    tk_hyperparameters a = tk_hyperparameters_read(c->subject),
+                       b = tk_hyperparameters_read(c->reference);
+    for (tk_parameter p = 0; p < TK_PARAMETER_COUNT; p++) {
+        double ours = effect_of(&a, p), theirs = effect_of(&b, p);
+        bool is_word = tk_parameter_about(p)->form == TK_TAKES_TEXT;
+        if (!islessgreater(ours, theirs))
+            continue;
+        /* The stretch has an older key too, and the scaling's type can turn it off. */
+        tk_parameter named = p == TK_PARAMETER_ROPE_STRETCH && !tk_parameter_value(c->subject, p) &&
+                                     !tk_parameter_value(c->reference, p)
+                                 ? TK_PARAMETER_ROPE_OLD_STRETCH
+                                 : p;
+        report_key(c, "against.hyperparameter", tk_parameter_key(c->subject, named).text,
+                   is_word ? NAN : ours, is_word ? NAN : theirs);
+        if (named == TK_PARAMETER_ROPE_STRETCH)
+            offer_copy(c, tk_parameter_key(c->subject, TK_PARAMETER_ROPE_OLD_STRETCH).text);
+        if (p == TK_PARAMETER_ROPE_STRETCH)
+            offer_copy(c, tk_parameter_key(c->subject, TK_PARAMETER_ROPE_SCALING).text);
+    }
+    if (a.traits & TK_ROPE_SECTIONS)
+        compare_stored(c, "against.hyperparameter",
+                       tk_parameter_key(c->subject, TK_PARAMETER_ROPE_SECTIONS).text);
+}
+
+/* Of an architecture that the table lacks, any key of its own may matter, and has no known default.
+ */
+static void compare_unknown_keys(const comparison *c, const tk_header *header)
+{
+    tk_label prefix = tk_arch_key(header, "");
+    for (const tk_key *key = header->keys; key < header->keys + header->key_count; key++)
+        if (tk_starts_with(key->name, prefix.text) &&
+            tk_parameter_named(key->name + strlen(prefix.text)) == TK_PARAMETER_COUNT &&
+            (header == c->subject || !tk_header_get(c->subject, key->name)))
+            compare_stored(c, "against.hyperparameter", key->name);
+}
+
+/* Some rules have several names. */
+static bool split_alike(const comparison *c)
+{
+    const tk_pretokenizer *rule =
+        tk_pretokenizer_named(tk_header_get(c->subject, TK_KEY_PRETOKENIZER));
+    return rule && rule == tk_pretokenizer_named(tk_header_get(c->reference, TK_KEY_PRETOKENIZER));
+}
+
+static void compare_vocabularies(const comparison *c)
+{
+    tk_tokenizer kind = tk_tokenizer_of(c->reference);
+    for (const tk_vocabulary_key *k = tk_vocabulary_keys; k->name; k++) {
+        double ours = tk_vocabulary_setting(c->subject, k->name),
+               theirs = tk_vocabulary_setting(c->reference, k->name);
+        if (!(k->matters_to & 1U << kind) ||
+            (strcmp(k->name, TK_KEY_PRETOKENIZER) == 0 && split_alike(c)))
+            continue;
+        if (isnan(ours) || isnan(theirs))
+            compare_stored(c, "against.vocabulary", k->name);
+        else if (ours != theirs)
+            report_key(c, "against.vocabulary", k->name, ours, theirs);
+    }
+}
+
+void tk_compare_keys(const tk_header *subject, const tk_model *reference, tk_report *report)
+{
+    comparison c = {subject, reference->header, tk_file_path(reference->shards[0].file), report};
+    if (tk_header_kind(subject) != TK_KIND_MODEL || tk_header_kind(c.reference) != TK_KIND_MODEL)
+        return;
+    const tk_value *ours = tk_header_get(subject, TK_KEY_ARCHITECTURE),
+                   *theirs = tk_header_get(c.reference, TK_KEY_ARCHITECTURE);
+    if (!is_same(ours, theirs)) {
+        tk_error(
+            report, "against.hyperparameter", tk_at_key(TK_KEY_ARCHITECTURE),
+            "The architecture is '%s' here and '%s' in the reference, so runtimes compute them "
+            "differently. Check that both files are the same model.",
+            tk_text_label(ours).text, tk_text_label(theirs).text);
+    } else {
+        compare_hyperparameters(&c);
+        if (!tk_architecture_can(tk_architecture_of(subject), TK_HAS_SCHEMA)) {
+            compare_unknown_keys(&c, subject);
+            compare_unknown_keys(&c, c.reference);
+        }
+    }
+    compare_vocabularies(&c);
+}

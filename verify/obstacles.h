@@ -1,0 +1,23 @@
+/* What keeps some builds from running a model that has no fault. */
+#ifndef TK_VERIFY_OBSTACLES_H
+#define TK_VERIFY_OBSTACLES_H
+
+#include "core/advice.h"
+#include "model/builds.h"
+#include "ternkit/verify/runtimes.h"
+
+typedef struct tk_obstacle {
+    tk_fate fate;    /* TK_FATE_RUNS if there is none */
+    tk_label reason; /* goes on from "which" */
+
+    /* An edit that takes it away, if `subject` is not empty. */
+    tk_action action;
+    tk_label subject, value;
+} tk_obstacle;
+
+/* The gravest, for a runtime that is or lies between `builds`. Types are no part of this. */
+tk_obstacle tk_find_obstacle(const tk_header *header, tk_builds builds, bool is_prism);
+
+tk_obstacle tk_runtime_obstacle(const tk_runtime *runtime, const tk_header *header);
+
+#endif
