@@ -10,10 +10,15 @@ bool tk_step_know_basis(tk_plan *plan, tk_step *step, const tk_basis *basis, tk_
     return step->source_basis != NULL;
 }
 
-/* Of the result, or NULL. The fold of a step that only unfolds is the plain basis. */
-static const tk_basis *known_basis(const tk_step *step)
+static bool knows_basis(const tk_step *step)
 {
-    return tk_step_rotates(step) ? &step->fold : step->source_basis;
+    return tk_step_rotates(step) || step->source_basis;
+}
+
+/* Of the result, where that is known. The fold of a step that only unfolds is the plain basis. */
+static tk_basis known_basis(const tk_step *step)
+{
+    return tk_step_rotates(step) || !step->source_basis ? step->fold : *step->source_basis;
 }
 
 static const char *describe_difference(const tk_basis *real, const tk_basis *declared)
@@ -33,11 +38,11 @@ static bool check_known(const tk_plan *plan, const tk_header *planned, const tk_
     const char *first = NULL, *difference = NULL;
     size_t count = 0;
     for (size_t i = 0; i < plan->step_count; i++) {
-        const tk_basis *real = known_basis(&plan->steps[i]);
+        tk_basis real = known_basis(&plan->steps[i]);
         tk_basis declared = tk_rotation_basis(rotation, &planned->tensors[i]);
-        if (real && !tk_basis_equal(real, &declared) && count++ == 0) {
+        if (knows_basis(&plan->steps[i]) && !tk_basis_equal(&real, &declared) && count++ == 0) {
             first = plan->steps[i].name;
-            difference = describe_difference(real, &declared);
+            difference = describe_difference(&real, &declared);
         }
     }
     return count == 0 ||
@@ -67,7 +72,7 @@ static void check_unknown(const tk_plan *plan, const tk_header *planned, const t
     size_t count = 0;
     for (size_t i = 0; i < plan->step_count; i++) {
         const tk_step *step = &plan->steps[i];
-        if (step->source_basis || tk_step_rotates(step) || tk_step_is_graft(plan, step))
+        if (knows_basis(step) || tk_step_is_graft(plan, step))
             continue;
         tk_basis to = tk_rotation_basis(now, &planned->tensors[i]);
         tk_basis from = old ? tk_rotation_basis(old, step->source) : to;
@@ -104,9 +109,8 @@ bool tk_require_known_bases(const tk_plan *plan, tk_report *report)
 {
     bool knows_any = false, knows_folded = false;
     for (size_t i = 0; i < plan->step_count; i++) {
-        const tk_basis *basis = known_basis(&plan->steps[i]);
-        knows_any |= basis != NULL;
-        knows_folded |= basis && basis->block > 0;
+        knows_any |= knows_basis(&plan->steps[i]);
+        knows_folded |= known_basis(&plan->steps[i]).block > 0;
     }
     if (!knows_any || tk_store_of(plan)->allows_errors)
         return true;

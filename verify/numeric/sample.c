@@ -20,8 +20,8 @@ double tk_rounding_of(tk_type type)
 static void choose_rows(tk_sample *s, uint64_t worst_row)
 {
     uint64_t all = tk_tensor_rows(s->pair->tensors[TK_REFERENCE]);
-    s->rows = tk_min(tk_min(all, TK_SAMPLE_ROWS), tk_max(MOST_WEIGHTS / s->width, 1));
-    uint64_t stretch = all / s->rows;
+    s->rows = tk_max(tk_min(tk_min(all, TK_SAMPLE_ROWS), MOST_WEIGHTS / s->width), 1);
+    uint64_t stretch = tk_max(all / s->rows, 1);
     for (size_t r = 0; r < s->rows; r++)
         s->numbers[r] = r * stretch + (r * r * 7 + r + 1) % stretch;
     s->numbers[tk_min(worst_row / stretch, s->rows - 1)] = s->numbers[0];
