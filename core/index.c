@@ -16,16 +16,21 @@ struct tk_index_slot {
  * hash, so a file cannot be built to collide. */
 static struct tk_index_slot *probe(const tk_index *index, const char *name, size_t size)
 {
-    for (size_t at = XXH3_64bits_withSeed(name, size, (uintptr_t)index->slots);; at++) {
-        struct tk_index_slot *slot = &index->slots[at & (index->capacity - 1)];
+    uint64_t hash = XXH3_64bits_withSeed(name, size, (uintptr_t)index->slots);
+    for (size_t at = (hash >> 32) * index->capacity >> 32;;
+         at = at + 1 < index->capacity ? at + 1 : 0) {
+        struct tk_index_slot *slot = &index->slots[at];
         if (!slot->name || (slot->size == size && memcmp(slot->name, name, size) == 0))
             return slot;
     }
 }
 
-static bool grow(tk_index *index, tk_report *report)
+/* A third of the slots stay empty, which keeps the searches short. */
+bool tk_index_reserve(tk_index *index, size_t count, tk_report *report)
 {
-    tk_index larger = {.capacity = tk_max(2 * index->capacity, 64), .count = index->count};
+    tk_index larger = {.capacity = count + count / 2 + 2, .count = index->count};
+    if (larger.capacity <= index->capacity)
+        return true;
     larger.slots = tk_alloc(larger.capacity, sizeof *larger.slots, report);
     if (!larger.slots)
         return false;
@@ -40,7 +45,8 @@ static bool grow(tk_index *index, tk_report *report)
 bool tk_index_add(tk_index *index, const char *name, size_t size, size_t position,
                   tk_report *report)
 {
-    if (index->count >= index->capacity / 2 && !grow(index, report))
+    if (3 * (index->count + 1) > 2 * index->capacity &&
+        !tk_index_reserve(index, tk_max(2 * index->count, 40), report))
         return false;
     struct tk_index_slot *slot = probe(index, name, size);
     if (!slot->name) {

@@ -20,6 +20,9 @@ bool tk_index_add(tk_index *index, const char *name, size_t size, size_t positio
 size_t tk_index_find(const tk_index *index, const char *name, size_t size);
 
 /* Forgets the names but keeps the room, so that adding as many again cannot fail. */
+/* Makes room for `count` names at once, where growing would take twice the memory. */
+bool tk_index_reserve(tk_index *index, size_t count, tk_report *report);
+
 void tk_index_clear(tk_index *index);
 void tk_index_free(tk_index *index);
 

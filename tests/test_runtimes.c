@@ -106,6 +106,19 @@ START_TEST(an_unknown_type_has_no_route)
 }
 END_TEST
 
+START_TEST(late_types_and_foreign_repacks_are_named)
+{
+    expect_text(run(0, "gguf-verify packs/llama-PTQ1_0.gguf --for prism").out, "b10683");
+    run(0, "gguf-quantize packs/llama-TQ2_0.gguf one.gguf Q1_0 --lossy");
+    expect_text(run(0, "gguf-verify one.gguf --for llama.cpp-b9222").out, "predates Q1_0");
+    expect_text(run(1, "gguf-verify one.gguf --for ollama").out, "in 0.24 lacks Q1_0");
+    draft *d = draft_from("packs/llama-TQ2_0.gguf");
+    draft_find(d, "output.weight")->id = 160;
+    draft_save(d, "in.gguf");
+    expect_text(run(0, "gguf-verify in.gguf").out, "PQ2_0_R8");
+}
+END_TEST
+
 START_TEST(a_shared_reason_is_given_once)
 {
     const char *out = run(0, "cp packs/qwen35-PQ2_0.gguf m && gguf-inspect m | tee out").out;
@@ -124,5 +137,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, apps_go_by_their_names);
     tcase_add_test(tests, a_faulty_file_runs_nowhere);
     tcase_add_test(tests, an_unknown_type_has_no_route);
+    tcase_add_test(tests, late_types_and_foreign_repacks_are_named);
     tcase_add_test(tests, a_shared_reason_is_given_once);
 }

@@ -105,13 +105,14 @@ static bool index_tokens(const tk_header *header, tk_index *index, tk_report *re
     size_t id = 0;
     for (tk_value rest = *tk_header_get(header, TK_KEY_TOKENS), item; tk_value_next(&rest, &item);
          id++) {
-        size_t first = tk_index_find(index, item.data, item.size);
-        if (first == TK_ABSENT && !tk_index_add(index, item.data, item.size, id, report))
+        size_t known = index->count;
+        if (!tk_index_add(index, item.data, item.size, id, report))
             return false;
-        if (first == TK_ABSENT || item.size == 0)
+        if (index->count > known || item.size == 0)
             continue;
         if (r.count == 0)
-            r = (repeats){.original = first, .text = tk_text_label(&item)};
+            r = (repeats){.original = tk_index_find(index, item.data, item.size),
+                          .text = tk_text_label(&item)};
         if (r.count++ < MOST_RENAMED)
             r.ids[r.count - 1] = id;
     }
@@ -207,7 +208,8 @@ void tk_check_vocabulary(const tk_hyperparameters *m, bool is_model, tk_report *
     if (tk_architecture_can(m->architecture, TK_HAS_SCHEMA))
         check_added_end(header, report);
     tk_index index = {0};
-    if (has_tokens && index_tokens(header, &index, report)) {
+    if (has_tokens && tk_index_reserve(&index, tokens->count, report) &&
+        index_tokens(header, &index, report)) {
         check_size(m, tokens->count, report);
         check_bytes(header, &index, report);
         tk_check_chat_template(m, &index, report);
