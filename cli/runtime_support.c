@@ -155,6 +155,8 @@ static void add_layout_readers(cli_summary *s, const tk_header *header)
 
 bool cli_is_faulty(cli_app *app, const tk_model *model)
 {
+    if (tk_report_count(app->report, TK_ERROR) == 0 && !model->shards_missing)
+        return false;
     tk_report *found = tk_report_begin(app->report);
     if (!found)
         return true;

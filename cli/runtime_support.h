@@ -19,7 +19,8 @@ bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *run
 /* "runs on", "refused by" and "nonsense in". */
 void cli_summarize_support(cli_summary *summary, const tk_model *model);
 
-/* Whether the model has an error other than being cut short, which leaves the support as it is. */
+/* Whether the model has an error other than being cut short, which leaves the support as it is.
+ * The findings of tk_check_model are in the report already. */
 bool cli_is_faulty(cli_app *app, const tk_model *model);
 
 #endif

@@ -31,7 +31,7 @@ void tk_check_relations(const tk_hyperparameters *model, tk_report *report);
 void tk_check_shapes(const tk_hyperparameters *model, tk_report *report);
 void tk_check_vocabulary(const tk_hyperparameters *model, bool is_model, tk_report *report);
 
-/* `tokens` maps their texts to their ids. */
+/* `tokens` maps those that start with "<" to their ids. */
 void tk_check_chat_template(const tk_hyperparameters *model, const tk_index *tokens,
                             tk_report *report);
 

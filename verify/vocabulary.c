@@ -9,6 +9,7 @@
 
 #include <inttypes.h>
 
+enum { PARTS = 4 };
 enum { MOST_RENAMED = 16 }; /* repeated tokens, in one command */
 
 static void check_key(const tk_hyperparameters *m, const tk_vocabulary_key *k, uint64_t tokens,
@@ -98,26 +99,48 @@ static void report_repeats(const tk_header *header, const repeats *r, tk_report 
                  tk_label_format("[PAD%zu]", r->ids[i]).text);
 }
 
-/* llama.cpp gives each empty token a name of its own. */
-static bool index_tokens(const tk_header *header, tk_index *index, tk_report *report)
+/* Equal tokens fall into one part, and llama.cpp gives each empty one a name of its own. */
+static bool find_repeats(tk_value rest, size_t part, tk_index *index, repeats *r, tk_report *report)
 {
-    repeats r = {0};
     size_t id = 0;
-    for (tk_value rest = *tk_header_get(header, TK_KEY_TOKENS), item; tk_value_next(&rest, &item);
-         id++) {
+    for (tk_value item; tk_value_next(&rest, &item); id++) {
         size_t known = index->count;
+        if (item.size == 0 || (item.size + (uint8_t)item.data[item.size - 1]) % PARTS != part)
+            continue;
         if (!tk_index_add(index, item.data, item.size, id, report))
             return false;
-        if (index->count > known || item.size == 0)
+        if (index->count > known)
             continue;
-        if (r.count == 0)
-            r = (repeats){.original = tk_index_find(index, item.data, item.size),
-                          .text = tk_text_label(&item)};
-        if (r.count++ < MOST_RENAMED)
-            r.ids[r.count - 1] = id;
+        if (r->count == 0)
+            *r = (repeats){.original = tk_index_find(index, item.data, item.size),
+                           .text = tk_text_label(&item)};
+        if (r->count++ < MOST_RENAMED)
+            r->ids[r->count - 1] = id;
     }
-    if (r.count > 0)
+    return true;
+}
+
+/* A part at a time, since an index of them all would take half as much memory as the header. */
+static void check_repeats(const tk_header *header, const tk_value *tokens, tk_report *report)
+{
+    tk_index index = {0};
+    repeats r = {0};
+    bool ok = tk_index_reserve(&index, tokens->count / (PARTS - 1), report);
+    for (size_t part = 0; ok && part < PARTS; part++, tk_index_clear(&index))
+        ok = find_repeats(*tokens, part, &index, &r, report);
+    tk_index_free(&index);
+    if (ok && r.count > 0)
         report_repeats(header, &r, report);
+}
+
+/* The only tokens that are looked up: markers, and bytes. */
+static bool index_special_tokens(tk_value rest, tk_index *index, tk_report *report)
+{
+    size_t id = 0;
+    for (tk_value item; tk_value_next(&rest, &item); id++)
+        if ((item.size <= 2 || item.data[0] == '<') &&
+            !tk_index_add(index, item.data, item.size, id, report))
+            return false;
     return true;
 }
 
@@ -208,8 +231,8 @@ void tk_check_vocabulary(const tk_hyperparameters *m, bool is_model, tk_report *
     if (tk_architecture_can(m->architecture, TK_HAS_SCHEMA))
         check_added_end(header, report);
     tk_index index = {0};
-    if (has_tokens && tk_index_reserve(&index, tokens->count, report) &&
-        index_tokens(header, &index, report)) {
+    if (has_tokens && index_special_tokens(*tokens, &index, report)) {
+        check_repeats(header, tokens, report);
         check_size(m, tokens->count, report);
         check_bytes(header, &index, report);
         tk_check_chat_template(m, &index, report);

@@ -26,10 +26,8 @@ def main() -> None:
     for trial in everything:
         if trial.is_false_pass or trial.is_false_alarm:
             print(trial.runtime, trial.slip, repr(trial.failure or trial.errors[0]), sep="; ")
-    print(
-        "| `--for` | slips | no token | of those, passed | only a warning | false errors ", end=""
-    )
-    print("| run, with a warning |")
+    print("| `--for` | slips | make no token | of those, pass `--strict` |", end=" ")
+    print("of those, only a warning | run, with an error | run, with a warning |")
     for runtime in (*trials.BUILDS, "ollama"):
         print_row(runtime, everything)
 
