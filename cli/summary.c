@@ -3,6 +3,7 @@
 #include "cli/json.h"
 #include "cli/print.h"
 #include "cli/runtime_support.h"
+#include "core/bytes.h"
 #include "ternkit/hadamard/rotation.h"
 
 #include <inttypes.h>
@@ -134,16 +135,22 @@ void cli_describe_all(cli_app *app, const tk_model *model)
     describe(app, model, cli_summarize);
 }
 
+static bool left_something_out(const tk_report *report)
+{
+    static const char *const codes[] = {"run.not_checked", "manifest.partial", "runtime.unchecked",
+                                        "companion.unchecked", "folder.skipped"};
+    for (size_t i = 0; i < TK_COUNT(codes); i++)
+        if (tk_report_find(report, codes[i]))
+            return true;
+    return false;
+}
+
 tk_label cli_verdict(const cli_app *app)
 {
     uint64_t errors = tk_report_count(app->report, TK_ERROR);
     uint64_t warnings = tk_report_count(app->report, TK_WARNING);
     bool failed = errors > 0 || (warnings > 0 && cli_flag(app, "strict"));
-    bool is_partial = tk_report_find(app->report, "run.not_checked") ||
-                      tk_report_find(app->report, "manifest.partial") ||
-                      tk_report_find(app->report, "runtime.unchecked") ||
-                      tk_report_find(app->report, "companion.unchecked") ||
-                      tk_report_find(app->report, "folder.skipped");
+    bool is_partial = left_something_out(app->report);
     const char *word = is_partial                ? "not fully checked"
                        : app->has_unjudged_score ? "score not judged"
                                                  : "passed";

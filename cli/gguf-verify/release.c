@@ -33,7 +33,7 @@ static bool enter_folder(release *r, const char *path)
     if (!folder || (r->sums.folder && strcmp(folder, r->sums.folder) == 0))
         return folder != NULL;
     finish_folder(r);
-    return cli_read_sums(r->app, folder, &r->sums);
+    return cli_read_sums(&r->app->arena, folder, &r->sums, r->app->report);
 }
 
 static void add_row(release *r, const char *path, const tk_model *model, const char *sum)

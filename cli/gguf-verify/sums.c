@@ -23,17 +23,16 @@ static bool is_regular(const char *path)
 
 /* Sums that were made in another folder have the way from there. They then mean the file of that
  * name in this one; nothing outside it is ever opened. */
-static const char *locate(cli_app *app, const char *folder, const char *name)
+static const char *locate(tk_arena *arena, const char *folder, const char *name, tk_report *report)
 {
-    const char *whole = tk_arena_format(&app->arena, app->report, "%s/%s", folder, name);
-    const char *bare =
-        tk_arena_format(&app->arena, app->report, "%s/%s", folder, tk_path_name(name));
+    const char *whole = tk_arena_format(arena, report, "%s/%s", folder, name);
+    const char *bare = tk_arena_format(arena, report, "%s/%s", folder, tk_path_name(name));
     if (!whole || !bare)
         return NULL;
     return !tk_stays_inside(name) || (!is_regular(whole) && is_regular(bare)) ? bare : whole;
 }
 
-static bool parse(cli_app *app, char *text, cli_sums *sums)
+static bool parse(tk_arena *arena, char *text, cli_sums *sums, tk_report *report)
 {
     size_t number = 1;
     for (char *line; (line = tk_next_line(&text)); number++) {
@@ -41,33 +40,33 @@ static bool parse(cli_app *app, char *text, cli_sums *sums)
         if (!*line || *line == '#')
             continue;
         if (!tk_parse_sum(line, &sum)) {
-            tk_error(app->report, "checksum.line", (tk_place){.unit = "line", .index = number},
+            tk_error(report, "checksum.line", (tk_place){.unit = "line", .index = number},
                      "Line %zu of %s is not a SHA-256 and the name of a file. Make "
                      "it again with sha256sum.",
                      number, sums->path);
             continue;
         }
-        cli_sum entry = {sum.digits, locate(app, sums->folder, sum.name)};
-        if (!entry.path || !tk_buffer_append(&sums->lines, &entry, sizeof entry, app->report))
+        cli_sum entry = {sum.digits, locate(arena, sums->folder, sum.name, report)};
+        if (!entry.path || !tk_buffer_append(&sums->lines, &entry, sizeof entry, report))
             return false;
     }
     return true;
 }
 
-bool cli_read_sums(cli_app *app, const char *folder, cli_sums *sums)
+bool cli_read_sums(tk_arena *arena, const char *folder, cli_sums *sums, tk_report *report)
 {
     *sums = (cli_sums){folder, .lines = sums->lines};
     sums->lines.size = 0;
     if (!tk_path_is_folder(folder))
         return true;
-    const char **paths = tk_folder_list(&app->arena, folder, app->report);
+    const char **paths = tk_folder_list(arena, folder, report);
     for (const char **path = paths; paths && *path && !sums->path; path++)
         if ((strcasecmp(tk_path_name(*path), "SHA256SUMS") == 0 ||
              strcasecmp(tk_path_name(*path), "SHA256SUMS.txt") == 0) &&
             is_regular(*path))
             sums->path = *path;
-    char *text = sums->path ? tk_read_text(&app->arena, sums->path, NULL, app->report) : NULL;
-    return sums->path ? text && parse(app, text, sums) : paths != NULL;
+    char *text = sums->path ? tk_read_text(arena, sums->path, NULL, report) : NULL;
+    return sums->path ? text && parse(arena, text, sums, report) : paths != NULL;
 }
 
 /* Files are read unpacked, so the sum of a gzip file's own bytes is out of reach. */
@@ -132,19 +131,16 @@ void cli_check_other_sums(cli_app *app, cli_sums *sums)
  */
 bool cli_check_beside(cli_app *app, const char *path)
 {
-    tk_report *report = app->report;
-    cli_sums sums = {0};
-    const char *folder = tk_path_folder(&app->arena, path, report);
-    if (!folder || !(app->report = tk_report_begin(report))) {
-        app->report = report;
+    const char *folder = tk_path_folder(&app->arena, path, app->report);
+    tk_report *faults = folder ? tk_report_begin(app->report) : NULL;
+    if (!faults)
         return false;
-    }
-    cli_read_sums(app, folder, &sums);
-    bool ok = !tk_report_find(app->report, "system.memory");
-    tk_report_free(app->report);
-    app->report = report;
+    cli_sums sums = {0};
+    cli_read_sums(&app->arena, folder, &sums, faults);
+    bool ok = !tk_report_find(faults, "system.memory");
+    tk_report_free(faults);
     if (!ok)
-        tk_out_of_memory(report);
+        tk_out_of_memory(app->report);
     json_t *list = NULL;
     cli_sum *line;
     for (size_t i = 0; ok && (line = line_at(&sums, i)); i++)

@@ -17,7 +17,7 @@ typedef struct cli_sums {
 } cli_sums;
 
 /* Makes `sums` those of this folder. It fails only if there is such a file and it is unreadable. */
-bool cli_read_sums(cli_app *app, const char *folder, cli_sums *sums);
+bool cli_read_sums(tk_arena *arena, const char *folder, cli_sums *sums, tk_report *report);
 
 /* Checks each shard of the set that `path` belongs to, and gives a word for the table. */
 const char *cli_check_listed(cli_app *app, cli_sums *sums, const char *path);
