@@ -4,12 +4,27 @@
 #include "cli/print.h"
 #include "core/system.h"
 #include "gguf/names.h"
+#include "model/mixes.h"
+#include "quant/errors.h"
 #include "ternkit/convert/quantize.h"
 
+#include <math.h>
 #include <string.h>
 
 /* Rounding below this is summed up, and above it shown tensor by tensor. */
 #define NOTABLE_ERROR 0.01
+
+/* A K-quant's error is worth a line only where it is well above what the type usually loses. */
+static bool is_notable(const tk_plan *plan, const tk_step *step)
+{
+    tk_type type = step->encoding.type;
+    double error = tk_relative_error(step->loss);
+    if (tk_type_about(type)->family != TK_FAMILY_QUANTIZED)
+        return step->reason != TK_AS_ASKED || error >= NOTABLE_ERROR;
+    return error >= fmax(NOTABLE_ERROR, 1.5 * tk_usual_error(type)) ||
+           (step->reason != TK_AS_ASKED &&
+            (step->reason != TK_ROW_LENGTH || tk_stand_in_for(plan->target) == TK_UNKNOWN));
+}
 
 static bool changes(const tk_step *step)
 {
@@ -37,7 +52,7 @@ static void list_steps(cli_app *app, const tk_plan *plan, bool dry_run)
         cli_put_text(entry, "step", action(step));
         cli_put_real(entry, "relative_error", error);
         cli_put_text(entry, "reason", step->reason ? tk_reason_text(step->reason) : NULL);
-        if (!dry_run && (app->quiet || (step->reason == TK_AS_ASKED && error < NOTABLE_ERROR)))
+        if (!dry_run && (app->quiet || !is_notable(plan, step)))
             continue;
         cli_cell(app, &table, "%s", step->name);
         cli_cell(app, &table, "%s", tk_shape_label(&result).text);

@@ -3,6 +3,7 @@
 #define CLI_WRITING_H
 
 #include "cli/app.h"
+#include "model/mixes.h"
 #include "ternkit/convert/fold.h"
 
 /* --dry-run, --force and --no-sync; and --keep-split and --shard. */
@@ -15,7 +16,10 @@ extern const cli_option cli_fold_options[];
 /* Parses the name or the file-type number of a type that can be written. */
 bool cli_parse_type(cli_app *app, const char *text, tk_type *type);
 
-/* The same for an option; it leaves `*type` alone if the option is absent. */
+/* The mix with this name or file-type number, or NULL. */
+const tk_mix *cli_find_mix(const char *text);
+
+/* cli_parse_type for an option; it leaves `*type` alone if the option is absent. */
 bool cli_type(cli_app *app, const char *name, tk_type *type);
 
 /* Folds as the options say. */

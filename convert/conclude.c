@@ -3,6 +3,7 @@
 #include "convert/planner.h"
 #include "core/advice.h"
 #include "gguf/names.h"
+#include "model/mixes.h"
 #include "ternkit/convert/quantize.h"
 
 enum { QUANTIZATION_VERSION = 2 };
@@ -40,7 +41,7 @@ static void count_step(census *c, const tk_step *step, tk_type target)
     c->most = c->weights[type] > c->weights[c->most] ? type : c->most;
     uint64_t weights = step->source->rank >= 2 ? step->source->count : 0;
     c->matrices += weights;
-    c->as_asked += type == target ? weights : 0;
+    c->as_asked += type == target || type == tk_stand_in_for(target) ? weights : 0;
     c->undecodable += step->reason == TK_UNDECODABLE ? weights : 0;
     c->changed += tk_step_converts(step) || step->layout != step->source->layout;
     c->low_bit += tk_type_is_low_bit(type);
@@ -79,13 +80,29 @@ static bool misses_target(const census *c)
     return c->undecodable > c->matrices / 2 || (c->changed == 0 && c->as_asked == 0);
 }
 
+static const char *target_name(const tk_plan *plan)
+{
+    const tk_mix *mix = tk_store_of(plan)->mix;
+    return mix ? mix->name : tk_type_name(plan->target);
+}
+
+/* A K-quant has no label of its own, so it takes that of the mix with its name. */
+static int choose_file_type(const tk_plan *plan, const census *c)
+{
+    const tk_mix *mix = tk_mix_named(target_name(plan));
+    if (mix && (c->weights[plan->target] || c->weights[tk_stand_in_for(plan->target)]))
+        return mix->file_type;
+    tk_type type = c->weights[plan->target] ? plan->target : c->most;
+    int file_type = tk_file_type_in(type, c->layouts[type]);
+    if (file_type != TK_NO_FILE_TYPE && plan->step_count > 0)
+        return file_type;
+    return mix ? mix->file_type : tk_type_about(plan->target)->file_type;
+}
+
 static bool label(tk_plan *plan, const census *c, tk_report *report)
 {
     tk_header *keys = plan->keys;
-    tk_type type = c->weights[plan->target] ? plan->target : c->most;
-    int file_type = tk_file_type_in(type, c->layouts[type]);
-    if (file_type == TK_NO_FILE_TYPE || plan->step_count == 0)
-        file_type = tk_type_about(plan->target)->file_type;
+    int file_type = choose_file_type(plan, c);
     if (!plan->keeps_file_type && !misses_target(c) &&
         !tk_header_set_number(keys, TK_KEY_FILE_TYPE, TK_VALUE_U32, (uint64_t)file_type, report))
         return false;
@@ -112,16 +129,17 @@ static void explain_reasons(const tk_plan *plan, const census *c, tk_report *rep
         if (!first)
             continue;
         tk_tensor result = tk_step_result(first);
+        const char *wanted = tk_store_of(plan)->mix ? "of the mix's type" : target_name(plan);
         tk_note(report, codes[reason], tk_at_tensor(first->name),
                 "%zu %s not %s (%s); the first, %s, is %s.", c->reasons[reason],
-                c->reasons[reason] == 1 ? "matrix is" : "matrices are", tk_type_name(plan->target),
+                c->reasons[reason] == 1 ? "matrix is" : "matrices are", wanted,
                 tk_reason_text(reason), first->name, tk_tensor_type_label(&result).text);
     }
 }
 
 static void explain_idleness(const tk_plan *plan, const census *c, tk_report *report)
 {
-    const char *target = tk_type_name(plan->target);
+    const char *target = target_name(plan);
     if (c->undecodable > c->matrices / 2)
         tk_warning(report, "quantize.unchanged", tk_at_tensor(c->first[TK_UNDECODABLE]->name),
                    "%s, so the output is no %s model: ternkit cannot decode %s. Start from an "

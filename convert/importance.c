@@ -4,8 +4,10 @@
 #include "convert/planner.h"
 #include "formats/imatrix.h"
 #include "model/names.h"
+#include "quant/search/grids.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static bool load(tk_plan *plan, tk_step *step, const tk_tensor *entry, tk_report *report)
 {
@@ -26,8 +28,16 @@ static bool load(tk_plan *plan, tk_step *step, const tk_tensor *entry, tk_report
 
 static bool is_least_squares(tk_encoding encoding)
 {
+    if (tk_grid_of(encoding.type))
+        return encoding.method != TK_METHOD_ABSMAX || encoding.type != TK_Q4_0;
     return tk_type_is_low_bit(encoding.type) &&
            (encoding.method == TK_METHOD_BEST || encoding.method == TK_METHOD_FOUR_LEVEL);
+}
+
+static bool is_fitted(const tk_step *step)
+{
+    bool is_encoded = tk_step_converts(step) && !tk_step_keeps_levels(step);
+    return (is_encoded && is_least_squares(step->encoding)) || is_least_squares(step->fallback);
 }
 
 static void explain(size_t weighed, size_t folded, size_t lacking, const char *first_lacking,
@@ -46,8 +56,8 @@ static void explain(size_t weighed, size_t folded, size_t lacking, const char *f
             lacking, tk_plural(lacking), first_lacking);
     if (weighed + folded + lacking == 0)
         tk_note(report, "imatrix.unused", tk_nowhere(),
-                "The importance matrix was not used: only lossy fits with the method best or "
-                "four-level take one.");
+                "The importance matrix was not used: it serves the K-quants and their relatives, "
+                "and lossy fits with the method best or four-level.");
 }
 
 static bool weigh_steps(tk_plan *plan, const tk_header *planned, const void *imatrix,
@@ -61,13 +71,15 @@ static bool weigh_steps(tk_plan *plan, const tk_header *planned, const void *ima
     size_t weighed = 0, folded = 0, lacking = 0;
     const char *first_lacking = NULL;
     for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        if (!is_least_squares(step->encoding) && !is_least_squares(step->fallback))
+        if (!is_fitted(step))
             continue;
         const tk_tensor *entry = tk_imatrix_entry(imatrix, step->name);
         if (tk_rotation_lists(rotation, step->name)) {
             folded++;
-        } else if (tk_name_is_lookup(step->name) || step->source->count == 0) {
-            continue;
+        } else if (tk_name_is_lookup(step->name) || step->source->count == 0 ||
+                   (!entry && tk_grid_of(step->encoding.type) &&
+                    strcmp(step->name, TK_OUTPUT_HEAD) == 0)) {
+            continue; /* llama-imatrix leaves the head out, unless it is asked */
         } else if (!entry) {
             first_lacking = lacking++ ? first_lacking : step->name;
         } else if (load(plan, step, entry, report)) {

@@ -1,5 +1,7 @@
 #include "convert/planner.h"
 
+#include "quant/kernels.h"
+
 #include <stdlib.h>
 
 bool tk_plan_protect(tk_plan *plan, const char *path, tk_report *report)
@@ -147,6 +149,14 @@ bool tk_step_rotates(const tk_step *step)
 bool tk_step_converts(const tk_step *step)
 {
     return step->encoding.type != step->source->type || tk_step_rotates(step);
+}
+
+bool tk_step_keeps_levels(const tk_step *step)
+{
+    tk_type to = step->encoding.type;
+    bool exact = !tk_type_is_low_bit(to) || step->encoding.method == TK_METHOD_EXACT;
+    return tk_type_is_low_bit(step->source->type) && tk_codecs_get()->pack[to] && exact &&
+           !tk_step_rotates(step);
 }
 
 tk_loss tk_plan_loss(const tk_plan *plan)

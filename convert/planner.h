@@ -9,8 +9,9 @@
 typedef struct tk_plan_store {
     tk_plan plan; /* first, so that a pointer to it is a pointer to the store */
     tk_buffer steps;
-    tk_buffer inputs;    /* const char * */
-    tk_buffer rotations; /* tk_rotation * */
+    tk_buffer inputs;         /* const char * */
+    tk_buffer rotations;      /* tk_rotation * */
+    const struct tk_mix *mix; /* that plan.target stands for, if any */
     bool keeps_split;
     tk_label job;              /* its mark, or nothing */
     bool unlisted_all_weights; /* of the rotation, by taking their tensors away */
@@ -44,6 +45,9 @@ bool tk_selection_check_in(tk_selection selection, const tk_header *header, cons
 
 /* Whether the step is a graft that replaced no tensor of the input. */
 bool tk_step_is_new(const tk_plan *plan, const tk_step *step);
+
+/* Whether the step carries levels and scales over, so that no weight becomes a float. */
+bool tk_step_keeps_levels(const tk_step *step);
 
 /* The general.file_type for a type in a layout, which may be NULL. */
 int tk_file_type_in(tk_type type, const tk_layout *layout);

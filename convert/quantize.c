@@ -1,4 +1,4 @@
-#include "ternkit/convert/quantize.h"
+#include "convert/quantize.h"
 
 #include "convert/conclude.h"
 #include "convert/planner.h"
@@ -12,11 +12,13 @@
 #include <string.h>
 
 typedef struct planner {
+    const tk_recipe *recipe;
     const tk_quantize_options *options;
     const tk_header *header;
     bool spares;          /* tensors that are neither low-bit nor rotated stay as they are */
     const tk_type *ruled; /* for each tensor */
     tk_report *report;
+    tk_mixer mixer;
 } planner;
 
 /* Rotated weights lie on no levels, so their old type may not hold them. */
@@ -51,14 +53,41 @@ static tk_type named_type(const planner *p, const tk_tensor *tensor)
     return p->ruled[tensor - p->header->tensors];
 }
 
+static bool is_no_wider(tk_type type, tk_type other)
+{
+    return tk_type_size(type, TK_MAX_GROUP) <= tk_type_size(other, TK_MAX_GROUP);
+}
+
+/* A pack's embedding is often quantized already, and would only be rounded again. */
+static tk_type mixed_type(const planner *p, const tk_step *step, const tk_tensor *tensor)
+{
+    tk_type type = p->options->pure ? p->options->type : tk_mixer_type(&p->mixer, tensor);
+    if (tk_type_is_low_bit(tensor->type) || awaits_type(step))
+        return type;
+    bool is_kept = p->spares && !p->options->pure &&
+                   tk_type_about(tensor->type)->family == TK_FAMILY_QUANTIZED &&
+                   is_no_wider(tensor->type, type);
+    return tk_mix_takes(tensor) && !is_kept ? type : TK_UNKNOWN;
+}
+
 static bool takes_default_type(const planner *p, const tk_step *step, const tk_tensor *tensor)
 {
-    if (p->options->type == TK_UNKNOWN || (p->options->leave_output && is_head(tensor)))
-        return false;
+    if (p->recipe->only)
+        return p->recipe->only[tensor - p->header->tensors];
     if (tk_type_is_low_bit(tensor->type) || awaits_type(step))
         return true;
     bool asked = !p->spares || p->options->pure || (is_lossy(p) && tk_type_is_float(tensor->type));
     return asked && tk_tensor_is_quantizable(tensor);
+}
+
+/* TK_UNKNOWN to leave the tensor as it is. */
+static tk_type default_type(const planner *p, const tk_step *step, const tk_tensor *tensor)
+{
+    if (p->options->leave_output && is_head(tensor))
+        return TK_UNKNOWN;
+    if (p->recipe->mix && !p->recipe->only)
+        return mixed_type(p, step, tensor);
+    return takes_default_type(p, step, tensor) ? p->options->type : TK_UNKNOWN;
 }
 
 /* The least change: rotated weights need a float type, and others keep theirs. */
@@ -84,13 +113,19 @@ static tk_encoding as_q8_0(const tk_step *step)
 
 static void plan_misfit_rows(const planner *p, tk_step *step, tk_type type)
 {
+    tk_type stand_in = tk_stand_in_for(type);
+    step->reason = TK_ROW_LENGTH;
+    if (stand_in != TK_UNKNOWN || (p->recipe->mix && !tk_type_is_low_bit(type))) {
+        bool fits = stand_in != TK_UNKNOWN && tk_tensor_fits(step->source, stand_in, NULL);
+        step->encoding = (tk_encoding){fits ? stand_in : TK_F16, p->options->method};
+        return;
+    }
     if (!is_lossy(p) && stays_low_bit(step))
         TK_ERROR_WITH(
             TK_CURE_GROUP_OR_Q8_0, p->report, "quantize.row_length", tk_at_tensor(step->name),
             "%s has rows of %" PRIu64 " weights, which do not divide into the groups of %u "
             "that %s has.",
             step->name, step->source->dims[0], tk_type_about(type)->group, tk_type_name(type));
-    step->reason = TK_ROW_LENGTH;
     step->encoding = is_lossy(p) && tk_type_is_low_bit(type) ? as_q8_0(step) : as_it_is(step);
 }
 
@@ -138,8 +173,8 @@ static void plan_step(const planner *p, tk_step *step, const tk_tensor *tensor)
 {
     tk_type type = named_type(p, tensor);
     bool named = type != TK_UNKNOWN;
-    if (!named && takes_default_type(p, step, tensor))
-        type = p->options->type;
+    if (!named)
+        type = default_type(p, step, tensor);
     if (p->options->type != TK_UNKNOWN || named || awaits_type(step))
         step->layout = NULL;
     if (type != TK_UNKNOWN)
@@ -197,15 +232,19 @@ static bool check_rotation(tk_plan *plan, const tk_header *planned, tk_report *r
 
 static bool quantize(tk_plan *plan, const tk_header *planned, const void *given, tk_report *report)
 {
-    const tk_quantize_options *options = given;
-    planner p = {options, planned, options->spare_plain, .report = report};
+    const tk_recipe *recipe = given;
+    const tk_quantize_options *options = &recipe->options;
+    planner p = {recipe, options, planned, options->spare_plain, .report = report};
     if (!check_rotation(plan, planned, report) ||
         !(p.ruled = tk_apply_type_rules(&tk_store_of(plan)->arena, options, planned, report)))
         return false;
     if (options->type != TK_UNKNOWN) {
         plan->target = options->type;
         plan->conclude = tk_conclude_quantize;
+        tk_store_of(plan)->mix = recipe->mix;
     }
+    if (recipe->mix)
+        tk_mixer_init(&p.mixer, recipe->mix, planned, recipe->has_importance);
     for (size_t i = 0; i < plan->step_count; i++)
         p.spares |= tk_type_is_low_bit(planned->tensors[i].type);
     warn_of_idle_options(&p);
@@ -218,5 +257,18 @@ static bool quantize(tk_plan *plan, const tk_header *planned, const void *given,
 
 bool tk_plan_quantize(tk_plan *plan, const tk_quantize_options *options, tk_report *report)
 {
-    return tk_plan_apply(plan, quantize, options, report);
+    return tk_plan_recipe(plan, &(tk_recipe){*options}, report);
+}
+
+bool tk_plan_recipe(tk_plan *plan, const tk_recipe *recipe, tk_report *report)
+{
+    return tk_plan_apply(plan, quantize, recipe, report);
+}
+
+const char *tk_recipe_name(const tk_recipe *recipe)
+{
+    tk_type type = recipe->options.type;
+    if (recipe->mix && !recipe->options.pure && !recipe->only)
+        return recipe->mix->name;
+    return type == TK_UNKNOWN ? "COPY" : tk_type_name(type);
 }

@@ -4,14 +4,19 @@
 #include "quant/block32.h"
 
 #include "quant/half.h"
-#include "quant/kernels.h"
+#include "quant/search/grids.h"
 
-const int8_t tk_iq4_values[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
-                                  1,    13,   25,  38,  53,  69,  89,  113};
+const int8_t tk_iq4_values[16] = {TK_IQ4_VALUES};
 
 static int nibble(const uint8_t *bytes, size_t j)
 {
     return bytes[j % 16] >> 4 * (j / 16) & 15;
+}
+
+static void store_nibbles(const uint8_t *restrict q, uint8_t *restrict bytes)
+{
+    for (size_t j = 0; j < 16; j++)
+        bytes[j] = (uint8_t)((q[j] & 15) | q[j + 16] << 4);
 }
 
 /*     Q8_0   | d | 32 × i8 |      w = q × d */
@@ -97,6 +102,15 @@ static int five_bits(const uint8_t *bytes, size_t j)
     return (bytes[j / 8] >> j % 8 & 1) << 4 | nibble(bytes + 4, j);
 }
 
+static void store_five_bits(const uint8_t *q, uint8_t *bytes)
+{
+    /* The product gathers the lowest bit of each of eight bytes in its top byte. */
+    for (size_t i = 0; i < 4; i++)
+        bytes[i] =
+            (uint8_t)((tk_load64(q + 8 * i) >> 4 & 0x0101010101010101) * 0x0102040810204080 >> 56);
+    store_nibbles(q, bytes + 4);
+}
+
 /*     Q5_0   | d | fifth bits | nibbles |      w = (q - 16) × d */
 static void decode_q5_0(const uint8_t *in, size_t blocks, float *weights)
 {
@@ -104,6 +118,14 @@ static void decode_q5_0(const uint8_t *in, size_t blocks, float *weights)
         float d = tk_half_at(in);
         for (size_t j = 0; j < 32; j++)
             weights[j] = (float)(five_bits(in + 2, j) - 16) * d;
+    }
+}
+
+static void store_q5_0(const tk_codes *c, size_t blocks, uint8_t *out)
+{
+    for (size_t b = 0; b < blocks; b++, out += 22) {
+        tk_store16(out, c->d[b]);
+        store_five_bits(c->q + 32 * b, out + 2);
     }
 }
 
@@ -117,6 +139,15 @@ static void decode_q5_1(const uint8_t *in, size_t blocks, float *weights)
     }
 }
 
+static void store_q5_1(const tk_codes *c, size_t blocks, uint8_t *out)
+{
+    for (size_t b = 0; b < blocks; b++, out += 24) {
+        tk_store16(out, c->d[b]);
+        tk_store16(out + 2, c->m[b] ^ TK_HALF_SIGN);
+        store_five_bits(c->q + 32 * b, out + 4);
+    }
+}
+
 /*     IQ4_NL | d | nibbles |      w = d × value[q] */
 static void decode_iq4_nl(const uint8_t *in, size_t blocks, float *weights)
 {
@@ -124,6 +155,15 @@ static void decode_iq4_nl(const uint8_t *in, size_t blocks, float *weights)
         float d = tk_half_at(in);
         for (size_t j = 0; j < 32; j++)
             weights[j] = d * (float)tk_iq4_values[nibble(in + 2, j)];
+    }
+}
+
+/* Q4_0 has the same shape. */
+static void store_iq4_nl(const tk_codes *c, size_t blocks, uint8_t *out)
+{
+    for (size_t b = 0; b < blocks; b++, out += 18) {
+        tk_store16(out, c->d[b]);
+        store_nibbles(c->q + 32 * b, out + 2);
     }
 }
 
@@ -151,4 +191,8 @@ void tk_codecs_add_block32(tk_codecs *codecs)
     codecs->encode[TK_Q4_0] = encode_q4_0;
     codecs->pack[TK_Q8_0] = pack_q8_0;
     codecs->pack[TK_Q4_0] = pack_q4_0;
+    codecs->store[TK_Q4_0] = store_iq4_nl;
+    codecs->store[TK_Q5_0] = store_q5_0;
+    codecs->store[TK_Q5_1] = store_q5_1;
+    codecs->store[TK_IQ4_NL] = store_iq4_nl;
 }

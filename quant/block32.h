@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 /* The values of IQ4_NL's and IQ4_XS's codes. */
+#define TK_IQ4_VALUES -127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113
 extern const int8_t tk_iq4_values[16];
 
 /* 1/scale, or 0 where that is not finite. Such a scale is stored as 0 in any case. */

@@ -11,12 +11,14 @@ void tk_codecs_fill(tk_codecs *codecs, tk_features features)
     tk_codecs_add_block32(codecs);
     tk_codecs_add_block256(codecs);
     tk_codecs_add_groups(codecs);
+    tk_codecs_add_search(codecs);
 #if defined(__x86_64__)
     if (features & TK_FEATURE_AVX2) {
         tk_codecs_add_low_bit_avx2(codecs);
         tk_codecs_add_base3_avx2(codecs);
         tk_codecs_add_floats_avx2(codecs);
         tk_codecs_add_groups_avx2(codecs);
+        tk_codecs_add_search_avx2(codecs);
     }
 #elif defined(__aarch64__)
     if (features & TK_FEATURE_NEON) {
@@ -48,7 +50,8 @@ bool tk_can_decode(tk_type type)
 
 bool tk_can_encode(tk_type type)
 {
-    return tk_codecs_get()->encode[type] || tk_codecs_get()->pack[type];
+    const tk_codecs *codecs = tk_codecs_get();
+    return codecs->encode[type] || codecs->pack[type] || codecs->store[type];
 }
 
 int tk_top_level(tk_type type)

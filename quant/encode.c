@@ -4,12 +4,16 @@
 #include "quant/block32.h"
 #include "quant/fit.h"
 #include "quant/half.h"
+#include "quant/search/grids.h"
 
 /* These are shares of squared magnitude. Float rounding stays under the first. A group is mere
  * noise if no levels come within the second, and it is under the third of its row. */
 #define ROUNDING_AT_MOST 1e-4F
 #define NOISE_MISFIT_AT_LEAST 0.04F
 #define NOISE_SHARE_AT_MOST 1e-4
+
+/* Under this, a sum of squares in single precision may have lost terms to underflow. */
+#define SINGLE_SQUARES_AT_LEAST 1e-20
 
 typedef struct encoder {
     const tk_codecs *codecs;
@@ -195,12 +199,29 @@ static tk_loss encode_low_bit(encoder *e, const float *weights, const float *imp
     return taken < groups ? measure(e, weights, count, out) : loss;
 }
 
-/* Q8_0 and Q4_0. The reference encoder would round ternary weights, so those are packed anew. */
-static tk_loss encode_quantized(encoder *e, const float *weights, size_t count, uint8_t *out)
+static tk_loss search(const encoder *e, const float *weights, const float *importance, size_t count,
+                      uint8_t *out)
+{
+    tk_codes codes;
+    tk_loss loss = e->codecs->search(e->type, weights, importance, count, &codes);
+    e->codecs->store[e->type](&codes, count / e->group, out);
+    return loss.signal > SINGLE_SQUARES_AT_LEAST ? loss : measure(e, weights, count, out);
+}
+
+/* Q8_0 and Q4_0 have a reference encoder, which knows no importance. It would round ternary
+ * weights, so those are packed anew. */
+static tk_loss encode_quantized(encoder *e, const float *weights, const float *importance,
+                                size_t count, uint8_t *out)
 {
     if (!e->codecs->all_finite(weights, count))
         return (tk_loss){NAN, NAN};
-    e->codecs->encode[e->type](weights, count / e->group, out);
+    bool is_weighted = importance && e->method != TK_METHOD_ABSMAX && e->codecs->store[e->type];
+    if (!e->codecs->encode[e->type])
+        return search(e, weights, importance, count, out);
+    if (is_weighted)
+        search(e, weights, importance, count, out);
+    else
+        e->codecs->encode[e->type](weights, count / e->group, out);
     for (size_t i = 0; e->method != TK_METHOD_ABSMAX && i < count / e->group; i++) {
         group_view g = group_at(e, weights, NULL, i);
         if (take_exact(e, g) && *g.scale != 0)
@@ -216,7 +237,7 @@ static tk_loss encode_tile(encoder *e, const float *weights, const float *import
     if (tk_type_is_low_bit(e->type))
         return encode_low_bit(e, weights, importance, count, out);
     if (!tk_type_is_float(e->type))
-        return encode_quantized(e, weights, count, out);
+        return encode_quantized(e, weights, importance, count, out);
     tk_loss loss;
     if (e->type == TK_F16 && e->codecs->round_to_f16 && count % 16 == 0 &&
         e->codecs->round_to_f16(weights, count, out, &loss))

@@ -12,12 +12,15 @@ enum { TK_TILE = 4096, TK_SMALLEST_GROUP = 32, TK_TILE_GROUPS = TK_TILE / TK_SMA
 /* Sums run in this many interleaved lanes, added up in order, so that vectors can match them. */
 enum { TK_LANES = 8 };
 
-/* These four take a count of blocks. */
+typedef struct tk_codes tk_codes; /* in search/grids.h */
+
+/* These five take a count of blocks. */
 typedef void tk_unpack_kernel(const uint8_t *in, size_t blocks, int8_t *levels, uint16_t *scales);
 typedef void tk_pack_kernel(const int8_t *levels, const uint16_t *scales, size_t blocks,
                             uint8_t *out);
 typedef void tk_decode_kernel(const uint8_t *in, size_t blocks, float *weights);
 typedef void tk_encode_kernel(const float *weights, size_t blocks, uint8_t *out);
+typedef void tk_store_kernel(const tk_codes *codes, size_t blocks, uint8_t *out);
 
 /* Over a group, with t a weight in units of a trial scale and l its level: the sums of t·l, of
  * l² and of t². */
@@ -30,6 +33,12 @@ typedef struct tk_codecs {
     tk_pack_kernel *pack[TK_TYPE_COUNT];
     tk_decode_kernel *decode[TK_TYPE_COUNT]; /* low-bit types go through unpack and expand */
     tk_encode_kernel *encode[TK_TYPE_COUNT]; /* ggml's reference; low-bit types go through pack */
+    tk_store_kernel *store[TK_TYPE_COUNT];   /* what `search` found */
+
+    /* Fits up to TK_TILE finite weights to a type that has a grid. The loss is in plain squares,
+     * whatever the importance, and is summed in single precision within a block. */
+    tk_loss (*search)(tk_type type, const float *weights, const float *importance, size_t count,
+                      tk_codes *codes);
 
     /* In these, `group` and `count` are multiples of 32. */
 
@@ -82,11 +91,13 @@ void tk_codecs_add_floats(tk_codecs *codecs);
 void tk_codecs_add_block32(tk_codecs *codecs);
 void tk_codecs_add_block256(tk_codecs *codecs);
 void tk_codecs_add_groups(tk_codecs *codecs);
+void tk_codecs_add_search(tk_codecs *codecs);
 
 void tk_codecs_add_low_bit_avx2(tk_codecs *codecs);
 void tk_codecs_add_base3_avx2(tk_codecs *codecs);
 void tk_codecs_add_floats_avx2(tk_codecs *codecs);
 void tk_codecs_add_groups_avx2(tk_codecs *codecs);
+void tk_codecs_add_search_avx2(tk_codecs *codecs);
 
 void tk_codecs_add_low_bit_neon(tk_codecs *codecs);
 void tk_codecs_add_floats_neon(tk_codecs *codecs);

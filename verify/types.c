@@ -4,6 +4,7 @@
 #include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "model/mixes.h"
 #include "model/names.h"
 
 #include <inttypes.h>
@@ -75,7 +76,8 @@ static void check_label(const tk_header *header, const uint64_t *weights, tk_rep
     for (tk_type type = TK_F32; type < TK_TYPE_COUNT; type++)
         most = weights[type] > weights[most] ? type : most;
     /* Nearly every file has some F32, so that label means mostly F32. */
-    bool present = claimed == TK_F32 ? most == TK_F32 : weights[claimed] > 0;
+    bool present = claimed == TK_F32 ? most == TK_F32
+                                     : weights[claimed] + weights[tk_stand_in_for(claimed)] > 0;
     if (claimed == TK_UNKNOWN || present || weights[most] == 0 ||
         (uint64_t)tk_type_about(most)->file_type == label)
         return;

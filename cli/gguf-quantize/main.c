@@ -1,5 +1,6 @@
 #include "cli/gguf-quantize/rules.h"
 #include "cli/writing.h"
+#include "convert/quantize.h"
 #include "core/system.h"
 #include "gguf/names.h"
 #include "ternkit/convert/assign.h"
@@ -44,7 +45,7 @@ static const cli_option basis_options[] = {
 
 typedef struct request {
     const char *output;
-    tk_quantize_options options;
+    tk_recipe recipe;
 } request;
 
 static bool is_copy(const char *word)
@@ -52,21 +53,28 @@ static bool is_copy(const char *word)
     return strcasecmp(word, "COPY") == 0;
 }
 
+static bool read_type(cli_app *app, const char *word, tk_recipe *recipe)
+{
+    recipe->mix = cli_find_mix(word);
+    if (recipe->mix)
+        recipe->options.type = recipe->mix->type;
+    return recipe->mix || is_copy(word) || cli_parse_type(app, word, &recipe->options.type);
+}
+
 /* As in llama-quantize, OUT may be left out, and a thread count may follow TYPE. */
 static bool read_operands(cli_app *app, request *r)
 {
     uint64_t number;
     const char *second = app->operands[1];
-    bool is_type = is_copy(second) || tk_type_from_name(second) != TK_UNKNOWN ||
-                   cli_parse_uint(second, &number);
+    bool is_type = is_copy(second) || cli_find_mix(second) ||
+                   tk_type_from_name(second) != TK_UNKNOWN || cli_parse_uint(second, &number);
     bool omits_output = app->operand_count == 2 || (app->operand_count == 3 && is_type &&
                                                     cli_parse_uint(app->operands[2], &number));
     if (omits_output && !is_type && strpbrk(second, "./"))
         return cli_misuse(app, "The type is missing. Use: gguf-quantize IN OUT TYPE");
 
     size_t at = omits_output ? 1 : 2;
-    const char *type = app->operands[at];
-    if (!is_copy(type) && !cli_parse_type(app, type, &r->options.type))
+    if (!read_type(app, app->operands[at], &r->recipe))
         return false;
     if (at + 1 < app->operand_count) {
         if (!cli_parse_uint(app->operands[at + 1], &number) || number > UINT16_MAX)
@@ -75,11 +83,10 @@ static bool read_operands(cli_app *app, request *r)
         app->work.threads = (unsigned)number;
     }
     const char *input = app->operands[0];
-    r->output = !omits_output
-                    ? second
-                    : tk_arena_format(&app->arena, app->report, "%.*sggml-model-%s.gguf",
-                                      (int)(tk_path_name(input) - input), input,
-                                      is_copy(type) ? "COPY" : tk_type_name(r->options.type));
+    r->output = !omits_output ? second
+                              : tk_arena_format(&app->arena, app->report, "%.*sggml-model-%s.gguf",
+                                                (int)(tk_path_name(input) - input), input,
+                                                tk_recipe_name(&r->recipe));
     return r->output != NULL;
 }
 
@@ -123,14 +130,14 @@ static bool make_plan(cli_app *app, const request *r, tk_plan *plan)
             return false;
     return (!cli_flag(app, "unfold") || tk_plan_unfold(plan, app->report)) &&
            (!cli_flag(app, "fold") || cli_plan_fold(app, plan)) &&
-           tk_plan_quantize(plan, &r->options, app->report) &&
+           tk_plan_recipe(plan, &r->recipe, app->report) &&
            (!imatrix || tk_plan_weigh(plan, imatrix, app->report)) && override_keys(app, plan);
 }
 
 static bool run(cli_app *app)
 {
-    request r = {0};
-    if (!read_operands(app, &r) || !read_options(app, &r.options))
+    request r = {.recipe.has_importance = cli_flag(app, "imatrix")};
+    if (!read_operands(app, &r) || !read_options(app, &r.recipe.options))
         return false;
     const tk_model *model = cli_open(app, app->operands[0]);
     tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;

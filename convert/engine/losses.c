@@ -1,6 +1,7 @@
 #include "convert/engine/losses.h"
 
 #include "core/advice.h"
+#include "quant/errors.h"
 
 #include <math.h>
 
@@ -9,14 +10,6 @@
 
 /* The most that an fp16 scale is off by. */
 #define SCALE_ROUNDING 0x1p-11
-
-/* The relative error of storing ordinary weights in a type that is not low-bit. */
-static double usual_error(tk_type type)
-{
-    static const double errors[TK_TYPE_COUNT] = {
-        [TK_F32] = 3e-8, [TK_F16] = 2.1e-4, [TK_BF16] = 1.7e-3, [TK_Q8_0] = 6e-3};
-    return errors[type] > 0 ? errors[type] : 0.1;
-}
 
 static bool is_fit(const tk_step *step)
 {
@@ -33,14 +26,14 @@ static bool is_snapped(const tk_step *step, double error)
 {
     tk_type from = step->source->type;
     return tk_type_is_low_bit(step->encoding.type) && !is_fit(step) &&
-           error > SCALE_ROUNDING + (tk_type_is_low_bit(from) ? 0 : 1.5 * usual_error(from));
+           error > SCALE_ROUNDING + (tk_type_is_low_bit(from) ? 0 : 1.5 * tk_usual_error(from));
 }
 
 /* As when the weights are too small for the type, or for its scales. */
 static bool is_ruined_by_type(const tk_step *step, double error)
 {
     return !tk_type_is_low_bit(step->encoding.type) &&
-           error > fmax(3 * usual_error(step->encoding.type), 0.02);
+           error > fmax(3 * tk_usual_error(step->encoding.type), 0.02);
 }
 
 typedef struct suspects {

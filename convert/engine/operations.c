@@ -1,9 +1,10 @@
 #include "convert/engine/operations.h"
 
 #include "convert/engine/refusal.h"
+#include "convert/planner.h"
 #include "core/bytes.h"
 #include "quant/idle.h"
-#include "quant/kernels.h"
+#include "quant/search/grids.h"
 #include "ternkit/quant/interleave.h"
 
 #include <math.h>
@@ -124,17 +125,9 @@ static bool check_step(const tk_step *step, tk_report *report)
                    source->name, step->layout ? step->layout->name : tk_type_name(type));
 }
 
-static bool keeps_levels(const tk_step *step)
-{
-    tk_type to = step->encoding.type;
-    bool exact = !tk_type_is_low_bit(to) || step->encoding.method == TK_METHOD_EXACT;
-    return tk_type_is_low_bit(step->source->type) && !tk_type_is_float(to) && exact &&
-           !tk_step_rotates(step);
-}
-
 bool tk_list_operations(const tk_step *step, tk_operations *operations, tk_report *report)
 {
-    bool converts = tk_step_converts(step), has_floats = converts && !keeps_levels(step);
+    bool converts = tk_step_converts(step), has_floats = converts && !tk_step_keeps_levels(step);
     const struct {
         tk_operation *operation;
         bool applies;
@@ -159,7 +152,9 @@ bool tk_list_operations(const tk_step *step, tk_operations *operations, tk_repor
         return false;
     o.unit = needs_rows ? step->source->dims[0] * (step->layout ? step->layout->rows : 1)
                         : tk_type_about(step->encoding.type)->group;
-    o.tile = !has_floats ? 0 : o.judges_rows ? o.unit : tk_max(TK_TILE / o.unit, 1) * o.unit;
+    /* The search takes many blocks at once, and an odd few at the end of a tile cost as much. */
+    size_t tile = needs_rows && tk_grid_of(step->encoding.type) ? 8 * TK_TILE : TK_TILE;
+    o.tile = !has_floats ? 0 : o.judges_rows ? o.unit : tk_max(tile / o.unit, 1) * o.unit;
     *operations = o;
     return true;
 }

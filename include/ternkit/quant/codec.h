@@ -69,9 +69,10 @@ typedef struct tk_loss {
 double tk_relative_error(tk_loss loss);
 
 /* Encodes floats as any type that tk_can_encode. All methods but absmax keep a group exact if it
- * lies on the type's levels; otherwise only low-bit types heed the method. `importance` is NULL,
- * or one positive factor per weight for its squared error. If a weight is not finite or is too
- * large for the type, the returned error is not finite and `blocks` is unusable. */
+ * lies on the type's levels; otherwise only low-bit types heed the method. K-quants keep the levels
+ * of ternary weights, and round only their scales. `importance` is NULL, or one positive factor per
+ * weight for its squared error. If a weight is not finite or is too large for the type, the
+ * returned error is not finite and `blocks` is unusable. */
 tk_loss tk_encode(tk_type type, tk_method method, const float *weights, const float *importance,
                   size_t count, void *blocks);
 

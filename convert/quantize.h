@@ -1,0 +1,21 @@
+/* The internal part of ternkit/convert/quantize.h. */
+#ifndef TK_CONVERT_QUANTIZE_INTERNAL_H
+#define TK_CONVERT_QUANTIZE_INTERNAL_H
+
+#include "model/mixes.h"
+#include "ternkit/convert/quantize.h"
+
+/* Two more ways to say which tensors take which type. A type that is named for one comes first. */
+typedef struct tk_recipe {
+    tk_quantize_options options;
+    const tk_mix *mix;   /* NULL, or one whose type is that of the options */
+    bool has_importance; /* tk_plan_weigh follows, which some mixes count on */
+    const bool *only;    /* NULL, or for each step whether it takes the type of the options */
+} tk_recipe;
+
+bool tk_plan_recipe(tk_plan *plan, const tk_recipe *recipe, tk_report *report);
+
+/* What to call the result: the mix, the type, or COPY. */
+const char *tk_recipe_name(const tk_recipe *recipe);
+
+#endif

@@ -1,0 +1,53 @@
+#include "quant/search/grids.h"
+
+/* clang-format off */
+static const tk_grid grids[TK_TYPE_COUNT] = {
+    /*          slice spacing            levels      s and o  ternary */
+    [TK_Q2_K]   = {16, TK_SPACING_OFFSET,    0,   3,    0,  15, 1},
+    [TK_Q3_K]   = {16, TK_SPACING_EVEN,     -4,   3,  -32,  31, 3},
+    [TK_Q4_K]   = {32, TK_SPACING_OFFSET,    0,  15,    0,  63, 1},
+    [TK_Q5_K]   = {32, TK_SPACING_OFFSET,    0,  31,    0,  63, 1},
+    [TK_Q6_K]   = {16, TK_SPACING_EVEN,    -32,  31, -128, 127, 1},
+    [TK_IQ4_XS] = {32, TK_SPACING_IQ4,    -127, 113,  -32,  31, 0},
+    [TK_IQ4_NL] = {32, TK_SPACING_IQ4,    -127, 113,    1,   1, 0},
+    [TK_Q4_0]   = {32, TK_SPACING_EVEN,     -8,   7,    1,   1, 1},
+    [TK_Q5_0]   = {32, TK_SPACING_EVEN,    -16,  15,    1,   1, 1},
+    [TK_Q5_1]   = {32, TK_SPACING_OFFSET,    0,  31,    1,   1, 1},
+};
+
+/* Tuned on trained weights, with and without importance. Twice the trials gain under 1%. The
+ * second row of each is for a fit by importance, whose error has more and narrower dips. */
+static const tk_effort efforts[TK_TYPE_COUNT][2] = {
+    /*              below                 above                d  s */
+    [TK_Q2_K]   = {{{2,  0.05F, 0.55F}, {2,  0.10F, 0.50F}, 1, 2},
+                   {{2,  0.05F, 0.55F}, {2,  0.10F, 0.50F}, 4, 2}},
+    [TK_Q3_K]   = {{{2,  0.00F, 0.60F}, {1,  0.15F},        1, 1},
+                   {{5, -0.50F, 0.35F}, {2,  0.00F, 0.50F}, 3, 2}},
+    [TK_Q4_K]   = {{{3, -0.20F, 0.40F}, {3, -0.30F, 0.45F}, 4, 2},
+                   {{4, -0.40F, 0.35F}, {4, -0.80F, 0.50F}, 4, 2}},
+    [TK_Q5_K]   = {{{3, -0.60F, 0.50F}, {3, -0.80F, 0.60F}, 4, 2},
+                   {{4, -0.80F, 0.45F}, {4, -0.70F, 0.35F}, 4, 2}},
+    [TK_Q6_K]   = {{{4, -2.10F, 0.80F}, {0},                1, 1},
+                   {{6, -2.80F, 0.70F}, {0},                1, 1}},
+    [TK_IQ4_XS] = {{{3,    -16,    12}, {3,     -3,    10}, 4, 1},
+                   {{4,    -19,    10}, {4,     -8,     9}, 4, 1}},
+    [TK_IQ4_NL] = {{{3,    -16,    12}, {3,     -3,    10}, 1, 1},
+                   {{4,    -19,    10}, {4,     -8,     9}, 1, 1}},
+    [TK_Q4_0]   = {{{3, -0.40F, 0.50F}, {0},                1, 1},
+                   {{7, -0.90F, 0.35F}, {3, -0.40F, 0.45F}, 1, 1}},
+    [TK_Q5_0]   = {{{2, -0.60F, 0.75F}, {0},                1, 1},
+                   {{7, -1.90F, 0.45F}, {2, -0.60F, 0.70F}, 1, 1}},
+    [TK_Q5_1]   = {{{1,  0.00F},        {2, -0.50F, 0.60F}, 1, 1},
+                   {{4, -0.80F, 0.45F}, {4, -0.70F, 0.35F}, 1, 1}},
+};
+/* clang-format on */
+
+const tk_grid *tk_grid_of(tk_type type)
+{
+    return (unsigned)type < TK_TYPE_COUNT && grids[type].slice ? &grids[type] : NULL;
+}
+
+const tk_effort *tk_effort_for(tk_type type, bool is_weighted)
+{
+    return &efforts[type][is_weighted];
+}
