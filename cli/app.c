@@ -15,10 +15,11 @@ enum { EXIT_DONE, EXIT_FAULT, EXIT_TROUBLE };
 static tk_model *open_model(cli_app *app, const char *path, bool header_only)
 {
     static const tk_type meanings[] = {TK_Q2_0, TK_Q2_0_LEGACY, TK_Q2_0_OXI, TK_UNKNOWN};
-    size_t choice = 3;
-    if (!cli_choice(app, "id42", &choice))
+    size_t choice = 3, order = 0;
+    if (!cli_choice(app, "id42", &choice) || !cli_choice(app, "i2s-order", &order))
         return NULL;
-    tk_open_options options = {header_only, meanings[choice], .id42_yields = app->models.size > 0};
+    tk_open_options options = {header_only, meanings[choice], .id42_yields = app->models.size > 0,
+                               .i2_s_is_arm = order == 1};
     tk_model *model = tk_model_open(path, &options, app->report);
     if (model && tk_buffer_append(&app->models, &model, sizeof(tk_model *), app->report))
         return model;

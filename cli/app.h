@@ -90,6 +90,10 @@ bool cli_choice(cli_app *app, const char *name, size_t *result);
 /* Parses digits alone. */
 bool cli_parse_uint(const char *text, uint64_t *result);
 
+/* Parses a number and a unit. K, M and G are powers of 1000, as in llama-gguf-split and in upload
+ * limits; KiB, MiB and GiB are powers of 1024. */
+bool cli_parse_size(const char *text, uint64_t *bytes);
+
 /* These fail if both options are given, and if the first is given without the second. */
 bool cli_exclusive(cli_app *app, const char *a, const char *b);
 bool cli_requires(cli_app *app, const char *name, const char *needed);
@@ -97,8 +101,8 @@ bool cli_requires(cli_app *app, const char *name, const char *needed);
 /* Reports wrong usage, and returns false. */
 bool cli_misuse(cli_app *app, const char *format, ...) TK_PRINTF(2);
 
-/* Open a model that is closed on exit, heeding --id42. The second is tk_open_options'
- * `header_only`. */
+/* Open a model that is closed on exit, heeding --id42 and --i2s-order. The second is
+ * tk_open_options' `header_only`. */
 tk_model *cli_open(cli_app *app, const char *path);
 tk_model *cli_open_header(cli_app *app, const char *path);
 

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -16,6 +17,7 @@ const cli_option cli_common_options[] = {
     {"strict", NULL, "exit with 1 on warnings too, and then write no model"},
     {"threads", "N", "use N threads (default: all cores)", 't'},
     {"id42", "q2_0|legacy|oxibonsai", "what type id 42 means, where the file leaves it ambiguous"},
+    {"i2s-order", "x86|arm", "the order of BitNet's I2_S; published files have the first"},
     {"help", NULL, "show this help", 'h'},
     {"version", NULL, "show the version"},
     {"generate", "man|bash|zsh|fish", "print the manual page, or a shell's completions"},
@@ -144,6 +146,31 @@ bool cli_parse_uint(const char *text, uint64_t *result)
     errno = 0;
     *result = strtoull(text, NULL, 10);
     return *text && strspn(text, "0123456789") == strlen(text) && errno == 0;
+}
+
+bool cli_parse_size(const char *text, uint64_t *bytes)
+{
+    static const struct {
+        const char *names[2];
+        double bytes;
+    } units[] = {
+        {{"B", "bytes"}, 1},     {{"K", "KB"}, 1e3},      {{"M", "MB"}, 1e6},
+        {{"G", "GB"}, 1e9},      {{"T", "TB"}, 1e12},     {{"Ki", "KiB"}, 0x1p10},
+        {{"Mi", "MiB"}, 0x1p20}, {{"Gi", "GiB"}, 0x1p30}, {{"Ti", "TiB"}, 0x1p40},
+    };
+    char *unit;
+    double number = strtod(text, &unit);
+    unit += strspn(unit, " ");
+    for (size_t i = 0; i < TK_COUNT(units); i++) {
+        double size = number * units[i].bytes;
+        if ((strcasecmp(unit, units[i].names[0]) == 0 ||
+             strcasecmp(unit, units[i].names[1]) == 0) &&
+            size >= 1 && size < 0x1p63) {
+            *bytes = (uint64_t)llround(size);
+            return true;
+        }
+    }
+    return false;
 }
 
 bool cli_uint(cli_app *app, const char *name, uint64_t least, uint64_t most, uint64_t *result)

@@ -1,7 +1,7 @@
 #include "cli/runtime_support.h"
 
 #include "cli/json.h"
-#include "convert/route.h"
+#include "convert/route/route.h"
 #include "core/advice.h"
 #include "ternkit/verify/check.h"
 #include "ternkit/verify/kind.h"
@@ -31,36 +31,47 @@ static void put_support(json_t *entry, const cli_support *o)
     if (!o->command)
         return;
     cli_put_text(entry, "fix", o->command);
+    cli_put_text(entry, "type", o->types.text);
     cli_put_bool(entry, "exact", o->route.is_exact);
     cli_put_uint(entry, "bytes", o->route.size);
+}
+
+static bool find_route(cli_app *app, const tk_model *model, cli_support *o)
+{
+    if (!tk_find_named_route(model, o->runtime, &o->route, &o->types, app->report))
+        return false;
+    tk_command command = {o->route.tool, o->route.arguments, .writes = true};
+    return !command.tool || (o->command = tk_spell_command(&app->arena, &command,
+                                                           model->header->shell_path, app->report));
 }
 
 bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *runtimes, size_t count,
                       json_t *entries, cli_support *supports)
 {
-    const tk_runtime *lacking[TK_RUNTIME_COUNT] = {0};
-    tk_full_route routes[TK_RUNTIME_COUNT];
     for (size_t i = 0; i < count; i++) {
         supports[i] = (cli_support){&runtimes[i], tk_runtime_prospect(&runtimes[i], model->header)};
         tk_fate fate = supports[i].prospect.fate;
-        lacking[i] = fate == TK_FATE_REFUSED || fate == TK_FATE_NONSENSE ? &runtimes[i] : NULL;
-    }
-    if (!tk_find_routes(model, lacking, count, routes, app->report))
-        return false;
-    for (size_t i = 0; i < count; i++) {
-        supports[i].route = routes[i].conversion;
-        if (supports[i].route.size > 0 &&
-            !(supports[i].command =
-                  tk_spell_route(&app->arena, &routes[i], model->header->shell_path, app->report)))
+        if ((fate == TK_FATE_REFUSED || fate == TK_FATE_NONSENSE) &&
+            !find_route(app, model, &supports[i]))
             return false;
         put_support(cli_append_object(entries), &supports[i]);
     }
     return true;
 }
 
+tk_label cli_route_label(const cli_support *o)
+{
+    return tk_label_format("%s%s%s, %s", o->route.is_exact ? "Exact" : "Rounded",
+                           strcmp(o->types.text, "COPY") ? " as " : "",
+                           strcmp(o->types.text, "COPY") ? o->types.text : "",
+                           tk_size_label(o->route.size).text);
+}
+
+/* The command of either then serves both. */
 static bool share_a_route(const cli_support *a, const cli_support *b)
 {
-    return a->command && b->command && strcmp(a->command, b->command) == 0;
+    return a->command && b->command && a->route.size == b->route.size &&
+           strcmp(a->types.text, b->types.text) == 0;
 }
 
 /* Picks the runtimes with this outcome, putting those that share a route side by side. */
@@ -119,15 +130,17 @@ static void add_outcome(cli_summary *s, const cli_support *supports, tk_fate fat
         return;
     }
     paragraph p = {s, outcomes[fate].label};
+    const cli_support *leader = NULL; /* the first with the route at hand */
     for (size_t i = 0; i < count; i++) {
         const cli_support *o = chosen[i];
+        leader = leader && share_a_route(leader, o) ? leader : o;
         bool has_next = i + 1 < count;
         const char *reason = o->prospect.reason;
         add_phrase(&p, tk_label_format("%s%s", o->runtime->title, *reason ? "," : ""));
         if (has_next && share_a_reason(o, chosen[i + 1]))
             continue;
         bool goes_on = has_next && share_a_route(o, chosen[i + 1]);
-        const char *command = goes_on ? NULL : o->command;
+        const char *command = goes_on ? NULL : leader->command;
         const char *each = i > 0 && share_a_reason(chosen[i - 1], o) ? "each of " : "";
         if (*reason)
             add_phrase(&p, tk_label_format("%s%s%s", each, reason + strlen(", "),
@@ -135,8 +148,7 @@ static void add_outcome(cli_summary *s, const cli_support *supports, tk_fate fat
                                            : goes_on ? ";"
                                                      : ""));
         if (command)
-            add_phrase(&p, tk_label_format("%s, %s:", o->route.is_exact ? "Exact" : "Rounded",
-                                           tk_size_label(o->route.size).text));
+            add_phrase(&p, tk_label_format("%s:", cli_route_label(o).text));
         end_line(&p, command);
     }
 }

@@ -9,12 +9,16 @@ typedef struct cli_support {
     const tk_runtime *runtime;
     tk_prospect prospect;
     tk_route route;
+    tk_label types;      /* that the route takes */
     const char *command; /* or NULL; it lasts until exit */
 } cli_support;
 
 /* For `count` neighbours in tk_runtimes. It also appends each to the JSON array `entries`. */
 bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *runtimes, size_t count,
                       json_t *entries, cli_support *supports);
+
+/* "Exact as Q4_0, 4.29 GiB", for one that has a command. */
+tk_label cli_route_label(const cli_support *support);
 
 /* "runs on", "refused by" and "nonsense in". */
 void cli_summarize_support(cli_summary *summary, const tk_model *model);

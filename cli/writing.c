@@ -126,9 +126,7 @@ bool cli_warn_of_faults(cli_app *app, const tk_model *model)
     if (!found)
         return false;
     tk_check_header(model->header, found);
-    const tk_finding *first = NULL;
-    for (size_t i = tk_report_size(found); i-- > 0;)
-        first = tk_report_at(found, i)->severity == TK_ERROR ? tk_report_at(found, i) : first;
+    const tk_finding *first = tk_report_first_error(found);
     bool ok = !tk_report_blames_environment(found);
     if (ok && first) {
         tk_quote(app->report, TK_WARNING, "convert.errors_remain",

@@ -187,7 +187,7 @@ bool tk_conclude_quantize(tk_plan *plan, bool final, tk_report *report)
     explain_reasons(plan, &c, report);
     explain_idleness(plan, &c, report);
     explain_loss(plan, &c, report);
-    if (tk_rotation_is_declared(plan->keys) &&
+    if (tk_rotation_is_declared(plan->keys) && !tk_store_of(plan)->has_runtime &&
         c.weights[TK_PQ2_0] + c.weights[TK_PTQ1_0] + c.weights[TK_UNKNOWN] == 0)
         TK_WARNING_WITH(
             TK_CURE_UNFOLD_FOR_OLD, report, "quantize.folded_mainline", tk_nowhere(),

@@ -65,6 +65,22 @@ tk_plan *tk_plan_new(const tk_model *model, tk_report *report)
     return NULL;
 }
 
+tk_plan *tk_plan_branch(const tk_plan *plan, tk_report *report)
+{
+    tk_plan_store *store = tk_alloc(1, sizeof *store, report);
+    if (!store)
+        return NULL;
+    store->plan = *plan;
+    store->plan.keys = tk_header_derive(plan->keys, report);
+    if (store->plan.keys &&
+        tk_buffer_append(&store->steps, plan->steps, plan->step_count * sizeof(tk_step), report)) {
+        store->plan.steps = store->steps.data;
+        return &store->plan;
+    }
+    tk_plan_free(&store->plan);
+    return NULL;
+}
+
 bool tk_plan_apply(tk_plan *plan, tk_planner *planner, const void *options, tk_report *report)
 {
     tk_report *found = tk_report_begin(report);
@@ -135,6 +151,7 @@ tk_tensor tk_step_result(const tk_step *step)
     tensor.shard = step->shard;
     tensor.file = NULL;
     tensor.provider = NULL;
+    tensor.values = tk_step_converts(step) ? NULL : tensor.values;
     tensor.big_endian = false;
     if (step->encoding.type != TK_UNKNOWN)
         tk_tensor_set_type(&tensor, step->encoding.type, step->layout);

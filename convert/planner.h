@@ -13,6 +13,8 @@ typedef struct tk_plan_store {
     tk_buffer rotations;      /* tk_rotation * */
     const struct tk_mix *mix; /* that plan.target stands for, if any */
     bool keeps_split;
+    bool has_runtime;          /* it is meant for one, so others are of no concern */
+    uint64_t most_bytes;       /* of the output; 0 for no limit */
     tk_label job;              /* its mark, or nothing */
     bool unlisted_all_weights; /* of the rotation, by taking their tensors away */
     bool allows_errors;
@@ -32,6 +34,9 @@ typedef bool tk_planner(tk_plan *plan, const tk_header *planned, const void *opt
 
 /* Fails if the planner does, or adds an error. */
 bool tk_plan_apply(tk_plan *plan, tk_planner *planner, const void *options, tk_report *report);
+
+/* A copy to try planners on, but not to run. Free it before the plan. */
+tk_plan *tk_plan_branch(const tk_plan *plan, tk_report *report);
 
 /* Takes the report's warnings as the plan's own. */
 void tk_plan_own_warnings(tk_plan *plan, const tk_report *report);

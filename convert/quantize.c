@@ -5,6 +5,7 @@
 #include "convert/type_rules.h"
 #include "core/advice.h"
 #include "gguf/names.h"
+#include "gguf/provider.h"
 #include "model/names.h"
 #include "ternkit/quant/source.h"
 
@@ -27,6 +28,12 @@ static bool awaits_type(const tk_step *step)
     return tk_step_rotates(step) && !step->is_typed;
 }
 
+/* I2_S has them too, though it is read as floats. */
+static bool has_levels(tk_type type)
+{
+    return tk_type_is_low_bit(type) || type == TK_I2_S;
+}
+
 static bool is_head(const tk_tensor *tensor)
 {
     return strcmp(tensor->name, TK_OUTPUT_HEAD) == 0;
@@ -40,6 +47,11 @@ static bool is_embedding(const tk_tensor *tensor)
 static bool is_lossy(const planner *p)
 {
     return p->options->method != TK_METHOD_EXACT;
+}
+
+static bool is_absmean(const planner *p)
+{
+    return p->options->method == TK_METHOD_ABSMEAN;
 }
 
 /* The type that the user gave this tensor in particular, if any. */
@@ -62,7 +74,7 @@ static bool is_no_wider(tk_type type, tk_type other)
 static tk_type mixed_type(const planner *p, const tk_step *step, const tk_tensor *tensor)
 {
     tk_type type = p->options->pure ? p->options->type : tk_mixer_type(&p->mixer, tensor);
-    if (tk_type_is_low_bit(tensor->type) || awaits_type(step))
+    if (has_levels(tensor->type) || awaits_type(step))
         return type;
     bool is_kept = p->spares && !p->options->pure &&
                    tk_type_about(tensor->type)->family == TK_FAMILY_QUANTIZED &&
@@ -72,9 +84,7 @@ static tk_type mixed_type(const planner *p, const tk_step *step, const tk_tensor
 
 static bool takes_default_type(const planner *p, const tk_step *step, const tk_tensor *tensor)
 {
-    if (p->recipe->only)
-        return p->recipe->only[tensor - p->header->tensors];
-    if (tk_type_is_low_bit(tensor->type) || awaits_type(step))
+    if (has_levels(tensor->type) || awaits_type(step))
         return true;
     bool asked = !p->spares || p->options->pure || (is_lossy(p) && tk_type_is_float(tensor->type));
     return asked && tk_tensor_is_quantizable(tensor);
@@ -85,7 +95,9 @@ static tk_type default_type(const planner *p, const tk_step *step, const tk_tens
 {
     if (p->options->leave_output && is_head(tensor))
         return TK_UNKNOWN;
-    if (p->recipe->mix && !p->recipe->only)
+    if (p->recipe->types)
+        return p->recipe->types[tensor - p->header->tensors];
+    if (p->recipe->mix)
         return mixed_type(p, step, tensor);
     return takes_default_type(p, step, tensor) ? p->options->type : TK_UNKNOWN;
 }
@@ -99,14 +111,14 @@ static tk_encoding as_it_is(const tk_step *step)
 
 static bool stays_low_bit(const tk_step *step)
 {
-    return tk_type_is_low_bit(step->encoding.type) && !awaits_type(step);
+    return has_levels(step->encoding.type) && !awaits_type(step);
 }
 
 /* Q8_0 is nearly lossless, but there is no point in widening a narrower type to it. */
 static tk_encoding as_q8_0(const tk_step *step)
 {
-    bool wider =
-        tk_type_about(step->encoding.type)->family != TK_FAMILY_QUANTIZED || awaits_type(step);
+    bool wider = tk_type_about(step->encoding.type)->family != TK_FAMILY_QUANTIZED ||
+                 has_levels(step->encoding.type) || awaits_type(step);
     return wider && tk_tensor_fits(step->source, TK_Q8_0, NULL) ? (tk_encoding){TK_Q8_0}
                                                                 : as_it_is(step);
 }
@@ -120,9 +132,10 @@ static void plan_misfit_rows(const planner *p, tk_step *step, tk_type type)
         step->encoding = (tk_encoding){fits ? stand_in : TK_F16, p->options->method};
         return;
     }
-    if (!is_lossy(p) && stays_low_bit(step))
+    if (is_absmean(p) || (!is_lossy(p) && stays_low_bit(step)))
         TK_ERROR_WITH(
-            TK_CURE_GROUP_OR_Q8_0, p->report, "quantize.row_length", tk_at_tensor(step->name),
+            is_absmean(p) ? TK_CURE_SMALLER_GROUP : TK_CURE_GROUP_OR_Q8_0, p->report,
+            "quantize.row_length", tk_at_tensor(step->name),
             "%s has rows of %" PRIu64 " weights, which do not divide into the groups of %u "
             "that %s has.",
             step->name, step->source->dims[0], tk_type_about(type)->group, tk_type_name(type));
@@ -148,7 +161,10 @@ static void plan_packing(const planner *p, tk_step *step, const tk_tensor *tenso
         step->fallback = as_it_is(step);
     else if (is_lossy(p) && is_spared)
         step->fallback = as_q8_0(step);
-    step->encoding = (tk_encoding){type, is_spared ? TK_METHOD_EXACT : p->options->method};
+    else if (is_absmean(p)) /* on weights that have had it once, it would shrink the scale */
+        step->fallback = (tk_encoding){type, TK_METHOD_ABSMEAN};
+    step->encoding =
+        (tk_encoding){type, is_spared || is_absmean(p) ? TK_METHOD_EXACT : p->options->method};
 }
 
 static void plan_encoding(const planner *p, tk_step *step, const tk_tensor *tensor, tk_type type,
@@ -180,7 +196,7 @@ static void plan_step(const planner *p, tk_step *step, const tk_tensor *tensor)
     if (type != TK_UNKNOWN)
         step->reason = TK_AS_ASKED;
 
-    if (tk_can_decode(tensor->type))
+    if (tk_can_decode(tk_tensor_values(tensor)->type))
         plan_encoding(p, step, tensor, type, named);
     else if (tk_step_rotates(step) || named)
         tk_require_decodable(tensor, p->report);
@@ -194,7 +210,7 @@ static void warn_of_requantizing(const tk_plan *plan, tk_report *report)
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         tk_type to = step->encoding.type;
         bool judged = tk_type_is_low_bit(to) && step->encoding.method == TK_METHOD_EXACT;
-        if (tk_type_about(step->source->type)->family == TK_FAMILY_QUANTIZED &&
+        if (tk_type_about(tk_tensor_values(step->source)->type)->family == TK_FAMILY_QUANTIZED &&
             tk_step_converts(step) && !tk_type_is_float(to) && !judged) {
             TK_WARNING_WITH(TK_CURE_START_FROM_F16, report, "quantize.requantized",
                             tk_at_tensor(step->name),
@@ -246,7 +262,7 @@ static bool quantize(tk_plan *plan, const tk_header *planned, const void *given,
     if (recipe->mix)
         tk_mixer_init(&p.mixer, recipe->mix, planned, recipe->has_importance);
     for (size_t i = 0; i < plan->step_count; i++)
-        p.spares |= tk_type_is_low_bit(planned->tensors[i].type);
+        p.spares |= has_levels(planned->tensors[i].type);
     warn_of_idle_options(&p);
     for (size_t i = 0; i < plan->step_count; i++)
         plan_step(&p, &plan->steps[i], &planned->tensors[i]);
@@ -268,7 +284,7 @@ bool tk_plan_recipe(tk_plan *plan, const tk_recipe *recipe, tk_report *report)
 const char *tk_recipe_name(const tk_recipe *recipe)
 {
     tk_type type = recipe->options.type;
-    if (recipe->mix && !recipe->options.pure && !recipe->only)
+    if (recipe->mix && !recipe->options.pure)
         return recipe->mix->name;
     return type == TK_UNKNOWN ? "COPY" : tk_type_name(type);
 }

@@ -10,7 +10,9 @@ typedef struct tk_recipe {
     tk_quantize_options options;
     const tk_mix *mix;   /* NULL, or one whose type is that of the options */
     bool has_importance; /* tk_plan_weigh follows, which some mixes count on */
-    const bool *only;    /* NULL, or for each step whether it takes the type of the options */
+    /* NULL, or each step's type, which is TK_UNKNOWN to leave it. The options' type is the label.
+     */
+    const tk_type *types;
 } tk_recipe;
 
 bool tk_plan_recipe(tk_plan *plan, const tk_recipe *recipe, tk_report *report);

@@ -1,5 +1,6 @@
 #include "core/advice.h"
 
+#include "core/bytes.h"
 #include "core/entry.h"
 
 #include <limits.h>
@@ -13,9 +14,7 @@ static const tk_command commands[] = {
     [TK_DO_SHOW_KEY] = {"gguf-inspect", "--key"},
     [TK_DO_COPY] = {"gguf-quantize", "COPY", .writes = true},
     [TK_DO_PQ2_0] = {"gguf-quantize", "PQ2_0", .writes = true},
-    [TK_DO_Q2_0] = {"gguf-quantize", "Q2_0", .writes = true},
     [TK_DO_Q8_0] = {"gguf-quantize", "Q8_0", .writes = true},
-    [TK_DO_PLAIN_ROWS] = {"gguf-repack", "--layout plain", .writes = true},
     [TK_DO_UNFOLD_TO_Q8_0] = {"gguf-hadamard unfold", "--type Q8_0", .writes = true},
     [TK_DO_UNFOLD_TO_F32] = {"gguf-hadamard unfold", "--type F32", .writes = true},
     [TK_DO_MERGE] = {"gguf-edit", "--merge", .writes = true},
@@ -78,6 +77,14 @@ const char *tk_message_for_tools(const tk_finding *finding)
     return entry->for_tools ? entry->for_tools : finding->message;
 }
 
+const tk_finding *tk_report_first_error(const tk_report *report)
+{
+    for (size_t i = 0; i < tk_report_size(report); i++)
+        if (tk_report_at(report, i)->severity == TK_ERROR)
+            return tk_report_at(report, i);
+    return NULL;
+}
+
 static void quote(tk_report *report, tk_severity severity, const char *code, const char *preface,
                   const tk_entry *entry, tk_cure cure)
 {
@@ -103,9 +110,16 @@ void tk_quote_for_edit(tk_report *report, tk_severity severity, const tk_finding
           tk_cures[entry->cure].scope == TK_NOT_FOR_EDITS ? TK_CURE_NONE : entry->cure);
 }
 
-const tk_command *tk_command_for(tk_action action)
+/* A route's arguments outlive every report, so they are literals. */
+tk_command tk_command_for_runtime(const char *name)
 {
-    return &commands[action];
+    static const char *const choices[] = {"--for llama.cpp",     "--for prism",
+                                          "--for llama.cpp-old", "--for llama.cpp-b9222",
+                                          "--for prism-v5",      "--for ollama"};
+    for (size_t i = 0; i < TK_COUNT(choices); i++)
+        if (strcmp(choices[i] + strlen("--for "), name) == 0)
+            return (tk_command){commands[TK_DO_COPY].tool, choices[i], .writes = true};
+    return (tk_command){0};
 }
 
 static const char *output_for(const char *file)
@@ -137,25 +151,13 @@ static const char *join(tk_arena *arena, const char *start, const char *key, con
     return word ? tk_arena_format(arena, report, "%s%s%s", start, *word ? " " : "", word) : NULL;
 }
 
-const char *tk_spell_edit(tk_arena *arena, const char *start, tk_action action, const char *key,
-                          const char *value, tk_report *report)
+static const char *spell_edit(tk_arena *arena, const char *start, tk_action action, const char *key,
+                              const char *value, tk_report *report)
 {
     return join(arena,
                 tk_arena_format(arena, report, "%s%s%s", start, *start ? " " : "",
                                 commands[action].arguments),
                 key, value, report);
-}
-
-const char *tk_spell_chain(tk_arena *arena, const char *edits, const tk_command *conversion,
-                           const char *file, tk_report *report)
-{
-    const tk_command edit = {commands[TK_DO_SET].tool, edits, .writes = true};
-    if (!*edits || !conversion)
-        return tk_spell_command(arena, conversion ? conversion : &edit, file, report);
-    const char *middle = strstr(file, "edited.gguf") ? "changed.gguf" : "edited.gguf";
-    return tk_arena_format(arena, report, "%s %s %s %s && %s %s %s %s", edit.tool, file, middle,
-                           edits, conversion->tool, middle, output_for(file),
-                           conversion->arguments);
 }
 
 void tk_offer(tk_report *report, const char *file, tk_action action, const char *key,
@@ -166,7 +168,7 @@ void tk_offer(tk_report *report, const char *file, tk_action action, const char 
         return;
     tk_arena arena = {0};
     const char *fix = entry->finding.fix;
-    fix = fix ? tk_spell_edit(&arena, fix, action, key, value, report)
+    fix = fix ? spell_edit(&arena, fix, action, key, value, report)
               : join(&arena, tk_spell_command(&arena, &commands[action], file, report), key, value,
                      report);
     if (fix)

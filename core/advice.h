@@ -20,6 +20,9 @@ bool tk_advise_on(tk_report *report, tk_cure cure, const char *subject);
 /* The message of a finding in a report, as the tools word it. */
 const char *tk_message_for_tools(const tk_finding *finding);
 
+/* NULL if it has none. */
+const tk_finding *tk_report_first_error(const tk_report *report);
+
 /* Adds a finding that repeats one of another report after `preface`, without its command. */
 void tk_quote(tk_report *report, tk_severity severity, const char *code, const char *preface,
               const tk_finding *finding);
@@ -35,9 +38,7 @@ typedef enum tk_action {
     TK_DO_SHOW_KEY,
     TK_DO_COPY,
     TK_DO_PQ2_0,
-    TK_DO_Q2_0,
     TK_DO_Q8_0,
-    TK_DO_PLAIN_ROWS,
     TK_DO_UNFOLD_TO_Q8_0,
     TK_DO_UNFOLD_TO_F32,
     TK_DO_MERGE,
@@ -63,19 +64,12 @@ typedef struct tk_command {
     bool writes;
 } tk_command;
 
-const tk_command *tk_command_for(tk_action action);
+/* The one that takes a model to the runtime of this name. */
+tk_command tk_command_for_runtime(const char *name);
 
 /* Here and below, `file` is a shell_path. */
 const char *tk_spell_command(tk_arena *arena, const tk_command *command, const char *file,
                              tk_report *report);
-
-/* `start` and one more edit, as tk_offer adds it. */
-const char *tk_spell_edit(tk_arena *arena, const char *start, tk_action action, const char *key,
-                          const char *value, tk_report *report);
-
-/* Those edits, which may be empty, and then a conversion, which may be NULL. */
-const char *tk_spell_chain(tk_arena *arena, const char *edits, const tk_command *conversion,
-                           const char *file, tk_report *report);
 
 /* Gives the finding just added its command, or one more edit in that command. The action is
  * followed by "KEY=VALUE", by "KEY", or with no key by `value`, which is then another file. */

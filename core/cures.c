@@ -78,8 +78,7 @@ const tk_cure_info tk_cures[TK_CURE_COUNT] = {
          "{--lossy~a lossy method}, to accept a much worse model."},
     [TK_CURE_MEASURE_LOSS] =
         {"Measure it {with gguf-verify OUT --against IN --run~by running it beside the input}."},
-    [TK_CURE_UNFOLD_FOR_OLD] =
-        {"Use a newer one, or unfold it for them{ with gguf-hadamard unfold}."},
+    [TK_CURE_UNFOLD_FOR_OLD] = {"Use a newer one, or unfold it for them{, as --for RUNTIME does}."},
     [TK_CURE_TEST_RESULT] = {"Test the result {with gguf-verify --run~by running it}."},
     [TK_CURE_EXCLUDE] = {"Leave the tensor out{ with --exclude}."},
     [TK_CURE_EXPORT_TYPE] = {"Choose F32, F16 or BF16, or {--}levels."},
@@ -147,5 +146,10 @@ const tk_cure_info tk_cures[TK_CURE_COUNT] = {
         {"Its levels look like those of ordinary weights that were rounded{, as by --lossy}, which "
          "ruins a model that was not trained for them. Use the original in a wider type, such as "
          "Q8_0."},
+    [TK_CURE_SMALLER_GROUP] = {"Choose a type with a smaller group, such as Q2_0."},
+    [TK_CURE_OTHER_ORDER] =
+        {"If an ARM build of bitnet.cpp from November 2025 or later wrote the file, "
+         "it must be read {with --i2s-order arm~in that build's order}."},
+    [TK_CURE_RAISE_LIMIT] = {"{Give --max-size~Allow} $ or more."},
     [TK_CURE_RUN_PASSAGE] = {"For a verdict, run it without {--text~a text}."},
 };

@@ -29,6 +29,16 @@ tk_label tk_size_label(uint64_t bytes)
     return tk_label_format("%.*f %s", (amount < 10) + (amount < 100), amount, units[unit]);
 }
 
+tk_label tk_limit_label(uint64_t bytes)
+{
+    static const double divisors[] = {1, 100, 10};
+    unsigned digits = 0; /* dropped */
+    for (; bytes >= 1000; digits++)
+        bytes = bytes / 10 + (bytes % 10 > 0);
+    return tk_label_format("%g%c", (double)bytes / divisors[digits % 3],
+                           "BKMGTPE"[(digits + 2) / 3]);
+}
+
 const char *tk_plural(uint64_t count)
 {
     return count == 1 ? "" : "s";

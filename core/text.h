@@ -14,6 +14,9 @@ tk_label tk_label_format(const char *format, ...) TK_PRINTF(1);
 /* "812 bytes", "6.71 GiB". */
 tk_label tk_size_label(uint64_t bytes);
 
+/* "14.1G": three digits in powers of 1000, rounded up, so that `bytes` is within it. */
+tk_label tk_limit_label(uint64_t bytes);
+
 /* "s", unless there is exactly one. */
 const char *tk_plural(uint64_t count);
 

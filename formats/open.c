@@ -1,5 +1,6 @@
 /* The formats that open as a model. Each gives GGUF's keys, names and types, so no tool has code
  * for one; gguf/provider.h says how it supplies bytes that lie otherwise. */
+#include "formats/i2_s.h"
 #include "gguf/reader.h"
 
 typedef struct format {
@@ -7,9 +8,18 @@ typedef struct format {
     tk_model *(*open)(const char *path, const tk_open_options *options, tk_report *report);
 } format;
 
+static tk_model *open_gguf(const char *path, const tk_open_options *options, tk_report *report)
+{
+    tk_model *model = tk_gguf_open(path, options, report);
+    if (!model || tk_provide_i2_s(model->header, options->i2_s_is_arm, report))
+        return model;
+    tk_model_close(model);
+    return NULL;
+}
+
 /* GGUF comes last and takes all the rest, since its reader says what a stray file really is. */
 static const format formats[] = {
-    {NULL, tk_gguf_open},
+    {NULL, open_gguf},
 };
 
 tk_model *tk_model_open(const char *path, const tk_open_options *options, tk_report *report)

@@ -12,4 +12,10 @@ typedef struct tk_provider {
                  tk_report *report);
 } tk_provider;
 
+/* The tensor to read for its weights, rather than for its bytes. */
+static inline const tk_tensor *tk_tensor_values(const tk_tensor *tensor)
+{
+    return tensor->values ? tensor->values : tensor;
+}
+
 #endif

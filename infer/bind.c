@@ -4,6 +4,7 @@
 
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "gguf/provider.h"
 #include "model/names.h"
 #include "ternkit/quant/source.h"
 
@@ -46,7 +47,7 @@ bool tk_network_bind(tk_network *network, tk_report *report)
     /* An embedding with no row, or with more than ids can count, then has the wrong shape. */
     model->vocabulary = tk_min(tk_max(model->vocabulary, 1), UINT32_MAX);
     for (const tk_tensor *t = header->tensors; t < header->tensors + header->tensor_count; t++)
-        if (!tk_name_is_mtp(model, t->name) && !bind_tensor(network, t, report))
+        if (!tk_name_is_mtp(model, t->name) && !bind_tensor(network, tk_tensor_values(t), report))
             return false;
     for (size_t layer = 0; layer < network->layer_count; layer++)
         if (!check_complete(network, layer, report))

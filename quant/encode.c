@@ -15,6 +15,8 @@
 /* Under this, a sum of squares in single precision may have lost terms to underflow. */
 #define SINGLE_SQUARES_AT_LEAST 1e-20
 
+#define ABSMEAN_AT_LEAST 1e-5F
+
 typedef struct encoder {
     const tk_codecs *codecs;
     tk_type type;
@@ -23,6 +25,7 @@ typedef struct encoder {
     const float *row; /* all the weights given */
     size_t row_count;
     double row_signal; /* their squares; negative until needed */
+    float mean;        /* for absmean */
     _Alignas(64) int8_t levels[TK_TILE];
     uint16_t scales[TK_TILE_GROUPS];
 } encoder;
@@ -142,6 +145,15 @@ static void fit_absmax(const encoder *e, group_view g)
     e->codecs->assign(g.weights, e->group, tk_inverse_scale(scale), 1, g.levels);
 }
 
+/* Halves go to the even level, which is 0. */
+static void fit_absmean(const encoder *e, group_view g)
+{
+    float scale = fmaxf(e->mean, ABSMEAN_AT_LEAST), inverse = 1 / scale;
+    *g.scale = tk_half_from_float(scale);
+    for (size_t j = 0; j < e->group; j++)
+        g.levels[j] = (int8_t)((g.weights[j] * inverse > 0.5F) - (g.weights[j] * inverse < -0.5F));
+}
+
 static group_view group_at(encoder *e, const float *weights, const float *importance, size_t index)
 {
     size_t at = index * e->group;
@@ -162,6 +174,8 @@ static void fit_groups(encoder *e, const float *weights, const float *importance
             fit_signs(e, g);
         } else if (e->method == TK_METHOD_ABSMAX) {
             fit_absmax(e, g);
+        } else if (e->method == TK_METHOD_ABSMEAN) {
+            fit_absmean(e, g);
         } else if (take_exact(e, g)) {
             continue;
         } else if (e->method == TK_METHOD_EXACT) {
@@ -189,7 +203,7 @@ static tk_loss encode_low_bit(encoder *e, const float *weights, const float *imp
 {
     tk_loss loss = {0};
     size_t groups = count / e->group, taken = 0;
-    if (e->type != TK_Q1_0)
+    if (e->type != TK_Q1_0 && e->method != TK_METHOD_ABSMEAN)
         taken =
             e->codecs->take_ternary(weights, e->group, groups, e->levels, e->scales, &loss.signal);
     if (taken < groups && !e->codecs->all_finite(weights, count))
@@ -208,6 +222,13 @@ static tk_loss search(const encoder *e, const float *weights, const float *impor
     return loss.signal > SINGLE_SQUARES_AT_LEAST ? loss : measure(e, weights, count, out);
 }
 
+/* For ternary weights whose scale is no fp16 number. */
+static bool take_levels(const encoder *e, group_view g)
+{
+    return may_be_exact(g.weights) &&
+           try_scale(e, g, fabsf(e->codecs->peak(g.weights, e->group)), 1) <= ROUNDING_AT_MOST;
+}
+
 /* Q8_0 and Q4_0 have a reference encoder, which knows no importance. It would round ternary
  * weights, so those are packed anew. */
 static tk_loss encode_quantized(encoder *e, const float *weights, const float *importance,
@@ -224,7 +245,7 @@ static tk_loss encode_quantized(encoder *e, const float *weights, const float *i
         e->codecs->encode[e->type](weights, count / e->group, out);
     for (size_t i = 0; e->method != TK_METHOD_ABSMAX && i < count / e->group; i++) {
         group_view g = group_at(e, weights, NULL, i);
-        if (take_exact(e, g) && *g.scale != 0)
+        if ((take_exact(e, g) || (e->type == TK_Q4_0 && take_levels(e, g))) && *g.scale != 0)
             e->codecs->pack[e->type](g.levels, g.scale, 1,
                                      out + tk_type_size(e->type, i * e->group));
     }
@@ -283,10 +304,21 @@ bool tk_unpack_to_f16(tk_type type, const void *blocks, size_t count, void *halv
     return ok;
 }
 
-tk_loss tk_encode(tk_type type, tk_method method, const float *weights, const float *importance,
-                  size_t count, void *blocks)
+double tk_sum_of_magnitudes(const float *weights, size_t count)
+{
+    double sums[TK_LANES] = {0}, sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sums[i % TK_LANES] += fabsf(weights[i]);
+    for (size_t lane = 0; lane < TK_LANES; lane++)
+        sum += sums[lane];
+    return sum;
+}
+
+tk_loss tk_encode_part(tk_type type, tk_method method, const float *weights,
+                       const float *importance, size_t count, float mean, void *blocks)
 {
     encoder e;
+    e.mean = mean;
     e.codecs = tk_codecs_get();
     e.type = type;
     e.method = method;
@@ -304,4 +336,12 @@ tk_loss tk_encode(tk_type type, tk_method method, const float *weights, const fl
         loss.signal += part.signal;
     }
     return loss;
+}
+
+tk_loss tk_encode(tk_type type, tk_method method, const float *weights, const float *importance,
+                  size_t count, void *blocks)
+{
+    double sum = method == TK_METHOD_ABSMEAN ? tk_sum_of_magnitudes(weights, count) : 0;
+    return tk_encode_part(type, method, weights, importance, count,
+                          (float)(sum / (double)tk_max(count, 1)), blocks);
 }

@@ -1,40 +1,12 @@
 /* For any scale d, the best level of a weight is the nearest one. So as d falls from infinity,
  * the weights step up one at a time, in order of magnitude. After each step the levels l are
  * fixed, the best scale for them is Σwl / Σl², and it removes (Σwl)² / Σl² from the squared error.
- * Trying every step finds the optimum. What costs is the sorting, so a batch of groups goes
- * through a sorting network side by side, in a form that compilers vectorize. */
+ * Trying every step finds the optimum. What costs is the sorting, which search/sorting.h does. */
 #include "quant/fit.h"
 
-#include "quant/half.h"
-#include "ternkit/gguf/types.h"
+#include "quant/kernels.h"
 
 #include <math.h>
-
-/* A sort key is a magnitude whose last eight bits are the weight's place in its group. */
-#define PLACE_MASK 0xFFU
-
-typedef float key_row[TK_FIT_BATCH];
-
-/* Two different comparisons, or compilers make a branch of it instead of a max and a min. */
-static inline void order_rows(float *restrict larger, float *restrict smaller)
-{
-    for (size_t g = 0; g < TK_FIT_BATCH; g++) {
-        float a = larger[g], b = smaller[g];
-        larger[g] = a > b ? a : b;
-        smaller[g] = a < b ? a : b;
-    }
-}
-
-/* Batcher's odd-even merge sort, largest first. */
-static void sort_columns(key_row *keys, size_t count)
-{
-    for (size_t run = 1; run < count; run *= 2)
-        for (size_t base = 0; base < count; base += 2 * run)
-            for (size_t gap = run; gap > 0; gap /= 2)
-                for (size_t start = gap % run; start + gap < 2 * run; start += 2 * gap)
-                    for (size_t i = base + start; i < base + start + gap; i++)
-                        order_rows(keys[i], keys[i + gap]);
-}
 
 typedef struct search {
     double cross, levels; /* Σwl and Σl², each term times its importance */
@@ -105,21 +77,17 @@ static float fit_sorted(const sorted_group *g, int top)
 void tk_fit_scales(const float *weights, const float *importance, size_t group, size_t groups,
                    int top, float *scales)
 {
-    _Alignas(64) key_row keys[TK_MAX_GROUP];
-    memset(keys, 0, group * sizeof keys[0]);
-    for (size_t g = 0; g < groups; g++) {
-        for (size_t j = 0; j < group; j++) {
-            uint32_t magnitude = tk_float_bits(weights[g * group + j]) & TK_FLOAT_MAGNITUDE;
-            keys[j][g] = tk_float_from_bits((magnitude & ~PLACE_MASK) | (uint32_t)j);
-        }
+    if (top == 1 && !importance) {
+        tk_codecs_get()->fit_ternary(weights, group, groups, scales);
+        return;
     }
-    sort_columns(keys, group);
-
+    uint8_t places[TK_FIT_BATCH * TK_MAX_GROUP];
+    tk_codecs_get()->rank(weights, group, groups, places);
     sorted_group sorted;
     sorted.count = group;
     for (size_t g = 0; g < groups; g++) {
         for (size_t i = 0; i < group; i++) {
-            size_t at = g * group + (tk_float_bits(keys[i][g]) & PLACE_MASK);
+            size_t at = g * group + places[g * group + i];
             sorted.weights[i] = weights[at];
             sorted.importance[i] = importance ? importance[at] : 1;
         }

@@ -40,6 +40,12 @@ typedef struct tk_codecs {
     tk_loss (*search)(tk_type type, const float *weights, const float *importance, size_t count,
                       tk_codes *codes);
 
+    /* These take up to TK_TILE finite weights, in groups of 64, 128 or 256. The first gives each
+     * group's least-squares scale for the levels -1, 0 and +1. The second gives the places of each
+     * group's weights by falling magnitude, of which it ignores the last eight bits. */
+    void (*fit_ternary)(const float *weights, size_t group, size_t groups, float *scales);
+    void (*rank)(const float *weights, size_t group, size_t groups, uint8_t *places);
+
     /* In these, `group` and `count` are multiples of 32. */
 
     /* weight = level × scale */
@@ -103,8 +109,13 @@ void tk_codecs_add_low_bit_neon(tk_codecs *codecs);
 void tk_codecs_add_floats_neon(tk_codecs *codecs);
 void tk_codecs_add_groups_neon(tk_codecs *codecs);
 
-/* A short cut to what tk_encode gives, by any method, for F16 weights that are exactly ternary.
- * It stores their squares in `*signal`. If it returns false, take the long way. */
+/* tk_encode for a part of a tensor, whose `mean` magnitude only absmean uses. */
+tk_loss tk_encode_part(tk_type type, tk_method method, const float *weights,
+                       const float *importance, size_t count, float mean, void *blocks);
+double tk_sum_of_magnitudes(const float *weights, size_t count);
+
+/* A short cut to what tk_encode gives, by any method but absmean, for F16 weights that are exactly
+ * ternary. It stores their squares in `*signal`. If it returns false, take the long way. */
 bool tk_pack_ternary_f16(const void *halves, size_t count, tk_type type, void *blocks,
                          double *signal);
 

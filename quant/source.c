@@ -2,6 +2,7 @@
 
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "gguf/provider.h"
 #include "ternkit/quant/interleave.h"
 
 #include <inttypes.h>
@@ -108,6 +109,7 @@ const void *tk_read_blocks(tk_reader *reader, const tk_tensor *tensor, uint64_t 
 bool tk_read_floats(tk_reader *reader, const tk_tensor *tensor, uint64_t first, size_t count,
                     float *weights, tk_report *report)
 {
+    tensor = tk_tensor_values(tensor);
     if (!tk_require_decodable(tensor, report))
         return false;
     const void *blocks = tk_read_blocks(reader, tensor, first, count, report);

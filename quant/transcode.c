@@ -216,6 +216,8 @@ bool tk_transcode(tk_type from, const void *blocks, size_t count, tk_type to, vo
 {
     if (take_short_cut(from, blocks, count, to, out))
         return true;
+    if (!tk_codecs_get()->pack[to])
+        return false;
     tile t;
     t.group = tk_type_about(from)->group;
     t.misfits = misfits;

@@ -4,6 +4,7 @@
 
 #include "gguf/names.h"
 #include "model/names.h"
+#include "quant/kernels.h"
 #include "ternkit/quant/codec.h"
 #include "ternkit/quant/interleave.h"
 #include "ternkit/verify/run/run.h"
@@ -93,7 +94,7 @@ START_TEST(every_layout_that_holds_a_pack_gives_them_too)
     tk_type type = tk_type_from_name(type_name);
     const tk_layout *layout;
     for (size_t i = 0; (layout = tk_layout_at(i)); i++) {
-        if (layout->type == TK_Q1_0 || !tk_can_encode(layout->type))
+        if (layout->type == TK_Q1_0 || !tk_codecs_get()->pack[layout->type])
             continue;
         draft *d = draft_from(text("packs/%s-%s.gguf", model, type_name));
         draft_set(d, TK_LAYOUT_VERSION_KEY, number_value(TK_VALUE_U32, TK_LAYOUT_VERSION));

@@ -300,8 +300,8 @@ START_TEST(operands_may_be_as_in_llama_quantize)
     ck_assert(open_model("m/ggml-model-PTQ1_0.gguf")->header->tensors[0].type == TK_PTQ1_0);
     run(0, "gguf-quantize m/in.gguf copy");
     expect_same_file("m/in.gguf", "m/ggml-model-COPY.gguf");
-    expect_text(run(2, "gguf-quantize m/in.gguf out.gguf Q4_K_M").err, "llama-quantize");
-    expect_text(run(2, "gguf-quantize m/in.gguf out.gguf 15").err, "llama-quantize");
+    expect_text(run(2, "gguf-quantize m/in.gguf out.gguf IQ2_M").err, "llama-quantize");
+    expect_text(run(2, "gguf-quantize m/in.gguf out.gguf 29").err, "llama-quantize");
     expect_text(run(2, "gguf-quantize m/in.gguf out.gguf").err, "type is missing");
 }
 END_TEST

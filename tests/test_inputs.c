@@ -170,7 +170,7 @@ START_TEST(advice_for_a_pipe_does_not_read_it_again)
                                        "gguf-verify <(cat " PACK ")"};
     outcome result = run(1, "%s --for llama.cpp --json", jobs[_i]);
     ck_assert_str_eq(text_of(expect_finding(result, "runtime.refuses"), "fix"),
-                     "gguf-quantize FILE out.gguf Q2_0");
+                     "gguf-quantize FILE out.gguf --for llama.cpp");
 }
 END_TEST
 

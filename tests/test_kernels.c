@@ -5,6 +5,7 @@
 #include "core/bytes.h"
 #include "quant/half.h"
 #include "quant/kernels.h"
+#include "quant/search/grids.h"
 
 #include <math.h>
 
@@ -122,6 +123,59 @@ static void compare_encode(tk_type type, size_t blocks, int round)
     fast.encode[type](in, blocks, out[1]);
     expect_same(out[0], out[1], size, tk_type_name(type), round);
 }
+
+static void compare_search(tk_type type, int round)
+{
+    size_t group = tk_type_about(type)->group, blocks = 1 + random_below(TK_TILE / group);
+    size_t count = blocks * group, size = tk_type_size(type, count);
+    const float *in = finite_floats(count, round);
+    float *importance = round % 3 ? NULL : guarded(count * sizeof *importance);
+    for (size_t i = 0; importance && i < count; i++)
+        importance[i] = expf(2 * random_gaussian());
+    uint8_t *out[2] = {guarded(size), guarded(size)};
+    tk_loss losses[2];
+    for (size_t i = 0; i < 2; i++) {
+        tk_codes codes;
+        losses[i] = (i ? fast : plain).search(type, in, importance, count, &codes);
+        (i ? fast : plain).store[type](&codes, blocks, out[i]);
+    }
+    ck_assert(isfinite(losses[0].error) == isfinite(losses[1].error));
+    if (!isfinite(losses[0].error))
+        return;
+    expect_same(out[0], out[1], size, tk_type_name(type), round);
+    expect_same(&losses[0], &losses[1], sizeof *losses, "the loss", round);
+}
+
+static void compare_sorting(int round)
+{
+    size_t group = (size_t)64 << round % 3, groups = 1 + random_below(TK_TILE / group);
+    const float *in = finite_floats(group * groups, round);
+    float *scales[2] = {guarded(4 * groups), guarded(4 * groups)};
+    uint8_t *places[2] = {guarded(group * groups), guarded(group * groups)};
+    for (size_t i = 0; i < 2; i++) {
+        (i ? fast : plain).fit_ternary(in, group, groups, scales[i]);
+        (i ? fast : plain).rank(in, group, groups, places[i]);
+    }
+    expect_same(scales[0], scales[1], 4 * groups, "fit_ternary", round);
+    expect_same(places[0], places[1], group * groups, "rank", round);
+    for (size_t i = 1; i < group * groups; i++) {
+        const float *weights = in + i / group * group;
+        ck_assert(i % group == 0 || tk_float_bits(fabsf(weights[places[1][i - 1]])) >> 8 >=
+                                        tk_float_bits(fabsf(weights[places[1][i]])) >> 8);
+    }
+}
+
+START_TEST(searches_match_plain_c)
+{
+    load_level(_i);
+    for (int round = 0; round < ROUNDS; round++) {
+        compare_sorting(round);
+        for (tk_type type = TK_F32; type < TK_TYPE_COUNT; type++)
+            if (plain.store[type])
+                compare_search(type, round);
+    }
+}
+END_TEST
 
 START_TEST(codecs_match_plain_c)
 {
@@ -377,6 +431,7 @@ void add_tests(TCase *tests)
         if (!tk_cpu_available(cpu))
             continue;
         tcase_add_loop_test(tests, codecs_match_plain_c, cpu, cpu + 1);
+        tcase_add_loop_test(tests, searches_match_plain_c, cpu, cpu + 1);
         tcase_add_loop_test(tests, group_kernels_match_plain_c, cpu, cpu + 1);
         if (tk_features_of(cpu) & TK_FEATURE_AVX2)
             tcase_add_loop_test(tests, base3_short_cuts_match_plain_c, cpu, cpu + 1);

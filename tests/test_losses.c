@@ -80,15 +80,15 @@ END_TEST
 START_TEST(a_job_that_changes_nothing_says_so)
 {
     draft *d = draft_new("llama");
-    draft_add(d, "blk.0.ffn_up.weight", TK_F32, 256, 4, NULL)->id = 36; /* I2_S */
-    d->tensors[0].size = 256 + 32;
-    draft_save(d, "i2s.gguf");
+    draft_add(d, "blk.0.ffn_up.weight", TK_F32, 256, 4, NULL)->id = tk_type_about(TK_IQ2_S)->id;
+    d->tensors[0].size = tk_type_size(TK_IQ2_S, 1024);
+    draft_save(d, "iq2.gguf");
     d = draft_new("llama");
     draft_set(d, "general.type", string_value("adapter"));
     draft_add_gaussian(d, "blk.0.ffn_up.weight.lora_a", 256, 8);
     draft_save(d, "adapter.gguf");
 
-    expect_finding(run(1, "gguf-quantize i2s.gguf o.gguf Q8_0 --strict --json"),
+    expect_finding(run(1, "gguf-quantize iq2.gguf o.gguf Q8_0 --strict --json"),
                    "quantize.unchanged");
     expect_finding(run(1, "gguf-quantize adapter.gguf o.gguf F16 --strict --json"),
                    "quantize.unchanged");

@@ -21,6 +21,9 @@ static const struct {
     {"gguf-repack packs/qwen3-PQ2_0.gguf in.gguf --layout PQ2_0_4x8", "eeeeee"},
     {"gguf-quantize packs/qwen3-PQ2_0.gguf q8 Q8_0 && gguf-repack q8 in.gguf --layout Q8_0_8x4",
      "eeeeee"},
+    {"gguf-quantize packs/llama-TQ1_0.gguf q Q8_0 && gguf-edit q m.gguf --split 10 && mkdir "
+     "in.gguf && mv m-* in.gguf",
+     ".....e"},
     {"gguf-edit packs/qwen35-PQ2_0.gguf m.gguf --split 10 && mkdir in.gguf && mv m-* in.gguf",
      "e.rrrr"},
 };
@@ -40,7 +43,7 @@ static void expect_route(const json_t *entry, const char *runtime, bool exact)
                "--no-sync");
         expect_same_tensors("a", "b");
     }
-    run(0, "rm -f out.gguf edited.gguf");
+    run(0, "rm out.gguf");
 }
 
 START_TEST(each_route_arrives_at_its_size)
@@ -70,7 +73,7 @@ START_TEST(the_summary_has_a_line_for_each_outcome)
     expect_text(out, "\nruns on ");
     expect_text(out, "\nrefused by ");
     expect_text(out, "\nnonsense in older llama.cpp");
-    expect_text(out, " gguf-hadamard unfold packs/qwen35-Q2_0.gguf out.gguf --type Q8_0\n");
+    expect_text(out, " gguf-quantize packs/qwen35-Q2_0.gguf out.gguf --for llama.cpp-old\n");
     expect_text(run(0, "gguf-inspect packs/qwen35-tied-PTQ1_0.gguf").out, "b10777");
 }
 END_TEST

@@ -3,7 +3,7 @@
 #include "ternkit/hadamard/rotation.h"
 #include "verify/rules.h"
 
-static bool check_header(const tk_header *header, tk_builds builds, tk_report *report)
+bool tk_check_header_in(const tk_header *header, tk_builds builds, tk_report *report)
 {
     tk_report *found = tk_report_begin(report);
     if (found) {
@@ -18,7 +18,7 @@ static bool check_header(const tk_header *header, tk_builds builds, tk_report *r
 
 bool tk_check_header(const tk_header *header, tk_report *report)
 {
-    return check_header(header, TK_ALL_BUILDS, report);
+    return tk_check_header_in(header, TK_ALL_BUILDS, report);
 }
 
 static void check_model(const tk_model *model, tk_builds builds, tk_report *report)
@@ -37,7 +37,7 @@ static void check_model(const tk_model *model, tk_builds builds, tk_report *repo
     }
     tk_check_editions(model, report);
     tk_check_wrapping(model, report);
-    check_header(model->header, builds, report);
+    tk_check_header_in(model->header, builds, report);
 }
 
 bool tk_check_model(const tk_model *model, tk_report *report)

@@ -5,8 +5,9 @@
 #include "model/builds.h"
 #include "ternkit/verify/check.h"
 
-/* tk_check_model for someone who will run the file in these builds alone. What only others refuse
+/* The checks for someone who will run the file in these builds alone. What only others refuse
  * is then no error. */
 bool tk_check_model_in(const tk_model *model, tk_builds builds, tk_report *report);
+bool tk_check_header_in(const tk_header *header, tk_builds builds, tk_report *report);
 
 #endif

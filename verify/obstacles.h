@@ -18,6 +18,4 @@ typedef struct tk_obstacle {
 /* The gravest, for a runtime that is or lies between `builds`. Types are no part of this. */
 tk_obstacle tk_find_obstacle(const tk_header *header, tk_builds builds, bool is_prism);
 
-tk_obstacle tk_runtime_obstacle(const tk_runtime *runtime, const tk_header *header);
-
 #endif

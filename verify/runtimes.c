@@ -1,4 +1,4 @@
-#include "verify/obstacles.h"
+#include "verify/runtimes.h"
 
 #include "core/bytes.h"
 #include "gguf/names.h"
@@ -18,7 +18,8 @@ enum {
     FOREIGN = 1 << 6, /* none has this */
     TQ_TYPES = 1 << 7,
     ONE_BIT = 1 << 8,
-    MAINLINE = TQ_TYPES | ONE_BIT,
+    SHARDS = 1 << 9,
+    MAINLINE = TQ_TYPES | ONE_BIT | SHARDS,
     BETWEEN = TK_BUILD_B9222 | TK_BUILD_V0_9,
 };
 
@@ -101,6 +102,23 @@ static unsigned needs_of(const tk_tensor *tensor)
     return tensor->layout ? FOREIGN : needs[tensor->type];
 }
 
+bool tk_runtime_has_type(const tk_runtime *runtime, tk_type type)
+{
+    return !(needs_of(&(tk_tensor){.type = type}) & ~runtime->abilities);
+}
+
+static unsigned needs_of_rotation(const tk_header *keys)
+{
+    uint64_t version = 0;
+    tk_value_uint(tk_header_get(keys, TK_KEY_ROTATION_VERSION), &version);
+    return (version > 0 ? ROTATION : 0U) | (version == 2 ? TIED : 0U);
+}
+
+bool tk_runtime_ignores_rotation(const tk_runtime *runtime, const tk_header *keys)
+{
+    return needs_of_rotation(keys) & ~runtime->abilities;
+}
+
 /* Why the runtime cannot load the tensor, or nothing. */
 static tk_label objection(const tk_runtime *runtime, const tk_tensor *tensor)
 {
@@ -123,13 +141,13 @@ static tk_label objection(const tk_runtime *runtime, const tk_tensor *tensor)
                            tk_type_name(tensor->type), tensor->id);
 }
 
-/* By types, layouts, wrapping and rotation: all that a conversion changes. */
+/* By types, layouts, wrapping, shards and rotation: all that a conversion changes. */
 static tk_prospect judge_packing(const tk_runtime *runtime, const tk_header *header)
 {
-    uint64_t version = 0;
-    tk_value_uint(tk_header_get(header, TK_KEY_ROTATION_VERSION), &version);
-    unsigned needs = (version > 0 ? ROTATION : 0U) | (version == 2 ? TIED : 0U);
-    bool ignores = needs & ~runtime->abilities;
+    unsigned needs = needs_of_rotation(header);
+    bool ignores = tk_runtime_ignores_rotation(runtime, header);
+    uint64_t shards = 1;
+    tk_value_uint(tk_header_get(header, TK_KEY_SPLIT_COUNT), &shards);
     tk_label why = {""};
     bool has_late_type = false;
     for (size_t i = 0; i < header->tensor_count && !*why.text; i++) {
@@ -137,6 +155,8 @@ static tk_prospect judge_packing(const tk_runtime *runtime, const tk_header *hea
         has_late_type |= runtime->type_caveat && header->tensors[i].type == runtime->late_type;
         why = objection(runtime, &header->tensors[i]);
     }
+    if (!*why.text && shards > 1 && !(runtime->abilities & SHARDS))
+        why = (tk_label){"in 0.24 takes no shards"};
 
     tk_prospect p = {*why.text ? TK_FATE_REFUSED : ignores ? TK_FATE_NONSENSE : TK_FATE_RUNS};
     if (p.fate != TK_FATE_RUNS)
@@ -165,4 +185,11 @@ tk_prospect tk_runtime_prospect(const tk_runtime *runtime, const tk_header *head
         snprintf(p.reason, sizeof p.reason, ", which %.190s", obstacle.reason.text);
     }
     return p;
+}
+
+void tk_warn_of_unchecked(const tk_runtime *runtime, const tk_prospect *prospect, tk_report *report)
+{
+    tk_warning(report, "runtime.unchecked", tk_nowhere(),
+               "Nothing is promised for %s%s. Test the file there.", runtime->title,
+               prospect->reason);
 }

@@ -1,5 +1,6 @@
 #include "ternkit/verify/stats.h"
 
+#include "gguf/provider.h"
 #include "quant/half.h"
 #include "quant/idle.h"
 #include "quant/kernels.h"
@@ -194,6 +195,7 @@ static void add_part(tk_stats *stats, const tk_stats *part)
 bool tk_tensor_stats(tk_sweep *sweep, const tk_tensor *tensor, tk_stats_depth depth,
                      tk_stats *stats, tk_report *report)
 {
+    tensor = tk_tensor_values(tensor);
     const tk_type_info *info = tk_type_about(tensor->type);
     *stats = nothing_yet;
     if (!tk_can_decode(tensor->type) &&

@@ -19,7 +19,7 @@ static const char *describe_foreign(uint32_t id)
          "a retired repack of Q4_0, which no current runtime loads. Download the plain "
          "Q4_0 edition"},
         {36, 36,
-         "BitNet's I2_S, which is ternary too but is not one of Prism's types. Run it with "
+         "BitNet's I2_S, but big-endian or with a part of a block at its end. Run it with "
          "bitnet.cpp, or download the model's BF16 edition and quantize that"},
         {159, 161,
          "one of ik_llama.cpp's repacks Q1_0_G128_R8, PQ2_0_R8 and PTQ1_0_R8. Run it with that, or "
@@ -48,11 +48,18 @@ static void check_foreign(const tk_header *header, tk_report *report)
         if ((tensor->type != TK_UNKNOWN && tensor->type != TK_I2_S) || tensor->id == last_id)
             continue;
         last_id = tensor->id;
-        tk_warning(report, tensor->type == TK_I2_S ? "type.i2_s" : "type.unknown",
-                   tk_at_tensor(tensor->name),
-                   "%s has the type id %" PRIu32 ", %s. Such tensors can be copied, but not "
-                   "checked or converted.",
-                   tensor->name, tensor->id, describe_foreign(tensor->id));
+        if (tensor->values)
+            TK_WARNING_WITH(
+                TK_CURE_OTHER_ORDER, report, "type.i2_s", tk_at_tensor(tensor->name),
+                "%s has BitNet's ternary type I2_S (id 36), which llama.cpp lacks. Run it "
+                "with bitnet.cpp, or convert it to another low-bit type, which keeps every level.",
+                tensor->name);
+        else
+            tk_warning(report, tensor->type == TK_I2_S ? "type.i2_s" : "type.unknown",
+                       tk_at_tensor(tensor->name),
+                       "%s has the type id %" PRIu32 ", %s. Such tensors can be copied, but not "
+                       "checked or converted.",
+                       tensor->name, tensor->id, describe_foreign(tensor->id));
     }
 }
 
@@ -78,6 +85,7 @@ static void check_label(const tk_header *header, const uint64_t *weights, tk_rep
     /* Nearly every file has some F32, so that label means mostly F32. */
     bool present = claimed == TK_F32 ? most == TK_F32
                                      : weights[claimed] + weights[tk_stand_in_for(claimed)] > 0;
+    present |= claimed == TK_Q1_0 && weights[TK_I2_S] > 0; /* BitNet took the same number */
     if (claimed == TK_UNKNOWN || present || weights[most] == 0 ||
         (uint64_t)tk_type_about(most)->file_type == label)
         return;

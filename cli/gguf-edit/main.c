@@ -157,33 +157,13 @@ static bool repair_tensors(cli_app *app, tk_plan *plan)
     return !cli_flag(app, "widen") || tk_plan_widen(plan, app->report);
 }
 
-/* K, M and G are powers of 1000, as in llama-gguf-split and in upload limits. */
 static bool parse_limit(cli_app *app, const char *text, tk_split_options *options)
 {
-    static const struct {
-        const char *names[2];
-        double bytes;
-    } units[] = {
-        {{"B", "bytes"}, 1},     {{"K", "KB"}, 1e3},      {{"M", "MB"}, 1e6},
-        {{"G", "GB"}, 1e9},      {{"T", "TB"}, 1e12},     {{"Ki", "KiB"}, 0x1p10},
-        {{"Mi", "MiB"}, 0x1p20}, {{"Gi", "GiB"}, 0x1p30}, {{"Ti", "TiB"}, 0x1p40},
-    };
     if (cli_parse_uint(text, &options->most_tensors) && options->most_tensors > 0)
         return true;
-    char *unit;
-    double number = strtod(text, &unit);
-    unit += strspn(unit, " ");
     options->most_tensors = 0;
-    for (size_t i = 0; i < TK_COUNT(units); i++) {
-        double bytes = number * units[i].bytes;
-        if ((strcasecmp(unit, units[i].names[0]) == 0 ||
-             strcasecmp(unit, units[i].names[1]) == 0) &&
-            bytes >= 1 && bytes < 0x1p63) {
-            options->most_bytes = (uint64_t)bytes;
-            return true;
-        }
-    }
-    return cli_misuse(app,
+    return cli_parse_size(text, &options->most_bytes) ||
+           cli_misuse(app,
                       "--split takes a size such as 2G, 500M or 1.5GiB, or a number of "
                       "tensors, not '%s'.",
                       text);

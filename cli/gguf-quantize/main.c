@@ -1,6 +1,6 @@
 #include "cli/gguf-quantize/rules.h"
+#include "cli/gguf-quantize/runtime.h"
 #include "cli/writing.h"
-#include "convert/quantize.h"
 #include "core/system.h"
 #include "gguf/names.h"
 #include "ternkit/convert/assign.h"
@@ -12,9 +12,9 @@
 
 static const cli_option loss_options[] = {
     {"lossy", NULL, "let inexact weights into a low-bit type"},
-    {"method", "best|absmax|four-level",
-     "how --lossy fits a group: least squares (the default), the reference rounding, or least "
-     "squares with level +2 and signed scales"},
+    {"method", "best|absmax|four-level|absmean",
+     "how --lossy fits a group: least squares (the default), the reference rounding, least "
+     "squares with level +2 and signed scales, or BitNet's rounding of master weights"},
     {"imatrix", "FILE", "weight the fit by an importance matrix from llama-imatrix"},
     {0},
 };
@@ -45,7 +45,10 @@ static const cli_option basis_options[] = {
 
 typedef struct request {
     const char *output;
+    bool has_type; /* or else the goal's runtime decides */
     tk_recipe recipe;
+    tk_goal goal;
+    tk_choice choice;
 } request;
 
 static bool is_copy(const char *word)
@@ -70,8 +73,12 @@ static bool read_operands(cli_app *app, request *r)
                    tk_type_from_name(second) != TK_UNKNOWN || cli_parse_uint(second, &number);
     bool omits_output = app->operand_count == 2 || (app->operand_count == 3 && is_type &&
                                                     cli_parse_uint(app->operands[2], &number));
+    r->has_type = app->operand_count > 2 || is_type || !cli_flag(app, "for");
+    r->output = second;
+    if (!r->has_type)
+        return true;
     if (omits_output && !is_type && strpbrk(second, "./"))
-        return cli_misuse(app, "The type is missing. Use: gguf-quantize IN OUT TYPE");
+        return cli_misuse(app, "The type is missing. Give it after OUT, or give --for RUNTIME.");
 
     size_t at = omits_output ? 1 : 2;
     if (!read_type(app, app->operands[at], &r->recipe))
@@ -83,20 +90,28 @@ static bool read_operands(cli_app *app, request *r)
         app->work.threads = (unsigned)number;
     }
     const char *input = app->operands[0];
-    r->output = !omits_output ? second
-                              : tk_arena_format(&app->arena, app->report, "%.*sggml-model-%s.gguf",
-                                                (int)(tk_path_name(input) - input), input,
-                                                tk_recipe_name(&r->recipe));
+    if (omits_output)
+        r->output =
+            tk_arena_format(&app->arena, app->report, "%.*sggml-model-%s.gguf",
+                            (int)(tk_path_name(input) - input), input, tk_recipe_name(&r->recipe));
     return r->output != NULL;
 }
 
 static bool read_options(cli_app *app, tk_quantize_options *options)
 {
-    static const tk_method methods[] = {TK_METHOD_BEST, TK_METHOD_ABSMAX, TK_METHOD_FOUR_LEVEL};
+    static const tk_method methods[] = {TK_METHOD_BEST, TK_METHOD_ABSMAX, TK_METHOD_FOUR_LEVEL,
+                                        TK_METHOD_ABSMEAN};
     size_t method = 0;
-    if (!cli_choice(app, "method", &method) || !cli_requires(app, "method", "lossy"))
+    if (!cli_choice(app, "method", &method))
         return false;
-    options->method = cli_flag(app, "lossy") ? methods[method] : TK_METHOD_EXACT;
+    bool is_absmean = methods[method] == TK_METHOD_ABSMEAN;
+    if (is_absmean && (!tk_type_is_low_bit(options->type) || options->type == TK_Q1_0))
+        return cli_misuse(app,
+                          "--method absmean makes ternary weights. Choose a type such as Q2_0, and "
+                          "convert the result further if need be.");
+    if (!is_absmean && !cli_requires(app, "method", "lossy"))
+        return false;
+    options->method = is_absmean || cli_flag(app, "lossy") ? methods[method] : TK_METHOD_EXACT;
     options->pure = cli_flag(app, "pure");
     options->leave_output = cli_flag(app, "leave-output-tensor");
     options->allow_requantize = cli_flag(app, "allow-requantize");
@@ -117,48 +132,66 @@ static bool override_keys(cli_app *app, tk_plan *plan)
     }
     /* The labels must be in place before the result is judged. */
     if (!cli_flag(app, "override-kv"))
-        return cli_warn_of_faults(app, plan->model);
+        return cli_flag(app, "for") || cli_warn_of_faults(app, plan->model);
     return ((!plan->conclude || plan->conclude(plan, false, app->report)) &&
             tk_plan_vet(plan, cli_flag(app, "allow-errors"), app->report));
 }
 
-static bool make_plan(cli_app *app, const request *r, tk_plan *plan)
+static bool plan_types(cli_app *app, request *r, tk_plan *plan)
 {
+    r->goal.recipe = r->recipe;
+    return r->has_type ? tk_plan_recipe(plan, &r->recipe, app->report)
+                       : tk_plan_choose_types(plan, &r->goal, &app->work, &r->choice, app->report);
+}
+
+static bool make_plan(cli_app *app, request *r, tk_plan *plan)
+{
+    const tk_runtime *runtime = r->goal.runtime;
     const char *imatrix = cli_value(app, "imatrix"), *path;
     for (size_t at = 0; (path = cli_next(app, "tensor-type-file", &at));)
         if (!tk_plan_protect(plan, path, app->report))
             return false;
+    if (runtime && cli_flag(app, "keep-split"))
+        tk_plan_keep_split(plan);
     return (!cli_flag(app, "unfold") || tk_plan_unfold(plan, app->report)) &&
            (!cli_flag(app, "fold") || cli_plan_fold(app, plan)) &&
-           tk_plan_recipe(plan, &r->recipe, app->report) &&
-           (!imatrix || tk_plan_weigh(plan, imatrix, app->report)) && override_keys(app, plan);
+           (!runtime || tk_plan_prepare_for(plan, runtime, app->report)) &&
+           plan_types(app, r, plan) && (!imatrix || tk_plan_weigh(plan, imatrix, app->report)) &&
+           override_keys(app, plan) && (!runtime || tk_plan_check_for(plan, runtime, app->report));
 }
 
 static bool run(cli_app *app)
 {
     request r = {.recipe.has_importance = cli_flag(app, "imatrix")};
-    if (!read_operands(app, &r) || !read_options(app, &r.recipe.options))
+    if (!read_operands(app, &r) || !read_options(app, &r.recipe.options) ||
+        !cli_read_goal(app, r.has_type, &r.goal))
         return false;
     const tk_model *model = cli_open(app, app->operands[0]);
     tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
-    bool ok = plan && make_plan(app, &r, plan) && cli_write(app, plan, r.output);
+    bool ok =
+        plan && make_plan(app, &r, plan) && cli_write(app, plan, r.output) &&
+        (!r.goal.runtime || cli_tell_route(app, plan, &r.goal, r.has_type ? NULL : &r.choice));
     tk_plan_free(plan);
     return ok;
 }
 
 static const cli_tool tool = {
     .name = "gguf-quantize",
-    .summary = "convert a GGUF model to another type, exactly or not at all",
-    .usage = "IN OUT TYPE\nIN [OUT] TYPE [THREADS]",
+    .summary = "convert a GGUF model to another type, or for a runtime",
+    .usage = "IN OUT TYPE\nIN OUT --for RUNTIME [--max-size SIZE]\nIN [OUT] TYPE [THREADS]",
     .description =
-        "TYPE is a low-bit type (PQ2_0, PTQ1_0, Q2_0, TQ1_0, TQ2_0, Q1_0), Q8_0, Q4_0, F16, BF16, "
-        "F32, a file-type number, or COPY. Without OUT, it writes ggml-model-TYPE.gguf beside "
-        "IN.\n"
+        "--for takes the smallest exact form that the runtime runs. If the runtime ignores the "
+        "rotation, it unfolds the model and takes Q4_K_M.\n"
+        "TYPE is a low-bit type (PQ2_0, PTQ1_0, Q2_0, TQ1_0, TQ2_0, Q1_0), one of llama.cpp's "
+        "mixes (Q2_K, Q2_K_S, Q3_K_S, Q3_K_M, Q3_K_L, IQ4_XS, IQ4_NL, Q4_K_S, Q4_K_M, Q5_0, Q5_1, "
+        "Q5_K_S, Q5_K_M, Q6_K), Q8_0, Q4_0, F16, BF16, F32, a file-type number, or COPY. Without "
+        "OUT, it writes ggml-model-TYPE.gguf beside IN.\n"
         "Between low-bit types, levels and scales carry over unchanged, or the conversion is "
         "refused. From floats, it packs the matrices that lie on the type's levels already, and "
         "names the rest. --lossy packs the rest too; a model that was not trained for ternary "
         "weights will be much worse.",
-    .sections = (const cli_section[]){{"Inexact weights", loss_options},
+    .sections = (const cli_section[]){{"For a runtime", cli_goal_options},
+                                      {"Inexact weights", loss_options},
                                       {"Choosing tensors", tensor_options},
                                       {"Keys", key_options},
                                       {"Rotation", basis_options},
@@ -168,10 +201,12 @@ static const cli_tool tool = {
                                       {0}},
     .examples =
         (const cli_example[]){
-            {"gguf-quantize pack-PQ2_0.gguf out.gguf Q2_0", "for llama.cpp, which lacks type 142"},
+            {"gguf-quantize pack.gguf out.gguf --for ollama", "all that it takes to run there"},
+            {"gguf-quantize pack.gguf out.gguf --for lm-studio --max-size 14G",
+             "the best that fits"},
             {"gguf-quantize pack-Q2_0.gguf out.gguf PQ2_0", "requantize to group 128"},
-            {"gguf-quantize pack.gguf out.gguf Q8_0 --unfold",
-             "for a runtime that ignores the rotation"},
+            {"gguf-quantize model-F16.gguf out.gguf Q4_K_M --imatrix imatrix.gguf",
+             "as with llama-quantize"},
             {"gguf-quantize model-F16.gguf out.gguf PQ2_0 --lossy --dry-run",
              "see what a fit would lose"},
             {0}},

@@ -5,6 +5,7 @@
 #include "cli/print.h"
 #include "cli/runtime_support.h"
 #include "ternkit/verify/kind.h"
+#include "verify/runtimes.h"
 
 const cli_option cli_runtime_options[] = {
     {"for", "RUNTIME",
@@ -16,12 +17,9 @@ const cli_option cli_runtime_options[] = {
 static void report_failure(cli_app *app, const cli_support *o)
 {
     bool refused = o->prospect.fate == TK_FATE_REFUSED;
-    tk_label cure = tk_label_format("Convert it (%s, %s).", o->route.is_exact ? "exact" : "rounded",
-                                    tk_size_label(o->route.size).text);
+    tk_label cure = tk_label_format("Convert it. %s.", cli_route_label(o).text);
     if (o->prospect.fate == TK_FATE_UNKNOWN)
-        tk_warning(app->report, "runtime.unchecked", tk_nowhere(),
-                   "Nothing is promised for %s%s. Test the file there.", o->runtime->title,
-                   o->prospect.reason);
+        tk_warn_of_unchecked(o->runtime, &o->prospect, app->report);
     else
         tk_error(app->report, refused ? "runtime.refuses" : "runtime.nonsense", tk_nowhere(),
                  "The file %s %s%s. %s",

@@ -25,7 +25,7 @@ static bool is_ruined_by_fit(const tk_step *step, double error)
 static bool is_snapped(const tk_step *step, double error)
 {
     tk_type from = step->source->type;
-    return tk_type_is_low_bit(step->encoding.type) && !is_fit(step) &&
+    return tk_type_is_low_bit(step->encoding.type) && !is_fit(step) && !step->source->values &&
            error > SCALE_ROUNDING + (tk_type_is_low_bit(from) ? 0 : 1.5 * tk_usual_error(from));
 }
 
@@ -34,6 +34,14 @@ static bool is_ruined_by_type(const tk_step *step, double error)
 {
     return !tk_type_is_low_bit(step->encoding.type) &&
            error > fmax(3 * tk_usual_error(step->encoding.type), 0.02);
+}
+
+/* Any error is then that of the scale. */
+static bool has_rounded_scale(const tk_step *step, double error)
+{
+    tk_type to = step->encoding.type;
+    return step->source->values && !tk_step_rotates(step) && !is_fit(step) && error > 0 &&
+           (tk_type_is_low_bit(to) || to == TK_Q4_0 || to == TK_F16);
 }
 
 typedef struct suspects {
@@ -76,6 +84,11 @@ void tk_judge_losses(const tk_plan *plan, tk_report *report)
             "after a fine-tune, and packing erases that difference: %s.",
             s.names.count, s.names.count == 1 ? " is" : "s are",
             tk_type_name(s.worst->source->type), 100 * s.error, tk_name_list_text(&s.names));
+    if (find(plan, has_rounded_scale, &s))
+        tk_note(report, "quantize.scale_rounded", tk_at_tensor(s.worst->name),
+                "Every level is kept, but the f32 scale of %zu I2_S tensor%s rounds to F16, by up "
+                "to %.2g%%.",
+                s.names.count, tk_plural(s.names.count), 100 * s.error);
     if (find(plan, is_ruined_by_type, &s))
         tk_warning(report, "convert.ruined", tk_at_tensor(s.worst->name),
                    "%s cannot hold the values of %zu tensor%s, which change by up to %.3g%%: %s. "

@@ -68,9 +68,10 @@ static bool encode(tk_tile *t, tk_report *report)
     bool judges = t->operations->judges_rows;
     size_t run = judges ? t->width : t->count;
     for (size_t at = 0; at < t->count; at += run) {
-        tk_loss loss = tk_encode(step->encoding.type, step->encoding.method, t->floats + at,
-                                 spread_importance(step, t->first + at, run, t->spare), run,
-                                 t->encoded + tk_type_size(step->encoding.type, at));
+        tk_loss loss =
+            tk_encode_part(step->encoding.type, step->encoding.method, t->floats + at,
+                           spread_importance(step, t->first + at, run, t->spare), run,
+                           t->operations->mean, t->encoded + tk_type_size(step->encoding.type, at));
         if (!isfinite(loss.error) && !(judges && isfinite(loss.signal))) {
             decode(t, report);
             tk_refuse_values(step, t->floats, t->count, t->first, report);
@@ -81,6 +82,14 @@ static bool encode(tk_tile *t, tk_report *report)
         t->tally->loss.error += loss.error;
         t->tally->loss.signal += loss.signal;
     }
+    return true;
+}
+
+/* Sums of multiples of one power of two are exact, so the threads may add them in any order. */
+static bool add_magnitudes(tk_tile *t, tk_report *report)
+{
+    (void)report;
+    t->tally->magnitudes += rint(tk_sum_of_magnitudes(t->floats, t->count) * 0x1p26) * 0x1p-26;
     return true;
 }
 
@@ -125,7 +134,8 @@ static bool check_step(const tk_step *step, tk_report *report)
                    source->name, step->layout ? step->layout->name : tk_type_name(type));
 }
 
-bool tk_list_operations(const tk_step *step, tk_operations *operations, tk_report *report)
+bool tk_list_operations(const tk_step *step, bool measures, tk_operations *operations,
+                        tk_report *report)
 {
     bool converts = tk_step_converts(step), has_floats = converts && !tk_step_keeps_levels(step);
     const struct {
@@ -135,10 +145,10 @@ bool tk_list_operations(const tk_step *step, tk_operations *operations, tk_repor
         {decode, has_floats},
         {unfold, step->unfold.block > 0},
         {fold, step->fold.block > 0},
-        {encode, has_floats},
+        {measures ? add_magnitudes : encode, has_floats},
         {transcode, converts && !has_floats},
         {clear_scales, step->clears_scales && !converts},
-        {interleave, step->layout != NULL},
+        {interleave, step->layout && !measures},
     };
     tk_operations o = {step};
     for (size_t i = 0; i < TK_COUNT(all); i++)
@@ -165,7 +175,7 @@ static bool take_short_cut(const tk_operations *o, const tk_chunk *chunk, void *
 {
     tk_type from = o->step->source->type, to = o->step->encoding.type;
     double signal;
-    if (o->count != 2 || o->list[1] != encode ||
+    if (o->count != 2 || o->list[1] != encode || o->step->encoding.method == TK_METHOD_ABSMEAN ||
         !(from == TK_F16 ? tk_pack_ternary_f16(chunk->blocks, chunk->count, to, result, &signal)
                          : to == TK_F16 && tk_unpack_to_f16(from, chunk->blocks, chunk->count,
                                                             result, &signal)))

@@ -16,6 +16,7 @@ typedef struct tk_tally {
     uint64_t rows; /* that do not fit, and the first of them */
     uint64_t first_row;
     uint64_t cleared; /* scales */
+    double magnitudes;
 } tk_tally;
 
 bool tk_tally_has_misfits(const tk_tally *tally);
@@ -40,10 +41,13 @@ typedef struct tk_operations {
     size_t tile;      /* weights; 0 where none becomes a float, and a chunk goes at once */
     bool judges_rows; /* each must fit the levels */
     bool stops_at_misfit;
+    float mean; /* magnitude in the whole tensor, for absmean */
 } tk_operations;
 
-/* Fails if the step cannot be done. */
-bool tk_list_operations(const tk_step *step, tk_operations *operations, tk_report *report);
+/* Fails if the step cannot be done. A list that `measures` sums the magnitudes of what the step
+ * would encode, and makes no bytes. */
+bool tk_list_operations(const tk_step *step, bool measures, tk_operations *operations,
+                        tk_report *report);
 
 /* The result's bytes for a chunk of the source, which last until the worker's next use. They are
  * unusable if the tally has misfits. */

@@ -135,6 +135,12 @@ static bool check_space(runner *r)
         if (!r->writer->lay_out(r->writer, &r->targets[i], r->report))
             return false;
     add_up_sizes(r);
+    uint64_t limit = tk_store_of(r->plan)->most_bytes;
+    if (limit && r->plan->size > limit) {
+        tk_error(r->report, "route.too_large", tk_nowhere(), "The output would be %s too large.",
+                 tk_size_label(r->plan->size - limit).text);
+        return tk_advise_on(r->report, TK_CURE_RAISE_LIMIT, tk_limit_label(r->plan->size).text);
+    }
     return tk_output_check(r->targets[0].path, r->plan->size, &r->output_options, r->report);
 }
 

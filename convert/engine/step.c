@@ -2,6 +2,7 @@
 
 #include "convert/engine/operations.h"
 #include "convert/engine/refusal.h"
+#include "gguf/provider.h"
 #include "ternkit/verify/stats.h"
 
 #include <stdlib.h>
@@ -77,6 +78,7 @@ static tk_tally collect(tk_engine *engine)
         sum.weights += t->weights;
         sum.zeroed += t->zeroed;
         sum.cleared += t->cleared;
+        sum.magnitudes += t->magnitudes;
         add_first(&sum.rows, &sum.first_row, t->rows, t->first_row);
         for (tk_misfit kind = 0; kind < TK_MISFIT_COUNT; kind++)
             add_first(&sum.blocks.count[kind], &sum.blocks.first[kind], t->blocks.count[kind],
@@ -86,24 +88,52 @@ static tk_tally collect(tk_engine *engine)
     return sum;
 }
 
+/* Stopping at a misfit fails the sweep, but adds no finding. */
+static bool run_list(job *j, size_t samples, tk_tally *tally, tk_report *report)
+{
+    tk_cut cut = {j->operations.unit, j->sink && j->sink->widest ? j->sink->widest : j->result.type,
+                  samples};
+    tk_report *found = tk_report_begin(report);
+    if (found)
+        tk_sweep_tensor(j->engine->sweep, j->operations.step->source, cut, visit, j, found);
+    *tally = collect(j->engine);
+    return tk_report_end(report, found);
+}
+
+/* Asking for every sample that there is keeps this pass out of the progress bar. */
+static bool find_mean(const job *writing, const tk_step *step, size_t samples, float *mean,
+                      tk_report *report)
+{
+    job j = {writing->engine, .result = writing->result};
+    tk_tally t;
+    if (!tk_list_operations(step, true, &j.operations, report) ||
+        !run_list(&j, samples ? samples : step->source->count, &t, report))
+        return false;
+    *mean = (float)(t.magnitudes / (double)t.weights);
+    return true;
+}
+
+/* A type without a decoder is converted from its values. */
+static tk_step as_read(const tk_step *step)
+{
+    tk_step read = *step;
+    read.source = tk_step_converts(step) ? tk_tensor_values(step->source) : step->source;
+    return read;
+}
+
 static tk_outcome sweep(job j, tk_step *step, size_t samples, tk_report *report)
 {
-    tk_engine *engine = j.engine;
+    const tk_step read = as_read(step);
+    tk_tally t;
     if (step->source->count == 0)
         return TK_STEP_DONE;
-    if (!tk_list_operations(step, &j.operations, report))
+    if (!tk_list_operations(&read, false, &j.operations, report))
         return TK_STEP_FAILED;
     j.operations.stops_at_misfit = samples || step->fallback.type != TK_UNKNOWN;
     j.result = tk_step_result(step);
-    tk_cut cut = {j.operations.unit, j.sink && j.sink->widest ? j.sink->widest : j.result.type,
-                  samples};
-
-    /* Stopping at a misfit fails the sweep, but adds no finding. */
-    tk_report *found = tk_report_begin(report);
-    if (found)
-        tk_sweep_tensor(engine->sweep, step->source, cut, visit, &j, found);
-    tk_tally t = collect(engine);
-    if (!tk_report_end(report, found))
+    bool needs_mean = j.operations.tile && step->encoding.method == TK_METHOD_ABSMEAN;
+    if ((needs_mean && !find_mean(&j, &read, samples, &j.operations.mean, report)) ||
+        !run_list(&j, samples, &t, report))
         return TK_STEP_FAILED;
     if (!tk_tally_has_misfits(&t)) {
         if (t.zeroed > 0)

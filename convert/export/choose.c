@@ -4,6 +4,7 @@
 #include "convert/planner.h"
 #include "core/advice.h"
 #include "gguf/names.h"
+#include "gguf/provider.h"
 
 #include <stdlib.h>
 
@@ -31,7 +32,7 @@ static bool is_plain_number(tk_type type)
 static bool shape_step(const tk_export_store *store, tk_step *step, tk_report *report)
 {
     const tk_export_options *options = &store->options;
-    const tk_tensor *tensor = step->source;
+    const tk_tensor *tensor = step->source = tk_tensor_values(step->source);
     if (options->unfold)
         step->unfold = tk_rotation_basis(store->rotation, tensor);
     step->layout = NULL;

@@ -14,7 +14,7 @@
 #include "quant/search/slice.h"
 
 /* The share of its slice's mean importance that is added to each weight's. */
-#define HEDGE 0.1F
+#define HEDGE 0.016F
 
 typedef struct batch {
     const tk_grid *grid;
@@ -238,7 +238,8 @@ KERNEL static ints keep_ternary(const batch *b, bool is_weighted, factors *f)
     return ternary;
 }
 
-/* Importance comes from a sample of text, so no weight counts for much less than its neighbours. */
+/* Where one weight has nearly all the importance, a line of two unknowns can turn freely about it,
+ * and single precision cannot tell which way is best. */
 KERNEL static void hedge_importance(batch *b)
 {
     size_t size = b->grid->slice;
@@ -306,10 +307,10 @@ KERNEL static tk_loss search(tk_type type, const float *weights, const float *im
     for (size_t block = 0, total = count / b.size; block < total; block += LANES) {
         size_t blocks = tk_min(total - block, LANES);
         load_blocks(weights + block * b.size, b.size, blocks, b.weights);
-        if (importance) {
+        if (importance)
             load_blocks(importance + block * b.size, b.size, blocks, b.importance);
+        if (importance && b.grid->spacing == TK_SPACING_OFFSET)
             hedge_importance(&b);
-        }
         if (b.grid->spacing == TK_SPACING_EVEN)
             search_spaced(&b, TK_SPACING_EVEN, importance, &f);
         else if (b.grid->spacing == TK_SPACING_OFFSET)

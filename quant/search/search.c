@@ -1,8 +1,11 @@
 #include "quant/search/lanes.h"
 
 #include "quant/search/blocks.h"
+#include "quant/search/sorting.h"
 
 void tk_codecs_add_search(tk_codecs *codecs)
 {
     codecs->search = search;
+    codecs->fit_ternary = fit_ternary;
+    codecs->rank = rank;
 }

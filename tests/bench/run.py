@@ -57,13 +57,13 @@ class Suite:
     def convert(self, name: str, source: Path, type_name: str, within: float = 1.3) -> None:
         self.time(Job(name, self.write("gguf-quantize", source, type_name), [source], within))
 
-    def absmax_peer(self, source: Path, speedup: float) -> Peer:
+    def quantizer(self, source: Path, speedup: float, type_name: str = "TQ2_0") -> Peer:
         command: Command = [
             llama("llama-quantize"),
             "--pure",
             source,
             self.bench.output,
-            "TQ2_0",
+            type_name,
             THREADS,
         ]
         return Peer("llama-quantize", command, speedup)
@@ -113,13 +113,23 @@ class Suite:
             with self.replica("F16", shape, "--plain") as source:
                 for type_name in "PQ2_0", "PTQ1_0":
                     command = self.write("gguf-quantize", source, type_name)
-                    peer = self.absmax_peer(source, 12)
+                    peer = self.quantizer(source, 12)
                     self.time(Job(f"{size} of F16 to {type_name}", command, [source], 1.5, peer))
         with self.replica("F16", ONE_GB_OF_F16, "--plain", "--gaussian") as source:
             command = self.write("gguf-quantize", source, "PQ2_0", "--lossy", "--pure")
             self.time(
-                Job("1 GB of F16, --lossy", command, peer=self.absmax_peer(source, 1), scales=True)
+                Job("1 GB of F16, --lossy", command, peer=self.quantizer(source, 5), scales=True)
             )
+
+    def k_quants(self) -> None:
+        with self.replica("F16", ONE_GB_OF_F16, "--plain", "--gaussian") as source:
+            for type_name in "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS":
+                command = self.write("gguf-quantize", source, type_name, "--pure")
+                peer = self.quantizer(source, 4, type_name)
+                self.time(Job(f"1 GB of F16 to {type_name}", command, peer=peer))
+        with self.replica("PQ2_0", FULL if self.full else SMALL) as pack:
+            command = self.write("gguf-quantize", pack, "--for", "ollama")
+            self.time(Job("PQ2_0 --for ollama", command, [pack]))
 
     def rotations(self) -> None:
         shape = QUARTER if self.full else ONE_GB_OF_F16
@@ -162,7 +172,8 @@ class Suite:
 
 
 def main() -> None:
-    parts = ["headers", "packs", "floats", "rotations", "hashes", "memory", "kernels", "forward"]
+    parts = ["headers", "packs", "floats", "k_quants", "rotations", "hashes", "memory"]
+    parts += ["kernels", "forward"]
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of: {' '.join(parts)} (default: all)")
     parser.add_argument("--full", action="store_true", help="use a replica of the whole 27B")

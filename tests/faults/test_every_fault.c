@@ -15,6 +15,10 @@ static const char *const jobs[] = {
     "gguf-verify in.gguf --run --tokens 1,2",
     "gguf-quantize in.gguf o/out PTQ1_0 --force --lossy --tensor-type attn_q=Q8_0",
     "gguf-quantize plain.gguf o/out Q2_0 --force --fold --like in.gguf",
+    "gguf-quantize in.gguf o/out --force --for ollama --max-size 1M",
+    "gguf-quantize small.gguf o/out --force --for ollama",
+    "gguf-quantize plain.gguf o/out Q2_0 --force --method absmean --tensor-type "
+    "'attn_output|down=F16'",
     "gguf-hadamard unfold in.gguf o/out --force",
     "gguf-repack in.gguf o/out --layout 4x8 --force",
     "gguf-edit in.gguf o/out --force --set 'a=i32[]:[1]' --graft plain.gguf --only attn_q",

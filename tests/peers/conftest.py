@@ -10,6 +10,7 @@ from harness import paths, runtimes, tools
 IN_CI = {
     "test_codecs",
     "test_edit",
+    "test_k_quants",
     "test_models",
     "test_readers",
     "test_real_input",

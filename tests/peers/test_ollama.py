@@ -55,6 +55,37 @@ def test_the_trained_model(server: ollama.Ollama, trained_tq2: Path) -> None:
     expect_way_in(trained_tq2, server)
 
 
+def deliver(pack: Path, output: Path, server: ollama.Ollama, *options: str) -> None:
+    report = tools.run("gguf-quantize", pack, output, "--for", "ollama", *options)
+    server.follow(report.fields["for"]["next"])
+
+
+def test_a_folded_pack_generates(server: ollama.Ollama, tmp_path: Path) -> None:
+    deliver(paths.PACKS / "qwen35-PQ2_0.gguf", tmp_path / "My Pack.gguf", server)
+    # Ollama reads this pack's vocabulary as BPE, and so finds only its control tokens.
+    assert server.generate("my-pack", "<s>", 4)["eval_count"] == 4
+
+
+def test_a_folded_pack_with_bpe_is_promised(server: ollama.Ollama, tmp_path: Path) -> None:
+    plain = models.build("qwen35-mtp", "bpe").save(tmp_path / "plain.gguf")
+    pack = tools.quantize(plain, tmp_path / "pack.gguf", "Q2_0", "--fold", "--lossy")
+    deliver(pack, tmp_path / "bpe.gguf", server, "--strict")
+    assert server.generate("bpe", "Hi the", 4)["eval_count"] == 4
+
+
+def test_shards_are_merged(server: ollama.Ollama, tmp_path: Path) -> None:
+    whole = models.build("llama", "bpe").save(tmp_path / "whole.gguf")
+    first = tools.run("gguf-edit", whole, tmp_path / "s.gguf", "--split", "9").fields["files"][0]
+    assert server.failure(Path(first)) != ""
+    expect_way_in(Path(first), server)
+
+
+def test_a_folded_trained_model_still_talks(server: ollama.Ollama, tmp_path: Path) -> None:
+    folded = tools.fold(paths.TRAINED_MODEL, tmp_path / "folded.gguf")
+    deliver(folded, tmp_path / "talker.gguf", server, "--strict")
+    assert "Paris" in server.generate("talker", "The capital of France is", 4)["response"]
+
+
 def test_its_own_layout_is_renamed_for_llama_cpp(server: ollama.Ollama, tmp_path: Path) -> None:
     model = models.build("qwen35", "bpe")
     model.tensor("blk.0.ssm_dt.bias").name = "blk.0.ssm_dt"

@@ -3,6 +3,7 @@
 #include "verify/compare/diff_values.h"
 
 #include "core/memory.h"
+#include "gguf/provider.h"
 #include "quant/half.h"
 #include "quant/kernels.h"
 #include "ternkit/hadamard/plain.h"
@@ -324,9 +325,10 @@ bool tk_diff_values(tk_differ *differ, tk_tensor_diff *diff, tk_report *report)
 {
     if (diff->a->count == 0)
         return true;
-    differ->tensors[0] = diff->a;
-    differ->tensors[1] = diff->b;
-    bool decodable = tk_can_decode(diff->a->type) && tk_can_decode(diff->b->type), ok = true;
+    const tk_tensor *a = tk_tensor_values(diff->a), *b = tk_tensor_values(diff->b);
+    bool decodable = tk_can_decode(a->type) && tk_can_decode(b->type), ok = true;
+    differ->tensors[0] = decodable ? a : diff->a;
+    differ->tensors[1] = decodable ? b : diff->b;
     if (same_basis(differ))
         ok = (decodable ? compare_stored : compare_bytes)(differ, diff, report);
     else if (decodable)

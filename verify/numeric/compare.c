@@ -4,6 +4,7 @@
 #include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/model.h"
+#include "gguf/provider.h"
 #include "ternkit/quant/codec.h"
 #include "verify/applied.h"
 #include "verify/same_bytes.h"
@@ -57,7 +58,8 @@ static bool compare_pair(const comparison *c, const tk_pair *pair, tk_mismatch *
 static bool compare_tensor(comparison *c, const tk_tensor *tensor, tk_mismatch *result)
 {
     const tk_tensor *twin = tk_header_tensor(c->headers[TK_REFERENCE], tensor->name);
-    tk_pair pair = {{tensor, twin ? twin : tensor}, .model = &c->model};
+    tk_pair pair = {{tk_tensor_values(tensor), tk_tensor_values(twin ? twin : tensor)},
+                    .model = &c->model};
     for (size_t side = 0; side < TK_SIDES; side++)
         pair.bases[side] = tk_rotation_basis(c->rotations[side], pair.tensors[side]);
     tk_diagnosis diagnosis = {0};

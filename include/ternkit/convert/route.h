@@ -11,11 +11,12 @@ typedef struct tk_route {
     const char *tool; /* the command is TOOL IN OUT ARGUMENTS; NULL if there is no way */
     const char *arguments;
     bool is_exact;
-    uint64_t size; /* of the output, to the byte */
+    uint64_t size; /* of the output, to the byte if the sample is true to the whole */
 } tk_route;
 
-/* Finds the conversion that changes least. It plans, and reads no weight. A model that fails
- * tk_model_check_data has no route. Fails only for lack of memory. */
+/* Finds the smallest exact form that the runtime runs, or else the usual rounded one. It plans, and
+ * reads only a sample of the weights. A model that fails tk_model_check_data has no route. Fails
+ * only if the system does. */
 bool tk_find_route(const tk_model *model, const tk_runtime *runtime, tk_route *route,
                    tk_report *report);
 

@@ -41,6 +41,7 @@ typedef struct tk_open_options {
     /* What id 42 means: TK_Q2_0, TK_Q2_0_LEGACY or TK_Q2_0_OXI. TK_UNKNOWN goes by the evidence. */
     tk_type id42;
     bool id42_yields; /* to clear evidence; for when it may be meant for another file */
+    bool i2_s_is_arm; /* I2_S has the order of recent ARM builds, which the file does not say */
 } tk_open_options;
 
 /* Opens a file, any shard of a set, a folder that holds one model, a gzip file, or "-" for

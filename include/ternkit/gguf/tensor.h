@@ -30,6 +30,7 @@ typedef struct tk_tensor {
 
     /* The library's own. Unless it is NULL, the bytes are not at `position`: use tk_tensor_read. */
     const struct tk_provider *provider;
+    const struct tk_tensor *values; /* the same weights in F32, if `type` itself has no decoder */
 } tk_tensor;
 
 /* The number of rows of dims[0] weights, over all planes. */

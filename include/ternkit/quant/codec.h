@@ -54,9 +54,12 @@ typedef enum tk_method {
     /* Finds the levels that the weights lie on, give or take float rounding. A group of mere
      * noise, judged against all the weights given, becomes zeros: so give one row at a time. */
     TK_METHOD_EXACT,
-    TK_METHOD_BEST,      /* the least-squares fit with -1, 0 and +1 */
-    TK_METHOD_ABSMAX,    /* ggml's reference encoder, byte for byte */
-    TK_METHOD_FOUR_LEVEL /* the least-squares fit with +2 too, and a scale of either sign */
+    TK_METHOD_BEST,       /* the least-squares fit with -1, 0 and +1 */
+    TK_METHOD_ABSMAX,     /* ggml's reference encoder, byte for byte */
+    TK_METHOD_FOUR_LEVEL, /* the least-squares fit with +2 too, and a scale of either sign */
+    /* BitNet's rounding of master weights, with the mean magnitude of all that are given as the one
+     * scale. In a plan, that is the whole tensor's. */
+    TK_METHOD_ABSMEAN
 } tk_method;
 
 /* Sums of squares: of what encoding changed, and of the weights. */
@@ -68,11 +71,11 @@ typedef struct tk_loss {
 /* sqrt(error / signal), and 0 if nothing was lost. */
 double tk_relative_error(tk_loss loss);
 
-/* Encodes floats as any type that tk_can_encode. All methods but absmax keep a group exact if it
- * lies on the type's levels; otherwise only low-bit types heed the method. K-quants keep the levels
- * of ternary weights, and round only their scales. `importance` is NULL, or one positive factor per
- * weight for its squared error. If a weight is not finite or is too large for the type, the
- * returned error is not finite and `blocks` is unusable. */
+/* Encodes floats as any type that tk_can_encode. All methods but absmax and absmean keep a group
+ * exact if it lies on the type's levels; otherwise only low-bit types heed the method. K-quants
+ * keep the levels of ternary weights, and round only their scales. `importance` is NULL, or one
+ * positive factor per weight for its squared error. If a weight is not finite or is too large for
+ * the type, the returned error is not finite and `blocks` is unusable. */
 tk_loss tk_encode(tk_type type, tk_method method, const float *weights, const float *importance,
                   size_t count, void *blocks);
 

@@ -74,7 +74,7 @@ def avx2_backend() -> ctypes.CDLL:
     return library
 
 
-def quantize(type_name: str, matrix: Floats) -> bytes:
+def quantize(type_name: str, matrix: Floats, importance: Floats | None = None) -> bytes:
     """Encode the rows of a matrix with the reference encoder, as llama-quantize does."""
     tensor_type = tensor_types.BY_NAME[type_name]
     rows, width = matrix.shape
@@ -82,7 +82,8 @@ def quantize(type_name: str, matrix: Floats) -> bytes:
         raise ValueError(f"a row of {width} does not fit {type_name}")
     source = matrix.astype(np.float32).tobytes()
     blocks = ctypes.create_string_buffer(tensor_type.size(matrix.size))
-    _base().ggml_quantize_chunk(tensor_type.id, source, blocks, 0, rows, width, None)
+    factors = None if importance is None else importance.astype(np.float32).tobytes()
+    _base().ggml_quantize_chunk(tensor_type.id, source, blocks, 0, rows, width, factors)
     return blocks.raw
 
 

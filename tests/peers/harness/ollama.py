@@ -57,13 +57,27 @@ class Ollama:
         )
         if creation.returncode != 0:
             return creation.stderr.decode(errors="replace")[-200:]
-        options = {"num_predict": 1, "num_ctx": 64, "num_thread": 1, "seed": 1}
-        request = {"model": "trial", "prompt": "Hi the", "raw": True, "stream": False}
         try:
-            answer = self.ask("generate", request | {"keep_alive": 0, "options": options})
+            return str(self.generate("trial", "Hi the", 1).get("error", ""))
         except OSError as error:
             return f"the server gave no answer: {error}"
-        return str(answer.get("error", ""))
+
+    def generate(self, name: str, prompt: str, tokens: int) -> dict[str, Any]:
+        """Its answer, with the likeliest token at each step."""
+        options = {"num_predict": tokens, "num_ctx": 64, "num_thread": 1, "temperature": 0}
+        request = {"model": name, "prompt": prompt, "raw": True, "stream": False}
+        return self.ask("generate", request | {"keep_alive": 0, "options": options})
+
+    def follow(self, command: str) -> None:
+        """Run a shell command that calls `ollama`."""
+        search = f"{_PROGRAM.parent}:{os.environ['PATH']}"
+        subprocess.run(
+            ["bash", "-c", command],
+            env=self.environment | {"PATH": search},
+            capture_output=True,
+            check=True,
+            timeout=tools.TIMEOUT_SECONDS,
+        )
 
 
 def _free_address() -> str:

@@ -79,10 +79,20 @@ def follow(fix: str, folder: Path) -> Path:
 
 def llama(tool: str, *arguments: str | Path) -> str:
     """Run a tool of llama.cpp 9222 and return its standard output. Raise unless it succeeds."""
+    return _llama(tool, *arguments).stdout.decode()
+
+
+def llama_log(tool: str, *arguments: str | Path) -> str:
+    """The same, with its standard error too."""
+    process = _llama(tool, *arguments)
+    return (process.stdout + process.stderr).decode(errors="replace")
+
+
+def _llama(tool: str, *arguments: str | Path) -> subprocess.CompletedProcess[bytes]:
     process = _execute(paths.LLAMA_9222_PREFIX / "bin" / tool, *arguments)
     if process.returncode != 0:
         raise RuntimeError(_describe(process))
-    return process.stdout.decode()
+    return process
 
 
 def _execute(*command: str | Path) -> subprocess.CompletedProcess[bytes]:

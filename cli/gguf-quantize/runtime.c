@@ -1,0 +1,115 @@
+#include "cli/gguf-quantize/runtime.h"
+
+#include "cli/json.h"
+#include "cli/print.h"
+#include "core/bytes.h"
+#include "core/system.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+const cli_option cli_goal_options[] = {
+    {"for", "RUNTIME",
+     "make a file that RUNTIME runs: ollama, lm-studio, koboldcpp, llama.cpp, llama.cpp-old, "
+     "llama.cpp-b9222, prism or prism-v5"},
+    {"max-size", "SIZE", "take the most faithful types that fit in SIZE, such as 14G or 7.5GiB"},
+    {0},
+};
+
+bool cli_read_goal(cli_app *app, bool has_type, tk_goal *goal)
+{
+    size_t at = 0;
+    const char *name = cli_next(app, "for", &at), *size = cli_value(app, "max-size");
+    if (!cli_requires(app, "max-size", "for") || !cli_exclusive(app, "for", "fold"))
+        return false;
+    if (!name)
+        return true;
+    if (cli_next(app, "for", &at))
+        return cli_misuse(app, "A file is made for one runtime. Give --for once.");
+    if (size && has_type)
+        return cli_misuse(app, "--max-size chooses the type. Leave out one of the two.");
+    if (!has_type && cli_flag(app, "lossy"))
+        return cli_misuse(app, "--for never takes a low-bit type that would lose weights. Name the "
+                               "type after OUT, or leave out --lossy.");
+    if (size && !cli_parse_size(size, &goal->most_bytes))
+        return cli_misuse(app, "--max-size takes a size such as 14G, 500M or 7.5GiB, not '%s'.",
+                          size);
+    goal->reads_all = !cli_flag(app, "dry-run");
+    return (goal->runtime = tk_runtime_named(name, app->report)) != NULL;
+}
+
+/* Ollama takes up to 80 letters, digits, dots and dashes, and a letter or digit first. */
+static tk_label name_for_ollama(const char *file)
+{
+    while (*file && !isalnum((unsigned char)*file))
+        file++;
+    size_t length = strlen(file) - (tk_ends_with(file, ".gguf") ? strlen(".gguf") : 0);
+    tk_label name = tk_label_format("%.*s", (int)tk_min(length, 80), *file ? file : "model");
+    for (char *c = name.text; *c; c++)
+        *c =
+            isalnum((unsigned char)*c) || strchr("._", *c) ? (char)tolower((unsigned char)*c) : '-';
+    return *name.text ? name : (tk_label){"model"};
+}
+
+static const char *quote(cli_app *app, const char *word)
+{
+    return word ? tk_shell_quote(&app->arena, word, app->report) : NULL;
+}
+
+/* FROM is relative to the Modelfile, which is named after the model so as to replace no other. */
+static const char *import_to_ollama(cli_app *app, const char *path)
+{
+    tk_arena *arena = &app->arena;
+    const char *file = tk_path_name(path);
+    const char *line = quote(app, tk_arena_format(arena, app->report, "FROM \"./%s\"", file));
+    const char *modelfile = quote(app, tk_arena_format(arena, app->report, "%s.Modelfile", path));
+    return line && modelfile
+               ? tk_arena_format(arena, app->report, "echo %s > %s && ollama create %s -f %s", line,
+                                 modelfile, name_for_ollama(file).text, modelfile)
+               : NULL;
+}
+
+static const char *next_step(cli_app *app, const char *path)
+{
+    const char *name = cli_value(app, "for"), *quoted = quote(app, path);
+    if (strcasecmp(name, "ollama") == 0)
+        return import_to_ollama(app, path);
+    const char *start = strncasecmp(name, "lm", 2) == 0      ? "lms import"
+                        : strcasecmp(name, "koboldcpp") == 0 ? "koboldcpp --model"
+                                                             : "llama-cli -m";
+    return quoted ? tk_arena_format(&app->arena, app->report, "%s %s", start, quoted) : NULL;
+}
+
+static void tell_choice(cli_app *app, const tk_choice *choice, json_t *json)
+{
+    const tk_way *smaller = &choice->smaller;
+    cli_field(app, "chose", "%s: %s", choice->way.name.text, choice->reason.text);
+    cli_put_text(json, "type", choice->way.name.text);
+    cli_put_text(json, "reason", choice->reason.text);
+    if (smaller->size)
+        cli_field(app, "", "--max-size %s would allow %s, with a relative error of about %.1g",
+                  tk_limit_label(smaller->size).text, smaller->name.text, smaller->error);
+}
+
+bool cli_tell_route(cli_app *app, const tk_plan *plan, const tk_goal *goal, const tk_choice *choice)
+{
+    json_t *json = cli_put_object(app->json, "for");
+    bool unfolds =
+        tk_rotation_is_declared(plan->model->header) && !tk_rotation_is_declared(plan->keys);
+    cli_field(app, "for", "%s%s", goal->runtime->title,
+              unfolds && !cli_flag(app, "unfold")
+                  ? ", which ignores the rotation, so it is unfolded"
+                  : "");
+    cli_put_text(json, "runtime", goal->runtime->name);
+    cli_put_bool(json, "unfolded", unfolds);
+    if (choice)
+        tell_choice(app, choice, json);
+    if (cli_flag(app, "dry-run") || !plan->paths[0])
+        return true;
+    const char *next = next_step(app, plan->paths[0]);
+    if (next) {
+        cli_field(app, "next", "%s", next);
+        cli_put_text(json, "next", next);
+    }
+    return next != NULL;
+}

@@ -1,0 +1,215 @@
+/* Choosing types for a runtime. Each way is planned on a branch of the plan, for its true size. */
+#include "convert/route/route.h"
+
+#include "convert/planner.h"
+#include "convert/route/survey.h"
+#include "core/advice.h"
+#include "core/bytes.h"
+#include "model/names.h"
+#include "quant/errors.h"
+#include "ternkit/gguf/writer.h"
+#include "verify/runtimes.h"
+
+#include <math.h>
+
+#define USUAL_MIX "Q4_K_M"
+
+/* A mix, or the widest types that weights on levels and others may have. TK_UNKNOWN sets no bound.
+ */
+typedef struct bounds {
+    tk_type levels, others;
+    const tk_mix *mix;
+} bounds;
+
+typedef struct chooser {
+    tk_plan *plan;
+    const tk_goal *goal;
+    tk_survey survey;
+    tk_type *types; /* for each step, under the bounds at hand */
+    tk_report *report;
+} chooser;
+
+static bool is_narrower(tk_type type, tk_type other)
+{
+    return type != TK_UNKNOWN && (other == TK_UNKNOWN || tk_type_size(type, TK_MAX_GROUP) <
+                                                             tk_type_size(other, TK_MAX_GROUP));
+}
+
+/* TK_UNKNOWN leaves it as it is. */
+static tk_type type_under(const chooser *c, bounds b, size_t i)
+{
+    const tk_step *step = &c->plan->steps[i];
+    tk_weights weights = c->survey.weights[i];
+    tk_type type = b.levels;
+    if (weights == TK_ORDINARY)
+        type = tk_tensor_is_quantizable(step->source) ? b.others : TK_UNKNOWN;
+    else if ((weights == TK_ON_LEVELS ||
+              !tk_runtime_has_type(c->goal->runtime, step->encoding.type)) &&
+             !is_narrower(type, c->survey.smallest))
+        type = c->survey.smallest;
+    return type == TK_UNKNOWN || tk_is_small_already(c->goal->runtime, step, type) ? TK_UNKNOWN
+                                                                                   : type;
+}
+
+/* Its type is the one that most weights change to. */
+static tk_recipe recipe_for(const chooser *c, bounds b)
+{
+    tk_recipe recipe = c->goal->recipe;
+    recipe.options.allow_requantize = true;
+    recipe.mix = b.mix;
+    if (b.mix) {
+        recipe.options.type = b.mix->type;
+        return recipe;
+    }
+    uint64_t weights[TK_TYPE_COUNT] = {0};
+    for (size_t i = 0; i < c->plan->step_count; i++) {
+        tk_type type = c->types[i] = type_under(c, b, i);
+        weights[type] += type == TK_UNKNOWN ? 0 : c->plan->steps[i].source->count;
+        recipe.options.type =
+            weights[type] > weights[recipe.options.type] ? type : recipe.options.type;
+    }
+    recipe.types = c->types;
+    return recipe;
+}
+
+static tk_label name_of(const chooser *c, const tk_recipe *recipe)
+{
+    for (size_t i = 0; recipe->types && i < c->plan->step_count; i++)
+        if (recipe->types[i] != TK_UNKNOWN && recipe->types[i] != recipe->options.type)
+            return tk_label_format("%s with %s", tk_recipe_name(recipe),
+                                   tk_type_name(recipe->types[i]));
+    return tk_label_format("%s", tk_recipe_name(recipe));
+}
+
+static double expected_error(const chooser *c, const tk_step *step, tk_weights weights)
+{
+    tk_type to = step->encoding.type;
+    if (!tk_step_converts(step))
+        return 0;
+    if (weights == TK_ORDINARY)
+        return tk_usual_error(to);
+    double scales = weights == TK_NEAR_LEVELS ? tk_usual_error(TK_F16) : 0;
+    return to == c->survey.smallest ? scales : fmax(scales, tk_usual_ternary_error(to));
+}
+
+static bool plan_way(const chooser *c, tk_plan *plan, bounds b, tk_way *way, tk_report *report)
+{
+    tk_recipe recipe = recipe_for(c, b);
+    *way = (tk_way){name_of(c, &recipe)};
+    tk_header *header = tk_plan_recipe(plan, &recipe, report) &&
+                                (!plan->conclude || plan->conclude(plan, false, report))
+                            ? tk_plan_header(plan, report)
+                            : NULL;
+    tk_loss loss = {0};
+    for (size_t i = 0; i < plan->step_count; i++) {
+        double error = expected_error(c, &plan->steps[i], c->survey.weights[i]);
+        loss.error += (double)plan->steps[i].source->count * error * error;
+        loss.signal += (double)plan->steps[i].source->count;
+    }
+    way->error = tk_relative_error(loss);
+    way->is_exact = loss.error == 0;
+    way->size = header ? tk_header_lay_out(header) : 0;
+    tk_header_free(header);
+    return header != NULL;
+}
+
+/* Only a failure is told, since the way may not be taken. */
+static bool try_way(const chooser *c, bounds b, tk_way *way)
+{
+    tk_report *found = tk_report_begin(c->report);
+    tk_plan *branch = found ? tk_plan_branch(c->plan, found) : NULL;
+    bool ok = branch && plan_way(c, branch, b, way, found);
+    tk_plan_free(branch);
+    tk_report_end(ok ? NULL : c->report, found);
+    return ok;
+}
+
+typedef struct contest {
+    bounds best;
+    tk_way fitting, smallest;
+} contest;
+
+static bool enter(const chooser *c, bounds b, contest *t)
+{
+    tk_way way;
+    if (!try_way(c, b, &way))
+        return false;
+    if (!t->smallest.size || way.size < t->smallest.size)
+        t->smallest = way;
+    bool is_better = !t->fitting.size || way.error < t->fitting.error ||
+                     (way.error == t->fitting.error && way.size < t->fitting.size);
+    if (way.size <= c->goal->most_bytes && is_better) {
+        t->fitting = way;
+        t->best = b;
+    }
+    return true;
+}
+
+/* A mix spends bits where ordinary weights need them, so it would waste them on levels. */
+static bool choose_within_limit(const chooser *c, bounds *chosen)
+{
+    static const tk_type others[] = {TK_UNKNOWN, TK_Q8_0, TK_Q6_K, TK_Q4_K, TK_Q2_K};
+    const tk_type levels[] = {TK_UNKNOWN, c->survey.smallest, TK_Q3_K, TK_Q2_K};
+    bool has_levels = c->survey.smallest != TK_UNKNOWN, ok = true;
+    contest t = {0};
+    for (size_t i = 0; ok && !has_levels && i < tk_mix_count; i++)
+        ok = enter(c, (bounds){.mix = &tk_mixes[i]}, &t);
+    for (size_t i = 0; ok && i < (has_levels ? TK_COUNT(levels) : 1); i++)
+        for (size_t j = 0; ok && j < TK_COUNT(others); j++)
+            ok = enter(c, (bounds){levels[i], others[j]}, &t);
+    *chosen = t.best;
+    if (!ok || t.fitting.size)
+        return ok;
+    tk_error(c->report, "route.too_large", tk_nowhere(),
+             "Nothing that %s runs fits in %s. The smallest is %s, of %s.", c->goal->runtime->title,
+             tk_limit_label(c->goal->most_bytes).text, t.smallest.name.text,
+             tk_size_label(t.smallest.size).text);
+    return tk_advise_on(c->report, TK_CURE_RAISE_LIMIT, tk_limit_label(t.smallest.size).text);
+}
+
+static bool rotates(const tk_plan *plan)
+{
+    for (size_t i = 0; i < plan->step_count; i++)
+        if (tk_step_rotates(&plan->steps[i]))
+            return true;
+    return false;
+}
+
+static tk_label give_reason(const chooser *c, const tk_way *way)
+{
+    if (c->goal->most_bytes && !way->is_exact)
+        return tk_label_format("the most faithful that fits in %s",
+                               tk_limit_label(c->goal->most_bytes).text);
+    if (rotates(c->plan))
+        return (tk_label){"the usual mix, since no type holds unfolded weights exactly"};
+    return tk_label_format("the smallest form that it runs and that keeps every %s",
+                           way->is_exact ? "value" : "level");
+}
+
+/* An exact form may be far larger than one that is nearly exact, or that most people use. */
+static bounds smaller_bounds(const tk_survey *survey)
+{
+    if (survey->smallest == TK_UNKNOWN)
+        return (bounds){.mix = tk_mix_named(USUAL_MIX)};
+    return (bounds){is_narrower(survey->smallest, TK_Q2_K) ? survey->smallest : TK_Q2_K};
+}
+
+bool tk_plan_choose_types(tk_plan *plan, const tk_goal *goal, tk_work *work, tk_choice *choice,
+                          tk_report *report)
+{
+    tk_plan_store *store = tk_store_of(plan);
+    chooser c = {plan, goal, .report = report};
+    bounds b = {.mix = rotates(plan) ? tk_mix_named(USUAL_MIX) : NULL};
+    *choice = (tk_choice){0};
+    store->most_bytes = goal->most_bytes;
+    if (!(c.types = tk_arena_alloc(&store->arena, plan->step_count, sizeof *c.types, report)) ||
+        !tk_survey_plan(plan, goal->runtime, goal->reads_all, work, &c.survey, report) ||
+        !(goal->most_bytes ? choose_within_limit(&c, &b)
+                           : b.mix || try_way(&c, smaller_bounds(&c.survey), &choice->smaller)) ||
+        !plan_way(&c, plan, b, &choice->way, report))
+        return false;
+    if (choice->smaller.size > choice->way.size / 10 * 9)
+        choice->smaller.size = 0;
+    choice->reason = give_reason(&c, &choice->way);
+    return true;
+}
