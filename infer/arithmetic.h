@@ -25,4 +25,9 @@ static inline float tk_silu(float x)
     return x / (1 + expf(-x));
 }
 
+static inline float tk_squared_relu(float x)
+{
+    return x < 0 ? 0 : x * x;
+}
+
 #endif

@@ -129,5 +129,6 @@ bool tk_pass_attend(tk_pass *pass)
     for (size_t i = 0; i < tokens * model->kv_heads; i++)
         position_head(pass, a.keys + i * model->key_size, a.key_norm, i / model->kv_heads);
     return tk_parallel(pass->work, tokens * model->heads, attend_head, &a, pass->report) &&
+           tk_pass_sub_norm(pass, TK_ROLE_ATTENTION_SUB_NORM, a.results, tokens) &&
            tk_pass_project(pass, TK_ROLE_ATTENTION_OUT, 0, a.results, tokens, pass->values);
 }

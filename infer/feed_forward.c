@@ -1,4 +1,4 @@
-/* The feed-forward, down(silu(gate x) ⊙ up x): one for all tokens, or a mixture of experts. */
+/* The feed-forward, down(f(gate x) ⊙ up x): one for all tokens, or a mixture of experts. */
 #include "infer/layer.h"
 
 #include <string.h>
@@ -7,6 +7,7 @@ typedef struct gating {
     float *gates;
     const float *ups;
     size_t width;
+    tk_activation activation;
 } gating;
 
 static bool gate_token(void *context, uint64_t token, unsigned worker, tk_report *report)
@@ -14,7 +15,9 @@ static bool gate_token(void *context, uint64_t token, unsigned worker, tk_report
     (void)worker, (void)report;
     const gating *g = context;
     for (size_t i = token * g->width; i < (token + 1) * g->width; i++)
-        g->gates[i] = tk_silu(g->gates[i]) * g->ups[i];
+        g->gates[i] =
+            (g->activation == TK_SILU ? tk_silu(g->gates[i]) : tk_squared_relu(g->gates[i])) *
+            g->ups[i];
     return true;
 }
 
@@ -28,9 +31,11 @@ static bool feed(tk_pass *pass, size_t expert, float *x, size_t count, float *ro
 {
     size_t width = feed_width(pass->model);
     float *gates = room, *ups = room + count * width;
+    gating g = {gates, ups, width, pass->model->architecture->activation};
     return tk_pass_project(pass, TK_ROLE_GATE, expert, x, count, gates) &&
            tk_pass_project(pass, TK_ROLE_UP, expert, x, count, ups) &&
-           tk_parallel(pass->work, count, gate_token, &(gating){gates, ups, width}, pass->report) &&
+           tk_parallel(pass->work, count, gate_token, &g, pass->report) &&
+           tk_pass_sub_norm(pass, TK_ROLE_FEED_SUB_NORM, gates, count) &&
            tk_pass_project(pass, TK_ROLE_DOWN, expert, gates, count, x);
 }
 

@@ -40,6 +40,9 @@ float *tk_pass_room(tk_pass *pass, size_t count);
 /* A small tensor as floats, which last to the end of the layer. */
 const float *tk_pass_vector(tk_pass *pass, const tk_tensor *tensor);
 
+/* Normalizes `count` runs of values in place, if the layer has a norm in this role. */
+bool tk_pass_sub_norm(tk_pass *pass, tk_role role, float *x, size_t count);
+
 /* Takes `count` inputs for a plane of a matrix, and folds a copy if the matrix is folded. */
 bool tk_pass_load(tk_pass *pass, tk_role role, size_t plane, const float *x, size_t count);
 

@@ -145,3 +145,12 @@ uint64_t tk_pass_bytes(const tk_network *network)
         bytes += bytes_of(&network->layers[layer]);
     return bytes;
 }
+
+bool tk_pass_sub_norm(tk_pass *pass, tk_role role, float *x, size_t count)
+{
+    const tk_tensor *norm = pass->roles[role].weight;
+    const float *weights = norm ? tk_pass_vector(pass, norm) : NULL;
+    for (size_t i = 0; weights && i < count; i++, x += norm->count)
+        tk_rms_norm(x, weights, norm->count, (float)pass->model->epsilon, x);
+    return weights || !norm;
+}

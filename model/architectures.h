@@ -29,22 +29,26 @@ enum {
     TK_LONG_ROPE = 1 << 14,  /* in place of TK_ROPE_FACTORS, where the scaling's type says so */
     TK_COUNTS_MTP = 1 << 15, /* its MTP layers are told from the rest; any has this in new builds */
     TK_SIZED_BY_VOCABULARY = 1 << 16, /* the loader reads vocab_size */
+    TK_SUB_NORMS = 1 << 17,           /* before attn_output and ffn_down */
+    TK_OWN_HEAD = 1 << 18,            /* it may have an output head beside the embedding */
+    TK_HEAD_BIAS = 1 << 19,
+    TK_HEADS_FILL_WIDTH = 1 << 20, /* a head's size is the width over their number */
 
     /* Of the runtime. */
-    TK_NEW_BUILD = 1 << 19, /* v0.9.0, and not b9222 */
+    TK_NEW_BUILD = 1 << 21, /* v0.9.0, and not b9222 */
 
     /* Of a place in a model. */
-    TK_ENDS = 1 << 20, /* outside the layers */
-    TK_LAYER = 1 << 21,
-    TK_MTP = 1 << 22, /* a layer for multi-token prediction */
-    TK_ATTENTION = 1 << 23,
-    TK_DELTA = 1 << 24,
-    TK_JOINT_MIXER = 1 << 25, /* one matrix feeds the whole attention, or delta net */
-    TK_SPLIT_MIXER = 1 << 26,
-    TK_JOINT_EXPERTS = 1 << 27,
-    TK_SPLIT_EXPERTS = 1 << 28,
+    TK_ENDS = 1 << 22, /* outside the layers */
+    TK_LAYER = 1 << 23,
+    TK_MTP = 1 << 24, /* a layer for multi-token prediction */
+    TK_ATTENTION = 1 << 25,
+    TK_DELTA = 1 << 26,
+    TK_JOINT_MIXER = 1 << 27, /* one matrix feeds the whole attention, or delta net */
+    TK_SPLIT_MIXER = 1 << 28,
+    TK_JOINT_EXPERTS = 1 << 29,
+    TK_SPLIT_EXPERTS = 1 << 30,
 
-    TK_NEVER = 1 << 30,
+    TK_NEVER = TK_ENDS | TK_LAYER,
 };
 
 static inline bool tk_has_traits(tk_traits traits, tk_traits needed)
@@ -62,17 +66,36 @@ typedef enum tk_ability {
         1
         << 4, /* a drafter, which takes the embedding and the head from its target if it has none */
     TK_OLLAMA_OWN = 1 << 5, /* Ollama 0.24 runs it in an engine of its own */
+    TK_IMPORTS = 1 << 6,    /* from a checkpoint, and exports to one */
+    TK_FOLDS_IN_MLX = 1 << 7,
 } tk_ability;
+
+typedef enum tk_activation { TK_SILU, TK_SQUARED_RELU } tk_activation;
+
+/* How transformers knows an architecture. */
+typedef struct tk_family_names {
+    const char *stem;       /* of its classes: "ForCausalLM" follows */
+    const char *model_type; /* of a checkpoint that holds the language model alone */
+    const char *defaults;   /* members of config.json, for those that a file leaves out */
+    const char *whole_type; /* of one that may also see, which nests that config; or NULL */
+} tk_family_names;
 
 typedef struct tk_architecture {
     const char *name;
     unsigned abilities;
     tk_traits traits;
     const char *pretokenizer; /* the usual one */
+    const tk_family_names *family;
+    tk_activation activation;
 } tk_architecture;
 
 /* The row for general.architecture, or NULL. */
 const tk_architecture *tk_architecture_of(const tk_header *header);
+
+/* The row for a checkpoint, by its class or, if that is NULL, its model_type; or NULL. Of rows that
+ * share those, it prefers the one with this activation. */
+const tk_architecture *tk_architecture_for(const char *class_name, const char *model_type,
+                                           tk_activation activation);
 
 /* False for NULL. */
 bool tk_architecture_can(const tk_architecture *architecture, tk_ability ability);

@@ -43,7 +43,8 @@ typedef struct entry {
 static const entry schema[] = {
     {TK_EMBEDDING,                    TK_USE_LOOKUP,      TK_ROLE_EMBEDDING,     TK_ENDS,                                 {WIDTH, VOCABULARY}},
     {"output_norm.weight",            TK_USE_VECTOR,      TK_ROLE_OUTPUT_NORM,   TK_ENDS,                                 {WIDTH}},
-    {TK_OUTPUT_HEAD,                  TK_USE_FOLDABLE,    TK_ROLE_OUTPUT,        TK_ENDS,                                 {WIDTH, VOCABULARY}, MAY_LACK},
+    {TK_OUTPUT_HEAD,                  TK_USE_FOLDABLE,    TK_ROLE_OUTPUT,        TK_ENDS | TK_OWN_HEAD,                   {WIDTH, VOCABULARY}, MAY_LACK},
+    {"output.bias",                   TK_USE_BIAS,        TK_ROLE_NONE,          TK_ENDS | TK_HEAD_BIAS,                  {VOCABULARY}, MAY_LACK},
     {"rope_freqs.weight",             TK_USE_VECTOR,      TK_ROLE_ROPE_FACTORS,  TK_ENDS | TK_ROPE_FACTORS,               {ROPE_PAIRS}, MAY_LACK},
     {"rope_factors_long.weight",      TK_USE_VECTOR,      TK_ROLE_NONE,          TK_ENDS | TK_LONG_ROPE,                  {ROPE_PAIRS}, MAY_LACK},
     {"rope_factors_short.weight",     TK_USE_VECTOR,      TK_ROLE_NONE,          TK_ENDS | TK_LONG_ROPE,                  {ROPE_PAIRS}, MAY_LACK},
@@ -55,6 +56,8 @@ static const entry schema[] = {
     {"attn_norm.weight",              TK_USE_VECTOR,      TK_ROLE_MIXER_NORM,    TK_LAYER,                                {WIDTH}},
     {"ffn_norm.weight",               TK_USE_VECTOR,      TK_ROLE_FEED_NORM,     TK_LAYER | TK_UNIFORM,                   {WIDTH}},
     {"post_attention_norm.weight",    TK_USE_VECTOR,      TK_ROLE_FEED_NORM,     TK_LAYER | TK_HYBRID,                    {WIDTH}},
+    {"attn_sub_norm.weight",          TK_USE_VECTOR,      TK_ROLE_ATTENTION_SUB_NORM, TK_LAYER | TK_SUB_NORMS,            {HEADS}},
+    {"ffn_sub_norm.weight",           TK_USE_VECTOR,      TK_ROLE_FEED_SUB_NORM, TK_LAYER | TK_SUB_NORMS,                 {FEED}},
 
     {"attn_q.weight",                 TK_USE_FOLDABLE,    TK_ROLE_QUERY,         TK_ATTENTION | TK_SPLIT_MIXER,           {WIDTH, QUERIES}},
     {"attn_k.weight",                 TK_USE_FOLDABLE,    TK_ROLE_KEY,           TK_ATTENTION | TK_SPLIT_MIXER,           {WIDTH, KEYS}},
@@ -173,18 +176,29 @@ bool tk_schema_place(const tk_hyperparameters *model, const tk_tensor *tensor, t
     return false;
 }
 
-bool tk_schema_next_missing(const tk_hyperparameters *model, uint64_t layer, size_t *cursor,
-                            tk_label *name)
+bool tk_schema_next(const tk_hyperparameters *model, uint64_t layer, size_t *cursor, tk_slot *slot)
 {
     tk_traits traits =
         layer == TK_NO_LAYER ? model->traits | TK_ENDS : tk_layer_traits(model, layer);
     while (*cursor < TK_COUNT(schema)) {
         const entry *e = &schema[(*cursor)++];
-        if (!tk_has_traits(traits, e->traits) || e->presence != REQUIRED)
+        if (!tk_has_traits(traits, e->traits))
             continue;
-        *name = layer == TK_NO_LAYER ? tk_label_format("%s", e->name)
-                                     : tk_name_for_layer(layer, e->name);
-        if (!tk_header_tensor(model->header, name->text))
+        *slot = (tk_slot){layer == TK_NO_LAYER ? tk_label_format("%s", e->name)
+                                               : tk_name_for_layer(layer, e->name),
+                          {e->role, e->use, shape_of(e, model, &(tk_tensor){0})},
+                          e->presence == REQUIRED};
+        return true;
+    }
+    return false;
+}
+
+bool tk_schema_next_missing(const tk_hyperparameters *model, uint64_t layer, size_t *cursor,
+                            tk_label *name)
+{
+    for (tk_slot slot; tk_schema_next(model, layer, cursor, &slot);) {
+        *name = slot.name;
+        if (slot.is_required && !tk_header_tensor(model->header, name->text))
             return true;
     }
     return false;

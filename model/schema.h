@@ -34,6 +34,7 @@ typedef enum tk_role {
     TK_ROLE_VALUE,
     TK_ROLE_QUERY_NORM,
     TK_ROLE_KEY_NORM,
+    TK_ROLE_ATTENTION_SUB_NORM,
     TK_ROLE_ATTENTION_OUT,
 
     TK_ROLE_DELTA_QKV,
@@ -49,6 +50,7 @@ typedef enum tk_role {
     TK_ROLE_GATE, /* these three have a plane for each expert, if there is a router */
     TK_ROLE_UP,
     TK_ROLE_DOWN,
+    TK_ROLE_FEED_SUB_NORM,
     TK_ROLE_COUNT
 } tk_role;
 
@@ -72,6 +74,16 @@ bool tk_schema_place(const tk_hyperparameters *model, const tk_tensor *tensor, t
 
 /* Stands for what is outside the layers. */
 #define TK_NO_LAYER UINT64_MAX
+
+/* A tensor that a layer may have. */
+typedef struct tk_slot {
+    tk_label name;
+    tk_placement place; /* a size that the keys do not give is 0 */
+    bool is_required;
+} tk_slot;
+
+/* Gives each in turn. `*cursor` starts at 0. */
+bool tk_schema_next(const tk_hyperparameters *model, uint64_t layer, size_t *cursor, tk_slot *slot);
 
 /* Names the required tensors that a layer lacks, one per call. `*cursor` starts at 0. */
 bool tk_schema_next_missing(const tk_hyperparameters *model, uint64_t layer, size_t *cursor,

@@ -85,6 +85,9 @@ static void check_attention(const checking *c)
         return;
     require(c, m->value_size == m->key_size, TK_PARAMETER_VALUE_SIZE, m->value_size,
             size_label("key_length", m->key_size).text);
+    if (m->traits & TK_HEADS_FILL_WIDTH)
+        require(c, m->heads * m->key_size == m->width, TK_PARAMETER_KEY_SIZE, m->key_size,
+                "embedding_length over head_count");
     if (m->traits & TK_UNIFORM)
         require(c, rope == m->key_size, TK_PARAMETER_ROPE_SIZE, rope,
                 size_label("a head's size", m->key_size).text);

@@ -29,10 +29,16 @@ class Design:
     is_hybrid: bool = False
     has_mtp: bool = False
 
+    @property
+    def heads(self) -> int:
+        return WIDTH // HEAD if self.architecture in ("qwen2", "bitnet") else HEADS
+
 
 DESIGNS = {
     "llama": Design("llama"),
     "llama-experts": Design("llama", is_sparse=True),
+    "bitnet": Design("bitnet"),
+    "qwen2": Design("qwen2"),
     "qwen3": Design("qwen3"),
     "qwen3moe": Design("qwen3moe", is_sparse=True),
     "qwen35": Design("qwen35", is_hybrid=True),
@@ -63,7 +69,7 @@ def _parameters(design: Design) -> list[Key]:
         "context_length": 256,
         "embedding_length": WIDTH,
         "feed_forward_length": FEED,
-        "attention.head_count": HEADS,
+        "attention.head_count": design.heads,
         "attention.head_count_kv": KV_HEADS,
         "attention.key_length": HEAD,
         "attention.value_length": HEAD,
@@ -119,13 +125,17 @@ def _vocabulary(kind: str) -> list[Key]:
 
 def _attention(design: Design) -> Shapes:
     shapes = {
-        "attn_q.weight": [WIDTH, HEADS * HEAD * (2 if design.is_hybrid else 1)],
+        "attn_q.weight": [WIDTH, design.heads * HEAD * (2 if design.is_hybrid else 1)],
         "attn_k.weight": [WIDTH, KV_HEADS * HEAD],
         "attn_v.weight": [WIDTH, KV_HEADS * HEAD],
-        "attn_output.weight": [HEADS * HEAD, WIDTH],
+        "attn_output.weight": [design.heads * HEAD, WIDTH],
     }
     if design.architecture == "llama":
         return shapes | {"attn_k.bias": [KV_HEADS * HEAD], "attn_output.bias": [WIDTH]}
+    if design.architecture == "qwen2":
+        return shapes | {"attn_q.bias": [WIDTH], "attn_v.bias": [KV_HEADS * HEAD]}
+    if design.architecture == "bitnet":
+        return shapes | {"attn_sub_norm.weight": [WIDTH], "ffn_sub_norm.weight": [FEED]}
     return shapes | {"attn_q_norm.weight": [HEAD], "attn_k_norm.weight": [HEAD]}
 
 
@@ -167,8 +177,9 @@ def _shapes(design: Design) -> Shapes:
     shapes = {
         "token_embd.weight": [WIDTH, TOKENS],
         "output_norm.weight": [WIDTH],
-        "output.weight": [WIDTH, TOKENS],
     }
+    if design.architecture != "bitnet":
+        shapes["output.weight"] = [WIDTH, TOKENS]
     if design.architecture == "llama":
         shapes["rope_freqs.weight"] = [HEAD // 2]
     for layer in range(LAYERS + design.has_mtp):
