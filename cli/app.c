@@ -20,7 +20,11 @@ static tk_model *open_model(cli_app *app, const char *path, bool header_only)
         return NULL;
     tk_open_options options = {header_only, meanings[choice], .id42_yields = app->models.size > 0,
                                .i2_s_is_arm = order == 1};
-    tk_model *model = tk_model_open(path, &options, app->report);
+    return cli_keep_model(app, tk_model_open(path, &options, app->report));
+}
+
+tk_model *cli_keep_model(cli_app *app, tk_model *model)
+{
     if (model && tk_buffer_append(&app->models, &model, sizeof(tk_model *), app->report))
         return model;
     tk_model_close(model);

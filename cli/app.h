@@ -106,6 +106,9 @@ bool cli_misuse(cli_app *app, const char *format, ...) TK_PRINTF(2);
 tk_model *cli_open(cli_app *app, const char *path);
 tk_model *cli_open_header(cli_app *app, const char *path);
 
+/* Has a model closed on exit, and returns it. NULL gives NULL. */
+tk_model *cli_keep_model(cli_app *app, tk_model *model);
+
 /* Closes those that were opened since `models.size` was `size`. */
 void cli_close_models(cli_app *app, size_t size);
 

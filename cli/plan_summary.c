@@ -33,6 +33,8 @@ static bool changes(const tk_step *step)
 
 static const char *action(const tk_step *step)
 {
+    if (step->unmerged)
+        return "merge";
     if (tk_step_rotates(step))
         return !step->fold.block ? "unfold" : step->unfold.block ? "refold" : "fold";
     return tk_step_converts(step) ? "convert" : changes(step) ? "repack" : "copy";
@@ -95,7 +97,7 @@ static void tell_exactness(cli_app *app, const tk_plan *plan, bool dry_run)
     else if (error > 0)
         cli_field(app, "values", "rounded, with a relative error of %.3g%s", error, sampled);
     else
-        cli_field(app, "values", "rounded only by the rotation's float arithmetic%s", sampled);
+        cli_field(app, "values", "rounded only by float arithmetic%s", sampled);
     cli_put_bool(app->json, "exact", tk_plan_is_exact(plan));
     cli_put_real(app->json, "relative_error", error);
 }

@@ -29,7 +29,8 @@ static tk_label completeness(const tk_model *model, json_t *json)
         known &= tk_file_size_is_final(model->shards[i].file);
     for (size_t i = 0; i < model->header->tensor_count; i++) {
         const tk_tensor *tensor = &model->header->tensors[i];
-        complete &= tensor->position + tensor->size <= tk_file_size(tensor->file);
+        complete &=
+            tensor->provider || tensor->position + tensor->size <= tk_file_size(tensor->file);
     }
     cli_put_uint(json, "expected_bytes", expected);
     if (!known)
@@ -46,6 +47,7 @@ static void summarize_file(cli_summary *s, const tk_model *model)
 {
     const tk_shard *first = &model->shards[0];
     cli_put_text(s->json, "file", tk_file_path(first->file));
+    cli_put_text(s->json, "format", model->format ? model->format : "GGUF");
     cli_put_uint(s->json, "gguf_version", model->header->version);
     cli_put_uint(s->json, "shards", model->shard_count);
     cli_put_bool(s->json, "big_endian", first->big_endian);
@@ -53,8 +55,10 @@ static void summarize_file(cli_summary *s, const tk_model *model)
     uint64_t size =
         tk_file_size_is_final(first->file) ? tk_model_size(model) : tk_model_expected_size(model);
     tk_label shards = tk_label_format(" in %zu shards", model->shard_count);
-    cli_add_line(s, "file", NULL, "%s%s, GGUF v%" PRIu32 "%s%s, %s", tk_size_label(size).text,
-                 model->shard_count > 1 ? shards.text : "", model->header->version,
+    tk_label version = tk_label_format("GGUF v%" PRIu32, model->header->version);
+    cli_add_line(s, "file", NULL, "%s%s, %s%s%s, %s", tk_size_label(size).text,
+                 model->shard_count > 1 ? shards.text : "",
+                 model->format ? model->format : version.text,
                  first->big_endian ? ", big-endian" : "",
                  tk_file_is_gzip(first->file) ? ", gzip" : "", completeness(model, s->json).text);
 }

@@ -6,8 +6,6 @@
 #include "model/mixes.h"
 #include "ternkit/convert/quantize.h"
 
-enum { QUANTIZATION_VERSION = 2 };
-
 typedef struct census {
     uint64_t weights[TK_TYPE_COUNT];
     const tk_layout *layouts[TK_TYPE_COUNT];
@@ -114,7 +112,7 @@ static bool label(tk_plan *plan, const census *c, tk_report *report)
     const tk_value *version = tk_header_get(keys, TK_KEY_QUANTIZATION_VERSION);
     return (version ? version->type != TK_VALUE_STRING : c->quantized == 0) ||
            tk_header_set_number(keys, TK_KEY_QUANTIZATION_VERSION, TK_VALUE_U32,
-                                QUANTIZATION_VERSION, report);
+                                TK_QUANTIZATION_VERSION, report);
 }
 
 static void explain_reasons(const tk_plan *plan, const census *c, tk_report *report)

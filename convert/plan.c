@@ -1,5 +1,6 @@
 #include "convert/planner.h"
 
+#include "gguf/model.h"
 #include "quant/kernels.h"
 
 #include <stdlib.h>
@@ -13,8 +14,9 @@ bool tk_plan_protect(tk_plan *plan, const char *path, tk_report *report)
 
 bool tk_plan_protect_model(tk_plan *plan, const tk_model *model, tk_report *report)
 {
-    for (size_t i = 0; i < model->shard_count; i++)
-        if (!tk_plan_protect(plan, tk_file_path(model->shards[i].file), report))
+    const tk_file *file;
+    for (size_t i = 0; (file = tk_model_file(model, i)); i++)
+        if (!tk_plan_protect(plan, tk_file_path(file), report))
             return false;
     return true;
 }
@@ -106,6 +108,7 @@ void tk_plan_free(tk_plan *plan)
     tk_header_free(plan->keys);
     tk_buffer_free(&store->steps);
     tk_buffer_free(&store->inputs);
+    tk_buffer_free(&store->adapters);
     tk_buffer_free(&store->rotations);
     tk_arena_free(&store->arena);
     free(store);
@@ -165,7 +168,7 @@ bool tk_step_rotates(const tk_step *step)
 
 bool tk_step_converts(const tk_step *step)
 {
-    return step->encoding.type != step->source->type || tk_step_rotates(step);
+    return step->encoding.type != step->source->type || tk_step_makes_weights(step);
 }
 
 bool tk_step_keeps_levels(const tk_step *step)
@@ -189,7 +192,7 @@ tk_loss tk_plan_loss(const tk_plan *plan)
 bool tk_plan_is_exact(const tk_plan *plan)
 {
     for (size_t i = 0; i < plan->step_count; i++)
-        if (plan->steps[i].loss.error > 0 || tk_step_rotates(&plan->steps[i]))
+        if (plan->steps[i].loss.error > 0 || tk_step_makes_weights(&plan->steps[i]))
             return false;
     return true;
 }

@@ -10,6 +10,7 @@ typedef struct tk_plan_store {
     tk_plan plan; /* first, so that a pointer to it is a pointer to the store */
     tk_buffer steps;
     tk_buffer inputs;         /* const char * */
+    tk_buffer adapters;       /* const tk_model *, that are merged */
     tk_buffer rotations;      /* tk_rotation * */
     const struct tk_mix *mix; /* that plan.target stands for, if any */
     bool keeps_split;
@@ -50,6 +51,12 @@ bool tk_selection_check_in(tk_selection selection, const tk_header *header, cons
 
 /* Whether the step is a graft that replaced no tensor of the input. */
 bool tk_step_is_new(const tk_plan *plan, const tk_step *step);
+
+/* Whether a rotation or an adapter gives it other weights than the input has. */
+static inline bool tk_step_makes_weights(const tk_step *step)
+{
+    return tk_step_rotates(step) || step->unmerged;
+}
 
 /* Whether the step carries levels and scales over, so that no weight becomes a float. */
 bool tk_step_keeps_levels(const tk_step *step);

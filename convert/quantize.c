@@ -6,6 +6,7 @@
 #include "core/advice.h"
 #include "gguf/names.h"
 #include "gguf/provider.h"
+#include "model/adapter.h"
 #include "model/names.h"
 #include "ternkit/quant/source.h"
 
@@ -22,10 +23,10 @@ typedef struct planner {
     tk_mixer mixer;
 } planner;
 
-/* Rotated weights lie on no levels, so their old type may not hold them. */
+/* Rotated or merged weights lie on no levels, so their old type may not hold them. */
 static bool awaits_type(const tk_step *step)
 {
-    return tk_step_rotates(step) && !step->is_typed;
+    return tk_step_makes_weights(step) && !step->is_typed;
 }
 
 /* I2_S has them too, though it is read as floats. */
@@ -86,6 +87,8 @@ static bool takes_default_type(const planner *p, const tk_step *step, const tk_t
 {
     if (has_levels(tensor->type) || awaits_type(step))
         return true;
+    if (tk_ends_with(tensor->name, TK_LORA_A) || tk_ends_with(tensor->name, TK_LORA_B))
+        return tk_type_is_float(p->options->type);
     bool asked = !p->spares || p->options->pure || (is_lossy(p) && tk_type_is_float(tensor->type));
     return asked && tk_tensor_is_quantizable(tensor);
 }

@@ -150,6 +150,27 @@ const tk_cure_info tk_cures[TK_CURE_COUNT] = {
     [TK_CURE_OTHER_ORDER] =
         {"If an ARM build of bitnet.cpp from November 2025 or later wrote the file, "
          "it must be read {with --i2s-order arm~in that build's order}."},
+    [TK_CURE_NAME_BASE] = {"{To convert it, give gguf-quantize --base BASE; to merge or check it, "
+                           "name the base and give --lora~Merge it into that model with PEFT}."},
+    [TK_CURE_NAME_PRETOKENIZER] = {"Find llama.cpp's name for the rule, in the model's GGUF "
+                                   "edition or its convert_hf_to_gguf.py, and set it{ with "
+                                   "gguf-quantize --override-kv tokenizer.ggml.pre=str:NAME}."},
+    [TK_CURE_HASH_WEIGHTS] = {"{Use gguf-hash --weights~Take the digest of its weights}, or check "
+                              "its files with sha256sum."},
+    [TK_CURE_NO_TOKENIZER] =
+        {"Leave the tokenizer out{ with --no-tokenizer}, and copy in the original model's files."},
+    [TK_CURE_EXPORT_FOR_HF] = {"{Give --format hf~Export it for transformers}, which unfolds it."},
+    [TK_CURE_PACK_OR_HF] = {"Pack it first{, with gguf-quantize}, or {give --format hf~export it "
+                            "for transformers}, which MLX loads too."},
+    [TK_CURE_KEEP_ADAPTER] = {"Keep the adapter apart, and give it to the runtime{ with --lora}; "
+                              "or merge into a wider type, such as F16."},
+    [TK_CURE_KEEP_ADAPTER_OR_LOSS] =
+        {"Keep the adapter apart, and give it to the runtime{ with --lora}; or merge into Q8_0; or "
+         "accept the loss with {--lossy~a lossy method}."},
+    [TK_CURE_MERGE_ADAPTER] =
+        {"Merge it into the model instead{, with gguf-quantize BASE OUT TYPE --lora ADAPTER}."},
+    [TK_CURE_CONVERT_ADAPTER] =
+        {"Convert the adapter again from its PEFT folder{, with gguf-quantize --base}."},
     [TK_CURE_RAISE_LIMIT] = {"{Give --max-size~Allow} $ or more."},
     [TK_CURE_RUN_PASSAGE] = {"For a verdict, run it without {--text~a text}."},
 };

@@ -29,6 +29,7 @@ struct tk_file {
     void *mapping;
     const char *path;
     const char *shell_path;
+    tk_buffer parts; /* tk_file *, of a folder */
     tk_arena arena;
 };
 
@@ -156,7 +157,7 @@ static bool refuse_url(const tk_file *file, tk_report *report)
     return false;
 }
 
-static bool attach(tk_file *file, const char *path, tk_report *report)
+static bool set_names(tk_file *file, const char *path, tk_report *report)
 {
     bool is_stdin = strcmp(path, "-") == 0;
     const char *shown = is_stdin ? TK_STANDARD_INPUT : path;
@@ -164,9 +165,12 @@ static bool attach(tk_file *file, const char *path, tk_report *report)
     const char *operand = tk_arena_format(&file->arena, report, "%s%s",
                                           path[0] == '-' && !is_stdin ? "./" : "", path);
     file->shell_path = operand ? tk_shell_quote(&file->arena, operand, report) : NULL;
-    if (!file->path || !file->shell_path)
-        return false;
+    return file->path && file->shell_path;
+}
 
+static bool attach(tk_file *file, const char *path, tk_report *report)
+{
+    bool is_stdin = strcmp(path, "-") == 0;
     int error = tk_handle_open(path, &file->handle);
     if (error && is_url(path))
         return refuse_url(file, report);
@@ -190,16 +194,63 @@ static bool attach(tk_file *file, const char *path, tk_report *report)
            (!is_gzip(start, size) || start_stream(file, report));
 }
 
-tk_file *tk_file_open(const char *path, tk_report *report)
+/* A pipe is refused unopened, since opening it would wait for a writer. */
+static bool attach_part(tk_file *file, const char *path, tk_report *report)
+{
+    if (!succeeded(file, tk_path_status(path, &file->status), "open", report))
+        return false;
+    if (file->status.kind != TK_NODE_FILE)
+        return TK_FAIL(report, "usage.not_a_file", tk_nowhere(),
+                       "%s is not an ordinary file. Put the file itself there.", path);
+    bool ok = succeeded(file, tk_handle_open(path, &file->handle), "open", report) &&
+              succeeded(file, tk_handle_status(file->handle, &file->status), "open", report);
+    file->size = file->status.size;
+    return ok;
+}
+
+static bool attach_folder(tk_file *file, const char *path, tk_report *report)
+{
+    return succeeded(file, tk_path_status(path, &file->status), "open", report);
+}
+
+static tk_file *open_with(bool (*attach_to)(tk_file *, const char *, tk_report *), const char *path,
+                          tk_report *report)
 {
     tk_file *file = tk_alloc(1, sizeof *file, report);
     if (!file)
         return NULL;
     file->handle = file->source = TK_NO_HANDLE;
-    if (attach(file, path, report))
+    if (set_names(file, path, report) && attach_to(file, path, report))
         return file;
     tk_file_close(file);
     return NULL;
+}
+
+tk_file *tk_file_open(const char *path, tk_report *report)
+{
+    return open_with(attach, path, report);
+}
+
+tk_file *tk_file_for_folder(const char *path, tk_report *report)
+{
+    return open_with(attach_folder, path, report);
+}
+
+tk_file *tk_file_add_part(tk_file *folder, const char *path, tk_report *report)
+{
+    tk_file *part = open_with(attach_part, path, report);
+    if (part && tk_buffer_append(&folder->parts, &part, sizeof(tk_file *), report)) {
+        folder->size += part->size;
+        return part;
+    }
+    tk_file_close(part);
+    return NULL;
+}
+
+const tk_file *tk_file_part(const tk_file *file, size_t index)
+{
+    return index < file->parts.size / sizeof(tk_file *) ? ((tk_file **)file->parts.data)[index]
+                                                        : NULL;
 }
 
 void tk_file_close(tk_file *file)
@@ -212,6 +263,9 @@ void tk_file_close(tk_file *file)
         inflateEnd(file->gzip);
     tk_handle_close(file->source);
     tk_handle_close(file->handle);
+    for (size_t i = 0; tk_file_part(file, i); i++)
+        tk_file_close(((tk_file **)file->parts.data)[i]);
+    tk_buffer_free(&file->parts);
     tk_arena_free(&file->arena);
     free(file);
 }
@@ -228,7 +282,7 @@ const char *tk_file_shell_path(const tk_file *file)
 
 bool tk_file_is_pipe(const tk_file *file)
 {
-    return file->status.kind != TK_NODE_FILE;
+    return file->status.kind == TK_NODE_OTHER;
 }
 
 bool tk_file_is_gzip(const tk_file *file)
@@ -292,7 +346,10 @@ static bool was_written(const tk_file *file, const tk_status *now)
 bool tk_file_check_unchanged(const tk_file *file, tk_report *report)
 {
     tk_status now;
-    if (file->packed) /* a stream, of which we have a copy */
+    for (size_t i = 0; tk_file_part(file, i); i++)
+        if (!tk_file_check_unchanged(tk_file_part(file, i), report))
+            return false;
+    if (file->packed || file->status.kind == TK_NODE_FOLDER) /* of a stream we have a copy */
         return true;
     return succeeded(file, tk_handle_status(file->handle, &now), "read", report) &&
            (!was_written(file, &now) || TK_FAIL(report, "system.input_changed", tk_nowhere(),

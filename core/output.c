@@ -117,16 +117,21 @@ static bool succeeded(const tk_output *output, int error, tk_report *report)
     return !error;
 }
 
-static bool choose_names(tk_output *output, const char *path, tk_report *report)
+/* The clock tells apart machines that share a folder and happen on one process id. */
+const char *tk_temporary_name(tk_arena *arena, const char *folder, tk_report *report)
 {
     static atomic_uint serial;
+    return tk_arena_format(arena, report, "%s/.ternkit-%ld-%u-%.0f.part", folder, tk_process_id(),
+                           serial++, tk_seconds() * 1e6);
+}
+
+static bool choose_names(tk_output *output, const char *path, tk_report *report)
+{
     output->path = tk_arena_copy(&output->arena, path, strlen(path), report);
     output->folder = tk_path_folder(&output->arena, path, report);
     if (!output->path || !output->folder)
         return false;
-    /* The clock tells apart machines that share a folder and happen on one process id. */
-    output->part = tk_arena_format(&output->arena, report, "%s/.ternkit-%ld-%u-%.0f.part",
-                                   output->folder, tk_process_id(), serial++, tk_seconds() * 1e6);
+    output->part = tk_temporary_name(&output->arena, output->folder, report);
     output->aside =
         output->part ? tk_arena_format(&output->arena, report, "%s.old", output->part) : NULL;
     output->lock = tk_arena_format(&output->arena, report, "%s/.ternkit.lock", output->folder);

@@ -2,10 +2,14 @@
 #ifndef TK_CORE_OUTPUT_INTERNAL_H
 #define TK_CORE_OUTPUT_INTERNAL_H
 
+#include "core/memory.h"
 #include "ternkit/core/output.h"
 
 /* Closes a finished output under a hidden name, so that a set may have more files than can be open
  * at once. It is committed or discarded like any other. */
 bool tk_output_park(tk_output *output, tk_report *report);
+
+/* A hidden name in `folder` that no other run has. */
+const char *tk_temporary_name(tk_arena *arena, const char *folder, tk_report *report);
 
 #endif

@@ -116,15 +116,29 @@ void tk_path_remove(const char *path)
     (void)remove(path);
 }
 
+const char *tk_path_trim(tk_arena *arena, const char *path, tk_report *report)
+{
+    size_t length = strlen(path);
+    while (length > 1 && path[length - 1] == '/')
+        length--;
+    return tk_arena_copy(arena, path, length, report);
+}
+
 static int is_visible(const struct dirent *entry)
 {
     return entry->d_name[0] != '.';
 }
 
-const char **tk_folder_list(tk_arena *arena, const char *folder, tk_report *report)
+static int is_inside(const struct dirent *entry)
+{
+    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+}
+
+static const char **list_folder(tk_arena *arena, const char *folder,
+                                int (*keeps)(const struct dirent *), tk_report *report)
 {
     struct dirent **entries;
-    int count = scandir(folder, &entries, is_visible, alphasort);
+    int count = scandir(folder, &entries, keeps, alphasort);
     if (count < 0) {
         tk_system_error(report, errno, "list", folder);
         return NULL;
@@ -140,6 +154,16 @@ const char **tk_folder_list(tk_arena *arena, const char *folder, tk_report *repo
     }
     free(entries);
     return paths;
+}
+
+const char **tk_folder_list(tk_arena *arena, const char *folder, tk_report *report)
+{
+    return list_folder(arena, folder, is_visible, report);
+}
+
+const char **tk_folder_list_all(tk_arena *arena, const char *folder, tk_report *report)
+{
+    return list_folder(arena, folder, is_inside, report);
 }
 
 bool tk_folder_make(const char *folder, tk_report *report)

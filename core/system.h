@@ -43,6 +43,9 @@ const char *tk_path_name(const char *path);
 /* The part before it, or ".". */
 const char *tk_path_folder(tk_arena *arena, const char *path, tk_report *report);
 
+/* The path without the slashes at its end. */
+const char *tk_path_trim(tk_arena *arena, const char *path, tk_report *report);
+
 /* The first fails if `to` is taken, and the second replaces it in one step. */
 int tk_path_link(const char *from, const char *to);
 int tk_path_rename(const char *from, const char *to);
@@ -51,6 +54,8 @@ void tk_path_remove(const char *path);
 
 /* The sorted paths of a folder's entries, hidden ones aside, with a NULL after the last. */
 const char **tk_folder_list(tk_arena *arena, const char *folder, tk_report *report);
+/* The same with the hidden ones. */
+const char **tk_folder_list_all(tk_arena *arena, const char *folder, tk_report *report);
 /* Creates a folder unless it is there. */
 bool tk_folder_make(const char *folder, tk_report *report);
 /* Fails if the folder cannot be written. UINT64_MAX means that the system gives no figure. */

@@ -4,6 +4,8 @@
 #include "core/memory.h"
 #include "gguf/provider.h"
 
+#include <math.h>
+
 enum { RUN_X86 = 32, RUN_ARM = 16, PIECE = 8192 /* weights */ };
 
 typedef struct decoder {
@@ -56,5 +58,74 @@ bool tk_provide_i2_s(tk_header *header, bool is_arm, tk_report *report)
         tk_tensor_set_type(&d->values, TK_F32, NULL);
         t->values = &d->values;
     }
+    return true;
+}
+
+typedef struct encoder {
+    tk_provider provider;
+    tk_tensor values;
+} encoder;
+
+static bool read_piece(const tk_tensor *values, uint64_t first, size_t count, float *weights,
+                       tk_report *report)
+{
+    return tk_tensor_read(values, first * sizeof *weights, weights, count * sizeof *weights,
+                          report);
+}
+
+static bool write_scale(const tk_tensor *values, uint8_t *run, tk_report *report)
+{
+    float weights[PIECE], scale = 0;
+    for (uint64_t first = 0; scale == 0 && first < values->count; first += PIECE) {
+        size_t count = tk_min(values->count - first, PIECE);
+        if (!read_piece(values, first, count, weights, report))
+            return false;
+        for (size_t i = 0; i < count; i++)
+            scale = fmaxf(scale, fabsf(weights[i]));
+    }
+    memset(run, 0, RUN_X86);
+    memcpy(run, &scale, sizeof scale);
+    return true;
+}
+
+/* The scale and the spare bytes after it are as long as a run, and come as the last one. */
+static bool make_runs(const tk_provider *provider, uint64_t first, size_t count, void *runs,
+                      tk_report *report)
+{
+    const tk_tensor *values = &((const encoder *)provider)->values;
+    const size_t in_run = (size_t)4 * RUN_X86;
+    uint64_t end = tk_min((first + count) * in_run, values->count);
+    uint8_t *codes = runs;
+    float weights[PIECE];
+    for (uint64_t at = first * in_run; at < end; at += PIECE) {
+        size_t part = tk_min(end - at, PIECE);
+        if (!read_piece(values, at, part, weights, report))
+            return false;
+        memset(codes, 0, part / 4);
+        for (const float *w = weights; w < weights + part; codes += RUN_X86)
+            for (int shift = 6; shift >= 0; shift -= 2, w += RUN_X86)
+                for (size_t i = 0; i < RUN_X86; i++)
+                    codes[i] |= (uint8_t)((1 + (w[i] > 0) - (w[i] < 0)) << shift);
+    }
+    return (first + count) * in_run <= values->count || write_scale(values, codes, report);
+}
+
+static bool read_codes(const tk_tensor *tensor, uint64_t start, void *bytes, size_t size,
+                       tk_report *report)
+{
+    return tk_read_by_rows(tensor->provider, make_runs, RUN_X86, start, bytes, size, report);
+}
+
+bool tk_present_as_i2_s(tk_arena *arena, tk_tensor *tensor, tk_report *report)
+{
+    if (tensor->count % ((size_t)4 * RUN_X86) != 0 || !tk_tensor_fits(tensor, TK_I2_S, NULL))
+        return true;
+    encoder *e = tk_arena_alloc(arena, 1, sizeof *e, report);
+    if (!e)
+        return false;
+    *e = (encoder){{read_codes}, *tensor};
+    tensor->provider = &e->provider;
+    tensor->values = &e->values;
+    tk_tensor_set_type(tensor, TK_I2_S, NULL);
     return true;
 }

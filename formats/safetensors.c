@@ -15,7 +15,8 @@ static json_t *describe(const tk_array *array)
         ok = json_array_append_new(shape, json_integer((json_int_t)array->shape[i])) == 0;
     /* The format names its types as GGUF does. */
     json_t *entry =
-        ok ? json_pack("{sssOs[II]}", "dtype", tk_type_name(array->type), "shape", shape,
+        ok ? json_pack("{sssOs[II]}", "dtype",
+                       array->dtype ? array->dtype : tk_type_name(array->type), "shape", shape,
                        "data_offsets", (json_int_t)array->position, (json_int_t)end)
            : NULL;
     json_decref(shape);

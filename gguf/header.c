@@ -1,4 +1,4 @@
-#include "ternkit/gguf/header.h"
+#include "gguf/header.h"
 
 #include "core/bytes.h"
 #include "core/index.h"
@@ -68,9 +68,14 @@ void tk_header_free(tk_header *header)
     free(self);
 }
 
+tk_arena *tk_header_arena(tk_header *header)
+{
+    return &((store *)header)->arena;
+}
+
 void *tk_header_adopt(tk_header *header, void *block, tk_report *report)
 {
-    return tk_arena_adopt(&((store *)header)->arena, block, report);
+    return tk_arena_adopt(tk_header_arena(header), block, report);
 }
 
 bool tk_header_add_key(tk_header *header, const tk_key *key, tk_report *report)
@@ -136,7 +141,7 @@ uint64_t tk_header_alignment(const tk_header *header)
 
 bool tk_header_set(tk_header *header, const char *key, const tk_value *value, tk_report *report)
 {
-    tk_arena *arena = &((store *)header)->arena;
+    tk_arena *arena = tk_header_arena(header);
     tk_key copy = {tk_arena_copy(arena, key, strlen(key), report), *value};
     copy.value.data = tk_arena_copy(arena, value->data, value->size, report);
     if (!copy.name || !copy.value.data)
@@ -174,6 +179,12 @@ bool tk_header_set_number(tk_header *header, const char *key, tk_value_type type
 {
     tk_value value = {type, .data = (const char *)&number, .size = tk_value_type_width(type)};
     return tk_header_set(header, key, &value, report);
+}
+
+bool tk_header_set_real(tk_header *header, const char *key, double number, tk_report *report)
+{
+    return tk_header_set_number(header, key, TK_VALUE_F32, tk_load32(&(float){(float)number}),
+                                report);
 }
 
 /* Removes the keys whose first `length` bytes, a terminator perhaps among them, are `start`. */

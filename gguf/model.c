@@ -250,6 +250,13 @@ bool tk_model_check_unchanged(const tk_model *model, tk_report *report)
     return true;
 }
 
+const tk_file *tk_model_file(const tk_model *model, size_t index)
+{
+    if (model->format)
+        return tk_file_part(model->shards[0].file, index);
+    return index < model->shard_count ? model->shards[index].file : NULL;
+}
+
 uint64_t tk_model_size(const tk_model *model)
 {
     uint64_t size = 0;

@@ -7,4 +7,7 @@
 /* tk_file_check_unchanged, for every shard. */
 bool tk_model_check_unchanged(const tk_model *model, tk_report *report);
 
+/* Each file that the model is read from, and then NULL. */
+const tk_file *tk_model_file(const tk_model *model, size_t index);
+
 #endif

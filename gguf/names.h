@@ -7,6 +7,7 @@
 
 #define TK_KEY_ALIGNMENT "general.alignment"
 #define TK_KEY_ARCHITECTURE "general.architecture"
+#define TK_KEY_KIND "general.type"
 #define TK_KEY_FILE_TYPE "general.file_type"
 #define TK_KEY_QUANTIZATION_VERSION "general.quantization_version"
 #define TK_KEY_OXI_FORMAT "oxibonsai.quant_format"
@@ -14,6 +15,8 @@
 #define TK_KEY_SPLIT_COUNT "split.count"
 #define TK_KEY_SPLIT_TENSORS "split.tensors.count"
 #define TK_KEY_JOB "ternkit.job"
+
+enum { TK_QUANTIZATION_VERSION = 2 };
 
 /* Whether the keys say that id 42 is OxiBonsai's type. */
 bool tk_is_marked_oxibonsai(const tk_header *header);

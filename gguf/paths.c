@@ -97,6 +97,11 @@ static size_t find_two(const char **paths, bool companions, const char *found[2]
     return count;
 }
 
+bool tk_lists_a_model(const char **paths)
+{
+    return find_two(paths, false, (const char *[2]){NULL}) > 0;
+}
+
 bool tk_list_models(tk_arena *arena, const char *folder, tk_buffer *paths, tk_report *report)
 {
     const char **all = tk_folder_list(arena, folder, report), *last = NULL;
@@ -122,8 +127,10 @@ const char *tk_find_model(tk_arena *arena, const char *folder, tk_report *report
     if (count == 1)
         return found[0];
     if (count == 0)
-        tk_error(report, "usage.no_model", tk_nowhere(),
-                 "The folder %s holds no .gguf file. Name the model's file.", folder);
+        tk_error(
+            report, "usage.no_model", tk_nowhere(),
+            "The folder %s holds no .gguf file and no checkpoint. Name the model's file or folder.",
+            folder);
     else
         tk_error(report, "usage.several_models", tk_nowhere(),
                  "The folder %s holds several models, such as %s and %s. Name one of them.", folder,

@@ -28,6 +28,9 @@ bool tk_is_same_set(const char *a, const char *b);
 /* Appends the path of each GGUF file in a folder, or of one shard for a set, as a const char *. */
 bool tk_list_models(tk_arena *arena, const char *folder, tk_buffer *paths, tk_report *report);
 
+/* Whether any of these paths, which end with NULL, is named like a GGUF model. */
+bool tk_lists_a_model(const char **paths);
+
 /* The one model in a folder. Projectors and imatrix files count only if there is nothing else. */
 const char *tk_find_model(tk_arena *arena, const char *folder, tk_report *report);
 

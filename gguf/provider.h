@@ -12,6 +12,14 @@ typedef struct tk_provider {
                  tk_report *report);
 } tk_provider;
 
+/* Makes whole rows. `first` counts through all planes. */
+typedef bool tk_row_maker(const tk_provider *provider, uint64_t first, size_t count, void *rows,
+                          tk_report *report);
+
+/* A `read` for any range of bytes, from a function that makes rows of `row_size` bytes. */
+bool tk_read_by_rows(const tk_provider *provider, tk_row_maker *make, size_t row_size,
+                     uint64_t start, void *bytes, size_t size, tk_report *report);
+
 /* The tensor to read for its weights, rather than for its bytes. */
 static inline const tk_tensor *tk_tensor_values(const tk_tensor *tensor)
 {

@@ -11,6 +11,10 @@ tk_model *tk_gguf_open(const char *path, const tk_open_options *options, tk_repo
 /* Passes a file that starts like GGUF v2 or v3, and says what any other file is instead. */
 bool tk_sniff(tk_file *file, bool *big_endian, tk_report *report);
 
+/* Fails if the file is what a failed download leaves, of whatever format, and says how it failed.
+ */
+bool tk_check_download(tk_file *file, tk_report *report);
+
 /* Fills `shard->header` and `header_size`. The tensors get only what the table stores. */
 bool tk_parse_header(tk_shard *shard, tk_report *report);
 

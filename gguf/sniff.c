@@ -69,7 +69,7 @@ static bool is_lfs_pointer(const sample *s, tk_report *report)
     hash += strlen("oid sha256:");
     uint64_t bytes = strtoull(size + strlen("\nsize "), NULL, 10);
     tk_error(report, "file.lfs_pointer", tk_nowhere(),
-             "%s is a Git LFS pointer, not the model. It stands for %" PRIu64 " bytes (%s) with "
+             "%s is a Git LFS pointer, not the file. It stands for %" PRIu64 " bytes (%s) with "
              "the SHA-256 %.*s. Run git lfs pull in its repository, or download the file itself.",
              s->path, bytes, tk_size_label(bytes).text, (int)strspn(hash, "0123456789abcdef"),
              hash);
@@ -82,11 +82,12 @@ static bool is_web_page(const sample *s, tk_report *report)
     for (size_t i = 0; i < TK_COUNT(openings); i++) {
         if (strncasecmp(skip_blanks(s), openings[i], strlen(openings[i])) != 0)
             continue;
-        tk_error(report, "file.html", tk_nowhere(),
-                 "%s is an HTML or XML page, not a GGUF file: the server sent a page or an error. "
-                 "Download it again from the direct link (on Hugging Face, /resolve/ instead of "
-                 "/blob/), signed in if the model is gated.",
-                 s->path);
+        tk_error(
+            report, "file.html", tk_nowhere(),
+            "%s is an HTML or XML page, not the file itself: the server sent a page or an error. "
+            "Download it again from the direct link (on Hugging Face, /resolve/ instead of "
+            "/blob/), signed in if the model is gated.",
+            s->path);
         return true;
     }
     return false;
@@ -97,8 +98,8 @@ static bool is_safetensors(const sample *s, tk_report *report)
     if (s->size < 10 || s->bytes[8] != '{' || tk_load64(s->bytes) > UINT32_MAX)
         return false;
     tk_error(report, "file.safetensors", tk_nowhere(),
-             "%s is a safetensors file, not a GGUF file. Download the model's GGUF edition, or "
-             "convert it with llama.cpp's convert_hf_to_gguf.py.",
+             "%s is a safetensors file, not a GGUF file. It is a model only with its config.json: "
+             "download the whole checkpoint, and name its folder.",
              s->path);
     return true;
 }
@@ -128,7 +129,7 @@ static bool has_other_magic(const sample *s, tk_report *report)
     } formats[] = {
         {"PK\x03\x04", "file.zip",
          "a zip archive, or a PyTorch checkpoint, not a GGUF file. Unpack it with unzip, or "
-         "convert a checkpoint with llama.cpp's convert_hf_to_gguf.py"},
+         "get the checkpoint's safetensors edition and name its folder"},
         {"lmgg", "file.ggml", old_ggml},
         {"fmgg", "file.ggml", old_ggml},
         {"tjgg", "file.ggml", old_ggml},
@@ -164,13 +165,25 @@ static bool explain(const sample *s, tk_report *report)
                    s->path, __builtin_bswap32(tk_load32(s->bytes)));
 }
 
-bool tk_sniff(tk_file *file, bool *big_endian, tk_report *report)
+static bool take_sample(tk_file *file, sample *s, tk_report *report)
 {
-    sample s = {.path = tk_file_path(file)};
     if (!tk_file_reach(file, SAMPLE, report))
         return false;
-    s.size = tk_min(tk_file_size(file), SAMPLE);
-    if (!tk_file_read(file, 0, s.bytes, s.size, report))
+    *s = (sample){tk_file_path(file), tk_min(tk_file_size(file), SAMPLE)};
+    return tk_file_read(file, 0, s->bytes, s->size, report);
+}
+
+bool tk_check_download(tk_file *file, tk_report *report)
+{
+    sample s;
+    return take_sample(file, &s, report) && !is_empty(&s, report) && !is_lfs_pointer(&s, report) &&
+           !is_web_page(&s, report) && !is_zeros(&s, report);
+}
+
+bool tk_sniff(tk_file *file, bool *big_endian, tk_report *report)
+{
+    sample s;
+    if (!take_sample(file, &s, report))
         return false;
     if (s.size == 0 || memcmp(s.bytes, "GGUF", tk_min(s.size, 4)) != 0)
         return explain(&s, report);

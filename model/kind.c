@@ -2,6 +2,7 @@
 
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "model/adapter.h"
 #include "model/hyperparameters.h"
 #include "model/tokenizers.h"
 
@@ -14,7 +15,8 @@ const tk_kind_info *tk_kind_about(tk_kind kind)
         [TK_KIND_PROJECTOR] = {"projector",
                                "a multimodal projector, given beside its model with --mmproj",
                                true},
-        [TK_KIND_ADAPTER] = {"adapter", "a LoRA adapter, given beside its model with --lora", true},
+        [TK_KIND_ADAPTER] = {"adapter", "a LoRA adapter, given beside its model (llama-cli --lora)",
+                             true},
         [TK_KIND_CONTROL_VECTOR] =
             {"control_vector", "a control vector, given beside its model with --control-vector",
              true},
@@ -45,12 +47,12 @@ tk_kind tk_header_kind(const tk_header *header)
         const char *key, *text; /* with no text, any value will do */
         tk_kind kind;
     } marks[] = {
-        {"general.type", "imatrix", TK_KIND_IMATRIX},
+        {TK_KEY_KIND, "imatrix", TK_KIND_IMATRIX},
         {"imatrix.chunk_count", NULL, TK_KIND_IMATRIX},
-        {"general.type", "adapter", TK_KIND_ADAPTER},
-        {"adapter.type", NULL, TK_KIND_ADAPTER},
-        {"general.type", "mmproj", TK_KIND_PROJECTOR},
-        {"general.type", "projector", TK_KIND_PROJECTOR},
+        {TK_KEY_KIND, "adapter", TK_KIND_ADAPTER},
+        {TK_KEY_ADAPTER_TYPE, NULL, TK_KIND_ADAPTER},
+        {TK_KEY_KIND, "mmproj", TK_KIND_PROJECTOR},
+        {TK_KEY_KIND, "projector", TK_KIND_PROJECTOR},
         {TK_KEY_ARCHITECTURE, "clip", TK_KIND_PROJECTOR},
         {TK_KEY_ARCHITECTURE, "controlvector", TK_KIND_CONTROL_VECTOR},
     };

@@ -8,6 +8,7 @@
 
 #define TK_EMBEDDING "token_embd.weight"
 #define TK_OUTPUT_HEAD "output.weight"
+#define TK_ROPE_DIVISORS "rope_freqs.weight"
 
 /* For "blk.N.REST", gives REST and stores N. NULL for any other name. */
 const char *tk_name_in_layer(const char *name, uint64_t *layer);

@@ -45,7 +45,7 @@ static const entry schema[] = {
     {"output_norm.weight",            TK_USE_VECTOR,      TK_ROLE_OUTPUT_NORM,   TK_ENDS,                                 {WIDTH}},
     {TK_OUTPUT_HEAD,                  TK_USE_FOLDABLE,    TK_ROLE_OUTPUT,        TK_ENDS | TK_OWN_HEAD,                   {WIDTH, VOCABULARY}, MAY_LACK},
     {"output.bias",                   TK_USE_BIAS,        TK_ROLE_NONE,          TK_ENDS | TK_HEAD_BIAS,                  {VOCABULARY}, MAY_LACK},
-    {"rope_freqs.weight",             TK_USE_VECTOR,      TK_ROLE_ROPE_FACTORS,  TK_ENDS | TK_ROPE_FACTORS,               {ROPE_PAIRS}, MAY_LACK},
+    {TK_ROPE_DIVISORS,                TK_USE_VECTOR,      TK_ROLE_ROPE_FACTORS,  TK_ENDS | TK_ROPE_FACTORS,               {ROPE_PAIRS}, MAY_LACK},
     {"rope_factors_long.weight",      TK_USE_VECTOR,      TK_ROLE_NONE,          TK_ENDS | TK_LONG_ROPE,                  {ROPE_PAIRS}, MAY_LACK},
     {"rope_factors_short.weight",     TK_USE_VECTOR,      TK_ROLE_NONE,          TK_ENDS | TK_LONG_ROPE,                  {ROPE_PAIRS}, MAY_LACK},
     {"cls.output.weight",             TK_USE_MATRIX,      TK_ROLE_NONE,          TK_ENDS | TK_CLASSIFIER,                 {WIDTH, FREE}, MAY_LACK},

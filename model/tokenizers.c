@@ -34,20 +34,20 @@ const tk_vocabulary_key tk_vocabulary_keys[] = {
     {TK_KEY_TOKENS, "string[] ", ALL, ALL},
     {TK_KEY_MERGES, "string[] ", BPE, BPE},
     {TK_KEY_TOKEN_TYPES, "i32[] ", ALL, ALL, TK_MISREAD_BY_OLD},
-    {"tokenizer.ggml.scores", "f32[] i32[] ", ALL, ALL ^ BPE, TK_MISREAD_BY_OLD},
+    {TK_KEY_SCORES, "f32[] i32[] ", ALL, ALL ^ BPE, TK_MISREAD_BY_OLD},
     {"tokenizer.ggml.token_type_count", "u32 ", ALL},
-    {"tokenizer.ggml.add_bos_token", "bool ", ALL, ALL},
+    {TK_KEY_ADDS_START, "bool ", ALL, ALL},
     {TK_KEY_ADDS_END, "bool ", ALL, ALL},
     {"tokenizer.ggml.add_sep_token", "bool ", ALL},
-    {"tokenizer.ggml.add_space_prefix", "bool ", ALL, ALL ^ BPE},
+    {TK_KEY_ADDS_SPACE, "bool ", ALL, ALL ^ BPE},
     {"tokenizer.ggml.remove_extra_whitespaces", "bool ", ALL},
     {"tokenizer.ggml.dna_auto_tags", "bool ", ALL, 0, TK_UNREAD_BY_OLD},
-    {"tokenizer.ggml.normalizer.nfc", "bool ", ALL, 0, TK_UNREAD_BY_OLD},
+    {TK_KEY_NFC, "bool ", ALL, 0, TK_UNREAD_BY_OLD},
     {"tokenizer.ggml.normalizer.lowercase", "bool ", ALL, 0, TK_UNREAD_BY_OLD},
     {"tokenizer.ggml.normalizer.strip_accents", "bool ", ALL, 0, TK_UNREAD_BY_OLD},
     {"tokenizer.ggml.metaspace.prepend_scheme", "string ", ALL, 0, TK_UNREAD_BY_OLD},
     {"tokenizer.ggml.suppress_tokens", "i32[] ", ALL, ALL, TK_UNREAD_BY_OLD},
-    {"tokenizer.ggml.bos_token_id", "u32 ", ALL, ALL},
+    {TK_KEY_START_TOKEN, "u32 ", ALL, ALL},
     {"tokenizer.ggml.eos_token_id", "u32 ", ALL, ALL},
     {"tokenizer.ggml.eot_token_id", "u32 ", ALL, ALL},
     {"tokenizer.ggml.eom_token_id", "u32 ", ALL, ALL},
@@ -81,12 +81,12 @@ double tk_vocabulary_setting(const tk_header *header, const char *key)
         const char *key;
         double value;
     } defaults[] = {
-        {"tokenizer.ggml.add_bos_token", has_pieces ? 1.0
-                                         : rule     ? (double)rule->adds_start
-                                                    : NAN},
+        {TK_KEY_ADDS_START, has_pieces ? 1.0
+                            : rule     ? (double)rule->adds_start
+                                       : NAN},
         {TK_KEY_ADDS_END, 0},
-        {"tokenizer.ggml.add_space_prefix", has_pieces},
-        {"tokenizer.ggml.bos_token_id", has_pieces ? 1 : NAN},
+        {TK_KEY_ADDS_SPACE, has_pieces},
+        {TK_KEY_START_TOKEN, has_pieces ? 1 : NAN},
         {TK_KEY_END_TOKEN, has_pieces ? 2 : NAN},
     };
     for (size_t i = 0; i < TK_COUNT(defaults); i++)
@@ -105,22 +105,48 @@ double tk_vocabulary_setting(const tk_header *header, const char *key)
 #define UPPER "(?:(?![a-z])[\\pL\\pM])"
 #define LOWER "(?:(?![A-Z])[\\pL\\pM])"
 
+#define WORDS_AND(digits)                                                                          \
+    ANY_CASE_SUFFIX "|" LEAD "\\pL+|" digits "|" SIGNS "[\\r\\n]*|" LINES_AND_SPACES
+
+/* The same in the spelling of the tokenizers library, by which a checkpoint's rule is known. */
+#define THEIR_LEAD "[^\\r\\n\\p{L}\\p{N}]?"
+#define THEIR_WORDS "(?i:'s|'t|'re|'ve|'m|'ll|'d)|" THEIR_LEAD
+#define THEIR_SIGNS " ?[^\\s\\p{L}\\p{N}]+"
+#define THEIR_WORDS_AND(digits)                                                                    \
+    THEIR_WORDS "\\p{L}+|" digits "|" THEIR_SIGNS "[\\r\\n]*|" LINES_AND_SPACES
+#define THEIR_UPPER "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]"
+#define THEIR_LOWER "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]"
+
 static const tk_pretokenizer rules[] = {
     {{"gpt-2"}, SUFFIX "| ?\\pL+| ?\\pN+|" SIGNS "|" SPACES},
-    {{"smollm"}, SUFFIX "| ?\\pL+|\\pN|" SIGNS "|\\s+(?![^\\s\\pN])|\\s+"},
-    {{"qwen2", "deepseek-r1-qwen"},
-     ANY_CASE_SUFFIX "|" LEAD "\\pL+|\\pN|" SIGNS "[\\r\\n]*|" LINES_AND_SPACES},
+    {{"smollm"}, SUFFIX "| ?\\pL+|\\pN|" SIGNS "|\\s+(?![^\\s\\pN])|\\s+", .cuts_digits = true},
+    {{"qwen2", "deepseek-r1-qwen"}, WORDS_AND("\\pN"), .split = THEIR_WORDS_AND("\\p{N}")},
     {{"qwen35"},
-     ANY_CASE_SUFFIX "|" LEAD "[\\pL\\pM]+|\\pN| ?[^\\s\\pL\\pM\\pN]+[\\r\\n]*|" LINES_AND_SPACES},
+     ANY_CASE_SUFFIX "|" LEAD "[\\pL\\pM]+|\\pN| ?[^\\s\\pL\\pM\\pN]+[\\r\\n]*|" LINES_AND_SPACES,
+     .split = THEIR_WORDS
+     "[\\p{L}\\p{M}]+|\\p{N}| ?[^\\s\\p{L}\\p{M}\\p{N}]+[\\r\\n]*|" LINES_AND_SPACES},
     {{"llama-bpe", "llama3", "llama-v3", "falcon3"},
-     ANY_CASE_SUFFIX "|" LEAD "\\pL+|\\pN{1,3}|" SIGNS "[\\r\\n]*|" LINES_AND_SPACES,
+     WORDS_AND("\\pN{1,3}"),
      .whole_words = true,
-     .adds_start = true},
+     .adds_start = true,
+     .split = THEIR_WORDS_AND("\\p{N}{1,3}")},
+    {{"smaug-bpe", "dbrx"}, WORDS_AND("\\pN{1,3}"), .split = THEIR_WORDS_AND("\\p{N}{1,3}")},
     {{"tekken"},
      LEAD UPPER "*" LOWER "+|" LEAD UPPER "+" LOWER "*|\\pN|" SIGNS "[\\r\\n/]*|" LINES_AND_SPACES,
      .whole_words = true,
-     .adds_start = true},
+     .adds_start = true,
+     .split = THEIR_LEAD THEIR_UPPER "*" THEIR_LOWER "+|" THEIR_LEAD THEIR_UPPER "+" THEIR_LOWER
+                                     "*|\\p{N}|" THEIR_SIGNS "[\\r\\n/]*|" LINES_AND_SPACES},
 };
+
+const tk_pretokenizer *tk_pretokenizer_like(const char *split, bool cuts_digits, bool whole_words)
+{
+    for (const tk_pretokenizer *r = rules; r < rules + TK_COUNT(rules); r++)
+        if ((split && r->split ? strcmp(split, r->split) == 0 : split == r->split) &&
+            r->cuts_digits == cuts_digits && r->whole_words == whole_words)
+            return r;
+    return NULL;
+}
 
 const tk_pretokenizer *tk_pretokenizer_named(const tk_value *name)
 {

@@ -11,10 +11,17 @@
 #define TK_KEY_TOKEN_TYPES "tokenizer.ggml.token_type"
 #define TK_KEY_CHAT_TEMPLATE "tokenizer.chat_template"
 #define TK_KEY_MERGES "tokenizer.ggml.merges"
+#define TK_KEY_SCORES "tokenizer.ggml.scores"
+#define TK_KEY_ADDS_SPACE "tokenizer.ggml.add_space_prefix"
+#define TK_KEY_NFC "tokenizer.ggml.normalizer.nfc"
+#define TK_KEY_START_TOKEN "tokenizer.ggml.bos_token_id"
+#define TK_KEY_ADDS_START "tokenizer.ggml.add_bos_token"
 #define TK_KEY_END_TOKEN "tokenizer.ggml.eos_token_id"
 #define TK_KEY_ADDS_END "tokenizer.ggml.add_eos_token"
 
 #define TK_TOKENIZER_NAMES "gpt2 and llama"
+
+enum { TK_MAX_VOCABULARY = 1 << 21 }; /* tokens, and merges; real files have under 2^19 */
 
 typedef enum tk_tokenizer {
     TK_TOKENIZER_OTHER,
@@ -22,6 +29,16 @@ typedef enum tk_tokenizer {
     TK_TOKENIZER_BPE,
     TK_TOKENIZER_SENTENCEPIECE,
 } tk_tokenizer;
+
+/* The items of tokenizer.ggml.token_type. */
+enum {
+    TK_TOKEN_NORMAL = 1,
+    TK_TOKEN_UNKNOWN,
+    TK_TOKEN_CONTROL,
+    TK_TOKEN_USER,
+    TK_TOKEN_UNUSED,
+    TK_TOKEN_BYTE
+};
 
 tk_tokenizer tk_tokenizer_of(const tk_header *header);
 
@@ -47,7 +64,7 @@ extern const tk_vocabulary_key tk_vocabulary_keys[];
 /* A flag or a token's id, with llama.cpp's default. NaN if there is no such number. */
 double tk_vocabulary_setting(const tk_header *header, const char *key);
 
-#define TK_PRETOKENIZER_NAMES "gpt-2, llama-bpe, qwen2, qwen35, smollm and tekken"
+#define TK_PRETOKENIZER_NAMES "gpt-2, llama-bpe, qwen2, qwen35, smaug-bpe, smollm and tekken"
 
 /* A rule by which byte-level BPE first cuts a text into words. */
 typedef struct tk_pretokenizer {
@@ -55,7 +72,13 @@ typedef struct tk_pretokenizer {
     const char *pattern;
     bool whole_words; /* a word that is in the vocabulary is one token, whatever the merges say */
     bool adds_start;  /* unless tokenizer.ggml.add_bos_token says otherwise */
+    /* As tokenizer.json has it: its own expression, or NULL for that of the byte-level step. */
+    const char *split;
+    bool cuts_digits; /* into single ones, beforehand */
 } tk_pretokenizer;
+
+/* The rule that tokenizer.json describes so, or NULL. */
+const tk_pretokenizer *tk_pretokenizer_like(const char *split, bool cuts_digits, bool whole_words);
 
 /* The rule of this name, which may be NULL; or NULL if it is not known. */
 const tk_pretokenizer *tk_pretokenizer_named(const tk_value *name);

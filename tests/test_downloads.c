@@ -24,7 +24,7 @@ static const struct {
      "file.lfs_pointer", "7206168928 bytes (6.71 GiB) with the SHA-256 " HASH ". Run git lfs pull"},
     {"true", "file.empty", "download it again"},
     {"head -c 100000 /dev/zero", "file.zeros", "Let the download finish"},
-    {"printf '\\2\\0\\0\\0\\0\\0\\0\\0{}'", "file.safetensors", "convert_hf_to_gguf.py"},
+    {"printf '\\2\\0\\0\\0\\0\\0\\0\\0{}'", "file.safetensors", "name its folder"},
     {"printf 'PK\\3\\4\\0\\0'", "file.zip", "unzip"},
     {"printf 'tjgg\\3\\0\\0\\0'", "file.ggml", "convert_llama_ggml_to_gguf.py"},
     {"printf '\\x28\\xb5\\x2f\\xfd\\0'", "file.compressed", "unzstd"},

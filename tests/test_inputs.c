@@ -138,6 +138,10 @@ START_TEST(each_kind_is_called_what_it_is)
 {
     draft *d = companions[_i].tensor ? draft_new("") : draft_from("packs/llama-TQ2_0.gguf");
     d->tensor_count = 0;
+    if (strcmp(companions[_i].kind, "adapter") == 0) {
+        draft_set(d, "adapter.type", string_value("lora"));
+        draft_add(d, "blk.0.attn_q.weight.lora_a", TK_F32, 8, 256, NULL);
+    }
     draft_unset(d, "general.architecture");
     if (companions[_i].architecture)
         draft_set(d, "general.architecture", string_value(companions[_i].architecture));

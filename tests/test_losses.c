@@ -90,7 +90,7 @@ START_TEST(a_job_that_changes_nothing_says_so)
 
     expect_finding(run(1, "gguf-quantize iq2.gguf o.gguf Q8_0 --strict --json"),
                    "quantize.unchanged");
-    expect_finding(run(1, "gguf-quantize adapter.gguf o.gguf F16 --strict --json"),
+    expect_finding(run(1, "gguf-quantize adapter.gguf o.gguf Q4_0 --strict --json"),
                    "quantize.unchanged");
     /* To ask for what is there already is no fault. */
     expect_finding(run(0, "gguf-quantize " PACK " o.gguf PQ2_0 --strict --json"),

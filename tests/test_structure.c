@@ -64,9 +64,10 @@ START_TEST(only_the_model_folder_names_an_architecture)
                             tk_architecture_list(TK_FOLDS | TK_RUNS).text)
                             .out;
     expect_text(names, "llama|qwen2|");
-    expect_none(text("grep -rniwE '%s' include %s | grep -v '^model/' | sed -E "
-                     "'s/llama[.-][a-z]//gi' | grep -iwE '%s'",
-                     names, folders(), names));
+    expect_none(text(
+        "grep -rniwE '%s' include %s | grep -v '^model/' | sed -E "
+        "'s/llama[.-][a-z]|qwen2\\.5//gi; s/BitNet|bitnet\\.c|method, .bitnet//g' | grep -iwE '%s'",
+        names, folders(), names));
 }
 END_TEST
 

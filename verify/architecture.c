@@ -4,6 +4,7 @@
 #include "core/advice.h"
 #include "gguf/names.h"
 #include "ternkit/verify/kind.h"
+#include "verify/adapter.h"
 
 #include <string.h>
 
@@ -72,6 +73,8 @@ void tk_check_architecture(const tk_header *header, tk_builds builds, tk_report 
         tk_note(report, "model.incomplete", tk_nowhere(),
                 "The file declares few of a model's hyperparameters, or none, so llama.cpp cannot "
                 "load it, and its tensors were not checked against an architecture.");
+    if (kind == TK_KIND_ADAPTER)
+        tk_check_adapter(header, report);
     if (kind == TK_KIND_MODEL || kind == TK_KIND_VOCABULARY)
         tk_check_vocabulary(&model, kind == TK_KIND_MODEL, report);
     if (kind != TK_KIND_MODEL || tk_check_dialect(&model, builds, report) ||

@@ -7,7 +7,7 @@
 #include "gguf/names.h"
 #include "model/tokenizers.h"
 
-enum { NORMAL = 1, CONTROL = 3, LONGEST_MARKER = 40, MOST_MARKERS = 256 };
+enum { LONGEST_MARKER = 40, MOST_MARKERS = 256 };
 
 /* No model means these as plain text, as some do "<|user|>". */
 #define TURN_MARKERS                                                                               \
@@ -62,7 +62,7 @@ static void check_end(const checking *c, const tk_value *marker, size_t id)
 static void check_marker(const checking *c, const tk_value *marker, size_t id)
 {
     bool is_plain = id != TK_ABSENT && c->types && id < c->types->count &&
-                    tk_load32(c->types->data + 4 * id) == NORMAL;
+                    tk_load32(c->types->data + 4 * id) == TK_TOKEN_NORMAL;
     if (id == TK_ABSENT && tk_value_is_among(marker, TURN_MARKERS))
         tk_warning(
             c->report, "template.marker", tk_at_key(TK_KEY_CHAT_TEMPLATE),
@@ -78,7 +78,7 @@ static void check_marker(const checking *c, const tk_value *marker, size_t id)
             tk_text_label(marker).text, id);
         tk_offer(c->report, c->model->header->shell_path, TK_DO_SET,
                  tk_label_format(TK_KEY_TOKEN_TYPES "[%zu]", id).text,
-                 tk_label_format("%d", CONTROL).text);
+                 tk_label_format("%d", TK_TOKEN_CONTROL).text);
     }
     if (id != TK_ABSENT)
         check_end(c, marker, id);

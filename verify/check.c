@@ -28,7 +28,7 @@ static void check_model(const tk_model *model, tk_builds builds, tk_report *repo
     if (model->shards_missing)
         return;
     bool sizes_hold = !model->id42_is_ambiguous && !tk_report_find(report, "tensor.overlap") &&
-                      !tk_report_find(report, "tensor.row_length");
+                      !tk_report_find(report, "tensor.row_length") && !model->format;
     for (size_t i = 0; i < model->shard_count; i++) {
         if (sizes_hold)
             tk_check_placement(&model->shards[i], report);

@@ -8,6 +8,7 @@
 #include "model/tokenizers.h"
 #include "ternkit/hadamard/rotation.h"
 #include "ternkit/verify/kind.h"
+#include "verify/adapter.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -64,9 +65,8 @@ static tk_label vocabulary_difference(const tk_header *a, const tk_header *b)
         if (id >= FIRST_COMPARED_TOKEN && !tk_value_equal(&x, &y))
             return tk_label_format("token %zu is '%.40s', not '%.40s'", id, tk_text_label(&y).text,
                                    tk_text_label(&x).text);
-    static const char *const added[][2] = {
-        {"tokenizer.ggml.add_bos_token", "tokenizer.ggml.bos_token_id"},
-        {TK_KEY_ADDS_END, TK_KEY_END_TOKEN}};
+    static const char *const added[][2] = {{TK_KEY_ADDS_START, TK_KEY_START_TOKEN},
+                                           {TK_KEY_ADDS_END, TK_KEY_END_TOKEN}};
     for (size_t i = 0; i < TK_COUNT(added); i++)
         for (size_t k = 0; k < (tk_vocabulary_setting(a, added[i][0]) == 1 ? 2U : 1U); k++)
             if (islessgreater(tk_vocabulary_setting(a, added[i][k]),
@@ -145,12 +145,17 @@ tk_companion tk_check_companion(const tk_header *model, const tk_header *compani
         check_width(&p, projected_width(companion));
         return TK_COMPANION_PROJECTOR;
     }
+    if (kind == TK_KIND_ADAPTER) {
+        tk_check_adapter_fit(companion, model, false, report);
+        return TK_COMPANION_ADAPTER;
+    }
     if (kind == TK_KIND_MODEL) {
         check_drafter(&p);
         return TK_COMPANION_DRAFTER;
     }
     tk_warning(report, "companion.unchecked", tk_nowhere(),
-               "%s is %s. Only a projector or a drafter is checked against the model: test these "
+               "%s is %s. Only a projector, a drafter or an adapter is checked against the model: "
+               "test these "
                "two together in a runtime.",
                p.path, tk_kind_about(kind)->description);
     return TK_COMPANION_OTHER;

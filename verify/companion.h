@@ -7,7 +7,8 @@
 typedef enum tk_companion {
     TK_COMPANION_OTHER,
     TK_COMPANION_PROJECTOR,
-    TK_COMPANION_DRAFTER
+    TK_COMPANION_DRAFTER,
+    TK_COMPANION_ADAPTER
 } tk_companion;
 
 /* Adds findings on whether the two go together, and says what it took the companion for. */

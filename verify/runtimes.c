@@ -1,6 +1,7 @@
 #include "verify/runtimes.h"
 
 #include "core/bytes.h"
+#include "core/file.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
 
@@ -122,6 +123,8 @@ bool tk_runtime_ignores_rotation(const tk_runtime *runtime, const tk_header *key
 /* Why the runtime cannot load the tensor, or nothing. */
 static tk_label objection(const tk_runtime *runtime, const tk_tensor *tensor)
 {
+    if (tensor->file && tk_file_part(tensor->file, 0))
+        return (tk_label){"takes only GGUF files"};
     if (tensor->file && tk_file_is_gzip(tensor->file))
         return (tk_label){"does not unpack gzip"};
     if (tensor->big_endian)

@@ -45,7 +45,8 @@ static void check_foreign(const tk_header *header, tk_report *report)
     uint32_t last_id = 0;
     for (size_t i = 0; i < header->tensor_count; i++) {
         const tk_tensor *tensor = &header->tensors[i];
-        if ((tensor->type != TK_UNKNOWN && tensor->type != TK_I2_S) || tensor->id == last_id)
+        if ((tensor->type != TK_UNKNOWN && tensor->type != TK_I2_S) || tensor->id == last_id ||
+            tensor->provider)
             continue;
         last_id = tensor->id;
         if (tensor->values)

@@ -3,15 +3,27 @@
 #include "cli/print.h"
 #include "cli/progress.h"
 #include "cli/writing.h"
+#include "convert/export/checkpoint/checkpoint.h"
 #include "convert/planner.h"
+#include "core/system.h"
 #include "ternkit/convert/export.h"
 
+#include <string.h>
+
 static const cli_option export_options[] = {
-    {"type", "F32|F16|BF16", "the type of the weights (default: F32); NumPy has no BF16"},
+    {"type", "F32|F16|BF16",
+     "the type of the weights (default: F32; in a folder, their own or F16); NumPy has no BF16"},
     {"unfold", NULL, "undo the Hadamard rotation (default: the basis as stored)"},
     {"levels", NULL, "write low-bit tensors as NAME.levels (int8) and NAME.scales (fp16)"},
     {"only", "PATTERN", "export only the matching tensors; may be repeated"},
     {"exclude", "PATTERN", "leave the matching tensors out; may be repeated"},
+    {0},
+};
+
+static const cli_option folder_options[] = {
+    {"format", "hf|mlx", "write a folder: unfolded for transformers, or an exact pack for MLX"},
+    {"split", "SIZE", "the size of its shards (default: 5G)"},
+    {"no-tokenizer", NULL, "leave the tokenizer's files out"},
     {0},
 };
 
@@ -51,15 +63,64 @@ static void tell_arrays(cli_app *app, const tk_export *job)
                 folded, folded == 1 ? " is" : "s are");
 }
 
+static bool read_type(cli_app *app, tk_type *type)
+{
+    static const tk_type types[] = {TK_F32, TK_F16, TK_BF16, TK_UNKNOWN};
+    size_t choice = 3;
+    bool ok = cli_choice(app, "type", &choice);
+    *type = types[choice];
+    return ok;
+}
+
+static bool parse_for_folder(cli_app *app, tk_checkpoint_options *options,
+                             tk_write_options *writing)
+{
+    static const cli_option idle[] = {{"levels"},     {"only"},  {"exclude"},
+                                      {"keep-split"}, {"shard"}, {0}};
+    const char *size = cli_value(app, "split");
+    size_t format = 0;
+    if (!cli_choice(app, "format", &format) || !cli_forbid(app, idle, "a folder"))
+        return false;
+    options->for_mlx = format == 1;
+    options->omits_tokenizer = cli_flag(app, "no-tokenizer");
+    if (options->for_mlx && cli_flag(app, "unfold"))
+        return cli_misuse(
+            app, "Unfolded weights lie on no levels. Give --format hf, which MLX loads too.");
+    if (size && !cli_parse_size(size, &options->shard_bytes))
+        return cli_misuse(app, "--split takes a size such as 5G or 500M, not '%s'.", size);
+    return read_type(app, &options->type) && cli_write_options(app, writing);
+}
+
+static bool export_folder(cli_app *app)
+{
+    tk_checkpoint_options options = {0};
+    tk_write_options writing;
+    const tk_model *model =
+        parse_for_folder(app, &options, &writing) ? cli_open(app, app->operands[0]) : NULL;
+    tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
+    cli_catch_signals();
+    if (plan)
+        tk_plan_own_warnings(plan, app->report);
+    bool ok = plan && tk_export_checkpoint(plan, app->operands[1], &options, &writing, &app->work,
+                                           app->report);
+    if (ok)
+        cli_summarize_plan(app, plan, writing.dry_run);
+    tk_plan_free(plan);
+    return ok;
+}
+
 static bool parse(cli_app *app, tk_export_options *options, tk_write_options *writing)
 {
-    static const tk_type types[] = {TK_F32, TK_F16, TK_BF16};
-    size_t type = 0;
-    bool ok = tk_export_format_of(app->operands[1], &options->format, app->report) &&
-              cli_choice(app, "type", &type) && cli_write_options(app, writing) &&
+    if (!strchr(tk_path_name(app->operands[1]), '.'))
+        return TK_FAIL(app->report, "usage.format", tk_nowhere(),
+                       "The name %s gives no format. End it with .safetensors or .npz, or give "
+                       "--format hf or mlx for a folder.",
+                       app->operands[1]);
+    bool ok = cli_forbid(app, folder_options, "a run without --format") &&
+              tk_export_format_of(app->operands[1], &options->format, app->report) &&
+              read_type(app, &options->type) && cli_write_options(app, writing) &&
               (options->only.patterns = cli_patterns(app, "only", &options->only.count)) &&
               (options->exclude.patterns = cli_patterns(app, "exclude", &options->exclude.count));
-    options->type = types[type];
     options->unfold = cli_flag(app, "unfold");
     options->levels = cli_flag(app, "levels");
     options->keep_split = cli_flag(app, "keep-split");
@@ -68,6 +129,8 @@ static bool parse(cli_app *app, tk_export_options *options, tk_write_options *wr
 
 static bool run(cli_app *app)
 {
+    if (cli_flag(app, "format"))
+        return export_folder(app);
     tk_export_options options = {0};
     tk_write_options writing;
     const tk_model *model = parse(app, &options, &writing) ? cli_open(app, app->operands[0]) : NULL;
@@ -86,23 +149,30 @@ static bool run(cli_app *app)
 
 static const cli_tool tool = {
     .name = "gguf-export",
-    .summary = "write the weights of a GGUF model as safetensors or for NumPy",
-    .usage = "IN OUT.safetensors\nIN OUT.npz",
+    .summary = "write a model for transformers or MLX, or its weights as safetensors or for NumPy",
+    .usage = "IN FOLDER --format hf|mlx\nIN OUT.safetensors\nIN OUT.npz",
     .description =
-        "Streams tensors under their GGUF names, shaped (out, in), with experts first. F32 is "
+        "A folder gets the config, the tokenizer, and the names and orders that its library "
+        "expects.\n"
+        "A file gets tensors under their GGUF names, shaped (out, in), with experts first. F32 is "
         "always exact, and F16 is for the low-bit types.\n"
-        "A folded model stays folded unless you give --unfold. Such an export says so in its "
+        "In a file, a folded model stays folded unless you give --unfold. Such an export says so "
+        "in its "
         "metadata, and carries the signs.",
-    .sections = (const cli_section[]){{"Weights", export_options},
+    .sections = (const cli_section[]){{"Folders", folder_options},
+                                      {"Weights", export_options},
                                       {"Output", cli_output_options},
                                       {"Shards", cli_shard_options},
                                       {0}},
     .examples =
-        (const cli_example[]){{"gguf-export pack.gguf plain.safetensors --unfold --type BF16",
-                               "ordinary weights for PyTorch"},
-                              {"gguf-export pack.gguf block.npz --only blk.0 --levels",
-                               "study the levels and scales of one block"},
-                              {0}},
+        (const cli_example[]){
+            {"gguf-export pack.gguf model --format hf", "a checkpoint to fine-tune"},
+            {"gguf-export pack.gguf model-mlx --format mlx", "the same levels and scales for MLX"},
+            {"gguf-export pack.gguf plain.safetensors --unfold --type BF16",
+             "ordinary weights for PyTorch"},
+            {"gguf-export pack.gguf block.npz --only blk.0 --levels",
+             "study the levels and scales of one block"},
+            {0}},
     .least_operands = 2,
     .most_operands = 2,
     .run = run,

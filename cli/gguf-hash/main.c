@@ -2,6 +2,7 @@
 #include "cli/print.h"
 #include "cli/summary.h"
 #include "core/textfile.h"
+#include "formats/checkpoint/open.h"
 #include "ternkit/verify/compare/manifest.h"
 
 #include <string.h>
@@ -35,8 +36,10 @@ static tk_digest_choice choose(const cli_app *app)
     for (tk_digest_kind kind = 0; kind < TK_DIGEST_KINDS; kind++)
         any |= choice.whole[kind] = cli_flag(app, digest_options[kind].name) ||
                                     (cli_flag(app, "all") && kind <= TK_DIGEST_SHA256);
+    bool has_bytes = !tk_is_checkpoint(app->operands[0]);
+    tk_digest_kind usual = has_bytes ? TK_DIGEST_XXH64 : TK_DIGEST_WEIGHTS;
     for (tk_digest_kind kind = 0; kind < TK_DIGEST_KINDS; kind++) {
-        choice.whole[kind] |= !any && (checking || kind == TK_DIGEST_XXH64);
+        choice.whole[kind] |= !any && ((checking && has_bytes) || kind == usual);
         choice.tensors[kind] = choice.whole[kind] && !cli_flag(app, "no-layer") &&
                                (checking || kind != TK_DIGEST_UUID);
     }

@@ -1,6 +1,8 @@
+#include "cli/gguf-quantize/lora.h"
 #include "cli/gguf-quantize/rules.h"
 #include "cli/gguf-quantize/runtime.h"
 #include "cli/writing.h"
+#include "convert/lora/lora.h"
 #include "core/system.h"
 #include "gguf/names.h"
 #include "ternkit/convert/assign.h"
@@ -49,6 +51,7 @@ typedef struct request {
     tk_recipe recipe;
     tk_goal goal;
     tk_choice choice;
+    double survival; /* of the adapters' updates */
 } request;
 
 static bool is_copy(const char *word)
@@ -157,6 +160,7 @@ static bool make_plan(cli_app *app, request *r, tk_plan *plan)
            (!cli_flag(app, "fold") || cli_plan_fold(app, plan)) &&
            (!runtime || tk_plan_prepare_for(plan, runtime, app->report)) &&
            plan_types(app, r, plan) && (!imatrix || tk_plan_weigh(plan, imatrix, app->report)) &&
+           (!cli_flag(app, "lora") || tk_plan_judge_merge(plan, &r->survival, app->report)) &&
            override_keys(app, plan) && (!runtime || tk_plan_check_for(plan, runtime, app->report));
 }
 
@@ -166,18 +170,19 @@ static bool run(cli_app *app)
     if (!read_operands(app, &r) || !read_options(app, &r.recipe.options) ||
         !cli_read_goal(app, r.has_type, &r.goal))
         return false;
-    const tk_model *model = cli_open(app, app->operands[0]);
-    tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
-    bool ok =
-        plan && make_plan(app, &r, plan) && cli_write(app, plan, r.output) &&
-        (!r.goal.runtime || cli_tell_route(app, plan, &r.goal, r.has_type ? NULL : &r.choice));
+    tk_plan *plan = cli_plan_with_adapters(app);
+    bool ok = plan && make_plan(app, &r, plan) && cli_write(app, plan, r.output);
+    if (ok && cli_flag(app, "lora"))
+        cli_tell_merge(app, plan, r.survival);
+    ok = ok &&
+         (!r.goal.runtime || cli_tell_route(app, plan, &r.goal, r.has_type ? NULL : &r.choice));
     tk_plan_free(plan);
     return ok;
 }
 
 static const cli_tool tool = {
     .name = "gguf-quantize",
-    .summary = "convert a GGUF model to another type, or for a runtime",
+    .summary = "convert a GGUF model or a checkpoint to another type, or for a runtime",
     .usage = "IN OUT TYPE\nIN OUT --for RUNTIME [--max-size SIZE]\nIN [OUT] TYPE [THREADS]",
     .description =
         "--for takes the smallest exact form that the runtime runs. If the runtime ignores the "
@@ -193,6 +198,7 @@ static const cli_tool tool = {
     .sections = (const cli_section[]){{"For a runtime", cli_goal_options},
                                       {"Inexact weights", loss_options},
                                       {"Choosing tensors", tensor_options},
+                                      {"Adapters", cli_lora_options},
                                       {"Keys", key_options},
                                       {"Rotation", basis_options},
                                       {"With --fold", cli_fold_options},
@@ -204,6 +210,8 @@ static const cli_tool tool = {
             {"gguf-quantize pack.gguf out.gguf --for ollama", "all that it takes to run there"},
             {"gguf-quantize pack.gguf out.gguf --for lm-studio --max-size 14G",
              "the best that fits"},
+            {"gguf-quantize checkpoint/ out.gguf PQ2_0", "from Hugging Face or MLX"},
+            {"gguf-quantize pack.gguf out.gguf Q8_0 --lora tuned/", "merge an adapter"},
             {"gguf-quantize pack-Q2_0.gguf out.gguf PQ2_0", "requantize to group 128"},
             {"gguf-quantize model-F16.gguf out.gguf Q4_K_M --imatrix imatrix.gguf",
              "as with llama-quantize"},

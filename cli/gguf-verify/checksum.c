@@ -7,6 +7,7 @@
 #include "core/system.h"
 #include "formats/sums.h"
 #include "ternkit/verify/compare/digest.h"
+#include "verify/compare/hashing.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -74,10 +75,10 @@ bool cli_verify_checksum(cli_app *app, const cli_subject *subject)
     if (subject->is_in_release)
         return true;
     if (!cli_flag(app, "sha256"))
-        return tk_path_is_folder(app->operands[0]) || tk_file_is_pipe(model->shards[0].file) ||
-               cli_check_beside(app, subject->path);
+        return model->format || tk_path_is_folder(app->operands[0]) ||
+               tk_file_is_pipe(model->shards[0].file) || cli_check_beside(app, subject->path);
     tk_digest *sums = tk_arena_alloc(&app->arena, app->argument_count, sizeof *sums, app->report);
-    if (!sums)
+    if (!sums || !tk_require_gguf_bytes(model, app->report))
         return false;
     size_t count = 0, shards = model->shard_count;
     const char *text;

@@ -1,30 +1,54 @@
-/* --with: the files that a runtime loads beside the model. */
+/* --with and --lora: the files that a runtime loads beside the model. */
 #include "cli/gguf-verify/parts.h"
 
+#include "cli/adapters.h"
 #include "cli/json.h"
 #include "cli/print.h"
 #include "cli/release.h"
+#include "ternkit/verify/kind.h"
 #include "verify/check.h"
 #include "verify/companion.h"
 
+#include <stdlib.h>
+
 const cli_option cli_companion_options[] = {
     {"with", "FILE", "check that this projector or drafter goes with the model; may be repeated"},
+    {"lora", "ADAPTER", "the same for a LoRA adapter: a GGUF file or a PEFT folder"},
     {0},
 };
 
-static bool check(cli_app *app, const cli_subject *subject, const char *path, json_t *entry)
+/* One NaN in an adapter spoils every token. */
+static void check_weights(cli_app *app, const tk_model *adapter)
+{
+    tk_stats *survey = tk_survey_weights(adapter, TK_STATS_QUICK, &app->work, app->report);
+    if (survey)
+        tk_check_survey(adapter, survey, app->report);
+    free(survey);
+}
+
+static bool check(cli_app *app, const cli_subject *subject, const char *path, bool is_adapter,
+                  json_t *entry)
 {
     static const char *const roles[] = {[TK_COMPANION_OTHER] = "other",
                                         [TK_COMPANION_PROJECTOR] = "projector",
-                                        [TK_COMPANION_DRAFTER] = "drafter"};
+                                        [TK_COMPANION_DRAFTER] = "drafter",
+                                        [TK_COMPANION_ADAPTER] = "adapter"};
     cli_visit visit;
     if (!cli_enter(app, entry, &visit))
         return false;
-    const tk_model *companion = cli_open(app, path);
+    const tk_header *base = subject->model->header;
+    const tk_model *companion =
+        is_adapter ? cli_open_adapter(app, path, base, false) : cli_open(app, path);
     tk_companion role = TK_COMPANION_OTHER;
-    if (companion) {
-        tk_check_model_in(companion, subject->builds, app->report);
-        role = tk_check_companion(subject->model->header, companion->header, app->report);
+    if (companion && is_adapter && tk_header_kind(companion->header) != TK_KIND_ADAPTER) {
+        tk_error(app->report, "adapter.key", tk_nowhere(),
+                 "%s is %s, and no LoRA adapter. Name the base first, and the adapter with --lora.",
+                 path, tk_kind_about(tk_header_kind(companion->header))->description);
+    } else if (companion) {
+        bool is_sound = tk_check_model_in(companion, subject->builds, app->report);
+        role = tk_check_companion(base, companion->header, app->report);
+        if (is_sound && role == TK_COMPANION_ADAPTER)
+            check_weights(app, companion);
     }
     bool is_checked =
         role != TK_COMPANION_OTHER && !tk_report_find(app->report, "companion.unchecked");
@@ -35,7 +59,7 @@ static bool check(cli_app *app, const cli_subject *subject, const char *path, js
     bool ok = cli_leave(app, &visit, path);
     cli_field(app, "with", "%s: %s%s", path,
               has_errors   ? "does not fit"
-              : is_checked ? "fits, as a "
+              : is_checked ? role == TK_COMPANION_ADAPTER ? "fits, as an " : "fits, as a "
                            : "not checked",
               is_checked && !has_errors ? roles[role] : "");
     return ok;
@@ -43,12 +67,13 @@ static bool check(cli_app *app, const cli_subject *subject, const char *path, js
 
 bool cli_verify_companions(cli_app *app, const cli_subject *subject)
 {
-    if (!cli_flag(app, "with") || subject->is_companion)
+    if (!(cli_flag(app, "with") || cli_flag(app, "lora")) || subject->is_companion)
         return true;
     json_t *list = cli_put_array(app->json, "with");
     const char *path;
-    for (size_t at = 0; (path = cli_next(app, "with", &at));)
-        if (!check(app, subject, path, cli_append_object(list)))
-            return false;
+    for (const cli_option *option = cli_companion_options; option->name; option++)
+        for (size_t at = 0; (path = cli_next(app, option->name, &at));)
+            if (!check(app, subject, path, option > cli_companion_options, cli_append_object(list)))
+                return false;
     return true;
 }

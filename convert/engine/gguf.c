@@ -11,6 +11,7 @@
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "gguf/paths.h"
+#include "model/tokenizers.h"
 #include "ternkit/gguf/writer.h"
 
 #include <inttypes.h>
@@ -59,6 +60,18 @@ static bool check_id42(const tk_plan *plan, tk_report *report)
            TK_REFUSE(TK_CURE_UNMARK_OXIBONSAI, report, "type.id42_mixed", tk_at_tensor(first->name),
                      "%s would be %s, in a file whose keys say that id 42 is OxiBonsai's type.",
                      first->name, tk_type_name(meaning));
+}
+
+/* Runtimes would guess, and a wrong guess makes a model worse without a word. */
+static bool check_pretokenizer(const tk_plan *plan, tk_report *report)
+{
+    return !plan->model->format || tk_tokenizer_of(plan->keys) != TK_TOKENIZER_BPE ||
+           tk_header_get(plan->keys, TK_KEY_PRETOKENIZER) ||
+           TK_REFUSE(TK_CURE_NAME_PRETOKENIZER, report, "checkpoint.pretokenizer",
+                     tk_at_key(TK_KEY_PRETOKENIZER),
+                     "The pre-tokenizer of %s is not known, and with a wrong one the model would "
+                     "quietly get other tokens than it was trained on.",
+                     tk_plan_path(plan));
 }
 
 /* What the reader would call damaged is not written. */
@@ -146,6 +159,7 @@ bool tk_plan_run(tk_plan *plan, const char *path, const tk_write_options *option
                  tk_report *report)
 {
     gguf_writer w = {{name_shard, lay_out, place, lay_out}, plan};
-    return tk_require_known_bases(plan, report) && tk_plan_mark_job(plan, report) &&
+    return check_pretokenizer(plan, report) && tk_require_known_bases(plan, report) &&
+           tk_plan_mark_job(plan, report) &&
            tk_plan_write(plan, &w.writer, path, options, work, report);
 }

@@ -157,7 +157,8 @@ bool tk_list_operations(const tk_step *step, bool measures, tk_operations *opera
 
     o.judges_rows = has_floats && tk_type_is_low_bit(step->encoding.type) &&
                     step->encoding.method == TK_METHOD_EXACT;
-    bool needs_rows = o.judges_rows || tk_step_rotates(step) || step->importance || step->layout;
+    bool needs_rows =
+        o.judges_rows || tk_step_makes_weights(step) || step->importance || step->layout;
     if (!check_step(step, report) || (needs_rows && !tk_require_short_rows(step->source, report)))
         return false;
     o.unit = needs_rows ? step->source->dims[0] * (step->layout ? step->layout->rows : 1)

@@ -175,6 +175,10 @@ static bool check_inputs_unchanged(const runner *r)
         if (step->source->file && tk_step_is_graft(plan, step) &&
             !tk_file_check_unchanged(step->source->file, r->report))
             return false;
+    const tk_buffer *adapters = &tk_store_of(plan)->adapters;
+    for (size_t i = 0; i < adapters->size / sizeof(tk_model *); i++)
+        if (!tk_model_check_unchanged(((const tk_model **)adapters->data)[i], r->report))
+            return false;
     return tk_model_check_unchanged(plan->model, r->report);
 }
 

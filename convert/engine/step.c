@@ -2,6 +2,7 @@
 
 #include "convert/engine/operations.h"
 #include "convert/engine/refusal.h"
+#include "core/bytes.h"
 #include "gguf/provider.h"
 #include "ternkit/verify/stats.h"
 
@@ -93,6 +94,8 @@ static bool run_list(job *j, size_t samples, tk_tally *tally, tk_report *report)
 {
     tk_cut cut = {j->operations.unit, j->sink && j->sink->widest ? j->sink->widest : j->result.type,
                   samples};
+    if (j->sink && j->sink->needs_rows)
+        cut.unit = tk_max(cut.unit, j->result.dims[0]); /* one divides the other */
     tk_report *found = tk_report_begin(report);
     if (found)
         tk_sweep_tensor(j->engine->sweep, j->operations.step->source, cut, visit, j, found);
@@ -156,10 +159,10 @@ tk_outcome tk_engine_run(tk_engine *engine, tk_step *step, const tk_sink *sink, 
     const tk_tensor *source = step->source;
     job j = {engine, .sink = sink, .is_low_bit = tk_type_is_low_bit(source->type)};
     if (tk_step_converts(step) || step->layout != source->layout || source->big_endian ||
-        source->provider || step->clears_scales || (sink && sink->widest))
+        (source->provider && !source->values) || step->clears_scales || (sink && sink->widest))
         return sweep(j, step, 0, report);
 
-    /* Nothing changes, so even an unknown type can go as one long row of bytes. */
+    /* Nothing changes, so even an unknown type, or one with a trailer, goes as a row of bytes. */
     tk_tensor bytes = *source;
     bytes.count = bytes.dims[0] = source->size;
     tk_tensor_set_type(&bytes, TK_I8, NULL);

@@ -11,6 +11,7 @@ typedef struct tk_sink {
     void *context;
     /* A type that it turns the blocks into. With none, a copy comes as one long row of I8. */
     tk_type widest;
+    bool needs_rows; /* whole, in each chunk; with a `widest` */
 } tk_sink;
 
 typedef enum tk_outcome {

@@ -25,7 +25,7 @@ typedef struct surveyor {
 bool tk_is_small_already(const tk_runtime *runtime, const tk_step *step, tk_type type)
 {
     tk_type own = step->encoding.type;
-    return !tk_step_rotates(step) && tk_runtime_has_type(runtime, own) &&
+    return !tk_step_makes_weights(step) && tk_runtime_has_type(runtime, own) &&
            tk_type_size(own, TK_MAX_GROUP) <= tk_type_size(type, TK_MAX_GROUP);
 }
 
@@ -59,7 +59,7 @@ static tk_weights try_type(surveyor *s, const tk_step *step, tk_type type, bool 
 static tk_weights classify(surveyor *s, const tk_step *step)
 {
     const tk_tensor *source = step->source;
-    if (tk_step_rotates(step) || source->count == 0)
+    if (tk_step_makes_weights(step) || source->count == 0)
         return TK_ORDINARY;
     if (tk_type_is_low_bit(source->type))
         return TK_ON_LEVELS;

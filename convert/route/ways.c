@@ -167,12 +167,13 @@ static bool choose_within_limit(const chooser *c, bounds *chosen)
     return tk_advise_on(c->report, TK_CURE_RAISE_LIMIT, tk_limit_label(t.smallest.size).text);
 }
 
-static bool rotates(const tk_plan *plan)
+/* What has become of the weights, or NULL. */
+static const char *change_of_weights(const tk_plan *plan)
 {
-    for (size_t i = 0; i < plan->step_count; i++)
-        if (tk_step_rotates(&plan->steps[i]))
-            return true;
-    return false;
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        if (tk_step_makes_weights(step))
+            return tk_step_rotates(step) ? "unfolded" : "merged";
+    return NULL;
 }
 
 static tk_label give_reason(const chooser *c, const tk_way *way)
@@ -180,8 +181,9 @@ static tk_label give_reason(const chooser *c, const tk_way *way)
     if (c->goal->most_bytes && !way->is_exact)
         return tk_label_format("the most faithful that fits in %s",
                                tk_limit_label(c->goal->most_bytes).text);
-    if (rotates(c->plan))
-        return (tk_label){"the usual mix, since no type holds unfolded weights exactly"};
+    if (change_of_weights(c->plan))
+        return tk_label_format("the usual mix, since no type holds %s weights exactly",
+                               change_of_weights(c->plan));
     return tk_label_format("the smallest form that it runs and that keeps every %s",
                            way->is_exact ? "value" : "level");
 }
@@ -199,7 +201,7 @@ bool tk_plan_choose_types(tk_plan *plan, const tk_goal *goal, tk_work *work, tk_
 {
     tk_plan_store *store = tk_store_of(plan);
     chooser c = {plan, goal, .report = report};
-    bounds b = {.mix = rotates(plan) ? tk_mix_named(USUAL_MIX) : NULL};
+    bounds b = {.mix = change_of_weights(plan) ? tk_mix_named(USUAL_MIX) : NULL};
     *choice = (tk_choice){0};
     store->most_bytes = goal->most_bytes;
     if (!(c.types = tk_arena_alloc(&store->arena, plan->step_count, sizeof *c.types, report)) ||

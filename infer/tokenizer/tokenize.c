@@ -10,7 +10,7 @@
 
 #include <stdlib.h>
 
-#define KEY_START "tokenizer.ggml.bos_token_id"
+#define KEY_START TK_KEY_START_TOKEN
 
 enum { MAX_MERGE_BYTES = 4096 }; /* real ones have a few hundred */
 
@@ -146,7 +146,7 @@ static bool flag_of(const tk_header *header, const char *key, bool fallback)
 static bool add_start(tokenizing *t, tk_report *report)
 {
     const tk_vocabulary *v = t->vocabulary;
-    if (!flag_of(v->header, "tokenizer.ggml.add_bos_token", !t->rule || t->rule->adds_start))
+    if (!flag_of(v->header, TK_KEY_ADDS_START, !t->rule || t->rule->adds_start))
         return true;
     uint64_t id;
     if (!tk_value_uint(tk_header_get(v->header, KEY_START), &id))
@@ -163,7 +163,7 @@ bool tk_tokenize(const tk_vocabulary *vocabulary, const char *text, size_t size,
     const tk_value *pre = tk_header_get(vocabulary->header, TK_KEY_PRETOKENIZER);
     tokenizing t = {.vocabulary = vocabulary, .ids = ids};
     if (!vocabulary->is_bpe)
-        t.adds_space = flag_of(vocabulary->header, "tokenizer.ggml.add_space_prefix", true);
+        t.adds_space = flag_of(vocabulary->header, TK_KEY_ADDS_SPACE, true);
     else if (tk_pretokenizer_named(pre) || is_plain)
         t.rule = tk_pretokenizer_named(pre) ? tk_pretokenizer_named(pre)
                                             : tk_pretokenizer_for_plain_text();

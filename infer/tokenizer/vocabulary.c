@@ -9,7 +9,6 @@
 
 #define KEY_MERGES "tokenizer.ggml.merges"
 
-enum { UNKNOWN_TOKEN = 2, CONTROL_TOKEN, USER_TOKEN };
 enum { SPACE_MARK = 0x2581 }; /* SentencePiece's space */
 
 static const tk_value *strings_of(const tk_header *header, const char *key, tk_report *report)
@@ -51,11 +50,11 @@ static bool read_tokens(tk_vocabulary *v, tk_report *report)
     const tk_value *list = strings_of(v->header, TK_KEY_TOKENS, report);
     if (!list || !(v->tokens = tk_alloc(list->count, sizeof *v->tokens, report)))
         return false;
-    tk_value scores = items_of(v->header, "tokenizer.ggml.scores");
+    tk_value scores = items_of(v->header, TK_KEY_SCORES);
     tk_value types = items_of(v->header, "tokenizer.ggml.token_type");
     for (tk_value rest = *list, item; tk_value_next(&rest, &item);) {
         double type = next_number(&types);
-        bool is_special = type >= UNKNOWN_TOKEN && type <= USER_TOKEN;
+        bool is_special = type >= TK_TOKEN_UNKNOWN && type <= TK_TOKEN_USER;
         v->tokens[v->count++] =
             (tk_token){item.data, (uint32_t)item.size, (float)next_number(&scores), is_special};
         if (is_special && item.size <= TK_MAX_SPECIAL_BYTES)

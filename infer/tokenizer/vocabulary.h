@@ -7,8 +7,7 @@
 #include "model/tokenizers.h"
 
 enum {
-    TK_MAX_VOCABULARY = 1 << 21, /* tokens, and merges; real files have under 2^19 */
-    TK_MAX_SPECIAL_BYTES = 255,  /* a longer special token is not recognized in a text */
+    TK_MAX_SPECIAL_BYTES = 255, /* a longer special token is not recognized in a text */
 };
 
 typedef struct tk_token {

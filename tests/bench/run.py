@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -131,6 +132,28 @@ class Suite:
             command = self.write("gguf-quantize", pack, "--for", "ollama")
             self.time(Job("PQ2_0 --for ollama", command, [pack]))
 
+    def checkpoints(self) -> None:
+        folder = self.bench.output.with_name("checkpoint")
+        shape = TEN_GB_OF_F16 if self.full else ONE_GB_OF_F16
+        with self.replica("F16", shape, "--plain") as source:
+            export: Command = ["gguf-export", source, folder, "--format", "hf", "--type", "BF16"]
+            subprocess.run([*export, "--quiet"], check=True)
+        runner = BUILD.parent / "tests" / "peers" / "harness" / "run_converter.py"
+        converters = Path(os.environ["TERNKIT_CACHE"]) / "ggml" / "converter"
+        script: Command = [sys.executable, runner, converters, folder]
+        options: Command = ["--outfile", self.bench.output, "--no-mtp", "--outtype"]
+        for type_name in "BF16", "F16", "TQ2_0":
+            peer = Peer("convert_hf_to_gguf.py", [*script, *options, type_name.lower()], 5)
+            self.load(f"BF16 checkpoint to {type_name}", folder, type_name, peer)
+        with self.replica("PQ2_0", FULL if self.full else SMALL) as pack:
+            subprocess.run(["gguf-export", pack, folder, "--format", "mlx", "-fq"], check=True)
+        self.load("MLX pack to PQ2_0", folder, "PQ2_0", None)
+        shutil.rmtree(folder)
+
+    def load(self, name: str, folder: Path, type_name: str, peer: Peer | None) -> None:
+        command = self.write("gguf-quantize", folder, type_name)
+        self.time(Job(name, command, sorted(folder.iterdir()), 1.5, peer, mebibytes=128))
+
     def rotations(self) -> None:
         shape = QUARTER if self.full else ONE_GB_OF_F16
         with self.replica("PQ2_0", shape) as pack, self.replica("F16", shape, "--plain") as plain:
@@ -172,8 +195,8 @@ class Suite:
 
 
 def main() -> None:
-    parts = ["headers", "packs", "floats", "k_quants", "rotations", "hashes", "memory"]
-    parts += ["kernels", "forward"]
+    parts = ["headers", "packs", "floats", "k_quants", "checkpoints", "rotations", "hashes"]
+    parts += ["memory", "kernels", "forward"]
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of: {' '.join(parts)} (default: all)")
     parser.add_argument("--full", action="store_true", help="use a replica of the whole 27B")

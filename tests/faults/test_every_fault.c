@@ -1,9 +1,12 @@
 /* Fails the Nth allocation, open, read and write of each job, for every N. The job must then say
  * why and leave the older output as it was, or else finish as if nothing had happened.
  * FAULT_STEP=K fails only every Kth allocation and read, for builds where each run is slow. */
+#include "tests/support/arrays.h"
 #include "tests/support/draft.h"
 
 #include <dirent.h>
+#include <glob.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static const char *const jobs[] = {
@@ -30,6 +33,10 @@ static const char *const jobs[] = {
     "gguf-edit in.gguf o/out --force --hadamard-from in.gguf --set-file 'a=str[]:sums'",
     "gguf-export in.gguf o/out.npz --force --unfold",
     "gguf-export in.gguf o/out.safetensors --force --levels",
+    "gguf-export small.gguf o/out/ --force --format hf --split 1K",
+    "gguf-export small.gguf o/out/ --force --format mlx",
+    "gguf-quantize m o/out F16 --force --lora a",
+    "gguf-quantize a o/out F16 --force --base small.gguf",
     "gguf-hash s-00002-of-00002.gguf --sha256 --weights",
     "gguf-diff in.gguf s-00001-of-00002.gguf",
 };
@@ -44,11 +51,13 @@ static const struct {
     {"write", "No space left on device"},
 };
 
-static const char *output; /* the file that the job would write */
+static const char *output; /* the file that the job would write, or the folder, with a slash */
 
 static void make_inputs(void)
 {
     draft_save(draft_small_model(), "small.gguf");
+    save_small_adapter("a");
+    run(0, "gguf-export small.gguf m --format mlx --split 1K");
     run(0,
         "set -e; mkdir o; gguf-quantize small.gguf in.gguf Q2_0 --fold --lossy --pure; gzip -k "
         "in.gguf\n"
@@ -67,14 +76,37 @@ static size_t count_outputs(void)
     return count;
 }
 
+static glob_t list_output(void)
+{
+    glob_t files;
+    glob(text("%s%s", output, tk_ends_with(output, "/") ? "*" : ""), 0, NULL, &files);
+    return files;
+}
+
+static void write_older(void)
+{
+    glob_t files = list_output();
+    for (size_t f = 0; f < files.gl_pathc; f++)
+        unlink(files.gl_pathv[f]);
+    globfree(&files);
+    bool is_folder = tk_ends_with(output, "/");
+    if (is_folder)
+        mkdir(output, 0777);
+    write_file(is_folder ? text("%sconfig.json", output) : output, "older", 5);
+}
+
 /* What a run prints and writes, but for its timing. */
 static const char *essence(outcome result)
 {
-    size_t size;
-    const uint8_t *bytes = (uint8_t *)read_file(output, &size);
-    uint64_t sum = size;
-    for (size_t i = 0; i < size; i++)
-        sum = sum * 31 + bytes[i];
+    glob_t files = list_output();
+    uint64_t sum = 0;
+    for (size_t f = 0, size; f < files.gl_pathc; f++) {
+        const uint8_t *bytes = (uint8_t *)read_file(files.gl_pathv[f], &size);
+        sum += size;
+        for (size_t i = 0; i < size; i++)
+            sum = sum * 31 + bytes[i];
+    }
+    globfree(&files);
     const char *time = strstr(result.out, "\ntime ");
     return text("%.*s%llu", (int)(time ? time - result.out : (long)strlen(result.out)), result.out,
                 (unsigned long long)sum);
@@ -83,7 +115,7 @@ static const char *essence(outcome result)
 static outcome attempt(const char *job, const char *kind, int at)
 {
     unlink("fault-was-reached");
-    write_file(output, "older", 5);
+    write_older();
     return run(ANY_STATUS, "FAULT=%s FAULT_AT=%d exec " FAULTY_TOOLS "/%s -t 1", kind, at, job);
 }
 
@@ -96,7 +128,7 @@ START_TEST(every_fault_is_survived)
     outcome clean = attempt(job, "none", 0);
     ck_assert_msg(clean.status == 0, "%s: %s%s", job, clean.out, clean.err);
     const char *expected = essence(clean), *written = essence((outcome){.out = ""});
-    write_file(output, "older", 5);
+    write_older();
     const char *older = essence((outcome){.out = ""});
 
     const char *given = getenv("FAULT_STEP");

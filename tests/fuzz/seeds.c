@@ -1,4 +1,5 @@
 /* Writes the fuzzers' seeds into the folders of $FUZZ_SEEDS. It is a suite, so as to use drafts. */
+#include "tests/support/arrays.h"
 #include "tests/support/draft.h"
 
 enum { WIDTH = 128 };
@@ -57,6 +58,32 @@ static void write_imatrices(void)
     write_file(seed("imatrix/binary"), entry, sizeof entry);
 }
 
+/* The first byte of a seed is the file's place in the fuzzer's list, and 16 for the second folder.
+ */
+static void write_checkpoints(void)
+{
+    save_small_adapter("a");
+    run(0, "set -e; s=$FUZZ_SEEDS; rm -rf $s/folder-?; mkdir -p $s/folder-{0,1} $s/checkpoint\n"
+           "gguf-export small.gguf 0 --format hf --split 1K; cp a/* 0; gguf-export small.gguf one "
+           "--format mlx\n"
+           "gguf-export packs/qwen35-tied-PTQ1_0.gguf 1 --format mlx\n"
+           "for i in 0 1; do cp -R $i $s/folder-$i/original; ln -s $s/folder-$i/original/* "
+           "$s/folder-$i; done\n"
+           "seed() { { printf \"\\\\$1\"; cat; } > $s/checkpoint/$1$2; }\n"
+           "seed 0 < 0/config.json; seed 1 < one/model.safetensors; seed 2 < 0/*index.json\n"
+           "seed 3 < 0/tokenizer.json; seed 4 < 0/tokenizer_config.json; seed 7 < a/*.json\n"
+           "seed 10 < a/*.safetensors; seed 20 < 1/config.json; seed 21 < 1/model.safetensors\n"
+           "jq -c '.pre_tokenizer = {type: \"ByteLevel\"} | .model.merges = [\"a b\", [\"c\", \" "
+           "\"]]' 0/tokenizer.json | seed 3 b\n"
+           "printf '\\n\\12\\n\\1a\\25\\0\\0\\0\\0\\30\\1\\22\\2\\30\\2' | seed 5\n"
+           "jq -nc '{schema_version: 1, kind: \"hadamard-weight-fold\", status: "
+           "\"requires-matching-runtime\", "
+           "transform: {name: \"normalized-signed-sylvester-walsh-hadamard\", block_size: 2, "
+           "sign_mode: \"explicit\"}, "
+           "signs: {\"2\": [1, -1]}, tensors: [{name: \"model.layers.0.mlp.up_proj.weight\", axis: "
+           "-1}]}' | seed 6");
+}
+
 START_TEST(write_seeds)
 {
     static const char edits[] = "0a=u32:7\n0a=8\n0b=string[]:[\"x\",\"\\u00e9\"]\n1b=y\n2b=x\n0c="
@@ -74,6 +101,7 @@ START_TEST(write_seeds)
            "sha256sum a* > sums; sha256sum --tag a* >> sums");
     write_imatrices();
     write_models();
+    write_checkpoints();
 }
 END_TEST
 

@@ -6,11 +6,14 @@ import pytest
 
 from harness import paths, runtimes, tools
 
-# What CI runs: the trained model, both runtimes and every kind of writer, in under five minutes.
+# What CI runs: the trained model, both runtimes and every kind of writer, in a few minutes.
 IN_CI = {
+    "test_checkpoints",
     "test_codecs",
     "test_edit",
     "test_k_quants",
+    "test_lora",
+    "test_mlx",
     "test_models",
     "test_readers",
     "test_real_input",

@@ -1,4 +1,7 @@
-"""Convert a small Hugging Face `llama` checkpoint with a byte-level BPE vocabulary to F16 GGUF."""
+"""Convert a small Hugging Face `llama` checkpoint with a byte-level BPE vocabulary to F16 GGUF.
+
+It shares nothing with ternkit's importer, and is the check on it.
+"""
 
 import json
 from collections.abc import Iterator

@@ -5,18 +5,15 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
-from convert_checkpoint import convert
-
 TRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PUBLISHED = "prism-ml/Ternary-Bonsai-2-2B-gguf"
 
 
 def fetch_trained(models: Path) -> None:
-    """Write smollm2-F16.gguf, which appears only once it is complete."""
-    checkpoint = snapshot_download(TRAINED, allow_patterns=["*.json", "model.safetensors"])
-    partial = models / "smollm2-F16.partial"
-    convert(Path(checkpoint), partial, name=TRAINED.split("/")[1], pre_tokenizer="smollm")
-    partial.replace(models / "smollm2-F16.gguf")
+    """Fill smollm2/, the checkpoint. The tests import it afresh, since ternkit may have changed."""
+    snapshot_download(
+        TRAINED, allow_patterns=["*.json", "model.safetensors"], local_dir=models / "smollm2"
+    )
 
 
 def fetch_published(models: Path) -> None:

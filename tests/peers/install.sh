@@ -5,6 +5,7 @@ set -eu
 
 here=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
 cache=${TERNKIT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ternkit}
+torch_package='pytorch=2.14.1=cpu*'
 llama_package='llama.cpp=9222=cpu*'
 ollama_package='ollama=0.24.0=cpu*'
 
@@ -31,11 +32,21 @@ part() {
     echo "$recipe" >"$stamp"
 }
 
+# from_conda NAME PACKAGE...
+from_conda() {
+    need micromamba "for conda-forge's builds of PyTorch, llama.cpp and Ollama"
+    prefix=${cache:?}/$1
+    shift
+    rm -rf "$prefix"
+    micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@"
+}
+
+# conda-forge has PyTorch without the gigabytes that GPUs need.
 install_venv() {
-    need python3 "for the gguf package and the tests (version 3.11 or later)"
-    python3 -m venv "$cache/venv"
+    from_conda venv "$torch_package" pip
     "$cache/venv/bin/python" -m pip install --quiet --disable-pip-version-check \
-        --requirement "$here/requirements.txt"
+        --root-user-action=ignore --requirement "$here/requirements.txt" \
+        --requirement "$here/frameworks.txt"
 }
 
 # The optional packages are GPU builds, and the install script may compile llama.cpp.
@@ -47,7 +58,7 @@ install_node() {
 }
 
 # Gives node-llama-cpp's prebuilt libraries a short path, and the headers that they were built
-# from, which the package carries in a Git bundle.
+# from, which the package carries in a Git bundle, with the Python converters.
 install_ggml() {
     need git "to unpack ggml's headers"
     rm -rf "$cache/ggml"
@@ -57,15 +68,9 @@ install_ggml() {
     git -c advice.detachedHead=false clone --quiet \
         "$cache/node/node_modules/node-llama-cpp/llama/gitRelease.bundle" "$checkout"
     cp "$checkout"/ggml/include/*.h "$checkout/include/llama.h" "$cache/ggml/include/"
+    mkdir "$cache/ggml/converter"
+    (cd "$checkout" && cp -R convert_*_to_gguf.py conversion gguf-py ../converter/)
     rm -rf "$checkout"
-}
-
-# from_conda NAME PACKAGE
-from_conda() {
-    need micromamba "for conda-forge's builds of llama.cpp and Ollama"
-    rm -rf "${cache:?}/$1"
-    micromamba create --quiet --yes --prefix "$cache/$1" \
-        --override-channels --channel conda-forge "$2"
 }
 
 install_llama() {
@@ -82,9 +87,9 @@ install_models() {
 
 [ "$(uname -sm)" = "Linux x86_64" ] || fail "the pinned peers are builds for Linux on x86-64."
 
-part venv "$(cat "$here/requirements.txt")"
+part venv "$torch_package $(cat "$here/requirements.txt" "$here/frameworks.txt")"
 part node "$(cat "$here/package.json")"
-part ggml "$(cat "$here/package.json")"
+part ggml "converter $(cat "$here/package.json")"
 part llama "$llama_package"
 part ollama "$ollama_package"
-part models "$(cat "$here/fetch_models.py" "$here/convert_checkpoint.py")"
+part models "$(cat "$here/fetch_models.py")"

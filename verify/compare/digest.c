@@ -55,6 +55,14 @@ static bool hash_shards(const tk_model *model, const tk_digests *digests, tk_wor
     return ok;
 }
 
+bool tk_require_gguf_bytes(const tk_model *model, tk_report *report)
+{
+    return !model->format ||
+           TK_REFUSE(TK_CURE_HASH_WEIGHTS, report, "usage.not_a_file", tk_nowhere(),
+                     "%s is a %s, and such a digest is of the bytes of a GGUF file.",
+                     tk_file_path(model->shards[0].file), model->format);
+}
+
 tk_digests *tk_digest_model(const tk_model *model, const tk_digest_choice *choice, tk_work *work,
                             tk_report *report)
 {
@@ -69,6 +77,7 @@ tk_digests *tk_digest_model(const tk_model *model, const tk_digest_choice *choic
             make_room(&digests->whole[kind], choice->whole[kind], model->shard_count, report) &&
             make_room(&digests->tensors[kind], choice->tensors[kind], header->tensor_count, report);
     }
+    ok = ok && (!bytes || tk_require_gguf_bytes(model, report));
     uint64_t size = 0;
     for (size_t i = 0; i < header->tensor_count; i++)
         size += header->tensors[i].size;

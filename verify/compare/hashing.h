@@ -37,4 +37,7 @@ bool tk_hash_spans(const tk_span *spans, size_t count, const tk_span_digests *di
 bool tk_hash_weights(const tk_header *header, tk_digest *whole, tk_digest *tensors, tk_work *work,
                      tk_report *report);
 
+/* Fails for a checkpoint, which has no one file. */
+bool tk_require_gguf_bytes(const tk_model *model, tk_report *report);
+
 #endif

@@ -33,6 +33,7 @@ typedef struct tk_array {
     const void *bytes; /* ...its content; neither for scales, which come with their levels */
     uint64_t position;
     uint32_t crc;
+    const char *dtype; /* in place of the type's name, or NULL */
 } tk_array;
 
 /* One output file. */

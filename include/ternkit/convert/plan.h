@@ -54,6 +54,7 @@ typedef struct tk_step {
     const tk_basis *source_basis; /* NULL where only the input's keys speak for it */
     bool clears_scales;           /* of groups of zeros, where they are not finite */
     uint64_t cleared;             /* how many, once run */
+    const tk_tensor *unmerged;    /* what `source` was before adapters were added to it, or NULL */
 } tk_step;
 
 typedef struct tk_plan tk_plan;

@@ -1,4 +1,4 @@
-/* A model on disk: one GGUF file, or a set of shards seen as one. */
+/* A model on disk: one GGUF file, a set of shards seen as one, or a checkpoint seen as GGUF. */
 #ifndef TK_GGUF_MODEL_H
 #define TK_GGUF_MODEL_H
 
@@ -32,6 +32,9 @@ typedef struct tk_model {
     size_t shard_count;
     bool shards_missing;    /* only with `header_only` */
     bool id42_is_ambiguous; /* tensors of id 42 then carry a guess, fit only for display */
+    /* NULL for GGUF; else in words, such as "MLX pack". The one shard is then the folder, whose
+     * header has just the keys, and only tk_tensor_read gives a tensor's bytes. */
+    const char *format;
 } tk_model;
 
 typedef struct tk_open_options {
@@ -44,9 +47,9 @@ typedef struct tk_open_options {
     bool i2_s_is_arm; /* I2_S has the order of recent ARM builds, which the file does not say */
 } tk_open_options;
 
-/* Opens a file, any shard of a set, a folder that holds one model, a gzip file, or "-" for
- * standard input, and reads the header. `options` may be NULL. A file whose header can be parsed
- * opens even if it is faulty; call tk_model_check_data before you trust its weights. */
+/* Opens a file, any shard of a set, a folder that holds one model or a checkpoint, a gzip file, or
+ * "-" for standard input, and reads the header. `options` may be NULL. A file whose header can be
+ * parsed opens even if it is faulty; call tk_model_check_data before you trust its weights. */
 tk_model *tk_model_open(const char *path, const tk_open_options *options, tk_report *report);
 void tk_model_close(tk_model *model);
 

@@ -19,6 +19,8 @@ NODE_PROJECT = CACHE / "node"
 GGML_LIBRARIES = CACHE / "ggml" / "lib"
 LLAMA_9222_PREFIX = CACHE / "llama"
 OLLAMA_PREFIX = CACHE / "ollama"
+CONVERTERS = CACHE / "ggml" / "converter"
+TRAINED_CHECKPOINT = CACHE / "models" / "smollm2"
 TRAINED_MODEL = CACHE / "models" / "smollm2-F16.gguf"
 PUBLISHED_PACKS = CACHE / "models" / "published"
 

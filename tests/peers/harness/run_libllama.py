@@ -43,6 +43,7 @@ class _Batch(ctypes.Structure):
 
 _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "ggml_backend_load_all_from_path": (None, [c_char_p]),
+    "llama_adapter_lora_init": (c_void_p, [c_void_p, c_char_p]),
     "llama_backend_init": (None, []),
     "llama_context_default_params": (_ContextParams, []),
     "llama_decode": (c_int32, [c_void_p, _Batch]),
@@ -51,6 +52,7 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "llama_model_default_params": (_ModelParams, []),
     "llama_model_get_vocab": (c_void_p, [c_void_p]),
     "llama_model_load_from_file": (c_void_p, [c_char_p, _ModelParams]),
+    "llama_set_adapters_lora": (c_int32, [c_void_p, c_void_p, c_uint64, c_void_p]),
     "llama_set_n_threads": (None, [c_void_p, c_int32, c_int32]),
     "llama_vocab_n_tokens": (c_int32, [c_void_p]),
 }
@@ -80,6 +82,14 @@ def open_context(llama: ctypes.CDLL, model: int, length: int) -> int | None:
     return context
 
 
+def attach_adapter(llama: ctypes.CDLL, model: int | None, context: int, path: str) -> bool:
+    adapter = c_void_p(llama.llama_adapter_lora_init(model, os.fsencode(path)))
+    scale = c_float(1)
+    return bool(adapter) and not llama.llama_set_adapters_lora(
+        context, ctypes.byref(adapter), 1, ctypes.byref(scale)
+    )
+
+
 def evaluate(
     llama: ctypes.CDLL, context: int, tokens: list[int], vocabulary: int
 ) -> NDArray[np.float32]:
@@ -103,6 +113,8 @@ def answer(llama: ctypes.CDLL, request: dict[str, Any]) -> dict[str, Any]:
     if context is None:
         return {"refused": True}
     llama.llama_set_n_threads(context, request["threads"], request["threads"])
+    if request["adapter"] and not attach_adapter(llama, model, context, request["adapter"]):
+        return {"refused": True}
     vocabulary = llama.llama_vocab_n_tokens(llama.llama_model_get_vocab(model))
     logits = evaluate(llama, context, tokens, vocabulary)
     return {

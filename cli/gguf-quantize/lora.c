@@ -1,0 +1,89 @@
+#include "cli/gguf-quantize/lora.h"
+
+#include "cli/adapters.h"
+#include "cli/json.h"
+#include "cli/print.h"
+#include "convert/lora/lora.h"
+#include "core/system.h"
+#include "ternkit/verify/kind.h"
+#include "verify/adapter.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+const cli_option cli_lora_options[] = {
+    {"lora", "ADAPTER[:SCALE]",
+     "merge a LoRA adapter, from a GGUF file or a PEFT folder; may be repeated"},
+    {"base", "MODEL", "IN is a PEFT folder for MODEL: write an adapter for llama.cpp"},
+    {0},
+};
+
+/* A path that exists is taken whole, colon or not. */
+static bool merge(cli_app *app, tk_plan *plan, const char *argument)
+{
+    const char *colon = tk_path_exists(argument) ? NULL : strrchr(argument, ':'), *path = argument;
+    char *end = NULL;
+    double scale = colon ? strtod(colon + 1, &end) : 1;
+    if (colon &&
+        !(path = tk_arena_copy(&app->arena, argument, (size_t)(colon - argument), app->report)))
+        return false;
+    if (colon && (end == colon + 1 || *end || !isfinite((float)scale))) {
+        if (tk_path_exists(path))
+            return cli_misuse(app, "--lora takes a scale such as 0.5 after the colon, not '%s'.",
+                              colon + 1);
+        path = argument;
+    }
+    const tk_model *adapter = cli_open_adapter(app, path, plan->model->header, true);
+    tk_kind kind = adapter ? tk_header_kind(adapter->header) : TK_KIND_ADAPTER;
+    if (kind != TK_KIND_ADAPTER)
+        return TK_FAIL(
+            app->report, "adapter.key", tk_nowhere(),
+            "%s is %s, and no LoRA adapter. Name the base first, and the adapter with --lora.",
+            path, tk_kind_about(kind)->description);
+    return adapter && tk_plan_merge(plan, adapter, scale, app->report);
+}
+
+static tk_plan *plan_adapter(cli_app *app)
+{
+    const tk_model *base = cli_open(app, cli_value(app, "base"));
+    const tk_model *adapter =
+        base ? cli_open_adapter(app, app->operands[0], base->header, false) : NULL;
+    bool fits = adapter && tk_check_adapter_fit(adapter->header, base->header, false, app->report);
+    tk_plan *plan = fits ? tk_plan_new(adapter, app->report) : NULL;
+    if (!plan || tk_plan_protect_model(plan, base, app->report))
+        return plan;
+    tk_plan_free(plan);
+    return NULL;
+}
+
+tk_plan *cli_plan_with_adapters(cli_app *app)
+{
+    if (!cli_exclusive(app, "base", "lora") || !cli_exclusive(app, "base", "for"))
+        return NULL;
+    if (cli_flag(app, "base"))
+        return plan_adapter(app);
+    const tk_model *model = cli_open(app, app->operands[0]);
+    tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
+    const char *argument;
+    for (size_t at = 0; plan && (argument = cli_next(app, "lora", &at));) {
+        if (!merge(app, plan, argument)) {
+            tk_plan_free(plan);
+            return NULL;
+        }
+    }
+    return plan;
+}
+
+void cli_tell_merge(cli_app *app, const tk_plan *plan, double survival)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < plan->step_count; i++)
+        count += plan->steps[i].unmerged != NULL;
+    tk_label share = tk_label_format("; about %.0f%% of the update survives", 100 * survival);
+    cli_field(app, "merged", "%zu tensor%s%s", count, tk_plural(count),
+              isnan(survival) ? "" : share.text);
+    json_t *json = cli_put_object(app->json, "lora");
+    cli_put_uint(json, "tensors", count);
+    cli_put_real(json, "survival", survival);
+}

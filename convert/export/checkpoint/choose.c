@@ -1,0 +1,247 @@
+/* Which arrays a checkpoint gets, in what types, and in which shards. */
+#include "convert/export/checkpoint/parts.h"
+
+#include "core/advice.h"
+#include "core/bytes.h"
+#include "gguf/names.h"
+#include "gguf/provider.h"
+#include "model/names.h"
+#include "model/schema.h"
+#include "ternkit/quant/source.h"
+#include "ternkit/verify/check.h"
+#include "ternkit/verify/kind.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define USUAL_SHARD_BYTES 5000000000U
+
+enum { LEAST_MLX_BLOCK = 512, MOST_MLX_BLOCK = 8192 };
+
+/* The config is made from the keys, so they must be sound. */
+static bool check_model(const tk_folder_export *e, const tk_hyperparameters *m, tk_report *report)
+{
+    const tk_header *header = m->header;
+    bool is_model = tk_header_kind(header) == TK_KIND_MODEL && !tk_is_mtp_alone(m);
+    if (!is_model || !tk_architecture_can(m->architecture, TK_IMPORTS) ||
+        (e->options.for_mlx && (m->traits & TK_SUB_NORMS)))
+        return TK_FAIL(
+            report, "export.architecture", tk_at_key(TK_KEY_ARCHITECTURE),
+            "ternkit writes a checkpoint only of a whole model, of %s%s; and %s is none. "
+            "Export the tensors alone, to a .safetensors file.",
+            tk_architecture_list(TK_IMPORTS).text, e->options.for_mlx ? ", BitNet's aside" : "",
+            tk_plan_path(e->plan));
+    tk_report *found = tk_report_begin(report);
+    bool ok = found && tk_check_header(header, found);
+    if (found && !ok && !tk_report_blames_environment(found)) {
+        tk_quote(report, TK_ERROR, "export.faulty",
+                 "The model has errors. The first: ", tk_report_first_error(found));
+        tk_offer(report, header->shell_path, TK_DO_VERIFY, NULL, NULL);
+    }
+    tk_report_end(tk_report_quiet(report), found);
+    return ok && (tk_has_counterparts(m) ||
+                  tk_refuse_to_describe(header, tk_parameter_key(header, TK_PARAMETER_HEADS).text,
+                                        report));
+}
+
+static bool check_folding(const tk_folder_export *e, const tk_hyperparameters *m, tk_report *report)
+{
+    const tk_rotation *r = e->rotation;
+    if (!tk_architecture_can(m->architecture, TK_FOLDS_IN_MLX))
+        return TK_REFUSE(TK_CURE_EXPORT_FOR_HF, report, "export.rotation", tk_nowhere(),
+                         "%s is folded, and MLX applies a rotation only to %s.",
+                         tk_plan_path(e->plan), tk_architecture_list(TK_FOLDS_IN_MLX).text);
+    if (r->block < LEAST_MLX_BLOCK || r->block > MOST_MLX_BLOCK)
+        tk_warning(report, "export.rotation", tk_nowhere(),
+                   "The rotation has blocks of %" PRIu32
+                   ", and mlx-lm 0.32 refuses all but %d to %d. "
+                   "The pack is exact, but needs a loader without that limit.",
+                   r->block, LEAST_MLX_BLOCK, MOST_MLX_BLOCK);
+    return true;
+}
+
+/* MLX has groups of 64 and 128, and one bit or two; a folded pack, just one of those. */
+static tk_type packed_type(const tk_folder_export *e, const tk_tensor *tensor,
+                           const tk_counterpart *part)
+{
+    bool is_own = tensor->type == TK_Q2_0 || tensor->type == TK_Q1_0;
+    tk_type type = is_own && !e->stays_folded ? tensor->type : TK_PQ2_0;
+    tk_basis basis = tk_rotation_basis(e->rotation, tensor);
+    bool can_move =
+        !part->columns.shuffle ||
+        (basis.block ? basis.repeats > 0 : part->columns.head % tk_type_about(type)->group == 0);
+    bool has_levels = tk_type_is_low_bit(tensor->type) || tensor->values;
+    return e->options.for_mlx && has_levels && can_move && tk_tensor_fits(tensor, type, NULL)
+               ? type
+               : TK_UNKNOWN;
+}
+
+static bool shape_step(const tk_folder_export *e, const tk_hyperparameters *m, tk_step *step,
+                       tk_report *report)
+{
+    const tk_tensor *tensor = step->source;
+    tk_counterpart part;
+    if (!tk_counterpart_of(m, step->name, &part))
+        return tk_refuse_to_describe(m->header, step->name, report);
+    tk_type packed = packed_type(e, tensor, &part), own = tk_tensor_values(tensor)->type;
+    step->layout = NULL;
+    step->unfold = packed ? (tk_basis){0} : tk_rotation_basis(e->rotation, tensor);
+    step->encoding.type = packed                                                    ? packed
+                          : tensor->rank == 1 || tk_name_is_elementwise(step->name) ? TK_F32
+                          : e->options.type       ? e->options.type
+                          : tk_type_is_float(own) ? own
+                                                  : TK_F16;
+    return tk_require_decodable(tk_tensor_values(tensor), report) &&
+           tk_require_short_rows(tensor, report);
+}
+
+/* Two tensors that make one matrix need one type. */
+static void match_joint_types(const tk_hyperparameters *m, tk_plan *plan)
+{
+    tk_step *first = NULL;
+    tk_counterpart part;
+    for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        if (!tk_counterpart_of(m, step->name, &part) || !part.joint_rows)
+            continue;
+        if (first && first->encoding.type != step->encoding.type)
+            first->encoding.type = step->encoding.type = TK_F32;
+        first = first ? NULL : step;
+    }
+}
+
+static bool read_zeros(const tk_tensor *tensor, uint64_t start, void *bytes, size_t size,
+                       tk_report *report)
+{
+    (void)tensor, (void)start, (void)report;
+    memset(bytes, 0, size);
+    return true;
+}
+
+static bool add_zero_bias(const tk_folder_export *e, const tk_slot *slot, tk_report *report)
+{
+    static const tk_provider zeros = {read_zeros};
+    tk_tensor *bias = tk_arena_alloc(e->arena, 1, sizeof *bias, report);
+    const char *name = tk_arena_format(e->arena, report, "%s", slot->name.text);
+    if (!bias || !name)
+        return false;
+    *bias = slot->place.shape;
+    bias->name = name;
+    bias->count = bias->dims[0];
+    bias->provider = &zeros;
+    tk_tensor_set_type(bias, TK_F32, NULL);
+    return tk_plan_add(e->plan, bias, report) != NULL;
+}
+
+/* A config gives biases to all of the attention or to none, and so with the feed-forward. */
+static bool complete_biases(const tk_folder_export *e, const tk_hyperparameters *m,
+                            tk_report *report)
+{
+    bool has_any[2] = {m->traits & TK_HEAD_BIAS};
+    for (const tk_tensor *t = m->header->tensors; t < m->header->tensors + m->header->tensor_count;
+         t++) {
+        tk_name_info info = tk_name_about(t->name);
+        if (info.use != TK_USE_BIAS || info.role == TK_ROLE_DELTA_ALPHA)
+            continue;
+        has_any[info.role >= TK_ROLE_GATE] = true;
+        if (!(m->traits & (TK_OUTPUT_BIASES | TK_HEAD_BIAS)))
+            return tk_refuse_to_describe(m->header, t->name, report);
+    }
+    tk_slot slot;
+    for (uint64_t layer = 0; layer < m->layers; layer++)
+        for (size_t cursor = 0; tk_schema_next(m, layer, &cursor, &slot);)
+            if (slot.place.use == TK_USE_BIAS && slot.place.role &&
+                has_any[slot.place.role >= TK_ROLE_GATE] &&
+                !tk_header_tensor(m->header, slot.name.text) && !add_zero_bias(e, &slot, report))
+                return false;
+    return true;
+}
+
+/* 0 for what is outside the layers. */
+static uint64_t group_of(const tk_step *step)
+{
+    uint64_t layer;
+    return tk_name_in_layer(step->name, &layer) ? layer + 1 : 0;
+}
+
+static int by_layer(const void *a, const void *b)
+{
+    uint64_t x = group_of(a), y = group_of(b);
+    return x != y ? (x > y) - (x < y)
+                  : strcmp(((const tk_step *)a)->name, ((const tk_step *)b)->name);
+}
+
+static void split(tk_plan *plan, uint64_t limit)
+{
+    uint64_t filled = 0;
+    plan->shard_count = 1;
+    for (tk_step *first = plan->steps, *end; first < plan->steps + plan->step_count; first = end) {
+        uint64_t size = 0;
+        for (end = first; end < plan->steps + plan->step_count &&
+                          (end == first || (group_of(end) > 0 && group_of(end) == group_of(first)));
+             end++)
+            size += tk_step_result(end).size;
+        if (filled > 0 && filled + size > limit) {
+            plan->shard_count++;
+            filled = 0;
+        }
+        filled += size;
+        for (tk_step *step = first; step < end; step++)
+            step->shard = (uint32_t)plan->shard_count - 1;
+    }
+}
+
+static bool shape_steps(tk_folder_export *e, const tk_hyperparameters *m, tk_report *report)
+{
+    tk_plan *plan = e->plan;
+    size_t kept = 0, packed = 0, unpacked = 0;
+    for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        bool is_divisors = strcmp(step->name, TK_ROPE_DIVISORS) == 0;
+        e->divisors = is_divisors ? step->source : e->divisors;
+        if (is_divisors || (e->options.for_mlx && tk_name_is_mtp(m, step->name)))
+            continue;
+        if (!shape_step(e, m, step, report))
+            return false;
+        packed += tk_type_is_low_bit(step->encoding.type);
+        unpacked +=
+            tk_type_is_low_bit(step->source->type) && !tk_type_is_low_bit(step->encoding.type);
+        plan->steps[kept++] = *step;
+    }
+    plan->step_count = kept;
+    if (e->options.for_mlx && packed == 0)
+        return TK_REFUSE(TK_CURE_PACK_OR_HF, report, "export.no_levels", tk_nowhere(),
+                         "%s has no low-bit matrix, so there is nothing for an MLX pack to hold.",
+                         tk_plan_path(plan));
+    if (e->options.for_mlx && unpacked > 0)
+        tk_note(
+            report, "export.unpacked", tk_nowhere(),
+            "%zu low-bit tensor%s written as floats: MLX wants the columns in another order, or "
+            "in other groups.",
+            unpacked, unpacked == 1 ? " is" : "s are");
+    return true;
+}
+
+static bool choose(tk_plan *plan, const tk_header *planned, const void *given, tk_report *report)
+{
+    tk_folder_export *e = (tk_folder_export *)given;
+    tk_hyperparameters m = tk_hyperparameters_read(planned);
+    if (!check_model(e, &m, report) ||
+        !(e->rotation = tk_plan_adopt(plan, tk_rotation_read(planned, report), report)))
+        return false;
+    e->stays_folded = e->options.for_mlx && e->rotation->version > 0;
+    if ((e->stays_folded && !check_folding(e, &m, report)) || !complete_biases(e, &m, report) ||
+        !shape_steps(e, &m, report))
+        return false;
+    qsort(plan->steps, plan->step_count, sizeof *plan->steps, by_layer);
+    match_joint_types(&m, plan);
+    split(plan, e->options.shard_bytes ? e->options.shard_bytes : USUAL_SHARD_BYTES);
+    return true;
+}
+
+bool tk_choose_for_folder(tk_folder_export *e)
+{
+    if (!tk_plan_apply(e->plan, choose, e, e->report) ||
+        !(e->planned = tk_plan_header(e->plan, e->report)))
+        return false;
+    e->model = tk_hyperparameters_read(e->planned);
+    return true;
+}

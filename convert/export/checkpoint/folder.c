@@ -1,0 +1,190 @@
+/* The folder, and the small files beside the weights. Those are made first, since they may refuse.
+ */
+#include "convert/export/checkpoint/parts.h"
+
+#include "core/bytes.h"
+#include "core/system.h"
+#include "model/names.h"
+
+#define INDEX_FILE "model.safetensors.index.json"
+
+static bool is_ours(const char *name)
+{
+    static const char *const names[] = {TK_CONFIG_FILE, TK_TOKENIZER_FILE, TK_TOKENIZER_CONFIG_FILE,
+                                        TK_PIECES_FILE, TK_TEMPLATE_FILE,  INDEX_FILE};
+    for (size_t i = 0; i < TK_COUNT(names); i++)
+        if (strcmp(name, names[i]) == 0)
+            return true;
+    return tk_starts_with(name, "model") && tk_ends_with(name, ".safetensors");
+}
+
+static bool save(tk_folder_export *e, const char *name, const void *bytes, size_t size)
+{
+    const char *path = tk_staging_file(&e->staging, name, e->report);
+    return path && (!e->staging.exists ||
+                    tk_output_save(path, bytes, size, &e->staging.options, e->report));
+}
+
+/* It takes over the tree. NULL stands for a failure that has been reported. */
+static bool save_json(tk_folder_export *e, const char *name, json_t *tree)
+{
+    tk_buffer text = {0};
+    bool ok = tree && tk_json_append(&text, tree, e->report) &&
+              tk_buffer_append(&text, "\n", 1, e->report) && save(e, name, text.data, text.size);
+    tk_buffer_free(&text);
+    return ok;
+}
+
+static bool save_tokenizer(tk_folder_export *e)
+{
+    const tk_value *template = tk_header_get(e->planned, TK_KEY_CHAT_TEMPLATE);
+    if (e->options.omits_tokenizer || tk_tokenizer_of(e->planned) == TK_TOKENIZER_NONE)
+        return true;
+    tk_buffer text = {0};
+    bool ok = tk_describe_tokenizer(e->planned, &text, e->report) &&
+              save(e, TK_TOKENIZER_FILE, text.data, text.size);
+    text.size = 0;
+    if (ok && tk_tokenizer_of(e->planned) == TK_TOKENIZER_SENTENCEPIECE)
+        ok = tk_describe_pieces(e->planned, &text, e->report) &&
+             save(e, TK_PIECES_FILE, text.data, text.size);
+    tk_buffer_free(&text);
+    return ok &&
+           save_json(e, TK_TOKENIZER_CONFIG_FILE,
+                     tk_describe_special_tokens(e->planned, e->report)) &&
+           (!template || template->type != TK_VALUE_STRING ||
+            save(e, TK_TEMPLATE_FILE, template->data, template->size));
+}
+
+static json_t *describe_packing(tk_type type)
+{
+    return json_pack("{sisiss}", "group_size", (int)tk_type_about(type)->group, "bits",
+                     type == TK_Q1_0 ? 1 : 2, "mode", "affine");
+}
+
+/* The first packed matrix sets the rule, and any other of another type is named. */
+static bool put_packing(const tk_folder_export *e, json_t *config)
+{
+    json_t *packing = NULL, *modules = e->stays_folded ? json_array() : NULL;
+    tk_type usual = TK_UNKNOWN;
+    bool ok = !e->stays_folded || tk_json_put(config, "modules", modules);
+    for (const tk_step *step = e->plan->steps; ok && step < e->plan->steps + e->plan->step_count;
+         step++) {
+        tk_type type = step->encoding.type;
+        tk_counterpart part;
+        if (!tk_type_is_low_bit(type) || !tk_counterpart_of(&e->model, step->name, &part))
+            continue;
+        tk_label module = tk_stacked_module(&part);
+        if (!usual)
+            ok = tk_json_put(config, "quantization", packing = describe_packing(usual = type));
+        else if (type != usual)
+            ok =
+                tk_json_put(packing, tk_label_format("%s%s", tk_folder_prefix(e), module.text).text,
+                            describe_packing(type));
+        ok = ok && (!e->stays_folded ||
+                    json_array_append_new(
+                        modules, json_pack("{sssisbss}", "path", module.text, "block",
+                                           tk_stays_folded(e, step) ? (int)e->rotation->block : 0,
+                                           "embedding", strcmp(step->name, TK_EMBEDDING) == 0,
+                                           "dtype", "float16")) == 0);
+    }
+    return ok;
+}
+
+/* MLX knows some families only as the kind that may also see. */
+static json_t *describe_for_mlx(const tk_folder_export *e, json_t *config)
+{
+    const char *whole = e->model.architecture->family->whole_type;
+    bool is_tied = !tk_header_tensor(e->planned, TK_OUTPUT_HEAD);
+    if (whole)
+        config = json_pack("{sssbso}", "model_type", whole, "tie_word_embeddings", is_tied,
+                           "text_config", config);
+    bool ok =
+        !e->stays_folded ||
+        (tk_json_put(
+             config, "model_type",
+             json_string(tk_label_format("prism_hadamard_%s", e->model.architecture->name).text)) &&
+         tk_json_put(config, "base_model_type", json_string(whole)) &&
+         tk_json_put(config, "schema_version", json_integer(2)) &&
+         tk_json_put(config, "tensor_namespace",
+                     json_string(tk_label_format("mlx-vlm-%s", whole).text)) &&
+         tk_json_put(config, "gdn_activation_layout", json_string("grouped")));
+    return tk_json_made(config, ok && put_packing(e, config), e->report);
+}
+
+static const char *usual_dtype(const tk_header *header)
+{
+    uint64_t weights[TK_TYPE_COUNT] = {0};
+    for (const tk_tensor *t = header->tensors; t < header->tensors + header->tensor_count; t++)
+        weights[tk_type_is_float(t->type) ? t->type : TK_F16] += t->count;
+    return weights[TK_F32] > tk_max(weights[TK_F16], weights[TK_BF16]) ? "float32"
+           : weights[TK_BF16] > weights[TK_F16]                        ? "bfloat16"
+                                                                       : "float16";
+}
+
+/* MLX goes by the interval alone. */
+static bool check_interval(const tk_folder_export *e)
+{
+    const tk_hyperparameters *m = &e->model,
+                             old = tk_hyperparameters_read_in(e->planned, TK_BUILD_B9222);
+    for (uint64_t layer = 0; layer < tk_trunk_layers(m); layer++)
+        if ((tk_layer_traits(m, layer) ^ tk_layer_traits(&old, layer)) & TK_DELTA)
+            return tk_refuse_to_describe(
+                e->planned, tk_parameter_key(e->planned, TK_PARAMETER_DELTA_LAYERS).text,
+                e->report);
+    return true;
+}
+
+static bool save_config(tk_folder_export *e)
+{
+    json_t *config = !e->options.for_mlx || check_interval(e)
+                         ? tk_describe_model(&e->model, e->divisors, e->report)
+                         : NULL;
+    if (config)
+        config = tk_json_made(
+            config, tk_json_put(config, "dtype", json_string(usual_dtype(e->planned))), e->report);
+    return save_json(e, TK_CONFIG_FILE,
+                     config && e->options.for_mlx ? describe_for_mlx(e, config) : config);
+}
+
+static bool save_index(tk_folder_export *e)
+{
+    json_t *places = json_object();
+    json_int_t size = 0;
+    bool ok = true;
+    for (const tk_archive *f = e->archives; ok && f < e->archives + e->plan->shard_count; f++) {
+        json_t *file = json_string(tk_path_name(f->path));
+        for (const tk_array *a = f->arrays; ok && a < f->arrays + f->array_count; a++) {
+            ok = json_object_set(places, a->name, file) == 0;
+            size += (json_int_t)a->size;
+        }
+        json_decref(file);
+    }
+    json_t *index = json_pack("{s{sI}so}", "metadata", "total_size", size, "weight_map", places);
+    return save_json(e, INDEX_FILE, tk_json_made(index, ok, e->report));
+}
+
+static bool name_results(tk_folder_export *e)
+{
+    for (const char **path = e->plan->paths; path < e->plan->paths + e->plan->shard_count; path++)
+        if (!(*path = tk_arena_format(e->arena, e->report, "%s/%s", e->staging.path,
+                                      *path + strlen(e->staging.hidden) + 1)))
+            return false;
+    return true;
+}
+
+bool tk_export_checkpoint(tk_plan *plan, const char *folder, const tk_checkpoint_options *options,
+                          const tk_write_options *writing, tk_work *work, tk_report *report)
+{
+    tk_plan_store *store = tk_store_of(plan);
+    tk_output_options output = {writing->replace, writing->no_sync, store->inputs.data,
+                                store->inputs.size / sizeof(char *)};
+    tk_folder_export e = {plan, *options, report, &store->arena, .staging = {output, is_ours}};
+    bool ok = tk_staging_prepare(&e.staging, folder, report) && tk_choose_for_folder(&e) &&
+              (writing->dry_run || tk_staging_create(&e.staging, report)) && save_config(&e) &&
+              save_tokenizer(&e) && tk_write_folder_weights(&e, writing, work) &&
+              (plan->shard_count == 1 || save_index(&e)) && name_results(&e) &&
+              (writing->dry_run || tk_staging_commit(&e.staging, report));
+    tk_staging_close(&e.staging);
+    tk_header_free(e.planned);
+    return ok;
+}

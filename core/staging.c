@@ -1,0 +1,113 @@
+#include "core/staging.h"
+
+#include "core/advice.h"
+#include "core/system.h"
+
+#include <errno.h>
+#include <string.h>
+
+/* The files of an older folder that may go, with NULL after the last. */
+static const char **check_older(tk_staging *s, tk_report *report)
+{
+    static const char *none[] = {NULL};
+    const char *name = tk_path_name(s->path);
+    tk_status status;
+    int error = tk_link_status(s->path, &status);
+    if (error && error != ENOENT)
+        return tk_system_error(report, error, "write", s->path), NULL;
+    if ((!error && status.kind != TK_NODE_FOLDER) || !name[strspn(name, ".")] ||
+        strcmp(s->path, "-") == 0) {
+        tk_error(report, "usage.not_a_folder", tk_nowhere(),
+                 "The output '%s' cannot be replaced by a folder. Name a new folder.", s->path);
+        return NULL;
+    }
+    const char **paths = error ? none : tk_folder_list_all(&s->arena, s->path, report);
+    tk_output_options replacing = s->options;
+    replacing.replace = true;
+    for (const char **path = paths; paths && *path; path++) {
+        if (!s->is_ours(tk_path_name(*path))) {
+            tk_error(
+                report, "usage.output_exists", tk_nowhere(),
+                "%s exists, and is never replaced, since it holds more than an export does (%s). "
+                "Name a new folder.",
+                s->path, tk_path_name(*path));
+            return NULL;
+        }
+        if (!tk_output_check(*path, 0, &replacing, report))
+            return NULL;
+    }
+    return !paths || !*paths || s->options.replace ||
+                   TK_REFUSE(TK_CURE_REPLACE, report, "usage.output_exists", tk_nowhere(),
+                             "%s exists already.", s->path)
+               ? paths
+               : NULL;
+}
+
+bool tk_staging_prepare(tk_staging *s, const char *path, tk_report *report)
+{
+    const char *parent;
+    return (s->path = tk_path_trim(&s->arena, path, report)) && check_older(s, report) &&
+           (parent = tk_path_folder(&s->arena, s->path, report)) &&
+           (s->hidden = tk_temporary_name(&s->arena, parent, report)) &&
+           tk_output_check(s->hidden, 0, &s->options, report);
+}
+
+bool tk_staging_create(tk_staging *s, tk_report *report)
+{
+    return s->exists = tk_folder_make(s->hidden, report);
+}
+
+/* Until the folder is created, the path is one beside it, which will do for checks. */
+const char *tk_staging_file(tk_staging *s, const char *name, tk_report *report)
+{
+    const char *path =
+        tk_arena_format(&s->arena, report, "%s%c%s", s->hidden, s->exists ? '/' : '-', name);
+    return path && tk_buffer_append(&s->files, &path, sizeof path, report) ? path : NULL;
+}
+
+/* Every path is made beforehand, so that no lack of memory can leave the job half done. */
+static bool replace_older(tk_staging *s, const char **paths, tk_report *report)
+{
+    const char *aside = tk_arena_format(&s->arena, report, "%s.old", s->hidden);
+    for (const char **path = paths; aside && *path; path++)
+        if (!(*path = tk_arena_format(&s->arena, report, "%s/%s", aside, tk_path_name(*path))))
+            return false;
+    if (!aside)
+        return false;
+    int error = tk_path_rename(s->path, aside);
+    if (!error && (error = tk_path_rename(s->hidden, s->path)))
+        tk_path_rename(aside, s->path);
+    if (error)
+        return tk_system_error(report, error, "write", s->path), false;
+    for (; *paths; paths++)
+        tk_path_remove(*paths);
+    tk_path_remove(aside);
+    return true;
+}
+
+bool tk_staging_commit(tk_staging *s, tk_report *report)
+{
+    const char **older = check_older(s, report),
+               *parent = tk_path_folder(&s->arena, s->path, report);
+    if (!older || !parent)
+        return false;
+    int error = *older ? 0 : tk_path_rename(s->hidden, s->path);
+    if (error)
+        tk_system_error(report, error, "write", s->path);
+    if (error || (*older && !replace_older(s, older, report)))
+        return false;
+    s->exists = false;
+    if (!s->options.no_sync)
+        tk_folder_sync(parent);
+    return true;
+}
+
+void tk_staging_close(tk_staging *s)
+{
+    for (size_t i = 0; s->exists && i < s->files.size / sizeof(char *); i++)
+        tk_path_remove(((const char **)s->files.data)[i]);
+    if (s->exists)
+        tk_path_remove(s->hidden);
+    tk_buffer_free(&s->files);
+    tk_arena_free(&s->arena);
+}

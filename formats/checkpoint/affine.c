@@ -1,0 +1,131 @@
+/* MLX's packs: a weight is scale × code + bias, and a row's codes are one stream of bits, lowest
+ * first. Where every group is symmetric, the code bytes are those of a low-bit type as they stand.
+ */
+#include "formats/checkpoint/matrix.h"
+
+#include "quant/half.h"
+#include "ternkit/quant/codec.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { GROUPS = 512, MOST_GROUP_BYTES = 128 };
+
+typedef struct groups {
+    size_t count;
+    float scales[GROUPS], biases[GROUPS];
+    uint16_t steps[GROUPS]; /* the scales of the low-bit type */
+} groups;
+
+static bool read_groups(const tk_stored_matrix *m, uint64_t first, uint64_t end, groups *g,
+                        tk_report *report)
+{
+    g->count = tk_min(end - first, GROUPS);
+    return tk_region_read(&m->scales, first, g->count, g->scales, report) &&
+           tk_region_read(&m->biases, first, g->count, g->biases, report);
+}
+
+/* Two bits are -d, 0, d and 2d, and one bit is -d and d. F16 must hold d. */
+static bool find_steps(const tk_stored_matrix *m, groups *g)
+{
+    float steps[GROUPS], spread = m->bits == 1 ? 2 : 1;
+    bool are_symmetric = true;
+    for (size_t i = 0; i < g->count; i++) {
+        steps[i] = g->scales[i] / spread;
+        are_symmetric &= steps[i] == -g->biases[i];
+    }
+    return are_symmetric &&
+           tk_encode(TK_F16, TK_METHOD_EXACT, steps, NULL, g->count, g->steps).error == 0;
+}
+
+static void expand(const tk_stored_matrix *m, const groups *g, const uint8_t *codes, float *weights)
+{
+    for (size_t i = 0, bit = 0; i < g->count; i++) {
+        for (size_t j = 0; j < m->group; j++, bit += m->bits) {
+            unsigned code = tk_load16(codes + bit / 8) >> bit % 8 & ((1U << m->bits) - 1);
+            *weights++ = g->scales[i] * (float)code + g->biases[i];
+        }
+    }
+}
+
+static void make_blocks(const groups *g, const uint8_t *codes, size_t size, uint8_t *blocks)
+{
+    for (size_t i = 0; i < g->count; i++, codes += size, blocks += sizeof *g->steps + size) {
+        tk_store16(blocks, g->steps[i]);
+        for (size_t at = 0; at < size; at += 16)
+            memcpy(blocks + sizeof *g->steps + at, codes + at, 16);
+    }
+}
+
+static bool read_rows(tk_stored_matrix *m, uint64_t first, size_t count, void *rows,
+                      tk_report *report)
+{
+    uint64_t in_row = m->extent.width / m->group, end = (first + count) * in_row;
+    size_t size = m->group * m->bits / 8;
+    uint8_t codes[GROUPS * MOST_GROUP_BYTES + 1], *out = rows;
+    groups g;
+    for (uint64_t at = first * in_row; at < end; at += g.count) {
+        if (!read_groups(m, at, end, &g, report) ||
+            !tk_file_read(m->weights.file, m->weights.position + at * size, codes, g.count * size,
+                          report))
+            return false;
+        codes[g.count * size] = 0;
+        if (m->type == TK_F32)
+            expand(m, &g, codes, (float *)(void *)out);
+        else if (find_steps(m, &g))
+            make_blocks(&g, codes, size, out);
+        else
+            return TK_FAIL(
+                report, "checkpoint.not_ternary", tk_nowhere(),
+                "Some groups in %s are not symmetric, though the first of their matrix "
+                "are. Open the whole model, not just its header, to read them as floats.",
+                tk_file_path(m->scales.file));
+        out += tk_type_size(m->type, g.count * m->group);
+    }
+    return true;
+}
+
+static bool choose_type(const tk_checkpoint *c, tk_stored_matrix *m)
+{
+    m->type = m->bits == 2 && m->group == 128   ? TK_PQ2_0
+              : m->bits == 2 && m->group == 64  ? TK_Q2_0
+              : m->bits == 1 && m->group == 128 ? TK_Q1_0
+                                                : TK_F32;
+    uint64_t end = m->extent.planes * m->extent.rows * (m->extent.width / m->group);
+    groups g;
+    for (uint64_t at = 0; m->type != TK_F32 && at < (c->header_only ? 1 : end); at += g.count) {
+        if (!read_groups(m, at, end, &g, c->report))
+            return false;
+        m->type = find_steps(m, &g) ? m->type : TK_F32;
+    }
+    return true;
+}
+
+/* The shapes give the bits and the group, whatever the config says of this module. */
+bool tk_matrix_open_affine(tk_checkpoint *c, const char *module, const tk_stored *codes,
+                           tk_stored_matrix *m)
+{
+    const tk_stored *scales = tk_checkpoint_find(c, module, ".scales"), *biases;
+    tk_extent packed = m->extent, grouped = m->extent;
+    uint64_t width = m->extent.width;
+    packed.width = codes->rank ? codes->shape[codes->rank - 1] : 1;
+    grouped.width = scales && scales->rank ? scales->shape[scales->rank - 1] : 1;
+    if (!tk_require_shape(c, codes, packed) ||
+        !(scales = tk_require_floats(c, module, ".scales", grouped)) ||
+        !(biases = tk_require_floats(c, module, ".biases", grouped)))
+        return false;
+    uint64_t bits = packed.width * 32 / width, group = grouped.width ? width / grouped.width : 0;
+    if (bits * width != packed.width * 32 || bits < 1 || bits > 8 ||
+        group * grouped.width != width || (group != 32 && group != 64 && group != 128))
+        return TK_FAIL(c->report, "checkpoint.shape", tk_at_tensor(codes->name),
+                       "%s has %" PRIu64 " words and %" PRIu64 " scales in a row, which is no "
+                       "packing of the %" PRIu64 " weights that the config calls for. Get the two "
+                       "from one place.",
+                       codes->name, packed.width, grouped.width, width);
+    m->read = read_rows;
+    m->scales = scales->region;
+    m->biases = biases->region;
+    m->bits = (unsigned)bits;
+    m->group = (unsigned)group;
+    return choose_type(c, m);
+}

@@ -1,0 +1,210 @@
+/* Reading the header of a safetensors file, and finding arrays by name. */
+#include "formats/checkpoint/checkpoint.h"
+
+#include "core/bytes.h"
+#include "core/textfile.h"
+#include "formats/archive.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* The same tensor goes by several names, with the wrapper and the year. */
+static tk_label usual_name(const char *module, const char *leaf)
+{
+    static const char *const changes[][2] = {
+        {"base_model.model.", ""},
+        {"language_model.", ""},
+        {"model.mtp.", "mtp."},
+        {".inner_attn_ln.", ".attn_sub_norm."},
+        {".ffn_layernorm.", ".ffn_sub_norm."},
+    };
+    tk_label name = tk_label_format("%s%s", module, leaf);
+    for (size_t i = 0; i < TK_COUNT(changes); i++) {
+        const char *at = strstr(name.text, changes[i][0]);
+        if (at)
+            name = tk_label_format("%.*s%s%s", (int)(at - name.text), name.text, changes[i][1],
+                                   at + strlen(changes[i][0]));
+    }
+    return name;
+}
+
+tk_stored *tk_checkpoint_find(const tk_checkpoint *c, const char *module, const char *leaf)
+{
+    tk_label name = usual_name(module, leaf);
+    size_t at = tk_index_find(&c->names, name.text, strlen(name.text));
+    return at == TK_ABSENT ? NULL : (tk_stored *)c->arrays.data + at;
+}
+
+tk_stored *tk_checkpoint_take(tk_checkpoint *c, const char *module, const char *leaf)
+{
+    tk_stored *array = tk_checkpoint_find(c, module, leaf);
+    if (array)
+        array->is_taken = true;
+    return array;
+}
+
+static bool damaged(const tk_checkpoint *c, const tk_file *file, const char *array,
+                    const char *fault)
+{
+    return TK_FAIL(c->report, "checkpoint.header", tk_at_tensor(array),
+                   "%s is not a sound safetensors file: %.200s%s%s. Download it again.",
+                   tk_file_path(file), array ? array : "", array ? " " : "", fault);
+}
+
+/* The number in a dtype's name is its bits: "BF16", "F8_E4M3". A BOOL has none, and takes 8. */
+static bool describe(tk_stored *array, const json_t *entry)
+{
+    const json_t *shape = json_object_get(entry, "shape"),
+                 *range = json_object_get(entry, "data_offsets");
+    const char *dtype = json_string_value(json_object_get(entry, "dtype"));
+    uint64_t end;
+    if (!dtype || strlen(dtype) >= sizeof array->dtype || !json_is_array(shape) ||
+        json_array_size(shape) > TK_MAX_RANK ||
+        !tk_json_count(json_array_get(range, 0), &array->region.position) ||
+        !tk_json_count(json_array_get(range, 1), &end) || end < array->region.position)
+        return false;
+    memcpy(array->dtype, dtype, strlen(dtype));
+    uint64_t bits = strtoul(dtype + strcspn(dtype, "0123456789"), NULL, 10);
+    bits = bits ? bits : 8;
+    for (; array->rank < json_array_size(shape); array->rank++)
+        if (!tk_json_count(json_array_get(shape, array->rank), &array->shape[array->rank]) ||
+            __builtin_mul_overflow(bits, array->shape[array->rank], &bits))
+            return false;
+    for (tk_type type = TK_F32; type < TK_TYPE_COUNT; type++)
+        if (tk_type_is_float(type) && strcmp(dtype, tk_type_name(type)) == 0)
+            array->region.type = type;
+    array->size = end - array->region.position;
+    return bits == 8 * array->size;
+}
+
+static bool add_array(tk_checkpoint *c, const tk_file *file, const char *name, const json_t *entry)
+{
+    tk_stored array = {tk_arena_copy(&c->scratch, name, strlen(name), c->report),
+                       .region.file = file};
+    if (c->arrays.size / sizeof array == TK_MAX_ARRAYS)
+        return TK_FAIL(c->report, "limit.checkpoint", tk_nowhere(),
+                       "%s has over %d tensors, which no model has. Download it again.", c->path,
+                       TK_MAX_ARRAYS);
+    return array.name &&
+           (describe(&array, entry) ||
+            damaged(c, file, name, "has a dtype, a shape and offsets that do not agree")) &&
+           tk_buffer_append(&c->arrays, &array, sizeof array, c->report);
+}
+
+static bool read_header(tk_checkpoint *c, const tk_file *file, size_t size)
+{
+    char *text = tk_alloc(size + 1, 1, c->report);
+    if (!text)
+        return false;
+    tk_json_walk walk = {tk_file_path(file), text, text + size, c->report};
+    bool ok =
+        tk_file_read(file, sizeof(uint64_t), text, size, c->report) && tk_json_enter(&walk, '{');
+    for (const char *name; ok && (name = tk_json_next_member(&walk));) {
+        json_t *entry = tk_json_take(&walk);
+        ok = entry && (strcmp(name, TK_METADATA_NAME) == 0 || add_array(c, file, name, entry));
+        json_decref(entry);
+    }
+    ok = ok && tk_json_finish(&walk);
+    free(text);
+    return ok;
+}
+
+static int by_position(const void *a, const void *b)
+{
+    const tk_stored *x = a, *y = b;
+    if (x->region.position != y->region.position)
+        return x->region.position < y->region.position ? -1 : 1;
+    return (x->size > y->size) - (x->size < y->size);
+}
+
+static bool index_array(tk_checkpoint *c, const tk_stored *array)
+{
+    const tk_stored *twin = tk_checkpoint_find(c, array->name, "");
+    if (twin)
+        return TK_FAIL(c->report, "checkpoint.index", tk_at_tensor(array->name),
+                       "%.200s is in %s and again in %s. Download the whole checkpoint again, into "
+                       "an empty folder.",
+                       array->name, tk_file_path(twin->region.file),
+                       tk_file_path(array->region.file));
+    tk_label usual = usual_name(array->name, "");
+    size_t length = strlen(usual.text);
+    const char *key = tk_arena_copy(&c->scratch, usual.text, length, c->report);
+    return key && tk_index_add(&c->names, key, length,
+                               (size_t)(array - (tk_stored *)c->arrays.data), c->report);
+}
+
+/* The format demands that the arrays fill the rest of the file, with no gap and no overlap. */
+static bool place_arrays(tk_checkpoint *c, const tk_file *file, size_t first, uint64_t start)
+{
+    size_t count = c->arrays.size / sizeof(tk_stored) - first;
+    uint64_t end = start, size = tk_file_size(file);
+    if (count > 0)
+        qsort((tk_stored *)c->arrays.data + first, count, sizeof(tk_stored), by_position);
+    for (size_t i = first; i < first + count; i++) {
+        tk_stored *array = (tk_stored *)c->arrays.data + i;
+        if ((array->region.position += start) != end)
+            return damaged(c, file, array->name, "does not start where the one before it ends");
+        if (!index_array(c, array))
+            return false;
+        end += array->size;
+    }
+    if (end > size)
+        return TK_FAIL(c->report, "file.truncated", tk_at_byte(size),
+                       "%s is truncated: it has %" PRIu64 " of %" PRIu64 " bytes, so %s are "
+                       "missing. Resume or repeat the download.",
+                       tk_file_path(file), size, end, tk_size_label(end - size).text);
+    return end == size || damaged(c, file, NULL, "bytes follow its last tensor");
+}
+
+bool tk_checkpoint_list_arrays(tk_checkpoint *c, const tk_file *file)
+{
+    uint8_t start[sizeof(uint64_t) + 1];
+    if (!tk_file_read(file, 0, start, sizeof start, c->report))
+        return false;
+    uint64_t size = tk_load64(start);
+    if (memcmp(start, "PK\x03\x04", 4) == 0 && start[sizeof size] != '{')
+        return TK_FAIL(c->report, "checkpoint.pickle", tk_nowhere(),
+                       "%s is a zip archive, as pickled weights are, under another name. Get the "
+                       "real safetensors edition.",
+                       tk_file_path(file));
+    if (start[sizeof size] != '{')
+        return damaged(c, file, NULL, "it does not start with a header");
+    if (size > TK_MAX_TEXT_BYTES)
+        return TK_FAIL(
+            c->report, "limit.checkpoint", tk_nowhere(),
+            "%s declares a header of %s, and ternkit reads at most %s. Download it again.",
+            tk_file_path(file), tk_size_label(size).text, tk_size_label(TK_MAX_TEXT_BYTES).text);
+    size_t first = c->arrays.size / sizeof(tk_stored);
+    return read_header(c, file, size) && place_arrays(c, file, first, sizeof size + size);
+}
+
+static bool is_for_images(const char *name)
+{
+    return tk_starts_with(name, "visual.") || tk_starts_with(name, "model.visual.") ||
+           tk_starts_with(name, "vision_tower.");
+}
+
+bool tk_checkpoint_check_taken(const tk_checkpoint *c)
+{
+    tk_name_list left = {0};
+    size_t for_images = 0;
+    for (size_t i = 0; i < c->arrays.size / sizeof(tk_stored); i++) {
+        const tk_stored *array = (tk_stored *)c->arrays.data + i;
+        if (is_for_images(usual_name(array->name, "").text))
+            for_images++;
+        else if (!array->is_taken && !tk_ends_with(array->name, ".rotary_emb.inv_freq"))
+            tk_name_list_add(&left, array->name);
+    }
+    if (for_images > 0)
+        tk_note(
+            c->report, "checkpoint.text_only", tk_nowhere(),
+            "%zu tensor%s for images were left out: runtimes take those from a projector, which "
+            "ternkit does not write.",
+            for_images, tk_plural(for_images));
+    return left.count == 0 ||
+           TK_FAIL(
+               c->report, "checkpoint.tensor_unknown", tk_at_tensor(left.first),
+               "No rule takes %s of %s, and the model may compute otherwise without. Check that "
+               "the %s belongs to these weights; if so, ternkit cannot convert them.",
+               tk_name_list_text(&left), c->path, tk_checkpoint_guide(c));
+}

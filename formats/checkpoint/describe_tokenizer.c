@@ -1,0 +1,311 @@
+/* tokenizer.json, written a piece at a time, since as one tree it would take 200 MiB. */
+#include "formats/checkpoint/describe.h"
+
+#include "core/advice.h"
+#include "core/bytes.h"
+#include "gguf/names.h"
+
+#include <stdlib.h>
+
+#define SPACE_MARK "▁"
+#define BYTE_LEVEL                                                                                 \
+    "{sssbsbsb}", "type", "ByteLevel", "add_prefix_space", 0, "trim_offsets", 0, "use_regex"
+
+typedef struct writing {
+    const tk_header *header;
+    const tk_pretokenizer *rule; /* NULL for SentencePiece */
+    tk_draft_token *tokens;      /* with no text for a gap */
+    size_t count;
+    tk_buffer *text;
+    bool keeps_gaps;
+    bool is_first; /* in its list */
+    tk_report *report;
+} writing;
+
+static bool put(writing *w, const char *text)
+{
+    return tk_buffer_append(w->text, text, strlen(text), w->report);
+}
+
+static bool put_json(writing *w, const char *before, json_t *json)
+{
+    if (put(w, before))
+        return tk_json_append(w->text, json, w->report);
+    json_decref(json);
+    return false;
+}
+
+static bool open_list(writing *w, const char *opening)
+{
+    w->is_first = true;
+    return put(w, opening);
+}
+
+static bool start_item(writing *w)
+{
+    bool is_first = w->is_first;
+    w->is_first = false;
+    return put(w, is_first ? "\n" : ",\n");
+}
+
+static json_t *text_of(const tk_draft_token *token)
+{
+    return json_stringn_nocheck(token->text, token->size);
+}
+
+static bool is_text(const tk_value *string)
+{
+    size_t at = 0;
+    for (size_t length = 1; at < string->size && length > 0; at += length)
+        length = tk_utf8_decode(string->data + at, string->size - at, &(uint32_t){0});
+    return at == string->size;
+}
+
+static bool list_tokens(writing *w)
+{
+    tk_value rest = *tk_header_get(w->header, TK_KEY_TOKENS), text;
+    const tk_value *types = tk_header_get(w->header, TK_KEY_TOKEN_TYPES),
+                   *scores = tk_header_get(w->header, TK_KEY_SCORES);
+    if (!(w->tokens = tk_alloc(w->count = rest.count, sizeof *w->tokens, w->report)))
+        return false;
+    for (size_t id = 0; tk_value_next(&rest, &text); id++) {
+        tk_draft_token t = {text.data, (uint32_t)text.size, TK_TOKEN_NORMAL};
+        if (tk_value_is_array_of(types, TK_VALUE_I32) && id < types->count)
+            memcpy(&t.type, types->data + id * sizeof t.type, sizeof t.type);
+        if (tk_value_is_array_of(scores, TK_VALUE_F32) && id < scores->count)
+            memcpy(&t.score, scores->data + id * sizeof t.score, sizeof t.score);
+        if (!is_text(&text))
+            return tk_refuse_to_describe(w->header, TK_KEY_TOKENS, w->report);
+        t.is_added = t.type >= TK_TOKEN_UNKNOWN && t.type <= TK_TOKEN_USER;
+        if (w->keeps_gaps || t.type != TK_TOKEN_UNUSED ||
+            !tk_value_is_text(&text, tk_label_format("[PAD%zu]", id).text))
+            w->tokens[id] = t;
+    }
+    return true;
+}
+
+/* NULL if the key gives none. */
+static const tk_draft_token *special(const writing *w, const char *key)
+{
+    double id = tk_vocabulary_setting(w->header, key);
+    return id >= 0 && id < (double)w->count && w->tokens[(size_t)id].text ? &w->tokens[(size_t)id]
+                                                                          : NULL;
+}
+
+static bool put_added_tokens(writing *w)
+{
+    bool ok = open_list(w, ",\n\"added_tokens\": [");
+    for (const tk_draft_token *t = w->tokens; ok && t < w->tokens + w->count; t++)
+        ok = !t->is_added ||
+             (start_item(w) &&
+              put_json(w, "",
+                       json_pack("{sIsosbsbsbsbsb}", "id", (json_int_t)(t - w->tokens), "content",
+                                 text_of(t), "single_word", 0, "lstrip", 0, "rstrip", 0,
+                                 "normalized", 0, "special", t->type != TK_TOKEN_USER)));
+    return ok && put(w, "]");
+}
+
+/* Added tokens are among these too, or they would be given new ids after a gap. */
+static bool put_tokens(writing *w)
+{
+    bool ok = open_list(w, ",\n\"vocab\": {");
+    for (size_t id = 0; ok && id < w->count; id++)
+        ok = !w->tokens[id].text || (start_item(w) && put_json(w, "", text_of(&w->tokens[id])) &&
+                                     put(w, tk_label_format(": %zu", id).text));
+    return ok && put(w, "}");
+}
+
+static bool put_merge(writing *w, const char *left, size_t left_size, const char *right,
+                      size_t right_size)
+{
+    return start_item(w) && put_json(w, "[", json_stringn_nocheck(left, left_size)) &&
+           put_json(w, ", ", json_stringn_nocheck(right, right_size)) && put(w, "]");
+}
+
+static bool put_listed_merges(writing *w)
+{
+    for (tk_value rest = *tk_header_get(w->header, TK_KEY_MERGES), merge;
+         tk_value_next(&rest, &merge);) {
+        const char *space = merge.size > 1 ? memchr(merge.data + 1, ' ', merge.size - 1) : NULL;
+        if (!space || !is_text(&merge))
+            return tk_refuse_to_describe(w->header, TK_KEY_MERGES, w->report);
+        size_t left = (size_t)(space - merge.data);
+        if (!put_merge(w, merge.data, left, space + 1, merge.size - left - 1))
+            return false;
+    }
+    return true;
+}
+
+static int by_falling_score(const void *a, const void *b)
+{
+    const tk_draft_token *x = a, *y = b;
+    return x->score > y->score   ? -1
+           : x->score < y->score ? 1
+                                 : (x->text > y->text) - (x->text < y->text);
+}
+
+/* SentencePiece joins any two pieces that make a third, the best scores first. It sorts the tokens.
+ */
+static bool put_implied_merges(writing *w)
+{
+    tk_index known = {0};
+    bool ok = tk_index_reserve(&known, w->count, w->report);
+    qsort(w->tokens, w->count, sizeof *w->tokens, by_falling_score);
+    for (const tk_draft_token *t = w->tokens; ok && t < w->tokens + w->count; t++)
+        ok = t->type != TK_TOKEN_NORMAL || tk_index_add(&known, t->text, t->size, 0, w->report);
+    for (const tk_draft_token *t = w->tokens; ok && t < w->tokens + w->count; t++)
+        for (size_t cut = 1; ok && t->type == TK_TOKEN_NORMAL && cut < tk_min(t->size, 1024); cut++)
+            ok = tk_index_find(&known, t->text, cut) == TK_ABSENT ||
+                 tk_index_find(&known, t->text + cut, t->size - cut) == TK_ABSENT ||
+                 put_merge(w, t->text, cut, t->text + cut, t->size - cut);
+    tk_index_free(&known);
+    return ok;
+}
+
+static json_t *sequence(const char *list, json_t *first, json_t *second)
+{
+    return json_pack("{sss[oo]}", "type", "Sequence", list, first, second);
+}
+
+static bool put_byte_stages(writing *w)
+{
+    const tk_pretokenizer *rule = w->rule;
+    bool composes = tk_value_is_true(tk_header_get(w->header, TK_KEY_NFC));
+    if (!put_json(w,
+                  ",\n\"normalizer\": ", composes ? json_pack("{ss}", "type", "NFC") : json_null()))
+        return false;
+    json_t *steps = json_pack(BYTE_LEVEL, !rule->split);
+    if (rule->split)
+        steps = sequence("pretokenizers",
+                         json_pack("{sss{ss}sssb}", "type", "Split", "pattern", "Regex",
+                                   rule->split, "behavior", "Isolated", "invert", 0),
+                         steps);
+    else if (rule->cuts_digits)
+        steps = sequence("pretokenizers",
+                         json_pack("{sssb}", "type", "Digits", "individual_digits", 1), steps);
+    return put_json(w, ",\n\"pre_tokenizer\": ", steps) &&
+           put_json(w, ",\n\"decoder\": ", json_pack(BYTE_LEVEL, 1));
+}
+
+static bool put_piece_stages(writing *w)
+{
+#define REPLACE(from, to)                                                                          \
+    "{\"type\": \"Replace\", \"pattern\": {\"String\": \"" from "\"}, \"content\": \"" to "\"}"
+    bool adds_space = tk_vocabulary_setting(w->header, TK_KEY_ADDS_SPACE) == 1;
+    return put(w, ",\n\"normalizer\": {\"type\": \"Sequence\", \"normalizers\": [") &&
+           put(w, adds_space ? "{\"type\": \"Prepend\", \"prepend\": \"" SPACE_MARK "\"}, " : "") &&
+           put(w,
+               REPLACE(
+                   " ",
+                   SPACE_MARK) "]},\n\"pre_tokenizer\": null,\n"
+                               "\"decoder\": {\"type\": \"Sequence\", \"decoders\": [" REPLACE(
+                                   SPACE_MARK,
+                                   " ") ", {\"type\": \"ByteFallback\"}, {\"type\": \"Fuse\"}") &&
+           put(w, adds_space
+                      ? ", {\"type\": \"Strip\", \"content\": \" \", \"start\": 1, \"stop\": 0}]}"
+                      : "]}");
+}
+
+/* Appends to a template the token that two keys put on one side of a text, if they do. */
+static bool frame_side(const writing *w, json_t *parts, json_t *known, const char *adds,
+                       const char *key)
+{
+    const tk_draft_token *token =
+        tk_vocabulary_setting(w->header, adds) == 1 ? special(w, key) : NULL;
+    json_t *text = token ? text_of(token) : NULL;
+    bool ok = !token || (json_array_append_new(parts, json_pack("{s{sOsi}}", "SpecialToken", "id",
+                                                                text, "type_id", 0)) == 0 &&
+                         tk_json_put(known, json_string_value(text),
+                                     json_pack("{sOs[I]s[O]}", "id", text, "ids",
+                                               (json_int_t)(token - w->tokens), "tokens", text)));
+    json_decref(text);
+    return ok;
+}
+
+static bool frame_text(const writing *w, json_t *frame, const char *list, const char *id)
+{
+    json_t *parts = json_object_get(frame, list), *known = json_object_get(frame, "special_tokens");
+    return frame_side(w, parts, known, TK_KEY_ADDS_START, TK_KEY_START_TOKEN) &&
+           json_array_append_new(parts,
+                                 json_pack("{s{sssi}}", "Sequence", "id", id, "type_id", 0)) == 0 &&
+           frame_side(w, parts, known, TK_KEY_ADDS_END, TK_KEY_END_TOKEN);
+}
+
+static bool put_frame(writing *w)
+{
+    json_t *frame = json_pack("{sss[]s[]s{}}", "type", "TemplateProcessing", "single", "pair",
+                              "special_tokens");
+    frame = tk_json_made(frame,
+                         frame_text(w, frame, "single", "A") && frame_text(w, frame, "pair", "A") &&
+                             frame_text(w, frame, "pair", "B"),
+                         w->report);
+    return frame && put_json(w, ",\n\"post_processor\": ", frame);
+}
+
+static bool put_model(writing *w)
+{
+    const tk_draft_token *unknown = NULL;
+    for (size_t id = w->count; !w->rule && id-- > 0;)
+        unknown = w->tokens[id].type == TK_TOKEN_UNKNOWN ? &w->tokens[id] : unknown;
+    return put_json(w, ",\n\"model\": {\"type\": \"BPE\", \"unk_token\": ",
+                    unknown ? text_of(unknown) : json_null()) &&
+           put_json(w, ", \"byte_fallback\": ", json_boolean(!w->rule)) &&
+           put_json(w, ", \"ignore_merges\": ", json_boolean(w->rule && w->rule->whole_words)) &&
+           put_tokens(w) && open_list(w, ",\n\"merges\": [") &&
+           (w->rule ? put_listed_merges(w) : put_implied_merges(w)) && put(w, "]}");
+}
+
+static bool choose_rule(writing *w)
+{
+    const tk_value *name = tk_header_get(w->header, TK_KEY_PRETOKENIZER);
+    tk_tokenizer kind = tk_tokenizer_of(w->header);
+    if (kind != TK_TOKENIZER_BPE)
+        return kind == TK_TOKENIZER_SENTENCEPIECE ||
+               tk_refuse_to_describe(w->header, TK_KEY_TOKENIZER, w->report);
+    return (w->rule = tk_pretokenizer_named(name)) ||
+           TK_REFUSE(
+               TK_CURE_NO_TOKENIZER, w->report, "export.inexpressible",
+               tk_at_key(TK_KEY_PRETOKENIZER),
+               "The pre-tokenizer is '%.60s', and ternkit can write only " TK_PRETOKENIZER_NAMES
+               ".",
+               tk_text_label(name).text);
+}
+
+bool tk_describe_tokenizer(const tk_header *header, tk_buffer *text, tk_report *report)
+{
+    writing w = {header, .text = text, .report = report};
+    bool ok = choose_rule(&w) && list_tokens(&w) && put(&w, "{\"version\": \"1.0\"") &&
+              put_added_tokens(&w) && (w.rule ? put_byte_stages(&w) : put_piece_stages(&w)) &&
+              put_frame(&w) && put_model(&w) && put(&w, "}");
+    free(w.tokens);
+    return ok;
+}
+
+bool tk_describe_pieces(const tk_header *header, tk_buffer *bytes, tk_report *report)
+{
+    writing w = {header, .keeps_gaps = true, .report = report};
+    bool adds_space = tk_vocabulary_setting(header, TK_KEY_ADDS_SPACE) == 1;
+    bool ok =
+        list_tokens(&w) && tk_write_sentencepiece(w.tokens, w.count, adds_space, bytes, report);
+    free(w.tokens);
+    return ok;
+}
+
+/* The one class that takes tokenizer.json as it stands, in every version. */
+json_t *tk_describe_special_tokens(const tk_header *header, tk_report *report)
+{
+    writing w = {header, .report = report};
+    json_t *settings = NULL;
+    if (list_tokens(&w)) {
+        settings = json_pack("{sssb}", "tokenizer_class", "PreTrainedTokenizerFast",
+                             "clean_up_tokenization_spaces", 0);
+        bool ok = true;
+        for (size_t i = 0; ok && tk_special_tokens[i][0]; i++) {
+            const tk_draft_token *token = special(&w, tk_special_tokens[i][1]);
+            ok = !token || tk_json_put(settings, tk_special_tokens[i][0], text_of(token));
+        }
+        settings = tk_json_made(settings, ok, report);
+    }
+    free(w.tokens);
+    return settings;
+}

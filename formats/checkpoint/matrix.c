@@ -1,0 +1,163 @@
+#include "formats/checkpoint/matrix.h"
+
+#include "core/bytes.h"
+#include "ternkit/quant/codec.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { PIECE = 4096 };
+
+/* Drops the axes of 1, and returns how many are left. */
+static size_t squeeze(const uint64_t *shape, size_t rank, uint64_t *rest)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < rank; i++)
+        if (shape[i] != 1)
+            rest[kept++] = shape[i];
+    return kept;
+}
+
+static tk_label shape_label(const uint64_t *shape, size_t rank)
+{
+    tk_label label = {""};
+    for (size_t i = 0; i < rank; i++)
+        label = tk_label_format("%s%s%" PRIu64, label.text, i ? ", " : "", shape[i]);
+    return label;
+}
+
+bool tk_require_shape(const tk_checkpoint *c, const tk_stored *array, tk_extent extent)
+{
+    uint64_t found[TK_MAX_RANK], wanted[3];
+    size_t rank = squeeze((uint64_t[]){extent.planes, extent.rows, extent.width}, 3, wanted);
+    return (squeeze(array->shape, array->rank, found) == rank &&
+            memcmp(found, wanted, rank * sizeof *found) == 0) ||
+           TK_FAIL(c->report, "checkpoint.shape", tk_at_tensor(array->name),
+                   "%s has the shape [%s], where the %s calls for [%s]. The two are from "
+                   "different models or editions: get them from one place.",
+                   array->name, shape_label(array->shape, array->rank).text, tk_checkpoint_guide(c),
+                   shape_label(wanted, rank).text);
+}
+
+tk_stored *tk_require_floats(tk_checkpoint *c, const char *module, const char *leaf,
+                             tk_extent extent)
+{
+    tk_stored *array = tk_checkpoint_take(c, module, leaf);
+    if (!array)
+        tk_error(c->report, "checkpoint.tensor_missing", tk_at_tensor(module),
+                 "%s lacks %s%s, which the %s calls for. Download the whole folder again.", c->path,
+                 module, leaf, tk_checkpoint_guide(c));
+    else if (array->region.type == TK_UNKNOWN)
+        tk_error(c->report, "checkpoint.dtype", tk_at_tensor(array->name),
+                 "%s is %s, and the config declares no packing that ternkit reads it by. Get the "
+                 "edition in BF16, F16 or F32.",
+                 array->name, array->dtype);
+    else if (tk_require_shape(c, array, extent))
+        return array;
+    return NULL;
+}
+
+static bool read_bytes(const tk_region *r, uint64_t first, size_t count, void *bytes,
+                       tk_report *report)
+{
+    return tk_file_read(r->file, r->position + tk_type_size(r->type, first), bytes,
+                        tk_type_size(r->type, count), report);
+}
+
+bool tk_region_read(const tk_region *region, uint64_t first, size_t count, float *values,
+                    tk_report *report)
+{
+    float stored[PIECE];
+    for (size_t done = 0; done < count; done += PIECE) {
+        size_t part = tk_min(count - done, PIECE);
+        if (!read_bytes(region, first + done, part, stored, report))
+            return false;
+        tk_decode(region->type, stored, part, values + done);
+    }
+    return true;
+}
+
+static bool read_floats(tk_stored_matrix *m, uint64_t first, size_t count, void *rows,
+                        tk_report *report)
+{
+    return read_bytes(&m->weights, first * m->extent.width, count * m->extent.width, rows, report);
+}
+
+static bool read_transposed(tk_stored_matrix *m, uint64_t first, size_t count, void *rows,
+                            tk_report *report)
+{
+    float column[PIECE], *out = rows;
+    for (uint64_t x = 0; x < m->extent.width; x++) {
+        for (size_t done = 0; done < count; done += PIECE) {
+            size_t part = tk_min(count - done, PIECE);
+            if (!tk_region_read(&m->weights, x * m->extent.rows + first + done, part, column,
+                                report))
+                return false;
+            for (size_t y = 0; y < part; y++)
+                out[(done + y) * m->extent.width + x] = column[y];
+        }
+    }
+    return true;
+}
+
+void tk_matrix_transpose(tk_stored_matrix *matrix)
+{
+    matrix->extent = (tk_extent){1, matrix->extent.width, matrix->extent.rows};
+    matrix->read = read_transposed;
+    matrix->type = TK_F32;
+}
+
+static bool read_dealt(tk_stored_matrix *m, uint64_t first, size_t count, void *rows,
+                       tk_report *report)
+{
+    const tk_extent *e = &m->extent;
+    size_t size = tk_type_size(m->type, 1), length = e->width * e->planes;
+    uint8_t *stored = tk_alloc(length, size, report), *out = rows;
+    bool ok = stored != NULL;
+    for (uint64_t row = first; ok && row < first + count; row++) {
+        ok = read_bytes(&m->weights, row % e->rows * length, length, stored, report);
+        for (uint64_t x = 0; x < e->width; x++, out += size)
+            memcpy(out, stored + (x * e->planes + row / e->rows) * size, size);
+    }
+    free(stored);
+    return ok;
+}
+
+void tk_matrix_deal(tk_stored_matrix *matrix, uint64_t planes)
+{
+    matrix->extent = (tk_extent){planes, matrix->extent.rows, matrix->extent.width / planes};
+    matrix->read = read_dealt;
+}
+
+/* transformers matches the start or the end of a module's name. */
+static bool is_spared(const tk_checkpoint *c, const char *module)
+{
+    const json_t *list =
+        tk_json_get(tk_json_get(c->config, "quantization_config"), "modules_to_not_convert");
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *name = json_string_value(json_array_get(list, i));
+        if (name && (tk_ends_with(module, name) ||
+                     tk_starts_with(module, tk_label_format("%s.", name).text)))
+            return true;
+    }
+    return false;
+}
+
+bool tk_matrix_open(tk_checkpoint *c, const char *module, const char *leaf, tk_extent extent,
+                    bool is_linear, tk_stored_matrix *matrix)
+{
+    const tk_stored *array = tk_checkpoint_take(c, module, leaf);
+    if (array)
+        *matrix = (tk_stored_matrix){read_floats, array->region.type, extent, array->is_folded,
+                                     .weights = array->region};
+    if (array && c->scheme == TK_AFFINE && strcmp(array->dtype, "U32") == 0)
+        return tk_matrix_open_affine(c, module, array, matrix);
+    if (array && is_linear && strcmp(array->dtype, "U8") == 0 &&
+        (c->scheme == TK_BITNET_DIVIDING || c->scheme == TK_BITNET_MULTIPLYING))
+        return tk_matrix_open_bitnet(c, module, array, matrix);
+    if (!tk_require_floats(c, module, leaf, extent))
+        return false;
+    if (is_linear && c->scheme == TK_BITNET_MASTERS && !is_spared(c, module))
+        tk_matrix_round_masters(matrix);
+    return true;
+}

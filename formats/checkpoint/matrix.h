@@ -1,0 +1,71 @@
+/* A checkpoint's matrix as rows of a GGUF type, however it is packed, and tensors made of those. */
+#ifndef TK_FORMATS_CHECKPOINT_MATRIX_H
+#define TK_FORMATS_CHECKPOINT_MATRIX_H
+
+#include "formats/checkpoint/checkpoint.h"
+#include "model/schema.h"
+
+/* As NumPy has it. A vector is one row. */
+typedef struct tk_extent {
+    uint64_t planes, rows, width;
+} tk_extent;
+
+typedef struct tk_stored_matrix tk_stored_matrix;
+
+struct tk_stored_matrix {
+    /* Rows are counted through all planes. Any thread may call it. */
+    bool (*read)(tk_stored_matrix *matrix, uint64_t first, size_t count, void *rows,
+                 tk_report *report);
+    tk_type type;
+    tk_extent extent;
+    bool is_folded;
+    bool is_bitnet; /* its weights are 0 and ± one number */
+
+    tk_region weights, scales, biases;
+    unsigned bits, group;
+    float scale; /* BitNet's; 0 until that of master weights has been found */
+};
+
+/* Takes the arrays of a module, which must make a matrix of this extent. `is_linear` says that the
+ * BitNet schemes apply to it. */
+bool tk_matrix_open(tk_checkpoint *c, const char *module, const char *leaf, tk_extent extent,
+                    bool is_linear, tk_stored_matrix *matrix);
+
+/* Swaps the axes of a plane of floats. */
+void tk_matrix_transpose(tk_stored_matrix *matrix);
+
+/* Takes a plane of floats whose columns cycle through `planes` planes, as those planes. */
+void tk_matrix_deal(tk_stored_matrix *matrix, uint64_t planes);
+
+/* For the packings. Axes of 1 do not count in a shape. */
+bool tk_require_shape(const tk_checkpoint *c, const tk_stored *array, tk_extent extent);
+tk_stored *tk_require_floats(tk_checkpoint *c, const char *module, const char *leaf,
+                             tk_extent extent);
+bool tk_region_read(const tk_region *region, uint64_t first, size_t count, float *values,
+                    tk_report *report);
+
+bool tk_matrix_open_affine(tk_checkpoint *c, const char *module, const tk_stored *codes,
+                           tk_stored_matrix *matrix);
+bool tk_matrix_open_bitnet(tk_checkpoint *c, const char *module, const tk_stored *codes,
+                           tk_stored_matrix *matrix);
+void tk_matrix_round_masters(tk_stored_matrix *matrix);
+
+/* How a tensor is put together. */
+typedef struct tk_assembly {
+    tk_stored_matrix *matrices; /* in the header's arena: one for each plane, or one for all */
+    size_t count;
+    tk_order rows, columns;
+    tk_change change;
+    float factor; /* of every value; 0 for none */
+    bool needs_f32;
+} tk_assembly;
+
+/* Adds a tensor to the header. It takes the name, the rank and the dims of `shape`. */
+bool tk_checkpoint_assemble(tk_checkpoint *c, const tk_tensor *shape, const tk_assembly *assembly);
+
+/* Whether the matrices of a model's tensor are there; and adding it. */
+bool tk_checkpoint_has_tensor(const tk_checkpoint *c, const tk_counterpart *counterpart);
+bool tk_checkpoint_add_tensor(tk_checkpoint *c, const tk_slot *slot,
+                              const tk_counterpart *counterpart);
+
+#endif

@@ -1,0 +1,162 @@
+#include "formats/checkpoint/open.h"
+
+#include "core/advice.h"
+#include "core/bytes.h"
+#include "core/file.h"
+#include "core/system.h"
+#include "core/textfile.h"
+#include "formats/checkpoint/checkpoint.h"
+#include "gguf/names.h"
+#include "gguf/paths.h"
+#include "ternkit/hadamard/rotation.h"
+
+#include <limits.h>
+
+static bool is_config(const char *name)
+{
+    return strcmp(name, TK_CONFIG_FILE) == 0 || strcmp(name, TK_ADAPTER_CONFIG_FILE) == 0;
+}
+
+static bool is_weights(const char *name)
+{
+    return (tk_starts_with(name, "model") || tk_starts_with(name, "adapter_model")) &&
+           (tk_ends_with(name, ".safetensors") || tk_ends_with(name, ".safetensors.index.json"));
+}
+
+typedef struct contents {
+    bool config, weights, gguf;
+} contents;
+
+static contents look_in(const char *folder)
+{
+    tk_arena arena = {0};
+    const char **paths = folder ? tk_folder_list(&arena, folder, NULL) : NULL;
+    contents found = {.gguf = paths && tk_lists_a_model(paths)};
+    for (; paths && *paths; paths++) {
+        found.config |= is_config(tk_path_name(*paths));
+        found.weights |= is_weights(tk_path_name(*paths));
+    }
+    tk_arena_free(&arena);
+    return found;
+}
+
+bool tk_is_checkpoint(const char *path)
+{
+    if (strcmp(path, "-") != 0 && tk_path_is_folder(path)) {
+        contents found = look_in(path);
+        return (found.config || found.weights) && !found.gguf;
+    }
+    if (!(is_config(tk_path_name(path)) || is_weights(tk_path_name(path))) || !tk_path_exists(path))
+        return false;
+    tk_arena arena = {0};
+    bool has_config = look_in(tk_path_folder(&arena, path, NULL)).config;
+    tk_arena_free(&arena);
+    return has_config;
+}
+
+bool tk_holds_checkpoint(const char *path)
+{
+    contents found = look_in(tk_path_is_folder(path) ? path : NULL);
+    return found.config && found.weights;
+}
+
+static const char *folder_of(tk_arena *arena, const char *path, tk_report *report)
+{
+    return (tk_path_is_folder(path) ? tk_path_trim : tk_path_folder)(arena, path, report);
+}
+
+/* The shard's header owns all, and the model's borrows from it, as with a GGUF file. */
+static bool fill_model(tk_checkpoint *c, tk_model *model, tk_checkpoint_filler *fill,
+                       const void *context)
+{
+    tk_shard *shard = model->shards;
+    model->shard_count = 1;
+    if (!(shard->file = c->folder = tk_file_for_folder(c->path, c->report)) ||
+        !(shard->header = c->header = tk_header_new(c->report)))
+        return false;
+    c->header->shell_path = tk_file_shell_path(c->folder);
+    if (!(model->format = fill(c, context)) ||
+        !(model->header = tk_header_copy(c->header, c->report)))
+        return false;
+    c->header->tensor_count = 0;
+    shard->header_size = shard->data_position = tk_file_size(c->folder);
+    shard->alignment = TK_DEFAULT_ALIGNMENT;
+    return true;
+}
+
+tk_model *tk_checkpoint_read(const char *path, bool header_only, tk_checkpoint_filler *fill,
+                             const void *context, tk_report *report)
+{
+    tk_checkpoint c = {.header_only = header_only, report};
+    tk_model *model = tk_alloc(1, sizeof *model, report);
+    bool ok = model && (model->shards = tk_alloc(1, sizeof *model->shards, report)) &&
+              (c.path = folder_of(&c.scratch, path, report)) &&
+              fill_model(&c, model, fill, context);
+    tk_rotation_free(c.rotation);
+    json_decref(c.trees);
+    tk_index_free(&c.names);
+    tk_buffer_free(&c.arrays);
+    tk_arena_free(&c.scratch);
+    if (ok)
+        return model;
+    tk_model_close(model);
+    return NULL;
+}
+
+/* The folder's, or in the hub's cache the repository's: models--OWNER--NAME/snapshots/COMMIT. */
+static bool set_name(tk_checkpoint *c)
+{
+    const char *name = tk_path_name(c->path), *repository = strstr(c->path, "models--");
+    const char *end = repository ? strstr(repository, "/snapshots/") : NULL;
+    if (end)
+        name = repository;
+    for (const char *dashes; end && (dashes = strstr(name, "--")) && dashes < end;)
+        name = dashes + 2;
+    tk_label label = tk_label_format("%.*s", end ? (int)(end - name) : INT_MAX, name);
+    return !label.text[strspn(label.text, ".")] || !tk_is_utf8(label.text) ||
+           tk_header_set_text(c->header, "general.name", label.text, c->report);
+}
+
+static bool label_types(tk_checkpoint *c)
+{
+    uint64_t weights[TK_TYPE_COUNT] = {0};
+    tk_type most = TK_F32;
+    bool is_quantized = false;
+    for (const tk_tensor *t = c->header->tensors; t < c->header->tensors + c->header->tensor_count;
+         t++) {
+        weights[t->type] += t->rank > 1 ? t->count : 0;
+        most = weights[t->type] > weights[most] ? t->type : most;
+        is_quantized |= !tk_type_is_float(t->type);
+    }
+    int label = tk_type_about(most == TK_I2_S ? TK_Q1_0 : most)->file_type; /* they share it */
+    return tk_header_set_number(c->header, TK_KEY_FILE_TYPE, TK_VALUE_U32, (uint64_t)label,
+                                c->report) &&
+           (!is_quantized ||
+            tk_header_set_number(c->header, TK_KEY_QUANTIZATION_VERSION, TK_VALUE_U32,
+                                 TK_QUANTIZATION_VERSION, c->report));
+}
+
+static const char *fill_checkpoint(tk_checkpoint *c, const void *context)
+{
+    (void)context;
+    if (!tk_checkpoint_has(c, TK_CONFIG_FILE) && tk_checkpoint_has(c, TK_ADAPTER_CONFIG_FILE)) {
+        TK_ERROR_WITH(TK_CURE_NAME_BASE, c->report, "checkpoint.adapter", tk_nowhere(),
+                      "%s is a PEFT adapter, which has a meaning only beside its base model.",
+                      c->path);
+        return NULL;
+    }
+    bool ok = tk_checkpoint_read_config(c) && set_name(c) &&
+              tk_checkpoint_list_weights(c, "model") && tk_checkpoint_set_parameters(c) &&
+              tk_checkpoint_read_rotation(c) && tk_checkpoint_add_tensors(c) &&
+              tk_checkpoint_declare_rotation(c) && tk_checkpoint_check_taken(c) && label_types(c) &&
+              tk_checkpoint_read_vocabulary(c);
+    return !ok                        ? NULL
+           : c->scheme == TK_UNPACKED ? "Hugging Face checkpoint"
+           : c->scheme == TK_AFFINE   ? "MLX pack"
+                                      : "BitNet checkpoint";
+}
+
+tk_model *tk_checkpoint_open(const char *path, const tk_open_options *options, tk_report *report)
+{
+    return tk_checkpoint_read(path, options->header_only, fill_checkpoint, NULL, report);
+}

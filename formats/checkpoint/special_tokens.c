@@ -1,0 +1,115 @@
+/* The tokens that start and end a text, and the chat template. */
+#include "formats/checkpoint/vocabulary.h"
+
+#include "core/bytes.h"
+
+#define TEMPLATE_FOLDER "additional_chat_templates"
+
+enum { START, END };
+
+const char *const tk_special_tokens[][2] = {
+    [START] = {"bos_token", TK_KEY_START_TOKEN},
+    [END] = {"eos_token", TK_KEY_END_TOKEN},
+    {"unk_token", "tokenizer.ggml.unknown_token_id"},
+    {"pad_token", "tokenizer.ggml.padding_token_id"},
+    {NULL},
+};
+
+/* Added tokens come last, and win over a plain one with the same text. */
+static size_t id_of(const tk_draft_vocabulary *v, const json_t *token)
+{
+    const json_t *text = json_is_object(token) ? tk_json_get(token, "content") : token;
+    for (size_t id = v->count; json_is_string(text) && id-- > 0;)
+        if (v->tokens[id].text && v->tokens[id].size == json_string_length(text) &&
+            memcmp(v->tokens[id].text, json_string_value(text), v->tokens[id].size) == 0)
+            return id;
+    return TK_ABSENT;
+}
+
+/* What the post-processor puts around a text: [START] and [END], each NULL for nothing. */
+static bool find_frame(const tk_draft_vocabulary *v, const json_t *frame[2])
+{
+    const json_t *stage = tk_json_get(v->steps, "post_processor"), *step;
+    for (size_t i = 0; (step = tk_tokenizer_step(stage, "processors", i)); i++) {
+        const json_t *parts = tk_json_get(step, "single");
+        if (json_array_size(parts) == 0)
+            continue;
+        const json_t *ends[] = {json_array_get(parts, 0),
+                                json_array_get(parts, json_array_size(parts) - 1)};
+        for (size_t side = START; side <= END; side++)
+            frame[side] = tk_json_get(tk_json_get(ends[side], "SpecialToken"), "id");
+        return true;
+    }
+    return false;
+}
+
+/* Of a list of ids, the first is the usual one. Runtimes know the others by their text. */
+static size_t configured_id(const tk_draft_vocabulary *v, const char *name)
+{
+    const json_t *given = tk_json_get(v->c->config, tk_label_format("%s_id", name).text);
+    uint64_t id;
+    return tk_json_count(json_is_array(given) ? json_array_get(given, 0) : given, &id) &&
+                   id < v->count
+               ? id
+               : TK_ABSENT;
+}
+
+bool tk_draft_set_special_tokens(tk_draft_vocabulary *v)
+{
+    tk_checkpoint *c = v->c;
+    const json_t *map = tk_checkpoint_json(c, "special_tokens_map.json", false), *frame[2] = {NULL};
+    bool is_framed = find_frame(v, frame), ok = map != NULL;
+    for (size_t i = 0; ok && tk_special_tokens[i][0]; i++) {
+        const char *name = tk_special_tokens[i][0];
+        size_t id = id_of(v, i <= END ? frame[i] : NULL);
+        id = id == TK_ABSENT ? id_of(v, tk_json_get(v->settings, name)) : id;
+        id = id == TK_ABSENT ? id_of(v, tk_json_get(map, name)) : id;
+        id = id == TK_ABSENT ? configured_id(v, name) : id;
+        ok = id == TK_ABSENT ||
+             tk_header_set_number(c->header, tk_special_tokens[i][1], TK_VALUE_U32, id, c->report);
+    }
+    const json_t *start = tk_json_get(v->settings, "add_bos_token");
+    bool adds_start = is_framed ? frame[START] != NULL
+                      : start   ? json_is_true(start)
+                                : v->kind == TK_TOKENIZER_SENTENCEPIECE && !v->steps;
+    bool adds_end =
+        is_framed ? frame[END] != NULL : json_is_true(tk_json_get(v->settings, "add_eos_token"));
+    return ok &&
+           tk_header_set_number(c->header, TK_KEY_ADDS_START, TK_VALUE_BOOL, adds_start,
+                                c->report) &&
+           (!adds_end ||
+            tk_header_set_number(c->header, TK_KEY_ADDS_END, TK_VALUE_BOOL, true, c->report));
+}
+
+static bool set_template(tk_checkpoint *c, const char *name, const char *text)
+{
+    tk_label key = strcmp(name, "default") == 0 ? (tk_label){TK_KEY_CHAT_TEMPLATE}
+                                                : tk_label_format(TK_KEY_CHAT_TEMPLATE ".%s", name);
+    return !text || tk_header_set_text(c->header, key.text, text, c->report);
+}
+
+static bool set_from_file(tk_checkpoint *c, const char *name, const char *file)
+{
+    const char *text = tk_checkpoint_has(c, file) ? tk_checkpoint_text(c, file, NULL) : "";
+    return text && set_template(c, name, *text ? text : NULL);
+}
+
+/* A file wins over the config, as in transformers. Of further ones, llama.cpp reads only this. */
+bool tk_draft_set_template(tk_draft_vocabulary *v)
+{
+    tk_checkpoint *c = v->c;
+    if (tk_checkpoint_has(c, TK_TEMPLATE_FILE))
+        return set_from_file(c, "default", TK_TEMPLATE_FILE) &&
+               set_from_file(c, "tool_use", TEMPLATE_FOLDER "/tool_use.jinja");
+    const json_t *holder = tk_json_get(v->settings, "chat_template")
+                               ? v->settings
+                               : tk_checkpoint_json(c, "chat_template.json", false);
+    const json_t *given = tk_json_get(holder, "chat_template");
+    bool ok = holder && set_template(c, "default", json_string_value(given));
+    for (size_t i = 0; ok && i < json_array_size(given); i++) {
+        const json_t *entry = json_array_get(given, i);
+        const char *name = json_string_value(tk_json_get(entry, "name"));
+        ok = !name || set_template(c, name, json_string_value(tk_json_get(entry, "template")));
+    }
+    return ok;
+}

@@ -1,0 +1,94 @@
+/* What a tokenizer does to a text before it looks for tokens. llama.cpp has a fixed set of such
+ * rules, and one is named only if tokenizer.json describes just that. */
+#include "formats/checkpoint/vocabulary.h"
+
+#include <string.h>
+
+const json_t *tk_tokenizer_step(const json_t *stage, const char *list, size_t index)
+{
+    const json_t *steps = tk_json_get(stage, list);
+    return steps ? json_array_get(steps, index) : index == 0 ? stage : NULL;
+}
+
+static bool has_type(const json_t *step, const char *type)
+{
+    return tk_json_is_text(tk_json_get(step, "type"), type);
+}
+
+static bool is_set(const json_t *step, const char *name)
+{
+    return json_is_true(tk_json_get(step, name));
+}
+
+/* Keeping the matches apart, or removing all else, is the same where all of a text matches. */
+static const char *split_expression(const json_t *step)
+{
+    bool keeps = tk_json_is_text(tk_json_get(step, "behavior"),
+                                 is_set(step, "invert") ? "Removed" : "Isolated");
+    return has_type(step, "Split") && keeps
+               ? json_string_value(tk_json_get(tk_json_get(step, "pattern"), "Regex"))
+               : NULL;
+}
+
+static const tk_pretokenizer *recognize(const json_t *steps)
+{
+    const json_t *stage = tk_json_get(steps, "pre_tokenizer");
+    const json_t *first = tk_tokenizer_step(stage, "pretokenizers", 0);
+    const char *split = split_expression(first);
+    bool cuts_digits = has_type(first, "Digits") && is_set(first, "individual_digits");
+    size_t last = split || cuts_digits;
+    const json_t *bytes = tk_tokenizer_step(stage, "pretokenizers", last);
+    if (!has_type(bytes, "ByteLevel") || is_set(bytes, "add_prefix_space") ||
+        json_is_false(tk_json_get(bytes, "use_regex")) != (split != NULL) ||
+        tk_tokenizer_step(stage, "pretokenizers", last + 1))
+        return NULL;
+    return tk_pretokenizer_like(split, cuts_digits, is_set(steps, "ignore_merges"));
+}
+
+static bool set_for_bytes(tk_draft_vocabulary *v)
+{
+    tk_checkpoint *c = v->c;
+    const json_t *stage = tk_json_get(v->steps, "normalizer"), *step;
+    const tk_pretokenizer *rule = recognize(v->steps);
+    bool composes = false;
+    for (size_t i = 0; (step = tk_tokenizer_step(stage, "normalizers", i)); i++) {
+        composes |= has_type(step, "NFC");
+        rule = has_type(step, "NFC") ? rule : NULL;
+    }
+    if (!rule)
+        tk_note(c->report, "checkpoint.pretokenizer", tk_at_key(TK_KEY_PRETOKENIZER),
+                "%s/" TK_TOKENIZER_FILE " splits text by none of the rules that ternkit knows "
+                "(" TK_PRETOKENIZER_NAMES "), so the key is not set.",
+                c->path);
+    return (!rule ||
+            tk_header_set_text(c->header, TK_KEY_PRETOKENIZER, rule->names[0], c->report)) &&
+           (!composes ||
+            tk_header_set_number(c->header, TK_KEY_NFC, TK_VALUE_BOOL, true, c->report));
+}
+
+static bool prepends_space(const json_t *steps)
+{
+    const json_t *step;
+    for (size_t i = 0;
+         (step = tk_tokenizer_step(tk_json_get(steps, "normalizer"), "normalizers", i)); i++)
+        if (has_type(step, "Prepend"))
+            return true;
+    for (size_t i = 0;
+         (step = tk_tokenizer_step(tk_json_get(steps, "pre_tokenizer"), "pretokenizers", i)); i++)
+        if (has_type(step, "Metaspace"))
+            return !tk_json_is_text(tk_json_get(step, "prepend_scheme"), "never") &&
+                   !json_is_false(tk_json_get(step, "add_prefix_space"));
+    return false;
+}
+
+bool tk_draft_set_splitting(tk_draft_vocabulary *v)
+{
+    tk_checkpoint *c = v->c;
+    if (v->kind == TK_TOKENIZER_BPE)
+        return set_for_bytes(v);
+    bool adds_space =
+        v->steps ? prepends_space(v->steps)
+                 : v->adds_space && !json_is_false(tk_json_get(v->settings, "add_prefix_space"));
+    return tk_header_set_text(c->header, TK_KEY_PRETOKENIZER, "default", c->report) &&
+           tk_header_set_number(c->header, TK_KEY_ADDS_SPACE, TK_VALUE_BOOL, adds_space, c->report);
+}

@@ -1,0 +1,110 @@
+/* The schema says which tensors the model has, and their counterparts where to find each. */
+#include "formats/checkpoint/matrix.h"
+
+#include "core/bytes.h"
+#include "model/names.h"
+#include "ternkit/hadamard/rotation.h"
+#include "ternkit/quant/source.h"
+
+bool tk_checkpoint_has_tensor(const tk_checkpoint *c, const tk_counterpart *part)
+{
+    return tk_checkpoint_find(c, tk_stacked_module(part).text, part->leaf) ||
+           (part->expert && (tk_checkpoint_find(c, tk_fused_array(part).text, "") ||
+                             tk_checkpoint_find(c, tk_expert_module(part, 0).text, part->leaf)));
+}
+
+static bool open_matrices(tk_checkpoint *c, const tk_slot *slot, const tk_counterpart *part,
+                          tk_assembly *a)
+{
+    const uint64_t *dims = slot->place.shape.dims;
+    tk_extent extent = {dims[2], part->joint_rows ? part->joint_rows : dims[1], dims[0]};
+    tk_label module = tk_stacked_module(part);
+    const char *leaf = part->leaf;
+    bool is_linear = slot->place.use == TK_USE_FOLDABLE && slot->place.role != TK_ROLE_OUTPUT;
+    bool are_apart = part->expert && !tk_checkpoint_find(c, module.text, leaf);
+    if (are_apart && tk_checkpoint_find(c, tk_fused_array(part).text, "")) {
+        module = tk_fused_array(part);
+        leaf = "";
+        are_apart = false;
+        extent.rows *= slot->place.role == TK_ROLE_DOWN ? 1 : 2;
+        a->rows.offset = slot->place.role == TK_ROLE_UP ? dims[1] : 0;
+    }
+    a->count = are_apart ? tk_min(extent.planes, c->names.count + 1) : 1; /* one will be missing */
+    extent.planes = are_apart ? 1 : extent.planes;
+    a->matrices =
+        tk_arena_alloc(tk_header_arena(c->header), a->count, sizeof *a->matrices, c->report);
+    for (size_t i = 0; a->matrices && i < a->count; i++)
+        if (!tk_matrix_open(c, are_apart ? tk_expert_module(part, i).text : module.text, leaf,
+                            extent, is_linear && extent.planes == 1, &a->matrices[i]))
+            return false;
+    return a->matrices != NULL;
+}
+
+/* A folded matrix keeps its columns, and the runtime groups the heads of its input instead. */
+static bool list_as_folded(tk_checkpoint *c, const char *name, tk_assembly *a)
+{
+    for (size_t i = 0; i < a->count; i++)
+        if (a->matrices[i].is_folded != a->matrices[0].is_folded)
+            return TK_FAIL(c->report, "checkpoint.rotation", tk_at_tensor(name),
+                           "Only some experts of %s are folded in %s, which GGUF cannot say. Fold "
+                           "all or none.",
+                           name, c->path);
+    if (!a->matrices[0].is_folded)
+        return true;
+    c->rotation->grouped_heads |= a->columns.shuffle != TK_IN_ORDER;
+    a->columns = (tk_order){TK_IN_ORDER};
+    bool is_embedding = strcmp(name, TK_EMBEDDING) == 0;
+    c->rotation->embedding |= is_embedding;
+    return is_embedding || tk_rotation_add_weight(c->rotation, name, c->report);
+}
+
+bool tk_checkpoint_add_tensor(tk_checkpoint *c, const tk_slot *slot, const tk_counterpart *part)
+{
+    tk_tensor shape = slot->place.shape;
+    shape.name = slot->name.text;
+    tk_assembly a = {.rows = part->rows, part->columns, part->change};
+    if (a.change == TK_PLUS_ONE && c->has_whole_norms)
+        a.change = TK_SAME_VALUE;
+    a.needs_f32 =
+        slot->place.use < TK_USE_LOOKUP || slot->place.role == TK_ROLE_ROUTER || shape.rank == 1;
+    return tk_require_short_rows(&shape, c->report) && open_matrices(c, slot, part, &a) &&
+           list_as_folded(c, shape.name, &a) && tk_checkpoint_assemble(c, &shape, &a);
+}
+
+static bool add_layer(tk_checkpoint *c, uint64_t layer)
+{
+    bool has_own_head = json_is_false(tk_json_get(c->config, "tie_word_embeddings"));
+    tk_counterpart part;
+    tk_slot slot;
+    for (size_t cursor = 0; tk_schema_next(&c->model, layer, &cursor, &slot);) {
+        bool is_required = slot.is_required || (slot.place.role == TK_ROLE_OUTPUT && has_own_head);
+        if (tk_counterpart_of(&c->model, slot.name.text, &part) &&
+            (is_required || tk_checkpoint_has_tensor(c, &part)) &&
+            !tk_checkpoint_add_tensor(c, &slot, &part))
+            return false;
+    }
+    return true;
+}
+
+/* MLX's own loader tells its files from transformers' by the shape of a convolution. */
+static bool is_saved_by_mlx(const tk_checkpoint *c)
+{
+    for (size_t i = 0; i < c->arrays.size / sizeof(tk_stored); i++) {
+        const tk_stored *array = (tk_stored *)c->arrays.data + i;
+        if (tk_ends_with(array->name, "linear_attn.conv1d.weight"))
+            return array->rank == 3 && array->shape[2] == 1;
+    }
+    return c->scheme == TK_AFFINE;
+}
+
+bool tk_checkpoint_add_tensors(tk_checkpoint *c)
+{
+    c->has_whole_norms = is_saved_by_mlx(c);
+    if (!(c->model.traits & TK_OWN_HEAD) &&
+        json_is_true(tk_json_get(c->config, "tie_word_embeddings")))
+        tk_checkpoint_take(c, "lm_head", ".weight"); /* a copy of the embedding */
+    bool ok = add_layer(c, TK_NO_LAYER);
+    for (uint64_t layer = 0; ok && layer < c->model.layers; layer++)
+        ok = add_layer(c, layer);
+    return ok;
+}

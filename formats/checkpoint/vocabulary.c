@@ -1,0 +1,141 @@
+#include "formats/checkpoint/vocabulary.h"
+
+#include "core/bytes.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { GAP_SCORE = -10000 };
+
+tk_draft_token *tk_draft_token_at(tk_draft_vocabulary *v, uint64_t id, const char *file)
+{
+    if (id < v->count)
+        return &v->tokens[id];
+    tk_error(v->c->report, "checkpoint.tokenizer", tk_nowhere(),
+             "%s/%s has token %" PRIu64 ", and the embedding has %zu rows, so the two are from "
+             "different models. Get the tokenizer that belongs to these weights.",
+             v->c->path, file, id, v->count);
+    return NULL;
+}
+
+/* Some models leave their control tokens unmarked, and llama.cpp knows those by their shape. */
+bool tk_draft_add_token(tk_draft_vocabulary *v, uint64_t id, const json_t *text, bool is_special)
+{
+    size_t size = json_string_length(text);
+    v->beyond += id >= v->count;
+    if (id >= v->count || size == 0)
+        return true;
+    const char *copy = tk_arena_copy(&v->c->scratch, json_string_value(text), size, v->c->report);
+    if (!copy)
+        return false;
+    is_special |= (tk_starts_with(copy, "<|") && tk_ends_with(copy, "|>")) ||
+                  (tk_starts_with(copy, "<｜") && tk_ends_with(copy, "｜>"));
+    tk_draft_token *token = &v->tokens[id];
+    *token = (tk_draft_token){copy, (uint32_t)size, is_special ? TK_TOKEN_CONTROL : TK_TOKEN_USER,
+                              token->score, true};
+    return true;
+}
+
+/* Where tokenizer.json is absent, or older than the rest, these have the added tokens. */
+static bool add_listed_tokens(tk_draft_vocabulary *v)
+{
+    json_t *by_id = tk_json_get(v->settings, "added_tokens_decoder"), *value;
+    json_t *by_text = tk_checkpoint_json(v->c, "added_tokens.json", false);
+    const char *name;
+    uint64_t id;
+    json_object_foreach(by_id, name, value)
+    {
+        id = strtoull(name, NULL, 10);
+        if (id < v->count && !v->tokens[id].is_added &&
+            !tk_draft_add_token(v, id, tk_json_get(value, "content"),
+                                json_is_true(tk_json_get(value, "special"))))
+            return false;
+    }
+    json_object_foreach(by_text, name, value)
+    {
+        if (tk_json_count(value, &id) && id < v->count && !v->tokens[id].text)
+            v->tokens[id] = (tk_draft_token){name, (uint32_t)strlen(name), TK_TOKEN_USER, 0, true};
+    }
+    return by_text != NULL;
+}
+
+/* The header takes the items over. */
+static bool set_list(tk_checkpoint *c, const char *key, tk_value_type type, size_t count,
+                     tk_buffer *items)
+{
+    tk_key list = {key, {TK_VALUE_ARRAY, type, count, items->data ? items->data : "", items->size}};
+    bool ok = !items->data || tk_header_adopt(c->header, items->data, c->report);
+    *items = (tk_buffer){0};
+    return ok && tk_header_add_key(c->header, &list, c->report);
+}
+
+static bool set_tokens(tk_draft_vocabulary *v)
+{
+    tk_checkpoint *c = v->c;
+    tk_buffer texts = {0}, types = {0}, scores = {0};
+    bool ok = true;
+    for (size_t id = 0; ok && id < v->count; id++) {
+        tk_draft_token t = v->tokens[id];
+        tk_label gap;
+        if (!t.text) {
+            gap = tk_label_format("[PAD%zu]", id);
+            t = (tk_draft_token){gap.text, (uint32_t)strlen(gap.text), TK_TOKEN_UNUSED, GAP_SCORE};
+        }
+        ok = tk_buffer_append(&texts, &(uint64_t){t.size}, sizeof(uint64_t), c->report) &&
+             tk_buffer_append(&texts, t.text, t.size, c->report) &&
+             tk_buffer_append(&types, &t.type, sizeof t.type, c->report) &&
+             tk_buffer_append(&scores, &t.score, sizeof t.score, c->report);
+    }
+    ok = ok && set_list(c, TK_KEY_TOKENS, TK_VALUE_STRING, v->count, &texts) &&
+         set_list(c, TK_KEY_TOKEN_TYPES, TK_VALUE_I32, v->count, &types) &&
+         (v->kind == TK_TOKENIZER_BPE
+              ? set_list(c, TK_KEY_MERGES, TK_VALUE_STRING, v->merge_count, &v->merges)
+              : set_list(c, TK_KEY_SCORES, TK_VALUE_F32, v->count, &scores));
+    tk_buffer_free(&texts);
+    tk_buffer_free(&types);
+    tk_buffer_free(&scores);
+    return ok;
+}
+
+static bool go_without(tk_checkpoint *c)
+{
+    tk_warning(c->report, "checkpoint.no_tokenizer", tk_nowhere(),
+               "%s has no " TK_TOKENIZER_FILE ", so the model has no vocabulary, and a runtime can "
+               "give it only token ids. Put the tokenizer's files into the folder.",
+               c->path);
+    return tk_header_set_number(c->header,
+                                tk_parameter_key(c->header, TK_PARAMETER_VOCABULARY).text,
+                                TK_VALUE_U32, c->model.vocabulary, c->report);
+}
+
+static bool read_vocabulary(tk_draft_vocabulary *v)
+{
+    tk_checkpoint *c = v->c;
+    if (!(v->settings = tk_checkpoint_json(c, TK_TOKENIZER_CONFIG_FILE, false)) ||
+        (tk_checkpoint_has(c, TK_TOKENIZER_FILE) && !tk_read_tokenizer_json(v)) ||
+        !add_listed_tokens(v) ||
+        (v->kind != TK_TOKENIZER_BPE && tk_checkpoint_has(c, TK_PIECES_FILE) &&
+         !tk_read_sentencepiece(v)) ||
+        !tk_header_set_text(c->header, TK_KEY_TOKENIZER, tk_tokenizer_name(v->kind), c->report))
+        return false;
+    if (v->beyond > 0)
+        tk_warning(
+            c->report, "checkpoint.tokenizer", tk_nowhere(),
+            "The tokenizer of %s adds %zu token%s that the embedding has no row for, and so "
+            "the model lacks them. If it needs them, get the edition with a larger embedding.",
+            c->path, v->beyond, tk_plural(v->beyond));
+    return v->kind == TK_TOKENIZER_NONE
+               ? go_without(c)
+               : tk_draft_set_splitting(v) && set_tokens(v) && tk_draft_set_special_tokens(v) &&
+                     tk_draft_set_template(v);
+}
+
+bool tk_checkpoint_read_vocabulary(tk_checkpoint *c)
+{
+    tk_draft_vocabulary v = {c, TK_TOKENIZER_NONE, .count = c->model.vocabulary};
+    v.tokens = tk_arena_alloc(&c->scratch, v.count, sizeof *v.tokens, c->report);
+    bool ok = v.tokens && read_vocabulary(&v);
+    json_decref(v.steps);
+    tk_buffer_free(&v.merges);
+    return ok;
+}

@@ -1,0 +1,18 @@
+/* The names in a LoRA adapter. A tensor's is that of the base's tensor, and then an ending. */
+#ifndef TK_MODEL_ADAPTER_H
+#define TK_MODEL_ADAPTER_H
+
+#define TK_KEY_ADAPTER_TYPE "adapter.type"
+#define TK_KEY_ADAPTER_ALPHA "adapter.lora.alpha"
+#define TK_KEY_ADAPTER_TRIGGER "adapter.alora.invocation_tokens"
+
+/* The update is B·A. For the embedding, A is stored transposed. */
+#define TK_LORA_A ".lora_a"
+#define TK_LORA_B ".lora_b"
+
+/* These are in no file. They are what only a merge can do with a PEFT folder. */
+#define TK_LORA_WHOLE ".lora_whole"   /* replaces the tensor */
+#define TK_LORA_SHIFT ".lora_shift"   /* is added to it */
+#define TK_LORA_LENGTH ".lora_length" /* of each row, in the end (DoRA) */
+
+#endif

@@ -1,0 +1,59 @@
+/* What a tensor is in a transformers checkpoint: its name there, and how its values differ. One
+ * table serves import, export and adapters. */
+#ifndef TK_MODEL_COUNTERPARTS_H
+#define TK_MODEL_COUNTERPARTS_H
+
+#include "model/hyperparameters.h"
+
+typedef enum tk_shuffle {
+    TK_IN_ORDER,
+    TK_ROPE_PAIRS,  /* GGUF has side by side what a checkpoint has half a head apart */
+    TK_VALUE_HEADS, /* GGUF cycles through the key heads, and a checkpoint groups by them */
+    TK_QKV_OF_QKVZ, /* a checkpoint has q, k, v and z of one key head together, in one matrix */
+    TK_Z_OF_QKVZ,
+} tk_shuffle;
+
+/* Where each row, or column, lies in the checkpoint. All zeros is the same place. */
+typedef struct tk_order {
+    tk_shuffle shuffle;
+    uint64_t kept; /* so many come first, and are not shuffled */
+    uint64_t head, key_heads, repeats;
+    uint64_t offset; /* added to every place */
+} tk_order;
+
+typedef struct tk_stretch {
+    uint64_t place;
+    uint64_t length; /* how many from there on stay together; it may pass the last */
+} tk_stretch;
+
+tk_stretch tk_order_at(const tk_order *order, uint64_t index);
+
+/* What makes GGUF's value of the checkpoint's. */
+typedef enum tk_change { TK_SAME_VALUE, TK_PLUS_ONE, TK_MINUS_EXP } tk_change;
+
+float tk_change_apply(tk_change change, float value);
+float tk_change_undo(tk_change change, float value);
+
+typedef struct tk_counterpart {
+    tk_label module;        /* "model.layers.3.mlp.up_proj"; of experts, up to "mlp" */
+    const char *expert;     /* then "up_proj"; else NULL */
+    const char *leaf;       /* ".weight", ".bias" or "" */
+    tk_order rows, columns; /* a vector is one row */
+    uint64_t joint_rows;    /* of a matrix that holds more than this tensor; else 0 */
+    tk_change change;
+} tk_counterpart;
+
+/* Whether checkpoints have the architecture, and its sizes are such that the orders exist. */
+bool tk_has_counterparts(const tk_hyperparameters *model);
+
+/* For such a model. False if checkpoints have no such tensor. It borrows `name`. */
+bool tk_counterpart_of(const tk_hyperparameters *model, const char *name, tk_counterpart *found);
+
+/* The module of one expert; that of all, where MLX stacks them; and the array in which transformers
+ * does, where gate and up share one, in that order. */
+tk_label tk_expert_module(const tk_counterpart *counterpart, uint64_t expert);
+tk_label tk_stacked_module(const tk_counterpart *counterpart);
+
+tk_label tk_fused_array(const tk_counterpart *counterpart);
+
+#endif
