@@ -40,6 +40,12 @@ enum {
     TK_TOKEN_BYTE
 };
 
+/* Whether a token of this type stands for its own text, and takes no part in merges. */
+static inline bool tk_token_is_special(double type)
+{
+    return type >= TK_TOKEN_UNKNOWN && type <= TK_TOKEN_USER;
+}
+
 tk_tokenizer tk_tokenizer_of(const tk_header *header);
 
 /* What a file calls it, for any but TK_TOKENIZER_OTHER. */

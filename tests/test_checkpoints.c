@@ -207,8 +207,7 @@ START_TEST(only_known_tensors_are_left_out)
     arrays_set(a, "model.layers.0.self_attn.rotary_emb.inv_freq", "F32", 0, 16, NULL);
     arrays_set(a, "model.visual.patch", "I64", 0, 3, NULL);
     arrays_save(a, WEIGHTS);
-    expect_finding(run(0, "gguf-verify m --against small.gguf --strict --json"),
-                   "checkpoint.text_only");
+    expect_finding(run(0, "gguf-verify m --against small.gguf --json"), "checkpoint.text_only");
     arrays_set(a, "score.weight", "F32", 2, WIDTH, NULL);
     arrays_save(a, WEIGHTS);
     expect_diagnosis(run(1, IMPORT), "checkpoint.tensor_unknown", "score.weight");
@@ -242,8 +241,8 @@ START_TEST(a_folder_is_replaced_only_if_it_is_an_export)
     save_small();
     const char *again = "gguf-export small.gguf m/ --format hf --json";
     expect_diagnosis(run(2, "%s", again), "usage.output_exists", "--force");
-    run(0, "%s --force --split 1K && test ! -e " WEIGHTS " && gguf-verify m --against small.gguf",
-        again);
+    run(0, "%s --force --split 1K", again);
+    run(0, "test ! -e " WEIGHTS " && gguf-verify m --against small.gguf");
     expect_finding(run(2, "gguf-export m m --format hf -f --json"), "usage.output_is_input");
     run(0, "touch m/.gitattributes; cksum m/* > sums");
     expect_diagnosis(run(2, "%s --force", again), "usage.output_exists", ".gitattributes");

@@ -6,8 +6,8 @@
 /* Strings that look like codes, but name keys, tensors, files or programs. */
 #define NO_CODE                                                                                    \
     "^(attention|classifier|clip|decision|general|mlp|mtp|nextn|rope|ssm)\\.|^tokenizer\\.chat|"   \
-    "\\.(cpp|gguf|weight)$|^(imatrix\\.chunk_count|output\\.bias|model\\.(embed_"                  \
-    "tokens|norm))$"
+    "\\.(cpp|gguf|weight)$|^model\\.safetensors$|"                                                 \
+    "^(imatrix\\.chunk_count|output\\.bias|model\\.(embed_tokens|norm))$"
 
 START_TEST(the_page_has_every_code_and_no_other)
 {

@@ -51,10 +51,10 @@ static bool read_tokens(tk_vocabulary *v, tk_report *report)
     if (!list || !(v->tokens = tk_alloc(list->count, sizeof *v->tokens, report)))
         return false;
     tk_value scores = items_of(v->header, TK_KEY_SCORES);
-    tk_value types = items_of(v->header, "tokenizer.ggml.token_type");
+    tk_value types = items_of(v->header, TK_KEY_TOKEN_TYPES);
     for (tk_value rest = *list, item; tk_value_next(&rest, &item);) {
         double type = next_number(&types);
-        bool is_special = type >= TK_TOKEN_UNKNOWN && type <= TK_TOKEN_USER;
+        bool is_special = tk_token_is_special(type);
         v->tokens[v->count++] =
             (tk_token){item.data, (uint32_t)item.size, (float)next_number(&scores), is_special};
         if (is_special && item.size <= TK_MAX_SPECIAL_BYTES)

@@ -142,8 +142,8 @@ class Suite:
         converters = Path(os.environ["TERNKIT_CACHE"]) / "ggml" / "converter"
         script: Command = [sys.executable, runner, converters, folder]
         options: Command = ["--outfile", self.bench.output, "--no-mtp", "--outtype"]
-        for type_name in "BF16", "F16", "TQ2_0":
-            peer = Peer("convert_hf_to_gguf.py", [*script, *options, type_name.lower()], 5)
+        for type_name, theirs in ("BF16", "bf16"), ("F16", "f16"), ("PQ2_0", "tq2_0"):
+            peer = Peer("convert_hf_to_gguf.py", [*script, *options, theirs], 5)
             self.load(f"BF16 checkpoint to {type_name}", folder, type_name, peer)
         with self.replica("PQ2_0", FULL if self.full else SMALL) as pack:
             subprocess.run(["gguf-export", pack, folder, "--format", "mlx", "-fq"], check=True)

@@ -162,6 +162,23 @@ static bool split_alike(const comparison *c)
     return rule && rule == tk_pretokenizer_named(tk_header_get(c->reference, TK_KEY_PRETOKENIZER));
 }
 
+/* Special tokens take no part in merges, and converters give them different scores. */
+static bool scored_alike(const comparison *c)
+{
+    const tk_value *ours = tk_header_get(c->subject, TK_KEY_SCORES),
+                   *theirs = tk_header_get(c->reference, TK_KEY_SCORES),
+                   *types = tk_header_get(c->reference, TK_KEY_TOKEN_TYPES);
+    if (!tk_value_is_array_of(ours, TK_VALUE_F32) || !tk_value_is_array_of(theirs, TK_VALUE_F32) ||
+        !tk_value_is_array_of(types, TK_VALUE_I32) || ours->count != types->count ||
+        theirs->count != types->count)
+        return false;
+    for (size_t at = 0; at < types->count * sizeof(float); at += sizeof(float))
+        if (!tk_token_is_special(tk_load32(types->data + at)) &&
+            tk_load32(ours->data + at) != tk_load32(theirs->data + at))
+            return false;
+    return true;
+}
+
 static void compare_vocabularies(const comparison *c)
 {
     tk_tokenizer kind = tk_tokenizer_of(c->reference);
@@ -169,7 +186,8 @@ static void compare_vocabularies(const comparison *c)
         double ours = tk_vocabulary_setting(c->subject, k->name),
                theirs = tk_vocabulary_setting(c->reference, k->name);
         if (!(k->matters_to & 1U << kind) ||
-            (strcmp(k->name, TK_KEY_PRETOKENIZER) == 0 && split_alike(c)))
+            (strcmp(k->name, TK_KEY_PRETOKENIZER) == 0 && split_alike(c)) ||
+            (strcmp(k->name, TK_KEY_SCORES) == 0 && scored_alike(c)))
             continue;
         if (isnan(ours) || isnan(theirs))
             compare_stored(c, "against.vocabulary", k->name);

@@ -22,8 +22,7 @@ Floats = NDArray[np.float64]
 VOCABULARY = 400
 PROMPT = [3 + 37 * i % 300 for i in range(40)]
 
-# llama.cpp keeps keys and values in F16, which moves a log-probability by up to half of this.
-# Any tensor in the wrong order moves one by more than 0.3.
+# For a log-probability. llama.cpp keeps keys and values in F16, and transformers does not.
 RUNTIME_TOLERANCE = 0.02
 
 _COMMON: Settings = {
