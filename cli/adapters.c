@@ -4,7 +4,7 @@
 
 tk_model *cli_open_adapter(cli_app *app, const char *path, const tk_header *base, bool for_merging)
 {
-    return tk_is_checkpoint(path)
-               ? cli_keep_model(app, tk_peft_open(path, base, for_merging, app->report))
-               : cli_open(app, path);
+    if (tk_is_checkpoint(path, app->report))
+        return cli_keep_model(app, tk_peft_open(path, base, for_merging, app->report));
+    return tk_report_blames_environment(app->report) ? NULL : cli_open(app, path);
 }

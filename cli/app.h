@@ -87,6 +87,13 @@ bool cli_uint(cli_app *app, const char *name, uint64_t least, uint64_t most, uin
 bool cli_real(cli_app *app, const char *name, double least, double most, double *result);
 bool cli_choice(cli_app *app, const char *name, size_t *result);
 
+/* The same for a size; see cli_parse_size. */
+bool cli_size(cli_app *app, const char *name, uint64_t *result);
+
+/* The same for token ids, with commas or as llama-tokenize --ids prints them. They last until exit.
+ */
+bool cli_tokens(cli_app *app, const char *name, const uint32_t **ids, size_t *count);
+
 /* Parses digits alone. */
 bool cli_parse_uint(const char *text, uint64_t *result);
 
@@ -97,6 +104,20 @@ bool cli_parse_size(const char *text, uint64_t *bytes);
 /* These fail if both options are given, and if the first is given without the second. */
 bool cli_exclusive(cli_app *app, const char *a, const char *b);
 bool cli_requires(cli_app *app, const char *name, const char *needed);
+
+/* Fails if one of these options is given, since `what` has no use for them. */
+bool cli_forbid(cli_app *app, const cli_option *options, const char *what);
+
+/* A tool's first operand, where it has several jobs. The list ends with {0}. */
+typedef struct cli_command {
+    const char *name, *operands;
+    size_t count; /* of those */
+    bool (*run)(cli_app *app);
+    const char
+        *options; /* those of the tool's own that it takes, each between spaces; NULL for all */
+} cli_command;
+
+bool cli_run_command(cli_app *app, const cli_command *commands);
 
 /* Reports wrong usage, and returns false. */
 bool cli_misuse(cli_app *app, const char *format, ...) TK_PRINTF(2);

@@ -1,7 +1,6 @@
 #include "cli/html.h"
 
 #include "cli/json.h"
-#include "cli/page.h"
 #include "cli/print.h"
 #include "cli/protect.h"
 #include "cli/summary.h"
@@ -98,7 +97,7 @@ static void write_summary(cli_page *page)
     cli_markup(page, "</dl></section>\n");
 }
 
-static void write_findings(cli_page *page)
+void cli_page_findings(cli_page *page)
 {
     const tk_report *report = page->app->report;
     size_t count = tk_report_size(report);
@@ -180,16 +179,12 @@ bool cli_check_html(cli_app *app)
                      tk_output_check(path, 0, &options, app->report));
 }
 
-static bool save_page(cli_app *app, const tk_model *model, const tk_stats *stats,
-                      const double *errors)
+static bool save_page(cli_app *app, const tk_model *model, cli_page_body *body, const void *context)
 {
     cli_page page;
     cli_page_start(&page, app, model);
     write_title(&page);
-    write_summary(&page);
-    write_findings(&page);
-    write_bytes(&page);
-    cli_page_heat_maps(&page, stats, errors);
+    body(&page, context);
     cli_markup(&page, "<footer>%s, ternkit " TK_VERSION "</footer>\n</html>\n", app->tool->name);
 
     tk_output_options options;
@@ -201,16 +196,35 @@ static bool save_page(cli_app *app, const tk_model *model, const tk_stats *stats
     return ok;
 }
 
-bool cli_write_html(cli_app *app, const tk_model *model, const tk_stats *stats,
-                    const double *errors)
+bool cli_write_page(cli_app *app, const tk_model *model, cli_page_body *body, const void *context)
 {
     const char *path = cli_value(app, "html");
     if (!path)
         return true;
-    bool ok = save_page(app, model, stats, errors);
+    bool ok = save_page(app, model, body, context);
     if (ok) {
         cli_put_text(app->json, "html", path);
         cli_field(app, "page", "%s", path);
     }
     return ok;
+}
+
+typedef struct maps {
+    const tk_stats *stats;
+    const double *errors;
+} maps;
+
+static void write_model(cli_page *page, const void *context)
+{
+    const maps *m = context;
+    write_summary(page);
+    cli_page_findings(page);
+    write_bytes(page);
+    cli_page_heat_maps(page, m->stats, m->errors);
+}
+
+bool cli_write_html(cli_app *app, const tk_model *model, const tk_stats *stats,
+                    const double *errors)
+{
+    return cli_write_page(app, model, write_model, &(maps){stats, errors});
 }

@@ -228,3 +228,32 @@ bool cli_requires(cli_app *app, const char *name, const char *needed)
     return !cli_flag(app, name) || cli_flag(app, needed) ||
            cli_misuse(app, "--%s goes with --%s. Add that, or leave this out.", name, needed);
 }
+
+bool cli_size(cli_app *app, const char *name, uint64_t *result)
+{
+    const char *text = cli_value(app, name);
+    return !text || cli_parse_size(text, result) ||
+           cli_misuse(app, "--%s takes a size such as 14G, 500M or 7.5GiB, not '%s'.", name, text);
+}
+
+bool cli_tokens(cli_app *app, const char *name, const uint32_t **ids, size_t *count)
+{
+    static const char separators[] = ", []\r\n";
+    const char *list = cli_value(app, name);
+    if (!list)
+        return true;
+    uint32_t *parsed = tk_arena_alloc(&app->arena, strlen(list), sizeof *parsed, app->report);
+    if (!(*ids = parsed))
+        return false;
+    *count = 0;
+    for (size_t length; *(list += strspn(list, separators)); list += length) {
+        length = strcspn(list, separators);
+        tk_label item = tk_label_format("%.*s", (int)tk_min(length, sizeof item.text), list);
+        uint64_t id;
+        if (!cli_parse_uint(item.text, &id) || id > UINT32_MAX)
+            return cli_misuse(app, "'%s' is no token id. Give --%s numbers, such as 1,75,104.",
+                              item.text, name);
+        parsed[(*count)++] = (uint32_t)id;
+    }
+    return true;
+}

@@ -16,6 +16,7 @@ static struct {
     bool enabled, shown;
     const char *stage;
     double stage_started, drawn;
+    tk_label figure;
 } bar;
 
 static void draw(const char *stage, uint64_t done, uint64_t total, double seconds)
@@ -26,9 +27,11 @@ static void draw(const char *stage, uint64_t done, uint64_t total, double second
         return;
     double share = (double)done / (double)total, rate = (double)done / seconds;
     unsigned left = (unsigned)((double)(total - done) / rate + 0.5);
-    fprintf(stderr, " [%-*.*s] %3.0f%%  %s/s  %u:%02u left", BAR_WIDTH, (int)(share * BAR_WIDTH),
-            "========================", 100 * share, tk_size_label((uint64_t)rate).text, left / 60,
-            left % 60);
+    fprintf(stderr, " [%-*.*s] %3.0f%%  %s  %u:%02u left", BAR_WIDTH, (int)(share * BAR_WIDTH),
+            "========================", 100 * share,
+            *bar.figure.text ? bar.figure.text
+                             : tk_label_format("%s/s", tk_size_label((uint64_t)rate).text).text,
+            left / 60, left % 60);
 }
 
 static bool on_progress(void *user, const char *stage, uint64_t done, uint64_t total)
@@ -38,6 +41,7 @@ static bool on_progress(void *user, const char *stage, uint64_t done, uint64_t t
     bool is_new = stage != bar.stage;
     if (is_new) {
         bar.stage = stage;
+        bar.figure = (tk_label){""};
         bar.stage_started = now;
     }
     if (bar.enabled && stage && (now - bar.drawn >= REDRAW_SECONDS || (is_new && bar.shown))) {
@@ -52,6 +56,11 @@ void cli_start_progress(cli_app *app)
     bar.enabled = !app->quiet && tk_is_terminal(TK_STDERR);
     bar.drawn = tk_seconds();
     app->work.progress = on_progress;
+}
+
+void cli_show_figure(tk_label figure)
+{
+    bar.figure = figure;
 }
 
 void cli_clear_progress(void)

@@ -8,6 +8,9 @@
 void cli_start_progress(cli_app *app);
 void cli_clear_progress(void);
 
+/* Shows a result so far, in place of the rate. */
+void cli_show_figure(tk_label figure);
+
 /* From now on SIGINT, SIGTERM and SIGHUP cancel the work instead of killing the process, so that
  * a writer cleans up. */
 void cli_catch_signals(void);

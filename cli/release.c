@@ -21,9 +21,9 @@ bool cli_is_operand(const cli_app *app, const char *folder)
     return false;
 }
 
-bool cli_is_release_folder(const char *path)
+bool cli_is_release_folder(const char *path, tk_report *report)
 {
-    return tk_path_is_folder(path) && !tk_is_checkpoint(path);
+    return tk_path_is_folder(path) && !tk_is_checkpoint(path, report);
 }
 
 static bool list_folder(cli_app *app, const char *folder, tk_buffer *paths)
@@ -48,7 +48,7 @@ const char **cli_list_files(cli_app *app, size_t *count)
     bool ok = true;
     for (size_t i = 0; ok && i < app->operand_count; i++) {
         const char *operand = app->operands[i];
-        if (cli_is_release_folder(operand))
+        if (cli_is_release_folder(operand, app->report))
             ok = list_folder(app, operand, &paths);
         else if (i == 0 || !tk_is_same_set(app->operands[i - 1], operand))
             ok = tk_buffer_append(&paths, &operand, sizeof operand, app->report);

@@ -30,6 +30,6 @@ bool cli_leave(cli_app *app, const cli_visit *visit, const char *path);
 tk_label cli_types_label(const tk_header *header);
 
 /* Whether the path is a folder of GGUF files, and not one model. */
-bool cli_is_release_folder(const char *path);
+bool cli_is_release_folder(const char *path, tk_report *report);
 
 #endif

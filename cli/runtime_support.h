@@ -18,7 +18,7 @@ bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *run
                       json_t *entries, cli_support *supports);
 
 /* "Exact as Q4_0, 4.29 GiB", for one that has a command. */
-tk_label cli_route_label(const cli_support *support);
+tk_label cli_route_label(const cli_support *o);
 
 /* "runs on", "refused by" and "nonsense in". */
 void cli_summarize_support(cli_summary *summary, const tk_model *model);

@@ -112,14 +112,6 @@ bool cli_plan_fold(cli_app *app, tk_plan *plan)
     return ok && tk_plan_fold(plan, &options, app->report);
 }
 
-bool cli_forbid(cli_app *app, const cli_option *options, const char *what)
-{
-    for (const cli_option *option = options; option->name; option++)
-        if (cli_flag(app, option->name))
-            return cli_misuse(app, "--%s does nothing in %s. Leave it out.", option->name, what);
-    return true;
-}
-
 bool cli_warn_of_faults(cli_app *app, const tk_model *model)
 {
     tk_report *found = tk_report_begin(app->report);

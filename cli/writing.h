@@ -25,9 +25,6 @@ bool cli_type(cli_app *app, const char *name, tk_type *type);
 /* Folds as the options say. */
 bool cli_plan_fold(cli_app *app, tk_plan *plan);
 
-/* Fails if one of these options is given, since `what` has no use for them. */
-bool cli_forbid(cli_app *app, const cli_option *options, const char *what);
-
 /* Warns once if the model's header has errors, which a conversion would carry over. */
 bool cli_warn_of_faults(cli_app *app, const tk_model *model);
 

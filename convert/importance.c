@@ -2,6 +2,7 @@
 #include "ternkit/convert/imatrix.h"
 
 #include "convert/planner.h"
+#include "core/advice.h"
 #include "formats/imatrix.h"
 #include "model/names.h"
 #include "quant/search/grids.h"
@@ -9,19 +10,38 @@
 #include <inttypes.h>
 #include <string.h>
 
-static bool load(tk_plan *plan, tk_step *step, const tk_tensor *entry, tk_report *report)
+/* Each folded input is a signed sum of its rotation block's, so if those are unrelated, its square
+ * is the mean of theirs. `scratch` holds a row. */
+static void fold_squares(tk_basis basis, float *squares, size_t count, float *scratch)
+{
+    size_t block = basis.block;
+    tk_fold_rows(&(tk_basis){1, basis.width, NULL, basis.key_heads, basis.repeats}, squares,
+                 count / basis.width, scratch);
+    for (float *run = squares; run < squares + count; run += block) {
+        float mean = (float)(tk_sum_of_magnitudes(run, block) / (double)block);
+        for (size_t i = 0; i < block; i++)
+            run[i] = mean;
+    }
+}
+
+/* `into` is the basis that a plain entry must be folded into. */
+static bool load(tk_plan *plan, tk_step *step, const tk_tensor *entry, tk_basis into,
+                 tk_report *report)
 {
     const tk_tensor *tensor = step->source;
     uint64_t width = tensor->dims[0], wanted = tensor->count / tensor->dims[1];
     if (entry->count != wanted || entry->type != TK_F32)
         return TK_FAIL(report, "imatrix.mismatch", tk_at_tensor(tensor->name),
                        "%s has %" PRIu64 " %s values for %s, which needs %" PRIu64 " F32: it was "
-                       "made for another model. Make one for this model with llama-imatrix.",
+                       "made for another model. Make one for this model.",
                        tk_file_path(entry->file), entry->count, tk_type_name(entry->type),
                        tensor->name, wanted);
-    float *values = tk_arena_alloc(&tk_store_of(plan)->arena, wanted, sizeof *values, report);
+    float *values = tk_arena_alloc(&tk_store_of(plan)->arena, wanted + (into.block ? width : 0),
+                                   sizeof *values, report);
     if (!values || !tk_imatrix_read(entry, width, values, report))
         return false;
+    if (into.block > 0)
+        fold_squares(into, values, wanted, values + wanted);
     step->importance = values;
     return true;
 }
@@ -40,55 +60,75 @@ static bool is_fitted(const tk_step *step)
     return (is_encoded && is_least_squares(step->encoding)) || is_least_squares(step->fallback);
 }
 
-static void explain(size_t weighed, size_t folded, size_t lacking, const char *first_lacking,
-                    tk_report *report)
+typedef struct weighing {
+    const tk_model *imatrix;
+    const tk_rotation *rotation;
+    size_t weighed, unfolded, even, lacking;
+    const char *first_lacking;
+} weighing;
+
+static void explain(const weighing *w, tk_report *report)
 {
-    if (folded > 0)
+    if (w->even > 0)
         tk_note(report, "imatrix.moot", tk_nowhere(),
-                "The importance matrix was not used for %zu folded tensor%s: the "
-                "rotation mixes the columns, so they all matter about equally.",
-                folded, tk_plural(folded));
-    if (lacking > 0)
+                "The importance matrix was not used for %zu folded tensor%s. It was not made with "
+                "this rotation, which mixes the columns so that all matter about equally.",
+                w->even, tk_plural(w->even));
+    if (w->unfolded > 0 && !tk_imatrix_is_plain(w->imatrix))
+        TK_NOTE_WITH(TK_CURE_OWN_IMATRIX, report, "imatrix.basis", tk_nowhere(),
+                     "The importance matrix does not say which basis it is in, and was taken as "
+                     "plain. That is wrong if it was made on the folded model.");
+    if (w->lacking > 0)
         tk_warning(
-            report, "imatrix.lacks_tensor", tk_at_tensor(first_lacking),
+            report, "imatrix.lacks_tensor", tk_at_tensor(w->first_lacking),
             "The importance matrix has nothing for %zu tensor%s, such as %s, so their fit is "
             "not weighted. Check that it was made for this model.",
-            lacking, tk_plural(lacking), first_lacking);
-    if (weighed + folded + lacking == 0)
+            w->lacking, tk_plural(w->lacking), w->first_lacking);
+    if (w->weighed + w->even + w->lacking == 0)
         tk_note(report, "imatrix.unused", tk_nowhere(),
                 "The importance matrix was not used: it serves the K-quants and their relatives, "
                 "and lossy fits with the method best or four-level.");
+}
+
+static bool weigh_step(weighing *w, tk_plan *plan, tk_step *step, tk_report *report)
+{
+    tk_tensor result = tk_step_result(step);
+    tk_basis basis = tk_rotation_basis(w->rotation, &result), into = {0};
+    const tk_tensor *entry = tk_imatrix_entry(w->imatrix, step->name, &basis);
+    if (tk_name_is_lookup(step->name) || step->source->count == 0)
+        return true;
+    if (!entry && basis.block >= tk_type_about(step->encoding.type)->group) {
+        w->even++;
+        return true;
+    }
+    if (!entry) {
+        entry = tk_imatrix_entry(w->imatrix, step->name, &into);
+        into = basis;
+    }
+    /* llama-imatrix leaves the head out, unless it is asked. */
+    if (!entry && tk_grid_of(step->encoding.type) && strcmp(step->name, TK_OUTPUT_HEAD) == 0)
+        return true;
+    if (!entry) {
+        w->first_lacking = w->lacking++ ? w->first_lacking : step->name;
+        return true;
+    }
+    w->weighed++;
+    w->unfolded += step->unfold.block > 0 && basis.block == 0;
+    return load(plan, step, entry, into, report);
 }
 
 static bool weigh_steps(tk_plan *plan, const tk_header *planned, const void *imatrix,
                         tk_report *report)
 {
     /* Its findings were reported when the types were planned. */
-    tk_rotation *rotation =
-        tk_plan_adopt(plan, tk_rotation_read(planned, tk_report_quiet(report)), report);
-    if (!rotation)
+    weighing w = {imatrix,
+                  tk_plan_adopt(plan, tk_rotation_read(planned, tk_report_quiet(report)), report)};
+    if (!w.rotation)
         return false;
-    size_t weighed = 0, folded = 0, lacking = 0;
-    const char *first_lacking = NULL;
-    for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        if (!is_fitted(step))
-            continue;
-        const tk_tensor *entry = tk_imatrix_entry(imatrix, step->name);
-        if (tk_rotation_lists(rotation, step->name)) {
-            folded++;
-        } else if (tk_name_is_lookup(step->name) || step->source->count == 0 ||
-                   (!entry && tk_grid_of(step->encoding.type) &&
-                    strcmp(step->name, TK_OUTPUT_HEAD) == 0)) {
-            continue; /* llama-imatrix leaves the head out, unless it is asked */
-        } else if (!entry) {
-            first_lacking = lacking++ ? first_lacking : step->name;
-        } else if (load(plan, step, entry, report)) {
-            weighed++;
-        } else {
+    for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        if (is_fitted(step) && !weigh_step(&w, plan, step, report))
             return false;
-        }
-    }
-    explain(weighed, folded, lacking, first_lacking, report);
+    explain(&w, report);
     return true;
 }
 

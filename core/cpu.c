@@ -9,6 +9,8 @@
 #include <cpuid.h>
 #endif
 
+enum { AVX512 = TK_FEATURE_AVX2 | TK_FEATURE_AVX512 };
+
 static const struct {
     const char *name;
     tk_features features;
@@ -17,6 +19,8 @@ static const struct {
     [TK_CPU_AVX2] = {"avx2", TK_FEATURE_AVX2},
     [TK_CPU_NEON] = {"neon", TK_FEATURE_NEON},
     [TK_CPU_NEON_DOT] = {"neon-dot", TK_FEATURE_NEON | TK_FEATURE_DOT_PRODUCT},
+    [TK_CPU_AVX512] = {"avx512", AVX512},
+    [TK_CPU_AVX512_VNNI] = {"avx512-vnni", AVX512 | TK_FEATURE_AVX512_VNNI},
 };
 
 static tk_features detect(void)
@@ -27,6 +31,11 @@ static tk_features detect(void)
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
         __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C))
         features |= TK_FEATURE_AVX2;
+    if (features && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+        features |= TK_FEATURE_AVX512;
+    if ((features & TK_FEATURE_AVX512) && __builtin_cpu_supports("avx512vnni"))
+        features |= TK_FEATURE_AVX512_VNNI;
 #elif defined(__aarch64__)
     features |= TK_FEATURE_NEON;
     if (tk_system_has_dot_product())

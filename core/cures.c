@@ -20,8 +20,8 @@ const tk_cure_info tk_cures[TK_CURE_COUNT] = {
     [TK_CURE_REGRAFT_MTP] =
         {"Drop the block{ with gguf-edit} and graft it back, which leaves it plain."},
     [TK_CURE_CORRECT_KEY] = {"Correct it{ with gguf-edit}."},
-    [TK_CURE_OTHER_TEXT] = {"Give another text{ with --text}, or token ids{ with --tokens}."},
-    [TK_CURE_NO_TEXT] = {"Leave out {--text~the text}, or give token ids{ with --tokens}."},
+    [TK_CURE_OTHER_TEXT] = {"Give another text, or token ids{ with --tokens}."},
+    [TK_CURE_NO_TEXT] = {"Leave out the text, or give token ids{ with --tokens}."},
     [TK_CURE_GIVE_TOKENS] = {"Give token ids{ with --tokens~ instead}."},
     [TK_CURE_DROP_OR_FORK] =
         {"Drop it{ with gguf-edit --drop}, or use the fork that wrote the file."},
@@ -173,4 +173,12 @@ const tk_cure_info tk_cures[TK_CURE_COUNT] = {
         {"Convert the adapter again from its PEFT folder{, with gguf-quantize --base}."},
     [TK_CURE_RAISE_LIMIT] = {"{Give --max-size~Allow} $ or more."},
     [TK_CURE_RUN_PASSAGE] = {"For a verdict, run it without {--text~a text}."},
+    [TK_CURE_RUN_ELSEWHERE] = {"Correct it if it is wrong, or use a runtime that has this one."},
+    [TK_CURE_LONGER_TEXT] = {"Give a longer text, or a shorter {--}context."},
+    [TK_CURE_MORE_MEMORY] = {"Give {--memory $~it $}, or a shorter {--}context."},
+    [TK_CURE_OWN_IMATRIX] = {"If so, make one {with gguf-run imatrix~on an unfolded copy}."},
+    [TK_CURE_SAME_TOKENS] = {"Give the reference's ids{ with --tokens}, or the same prompt."},
+    [TK_CURE_LIST_VALUES] = {"{A trace without --against lists~See a trace for} the names."},
+    [TK_CURE_TRACE_TOLERANCE] = {"Rounding to F16 or to 8 bits can do as much: to look past that, "
+                                 "{give --tolerance 0.1~raise the tolerance}."},
 };

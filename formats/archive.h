@@ -17,6 +17,10 @@ tk_framer tk_frame_safetensors;
 /* To write, it needs each array's CRC. It stores the metadata only if some array is folded. */
 tk_framer tk_frame_npz;
 
+/* The bytes between an array and the end of the one before, so that it can be written before the
+ * next are known. */
+uint64_t tk_npz_lead(const tk_array *array);
+
 /* What a piece of an array adds to its CRC, by XOR, in any order. */
 uint32_t tk_npz_crc_of_piece(const tk_array *array, uint64_t offset, const void *bytes,
                              size_t size);

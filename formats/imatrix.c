@@ -2,13 +2,21 @@
  * floats for each plane. Only their ratios within a run matter, so the counts are not needed.
  *
  *     GGUF     F32 tensors named NAME.in_sum2, beside NAME.counts
- *     binary   i32 entries; for each: i32 length, NAME, i32 calls, i32 count, the floats */
+ *     binary   i32 entries; for each: i32 length, NAME, i32 calls, i32 count, the floats
+ *
+ * The squares in one basis do not give those in another. So our NAME.in_sum2 is always plain, and a
+ * folded tensor has NAME.folded_DIGEST too, which other readers pass over. */
 #include "formats/imatrix.h"
 
 #include "core/bytes.h"
 #include "core/text.h"
+#include "gguf/header.h"
+#include "ternkit/gguf/writer.h"
 
+#include <inttypes.h>
 #include <math.h>
+
+#define KEY_BASIS "ternkit.imatrix.basis"
 
 /* A column that the calibration never used still counts this much, beside the heaviest. */
 #define LEAST_IMPORTANCE 1e-9F
@@ -115,9 +123,25 @@ tk_model *tk_imatrix_open(const char *path, tk_report *report)
     return model;
 }
 
-const tk_tensor *tk_imatrix_entry(const tk_model *imatrix, const char *name)
+static tk_label name_entry(const char *name, const tk_basis *basis)
 {
-    return tk_header_tensor(imatrix->header, tk_label_format("%s.in_sum2", name).text);
+    if (basis->block == 0)
+        return tk_label_format("%s.in_sum2", name);
+    uint64_t digest =
+        basis->block + (basis->repeats > 1 && basis->key_heads > 1 ? basis->key_heads << 32 : 0);
+    for (size_t i = 0; i < basis->width; i++)
+        digest = tk_random(&digest) + (basis->signs && basis->signs[i] < 0);
+    return tk_label_format("%s.folded_%016" PRIx64, name, digest);
+}
+
+const tk_tensor *tk_imatrix_entry(const tk_model *imatrix, const char *name, const tk_basis *basis)
+{
+    return tk_header_tensor(imatrix->header, name_entry(name, basis).text);
+}
+
+bool tk_imatrix_is_plain(const tk_model *imatrix)
+{
+    return tk_value_is_text(tk_header_get(imatrix->header, KEY_BASIS), "plain");
 }
 
 static bool normalize(float *run, size_t width)
@@ -141,4 +165,60 @@ bool tk_imatrix_read(const tk_tensor *entry, size_t width, float *factors, tk_re
         if (!normalize(factors + at, width))
             return malformed(entry->file, "it holds a negative or non-finite value", report);
     return true;
+}
+
+/* `arrays` gets the floats of each tensor. */
+static bool list_array(tk_header *header, tk_buffer *arrays, tk_label name, const float *floats,
+                       uint64_t width, uint64_t planes, tk_report *report)
+{
+    tk_tensor tensor = {tk_arena_format(tk_header_arena(header), report, "%s", name.text),
+                        planes > 1 ? 2 : 1,
+                        {width, planes, 1, 1, 1, 1, 1, 1},
+                        width * planes};
+    tk_tensor_set_type(&tensor, TK_F32, NULL);
+    return tensor.name && tk_header_add_tensor(header, &tensor, report) &&
+           tk_buffer_append(arrays, &floats, sizeof floats, report);
+}
+
+static bool describe(const tk_imatrix *imatrix, tk_header *header, tk_buffer *arrays,
+                     tk_report *report)
+{
+    bool ok = tk_header_set_text(header, "general.type", "imatrix", report) &&
+              tk_header_set_texts(header, "imatrix.datasets", &imatrix->dataset, 1, report) &&
+              tk_header_set_number(header, "imatrix.chunk_count", TK_VALUE_U32,
+                                   imatrix->chunk_count, report) &&
+              tk_header_set_number(header, "imatrix.chunk_size", TK_VALUE_U32, imatrix->chunk_size,
+                                   report) &&
+              tk_header_set_text(header, KEY_BASIS, "plain", report);
+    for (const tk_importance *e = imatrix->entries;
+         ok && e < imatrix->entries + imatrix->entry_count; e++) {
+        const char *name = e->matrix->name;
+        uint64_t width = e->matrix->dims[0], planes = e->matrix->dims[2];
+        ok = list_array(header, arrays, name_entry(name, &(tk_basis){0}), e->plain, width, planes,
+                        report) &&
+             list_array(header, arrays, tk_label_format("%s.counts", name), e->counts, 1, planes,
+                        report) &&
+             (!e->folded || list_array(header, arrays, name_entry(name, &e->basis), e->folded,
+                                       width, planes, report));
+    }
+    return ok;
+}
+
+bool tk_imatrix_write(const tk_imatrix *imatrix, const char *path, const tk_output_options *options,
+                      tk_report *report)
+{
+    tk_buffer arrays = {0};
+    tk_header *header = tk_header_new(report);
+    uint64_t size =
+        header && describe(imatrix, header, &arrays, report) ? tk_header_lay_out(header) : 0;
+    tk_output *output = size ? tk_output_create(path, size, options, report) : NULL;
+    bool ok = output && tk_header_write(header, output, report);
+    for (size_t i = 0; ok && i < arrays.size / sizeof(float *); i++)
+        ok = tk_output_write(output, header->tensors[i].position, ((float **)arrays.data)[i],
+                             header->tensors[i].size, report);
+    ok = ok && tk_output_finish(output, size, report) && tk_output_commit(&output, 1, report);
+    tk_output_close(output);
+    tk_header_free(header);
+    tk_buffer_free(&arrays);
+    return ok;
 }

@@ -14,6 +14,7 @@
 
 enum {
     ZIP64_VERSION = 45,
+    LOCAL_HEADER = 50, /* with its ZIP64 sizes */
     MADE_ON_UNIX = 3 << 8,
     UTF8_NAMES = 1 << 11,
     JANUARY_1980 = 1 << 5 | 1, /* the earliest date, so that the same weights give the same file */
@@ -146,14 +147,10 @@ static void put_ends(zip *z)
 
 bool tk_frame_npz(tk_archive *archive, json_t *metadata, tk_output *output, tk_report *report)
 {
-    static const char *const dtypes[TK_TYPE_COUNT] = {
-        [TK_F16] = "<f2", [TK_F32] = "<f4", [TK_F64] = "<f8", [TK_I8] = "|i1",
-        [TK_I16] = "<i2", [TK_I32] = "<i4", [TK_I64] = "<i8",
-    };
     zip z = {output, .report = report};
     bool is_folded = false;
     for (tk_array *a = archive->arrays; a < archive->arrays + archive->array_count; a++) {
-        start_member(&z, a, dtypes[a->type]);
+        start_member(&z, a, tk_npy_dtype(a->type));
         a->position = z.size;
         z.size += a->size;
         is_folded |= a->is_folded;
@@ -165,6 +162,12 @@ bool tk_frame_npz(tk_archive *archive, json_t *metadata, tk_output *output, tk_r
     tk_buffer_free(&z.local);
     tk_buffer_free(&z.directory);
     return ok && !z.failed;
+}
+
+uint64_t tk_npz_lead(const tk_array *array)
+{
+    return LOCAL_HEADER + strlen(array->name) + strlen(".npy") +
+           tk_npy_header_for(tk_npy_dtype(array->type), array->shape, array->rank).size;
 }
 
 /* A CRC is linear: that of the whole is the XOR of its pieces', each carried on to the end. */

@@ -6,7 +6,8 @@
 #include "gguf/reader.h"
 
 typedef struct format {
-    bool (*probe)(const char *path); /* by name or by a look, but never by reading a pipe */
+    /* By name or by a look, but never by reading a pipe. It reports a look that failed. */
+    bool (*probe)(const char *path, tk_report *report);
     tk_model *(*open)(const char *path, const tk_open_options *options, tk_report *report);
 } format;
 
@@ -34,7 +35,10 @@ static const format formats[] = {
 tk_model *tk_model_open(const char *path, const tk_open_options *options, tk_report *report)
 {
     const format *f = formats;
-    while (f->probe && !f->probe(path))
+    uint64_t errors = tk_report_count(report, TK_ERROR);
+    while (f->probe && !f->probe(path, report))
         f++;
+    if (tk_report_count(report, TK_ERROR) > errors)
+        return NULL;
     return f->open(path, options ? options : &(tk_open_options){0}, report);
 }

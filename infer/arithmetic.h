@@ -1,33 +1,49 @@
-/* The small arithmetic between matmuls. */
+/* The table of kernels for the arithmetic between matmuls. They take any size, and their rounding
+ * depends on the CPU level. */
 #ifndef TK_INFER_ARITHMETIC_H
 #define TK_INFER_ARITHMETIC_H
 
-#include <math.h>
-#include <stddef.h>
+#include "core/features.h"
 
-float tk_dot(const float *a, const float *b, size_t size);
+/* One token's step through one head of a delta net; see delta_net.c. */
+typedef struct tk_delta_step {
+    const float *query, *key, *value;
+    float decay, beta;
+} tk_delta_step;
 
-/* y += factor × x */
-void tk_add_scaled(float *restrict y, const float *restrict x, float factor, size_t size);
+/* Over some logits: Σ exp(logit − top), and the same with each term times (logit − other). */
+typedef struct tk_masses {
+    float mass, lead;
+} tk_masses;
 
-/* y = x / √(mean x² + epsilon) ⊙ weights. `y` may be `x`. */
-void tk_rms_norm(const float *x, const float *weights, size_t size, float epsilon, float *y);
+typedef struct tk_arithmetic {
+    float (*dot)(const float *a, const float *b, size_t size);
+    /* y += factor × x, and y += a ⊙ b */
+    void (*add_scaled)(float *y, const float *x, float factor, size_t size);
+    void (*add_products)(float *y, const float *a, const float *b, size_t size);
+    /* y = x / √(mean x² + epsilon) ⊙ weights. `y` may be `x`. */
+    void (*rms_norm)(const float *x, const float *weights, size_t size, float epsilon, float *y);
 
-void tk_softmax(float *values, size_t size);
+    /* The largest that is a number. */
+    float (*peak)(const float *x, size_t size);
+    /* In place, of the values times a positive `scale`. */
+    void (*softmax)(float *values, size_t size, float scale);
+    tk_masses (*masses)(const float *logits, const float *others, size_t size, float top);
 
-static inline float tk_sigmoid(float x)
-{
-    return 1 / (1 + expf(-x));
-}
+    /* y = f(gates) ⊙ x. `y` may be either, and a NULL `x` is all ones. */
+    void (*sigmoid)(const float *gates, const float *x, size_t size, float *y);
+    void (*silu)(const float *gates, const float *x, size_t size, float *y);
+    void (*squared_relu)(const float *gates, const float *x, size_t size, float *y);
 
-static inline float tk_silu(float x)
-{
-    return x / (1 + expf(-x));
-}
+    /* Updates a state of size × size, and gives qᵀS. */
+    void (*delta)(float *state, size_t size, const tk_delta_step *step, float *out);
+} tk_arithmetic;
 
-static inline float tk_squared_relu(float x)
-{
-    return x < 0 ? 0 : x * x;
-}
+/* The table for the features in use. */
+const tk_arithmetic *tk_arithmetic_get(void);
+void tk_arithmetic_fill(tk_arithmetic *arithmetic, tk_features features);
+
+void tk_arithmetic_add_avx2(tk_arithmetic *arithmetic);
+void tk_arithmetic_add_avx512(tk_arithmetic *arithmetic);
 
 #endif

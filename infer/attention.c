@@ -1,134 +1,156 @@
-/* Causal attention with grouped queries, and RoPE. */
+/* Causal attention with grouped queries. Keys and values are kept as the panels of a matmul. */
 #include "infer/layer.h"
 
-/* The pair that makes this many full turns within the original context. */
-static double pair_with_turns(const tk_rope *rope, double turns)
+#include "quant/products.h"
+
+#include <math.h>
+
+enum { PANEL = TK_PANEL_ROWS, QUERIES_AT_ONCE = 24 };
+
+typedef struct attention {
+    tk_pass *pass;
+    size_t size;      /* of a head */
+    size_t positions; /* that `memory` has room for: whole panels */
+    float *queries, *gates, *keys, *values, *results;
+    float *memory; /* for each sequence and key head: its values, then its keys, transposed */
+    float *scores; /* for each worker */
+} attention;
+
+size_t tk_attention_cache_size(const tk_hyperparameters *model, size_t positions)
 {
-    return (double)rope->size / 2 * log((double)rope->context / (2 * M_PI * turns)) /
-           log(rope->base);
+    return 2 * model->kv_heads * model->key_size * tk_round_up(positions, PANEL);
 }
 
-/* Radians per token. Linear scaling slows every pair; YaRN spares those that make 32 turns or
- * more, slows those that make under one, and blends between. */
-static double frequency_of(const tk_rope *rope, size_t pair)
+static float *values_of(const attention *a, size_t sequence, size_t key_head)
 {
-    double slowed = 1;
-    if (rope->scaling == TK_SCALING_YARN) {
-        double first = fmax(floor(pair_with_turns(rope, 32)), 0);
-        double last = fmin(ceil(pair_with_turns(rope, 1)), (double)rope->size - 1);
-        slowed = fmin(fmax(((double)pair - first) / fmax(last - first, 0.001), 0), 1);
-    }
-    return pow(rope->base, -2 * (double)pair / (double)rope->size) *
-           (1 - slowed + slowed / rope->stretch);
+    return a->memory +
+           (sequence * a->pass->model->kv_heads + key_head) * 2 * a->positions * a->size;
 }
 
-bool tk_pass_prepare_rope(tk_pass *pass)
+/* Items count key heads, sequence after sequence. */
+static bool remember(void *context, uint64_t item, unsigned worker, tk_report *report)
 {
-    const tk_rope *rope = &pass->model->rope;
-    const tk_tensor *table = pass->network->ends.roles[TK_ROLE_ROPE_FACTORS].weight;
-    const float *factors = table ? tk_pass_vector(pass, table) : NULL;
-    pass->turns = tk_arena_alloc(&pass->arena, pass->options.length * rope->size, sizeof(float),
-                                 pass->report);
-    if (!pass->turns || (table && !factors))
-        return false;
-    double gain =
-        rope->gain * (rope->scaling == TK_SCALING_YARN ? 1 + 0.1 * log(fmax(rope->stretch, 1)) : 1);
-    for (size_t pair = 0; pair < rope->size / 2; pair++) {
-        double frequency = frequency_of(rope, pair) / (factors ? factors[pair] : 1);
-        for (size_t token = 0; token < pass->options.length; token++) {
-            float *turn = pass->turns + token * rope->size + 2 * pair;
-            turn[0] = (float)(gain * cos(frequency * (double)token));
-            turn[1] = (float)(gain * sin(frequency * (double)token));
-        }
+    (void)worker, (void)report;
+    const attention *a = context;
+    const tk_pass *pass = a->pass;
+    size_t heads = pass->model->kv_heads, size = a->size;
+    float *values = values_of(a, item / heads, item % heads), *keys = values + a->positions * size;
+    if (!pass->options.cache)
+        memset(keys + (a->positions - PANEL) * size, 0, PANEL * size * sizeof *keys);
+    for (size_t i = 0, position = pass->position; i < pass->length; i++, position++) {
+        size_t at = ((item / heads * pass->length + i) * heads + item % heads) * size;
+        float *key = keys + position / PANEL * PANEL * size + position % PANEL;
+        memcpy(values + position * size, a->values + at, size * sizeof *values);
+        for (size_t j = 0; j < size; j++)
+            key[j * PANEL] = a->keys[at + j];
     }
     return true;
 }
 
-typedef struct attention {
-    const tk_pass *pass;
-    const float *query_norm, *key_norm; /* NULL without TK_HEAD_NORMS */
-    size_t query_size;                  /* of a head, with its gate if it has one */
-    float *queries, *keys, *values, *results;
-    float *scores; /* one per position, for each worker */
-} attention;
-
-static void position_head(const tk_pass *pass, float *head, const float *norm, size_t token)
-{
-    const tk_hyperparameters *model = pass->model;
-    if (norm)
-        tk_rms_norm(head, norm, model->key_size, (float)model->epsilon, head);
-    const float *turn = pass->turns + token % pass->options.length * model->rope.size;
-    size_t pairs = model->rope.size / 2;
-    bool halves = model->traits & TK_ROPE_HALVES;
-    for (size_t pair = 0; pair < pairs; pair++, turn += 2) {
-        float *a = head + (halves ? pair : 2 * pair), *b = a + (halves ? pairs : 1);
-        float turned = *a * turn[0] - *b * turn[1];
-        *b = *a * turn[1] + *b * turn[0];
-        *a = turned;
-    }
-}
-
-/* Items count heads, token after token. */
-static bool attend_head(void *context, uint64_t item, unsigned worker, tk_report *report)
+/* Items count a head's blocks of queries from the last, which take longest; then heads and
+ * sequences. */
+static bool attend(void *context, uint64_t item, unsigned worker, tk_report *report)
 {
     (void)report;
     const attention *a = context;
-    const tk_hyperparameters *model = a->pass->model;
-    size_t token = item / model->heads, size = model->key_size, stride = model->kv_heads * size;
-    size_t length = a->pass->options.length, position = token % length;
-    /* Where the keys and values that this head shares begin, for its sequence. */
-    size_t shared =
-        (token - position) * stride + item % model->heads / (model->heads / model->kv_heads) * size;
-    float *query = a->queries + item * a->query_size, *result = a->results + item * size;
-    float *scores = a->scores + worker * length;
+    const tk_pass *pass = a->pass;
+    const tk_products *products = tk_products_get();
+    size_t blocks = tk_divide_up(pass->length, QUERIES_AT_ONCE), heads = pass->model->heads,
+           size = a->size;
+    size_t sequence = item / blocks / heads, head = item / blocks % heads;
+    size_t first = (blocks - 1 - item % blocks) * QUERIES_AT_ONCE;
+    const float *values = values_of(a, sequence, head / (heads / pass->model->kv_heads));
+    const float *keys = values + a->positions * size;
 
-    position_head(a->pass, query, a->query_norm, token);
-    for (size_t past = 0; past <= position; past++)
-        scores[past] = tk_dot(query, a->keys + past * stride + shared, size) / sqrtf((float)size);
-    tk_softmax(scores, position + 1);
-    for (size_t i = 0; i < size; i++)
-        result[i] = 0;
-    for (size_t past = 0; past <= position; past++)
-        tk_add_scaled(result, a->values + past * stride + shared, scores[past], size);
-    for (size_t i = 0; (model->traits & TK_HYBRID) && i < size; i++)
-        result[i] *= tk_sigmoid(query[size + i]);
+    tk_columns asking, mixing;
+    asking.count = mixing.count = tk_min(pass->length - first, QUERIES_AT_ONCE);
+    for (size_t c = 0; c < asking.count; c++) {
+        size_t at = ((sequence * pass->length + first + c) * heads + head) * size;
+        asking.inputs[c] = a->queries + at;
+        mixing.inputs[c] = asking.outputs[c] =
+            a->scores + (worker * QUERIES_AT_ONCE + c) * (a->positions + PANEL / 2);
+        mixing.outputs[c] = a->results + at;
+    }
+    size_t seen = pass->position + first + asking.count;
+    for (size_t past = 0; past < seen; past += PANEL)
+        products->multiply_panel(&(tk_panel){keys + past * size, PANEL, 0, size, past, PANEL},
+                                 &asking);
+    for (size_t c = 0; c < asking.count; c++) {
+        size_t own = pass->position + first + c + 1;
+        pass->math->softmax(asking.outputs[c], own, 1 / sqrtf((float)size));
+        memset(asking.outputs[c] + own, 0, (seen - own) * sizeof(float));
+    }
+    for (size_t j = 0; j < size; j += PANEL)
+        products->multiply_panel(&(tk_panel){values + j, size, 0, seen, j, tk_min(size - j, PANEL)},
+                                 &mixing);
     return true;
 }
 
 static bool prepare(tk_pass *pass, attention *a)
 {
     const tk_hyperparameters *model = pass->model;
-    size_t queries = pass->tokens * pass->roles[TK_ROLE_QUERY].weight->dims[1];
-    size_t keys = pass->tokens * model->kv_heads * model->key_size;
-    size_t results = pass->tokens * model->heads * model->key_size;
-    size_t scores = pass->options.length * tk_work_threads(pass->work);
-    a->query_size = pass->roles[TK_ROLE_QUERY].weight->dims[1] / model->heads;
-    if (!(a->queries = tk_pass_room(pass, queries + 2 * keys + results + scores)))
+    size_t queries = pass->tokens * model->heads * a->size,
+           keys = pass->tokens * model->kv_heads * a->size;
+    size_t gates = model->traits & TK_HYBRID ? queries : 0, cache = pass->options.cache;
+    a->positions = tk_round_up(cache ? cache : pass->length, PANEL);
+    size_t memory = pass->sequences * tk_attention_cache_size(model, a->positions);
+    size_t scores = tk_work_threads(pass->work) * (a->positions + PANEL / 2) * QUERIES_AT_ONCE;
+    return tk_pass_claim(pass, (tk_claim[]){{&a->queries, queries + gates},
+                                            {&a->gates, gates},
+                                            {&a->keys, keys},
+                                            {&a->values, keys},
+                                            {&a->results, queries},
+                                            {&a->memory, cache ? 0 : memory},
+                                            {&a->scores, scores},
+                                            {0}}) &&
+           (!cache || (a->memory = tk_pass_cache(pass, memory)));
+}
+
+static bool position(tk_pass *pass, tk_role norm, float *x, size_t heads)
+{
+    bool is_query = norm == TK_ROLE_QUERY_NORM;
+    size_t width = heads * pass->model->key_size;
+    return tk_pass_normalize(pass, norm, is_query ? "Qcur_normed" : "Kcur_normed", x, width) &&
+           tk_pass_rope(pass, x, heads) &&
+           tk_pass_show(pass, is_query ? "Qcur" : "Kcur", TK_ROLE_ROPE_FACTORS, x, width);
+}
+
+/* In a hybrid model, each query head is followed by its gate. */
+static bool project(tk_pass *pass, const attention *a)
+{
+    const tk_hyperparameters *model = pass->model;
+    size_t size = a->size;
+    if (!tk_pass_project(pass, TK_ROLE_QUERY, pass->values, a->queries))
         return false;
-    a->keys = a->queries + queries;
-    a->values = a->keys + keys;
-    a->results = a->values + keys;
-    a->scores = a->results + results;
-    if (!(model->traits & TK_HEAD_NORMS))
+    if (model->traits & TK_HYBRID) {
+        tk_gather(a->gates, a->queries + size, pass->tokens * model->heads, size, 2 * size);
+        tk_gather(a->queries, a->queries, pass->tokens * model->heads, size, 2 * size);
+    }
+    return position(pass, TK_ROLE_QUERY_NORM, a->queries, model->heads) &&
+           tk_pass_project(pass, TK_ROLE_KEY, pass->values, a->keys) &&
+           position(pass, TK_ROLE_KEY_NORM, a->keys, model->kv_heads) &&
+           tk_pass_project(pass, TK_ROLE_VALUE, pass->values, a->values);
+}
+
+static bool apply_gates(tk_pass *pass, const attention *a, size_t width)
+{
+    if (!(pass->model->traits & TK_HYBRID))
         return true;
-    a->query_norm = tk_pass_vector(pass, pass->roles[TK_ROLE_QUERY_NORM].weight);
-    return a->query_norm &&
-           (a->key_norm = tk_pass_vector(pass, pass->roles[TK_ROLE_KEY_NORM].weight));
+    pass->math->sigmoid(a->gates, a->results, pass->tokens * width, a->results);
+    return tk_pass_show(pass, "attn_gated", TK_ROLE_NONE, a->results, width);
 }
 
 bool tk_pass_attend(tk_pass *pass)
 {
     const tk_hyperparameters *model = pass->model;
-    size_t tokens = pass->tokens;
-    attention a = {.pass = pass};
-    if (!prepare(pass, &a) ||
-        !tk_pass_project(pass, TK_ROLE_QUERY, 0, pass->values, tokens, a.queries) ||
-        !tk_pass_project(pass, TK_ROLE_KEY, 0, pass->values, tokens, a.keys) ||
-        !tk_pass_project(pass, TK_ROLE_VALUE, 0, pass->values, tokens, a.values))
-        return false;
-    for (size_t i = 0; i < tokens * model->kv_heads; i++)
-        position_head(pass, a.keys + i * model->key_size, a.key_norm, i / model->kv_heads);
-    return tk_parallel(pass->work, tokens * model->heads, attend_head, &a, pass->report) &&
-           tk_pass_sub_norm(pass, TK_ROLE_ATTENTION_SUB_NORM, a.results, tokens) &&
-           tk_pass_project(pass, TK_ROLE_ATTENTION_OUT, 0, a.results, tokens, pass->values);
+    size_t width = model->heads * model->key_size;
+    size_t blocks = pass->sequences * model->heads * tk_divide_up(pass->length, QUERIES_AT_ONCE);
+    attention a = {pass, model->key_size};
+    return prepare(pass, &a) && project(pass, &a) &&
+           tk_parallel(pass->work, pass->sequences * model->kv_heads, remember, &a, pass->report) &&
+           tk_parallel(pass->work, blocks, attend, &a, pass->report) &&
+           tk_pass_show(pass, "kqv_out", TK_ROLE_NONE, a.results, width) &&
+           apply_gates(pass, &a, width) &&
+           tk_pass_normalize(pass, TK_ROLE_ATTENTION_SUB_NORM, "attn_sub_norm", a.results, width) &&
+           tk_pass_project(pass, TK_ROLE_ATTENTION_OUT, a.results, pass->values);
 }

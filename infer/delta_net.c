@@ -4,114 +4,188 @@
  */
 #include "infer/layer.h"
 
-#include <string.h>
+#include <math.h>
 
 typedef struct delta_net {
-    const tk_pass *pass;
-    size_t size;     /* of a head */
+    tk_pass *pass;
+    size_t size, heads, key_heads;
     size_t channels; /* for each token: the query heads, the key heads, the value heads */
-    const float *taps, *rates, *norm;
-    float *qkv, *alphas, *betas;
+    size_t lag;      /* how many earlier tokens the convolution sees */
+    const float *norm;
+    float *taps; /* all channels' first, then their second... */
+    float *qkv, *convolved, *alphas, *betas, *joint;
     float *gates;  /* which become the results */
     float *states; /* for each worker: S, and one row more */
+    float *cache;  /* or NULL. For each sequence: every S, then the last `lag` of qkv */
 } delta_net;
 
-/* The causal convolution of one head, in place: so from the last token back. */
-static bool convolve_head(void *context, uint64_t head, unsigned worker, tk_report *report)
+size_t tk_delta_net_cache_size(const tk_hyperparameters *m)
+{
+    size_t channels = (2 * m->delta_key_heads + m->delta_value_heads) * m->delta_size;
+    return m->delta_value_heads * m->delta_size * m->delta_size + (m->delta_taps - 1) * channels;
+}
+
+/* With `head` past the last, the earlier inputs. */
+static float *cached(const delta_net *d, size_t sequence, size_t head)
+{
+    return d->cache + sequence * tk_delta_net_cache_size(d->pass->model) + head * d->size * d->size;
+}
+
+static bool convolve_token(void *context, uint64_t token, unsigned worker, tk_report *report)
 {
     (void)worker, (void)report;
     const delta_net *d = context;
-    const tk_hyperparameters *model = d->pass->model;
-    for (size_t token = d->pass->tokens; token-- > 0;) {
-        size_t position = token % d->pass->options.length;
-        float *x = d->qkv + token * d->channels + head * d->size;
-        for (size_t i = 0; i < d->size; i++) {
-            const float *taps = d->taps + (head * d->size + i) * model->delta_taps;
-            float sum = 0;
-            for (size_t back = 0; back < model->delta_taps && back <= position; back++)
-                sum += taps[model->delta_taps - 1 - back] * (x - back * d->channels)[i];
-            x[i] = tk_silu(sum);
-        }
-        if (head >= 2 * model->delta_key_heads)
-            continue;
-        float scale = 1 / sqrtf(tk_dot(x, x, d->size) + (float)model->epsilon);
+    const tk_pass *pass = d->pass;
+    size_t place = token % pass->length;
+    float *y = memset(d->convolved + token * d->channels, 0, d->channels * sizeof *y);
+    for (size_t back = 0; back <= d->lag && (back <= place || d->cache); back++) {
+        const float *x = back <= place ? d->qkv + (token - back) * d->channels
+                                       : cached(d, token / pass->length, d->heads) +
+                                             (d->lag + place - back) * d->channels;
+        pass->math->add_products(y, x, d->taps + (d->lag - back) * d->channels, d->channels);
+    }
+    pass->math->silu(y, NULL, d->channels, y);
+    return true;
+}
+
+static void keep_inputs(const delta_net *d)
+{
+    size_t length = d->pass->length, fresh = tk_min(length, d->lag), row = d->channels;
+    for (size_t sequence = 0; d->cache && sequence < d->pass->sequences; sequence++) {
+        float *earlier = cached(d, sequence, d->heads);
+        memmove(earlier, earlier + fresh * row, (d->lag - fresh) * row * sizeof(float));
+        memcpy(earlier + (d->lag - fresh) * row, d->qkv + ((sequence + 1) * length - fresh) * row,
+               fresh * row * sizeof(float));
+    }
+}
+
+static bool scale_to_unit(void *context, uint64_t token, unsigned worker, tk_report *report)
+{
+    (void)worker, (void)report;
+    const delta_net *d = context;
+    for (size_t head = 0; head < 2 * d->key_heads; head++) {
+        float *x = d->convolved + token * d->channels + head * d->size;
+        float scale = 1 / sqrtf(d->pass->math->dot(x, x, d->size) + (float)d->pass->model->epsilon);
         for (size_t i = 0; i < d->size; i++)
             x[i] *= scale;
     }
     return true;
 }
 
-static float softplus(float x)
-{
-    return x > 20 ? x : log1pf(expf(x));
-}
-
-/* Takes in a token. It replaces `value`, and leaves qᵀS in `out`. */
-static void step(float *restrict state, size_t size, const float *query, const float *key,
-                 float *restrict value, float decay, float beta, float *restrict out)
-{
-    for (size_t i = 0; i < size; i++)
-        tk_add_scaled(value, state + i * size, -decay * key[i], size);
-    memset(out, 0, size * sizeof *out);
-    for (size_t i = 0; i < size; i++, state += size) {
-        float k = beta * key[i], q = query[i];
-        for (size_t j = 0; j < size; j++) {
-            state[j] = decay * state[j] + k * value[j];
-            out[j] += q * state[j];
-        }
-    }
-}
-
-static bool scan_head(void *context, uint64_t head, unsigned worker, tk_report *report)
+/* Items count value heads, sequence after sequence. */
+static bool scan_head(void *context, uint64_t item, unsigned worker, tk_report *report)
 {
     (void)report;
     const delta_net *d = context;
-    const tk_hyperparameters *model = d->pass->model;
-    size_t size = d->size, keys = model->delta_key_heads;
-    float *state = d->states + worker * size * (size + 1), *out = state + size * size;
-    for (size_t token = 0; token < d->pass->tokens; token++) {
-        if (token % d->pass->options.length == 0)
-            memset(state, 0, size * size * sizeof *state);
-        size_t at = token * model->delta_value_heads + head;
-        float *qkv = d->qkv + token * d->channels, *gate = d->gates + at * size;
-        const float *query = qkv + head % keys * size, *key = query + keys * size;
-        step(state, size, query, key, qkv + (2 * keys + head) * size,
-             expf(d->rates[head] * softplus(d->alphas[at])), tk_sigmoid(d->betas[at]), out);
+    const tk_pass *pass = d->pass;
+    size_t size = d->size, sequence = item / d->heads, head = item % d->heads;
+    size_t key_head = pass->model->traits & TK_JOINT_RATES ? head / (d->heads / d->key_heads)
+                                                           : head % d->key_heads;
+    float *out = d->states + worker * size * (size + 1);
+    float *state =
+        d->cache ? cached(d, sequence, head) : memset(out + size, 0, size * size * sizeof *out);
+    for (size_t token = sequence * pass->length; token < (sequence + 1) * pass->length; token++) {
+        size_t at = token * d->heads + head;
+        const float *qkv = d->convolved + token * d->channels;
+        tk_delta_step step = {qkv + key_head * size, qkv + (d->key_heads + key_head) * size,
+                              qkv + (2 * d->key_heads + head) * size, expf(d->alphas[at]),
+                              d->betas[at]};
+        pass->math->delta(state, size, &step, out);
         /* Of the division by √size, the norm leaves only its effect on epsilon. */
-        tk_rms_norm(out, d->norm, size, (float)model->epsilon * (float)size, out);
-        for (size_t i = 0; i < size; i++)
-            gate[i] = out[i] * tk_silu(gate[i]);
+        pass->math->rms_norm(out, d->norm, size, (float)pass->model->epsilon * (float)size, out);
+        pass->math->silu(d->gates + at * size, out, size, d->gates + at * size);
     }
     return true;
 }
 
 static bool prepare(tk_pass *pass, delta_net *d)
 {
-    size_t qkv = pass->tokens * d->channels;
-    size_t heads = pass->tokens * pass->model->delta_value_heads;
-    size_t states = tk_work_threads(pass->work) * d->size * (d->size + 1);
-    if (!(d->qkv = tk_pass_room(pass, qkv + heads * d->size + states + 2 * heads)))
+    size_t qkv = pass->tokens * d->channels, heads = pass->tokens * d->heads;
+    size_t joint = pass->roles[TK_ROLE_DELTA_QKVZ].weight ? qkv + heads * d->size : 0;
+    size_t states = tk_work_threads(pass->work) * d->size * (d->size + 1), taps = d->lag + 1;
+    const float *stored = tk_pass_vector(pass, pass->roles[TK_ROLE_DELTA_TAPS].weight);
+    if (!stored || !(d->norm = tk_pass_vector(pass, pass->roles[TK_ROLE_DELTA_NORM].weight)) ||
+        !tk_pass_claim(pass, (tk_claim[]){{&d->qkv, qkv},
+                                          {&d->convolved, qkv},
+                                          {&d->gates, heads * d->size},
+                                          {&d->alphas, heads},
+                                          {&d->betas, heads},
+                                          {&d->states, states},
+                                          {&d->joint, tk_max(joint, 2 * heads)},
+                                          {&d->taps, taps * d->channels},
+                                          {0}}))
         return false;
-    d->gates = d->qkv + qkv;
-    d->states = d->gates + heads * d->size;
-    d->alphas = d->states + states;
-    d->betas = d->alphas + heads;
-    return (d->taps = tk_pass_vector(pass, pass->roles[TK_ROLE_DELTA_TAPS].weight)) &&
-           (d->rates = tk_pass_vector(pass, pass->roles[TK_ROLE_DELTA_RATE].weight)) &&
-           (d->norm = tk_pass_vector(pass, pass->roles[TK_ROLE_DELTA_NORM].weight));
+    for (size_t tap = 0; tap < taps; tap++)
+        for (size_t channel = 0; channel < d->channels; channel++)
+            d->taps[tap * d->channels + channel] = stored[channel * taps + tap];
+    return !pass->options.cache ||
+           (d->cache = tk_pass_cache(pass, pass->sequences * tk_delta_net_cache_size(pass->model)));
+}
+
+/* A joint matrix gives, for each key head: its query, its key, its values and their gates. */
+static bool project_heads(tk_pass *pass, const delta_net *d)
+{
+    if (!pass->roles[TK_ROLE_DELTA_QKVZ].weight)
+        return tk_pass_project(pass, TK_ROLE_DELTA_QKV, pass->values, d->qkv) &&
+               tk_pass_project(pass, TK_ROLE_DELTA_GATE, pass->values, d->gates);
+    if (!tk_pass_project(pass, TK_ROLE_DELTA_QKVZ, pass->values, d->joint))
+        return false;
+    size_t size = d->size, keys = d->key_heads, values = d->heads / keys * size,
+           stride = 2 * (size + values);
+    for (size_t token = 0; token < pass->tokens; token++) {
+        const float *from = d->joint + token * keys * stride;
+        float *to = d->qkv + token * d->channels;
+        tk_gather(to, from, keys, size, stride);
+        tk_gather(to + keys * size, from + size, keys, size, stride);
+        tk_gather(to + 2 * keys * size, from + 2 * size, keys, values, stride);
+    }
+    tk_gather(d->gates, d->joint + 2 * size + values, pass->tokens * keys, values, stride);
+    return true;
+}
+
+/* A joint matrix gives, for each key head: its betas, then its alphas. */
+static bool project_rates(tk_pass *pass, const delta_net *d)
+{
+    if (!(pass->model->traits & TK_JOINT_RATES))
+        return tk_pass_project(pass, TK_ROLE_DELTA_BETA, pass->values, d->betas) &&
+               tk_pass_project(pass, TK_ROLE_DELTA_ALPHA, pass->values, d->alphas);
+    size_t runs = pass->tokens * d->key_heads, run = d->heads / d->key_heads;
+    if (!tk_pass_project(pass, TK_ROLE_DELTA_BETA_ALPHA, pass->values, d->joint))
+        return false;
+    tk_gather(d->betas, d->joint, runs, run, 2 * run);
+    tk_gather(d->alphas, d->joint + run, runs, run, 2 * run);
+    return tk_pass_add_bias(pass, TK_ROLE_DELTA_ALPHA, d->alphas);
+}
+
+/* Turns the alphas into g, and the betas into β. */
+static bool settle_rates(tk_pass *pass, const delta_net *d)
+{
+    const float *rates = tk_pass_vector(pass, pass->roles[TK_ROLE_DELTA_RATE].weight);
+    for (size_t i = 0; rates && i < pass->tokens * d->heads; i++) {
+        float alpha = d->alphas[i];
+        d->alphas[i] = rates[i % d->heads] * (alpha > 20 ? alpha : log1pf(expf(alpha)));
+    }
+    pass->math->sigmoid(d->betas, NULL, pass->tokens * d->heads, d->betas);
+    return rates && tk_pass_show(pass, "gate", TK_ROLE_DELTA_RATE, d->alphas, d->heads);
 }
 
 bool tk_pass_delta_net(tk_pass *pass)
 {
-    const tk_hyperparameters *model = pass->model;
-    size_t tokens = pass->tokens;
-    delta_net d = {pass, model->delta_size, pass->roles[TK_ROLE_DELTA_QKV].weight->dims[1]};
-    return prepare(pass, &d) &&
-           tk_pass_project(pass, TK_ROLE_DELTA_QKV, 0, pass->values, tokens, d.qkv) &&
-           tk_pass_project(pass, TK_ROLE_DELTA_GATE, 0, pass->values, tokens, d.gates) &&
-           tk_pass_project(pass, TK_ROLE_DELTA_ALPHA, 0, pass->values, tokens, d.alphas) &&
-           tk_pass_project(pass, TK_ROLE_DELTA_BETA, 0, pass->values, tokens, d.betas) &&
-           tk_parallel(pass->work, d.channels / d.size, convolve_head, &d, pass->report) &&
-           tk_parallel(pass->work, model->delta_value_heads, scan_head, &d, pass->report) &&
-           tk_pass_project(pass, TK_ROLE_DELTA_OUT, 0, d.gates, tokens, pass->values);
+    const tk_hyperparameters *m = pass->model;
+    delta_net d = {pass,
+                   m->delta_size,
+                   m->delta_value_heads,
+                   m->delta_key_heads,
+                   (2 * m->delta_key_heads + m->delta_value_heads) * m->delta_size,
+                   m->delta_taps - 1};
+    if (!prepare(pass, &d) || !project_heads(pass, &d) || !project_rates(pass, &d) ||
+        !settle_rates(pass, &d) ||
+        !tk_parallel(pass->work, pass->tokens, convolve_token, &d, pass->report))
+        return false;
+    keep_inputs(&d);
+    return tk_pass_show(pass, "conv_output_silu", TK_ROLE_DELTA_TAPS, d.convolved, d.channels) &&
+           tk_parallel(pass->work, pass->tokens, scale_to_unit, &d, pass->report) &&
+           tk_parallel(pass->work, pass->sequences * d.heads, scan_head, &d, pass->report) &&
+           tk_pass_show(pass, "final_output", TK_ROLE_DELTA_NORM, d.gates, d.heads * d.size) &&
+           tk_pass_project(pass, TK_ROLE_DELTA_OUT, d.gates, pass->values);
 }

@@ -109,7 +109,9 @@ static bool check_feed_forward(const checking *c, const tk_hyperparameters *m)
            check_size(c, TK_PARAMETER_EXPERTS_USED, m->experts_used, MAX_COUNT) &&
            require(c, m->experts_used <= m->experts, TK_PARAMETER_EXPERTS_USED,
                    "at most expert_count") &&
-           check_size(c, width, m->expert_feed, MAX_WIDTH);
+           check_size(c, width, m->expert_feed, MAX_WIDTH) &&
+           (!(m->traits & TK_SHARED_EXPERT) ||
+            check_size(c, TK_PARAMETER_SHARED_FEED, m->shared_feed, MAX_WIDTH));
 }
 
 static bool check_model(const checking *c, const tk_hyperparameters *m)

@@ -4,11 +4,13 @@
 #define TK_INFER_NETWORK_H
 
 #include "model/schema.h"
+#include "ternkit/hadamard/rotation.h"
 
-/* Both are NULL for a role that is not filled. */
+/* The tensors are NULL for a role that is not filled. */
 typedef struct tk_weights {
     const tk_tensor *weight;
     const tk_tensor *bias;
+    const tk_basis *basis; /* of `weight`, if that is not the one that the rotation gives */
 } tk_weights;
 
 typedef struct tk_layer {
@@ -21,6 +23,12 @@ typedef struct tk_network {
     size_t layer_count; /* without MTP layers */
     tk_layer layers[];
 } tk_network;
+
+/* A model, ready to run. */
+typedef struct tk_subject {
+    const tk_network *network;
+    const tk_rotation *rotation;
+} tk_subject;
 
 /* It borrows the header; release it with free(). Fails with "run.unsupported" for what the forward
  * pass lacks, and with "run.key" or "run.tensor" for a model that contradicts itself. */

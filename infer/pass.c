@@ -1,32 +1,38 @@
 #include "infer/layer.h"
 
-#include "ternkit/hadamard/plain.h"
-
 #include <stdlib.h>
+
+enum { LINE_FLOATS = 16 };
 
 static void enter(tk_pass *pass, uint64_t layer)
 {
     tk_arena_free(&pass->vectors);
+    pass->loaded = (tk_input){0};
     pass->layer = layer;
     pass->roles =
         (layer == TK_NO_LAYER ? &pass->network->ends : &pass->network->layers[layer])->roles;
 }
 
-tk_pass *tk_pass_new(const tk_network *network, const tk_rotation *rotation,
-                     const tk_pass_options *options, tk_work *work, tk_report *report)
+tk_pass *tk_pass_new(tk_subject subject, const tk_pass_options *options, tk_work *work,
+                     tk_report *report)
 {
+    const tk_network *network = subject.network;
     tk_pass *pass = tk_alloc(1, sizeof *pass, report);
     if (!pass)
         return NULL;
-    size_t tokens = options->sequences * options->length;
-    *pass = (tk_pass){network, &network->model, rotation, *options, tokens, work, report};
-    pass->values = tk_arena_alloc(&pass->arena, tokens * pass->model->width, sizeof(float), report);
+    *pass = (tk_pass){network, &network->model, subject.rotation, tk_arithmetic_get(), *options,
+                      work,    report};
+    tk_pass_resize(pass, options->sequences, options->length);
+    pass->values =
+        tk_arena_alloc(&pass->arena, pass->tokens * pass->model->width, sizeof(float), report);
+    pass->caches = tk_arena_alloc(&pass->arena, network->layer_count, sizeof(float *), report);
     pass->reader = tk_reader_new(report);
     pass->usual = tk_activations_new(options->precision, report);
     pass->floats = options->precision == TK_PRECISION_FLOAT
                        ? pass->usual
                        : tk_activations_new(TK_PRECISION_FLOAT, report);
-    if (pass->values && pass->reader && pass->usual && pass->floats && tk_pass_prepare_rope(pass))
+    if (pass->values && pass->caches && pass->reader && pass->usual && pass->floats &&
+        tk_pass_prepare_rope(pass))
         return pass;
     tk_pass_free(pass);
     return NULL;
@@ -40,6 +46,7 @@ void tk_pass_free(tk_pass *pass)
     tk_arena_free(&pass->vectors);
     tk_buffer_free(&pass->room);
     tk_buffer_free(&pass->folded);
+    tk_buffer_free(&pass->gathered);
     tk_reader_free(pass->reader);
     if (pass->floats != pass->usual)
         tk_activations_free(pass->floats);
@@ -49,108 +56,132 @@ void tk_pass_free(tk_pass *pass)
     free(pass);
 }
 
-float *tk_pass_room(tk_pass *pass, size_t count)
+void tk_pass_resize(tk_pass *pass, size_t sequences, size_t length)
 {
-    return tk_buffer_scratch(&pass->room, count * sizeof(float), pass->report);
+    pass->sequences = sequences;
+    pass->length = length;
+    pass->tokens = sequences * length;
 }
 
-bool tk_pass_show(const tk_pass *pass, const char *name, const float *values, size_t width)
+bool tk_pass_claim(tk_pass *pass, const tk_claim *claims)
 {
-    const tk_observer *observer = &pass->options.observer;
-    const tk_batch batch = {values, width, pass->tokens, {1, 1}};
-    return !observer->value ||
-           observer->value(observer->context, name, pass->layer, &batch, pass->report);
+    size_t total = 0;
+    for (const tk_claim *c = claims; c->array; c++)
+        total += tk_round_up(c->count, LINE_FLOATS);
+    float *room = tk_buffer_scratch(&pass->room, total * sizeof(float), pass->report);
+    for (const tk_claim *c = claims; room && c->array; room += tk_round_up(c++->count, LINE_FLOATS))
+        *c->array = room;
+    return room != NULL;
+}
+
+float *tk_pass_cache(tk_pass *pass, size_t count)
+{
+    float **cache = &pass->caches[pass->layer];
+    return *cache =
+               *cache ? *cache : tk_arena_alloc(&pass->arena, count, sizeof(float), pass->report);
 }
 
 bool tk_pass_embed(tk_pass *pass, const uint32_t *ids, float *hidden)
 {
     size_t width = pass->model->width;
     enter(pass, TK_NO_LAYER);
+    tk_weights table = pass->roles[TK_ROLE_EMBEDDING];
+    tk_basis basis = table.basis ? *table.basis : tk_rotation_basis(pass->rotation, table.weight);
     for (size_t token = 0; token < pass->tokens; token++)
-        if (!tk_read_plain_rows(pass->reader, pass->rotation, pass->roles[TK_ROLE_EMBEDDING].weight,
-                                ids[token], 1, hidden + token * width, pass->report))
+        if (!tk_read_floats(pass->reader, table.weight, ids[token] * width, width,
+                            hidden + token * width, pass->report))
             return false;
-    return tk_pass_show(pass, "inp_embd", hidden, width);
+    tk_unfold_rows(&basis, hidden, pass->tokens, pass->values);
+    return tk_pass_show(pass, "inp_embd", TK_ROLE_EMBEDDING, hidden, width);
 }
 
-static bool normalize(tk_pass *pass, const float *hidden, tk_role norm, const char *name)
+typedef struct norming {
+    const tk_pass *pass;
+    const float *x, *weights;
+    size_t width, run;
+    float *y;
+} norming;
+
+static bool normalize_token(void *context, uint64_t token, unsigned worker, tk_report *report)
 {
-    size_t width = pass->model->width;
-    const float *weights = tk_pass_vector(pass, pass->roles[norm].weight);
-    for (size_t at = 0; weights && at < pass->tokens * width; at += width)
-        tk_rms_norm(hidden + at, weights, width, (float)pass->model->epsilon, pass->values + at);
-    return weights && tk_pass_show(pass, name, pass->values, width);
+    (void)worker, (void)report;
+    const norming *n = context;
+    for (size_t at = token * n->width; at < (token + 1) * n->width; at += n->run)
+        n->pass->math->rms_norm(n->x + at, n->weights, n->run, (float)n->pass->model->epsilon,
+                                n->y + at);
+    return true;
 }
 
-static bool add_values(tk_pass *pass, const char *name, float *hidden, const char *name_of_sum)
+static bool normalize(tk_pass *pass, tk_role role, const char *name, const float *x, size_t width,
+                      float *y)
 {
-    size_t width = pass->model->width;
-    tk_add_scaled(hidden, pass->values, 1, pass->tokens * width);
-    return tk_pass_show(pass, name, pass->values, width) &&
-           tk_pass_show(pass, name_of_sum, hidden, width);
+    const tk_tensor *norm = pass->roles[role].weight;
+    norming n = {pass, x, tk_pass_vector(pass, norm), width, norm->count, y};
+    return n.weights && tk_parallel(pass->work, pass->tokens, normalize_token, &n, pass->report) &&
+           tk_pass_show(pass, name, role, y, width);
+}
+
+bool tk_pass_normalize(tk_pass *pass, tk_role role, const char *name, float *x, size_t width)
+{
+    return !pass->roles[role].weight || normalize(pass, role, name, x, width, x);
+}
+
+static bool add_values(tk_pass *pass, float *hidden, const char *name)
+{
+    pass->math->add_scaled(hidden, pass->values, 1, pass->tokens * pass->model->width);
+    return tk_pass_show(pass, name, TK_ROLE_NONE, hidden, pass->model->width);
+}
+
+bool tk_pass_mix(tk_pass *pass, size_t layer, float *hidden)
+{
+    enter(pass, layer);
+    return normalize(pass, TK_ROLE_MIXER_NORM, "attn_norm", hidden, pass->model->width,
+                     pass->values) &&
+           (pass->roles[TK_ROLE_DELTA_OUT].weight ? tk_pass_delta_net : tk_pass_attend)(pass) &&
+           add_values(pass, hidden, "ffn_inp");
+}
+
+bool tk_pass_feed(tk_pass *pass, size_t layer, float *hidden)
+{
+    enter(pass, layer);
+    return normalize(pass, TK_ROLE_FEED_NORM, "ffn_norm", hidden, pass->model->width,
+                     pass->values) &&
+           tk_pass_feed_forward(pass) && add_values(pass, hidden, "l_out");
 }
 
 bool tk_pass_layer(tk_pass *pass, size_t layer, float *hidden)
 {
-    enter(pass, layer);
-    return normalize(pass, hidden, TK_ROLE_MIXER_NORM, "attn_norm") &&
-           (pass->roles[TK_ROLE_DELTA_OUT].weight ? tk_pass_delta_net : tk_pass_attend)(pass) &&
-           add_values(pass, "attn_out", hidden, "ffn_inp") &&
-           normalize(pass, hidden, TK_ROLE_FEED_NORM, "ffn_norm") && tk_pass_feed_forward(pass) &&
-           add_values(pass, "ffn_out", hidden, "l_out");
+    return tk_pass_mix(pass, layer, hidden) && tk_pass_feed(pass, layer, hidden);
 }
 
-bool tk_pass_end(tk_pass *pass, const float *hidden)
+bool tk_pass_end(tk_pass *pass, const float *hidden, size_t skipped)
 {
+    size_t width = pass->model->width, kept = pass->length - skipped;
     enter(pass, TK_NO_LAYER);
-    bool ok = normalize(pass, hidden, TK_ROLE_OUTPUT_NORM, "result_norm") &&
-              tk_pass_load(pass, TK_ROLE_OUTPUT, 0, pass->values, pass->tokens);
-    tk_buffer_free(&pass->room);
-    tk_buffer_free(&pass->folded);
-    return ok;
+    pass->position += pass->options.cache ? pass->length : 0;
+    if (!normalize(pass, TK_ROLE_OUTPUT_NORM, "result_norm", hidden, width, pass->values))
+        return false;
+    tk_gather(pass->values, pass->values + skipped * width, pass->sequences, kept * width,
+              pass->length * width);
+    return tk_pass_load(pass, TK_ROLE_OUTPUT, pass->values, pass->sequences * kept);
 }
 
-bool tk_pass_run(tk_pass *pass, const uint32_t *ids)
+bool tk_pass_run(tk_pass *pass, const uint32_t *ids, size_t skipped)
 {
     float *hidden = tk_alloc(pass->tokens * pass->model->width, sizeof *hidden, pass->report);
     bool ok = hidden && tk_pass_embed(pass, ids, hidden);
     for (size_t layer = 0; ok && layer < pass->network->layer_count; layer++)
         ok = tk_pass_layer(pass, layer, hidden);
-    ok = ok && tk_pass_end(pass, hidden);
+    ok = ok && tk_pass_end(pass, hidden, skipped);
     free(hidden);
     return ok;
 }
 
-const float *tk_pass_logits(tk_pass *pass, size_t first, size_t count)
+float *tk_pass_logits(tk_pass *pass, size_t first, size_t count)
 {
-    float *logits = tk_pass_room(pass, pass->tokens * count);
-    const tk_tensor *head = pass->network->ends.roles[TK_ROLE_OUTPUT].weight;
-    return logits && tk_pass_multiply(pass, head, first, count, logits) ? logits : NULL;
-}
-
-static uint64_t bytes_of(const tk_layer *layer)
-{
-    uint64_t bytes = 0;
-    for (tk_role role = TK_ROLE_EMBEDDING + 1; role < TK_ROLE_COUNT; role++) {
-        tk_weights w = layer->roles[role];
-        bytes += (w.weight ? w.weight->size : 0) + (w.bias ? w.bias->size : 0);
-    }
-    return bytes;
-}
-
-uint64_t tk_pass_bytes(const tk_network *network)
-{
-    uint64_t bytes = bytes_of(&network->ends);
-    for (size_t layer = 0; layer < network->layer_count; layer++)
-        bytes += bytes_of(&network->layers[layer]);
-    return bytes;
-}
-
-bool tk_pass_sub_norm(tk_pass *pass, tk_role role, float *x, size_t count)
-{
-    const tk_tensor *norm = pass->roles[role].weight;
-    const float *weights = norm ? tk_pass_vector(pass, norm) : NULL;
-    for (size_t i = 0; weights && i < count; i++, x += norm->count)
-        tk_rms_norm(x, weights, norm->count, (float)pass->model->epsilon, x);
-    return weights || !norm;
+    float *logits = NULL;
+    return tk_pass_claim(pass, (tk_claim[]){{&logits, pass->loaded.plain.columns * count}, {0}}) &&
+                   tk_pass_multiply(pass, pass->loaded.matrix, first, count, logits)
+               ? logits
+               : NULL;
 }

@@ -1,12 +1,11 @@
 /* Reading weights from disk, and multiplying by them as they come. */
 #include "infer/layer.h"
 
-#include "core/bytes.h"
+#include "quant/products.h"
 
 enum {
     CHUNK_BYTES = 1 << 18, /* of weights: they are still in L2 when the kernel reads them */
     CHUNKS_PER_THREAD = 4, /* at least, so that threads end together */
-    TILE_ROWS = 16,
 };
 
 const float *tk_pass_vector(tk_pass *pass, const tk_tensor *tensor)
@@ -37,28 +36,54 @@ static bool fold_input(void *context, uint64_t token, unsigned worker, tk_report
     return true;
 }
 
-bool tk_pass_load(tk_pass *pass, tk_role role, size_t plane, const float *x, size_t count)
+/* Makes `loaded`, and shows it. Matrices that take one input in one basis share its folded copy. */
+static bool take_input(tk_pass *pass, tk_role role, const float *x, size_t count,
+                       const tk_routes *routes)
 {
-    const tk_tensor *matrix = pass->roles[role].weight;
-    const tk_observer *observer = &pass->options.observer;
-    folding f = {pass, tk_rotation_basis(pass->rotation, matrix), x};
-    tk_batch plain = {x, matrix->dims[0], count, {1, 1}}, batch = plain;
-    if (f.basis.block > 0) {
-        batch.values = f.folded =
-            tk_buffer_scratch(&pass->folded, count * batch.width * sizeof(float), pass->report);
+    tk_weights linear = pass->roles[role];
+    const tk_batch plain = {x, linear.weight->dims[0], count, {1, 1}};
+    tk_input input = {
+        pass->layer,
+        role,
+        linear.weight,
+        linear.basis ? *linear.basis : tk_rotation_basis(pass->rotation, linear.weight),
+        plain,
+        plain,
+        routes};
+    bool is_known = x == pass->values && x == pass->loaded.plain.values &&
+                    tk_basis_equal(&input.basis, &pass->loaded.basis);
+    if (is_known) {
+        input.rotated = pass->loaded.rotated;
+    } else if (input.basis.block > 0) {
+        folding f = {
+            pass, input.basis, x,
+            tk_buffer_scratch(&pass->folded, count * plain.width * sizeof(float), pass->report)};
         if (!f.folded || !tk_parallel(pass->work, count, fold_input, &f, pass->report))
             return false;
+        input.rotated.values = f.folded;
     }
-    if (observer->input &&
-        !observer->input(observer->context, matrix, plane, &plain, &batch, pass->report))
-        return false;
+    if (!is_known || routes || linear.weight->type != pass->loaded.matrix->type)
+        pass->input = NULL;
+    pass->loaded = input;
+    const tk_observer *observer = &pass->options.observer;
+    return !observer->input || observer->input(observer->context, &pass->loaded, pass->report);
+}
 
-    /* The input of ffn_down is a product, with a few peaks over small values. Unless a rotation
-     * spreads them, the long groups of low-bit kernels lose as much there as in all other matrices
-     * together. */
-    bool is_peaky = role == TK_ROLE_DOWN && f.basis.block == 0 && tk_type_is_low_bit(matrix->type);
+/* The input of ffn_down is a product, with a few peaks over small values. Unless a rotation spreads
+ * them, the long groups of low-bit kernels lose as much there as in all other matrices together. */
+static bool set_activations(tk_pass *pass, const tk_batch *batch)
+{
+    const tk_input *in = &pass->loaded;
+    bool is_peaky = (in->role == TK_ROLE_DOWN || in->role == TK_ROLE_SHARED_DOWN) &&
+                    in->basis.block == 0 && tk_type_is_low_bit(in->matrix->type);
     pass->input = is_peaky ? pass->floats : pass->usual;
-    return tk_activations_set(pass->input, matrix->type, &batch, pass->work, pass->report);
+    return tk_activations_set(pass->input, in->matrix->type, batch, pass->work, pass->report);
+}
+
+bool tk_pass_load(tk_pass *pass, tk_role role, const float *x, size_t count)
+{
+    return take_input(pass, role, x, count, NULL) &&
+           (pass->input || set_activations(pass, &pass->loaded.rotated));
 }
 
 typedef struct product {
@@ -87,22 +112,72 @@ bool tk_pass_multiply(tk_pass *pass, const tk_tensor *matrix, size_t first_row, 
     product p = {pass,  matrix, first_row, rows, tk_type_size(matrix->type, matrix->dims[0]),
                  .y = y};
     size_t share = rows / tk_work_threads(pass->work) / CHUNKS_PER_THREAD;
-    size_t unit = tk_round_up(TILE_ROWS, matrix->layout ? matrix->layout->rows : 1);
+    size_t unit = tk_round_up(TK_PANEL_ROWS, matrix->layout ? matrix->layout->rows : 1);
     p.chunk_rows = tk_round_up(tk_max(tk_min(CHUNK_BYTES / p.row_bytes, share), 1), unit);
     return tk_parallel(pass->work, tk_divide_up(rows, p.chunk_rows), multiply_chunk, &p,
                        pass->report);
 }
 
-bool tk_pass_project(tk_pass *pass, tk_role role, size_t plane, const float *x, size_t count,
-                     float *y)
+bool tk_pass_add_bias(tk_pass *pass, tk_role role, float *y)
 {
-    tk_weights linear = pass->roles[role];
-    size_t rows = linear.weight->dims[1];
-    if (!tk_pass_load(pass, role, plane, x, count) ||
-        !tk_pass_multiply(pass, linear.weight, plane * rows, rows, y))
+    const tk_tensor *tensor = pass->roles[role].bias;
+    if (!tensor)
+        return true;
+    const float *bias = tk_pass_vector(pass, tensor);
+    for (size_t token = 0; bias && token < pass->tokens; token++)
+        pass->math->add_scaled(y + token * tensor->count, bias, 1, tensor->count);
+    return bias && tk_pass_show_product(pass, role, true, y, tensor->count);
+}
+
+bool tk_pass_project(tk_pass *pass, tk_role role, const float *x, float *y)
+{
+    const tk_tensor *matrix = pass->roles[role].weight;
+    return tk_pass_load(pass, role, x, pass->tokens) &&
+           tk_pass_multiply(pass, matrix, 0, matrix->dims[1], y) &&
+           tk_pass_show_product(pass, role, false, y, matrix->dims[1]) &&
+           tk_pass_add_bias(pass, role, y);
+}
+
+/* An expert meets all its routes at once, so that its weights are read once, or never. */
+static bool run_expert(tk_pass *pass, size_t expert, float *y)
+{
+    const tk_input *in = &pass->loaded;
+    const tk_routes *routes = in->routes;
+    size_t width = in->plain.width, rows = in->matrix->dims[1], count = 0;
+    if (routes->first[expert] == TK_NO_ROUTE)
+        return tk_work_advance(pass->work, in->matrix->size / in->matrix->dims[2], pass->report);
+    for (uint32_t r = routes->first[expert]; r != TK_NO_ROUTE; r = routes->next[r])
+        count++;
+    float *room = tk_buffer_scratch(&pass->gathered, count * tk_max(width, rows) * sizeof *room,
+                                    pass->report);
+    if (!room)
         return false;
-    const float *bias = linear.bias ? tk_pass_vector(pass, linear.bias) : NULL;
-    for (size_t i = 0; bias && i < count; i++)
-        tk_add_scaled(y + i * rows, bias, 1, rows);
-    return bias || !linear.bias;
+    tk_batch batch = tk_gather_expert(in, in->rotated.values, expert, room);
+    if (!set_activations(pass, &batch) ||
+        !tk_pass_multiply(pass, in->matrix, expert * rows, rows, room))
+        return false;
+    for (uint32_t r = routes->first[expert]; r != TK_NO_ROUTE; r = routes->next[r], room += rows)
+        memcpy(y + r * rows, room, rows * sizeof *y);
+    return true;
+}
+
+tk_batch tk_gather_expert(const tk_input *input, const float *columns, size_t expert, float *room)
+{
+    const tk_routes *routes = input->routes;
+    tk_batch batch = {room, input->plain.width, 0, {1, 1}};
+    for (uint32_t r = routes->first[expert]; r != TK_NO_ROUTE; r = routes->next[r])
+        memcpy(room + batch.columns++ * batch.width,
+               columns + tk_column_of_route(input, r) * batch.width, batch.width * sizeof *room);
+    return batch;
+}
+
+bool tk_pass_project_experts(tk_pass *pass, tk_role role, const tk_routes *routes, const float *x,
+                             size_t columns, float *y)
+{
+    bool ok = take_input(pass, role, x, columns, routes);
+    for (size_t expert = 0; ok && expert < pass->model->experts; expert++)
+        ok = run_expert(pass, expert, y);
+    pass->input = NULL;
+    return ok && tk_pass_show_product(pass, role, false, y,
+                                      routes->used * pass->roles[role].weight->dims[1]);
 }

@@ -1,59 +1,51 @@
 #include "infer/score.h"
 
 #include "core/bytes.h"
-#include "infer/pass.h"
+#include "infer/arithmetic.h"
 
-#include <math.h>
-
-enum { SLICE_ROWS = 4096, MAX_SUBJECTS = 2 };
+#include <stdlib.h>
 
 /* One token's logits so far. Sums are relative to the highest, and shrink when that rises. */
 typedef struct tally {
     uint32_t best;
-    double top;
-    double next; /* the logit of the token that follows */
+    float top;
+    float next;  /* the logit of the token that follows */
     double mass; /* Σ exp(logit − top) */
     double lead; /* for a reference: Σ exp(logit − top) × (logit − the other's logit) */
 } tally;
 
 typedef struct scoring {
-    const tk_prompt *prompt;
-    size_t count;
-    tk_pass *passes[MAX_SUBJECTS];
-    tally *tallies[MAX_SUBJECTS];
-    const float *logits[MAX_SUBJECTS];
+    const tk_forecasting *job;
+    tally (*tallies)[TK_MAX_SUBJECTS];
+    const float *logits[TK_MAX_SUBJECTS];
     size_t first, rows; /* the slice */
 } scoring;
 
 static void add_logits(tally *t, const float *logits, const float *others, size_t first,
                        size_t rows)
 {
-    size_t best = 0;
-    for (size_t i = 1; i < rows; i++)
-        best = logits[i] > logits[best] ? i : best;
-    if (first == 0 || logits[best] > t->top) {
-        double shrink = first == 0 ? 0 : exp(t->top - logits[best]);
-        *t = (tally){(uint32_t)(first + best), logits[best], t->next, t->mass * shrink,
-                     t->lead * shrink};
+    const tk_arithmetic *math = tk_arithmetic_get();
+    float top = math->peak(logits, rows);
+    if (first == 0 || top > t->top) {
+        double shrink = first == 0 ? 0 : exp((double)t->top - top);
+        size_t best = 0;
+        while (best + 1 < rows && logits[best] != top)
+            best++;
+        *t = (tally){(uint32_t)(first + best), top, t->next, t->mass * shrink, t->lead * shrink};
     }
-    double mass = 0, lead = 0;
-    for (size_t i = 0; i < rows; i++) {
-        double share = expf(logits[i] - (float)t->top);
-        mass += share;
-        lead += share * (logits[i] - others[i]);
-    }
-    t->mass += mass;
-    t->lead += lead;
+    tk_masses masses = math->masses(logits, others, rows, t->top);
+    t->mass += masses.mass;
+    t->lead += masses.lead;
 }
 
 static bool tally_token(void *context, uint64_t token, unsigned worker, tk_report *report)
 {
     (void)worker, (void)report;
     const scoring *s = context;
-    size_t next = token + 1 < s->prompt->count ? s->prompt->ids[token + 1] : SIZE_MAX;
-    for (size_t i = 0; i < s->count; i++) {
+    size_t next = s->job->next[token];
+    for (size_t i = 0; i < s->job->subjects; i++) {
         const float *logits = s->logits[i] + token * s->rows;
-        tally *t = &s->tallies[i][token];
+        tally *t = &s->tallies[token][i];
         add_logits(t, logits, s->logits[0] + token * s->rows, s->first, s->rows);
         if (next >= s->first && next < s->first + s->rows)
             t->next = logits[next - s->first];
@@ -61,16 +53,17 @@ static bool tally_token(void *context, uint64_t token, unsigned worker, tk_repor
     return true;
 }
 
-static bool add_slice(scoring *s, tk_scores *scores, tk_work *work, tk_report *report)
+static bool add_slice(scoring *s, tk_work *work, tk_report *report)
 {
-    size_t tokens = s->prompt->count;
-    for (size_t i = 0; i < s->count; i++) {
-        if (!(s->logits[i] = tk_pass_logits(s->passes[i], s->first, s->rows)))
+    const tk_forecasting *job = s->job;
+    for (size_t i = 0; i < job->subjects; i++) {
+        if (!(s->logits[i] = tk_pass_logits(job->passes[i], s->first, s->rows)))
             return false;
-        memcpy(scores[i].last_logprobs + s->first, s->logits[i] + (tokens - 1) * s->rows,
-               s->rows * sizeof(float));
+        if (job->last_logprobs[i])
+            memcpy(job->last_logprobs[i] + s->first, s->logits[i] + (job->tokens - 1) * s->rows,
+                   s->rows * sizeof(float));
     }
-    return tk_parallel(work, tokens, tally_token, s, report);
+    return tk_parallel(work, job->tokens, tally_token, s, report);
 }
 
 static double log_total(const tally *t)
@@ -78,60 +71,78 @@ static double log_total(const tally *t)
     return t->top + log(t->mass);
 }
 
-static void conclude(const tally *tallies, size_t tokens, size_t vocabulary, tk_scores *scores)
+static void conclude(const scoring *s, size_t subject)
 {
-    scores->is_finite = true;
-    for (size_t i = 0; i < tokens; i++) {
-        const tally *t = &tallies[i];
-        double total = log_total(t), next = i + 1 < tokens ? t->next - total : 0;
-        scores->forecasts[i] = (tk_forecast){t->best, t->top - total, next};
-        scores->surprisal -= next;
-        scores->is_finite &= isfinite(total) && isfinite(next);
+    const tk_forecasting *job = s->job;
+    double total = 0;
+    for (size_t token = 0; token < job->tokens; token++) {
+        const tally *t = &s->tallies[token][subject], *reference = t + 1;
+        total = log_total(t);
+        double divergence = subject + 1 < job->subjects
+                                ? reference->lead / reference->mass + total - log_total(reference)
+                                : 0;
+        job->forecasts[subject][token] = (tk_forecast){
+            t->best, t->top - total, job->next[token] == TK_NO_TOKEN ? 0 : t->next - total,
+            divergence < 0 ? 0 : divergence}; /* by rounding; NaN stays */
     }
-    double total = log_total(&tallies[tokens - 1]);
-    for (size_t id = 0; id < vocabulary; id++)
-        scores->last_logprobs[id] = (float)(scores->last_logprobs[id] - total);
+    float *logprobs = job->last_logprobs[subject];
+    for (size_t id = 0; logprobs && id < job->vocabulary; id++)
+        logprobs[id] = (float)(logprobs[id] - total);
 }
 
-static void compare(const tally *own, const tally *reference, size_t tokens, tk_scores *scores)
+bool tk_forecast_tokens(const tk_forecasting *job, tk_work *work, tk_report *report)
 {
-    for (const tally *end = own + tokens; own < end; own++, reference++) {
-        double divergence =
-            reference->lead / reference->mass + log_total(own) - log_total(reference);
-        scores->divergence += divergence < 0 ? 0 : divergence; /* rounding; NaN stays */
-        scores->agreements += own->best == reference->best;
+    scoring s = {job, tk_alloc(job->tokens, sizeof *s.tallies, report)};
+    bool ok = s.tallies != NULL;
+    for (; ok && s.first < job->vocabulary; s.first += s.rows) {
+        s.rows = tk_min(TK_LOGIT_SLICE, job->vocabulary - s.first);
+        ok = add_slice(&s, work, report);
+    }
+    for (size_t i = 0; ok && i < job->subjects; i++)
+        conclude(&s, i);
+    free(s.tallies);
+    return ok;
+}
+
+static void add_up(const tk_forecasting *job, size_t subject, tk_scores *scores)
+{
+    scores->is_finite = true;
+    for (size_t token = 0; token < job->tokens; token++) {
+        const tk_forecast *f = &job->forecasts[subject][token];
+        scores->surprisal -= f->next_logprob;
+        scores->divergence += f->divergence;
+        scores->agreements += f->best == job->forecasts[job->subjects - 1][token].best;
+        scores->is_finite &= tk_forecast_is_finite(f);
     }
 }
 
 bool tk_score(const tk_subject *subjects, size_t count, const tk_prompt *prompt, tk_scores *scores,
               tk_arena *arena, const char *stage, tk_work *work, tk_report *report)
 {
-    size_t tokens = prompt->count, vocabulary = subjects[0].network->model.vocabulary;
+    size_t tokens = prompt->count;
     uint64_t bytes = 0;
     for (size_t i = 0; i < count; i++)
         bytes += tk_pass_bytes(subjects[i].network);
     tk_work_begin(work, stage, bytes);
 
-    scoring s = {prompt, count};
-    bool ok = true;
+    uint32_t *next = tk_arena_alloc(arena, tokens, sizeof *next, report);
+    tk_forecasting job = {count, subjects[0].network->model.vocabulary, tokens, next};
+    bool ok = next != NULL;
+    for (size_t token = 0; ok && token < tokens; token++)
+        next[token] = token + 1 < tokens ? prompt->ids[token + 1] : TK_NO_TOKEN;
     for (size_t i = 0; ok && i < count; i++) {
-        scores[i] = (tk_scores){tk_arena_alloc(arena, tokens, sizeof(tk_forecast), report),
-                                tk_arena_alloc(arena, vocabulary, sizeof(float), report)};
-        s.tallies[i] = tk_arena_alloc(arena, tokens, sizeof(tally), report);
-        s.passes[i] = tk_pass_new(subjects[i].network, subjects[i].rotation,
-                                  &(tk_pass_options){1, tokens, prompt->precision}, work, report);
-        ok = scores[i].forecasts && scores[i].last_logprobs && s.tallies[i] && s.passes[i] &&
-             tk_pass_run(s.passes[i], prompt->ids);
+        job.forecasts[i] = tk_arena_alloc(arena, tokens, sizeof(tk_forecast), report);
+        job.last_logprobs[i] = tk_arena_alloc(arena, job.vocabulary, sizeof(float), report);
+        job.passes[i] = tk_pass_new(subjects[i], &(tk_pass_options){1, tokens, prompt->precision},
+                                    work, report);
+        scores[i] = (tk_scores){job.forecasts[i], job.last_logprobs[i]};
+        ok = job.forecasts[i] && job.last_logprobs[i] && job.passes[i] &&
+             tk_pass_run(job.passes[i], prompt->ids, 0);
     }
-    for (; ok && s.first < vocabulary; s.first += s.rows) {
-        s.rows = tk_min(SLICE_ROWS, vocabulary - s.first);
-        ok = add_slice(&s, scores, work, report);
-    }
+    ok = ok && tk_forecast_tokens(&job, work, report);
     for (size_t i = 0; ok && i < count; i++)
-        conclude(s.tallies[i], tokens, vocabulary, &scores[i]);
-    if (ok && count == MAX_SUBJECTS)
-        compare(s.tallies[0], s.tallies[1], tokens, scores);
-    for (size_t i = 0; i < MAX_SUBJECTS; i++)
-        tk_pass_free(s.passes[i]);
+        add_up(&job, i, &scores[i]);
+    for (size_t i = 0; i < TK_MAX_SUBJECTS; i++)
+        tk_pass_free(job.passes[i]);
     return ok;
 }

@@ -3,14 +3,12 @@
 #define TK_INFER_SCORE_H
 
 #include "core/memory.h"
-#include "infer/network.h"
-#include "ternkit/hadamard/rotation.h"
-#include "ternkit/quant/matmul.h"
+#include "infer/pass.h"
 
-typedef struct tk_subject {
-    const tk_network *network;
-    const tk_rotation *rotation;
-} tk_subject;
+#include <math.h>
+
+/* A model, and perhaps a reference with a vocabulary of the same size. */
+enum { TK_MAX_SUBJECTS = 2 };
 
 typedef struct tk_prompt {
     const uint32_t *ids; /* each below the size of the vocabulary */
@@ -22,8 +20,28 @@ typedef struct tk_prompt {
 typedef struct tk_forecast {
     uint32_t best;
     double best_logprob;
-    double next_logprob; /* of the token that does follow; 0 after the last */
+    double next_logprob; /* of the token that does follow; 0 if none does */
+    double divergence;   /* KL(reference ‖ this) in nats; 0 without a reference */
 } tk_forecast;
+
+#define TK_NO_TOKEN UINT32_MAX
+
+/* The tokens that some passes have ended with. Each pass gets a forecast for each token and, unless
+ * that pointer is NULL, the log-probabilities after the last. */
+typedef struct tk_forecasting {
+    size_t subjects, vocabulary, tokens;
+    const uint32_t *next; /* the ids that follow them, or TK_NO_TOKEN */
+    tk_pass *passes[TK_MAX_SUBJECTS];
+    tk_forecast *forecasts[TK_MAX_SUBJECTS];
+    float *last_logprobs[TK_MAX_SUBJECTS];
+} tk_forecasting;
+
+bool tk_forecast_tokens(const tk_forecasting *job, tk_work *work, tk_report *report);
+
+static inline bool tk_forecast_is_finite(const tk_forecast *forecast)
+{
+    return isfinite(forecast->best_logprob) && isfinite(forecast->next_logprob);
+}
 
 typedef struct tk_scores {
     tk_forecast *forecasts; /* one for each token */

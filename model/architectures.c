@@ -17,11 +17,7 @@ enum {
     BITNET_2B = BITNET | TK_OWN_HEAD | TK_OUTPUT_BIASES | TK_ROPE_FACTORS,
 };
 
-enum {
-    KNOWN = TK_HAS_SCHEMA | TK_IMPORTS,
-    RUNS = KNOWN | TK_RUNS,
-    QWEN = KNOWN | TK_FOLDS | TK_OLLAMA_OWN
-};
+enum { RUNS = TK_HAS_SCHEMA | TK_IMPORTS | TK_RUNS, QWEN = RUNS | TK_FOLDS | TK_OLLAMA_OWN };
 
 /* clang-format off */
 #define SIZES(vocabulary, width, feed, layers, heads, context)                                     \
@@ -51,9 +47,9 @@ static const tk_family_names
 static const tk_architecture architectures[] = {
     {"llama",        RUNS | TK_FOLDS,                  LLAMA,                                                                 "llama-bpe", &llama},
     {"qwen2",        RUNS,                             QWEN2,                                                                 "qwen2",     &qwen2},
-    {"qwen3",        QWEN | TK_RUNS,                   QWEN3 | TK_UNIFORM | TK_DENSE | TK_CLASSIFIER,                         "qwen2",     &qwen3},
-    {"qwen3moe",     QWEN | TK_RUNS,                   QWEN3 | TK_UNIFORM | QWEN3_EXPERTS,                                    "qwen2",     &qwen3moe},
-    {"qwen35",       QWEN | TK_RUNS | TK_FOLDS_IN_MLX, QWEN35 | TK_DENSE | TK_CLASSIFIER,                                     "qwen35",    &qwen35},
+    {"qwen3",        QWEN,                             QWEN3 | TK_UNIFORM | TK_DENSE | TK_CLASSIFIER,                         "qwen2",     &qwen3},
+    {"qwen3moe",     QWEN,                             QWEN3 | TK_UNIFORM | QWEN3_EXPERTS,                                    "qwen2",     &qwen3moe},
+    {"qwen35",       QWEN | TK_FOLDS_IN_MLX,           QWEN35 | TK_DENSE | TK_CLASSIFIER,                                     "qwen35",    &qwen35},
     {"qwen35moe",    QWEN,                             QWEN35 | QWEN3_EXPERTS | TK_SHARED_EXPERT,                             "qwen35",    &qwen35moe},
     {"qwen3next",    QWEN,                             QWEN3 | TK_HYBRID | TK_JOINT_RATES | QWEN3_EXPERTS | TK_SHARED_EXPERT, "qwen2",     &qwen3next},
     {"bitnet-b1.58", RUNS,                             BITNET_2B,                                                             "llama-bpe", &bitnet, TK_SQUARED_RELU},

@@ -25,8 +25,8 @@ enum {
     TK_OUTPUT_BIASES = 1 << 10, /* on attn_output and the feed-forward */
     TK_CLASSIFIER = 1 << 11,    /* it may have a head for ranking or embedding */
     TK_SPLIT_RATES = 1 << 12,   /* a delta net's alpha and beta have a matrix each */
-    TK_JOINT_RATES = 1 << 13,
-    TK_LONG_ROPE = 1 << 14,  /* in place of TK_ROPE_FACTORS, where the scaling's type says so */
+    TK_JOINT_RATES = 1 << 13,   /* ...or share one; value heads then lie grouped by key head */
+    TK_LONG_ROPE = 1 << 14,     /* in place of TK_ROPE_FACTORS, where the scaling's type says so */
     TK_COUNTS_MTP = 1 << 15, /* its MTP layers are told from the rest; any has this in new builds */
     TK_SIZED_BY_VOCABULARY = 1 << 16, /* the loader reads vocab_size */
     TK_SUB_NORMS = 1 << 17,           /* before attn_output and ffn_down */

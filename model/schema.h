@@ -45,12 +45,20 @@ typedef enum tk_role {
     TK_ROLE_DELTA_BETA,
     TK_ROLE_DELTA_NORM,
     TK_ROLE_DELTA_OUT,
+    TK_ROLE_DELTA_QKVZ, /* these two join others, a key head at a time */
+    TK_ROLE_DELTA_BETA_ALPHA,
 
     TK_ROLE_ROUTER,
     TK_ROLE_GATE, /* these three have a plane for each expert, if there is a router */
     TK_ROLE_UP,
     TK_ROLE_DOWN,
+    TK_ROLE_GATE_UP,
     TK_ROLE_FEED_SUB_NORM,
+
+    TK_ROLE_SHARED_ROUTER,
+    TK_ROLE_SHARED_GATE,
+    TK_ROLE_SHARED_UP,
+    TK_ROLE_SHARED_DOWN,
     TK_ROLE_COUNT
 } tk_role;
 

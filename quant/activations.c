@@ -1,5 +1,4 @@
 /* Activations, rounded or copied once for all the kernels that will read them. */
-#include "quant/half.h"
 #include "quant/tiles.h"
 
 #include <stdlib.h>
@@ -27,35 +26,6 @@ void tk_activations_free(tk_activations *activations)
     free(activations);
 }
 
-/* An input that is not finite gives such a scale, and so NaN in every output of its column. */
-static void round_group(const float *restrict inputs, tk_format_info info, tk_rounded *restrict out)
-{
-    const float shift = 0x1.8p23F; /* beside this, a float's last place is 1 */
-    int32_t largest = 0, sum = 0;
-    for (size_t j = 0; j < info.group; j++) {
-        int32_t magnitude = (int32_t)(tk_float_bits(inputs[j]) & TK_FLOAT_MAGNITUDE);
-        largest = magnitude > largest ? magnitude : largest;
-    }
-    float peak = tk_float_from_bits((uint32_t)largest);
-    int8_t values[TK_MAX_GROUP] = {0};
-    if (peak > 0x1p-120F && (uint32_t)largest < TK_FLOAT_INFINITY) {
-        float inverse = 127 / peak;
-        for (size_t j = 0; j < info.group; j++) {
-            int32_t value = (int32_t)(inputs[j] * inverse + shift - shift);
-            values[j] = (int8_t)value;
-            sum += value;
-        }
-    }
-    out->scale = peak / 127;
-    out->bias[0] = (int16_t)-sum;
-    out->bias[1] = 0;
-    if (!info.dealt)
-        memcpy(out->values, values, info.group);
-    for (size_t j = 0; info.dealt && j < info.group; j += 4)
-        for (size_t n = 0; n < 4; n++)
-            out->values[tk_input_slot(info, n) + j / 4] = values[j + n];
-}
-
 typedef struct job {
     const tk_activations *to;
     const float *values;
@@ -70,13 +40,10 @@ static bool fill_columns(void *context, uint64_t item, unsigned worker, tk_repor
     for (size_t c = item * j->per_task; c < end; c++) {
         const float *inputs = j->values + c * width;
         char *out = j->to->data + c * j->to->column_size;
-        if (j->to->format == TK_FORMAT_FLOATS) {
+        if (j->to->format == TK_FORMAT_FLOATS)
             memcpy(out, inputs, width * sizeof(float));
-            continue;
-        }
-        tk_format_info info = tk_format_about(j->to->format);
-        for (size_t at = 0; at < width; at += info.group, out += sizeof(tk_rounded) + info.group)
-            round_group(inputs + at, info, (tk_rounded *)out);
+        else
+            tk_products_get()->round(j->to->format, inputs, width, out);
     }
     return true;
 }

@@ -28,6 +28,7 @@ TK_INLINE void read_field(field f, const uint8_t *restrict block, size_t count,
         for (size_t bit = 0; bit < 8; bit += f.bits, values += f.run)
 #pragma GCC unroll 1
             for (size_t j = 0; j < f.run; j++)
+                /* NOLINTNEXTLINE(*UndefinedBinaryOperatorResult): the low field has set it */
                 values[j] = (uint8_t)((f.shift ? values[j] : 0) |
                                       (bytes[j] >> bit & ((1 << f.bits) - 1)) << f.shift);
 }

@@ -97,9 +97,14 @@ static void decode_q4_1(const uint8_t *in, size_t blocks, float *weights)
 }
 
 /* 32 fifth bits, then the nibbles. */
-static int five_bits(const uint8_t *bytes, size_t j)
+TK_INLINE void load_five_bits(const uint8_t *restrict bytes, uint8_t *restrict q)
 {
-    return (bytes[j / 8] >> j % 8 & 1) << 4 | nibble(bytes + 4, j);
+    /* Each of eight bytes takes one bit from a copy of them all, and carries it to its top. */
+    for (size_t i = 0; i < 4; i++) {
+        uint64_t bits = bytes[i] * UINT64_C(0x0101010101010101) & 0x8040201008040201;
+        uint64_t nibbles = tk_load64(bytes + 4 + 8 * (i % 2)) >> 4 * (i / 2) & 0x0F0F0F0F0F0F0F0F;
+        tk_store64(q + 8 * i, ((bits + 0x7F7F7F7F7F7F7F7F) >> 3 & 0x1010101010101010) | nibbles);
+    }
 }
 
 static void store_five_bits(const uint8_t *q, uint8_t *bytes)
@@ -114,10 +119,11 @@ static void store_five_bits(const uint8_t *q, uint8_t *bytes)
 /*     Q5_0   | d | fifth bits | nibbles |      w = (q - 16) × d */
 static void decode_q5_0(const uint8_t *in, size_t blocks, float *weights)
 {
-    for (; blocks > 0; blocks--, in += 22, weights += 32) {
+    for (uint8_t q[32]; blocks > 0; blocks--, in += 22, weights += 32) {
         float d = tk_half_at(in);
+        load_five_bits(in + 2, q);
         for (size_t j = 0; j < 32; j++)
-            weights[j] = (float)(five_bits(in + 2, j) - 16) * d;
+            weights[j] = (float)(q[j] - 16) * d;
     }
 }
 
@@ -132,10 +138,11 @@ static void store_q5_0(const tk_codes *c, size_t blocks, uint8_t *out)
 /*     Q5_1   | d | m | fifth bits | nibbles |      w = q × d + m */
 static void decode_q5_1(const uint8_t *in, size_t blocks, float *weights)
 {
-    for (; blocks > 0; blocks--, in += 24, weights += 32) {
+    for (uint8_t q[32]; blocks > 0; blocks--, in += 24, weights += 32) {
         float d = tk_half_at(in), m = tk_half_at(in + 2);
+        load_five_bits(in + 4, q);
         for (size_t j = 0; j < 32; j++)
-            weights[j] = (float)five_bits(in + 4, j) * d + m;
+            weights[j] = (float)q[j] * d + m;
     }
 }
 

@@ -73,3 +73,9 @@ static const tk_products instances = {
     .dot = {[TK_F32] = dot_f32, [TK_F16] = dot_f16, [TK_BF16] = dot_bf16},
 };
 /* clang-format on */
+
+static void add_instances(tk_products *products)
+{
+    memcpy(products->integer, instances.integer, sizeof instances.integer);
+    memcpy(products->dot, instances.dot, sizeof instances.dot);
+}

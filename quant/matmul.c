@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 /* A task has whole cache lines of outputs, and enough multiplications to repay handing it out. */
-enum { ROW_UNIT = TK_GEMM_BANDS * TK_BAND, SMALLEST_TASK = 1 << 17, TASKS_PER_THREAD = 16 };
+enum { ROW_UNIT = TK_PANEL_ROWS, SMALLEST_TASK = 1 << 17, TASKS_PER_THREAD = 16 };
 
 tk_matrix tk_matrix_of(const tk_tensor *tensor, const void *data)
 {

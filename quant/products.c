@@ -98,6 +98,42 @@ static inline void gemm(tk_format format, const tk_strip *strips, size_t blocks,
                           tk_rounded_at(columns[c], format, b), sums[c] + s * TK_BAND);
 }
 
+/* An input that is not finite gives such a scale, and so NaN in every output of its column. */
+static void round_group(const float *restrict inputs, tk_format_info info, tk_rounded *restrict out)
+{
+    const float shift = 0x1.8p23F; /* beside this, a float's last place is 1 */
+    int32_t largest = 0, sum = 0;
+    for (size_t j = 0; j < info.group; j++) {
+        int32_t magnitude = (int32_t)(tk_float_bits(inputs[j]) & TK_FLOAT_MAGNITUDE);
+        largest = magnitude > largest ? magnitude : largest;
+    }
+    float peak = tk_float_from_bits((uint32_t)largest);
+    int8_t values[TK_MAX_GROUP] = {0};
+    if (tk_can_round(peak)) {
+        float inverse = 127 / peak;
+        for (size_t j = 0; j < info.group; j++) {
+            int32_t value = (int32_t)(inputs[j] * inverse + shift - shift);
+            values[j] = (int8_t)value;
+            sum += value;
+        }
+    }
+    out->scale = peak / 127;
+    out->bias[0] = (int16_t)-sum;
+    out->bias[1] = 0;
+    if (!info.dealt)
+        memcpy(out->values, values, info.group);
+    for (size_t j = 0; info.dealt && j < info.group; j += 4)
+        for (size_t n = 0; n < 4; n++)
+            out->values[tk_input_slot(info, n) + j / 4] = values[j + n];
+}
+
+static void round_column(tk_format format, const float *inputs, size_t width, void *column)
+{
+    tk_format_info info = tk_format_about(format);
+    for (size_t b = 0; b < width / info.group; b++)
+        round_group(inputs + b * info.group, info, (tk_rounded *)tk_rounded_at(column, format, b));
+}
+
 static float weight_at(tk_type type, const uint8_t *row, size_t j)
 {
     if (type == TK_F32)
@@ -131,10 +167,17 @@ static inline void dot(tk_type type, const tk_float_rows *rows, const void *cons
 
 void tk_products_fill(tk_products *products, tk_features features)
 {
-    *products = instances;
+    add_instances(products);
+    products->round = round_column;
+    tk_products_add_panels(products);
 #if defined(__x86_64__)
-    if (features & TK_FEATURE_AVX2)
+    if (features & TK_FEATURE_AVX2) {
         tk_products_add_avx2(products);
+        tk_products_add_rounding_avx2(products);
+        tk_products_add_panels_avx2(products);
+    }
+    if (features & TK_FEATURE_AVX512)
+        tk_products_add_panels_avx512(products);
 #elif defined(__aarch64__)
     if (features & TK_FEATURE_NEON)
         tk_products_add_neon(products);

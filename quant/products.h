@@ -7,6 +7,8 @@
 #include "core/features.h"
 #include "ternkit/gguf/layouts.h"
 
+#include <float.h>
+
 enum {
     TK_BAND = 8,         /* rows that an integer kernel takes: one per 32-bit lane */
     TK_GEMM_BANDS = 2,   /* GEMM multiplies this many bands... */
@@ -69,6 +71,12 @@ static inline const tk_rounded *tk_rounded_at(const void *column, tk_format form
 {
     size_t size = sizeof(tk_rounded) + tk_format_about(format).group;
     return (const tk_rounded *)((const char *)column + block * size);
+}
+
+/* The values of a group with any other largest magnitude are zeros. */
+static inline bool tk_can_round(float peak)
+{
+    return peak > 0x1p-120F && peak <= FLT_MAX;
 }
 
 /* Some consecutive blocks from each of TK_BAND rows. */
@@ -145,15 +153,46 @@ typedef void tk_dot_kernel(const tk_float_rows *rows, const void *const *columns
 void tk_dot_from(size_t first, tk_type type, const tk_float_rows *rows, const void *const *columns,
                  size_t column_count, float (*sums)[TK_DOT_ROWS]);
 
+/* Columns that meet the weights in one pass. They repay the unpacking. */
+enum { TK_PASS_COLUMNS = 256 };
+
+typedef struct tk_columns {
+    size_t count;
+    const void *inputs[TK_PASS_COLUMNS];
+    float *outputs[TK_PASS_COLUMNS]; /* where row 0 goes */
+} tk_columns;
+
+enum { TK_PANEL_ROWS = 32 };
+
+/* Float weights, transposed: the TK_PANEL_ROWS that meet one input lie side by side. All of those
+ * are read, however few `rows` count. */
+typedef struct tk_panel {
+    const float *data;
+    size_t stride;       /* from one input's weights to the next's */
+    size_t first, depth; /* the inputs that it meets */
+    size_t row, rows;    /* the outputs that it makes */
+} tk_panel;
+
 typedef struct tk_products {
+    /* Makes a column of whole groups. */
+    void (*round)(tk_format format, const float *inputs, size_t width, void *column);
     tk_integer_kernels integer[TK_FORMAT_COUNT];
     tk_dot_kernel *dot[TK_BF16 + 1]; /* by float type */
+
+    /* Transposes half of a panel's rows. It takes `depth` up to a multiple of 4. */
+    void (*fill_panel)(const float *rows, size_t stride, size_t depth, float *panel);
+    /* Sets the outputs if the panel meets the first inputs, and otherwise adds to them. */
+    void (*multiply_panel)(const tk_panel *panel, const tk_columns *columns);
 } tk_products;
 
 /* The table for the features in use. */
 const tk_products *tk_products_get(void);
 void tk_products_fill(tk_products *products, tk_features features);
 
+void tk_products_add_panels(tk_products *products);
+void tk_products_add_panels_avx2(tk_products *products);
+void tk_products_add_panels_avx512(tk_products *products);
+void tk_products_add_rounding_avx2(tk_products *products);
 void tk_products_add_avx2(tk_products *products);
 void tk_products_add_neon(tk_products *products);
 void tk_products_add_neon_dot(tk_products *products);

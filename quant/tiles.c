@@ -4,7 +4,11 @@
 #include "ternkit/quant/codec.h"
 #include "ternkit/quant/interleave.h"
 
-enum { TILE_ROWS = TK_GEMM_BANDS * TK_BAND };
+enum {
+    TILE_ROWS = TK_GEMM_BANDS * TK_BAND,
+    PANEL_DEPTH = TK_MAX_GROUP,
+    FEWEST_PANEL_COLUMNS = 8, /* that repay transposing the weights */
+};
 
 /* A span of a band in Q8_0, the largest type that has a layout or an integer kernel. */
 typedef uint8_t staging[TK_BAND * (TK_SPAN / 32 * 34)];
@@ -45,7 +49,7 @@ static const uint8_t *plain_rows(const tk_matrix *w, window at, staging room, si
     const uint8_t *data = (const uint8_t *)w->data + at.row * whole;
     *row_size = w->layout ? tk_type_size(w->type, at.count) : whole;
     const uint8_t *ahead = ahead_of(w, at, TILE_ROWS);
-    if (!tk_type_is_float(w->type)) /* whose kernels do it as they go */
+    if (!tk_type_is_float(w->type)) /* whose dot products do it as they go */
         for (size_t i = 0, size = tk_type_size(w->type, at.count * at.rows); i < size; i += 64)
             __builtin_prefetch(ahead + i, 0, 2);
     if (!w->layout)
@@ -171,11 +175,11 @@ static void add_dots(const tk_products *products, const tk_matrix *w, window at,
     }
 }
 
-/* Up to TILE_ROWS rows, with float activations. */
+/* Up to TILE_ROWS rows, with a few columns of floats. */
 static void float_tile(const tk_products *products, const tk_matrix *w, size_t row, size_t rows,
                        const tk_columns *pass)
 {
-    float sums[TILE_ROWS / TK_DOT_ROWS][TK_PASS_COLUMNS][TK_DOT_ROWS];
+    float sums[TILE_ROWS / TK_DOT_ROWS][FEWEST_PANEL_COLUMNS][TK_DOT_ROWS];
     staging room;
     size_t span = tk_type_is_float(w->type) && pass->count == 1 ? w->width : TK_SPAN;
     for (size_t r = 0; r < rows; r += TK_DOT_ROWS)
@@ -198,12 +202,50 @@ static void float_tile(const tk_products *products, const tk_matrix *w, size_t r
             pass->outputs[c][row + r] = sums[r / TK_DOT_ROWS][c][r % TK_DOT_ROWS];
 }
 
+/* Decodes up to half of a panel's rows into it. */
+static void fill_half(const tk_products *products, const tk_matrix *w, window at, float *panel)
+{
+    _Alignas(64) float decoded[TK_PANEL_ROWS / 2][PANEL_DEPTH];
+    staging room;
+    if (at.rows < TK_COUNT(decoded) || at.count % 4 != 0)
+        memset(decoded, 0, sizeof decoded);
+    for (size_t r = 0; r < at.rows; r += TK_BAND) {
+        window band = {at.row + r, tk_min(TK_BAND, at.rows - r), at.first, at.count};
+        size_t stride;
+        const uint8_t *data = plain_rows(w, band, room, &stride);
+        for (size_t i = 0; i < band.rows; i++)
+            tk_decode(w->type, data + i * stride, at.count, decoded[r + i]);
+    }
+    products->fill_panel(decoded[0], PANEL_DEPTH, at.count, panel);
+}
+
+/* Up to TK_PANEL_ROWS rows, with many columns of floats. */
+static void panel_tile(const tk_products *products, const tk_matrix *w, size_t row, size_t rows,
+                       const tk_columns *pass)
+{
+    _Alignas(64) float panel[PANEL_DEPTH * TK_PANEL_ROWS];
+    for (size_t first = 0; first < w->width; first += PANEL_DEPTH) {
+        size_t depth = tk_min(PANEL_DEPTH, w->width - first), half = TK_PANEL_ROWS / 2;
+        for (size_t r = 0; r < TK_PANEL_ROWS; r += half)
+            fill_half(products, w,
+                      (window){row + r, tk_min(rows - tk_min(rows, r), half), first, depth},
+                      panel + r);
+        products->multiply_panel(&(tk_panel){panel, TK_PANEL_ROWS, first, depth, row, rows}, pass);
+    }
+}
+
 void tk_multiply_rows(const tk_products *products, const tk_matrix *w, size_t first, size_t end,
                       tk_format format, const tk_columns *pass)
 {
-    for (size_t row = first; row < end; row += TILE_ROWS) {
-        size_t rows = tk_min(TILE_ROWS, end - row);
-        if (format == TK_FORMAT_FLOATS)
+    bool is_float = format == TK_FORMAT_FLOATS;
+    bool has_panels = is_float && pass->count >= FEWEST_PANEL_COLUMNS;
+    for (size_t c = 0; w->width == 0 && c < pass->count; c++)
+        memset(pass->outputs[c] + first, 0, (end - first) * sizeof(float));
+    for (size_t row = first, rows; row < end && w->width > 0; row += rows) {
+        rows = tk_min(has_panels ? TK_PANEL_ROWS : TILE_ROWS, end - row);
+        if (has_panels)
+            panel_tile(products, w, row, rows, pass);
+        else if (is_float)
             float_tile(products, w, row, rows, pass);
         else
             integer_tile(&products->integer[format], w, row, rows, format, pass);

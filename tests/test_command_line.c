@@ -15,6 +15,7 @@ static const struct {
     {"gguf-hash", "gone"},
     {"gguf-edit", "gone out"},
     {"gguf-export", "gone out.npz"},
+    {"gguf-run", "score gone --text gone"},
 };
 
 START_TEST(every_tool_behaves_alike)

@@ -54,7 +54,8 @@ static const char *cut(const draft *d, const char *input, bool is_plain)
     tk_vocabulary *vocabulary = tk_vocabulary_read(open_model("model.gguf")->header, report);
     tk_buffer ids = {0};
     const char *joined = NULL;
-    bool ok = vocabulary && tk_tokenize(vocabulary, input, strlen(input), is_plain, &ids, report);
+    bool ok = vocabulary && tk_tokenize(vocabulary, input, strlen(input),
+                                        is_plain ? TK_TEXT_PLAIN : TK_TEXT_PROMPT, &ids, report);
     for (size_t i = 0; ok && i < ids.size / 4; i++) {
         tk_label piece = tk_detokenize(vocabulary, (uint32_t *)ids.data + i, 1);
         joined = joined ? text("%s|%s", joined, piece.text) : text("%s", piece.text);

@@ -44,11 +44,12 @@ static recital set_vocabulary(draft *d)
 /* Kaczmarz's method, towards a logit of LOGIT for the next word and 0 for the rest. */
 static void fit_row(float *row, uint32_t id, const recital *r, const float *states)
 {
+    const tk_arithmetic *math = tk_arithmetic_get();
     for (size_t step = 0; step < SWEEPS * (r->count - 1); step++) {
         size_t at = step % (r->count - 1);
         const float *state = states + at * WIDTH;
-        float miss = (r->ids[at + 1] == id ? LOGIT : 0) - tk_dot(row, state, WIDTH);
-        tk_add_scaled(row, state, miss / tk_dot(state, state, WIDTH), WIDTH);
+        float miss = (r->ids[at + 1] == id ? LOGIT : 0) - math->dot(row, state, WIDTH);
+        math->add_scaled(row, state, miss / math->dot(state, state, WIDTH), WIDTH);
     }
 }
 
@@ -60,8 +61,9 @@ static draft *reciter(void)
     recital r = set_vocabulary(d);
     tk_network *network = tk_network_read(header, report);
     tk_rotation *rotation = tk_rotation_read(header, report);
-    tk_pass *pass = tk_pass_new(network, rotation, &(tk_pass_options){1, r.count}, &alone, report);
-    expect_ok(tk_pass_run(pass, r.ids));
+    tk_pass *pass = tk_pass_new((tk_subject){network, rotation}, &(tk_pass_options){1, r.count},
+                                &alone, report);
+    expect_ok(tk_pass_run(pass, r.ids, 0));
 
     float *head = allocate(VOCABULARY * WIDTH, sizeof *head);
     for (uint32_t id = 0; id < r.words; id++)

@@ -129,11 +129,11 @@ static void check_ollama_engine(search *s)
     double factor;
     if (!tk_header_get(h, base.text))
         refuse(s, TK_BUILD_OLLAMA,
-               (tk_obstacle){0, tk_label_format("crashes without %s", base.text), TK_DO_SET, base,
-                             tk_label_format("f32:%g", s->model.rope.base)});
+               (tk_obstacle){0, tk_label_format("computes NaN without %s", base.text), TK_DO_SET,
+                             base, tk_label_format("f32:%g", s->model.rope.base)});
     if (tk_value_real(tk_header_get(h, stretch.text), &factor) && factor == 0)
         refuse(s, TK_BUILD_OLLAMA,
-               (tk_obstacle){0, tk_label_format("crashes where %s is 0", stretch.text),
+               (tk_obstacle){0, tk_label_format("computes NaN where %s is 0", stretch.text),
                              TK_DO_REMOVE, stretch});
     if (!tk_header_get(h, TK_KEY_TOKEN_TYPES))
         refuse(s, TK_BUILD_OLLAMA,

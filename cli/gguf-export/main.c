@@ -77,7 +77,6 @@ static bool parse_for_folder(cli_app *app, tk_checkpoint_options *options,
 {
     static const cli_option idle[] = {{"levels"},     {"only"},  {"exclude"},
                                       {"keep-split"}, {"shard"}, {0}};
-    const char *size = cli_value(app, "split");
     size_t format = 0;
     if (!cli_choice(app, "format", &format) || !cli_forbid(app, idle, "a folder"))
         return false;
@@ -86,9 +85,8 @@ static bool parse_for_folder(cli_app *app, tk_checkpoint_options *options,
     if (options->for_mlx && cli_flag(app, "unfold"))
         return cli_misuse(
             app, "Unfolded weights lie on no levels. Give --format hf, which MLX loads too.");
-    if (size && !cli_parse_size(size, &options->shard_bytes))
-        return cli_misuse(app, "--split takes a size such as 5G or 500M, not '%s'.", size);
-    return read_type(app, &options->type) && cli_write_options(app, writing);
+    return cli_size(app, "split", &options->shard_bytes) && read_type(app, &options->type) &&
+           cli_write_options(app, writing);
 }
 
 static bool export_folder(cli_app *app)

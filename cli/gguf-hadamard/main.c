@@ -2,8 +2,6 @@
 #include "cli/writing.h"
 #include "ternkit/convert/quantize.h"
 
-#include <string.h>
-
 static const cli_option type_options[] = {
     {"type", "TYPE",
      "the type of the rotated weights: F16, BF16, F32, Q8_0 or Q4_0 (default: F16; for fold, the "
@@ -13,9 +11,6 @@ static const cli_option type_options[] = {
 
 static bool check(cli_app *app)
 {
-    for (const cli_section *section = app->tool->sections; section->title; section++)
-        if (!cli_forbid(app, section->options, "check"))
-            return false;
     const tk_model *model = cli_open_header(app, app->operands[1]);
     if (!model)
         return false;
@@ -57,25 +52,11 @@ static bool unfold(cli_app *app)
 
 static bool run(cli_app *app)
 {
-    static const struct {
-        const char *name, *operands;
-        size_t count;
-        bool (*run)(cli_app *app);
-    } commands[] = {
-        {"check", "FILE", 1, check}, {"fold", "IN OUT", 2, fold}, {"unfold", "IN OUT", 2, unfold}};
-
-    tk_nearest nearest = {.word = app->operands[0]};
-    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
-        tk_nearest_offer(&nearest, commands[i].name);
-        if (strcmp(commands[i].name, nearest.word) != 0)
-            continue;
-        if (app->operand_count != 1 + commands[i].count)
-            return cli_misuse(app, "Use: gguf-hadamard %s %s", commands[i].name,
-                              commands[i].operands);
-        return commands[i].run(app);
-    }
-    return cli_misuse(app, "'%s' is no command: give check, fold or unfold first.%s", nearest.word,
-                      tk_nearest_hint(&nearest).text);
+    static const cli_command commands[] = {{"check", "FILE", 1, check, ""},
+                                           {"fold", "IN OUT", 2, fold},
+                                           {"unfold", "IN OUT", 2, unfold},
+                                           {0}};
+    return cli_run_command(app, commands);
 }
 
 static const cli_tool tool = {

@@ -36,7 +36,7 @@ static tk_digest_choice choose(const cli_app *app)
     for (tk_digest_kind kind = 0; kind < TK_DIGEST_KINDS; kind++)
         any |= choice.whole[kind] = cli_flag(app, digest_options[kind].name) ||
                                     (cli_flag(app, "all") && kind <= TK_DIGEST_SHA256);
-    bool has_bytes = !tk_is_checkpoint(app->operands[0]);
+    bool has_bytes = !tk_is_checkpoint(app->operands[0], app->report);
     tk_digest_kind usual = has_bytes ? TK_DIGEST_XXH64 : TK_DIGEST_WEIGHTS;
     for (tk_digest_kind kind = 0; kind < TK_DIGEST_KINDS; kind++) {
         choice.whole[kind] |= !any && ((checking && has_bytes) || kind == usual);

@@ -31,9 +31,8 @@ bool cli_read_goal(cli_app *app, bool has_type, tk_goal *goal)
     if (!has_type && cli_flag(app, "lossy"))
         return cli_misuse(app, "--for never takes a low-bit type that would lose weights. Name the "
                                "type after OUT, or leave out --lossy.");
-    if (size && !cli_parse_size(size, &goal->most_bytes))
-        return cli_misuse(app, "--max-size takes a size such as 14G, 500M or 7.5GiB, not '%s'.",
-                          size);
+    if (!cli_size(app, "max-size", &goal->most_bytes))
+        return false;
     goal->reads_all = !cli_flag(app, "dry-run");
     return (goal->runtime = tk_runtime_named(name, app->report)) != NULL;
 }

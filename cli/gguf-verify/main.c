@@ -51,7 +51,7 @@ static bool run(cli_app *app)
     if (!cli_read_runtimes(app, &subject.builds) ||
         !cli_read_matmul_options(app, &subject.compare) || !cli_read_run_options(app, &subject.run))
         return false;
-    bool is_release = app->operand_count > 1 || cli_is_release_folder(subject.path);
+    bool is_release = app->operand_count > 1 || cli_is_release_folder(subject.path, app->report);
     bool ok = is_release ? cli_verify_release(app, &subject) : cli_verify_file(app, &subject);
     if (is_release || (subject.model && (subject.reference || !cli_flag(app, "against"))))
         cli_give_verdict(app);

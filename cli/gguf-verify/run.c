@@ -22,32 +22,13 @@ const cli_option cli_run_options[] = {
     {0},
 };
 
-/* Also takes a list as llama-tokenize --ids prints it. */
-static bool parse_tokens(cli_app *app, const char *list, tk_run_options *options)
-{
-    static const char separators[] = ", []\r\n";
-    uint32_t *ids = tk_arena_alloc(&app->arena, strlen(list), sizeof *ids, app->report);
-    if (!(options->tokens = ids))
-        return false;
-    for (size_t length; *(list += strspn(list, separators)); list += length) {
-        length = strcspn(list, separators);
-        tk_label item = tk_label_format("%.*s", (int)tk_min(length, sizeof item.text), list);
-        uint64_t id;
-        if (!cli_parse_uint(item.text, &id) || id > UINT32_MAX)
-            return cli_misuse(app, "'%s' is no token id. Give --tokens numbers, such as 1,75,104.",
-                              item.text);
-        ids[options->token_count++] = (uint32_t)id;
-    }
-    return true;
-}
-
 bool cli_read_run_options(cli_app *app, tk_run_options *options)
 {
-    const char *path = cli_value(app, "text"), *list = cli_value(app, "tokens");
+    const char *path = cli_value(app, "text");
     options->precise = cli_flag(app, "precise");
     return cli_requires(app, "text", "run") && cli_requires(app, "tokens", "run") &&
            cli_requires(app, "precise", "run") && cli_exclusive(app, "text", "tokens") &&
-           (!list || parse_tokens(app, list, options)) &&
+           cli_tokens(app, "tokens", &options->tokens, &options->token_count) &&
            (!path ||
             (options->text = tk_read_text(&app->arena, path, &options->text_size, app->report)));
 }

@@ -5,13 +5,14 @@
 #include "convert/planner.h"
 #include "core/bytes.h"
 #include "gguf/provider.h"
-#include "infer/arithmetic.h"
 #include "model/adapter.h"
 #include "model/architectures.h"
 #include "model/names.h"
+#include "quant/kernels.h"
 #include "ternkit/quant/source.h"
 #include "verify/adapter.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum { TERMS = 4 }; /* of the product, added in one sweep over a row */
@@ -92,7 +93,8 @@ static bool add_tensor(const batch *b, const tk_tensor *tensor)
     for (size_t row = 0; row < b->count; row++) {
         if (!read_rows(b, tensor, b->first + row, 1, b->spare))
             return false;
-        tk_add_scaled(b->update + row * b->width, b->spare, b->m->scale, b->width);
+        for (size_t i = 0; i < b->width; i++)
+            b->update[row * b->width + i] += b->m->scale * b->spare[i];
     }
     return true;
 }
@@ -104,8 +106,8 @@ static bool set_lengths(const batch *b)
         float *weights = b->rows + row * b->width, length;
         if (!read_rows(b, b->m->length, b->first + row, 1, &length))
             return false;
-        float squares = tk_dot(weights, weights, b->width),
-              factor = squares > 0 ? length / sqrtf(squares) : 0;
+        double squares = tk_codecs_get()->distance(weights, weights, b->width).signal;
+        float factor = squares > 0 ? (float)(length / sqrt(squares)) : 0;
         for (size_t i = 0; i < b->width; i++)
             weights[i] *= factor;
     }

@@ -27,10 +27,10 @@ typedef struct contents {
     bool config, weights, gguf;
 } contents;
 
-static contents look_in(const char *folder)
+static contents look_in(const char *folder, tk_report *report)
 {
     tk_arena arena = {0};
-    const char **paths = folder ? tk_folder_list(&arena, folder, NULL) : NULL;
+    const char **paths = folder ? tk_folder_list(&arena, folder, tk_report_quiet(report)) : NULL;
     contents found = {.gguf = paths && tk_lists_a_model(paths)};
     for (; paths && *paths; paths++) {
         found.config |= is_config(tk_path_name(*paths));
@@ -40,23 +40,23 @@ static contents look_in(const char *folder)
     return found;
 }
 
-bool tk_is_checkpoint(const char *path)
+bool tk_is_checkpoint(const char *path, tk_report *report)
 {
     if (strcmp(path, "-") != 0 && tk_path_is_folder(path)) {
-        contents found = look_in(path);
+        contents found = look_in(path, report);
         return (found.config || found.weights) && !found.gguf;
     }
     if (!(is_config(tk_path_name(path)) || is_weights(tk_path_name(path))) || !tk_path_exists(path))
         return false;
     tk_arena arena = {0};
-    bool has_config = look_in(tk_path_folder(&arena, path, NULL)).config;
+    bool has_config = look_in(tk_path_folder(&arena, path, report), report).config;
     tk_arena_free(&arena);
     return has_config;
 }
 
 bool tk_holds_checkpoint(const char *path)
 {
-    contents found = look_in(tk_path_is_folder(path) ? path : NULL);
+    contents found = look_in(tk_path_is_folder(path) ? path : NULL, NULL);
     return found.config && found.weights;
 }
 

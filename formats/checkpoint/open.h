@@ -5,8 +5,8 @@
 #include "ternkit/gguf/model.h"
 
 /* Whether the path is such a folder with no GGUF model in it, or is the config or the weights of
- * one. It goes by names alone. */
-bool tk_is_checkpoint(const char *path);
+ * one. It goes by names alone, and reports only that the system kept it from looking. */
+bool tk_is_checkpoint(const char *path, tk_report *report);
 
 /* Whether it is a folder with a checkpoint's config and weights, whatever else it holds. */
 bool tk_holds_checkpoint(const char *path);

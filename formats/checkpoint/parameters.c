@@ -51,7 +51,7 @@ static bool set_sizes(tk_checkpoint *c)
     for (const tk_setting *s = tk_settings; s->name; s++) {
         tk_hyperparameters so_far = tk_hyperparameters_read(c->header);
         bool is_idle = s->parameter == TK_PARAMETER_FEED && (so_far.traits & TK_EXPERT_LENGTH) &&
-                       !json_number_value(tk_json_get(c->config, s->name));
+                       json_number_value(tk_json_get(c->config, s->name)) == 0;
         if (is_idle || !tk_has_traits(so_far.traits, s->traits))
             continue;
         uint64_t size;
@@ -94,7 +94,7 @@ static bool set_layer_kinds(tk_checkpoint *c, bool is_hybrid, uint64_t layers, u
         if (!is_delta[i] && !tk_json_is_text(kind, "full_attention"))
             return tk_refuse_setting(c, "layer_types", kind);
         interval = !is_delta[i] && i < interval ? i + 1 : interval;
-        is_regular &= is_delta[i] == ((i + 1) % interval != 0);
+        is_regular &= is_delta[i] == (interval == 0 || (i + 1) % interval != 0);
     }
     tk_value list = {TK_VALUE_ARRAY, TK_VALUE_BOOL, layers + mtp, is_delta, layers + mtp};
     return !is_hybrid ||

@@ -17,7 +17,7 @@ enum { MAX_MERGE_BYTES = 4096 }; /* real ones have a few hundred */
 typedef struct tokenizing {
     const tk_vocabulary *vocabulary;
     const tk_pretokenizer *rule; /* NULL for SentencePiece */
-    bool adds_space;
+    bool adds_space, finds_controls;
     tk_buffer spelling;
     tk_merger merger;
     tk_buffer *ids;
@@ -102,8 +102,9 @@ static bool is_inside_character(const char *text, size_t size, size_t at)
 }
 
 /* Marks each byte of a special token with the token's size. Longer tokens have the first pick. */
-static void mark_special(const tk_vocabulary *v, const char *text, size_t size, uint8_t *marks)
+static void mark_special(const tokenizing *t, const char *text, size_t size, uint8_t *marks)
 {
+    const tk_vocabulary *v = t->vocabulary;
     for (size_t length = TK_MAX_SPECIAL_BYTES; length > 0; length--) {
         for (size_t at = 0; v->has_special_of_size[length] && at + length <= size; at++) {
             /* What is marked already is no shorter, so it cannot lie strictly inside. */
@@ -111,7 +112,8 @@ static void mark_special(const tk_vocabulary *v, const char *text, size_t size, 
                 is_inside_character(text, size, at + length))
                 continue;
             size_t id = tk_index_find(&v->ids, text + at, length);
-            if (id != TK_ABSENT && v->tokens[id].is_special)
+            if (id != TK_ABSENT && v->tokens[id].is_special &&
+                (t->finds_controls || !v->tokens[id].is_control))
                 memset(marks + at, (int)length, length);
         }
     }
@@ -122,7 +124,7 @@ static bool add_text(tokenizing *t, const char *text, size_t size, tk_report *re
     uint8_t *marks = tk_alloc(size, 1, report);
     bool ok = marks != NULL;
     if (ok)
-        mark_special(t->vocabulary, text, size, marks);
+        mark_special(t, text, size, marks);
     for (size_t at = 0, length; ok && at < size; at += length) {
         for (length = 0; at + length < size && !marks[at + length];)
             length++;
@@ -143,10 +145,19 @@ static bool flag_of(const tk_header *header, const char *key, bool fallback)
     return value ? tk_value_is_true(value) : fallback;
 }
 
+bool tk_vocabulary_adds_start(const tk_vocabulary *vocabulary)
+{
+    const tk_pretokenizer *rule =
+        tk_pretokenizer_named(tk_header_get(vocabulary->header, TK_KEY_PRETOKENIZER));
+    return flag_of(vocabulary->header, TK_KEY_ADDS_START,
+                   !vocabulary->is_bpe ||
+                       (rule ? rule : tk_pretokenizer_for_plain_text())->adds_start);
+}
+
 static bool add_start(tokenizing *t, tk_report *report)
 {
     const tk_vocabulary *v = t->vocabulary;
-    if (!flag_of(v->header, TK_KEY_ADDS_START, !t->rule || t->rule->adds_start))
+    if (!tk_vocabulary_adds_start(v))
         return true;
     uint64_t id;
     if (!tk_value_uint(tk_header_get(v->header, KEY_START), &id))
@@ -157,18 +168,19 @@ static bool add_start(tokenizing *t, tk_report *report)
     return add_id(t, id, report);
 }
 
-bool tk_tokenize(const tk_vocabulary *vocabulary, const char *text, size_t size, bool is_plain,
+bool tk_tokenize(const tk_vocabulary *vocabulary, const char *text, size_t size, tk_text_kind kind,
                  tk_buffer *ids, tk_report *report)
 {
     const tk_value *pre = tk_header_get(vocabulary->header, TK_KEY_PRETOKENIZER);
-    tokenizing t = {.vocabulary = vocabulary, .ids = ids};
+    tokenizing t = {.vocabulary = vocabulary, .finds_controls = kind != TK_TEXT_CORPUS, .ids = ids};
     if (!vocabulary->is_bpe)
         t.adds_space = flag_of(vocabulary->header, TK_KEY_ADDS_SPACE, true);
-    else if (tk_pretokenizer_named(pre) || is_plain)
+    else if (tk_pretokenizer_named(pre) || kind == TK_TEXT_PLAIN)
         t.rule = tk_pretokenizer_named(pre) ? tk_pretokenizer_named(pre)
                                             : tk_pretokenizer_for_plain_text();
     else
-        return TK_REFUSE(TK_CURE_NO_TEXT, report, "run.unsupported", tk_at_key(TK_KEY_PRETOKENIZER),
+        return TK_REFUSE(kind == TK_TEXT_CORPUS ? TK_CURE_RUN_ELSEWHERE : TK_CURE_NO_TEXT, report,
+                         "run.unsupported", tk_at_key(TK_KEY_PRETOKENIZER),
                          TK_KEY_PRETOKENIZER " is '%s', and ternkit has only " TK_PRETOKENIZER_NAMES
                                              ".",
                          tk_text_label(pre).text);

@@ -56,7 +56,8 @@ static bool read_tokens(tk_vocabulary *v, tk_report *report)
         double type = next_number(&types);
         bool is_special = tk_token_is_special(type);
         v->tokens[v->count++] =
-            (tk_token){item.data, (uint32_t)item.size, (float)next_number(&scores), is_special};
+            (tk_token){item.data, (uint32_t)item.size, (float)next_number(&scores), is_special,
+                       is_special && type != TK_TOKEN_USER};
         if (is_special && item.size <= TK_MAX_SPECIAL_BYTES)
             v->has_special_of_size[item.size] = true;
     }
@@ -160,20 +161,30 @@ static size_t unspell_byte(const tk_vocabulary *v, const char *text, size_t size
     return 1;
 }
 
+size_t tk_token_bytes(const tk_vocabulary *vocabulary, uint32_t id, char *bytes, size_t room)
+{
+    tk_token token = id < vocabulary->count ? vocabulary->tokens[id] : (tk_token){0};
+    size_t size = 0;
+    for (size_t at = 0; at < token.size && size < room;) {
+        char byte = token.text[at];
+        at += token.is_special ? 1
+                               : unspell_byte(vocabulary, token.text + at, token.size - at, &byte);
+        if (byte != '\0')
+            bytes[size++] = byte;
+    }
+    return size;
+}
+
 tk_label tk_detokenize(const tk_vocabulary *vocabulary, const uint32_t *ids, size_t count)
 {
     tk_label label = {""};
-    size_t size = 0;
-    for (size_t i = 0; i < count; i++) {
-        tk_token token = ids[i] < vocabulary->count ? vocabulary->tokens[ids[i]] : (tk_token){0};
-        for (size_t at = 0; at < token.size && size + 1 < sizeof label.text;) {
-            char byte = token.text[at];
-            at += token.is_special
-                      ? 1
-                      : unspell_byte(vocabulary, token.text + at, token.size - at, &byte);
-            if (byte != '\0')
-                label.text[size++] = byte;
-        }
-    }
+    for (size_t i = 0, size = 0; i < count; i++)
+        size += tk_token_bytes(vocabulary, ids[i], label.text + size, sizeof label.text - 1 - size);
     return label;
+}
+
+bool tk_token_ends_text(const tk_vocabulary *vocabulary, uint32_t id)
+{
+    return (id < vocabulary->count && vocabulary->tokens[id].is_control) ||
+           tk_vocabulary_setting(vocabulary->header, TK_KEY_END_TOKEN) == id;
 }

@@ -15,6 +15,7 @@ typedef struct tk_token {
     uint32_t size;
     float score;
     bool is_special; /* it stands for its own text, and takes no part in merges */
+    bool is_control; /* a special token that is no part of any text, such as the end token */
 } tk_token;
 
 typedef struct tk_vocabulary {
@@ -35,13 +36,29 @@ void tk_vocabulary_free(tk_vocabulary *vocabulary);
 bool tk_vocabulary_spell(const tk_vocabulary *vocabulary, const char *bytes, size_t size,
                          tk_buffer *spelling, tk_report *report);
 
+/* Writes the bytes that a token stands for, as many as fit, and returns their count. They are never
+ * more than its spelling has. */
+size_t tk_token_bytes(const tk_vocabulary *vocabulary, uint32_t id, char *bytes, size_t room);
+
+/* Whether a model that makes this token has ended its text: the end token, or any control token. */
+bool tk_token_ends_text(const tk_vocabulary *vocabulary, uint32_t id);
+
 /* The text that some tokens stand for, cut to fit. An id that it lacks gives nothing. */
 tk_label tk_detokenize(const tk_vocabulary *vocabulary, const uint32_t *ids, size_t count);
 
+typedef enum tk_text_kind {
+    TK_TEXT_PROMPT, /* the spelling of a control token is that token */
+    TK_TEXT_CORPUS, /* it is ordinary text, as in llama-perplexity */
+    TK_TEXT_PLAIN,  /* a prompt that needs no pre-tokenizer; see tk_pretokenizer_for_plain_text */
+} tk_text_kind;
+
 /* Appends to `ids` the uint32_t tokens that llama-tokenize gives under 1 GiB of valid UTF-8: with
  * a start token if the file wants one, but never an end token. An unknown pre-tokenizer fails with
- * "run.unsupported", unless the text `is_plain` (see tk_pretokenizer_for_plain_text). */
-bool tk_tokenize(const tk_vocabulary *vocabulary, const char *text, size_t size, bool is_plain,
+ * "run.unsupported". */
+bool tk_tokenize(const tk_vocabulary *vocabulary, const char *text, size_t size, tk_text_kind kind,
                  tk_buffer *ids, tk_report *report);
+
+/* Whether tk_tokenize gives a start token. */
+bool tk_vocabulary_adds_start(const tk_vocabulary *vocabulary);
 
 #endif

@@ -36,5 +36,5 @@ TK_INLINE int32x4_t total_of(tk_format format, row_sums sums)
 
 void tk_products_add_neon(tk_products *products)
 {
-    *products = instances;
+    add_instances(products);
 }

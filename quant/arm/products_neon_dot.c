@@ -37,5 +37,5 @@ TK_INLINE int32x4_t total_of(tk_format format, row_sums sums)
 
 void tk_products_add_neon_dot(tk_products *products)
 {
-    *products = instances;
+    add_instances(products);
 }

@@ -1,13 +1,11 @@
-/* What is built on the few operations of lanes.h. Include it after one version of that. */
+/* What the search builds on lanes.h. Include it after one version of that. */
 #ifndef TK_QUANT_SEARCH_ARITHMETIC_H
 #define TK_QUANT_SEARCH_ARITHMETIC_H
 
 #include "quant/half.h"
+#include "quant/vectors.h"
 
 #include <math.h>
-
-/* A float of this size has no fraction, and the integer added to it shows in its last bits. */
-#define ROUNDER 0x1.8p23F
 
 KERNEL TK_INLINE floats magnitude(floats x)
 {
@@ -17,11 +15,6 @@ KERNEL TK_INLINE floats magnitude(floats x)
 KERNEL TK_INLINE floats with_sign_of(floats sign, floats positive)
 {
     return (floats)((ints)positive | ((ints)sign & INT32_MIN));
-}
-
-KERNEL TK_INLINE floats only_if(ints condition, floats x)
-{
-    return (floats)(condition & (ints)x);
 }
 
 /* The nearest integer from `low` to `high`; `low` for NaN. */

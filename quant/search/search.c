@@ -1,4 +1,4 @@
-#include "quant/search/lanes.h"
+#include "quant/lanes.h"
 
 #include "quant/search/blocks.h"
 #include "quant/search/sorting.h"

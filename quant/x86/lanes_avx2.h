@@ -1,4 +1,4 @@
-/* search/lanes.h, eight wide. */
+/* quant/lanes.h, eight wide. */
 #ifndef TK_QUANT_X86_LANES_AVX2_H
 #define TK_QUANT_X86_LANES_AVX2_H
 
@@ -19,6 +19,11 @@ KERNEL TK_INLINE floats splat(float x)
 KERNEL TK_INLINE floats pick(ints condition, floats yes, floats no)
 {
     return _mm256_blendv_ps(no, yes, (floats)condition);
+}
+
+KERNEL TK_INLINE floats multiply_add(floats a, floats b, floats c)
+{
+    return _mm256_fmadd_ps(a, b, c);
 }
 
 KERNEL TK_INLINE floats lesser(floats a, floats b)

@@ -387,5 +387,5 @@ TK_AVX2 TK_INLINE void dot(tk_type type, const tk_float_rows *rows, const void *
 
 void tk_products_add_avx2(tk_products *products)
 {
-    *products = instances;
+    add_instances(products);
 }

@@ -14,7 +14,8 @@ from pathlib import Path
 
 from measure import HEADING, Bench, Command, Job, Peer, Sample, table_row
 
-BUILD = Path(__file__).resolve().parents[2] / "build"
+TESTS = Path(__file__).resolve().parents[1]
+BUILD = TESTS.parent / "build"
 PROGRAMS = BUILD / "tests"
 THREADS = "2"
 
@@ -28,8 +29,15 @@ ONE_GB_OF_F16: Shape = (1, 11520)
 TEN_GB_OF_F16: Shape = (13, 3072)
 
 
+LIBLLAMA = {"v0.9.0": "ggml/lib/libllama.v0.9.0.so", "b9222": "llama/lib/libllama.so"}
+
+
+def cached(path: str) -> Path:
+    return Path(os.environ["TERNKIT_CACHE"]) / path
+
+
 def llama(tool: str) -> Path:
-    return Path(os.environ["TERNKIT_CACHE"]) / "llama" / "bin" / tool
+    return cached("llama/bin") / tool
 
 
 @dataclass(frozen=True)
@@ -138,8 +146,8 @@ class Suite:
         with self.replica("F16", shape, "--plain") as source:
             export: Command = ["gguf-export", source, folder, "--format", "hf", "--type", "BF16"]
             subprocess.run([*export, "--quiet"], check=True)
-        runner = BUILD.parent / "tests" / "peers" / "harness" / "run_converter.py"
-        converters = Path(os.environ["TERNKIT_CACHE"]) / "ggml" / "converter"
+        runner = TESTS / "peers" / "harness" / "run_converter.py"
+        converters = cached("ggml/converter")
         script: Command = [sys.executable, runner, converters, folder]
         options: Command = ["--outfile", self.bench.output, "--no-mtp", "--outtype"]
         for type_name, theirs in ("BF16", "bf16"), ("F16", "f16"), ("PQ2_0", "tq2_0"):
@@ -193,10 +201,33 @@ class Suite:
             print(flush=True)
             subprocess.run([PROGRAMS / "bench_forward", pack], check=True)
 
+    def score(self, name: str, model: Path, chunks: int, speedup: float, builds: list[str]) -> None:
+        text = self.bench.output.with_name("text")
+        text.write_text((TESTS / "peers" / "passage.txt").read_text() * 4 * chunks)
+        command: Command = ["gguf-run", "score", model, "--text", text, "--chunks", str(chunks)]
+        script: Command = [sys.executable, TESTS / "bench" / "llama_score.py"]
+        for build in builds:
+            peer = Peer(build, [*script, cached(LIBLLAMA[build]), model, str(chunks), THREADS], speedup)
+            self.time(Job(f"score {name}", command, peer=peer, mebibytes=2048))
+        if not builds:
+            self.time(Job(f"score {name}", command, mebibytes=2048))
+
+    def scores(self) -> None:
+        trained, model = (self.bench.output.with_name(name) for name in ("F16.gguf", "model.gguf"))
+        subprocess.run(["gguf-quantize", cached("models/smollm2"), trained, "F16", "-q"], check=True)
+        for type_name in "F16", "Q8_0", "Q4_K_M":
+            subprocess.run([llama("llama-quantize"), trained, model, type_name], check=True, capture_output=True)
+            self.score(f"SmolLM2-135M, {type_name}", model, 4, 1, list(LIBLLAMA))
+        with self.replica("Q2_0", (4, 11520)) as pack:
+            self.score("4 layers of the 27B, Q2_0", pack, 1, 2, ["v0.9.0"])
+        if self.full:
+            with self.replica("PQ2_0", FULL) as pack:
+                self.score("the 27B, PQ2_0", pack, 1, 0, [])
+
 
 def main() -> None:
     parts = ["headers", "packs", "floats", "k_quants", "checkpoints", "rotations", "hashes"]
-    parts += ["memory", "kernels", "forward"]
+    parts += ["memory", "kernels", "forward", "scores"]
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of: {' '.join(parts)} (default: all)")
     parser.add_argument("--full", action="store_true", help="use a replica of the whole 27B")

@@ -20,8 +20,7 @@ static const char *const jobs[] = {
     "gguf-quantize plain.gguf o/out Q2_0 --force --fold --like in.gguf",
     "gguf-quantize in.gguf o/out --force --for ollama --max-size 1M",
     "gguf-quantize small.gguf o/out --force --for ollama",
-    "gguf-quantize plain.gguf o/out Q2_0 --force --method absmean --tensor-type "
-    "'attn_output|down=F16'",
+    "gguf-quantize plain.gguf o/out Q2_0 -f --method absmean --tensor-type 'attn_output|down=F16'",
     "gguf-hadamard unfold in.gguf o/out --force",
     "gguf-repack in.gguf o/out --layout 4x8 --force",
     "gguf-edit in.gguf o/out --force --set 'a=i32[]:[1]' --graft plain.gguf --only attn_q",
@@ -37,6 +36,10 @@ static const char *const jobs[] = {
     "gguf-export small.gguf o/out/ --force --format mlx",
     "gguf-quantize m o/out F16 --force --lora a",
     "gguf-quantize a o/out F16 --force --base small.gguf",
+    "gguf-run score in.gguf --text text -c 4 --chunks 2 --against plain.gguf --html o/out -f",
+    "gguf-run generate in.gguf --prompt a -n 2 --temp 1",
+    "gguf-run trace in.gguf --tokens 1,2 --against trace.npz --out o/out.npz -f",
+    "gguf-run imatrix in.gguf o/out --text text -c 4 --chunks 2 --force",
     "gguf-hash s-00002-of-00002.gguf --sha256 --weights",
     "gguf-diff in.gguf s-00001-of-00002.gguf",
 };
@@ -62,6 +65,7 @@ static void make_inputs(void)
         "set -e; mkdir o; gguf-quantize small.gguf in.gguf Q2_0 --fold --lossy --pure; gzip -k "
         "in.gguf\n"
         "gguf-hadamard unfold in.gguf plain.gguf --type F32; gguf-edit in.gguf s.gguf --split 8\n"
+        "gguf-run trace in.gguf --tokens 1,2 --out trace.npz; printf aaaaaaaaaaaa > text\n"
         "cksum *.gguf* > sums; mkdir r; cp s-* sums r; cd r; sha256sum * > SHA256SUMS");
 }
 

@@ -90,7 +90,7 @@ START_TEST(write_seeds)
                                 "f32[]:[1.5,-2e3]\n3a=i64\n4a=d\n"
                                 "0e=bool:true\n0f=int:-3\n0g=float:0.25\n0h=str:text\n0i=u64[]:["
                                 "18446744073709551615]\n1c=4\n0c[1]=2\n4*=k.*\n";
-    run(0, "mkdir -p $FUZZ_SEEDS/{header,rotation,imatrix,manifest,assign,list,text,convert}");
+    run(0, "mkdir -p $FUZZ_SEEDS/{header,rotation,imatrix,manifest,assign,list,text,convert,npz}");
     write_file(seed("assign/edits"), edits, sizeof edits - 1);
     static const char *const lists[] = {"i/* a */ # b\n[\"a\\u00e9\", \"\"]\n", "ia\n\n# b\nc\n\n",
                                         "g[1e3, \"inf\", -0.5]", "k# n\n18446744073709551615\n",
@@ -102,6 +102,8 @@ START_TEST(write_seeds)
     write_imatrices();
     write_models();
     write_checkpoints();
+    run(0, "set -e; cd $FUZZ_SEEDS; gguf-export floats.gguf npz/ours.npz -f; cp "
+           "$OLDPWD/packs/*.npz npz");
 }
 END_TEST
 

@@ -11,6 +11,7 @@ IN_CI = {
     "test_checkpoints",
     "test_codecs",
     "test_edit",
+    "test_gguf_run",
     "test_k_quants",
     "test_lora",
     "test_mlx",

@@ -14,17 +14,8 @@ from transformers.integrations.bitnet import WeightQuant, pack_weights
 
 import convert_checkpoint
 from harness import checkpoints, container, paths, runtimes, tools
-from harness.checkpoints import FAMILIES, PROMPT, RUNTIME_TOLERANCE, distance, logprobs
+from harness.checkpoints import FAMILIES, PROMPT, ROPES, RUNTIME_TOLERANCE, YARN, distance, logprobs
 from harness.runtimes import LLAMA_0_9
-
-YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
-BANDS = {"factor": 32.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
-ROPES = {
-    "linear": {"rope_type": "linear", "factor": 4.0},
-    "yarn": YARN,
-    "yarn-gain": YARN | {"attention_factor": 1.4},
-    "llama3": BANDS | {"rope_type": "llama3", "original_max_position_embeddings": 64},
-}
 
 
 def export(source, folder, *options):

@@ -93,7 +93,7 @@ def deep_model(design, monkeypatch, *, is_tied):
         monkeypatch.setattr(models, name, size)
     model = models.build(design, "bpe")
     if is_tied:
-        model.tensors.remove(model.tensor("output.weight"))
+        model.tensors = [tensor for tensor in model.tensors if tensor.name != "output.weight"]
     return model
 
 

@@ -28,7 +28,7 @@ draft *draft_small_model(void)
     draft_set(d, "llama.attention.layer_norm_rms_epsilon", number_value(TK_VALUE_F32, 1e-6));
     draft_set(d, "tokenizer.ggml.model", string_value("llama"));
     for (int i = 0; i < WORDS; i++)
-        draft_list(d, "tokenizer.ggml.tokens", text("%c", 'a' + i));
+        draft_list(d, "tokenizer.ggml.tokens", i == WORDS - 1 ? "▁" : text("%c", 'a' + i));
     draft_add_ternary(d, "token_embd.weight", TK_PQ2_0, WIDTH, WORDS);
     draft_add_gaussian(d, "output_norm.weight", WIDTH, 1);
     draft_add_gaussian(d, "blk.0.attn_norm.weight", WIDTH, 1);

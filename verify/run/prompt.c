@@ -1,10 +1,8 @@
 #include "verify/run/prompt.h"
 
 #include "core/bytes.h"
-#include "gguf/names.h"
-#include "model/names.h"
+#include "infer/text.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 enum { CONTEXT_TOKENS = 6 };
@@ -15,20 +13,13 @@ const char tk_passage[] =
     "the oven and puts it on the table to cool. Soon the first customers of the day walk in "
     "through the";
 
-/* Shortens a text to whole characters within the limit. */
-static bool check_text(const char *text, size_t *size, tk_report *report)
+/* The size of the whole characters within the limit. */
+static size_t shorten(const char *text, size_t size)
 {
-    size_t at = 0;
-    for (size_t length; at < *size; at += length) {
-        if (at + 4 > TK_RUN_MAX_TEXT_BYTES && *size > TK_RUN_MAX_TEXT_BYTES)
-            break;
-        if ((length = tk_utf8_decode(text + at, *size - at, &(uint32_t){0})) == 0)
-            return TK_FAIL(report, "usage.text", tk_at_byte(at),
-                           "The text is not UTF-8 at byte %zu. Save it as UTF-8.", at);
-    }
-    *size = at;
-    return at > 0 ||
-           TK_FAIL(report, "usage.text", tk_nowhere(), "The text is empty. Give one to score.");
+    size_t end = tk_min(size, TK_RUN_MAX_TEXT_BYTES);
+    while (end < size && end > TK_RUN_MAX_TEXT_BYTES - 4 && (text[end] & 0xC0) == 0x80)
+        end--;
+    return end;
 }
 
 static bool keep_tokens(const uint32_t *ids, size_t count, tk_run_result *result, tk_arena *arena,
@@ -44,21 +35,18 @@ static bool take_text(const tk_network *network, const tk_vocabulary *vocabulary
                       tk_report *report)
 {
     const char *text = options->text ? options->text : tk_passage;
-    size_t size = options->text ? options->text_size : strlen(tk_passage);
+    size_t size = options->text ? shorten(text, options->text_size) : strlen(tk_passage);
     uint64_t context = network->model.context; /* 0 if the model names none */
     size_t limit = context ? tk_min(tk_max(context, 2), TK_RUN_MAX_TOKENS) : TK_RUN_MAX_TOKENS;
-    if (vocabulary->count > network->model.vocabulary)
-        return TK_FAIL(report, "run.tensor", tk_at_tensor(TK_EMBEDDING),
-                       TK_EMBEDDING " has %zu rows for %zu tokens, so the model cannot run. Get "
-                                    "another copy of the file.",
-                       network->model.vocabulary, vocabulary->count);
-    tk_buffer ids = {0};
-    bool ok = check_text(text, &size, report) &&
-              tk_tokenize(vocabulary, text, size, !options->text, &ids, report);
-    size_t count = ids.size / sizeof(uint32_t);
-    ok = ok && keep_tokens(ids.data, tk_min(count, limit), result, arena, report);
-    tk_buffer_free(&ids);
-    if (ok && options->text && (count > limit || size < options->text_size))
+    if (size == 0)
+        return TK_FAIL(report, "usage.text", tk_nowhere(), "The text is empty. Give one to score.");
+    tk_chunks tokens = {0};
+    bool ok =
+        tk_tokenize_for(network, vocabulary, text, size,
+                        options->text ? TK_TEXT_PROMPT : TK_TEXT_PLAIN, &tokens, arena, report);
+    result->tokens = tokens.ids;
+    result->token_count = tk_min(tokens.length, limit);
+    if (ok && options->text && (tokens.length > limit || size < options->text_size))
         tk_warning(report, "run.text_cut", tk_nowhere(),
                    "Only the first %zu tokens of the text were scored: a run of this model takes "
                    "at most %zu, from at most %s. Split the text to score the rest.",
@@ -76,12 +64,8 @@ bool tk_choose_tokens(const tk_network *network, const tk_vocabulary *vocabulary
         return TK_FAIL(report, "usage.tokens", tk_nowhere(),
                        "There are %zu tokens to score. Give from 1 to %d.", options->token_count,
                        TK_RUN_MAX_TOKENS);
-    for (size_t i = 0; i < options->token_count; i++)
-        if (options->tokens[i] >= network->model.vocabulary)
-            return TK_FAIL(report, "usage.tokens", tk_nowhere(),
-                           "The model has no token %" PRIu32 ". Give ids from 0 to %zu.",
-                           options->tokens[i], network->model.vocabulary - 1);
-    return keep_tokens(options->tokens, options->token_count, result, arena, report);
+    return tk_check_ids(network, options->tokens, options->token_count, report) &&
+           keep_tokens(options->tokens, options->token_count, result, arena, report);
 }
 
 size_t tk_scored_bytes(const tk_vocabulary *vocabulary, const tk_run_result *result)

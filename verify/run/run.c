@@ -5,11 +5,11 @@
 #include "core/bytes.h"
 #include "gguf/model.h"
 #include "gguf/names.h"
-#include "ternkit/verify/kind.h"
 #include "verify/applied.h"
 #include "verify/run/prompt.h"
 #include "verify/run/repair.h"
 #include "verify/run/rounded.h"
+#include "verify/run/subject.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -50,23 +50,10 @@ const char *tk_verdict_name(tk_verdict verdict)
     return names[verdict];
 }
 
-/* These three get ready, and have a report of their own, `found`. */
-static bool read_network(run *r, size_t which, const tk_model *model, tk_report *found)
-{
-    if (!tk_model_check_data(model, found))
-        return false;
-    tk_report_clear(found);
-    tk_kind kind = tk_header_kind(model->header);
-    if (kind != TK_KIND_MODEL && kind != TK_KIND_FRAGMENT)
-        return TK_FAIL(found, "run.unsupported", tk_nowhere(),
-                       "The file is %s. Name a whole model to run.",
-                       tk_kind_about(kind)->description);
-    return (r->networks[which] = tk_network_read(model->header, found)) != NULL;
-}
-
+/* These two get ready, and have a report of their own, `found`. */
 static bool prepare_model(run *r, const tk_model *model, tk_report *found)
 {
-    if (!read_network(r, MODEL, model, found))
+    if (!(r->networks[MODEL] = tk_network_of(model, found)))
         return false;
     /* With token ids the vocabulary only serves to show guesses, and may be missing. */
     r->vocabulary = tk_vocabulary_read(model->header, found);
@@ -79,15 +66,8 @@ static bool prepare_model(run *r, const tk_model *model, tk_report *found)
 
 static bool prepare_reference(run *r, const tk_model *reference, tk_report *found)
 {
-    if (!read_network(r, REFERENCE, reference, found))
-        return false;
-    const tk_value *own = tk_header_get(r->networks[MODEL]->model.header, TK_KEY_TOKENS);
-    const tk_value *other = tk_header_get(reference->header, TK_KEY_TOKENS);
-    return (r->networks[MODEL]->model.vocabulary == r->networks[REFERENCE]->model.vocabulary &&
-            (!own || !other || tk_value_equal(own, other))) ||
-           TK_FAIL(found, "run.unsupported", tk_at_key(TK_KEY_TOKENS),
-                   "Its vocabulary is another, so the two files' guesses cannot be compared. Give "
-                   "a reference of the same model.");
+    return (r->networks[REFERENCE] = tk_network_of(reference, found)) &&
+           tk_require_same_vocabulary(r->networks[MODEL], r->networks[REFERENCE], found);
 }
 
 /* What keeps a file from being run is only a warning, unless the run itself found it faulty. */

@@ -173,8 +173,8 @@ static bool write_rows(const folder_writer *w, const tk_chunk *chunk, size_t whi
 {
     const tk_tensor *t = chunk->tensor;
     const destination *d = w->to;
-    uint64_t first = chunk->first / t->dims[0], count = chunk->count / t->dims[0],
-             row_size = size / count;
+    uint64_t first = chunk->first / t->dims[0], count = chunk->count / t->dims[0];
+    uint64_t row_size = size / tk_max(count, 1);
     for (uint64_t done = 0, length; done < count; done += length) {
         uint64_t plane = (first + done) / t->dims[1], row = (first + done) % t->dims[1];
         tk_stretch stretch = tk_order_at(&d->part.rows, row);

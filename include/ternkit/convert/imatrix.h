@@ -6,8 +6,9 @@
 
 TK_BEGIN_API
 
-/* Gives each least-squares step its column weights from the file at `path`, and notes the steps
- * for which it has none, or for which a rotation evens them out. Call it after tk_plan_quantize. */
+/* Gives each least-squares step its column weights from the file at `path`, in the step's basis,
+ * and notes the steps for which it has none, or for which a rotation evens them out. Call it after
+ * tk_plan_quantize. */
 bool tk_plan_weigh(tk_plan *plan, const char *path, tk_report *report);
 
 TK_END_API

@@ -10,7 +10,9 @@ typedef enum tk_cpu {
     TK_CPU_SCALAR,
     TK_CPU_AVX2, /* with FMA and F16C */
     TK_CPU_NEON,
-    TK_CPU_NEON_DOT, /* with the dot product extension */
+    TK_CPU_NEON_DOT,    /* with the dot product extension */
+    TK_CPU_AVX512,      /* F, BW, DQ and VL */
+    TK_CPU_AVX512_VNNI, /* with VNNI too */
     TK_CPU_COUNT
 } tk_cpu;
 

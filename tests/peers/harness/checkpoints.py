@@ -58,6 +58,15 @@ _SECTIONS: Settings = {
     }
 }
 
+YARN: Settings = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
+_BANDS: Settings = {"factor": 32.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+ROPES: dict[str, Settings] = {
+    "linear": {"rope_type": "linear", "factor": 4.0},
+    "yarn": YARN,
+    "yarn-gain": YARN | {"attention_factor": 1.4},
+    "llama3": _BANDS | {"rope_type": "llama3", "original_max_position_embeddings": 64},
+}
+
 # By GGUF's name: the model_type, and the settings of its own.
 FAMILIES: dict[str, tuple[str, Settings]] = {
     "llama": ("llama", {"attention_bias": True, "mlp_bias": True}),

@@ -66,6 +66,7 @@ class Ollama:
         """Its answer, with the likeliest token at each step."""
         options = {"num_predict": tokens, "num_ctx": 64, "num_thread": 1, "temperature": 0}
         request = {"model": name, "prompt": prompt, "raw": True, "stream": False}
+        request["logprobs"] = True  # so that NaN fails; on some CPUs it makes a token otherwise
         return self.ask("generate", request | {"keep_alive": 0, "options": options})
 
     def follow(self, command: str) -> None:

@@ -8,7 +8,7 @@ import ctypes
 import json
 import os
 import sys
-from ctypes import c_char_p, c_float, c_int32, c_uint32, c_uint64, c_void_p
+from ctypes import c_bool, c_char_p, c_float, c_int32, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +48,8 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "llama_context_default_params": (_ContextParams, []),
     "llama_decode": (c_int32, [c_void_p, _Batch]),
     "llama_get_logits": (ctypes.POINTER(c_float), [c_void_p]),
+    "llama_get_memory": (c_void_p, [c_void_p]),
+    "llama_memory_clear": (None, [c_void_p, c_bool]),
     "llama_init_from_model": (c_void_p, [c_void_p, _ContextParams]),
     "llama_model_default_params": (_ModelParams, []),
     "llama_model_get_vocab": (c_void_p, [c_void_p]),
@@ -91,14 +93,15 @@ def attach_adapter(llama: ctypes.CDLL, model: int | None, context: int, path: st
 
 
 def evaluate(
-    llama: ctypes.CDLL, context: int, tokens: list[int], vocabulary: int
+    llama: ctypes.CDLL, context: int, tokens: list[int], vocabulary: int, first: int = 0
 ) -> NDArray[np.float32]:
-    """The logits after each token, a row for each."""
+    """The logits after each token from the `first`, a row for each."""
     ids, wanted = np.array(tokens, np.int32), np.ones(len(tokens), np.int8)
+    wanted[:first] = 0
     batch = _Batch(n_tokens=len(tokens), token=ids.ctypes.data, logits=wanted.ctypes.data)
     if llama.llama_decode(context, batch) != 0:
         raise RuntimeError("llama_decode failed")
-    return np.ctypeslib.as_array(llama.llama_get_logits(context), (len(tokens), vocabulary))
+    return np.ctypeslib.as_array(llama.llama_get_logits(context), (len(tokens) - first, vocabulary))
 
 
 def surprisal(logits: NDArray[np.float32], token: int) -> float:

@@ -1,11 +1,16 @@
-/* Vectors whose lanes each work on a block of their own, for any compiler's base instruction set.
+/* Vectors for any compiler's base instruction set. x86/lanes_*.h are the same, but wider, so that a
+ * kernel is written once and included after each.
  *
- * No lane ever sees another's numbers, and each operation rounds as IEEE 754 says. So code that is
- * written with these gives the same bits at any width. x86/lanes_avx2.h is the same, but wider. */
-#ifndef TK_QUANT_SEARCH_LANES_H
-#define TK_QUANT_SEARCH_LANES_H
+ * Every operation but `multiply_add` rounds as IEEE 754 says. So code in which no lane sees
+ * another's numbers gives the same bits at any width. */
+#ifndef TK_QUANT_LANES_H
+#define TK_QUANT_LANES_H
 
 #include "ternkit/core/cpu.h"
+
+#if defined(__aarch64__)
+#include <arm_neon.h>
+#endif
 
 #define KERNEL
 enum { LANES = 4 };
@@ -20,6 +25,16 @@ TK_INLINE floats splat(float x)
 TK_INLINE floats pick(ints condition, floats yes, floats no)
 {
     return (floats)((condition & (ints)yes) | (~condition & (ints)no));
+}
+
+/* a × b + c, rounded once where that is faster. */
+TK_INLINE floats multiply_add(floats a, floats b, floats c)
+{
+#if defined(__aarch64__)
+    return vfmaq_f32(c, a, b);
+#else
+    return a * b + c;
+#endif
 }
 
 /* Both give `b` if either is NaN. */

@@ -1,0 +1,122 @@
+#include "cli/gguf-run/parts.h"
+
+#include "cli/json.h"
+#include "cli/print.h"
+#include "cli/progress.h"
+#include "core/bytes.h"
+#include "infer/generate.h"
+
+enum { USUAL_COUNT = 128, LONGEST_CHARACTER = 4 };
+
+typedef struct stream {
+    cli_app *app;
+    const tk_vocabulary *vocabulary; /* without one, ids are printed */
+    tk_buffer ids, text;
+    size_t printed; /* bytes of the text */
+    bool has_ended;
+} stream;
+
+/* Line ends and tabs stay as they are. A token may end inside a character, which then waits. */
+static bool print_text(stream *s, bool is_last)
+{
+    const char *text = s->text.data;
+    tk_arena arena = {0};
+    bool ok = true;
+    cli_clear_progress();
+    for (size_t length; ok && !s->app->json && s->printed < s->text.size; s->printed += length) {
+        size_t left = s->text.size - s->printed;
+        const char *at = text + s->printed, *shown;
+        length = tk_utf8_decode(at, left, &(uint32_t){0});
+        if (length == 0 && left < LONGEST_CHARACTER && !is_last)
+            break;
+        length = tk_max(length, 1);
+        if (*at == '\n' || *at == '\t')
+            putchar(*at);
+        else if ((ok = (shown = cli_escape(&arena, at, length, s->app->report)) != NULL))
+            fputs(shown, stdout);
+    }
+    tk_arena_free(&arena);
+    fflush(stdout);
+    return ok;
+}
+
+static bool add_token(stream *s, uint32_t id, tk_report *report)
+{
+    const tk_vocabulary *v = s->vocabulary;
+    if (!v) {
+        tk_label number = tk_label_format(s->text.size ? ",%u" : "%u", id);
+        return tk_buffer_append(&s->text, number.text, strlen(number.text), report);
+    }
+    size_t most = id < v->count ? v->tokens[id].size : 0;
+    char *room = tk_buffer_extend(&s->text, most + 1, report);
+    if (room)
+        s->text.size -= most + 1 - tk_token_bytes(v, id, room, most);
+    return room != NULL;
+}
+
+static bool take(void *context, const uint32_t *id, bool *is_done, tk_report *report)
+{
+    stream *s = context;
+    s->app->work.stage = NULL; /* from now on, the text shows the progress */
+    s->has_ended = s->vocabulary && tk_token_ends_text(s->vocabulary, *id);
+    *is_done = s->has_ended || ferror(stdout);
+    return s->has_ended || (tk_buffer_append(&s->ids, id, sizeof *id, report) &&
+                            add_token(s, *id, report) && print_text(s, false));
+}
+
+static bool write_text(stream *s, const cli_models *models, tk_generation *job)
+{
+    cli_app *app = s->app;
+    const tk_network *network = models->subjects[0].network;
+    const char *prompt = cli_value(app, "prompt");
+    size_t echo = prompt ? strlen(prompt) : 0, context = network->model.context;
+    if (!cli_read_prompt(app, network, s->vocabulary, TK_MAX_CONTEXT, &job->prompts) ||
+        (echo > 0 && !tk_buffer_append(&s->text, prompt, echo, app->report)))
+        return false;
+    tk_work_begin(&app->work, "reading the prompt",
+                  tk_divide_up(job->prompts.length, TK_STEP_TOKENS) * tk_pass_bytes(network));
+    bool ok = tk_generate(models->subjects[0], job, &app->work, app->report) && print_text(s, true);
+    if (s->printed > 0)
+        putchar('\n');
+    if (!ok)
+        return false;
+    size_t count = s->ids.size / sizeof(uint32_t);
+    if (context > 0 && job->prompts.length + count > context)
+        tk_note(
+            app->report, "run.long_context", tk_nowhere(),
+            "The text is longer than the model's context of %zu tokens, so its end may be poor.",
+            context);
+    cli_put(app->json, "generated", cli_json_ids(s->ids.data, count));
+    cli_put(app->json, "text",
+            cli_json_bytes(s->text.size ? (char *)s->text.data + echo : "", s->text.size - echo));
+    cli_put_bool(app->json, "ended", s->has_ended);
+    return cli_check_unchanged(app, models);
+}
+
+static bool generate(cli_app *app, const cli_models *models)
+{
+    stream s = {app};
+    uint64_t count = USUAL_COUNT;
+    tk_generation job = {.precision = models->precision, take, &s};
+    if (!cli_uint(app, "predict", 1, TK_MAX_CONTEXT, &count) ||
+        !cli_real(app, "temp", 0, 100, &job.temperature) ||
+        !cli_uint(app, "seed", 0, UINT64_MAX, &job.seed))
+        return false;
+    job.count = count;
+    bool has_ids = cli_flag(app, "tokens");
+    tk_report *found = has_ids ? tk_report_quiet(app->report) : app->report;
+    tk_vocabulary *vocabulary = tk_vocabulary_read(models->models[0]->header, found);
+    s.vocabulary = vocabulary;
+    bool ok = (vocabulary || (has_ids && !tk_report_blames_environment(app->report))) &&
+              write_text(&s, models, &job);
+    tk_vocabulary_free(vocabulary);
+    tk_buffer_free(&s.ids);
+    tk_buffer_free(&s.text);
+    return ok;
+}
+
+bool cli_generate_text(cli_app *app)
+{
+    return cli_require_prompt(app) && cli_requires(app, "seed", "temp") &&
+           cli_with_models(app, NULL, generate);
+}

@@ -1,0 +1,54 @@
+#include "cli/gguf-run/parts.h"
+
+#include "cli/json.h"
+#include "cli/print.h"
+#include "cli/progress.h"
+#include "cli/protect.h"
+#include "core/advice.h"
+#include "core/system.h"
+#include "infer/importance.h"
+
+static void tell(cli_app *app, const char *path, const tk_imatrix *imatrix)
+{
+    size_t folded = 0;
+    for (size_t i = 0; i < imatrix->entry_count; i++)
+        folded += imatrix->entries[i].folded != NULL;
+    cli_put_text(app->json, "output", path);
+    cli_put_uint(app->json, "chunks", imatrix->chunk_count);
+    cli_put_uint(app->json, "matrices", imatrix->entry_count);
+    cli_put_text(app->json, "basis", "plain");
+    cli_put_uint(app->json, "folded_matrices", folded);
+    cli_field(app, "wrote", "%s, for %zu matrices", path, imatrix->entry_count);
+    cli_field(app, "basis", "plain%s",
+              folded ? ", as llama-quantize needs for an unfolded copy" : "");
+    if (folded)
+        cli_field(app, "", "%zu also in this model's rotation, for gguf-quantize", folded);
+}
+
+static bool gather(cli_app *app, const cli_models *models)
+{
+    const char *path = app->operands[2];
+    tk_batch_job job;
+    tk_output_options output;
+    tk_imatrix imatrix;
+    if (!cli_protect_inputs(app, "", &output) || !tk_output_check(path, 0, &output, app->report) ||
+        !cli_read_batch_job(app, models, &job) ||
+        !tk_gather_importance(&job, &imatrix, &app->arena, &app->work, app->report) ||
+        !cli_check_unchanged(app, models))
+        return false;
+    if (cli_flag(app, "strict") && tk_report_count(app->report, TK_WARNING) > 0)
+        return TK_REFUSE(TK_CURE_STRICT, app->report, "convert.strict", tk_nowhere(),
+                         "Nothing was written.");
+    imatrix.dataset = tk_path_name(cli_value(app, "text"));
+    cli_catch_signals();
+    if (!tk_imatrix_write(&imatrix, path, &output, app->report))
+        return false;
+    tell(app, path, &imatrix);
+    cli_tell_chunks(app, job.chunks);
+    return true;
+}
+
+bool cli_imatrix(cli_app *app)
+{
+    return cli_with_models(app, NULL, gather);
+}

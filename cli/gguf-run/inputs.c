@@ -1,0 +1,110 @@
+/* The models, texts and prompts that the commands take. */
+#include "cli/gguf-run/parts.h"
+
+#include "cli/json.h"
+#include "cli/print.h"
+#include "core/system.h"
+#include "core/textfile.h"
+#include "gguf/model.h"
+#include "verify/applied.h"
+#include "verify/run/subject.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool cli_with_models(cli_app *app, const char *reference, cli_job *job)
+{
+    const char *paths[] = {app->operands[1], reference};
+    cli_models m = {.count = reference ? 2 : 1,
+                    .precision = cli_flag(app, "precise") ? TK_PRECISION_FLOAT : TK_PRECISION_FAST};
+    tk_network *networks[TK_MAX_SUBJECTS] = {0};
+    tk_rotation *rotations[TK_MAX_SUBJECTS] = {0};
+    bool ok = true;
+    cli_put_text(app->json, "file", paths[0]);
+    cli_put_text(app->json, "reference", cli_value(app, "against"));
+    for (size_t i = 0; ok && i < m.count; i++) {
+        ok = (m.models[i] = cli_open(app, paths[i])) &&
+             (networks[i] = tk_network_of(m.models[i], app->report)) &&
+             (rotations[i] = tk_rotation_as_applied(m.models[i]->header, NULL, app->report));
+        m.subjects[i] = (tk_subject){networks[i], rotations[i]};
+    }
+    ok = ok && (!reference || tk_require_same_vocabulary(networks[0], networks[1], app->report)) &&
+         job(app, &m);
+    for (size_t i = 0; i < TK_MAX_SUBJECTS; i++) {
+        free(networks[i]);
+        tk_rotation_free(rotations[i]);
+    }
+    return ok;
+}
+
+bool cli_check_unchanged(cli_app *app, const cli_models *models)
+{
+    for (size_t i = 0; i < models->count; i++)
+        if (!tk_model_check_unchanged(models->models[i], app->report))
+            return false;
+    return true;
+}
+
+bool cli_read_batch_job(cli_app *app, const cli_models *models, tk_batch_job *job)
+{
+    uint64_t length = TK_USUAL_CONTEXT, most = UINT32_MAX;
+    const char *path = cli_value(app, "text"), *text;
+    size_t size;
+    *job = (tk_batch_job){models->subjects, models->count, .precision = models->precision};
+    if (!path)
+        return cli_misuse(app, "%s needs a text. Give --text FILE.", app->operands[0]);
+    if (!cli_uint(app, "context", TK_SHORTEST_CHUNK, TK_MAX_CONTEXT, &length) ||
+        !cli_uint(app, "chunks", 1, UINT32_MAX, &most) || !cli_size(app, "memory", &job->memory) ||
+        !(text = tk_read_text(&app->arena, path, &size, app->report)) ||
+        !tk_cut_text(models->subjects[0].network, text, size, length, most, &job->chunks,
+                     &app->arena, app->report))
+        return false;
+    if (cli_flag(app, "chunks") && job->chunks.count < most)
+        tk_warning(app->report, "run.few_chunks", tk_nowhere(),
+                   "The text has only %zu chunk%s, and all were used. Give a longer text for more.",
+                   job->chunks.count, tk_plural(job->chunks.count));
+    cli_put_uint(app->json, "context", length);
+    return true;
+}
+
+bool cli_require_prompt(cli_app *app)
+{
+    return cli_exclusive(app, "prompt", "tokens") &&
+           (cli_flag(app, "prompt") || cli_flag(app, "tokens") ||
+            cli_misuse(app, "%s needs a prompt. Give --prompt TEXT or --tokens IDS.",
+                       app->operands[0]));
+}
+
+bool cli_read_prompt(cli_app *app, const tk_network *network, const tk_vocabulary *vocabulary,
+                     size_t most, tk_chunks *prompt)
+{
+    const char *text = cli_value(app, "prompt");
+    *prompt = (tk_chunks){.count = 1};
+    if (text ? !tk_tokenize_for(network, vocabulary, text, strlen(text), TK_TEXT_PROMPT, prompt,
+                                &app->arena, app->report)
+             : !cli_tokens(app, "tokens", &prompt->ids, &prompt->length) ||
+                   !tk_check_ids(network, prompt->ids, prompt->length, app->report))
+        return false;
+    cli_put(app->json, "tokens", cli_json_ids(prompt->ids, prompt->length));
+    return (prompt->length > 0 && prompt->length <= most) ||
+           TK_FAIL(app->report, "usage.tokens", tk_nowhere(),
+                   "The prompt has %zu tokens. Give from 1 to %zu.", prompt->length, most);
+}
+
+json_t *cli_json_ids(const uint32_t *ids, size_t count)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(list, cli_json_uint(ids[i]));
+    return list;
+}
+
+void cli_tell_chunks(cli_app *app, tk_chunks chunks)
+{
+    double seconds = tk_seconds() - app->started;
+    cli_put_real(app->json, "seconds", seconds);
+    cli_field(app, "text", "%zu chunk%s of %zu tokens", chunks.count, tk_plural(chunks.count),
+              chunks.length);
+    cli_field(app, "time", "%.2f s, %.0f tokens a second", seconds,
+              (double)(chunks.count * chunks.length) / seconds);
+}

@@ -1,0 +1,62 @@
+#include "cli/gguf-run/parts.h"
+
+#include "cli/html.h"
+#include "cli/json.h"
+#include "cli/measurement.h"
+
+typedef struct gate {
+    const char *option, *code, *subject;
+    double limit;
+} gate;
+
+static void judge(cli_app *app, const gate *g, tk_estimate e)
+{
+    if (e.value > g->limit)
+        tk_error(app->report, g->code, tk_nowhere(),
+                 "%s is %.4g ± %.2g, over the %g of --%s. Choose a wider type, or raise the limit.",
+                 g->subject, e.value, e.error, g->limit, g->option);
+}
+
+static void put_chunks(cli_app *app, const tk_measurement *m, bool has_reference)
+{
+    json_t *list = cli_put_array(app->json, "by_chunk");
+    for (const tk_chunk_score *c = m->chunks; list && c < m->chunks + m->chunk_count; c++) {
+        json_t *item = cli_append_object(list);
+        cli_put_real(item, "perplexity", exp(c->surprisals[0]));
+        if (has_reference) {
+            cli_put_real(item, "reference_perplexity", exp(c->surprisals[1]));
+            cli_put_real(item, "kl_divergence", c->divergence);
+        }
+    }
+}
+
+static bool score(cli_app *app, const cli_models *models)
+{
+    gate kl = {"max-kl", "score.divergence", "The mean KL divergence", INFINITY};
+    gate ratio = {"max-ratio", "score.ratio", "The ratio of perplexities", INFINITY};
+    tk_measuring options = {.tell = cli_show_measurement};
+    tk_measurement m;
+    bool has_reference = models->count > 1;
+    if (!cli_real(app, kl.option, 0, 1e6, &kl.limit) ||
+        !cli_real(app, ratio.option, 0, 1e6, &ratio.limit) || !cli_check_html(app) ||
+        !cli_read_batch_job(app, models, &options.job) ||
+        !tk_measure(&options, &m, &app->arena, &app->work, app->report) ||
+        !cli_check_unchanged(app, models))
+        return false;
+    cli_print_measurement(app, &m, has_reference);
+    cli_tell_chunks(app, options.job.chunks);
+    cli_put_measurement(app->json, &m, has_reference);
+    put_chunks(app, &m, has_reference);
+    judge(app, &kl, m.divergence);
+    judge(app, &ratio, m.ratio);
+    app->has_unjudged_score = !cli_flag(app, kl.option) && !cli_flag(app, ratio.option);
+    const cli_plot plot = {&m, options.job.chunks.length, cli_value(app, "text"),
+                           cli_value(app, "against")};
+    return cli_write_page(app, models->models[0], cli_page_plot, &plot);
+}
+
+bool cli_score(cli_app *app)
+{
+    return cli_requires(app, "max-kl", "against") && cli_requires(app, "max-ratio", "against") &&
+           cli_with_models(app, cli_value(app, "against"), score);
+}

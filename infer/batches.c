@@ -1,0 +1,113 @@
+#include "infer/batches.h"
+
+#include "core/advice.h"
+#include "core/bytes.h"
+
+#include <stdlib.h>
+
+typedef struct runner {
+    const tk_batch_job *job;
+    size_t step, batch; /* in chunks, at most */
+    tk_pass *passes[TK_MAX_SUBJECTS];
+    float *hidden[TK_MAX_SUBJECTS];
+} runner;
+
+size_t tk_step_chunks(tk_chunks chunks)
+{
+    return tk_min(tk_max(TK_STEP_TOKENS / chunks.length, 1), chunks.count);
+}
+
+/* Models that are no larger than the memory stay in the system's cache, and need no batch. */
+static bool choose_sizes(runner *r, uint64_t model_bytes, tk_report *report)
+{
+    const tk_batch_job *job = r->job;
+    uint64_t working = 0, resting = 0, memory = job->memory ? job->memory : TK_USUAL_MEMORY;
+    for (size_t i = 0; i < job->subject_count; i++) {
+        const tk_network *network = job->subjects[i].network;
+        working += job->chunks.length * tk_pass_token_memory(network);
+        resting += job->chunks.length * network->model.width * sizeof(float);
+    }
+    if (job->memory && memory < working + resting) {
+        tk_error(report, "usage.memory", tk_nowhere(),
+                 "One chunk of %zu tokens takes more than %s.", job->chunks.length,
+                 tk_size_label(memory).text);
+        return tk_advise_on(report, TK_CURE_MORE_MEMORY, tk_limit_label(working + resting).text);
+    }
+    memory = tk_max(memory, working + resting);
+    r->step = tk_min(tk_step_chunks(job->chunks), memory / tk_max(working + resting, 1));
+    r->batch = model_bytes <= memory ? r->step : (memory - r->step * working) / tk_max(resting, 1);
+    r->batch = tk_min(r->batch, job->chunks.count);
+    return true;
+}
+
+static float *states_of(const runner *r, size_t subject, size_t chunk)
+{
+    return r->hidden[subject] +
+           chunk * r->job->chunks.length * r->job->subjects[subject].network->model.width;
+}
+
+static bool run_layers(const runner *r, size_t subject, size_t first, size_t count)
+{
+    const tk_chunks *chunks = &r->job->chunks;
+    tk_pass *pass = r->passes[subject];
+    for (size_t layer = 0; layer < r->job->subjects[subject].network->layer_count; layer++) {
+        for (size_t at = 0; at < count; at += r->step) {
+            float *hidden = states_of(r, subject, at);
+            tk_pass_resize(pass, tk_min(r->step, count - at), chunks->length);
+            if ((layer == 0 &&
+                 !tk_pass_embed(pass, chunks->ids + (first + at) * chunks->length, hidden)) ||
+                !tk_pass_layer(pass, layer, hidden))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool run_batch(const runner *r, size_t first, size_t count, tk_report *report)
+{
+    const tk_batch_job *job = r->job;
+    for (size_t i = 0; i < job->subject_count; i++)
+        if (!run_layers(r, i, first, count))
+            return false;
+    for (size_t at = 0; job->end && at < count; at += r->step) {
+        float *hidden[TK_MAX_SUBJECTS];
+        size_t chunks = tk_min(r->step, count - at);
+        for (size_t i = 0; i < job->subject_count; i++) {
+            tk_pass_resize(r->passes[i], chunks, job->chunks.length);
+            hidden[i] = states_of(r, i, at);
+        }
+        if (!job->end(job->context, r->passes, hidden, first + at, chunks, report))
+            return false;
+    }
+    return true;
+}
+
+bool tk_run_batches(const tk_batch_job *job, const char *stage, tk_work *work, tk_report *report)
+{
+    runner r = {job};
+    uint64_t bytes = 0, head_bytes = 0;
+    for (size_t i = 0; i < job->subject_count; i++) {
+        bytes += tk_pass_bytes(job->subjects[i].network);
+        head_bytes += job->subjects[i].network->ends.roles[TK_ROLE_OUTPUT].weight->size;
+    }
+    if (!choose_sizes(&r, bytes, report))
+        return false;
+    size_t total = job->chunks.count, length = job->chunks.length;
+    tk_work_begin(work, stage, tk_divide_up(total, r.step) * (bytes - (job->end ? 0 : head_bytes)));
+    const tk_pass_options options = {r.step, length, job->precision, job->observer};
+    bool ok = true;
+    for (size_t i = 0; ok && i < job->subject_count; i++)
+        ok = (r.passes[i] = tk_pass_new(job->subjects[i], &options, work, report)) &&
+             (r.hidden[i] = tk_alloc(r.batch * length * job->subjects[i].network->model.width,
+                                     sizeof(float), report));
+    /* Batches start small, so that a first result comes soon. */
+    for (size_t first = 0, count; ok && first < total; first += count) {
+        count = tk_min(tk_min(job->end ? r.step + 3 * first : total, r.batch), total - first);
+        ok = run_batch(&r, first, count, report);
+    }
+    for (size_t i = 0; i < TK_MAX_SUBJECTS; i++) {
+        tk_pass_free(r.passes[i]);
+        free(r.hidden[i]);
+    }
+    return ok;
+}

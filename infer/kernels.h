@@ -1,0 +1,169 @@
+/* The kernels of arithmetic.h, for vectors of any width. Include it after a version of
+ * quant/lanes.h, to get `kernels`. */
+#ifndef TK_INFER_KERNELS_H
+#define TK_INFER_KERNELS_H
+
+#include "core/bytes.h"
+#include "infer/arithmetic.h"
+#include "quant/vectors.h"
+
+#include <math.h>
+
+/* eˣ = 2ⁿ eʳ, with |r| under ln 2 / 2 and Taylor's series for eʳ. What would lead to subnormal
+ * products, which are slow, is 0. NaN stays. */
+KERNEL TK_INLINE floats exponential(floats x)
+{
+    static const float terms[] = {1 / 720.F, 1 / 120.F, 1 / 24.F, 1 / 6.F, 1 / 2.F, 1, 1};
+    ints vanishes = x < -60;
+    x = lesser(splat(88), greater(splat(-60), x));
+    floats shifted = multiply_add(x, splat((float)M_LOG2E), splat(ROUNDER + 127));
+    floats n = shifted - (ROUNDER + 127), sum = splat(1 / 5040.F);
+    floats r = multiply_add(n, splat(-0x1.62E4p-1F), x); /* ln 2 in two parts; this one is exact */
+    r = multiply_add(n, splat(-0x1.7F7D1Cp-20F), r);
+#pragma GCC unroll 7
+    for (size_t i = 0; i < TK_COUNT(terms); i++)
+        sum = multiply_add(sum, r, splat(terms[i]));
+    return only_if(~vanishes, sum * (floats)(((ints)shifted & 0xFF) << 23));
+}
+
+KERNEL static float dot(const float *a, const float *b, size_t size)
+{
+    floats sum = {0};
+    for (size_t i = 0; i < size; i += LANES)
+        sum = multiply_add(load_some(a + i, size - i), load_some(b + i, size - i), sum);
+    return sum_of(sum);
+}
+
+KERNEL static void add_scaled(float *y, const float *x, float factor, size_t size)
+{
+    for (size_t i = 0; i < size; i += LANES)
+        store_some(
+            y + i, size - i,
+            multiply_add(load_some(x + i, size - i), splat(factor), load_some(y + i, size - i)));
+}
+
+KERNEL static void add_products(float *y, const float *a, const float *b, size_t size)
+{
+    for (size_t i = 0; i < size; i += LANES)
+        store_some(y + i, size - i,
+                   multiply_add(load_some(a + i, size - i), load_some(b + i, size - i),
+                                load_some(y + i, size - i)));
+}
+
+KERNEL static void rms_norm(const float *x, const float *weights, size_t size, float epsilon,
+                            float *y)
+{
+    float scale = 1 / sqrtf(dot(x, x, size) / (float)size + epsilon);
+    for (size_t i = 0; i < size; i += LANES)
+        store_some(y + i, size - i,
+                   load_some(x + i, size - i) * scale * load_some(weights + i, size - i));
+}
+
+KERNEL static float peak(const float *x, size_t size)
+{
+    floats tops = splat(-INFINITY);
+    for (size_t i = 0; i < size; i += LANES)
+        tops = greater(load_or(x + i, size - i, -INFINITY), tops);
+    float top = tops[0];
+    for (size_t lane = 1; lane < LANES; lane++)
+        top = tops[lane] > top ? tops[lane] : top;
+    return top;
+}
+
+KERNEL static void softmax(float *values, size_t size, float scale)
+{
+    float top = peak(values, size);
+    floats sums = {0};
+    for (size_t i = 0; i < size; i += LANES) {
+        floats share = exponential((load_or(values + i, size - i, -INFINITY) - top) * scale);
+        store_some(values + i, size - i, share);
+        sums += share;
+    }
+    float inverse = 1 / sum_of(sums);
+    for (size_t i = 0; i < size; i += LANES)
+        store_some(values + i, size - i, load_some(values + i, size - i) * inverse);
+}
+
+KERNEL static tk_masses masses(const float *logits, const float *others, size_t size, float top)
+{
+    floats mass = {0}, lead = {0};
+    for (size_t i = 0; i < size; i += LANES) {
+        floats share = exponential(load_or(logits + i, size - i, -INFINITY) - top);
+        mass += share;
+        lead = multiply_add(
+            share, load_some(logits + i, size - i) - load_some(others + i, size - i), lead);
+    }
+    return (tk_masses){sum_of(mass), sum_of(lead)};
+}
+
+typedef enum gate_kind { SIGMOID, SILU, SQUARED_RELU } gate_kind;
+
+KERNEL TK_INLINE void gate(gate_kind kind, const float *gates, const float *x, size_t size,
+                           float *y)
+{
+    for (size_t i = 0; i < size; i += LANES) {
+        floats g = load_some(gates + i, size - i);
+        g = kind == SQUARED_RELU ? only_if(~(g < 0), g * g)
+                                 : (kind == SILU ? g : splat(1)) / (1 + exponential(-g));
+        store_some(y + i, size - i, x ? g * load_some(x + i, size - i) : g);
+    }
+}
+
+KERNEL static void sigmoid(const float *gates, const float *x, size_t size, float *y)
+{
+    gate(SIGMOID, gates, x, size, y);
+}
+
+KERNEL static void silu(const float *gates, const float *x, size_t size, float *y)
+{
+    gate(SILU, gates, x, size, y);
+}
+
+KERNEL static void squared_relu(const float *gates, const float *x, size_t size, float *y)
+{
+    gate(SQUARED_RELU, gates, x, size, y);
+}
+
+/* The columns of a state do not meet, so it goes in strips of `count` vectors, from `first`. */
+KERNEL TK_INLINE void delta_strip(float *state, size_t size, const tk_delta_step *step, float *out,
+                                  size_t first, size_t count)
+{
+    size_t left = count > 1 ? LANES : size - first;
+    floats news[4] = {0}, sums[4] = {0}, decay = splat(step->decay);
+    for (size_t i = 0; i < size; i++)
+#pragma GCC unroll 4
+        for (size_t v = 0; v < count; v++)
+            news[v] = multiply_add(load_some(state + i * size + first + v * LANES, left),
+                                   splat(step->key[i]), news[v]);
+#pragma GCC unroll 4
+    for (size_t v = 0; v < count; v++)
+        news[v] = (load_some(step->value + first + v * LANES, left) - decay * news[v]) * step->beta;
+    for (size_t i = 0; i < size; i++) {
+        floats key = splat(step->key[i]), query = splat(step->query[i]);
+#pragma GCC unroll 4
+        for (size_t v = 0; v < count; v++) {
+            float *at = state + i * size + first + v * LANES;
+            floats next = multiply_add(key, news[v], decay * load_some(at, left));
+            store_some(at, left, next);
+            sums[v] = multiply_add(query, next, sums[v]);
+        }
+    }
+#pragma GCC unroll 4
+    for (size_t v = 0; v < count; v++)
+        store_some(out + first + v * LANES, left, sums[v]);
+}
+
+KERNEL static void delta(float *state, size_t size, const tk_delta_step *step, float *out)
+{
+    const tk_delta_step local = *step; /* the stores could alias it */
+    size_t first = 0;
+    for (; first + 4 * LANES <= size; first += 4 * LANES)
+        delta_strip(state, size, &local, out, first, 4);
+    for (; first < size; first += LANES)
+        delta_strip(state, size, &local, out, first, 1);
+}
+
+static const tk_arithmetic kernels = {dot,    add_scaled, add_products, rms_norm,     peak, softmax,
+                                      masses, sigmoid,    silu,         squared_relu, delta};
+
+#endif

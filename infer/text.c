@@ -1,0 +1,72 @@
+#include "infer/text.h"
+
+#include "core/advice.h"
+#include "core/bytes.h"
+#include "model/names.h"
+
+#include <inttypes.h>
+
+static bool check_utf8(const char *text, size_t size, tk_report *report)
+{
+    for (size_t at = 0, length; at < size; at += length)
+        if ((length = tk_utf8_decode(text + at, size - at, &(uint32_t){0})) == 0)
+            return TK_FAIL(report, "usage.text", tk_at_byte(at),
+                           "The text is not UTF-8 at byte %zu. Save it as UTF-8.", at);
+    return true;
+}
+
+bool tk_tokenize_for(const tk_network *network, const tk_vocabulary *vocabulary, const char *text,
+                     size_t size, tk_text_kind kind, tk_chunks *tokens, tk_arena *arena,
+                     tk_report *report)
+{
+    if (vocabulary->count > network->model.vocabulary)
+        return TK_FAIL(report, "run.tensor", tk_at_tensor(TK_EMBEDDING),
+                       TK_EMBEDDING " has %zu rows for %zu tokens, so the model cannot run. Get "
+                                    "another copy of the file.",
+                       network->model.vocabulary, vocabulary->count);
+    tk_buffer ids = {0};
+    bool ok =
+        check_utf8(text, size, report) && tk_tokenize(vocabulary, text, size, kind, &ids, report);
+    *tokens = (tk_chunks){
+        ok ? (void *)tk_arena_copy(arena, ids.size ? ids.data : "", ids.size, report) : NULL,
+        ids.size / sizeof(uint32_t), 1};
+    tk_buffer_free(&ids);
+    return tokens->ids != NULL;
+}
+
+bool tk_check_ids(const tk_network *network, const uint32_t *ids, size_t count, tk_report *report)
+{
+    for (size_t i = 0; i < count; i++)
+        if (ids[i] >= network->model.vocabulary)
+            return TK_FAIL(report, "usage.tokens", tk_nowhere(),
+                           "The model has no token %" PRIu32 ". Give ids from 0 to %zu.", ids[i],
+                           network->model.vocabulary - 1);
+    return true;
+}
+
+bool tk_cut_text(const tk_network *network, const char *text, size_t size, size_t length,
+                 size_t most, tk_chunks *chunks, tk_arena *arena, tk_report *report)
+{
+    tk_vocabulary *vocabulary = tk_vocabulary_read(network->model.header, report);
+    tk_chunks all;
+    size -= size > 0 && text[size - 1] == '\n';
+    bool ok = vocabulary &&
+              tk_tokenize_for(network, vocabulary, text, size, TK_TEXT_CORPUS, &all, arena, report);
+    bool adds_start = ok && tk_vocabulary_adds_start(vocabulary);
+    tk_vocabulary_free(vocabulary);
+    if (!ok)
+        return false;
+    if (all.length < length)
+        return TK_REFUSE(TK_CURE_LONGER_TEXT, report, "usage.text", tk_nowhere(),
+                         "The text has %zu token%s, and one chunk takes %zu.", all.length,
+                         tk_plural(all.length), length);
+    *chunks = (tk_chunks){all.ids, length, tk_min(all.length / length, most)};
+    for (size_t i = 1; adds_start && i < chunks->count; i++)
+        ((uint32_t *)all.ids)[i * length] = all.ids[0];
+    if (network->model.context > 0 && length > network->model.context)
+        tk_note(report, "run.long_context", tk_nowhere(),
+                "Chunks of %zu tokens are longer than the model's context of %" PRIu64
+                ", so it will do worse than it can.",
+                length, network->model.context);
+    return true;
+}

@@ -1,0 +1,9 @@
+#include "quant/x86/lanes_avx512.h"
+
+#include "quant/panels.h"
+
+void tk_products_add_panels_avx512(tk_products *products)
+{
+    products->fill_panel = fill_panel;
+    products->multiply_panel = multiply_panel;
+}

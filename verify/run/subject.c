@@ -1,0 +1,31 @@
+#include "verify/run/subject.h"
+
+#include "model/tokenizers.h"
+#include "ternkit/verify/kind.h"
+
+tk_network *tk_network_of(const tk_model *model, tk_report *report)
+{
+    tk_report *found = tk_report_begin(report);
+    bool is_whole = found && tk_model_check_data(model, found);
+    tk_report_end(is_whole ? tk_report_quiet(report) : report, found);
+    if (!is_whole)
+        return NULL;
+    tk_kind kind = tk_header_kind(model->header);
+    if (kind == TK_KIND_MODEL || kind == TK_KIND_FRAGMENT)
+        return tk_network_read(model->header, report);
+    tk_error(report, "run.unsupported", tk_nowhere(), "The file is %s. Name a whole model to run.",
+             tk_kind_about(kind)->description);
+    return NULL;
+}
+
+bool tk_require_same_vocabulary(const tk_network *network, const tk_network *reference,
+                                tk_report *report)
+{
+    const tk_value *own = tk_header_get(network->model.header, TK_KEY_TOKENS);
+    const tk_value *other = tk_header_get(reference->model.header, TK_KEY_TOKENS);
+    return (network->model.vocabulary == reference->model.vocabulary &&
+            (!own || !other || tk_value_equal(own, other))) ||
+           TK_FAIL(report, "run.unsupported", tk_at_key(TK_KEY_TOKENS),
+                   "The reference has another vocabulary, so the two files' guesses cannot be "
+                   "compared. Give a reference of the same model.");
+}
