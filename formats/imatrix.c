@@ -24,7 +24,7 @@
 static bool malformed(const tk_file *file, const char *detail, tk_report *report)
 {
     return TK_FAIL(report, "imatrix.malformed", tk_nowhere(),
-                   "%s is not a valid importance matrix: %s. Make one with llama-imatrix.",
+                   "%s is not a valid importance matrix: %s. Make it again.",
                    tk_file_path(file), detail);
 }
 

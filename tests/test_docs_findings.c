@@ -7,7 +7,7 @@
 #define NO_CODE                                                                                    \
     "^(attention|classifier|clip|decision|general|mlp|mtp|nextn|rope|ssm)\\.|^tokenizer\\.chat|"   \
     "\\.(cpp|gguf|weight)$|^model\\.safetensors$|"                                                 \
-    "^(imatrix\\.chunk_count|output\\.bias|model\\.(embed_tokens|norm))$"
+    "^(imatrix\\.(chunk_(count|size)|datasets)|output\\.bias|model\\.(embed_tokens|norm))$"
 
 START_TEST(the_page_has_every_code_and_no_other)
 {
