@@ -9,7 +9,10 @@
 #include <cpuid.h>
 #endif
 
-enum { AVX512 = TK_FEATURE_AVX2 | TK_FEATURE_AVX512 };
+enum {
+    AVX512 = TK_FEATURE_AVX2 | TK_FEATURE_AVX512,
+    DOT = TK_FEATURE_NEON | TK_FEATURE_DOT_PRODUCT
+};
 
 static const struct {
     const char *name;
@@ -18,9 +21,13 @@ static const struct {
     [TK_CPU_SCALAR] = {"scalar", 0},
     [TK_CPU_AVX2] = {"avx2", TK_FEATURE_AVX2},
     [TK_CPU_NEON] = {"neon", TK_FEATURE_NEON},
-    [TK_CPU_NEON_DOT] = {"neon-dot", TK_FEATURE_NEON | TK_FEATURE_DOT_PRODUCT},
+    [TK_CPU_NEON_DOT] = {"neon-dot", DOT},
+    [TK_CPU_NEON_I8MM] = {"neon-i8mm", DOT | TK_FEATURE_I8MM},
+    [TK_CPU_AVX_VNNI] = {"avx-vnni", TK_FEATURE_AVX2 | TK_FEATURE_AVX_VNNI},
     [TK_CPU_AVX512] = {"avx512", AVX512},
     [TK_CPU_AVX512_VNNI] = {"avx512-vnni", AVX512 | TK_FEATURE_AVX512_VNNI},
+    [TK_CPU_AVX512_VBMI] = {"avx512-vbmi",
+                            AVX512 | TK_FEATURE_AVX512_VNNI | TK_FEATURE_AVX512_VBMI},
 };
 
 static tk_features detect(void)
@@ -31,15 +38,17 @@ static tk_features detect(void)
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
         __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C))
         features |= TK_FEATURE_AVX2;
+    if (features && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & 1U << 4))
+        features |= TK_FEATURE_AVX_VNNI; /* which few compilers know by name */
     if (features && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
         features |= TK_FEATURE_AVX512;
     if ((features & TK_FEATURE_AVX512) && __builtin_cpu_supports("avx512vnni"))
         features |= TK_FEATURE_AVX512_VNNI;
+    if ((features & TK_FEATURE_AVX512_VNNI) && __builtin_cpu_supports("avx512vbmi"))
+        features |= TK_FEATURE_AVX512_VBMI;
 #elif defined(__aarch64__)
-    features |= TK_FEATURE_NEON;
-    if (tk_system_has_dot_product())
-        features |= TK_FEATURE_DOT_PRODUCT;
+    features |= TK_FEATURE_NEON | tk_system_arm_features();
 #endif
     return features;
 }

@@ -13,12 +13,26 @@ enum {
     TK_FEATURE_DOT_PRODUCT = 1 << 2,
     TK_FEATURE_AVX512 = 1 << 3, /* F, BW, DQ and VL */
     TK_FEATURE_AVX512_VNNI = 1 << 4,
+    TK_FEATURE_AVX512_VBMI = 1 << 5,
+    TK_FEATURE_AVX_VNNI = 1 << 6,
+    TK_FEATURE_I8MM = 1 << 7,
 };
 
-/* These mark functions that may use a feature, and those that it implies. */
-#define TK_AVX512_SETS "avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl"
-#define TK_AVX512 __attribute__((target(TK_AVX512_SETS)))
-#define TK_AVX512_VNNI __attribute__((target(TK_AVX512_SETS ",avx512vnni")))
+/* These mark functions that may use a feature, and those that it implies. A build that emulates the
+ * instructions defines the first. */
+#ifndef TK_BEYOND_AVX2
+#define TK_BEYOND_AVX2(sets) __attribute__((target("avx2,fma,f16c," sets)))
+#endif
+#define TK_AVX_VNNI TK_BEYOND_AVX2("avxvnni")
+#define TK_AVX512 TK_BEYOND_AVX2("avx512f,avx512bw,avx512dq,avx512vl")
+#define TK_AVX512_VNNI TK_BEYOND_AVX2("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")
+#define TK_AVX512_VBMI TK_BEYOND_AVX2("avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi")
+
+#if defined(__clang__)
+#define TK_NEON_I8MM __attribute__((target("i8mm")))
+#else
+#define TK_NEON_I8MM __attribute__((target("arch=armv8.2-a+i8mm")))
+#endif
 
 tk_features tk_features_of(tk_cpu cpu);
 

@@ -23,6 +23,7 @@ static const tk_layout layouts[] = {
     {"PTQ1_0_8x2", OWN + 14, TK_PTQ1_0, 8, 2, 0x00, "ternkit's kernels"},
     {"Q4_0_8x4",   202,      TK_Q4_0,   8, 4, 0x00, "ik_llama.cpp, from disk"},
     {"Q8_0_8x4",   208,      TK_Q8_0,   8, 4, 0x00, "ik_llama.cpp, from disk"},
+    {"PQ2_0_R8",   160,      TK_PQ2_0,  8, 4, 0x00, "ik_llama.cpp, from disk", true},
 };
 /* clang-format on */
 

@@ -15,10 +15,9 @@ typedef struct tk_transforms {
 } tk_transforms;
 
 void tk_transforms_fill(tk_transforms *transforms, tk_features features);
-void tk_transforms_add_avx2(tk_transforms *transforms);
 void tk_transforms_add_neon(tk_transforms *transforms);
 
-/* The plain C version, which vector versions call for small blocks. */
-tk_transform_kernel tk_transform_scalar;
+/* Each of these leaves small blocks to the one before it. */
+tk_transform_kernel tk_transform_scalar, tk_transform_avx2, tk_transform_avx512;
 
 #endif

@@ -87,6 +87,13 @@ static void gather_row(const tk_matrix *w, const uint8_t *band, size_t row, uint
         for (size_t at = 0; at < info->bytes - scale; at += chunk)
             for (size_t i = 0; i < chunk; i++)
                 codes[at + i] = rounds[at * rows + row * chunk + i] ^ w->layout->flip;
+        for (uint8_t *at = codes; w->layout->is_transposed && at < codes + info->bytes - scale;
+             at += chunk) {
+            uint8_t square[4] = {0};
+            for (size_t i = 0; i < 16; i++)
+                square[i / 4] |= (uint8_t)((at[i % 4] >> i / 4 * 2 & 3) << i % 4 * 2);
+            memcpy(at, square, sizeof square);
+        }
     }
 }
 

@@ -29,7 +29,9 @@ void tk_transforms_fill(tk_transforms *transforms, tk_features features)
     transforms->transform = tk_transform_scalar;
 #if defined(__x86_64__)
     if (features & TK_FEATURE_AVX2)
-        tk_transforms_add_avx2(transforms);
+        transforms->transform = tk_transform_avx2;
+    if (features & TK_FEATURE_AVX512)
+        transforms->transform = tk_transform_avx512;
 #elif defined(__aarch64__)
     if (features & TK_FEATURE_NEON)
         tk_transforms_add_neon(transforms);

@@ -1,7 +1,7 @@
 /* Reading weights from disk, and multiplying by them as they come. */
 #include "infer/layer.h"
 
-#include "quant/products.h"
+#include "quant/tiles.h"
 
 enum {
     CHUNK_BYTES = 1 << 18, /* of weights: they are still in L2 when the kernel reads them */
@@ -102,7 +102,8 @@ static bool multiply_chunk(void *context, uint64_t chunk, unsigned worker, tk_re
     tk_matrix w = {p->matrix->type, p->matrix->layout, bytes, p->matrix->dims[0], rows, {1, 1}};
     return bytes &&
            tk_tensor_read(p->matrix, (p->first_row + first) * p->row_bytes, bytes, size, report) &&
-           tk_matmul_slice(&w, p->pass->input, p->y + first, p->rows, report) &&
+           tk_matmul_slice_in(&p->pass->tables[worker], &w, p->pass->input, p->y + first, p->rows,
+                              report) &&
            tk_work_advance(p->pass->work, size, report);
 }
 
@@ -113,7 +114,10 @@ bool tk_pass_multiply(tk_pass *pass, const tk_tensor *matrix, size_t first_row, 
                  .y = y};
     size_t share = rows / tk_work_threads(pass->work) / CHUNKS_PER_THREAD;
     size_t unit = tk_round_up(TK_PANEL_ROWS, matrix->layout ? matrix->layout->rows : 1);
-    p.chunk_rows = tk_round_up(tk_max(tk_min(CHUNK_BYTES / p.row_bytes, share), 1), unit);
+    p.chunk_rows = tk_table_task_rows(pass->input->format, rows, pass->input->shape.columns,
+                                      tk_work_threads(pass->work));
+    if (p.chunk_rows == 0)
+        p.chunk_rows = tk_round_up(tk_max(tk_min(CHUNK_BYTES / p.row_bytes, share), 1), unit);
     return tk_parallel(pass->work, tk_divide_up(rows, p.chunk_rows), multiply_chunk, &p,
                        pass->report);
 }

@@ -20,6 +20,10 @@ void tk_codecs_fill(tk_codecs *codecs, tk_features features)
         tk_codecs_add_groups_avx2(codecs);
         tk_codecs_add_search_avx2(codecs);
     }
+    if (features & TK_FEATURE_AVX512)
+        tk_codecs_add_search_avx512(codecs);
+    if (features & TK_FEATURE_AVX512_VBMI)
+        tk_codecs_add_base3_avx512_vbmi(codecs);
 #elif defined(__aarch64__)
     if (features & TK_FEATURE_NEON) {
         tk_codecs_add_low_bit_neon(codecs);

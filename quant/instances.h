@@ -1,36 +1,5 @@
-/* Turns one instruction set's generic kernels into a table, `instances`, with a copy of each
- * compiled for every format. Include it after defining the inline functions gemv, spread, gemm
- * and dot, and KERNEL as the attributes that they need. */
-#include "quant/products.h"
-
-#define GEMV(name, format, interleaved)                                                            \
-    KERNEL static void name(const tk_band *band, const void *column, float sums[TK_BAND])          \
-    {                                                                                              \
-        gemv(format, interleaved, band, column, sums);                                             \
-    }
-
-#define SPREAD(name, format, interleaved)                                                          \
-    KERNEL static void name(const tk_band *band, tk_strip *strip)                                  \
-    {                                                                                              \
-        spread(format, interleaved, band, strip);                                                  \
-    }
-
-#define GEMM(name, format)                                                                         \
-    KERNEL static void name(const tk_strip *strips, size_t blocks, const void *const *columns,     \
-                            tk_tile_sums *sums)                                                    \
-    {                                                                                              \
-        gemm(format, strips, blocks, columns, sums);                                               \
-    }
-
-#define DOT(name, type)                                                                            \
-    KERNEL static void name(const tk_float_rows *rows, const void *const *columns,                 \
-                            size_t column_count, float(*sums)[TK_DOT_ROWS])                        \
-    {                                                                                              \
-        if (column_count == 1)                                                                     \
-            dot(type, rows, columns, 1, sums);                                                     \
-        else                                                                                       \
-            dot(type, rows, columns, TK_DOT_COLUMNS, sums);                                        \
-    }
+/* All of an instruction set's kernels, from its gemv, spread, gemm and dot. */
+#include "quant/instance.h"
 
 GEMV(gemv_pq2_0, TK_FORMAT_PQ2_0, false)
 GEMV(gemv_pq2_0_8x4, TK_FORMAT_PQ2_0, true)

@@ -16,8 +16,17 @@ typedef struct walk {
 
 typedef struct shape {
     size_t rows, chunk, scale;
-    bool from_plain;
+    bool from_plain, transposes;
 } shape;
+
+/* Sixteen two-bit codes, as a square: first within its four corners, then the corners. */
+TK_INLINE uint64_t transpose_codes(uint64_t codes)
+{
+    uint64_t delta = (codes ^ codes >> 6) & 0x00CC00CC;
+    codes ^= delta | delta << 6;
+    delta = (codes ^ codes >> 12) & 0x0000F0F0;
+    return codes ^ (delta | delta << 12);
+}
 
 /* Moves `size` bytes, at most 8, for each row: they are a row apart if plain, or else adjacent. */
 TK_INLINE void move_round(walk w, shape s, size_t plain, size_t mixed, size_t size, uint64_t flip)
@@ -26,7 +35,7 @@ TK_INLINE void move_round(walk w, shape s, size_t plain, size_t mixed, size_t si
     for (size_t r = 0; r < s.rows; r++, plain += w.row_size, mixed += size) {
         uint64_t bytes = 0;
         memcpy(&bytes, w.from + (s.from_plain ? plain : mixed), size);
-        bytes ^= flip;
+        bytes = s.transposes && size == 4 ? transpose_codes(bytes) : bytes ^ flip;
         memcpy(w.to + (s.from_plain ? mixed : plain), &bytes, size);
     }
 }
@@ -77,7 +86,9 @@ TK_INLINE void move(const tk_layout *layout, const void *from, size_t width, siz
               .scale_at = info->scale_at,
               .codes_at = info->scale_at == 0 ? scale : 0,
               .flip = layout->flip * 0x0101010101010101U};
-    if (scale == 1)
+    if (layout->is_transposed)
+        move_bands(w, (shape){8, 4, 2, from_plain, true});
+    else if (scale == 1)
         fix_rows(w, (shape){layout->rows, layout->chunk, 1, from_plain});
     else
         fix_rows(w, (shape){layout->rows, layout->chunk, 2, from_plain});

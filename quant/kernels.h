@@ -104,6 +104,8 @@ void tk_codecs_add_base3_avx2(tk_codecs *codecs);
 void tk_codecs_add_floats_avx2(tk_codecs *codecs);
 void tk_codecs_add_groups_avx2(tk_codecs *codecs);
 void tk_codecs_add_search_avx2(tk_codecs *codecs);
+void tk_codecs_add_search_avx512(tk_codecs *codecs);
+void tk_codecs_add_base3_avx512_vbmi(tk_codecs *codecs);
 
 void tk_codecs_add_low_bit_neon(tk_codecs *codecs);
 void tk_codecs_add_floats_neon(tk_codecs *codecs);

@@ -61,10 +61,17 @@ typedef struct product {
     size_t fan_out;      /* consecutive output columns that have the same input */
     tk_buffer shares;
     size_t task_rows;
+    tk_buffer *rooms; /* for each worker's tables, or NULL */
 } product;
 
-static void multiply(const product *p, share s, size_t first_row, size_t end_row)
+static bool multiply(const product *p, share s, size_t first_row, size_t end_row, unsigned worker,
+                     tk_report *report)
 {
+    size_t rows = end_row - first_row;
+    void *room = NULL;
+    if (p->rooms && tk_table_columns(tk_products_get(), p->x->format, rows, s.count) > 0 &&
+        !(room = tk_buffer_scratch(&p->rooms[worker], tk_table_room(rows, s.count), report)))
+        return false;
     tk_matrix plane = *p->w;
     tk_columns pass;
     plane.data =
@@ -75,17 +82,16 @@ static void multiply(const product *p, share s, size_t first_row, size_t end_row
         pass.inputs[c] = p->x->data + column / p->fan_out * p->x->column_size;
         pass.outputs[c] = p->y + column * p->stride;
     }
-    tk_multiply_rows(tk_products_get(), &plane, first_row, end_row, p->x->format, &pass);
+    tk_multiply_rows(tk_products_get(), &plane, first_row, end_row, p->x->format, &pass, room);
+    return true;
 }
 
 static bool run_task(void *context, uint64_t item, unsigned worker, tk_report *report)
 {
-    (void)worker, (void)report;
     const product *p = context;
     size_t cuts = tk_divide_up(p->w->rows, p->task_rows), row = item % cuts * p->task_rows;
-    multiply(p, ((const share *)p->shares.data)[item / cuts], row,
-             tk_min(row + p->task_rows, p->w->rows));
-    return true;
+    return multiply(p, ((const share *)p->shares.data)[item / cuts], row,
+                    tk_min(row + p->task_rows, p->w->rows), worker, report);
 }
 
 static bool add_shares(product *p, size_t plane, size_t first, size_t count, tk_report *report)
@@ -103,10 +109,22 @@ static bool run_shares(product *p, const tk_work *work, tk_report *report)
     size_t shares = p->shares.size / sizeof(share), rows = p->w->rows;
     if (shares == 0 || rows == 0)
         return true;
-    size_t even = rows / tk_work_threads(work) / TASKS_PER_THREAD;
-    size_t per_row = tk_max(1, p->w->width * ((const share *)p->shares.data)->count);
-    p->task_rows = tk_round_up(tk_max(even, tk_divide_up(SMALLEST_TASK, per_row)), ROW_UNIT);
-    return tk_parallel(work, shares * tk_divide_up(rows, p->task_rows), run_task, p, report);
+    size_t threads = tk_work_threads(work), most = 0;
+    for (size_t i = 0; i < shares; i++)
+        most = tk_max(most, ((const share *)p->shares.data)[i].count);
+    p->task_rows = tk_table_task_rows(p->x->format, rows, most, tk_divide_up(threads, shares));
+    if (p->task_rows > 0 && !(p->rooms = tk_alloc(threads, sizeof *p->rooms, report)))
+        return false;
+    if (p->task_rows == 0)
+        p->task_rows =
+            tk_round_up(tk_max(rows / threads / TASKS_PER_THREAD,
+                               tk_divide_up(SMALLEST_TASK, tk_max(1, p->w->width * most))),
+                        ROW_UNIT);
+    bool ok = tk_parallel(work, shares * tk_divide_up(rows, p->task_rows), run_task, p, report);
+    for (size_t i = 0; p->rooms && i < threads; i++)
+        tk_buffer_free(&p->rooms[i]);
+    free(p->rooms);
+    return ok;
 }
 
 bool tk_matmul(const tk_matrix *w, const tk_activations *x, float *y, const tk_work *work,
@@ -136,6 +154,12 @@ bool tk_matmul(const tk_matrix *w, const tk_activations *x, float *y, const tk_w
 bool tk_matmul_slice(const tk_matrix *w, const tk_activations *x, float *y, size_t stride,
                      tk_report *report)
 {
+    return tk_matmul_slice_in(NULL, w, x, y, stride, report);
+}
+
+bool tk_matmul_slice_in(tk_buffer *room, const tk_matrix *w, const tk_activations *x, float *y,
+                        size_t stride, tk_report *report)
+{
     if (!check_operands(w, x, report))
         return false;
     if (w->planes[0] != 1 || w->planes[1] != 1 || stride < w->rows)
@@ -143,10 +167,12 @@ bool tk_matmul_slice(const tk_matrix *w, const tk_activations *x, float *y, size
                        "A slice has %zu × %zu planes of %zu rows, and a stride of %zu. Give one "
                        "plane, and a stride of at least its rows.",
                        w->planes[0], w->planes[1], w->rows, stride);
-    product p = {.w = w, .x = x, .y = y, .stride = stride, .fan_out = 1};
+    product p = {.w = w, .x = x, .y = y, .stride = stride, .fan_out = 1, .rooms = room};
     size_t columns = x->shape.columns * x->shape.planes[0] * x->shape.planes[1];
     for (size_t at = 0; at < columns; at += TK_PASS_COLUMNS)
-        multiply(&p, (share){0, at, tk_min(TK_PASS_COLUMNS, columns - at)}, 0, w->rows);
+        if (!multiply(&p, (share){0, at, tk_min(TK_PASS_COLUMNS, columns - at)}, 0, w->rows, 0,
+                      report))
+            return false;
     return true;
 }
 

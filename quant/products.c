@@ -167,22 +167,31 @@ static inline void dot(tk_type type, const tk_float_rows *rows, const void *cons
 
 void tk_products_fill(tk_products *products, tk_features features)
 {
+    *products = (tk_products){round_column};
     add_instances(products);
-    products->round = round_column;
     tk_products_add_panels(products);
 #if defined(__x86_64__)
     if (features & TK_FEATURE_AVX2) {
         tk_products_add_avx2(products);
         tk_products_add_rounding_avx2(products);
         tk_products_add_panels_avx2(products);
+        tk_products_add_tables_avx2(products);
     }
-    if (features & TK_FEATURE_AVX512)
+    if (features & TK_FEATURE_AVX_VNNI)
+        tk_products_add_avx_vnni(products);
+    if (features & TK_FEATURE_AVX512) {
         tk_products_add_panels_avx512(products);
+        tk_products_add_tables_avx512(products);
+    }
+    if (features & TK_FEATURE_AVX512_VNNI)
+        tk_products_add_avx512_vnni(products);
 #elif defined(__aarch64__)
     if (features & TK_FEATURE_NEON)
         tk_products_add_neon(products);
     if (features & TK_FEATURE_DOT_PRODUCT)
         tk_products_add_neon_dot(products);
+    if (features & TK_FEATURE_I8MM)
+        tk_products_add_neon_i8mm(products);
 #else
     (void)features;
 #endif

@@ -173,10 +173,39 @@ typedef struct tk_panel {
     size_t row, rows;    /* the outputs that it makes */
 } tk_panel;
 
+/* Ternary weights can meet many columns without a multiplication. For a quad, a table holds the 81
+ * signed sums of its four inputs, for each of TK_TABLE_COLUMNS; the quad's levels pick an entry. */
+enum { TK_TABLE_COLUMNS = 32, TK_TABLE_ENTRIES = 81 };
+
+/* Four quads of one row: the byte offsets of their entries, in 16 bits each. */
+typedef uint64_t tk_picks;
+
+/* One block of each of some rows. */
+typedef struct tk_lookup {
+    size_t rows, group;                    /* the first is a multiple of TK_BAND */
+    const tk_picks *picks;                 /* by four quads, then by row */
+    const float *scales;                   /* by row */
+    int16_t (*partials)[TK_TABLE_COLUMNS]; /* scratch for each row, on a cache line */
+    size_t stride;                         /* from the picks of four quads to the next */
+} tk_lookup;
+
+typedef float tk_row_sums[TK_TABLE_COLUMNS];
+
+typedef struct tk_table_kernels {
+    /* Stores the picks of a strip's rows, `stride` apart. Returns false if it has a level +2. */
+    bool (*pick)(const tk_strip *strip, size_t count, tk_picks *picks, size_t stride);
+    /* Adds the block to each row's sums, as GEMM would. */
+    void (*look_up)(const tk_lookup *block, const tk_rounded *const x[TK_TABLE_COLUMNS],
+                    tk_row_sums *sums);
+} tk_table_kernels;
+
 typedef struct tk_products {
     /* Makes a column of whole groups. */
     void (*round)(tk_format format, const float *inputs, size_t width, void *column);
     tk_integer_kernels integer[TK_FORMAT_COUNT];
+    /* Unless it is NULL, a strip of `count` weights goes through this before GEMM reads it. */
+    void (*arrange)(tk_strip *strip, size_t count);
+    tk_table_kernels tables;         /* NULL where multiplying is as fast */
     tk_dot_kernel *dot[TK_BF16 + 1]; /* by float type */
 
     /* Transposes half of a panel's rows. It takes `depth` up to a multiple of 4. */
@@ -194,6 +223,11 @@ void tk_products_add_panels_avx2(tk_products *products);
 void tk_products_add_panels_avx512(tk_products *products);
 void tk_products_add_rounding_avx2(tk_products *products);
 void tk_products_add_avx2(tk_products *products);
+void tk_products_add_tables_avx2(tk_products *products);
+void tk_products_add_tables_avx512(tk_products *products);
+void tk_products_add_avx_vnni(tk_products *products);
+void tk_products_add_avx512_vnni(tk_products *products);
+void tk_products_add_neon_i8mm(tk_products *products);
 void tk_products_add_neon(tk_products *products);
 void tk_products_add_neon_dot(tk_products *products);
 

@@ -40,6 +40,8 @@ foreach(source IN LISTS suites)
   add_test(NAME ${suite} COMMAND ${suite})
 endforeach()
 
+add_subdirectory(kernels)
+
 list(JOIN library_folders " " folders)
 target_compile_definitions(test_structure PRIVATE LIBRARY_FOLDERS="${folders}"
                            OBJECTS_DIR="${PROJECT_BINARY_DIR}/CMakeFiles/objects.dir")

@@ -2,6 +2,7 @@
 #include "tests/support/support.h"
 
 #include "quant/half.h"
+#include "quant/kernels.h"
 #include "ternkit/quant/codec.h"
 #include "ternkit/quant/source.h"
 
@@ -188,8 +189,45 @@ START_TEST(levels_are_read_as_stored)
 }
 END_TEST
 
+/* tests/kernels/ holds the vector kernels to plain C, and this holds plain C to the definitions. */
+START_TEST(plain_group_kernels_match_their_definitions)
+{
+    enum { GROUP = 64, COUNT = 2 * GROUP };
+    static const uint16_t scales[] = {0x3800, 0xC200}; /* 0.5 and -3 */
+    tk_codecs plain;
+    tk_codecs_fill(&plain, 0);
+    int8_t levels[COUNT], found[COUNT];
+    float weights[COUNT], shifted[COUNT];
+    for (size_t i = 0; i < COUNT; i++)
+        levels[i] = (int8_t)(i < GROUP ? (int)(i % 3) - 1 : (int)(i % 4) - 1);
+    plain.expand(levels, scales, GROUP, 2, weights);
+    for (size_t i = 0; i < COUNT; i++) {
+        ck_assert(weights[i] == levels[i] * (i < GROUP ? 0.5F : -3.0F));
+        shifted[i] = weights[i] + 0.25F;
+    }
+    uint64_t counts[4] = {0};
+    plain.tally(levels, COUNT, counts);
+    ck_assert_mem_eq(counts, ((uint64_t[]){22 + 16, 21 + 16, 21 + 16, 16}), sizeof counts);
+
+    /* The second group has level +2, so it is not taken. */
+    uint16_t taken[2];
+    double signal = 0;
+    ck_assert_uint_eq(plain.take_ternary(weights, GROUP, 2, found, taken, &signal), 1);
+    ck_assert(taken[0] == scales[0] && signal == 43 * 0.25 && memcmp(found, levels, GROUP) == 0);
+
+    ck_assert(plain.peak(weights, GROUP) == 0.5F && plain.peak(weights, COUNT) == -6);
+    tk_moments m = plain.assign(weights + GROUP, GROUP, -0.5F, 2, found); /* of -1.5, 0, 1.5, 3 */
+    ck_assert_mem_eq(found, ((int8_t[]){-1, 0, 2, 2}), 4);
+    ck_assert(m.cross == 16 * 10.5F && m.levels == 16 * 9 && m.weights == 16 * 13.5F);
+
+    tk_loss loss = plain.distance(weights, shifted, COUNT - 1);
+    ck_assert(loss.error == (COUNT - 1) / 16.0 && loss.signal == 43 * 0.25 + 16 * 54 - 36);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, plain_group_kernels_match_their_definitions);
     tcase_add_loop_test(tests, the_worked_example_has_the_known_bytes, 0, 2);
     tcase_add_test(tests, blocks_decode_and_encode_as_in_ggml);
     tcase_add_test(tests, halves_are_as_ieee_754_defines_them);

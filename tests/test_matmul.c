@@ -129,7 +129,7 @@ static float *multiply_at(tk_cpu cpu, tk_matrix w, const tk_activations *x)
         pass.outputs[c] = y + c * w.rows;
     }
     tk_products_fill(&products, tk_features_of(cpu));
-    tk_multiply_rows(&products, &w, 0, w.rows, x->format, &pass);
+    tk_multiply_rows(&products, &w, 0, w.rows, x->format, &pass, NULL);
     return y;
 }
 
@@ -227,6 +227,49 @@ START_TEST(real_widths_keep_their_bits_in_any_batch)
         first.columns = 1;
         expect_same_bits(y, multiply(s.w, first, TK_PRECISION_FAST, 2), 35, s.w);
     }
+}
+END_TEST
+
+/* The first sample is ternary, and the second has one +2 in its last block. */
+START_TEST(tables_give_the_bits_of_multiplying)
+{
+    enum { WIDTH = 1280, ROWS = 1128, COLUMNS = 91, USED = 2 };
+    static const tk_type types[] = {TK_PQ2_0, TK_Q2_0, TK_PTQ1_0, TK_TQ1_0, TK_TQ2_0, TK_Q1_0};
+    tk_type type = types[_i / 2];
+    size_t count = WIDTH * ROWS, rows = ROWS - 5 * (type == TK_Q2_0 || type == TK_TQ1_0);
+    int8_t *levels = allocate(count, 1);
+    uint16_t *scales = allocate(count / 64, sizeof *scales);
+    for (size_t i = 0; i < count; i++) {
+        levels[i] = (int8_t)(type == TK_Q1_0 ? 2 * random_below(2) - 1 : random_below(3) - 1);
+        scales[i / 64] = 0x3000 | (i * 77 & 0x8FFF);
+    }
+    levels[rows * WIDTH - 1] = (int8_t)(_i % 2 ? tk_top_level(type) : 1);
+    tk_matrix w = {type, NULL, guarded(tk_type_size(type, rows * WIDTH)), WIDTH, rows, {1, 1}};
+    tk_pack(type, levels, scales, rows * WIDTH, (void *)w.data);
+    tk_batch batch = {random_floats(WIDTH * COLUMNS), WIDTH, COLUMNS, {1, 1}};
+    tk_activations *x = activations(TK_PRECISION_FAST, type, batch);
+    float *expected = guarded(rows * COLUMNS * sizeof *expected);
+    expect_ok(tk_matmul_slice(&w, x, expected, rows, report)); /* which has no room for them */
+    tk_activations_free(x);
+    expect_same_bits(expected, multiply(w, batch, TK_PRECISION_FAST, 1), rows * COLUMNS, w);
+    for (size_t i = 0; rows == ROWS && tk_layout_at(i); i++)
+        if (tk_layout_at(i)->type == type)
+            expect_same_bits(expected,
+                             multiply(in_layout(w, tk_layout_at(i)), batch, TK_PRECISION_FAST, 2),
+                             rows * COLUMNS, w);
+
+    /* As two experts, which every other token of the first 70 meets in the other order. */
+    int32_t ids[70 * USED];
+    for (size_t i = 0; i < TK_COUNT(ids); i++)
+        ids[i] = (int32_t)((i + i / USED) % 2);
+    tk_matrix experts = {type, NULL, w.data, WIDTH, rows / 2, {2, 1}};
+    x = activations(TK_PRECISION_FAST, type, (tk_batch){batch.values, WIDTH, 1, {70, 1}});
+    float *y = guarded(TK_COUNT(ids) * experts.rows * sizeof *y);
+    expect_ok(tk_matmul_experts(&experts, x, ids, USED, y, &(tk_work){.threads = 2}, report));
+    for (size_t i = 0; i < TK_COUNT(ids); i++)
+        expect_same_bits(expected + i / USED * rows + ids[i] * experts.rows, y + i * experts.rows,
+                         experts.rows, w);
+    tk_activations_free(x);
 }
 END_TEST
 
@@ -358,6 +401,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, the_kernels_own_layouts_are_fast);
     tcase_add_loop_test(tests, real_widths_keep_their_bits_in_any_batch, 0, 3);
     tcase_add_loop_test(tests, two_planes_share_a_weight_or_have_their_own, 1, 3);
+    tcase_add_loop_test(tests, tables_give_the_bits_of_multiplying, 0, 12);
     tcase_add_test(tests, planes_broadcast_as_in_ggml);
     tcase_add_loop_test(tests, slices_fill_a_wider_output, TK_PRECISION_FAST,
                         TK_PRECISION_FLOAT + 1);

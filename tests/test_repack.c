@@ -10,6 +10,16 @@
 #define UP "blk.0.ffn_up.weight"
 #define DOWN "blk.0.ffn_down.weight"
 
+/* PQ2_0_R8, weight by weight. Returns the end of what it wrote. */
+static uint8_t *as_ik_llama_cpp_has_it(const uint8_t *codes, size_t row_size, uint8_t *out)
+{
+    for (size_t row = 0; row < 8; row++)
+        for (size_t p = 0, quad; quad = p % 32 / 4, p < 128; p++)
+            out[64 * (p / 32) + 32 * (quad / 4) + 4 * row + p % 4] |=
+                (codes[row * row_size + p / 4] >> 2 * (p % 4) & 3) << 2 * (quad % 4);
+    return out + 256;
+}
+
 /* The definition: the scales of a column, then its code bytes a chunk at a time, row after row. */
 static const uint8_t *by_definition(const tk_layout *layout, const uint8_t *plain, size_t width,
                                     size_t rows)
@@ -23,6 +33,10 @@ static const uint8_t *by_definition(const tk_layout *layout, const uint8_t *plai
             const uint8_t *codes = block + (info->scale_at ? 0 : scale);
             for (size_t i = 0; i < layout->rows * scale; i++)
                 *out++ = block[i / scale * row_size + info->scale_at + i % scale];
+            if (layout->is_transposed) {
+                out = as_ik_llama_cpp_has_it(codes, row_size, out);
+                continue;
+            }
             for (size_t at = 0; at < info->bytes - scale; at += layout->chunk)
                 for (size_t r = 0; r < layout->rows; r++)
                     for (size_t i = 0; i < layout->chunk; i++)

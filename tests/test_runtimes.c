@@ -116,9 +116,9 @@ START_TEST(late_types_and_foreign_repacks_are_named)
     expect_text(run(0, "gguf-verify one.gguf --for llama.cpp-b9222").out, "predates Q1_0");
     expect_text(run(1, "gguf-verify one.gguf --for ollama").out, "in 0.24 lacks Q1_0");
     draft *d = draft_from("packs/llama-TQ2_0.gguf");
-    draft_find(d, "output.weight")->id = 160;
+    draft_find(d, "output.weight")->id = 161;
     draft_save(d, "in.gguf");
-    expect_text(run(0, "gguf-verify in.gguf").out, "PQ2_0_R8");
+    expect_text(run(0, "gguf-verify in.gguf").out, "PTQ1_0_R8");
 }
 END_TEST
 

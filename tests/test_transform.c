@@ -1,7 +1,6 @@
 /* The transform, against its definition and against the pack that NumPy unfolded. */
 #include "tests/support/support.h"
 
-#include "hadamard/kernels.h"
 #include "ternkit/hadamard/plain.h"
 
 #include <math.h>
@@ -45,24 +44,6 @@ START_TEST(equals_the_matrix_at_every_size)
     for (size_t i = 0; i < size; i++)
         worst = fmax(worst, fabsf(y[i] - x[i]));
     ck_assert_double_le(worst, 2e-6);
-}
-END_TEST
-
-START_TEST(every_level_gives_the_same_bits)
-{
-    size_t size = (size_t)1 << _i;
-    const float *x = random_row(size), *signs = random_signs(size);
-    float *expected = guarded(4 * size), *actual = guarded(4 * size);
-    for (tk_cpu cpu = TK_CPU_SCALAR; cpu < TK_CPU_COUNT; cpu++) {
-        for (int variant = 0; tk_cpu_available(cpu) && variant < 4; variant++) {
-            const float *before = variant & 1 ? signs : NULL, *after = variant & 2 ? signs : NULL;
-            tk_transforms fast;
-            tk_transforms_fill(&fast, tk_features_of(cpu));
-            tk_transform_scalar(x, before, size, 0.3F, after, expected);
-            fast.transform(x, before, size, 0.3F, after, actual);
-            ck_assert(memcmp((void *)expected, (void *)actual, 4 * size) == 0);
-        }
-    }
 }
 END_TEST
 
@@ -125,7 +106,6 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, bases_are_compared_by_what_they_do);
     tcase_add_loop_test(tests, equals_the_matrix_at_every_size, 0, 17);
-    tcase_add_loop_test(tests, every_level_gives_the_same_bits, 0, 17);
     tcase_add_test(tests, folding_follows_the_formula);
     tcase_add_loop_test(tests, plain_rows_equal_the_unfolded_pack, 0, 3);
 }

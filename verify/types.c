@@ -22,7 +22,7 @@ static const char *describe_foreign(uint32_t id)
          "BitNet's I2_S, but big-endian or with a part of a block at its end. Run it with "
          "bitnet.cpp, or download the model's BF16 edition and quantize that"},
         {159, 161,
-         "one of ik_llama.cpp's repacks Q1_0_G128_R8, PQ2_0_R8 and PTQ1_0_R8. Run it with that, or "
+         "one of ik_llama.cpp's repacks Q1_0_G128_R8 and PTQ1_0_R8. Run it with that, or "
          "download the plain edition"},
         {133, 143, "a type of ik_llama.cpp. Run it with that, or download another edition"},
         {144, 158,

@@ -36,6 +36,7 @@ static void list_layouts(cli_app *app)
         cli_put_uint(entry, "rows", layout->rows);
         cli_put_uint(entry, "chunk", layout->chunk);
         cli_put_uint(entry, "xor", layout->flip);
+        cli_put_bool(entry, "transposed", layout->is_transposed);
         cli_put_bool(entry, "fast", is_fast);
         cli_put_text(entry, "readers", layout->readers);
     }

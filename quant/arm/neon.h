@@ -3,6 +3,7 @@
 #define TK_QUANT_ARM_NEON_H
 
 #include "quant/half.h"
+#include "quant/products.h"
 
 #include <arm_neon.h>
 
@@ -63,6 +64,15 @@ static inline uint8x16_t take_digits(uint8x16_t bytes, uint8x16_t powers)
 {
     bytes = vmulq_u8(bytes, powers);
     return vshrq_n_u8(vhaddq_u8(bytes, vshrq_n_u8(bytes, 1)), 6);
+}
+
+/* Adds four rows' integer sums for one block to their totals. */
+TK_INLINE float32x4_t add_block(tk_format format, float32x4_t totals, int32x4_t sums,
+                                float32x4_t scales, const tk_rounded *x)
+{
+    if (format != TK_FORMAT_Q8_0)
+        sums = vaddq_s32(sums, vdupq_n_s32(x->bias[0]));
+    return vfmaq_f32(totals, vcvtq_f32_s32(sums), vmulq_n_f32(scales, x->scale));
 }
 
 #endif

@@ -8,14 +8,6 @@
 
 enum { HALF = TK_BAND / 2 };
 
-TK_INLINE float32x4_t add_block(tk_format format, float32x4_t totals, int32x4_t sums,
-                                float32x4_t scales, const tk_rounded *x)
-{
-    if (format != TK_FORMAT_Q8_0)
-        sums = vaddq_s32(sums, vdupq_n_s32(x->bias[0]));
-    return vfmaq_f32(totals, vcvtq_f32_s32(sums), vmulq_n_f32(scales, x->scale));
-}
-
 /* Four rows of a band, at one block, and where their quads go as they are unpacked: into a strip,
  * or straight into GEMV's sums. */
 typedef struct half_block {

@@ -44,7 +44,7 @@ KERNEL TK_INLINE floats round_to_half(floats x)
 }
 
 /* Transposes `blocks` runs of `size` floats, and gives the lanes beyond them zeros. */
-KERNEL static void load_blocks(const float *from, size_t size, size_t blocks, floats *to)
+KERNEL static inline void load_blocks(const float *from, size_t size, size_t blocks, floats *to)
 {
     if (blocks == LANES) {
         for (size_t j = 0; j < size; j += 4)

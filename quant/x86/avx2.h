@@ -2,6 +2,7 @@
 #ifndef TK_QUANT_X86_AVX2_H
 #define TK_QUANT_X86_AVX2_H
 
+#include "core/bytes.h"
 #include "ternkit/core/cpu.h"
 
 #include <immintrin.h>
@@ -14,6 +15,14 @@ TK_AVX2 static inline __m256i load256(const void *from)
 TK_AVX2 static inline __m128i load128(const void *from)
 {
     return _mm_loadu_si128((const __m128i *)from);
+}
+
+/* Left alone, compilers regroup a chain of sums into a tree, and run out of registers. */
+#define KEEP_IN_ORDER(sum) __asm__ volatile("" : "+x"(sum))
+
+TK_AVX2 TK_INLINE __m256i broadcast_quad(const void *from)
+{
+    return _mm256_set1_epi32((int)tk_load32(from));
 }
 
 TK_AVX2 static inline __m128i load64(const void *from)

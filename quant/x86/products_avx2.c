@@ -1,18 +1,9 @@
-/* The matmul kernels in AVX2. quant/products.c defines what they compute.
- *
- * A vector holds one quad of each of a band's eight rows, and meets four activations broadcast
- * from memory. So lanes are rows, nothing is summed across a register, and a whole block of
- * low-bit codes adds up in 16 bits: 32 quads × 2 × 3 × 127 is 24384. */
+/* The matmul kernels in AVX2. A whole block of low-bit codes adds up in 16 bits: 32 quads × 2 × 3 ×
+ * 127 is 24384. */
 #include "quant/products.h"
 #include "quant/x86/avx2.h"
 
-/* Left alone, compilers regroup a chain of sums into a tree, and run out of registers. */
-#define KEEP_IN_ORDER(sum) __asm__ volatile("" : "+x"(sum))
-
-TK_AVX2 TK_INLINE __m256i broadcast_quad(const void *from)
-{
-    return _mm256_set1_epi32((int)tk_load32(from));
-}
+#define KERNEL TK_AVX2
 
 TK_AVX2 TK_INLINE __m256i start_sums(tk_format format, const tk_rounded *x)
 {
@@ -33,171 +24,12 @@ TK_AVX2 TK_INLINE __m256i add_quad(tk_format format, __m256i sums, __m256i codes
     return sums;
 }
 
-TK_AVX2 TK_INLINE __m256 add_block(tk_format format, __m256 totals, __m256i sums, __m256 scales,
-                                   const tk_rounded *x)
+TK_AVX2 TK_INLINE __m256i widen(tk_format format, __m256i sums)
 {
-    if (format != TK_FORMAT_Q8_0)
-        sums = _mm256_madd_epi16(sums, _mm256_set1_epi16(1));
-    return _mm256_fmadd_ps(_mm256_cvtepi32_ps(sums),
-                           _mm256_mul_ps(scales, _mm256_set1_ps(x->scale)), totals);
+    return format == TK_FORMAT_Q8_0 ? sums : _mm256_madd_epi16(sums, _mm256_set1_epi16(1));
 }
 
-/* Where a block's quads go as they are unpacked: into a strip, or straight into GEMV's sums. */
-typedef struct sink {
-    tk_format format;
-    bool stores;
-    int8_t (*quads)[TK_BAND][4];
-    const int8_t *values;
-    __m256i sums[2];
-} sink;
-
-TK_AVX2 TK_INLINE void emit(sink *to, size_t quad, __m256i codes)
-{
-    if (to->stores)
-        store256(to->quads[quad], codes);
-    else
-        to->sums[quad % 2] =
-            add_quad(to->format, to->sums[quad % 2], codes, broadcast_quad(to->values + 4 * quad));
-}
-
-/* 16 bytes from each of eight plain rows, as four vectors with a word of every row. */
-TK_AVX2 TK_INLINE void transpose_words(const uint8_t *from, size_t row_size, __m256i words[4])
-{
-    __m256i rows[4];
-#pragma GCC unroll 4
-    for (size_t r = 0; r < 4; r++)
-        rows[r] =
-            _mm256_set_m128i(load128(from + (r + 4) * row_size), load128(from + r * row_size));
-    __m256i a = _mm256_unpacklo_epi32(rows[0], rows[1]),
-            b = _mm256_unpackhi_epi32(rows[0], rows[1]);
-    __m256i c = _mm256_unpacklo_epi32(rows[2], rows[3]),
-            d = _mm256_unpackhi_epi32(rows[2], rows[3]);
-    words[0] = _mm256_unpacklo_epi64(a, c);
-    words[1] = _mm256_unpackhi_epi64(a, c);
-    words[2] = _mm256_unpacklo_epi64(b, d);
-    words[3] = _mm256_unpackhi_epi64(b, d);
-}
-
-/* In the integer units, which are otherwise idle. */
-TK_AVX2 TK_INLINE __m256 gather_scales(const uint8_t *from, size_t row_size)
-{
-    uint64_t halves[2] = {0};
-#pragma GCC unroll 8
-    for (size_t r = 0; r < TK_BAND; r++) {
-        halves[r / 4] |= (uint64_t)tk_load16(from + r * row_size) << 16 * (r % 4);
-        __asm__("" : "+r"(halves[r / 4])); /* or the compiler vectorizes it */
-    }
-    return _mm256_cvtph_ps(_mm_set_epi64x((long long)halves[1], (long long)halves[0]));
-}
-
-TK_AVX2 TK_INLINE void emit_word(sink *to, size_t word, __m256i bytes)
-{
-    if (to->format == TK_FORMAT_Q8_0) {
-        emit(to, word, bytes);
-        return;
-    }
-#pragma GCC unroll 4
-    for (size_t n = 0; n < 4; n++)
-        emit(to, tk_input_slot(tk_format_about(to->format), 16 * word + n) / 4,
-             _mm256_and_si256(_mm256_srli_epi16(bytes, 2 * (int)n), _mm256_set1_epi8(3)));
-}
-
-/* PQ2_0, Q2_0 and Q8_0: a scale, then words of codes. Returns the scales. */
-TK_AVX2 TK_INLINE __m256 unpack_words(sink *to, bool interleaved, const uint8_t *block,
-                                      size_t row_size)
-{
-#pragma GCC unroll 2
-    for (size_t at = 0; at < tk_format_about(to->format).bytes - 2U; at += 16) {
-        __m256i words[4];
-        if (!interleaved)
-            transpose_words(block + 2 + at, row_size, words);
-#pragma GCC unroll 4
-        for (size_t i = 0; i < 4; i++)
-            emit_word(to, at / 4 + i,
-                      interleaved ? load256(block + (2 + at + 4 * i) * TK_BAND) : words[i]);
-    }
-    return interleaved ? _mm256_cvtph_ps(load128(block)) : gather_scales(block, row_size);
-}
-
-/* A base-3 byte is a fraction. At the top of 16 bits, times 9, it carries out its next two digits
- * as a number up to 8, which two small tables take apart. */
-TK_AVX2 TK_INLINE __m256i carry_out(__m256i low, __m256i high, short factor)
-{
-    return _mm256_packus_epi16(_mm256_mulhi_epu16(low, _mm256_set1_epi16(factor)),
-                               _mm256_mulhi_epu16(high, _mm256_set1_epi16(factor)));
-}
-
-TK_AVX2 TK_INLINE __m256i first_digit(__m256i pairs)
-{
-    return _mm256_shuffle_epi8(_mm256_setr_epi64x(0x0202010101000000, 2, 0x0202010101000000, 2),
-                               pairs);
-}
-
-TK_AVX2 TK_INLINE __m256i second_digit(__m256i pairs)
-{
-    return _mm256_shuffle_epi8(_mm256_setr_epi64x(0x0100020100020100, 2, 0x0100020100020100, 2),
-                               pairs);
-}
-
-/* The five digits of a word's bytes go to quads `step` apart. */
-TK_AVX2 TK_INLINE void emit_digits(sink *to, size_t quad, size_t step, __m256i bytes)
-{
-    __m256i low = _mm256_unpacklo_epi8(_mm256_setzero_si256(), bytes);
-    __m256i high = _mm256_unpackhi_epi8(_mm256_setzero_si256(), bytes);
-#pragma GCC unroll 2
-    for (size_t n = 0; n < 4;
-         n += 2, low = multiply_words(low, 9), high = multiply_words(high, 9)) {
-        __m256i pairs = carry_out(low, high, 9);
-        emit(to, quad + n * step, first_digit(pairs));
-        emit(to, quad + (n + 1) * step, second_digit(pairs));
-    }
-    emit(to, quad + 4 * step, carry_out(low, high, 3));
-}
-
-/* Two rounds of an 8x2 layout, as a word of every row. */
-TK_AVX2 TK_INLINE __m256i join_rounds(const uint8_t *from)
-{
-    const __m256i order = _mm256_broadcastsi128_si256(
-        _mm_setr_epi8(0, 1, 8, 9, 2, 3, 10, 11, 4, 5, 12, 13, 6, 7, 14, 15));
-    return _mm256_shuffle_epi8(_mm256_permute4x64_epi64(load256(from), 0xD8), order);
-}
-
-/* PTQ1_0: runs of four words, two words and two bytes, then the scale. Returns the scales. */
-TK_AVX2 TK_INLINE __m256 unpack_digits(sink *to, bool interleaved, const uint8_t *block,
-                                       size_t row_size)
-{
-    __m256i words[4], last;
-    __m128i scales;
-#pragma GCC unroll 6
-    for (size_t i = 0; i < 6; i++) {
-        if (!interleaved && i % 4 == 0) /* the second load ends with the block */
-            transpose_words(block + 3 * i, row_size, words);
-        emit_digits(to, i < 4 ? i : 16 + i, i < 4 ? 4 : 2,
-                    interleaved ? join_rounds(block + (2 + 4 * i) * TK_BAND)
-                                : words[i < 4 ? i : i - 3]);
-    }
-    if (interleaved) {
-        last = _mm256_slli_epi16(_mm256_cvtepu8_epi16(load128(block + 26 * TK_BAND)), 8);
-        scales = load128(block);
-    } else {
-        const __m256i widen = _mm256_broadcastsi128_si256(
-            _mm_setr_epi8(-1, 0, -1, 1, -1, 4, -1, 5, -1, 8, -1, 9, -1, 12, -1, 13));
-        __m256i tops = _mm256_srli_epi32(words[3], 16);
-        last = _mm256_shuffle_epi8(words[3], widen);
-        scales = _mm_packus_epi32(low_half(tops), high_half(tops));
-    }
-    __m256i pairs = carry_out(last, multiply_words(last, 9), 9);
-    emit(to, 30, _mm256_unpacklo_epi16(first_digit(pairs), second_digit(pairs)));
-    emit(to, 31, _mm256_unpackhi_epi16(first_digit(pairs), second_digit(pairs)));
-    return _mm256_cvtph_ps(scales);
-}
-
-TK_AVX2 TK_INLINE __m256 unpack_block(sink *to, bool interleaved, const tk_band *band, size_t b)
-{
-    const uint8_t *block = tk_block_of(band, to->format, interleaved, b);
-    return to->format == TK_FORMAT_PTQ1_0 ? unpack_digits(to, interleaved, block, band->row_size)
-                                          : unpack_words(to, interleaved, block, band->row_size);
-}
+#include "quant/x86/products.h"
 
 /* GEMV on two-bit codes saves two shifts of three by taking every other code at four times its
  * value. Those sums are kept apart, and hold four vectors' worth. */
@@ -278,17 +110,13 @@ TK_AVX2 TK_INLINE __m256 gemv_block(tk_format format, bool interleaved, const tk
                                     size_t b, const tk_rounded *x, __m256 totals)
 {
     const uint8_t *block = tk_block_of(band, format, interleaved, b);
-    if (tk_format_about(format).dealt && interleaved)
-        return add_block(format, totals, sum_interleaved_codes(format, block, x),
+    if (!tk_format_about(format).dealt)
+        return add_unpacked(format, interleaved, band, b, x, totals);
+    if (interleaved)
+        return add_block(totals, widen(format, sum_interleaved_codes(format, block, x)),
                          _mm256_cvtph_ps(load128(block)), x);
-    if (tk_format_about(format).dealt)
-        return add_block(format, totals, sum_plain_codes(format, block, band->row_size, x),
-                         gather_scales(block, band->row_size), x);
-    sink to = {format, false, NULL, x->values, {start_sums(format, x)}};
-    __m256 scales = unpack_block(&to, interleaved, band, b);
-    __m256i both = format == TK_FORMAT_Q8_0 ? _mm256_add_epi32(to.sums[0], to.sums[1])
-                                            : _mm256_add_epi16(to.sums[0], to.sums[1]);
-    return add_block(format, totals, both, scales, x);
+    return add_block(totals, widen(format, sum_plain_codes(format, block, band->row_size, x)),
+                     gather_scales(block, band->row_size), x);
 }
 
 TK_AVX2 TK_INLINE void gemv(tk_format format, bool interleaved, const tk_band *band,
@@ -310,39 +138,6 @@ TK_AVX2 TK_INLINE void spread(tk_format format, bool interleaved, const tk_band 
         tk_prefetch_block(&local, format, b);
         sink to = {format, true, strip->quads + b * tk_format_about(format).group / 4};
         _mm256_store_ps(strip->scales[b], unpack_block(&to, interleaved, &local, b));
-    }
-}
-
-TK_AVX2 TK_INLINE void gemm(tk_format format, const tk_strip *strips, size_t blocks,
-                            const void *const *columns, tk_tile_sums *sums)
-{
-    size_t quads = tk_format_about(format).group / 4;
-    for (size_t b = 0; b < blocks; b++) {
-        const tk_rounded *x[TK_GEMM_COLUMNS];
-        __m256i tile[TK_GEMM_COLUMNS][TK_GEMM_BANDS];
-#pragma GCC unroll 4
-        for (size_t c = 0; c < TK_GEMM_COLUMNS; c++) {
-            x[c] = tk_rounded_at(columns[c], format, b);
-            tile[c][0] = tile[c][1] = start_sums(format, x[c]);
-        }
-#pragma GCC unroll 32
-        for (size_t q = 0; q < quads; q++) {
-            __m256i upper = load256(strips[0].quads[b * quads + q]);
-            __m256i lower = load256(strips[1].quads[b * quads + q]);
-#pragma GCC unroll 4
-            for (size_t c = 0; c < TK_GEMM_COLUMNS; c++) {
-                __m256i values = broadcast_quad(x[c]->values + 4 * q);
-                tile[c][0] = add_quad(format, tile[c][0], upper, values);
-                tile[c][1] = add_quad(format, tile[c][1], lower, values);
-            }
-        }
-#pragma GCC unroll 8
-        for (size_t i = 0; i < TK_GEMM_COLUMNS * TK_GEMM_BANDS; i++) {
-            size_t c = i / TK_GEMM_BANDS, s = i % TK_GEMM_BANDS;
-            float *totals = sums[c] + s * TK_BAND;
-            _mm256_storeu_ps(totals, add_block(format, _mm256_loadu_ps(totals), tile[c][s],
-                                               _mm256_load_ps(strips[s].scales[b]), x[c]));
-        }
     }
 }
 
@@ -382,7 +177,6 @@ TK_AVX2 TK_INLINE void dot(tk_type type, const tk_float_rows *rows, const void *
         tk_dot_from(j, type, rows, columns, column_count, sums);
 }
 
-#define KERNEL TK_AVX2
 #include "quant/instances.h"
 
 void tk_products_add_avx2(tk_products *products)

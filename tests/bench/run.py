@@ -18,6 +18,8 @@ TESTS = Path(__file__).resolve().parents[1]
 BUILD = TESTS.parent / "build"
 PROGRAMS = BUILD / "tests"
 THREADS = "2"
+RELEASE = "bcdaf8b"
+TIMING = {"KERNEL_TIMES": "1"}
 
 # Replicas, as (blocks, vocabulary). A block has 0.38 billion weights.
 Shape = tuple[int, int]
@@ -38,6 +40,16 @@ def cached(path: str) -> Path:
 
 def llama(tool: str) -> Path:
     return cached("llama/bin") / tool
+
+
+def build_release() -> None:
+    """The first release's library, from the repository's history."""
+    folder = cached("release")
+    if (folder / "libternkit.so").exists():
+        return
+    script = f"""mkdir -p "$1/source" && git archive {RELEASE} | tar -x -C "$1/source" &&
+        cmake -S "$1/source" -B "$1" && cmake --build "$1" --target ternkit_shared --parallel 2"""
+    subprocess.run(["sh", "-c", script, "sh", folder], cwd=TESTS.parent, check=True, stdout=subprocess.DEVNULL)
 
 
 @dataclass(frozen=True)
@@ -193,6 +205,8 @@ class Suite:
 
     def kernels(self) -> None:
         print(flush=True)
+        build_release()
+        subprocess.run([PROGRAMS / "test_kernels"], env=os.environ | TIMING, check=True)
         subprocess.run([PROGRAMS / "bench_transform"], check=True)
         subprocess.run([PROGRAMS / "bench_matmul"], check=True)
 

@@ -11,8 +11,11 @@ typedef enum tk_cpu {
     TK_CPU_AVX2, /* with FMA and F16C */
     TK_CPU_NEON,
     TK_CPU_NEON_DOT,    /* with the dot product extension */
+    TK_CPU_NEON_I8MM,   /* with that, and 8-bit matrix multiplication */
+    TK_CPU_AVX_VNNI,    /* AVX2 with VNNI */
     TK_CPU_AVX512,      /* F, BW, DQ and VL */
     TK_CPU_AVX512_VNNI, /* with VNNI too */
+    TK_CPU_AVX512_VBMI, /* with VNNI and VBMI */
     TK_CPU_COUNT
 } tk_cpu;
 

@@ -23,6 +23,7 @@ typedef struct tk_layout {
     uint8_t chunk; /* 1, 2, 4 or 8 */
     uint8_t flip;  /* code bytes are stored XOR this */
     const char *readers;
+    bool is_transposed; /* in each chunk, two-bit code j of byte i is stored as code i of byte j */
 } tk_layout;
 
 /* The layouts in turn, and NULL after the last. */

@@ -16,4 +16,7 @@ void *bench_open_peer(const char *path);
 /* Stores a function of that library in the function pointer at `pointer`. */
 void bench_bind(void *library, const char *name, void *pointer);
 
+/* In G multiplications a second. It needs AVX2. */
+double bench_peak(void);
+
 #endif

@@ -1,0 +1,11 @@
+#include "quant/x86/lanes_avx512.h"
+
+#include "quant/search/blocks.h"
+#include "quant/search/sorting.h"
+
+void tk_codecs_add_search_avx512(tk_codecs *codecs)
+{
+    codecs->search = search;
+    codecs->fit_ternary = fit_ternary;
+    codecs->rank = rank;
+}

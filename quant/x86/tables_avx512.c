@@ -1,0 +1,8 @@
+#include "quant/x86/lanes_avx512.h"
+
+#include "quant/tables.h"
+
+void tk_products_add_tables_avx512(tk_products *products)
+{
+    products->tables.look_up = look_up;
+}

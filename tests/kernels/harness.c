@@ -1,0 +1,113 @@
+#include "tests/kernels/harness.h"
+
+#include "core/system.h"
+
+/* Its floats are Gaussian, and its bytes and levels random. */
+enum { TIMED_ROUND = 5, BATCH = 16, BATCHES = 40 };
+enum { PARTS = 4 }; /* of the rounds, each in a process, whose guard pages are limited */
+enum { ENTRIES = sizeof(kernels) / sizeof(tk_function *) };
+
+kernels plain, fast;
+int turn;
+
+static kernels below; /* the level that this one builds on */
+static tk_cpu level;
+static bool is_checked[ENTRIES], is_timed[ENTRIES];
+
+static tk_function *entry_of(const kernels *tables, size_t index)
+{
+    tk_function *entry;
+    return *(tk_function **)memcpy(&entry, (const char *)tables + index * sizeof entry,
+                                   sizeof entry);
+}
+
+static bool is_own(size_t index)
+{
+    return entry_of(&fast, index) != entry_of(&below, index);
+}
+
+static void print_times(const timer *t)
+{
+    const char *name = strchr(t->name, '.') + 1;
+    printf("%-12s %-20.*s %-12s %8.2f G/s", tk_cpu_name(level), (int)strcspn(name, "["), name,
+           t->label, 1e-9 * BATCH * (double)t->items / t->best[1]);
+    printf(t->best[0] > 0 ? " %6.1f× plain C\n" : "\n", t->best[0] / t->best[1]);
+    fflush(stdout);
+}
+
+/* Batches of calls take turns between the two, and the best of each counts. */
+bool keep_calling(timer *t)
+{
+    size_t index = (size_t)((const char *)t->entry - (const char *)&fast) / sizeof(tk_function *);
+    is_checked[index] = true;
+    if (turn != TIMED_ROUND || !is_own(index) || is_timed[index] || !getenv("KERNEL_TIMES"))
+        return false;
+    if (t->calls++ % BATCH != 0)
+        return true;
+    double *best = &t->best[t->tables == &fast], seconds = tk_seconds() - t->started;
+    if (t->tables && (*best == 0 || seconds < *best))
+        *best = seconds;
+    t->tables = ++t->batch % 2 && entry_of(&plain, index) ? &plain : &fast;
+    if ((is_timed[index] = t->batch > BATCHES))
+        print_times(t);
+    t->started = tk_seconds();
+    return !is_timed[index];
+}
+
+size_t size_up_to(size_t most)
+{
+    return turn == TIMED_ROUND ? most : 1 + random_below(most);
+}
+
+static void fill(kernels *tables, tk_features features)
+{
+    tk_codecs_fill(&tables->codecs, features);
+    tk_products_fill(&tables->products, features);
+    tk_transforms_fill(&tables->transforms, features);
+    tk_arithmetic_fill(&tables->math, features);
+}
+
+static void load_level(tk_cpu cpu)
+{
+    tk_features features = tk_features_of(level = cpu), fewer = 0;
+    for (tk_cpu other = 0; other < cpu; other++)
+        fewer = tk_features_of(other) & ~features ? fewer : tk_features_of(other);
+    fill(&plain, 0);
+    fill(&below, fewer);
+    fill(&fast, features);
+}
+
+START_TEST(every_entry_of_the_level_is_right)
+{
+    load_level(_i / PARTS);
+    for (turn = _i % PARTS * ROUNDS / PARTS; turn < (_i % PARTS + 1) * ROUNDS / PARTS; turn++) {
+        check_codecs();
+        check_groups();
+        check_products();
+        check_transform();
+        check_arithmetic();
+    }
+    size_t own = 0;
+    for (size_t i = 0; i < ENTRIES; i++) {
+        own += is_own(i);
+        ck_assert_msg(!is_own(i) || is_checked[i], "nothing checks the entry at byte %zu",
+                      i * sizeof(tk_function *));
+    }
+    ck_assert(own > 0 || level == TK_CPU_SCALAR);
+}
+END_TEST
+
+/* Only what can run here is a test, so that none passes by doing nothing. */
+void add_tests(TCase *tests)
+{
+    for (tk_cpu cpu = TK_CPU_SCALAR; cpu < TK_CPU_COUNT; cpu++) {
+#ifdef EMULATED
+        bool runs = tk_features_of(cpu) & TK_FEATURE_AVX2 && cpu != TK_CPU_AVX2;
+#else
+        bool runs = tk_cpu_available(cpu);
+#endif
+        if (runs)
+            tcase_add_loop_test(tests, every_entry_of_the_level_is_right, cpu * PARTS,
+                                (cpu + 1) * PARTS);
+    }
+}

@@ -1,0 +1,197 @@
+/* The matmul kernels: bit for bit where the sums are integers, and otherwise against double
+ * precision. Their items are multiplications. */
+#include "tests/kernels/harness.h"
+
+enum { TABLE_ROWS = 2048 };
+
+static const char *name_of(tk_format format, bool interleaved)
+{
+    return text("%s%s", tk_type_name(tk_format_about(format).type), interleaved ? " 8x" : "");
+}
+
+/* Every fifth round has the largest values of one sign. */
+static const void *rounded_column(tk_format format, size_t width)
+{
+    float *inputs = gaussians(width, 1);
+    for (size_t j = 0; turn % 5 == 1 && j < width; j++)
+        inputs[j] = turn % 2 ? 1 : -1;
+    void *column = guarded(width + width / tk_format_about(format).group * sizeof(tk_rounded));
+    plain.products.round(format, inputs, width, column);
+    return column;
+}
+
+static void compare_rounding(tk_format format)
+{
+    size_t group = tk_format_about(format).group, groups = size_up_to(32), width = groups * group;
+    size_t size = groups * (sizeof(tk_rounded) + group);
+    float *inputs = finite_floats(width);
+    void *out[2] = {guarded(size), guarded(size)};
+    if (turn % 4 == 3)
+        inputs[random_below(width)] = turn % 8 == 3 ? NAN : -INFINITY;
+    plain.products.round(format, inputs, width, out[0]);
+    fast.products.round(format, inputs, width, out[1]);
+    expect_same(out[0], out[1], size, "round");
+    CHECKED(products.round, name_of(format, false), width, format, inputs, width, out[0]);
+}
+
+/* Rounds 0 and 1 have the extreme bytes. Scales are from 1/8 to 2, of either sign. */
+static tk_band random_band(tk_format format, bool interleaved, size_t blocks)
+{
+    tk_format_info info = tk_format_about(format);
+    uint8_t *data = random_blocks(TK_BAND * blocks * info.bytes);
+    for (size_t i = 0; i < TK_BAND * blocks; i++)
+        tk_store16(data + (interleaved ? i / TK_BAND * TK_BAND * info.bytes + i % TK_BAND * 2
+                                       : i * info.bytes + info.scale_at),
+                   0x3000 | (random_below(1 << 16) & 0x8FFF));
+    return (tk_band){data, blocks * info.bytes, blocks, data};
+}
+
+static void compare_gemv(tk_format format, bool interleaved, size_t blocks)
+{
+    size_t width = blocks * tk_format_about(format).group;
+    tk_band band = random_band(format, interleaved, blocks);
+    const void *column = rounded_column(format, width);
+    float *a = gaussians(TK_BAND, 1), *b = copy_of(a, 4 * TK_BAND);
+    plain.products.integer[format].gemv[interleaved](&band, column, a);
+    fast.products.integer[format].gemv[interleaved](&band, column, b);
+    expect_same(a, b, 4 * TK_BAND, name_of(format, interleaved));
+    CHECKED(products.integer[format].gemv[interleaved],
+            text("%s gemv", name_of(format, interleaved)), TK_BAND * width, &band, column, a);
+}
+
+static void compare_gemm(tk_format format, bool interleaved, size_t blocks)
+{
+    static tk_strip strips[2][TK_GEMM_BANDS];
+    size_t width = blocks * tk_format_about(format).group,
+           size = TK_GEMM_COLUMNS * sizeof(tk_tile_sums);
+    const tk_band bands[] = {random_band(format, interleaved, blocks),
+                             random_band(format, interleaved, blocks)};
+    const void *columns[TK_GEMM_COLUMNS];
+    for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
+        columns[c] = rounded_column(format, width);
+    for (size_t s = 0; s < TK_GEMM_BANDS; s++) {
+        plain.products.integer[format].spread[interleaved](&bands[s], &strips[0][s]);
+        fast.products.integer[format].spread[interleaved](&bands[s], &strips[1][s]);
+        expect_same(strips[0][s].quads, strips[1][s].quads, TK_BAND * width, "spread");
+        if (fast.products.arrange)
+            fast.products.arrange(&strips[1][s], width);
+    }
+    tk_tile_sums *a = (void *)gaussians(size / 4, 1), *b = copy_of(a, size);
+    plain.products.integer[format].gemm(strips[0], blocks, columns, a);
+    fast.products.integer[format].gemm(strips[1], blocks, columns, b);
+    expect_same(a, b, size, name_of(format, interleaved));
+    CHECKED(products.integer[format].gemm, text("%s gemm", name_of(format, false)),
+            size / 4 * width, strips[1], blocks, columns, b);
+    CHECKED(products.integer[format].spread[interleaved],
+            text("%s spread", name_of(format, interleaved)), TK_BAND * width, bands, strips[1]);
+    CHECKED(products.arrange, "", TK_BAND * width, strips[1], width);
+}
+
+/* Each band is the same ternary one, which plain C multiplies. */
+static void compare_tables(tk_format format, size_t rows)
+{
+    static tk_strip strips[TK_GEMM_BANDS];
+    static _Alignas(64) int16_t partials[TABLE_ROWS][TK_TABLE_COLUMNS];
+    size_t group = tk_format_about(format).group;
+    const int8_t *levels = random_levels(TK_BAND * group, 1);
+    int8_t *codes = (int8_t *)strips[0].quads;
+    for (size_t i = 0; i < TK_BAND * group; i++)
+        codes[i] = (int8_t)(levels[i] + 1);
+    float *scales = guarded(4 * rows);
+    tk_picks *picks = guarded(group / 16 * rows * sizeof *picks);
+    memcpy(strips[0].scales[0], gaussians(TK_BAND, 1), 4 * TK_BAND);
+    for (size_t row = 0; row < rows; row += TK_BAND) {
+        ck_assert(fast.products.tables.pick(strips, group, picks + row, rows));
+        memcpy(scales + row, strips[0].scales[0], 4 * TK_BAND);
+    }
+    const tk_rounded *x[TK_TABLE_COLUMNS];
+    tk_tile_sums expected[TK_TABLE_COLUMNS] = {0};
+    for (size_t c = 0; c < TK_TABLE_COLUMNS; c++)
+        x[c] = rounded_column(format, group);
+    tk_row_sums *sums = guarded(rows * sizeof *sums);
+    const tk_lookup block = {rows, group, picks, scales, partials, rows};
+    for (int times = 0; times < 2; times++) {
+        fast.products.tables.look_up(&block, x, sums);
+        for (size_t c = 0; c < TK_TABLE_COLUMNS; c += TK_GEMM_COLUMNS)
+            plain.products.integer[format].gemm(strips, 1, (const void *const *)x + c,
+                                                expected + c);
+    }
+    for (size_t row = 0; row < rows; row++)
+        for (size_t c = 0; c < TK_TABLE_COLUMNS; c++)
+            expect_same(&sums[row][c], &expected[c][row % TK_BAND], 4, "look_up");
+    CHECKED(products.tables.look_up, name_of(format, false), rows * group * TK_TABLE_COLUMNS,
+            &block, x, sums);
+    codes[random_below(TK_BAND * group)] = 3;
+    ck_assert(!fast.products.tables.pick(strips, group, picks, rows));
+    CHECKED(products.tables.pick, "", TK_BAND * group, strips, group, picks, rows);
+}
+
+static double dot_of(const float *a, const float *b, size_t count)
+{
+    double sum = 0;
+    for (size_t j = 0; j < count; j++)
+        sum += (double)a[j] * b[j];
+    return sum;
+}
+
+static void check_dot(tk_type type)
+{
+    size_t width = size_up_to(1100), count = turn % 2 ? TK_DOT_COLUMNS : 1;
+    tk_float_rows rows = {.count = width};
+    float *weights[TK_DOT_ROWS], sums[TK_DOT_COLUMNS][TK_DOT_ROWS] = {0};
+    const void *columns[] = {gaussians(width, 1), gaussians(width, 1), gaussians(width, 1)};
+    for (size_t r = 0; r < TK_DOT_ROWS; r++) {
+        uint8_t *bytes = guarded(tk_type_size(type, width));
+        plain.codecs.encode[type](weights[r] = gaussians(width, 0.1F), width, bytes);
+        plain.codecs.decode[type](rows.ahead = rows.data[r] = bytes, width, weights[r]);
+    }
+    fast.products.dot[type](&rows, columns, count, sums);
+    for (size_t i = 0; i < count * TK_DOT_ROWS; i++)
+        expect_near(sums[i / TK_DOT_ROWS][i % TK_DOT_ROWS],
+                    dot_of(weights[i % TK_DOT_ROWS], columns[i / TK_DOT_ROWS], width));
+    CHECKED(products.dot[type], tk_type_name(type), width * count * TK_DOT_ROWS, &rows, columns,
+            count, sums);
+}
+
+static void check_panel(void)
+{
+    size_t depth = 4 * size_up_to(64), rows = size_up_to(TK_PANEL_ROWS), first = (size_t)turn % 2,
+           half = TK_PANEL_ROWS / 2;
+    float *weights = gaussians(TK_PANEL_ROWS * depth, 0.1F),
+          *data = gaussians(TK_PANEL_ROWS * depth, 1);
+    tk_columns columns = {size_up_to(24)};
+    for (size_t c = 0; c < columns.count; c++) {
+        columns.inputs[c] = gaussians(first + depth, 1);
+        columns.outputs[c] = guarded(4 * rows);
+        columns.outputs[c][0] = 5;
+    }
+    fast.products.fill_panel(weights, depth, depth, data);
+    fast.products.fill_panel(weights + half * depth, depth, depth, data + half);
+    const tk_panel panel = {data, TK_PANEL_ROWS, first, depth, 0, rows};
+    fast.products.multiply_panel(&panel, &columns);
+    for (size_t c = 0; c < columns.count; c++)
+        for (size_t r = 0; r < rows; r++)
+            expect_near(columns.outputs[c][r],
+                        (first && r == 0 ? 5 : 0) + dot_of(weights + r * depth,
+                                                           (const float *)columns.inputs[c] + first,
+                                                           depth));
+    CHECKED(products.fill_panel, "", half * depth, weights, depth, depth, data);
+    CHECKED(products.multiply_panel, "", rows * depth * columns.count, &panel, &columns);
+}
+
+void check_products(void)
+{
+    for (tk_format format = 0; format < TK_FORMAT_COUNT; format++) {
+        size_t blocks = size_up_to(TK_SPAN / tk_format_about(format).group);
+        compare_rounding(format);
+        for (int interleaved = 0; interleaved < 2; interleaved++) {
+            compare_gemv(format, interleaved, blocks);
+            compare_gemm(format, interleaved, blocks);
+        }
+        if (fast.products.tables.look_up && tk_format_about(format).dealt)
+            compare_tables(format, TK_BAND * size_up_to(turn < 8 ? TABLE_ROWS / TK_BAND : 4));
+    }
+    for (tk_type type = TK_F32; type <= TK_BF16; type++)
+        check_dot(type);
+    check_panel();
+}
