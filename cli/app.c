@@ -138,7 +138,8 @@ static void release(cli_app *app)
 int cli_main(const cli_tool *tool, int argc, char **argv)
 {
     cli_app app = {.tool = tool, .report = tk_report_new(), .started = tk_seconds()};
-    if (!app.report) {
+    if (!app.report || !(argv = tk_process_start(&argc, argv, &app.arena))) {
+        release(&app);
         fputs("error: Out of memory. Close other programs, or raise the limit. [system.memory]\n",
               stderr);
         return EXIT_TROUBLE;

@@ -2,6 +2,7 @@
 
 #include "core/advice.h"
 #include "core/bytes.h"
+#include "core/text.h"
 #include "gguf/names.h"
 
 #include <inttypes.h>
@@ -31,8 +32,8 @@ json_t *cli_json_bytes(const char *text, size_t size)
     for (size_t at = 0; at < size;) {
         uint32_t c;
         size_t length = tk_utf8_decode(text + at, size - at, &c);
-        end =
-            length ? (char *)memcpy(end, text + at, length) + length : stpcpy(end, "\xEF\xBF\xBD");
+        end = length ? (char *)memcpy(end, text + at, length) + length
+                     : tk_put_text(end, "\xEF\xBF\xBD");
         at += tk_max(length, 1);
     }
     string = json_stringn(valid, (size_t)(end - valid));

@@ -1,6 +1,7 @@
 #include "cli/options.h"
 
 #include "core/bytes.h"
+#include "core/system.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -99,23 +100,36 @@ static bool take_option(cli_app *app, char **argv, int *at)
     return true;
 }
 
+/* Only operands may have wildcards: the value of an option is often a pattern of our own. */
+static bool take_operand(cli_app *app, const char *word, tk_buffer *operands)
+{
+    const char **words = tk_path_expand(&app->arena, word, app->report);
+    for (const char **each = words; words && *each; each++)
+        if (!tk_buffer_append(operands, each, sizeof *each, app->report))
+            return false;
+    return words != NULL;
+}
+
 bool cli_parse(cli_app *app, int argc, char **argv)
 {
-    app->operands = tk_arena_alloc(&app->arena, (size_t)argc, sizeof *app->operands, app->report);
-    app->arguments = tk_arena_alloc(&app->arena, (size_t)argc * MOST_LETTERS,
-                                    sizeof *app->arguments, app->report);
-    if (!app->operands || !app->arguments)
+    tk_buffer operands = {0};
+    if (!(app->arguments = tk_arena_alloc(&app->arena, (size_t)argc * MOST_LETTERS,
+                                          sizeof *app->arguments, app->report)))
         return false;
     bool ok = true, options_ended = false;
     for (int at = 1; at < argc; at++) {
         if (options_ended || argv[at][0] != '-' || argv[at][1] == '\0')
-            app->operands[app->operand_count++] = argv[at];
+            ok &= take_operand(app, argv[at], &operands);
         else if (strcmp(argv[at], "--") == 0)
             options_ended = true;
         else
             ok &= take_letters(app, argv[at]) || take_option(app, argv, &at);
     }
-    return ok;
+    size_t count = operands.size / sizeof(char *);
+    ok &= tk_buffer_append(&operands, &(char *){NULL}, sizeof(char *), app->report);
+    app->operands = tk_arena_adopt(&app->arena, operands.data, app->report);
+    app->operand_count = app->operands ? count : 0;
+    return ok && app->operands;
 }
 
 const char *cli_next(const cli_app *app, const char *name, size_t *at)
@@ -206,7 +220,7 @@ bool cli_choice(cli_app *app, const char *name, size_t *result)
     tk_label choices = tk_label_format("%s", option->value);
     tk_nearest nearest = {.word = value};
     char *rest = choices.text, *choice;
-    for (size_t i = 0; (choice = strsep(&rest, "|")); i++) {
+    for (size_t i = 0; (choice = tk_next_field(&rest, '|')); i++) {
         if (strcasecmp(choice, value) == 0) {
             *result = i;
             return true;

@@ -4,6 +4,7 @@
 #include "core/advice.h"
 #include "core/bytes.h"
 #include "core/system.h"
+#include "core/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -27,7 +28,7 @@ const char *cli_escape(tk_arena *arena, const char *text, size_t size, tk_report
             end = (char *)memcpy(end, text + at, length) + length;
             at += length;
         } else if (text[at] == '\n' || text[at] == '\t') {
-            end = stpcpy(end, text[at++] == '\n' ? "\\n" : "\\t");
+            end = tk_put_text(end, text[at++] == '\n' ? "\\n" : "\\t");
         } else {
             end += snprintf(end, 5, "\\x%02x", (unsigned char)text[at++]);
         }

@@ -83,5 +83,5 @@ void cli_catch_signals(void)
 void cli_pass_on_signal(void)
 {
     if (caught)
-        raise(caught);
+        tk_process_stop(caught);
 }

@@ -2,6 +2,8 @@
 
 #include "core/bytes.h"
 #include "core/entry.h"
+#include "core/shell.h"
+#include "core/text.h"
 
 #include <limits.h>
 #include <string.h>
@@ -49,7 +51,7 @@ static const char *word_message(const tk_entry *entry, bool for_tools, tk_report
         if (strchr("{~}", *text))
             is_shown = *text == '}' || (*text == '{') == for_tools;
         else if (is_shown)
-            end = stpcpy(end, *text == '$' ? entry->subject : (char[]){*text, '\0'});
+            end = tk_put_text(end, *text == '$' ? entry->subject : (char[]){*text, '\0'});
     }
     return message;
 }
@@ -141,7 +143,7 @@ static const char *spell_word(tk_arena *arena, const char *key, const char *valu
     if (!key)
         return value ? value : "";
     const char *word = value ? tk_arena_format(arena, report, "%s=%s", key, value) : key;
-    return word ? tk_shell_quote(arena, word, report) : NULL;
+    return tk_shell_quote(arena, word, report);
 }
 
 static const char *join(tk_arena *arena, const char *start, const char *key, const char *value,
@@ -182,28 +184,32 @@ void tk_offer_drop(tk_report *report, const char *file, const char *tensor)
         tk_offer(report, file, TK_DO_DROP, tk_label_format("^\\Q%s\\E$", tensor).text, NULL);
 }
 
-/* curl exits with 23 when the pipe closes after the header, which pipefail would take amiss. */
+static void offer_in_shell(tk_report *report, const char *command, const char *const *words,
+                           size_t count)
+{
+    tk_arena arena = {0};
+    if ((command = tk_shell_fill(&arena, command, words, count, report)))
+        tk_suggest(report, "%s", command);
+    tk_arena_free(&arena);
+}
+
 void tk_offer_preview(tk_report *report, const char *quoted_url)
 {
-    tk_suggest(report, "{ curl -fsL %s || test $? = 23; } | gguf-inspect -", quoted_url);
+    offer_in_shell(report, tk_native_shell()->download,
+                   (const char *[]){quoted_url, "gguf-inspect -"}, 2);
 }
 
-static const char *quote_start(tk_arena *arena, const char *path, size_t length, tk_report *report)
-{
-    const char *start = tk_arena_copy(arena, path, length, report);
-    return start ? tk_shell_quote(arena, start, report) : NULL;
-}
-
-/* A bare glob would put part 10 before part 2, and a plain ">" would overwrite. */
 void tk_offer_join(tk_report *report, const tk_part_name *part)
 {
     tk_arena arena = {0};
-    const char *whole = quote_start(&arena, part->path, part->whole_length, report);
-    const char *stem = quote_start(&arena, part->path, part->number_at, report);
     const char *number = part->path + part->number_at;
-    const char *glob = *number >= '0' && *number <= '9' ? "[0-9]*" : number[1] ? "a[a-z]" : "[a-z]";
-    if (whole && stem)
-        tk_suggest(report, "(set -C; printf '%%s\\0' %s%s | sort -zV | xargs -0 cat -- > %s)", stem,
-                   glob, whole);
+    const char *const words[] = {
+        tk_shell_quote(&arena, tk_arena_copy(&arena, part->path, part->number_at, report), report),
+        *number >= '0' && *number <= '9' ? "[0-9]*"
+        : number[1]                      ? "a[a-z]"
+                                         : "[a-z]",
+        tk_shell_quote(&arena, tk_arena_copy(&arena, part->path, part->whole_length, report),
+                       report)};
+    offer_in_shell(report, tk_native_shell()->join, words, TK_COUNT(words));
     tk_arena_free(&arena);
 }

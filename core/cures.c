@@ -181,4 +181,6 @@ const tk_cure_info tk_cures[TK_CURE_COUNT] = {
     [TK_CURE_LIST_VALUES] = {"{A trace without --against lists~See a trace for} the names."},
     [TK_CURE_TRACE_TOLERANCE] = {"Rounding to F16 or to 8 bits can do as much: to look past that, "
                                  "{give --tolerance 0.1~raise the tolerance}."},
+    [TK_CURE_MORE_CHUNKS] = {"Calibrate on $ chunks or more{, with --chunks and a text that long, "
+                             "or with --calibrate self}."},
 };

@@ -114,6 +114,7 @@ typedef enum tk_cure {
     TK_CURE_SAME_TOKENS,
     TK_CURE_LIST_VALUES,
     TK_CURE_TRACE_TOLERANCE,
+    TK_CURE_MORE_CHUNKS,
     TK_CURE_COUNT
 } tk_cure;
 

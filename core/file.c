@@ -2,6 +2,7 @@
 
 #include "core/advice.h"
 #include "core/bytes.h"
+#include "core/shell.h"
 #include "core/system.h"
 #include "core/text.h"
 
@@ -36,7 +37,7 @@ struct tk_file {
 static bool check_copy(int error, tk_report *report)
 {
     if (error)
-        tk_system_error(report, error, "keep a copy of the input in TMPDIR,",
+        tk_system_error(report, error, "keep a copy of the input in " TK_TEMPORARY_SETTING ",",
                         tk_temporary_folder());
     return !error;
 }
@@ -109,14 +110,21 @@ static bool start_gzip(tk_file *file, tk_report *report)
     return true;
 }
 
+/* Fills `packed` further, after the `size` bytes that it has. */
+static int read_more(tk_file *file, size_t size, size_t *got)
+{
+    return tk_file_is_pipe(file)
+               ? tk_handle_read(file->source, file->packed + size, STREAM_STEP - size, got)
+               : tk_handle_read_at(file->source, file->taken + size, file->packed + size,
+                                   STREAM_STEP - size, got);
+}
+
 /* Takes one step's worth from the stream. */
 static bool advance(tk_file *file, tk_report *report)
 {
     size_t size = 0, wanted = file->taken == 0 ? 3 : 1;
     for (size_t got = 1; got > 0 && size < wanted; size += got)
-        if (!succeeded(file,
-                       tk_handle_read(file->source, file->packed + size, STREAM_STEP - size, &got),
-                       "read", report))
+        if (!succeeded(file, read_more(file, size, &got), "read", report))
             return false;
     if (size == 0) {
         tk_handle_close(file->source);
@@ -164,7 +172,7 @@ static bool set_names(tk_file *file, const char *path, tk_report *report)
     file->path = tk_arena_copy(&file->arena, shown, strlen(shown), report);
     const char *operand = tk_arena_format(&file->arena, report, "%s%s",
                                           path[0] == '-' && !is_stdin ? "./" : "", path);
-    file->shell_path = operand ? tk_shell_quote(&file->arena, operand, report) : NULL;
+    file->shell_path = tk_shell_quote(&file->arena, operand, report);
     return file->path && file->shell_path;
 }
 

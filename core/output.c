@@ -117,14 +117,6 @@ static bool succeeded(const tk_output *output, int error, tk_report *report)
     return !error;
 }
 
-/* The clock tells apart machines that share a folder and happen on one process id. */
-const char *tk_temporary_name(tk_arena *arena, const char *folder, tk_report *report)
-{
-    static atomic_uint serial;
-    return tk_arena_format(arena, report, "%s/.ternkit-%ld-%u-%.0f.part", folder, tk_process_id(),
-                           serial++, tk_seconds() * 1e6);
-}
-
 static bool choose_names(tk_output *output, const char *path, tk_report *report)
 {
     output->path = tk_arena_copy(&output->arena, path, strlen(path), report);

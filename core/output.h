@@ -9,7 +9,4 @@
  * at once. It is committed or discarded like any other. */
 bool tk_output_park(tk_output *output, tk_report *report);
 
-/* A hidden name in `folder` that no other run has. */
-const char *tk_temporary_name(tk_arena *arena, const char *folder, tk_report *report);
-
 #endif

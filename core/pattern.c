@@ -58,17 +58,17 @@ tk_pattern *tk_pattern_new(const char *text, tk_report *report)
     char *expression = tk_alloc(strlen(text) + 8, 2, report), *end = expression;
     if (!expression)
         return NULL;
-    end = stpcpy(end, text[0] == '.' ? "" : "(^|\\.)");
+    end = tk_put_text(end, text[0] == '.' ? "" : "(^|\\.)");
     for (const char *c = text; *c; c++) {
         const char *same = (char[]){*c, '\0'};
         bool negates = *c == '!' && c > text && c[-1] == '[';
-        end = stpcpy(end, *c == '*'   ? ".*"
-                          : *c == '?' ? "."
-                          : *c == '.' ? "\\."
-                          : negates   ? "^"
-                                      : same);
+        end = tk_put_text(end, *c == '*'   ? ".*"
+                               : *c == '?' ? "."
+                               : *c == '.' ? "\\."
+                               : negates   ? "^"
+                                           : same);
     }
-    stpcpy(end, tk_ends_with(text, ".") ? "" : "($|\\.)");
+    tk_put_text(end, tk_ends_with(text, ".") ? "" : "($|\\.)");
     tk_pattern *pattern = compile(text, expression, report);
     free(expression);
     return pattern;

@@ -4,10 +4,10 @@
 #include "core/text.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -22,6 +22,8 @@
 
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
+#elif defined(__APPLE__)
+#include <sys/sysctl.h>
 #endif
 
 /* For the result of a call that fails with -1. */
@@ -78,29 +80,6 @@ int tk_handle_status(tk_handle file, tk_status *status)
     return describe(fstat((int)file, &s), &s, status);
 }
 
-bool tk_path_exists(const char *path)
-{
-    return tk_path_status(path, &(tk_status){0}) == 0;
-}
-
-bool tk_path_is_folder(const char *path)
-{
-    tk_status status;
-    return tk_path_status(path, &status) == 0 && status.kind == TK_NODE_FOLDER;
-}
-
-const char *tk_path_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
-const char *tk_path_folder(tk_arena *arena, const char *path, tk_report *report)
-{
-    size_t length = (size_t)(tk_path_name(path) - path);
-    return length == 0 ? "." : tk_arena_copy(arena, path, length - (length > 1), report);
-}
-
 int tk_path_link(const char *from, const char *to)
 {
     return error_of(link(from, to));
@@ -116,62 +95,32 @@ void tk_path_remove(const char *path)
     (void)remove(path);
 }
 
-const char *tk_path_trim(tk_arena *arena, const char *path, tk_report *report)
+const char **tk_path_expand(tk_arena *arena, const char *word, tk_report *report)
 {
-    size_t length = strlen(path);
-    while (length > 1 && path[length - 1] == '/')
-        length--;
-    return tk_arena_copy(arena, path, length, report);
+    const char **words = tk_arena_alloc(arena, 2, sizeof *words, report);
+    if (words)
+        words[0] = word;
+    return words;
 }
 
-static int is_visible(const struct dirent *entry)
-{
-    return entry->d_name[0] != '.';
-}
-
-static int is_inside(const struct dirent *entry)
-{
-    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
-}
-
-static const char **list_folder(tk_arena *arena, const char *folder,
-                                int (*keeps)(const struct dirent *), tk_report *report)
+int tk_folder_visit(const char *folder, bool (*visit)(void *context, const char *name),
+                    void *context)
 {
     struct dirent **entries;
-    int count = scandir(folder, &entries, keeps, alphasort);
-    if (count < 0) {
-        tk_system_error(report, errno, "list", folder);
-        return NULL;
-    }
-    const char *slash = tk_ends_with(folder, "/") ? "" : "/";
-    const char **paths = tk_arena_alloc(arena, (size_t)count + 1, sizeof *paths, report);
+    int count = scandir(folder, &entries, NULL, NULL), error = error_of(count);
     for (int i = 0; i < count; i++) {
-        if (paths)
-            paths[i] = tk_arena_format(arena, report, "%s%s%s", folder, slash, entries[i]->d_name);
-        if (paths && !paths[i])
-            paths = NULL;
+        if (!error && !visit(context, entries[i]->d_name))
+            error = ECANCELED;
         free(entries[i]);
     }
-    free(entries);
-    return paths;
+    if (count >= 0)
+        free(entries);
+    return error;
 }
 
-const char **tk_folder_list(tk_arena *arena, const char *folder, tk_report *report)
+int tk_folder_create(const char *folder)
 {
-    return list_folder(arena, folder, is_visible, report);
-}
-
-const char **tk_folder_list_all(tk_arena *arena, const char *folder, tk_report *report)
-{
-    return list_folder(arena, folder, is_inside, report);
-}
-
-bool tk_folder_make(const char *folder, tk_report *report)
-{
-    if (tk_path_is_folder(folder) || mkdir(folder, 0777) == 0)
-        return true;
-    tk_system_error(report, errno, "create", folder);
-    return false;
+    return error_of(mkdir(folder, 0777));
 }
 
 int tk_folder_room(const char *folder, uint64_t *free_bytes)
@@ -193,7 +142,7 @@ void tk_folder_sync(const char *folder)
 
 const char *tk_temporary_folder(void)
 {
-    const char *folder = getenv("TMPDIR");
+    const char *folder = getenv(TK_TEMPORARY_SETTING);
     return folder && *folder ? folder : "/tmp";
 }
 
@@ -353,6 +302,12 @@ size_t tk_terminal_width(tk_handle file)
     return ioctl((int)file, TIOCGWINSZ, &window) == 0 ? window.ws_col : 0;
 }
 
+char **tk_process_start(int *count, char **arguments, tk_arena *arena)
+{
+    (void)count, (void)arena;
+    return arguments;
+}
+
 void tk_process_raise_limits(void)
 {
     signal(SIGXFSZ, SIG_IGN);
@@ -375,9 +330,28 @@ void tk_process_catch_stops(void (*handler)(int number))
     }
 }
 
+void tk_process_stop(int number)
+{
+    raise(number);
+}
+
 long tk_process_id(void)
 {
     return getpid();
+}
+
+void *tk_library_open(const char *name)
+{
+    return dlopen(name, RTLD_NOW);
+}
+
+tk_function *tk_library_function(void *library, const char *name)
+{
+    union {
+        void *object;
+        tk_function *function;
+    } symbol = {dlsym(library, name)};
+    return symbol.function;
 }
 
 double tk_seconds(void)
@@ -387,45 +361,16 @@ double tk_seconds(void)
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-bool tk_system_has_dot_product(void)
+tk_features tk_system_arm_features(void)
 {
 #if defined(__aarch64__) && defined(__linux__)
-    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
-#elif defined(__ARM_FEATURE_DOTPROD)
-    return true;
+    return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? TK_FEATURE_DOT_PRODUCT : 0U) |
+           (getauxval(AT_HWCAP2) & HWCAP2_I8MM ? TK_FEATURE_I8MM : 0U);
+#elif defined(__aarch64__) && defined(__APPLE__)
+    int has_i8mm = 0;
+    sysctlbyname("hw.optional.arm.FEAT_I8MM", &has_i8mm, &(size_t){sizeof has_i8mm}, NULL, 0);
+    return TK_FEATURE_DOT_PRODUCT | (has_i8mm ? TK_FEATURE_I8MM : 0U);
 #else
-    return false;
+    return 0;
 #endif
-}
-
-/* The mutex guards only the list, so a holder may take other locks. */
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t released = PTHREAD_COND_INITIALIZER;
-static tk_lock *held;
-
-/* The link to the object's lock, or the end of the list. */
-static tk_lock **find_lock(const void *object)
-{
-    tk_lock **at = &held;
-    while (*at && (*at)->object != object)
-        at = &(*at)->next;
-    return at;
-}
-
-void tk_lock_take(tk_lock *lock, const void *object)
-{
-    pthread_mutex_lock(&mutex);
-    while (*find_lock(object))
-        pthread_cond_wait(&released, &mutex);
-    *lock = (tk_lock){object, held};
-    held = lock;
-    pthread_mutex_unlock(&mutex);
-}
-
-void tk_lock_release(tk_lock *lock)
-{
-    pthread_mutex_lock(&mutex);
-    *find_lock(lock->object) = lock->next;
-    pthread_cond_broadcast(&released);
-    pthread_mutex_unlock(&mutex);
 }

@@ -252,7 +252,12 @@ void tk_system_error(tk_report *report, int number, const char *verb, const char
         {EPERM, "system.permission", "Check the permissions, or choose another place."},
         {EROFS, "system.permission", "Choose a folder that can be written."},
         {ENOSPC, "system.disk_full", "Free some space, or write to another disk."},
+#ifdef _WIN32
+        {EBUSY, "system.permission", "Another program has it open. Close that, and try again."},
+        {EILSEQ, "system.not_found", "On Windows a name cannot hold any of < > : \" | ? *."},
+#else
         {EDQUOT, "system.disk_full", "Free some space, or write to another disk."},
+#endif
         {EFBIG, "system.disk_full", "Raise the limit on file size, or write to another disk."},
         {EMFILE, "system.io", "Raise the limit on open files (ulimit -n)."},
         {0, "system.io", "Check the path and the disk, and try again."},
@@ -264,7 +269,7 @@ void tk_system_error(tk_report *report, int number, const char *verb, const char
         tk_out_of_memory(report);
     else
         tk_error(report, cures[i].code, tk_nowhere(), "Cannot %s %s: %s. %s", verb, path,
-                 strerror(number), cures[i].cure);
+                 number == EILSEQ ? "Invalid name" : strerror(number), cures[i].cure);
 }
 
 const char *tk_severity_name(tk_severity severity)

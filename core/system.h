@@ -1,12 +1,22 @@
-/* All that ternkit asks of the operating system. Each platform has one file for it: posix.c.
+/* All that ternkit asks of the operating system. Each platform has one file for it, posix.c or
+ * windows.c; paths.c and lock.c have what they share.
  *
- * A function that returns an int gives 0 or an errno value. */
+ * A function that returns an int gives 0 or an errno value. On Windows, paths are UTF-8. */
 #ifndef TK_CORE_SYSTEM_H
 #define TK_CORE_SYSTEM_H
 
+#include "core/features.h"
 #include "core/memory.h"
 
 #include <stdatomic.h>
+
+#ifdef _WIN32
+#define TK_ON_WINDOWS true
+#define TK_TEMPORARY_SETTING "TMP"
+#else
+#define TK_ON_WINDOWS false
+#define TK_TEMPORARY_SETTING "TMPDIR"
+#endif
 
 /* An open file. */
 typedef intptr_t tk_handle;
@@ -38,7 +48,7 @@ static inline bool tk_is_same_file(const tk_status *a, const tk_status *b)
 bool tk_path_exists(const char *path);
 bool tk_path_is_folder(const char *path);
 
-/* The part after the last slash. */
+/* The part after the last slash; on Windows, after a backslash or a drive too. */
 const char *tk_path_name(const char *path);
 /* The part before it, or ".". */
 const char *tk_path_folder(tk_arena *arena, const char *path, tk_report *report);
@@ -52,6 +62,15 @@ int tk_path_rename(const char *from, const char *to);
 /* Removes a file or an empty folder, if it can. */
 void tk_path_remove(const char *path);
 
+/* What a word of the command line stands for, with a NULL after the last. Where no shell has done
+ * so, * and ? are expanded, in order. A word that matches nothing stands for itself. */
+const char **tk_path_expand(tk_arena *arena, const char *word, tk_report *report);
+
+/* Gives each name in a folder, in any order. It fails with ECANCELED once `visit` returns false. */
+int tk_folder_visit(const char *folder, bool (*visit)(void *context, const char *name),
+                    void *context);
+int tk_folder_create(const char *folder);
+
 /* The sorted paths of a folder's entries, hidden ones aside, with a NULL after the last. */
 const char **tk_folder_list(tk_arena *arena, const char *folder, tk_report *report);
 /* The same with the hidden ones. */
@@ -63,12 +82,15 @@ int tk_folder_room(const char *folder, uint64_t *free_bytes);
 /* Makes new names in it last. Not every file system can, and the data is safe either way. */
 void tk_folder_sync(const char *folder);
 const char *tk_temporary_folder(void);
+/* A hidden name in `folder` that no other run has. */
+const char *tk_temporary_name(tk_arena *arena, const char *folder, tk_report *report);
 
 /* For reading; "-" is standard input. */
 int tk_handle_open(const char *path, tk_handle *file);
 /* For writing, where nothing has that name yet. */
 int tk_handle_create(const char *path, tk_handle *file);
-/* For writing, with no name until tk_handle_link. Not every file system has such files. */
+/* For writing. Unless tk_handle_link names it, it is gone once it is closed, even by a crash. Not
+ * every file system has such files. */
 int tk_handle_create_nameless(const char *folder, tk_handle *file);
 /* For both, in the temporary folder. It is gone once it is closed. */
 int tk_handle_create_scratch(tk_handle *file);
@@ -76,8 +98,8 @@ int tk_handle_link(tk_handle file, const char *path);
 /* It accepts TK_NO_HANDLE. */
 void tk_handle_close(tk_handle file);
 
-/* The first gives what a stream has ready, and the second all that is asked for. At the end of the
- * file they give less: the first, nothing. */
+/* The first gives what a pipe or a device has ready, and the second all that is asked for. At the
+ * end of the file they give less: the first, nothing. */
 int tk_handle_read(tk_handle file, void *bytes, size_t size, size_t *got);
 int tk_handle_read_at(tk_handle file, uint64_t offset, void *bytes, size_t size, size_t *got);
 int tk_handle_write_at(tk_handle file, uint64_t offset, const void *bytes, size_t size);
@@ -90,8 +112,9 @@ int tk_handle_sync(tk_handle file);
 /* Gives a new file the permissions of an older one, as far as the system lets it. */
 void tk_handle_inherit(tk_handle file, const tk_status *older);
 
-/* Creates a file, and waits until no other process or thread holds it. Where the file system has no
- * locks it does not wait. The second removes the file, and accepts TK_NO_HANDLE. */
+/* Opens or creates a file, to read and write, and waits until no other process or thread holds it.
+ * Where the file system has no locks it does not wait. The second removes the file, and accepts
+ * TK_NO_HANDLE. */
 int tk_lock_file_take(const char *path, tk_handle *file);
 void tk_lock_file_release(const char *path, tk_handle file);
 
@@ -103,18 +126,30 @@ bool tk_is_terminal(tk_handle file);
 /* In columns, or 0 if it is no terminal. */
 size_t tk_terminal_width(tk_handle file);
 
-/* These two change the whole process, so only the tools call them. The first allows a file for
- * each shard, and makes a limit on file size an error like a full disk. The second has `handler`
- * take the first request to stop; a second one kills. */
+/* These change the whole process, so only the tools call them. */
+
+/* Makes the standard streams binary and a console fit for UTF-8 and colours. It gives the arguments
+ * in UTF-8, or NULL for lack of memory. */
+char **tk_process_start(int *count, char **arguments, tk_arena *arena);
+/* Allows a file for each shard, and makes a limit on file size an error like a full disk. */
 void tk_process_raise_limits(void);
+/* Has `handler` take the first request to stop; a second one kills. */
 void tk_process_catch_stops(void (*handler)(int number));
+/* Ends the process as that request would have. */
+void tk_process_stop(int number);
+
 long tk_process_id(void);
+
+/* A shared library, which stays open, and one of its functions. Both give NULL if there is none. */
+typedef void tk_function(void);
+void *tk_library_open(const char *name);
+tk_function *tk_library_function(void *library, const char *name);
 
 /* Seconds on a clock that never goes back. */
 double tk_seconds(void);
 
-/* On Arm, only the system knows. */
-bool tk_system_has_dot_product(void);
+/* On Arm, only the system knows those beyond NEON. */
+tk_features tk_system_arm_features(void);
 
 /* Mutual exclusion by the address of any object, which needs no room for a mutex. The tk_lock is
  * the holder's, and must stay where it is until it is released. */

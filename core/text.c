@@ -78,42 +78,18 @@ size_t tk_utf8_decode(const char *text, size_t size, uint32_t *code_point)
     return value < smallest[length] || value > 0x10FFFF || surrogate ? 0 : length;
 }
 
-static bool is_printable(const char *word)
+char *tk_put_text(char *end, const char *text)
 {
-    for (size_t left = strlen(word); left > 0;) {
-        uint32_t c;
-        size_t length = tk_utf8_decode(word, left, &c);
-        if (length == 0 || c < 0x20 || (c >= 0x7F && c < 0xA0))
-            return false;
-        word += length;
-        left -= length;
-    }
-    return true;
+    size_t length = strlen(text);
+    return (char *)memcpy(end, text, length + 1) + length;
 }
 
-const char *tk_shell_quote(tk_arena *arena, const char *word, tk_report *report)
+char *tk_next_field(char **rest, char separator)
 {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";
-    size_t length = strlen(word);
-    if (length > 0 && strspn(word, plain) == length)
-        return tk_arena_copy(arena, word, length, report);
-
-    char *quoted = tk_arena_alloc(arena, length + 1, 4, report), *end = quoted;
-    if (!quoted)
-        return NULL;
-    bool printable = is_printable(word);
-    end = stpcpy(end, printable ? "'" : "$'");
-    for (const char *c = word; *c; c++) {
-        if (!printable && !strchr(plain, *c))
-            end += snprintf(end, 5, "\\%03o", (unsigned char)*c);
-        else if (*c == '\'')
-            end = stpcpy(end, "'\\''");
-        else
-            *end++ = *c;
-    }
-    *end = '\'';
-    return quoted;
+    char *field = *rest;
+    if (field && (*rest = strchr(field, separator)))
+        *(*rest)++ = '\0';
+    return field;
 }
 
 void tk_name_list_add(tk_name_list *list, const char *name)

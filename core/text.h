@@ -26,8 +26,9 @@ bool tk_ends_with(const char *text, const char *suffix);
 /* The length of the valid UTF-8 sequence at `text`, with its code point, or 0 if there is none. */
 size_t tk_utf8_decode(const char *text, size_t size, uint32_t *code_point);
 
-/* `word` as one shell word that holds no control character. */
-const char *tk_shell_quote(tk_arena *arena, const char *word, tk_report *report);
+/* stpcpy and strsep, which Windows lacks. */
+char *tk_put_text(char *end, const char *text);
+char *tk_next_field(char **rest, char separator);
 
 /* Names for a message: "a, b and 3 more". All zeros is an empty list. */
 typedef struct tk_name_list {

@@ -1,5 +1,6 @@
 #include "formats/sums.h"
 
+#include "core/system.h"
 #include "core/text.h"
 
 #include <ctype.h>
@@ -59,5 +60,6 @@ bool tk_parse_sum(char *line, tk_sum *sum)
 
 bool tk_stays_inside(const char *name)
 {
-    return *name != '/' && !tk_starts_with(name, "../") && !strstr(name, "/../");
+    return *name != '/' && !tk_starts_with(name, "../") && !strstr(name, "/../") &&
+           !(TK_ON_WINDOWS && strpbrk(name, "\\:"));
 }

@@ -82,11 +82,12 @@ START_TEST(only_the_advice_names_a_tool_or_a_flag)
 }
 END_TEST
 
-START_TEST(only_one_file_includes_the_systems_headers)
+START_TEST(only_a_systems_files_include_its_headers)
 {
-    expect_none(text("grep -rnE '#include <(sys/|unistd|fcntl|dirent|pthread|spawn|poll|dlfcn)' "
-                     "include %s | grep -v '^core/posix.c'",
-                     folders()));
+    expect_none(
+        text("grep -rnE '#include <(sys/|unistd|fcntl|dirent|pthread|spawn|poll|dlfcn|windows)' "
+             "include %s | grep -vE '^[^:]*(posix|windows|core/lock)[.]c:'",
+             folders()));
 }
 END_TEST
 
@@ -97,5 +98,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_folder_calls_only_those_above_it);
     tcase_add_test(tests, only_the_model_folder_names_an_architecture);
     tcase_add_test(tests, only_the_advice_names_a_tool_or_a_flag);
-    tcase_add_test(tests, only_one_file_includes_the_systems_headers);
+    tcase_add_test(tests, only_a_systems_files_include_its_headers);
 }

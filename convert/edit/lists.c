@@ -227,7 +227,7 @@ static bool parse_lines(tk_literal *list, char *text, const habits *h, tk_report
     list->is_typed_in = true;
     trim_end(text, h->last_blanks);
     size_t number = 0;
-    for (char *line; text && *text && (line = strsep(&text, "\n"));)
+    for (char *line; text && *text && (line = tk_next_field(&text, '\n'));)
         if (!take_line(list, line, ++number, h, report))
             return false;
     return list->count > 0 ||

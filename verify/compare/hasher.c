@@ -1,9 +1,9 @@
-/* xxHash and libcrypto behind one interface. */
+/* xxHash and SHA behind one interface. */
 #include "verify/compare/hashing.h"
 
 #include "core/memory.h"
+#include "verify/compare/sha.h"
 
-#include <openssl/evp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <xxhash.h>
@@ -11,7 +11,7 @@
 struct tk_hasher {
     tk_digest_kind kind;
     XXH64_state_t *xxh64; /* one of these two is NULL */
-    EVP_MD_CTX *sha;
+    tk_sha *sha;
 };
 
 /* The UUID of the URL en.wikipedia.org/wiki/Llama.cpp, under which llama.cpp names models. */
@@ -42,21 +42,22 @@ static tk_digest spell_uuid(uint8_t *sha1)
 
 static bool refused(const tk_hasher *hasher, tk_report *report)
 {
-    return TK_FAIL(report, "system.crypto", tk_nowhere(),
-                   "OpenSSL cannot compute the %s digest: memory is short, or its configuration "
-                   "forbids the algorithm. Check OPENSSL_CONF, or choose another digest.",
-                   tk_digest_name(hasher->kind));
+    return TK_FAIL(
+        report, "system.crypto", tk_nowhere(),
+        "The %s digest cannot be computed: memory is short, or %s forbids the algorithm. Check "
+        "that, or choose another digest.",
+        tk_digest_name(hasher->kind), tk_sha_policy);
+}
+
+static tk_sha_size size_of_sha(const tk_hasher *hasher)
+{
+    return hasher->kind == TK_DIGEST_SHA256 ? TK_SHA256 : TK_SHA1;
 }
 
 static bool restart(tk_hasher *hasher, tk_report *report)
 {
-    if (hasher->xxh64) {
+    if (hasher->xxh64)
         XXH64_reset(hasher->xxh64, 0);
-        return true;
-    }
-    const EVP_MD *algorithm = hasher->kind == TK_DIGEST_SHA256 ? EVP_sha256() : EVP_sha1();
-    if (!EVP_DigestInit_ex(hasher->sha, algorithm, NULL))
-        return refused(hasher, report);
     return hasher->kind != TK_DIGEST_UUID ||
            tk_hasher_add(hasher, uuid_namespace, sizeof uuid_namespace, report);
 }
@@ -70,9 +71,11 @@ tk_hasher *tk_hasher_new(tk_digest_kind kind, tk_report *report)
     if (kind == TK_DIGEST_XXH64)
         hasher->xxh64 = XXH64_createState();
     else
-        hasher->sha = EVP_MD_CTX_new();
-    if (!hasher->xxh64 && !hasher->sha)
+        hasher->sha = tk_sha_new(size_of_sha(hasher));
+    if (kind == TK_DIGEST_XXH64 && !hasher->xxh64)
         tk_out_of_memory(report);
+    else if (kind != TK_DIGEST_XXH64 && !hasher->sha)
+        refused(hasher, report);
     else if (restart(hasher, report))
         return hasher;
     tk_hasher_free(hasher);
@@ -84,14 +87,14 @@ void tk_hasher_free(tk_hasher *hasher)
     if (!hasher)
         return;
     XXH64_freeState(hasher->xxh64);
-    EVP_MD_CTX_free(hasher->sha);
+    tk_sha_free(hasher->sha);
     free(hasher);
 }
 
 bool tk_hasher_add(tk_hasher *hasher, const void *bytes, size_t size, tk_report *report)
 {
     if (hasher->sha)
-        return EVP_DigestUpdate(hasher->sha, bytes, size) || refused(hasher, report);
+        return tk_sha_add(hasher->sha, bytes, size) || refused(hasher, report);
     XXH64_update(hasher->xxh64, bytes, size);
     return true;
 }
@@ -103,9 +106,9 @@ bool tk_hasher_finish(tk_hasher *hasher, tk_digest *digest, tk_report *report)
         XXH64_canonicalFromHash(&hash, XXH64_digest(hasher->xxh64));
         *digest = tk_digest_spell(hash.digest, sizeof hash.digest);
     } else {
-        uint8_t hash[EVP_MAX_MD_SIZE];
-        unsigned size = 0;
-        if (!EVP_DigestFinal_ex(hasher->sha, hash, &size))
+        uint8_t hash[TK_SHA256];
+        tk_sha_size size = size_of_sha(hasher);
+        if (!tk_sha_finish(hasher->sha, hash, size))
             return refused(hasher, report);
         *digest = hasher->kind == TK_DIGEST_UUID ? spell_uuid(hash) : tk_digest_spell(hash, size);
     }

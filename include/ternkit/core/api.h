@@ -27,7 +27,13 @@
 #define TK_END_API _Pragma("GCC visibility pop")
 #endif
 
+/* To GCC on Windows, "printf" means Microsoft's, from before C99. */
+#if defined(__MINGW32__) && !defined(__clang__)
+#define TK_PRINTF(format_index)                                                                    \
+    __attribute__((format(gnu_printf, format_index, (format_index) + 1)))
+#else
 #define TK_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#endif
 
 TK_BEGIN_API
 
