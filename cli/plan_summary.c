@@ -19,6 +19,8 @@ static bool is_notable(const tk_plan *plan, const tk_step *step)
 {
     tk_type type = step->encoding.type;
     double error = tk_relative_error(step->loss);
+    if (step->is_calibrated)
+        return false;
     if (tk_type_about(type)->family != TK_FAMILY_QUANTIZED)
         return step->reason != TK_AS_ASKED || error >= NOTABLE_ERROR;
     return error >= fmax(NOTABLE_ERROR, 1.5 * tk_usual_error(type)) ||
@@ -33,6 +35,8 @@ static bool changes(const tk_step *step)
 
 static const char *action(const tk_step *step)
 {
+    if (step->is_calibrated)
+        return "calibrate";
     if (step->unmerged)
         return "merge";
     if (tk_step_rotates(step))

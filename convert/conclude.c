@@ -157,7 +157,7 @@ static void explain_idleness(const tk_plan *plan, const census *c, tk_report *re
 static void explain_loss(const tk_plan *plan, const census *c, tk_report *report)
 {
     double overall = tk_relative_error(tk_plan_loss(plan));
-    if (c->worst && !tk_report_find(report, "quantize.lossy"))
+    if (c->worst && !c->worst->is_calibrated && !tk_report_find(report, "quantize.lossy"))
         tk_note(
             report, "quantize.rounded", tk_at_tensor(c->worst->name),
             "%zu tensor%s rounded: the relative error is %.3g overall, and at most %.3g, in %s.",

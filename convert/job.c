@@ -2,6 +2,7 @@
 
 #include "convert/planner.h"
 #include "core/bytes.h"
+#include "core/system.h"
 #include "gguf/names.h"
 
 #include <inttypes.h>
@@ -65,21 +66,42 @@ static bool mix_step(uint64_t *digest, const tk_step *step, tk_report *report)
     return source->size == 0 || mix_source(digest, source, report);
 }
 
+/* Inputs that are streams have no such status, and count by their samples alone. */
+static void mix_inputs(uint64_t *digest, const tk_buffer *inputs)
+{
+    mix(digest, TK_VERSION, strlen(TK_VERSION));
+    for (size_t i = 0; i < inputs->size / sizeof(char *); i++) {
+        tk_status s;
+        if (tk_path_status(((const char **)inputs->data)[i], &s) == 0 && s.kind == TK_NODE_FILE)
+            mix(digest, (uint64_t[]){s.size, (uint64_t)s.written}, 2 * sizeof(uint64_t));
+    }
+}
+
+bool tk_plan_digest(const tk_plan *plan, bool is_local, uint64_t *digest, tk_report *report)
+{
+    *digest = plan->target;
+    for (const tk_key *key = plan->keys->keys; key < plan->keys->keys + plan->keys->key_count;
+         key++) {
+        mix(digest, key->name, strlen(key->name));
+        mix(digest, key->value.data, key->value.size);
+    }
+    for (size_t i = 0; i < plan->step_count; i++)
+        if (!mix_step(digest, &plan->steps[i], report))
+            return false;
+    if (is_local)
+        mix_inputs(digest, &tk_store_of(plan)->inputs);
+    return true;
+}
+
 bool tk_plan_mark_job(tk_plan *plan, tk_report *report)
 {
     tk_label *mark = &tk_store_of(plan)->job;
+    uint64_t digest;
     *mark = (tk_label){""};
     if (plan->shard_count == 1 || !changes_anything(plan))
         return true;
-    uint64_t digest = plan->target;
-    for (const tk_key *key = plan->keys->keys; key < plan->keys->keys + plan->keys->key_count;
-         key++) {
-        mix(&digest, key->name, strlen(key->name));
-        mix(&digest, key->value.data, key->value.size);
-    }
-    for (size_t i = 0; i < plan->step_count; i++)
-        if (!mix_step(&digest, &plan->steps[i], report))
-            return false;
+    if (!tk_plan_digest(plan, false, &digest, report))
+        return false;
     *mark = tk_label_format("%016" PRIx64, digest);
     return true;
 }

@@ -9,4 +9,8 @@
  * mere split has none, and stays llama-gguf-split's byte for byte. */
 bool tk_plan_mark_job(tk_plan *plan, tk_report *report);
 
+/* Of the keys, the steps and a sample of each source. One that `is_local` also has our version and
+ * the inputs' times, and so notices any change. */
+bool tk_plan_digest(const tk_plan *plan, bool is_local, uint64_t *digest, tk_report *report);
+
 #endif

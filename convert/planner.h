@@ -6,6 +6,13 @@
 #include "ternkit/convert/plan.h"
 #include "ternkit/convert/select.h"
 
+/* Long work that a run does when its types are certain and its output has been checked. */
+typedef struct tk_preparation {
+    bool (*run)(void *context, const char *path, const tk_write_options *options,
+                tk_report *report);
+    void *context;
+} tk_preparation;
+
 typedef struct tk_plan_store {
     tk_plan plan; /* first, so that a pointer to it is a pointer to the store */
     tk_buffer steps;
@@ -13,6 +20,7 @@ typedef struct tk_plan_store {
     tk_buffer adapters;       /* const tk_model *, that are merged */
     tk_buffer rotations;      /* tk_rotation * */
     const struct tk_mix *mix; /* that plan.target stands for, if any */
+    tk_preparation preparation;
     bool keeps_split;
     bool has_runtime;          /* it is meant for one, so others are of no concern */
     uint64_t most_bytes;       /* of the output; 0 for no limit */

@@ -33,7 +33,7 @@ struct tk_pass {
     tk_activations *usual, *floats;
     tk_activations *input; /* whichever of those is set */
     tk_input loaded;       /* what it was set from */
-    tk_buffer chunks[TK_MAX_THREADS];
+    tk_buffer chunks[TK_MAX_THREADS], tables[TK_MAX_THREADS];
 };
 
 /* Shows the observer `width` values for each token. The role's weight went into them last. */

@@ -51,8 +51,10 @@ void tk_pass_free(tk_pass *pass)
     if (pass->floats != pass->usual)
         tk_activations_free(pass->floats);
     tk_activations_free(pass->usual);
-    for (size_t i = 0; i < TK_MAX_THREADS; i++)
+    for (size_t i = 0; i < TK_MAX_THREADS; i++) {
         tk_buffer_free(&pass->chunks[i]);
+        tk_buffer_free(&pass->tables[i]);
+    }
     free(pass);
 }
 

@@ -1,3 +1,4 @@
+#include "cli/gguf-quantize/calibration.h"
 #include "cli/gguf-quantize/lora.h"
 #include "cli/gguf-quantize/rules.h"
 #include "cli/gguf-quantize/runtime.h"
@@ -17,7 +18,7 @@ static const cli_option loss_options[] = {
     {"method", "best|absmax|four-level|absmean",
      "how --lossy fits a group: least squares (the default), the reference rounding, least "
      "squares with level +2 and signed scales, or BitNet's rounding of master weights"},
-    {"imatrix", "FILE", "weight the fit by an importance matrix from llama-imatrix"},
+    {"imatrix", "FILE", "weight the fit by an importance matrix, from gguf-run or llama-imatrix"},
     {0},
 };
 
@@ -51,6 +52,8 @@ typedef struct request {
     tk_recipe recipe;
     tk_goal goal;
     tk_choice choice;
+    tk_calibration_options calibrating;
+    tk_calibration *calibration;
     double survival; /* of the adapters' updates */
 } request;
 
@@ -100,6 +103,16 @@ static bool read_operands(cli_app *app, request *r)
     return r->output != NULL;
 }
 
+/* The seed of the signs is also that of the model's own text. */
+static bool forbid_fold_options(cli_app *app)
+{
+    for (const cli_option *o = cli_fold_options; o->name; o++)
+        if (!(cli_calibrates_on_self(app) && strcmp(o->name, "seed") == 0) &&
+            !cli_forbid(app, (cli_option[]){*o, {0}}, "a run without --fold"))
+            return false;
+    return true;
+}
+
 static bool read_options(cli_app *app, tk_quantize_options *options)
 {
     static const tk_method methods[] = {TK_METHOD_BEST, TK_METHOD_ABSMAX, TK_METHOD_FOUR_LEVEL,
@@ -119,7 +132,7 @@ static bool read_options(cli_app *app, tk_quantize_options *options)
     options->leave_output = cli_flag(app, "leave-output-tensor");
     options->allow_requantize = cli_flag(app, "allow-requantize");
     return cli_exclusive(app, "fold", "unfold") &&
-           (cli_flag(app, "fold") || cli_forbid(app, cli_fold_options, "a run without --fold")) &&
+           (cli_flag(app, "fold") || forbid_fold_options(app)) &&
            cli_type(app, "output-tensor-type", &options->output_type) &&
            cli_type(app, "token-embedding-type", &options->embedding_type) &&
            cli_read_type_rules(app, options);
@@ -161,17 +174,24 @@ static bool make_plan(cli_app *app, request *r, tk_plan *plan)
            (!runtime || tk_plan_prepare_for(plan, runtime, app->report)) &&
            plan_types(app, r, plan) && (!imatrix || tk_plan_weigh(plan, imatrix, app->report)) &&
            (!cli_flag(app, "lora") || tk_plan_judge_merge(plan, &r->survival, app->report)) &&
-           override_keys(app, plan) && (!runtime || tk_plan_check_for(plan, runtime, app->report));
+           override_keys(app, plan) &&
+           (!runtime || tk_plan_check_for(plan, runtime, app->report)) &&
+           (!cli_flag(app, "calibrate") ||
+            (r->calibration = tk_plan_calibrate(plan, &r->calibrating, &app->work, app->report)));
 }
 
 static bool run(cli_app *app)
 {
     request r = {.recipe.has_importance = cli_flag(app, "imatrix")};
     if (!read_operands(app, &r) || !read_options(app, &r.recipe.options) ||
+        !cli_read_calibration(app, r.recipe.options.method, &r.calibrating) ||
         !cli_read_goal(app, r.has_type, &r.goal))
         return false;
     tk_plan *plan = cli_plan_with_adapters(app);
     bool ok = plan && make_plan(app, &r, plan) && cli_write(app, plan, r.output);
+    if (ok && r.calibration)
+        cli_tell_calibration(app, tk_calibration_result(r.calibration));
+    tk_calibration_close(r.calibration, ok, app->report);
     if (ok && cli_flag(app, "lora"))
         cli_tell_merge(app, plan, r.survival);
     ok = ok &&
@@ -194,9 +214,13 @@ static const cli_tool tool = {
         "Between low-bit types, levels and scales carry over unchanged, or the conversion is "
         "refused. From floats, it packs the matrices that lie on the type's levels already, and "
         "names the rest. --lossy packs the rest too; a model that was not trained for ternary "
-        "weights will be much worse.",
+        "weights will be much worse.\n"
+        "--calibrate runs the model on a text, and rounds each matrix so as to keep its outputs. "
+        "That makes any type more faithful, and takes minutes to hours. An interrupted run "
+        "resumes.",
     .sections = (const cli_section[]){{"For a runtime", cli_goal_options},
                                       {"Inexact weights", loss_options},
+                                      {"Calibration", cli_calibration_options},
                                       {"Choosing tensors", tensor_options},
                                       {"Adapters", cli_lora_options},
                                       {"Keys", key_options},
@@ -215,8 +239,10 @@ static const cli_tool tool = {
             {"gguf-quantize pack-Q2_0.gguf out.gguf PQ2_0", "requantize to group 128"},
             {"gguf-quantize model-F16.gguf out.gguf Q4_K_M --imatrix imatrix.gguf",
              "as with llama-quantize"},
-            {"gguf-quantize model-F16.gguf out.gguf PQ2_0 --lossy --dry-run",
-             "see what a fit would lose"},
+            {"gguf-quantize model/ out.gguf PQ2_0 --lossy --fold --calibrate text.txt",
+             "make a model ternary"},
+            {"gguf-quantize pack.gguf out.gguf --for ollama --calibrate self --dry-run",
+             "see what a better fit would take"},
             {0}},
     .least_operands = 2,
     .most_operands = 4,

@@ -3,6 +3,7 @@
 #include "cli/json.h"
 #include "cli/print.h"
 #include "core/bytes.h"
+#include "core/shell.h"
 #include "core/system.h"
 
 #include <ctype.h>
@@ -52,7 +53,7 @@ static tk_label name_for_ollama(const char *file)
 
 static const char *quote(cli_app *app, const char *word)
 {
-    return word ? tk_shell_quote(&app->arena, word, app->report) : NULL;
+    return tk_shell_quote(&app->arena, word, app->report);
 }
 
 /* FROM is relative to the Modelfile, which is named after the model so as to replace no other. */
@@ -62,10 +63,11 @@ static const char *import_to_ollama(cli_app *app, const char *path)
     const char *file = tk_path_name(path);
     const char *line = quote(app, tk_arena_format(arena, app->report, "FROM \"./%s\"", file));
     const char *modelfile = quote(app, tk_arena_format(arena, app->report, "%s.Modelfile", path));
-    return line && modelfile
-               ? tk_arena_format(arena, app->report, "echo %s > %s && ollama create %s -f %s", line,
-                                 modelfile, name_for_ollama(file).text, modelfile)
-               : NULL;
+    const char *create = modelfile ? tk_arena_format(arena, app->report, "ollama create %s -f %s",
+                                                     name_for_ollama(file).text, modelfile)
+                                   : NULL;
+    return tk_shell_fill(arena, tk_native_shell()->save, (const char *[]){line, modelfile, create},
+                         3, app->report);
 }
 
 static const char *next_step(cli_app *app, const char *path)

@@ -55,7 +55,7 @@ static bool find(const tk_plan *plan, bool (*is_suspect)(const tk_step *, double
     *found = (suspects){0};
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         double error = tk_relative_error(step->loss);
-        if (!is_suspect(step, error))
+        if (step->is_calibrated || !is_suspect(step, error))
             continue;
         tk_name_list_add(&found->names, step->name);
         found->worst = error > found->error ? step : found->worst;

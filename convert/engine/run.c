@@ -49,10 +49,13 @@ static bool go_on(runner *r, tk_outcome outcome)
 static bool sample_steps(runner *r)
 {
     tk_plan *plan = r->plan;
+    bool needs_certainty = tk_store_of(plan)->preparation.run && !r->options.dry_run;
     for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         tk_outcome outcome = TK_STEP_DONE;
         if (step->fallback.type != TK_UNKNOWN || r->options.dry_run)
             outcome = tk_engine_sample(r->engine, step, r->report);
+        if (outcome == TK_STEP_DONE && step->fallback.type != TK_UNKNOWN && needs_certainty)
+            outcome = tk_engine_run(r->engine, step, NULL, r->report);
         if (outcome == TK_STEP_MISSED) {
             fall_back(step);
             outcome =
@@ -144,6 +147,12 @@ static bool check_space(runner *r)
     return tk_output_check(r->targets[0].path, r->plan->size, &r->output_options, r->report);
 }
 
+static bool prepare(runner *r, const char *path)
+{
+    tk_preparation p = tk_store_of(r->plan)->preparation;
+    return !p.run || p.run(p.context, path, &r->options, r->report);
+}
+
 static bool write_tensors(runner *r, const tk_target *t)
 {
     for (tk_step *step = t->first; step < t->end; step++) {
@@ -187,7 +196,7 @@ static bool write_files(runner *r)
     tk_target *const end = r->targets + r->count;
     uint64_t total = 0;
     for (const tk_step *step = r->targets[0].first; step < end[-1].end; step++)
-        total += step->source->size;
+        total += (step->made ? step->made : step->source)->size;
     tk_work_begin(r->work, "writing", total);
 
     bool ok = true;
@@ -252,7 +261,7 @@ bool tk_plan_write(tk_plan *plan, tk_writer *writer, const char *path,
 
     tk_work_begin(work, "sampling", 0);
     bool ok = r.report && (r.engine = tk_engine_new(work, r.report)) && choose_targets(&r, path) &&
-              sample_steps(&r) && conclude(&r, false) && check_space(&r) &&
+              sample_steps(&r) && conclude(&r, false) && check_space(&r) && prepare(&r, path) &&
               (r.options.dry_run ? conclude(&r, true) : write_files(&r));
     if (ok && !r.options.dry_run)
         note_other_editions(&r, path);

@@ -156,6 +156,11 @@ static tk_outcome sweep(job j, tk_step *step, size_t samples, tk_report *report)
 
 tk_outcome tk_engine_run(tk_engine *engine, tk_step *step, const tk_sink *sink, tk_report *report)
 {
+    if (step->made)
+        return sweep(
+            (job){engine, sink},
+            &(tk_step){step->made, step->name, .encoding = step->encoding, .layout = step->layout},
+            0, report);
     const tk_tensor *source = step->source;
     job j = {engine, .sink = sink, .is_low_bit = tk_type_is_low_bit(source->type)};
     if (tk_step_converts(step) || step->layout != source->layout || source->big_endian ||

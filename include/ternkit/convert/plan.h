@@ -55,6 +55,8 @@ typedef struct tk_step {
     bool clears_scales;           /* of groups of zeros, where they are not finite */
     uint64_t cleared;             /* how many, once run */
     const tk_tensor *unmerged;    /* what `source` was before adapters were added to it, or NULL */
+    bool is_calibrated;           /* so that its loss says nothing of its worth */
+    const tk_tensor *made;        /* its result as plain rows, if that has been made beforehand */
 } tk_step;
 
 typedef struct tk_plan tk_plan;

@@ -1,0 +1,107 @@
+/* Unless the library is linked in, it is opened when it is first needed. Merely loading OpenBLAS
+ * starts threads and claims hundreds of mebibytes of addresses, which no other job should pay for.
+ *
+ * It is called through Fortran's names, which every BLAS has. Fortran's matrices are our
+ * transposes, and its strings are followed by their lengths. */
+#include "convert/calibrate/algebra.h"
+
+#include "core/system.h"
+
+#include <string.h>
+
+typedef const char *letter;
+typedef const int *number;
+
+typedef void multiplier(letter, letter, number m, number n, number k, const float *alpha,
+                        const float *a, number lda, const float *b, number ldb, const float *beta,
+                        float *c, number ldc, size_t, size_t);
+typedef void triangular_multiplier(letter, letter, letter, letter, number m, number n,
+                                   const float *alpha, const float *a, number lda, float *b,
+                                   number ldb, size_t, size_t, size_t, size_t);
+typedef void factorer(letter, number n, float *a, number lda, int *info, size_t);
+typedef void inverter(letter, letter, number n, float *a, number lda, int *info, size_t, size_t);
+typedef void thread_setter(int);
+
+static struct {
+    multiplier *gemm;
+    triangular_multiplier *trmm;
+    factorer *potrf;
+    inverter *trtri;
+} blas;
+
+#ifdef TK_LAPACK_IS_LINKED
+multiplier sgemm_;
+triangular_multiplier strmm_;
+factorer spotrf_;
+inverter strtri_;
+
+static void find_functions(void)
+{
+    blas.gemm = sgemm_;
+    blas.trmm = strmm_;
+    blas.potrf = spotrf_;
+    blas.trtri = strtri_;
+}
+#else
+static void find_functions(void)
+{
+    void *library = tk_library_open(TK_LAPACK);
+    if (!library)
+        return;
+    blas.gemm = (multiplier *)tk_library_function(library, "sgemm_");
+    blas.trmm = (triangular_multiplier *)tk_library_function(library, "strmm_");
+    blas.potrf = (factorer *)tk_library_function(library, "spotrf_");
+    blas.trtri = (inverter *)tk_library_function(library, "strtri_");
+    thread_setter *set_threads =
+        (thread_setter *)tk_library_function(library, "openblas_set_num_threads");
+    if (set_threads)
+        set_threads(1);
+}
+#endif
+
+bool tk_algebra_load(tk_report *report)
+{
+    static atomic_bool once;
+    tk_run_once(&once, find_functions);
+    return (blas.gemm && blas.trmm && blas.potrf && blas.trtri) ||
+           TK_FAIL(report, "system.blas", tk_nowhere(),
+                   "Calibration needs a BLAS with LAPACK, and " TK_LAPACK " did not load. Install "
+                   "OpenBLAS: libopenblas0 on Debian and Ubuntu.");
+}
+
+#define INT(size) (&(int){(int)(size)})
+
+void tk_multiply_dense(tk_dense c, float kept, float factor, tk_dense a, tk_dense b)
+{
+    blas.gemm(b.is_transposed ? "T" : "N", a.is_transposed ? "T" : "N", INT(c.columns), INT(c.rows),
+              INT(a.is_transposed ? a.rows : a.columns), &factor, b.at, INT(b.stride), a.at,
+              INT(a.stride), &kept, c.at, INT(c.stride), 1, 1);
+}
+
+void tk_multiply_upper(tk_dense u, tk_dense b)
+{
+    blas.trmm("R", "L", u.is_transposed ? "T" : "N", "N", INT(b.columns), INT(b.rows), &(float){1},
+              u.at, INT(u.stride), b.at, INT(b.stride), 1, 1, 1, 1);
+}
+
+static void reverse(float *values, size_t count)
+{
+    for (float *a = values, *b = values + count - 1; a < b; a++, b--) {
+        float other = *a;
+        *a = *b;
+        *b = other;
+    }
+}
+
+/* With rows and columns in reverse, Cholesky's factor gives H = RRᵀ for an upper R, and U is R⁻¹.
+ */
+bool tk_factor_inverse(tk_dense h)
+{
+    int info;
+    reverse(h.at, h.rows * h.rows);
+    blas.potrf("U", INT(h.rows), h.at, INT(h.rows), &info, 1);
+    if (info == 0)
+        blas.trtri("U", "N", INT(h.rows), h.at, INT(h.rows), &info, 1, 1);
+    reverse(h.at, h.rows * h.rows);
+    return info == 0;
+}

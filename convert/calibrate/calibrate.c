@@ -1,0 +1,207 @@
+/* A calibration as a part of a plan: what it takes on, what it costs, and what came of it. */
+#include "convert/calibrate/parts.h"
+
+#include "convert/engine/step.h"
+#include "convert/job.h"
+#include "convert/planner.h"
+#include "core/advice.h"
+#include "core/bytes.h"
+#include "quant/errors.h"
+#include "ternkit/core/output.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define METHOD "asymmetric GPTQ, refined"
+
+/* A plain fit with under this share of its type's usual error has found levels to keep. */
+#define AS_GOOD_AS_EXACT 0.25
+
+/* Above this KL divergence, the model has been changed rather than rounded. */
+#define RUINOUS_DIVERGENCE 0.5
+
+static bool is_fitted(const tk_step *step)
+{
+    tk_type type = step->encoding.type;
+    return tk_step_converts(step) && !tk_step_keeps_levels(step) && !tk_type_is_float(type) &&
+           (!tk_type_is_low_bit(type) || step->encoding.method != TK_METHOD_EXACT);
+}
+
+/* A best fit is shorter than its original by the share that is error. In queries and keys that
+ * flattens the attention, so the queries make up for it, unless a norm sets their length. */
+static float gain_for(const tk_calibration *c, size_t layer, tk_role role, tk_loss plain)
+{
+    bool is_free = role == TK_ROLE_QUERY && !tk_piece_of(c, layer, TK_ROLE_QUERY_NORM);
+    return is_free ? (float)(1 / (1 - fmin(plain.error / plain.signal, 0.5))) : 1;
+}
+
+/* A head that is the embedding too must keep its rows as they are. */
+static bool choose_pieces(tk_calibration *c, size_t *widest, tk_report *report)
+{
+    size_t layers = c->networks[0]->layer_count;
+    tk_engine *engine = tk_engine_new(&c->work, report);
+    bool ok = engine != NULL;
+    for (size_t i = 0; ok && i < (layers + 1) * TK_ROLE_COUNT; i++) {
+        tk_role role = (tk_role)(i % TK_ROLE_COUNT);
+        tk_piece *piece = tk_piece_of(c, i / TK_ROLE_COUNT, role);
+        if (!piece || !is_fitted(piece->step) || !tk_role_is_staged(role) ||
+            piece == tk_piece_of(c, layers, TK_ROLE_EMBEDDING))
+            continue;
+        tk_step trial = *piece->step;
+        ok = tk_engine_sample(engine, &trial, report) == TK_STEP_DONE;
+        piece->is_calibrated =
+            tk_relative_error(trial.loss) > AS_GOOD_AS_EXACT * tk_usual_error(trial.encoding.type);
+        piece->gain = gain_for(c, i / TK_ROLE_COUNT, role, trial.loss);
+        piece->step->is_calibrated = piece->is_calibrated;
+        c->outcome.matrices += piece->is_calibrated;
+        *widest = tk_max(*widest, piece->is_calibrated ? piece->result.dims[0] : 0);
+    }
+    tk_engine_free(engine);
+    return ok;
+}
+
+static void lay_out(tk_calibration *c)
+{
+    tk_places *p = &c->places;
+    p->losses = sizeof(tk_state_record);
+    p->tokens = p->losses + c->plan->step_count * sizeof(tk_loss);
+    p->streams = p->tokens + (c->text.count + c->held) * c->text.length * sizeof(uint32_t);
+    p->stream_size = c->text.count * c->text.length * c->networks[0]->model.width * sizeof(float);
+    p->end = p->streams + 2 * TK_STREAMS * p->stream_size;
+    for (tk_piece *piece = c->pieces; piece < c->pieces + c->plan->step_count; piece++) {
+        piece->result.position = p->end;
+        p->end += tk_step_converts(piece->step) ? piece->result.size : 0;
+    }
+}
+
+static void judge(const tk_calibration *c, tk_report *report)
+{
+    const tk_calibration_outcome *o = &c->outcome;
+    if (o->plain_experts > 0)
+        tk_note(
+            report, "calibrate.rare_experts", tk_nowhere(),
+            "%zu of the experts' matrices met fewer tokens than their rows have weights, and got "
+            "the plain fit. A longer or more varied text would reach more.",
+            o->plain_experts);
+    if (o->held.divergence.value > RUINOUS_DIVERGENCE)
+        tk_warning(
+            report, "quantize.lossy", tk_nowhere(),
+            "Even calibrated, the model has %.3g times the original's perplexity, and a KL "
+            "divergence of %.3g. For one that is close to the original, choose a wider type.",
+            o->held.ratio.value, o->held.divergence.value);
+}
+
+static bool measure(tk_calibration *c, tk_report *report)
+{
+    const tk_subject subjects[] = {tk_subject_of(c, TK_QUANTIZED), tk_subject_of(c, TK_ORIGINAL)};
+    const tk_chunks held = {c->text.ids + c->text.count * c->text.length, c->text.length, c->held};
+    return tk_measure(&(tk_measuring){{subjects, 2, held, TK_PRECISION_FAST}}, &c->outcome.held,
+                      &c->arena, c->progress, report);
+}
+
+/* The types have been settled since the plan was made, so the networks are read again. */
+static bool prepare(void *context, const char *path, const tk_write_options *options,
+                    tk_report *report)
+{
+    tk_calibration *c = context;
+    uint64_t job;
+    if (!tk_read_networks(c, report))
+        return false;
+    lay_out(c);
+    if (options->dry_run)
+        return tk_estimate_calibration(c, report);
+    const tk_buffer *inputs = &tk_store_of(c->plan)->inputs;
+    const char *kept = tk_arena_format(&c->arena, report, "%s" TK_CALIBRATION_SUFFIX, path);
+    c->state.no_sync = options->no_sync;
+    if (!kept ||
+        !tk_output_check(
+            kept, 0,
+            &(tk_output_options){true, .inputs = inputs->data, inputs->size / sizeof(char *)},
+            report) ||
+        !tk_plan_digest(c->plan, true, &job, report) ||
+        !tk_state_open(&c->state, kept, job, c->places.end, report) ||
+        !tk_calibrate_layers(c, report) || !measure(c, report))
+        return false;
+    for (tk_piece *piece = c->pieces; piece < c->pieces + c->plan->step_count; piece++)
+        piece->step->made = tk_step_converts(piece->step) ? &piece->result : NULL;
+    c->outcome.plain_experts = c->state.record.plain_experts;
+    judge(c, report);
+    return true;
+}
+
+static bool record(const tk_calibration *c, const char *source, tk_report *report)
+{
+    tk_header *keys = c->plan->keys;
+    return tk_header_set_text(keys, TK_CALIBRATION_PREFIX "method", METHOD, report) &&
+           tk_header_set_text(keys, TK_CALIBRATION_PREFIX "text", source, report) &&
+           tk_header_set_number(keys, TK_CALIBRATION_PREFIX "chunks", TK_VALUE_U32, c->text.count,
+                                report) &&
+           tk_header_set_number(keys, TK_CALIBRATION_PREFIX "context", TK_VALUE_U32, c->text.length,
+                                report);
+}
+
+static bool plan_calibration(tk_calibration *c, tk_report *report)
+{
+    size_t widest = 0;
+    tk_label source;
+    if (!(c->pieces = tk_arena_alloc(&c->arena, c->plan->step_count, sizeof *c->pieces, report)) ||
+        !tk_read_networks(c, report) || !choose_pieces(c, &widest, report))
+        return false;
+    if (c->outcome.matrices == 0) {
+        tk_note(report, "calibrate.unused", tk_nowhere(),
+                "Nothing was calibrated: every matrix keeps its levels, its type or a float type.");
+        return true;
+    }
+    if (!tk_algebra_load(report) || !tk_prepare_text(c, widest, &source, report) ||
+        !record(c, source.text, report))
+        return false;
+    c->step = tk_step_chunks(c->text);
+    c->outcome.chunks = c->text.count;
+    c->outcome.length = c->text.length;
+    tk_store_of(c->plan)->preparation = (tk_preparation){prepare, c};
+    return true;
+}
+
+static bool heed_cancellation(void *user, const char *stage, uint64_t done, uint64_t total)
+{
+    (void)stage, (void)done, (void)total;
+    return tk_work_advance(((tk_calibration *)user)->progress, 0, NULL);
+}
+
+tk_calibration *tk_plan_calibrate(tk_plan *plan, const tk_calibration_options *options,
+                                  tk_work *work, tk_report *report)
+{
+    tk_calibration *c = tk_alloc(1, sizeof *c, report);
+    if (!c)
+        return NULL;
+    *c = (tk_calibration){*options, .plan = plan, .progress = work,
+                          .work = {tk_work_threads(work), heed_cancellation, c}};
+    if (plan_calibration(c, report))
+        return c;
+    tk_calibration_close(c, false, report);
+    return NULL;
+}
+
+const tk_calibration_outcome *tk_calibration_result(const tk_calibration *calibration)
+{
+    return &calibration->outcome;
+}
+
+void tk_calibration_close(tk_calibration *calibration, bool is_written, tk_report *report)
+{
+    tk_calibration *c = calibration;
+    if (!c)
+        return;
+    bool keeps = !is_written && c->state.path && c->state.record.done > 1;
+    if (keeps)
+        tk_note(report, "calibrate.resumable", tk_nowhere(),
+                "The layers that are done are kept in %s. The same command goes on from there; "
+                "otherwise delete it.",
+                c->state.path);
+    tk_state_close(&c->state, keeps);
+    tk_header_free(c->planned);
+    for (size_t i = 0; i < TK_MAX_THREADS; i++)
+        tk_buffer_free(&c->rooms[i]);
+    tk_arena_free(&c->arena);
+    free(c);
+}
