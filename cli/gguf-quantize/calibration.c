@@ -77,5 +77,6 @@ void cli_tell_calibration(cli_app *app, const tk_calibration_outcome *o)
     cli_put_measurement(cli_put_object(json, "held_out"), &o->held, true);
     cli_field(app, "held back", "%zu chunk%s, which give:", o->held.chunk_count,
               tk_plural(o->held.chunk_count));
-    cli_print_measurement(app, &o->held, true);
+    if (!app->quiet)
+        cli_print_measurement(app, &o->held, true);
 }

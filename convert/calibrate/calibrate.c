@@ -35,6 +35,18 @@ static float gain_for(const tk_calibration *c, size_t layer, tk_role role, tk_lo
     return is_free ? (float)(1 / (1 - fmin(plain.error / plain.signal, 0.5))) : 1;
 }
 
+/* A step that would try for an exact fit first takes its inexact one, if a sample has no other. */
+static bool settle(tk_engine *engine, tk_step *step, tk_report *report)
+{
+    tk_step trial = *step;
+    tk_outcome outcome = step->fallback.type == step->encoding.type
+                             ? tk_engine_sample(engine, &trial, report)
+                             : TK_STEP_DONE;
+    if (outcome == TK_STEP_MISSED)
+        tk_step_fall_back(step);
+    return outcome != TK_STEP_FAILED;
+}
+
 /* A head that is the embedding too must keep its rows as they are. */
 static bool choose_pieces(tk_calibration *c, size_t *widest, tk_report *report)
 {
@@ -44,8 +56,9 @@ static bool choose_pieces(tk_calibration *c, size_t *widest, tk_report *report)
     for (size_t i = 0; ok && i < (layers + 1) * TK_ROLE_COUNT; i++) {
         tk_role role = (tk_role)(i % TK_ROLE_COUNT);
         tk_piece *piece = tk_piece_of(c, i / TK_ROLE_COUNT, role);
-        if (!piece || !is_fitted(piece->step) || !tk_role_is_staged(role) ||
-            piece == tk_piece_of(c, layers, TK_ROLE_EMBEDDING))
+        if (!piece || !tk_role_is_staged(role) ||
+            piece == tk_piece_of(c, layers, TK_ROLE_EMBEDDING) ||
+            !(ok = settle(engine, piece->step, report)) || !is_fitted(piece->step))
             continue;
         tk_step trial = *piece->step;
         ok = tk_engine_sample(engine, &trial, report) == TK_STEP_DONE;

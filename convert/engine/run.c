@@ -28,16 +28,6 @@ typedef struct runner {
     tk_report *report; /* of this run alone */
 } runner;
 
-static void fall_back(tk_step *step)
-{
-    if (step->fallback.type != step->encoding.type) {
-        step->reason = TK_OFF_LEVELS;
-        step->layout = NULL;
-    }
-    step->encoding = step->fallback;
-    step->fallback.type = TK_UNKNOWN;
-}
-
 static bool go_on(runner *r, tk_outcome outcome)
 {
     r->refused |= outcome == TK_STEP_REFUSED;
@@ -57,7 +47,7 @@ static bool sample_steps(runner *r)
         if (outcome == TK_STEP_DONE && step->fallback.type != TK_UNKNOWN && needs_certainty)
             outcome = tk_engine_run(r->engine, step, NULL, r->report);
         if (outcome == TK_STEP_MISSED) {
-            fall_back(step);
+            tk_step_fall_back(step);
             outcome =
                 r->options.dry_run ? tk_engine_sample(r->engine, step, r->report) : TK_STEP_DONE;
         }
@@ -159,7 +149,7 @@ static bool write_tensors(runner *r, const tk_target *t)
         tk_sink place = r->writer->place(r->writer, t, step), *sink = r->refused ? NULL : &place;
         tk_outcome outcome = tk_engine_run(r->engine, step, sink, r->report);
         if (outcome == TK_STEP_MISSED) {
-            fall_back(step);
+            tk_step_fall_back(step);
             outcome = tk_engine_run(r->engine, step, sink, r->report);
         }
         if (!go_on(r, outcome))

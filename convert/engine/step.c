@@ -182,3 +182,13 @@ tk_outcome tk_engine_sample(tk_engine *engine, tk_step *step, tk_report *report)
         return sweep((job){engine}, step, 0, report);
     return outcome;
 }
+
+void tk_step_fall_back(tk_step *step)
+{
+    if (step->fallback.type != step->encoding.type) {
+        step->reason = TK_OFF_LEVELS;
+        step->layout = NULL;
+    }
+    step->encoding = step->fallback;
+    step->fallback.type = TK_UNKNOWN;
+}

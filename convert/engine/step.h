@@ -33,4 +33,7 @@ tk_outcome tk_engine_run(tk_engine *engine, tk_step *step, const tk_sink *sink, 
  * TK_STEP_REFUSED on the sample's word: then it goes over the whole tensor, to count. */
 tk_outcome tk_engine_sample(tk_engine *engine, tk_step *step, tk_report *report);
 
+/* What to do after TK_STEP_MISSED. */
+void tk_step_fall_back(tk_step *step);
+
 #endif

@@ -21,6 +21,7 @@ static const char *const jobs[] = {
     "gguf-quantize in.gguf o/out --force --for ollama --max-size 1M",
     "gguf-quantize small.gguf o/out --force --for ollama",
     "gguf-quantize plain.gguf o/out Q2_0 -f --method absmean --tensor-type 'attn_output|down=F16'",
+    "gguf-quantize plain.gguf o/out Q4_0 -f --calibrate self --context 16 --chunks 9",
     "gguf-hadamard unfold in.gguf o/out --force",
     "gguf-repack in.gguf o/out --layout 4x8 --force",
     "gguf-edit in.gguf o/out --force --set 'a=i32[]:[1]' --graft plain.gguf --only attn_q",
@@ -119,6 +120,7 @@ static const char *essence(outcome result)
 static outcome attempt(const char *job, const char *kind, int at)
 {
     unlink("fault-was-reached");
+    unlink("o/out.calibration");
     write_older();
     return run(ANY_STATUS, "FAULT=%s FAULT_AT=%d exec " FAULTY_TOOLS "/%s -t 1", kind, at, job);
 }
@@ -149,7 +151,8 @@ START_TEST(every_fault_is_survived)
                 result.status == 2 && strstr(text("%s%s", result.out, result.err), faults[f].cause);
             /* Memory may run out in the summary of a file that is complete. */
             bool whole = strcmp(left, older) == 0 || (f == 0 && strcmp(left, written) == 0);
-            ck_assert_msg((unaffected || (explained && whole)) && count_outputs() == 1,
+            size_t kept = strstr(result.err, "[calibrate.resumable]") != NULL;
+            ck_assert_msg((unaffected || (explained && whole)) && count_outputs() == 1 + kept,
                           "%s\nexited with %d:\n%.1000s%.1000s", result.command, result.status,
                           result.out, result.err);
         }
@@ -159,7 +162,25 @@ START_TEST(every_fault_is_survived)
 }
 END_TEST
 
+START_TEST(a_calibration_resumes_after_any_write)
+{
+    const char *job = "gguf-quantize packs/qwen3moe-PQ2_0.gguf o/out Q4_0 --unfold --force "
+                      "--calibrate self --context 16 --chunks 17 --no-sync --json";
+    output = "o/out";
+    run(0, "mkdir o; %s -t 1; mv o/out whole", job);
+    unsigned layers_seen = 0;
+    for (int at = 1; attempt(job, "write", at).status != 0; at += 13) {
+        const json_t *again = json_object_get(run(0, "%s -t 1", job).json, "calibration");
+        layers_seen |= 1U << (int)number_of(again, "resumed_layers");
+        expect_same_file("o/out", "whole");
+        ck_assert_uint_eq(count_outputs(), 1);
+    }
+    ck_assert_uint_eq(layers_seen, 7);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_calibration_resumes_after_any_write);
     tcase_add_loop_test(tests, every_fault_is_survived, 0, TK_COUNT(jobs));
 }

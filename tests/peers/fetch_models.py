@@ -3,17 +3,24 @@
 import sys
 from pathlib import Path
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download, snapshot_download
 
 TRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
+CHECKPOINT_FILES = [
+    "config.json",
+    "generation_config.json",
+    "model.safetensors",
+    "special_tokens_map.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+]
 PUBLISHED = "prism-ml/Ternary-Bonsai-2-2B-gguf"
 
 
 def fetch_trained(models: Path) -> None:
     """Fill smollm2/, the checkpoint. The tests import it afresh, since ternkit may have changed."""
-    snapshot_download(
-        TRAINED, allow_patterns=["*.json", "model.safetensors"], local_dir=models / "smollm2"
-    )
+    for name in CHECKPOINT_FILES:
+        hf_hub_download(TRAINED, name, local_dir=models / "smollm2")
 
 
 def fetch_published(models: Path) -> None:
