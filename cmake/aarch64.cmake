@@ -1,5 +1,5 @@
 # Cross-builds for 64-bit ARM Linux with Debian's cross compiler, and runs tests under qemu-user.
-# TERNKIT_SYSROOT is a folder with the arm64 libraries; scripts/test-aarch64.sh makes one.
+# TERNKIT_SYSROOT is a folder with the arm64 libraries; scripts/cross.sh makes one.
 set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR aarch64)
 set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)

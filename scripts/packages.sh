@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # `need NAME...` installs whichever of these are missing, and says so. It asks for root only then.
 
+# A dash stands for what the system has already.
 # name          found by       apt              dnf                  Homebrew
 package_table='
 cc              command        gcc              gcc                  gcc
@@ -17,6 +18,7 @@ libcrypto       pkg-config     libssl-dev       openssl-devel        openssl
 libpcre2-8      pkg-config     libpcre2-dev     pcre2-devel          pcre2
 jansson         pkg-config     libjansson-dev   jansson-devel        jansson
 check           pkg-config     check            check-devel          check
+lapack          pkg-config     libopenblas-dev  lapack-devel         -
 stdio.h         cc-header      libc6-dev        glibc-devel          gcc
 omp.h           clang-header   libomp-dev       libomp-devel         libomp
 ensurepip       python         python3-venv     python3              python
@@ -80,7 +82,7 @@ need() {
             case $manager in
             apt-get) missing+=("$apt") ;;
             dnf) missing+=("$dnf") ;;
-            brew) missing+=("$brew") ;;
+            brew) [[ $brew == - ]] || missing+=("$brew") ;;
             *) missing+=("$name") ;;
             esac
         fi
@@ -90,9 +92,27 @@ need() {
     fi
 }
 
-# Homebrew keeps these two out of the default paths.
+# need_debs PACKAGE...: the same by Debian's names, for what only Debian offers.
+need_debs() {
+    local package missing=()
+    if [[ $(package_manager) != apt-get ]]; then
+        echo "This needs apt. Run it on Debian, or in a container of it." >&2
+        return 1
+    fi
+    for package; do
+        dpkg-query --show --showformat '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' ||
+            missing+=("$package")
+    done
+    if ((${#missing[@]} > 0)); then
+        install_packages apt-get --no-install-recommends "${missing[@]}"
+    fi
+}
+
+# Homebrew keeps these out of the default paths. Apple's compiler has no OpenMP without libomp.
 if [[ $(package_manager) == brew ]]; then
+    OpenMP_ROOT=$(brew --prefix)/opt/libomp
+    [[ -d $OpenMP_ROOT ]] || install_packages brew libomp
     PATH=$PATH:$(brew --prefix)/opt/llvm/bin
     PKG_CONFIG_PATH=${PKG_CONFIG_PATH:-}:$(brew --prefix)/opt/zlib/lib/pkgconfig
-    export PKG_CONFIG_PATH
+    export OpenMP_ROOT PKG_CONFIG_PATH
 fi

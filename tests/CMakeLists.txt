@@ -19,13 +19,15 @@ if(CMAKE_CROSSCOMPILING_EMULATOR)
   list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
   foreach(tool IN LISTS tools)
     set(script ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${tool})
-    file(WRITE ${script} "#!/bin/sh\nexec ${emulator} '${PROJECT_BINARY_DIR}/bin/${tool}' \"$@\"\n")
+    set(program ${PROJECT_BINARY_DIR}/bin/${tool}${CMAKE_EXECUTABLE_SUFFIX})
+    file(WRITE ${script} "#!/bin/sh\nexec ${emulator} '${program}' \"$@\"\n")
     file(COPY ${script} DESTINATION ${tools_folder}
          FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
   endforeach()
 endif()
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+list(FILTER support_sources EXCLUDE REGEX "${other_system}\\.c$")
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC ternkit PkgConfig::CHECK)
 target_compile_definitions(test_support PUBLIC SOURCE_DIR="${PROJECT_SOURCE_DIR}"
@@ -33,14 +35,23 @@ target_compile_definitions(test_support PUBLIC SOURCE_DIR="${PROJECT_SOURCE_DIR}
 
 # Each test_NAME.c is one suite, and one program.
 file(GLOB suites CONFIGURE_DEPENDS test_*.c)
+list(FILTER suites EXCLUDE REGEX "${other_system}\\.c$")
+if(WIN32)
+  # The others need bash. scripts/test-windows.sh has a native build of them drive the tools.
+  list(FILTER suites INCLUDE REGEX
+       "test_(codecs|forward|matmul|pass|system|tokenizer|transform|verdict|windows)\\.c$")
+endif()
 foreach(source IN LISTS suites)
   get_filename_component(suite ${source} NAME_WE)
   add_executable(${suite} ${source})
   target_link_libraries(${suite} PRIVATE test_support)
-  add_test(NAME ${suite} COMMAND ${suite})
+  add_test(NAME ${suite} COMMAND ${suite} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
 add_subdirectory(kernels)
+if(WIN32)
+  return()
+endif()
 
 list(JOIN library_folders " " folders)
 target_compile_definitions(test_structure PRIVATE LIBRARY_FOLDERS="${folders}"

@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(test_kernels ${sources})
 target_link_libraries(test_kernels PRIVATE test_support)
-add_test(NAME test_kernels COMMAND test_kernels)
+add_test(NAME test_kernels COMMAND test_kernels WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 
 # The same for the x86 levels beyond AVX2, whether or not this machine has them. These objects come
 # before the library's in the link, and so replace them.

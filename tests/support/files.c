@@ -1,6 +1,7 @@
 /* Reading, writing and comparing files. */
 #include "tests/support/support.h"
 
+#include "core/system.h"
 #include "ternkit/quant/codec.h"
 
 #include <sys/stat.h>
@@ -27,8 +28,7 @@ void write_file(const char *path, const void *bytes, size_t size)
 
 bool file_exists(const char *path)
 {
-    struct stat status;
-    return lstat(path, &status) == 0;
+    return tk_link_status(path, &(tk_status){0}) == 0;
 }
 
 const uint8_t *tensor_bytes(const tk_tensor *tensor)

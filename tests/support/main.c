@@ -1,9 +1,9 @@
 /* The life of a suite and of each test. */
-#include "tests/support/support.h"
+#include "tests/support/platform.h"
 
-#include <ftw.h>
+#include "core/system.h"
+
 #include <math.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 tk_report *report;
@@ -11,7 +11,7 @@ tk_report *report;
 static tk_arena arena;
 static tk_buffer models;
 static uint64_t seed;
-static char root[4096];
+static const char *root;
 
 void *allocate(size_t count, size_t size)
 {
@@ -30,14 +30,6 @@ char *text(const char *format, ...)
     if (!result)
         abort();
     return result;
-}
-
-void *guarded(size_t size)
-{
-    size_t page = (size_t)sysconf(_SC_PAGESIZE), room = tk_round_up(size, page);
-    char *start = mmap(NULL, room + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
-    ck_assert(start != MAP_FAILED && mprotect(start + room, page, PROT_NONE) == 0);
-    return start + room - size;
 }
 
 uint64_t random_below(uint64_t limit)
@@ -77,10 +69,9 @@ static void keep_for_json(void *block)
 
 static void start_test(void)
 {
-    char *folder = text("%s/XXXXXX", root);
-    ck_assert(mkdtemp(folder) && chdir(folder) == 0);
-    ck_assert(symlink(SOURCE_DIR "/tests/packs", "packs") == 0);
-    setenv("PATH", text("%s:%s", TOOLS_DIR, getenv("PATH")), 1);
+    const char *folder = tk_temporary_name(&arena, root, NULL);
+    ck_assert(folder && tk_folder_create(folder) == 0 && chdir(folder) == 0);
+    furnish_folder();
     json_set_alloc_funcs(allocate_for_json, keep_for_json);
     report = tk_report_new();
     seed = 1;
@@ -95,17 +86,20 @@ static void end_test(void)
     tk_arena_free(&arena);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+static void remove_tree(const char *path)
 {
-    (void)status, (void)kind, (void)place;
-    return remove(path);
+    tk_status status;
+    if (tk_link_status(path, &status) == 0 && status.kind == TK_NODE_FOLDER)
+        for (const char **entry = tk_folder_list_all(&arena, path, NULL); entry && *entry; entry++)
+            remove_tree(*entry);
+    tk_path_remove(path);
 }
 
 int main(int argc, char **argv)
 {
-    const char *temporary = getenv("TMPDIR");
-    snprintf(root, sizeof root, "%s/ternkit-test-XXXXXX", temporary ? temporary : "/tmp");
-    if (argc < 1 || !mkdtemp(root))
+    tk_arena lasting = {0};
+    root = tk_temporary_name(&lasting, tk_temporary_folder(), NULL);
+    if (argc < 1 || !root || tk_folder_create(root) != 0 || !prepare_suite(root))
         return EXIT_FAILURE;
 
     Suite *suite = suite_create(argv[0]);
@@ -119,6 +113,9 @@ int main(int argc, char **argv)
     srunner_run_all(runner, CK_ENV);
     int failed = srunner_ntests_failed(runner);
     srunner_free(runner);
-    nftw(root, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    if (chdir(tk_temporary_folder()) == 0) /* Windows keeps a folder that is in use */
+        remove_tree(root);
+    tk_arena_free(&arena);
+    tk_arena_free(&lasting);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,29 +1,7 @@
 /* Running the tools as a user would. */
-#include "tests/support/support.h"
+#include "tests/support/platform.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <stdarg.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-extern char **environ; /* NOLINT(readability-redundant-declaration): only glibc declares it */
-
-/* Not fork(), which is slow under ASan. */
-static int run_in_bash(const char *command)
-{
-    const char *words[] = {"bash", "-c", command, NULL};
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_addopen(&files, 0, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_addopen(&files, 1, ".out", O_WRONLY | O_CREAT | O_TRUNC, 0666);
-    posix_spawn_file_actions_addopen(&files, 2, ".err", O_WRONLY | O_CREAT | O_TRUNC, 0666);
-    pid_t child;
-    int status = 0, error = posix_spawnp(&child, "bash", &files, NULL, (char **)words, environ);
-    posix_spawn_file_actions_destroy(&files);
-    ck_assert(!error && waitpid(child, &status, 0) == child);
-    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-}
 
 outcome run(int status, const char *format, ...)
 {
@@ -33,11 +11,11 @@ outcome run(int status, const char *format, ...)
     vsnprintf(command, sizeof command, format, arguments);
     va_end(arguments);
 
-    int actual = run_in_bash(command);
+    int actual = run_command(command);
     outcome result = {text("%s", command), read_file(".out", NULL), read_file(".err", NULL), NULL,
                       actual};
-    unlink(".out");
-    unlink(".err");
+    remove(".out");
+    remove(".err");
     ck_assert_msg((actual == status || status == ANY_STATUS) && !strstr(result.err, "Sanitizer") &&
                       !strstr(result.err, "runtime error"),
                   "%.500s\nexited with %d, not %d:\n%.1200s%.1200s", command, actual, status,

@@ -1,5 +1,5 @@
-/* What every suite uses. Each test runs in a process and an empty folder of its own, where
- * "packs" leads to tests/packs and the tools are on the PATH. */
+/* What every suite uses. Each test runs in an empty folder of its own, and but on Windows in a
+ * process of its own. There "packs" leads to tests/packs and the tools are on the PATH. */
 #ifndef TESTS_SUPPORT_H
 #define TESTS_SUPPORT_H
 
@@ -59,7 +59,7 @@ typedef struct outcome {
 
 enum { ANY_STATUS = -1 };
 
-/* Runs a command in bash, and fails unless it exits with `status`. */
+/* Runs a command in bash, or on Windows in no shell, and fails unless it exits with `status`. */
 outcome run(int status, const char *format, ...) TK_PRINTF(2);
 
 /* The start of a command that limits its memory. It is empty where a sanitizer or an emulator

@@ -1,0 +1,16 @@
+# Cross-builds for 64-bit Windows with mingw-w64, and runs programs under Wine.
+# TERNKIT_SYSROOT is a folder with the libraries; scripts/cross.sh makes one.
+set(CMAKE_SYSTEM_NAME Windows)
+set(CMAKE_SYSTEM_PROCESSOR x86_64)
+set(CMAKE_C_COMPILER x86_64-w64-mingw32-gcc-posix)
+list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES TERNKIT_SYSROOT)
+
+set(ENV{PKG_CONFIG_PATH} "")
+set(ENV{PKG_CONFIG_LIBDIR} ${TERNKIT_SYSROOT}/lib/pkgconfig:/usr/x86_64-w64-mingw32/lib/pkgconfig)
+set(CMAKE_FIND_ROOT_PATH ${TERNKIT_SYSROOT} /usr/x86_64-w64-mingw32)
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+set(CMAKE_C_FLAGS_INIT -DPCRE2_STATIC)
+
+set(CMAKE_CROSSCOMPILING_EMULATOR wine)

@@ -1,0 +1,126 @@
+# shellcheck shell=bash
+# Building for other systems, on Debian for x86-64. Their libraries go into folders of the cache.
+# Source it from the top of the checkout.
+
+# shellcheck source=scripts/packages.sh
+source scripts/packages.sh
+
+cache=${TERNKIT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ternkit}
+cores=$(getconf _NPROCESSORS_ONLN)
+
+# Gives apt package lists of its own, in the current folder, so that the host's stay as they are.
+private_apt() {
+    mkdir -p lists/partial
+    apt-get -qq -o "Dir::State::Lists=$PWD/lists" -o Dir::State::status=/dev/null \
+        -o "Dir::Cache=$PWD" -o "APT::Sandbox::User=$(id -un)" "$@"
+}
+
+# once NAME FUNCTION [WORD...] runs the function in an empty folder, unless it has finished before
+# as it now reads. Its output is shown only if it fails.
+once() (
+    local stamp=$cache/stamps/$1 work=$cache/work-$1 recipe
+    recipe=$(declare -f "$2" && echo "${*:3}")
+    [[ $(cat "$stamp" 2>/dev/null) != "$recipe" ]] || exit 0
+    echo "Preparing $1 in $cache"
+    rm -rf "$work" "$stamp"
+    mkdir -p "$work" "$cache/stamps"
+    cd "$work" || exit
+    exec 3>&2 >log 2>&1
+    trap '(($? == 0)) || tail -n 30 "$work/log" >&3' EXIT
+    "${@:2}"
+    echo "$recipe" >"$stamp"
+    rm -rf "$work"
+)
+
+# configure FOLDER SYSTEM [CMAKE OPTION...]
+configure() {
+    cmake -B "$1" --log-level=WARNING -Wno-dev --no-warn-unused-cli -DTERNKIT_WERROR=ON \
+        -DCMAKE_TOOLCHAIN_FILE="$PWD/cmake/$2.cmake" -DTERNKIT_SYSROOT="$cache/$2" "${@:3}" >/dev/null
+}
+
+# compile FOLDER TARGET...
+compile() {
+    cmake --build "$1" --parallel "$cores" --target "${@:2}" >/dev/null
+}
+
+unpack_arm64_libraries() {
+    local arm64=(-o APT::Architecture=arm64 -o APT::Architectures=arm64) package link
+    private_apt "${arm64[@]}" update
+    # OpenSSL's package has another name in each release of Debian.
+    private_apt "${arm64[@]}" download libxxhash{0,-dev} zlib1g{,-dev} libpcre2-{8-0,dev} \
+        '?name(^libssl[0-9t]+$)' libssl-dev libjansson{4,-dev} check libsubunit{0,-dev} \
+        libopenblas-serial-dev
+    mkdir -p root/usr/lib
+    ln -s usr/lib root/lib
+    for package in *.deb; do
+        dpkg-deb --fsys-tarfile "$package" | tar -x --keep-directory-symlink -C root
+    done
+    find root -lname '/*' | while read -r link; do
+        ln -sfn "$cache/aarch64$(readlink "$link")" "$link"
+    done
+    rm -rf "$cache/aarch64"
+    mv root "$cache/aarch64"
+}
+
+prepare_aarch64() {
+    need_debs gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user make cmake pkg-config
+    once aarch64 unpack_arm64_libraries
+}
+
+# unpack_source PACKAGE SHA256: the makers' tarball, as Debian 12's source package holds it.
+unpack_source() {
+    local own=(-o "Dir::Etc::SourceList=$PWD/sources.list" -o Dir::Etc::SourceParts=/dev/null)
+    # shellcheck disable=SC2016 # apt fills these in
+    apt-get indextargets --format 'deb-src $(REPO_URI) bookworm main' 'Label: Debian' |
+        sort -u >sources.list
+    private_apt "${own[@]}" update
+    private_apt "${own[@]}" source --download-only --tar-only --only-source "$1"
+    local tarball=("$1"_*.orig.tar.[gx]z)
+    echo "$2  ${tarball[0]}" | sha256sum --check
+    mkdir source
+    tar -xf "${tarball[0]}" -C source --strip-components 1
+}
+
+# build_for_windows PACKAGE SHA256 FOLDER_IN_IT [CMAKE OPTION...]
+build_for_windows() {
+    unpack_source "$1" "$2"
+    cmake -S "source/$3" -B build -DCMAKE_TOOLCHAIN_FILE="$toolchain" -DCMAKE_BUILD_TYPE=Release \
+        -DCMAKE_INSTALL_PREFIX="$cache/windows" -DBUILD_SHARED_LIBS=OFF "${@:4}"
+    compile build install
+}
+
+# Only what calibration calls: single precision, and no threads of its own.
+build_openblas_for_windows() {
+    unpack_source openblas bbec5cca61c8033b2d57aaecde205d709323a0b35a5f193290081dbb3826848a
+    make -C source --jobs "$cores" libs CC=x86_64-w64-mingw32-gcc-posix HOSTCC=cc BINARY=64 \
+        CROSS=1 CROSS_SUFFIX=x86_64-w64-mingw32- TARGET=NEHALEM DYNAMIC_ARCH=1 \
+        DYNAMIC_LIST='HASWELL SKYLAKEX' USE_THREAD=0 USE_LOCKING=1 NUM_THREADS=32 \
+        BUILD_SINGLE=1 NO_CBLAS=1 NO_LAPACKE=1 NOFORTRAN=1 C_LAPACK=1
+    cp --dereference source/libopenblas.a "$cache/windows/lib/"
+}
+
+prepare_windows() {
+    local toolchain=$PWD/cmake/windows.cmake
+    need_debs gcc-mingw-w64-x86-64-posix libz-mingw-w64-dev wine wine64 make cmake pkg-config \
+        xz-utils
+    once windows-xxhash build_for_windows xxhash \
+        3bb6b7d6f30c591dd65aaaff1c8b7a5b94d81687998ca9400082c739a690436c cmake_unofficial \
+        -DXXHASH_BUILD_XXHSUM=OFF
+    once windows-pcre2 build_for_windows pcre2 \
+        c33b418e3b936ee3153de2c61cc638e7e4fe3156022a5c77d0711bcbb9d64f1f . \
+        -DPCRE2_SUPPORT_JIT=ON -DPCRE2_BUILD_PCRE2GREP=OFF -DPCRE2_BUILD_TESTS=OFF
+    once windows-jansson build_for_windows jansson \
+        c739578bf6b764aa0752db9a2fdadcfe921c78f1228c7ec0bb47fa804c55d17b . \
+        -DJANSSON_BUILD_DOCS=OFF -DJANSSON_EXAMPLES=OFF -DJANSSON_WITHOUT_TESTS=ON
+    once windows-check build_for_windows check \
+        8451b68ac5d6f3157b24f22eceff575bcf566264f6d78f3852f89d4e08cf42e1 . -DBUILD_TESTING=OFF
+}
+
+# Starts a server that stays for a while, and with it Wine's own programs. Otherwise the first tool
+# would, and they would hold on to its output.
+start_wine() {
+    export WINEPREFIX=$cache/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml=' LC_ALL=C.UTF-8
+    mkdir -p "$WINEPREFIX"
+    wineserver --persistent=120 </dev/null >/dev/null 2>&1 || true
+    wine wineboot </dev/null >/dev/null 2>&1
+}
