@@ -49,6 +49,7 @@ if(WIN32)
   set(other_system posix)
   set(system_libraries bcrypt shlwapi)
   add_compile_definitions(_WIN32_WINNT=0x0A00)
+  add_compile_options(-Wno-float-conversion) # which mingw-w64's own isfinite() trips
   # GCC spills wide vectors to a stack that this system aligns to 16 bytes only.
   add_compile_options($<$<C_COMPILER_ID:GNU>:-Wa,-muse-unaligned-vector-move>)
   add_link_options(LINKER:--stack,8388608)

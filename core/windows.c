@@ -11,6 +11,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <io.h>
+#include <math.h>
 #include <shellapi.h>
 #include <shlwapi.h>
 #include <signal.h>
@@ -40,7 +41,8 @@ static int last_error(void)
         {EACCES, {ERROR_ACCESS_DENIED, ERROR_NETWORK_ACCESS_DENIED, ERROR_PRIVILEGE_NOT_HELD}},
         {EROFS, {ERROR_WRITE_PROTECT}},
         {EBUSY, {ERROR_SHARING_VIOLATION, ERROR_LOCK_VIOLATION, ERROR_USER_MAPPED_FILE}},
-        {ENOSPC, {ERROR_DISK_FULL, ERROR_HANDLE_DISK_FULL, ERROR_DISK_QUOTA_EXCEEDED}},
+        {ENOSPC,
+         {ERROR_DISK_FULL, ERROR_HANDLE_DISK_FULL, 1295 /* a quota; mingw-w64 lacks its name */}},
         {EFBIG, {ERROR_FILE_TOO_LARGE}},
         {EMFILE, {ERROR_TOO_MANY_OPEN_FILES}},
         {ENOMEM, {ERROR_NOT_ENOUGH_MEMORY, ERROR_OUTOFMEMORY, ERROR_COMMITMENT_LIMIT}},
@@ -603,4 +605,17 @@ double tk_seconds(void)
 tk_features tk_system_arm_features(void)
 {
     return 0;
+}
+
+/* mingw-w64's rounds more than once. Here the product is exact, and an inexact sum is made odd,
+ * so that rounding it again gives what rounding it once would. */
+float fmaf(float x, float y, float z)
+{
+    double product = (double)x * y, sum = product + z, part = sum - product;
+    double error = (product - (sum - part)) + (z - part);
+    uint64_t bits;
+    memcpy(&bits, &sum, sizeof bits);
+    if (error != 0 && isfinite(sum) && bits % 2 == 0)
+        sum = nextafter(sum, copysign(HUGE_VAL, error));
+    return (float)sum;
 }

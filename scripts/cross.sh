@@ -2,11 +2,8 @@
 # Building for other systems, on Debian for x86-64. Their libraries go into folders of the cache.
 # Source it from the top of the checkout.
 
-# shellcheck source=scripts/packages.sh
-source scripts/packages.sh
-
-cache=${TERNKIT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ternkit}
-cores=$(getconf _NPROCESSORS_ONLN)
+# shellcheck source=scripts/building.sh
+source scripts/building.sh
 
 # Gives apt package lists of its own, in the current folder, so that the host's stay as they are.
 private_apt() {
@@ -15,32 +12,10 @@ private_apt() {
         -o "Dir::Cache=$PWD" -o "APT::Sandbox::User=$(id -un)" "$@"
 }
 
-# once NAME FUNCTION [WORD...] runs the function in an empty folder, unless it has finished before
-# as it now reads. Its output is shown only if it fails.
-once() (
-    local stamp=$cache/stamps/$1 work=$cache/work-$1 recipe
-    recipe=$(declare -f "$2" && echo "${*:3}")
-    [[ $(cat "$stamp" 2>/dev/null) != "$recipe" ]] || exit 0
-    echo "Preparing $1 in $cache"
-    rm -rf "$work" "$stamp"
-    mkdir -p "$work" "$cache/stamps"
-    cd "$work" || exit
-    exec 3>&2 >log 2>&1
-    trap '(($? == 0)) || tail -n 30 "$work/log" >&3' EXIT
-    "${@:2}"
-    echo "$recipe" >"$stamp"
-    rm -rf "$work"
-)
-
 # configure FOLDER SYSTEM [CMAKE OPTION...]
 configure() {
     cmake -B "$1" --log-level=WARNING -Wno-dev --no-warn-unused-cli -DTERNKIT_WERROR=ON \
         -DCMAKE_TOOLCHAIN_FILE="$PWD/cmake/$2.cmake" -DTERNKIT_SYSROOT="$cache/$2" "${@:3}" >/dev/null
-}
-
-# compile FOLDER TARGET...
-compile() {
-    cmake --build "$1" --parallel "$cores" --target "${@:2}" >/dev/null
 }
 
 unpack_arm64_libraries() {

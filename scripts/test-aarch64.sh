@@ -10,14 +10,10 @@ source scripts/cross.sh
 prepare_aarch64
 configure build-aarch64 aarch64
 
-run_suites() {
-    (cd build-aarch64 && ctest --parallel "$cores" --output-on-failure --no-tests=error "$@")
-}
-
 export QEMU_CPU=neoverse-n1
 if (($# > 0)); then
     compile build-aarch64 all
-    run_suites "$@"
+    run_suites build-aarch64 "$@"
     exit
 fi
 
@@ -26,7 +22,7 @@ test_on() {
     local type
     echo "On an emulated $1:"
     export QEMU_CPU=$1
-    run_suites -R "$2"
+    run_suites build-aarch64 -R "$2"
     for type in PQ2_0 Q2_0; do
         build-aarch64/emulated/gguf-quantize "tests/packs/qwen35-$type.gguf" \
             build-aarch64/converted.gguf PTQ1_0 --force --quiet

@@ -7,6 +7,9 @@ endif()
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 # Check's own macros trip these.
 add_compile_options(-Wno-conversion -Wno-sign-conversion -Wno-pedantic -Wno-format-nonliteral)
+if(WIN32)
+  add_compile_options(-Wno-format) # and here they declare Microsoft's printf, which lacks %zu
+endif()
 # GCC 12 for aarch64 crashes while it vectorizes the common loop `worst = fmax(worst, error)`.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64" AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
   add_compile_options(-fno-tree-vectorize)

@@ -11,7 +11,7 @@ static tk_value strings(const char *list)
 {
     tk_value items[32];
     size_t count = 0;
-    for (char *rest = text("%s", list), *item; (item = strsep(&rest, "/"));)
+    for (char *rest = text("%s", list), *item; (item = strtok_r(rest, "/", &rest));)
         items[count++] = string_value(item);
     return array_value(TK_VALUE_STRING, items, count);
 }

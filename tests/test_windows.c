@@ -79,7 +79,7 @@ START_TEST(outputs_of_every_kind_replace_older_ones)
 {
     static const char *const jobs[] = {
         "gguf-quantize " PACK " out\\file.gguf Q2_0",
-        "gguf-edit " PACK " out\\set.gguf --split 2",
+        "gguf-edit " PACK " out\\set.gguf --split 14",
         "gguf-export " PACK " out\\folder --format hf",
     };
     ck_assert_int_eq(tk_folder_create("out"), 0);
@@ -154,21 +154,33 @@ START_TEST(a_failed_run_leaves_nothing)
 }
 END_TEST
 
-/* Ctrl-Break takes the same way as Ctrl-C, and can be sent to one process alone. */
+static BOOL WINAPI ignore(DWORD event)
+{
+    return event == CTRL_C_EVENT;
+}
+
+/* It goes to all that share a console, so this process joins the child's own. */
+static bool press_ctrl_c(PROCESS_INFORMATION child)
+{
+    FreeConsole();
+    return AttachConsole(child.dwProcessId) && SetConsoleCtrlHandler(ignore, TRUE) &&
+           GenerateConsoleCtrlEvent(CTRL_C_EVENT, 0);
+}
+
 START_TEST(a_stopped_run_leaves_nothing)
 {
     bool is_killed = _i;
     write_huge("huge.gguf", 0);
     ck_assert_int_eq(tk_folder_create("out"), 0);
-    AllocConsole(); /* if there is none */
-    PROCESS_INFORMATION child = start_command("gguf-quantize huge.gguf out\\model.gguf Q4_K_M -t 1",
-                                              CREATE_NEW_PROCESS_GROUP);
+    SetConsoleCtrlHandler(NULL, FALSE); /* a child would inherit being deaf to it */
+    PROCESS_INFORMATION child =
+        start_command("gguf-quantize huge.gguf out\\model.gguf Q4_K_M -t 1", CREATE_NO_WINDOW);
     while (entries_of("out") == 0)
         ck_assert(WaitForSingleObject(child.hProcess, 1) == WAIT_TIMEOUT);
-    ck_assert(is_killed ? TerminateProcess(child.hProcess, 9)
-                        : GenerateConsoleCtrlEvent(CTRL_BREAK_EVENT, child.dwProcessId));
+    ck_assert(is_killed ? TerminateProcess(child.hProcess, 9) : press_ctrl_c(child));
     ck_assert_uint_eq(finish_command(child), is_killed ? 9 : CONTROL_C_EXIT);
     ck_assert_uint_eq(entries_of("out"), 0);
+    ck_assert(is_killed || strstr(read_file(".err", NULL), "[system.interrupted]"));
 }
 END_TEST
 

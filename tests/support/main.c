@@ -71,7 +71,7 @@ static void start_test(void)
 {
     const char *folder = tk_temporary_name(&arena, root, NULL);
     ck_assert(folder && tk_folder_create(folder) == 0 && chdir(folder) == 0);
-    furnish_folder();
+    prepare_test();
     json_set_alloc_funcs(allocate_for_json, keep_for_json);
     report = tk_report_new();
     seed = 1;

@@ -7,8 +7,8 @@
 /* Puts the tools on the PATH. `root` is the new folder that will hold those of the tests. */
 bool prepare_suite(const char *root);
 
-/* Gives the current folder its "packs". */
-void furnish_folder(void);
+/* Starts a test, and gives the current folder its "packs". */
+void prepare_test(void);
 
 /* Runs a command with no input, and its output in .out and .err. Returns its exit code. */
 int run_command(const char *command);

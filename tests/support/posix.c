@@ -24,7 +24,7 @@ bool prepare_suite(const char *root)
     return setenv("PATH", text("%s:%s", tools ? tools : TOOLS_DIR, getenv("PATH")), 1) == 0;
 }
 
-void furnish_folder(void)
+void prepare_test(void)
 {
     ck_assert(symlink(SOURCE_DIR "/tests/packs", "packs") == 0);
 }

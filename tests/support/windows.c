@@ -13,11 +13,15 @@ wchar_t *wide(const char *string)
     return result;
 }
 
+/* The tests share a process, so each frees those of the one before. */
+static tk_buffer guarded_rooms;
+
 void *guarded(size_t size)
 {
     size_t page = 4096, room = tk_round_up(size, page);
     char *start = VirtualAlloc(NULL, room + page, MEM_COMMIT | MEM_RESERVE, PAGE_READWRITE);
     ck_assert(start && VirtualProtect(start + room, page, PAGE_NOACCESS, &(DWORD){0}));
+    ck_assert(tk_buffer_append(&guarded_rooms, &start, sizeof start, NULL));
     return start + room - size;
 }
 
@@ -44,8 +48,11 @@ bool prepare_suite(const char *root)
            bring_packs("tests/packs", text("%s/packs", root), false);
 }
 
-void furnish_folder(void)
+void prepare_test(void)
 {
+    for (size_t i = 0; i < guarded_rooms.size / sizeof(void *); i++)
+        VirtualFree(((void **)guarded_rooms.data)[i], 0, MEM_RELEASE);
+    tk_buffer_free(&guarded_rooms);
     ck_assert(bring_packs("../packs", "packs", true));
 }
 

@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Compiles every source file for macOS on Arm, with Zig's Clang, which carries that system's headers.
+# The files and their flags are those of the aarch64 build. Nothing is linked or run. Needs Debian.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+# shellcheck source=scripts/cross.sh
+source scripts/cross.sh
+
+install_zig() {
+    python3 -m venv "$cache/zig"
+    "$cache/zig/bin/pip" install "ziglang==$1"
+}
+
+need jq ensurepip clang omp.h
+prepare_aarch64
+once zig install_zig 0.13.0
+configure build-aarch64 aarch64
+
+export ZIG_GLOBAL_CACHE_DIR=$cache/zig/cache
+zig=("$cache"/zig/lib/python*/site-packages/ziglang/zig)
+compiler="'${zig[0]}' cc -target aarch64-macos -idirafter $(clang -print-resource-dir)/include"
+
+# Apple's compiler takes OpenMP only through -Xclang.
+jq --raw-output --arg compiler "$compiler" '.[].command | sub("^[^ ]+"; $compiler) |
+    sub(" -fopenmp"; " -Xclang -fopenmp") | sub(" -O3"; " -O1") | sub(" -o [^ ]+"; " -o /dev/null")' \
+    build-aarch64/compile_commands.json | xargs -d '\n' -n 1 -P "$cores" sh -c
+echo "All $(jq length build-aarch64/compile_commands.json) files compile for macOS."
