@@ -85,12 +85,15 @@ const tk_shell tk_bash = {
     "echo %1 > %2 && %3",
 };
 
-/* In PowerShell 5, "curl" is something else, and ">" writes UTF-16. */
+/* In PowerShell 5, "curl" is something else, and ">" writes UTF-16. Escaping does not keep all
+ * brackets out of a path's wildcards, so the parts are picked from a list of the folder. */
 const tk_shell tk_powershell = {
     quote_for_powershell,
     "curl.exe -fsL %1 | %2",
-    "& { param($stem) $out = (New-Item -ErrorAction Stop -ItemType File %3).OpenWrite(); "
-    "Get-Item ([WildcardPattern]::Escape($stem) + '%2') | Sort-Object { $_.Name.Length }, Name | "
+    "& { $ErrorActionPreference = 'Stop'; $stem = [IO.Path]::GetFileName($args[0]); "
+    "$whole = New-Item -ItemType File %3; $out = $whole.OpenWrite(); $whole.Directory.GetFiles() | "
+    "Where-Object { $_.Name -match ('^' + [regex]::Escape($stem) + '(.*)') -and $Matches[1] -like "
+    "'%2' } | Sort-Object { $_.Name.Length }, Name | "
     "ForEach-Object { $in = $_.OpenRead(); $in.CopyTo($out); $in.Close() }; $out.Close() } %1",
     "$null = New-Item -Force -ItemType File %2 -Value %1; %3",
 };

@@ -24,8 +24,8 @@
 static bool malformed(const tk_file *file, const char *detail, tk_report *report)
 {
     return TK_FAIL(report, "imatrix.malformed", tk_nowhere(),
-                   "%s is not a valid importance matrix: %s. Make it again.",
-                   tk_file_path(file), detail);
+                   "%s is not a valid importance matrix: %s. Make it again.", tk_file_path(file),
+                   detail);
 }
 
 static bool take_count(const tk_file *file, uint64_t *at, uint64_t unit, uint32_t *count,

@@ -6,20 +6,24 @@ set -euo pipefail
 flags=(-Wno-unknown-warning-option -Xclang -analyzer-config -Xclang
     "max-nodes=${ANALYZER_STEPS:-225000}")
 
+# tidy BUILD_FOLDER [OPTION...]
 tidy() {
     xargs -r -n 4 -P "$(getconf _NPROCESSORS_ONLN)" \
-        clang-tidy -p build --quiet "${flags[@]/#/--extra-arg=}" "$@" 2>&1 |
+        clang-tidy -p "$1" --quiet "${flags[@]/#/--extra-arg=}" "${@:2}" 2>&1 |
         sed '/warnings\{0,1\} generated/d'
 }
 
-# Another architecture's files need its C library's headers, which only apt offers.
+# Another system's files need its headers, which ./dev aarch64 and ./dev windows install.
 if [[ $(uname -m) == x86_64 ]]; then
     foreign=/arm/
     if [[ -d /usr/aarch64-linux-gnu/include ]]; then
         printf '%s\n' "$@" | sed -n '\|/arm/|p' |
-            tidy --extra-arg=--target=aarch64-linux-gnu
+            tidy build --extra-arg=--target=aarch64-linux-gnu
     fi
 else
     foreign=/x86/
 fi
-printf '%s\n' "$@" | sed "\\|$foreign|d" | tidy
+if [[ -e build-windows/compile_commands.json ]]; then
+    printf '%s\n' "$@" | sed -n '/windows\.c$/p' | tidy build-windows
+fi
+printf '%s\n' "$@" | sed "\\|$foreign|d; /windows\.c$/d" | tidy build

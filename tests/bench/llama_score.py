@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "peers" / "harness"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "peers"))
 
-import run_libllama
+from harness import run_libllama
 
 CONTEXT = 512
 

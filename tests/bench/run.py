@@ -49,7 +49,9 @@ def build_release() -> None:
         return
     script = f"""mkdir -p "$1/source" && git archive {RELEASE} | tar -x -C "$1/source" &&
         cmake -S "$1/source" -B "$1" && cmake --build "$1" --target ternkit_shared --parallel 2"""
-    subprocess.run(["sh", "-c", script, "sh", folder], cwd=TESTS.parent, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        ["sh", "-c", script, "sh", folder], cwd=TESTS.parent, check=True, stdout=subprocess.DEVNULL
+    )
 
 
 @dataclass(frozen=True)
@@ -221,16 +223,24 @@ class Suite:
         command: Command = ["gguf-run", "score", model, "--text", text, "--chunks", str(chunks)]
         script: Command = [sys.executable, TESTS / "bench" / "llama_score.py"]
         for build in builds:
-            peer = Peer(build, [*script, cached(LIBLLAMA[build]), model, str(chunks), THREADS], speedup)
+            peer = Peer(
+                build, [*script, cached(LIBLLAMA[build]), model, str(chunks), THREADS], speedup
+            )
             self.time(Job(f"score {name}", command, peer=peer, mebibytes=2048))
         if not builds:
             self.time(Job(f"score {name}", command, mebibytes=2048))
 
     def scores(self) -> None:
         trained, model = (self.bench.output.with_name(name) for name in ("F16.gguf", "model.gguf"))
-        subprocess.run(["gguf-quantize", cached("models/smollm2"), trained, "F16", "-q"], check=True)
+        subprocess.run(
+            ["gguf-quantize", cached("models/smollm2"), trained, "F16", "-q"], check=True
+        )
         for type_name in "F16", "Q8_0", "Q4_K_M":
-            subprocess.run([llama("llama-quantize"), trained, model, type_name], check=True, capture_output=True)
+            subprocess.run(
+                [llama("llama-quantize"), trained, model, type_name],
+                check=True,
+                capture_output=True,
+            )
             self.score(f"SmolLM2-135M, {type_name}", model, 4, 1, list(LIBLLAMA))
         with self.replica("Q2_0", (4, 11520)) as pack:
             self.score("4 layers of the 27B, Q2_0", pack, 1, 2, ["v0.9.0"])

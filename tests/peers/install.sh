@@ -8,6 +8,7 @@ cache=${TERNKIT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ternkit}
 torch_package='pytorch=2.14.1=cpu*'
 llama_package='llama.cpp=9222=cpu*'
 ollama_package='ollama=0.24.0=cpu*'
+powershell_package='powershell=7.6.6'
 
 fail() {
     echo "install.sh: $1" >&2
@@ -34,7 +35,7 @@ part() {
 
 # from_conda NAME PACKAGE...
 from_conda() {
-    need micromamba "for conda-forge's builds of PyTorch, llama.cpp and Ollama"
+    need micromamba "for conda-forge's builds of PyTorch, llama.cpp, Ollama and PowerShell"
     prefix=${cache:?}/$1
     shift
     rm -rf "$prefix"
@@ -81,6 +82,10 @@ install_ollama() {
     from_conda ollama "$ollama_package"
 }
 
+install_powershell() {
+    from_conda powershell "$powershell_package"
+}
+
 install_models() {
     "$cache/venv/bin/python" -B "$here/fetch_models.py" "$cache/models"
 }
@@ -92,4 +97,5 @@ part node "$(cat "$here/package.json")"
 part ggml "converter $(cat "$here/package.json")"
 part llama "$llama_package"
 part ollama "$ollama_package"
+part powershell "$powershell_package"
 part models "$(cat "$here/fetch_models.py")"

@@ -13,7 +13,7 @@ def floats(model: container.Gguf, name: str) -> np.ndarray:
         return np.frombuffer(tensor.data, "<f4").astype(np.float64)
     blocks = np.frombuffer(tensor.data, np.dtype([("scale", "<f2"), ("codes", "u1", 32)]))
     levels = (blocks["codes"][..., None] >> np.arange(0, 8, 2) & 3).reshape(-1, 128) - 1.0
-    return (levels * blocks["scale"][:, None]).reshape(tensor.dims[::-1])
+    return np.asarray(levels * blocks["scale"][:, None]).reshape(tensor.dims[::-1])
 
 
 def main() -> None:

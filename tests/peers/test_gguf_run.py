@@ -18,11 +18,23 @@ def run(*arguments):
 
 
 def figure(log, label):
-    return [float(x) for x in re.search(label + r"\s*([\d.]+)(?: (?:±|\+/-) +([\d.]+))?", log).groups("0")]
+    return [
+        float(x)
+        for x in re.search(label + r"\s*([\d.]+)(?: (?:±|\+/-) +([\d.]+))?", log).groups("0")
+    ]
 
 
 def quantize(output, *options):
-    tools.llama("llama-quantize", *options, "--token-embedding-type", "f16", paths.TRAINED_MODEL, output, "Q4_0", "2")
+    tools.llama(
+        "llama-quantize",
+        *options,
+        "--token-embedding-type",
+        "f16",
+        paths.TRAINED_MODEL,
+        output,
+        "Q4_0",
+        "2",
+    )
     return output
 
 
@@ -72,7 +84,7 @@ def test_llama_quantize_does_as_well_with_our_importance_matrix(tmp_path):
 
 
 def trace_against_transformers(model, tmp_path):
-    """As a porter would: the states after each layer but the last, which is normed, and the logits."""
+    """As a porter would: the logits, and the state after each layer but the last, normed one."""
     folder = checkpoints.save(model, tmp_path / "saved")
     with torch.no_grad():
         result = model(torch.tensor([PROMPT]), output_hidden_states=True)
@@ -80,7 +92,9 @@ def trace_against_transformers(model, tmp_path):
     values = [*result.hidden_states, result.logits]
     np.savez(tmp_path / "port.npz", **{n: v.numpy() for n, v in zip(names, values, strict=True)})
     ids = ",".join(map(str, PROMPT))
-    assert run("trace", folder, "--tokens", ids, "--against", tmp_path / "port.npz")["compared"] == 4
+    assert (
+        run("trace", folder, "--tokens", ids, "--against", tmp_path / "port.npz")["compared"] == 4
+    )
 
 
 @pytest.mark.parametrize("family", FAMILIES)

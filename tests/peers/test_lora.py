@@ -77,7 +77,9 @@ def test_adapter_works_on_a_folded_base(family, tmp_path):
     tuned.check_all()
 
 
-@pytest.mark.parametrize("arrays", [["gate_up_proj"], ["1.mlp.experts.down_proj"], ["gate_up_proj", "down_proj"]])
+@pytest.mark.parametrize(
+    "arrays", [["gate_up_proj"], ["1.mlp.experts.down_proj"], ["gate_up_proj", "down_proj"]]
+)
 def test_arrays_of_experts_are_told_apart(arrays, tmp_path):
     options = {"target_parameters": arrays, "alpha_pattern": {"experts.down_proj": 60}}
     Tuned("qwen35moe", tmp_path, target_modules=[], **options).check_all()
@@ -89,7 +91,8 @@ def test_variant_works_apart_and_merged(variant, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("family", "variant"), [*(("llama", v) for v in MERGE_ONLY), ("qwen35", "saved"), ("qwen35", "dora")]
+    ("family", "variant"),
+    [*(("llama", v) for v in MERGE_ONLY), ("qwen35", "saved"), ("qwen35", "dora")],
 )
 def test_what_no_adapter_holds_is_merged(family, variant, tmp_path):
     tuned = Tuned(family, tmp_path, **MERGE_ONLY[variant])

@@ -1,8 +1,8 @@
 """Run a model in an independent runtime.
 
 Each run is one process, which reads `{model, tokens, threads, adapter}` as JSON and prints either
-`{refused: true}`, with its reasons on standard error, or `{last_logits}`. Only the libllama runner takes
-an adapter, and it adds `surprisals`: minus the log-probability of each token after the first.
+`{refused: true}`, with its reasons on standard error, or `{last_logits}`. Only the libllama runner
+takes an adapter, and it adds `surprisals`: minus the log-probability of each later token.
 """
 
 import json
@@ -34,13 +34,22 @@ class Runtime:
     name: str
     command: tuple[str | Path, ...]
 
-    def logprobs(self, model: Path, tokens: Sequence[int], adapter: Path | None = None) -> NDArray[np.float64]:
+    def logprobs(
+        self, model: Path, tokens: Sequence[int], adapter: Path | None = None
+    ) -> NDArray[np.float64]:
         """The log-probabilities of the token after `tokens`, by id. May raise RefusedError."""
         logits = np.array(self._ask(model, tokens, adapter)["last_logits"], np.float64)
         return logits - float(np.logaddexp.reduce(logits))
 
-    def _ask(self, model: Path, tokens: Sequence[int], adapter: Path | None = None) -> dict[str, Any]:
-        request = {"model": str(model.absolute()), "tokens": list(tokens), "threads": THREADS, "adapter": adapter and str(adapter.absolute())}
+    def _ask(
+        self, model: Path, tokens: Sequence[int], adapter: Path | None = None
+    ) -> dict[str, Any]:
+        request = {
+            "model": str(model.absolute()),
+            "tokens": list(tokens),
+            "threads": THREADS,
+            "adapter": adapter and str(adapter.absolute()),
+        }
         process = subprocess.run(
             self.command,
             input=json.dumps(request),
