@@ -21,7 +21,8 @@ bool tk_tokenize_for(const tk_network *network, const tk_vocabulary *vocabulary,
 {
     if (vocabulary->count > network->model.vocabulary)
         return TK_FAIL(report, "run.tensor", tk_at_tensor(TK_EMBEDDING),
-                       TK_EMBEDDING " has %zu rows for %zu tokens, so the model cannot run. Get "
+                       TK_EMBEDDING " has %" PRIu64
+                                    " rows for %zu tokens, so the model cannot run. Get "
                                     "another copy of the file.",
                        network->model.vocabulary, vocabulary->count);
     tk_buffer ids = {0};
@@ -39,8 +40,8 @@ bool tk_check_ids(const tk_network *network, const uint32_t *ids, size_t count, 
     for (size_t i = 0; i < count; i++)
         if (ids[i] >= network->model.vocabulary)
             return TK_FAIL(report, "usage.tokens", tk_nowhere(),
-                           "The model has no token %" PRIu32 ". Give ids from 0 to %zu.", ids[i],
-                           network->model.vocabulary - 1);
+                           "The model has no token %" PRIu32 ". Give ids from 0 to %" PRIu64 ".",
+                           ids[i], network->model.vocabulary - 1);
     return true;
 }
 

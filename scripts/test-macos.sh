@@ -18,11 +18,13 @@ once zig install_zig 0.13.0
 configure build-aarch64 aarch64
 
 export ZIG_GLOBAL_CACHE_DIR=$cache/zig/cache
+cp "$(clang -print-resource-dir)/include/omp.h" "$cache/zig/include"
 zig=("$cache"/zig/lib/python*/site-packages/ziglang/zig)
-compiler="'${zig[0]}' cc -target aarch64-macos -idirafter $(clang -print-resource-dir)/include"
+compiler="'${zig[0]}' cc -target aarch64-macos -isystem '$cache/zig/include'"
 
 # Apple's compiler takes OpenMP only through -Xclang.
-jq --raw-output --arg compiler "$compiler" '.[].command | sub("^[^ ]+"; $compiler) |
-    sub(" -fopenmp"; " -Xclang -fopenmp") | sub(" -O3"; " -O1") | sub(" -o [^ ]+"; " -o /dev/null")' \
-    build-aarch64/compile_commands.json | xargs -d '\n' -n 1 -P "$cores" sh -c
-echo "All $(jq length build-aarch64/compile_commands.json) files compile for macOS."
+commands=$(jq --raw-output --arg compiler "$compiler" 'unique_by(.file)[].command |
+    sub("^[^ ]+"; $compiler) | sub(" -fopenmp"; " -Xclang -fopenmp") | sub(" -O3"; " -O1") |
+    sub(" -o [^ ]+"; " -o /dev/null")' build-aarch64/compile_commands.json)
+xargs -d '\n' -n 1 -P "$cores" sh -c <<<"$commands"
+echo "All $(wc -l <<<"$commands") files compile for macOS."

@@ -16,7 +16,8 @@ THREADS = str(runtimes.THREADS)
 EMBEDDING = ["--token-embedding-type", "f16"]
 TERNARY = "Q2_0 --lossy --fold"
 # Of the trained model's matrices, only this one has rows of whole 256s.
-ONLY_DOWN = "Q8_0 --tensor-type ffn_down="
+DOWN = "Q8_0 --tensor-type ffn_down="
+ONLY_DOWN = "Q8_0 --tensor-type attn_[qkvo]|ffn_gate|ffn_up=f16 --tensor-type ffn_down="
 
 
 @dataclass(frozen=True)
@@ -37,10 +38,14 @@ CASES = {
     "Q4_0-imatrix": Case("Q4_0 --pure", "imatrix"),
     "Q4_0": Case("Q4_0 --pure", "text"),
     "Q4_0-self": Case("Q4_0 --pure", "self"),
-    "Q4_K-imatrix": Case(f"{ONLY_DOWN}Q4_K", "imatrix"),
-    "Q4_K": Case(f"{ONLY_DOWN}Q4_K", "text"),
-    "Q3_K-imatrix": Case(f"{ONLY_DOWN}Q3_K", "imatrix"),
-    "Q3_K": Case(f"{ONLY_DOWN}Q3_K", "text"),
+    "Q4_K-imatrix": Case(f"{DOWN}Q4_K", "imatrix"),
+    "Q4_K": Case(f"{DOWN}Q4_K", "text"),
+    "Q3_K-imatrix": Case(f"{DOWN}Q3_K", "imatrix"),
+    "Q3_K": Case(f"{DOWN}Q3_K", "text"),
+    "Q4_K-128-imatrix": Case(f"{ONLY_DOWN}Q4_K", "imatrix", 128),
+    "Q4_K-128": Case(f"{ONLY_DOWN}Q4_K", "text", 128),
+    "Q3_K-128-imatrix": Case(f"{ONLY_DOWN}Q3_K", "imatrix", 128),
+    "Q3_K-128": Case(f"{ONLY_DOWN}Q3_K", "text", 128),
 }
 
 
