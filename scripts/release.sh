@@ -33,7 +33,8 @@ copy_licences() {
 pack() {
     local name=ternkit-$version-$1
     echo "Building $name.$2"
-    compile "$work/$1" tools
+    # The linker warns of glibc's dlopen and name lookups, which no static tool reaches.
+    compile "$work/$1" tools 2>"$work/log" || { cat "$work/log" && false; }
     rm -rf "${work:?}/$name"
     cmake --install "$work/$1" --prefix "$work/$name" --strip >/dev/null
     cp -r README.md LICENSE docs "$work/$name"

@@ -36,7 +36,7 @@ needed_by() {
 # writes_the_same TOOL IN [OPTION...]
 writes_the_same() {
     tool "$1" "$2" "выход 三.gguf" "${@:3}" --force --quiet
-    "$top/build/bin/$1" "$2" native.gguf "${@:3}" --force --quiet
+    "$top/build/bin/$1" "$2" native.gguf "${@:3}" --force --quiet 2>/dev/null
     cmp "выход 三.gguf" native.gguf
     tool gguf-verify "выход 三.gguf" --quiet
 }
@@ -58,15 +58,15 @@ cp "$top/tests/packs/qwen35-unfolded-F32.gguf" plain.gguf
 tool gguf-inspect "$pack" | diff - <("$top/build/bin/gguf-inspect" "$pack") -I 'gguf-'
 tool gguf-hash "$pack" --sha256 --weights | diff - <("$top/build/bin/gguf-hash" "$pack" --sha256 --weights)
 writes_the_same gguf-quantize "$pack" PTQ1_0
-writes_the_same gguf-quantize "$pack" --for ollama
-writes_the_same gguf-quantize plain.gguf PQ2_0 --fold
+writes_the_same gguf-quantize "$pack" Q4_K_M --unfold --allow-requantize
+writes_the_same gguf-quantize plain.gguf PQ2_0 --fold --like "$pack"
 writes_the_same gguf-repack "$pack" --layout 4x8
 
 seq 1000 3 4000 | tr '\n' ' ' >text
 seq 5001 39 9000 | tr '\n' ' ' >unseen
 tool gguf-quantize plain.gguf rounded.gguf Q3_K --pure --token-embedding-type F32 --quiet
 tool gguf-quantize plain.gguf calibrated.gguf Q3_K --pure --token-embedding-type F32 --quiet \
-    --calibrate text --context 32 --chunks 40
+    --calibrate text --context 32 --chunks 64
 jq --null-input --exit-status \
     "$(divergence_of calibrated.gguf) < $(divergence_of rounded.gguf) / 2" >/dev/null
 echo "${archive##*/} needs nothing installed, writes the native build's bytes, and calibrates."
