@@ -17,7 +17,7 @@ elseif(WIN32)
 else()
   set(lapack liblapack.so.3)
 endif()
-set(TERNKIT_LAPACK ${lapack} CACHE STRING "The BLAS with LAPACK to open, or an archive to link")
+set(TERNKIT_LAPACK ${lapack} CACHE STRING "The LAPACK to open, or OpenBLAS's archive to link")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -87,7 +87,7 @@ endif()
 add_library(objects OBJECT ${library_sources})
 target_include_directories(objects PRIVATE ${PROJECT_SOURCE_DIR} include)
 if(TERNKIT_LAPACK MATCHES "\\.a$")
-  # It must be safe to call from several threads, and start none.
+  # It must be safe to call from several threads, which Debian's serial build is not.
   list(PREPEND library_dependencies ${TERNKIT_LAPACK})
   set(lapack_definitions TK_LAPACK="the linked one" TK_LAPACK_IS_LINKED)
 else()

@@ -24,7 +24,7 @@ unpack_arm64_libraries() {
     # OpenSSL's package has another name in each release of Debian.
     private_apt "${arm64[@]}" download libxxhash{0,-dev} zlib1g{,-dev} libpcre2-{8-0,dev} \
         '?name(^libssl[0-9t]+$)' libssl-dev libjansson{4,-dev} check libsubunit{0,-dev} \
-        libopenblas-serial-dev
+        libopenblas-openmp-dev
     mkdir -p root/usr/lib
     ln -s usr/lib root/lib
     for package in *.deb; do

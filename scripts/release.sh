@@ -13,7 +13,7 @@ static=(-DTERNKIT_STATIC=ON -DTERNKIT_TESTS=OFF)
 
 # What is linked in, and the Debian package that has its licence.
 everywhere=(xxhash:libxxhash-dev zlib:zlib1g-dev pcre2:libpcre2-dev jansson:libjansson-dev
-    openblas:libopenblas-serial-dev gcc-runtime:libgomp1)
+    openblas:libopenblas-openmp-dev gcc-runtime:libgomp1)
 on_linux=(glibc:libc6 openssl:libssl-dev)
 on_windows=(mingw-w64:mingw-w64-common)
 
@@ -47,7 +47,7 @@ pack() {
     scripts/test-archive.sh "$work/dist/$name.$2"
 }
 
-need_debs libopenblas-serial-dev zip unzip
+need_debs libopenblas-openmp-dev zip unzip
 prepare_aarch64
 prepare_windows
 once windows-openblas build_openblas_for_windows
@@ -55,11 +55,11 @@ rm -rf "$work/dist"
 mkdir -p "$work/dist"
 
 cmake -B "$work/linux-x86_64" --log-level=WARNING "${static[@]}" \
-    -DTERNKIT_LAPACK=/usr/lib/x86_64-linux-gnu/openblas-serial/libopenblas.a >/dev/null
+    -DTERNKIT_LAPACK=/usr/lib/x86_64-linux-gnu/openblas-openmp/libopenblas.a >/dev/null
 pack linux-x86_64 tar.gz "${on_linux[@]}"
 
 configure "$work/linux-aarch64" aarch64 "${static[@]}" \
-    -DTERNKIT_LAPACK="$cache/aarch64/usr/lib/aarch64-linux-gnu/openblas-serial/libopenblas.a"
+    -DTERNKIT_LAPACK="$cache/aarch64/usr/lib/aarch64-linux-gnu/openblas-openmp/libopenblas.a"
 pack linux-aarch64 tar.gz "${on_linux[@]}"
 
 configure "$work/windows-x86_64" windows "${static[@]}" \

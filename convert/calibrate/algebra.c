@@ -21,12 +21,14 @@ typedef void triangular_multiplier(letter, letter, letter, letter, number m, num
 typedef void factorer(letter, number n, float *a, number lda, int *info, size_t);
 typedef void inverter(letter, letter, number n, float *a, number lda, int *info, size_t, size_t);
 typedef void thread_setter(int);
+typedef int threading_getter(void);
 
 static struct {
     multiplier *gemm;
     triangular_multiplier *trmm;
     factorer *potrf;
     inverter *trtri;
+    bool takes_turns; /* OpenBLAS built without threads may hand two callers one buffer */
 } blas;
 
 #ifdef TK_LAPACK_IS_LINKED
@@ -34,6 +36,7 @@ multiplier sgemm_;
 triangular_multiplier strmm_;
 factorer spotrf_;
 inverter strtri_;
+thread_setter openblas_set_num_threads;
 
 static void find_functions(void)
 {
@@ -41,6 +44,7 @@ static void find_functions(void)
     blas.trmm = strmm_;
     blas.potrf = spotrf_;
     blas.trtri = strtri_;
+    openblas_set_num_threads(1);
 }
 #else
 static void find_functions(void)
@@ -56,6 +60,9 @@ static void find_functions(void)
         (thread_setter *)tk_library_function(library, "openblas_set_num_threads");
     if (set_threads)
         set_threads(1);
+    threading_getter *get_threading =
+        (threading_getter *)tk_library_function(library, "openblas_get_parallel");
+    blas.takes_turns = get_threading && get_threading() == 0;
 }
 #endif
 
@@ -69,19 +76,37 @@ bool tk_algebra_load(tk_report *report)
                    "OpenBLAS: libopenblas0 on Debian and Ubuntu.");
 }
 
+static void enter(tk_lock *turn)
+{
+    if (blas.takes_turns)
+        tk_lock_take(turn, &blas);
+}
+
+static void leave(tk_lock *turn)
+{
+    if (blas.takes_turns)
+        tk_lock_release(turn);
+}
+
 #define INT(size) (&(int){(int)(size)})
 
 void tk_multiply_dense(tk_dense c, float kept, float factor, tk_dense a, tk_dense b)
 {
+    tk_lock turn;
+    enter(&turn);
     blas.gemm(b.is_transposed ? "T" : "N", a.is_transposed ? "T" : "N", INT(c.columns), INT(c.rows),
               INT(a.is_transposed ? a.rows : a.columns), &factor, b.at, INT(b.stride), a.at,
               INT(a.stride), &kept, c.at, INT(c.stride), 1, 1);
+    leave(&turn);
 }
 
 void tk_multiply_upper(tk_dense u, tk_dense b)
 {
+    tk_lock turn;
+    enter(&turn);
     blas.trmm("R", "L", u.is_transposed ? "T" : "N", "N", INT(b.columns), INT(b.rows), &(float){1},
               u.at, INT(u.stride), b.at, INT(b.stride), 1, 1, 1, 1);
+    leave(&turn);
 }
 
 static void reverse(float *values, size_t count)
@@ -98,10 +123,13 @@ static void reverse(float *values, size_t count)
 bool tk_factor_inverse(tk_dense h)
 {
     int info;
+    tk_lock turn;
     reverse(h.at, h.rows * h.rows);
+    enter(&turn);
     blas.potrf("U", INT(h.rows), h.at, INT(h.rows), &info, 1);
     if (info == 0)
         blas.trtri("U", "N", INT(h.rows), h.at, INT(h.rows), &info, 1, 1);
+    leave(&turn);
     reverse(h.at, h.rows * h.rows);
     return info == 0;
 }
