@@ -31,7 +31,8 @@ static bool choose_sizes(runner *r, uint64_t model_bytes, tk_report *report)
         tk_error(report, "usage.memory", tk_nowhere(),
                  "One chunk of %zu tokens takes more than %s.", job->chunks.length,
                  tk_size_label(memory).text);
-        return tk_advise_on(report, TK_CURE_MORE_MEMORY, tk_limit_label(working + resting).text);
+        tk_advise_on(report, TK_CURE_MORE_MEMORY, tk_limit_label(working + resting).text);
+        return false;
     }
     memory = tk_max(memory, working + resting);
     r->step = tk_min(tk_step_chunks(job->chunks), memory / tk_max(working + resting, 1));

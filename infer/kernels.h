@@ -130,11 +130,12 @@ KERNEL TK_INLINE void delta_strip(float *state, size_t size, const tk_delta_step
 {
     size_t left = count > 1 ? LANES : size - first;
     floats news[4] = {0}, sums[4] = {0}, decay = splat(step->decay);
-    for (size_t i = 0; i < size; i++)
+    for (size_t i = 0; i < size; i++) {
 #pragma GCC unroll 4
         for (size_t v = 0; v < count; v++)
             news[v] = multiply_add(load_some(state + i * size + first + v * LANES, left),
                                    splat(step->key[i]), news[v]);
+    }
 #pragma GCC unroll 4
     for (size_t v = 0; v < count; v++)
         news[v] = (load_some(step->value + first + v * LANES, left) - decay * news[v]) * step->beta;

@@ -57,11 +57,12 @@ bool tk_cut_text(const tk_network *network, const char *text, size_t size, size_
     tk_vocabulary_free(vocabulary);
     if (!ok)
         return false;
-    if (all.length < length)
+    size_t count = all.length / length;
+    if (count == 0)
         return TK_REFUSE(TK_CURE_LONGER_TEXT, report, "usage.text", tk_nowhere(),
                          "The text has %zu token%s, and one chunk takes %zu.", all.length,
                          tk_plural(all.length), length);
-    *chunks = (tk_chunks){all.ids, length, tk_min(all.length / length, most)};
+    *chunks = (tk_chunks){all.ids, length, tk_min(count, most)};
     for (size_t i = 1; adds_start && i < chunks->count; i++)
         ((uint32_t *)all.ids)[i * length] = all.ids[0];
     if (network->model.context > 0 && length > network->model.context)
