@@ -149,7 +149,7 @@ bool tk_write_own_text(tk_calibration *c, tk_report *report)
     size_t batch = tk_divide_up(total, tk_divide_up(total, tk_max(TK_CACHE_MEMORY / each, 1)));
     tk_vocabulary *vocabulary = tk_vocabulary_read(c->planned, report);
     tk_chunks start;
-    uint32_t *prompts;
+    uint32_t *prompts = NULL;
     uint64_t seed = c->options.seed;
     bool ok =
         vocabulary &&
