@@ -37,12 +37,13 @@ TK_INLINE void write_field(field f, const uint8_t *restrict values, size_t count
                            uint8_t *restrict block)
 {
     uint8_t *bytes = block + f.at;
-    for (size_t at = 0; at < count; at += 8 / f.bits * f.run, bytes += f.run) {
+    size_t planes = 8 / f.bits;
+    for (size_t at = 0; at < count; at += planes * f.run, bytes += f.run) {
 #pragma GCC unroll 1
         for (size_t j = 0; j < f.run; j++) {
             uint8_t byte = 0;
 #pragma GCC unroll 8
-            for (size_t plane = 0; plane < 8 / f.bits; plane++)
+            for (size_t plane = 0; plane < planes; plane++)
                 byte |= (uint8_t)((values[at + plane * f.run + j] >> f.shift & ((1 << f.bits) - 1))
                                   << plane * f.bits);
             bytes[j] = byte;

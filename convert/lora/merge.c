@@ -237,7 +237,7 @@ static bool merge(tk_plan *plan, const tk_header *planned, const void *given, tk
 {
     const merging *g = given;
     const tk_model *adapter = g->adapter;
-    tk_rotation *rotation;
+    tk_rotation *rotation = NULL;
     bool ok =
         tk_model_check_data(adapter, report) &&
         (adapter->format || tk_check_adapter(adapter->header, report)) &&

@@ -42,7 +42,7 @@ static void expand(const tk_stored_matrix *m, const groups *g, const uint8_t *co
 {
     for (size_t i = 0, bit = 0; i < g->count; i++) {
         for (size_t j = 0; j < m->group; j++, bit += m->bits) {
-            unsigned code = tk_load16(codes + bit / 8) >> bit % 8 & ((1U << m->bits) - 1);
+            unsigned code = (unsigned)tk_load16(codes + bit / 8) >> bit % 8 & ((1U << m->bits) - 1);
             *weights++ = g->scales[i] * (float)code + g->biases[i];
         }
     }
