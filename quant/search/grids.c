@@ -20,7 +20,7 @@ static const tk_grid grids[TK_TYPE_COUNT] = {
 static const tk_effort efforts[TK_TYPE_COUNT][2] = {
     /*              below                 above                d  s */
     [TK_Q2_K]   = {{{2,  0.05F, 0.55F}, {2,  0.10F, 0.50F}, 1, 2},
-                   {{2,  0.05F, 0.55F}, {2,  0.10F, 0.50F}, 4, 2}},
+                   {{3, -0.20F, 0.45F}, {3, -0.20F, 0.45F}, 4, 2}},
     [TK_Q3_K]   = {{{2,  0.00F, 0.60F}, {1,  0.15F},        1, 1},
                    {{5, -0.50F, 0.35F}, {2,  0.00F, 0.50F}, 3, 2}},
     [TK_Q4_K]   = {{{3, -0.20F, 0.40F}, {3, -0.30F, 0.45F}, 4, 2},
