@@ -9,11 +9,12 @@ enum {
     FEWEST_PANEL_COLUMNS = 8, /* that repay transposing the weights */
 };
 
-/* How many columns GEMM takes. It fills a last group up where GEMV on each would be dearer. */
+/* How many columns GEMM takes. It fills a last group up where GEMV on each would be dearer. A lone
+ * group must repay the unpacking too, so it needs a column more. */
 static size_t gemm_columns(tk_format format, size_t count)
 {
     size_t rest = count % TK_GEMM_COLUMNS, fewest = format == TK_FORMAT_PTQ1_0 ? 2 : 3;
-    return count - rest + (rest >= fewest ? TK_GEMM_COLUMNS : 0);
+    return count - rest + (rest >= fewest + (count == rest) ? TK_GEMM_COLUMNS : 0);
 }
 
 /* Up to TK_TILE_ROWS rows, with the columns from `column` on. */
