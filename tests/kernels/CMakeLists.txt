@@ -14,6 +14,8 @@ if(TERNKIT_SIMDE)
   target_include_directories(emulated_kernels SYSTEM PRIVATE ${TERNKIT_SIMDE})
   target_compile_options(emulated_kernels PRIVATE -O1 -mavx2 -mfma -mf16c -Wno-psabi
                          -include ${CMAKE_CURRENT_SOURCE_DIR}/simde.h)
+  # So that clang-tidy reads these files as the library has them.
+  set_target_properties(emulated_kernels PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
   add_executable(test_emulated_kernels ${sources})
   target_compile_definitions(test_emulated_kernels PRIVATE EMULATED)
