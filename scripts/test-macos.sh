@@ -26,5 +26,7 @@ compiler="'${zig[0]}' cc -target aarch64-macos -isystem '$cache/zig/include'"
 commands=$(jq --raw-output --arg compiler "$compiler" 'unique_by(.file)[].command |
     sub("^[^ ]+"; $compiler) | sub(" -fopenmp"; " -Xclang -fopenmp") | sub(" -O3"; " -O1") |
     sub(" -o [^ ]+"; " -o /dev/null")' build-aarch64/compile_commands.json)
+mkdir -p "$cache/zig/objects"
+cd "$cache/zig/objects" # Zig leaves them in the current folder, whatever -o says
 xargs -d '\n' -n 1 -P "$cores" sh -c <<<"$commands"
 echo "All $(wc -l <<<"$commands") files compile for macOS."
