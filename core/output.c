@@ -17,6 +17,7 @@ struct tk_output {
     const char *lock;  /* held while a set gets its names */
     const char *aside; /* where the older file waits, until a whole set has been named */
     bool part_exists;
+    bool is_counted; /* among the temporaries */
     bool aside_exists;
     bool replace;
     bool sync;
@@ -88,10 +89,18 @@ bool tk_output_check(const char *path, uint64_t size, const tk_output_options *o
     return ok;
 }
 
+/* Call it before the file gets any name but its last. */
+static void count_as_temporary(tk_output *output)
+{
+    tk_count_temporaries(!output->is_counted);
+    output->is_counted = true;
+}
+
 static int open_temporary(tk_output *output)
 {
     if (tk_handle_create_nameless(output->folder, &output->handle) == 0)
         return 0;
+    count_as_temporary(output);
     int error = tk_handle_create(output->part, &output->handle);
     output->part_exists = !error;
     return error;
@@ -155,6 +164,16 @@ bool tk_output_write(tk_output *output, uint64_t offset, const void *bytes, size
     return succeeded(output, tk_handle_write_at(output->handle, offset, bytes, size), report);
 }
 
+bool tk_output_read(const tk_output *output, uint64_t offset, void *bytes, size_t size,
+                    tk_report *report)
+{
+    size_t got;
+    int error = tk_handle_read_at(output->handle, offset, bytes, size, &got);
+    if (error || got < size)
+        tk_system_error(report, error ? error : EIO, "read", output->path);
+    return !error && got == size;
+}
+
 bool tk_output_finish(tk_output *output, uint64_t size, tk_report *report)
 {
     return succeeded(output, tk_handle_resize(output->handle, size), report) &&
@@ -170,6 +189,7 @@ static int link_as(const tk_output *output, const char *path)
 
 bool tk_output_park(tk_output *output, tk_report *report)
 {
+    count_as_temporary(output);
     if (!output->part_exists && !succeeded(output, link_as(output, output->part), report))
         return false;
     output->part_exists = true;
@@ -192,6 +212,7 @@ static int rename_over(tk_output *output)
  * system has no links, a look just before the rename has to do. */
 static bool publish(tk_output *output, bool undoable, tk_report *report)
 {
+    count_as_temporary(output);
     int error = link_as(output, output->path);
     if (!error)
         return true;
@@ -210,7 +231,8 @@ bool tk_output_commit(tk_output *const *outputs, size_t count, tk_report *report
 {
     /* Names come one by one, so two sets would mix unless one waits for the other. */
     tk_handle lock = TK_NO_HANDLE;
-    if (count > 1 && !succeeded(outputs[0], tk_lock_file_take(outputs[0]->lock, &lock), report))
+    if (count > 1 &&
+        !succeeded(outputs[0], tk_lock_file_take(outputs[0]->lock, true, &lock), report))
         return false;
     size_t done = 0;
     while (done < count && publish(outputs[done], done + 1 < count, report))
@@ -238,6 +260,7 @@ void tk_output_close(tk_output *output)
     tk_handle_close(output->handle);
     if (output->part_exists)
         tk_path_remove(output->part);
+    tk_count_temporaries(-output->is_counted);
     tk_arena_free(&output->arena);
     free(output);
 }

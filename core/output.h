@@ -9,4 +9,8 @@
  * at once. It is committed or discarded like any other. */
 bool tk_output_park(tk_output *output, tk_report *report);
 
+/* Reads back what has been written. Threads may share the output. */
+bool tk_output_read(const tk_output *output, uint64_t offset, void *bytes, size_t size,
+                    tk_report *report);
+
 #endif

@@ -132,3 +132,9 @@ const char *tk_temporary_name(tk_arena *arena, const char *folder, tk_report *re
     return tk_arena_format(arena, report, "%s/.ternkit-%ld-%u-%.0f.part", folder, tk_process_id(),
                            serial++, tk_seconds() * 1e6);
 }
+
+int tk_count_temporaries(int change)
+{
+    static atomic_int count;
+    return count += change;
+}

@@ -154,7 +154,7 @@ int tk_handle_open(const char *path, tk_handle *file)
 
 int tk_handle_create(const char *path, tk_handle *file)
 {
-    *file = open(path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+    *file = open(path, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
     return error_of(*file);
 }
 
@@ -167,7 +167,7 @@ static tk_label link_in_proc(tk_handle file)
 int tk_handle_create_nameless(const char *folder, tk_handle *file)
 {
 #ifdef O_TMPFILE
-    *file = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    *file = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
     if (*file >= 0 && tk_path_exists(link_in_proc(*file).text))
         return 0;
     tk_handle_close(*file);
@@ -258,13 +258,26 @@ void tk_handle_inherit(tk_handle file, const tk_status *older)
     fchmod((int)file, (mode_t)(older->mode & (has_group ? 0777U : 0707U)));
 }
 
+void tk_path_inherit(const char *path, const tk_status *older)
+{
+    tk_handle file;
+    if (tk_handle_open(path, &file) == 0)
+        tk_handle_inherit(file, older);
+    tk_handle_close(file);
+}
+
 /* The holder before may have removed the file while we waited for it. */
-int tk_lock_file_take(const char *path, tk_handle *file)
+int tk_lock_file_take(const char *path, bool waits, tk_handle *file)
 {
     for (tk_status held_file, named;; tk_handle_close(*file)) {
         if ((*file = open(path, O_CREAT | O_RDWR | O_NOFOLLOW | O_CLOEXEC, 0666)) < 0)
             return errno;
-        int error = error_of(flock((int)*file, LOCK_EX));
+        int error = error_of(flock((int)*file, LOCK_EX | (waits ? 0 : LOCK_NB)));
+        if (error == EWOULDBLOCK) {
+            tk_handle_close(*file);
+            *file = TK_NO_HANDLE;
+            return EBUSY;
+        }
         if (error ? error != EINTR
                   : tk_handle_status(*file, &held_file) != 0 ||
                         (tk_link_status(path, &named) == 0 && tk_is_same_file(&held_file, &named)))
@@ -319,12 +332,22 @@ void tk_process_raise_limits(void)
 }
 
 /* A signal that is ignored, as under nohup, stays so. */
+static void (*stop_handler)(int number);
+
+static void on_stop(int number)
+{
+    static atomic_flag is_second = ATOMIC_FLAG_INIT;
+    if (atomic_flag_test_and_set(&is_second) && tk_count_temporaries(0) == 0)
+        tk_process_stop(number);
+    stop_handler(number);
+}
+
 void tk_process_catch_stops(void (*handler)(int number))
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    stop_handler = handler;
     for (size_t i = 0; i < TK_COUNT(numbers); i++) {
-        struct sigaction old,
-            action = {.sa_handler = handler, .sa_flags = (int)(SA_RESETHAND | SA_RESTART)};
+        struct sigaction old, action = {.sa_handler = on_stop, .sa_flags = SA_RESTART};
         if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
             sigaction(numbers[i], &action, NULL);
     }
@@ -332,6 +355,7 @@ void tk_process_catch_stops(void (*handler)(int number))
 
 void tk_process_stop(int number)
 {
+    signal(number, SIG_DFL);
     raise(number);
 }
 

@@ -6,8 +6,8 @@
 #include <errno.h>
 #include <string.h>
 
-/* The files of an older folder that may go, with NULL after the last. */
-static const char **check_older(tk_staging *s, tk_report *report)
+/* The files of an older folder, with NULL after the last. */
+static const char **list_older(tk_staging *s, tk_report *report)
 {
     static const char *none[] = {NULL};
     const char *name = tk_path_name(s->path);
@@ -21,40 +21,55 @@ static const char **check_older(tk_staging *s, tk_report *report)
                  "The output '%s' cannot be replaced by a folder. Name a new folder.", s->path);
         return NULL;
     }
-    const char **paths = error ? none : tk_folder_list_all(&s->arena, s->path, report);
+    return error ? none : tk_folder_list_all(&s->arena, s->path, report);
+}
+
+static bool check_older(const tk_staging *s, const char *const *paths, tk_report *report)
+{
     tk_output_options replacing = s->options;
     replacing.replace = true;
-    for (const char **path = paths; paths && *path; path++) {
-        if (!s->is_ours(tk_path_name(*path))) {
-            tk_error(
-                report, "usage.output_exists", tk_nowhere(),
-                "%s exists, and is never replaced, since it holds more than an export does (%s). "
-                "Name a new folder.",
-                s->path, tk_path_name(*path));
-            return NULL;
-        }
-        if (!tk_output_check(*path, 0, &replacing, report))
-            return NULL;
+    for (const char *const *path = paths; *path; path++) {
+        if (!tk_path_is_folder(*path) && !tk_output_check(*path, 0, &replacing, report))
+            return false;
+        if (!s->may_replace(s->context, *path, report))
+            return !tk_report_blames_environment(report) &&
+                   TK_FAIL(report, "usage.output_exists", tk_nowhere(),
+                           "%s exists, and is never replaced, since %s would be lost, and is not "
+                           "known to be from an export. Name a new folder, or move that away.",
+                           s->path, tk_path_name(*path));
     }
-    return !paths || !*paths || s->options.replace ||
-                   TK_REFUSE(TK_CURE_REPLACE, report, "usage.output_exists", tk_nowhere(),
-                             "%s exists already.", s->path)
-               ? paths
-               : NULL;
+    return !*paths || s->options.replace ||
+           TK_REFUSE(TK_CURE_REPLACE, report, "usage.output_exists", tk_nowhere(),
+                     "%s exists already.", s->path);
+}
+
+bool tk_staging_check(tk_staging *s, tk_report *report)
+{
+    const char **paths = list_older(s, report);
+    return paths && check_older(s, paths, report);
 }
 
 bool tk_staging_prepare(tk_staging *s, const char *path, tk_report *report)
 {
     const char *parent;
-    return (s->path = tk_path_trim(&s->arena, path, report)) && check_older(s, report) &&
+    return (s->path = tk_path_trim(&s->arena, path, report)) && list_older(s, report) &&
            (parent = tk_path_folder(&s->arena, s->path, report)) &&
            (s->hidden = tk_temporary_name(&s->arena, parent, report)) &&
            tk_output_check(s->hidden, 0, &s->options, report);
 }
 
+/* Before the first file, so that a private folder's are never open to others. */
 bool tk_staging_create(tk_staging *s, tk_report *report)
 {
-    return s->exists = tk_folder_make(s->hidden, report);
+    tk_status older;
+    tk_count_temporaries(1);
+    s->is_counted = true;
+    s->exists = tk_folder_make(s->hidden, report);
+    if (s->exists && tk_path_status(s->path, &older) == 0) {
+        older.mode |= 0700;
+        tk_path_inherit(s->hidden, &older);
+    }
+    return s->exists;
 }
 
 /* Until the folder is created, the path is one beside it, which will do for checks. */
@@ -85,12 +100,33 @@ static bool replace_older(tk_staging *s, const char **paths, tk_report *report)
     return true;
 }
 
+/* A file with no older namesake, such as a shard of another count, gets what all the older have. */
+static void inherit_permissions(const tk_staging *s, const char *const *older)
+{
+    for (size_t i = 0; *older && i < s->files.size / sizeof(char *); i++) {
+        const char *file = ((const char **)s->files.data)[i];
+        tk_status chosen = {.mode = 0777}, status;
+        for (const char *const *path = older; *path; path++) {
+            if (tk_path_status(*path, &status) != 0)
+                continue;
+            if (strcmp(tk_path_name(*path), tk_path_name(file)) == 0) {
+                chosen = status;
+                break;
+            }
+            chosen = (tk_status){.mode = chosen.mode & status.mode, .group = status.group};
+        }
+        if (chosen.mode != 0777)
+            tk_path_inherit(file, &chosen);
+    }
+}
+
 bool tk_staging_commit(tk_staging *s, tk_report *report)
 {
-    const char **older = check_older(s, report),
+    const char **older = list_older(s, report),
                *parent = tk_path_folder(&s->arena, s->path, report);
-    if (!older || !parent)
+    if (!older || !parent || !check_older(s, older, report))
         return false;
+    inherit_permissions(s, older);
     int error = *older ? 0 : tk_path_rename(s->hidden, s->path);
     if (error)
         tk_system_error(report, error, "write", s->path);
@@ -108,6 +144,7 @@ void tk_staging_close(tk_staging *s)
         tk_path_remove(((const char **)s->files.data)[i]);
     if (s->exists)
         tk_path_remove(s->hidden);
+    tk_count_temporaries(-s->is_counted);
     tk_buffer_free(&s->files);
     tk_arena_free(&s->arena);
 }

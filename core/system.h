@@ -85,14 +85,18 @@ const char *tk_temporary_folder(void);
 /* A hidden name in `folder` that no other run has. */
 const char *tk_temporary_name(tk_arena *arena, const char *folder, tk_report *report);
 
+/* Adds to the number of such names that may be on disk, and returns the sum. A signal handler may
+ * call it. */
+int tk_count_temporaries(int change);
+
 /* For reading; "-" is standard input. */
 int tk_handle_open(const char *path, tk_handle *file);
-/* For writing, where nothing has that name yet. */
+/* For reading and writing, where nothing has that name yet. */
 int tk_handle_create(const char *path, tk_handle *file);
-/* For writing. Unless tk_handle_link names it, it is gone once it is closed, even by a crash. Not
+/* The same. Unless tk_handle_link names it, it is gone once it is closed, even by a crash. Not
  * every file system has such files. */
 int tk_handle_create_nameless(const char *folder, tk_handle *file);
-/* For both, in the temporary folder. It is gone once it is closed. */
+/* The same in the temporary folder. It is gone once it is closed. */
 int tk_handle_create_scratch(tk_handle *file);
 int tk_handle_link(tk_handle file, const char *path);
 /* It accepts TK_NO_HANDLE. */
@@ -111,11 +115,12 @@ int tk_handle_sync(tk_handle file);
 
 /* Gives a new file the permissions of an older one, as far as the system lets it. */
 void tk_handle_inherit(tk_handle file, const tk_status *older);
+void tk_path_inherit(const char *path, const tk_status *older);
 
-/* Opens or creates a file, to read and write, and waits until no other process or thread holds it.
- * Where the file system has no locks it does not wait. The second removes the file, and accepts
- * TK_NO_HANDLE. */
-int tk_lock_file_take(const char *path, tk_handle *file);
+/* Opens or creates a file, to read and write. While another process or thread holds it, it either
+ * waits or fails with EBUSY. Where the file system has no locks it does neither. The second removes
+ * the file, and accepts TK_NO_HANDLE. */
+int tk_lock_file_take(const char *path, bool waits, tk_handle *file);
 void tk_lock_file_release(const char *path, tk_handle file);
 
 /* Read-only. */
@@ -133,7 +138,8 @@ size_t tk_terminal_width(tk_handle file);
 char **tk_process_start(int *count, char **arguments, tk_arena *arena);
 /* Allows a file for each shard, and makes a limit on file size an error like a full disk. */
 void tk_process_raise_limits(void);
-/* Has `handler` take the first request to stop; a second one kills. */
+/* Has `handler` take requests to stop. A second one kills, unless that would leave a temporary name
+ * behind. */
 void tk_process_catch_stops(void (*handler)(int number));
 /* Ends the process as that request would have. */
 void tk_process_stop(int number);

@@ -455,14 +455,19 @@ void tk_handle_inherit(tk_handle file, const tk_status *older)
     (void)file, (void)older;
 }
 
+void tk_path_inherit(const char *path, const tk_status *older)
+{
+    (void)path, (void)older;
+}
+
 /* The holder lets nobody else write. For a moment after it has let go, access is denied. */
-int tk_lock_file_take(const char *path, tk_handle *file)
+int tk_lock_file_take(const char *path, bool waits, tk_handle *file)
 {
     const opening how = {GENERIC_READ | GENERIC_WRITE | DELETE, OPEN_ALWAYS,
                          FILE_FLAG_OVERLAPPED | FILE_FLAG_OPEN_REPARSE_POINT, FILE_SHARE_WRITE};
     for (int denials = 0;; Sleep(20)) {
         int error = open_path(path, how, file);
-        if (error != EBUSY && (error != EACCES || ++denials > 10))
+        if ((error != EBUSY || !waits) && (error != EACCES || ++denials > 10))
             return error;
     }
 }
@@ -556,7 +561,7 @@ static void (*stop_handler)(int number);
 static BOOL WINAPI on_stop(DWORD event)
 {
     static atomic_flag is_second = ATOMIC_FLAG_INIT;
-    if (atomic_flag_test_and_set(&is_second))
+    if (atomic_flag_test_and_set(&is_second) && tk_count_temporaries(0) == 0)
         return FALSE;
     stop_handler(SIGINT);
     if (event != CTRL_C_EVENT && event != CTRL_BREAK_EVENT)

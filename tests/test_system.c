@@ -136,7 +136,8 @@ END_TEST
 START_TEST(a_lock_file_goes_with_its_lock)
 {
     tk_handle file;
-    ck_assert_int_eq(tk_lock_file_take("lock", &file), 0);
+    ck_assert_int_eq(tk_lock_file_take("lock", true, &file), 0);
+    ck_assert_int_eq(tk_lock_file_take("lock", false, &(tk_handle){0}), EBUSY);
     ck_assert(file_exists("lock"));
     tk_lock_file_release("lock", file);
     ck_assert(!file_exists("lock"));

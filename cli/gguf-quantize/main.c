@@ -185,7 +185,7 @@ static bool run(cli_app *app)
     request r = {.recipe.has_importance = cli_flag(app, "imatrix")};
     if (!read_operands(app, &r) || !read_options(app, &r.recipe.options) ||
         !cli_read_calibration(app, r.recipe.options.method, &r.calibrating) ||
-        !cli_read_goal(app, r.has_type, &r.goal))
+        !cli_read_goal(app, r.output, r.has_type, &r.goal))
         return false;
     tk_plan *plan = cli_plan_with_adapters(app);
     bool ok = plan && make_plan(app, &r, plan) && cli_write(app, plan, r.output);

@@ -17,7 +17,22 @@ const cli_option cli_goal_options[] = {
     {0},
 };
 
-bool cli_read_goal(cli_app *app, bool has_type, tk_goal *goal)
+static bool is_for_ollama(const cli_app *app)
+{
+    return strcasecmp(cli_value(app, "for"), "ollama") == 0;
+}
+
+/* A Modelfile has no escapes, so what follows a line break or a quote would be a directive. */
+static bool check_name(cli_app *app, const char *output)
+{
+    for (const char *c = tk_path_name(output); is_for_ollama(app) && *c; c++)
+        if (*c == '"' || iscntrl((unsigned char)*c))
+            return cli_misuse(app, "Ollama's Modelfile cannot name a file with a quote or a "
+                                   "control character in its name. Choose another OUT.");
+    return true;
+}
+
+bool cli_read_goal(cli_app *app, const char *output, bool has_type, tk_goal *goal)
 {
     size_t at = 0;
     const char *name = cli_next(app, "for", &at), *size = cli_value(app, "max-size");
@@ -32,7 +47,7 @@ bool cli_read_goal(cli_app *app, bool has_type, tk_goal *goal)
     if (!has_type && cli_flag(app, "lossy"))
         return cli_misuse(app, "--for never takes a low-bit type that would lose weights. Name the "
                                "type after OUT, or leave out --lossy.");
-    if (!cli_size(app, "max-size", &goal->most_bytes))
+    if (!check_name(app, output) || !cli_size(app, "max-size", &goal->most_bytes))
         return false;
     goal->reads_all = !cli_flag(app, "dry-run");
     return (goal->runtime = tk_runtime_named(name, app->report)) != NULL;
@@ -56,24 +71,28 @@ static const char *quote(cli_app *app, const char *word)
     return tk_shell_quote(&app->arena, word, app->report);
 }
 
-/* FROM is relative to the Modelfile, which is named after the model so as to replace no other. */
+/* FROM is relative to the Modelfile, which is named after the model. One that is there already may
+ * hold the user's own settings, and is used as it is. */
 static const char *import_to_ollama(cli_app *app, const char *path)
 {
     tk_arena *arena = &app->arena;
     const char *file = tk_path_name(path);
     const char *line = quote(app, tk_arena_format(arena, app->report, "FROM \"./%s\"", file));
-    const char *modelfile = quote(app, tk_arena_format(arena, app->report, "%s.Modelfile", path));
+    const char *beside = tk_arena_format(arena, app->report, "%s.Modelfile", path);
+    const char *modelfile = quote(app, beside);
     const char *create = modelfile ? tk_arena_format(arena, app->report, "ollama create %s -f %s",
                                                      name_for_ollama(file).text, modelfile)
                                    : NULL;
-    return tk_shell_fill(arena, tk_native_shell()->save, (const char *[]){line, modelfile, create},
-                         3, app->report);
+    return create && tk_path_exists(beside)
+               ? create
+               : tk_shell_fill(arena, tk_native_shell()->save,
+                               (const char *[]){line, modelfile, create}, 3, app->report);
 }
 
 static const char *next_step(cli_app *app, const char *path)
 {
     const char *name = cli_value(app, "for"), *quoted = quote(app, path);
-    if (strcasecmp(name, "ollama") == 0)
+    if (is_for_ollama(app))
         return import_to_ollama(app, path);
     const char *start = strncasecmp(name, "lm", 2) == 0      ? "lms import"
                         : strcasecmp(name, "koboldcpp") == 0 ? "koboldcpp --model"

@@ -8,7 +8,7 @@
 extern const cli_option cli_goal_options[];
 
 /* Leaves the goal without a runtime if there is no --for. */
-bool cli_read_goal(cli_app *app, bool has_type, tk_goal *goal);
+bool cli_read_goal(cli_app *app, const char *output, bool has_type, tk_goal *goal);
 
 /* After the plan has run. The choice is NULL if the user named the type. */
 bool cli_tell_route(cli_app *app, const tk_plan *plan, const tk_goal *goal,

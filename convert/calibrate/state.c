@@ -52,7 +52,7 @@ bool tk_state_open(tk_state *state, const char *path, uint64_t job, uint64_t siz
     tk_state_record found = {0};
     state->provider.read = read_tensor;
     state->path = path;
-    bool ok = check(state, tk_lock_file_take(path, &state->file), "create", report) &&
+    bool ok = check(state, tk_lock_file_take(path, true, &state->file), "create", report) &&
               check(state, tk_handle_status(state->file, &status), "read", report) &&
               (status.size < sizeof found || tk_state_read(state, 0, &found, sizeof found, report));
     if (ok && (status.kind != TK_NODE_FILE ||

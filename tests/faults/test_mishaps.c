@@ -294,6 +294,16 @@ START_TEST(vectors_are_replaced_whole_or_not_at_all)
 }
 END_TEST
 
+START_TEST(a_second_signal_leaves_no_folder)
+{
+    run(ANY_STATUS,
+        "mkdir o; FAULT=write FAULT_AT=9 FAULT_RUN='kill $PPID; sleep 0.2; kill $PPID' "
+        "exec " FAULTY_TOOLS "/gguf-export packs/qwen3-PQ2_0.gguf o/m --format hf -t 1");
+    ck_assert(file_exists("fault-was-reached"));
+    ck_assert_str_eq(run(0, "ls -A o").out, "");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_signal_leaves_nothing, 0, 2);
@@ -315,4 +325,5 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_link_is_replaced_and_not_followed, 0, 2);
     tcase_add_test(tests, an_older_set_of_another_count_is_named);
     tcase_add_loop_test(tests, vectors_are_replaced_whole_or_not_at_all, 0, 2);
+    tcase_add_test(tests, a_second_signal_leaves_no_folder);
 }

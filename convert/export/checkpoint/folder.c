@@ -6,21 +6,50 @@
 #include "core/system.h"
 #include "model/names.h"
 
+#include <ctype.h>
+
 #define INDEX_FILE "model.safetensors.index.json"
 
-static bool is_ours(const char *name)
+static bool is_weights_name(const char *name)
 {
-    static const char *const names[] = {TK_CONFIG_FILE, TK_TOKENIZER_FILE, TK_TOKENIZER_CONFIG_FILE,
-                                        TK_PIECES_FILE, TK_TEMPLATE_FILE,  INDEX_FILE};
-    for (size_t i = 0; i < TK_COUNT(names); i++)
-        if (strcmp(name, names[i]) == 0)
+    static const char form[] = "model-00000-of-00000.safetensors";
+    size_t at = 0;
+    while (form[at] && (form[at] == '0' ? isdigit((unsigned char)name[at]) : name[at] == form[at]))
+        at++;
+    return (!form[at] && !name[at]) || strcmp(name, "model.safetensors") == 0;
+}
+
+/* The mark is in the file's metadata, which comes first. A library that saves the weights again
+ * drops it. */
+static bool is_marked(const char *path, tk_report *report)
+{
+    char start[256] = {0};
+    tk_file *file = tk_file_open(path, report);
+    bool ok =
+        file && tk_file_read(file, 0, start, tk_min(tk_file_size(file), sizeof start - 1), report);
+    tk_file_close(file);
+    return ok && strstr(start + sizeof(uint64_t), "\"" TK_PRODUCER_KEY "\":\"" TK_PRODUCER "\"");
+}
+
+/* Weights may go only if an export wrote them, and another file only if it is written anew. */
+static bool may_replace(void *context, const char *path, tk_report *report)
+{
+    const tk_folder_export *e = context;
+    const char *name = tk_path_name(path);
+    if (tk_path_is_folder(path))
+        return false;
+    if (tk_ends_with(name, ".safetensors"))
+        return is_weights_name(name) && is_marked(path, report);
+    for (size_t i = 0; i < e->saved_count; i++)
+        if (strcmp(name, e->saved[i]) == 0)
             return true;
-    return tk_starts_with(name, "model") && tk_ends_with(name, ".safetensors");
+    return strcmp(name, INDEX_FILE) == 0;
 }
 
 static bool save(tk_folder_export *e, const char *name, const void *bytes, size_t size)
 {
     const char *path = tk_staging_file(&e->staging, name, e->report);
+    e->saved[e->saved_count++] = name;
     return path && (!e->staging.exists ||
                     tk_output_save(path, bytes, size, &e->staging.options, e->report));
 }
@@ -178,10 +207,12 @@ bool tk_export_checkpoint(tk_plan *plan, const char *folder, const tk_checkpoint
     tk_plan_store *store = tk_store_of(plan);
     tk_output_options output = {writing->replace, writing->no_sync, store->inputs.data,
                                 store->inputs.size / sizeof(char *)};
-    tk_folder_export e = {plan, *options, report, &store->arena, .staging = {output, is_ours}};
+    tk_folder_export e = {plan, *options, report, &store->arena,
+                          .staging = {output, may_replace, &e}};
     bool ok = tk_staging_prepare(&e.staging, folder, report) && tk_choose_for_folder(&e) &&
               (writing->dry_run || tk_staging_create(&e.staging, report)) && save_config(&e) &&
-              save_tokenizer(&e) && tk_write_folder_weights(&e, writing, work) &&
+              save_tokenizer(&e) && tk_staging_check(&e.staging, report) &&
+              tk_write_folder_weights(&e, writing, work) &&
               (plan->shard_count == 1 || save_index(&e)) && name_results(&e) &&
               (writing->dry_run || tk_staging_commit(&e.staging, report));
     tk_staging_close(&e.staging);

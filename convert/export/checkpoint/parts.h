@@ -8,6 +8,10 @@
 #include "formats/archive.h"
 #include "formats/checkpoint/describe.h"
 
+/* In the metadata of the weights' files, so that an export knows its own. */
+#define TK_PRODUCER_KEY "producer"
+#define TK_PRODUCER "ternkit"
+
 typedef struct tk_folder_export {
     tk_plan *plan;
     tk_checkpoint_options options;
@@ -21,6 +25,8 @@ typedef struct tk_folder_export {
     tk_hyperparameters model;
 
     tk_staging staging;
+    const char *saved[8]; /* the names of the small files so far */
+    size_t saved_count;
     tk_archive *archives; /* one for each shard */
 } tk_folder_export;
 

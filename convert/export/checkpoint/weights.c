@@ -256,7 +256,8 @@ bool tk_write_folder_weights(tk_folder_export *e, const tk_write_options *option
     folder_writer w = {{name_shard, lay_out, place, finish}, e};
     const char *path;
     bool ok =
-        (w.metadata = tk_json_made(json_pack("{ss}", "format", e->options.for_mlx ? "mlx" : "pt"),
+        (w.metadata = tk_json_made(json_pack("{ssss}", "format", e->options.for_mlx ? "mlx" : "pt",
+                                             TK_PRODUCER_KEY, TK_PRODUCER),
                                    true, e->report)) &&
         (w.destinations =
              tk_arena_alloc(e->arena, e->plan->step_count, sizeof *w.destinations, e->report)) &&
