@@ -105,7 +105,7 @@ target_link_libraries(ternkit PUBLIC ${library_dependencies})
 add_library(ternkit_shared SHARED $<TARGET_OBJECTS:objects>)
 target_link_libraries(ternkit_shared PRIVATE ${library_dependencies})
 # The soname rises when a public struct changes its size, which tests/test_release.c notices.
-set(soversion 0.2)
+set(soversion 0.3)
 set_target_properties(ternkit_shared PROPERTIES OUTPUT_NAME ternkit VERSION ${PROJECT_VERSION}
                       SOVERSION ${soversion})
 

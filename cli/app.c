@@ -5,6 +5,7 @@
 #include "cli/print.h"
 #include "cli/progress.h"
 #include "core/system.h"
+#include "gguf/model.h"
 #include "ternkit/core/cpu.h"
 
 #include <errno.h>
@@ -39,6 +40,15 @@ tk_model *cli_open(cli_app *app, const char *path)
 tk_model *cli_open_header(cli_app *app, const char *path)
 {
     return open_model(app, path, true);
+}
+
+bool cli_require_other(cli_app *app, const tk_model *model, const tk_model *reference)
+{
+    return !tk_model_is_same(model, reference) ||
+           TK_FAIL(app->report, "usage.own_reference", tk_nowhere(),
+                   "The reference %s is the model %s itself, so a comparison would prove nothing. "
+                   "Name the model's source.",
+                   cli_value(app, "against"), tk_file_path(model->shards[0].file));
 }
 
 void cli_close_models(cli_app *app, size_t size)

@@ -139,4 +139,7 @@ const tk_pattern *cli_keep_pattern(cli_app *app, tk_pattern *pattern);
 /* All values of an option as patterns (see tk_pattern_new). NULL on failure. */
 const tk_pattern **cli_patterns(cli_app *app, const char *name, size_t *count);
 
+/* Fails if the reference is the model itself, which would agree with anything. */
+bool cli_require_other(cli_app *app, const tk_model *model, const tk_model *reference);
+
 #endif

@@ -8,6 +8,10 @@
 #include <inttypes.h>
 #include <math.h>
 
+/* The ends of the scale of errors: below the rounding of F16, and unrelated weights. */
+#define LEAST_ERROR 1e-4
+#define MOST_ERROR 1.0
+
 enum { MAX_COLUMNS = 256, AXIS_MARKS = 16, LEGEND_STEPS = 8 };
 
 typedef struct figures {
@@ -20,6 +24,7 @@ typedef struct map {
     double (*figure)(const tk_tensor *tensor, const tk_stats *stats, double error); /* or NaN */
     bool is_share; /* shown as a percentage on an even scale; others are on a logarithmic one */
     bool is_second_best; /* drawn only for a model with no low-bit tensor */
+    bool is_error;       /* on one scale in every page, and with no colour for 0 */
 } map;
 
 typedef struct drawing {
@@ -63,7 +68,7 @@ static double relative_error(const tk_tensor *tensor, const tk_stats *stats, dou
 }
 
 static const map maps[] = {
-    {"Error", "relative to the reference", relative_error},
+    {"Error", "relative to", relative_error, .is_error = true},
     {"Zero share", "of the weights; trained ternary models have about a third", zero_share, true},
     {"Scale", "the largest of any group", low_bit_scale},
     {"Scale", "the largest of any group", largest_scale, .is_second_best = true},
@@ -126,7 +131,8 @@ static bool measure(drawing *d)
             d->high = fmax(d->high, figure);
         }
     }
-    d->low = fmin(d->low, d->high);
+    d->low = d->map->is_error ? LEAST_ERROR : fmin(d->low, d->high);
+    d->high = d->map->is_error ? MOST_ERROR : d->high;
     return d->columns > 0;
 }
 
@@ -140,15 +146,17 @@ static void draw_row(const drawing *d, const cli_kind *kind)
         double figure = cell_of(d, i, &column);
         if (isnan(figure) || page->kinds + cli_page_kind_of(page, &header->tensors[i]) != kind)
             continue;
+        bool is_exact = d->map->is_error && figure == 0;
         if (cells++ == 0) {
             cli_markup(page, "<b>");
             cli_page_kind(page, kind);
             cli_markup(page, "</b><div class=cells>");
         }
         cli_markup(page, "<i style=\"grid-column:%" PRIu64 "%s;background:%s\" title=\"",
-                   column + 1, kind->in_blocks ? "" : "/-1", colour(place_of(d, figure)).text);
+                   column + 1, kind->in_blocks ? "" : "/-1",
+                   is_exact ? "var(--rule)" : colour(place_of(d, figure)).text);
         cli_page_text(page, header->tensors[i].name);
-        cli_markup(page, ": %s\"></i>", figure_label(d, figure).text);
+        cli_markup(page, ": %s\"></i>", is_exact ? "exact" : figure_label(d, figure).text);
     }
     if (cells > 0)
         cli_markup(page, "</div>\n");
@@ -157,8 +165,14 @@ static void draw_row(const drawing *d, const cli_kind *kind)
 static void draw(const drawing *d)
 {
     cli_page *page = d->page;
-    cli_markup(page, "<section><h2>%s <small>%s</small><span class=legend>%s", d->map->title,
-               d->map->meaning, figure_label(d, d->low).text);
+    cli_markup(page, "<section><h2>%s <small>%s", d->map->title, d->map->meaning);
+    if (d->map->is_error) {
+        cli_markup(page, " ");
+        cli_page_text(page, cli_value(page->app, "against"));
+    }
+    cli_markup(page, "</small><span class=legend>%s%s",
+               d->map->is_error ? "exact<i style=\"width:1.5em;background:var(--rule)\"></i>" : "",
+               figure_label(d, d->low).text);
     cli_markup(page, "<i style=\"background:linear-gradient(90deg");
     for (int step = 0; step <= LEGEND_STEPS; step++)
         cli_markup(page, ",%s", colour(d->high > d->low ? (double)step / LEGEND_STEPS : 0).text);

@@ -2,11 +2,13 @@
 
 #include "cli/json.h"
 #include "cli/print.h"
+#include "convert/planner.h"
 #include "core/system.h"
 #include "gguf/names.h"
 #include "model/mixes.h"
 #include "quant/errors.h"
 #include "ternkit/convert/quantize.h"
+#include "verify/run/prompt.h"
 
 #include <math.h>
 #include <string.h>
@@ -106,6 +108,21 @@ static void tell_exactness(cli_app *app, const tk_plan *plan, bool dry_run)
     cli_put_real(app->json, "relative_error", error);
 }
 
+static void tell_passage(cli_app *app, const tk_plan *plan)
+{
+    const tk_passage_score *before = &tk_store_of(plan)->before, *after = &tk_store_of(plan)->after;
+    if (after->verdict == TK_VERDICT_NOT_CHECKED)
+        return;
+    cli_field(app, "perplexity", "%s (%s), from %s (%s), on a short English passage",
+              tk_perplexity_label(after->perplexity).text, tk_verdict_name(after->verdict),
+              tk_perplexity_label(before->perplexity).text, tk_verdict_name(before->verdict));
+    json_t *json = cli_put_object(app->json, "passage");
+    cli_put_real(json, "perplexity", after->perplexity);
+    cli_put_text(json, "verdict", tk_verdict_name(after->verdict));
+    cli_put_real(json, "source_perplexity", before->perplexity);
+    cli_put_text(json, "source_verdict", tk_verdict_name(before->verdict));
+}
+
 static void name_files(cli_app *app, const tk_plan *plan, bool dry_run)
 {
     enum { MOST_FILES_NAMED = 8 }; /* and the last; JSON has them all */
@@ -132,6 +149,7 @@ void cli_summarize_plan(cli_app *app, const tk_plan *plan, bool dry_run)
     name_files(app, plan, dry_run);
     count_steps(app, plan);
     tell_exactness(app, plan, dry_run);
+    tell_passage(app, plan);
     cli_field(app, "size", "%s, from %s", tk_size_label(plan->size).text,
               tk_size_label(before).text);
     if (!dry_run)

@@ -5,6 +5,7 @@
 #include "core/bytes.h"
 #include "core/system.h"
 #include "formats/checkpoint/open.h"
+#include "formats/sums.h"
 #include "gguf/names.h"
 #include "gguf/paths.h"
 #include "model/names.h"
@@ -21,9 +22,21 @@ bool cli_is_operand(const cli_app *app, const char *folder)
     return false;
 }
 
+static bool holds_release(const char *folder, tk_report *report)
+{
+    tk_arena arena = {0};
+    const char **paths = tk_folder_list(&arena, folder, tk_report_quiet(report));
+    bool holds = paths && tk_lists_a_model(paths);
+    for (; paths && *paths; paths++)
+        holds |= tk_is_sums_name(tk_path_name(*paths));
+    tk_arena_free(&arena);
+    return holds;
+}
+
 bool cli_is_release_folder(const char *path, tk_report *report)
 {
-    return tk_path_is_folder(path) && !tk_is_checkpoint(path, report);
+    return tk_path_is_folder(path) &&
+           (!tk_is_checkpoint(path, report) || holds_release(path, report));
 }
 
 static bool list_folder(cli_app *app, const char *folder, tk_buffer *paths)
@@ -34,11 +47,14 @@ static bool list_folder(cli_app *app, const char *folder, tk_buffer *paths)
         if (*tk_path_name(*path) != '.' && tk_path_is_folder(*path) &&
             !cli_is_operand(app, *path) &&
             tk_list_models(&app->arena, *path, &inside, tk_report_quiet(app->report)))
-            tk_warning(app->report, "folder.skipped", tk_nowhere(),
-                       "The GGUF files in %s were left out. Name that folder too.", *path);
+            tk_error(app->report, "folder.skipped", tk_nowhere(),
+                     "The GGUF files in %s were left out. Name that folder too.", *path);
         tk_buffer_free(&inside);
     }
-    return all && tk_list_models(&app->arena, folder, paths, app->report);
+    if (!all || !tk_is_checkpoint(folder, app->report))
+        return all && tk_list_models(&app->arena, folder, paths, app->report);
+    return tk_buffer_append(paths, &folder, sizeof folder, app->report) &&
+           (!tk_lists_a_model(all) || tk_list_models(&app->arena, folder, paths, app->report));
 }
 
 /* A shell's pattern gives the shards of a set side by side. */

@@ -29,7 +29,8 @@ bool cli_leave(cli_app *app, const cli_visit *visit, const char *path);
 /* "PQ2_0", or "Q4_K, Q6_K": the types of the matrices, the commonest first. */
 tk_label cli_types_label(const tk_header *header);
 
-/* Whether the path is a folder of GGUF files, and not one model. */
+/* Whether the path is a folder of several things to check: GGUF files, or a checkpoint with GGUF
+ * files or sums beside it. */
 bool cli_is_release_folder(const char *path, tk_report *report);
 
 #endif

@@ -50,9 +50,7 @@ bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *run
 {
     for (size_t i = 0; i < count; i++) {
         supports[i] = (cli_support){&runtimes[i], tk_runtime_prospect(&runtimes[i], model->header)};
-        tk_fate fate = supports[i].prospect.fate;
-        if ((fate == TK_FATE_REFUSED || fate == TK_FATE_NONSENSE) &&
-            !find_route(app, model, &supports[i]))
+        if (supports[i].prospect.fate != TK_FATE_RUNS && !find_route(app, model, &supports[i]))
             return false;
         put_support(cli_append_object(entries), &supports[i]);
     }
@@ -61,9 +59,7 @@ bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *run
 
 tk_label cli_route_label(const cli_support *o)
 {
-    return tk_label_format("%s%s%s, %s", o->route.is_exact ? "Exact" : "Rounded",
-                           strcmp(o->types.text, "COPY") ? " as " : "",
-                           strcmp(o->types.text, "COPY") ? o->types.text : "",
+    return tk_label_format("%s as %s, %s", o->route.is_exact ? "Exact" : "Rounded", o->types.text,
                            tk_size_label(o->route.size).text);
 }
 
@@ -120,16 +116,16 @@ static void add_phrase(paragraph *p, tk_label phrase)
 
 /* The runtimes with this outcome. A shared reason or route comes once, after the last to have it.
  */
-static void add_outcome(cli_summary *s, const cli_support *supports, tk_fate fate)
+static void add_outcome(cli_summary *s, const cli_support *supports, tk_fate fate,
+                        const char *label)
 {
     const cli_support *chosen[TK_RUNTIME_COUNT];
     size_t count = choose(supports, fate, chosen);
     if (fate == TK_FATE_RUNS && count == TK_RUNTIME_COUNT) {
-        cli_add_line(s, outcomes[fate].label, NULL,
-                     "llama.cpp old and new, its apps, Ollama, and Prism's fork");
+        cli_add_line(s, label, NULL, "llama.cpp old and new, its apps, Ollama, and Prism's fork");
         return;
     }
-    paragraph p = {s, outcomes[fate].label};
+    paragraph p = {s, label};
     const cli_support *leader = NULL; /* the first with the route at hand */
     for (size_t i = 0; i < count; i++) {
         const cli_support *o = chosen[i];
@@ -203,5 +199,7 @@ void cli_summarize_support(cli_summary *summary, const tk_model *model)
         !tk_model_check_data(model, tk_report_quiet(summary->app->report)))
         cli_add_line(summary, "runtimes", NULL, "none loads it as it is. If it were complete:");
     for (tk_fate fate = TK_FATE_RUNS; fate < TK_FATE_COUNT; fate++)
-        add_outcome(summary, supports, fate);
+        add_outcome(summary, supports, fate,
+                    model->format && fate == TK_FATE_REFUSED ? "convert for"
+                                                             : outcomes[fate].label);
 }

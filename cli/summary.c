@@ -141,8 +141,7 @@ void cli_describe_all(cli_app *app, const tk_model *model)
 
 static bool left_something_out(const tk_report *report)
 {
-    static const char *const codes[] = {"run.not_checked", "manifest.partial", "runtime.unchecked",
-                                        "companion.unchecked", "folder.skipped"};
+    static const char *const codes[] = {"model.unchecked", "type.unknown"};
     for (size_t i = 0; i < TK_COUNT(codes); i++)
         if (tk_report_find(report, codes[i]))
             return true;

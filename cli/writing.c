@@ -19,6 +19,8 @@ const cli_option cli_output_options[] = {
     {"dry-run", NULL, "print the plan, and write nothing"},
     {"force", NULL, "replace OUT if it exists; an input is never replaced", 'f'},
     {"no-sync", NULL, "do not wait for the disk before naming the file"},
+    {"allow-errors", NULL,
+     "write the result despite an error that may be meant, such as the zeros of a pruned model"},
     {0},
 };
 
@@ -112,20 +114,27 @@ bool cli_plan_fold(cli_app *app, tk_plan *plan)
     return ok && tk_plan_fold(plan, &options, app->report);
 }
 
-bool cli_warn_of_faults(cli_app *app, const tk_model *model)
+tk_plan *cli_new_plan(cli_app *app, const tk_model *model)
 {
-    tk_report *found = tk_report_begin(app->report);
-    if (!found)
-        return false;
-    tk_check_header(model->header, found);
-    const tk_finding *first = tk_report_first_error(found);
-    bool ok = !tk_report_blames_environment(found);
-    if (ok && first) {
-        tk_quote(app->report, TK_WARNING, "convert.errors_remain",
-                 "The input has errors, and the output keeps them. The first: ", first);
-        tk_offer(app->report, model->header->shell_path, TK_DO_VERIFY, NULL, NULL);
+    tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
+    if (plan && cli_flag(app, "allow-errors"))
+        tk_plan_allow_errors(plan);
+    return plan;
+}
+
+bool cli_check_result(cli_app *app, const tk_plan *plan)
+{
+    tk_header *planned = tk_plan_header(plan, app->report);
+    tk_report *found = planned ? tk_report_begin(app->report) : NULL;
+    bool ok = found && tk_check_header(planned, found);
+    if (found && !ok && !tk_report_blames_environment(found)) {
+        ok = tk_quote_as_objection(
+            app->report, tk_allows_errors(plan), "convert.errors_remain",
+            "The output would have errors. The first: ", tk_report_first_error(found));
+        tk_offer(app->report, plan->model->header->shell_path, TK_DO_VERIFY, NULL, NULL);
     }
     tk_report_end(tk_report_quiet(app->report), found);
+    tk_header_free(planned);
     return ok;
 }
 

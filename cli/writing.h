@@ -6,7 +6,7 @@
 #include "model/mixes.h"
 #include "ternkit/convert/fold.h"
 
-/* --dry-run, --force and --no-sync; and --keep-split and --shard. */
+/* --dry-run, --force, --no-sync and --allow-errors; and --keep-split and --shard. */
 extern const cli_option cli_output_options[];
 extern const cli_option cli_shard_options[];
 
@@ -25,8 +25,11 @@ bool cli_type(cli_app *app, const char *name, tk_type *type);
 /* Folds as the options say. */
 bool cli_plan_fold(cli_app *app, tk_plan *plan);
 
-/* Warns once if the model's header has errors, which a conversion would carry over. */
-bool cli_warn_of_faults(cli_app *app, const tk_model *model);
+/* A plan that heeds --allow-errors. NULL gives NULL. */
+tk_plan *cli_new_plan(cli_app *app, const tk_model *model);
+
+/* Objects if the planned header has errors, which a conversion would carry over. */
+bool cli_check_result(cli_app *app, const tk_plan *plan);
 
 bool cli_write_options(cli_app *app, tk_write_options *options);
 

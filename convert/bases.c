@@ -82,11 +82,11 @@ static void check_unknown(const tk_plan *plan, const tk_header *planned, const t
             first = step->name;
     }
     if (count > 0 && now->version == 0)
-        TK_WARNING_WITH(TK_CURE_UNFOLD_INSTEAD, report, "edit.rotation_removed", tk_nowhere(),
-                        "The result declares no rotation. If a weight is still folded, runtimes "
-                        "compute nonsense.");
+        TK_ERROR_WITH(TK_CURE_UNFOLD_INSTEAD, report, "edit.rotation_removed", tk_nowhere(),
+                      "The result declares no rotation. If a weight is still folded, runtimes "
+                      "compute nonsense.");
     else if (count > 0)
-        TK_WARNING_WITH(
+        TK_ERROR_WITH(
             TK_CURE_REFOLD, report, "edit.basis_changed", tk_at_tensor(first),
             "The keys now declare another rotation for %zu tensor%s, from %s on, but no "
             "weight was rotated: unless the old keys were wrong, runtimes compute nonsense.",
@@ -112,7 +112,7 @@ bool tk_require_known_bases(const tk_plan *plan, tk_report *report)
         knows_any |= knows_basis(&plan->steps[i]);
         knows_folded |= known_basis(&plan->steps[i]).block > 0;
     }
-    if (!knows_any || tk_store_of(plan)->allows_errors)
+    if (!knows_any || tk_allows_errors(plan))
         return true;
 
     /* Plain tensors may join a model whose keys have errors, but folded ones need them right. */

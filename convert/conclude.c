@@ -11,8 +11,7 @@ typedef struct census {
     const tk_layout *layouts[TK_TYPE_COUNT];
     tk_type most;
     size_t low_bit, quantized, changed;
-    uint64_t matrices, as_asked, undecodable; /* weights in matrices: all, of the target type, and
-                                                 copied for want of a decoder */
+    uint64_t as_asked; /* weights in matrices of the target type */
     size_t reasons[TK_REASON_COUNT];
     const tk_step *first[TK_REASON_COUNT];
     const tk_step *worst; /* by relative error */
@@ -38,9 +37,9 @@ static void count_step(census *c, const tk_step *step, tk_type target)
     c->layouts[type] = step->layout ? step->layout : c->layouts[type];
     c->most = c->weights[type] > c->weights[c->most] ? type : c->most;
     uint64_t weights = step->source->rank >= 2 ? step->source->count : 0;
-    c->matrices += weights;
+
     c->as_asked += type == target || type == tk_stand_in_for(target) ? weights : 0;
-    c->undecodable += step->reason == TK_UNDECODABLE ? weights : 0;
+
     c->changed += tk_step_converts(step) || step->layout != step->source->layout;
     c->low_bit += tk_type_is_low_bit(type);
     c->quantized += tk_type_about(type)->group > 1;
@@ -75,7 +74,7 @@ static bool refuse_unpackable(const tk_plan *plan, const census *c, tk_report *r
 /* Whether the target's name would be false for the result. */
 static bool misses_target(const census *c)
 {
-    return c->undecodable > c->matrices / 2 || (c->changed == 0 && c->as_asked == 0);
+    return c->changed == 0 && c->as_asked == 0;
 }
 
 static const char *target_name(const tk_plan *plan)
@@ -138,13 +137,7 @@ static void explain_reasons(const tk_plan *plan, const census *c, tk_report *rep
 static void explain_idleness(const tk_plan *plan, const census *c, tk_report *report)
 {
     const char *target = target_name(plan);
-    if (c->undecodable > c->matrices / 2)
-        tk_warning(report, "quantize.unchanged", tk_at_tensor(c->first[TK_UNDECODABLE]->name),
-                   "%s, so the output is no %s model: ternkit cannot decode %s. Start from an "
-                   "edition in floats.",
-                   c->changed ? "Most weights were only copied" : "No tensor was converted", target,
-                   tk_tensor_type_label(c->first[TK_UNDECODABLE]->source).text);
-    else if (misses_target(c))
+    if (misses_target(c))
         TK_WARNING_WITH(TK_CURE_NAME_TENSORS, report, "quantize.unchanged", tk_nowhere(),
                         "No tensor was converted to %s, so the output is a copy: %s has no weight "
                         "matrix that takes it.",

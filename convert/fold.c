@@ -283,7 +283,7 @@ tk_type tk_plan_float_type(const tk_plan *plan)
     tk_type most = TK_F16;
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         tk_type type = step->encoding.type;
-        weights[type] += tk_step_rotates(step) ? step->source->count : 0;
+        weights[type] += tk_step_makes_weights(step) ? step->source->count : 0;
         most = weights[type] > weights[most] ? type : most;
     }
     return tk_type_is_float(most) ? most : TK_F16;

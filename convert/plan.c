@@ -38,6 +38,11 @@ tk_step *tk_plan_add(tk_plan *plan, const tk_tensor *source, tk_report *report)
     return step;
 }
 
+void tk_plan_allow_errors(tk_plan *plan)
+{
+    tk_store_of(plan)->allows_errors = true;
+}
+
 void tk_plan_own_warnings(tk_plan *plan, const tk_report *report)
 {
     tk_store_of(plan)->has_warnings |= tk_report_count(report, TK_WARNING) > 0;
@@ -73,6 +78,7 @@ tk_plan *tk_plan_branch(const tk_plan *plan, tk_report *report)
     if (!store)
         return NULL;
     store->plan = *plan;
+    store->allows_errors = tk_allows_errors(plan);
     store->plan.keys = tk_header_derive(plan->keys, report);
     if (store->plan.keys &&
         tk_buffer_append(&store->steps, plan->steps, plan->step_count * sizeof(tk_step), report)) {

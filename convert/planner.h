@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "ternkit/convert/plan.h"
 #include "ternkit/convert/select.h"
+#include "verify/run/passage.h"
 
 /* Long work that a run does when its types are certain and its output has been checked. */
 typedef struct tk_preparation {
@@ -27,13 +28,19 @@ typedef struct tk_plan_store {
     tk_label job;              /* its mark, or nothing */
     bool unlisted_all_weights; /* of the rotation, by taking their tensors away */
     bool allows_errors;
-    bool has_warnings; /* which a strict run refuses */
-    tk_arena arena;    /* for whatever must last as long as the plan */
+    tk_passage_score before, after; /* of a lossy run, where the model could be run */
+    bool has_warnings;              /* which a strict run refuses */
+    tk_arena arena;                 /* for whatever must last as long as the plan */
 } tk_plan_store;
 
 static inline tk_plan_store *tk_store_of(const tk_plan *plan)
 {
     return (tk_plan_store *)plan;
+}
+
+static inline bool tk_allows_errors(const tk_plan *plan)
+{
+    return tk_store_of(plan)->allows_errors;
 }
 
 /* A planner changes the plan. It goes by `planned`, the header that the plan would have written

@@ -187,6 +187,17 @@ static void plan_encoding(const planner *p, tk_step *step, const tk_tensor *tens
         step->fallback = (tk_encoding){TK_UNKNOWN};
 }
 
+/* A file that is labelled with a float type must need no decoder that ternkit lacks. Otherwise the
+ * matrices beside a model's low-bit ones are left as they are anyway. */
+static bool must_decode(const planner *p, const tk_tensor *tensor)
+{
+    const tk_quantize_options *o = p->options;
+    bool is_packed = tensor->type == TK_UNKNOWN || tk_type_about(tensor->type)->group > 1 ||
+                     tk_tensor_is_quantizable(tensor);
+    return o->type != TK_UNKNOWN && !o->spare_plain && is_packed &&
+           !(o->leave_output && is_head(tensor)) && (tk_type_is_float(o->type) || !p->spares);
+}
+
 /* `tensor` is what the step makes so far. */
 static void plan_step(const planner *p, tk_step *step, const tk_tensor *tensor)
 {
@@ -201,9 +212,9 @@ static void plan_step(const planner *p, tk_step *step, const tk_tensor *tensor)
 
     if (tk_can_decode(tk_tensor_values(tensor)->type))
         plan_encoding(p, step, tensor, type, named);
-    else if (tk_step_rotates(step) || named)
+    else if (tk_step_rotates(step) || type != TK_UNKNOWN || must_decode(p, tensor))
         tk_require_decodable(tensor, p->report);
-    else if (type != TK_UNKNOWN || (p->options->type != TK_UNKNOWN && tensor->type == TK_UNKNOWN))
+    else if (p->options->type != TK_UNKNOWN && tensor->type == TK_UNKNOWN)
         step->reason = TK_UNDECODABLE;
     step->is_typed = true;
 }

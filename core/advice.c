@@ -21,6 +21,7 @@ static const tk_command commands[] = {
     [TK_DO_UNFOLD_TO_F32] = {"gguf-hadamard unfold", "--type F32", .writes = true},
     [TK_DO_MERGE] = {"gguf-edit", "--merge", .writes = true},
     [TK_DO_RESTORE_ROTATION] = {"gguf-edit", "--hadamard-from", .writes = true},
+    [TK_DO_REPLACE_ROTATION] = {"gguf-edit", "--allow-errors --hadamard-from", .writes = true},
     [TK_DO_SET] = {"gguf-edit", "--set", .writes = true},
     [TK_DO_RETYPE] = {"gguf-edit", "--retype", .writes = true},
     [TK_DO_REMOVE] = {"gguf-edit", "--remove", .writes = true},
@@ -36,24 +37,49 @@ static const tk_command commands[] = {
     [TK_DO_CLEAR_SCALES] = {"gguf-edit", "--clear-scales", .writes = true},
 };
 
+#define HOW_TO_ALLOW " To go on all the same, give --allow-errors."
+
 /* The entry's cause, and then its cure in one of the two wordings. */
 static const char *word_message(const tk_entry *entry, bool for_tools, tk_report *report)
 {
-    const char *text = tk_cures[entry->cure].text;
-    size_t room = entry->cause_length + strlen(text) + strlen(entry->subject) + 2;
+    const char *text = entry->cure ? tk_cures[entry->cure].text : "";
+    const char *subject = entry->subject ? entry->subject : "";
+    size_t room = entry->cause_length + strlen(text) + strlen(subject) + sizeof HOW_TO_ALLOW + 1;
     char *message = tk_arena_alloc(tk_report_strings(report), room, 1, report);
     if (!message)
         return entry->finding.message;
     char *end =
         (char *)memcpy(message, entry->finding.message, entry->cause_length) + entry->cause_length;
-    *end++ = ' ';
+    end = tk_put_text(end, *text ? " " : "");
     for (bool is_shown = true; *text; text++) {
         if (strchr("{~}", *text))
             is_shown = *text == '}' || (*text == '{') == for_tools;
         else if (is_shown)
-            end = tk_put_text(end, *text == '$' ? entry->subject : (char[]){*text, '\0'});
+            end = tk_put_text(end, *text == '$' ? subject : (char[]){*text, '\0'});
     }
+    tk_put_text(end, for_tools && entry->is_objection ? HOW_TO_ALLOW : "");
     return message;
+}
+
+static void mark_as_objection(tk_report *report)
+{
+    tk_entry *entry = tk_report_last(report);
+    if (entry && entry->finding.severity == TK_ERROR) {
+        entry->is_objection = true;
+        entry->for_tools = word_message(entry, true, report);
+    }
+}
+
+bool tk_object(tk_report *report, bool is_allowed, const char *code, tk_place place,
+               const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    tk_report_add(report, (tk_finding){is_allowed ? TK_WARNING : TK_ERROR, code, .place = place},
+                  format, arguments);
+    va_end(arguments);
+    mark_as_objection(report);
+    return is_allowed;
 }
 
 bool tk_advise_on(tk_report *report, tk_cure cure, const char *subject)
@@ -96,6 +122,8 @@ static void quote(tk_report *report, tk_severity severity, const char *code, con
                                          entry->cause_length ? (int)entry->cause_length : INT_MAX,
                                          entry->finding.message);
     tk_advise_on(report, cure, entry->subject ? entry->subject : "");
+    if (entry->is_objection)
+        mark_as_objection(report);
 }
 
 void tk_quote(tk_report *report, tk_severity severity, const char *code, const char *preface,
@@ -103,6 +131,14 @@ void tk_quote(tk_report *report, tk_severity severity, const char *code, const c
 {
     const tk_entry *entry = (const tk_entry *)finding;
     quote(report, severity, code, preface, entry, entry->cure);
+}
+
+bool tk_quote_as_objection(tk_report *report, bool is_allowed, const char *code,
+                           const char *preface, const tk_finding *finding)
+{
+    tk_quote(report, is_allowed ? TK_WARNING : TK_ERROR, code, preface, finding);
+    mark_as_objection(report);
+    return is_allowed;
 }
 
 void tk_quote_for_edit(tk_report *report, tk_severity severity, const tk_finding *finding)

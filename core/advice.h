@@ -17,6 +17,11 @@ bool tk_advise_on(tk_report *report, tk_cure cure, const char *subject);
     (tk_warning(report, __VA_ARGS__), tk_advise(report, cure))
 #define TK_NOTE_WITH(cure, report, ...) (tk_note(report, __VA_ARGS__), tk_advise(report, cure))
 
+/* An error that a user may overrule, as for a model that was pruned on purpose. Where errors are
+ * allowed it is a warning; otherwise the tools say how to allow it. Returns `is_allowed`. */
+bool tk_object(tk_report *report, bool is_allowed, const char *code, tk_place place,
+               const char *format, ...) TK_PRINTF(5);
+
 /* The message of a finding in a report, as the tools word it. */
 const char *tk_message_for_tools(const tk_finding *finding);
 
@@ -26,6 +31,10 @@ const tk_finding *tk_report_first_error(const tk_report *report);
 /* Adds a finding that repeats one of another report after `preface`, without its command. */
 void tk_quote(tk_report *report, tk_severity severity, const char *code, const char *preface,
               const tk_finding *finding);
+
+/* The same as tk_object would add it. */
+bool tk_quote_as_objection(tk_report *report, bool is_allowed, const char *code,
+                           const char *preface, const tk_finding *finding);
 
 /* The same for a fault that an edit would cause, which no other copy of the input can cure. */
 void tk_quote_for_edit(tk_report *report, tk_severity severity, const tk_finding *finding);
@@ -43,6 +52,7 @@ typedef enum tk_action {
     TK_DO_UNFOLD_TO_F32,
     TK_DO_MERGE,
     TK_DO_RESTORE_ROTATION,
+    TK_DO_REPLACE_ROTATION, /* one that is valid, but known to be wrong */
     TK_DO_SET,
     TK_DO_RETYPE,
     TK_DO_REMOVE,

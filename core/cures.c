@@ -6,7 +6,6 @@ const tk_cure_info tk_cures[TK_CURE_COUNT] = {
     [TK_CURE_NAME_ID42] =
         {"Say which it has: {--id42 q2_0~Q2_0} (mainline, group 64), {--id42 legacy~Q2_0_LEGACY} "
          "(Prism, group 128) or {--id42 oxibonsai~Q2_0_OXI} (group 128, scale last)."},
-    [TK_CURE_DOUBT_ID42] = {"{Leave out --id42~Let the evidence decide,} unless you are sure."},
     [TK_CURE_DROP_ID42] = {"{Leave out --id42~Let the evidence decide}."},
     [TK_CURE_MERGE] = {"Use the shards as they came, or {make one file of them with gguf-edit "
                        "FIRST-SHARD OUT --merge~merge them}."},
@@ -162,8 +161,6 @@ const tk_cure_info tk_cures[TK_CURE_COUNT] = {
     [TK_CURE_EXPORT_FOR_HF] = {"{Give --format hf~Export it for transformers}, which unfolds it."},
     [TK_CURE_PACK_OR_HF] = {"Pack it first{, with gguf-quantize}, or {give --format hf~export it "
                             "for transformers}, which MLX loads too."},
-    [TK_CURE_KEEP_ADAPTER] = {"Keep the adapter apart, and give it to the runtime{ with --lora}; "
-                              "or merge into a wider type, such as F16."},
     [TK_CURE_KEEP_ADAPTER_OR_LOSS] =
         {"Keep the adapter apart, and give it to the runtime{ with --lora}; or merge into Q8_0; or "
          "accept the loss with {--lossy~a lossy method}."},
@@ -183,4 +180,8 @@ const tk_cure_info tk_cures[TK_CURE_COUNT] = {
                                  "{give --tolerance 0.1~raise the tolerance}."},
     [TK_CURE_MORE_CHUNKS] = {"Calibrate on $ chunks or more{, with --chunks and a text that long, "
                              "or with --calibrate self}."},
+    [TK_CURE_CALIBRATE] = {"Fit it to a text {with --calibrate self~by calibration}, or choose a "
+                           "wider type, unless you will train it."},
+    [TK_CURE_CALIBRATE_MORE] = {"Calibrate on more text{, with --chunks and --fold}, or choose a "
+                                "wider type, unless you will train it."},
 };

@@ -244,15 +244,25 @@ tk_file *tk_file_for_folder(const char *path, tk_report *report)
     return open_with(attach_folder, path, report);
 }
 
+tk_file *tk_file_open_as_stored(const char *path, tk_report *report)
+{
+    return open_with(attach_part, path, report);
+}
+
 tk_file *tk_file_add_part(tk_file *folder, const char *path, tk_report *report)
 {
-    tk_file *part = open_with(attach_part, path, report);
+    tk_file *part = tk_file_open_as_stored(path, report);
     if (part && tk_buffer_append(&folder->parts, &part, sizeof(tk_file *), report)) {
         folder->size += part->size;
         return part;
     }
     tk_file_close(part);
     return NULL;
+}
+
+bool tk_file_is_same(const tk_file *a, const tk_file *b)
+{
+    return a->status.kind == TK_NODE_FILE && tk_is_same_file(&a->status, &b->status);
 }
 
 const tk_file *tk_file_part(const tk_file *file, size_t index)

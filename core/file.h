@@ -10,10 +10,15 @@ bool tk_file_check_unchanged(const tk_file *file, tk_report *report);
 /* A folder as one input. It has no bytes to read, and its size is that of its parts. */
 tk_file *tk_file_for_folder(const char *path, tk_report *report);
 
-/* Opens an ordinary file as it is, compressed or not, as a part. The folder closes it. */
+/* Opens an ordinary file as it is, compressed or not. The second makes it a part, which the folder
+ * closes. */
+tk_file *tk_file_open_as_stored(const char *path, tk_report *report);
 tk_file *tk_file_add_part(tk_file *folder, const char *path, tk_report *report);
 
 /* NULL past the last, so at once for anything but a folder. */
 const tk_file *tk_file_part(const tk_file *file, size_t index);
+
+/* Whether the two were opened from one file. Two pipes never are. */
+bool tk_file_is_same(const tk_file *a, const tk_file *b);
 
 #endif

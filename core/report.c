@@ -147,8 +147,7 @@ static void keep(tk_report *report, tk_entry entry)
         finding->message && tk_buffer_append(&report->findings, &entry, sizeof entry, report);
 }
 
-__attribute__((format(printf, 3, 0))) static void add(tk_report *report, tk_finding finding,
-                                                      const char *format, va_list arguments)
+void tk_report_add(tk_report *report, tk_finding finding, const char *format, va_list arguments)
 {
     report = recipient(report, finding.code);
     if (!report)
@@ -192,7 +191,7 @@ void tk_error(tk_report *report, const char *code, tk_place place, const char *f
 {
     va_list arguments;
     va_start(arguments, format);
-    add(report, (tk_finding){TK_ERROR, code, .place = place}, format, arguments);
+    tk_report_add(report, (tk_finding){TK_ERROR, code, .place = place}, format, arguments);
     va_end(arguments);
 }
 
@@ -200,7 +199,7 @@ void tk_warning(tk_report *report, const char *code, tk_place place, const char 
 {
     va_list arguments;
     va_start(arguments, format);
-    add(report, (tk_finding){TK_WARNING, code, .place = place}, format, arguments);
+    tk_report_add(report, (tk_finding){TK_WARNING, code, .place = place}, format, arguments);
     va_end(arguments);
 }
 
@@ -208,7 +207,7 @@ void tk_note(tk_report *report, const char *code, tk_place place, const char *fo
 {
     va_list arguments;
     va_start(arguments, format);
-    add(report, (tk_finding){TK_NOTE, code, .place = place}, format, arguments);
+    tk_report_add(report, (tk_finding){TK_NOTE, code, .place = place}, format, arguments);
     va_end(arguments);
 }
 

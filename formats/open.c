@@ -1,7 +1,7 @@
 /* The formats that open as a model. Each gives GGUF's keys, names and types, so no tool has code
  * for one; gguf/provider.h says how it supplies bytes that lie otherwise. */
 #include "formats/checkpoint/open.h"
-#include "core/system.h"
+
 #include "formats/i2_s.h"
 #include "gguf/reader.h"
 
@@ -14,12 +14,6 @@ typedef struct format {
 static tk_model *open_gguf(const char *path, const tk_open_options *options, tk_report *report)
 {
     tk_model *model = tk_gguf_open(path, options, report);
-    if (model && tk_holds_checkpoint(path))
-        tk_note(
-            report, "checkpoint.passed_over", tk_nowhere(),
-            "The folder %s holds both a checkpoint and a GGUF model, and stands for %s. For the "
-            "checkpoint, name its config.json.",
-            path, tk_path_name(tk_file_path(model->shards[0].file)));
     if (!model || tk_provide_i2_s(model->header, options->i2_s_is_arm, report))
         return model;
     tk_model_close(model);

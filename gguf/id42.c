@@ -152,7 +152,7 @@ static bool judge(const tk_model *model, evidence *e, tk_type *meaning, tk_repor
     return true;
 }
 
-/* The offsets are proof, but the markers and the bytes can be overruled. */
+/* The user decides only what the evidence leaves open. */
 static bool obey(const evidence *e, tk_type forced, tk_type *meaning, tk_report *report)
 {
     size_t agree = forced == TK_Q2_0 ? e->group_64 : e->group_128;
@@ -163,10 +163,10 @@ static bool obey(const evidence *e, tk_type forced, tk_type *meaning, tk_report 
             "be %s.",
             forced == TK_Q2_0 ? 128 : 64, tk_type_name(forced));
     if (*meaning != TK_UNKNOWN && *meaning != forced)
-        TK_WARNING_WITH(
-            TK_CURE_DOUBT_ID42, report, "type.id42_doubtful", tk_nowhere(),
-            "Id 42 is read as %s, as asked, but the file looks like %s, and then every weight "
-            "comes out wrong.",
+        return TK_REFUSE(
+            TK_CURE_DROP_ID42, report, "type.id42_doubtful", tk_nowhere(),
+            "Id 42 would be read as %s, but the file's bytes are those of %s, so every weight "
+            "would come out wrong.",
             tk_type_name(forced), tk_type_name(*meaning));
     *meaning = forced;
     return true;

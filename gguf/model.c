@@ -189,10 +189,12 @@ static bool check_job(const tk_model *model, tk_report *report)
         unmarked = !mark && !unmarked ? s : unmarked;
     }
     if (marked && unmarked)
-        tk_warning(
+        return TK_FAIL(
             report, "shard.unmarked", tk_at_key(TK_KEY_JOB),
-            "%s has the mark of a job and %s has none. Unless another program has split the model "
-            "since, they are from different jobs: write every shard again with one command.",
+            "%s has the mark of a job and %s has none, so they are from different jobs. Write "
+            "every "
+            "shard again with one command. If another program has merged and split the model "
+            "since, remove " TK_KEY_JOB " from its merged file first.",
             tk_file_path(marked->file), tk_file_path(unmarked->file));
     return true;
 }
@@ -271,4 +273,13 @@ uint64_t tk_model_expected_size(const tk_model *model)
     for (size_t i = 0; i < model->shard_count; i++)
         size += tk_shard_expected_size(&model->shards[i]);
     return size;
+}
+
+bool tk_model_is_same(const tk_model *a, const tk_model *b)
+{
+    size_t i = 0;
+    while (tk_model_file(a, i) && tk_model_file(b, i) &&
+           tk_file_is_same(tk_model_file(a, i), tk_model_file(b, i)))
+        i++;
+    return !tk_model_file(a, i) && !tk_model_file(b, i);
 }

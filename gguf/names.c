@@ -135,3 +135,11 @@ bool tk_converts_to(const tk_value *value, const char *type)
     return *type != 's' && real == floor(real) && real >= (*type == 'i' ? INT32_MIN : 0) &&
            real <= most;
 }
+
+bool tk_value_holds(const tk_value *text, const tk_value *part)
+{
+    for (size_t at = 0; at + part->size <= text->size; at++)
+        if (text->data[at] == part->data[0] && memcmp(text->data + at, part->data, part->size) == 0)
+            return true;
+    return false;
+}

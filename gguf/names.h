@@ -14,6 +14,7 @@
 #define TK_KEY_SPLIT_NO "split.no"
 #define TK_KEY_SPLIT_COUNT "split.count"
 #define TK_KEY_SPLIT_TENSORS "split.tensors.count"
+#define TK_KEY_CALIBRATION_METHOD "ternkit.calibration.method"
 #define TK_KEY_JOB "ternkit.job"
 
 enum { TK_QUANTIZATION_VERSION = 2 };
@@ -48,5 +49,8 @@ bool tk_value_is_among(const tk_value *value, const char *words);
 /* Whether it is a number, or a list of them, that `type` can hold: bool, u16, u32, i32 or f32, with
  * [] for a list. */
 bool tk_converts_to(const tk_value *value, const char *type);
+
+/* Whether the bytes of `part`, of which there are some, occur in those of `text`. */
+bool tk_value_holds(const tk_value *text, const tk_value *part);
 
 #endif

@@ -143,3 +143,16 @@ tk_network *tk_network_read(const tk_header *header, tk_report *report)
     free(network);
     return NULL;
 }
+
+void tk_network_substitute(tk_network *network, tk_substitute *substitute, void *context)
+{
+    for (size_t i = 0; i <= network->layer_count; i++) {
+        tk_layer *layer = i < network->layer_count ? &network->layers[i] : &network->ends;
+        for (tk_weights *w = layer->roles; w < layer->roles + TK_ROLE_COUNT; w++) {
+            const tk_tensor *bias = w->bias ? substitute(context, w->bias).weight : NULL;
+            if (w->weight)
+                *w = substitute(context, w->weight);
+            w->bias = bias;
+        }
+    }
+}

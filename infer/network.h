@@ -34,7 +34,14 @@ typedef struct tk_subject {
  * pass lacks, and with "run.key" or "run.tensor" for a model that contradicts itself. */
 tk_network *tk_network_read(const tk_header *header, tk_report *report);
 
-/* The second half of that: fills the roles of a network whose hyperparameters have passed. */
+/* What is to be read in place of one of the header's tensors, and in which basis. */
+typedef tk_weights tk_substitute(void *context, const tk_tensor *tensor);
+
+/* Has a network read other tensors of the same shapes. */
+void tk_network_substitute(tk_network *network, tk_substitute *substitute, void *context);
+
+/* The second half of tk_network_read: fills the roles of a network whose hyperparameters have
+ * passed. */
 bool tk_network_bind(tk_network *network, tk_report *report);
 
 #endif

@@ -35,6 +35,47 @@ bool tk_tokenize_for(const tk_network *network, const tk_vocabulary *vocabulary,
     return tokens->ids != NULL;
 }
 
+/* Tokenizes ever longer starts of the text, until one has more tokens than are needed. A cut
+ * changes only the last few. */
+bool tk_tokenize_start(const tk_network *network, const tk_vocabulary *vocabulary, const char *text,
+                       size_t size, uint64_t needed, tk_chunks *tokens, tk_arena *arena,
+                       tk_report *report)
+{
+    enum { MARGIN = 512, BYTES_A_TOKEN = 6 };
+    size -= size > 0 && text[size - 1] == '\n';
+    for (size_t end = (tk_min(needed, size) + MARGIN) * BYTES_A_TOKEN;; end *= 2) {
+        while (end < size && (text[end] & 0xC0) == 0x80)
+            end++;
+        tk_report *found = tk_report_begin(report);
+        bool ok = found && tk_tokenize_for(network, vocabulary, text, tk_min(end, size),
+                                           TK_TEXT_CORPUS, tokens, arena, found);
+        bool is_last =
+            !ok || end >= size || tokens->length - tk_min(tokens->length, MARGIN) >= needed;
+        tk_report_end(is_last ? report : NULL, found);
+        if (is_last)
+            return ok;
+    }
+}
+
+bool tk_cut_tokens(const tk_network *network, const tk_vocabulary *vocabulary, tk_chunks all,
+                   size_t length, size_t most, tk_chunks *chunks, tk_report *report)
+{
+    size_t count = all.length / length;
+    if (count == 0)
+        return TK_REFUSE(TK_CURE_LONGER_TEXT, report, "usage.text", tk_nowhere(),
+                         "The text has %zu token%s, and one chunk takes %zu.", all.length,
+                         tk_plural(all.length), length);
+    *chunks = (tk_chunks){all.ids, length, tk_min(count, most)};
+    for (size_t i = 1; tk_vocabulary_adds_start(vocabulary) && i < chunks->count; i++)
+        ((uint32_t *)all.ids)[i * length] = all.ids[0];
+    if (network->model.context > 0 && length > network->model.context)
+        tk_note(report, "run.long_context", tk_nowhere(),
+                "Chunks of %zu tokens are longer than the model's context of %" PRIu64
+                ", so it will do worse than it can.",
+                length, network->model.context);
+    return true;
+}
+
 bool tk_check_ids(const tk_network *network, const uint32_t *ids, size_t count, tk_report *report)
 {
     for (size_t i = 0; i < count; i++)
@@ -50,25 +91,10 @@ bool tk_cut_text(const tk_network *network, const char *text, size_t size, size_
 {
     tk_vocabulary *vocabulary = tk_vocabulary_read(network->model.header, report);
     tk_chunks all;
-    size -= size > 0 && text[size - 1] == '\n';
     bool ok = vocabulary &&
-              tk_tokenize_for(network, vocabulary, text, size, TK_TEXT_CORPUS, &all, arena, report);
-    bool adds_start = ok && tk_vocabulary_adds_start(vocabulary);
+              tk_tokenize_start(network, vocabulary, text, size, (uint64_t)most * length, &all,
+                                arena, report) &&
+              tk_cut_tokens(network, vocabulary, all, length, most, chunks, report);
     tk_vocabulary_free(vocabulary);
-    if (!ok)
-        return false;
-    size_t count = all.length / length;
-    if (count == 0)
-        return TK_REFUSE(TK_CURE_LONGER_TEXT, report, "usage.text", tk_nowhere(),
-                         "The text has %zu token%s, and one chunk takes %zu.", all.length,
-                         tk_plural(all.length), length);
-    *chunks = (tk_chunks){all.ids, length, tk_min(count, most)};
-    for (size_t i = 1; adds_start && i < chunks->count; i++)
-        ((uint32_t *)all.ids)[i * length] = all.ids[0];
-    if (network->model.context > 0 && length > network->model.context)
-        tk_note(report, "run.long_context", tk_nowhere(),
-                "Chunks of %zu tokens are longer than the model's context of %" PRIu64
-                ", so it will do worse than it can.",
-                length, network->model.context);
-    return true;
+    return ok;
 }

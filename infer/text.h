@@ -26,4 +26,11 @@ bool tk_check_ids(const tk_network *network, const uint32_t *ids, size_t count, 
 bool tk_cut_text(const tk_network *network, const char *text, size_t size, size_t length,
                  size_t most, tk_chunks *chunks, tk_arena *arena, tk_report *report);
 
+/* Its two halves. The first gives at least `needed` tokens, or all that the text has. */
+bool tk_tokenize_start(const tk_network *network, const tk_vocabulary *vocabulary, const char *text,
+                       size_t size, uint64_t needed, tk_chunks *tokens, tk_arena *arena,
+                       tk_report *report);
+bool tk_cut_tokens(const tk_network *network, const tk_vocabulary *vocabulary, tk_chunks all,
+                   size_t length, size_t most, tk_chunks *chunks, tk_report *report);
+
 #endif

@@ -58,6 +58,14 @@ static const tk_architecture architectures[] = {
     {"dspark",       TK_BORROWS | TK_FOLDS_HEAD},
     {"dflash",       TK_BORROWS},
     {"eagle3",       TK_BORROWS},
+    {"gemma",        TK_LAYERS_ALIKE},
+    {"gemma2",       TK_LAYERS_ALIKE},
+    {"gemma3",       TK_LAYERS_ALIKE},
+    {"gpt-oss",      TK_LAYERS_ALIKE},
+    {"granite",      TK_LAYERS_ALIKE},
+    {"olmo2",        TK_LAYERS_ALIKE},
+    {"phi3",         TK_LAYERS_ALIKE},
+    {"smollm3",      TK_LAYERS_ALIKE},
 };
 /* clang-format on */
 

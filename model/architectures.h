@@ -62,12 +62,11 @@ typedef enum tk_ability {
     TK_RUNS = 1 << 1,       /* our forward pass computes it */
     TK_HAS_SCHEMA = 1 << 2, /* its tensors are known */
     TK_FOLDS_HEAD = 1 << 3, /* Prism's fork applies a rotation to its output head, and to no more */
-    TK_BORROWS =
-        1
-        << 4, /* a drafter, which takes the embedding and the head from its target if it has none */
+    TK_BORROWS = 1 << 4,    /* a drafter, which may take its target's embedding and head */
     TK_OLLAMA_OWN = 1 << 5, /* Ollama 0.24 runs it in an engine of its own */
     TK_IMPORTS = 1 << 6,    /* from a checkpoint, and exports to one */
     TK_FOLDS_IN_MLX = 1 << 7,
+    TK_LAYERS_ALIKE = 1 << 8, /* though its tensors are not known, every layer has the same ones */
 } tk_ability;
 
 typedef enum tk_activation { TK_SILU, TK_SQUARED_RELU } tk_activation;

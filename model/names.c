@@ -31,6 +31,19 @@ static bool holds_any(const char *name, const char *const *parts, size_t count)
     return false;
 }
 
+/* "conv" also starts the names of plain matrices, such as shortconv.in_proj and convnext.0.pw1. */
+static bool is_convolution(const char *name)
+{
+    static const char *const parts[] = {".conv.", "conv1", "conv2", "conv_dw", "norm_conv", ".dw."};
+    return holds_any(name, parts, TK_COUNT(parts));
+}
+
+/* ffn_norm_ada_up and its kin are the matrices that make a norm's gains. */
+static bool is_norm(const char *name)
+{
+    return strstr(name, "norm") && !strstr(name, "norm_ada_");
+}
+
 bool tk_name_is_lookup(const char *name)
 {
     static const char *const tables[] = {"token_embd.", "position_embd.", "pos_embd.",
@@ -41,23 +54,40 @@ bool tk_name_is_lookup(const char *name)
 
 bool tk_name_is_elementwise(const char *name)
 {
-    static const char *const parts[] = {"norm", ".bias", "conv"};
+
     tk_use use = tk_name_about(name).use;
-    return use ? use < TK_USE_LOOKUP : holds_any(name, parts, TK_COUNT(parts));
+    return use ? use < TK_USE_LOOKUP
+               : is_norm(name) || strstr(name, ".bias") || is_convolution(name);
 }
 
 bool tk_tensor_is_quantizable(const tk_tensor *tensor)
 {
     static const char *const delicate[] = {
-        "norm",       "ffn_gate_inp",  "conv",      "ssm_alpha",   "ssm_beta",
-        "ssm_ba.",    "position_embd", "pos_embd",  "token_types", "patch_embd",
-        "attn_rel_b", "rel_pos",       "time_mix_", "altup",       "laurel",
+        "ffn_gate_inp",     "ffn_gate_tid2eid",
+        "engram_gate",      "ssm_alpha",
+        "ssm_beta",         "ssm_ba.",
+        "position_embd",    "pos_embd",
+        "token_types",      "patch_embd",
+        "patch_merger",     "attn_rel_b",
+        "rel_pos",          "altup",
+        "laurel",           "per_layer_model_proj",
+        "indexer.k_proj",   "indexer.q_proj",
+        "sam.neck.",        "sam.net_",
+        "a.gen.wav.quant.", "a.rvq.codebook",
+        "mm.a.code_embd",   "time_mix_first",
+        "time_mix_lerp",    "time_mix_decay",
+        "time_mix_w0",      "time_mix_w1",
+        "time_mix_w2",      "time_mix_v0",
+        "time_mix_v1",      "time_mix_v2",
+        "time_mix_a0",      "time_mix_a1",
+        "time_mix_a2",      "time_mix_g1",
+        "time_mix_g2",
     };
     if (tensor->rank < 2 || tensor->count == 0 ||
         tk_type_about(tensor->type)->family == TK_FAMILY_OTHER)
         return false;
     tk_use use = tk_name_about(tensor->name).use;
     return use ? use == TK_USE_LOOKUP || use >= TK_USE_MATRIX
-               : tk_ends_with(tensor->name, "weight") &&
+               : tk_ends_with(tensor->name, "weight") && !tk_name_is_elementwise(tensor->name) &&
                      !holds_any(tensor->name, delicate, TK_COUNT(delicate));
 }

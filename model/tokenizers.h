@@ -17,6 +17,9 @@
 #define TK_KEY_START_TOKEN "tokenizer.ggml.bos_token_id"
 #define TK_KEY_ADDS_START "tokenizer.ggml.add_bos_token"
 #define TK_KEY_END_TOKEN "tokenizer.ggml.eos_token_id"
+#define TK_KEY_TURN_END_TOKEN "tokenizer.ggml.eot_token_id"
+#define TK_KEY_MESSAGE_END_TOKEN "tokenizer.ggml.eom_token_id"
+#define TK_KEY_END_TOKENS "tokenizer.ggml.eos_token_ids"
 #define TK_KEY_ADDS_END "tokenizer.ggml.add_eos_token"
 
 #define TK_TOKENIZER_NAMES "gpt2 and llama"

@@ -136,7 +136,7 @@ END_TEST
 START_TEST(quantization_loss_is_named_and_can_be_accepted)
 {
     run(0, "gguf-quantize " UNFOLDED " out.gguf %s --no-sync", _i ? "PQ2_0 --lossy" : "Q4_0");
-    expect_cause(compare(1, "out.gguf", PACK, ""), "quantization");
+    expect_cause(compare(1, "out.gguf", PACK, "--tolerance 0.01"), "quantization");
     compare(0, "out.gguf", PACK, _i ? "--tolerance 0.7" : "--tolerance 0.2");
 }
 END_TEST
@@ -215,7 +215,8 @@ START_TEST(tensors_that_cannot_be_compared_fail)
     draft_tensor *turned = draft_add(d, "turned", TK_F32, 4, 2, NULL);
     draft_tensor *renamed = draft_add(d, "old", TK_F32, 0, 2, NULL);
     draft_save(d, "a.gguf");
-    compare(0, "a.gguf", "a.gguf", "");
+    draft_save(d, "copy.gguf");
+    compare(0, "copy.gguf", "a.gguf", "");
     ids->bytes[63] = 1;
     turned->dims[0] = 2, turned->dims[1] = 4;
     renamed->name = "new";
@@ -296,6 +297,50 @@ START_TEST(failed_vectors_leave_nothing)
 }
 END_TEST
 
+START_TEST(the_tolerance_follows_the_type_and_a_swap_still_fails)
+{
+    static const char *const types[] = {"Q8_0", "Q4_K_M", "Q3_K_S", "Q2_K"};
+    for (size_t i = 0; i < TK_COUNT(types); i++) {
+        run(0, "gguf-quantize " UNFOLDED " out.gguf %s -f --no-sync", types[i]);
+        compare(0, "out.gguf", UNFOLDED, "");
+        draft *d = draft_from("out.gguf");
+        draft_tensor *up = draft_find(d, "blk.0.ffn_up.weight"),
+                     *gate = draft_find(d, "blk.0.ffn_gate.weight");
+        up->name = "blk.0.ffn_gate.weight";
+        gate->name = "blk.0.ffn_up.weight";
+        draft_save(d, "swapped.gguf");
+        compare(1, "swapped.gguf", UNFOLDED, "");
+    }
+}
+END_TEST
+
+START_TEST(a_key_counts_unless_it_is_known_to_be_harmless)
+{
+    static const struct {
+        const char *key;
+        int status;
+    } keys[] = {{"qwen35.pooling_type=u32:1", 1},
+                {"qwen35.rope.dimension_sections=i32[]:[1,2,3,0]", 1},
+                {"qwen35.not_invented_yet=f32:2", 1},
+                {"tokenizer.chat_template={{messages}}", 1},
+                {"general.name=other", 0},
+                {"general.license=mit", 0}};
+    for (size_t i = 0; i < TK_COUNT(keys); i++) {
+        run(0, "gguf-edit " PACK " out.gguf -f --no-sync --allow-errors --set '%s'", keys[i].key);
+        compare(keys[i].status, "out.gguf", PACK, "");
+    }
+}
+END_TEST
+
+START_TEST(a_model_is_not_its_own_reference_by_any_name)
+{
+    run(0, "mkdir d; cp " PACK " d/a.gguf; ln -s d/a.gguf soft.gguf; ln d/a.gguf hard.gguf");
+    static const char *const names[] = {"d/a.gguf", "d", "soft.gguf", "hard.gguf", "d/../d/a.gguf"};
+    for (size_t i = 0; i < TK_COUNT(names); i++)
+        expect_finding(compare(2, "d/a.gguf", names[i], ""), "usage.own_reference");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, sound_conversions_pass, 0, 9);
@@ -311,4 +356,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, vectors_match_the_unfolded_model);
     tcase_add_test(tests, vectors_stay_in_their_folder);
     tcase_add_test(tests, failed_vectors_leave_nothing);
+    tcase_add_test(tests, the_tolerance_follows_the_type_and_a_swap_still_fails);
+    tcase_add_test(tests, a_key_counts_unless_it_is_known_to_be_harmless);
+    tcase_add_test(tests, a_model_is_not_its_own_reference_by_any_name);
 }

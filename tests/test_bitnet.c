@@ -84,7 +84,8 @@ START_TEST(what_does_not_fit_is_refused)
     save_i2_s(32, SCALE, "bitnet-b1.58");
     expect_finding(run(1, "gguf-quantize in.gguf o PQ2_0 --json"), "quantize.row_length");
     run(1, "gguf-quantize in.gguf o --for llama.cpp");
-    ck_assert_str_eq(fault_codes(run(0, "gguf-verify in.gguf --json")), "type.i2_s");
+    ck_assert_str_eq(fault_codes(run(0, "gguf-verify in.gguf --json")),
+                     "type.i2_s model.unchecked");
     save_i2_s(32, NAN, "bitnet");
     expect_finding(run(1, "gguf-quantize in.gguf o Q2_0 --json"), "weights.non_finite");
     expect_finding(run(1, "gguf-verify in.gguf --json"), "weights.non_finite");
@@ -105,13 +106,15 @@ START_TEST(absmean_is_applied_once_with_the_mean_of_the_tensor)
     draft_add(d, UP, TK_F32, WIDTH, ROWS, weights);
     draft_save(d, "in.gguf");
 
-    run(0, "gguf-quantize in.gguf once Q2_0 --method absmean -t 3 && gguf-quantize once f32 F32");
+    expect_text(run(2, "gguf-quantize in.gguf once Q2_0 --method absmean").err, "--lossy");
+    run(0, "gguf-quantize in.gguf once Q2_0 --lossy --method absmean -t 3 && gguf-quantize once "
+           "f32 F32");
     expect_weights("once", as_half(mean));
     run(0, "gguf-quantize f32 twice Q2_0 --lossy --method absmean --strict");
     expect_same_tensors("once", "twice");
-    expect_diagnosis(run(1, "gguf-quantize in.gguf o PQ2_0 --method absmean --json"),
+    expect_diagnosis(run(1, "gguf-quantize in.gguf o PQ2_0 --lossy --method absmean --json"),
                      "quantize.row_length", "smaller group");
-    expect_text(run(2, "gguf-quantize in.gguf o Q4_0 --method absmean").err, "ternary");
+    expect_text(run(2, "gguf-quantize in.gguf o Q4_0 --lossy --method absmean").err, "ternary");
 }
 END_TEST
 

@@ -117,7 +117,7 @@ START_TEST(the_model_writes_its_own_text_from_a_seed)
     expect_same_file("a.gguf", "b.gguf");
     run(1, "gguf-diff a.gguf c.gguf");
     expect_text(key_of("a.gguf", "text"), "self:5");
-    run(0, "gguf-verify a.gguf --for ollama");
+    run(0, "gguf-verify a.gguf --for llama.cpp-b9222");
 }
 END_TEST
 
@@ -174,7 +174,7 @@ static const struct {
     {":", "--calibrate text --context 32 --chunks 2", 1, "calibrate.little_text", "--chunks"},
     {":", "--calibrate text --context 32 --chunks 20", 0, "calibrate.little_text", "are few"},
     {":", "--calibrate text --context 32 --chunks 999", 0, "run.few_chunks", "held back"},
-    {"printf 'a%.0s' {1..4000} > text", ON_TEXT, 0, "calibrate.poor_text", "different tokens"},
+    {"printf 'a%.0s' {1..4000} > text", ON_TEXT, 1, "calibrate.poor_text", "different tokens"},
     {"rm text", ON_TEXT, 2, "system.not_found", "text"},
     {"echo mine > out.gguf.calibration", ON_TEXT, 2, "usage.output_exists", "some other file"},
 };

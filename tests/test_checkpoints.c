@@ -226,7 +226,9 @@ START_TEST(files_as_people_keep_them_give_the_same_model)
         "m/saved.gguf F16");
     expect_same_file("clean.gguf", "cache.gguf");
     expect_same_file("clean.gguf", "m/saved.gguf");
-    expect_finding(run(0, "gguf-inspect m --json"), "checkpoint.passed_over");
+    expect_text(run(0, "gguf-inspect m").out, "Hugging Face checkpoint");
+    expect_finding(run(2, "gguf-verify m/config.json --against m --json"), "usage.own_reference");
+    expect_text(run(0, "gguf-verify m/saved.gguf --against m").out, "against     m:");
     expect_finding(run(2, "gguf-quantize m/config.json m/tokenizer.json F16 -f --json"),
                    "usage.output_is_input");
     run(0, "rm m/saved.gguf m/tokenizer.json; mkfifo m/tokenizer.json");

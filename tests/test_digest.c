@@ -270,9 +270,7 @@ START_TEST(a_manifest_is_matched_to_the_file)
     expect_finding(run(1, "%s -c two", other), "manifest.no_line");
     expect_finding(run(1, "gguf-hash " LLAMA " -c two --xxh64 --json"), "manifest.no_line");
     run(0, "sed 's|packs/|C:\\\\models\\\\|; s|$|\\r|' two | gguf-hash " FOLDED " -c - --strict");
-    expect_finding(run(0, "head -3 one | gguf-hash " LLAMA " -c - --json"), "manifest.partial");
-    expect_text(run(0, "head -3 one | gguf-hash " LLAMA " -c -").out,
-                "not fully checked: 0 errors, 1 warning\n");
+    expect_finding(run(1, "head -3 one | gguf-hash " LLAMA " -c - --json"), "manifest.partial");
 
     run(0, "gguf-edit " LLAMA " part.gguf --split 150K --no-sync");
     run(0, "gguf-hash part-00002-* --weights --sha1 | gguf-hash part-00001-* -c - --strict");
@@ -310,8 +308,9 @@ START_TEST(verify_checks_a_published_sum)
     run(0, "gguf-edit " LLAMA " part.gguf --split 150K --no-sync");
     outcome one = run(0, "gguf-verify part-00002-* --sha256 \"$(sha256sum part-00002-*)\" --json");
     expect_finding(one, "checksum.one_shard");
-    run(0, "gguf-verify . $(sha256sum part-* | cut -c1-64 | sed 's/^/--sha256 /')");
-    expect_text(run(2, "gguf-verify . --sha256 %s", sum).err, "once for each file");
+    run(0, "mkdir d; mv part-* d; cd d; gguf-verify . $(sha256sum part-* | cut -c1-64 | sed "
+           "'s/^/--sha256 /')");
+    expect_text(run(2, "gguf-verify d --sha256 %s", sum).err, "once for each file");
 }
 END_TEST
 

@@ -5,7 +5,8 @@
 
 /* Strings that look like codes, but name keys, tensors, files or programs. */
 #define NO_CODE                                                                                    \
-    "^(attention|classifier|clip|decision|general|mlp|mtp|nextn|rope|ssm)\\.|^tokenizer\\.chat|"   \
+    "^(attention|classifier|clip|decision|general|indexer|mlp|mtp|nextn|rope|sam|ssm)\\.|^"        \
+    "tokenizer\\.chat|"                                                                            \
     "\\.(cpp|gguf|weight)$|^model\\.safetensors$|"                                                 \
     "^(imatrix\\.(chunk_(count|size)|datasets)|output\\.bias|model\\.(embed_tokens|norm))$"
 
@@ -16,7 +17,8 @@ START_TEST(the_page_has_every_code_and_no_other)
         "'\"%s\"' .) | tr -d '\"' | grep -vE '%s' | sort -u > source",
         SOURCE_DIR, CODE, NO_CODE);
     run(0,
-        "grep -E '\\| (error|warning|note)[a-z ]* \\|' '%s/docs/findings.md' | cut -d'|' -f2 | "
+        "grep -E '\\| (error|objection|warning|note)[a-z ]* \\|' '%s/docs/findings.md' | cut -d'|' "
+        "-f2 | "
         "grep -oE '%s' | sort > page",
         SOURCE_DIR, CODE);
     expect_text(read_file("source", NULL), "\nsystem.memory\n");

@@ -212,13 +212,15 @@ START_TEST(new_errors_are_refused)
 
     ck_assert_str_eq(fault_codes(edit(0, PACK, "--remove prism.hadamard.axis --allow-errors")),
                      "hadamard.key_missing");
-    expect_finding(edit(0, PACK, "--remove 'prism.*'"), "edit.rotation_removed");
+    run(0, "rm out.gguf");
+    expect_finding(edit(1, PACK, "--remove 'prism.*'"), "edit.rotation_removed");
 }
 END_TEST
 
 START_TEST(templates_are_templates)
 {
-    ck_assert_str_eq(fault_codes(edit(0, PACK, "--set " TEMPLATE "=u32:1")), "edit.key_type");
+    ck_assert_str_eq(fault_codes(edit(1, PACK, "--set " TEMPLATE "=u32:1")),
+                     "edit.key_type edit.adds_errors");
     ck_assert_str_eq(fault_codes(edit(0, PACK, "--set '" TEMPLATE "={{ x }}'")), "");
     run(0, "rm out.gguf && echo '{\"chat_template\": \"{{ x }}\"}' > config.json");
     outcome result = edit(1, PACK, "--set-file " TEMPLATE "=config.json");
@@ -234,7 +236,8 @@ START_TEST(a_changed_basis_is_told)
         "--remove prism.hadamard.sign_values",
     };
     for (size_t i = 0; i < TK_COUNT(changes); i++)
-        ck_assert_str_eq(fault_codes(edit(0, PACK, changes[i])), "edit.basis_changed");
+        ck_assert_str_eq(fault_codes(edit(1, PACK, changes[i])),
+                         "edit.basis_changed edit.adds_errors");
 
     /* To answer a suspicion is to mend. */
     draft *d = draft_from(PACK);

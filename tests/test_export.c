@@ -152,7 +152,8 @@ START_TEST(what_cannot_be_exported_is_refused)
     for (size_t i = 0; i < TK_COUNT(cases); i++)
         expect_finding(run(cases[i].status, "gguf-export --json %s", cases[i].arguments),
                        cases[i].code);
-    run(0, "gguf-export " PACK " out/o.npz --dry-run");
+    expect_finding(run(1, "gguf-export " PACK " out/o.npz --json"), "export.folded");
+    run(0, "gguf-export " PACK " out/o.npz --folded --dry-run");
     ck_assert_str_eq(run(0, "ls -A out").out, "");
 }
 END_TEST

@@ -133,7 +133,7 @@ START_TEST(what_is_left_unfolded_is_named)
     } cases[] = {
         {"--exclude ffn_up --exclude 'blk.1.attn_*'", "blk.0.ffn_up.weight", "excluded", 8},
         {"--block 256", "blk.0.ssm_out.weight", "width", 13},
-        {"", "blk.1.attn_q.weight", "MTP", 7},
+        {"--allow-errors", "blk.1.attn_q.weight", "MTP", 7},
     };
     draft *d = draft_from(PLAIN);
     if (_i == 2)

@@ -136,7 +136,7 @@ START_TEST(prism_takes_a_drafter_with_only_its_head_folded)
 {
     run(0, "gguf-hadamard fold " LLAMA " head.gguf --exclude 'blk.*' --exclude token_embd");
     make_drafter("head.gguf", "llama", "dspark", "");
-    outcome result = run(0, "gguf-verify d.gguf --for prism --json");
+    outcome result = run(1, "gguf-verify d.gguf --for prism --json");
     ck_assert_str_eq(
         text_of(json_array_get(json_object_get(result.json, "runtimes"), 0), "outcome"), "unknown");
     expect_finding(run(1, "gguf-verify d.gguf --for llama.cpp --json"), "runtime.refuses");
@@ -148,10 +148,12 @@ END_TEST
 START_TEST(unchecked_tensors_are_not_said_to_run)
 {
     make_drafter(LLAMA, "llama", "gemma3", "");
-    const char *out = run(0, "gguf-verify d.gguf --for llama.cpp").out;
-    expect_text(out, "\nnot fully checked");
+    const char *out = run(1, "gguf-verify d.gguf --for llama.cpp").out;
+    expect_text(run(0, "gguf-verify d.gguf").out, "\nnot fully checked");
     ck_assert(!strstr(out, "runs on") && !strstr(run(0, "gguf-inspect d.gguf").out, "runs on"));
-    run(1, "gguf-verify d.gguf --for llama.cpp --strict");
+    run(1, "gguf-verify d.gguf --strict");
+    run(0, "gguf-edit d.gguf cut.gguf --drop blk.1.ffn_down --allow-errors");
+    expect_finding(run(1, "gguf-verify cut.gguf --json"), "model.tensor_missing");
     expect_text(run(0, "gguf-inspect d.gguf --markdown").out, "| not checked |  |");
 }
 END_TEST

@@ -117,8 +117,12 @@ START_TEST(the_tolerance_holds_for_each_row)
     for (size_t j = 0; j < WIDTH; j++)
         weights[3 * WIDTH + j] *= 1 + (_i ? 0.013F : 0.008F) * (j % 2 ? 1.0F : -1.0F);
     save(weights, on_levels(COUNT, 3));
+    if (_i == 0) {
+        expect_finding(quantize(1, "PQ2_0"), "quantize.snapped");
+        return;
+    }
     quantize(0, "PQ2_0");
-    ck_assert(result(UP)->type == (_i ? TK_F32 : TK_PQ2_0));
+    ck_assert(result(UP)->type == TK_F32);
 }
 END_TEST
 
@@ -329,14 +333,15 @@ START_TEST(keys_can_be_overridden)
 }
 END_TEST
 
-START_TEST(undecodable_tensors_are_copied_unless_they_must_change)
+START_TEST(undecodable_tensors_are_only_copied_on_request)
 {
     draft *d = draft_new("test");
     draft_add(d, UP, TK_F32, WIDTH, ROWS, gaussian(COUNT));
     draft_tensor *opaque = draft_add(d, DOWN, TK_IQ2_XS, WIDTH, ROWS, NULL);
     random_bytes(opaque->bytes, opaque->size);
     draft_save(d, "in.gguf");
-    expect_finding(quantize(0, "F16"), "quantize.copied");
+    expect_finding(quantize(1, "F16"), "type.undecodable");
+    quantize(0, "COPY --tensor-type ffn_up=F16");
     ck_assert_mem_eq(tensor_bytes(result(DOWN)), opaque->bytes, opaque->size);
     expect_finding(quantize(1, "F16 --tensor-type ffn_down=F16"), "type.undecodable");
 }
@@ -371,6 +376,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, options_choose_types_as_in_llama_quantize, 0, 5);
     tcase_add_test(tests, operands_may_be_as_in_llama_quantize);
     tcase_add_test(tests, keys_can_be_overridden);
-    tcase_add_test(tests, undecodable_tensors_are_copied_unless_they_must_change);
+    tcase_add_test(tests, undecodable_tensors_are_only_copied_on_request);
     tcase_add_test(tests, options_that_cannot_work_say_so);
 }

@@ -50,7 +50,9 @@ static draft *with_mtp(unsigned number, bool folded)
         if (folded && tk_name_is_foldable(copy->name))
             draft_list(d, TK_KEY_WEIGHT_NAMES, copy->name);
     }
-    draft_add(d, text("blk.%u.nextn.eh_proj.weight", number), TK_Q8_0, 512, 256, NULL);
+    draft_tensor *joint =
+        draft_add(d, text("blk.%u.nextn.eh_proj.weight", number), TK_Q8_0, 512, 256, NULL);
+    memset(joint->bytes, 0x11, joint->size);
     draft_add(d, text("blk.%u.nextn.enorm.weight", number), TK_F32, 256, 1, NULL)->rank = 1;
     draft_add(d, text("blk.%u.nextn.hnorm.weight", number), TK_F32, 256, 1, NULL)->rank = 1;
     draft_set(d, "qwen35.block_count", number_value(TK_VALUE_U32, number + 1));
@@ -200,7 +202,7 @@ START_TEST(strict_writes_nothing_after_a_warning)
     expect_finding(run(1, "gguf-quantize " PACK " out.gguf Q2_0 --strict --json"),
                    "convert.strict");
     run(0, "cp " PACK " in.gguf && gzip in.gguf && head -c -4 in.gguf.gz > cut.gz");
-    expect_finding(run(1, "gguf-export cut.gz out.npz --strict --json"), "convert.strict");
+    expect_finding(run(1, "gguf-export cut.gz out.npz --folded --strict --json"), "convert.strict");
     ck_assert(!file_exists("out.gguf") && !file_exists("out.npz"));
     run(0, "gguf-quantize " PACK " out.gguf PTQ1_0 --strict");
 }

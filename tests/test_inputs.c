@@ -45,7 +45,7 @@ START_TEST(every_tool_takes_it)
     } writers[] = {
         {"gguf-quantize", "PTQ1_0"},   {"gguf-hadamard unfold", ""},
         {"gguf-edit", "--set a=u8:1"}, {"gguf-repack", "--layout PQ2_0_4x8"},
-        {"gguf-export", ""},
+        {"gguf-export", "--folded"},
     };
     const char *pipe = arrivals[_i].pipe, *path = arrivals[_i].path;
     save_big_endian("big.gguf");
@@ -129,9 +129,9 @@ static const struct {
     {"clip", "mmproj", "v.blk.0.attn_q.weight", "projector", "multimodal projector", 0},
     {"llama", "adapter", "blk.0.attn_q.weight.lora_b", "adapter", "LoRA adapter", 0},
     {"controlvector", "", "direction.1", "control_vector", "control vector", 0},
-    {NULL, "imatrix", "blk.0.attn_q.weight.in_sum2", "imatrix", "importance matrix", 1},
+    {NULL, "imatrix", "blk.0.attn_q.weight.in_sum2", "imatrix", "importance matrix", 0},
     {"llama", "model", "blk.0.attn_norm.weight", "fragment", "a fragment", 1},
-    {"llama", "model", NULL, "vocabulary", "vocabulary only", 1},
+    {"llama", "model", NULL, "vocabulary", "vocabulary only", 0},
 };
 
 START_TEST(each_kind_is_called_what_it_is)
@@ -152,8 +152,8 @@ START_TEST(each_kind_is_called_what_it_is)
     ck_assert_str_eq(text_of(run(0, "gguf-inspect in.gguf --json").json, "kind"),
                      companions[_i].kind);
     expect_text(run(0, "gguf-inspect in.gguf").out, companions[_i].words);
-    run(0, "gguf-verify in.gguf --strict");
-    run(companions[_i].status, "gguf-verify in.gguf --for llama.cpp");
+    run(companions[_i].status, "gguf-verify in.gguf --strict");
+    run(1, "gguf-verify in.gguf --for llama.cpp");
 }
 END_TEST
 

@@ -74,13 +74,14 @@ START_TEST(what_rounding_takes_away_is_said)
     ck_assert_double_eq_tol(survival(run(0, "%s Q8_0 --lora a.gguf:0.005", merge)), 1, 0.02);
     expect_diagnosis(run(1, "%s PQ2_0 --lora a.gguf:0.001", merge), "adapter.off_levels",
                      "Keep the adapter apart");
-    outcome snapped = run(0, "%s PQ2_0 --lora a.gguf:0.00001", merge);
-    expect_finding(snapped, "adapter.rounded_away");
-    ck_assert_double_lt(survival(snapped), 0.05);
-    expect_finding(run(0, "%s PQ2_0 --lossy --lora a.gguf:0.001", merge), "adapter.rounded_away");
+    expect_diagnosis(run(1, "%s PQ2_0 --lora a.gguf:0.00001", merge), "adapter.rounded_away", "0%");
+    expect_finding(run(1, "%s PQ2_0 --lossy --lora a.gguf:0.001", merge), "adapter.rounded_away");
+    ck_assert_double_lt(
+        survival(run(0, "%s PQ2_0 --lossy --lora a.gguf:0.00001 --allow-errors", merge)), 0.05);
     expect_finding(run(0, "%s F16 --lora a.gguf:0", merge), "adapter.ignored");
-    ck_assert_double_gt(survival(run(0, "%s --for ollama --lora a.gguf:0.005", merge)), 0.9);
-    run(0, "gguf-verify o.gguf --for ollama");
+    ck_assert_double_gt(survival(run(0, "%s --for llama.cpp-b9222 --lora a.gguf:0.005", merge)),
+                        0.9);
+    run(0, "gguf-verify o.gguf --for llama.cpp-b9222");
 }
 END_TEST
 

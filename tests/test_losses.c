@@ -18,9 +18,8 @@ static void scale_weights(const char *path, float factor, float spread)
 START_TEST(an_erased_fine_tune_is_named)
 {
     scale_weights("tuned.gguf", 1, 0.004F);
-    outcome result =
-        run(1, "gguf-quantize tuned.gguf o.gguf PQ2_0 --fold --like " PACK " --strict --json");
-    ck_assert_str_eq(fault_codes(result), "quantize.snapped convert.strict");
+    outcome result = run(1, "gguf-quantize tuned.gguf o.gguf PQ2_0 --fold --like " PACK " --json");
+    ck_assert_str_eq(fault_codes(result), "quantize.snapped");
     const char *message = text_of(expect_finding(result, "quantize.snapped"), "message");
     expect_text(message, "1 tensor is");
     expect_text(message, TUNED);
@@ -85,11 +84,12 @@ START_TEST(a_job_that_changes_nothing_says_so)
     draft_save(d, "iq2.gguf");
     d = draft_new("llama");
     draft_set(d, "general.type", string_value("adapter"));
+    draft_set(d, "adapter.type", string_value("lora"));
     draft_add_gaussian(d, "blk.0.ffn_up.weight.lora_a", 256, 8);
+    draft_add_gaussian(d, "blk.0.ffn_up.weight.lora_b", 8, 256);
     draft_save(d, "adapter.gguf");
 
-    expect_finding(run(1, "gguf-quantize iq2.gguf o.gguf Q8_0 --strict --json"),
-                   "quantize.unchanged");
+    expect_finding(run(1, "gguf-quantize iq2.gguf o.gguf Q8_0 --json"), "type.undecodable");
     expect_finding(run(1, "gguf-quantize adapter.gguf o.gguf Q4_0 --strict --json"),
                    "quantize.unchanged");
     /* To ask for what is there already is no fault. */

@@ -136,7 +136,7 @@ START_TEST(the_vocabulary_fits_the_embedding)
     draft_set(d, "tokenizer.ggml.eos_token_id", u32(319));
     ck_assert_str_eq(fault_codes(verify(d, 0)), "");
     draft_set(d, "tokenizer.ggml.eos_token_id", u32(320));
-    expect_diagnosis(verify(d, 0), "model.token_id", "is 320, and the vocabulary has 320 tokens");
+    expect_diagnosis(verify(d, 1), "model.token_id", "is 320, and the vocabulary has 320 tokens");
 
     d = draft_from(LLAMA);
     draft_unlist(d, "tokenizer.ggml.tokens", "<unk>");
@@ -173,13 +173,14 @@ START_TEST(an_mtp_block_may_come_or_not_or_alone)
 }
 END_TEST
 
-START_TEST(a_bare_file_gets_one_note)
+START_TEST(a_bare_file_is_not_said_to_be_checked)
 {
     draft *d = draft_new("llama");
     draft_add_ternary(d, "blk.7.ffn_up.weight", TK_PQ2_0, 256, 8);
     outcome result = verify(d, 0);
-    expect_diagnosis(result, "model.incomplete", "llama.cpp cannot load it");
-    ck_assert_uint_eq(json_array_size(json_object_get(result.json, "findings")), 1);
+    expect_text(text_of(expect_finding(result, "model.incomplete"), "message"),
+                "llama.cpp cannot load it");
+    ck_assert_str_eq(fault_codes(result), "model.unchecked");
 }
 END_TEST
 
@@ -195,9 +196,9 @@ START_TEST(unlikely_levels_are_warned_of)
     d = draft_new("llama");
     draft_add(d, "blk.0.ffn_up.weight", TK_F32, 256, 64, weights);
     draft_save(d, "in.gguf");
-    run(0, "gguf-quantize in.gguf best.gguf PQ2_0 --lossy && gguf-verify best.gguf --strict");
+    run(0, "gguf-quantize in.gguf best.gguf PQ2_0 --lossy && gguf-verify best.gguf");
     run(0, "gguf-quantize in.gguf absmax.gguf PQ2_0 --lossy --method absmax");
-    expect_diagnosis(run(0, "gguf-verify absmax.gguf --json"), "weights.absmax", "Expect nonsense");
+    expect_finding(run(1, "gguf-verify absmax.gguf --json"), "weights.absmax");
 }
 END_TEST
 
@@ -232,7 +233,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, arrays_have_an_item_for_each);
     tcase_add_test(tests, the_vocabulary_fits_the_embedding);
     tcase_add_test(tests, an_mtp_block_may_come_or_not_or_alone);
-    tcase_add_test(tests, a_bare_file_gets_one_note);
+    tcase_add_test(tests, a_bare_file_is_not_said_to_be_checked);
     tcase_add_test(tests, unlikely_levels_are_warned_of);
     tcase_add_test(tests, a_lost_alignment_is_one_error);
     tcase_add_test(tests, a_cut_gzip_is_not_to_be_rewritten);

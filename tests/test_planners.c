@@ -176,7 +176,7 @@ static void expect_alike(const tk_model *a, const tk_model *b, double tolerance,
 static void make_inputs(void)
 {
     run(0, "gguf-hadamard fold " PLAIN " other.gguf --seed 3 && gguf-edit " FOLDED
-           " stripped.gguf --remove 'prism.*'");
+           " stripped.gguf --allow-errors --remove 'prism.*'");
     draft *d = draft_new("qwen35");
     draft_add_gaussian(d, "extra.bias", 8, 1);
     draft_save(d, "extra.gguf");

@@ -48,6 +48,8 @@ static bool convert(const char *in, const char *out, tk_type type)
 {
     tk_model *model = tk_model_open(in, NULL, report);
     tk_plan *plan = model ? tk_plan_new(model, report) : NULL;
+    if (plan && type == TK_UNKNOWN) /* random bytes hold NaN */
+        tk_plan_allow_errors(plan);
     bool ok = plan && tk_plan_quantize(plan, &(tk_quantize_options){.type = type}, report) &&
               tk_plan_run(plan, out, &(tk_write_options){.replace = true, .no_sync = true},
                           &(tk_work){.threads = 1}, report);

@@ -50,6 +50,9 @@ static draft_tensor *add_random(draft *d, const char *name, tk_type type, size_t
 {
     draft_tensor *tensor = draft_add(d, name, type, 384, rows, NULL);
     random_bytes(tensor->bytes, tensor->size);
+    const tk_type_info *info = tk_type_about(type);
+    for (size_t at = info->scale_at + (type != TK_MXFP4); at < tensor->size; at += info->bytes)
+        tensor->bytes[at] &= 0x3F; /* so that the scale is finite */
     return tensor;
 }
 

@@ -54,16 +54,16 @@ static const struct {
     {LLAMA, "--retype " T "token_type=u8", "key.type", FAILS, IS_RESTORED},
     {LLAMA, "--retype " T "scores=f64", "key.type", FAILS, IS_RESTORED},
     {LLAMA, "--set " T "add_bos_token=u8:1", "key.type", FAILS, PASSES},
-    {LLAMA, "--set " T "add_eos_token=true", "tokenizer.adds_end", WARNS, PASSES},
+    {LLAMA, "--set " T "add_eos_token=true", "tokenizer.adds_end", FAILS, PASSES},
     {LLAMA, "--set " T "model=lama", "tokenizer.unknown", WARNS, IS_RESTORED},
     {LLAMA, "--set '" T "tokens[301]=<0x41>'", "tokenizer.repeated", FAILS, PASSES},
     {LLAMA, BPE "--set " T "pre=qwen2 --remove " T "merges", "model.key_missing", FAILS},
     {LLAMA, BPE "--set " T "pre=", "tokenizer.no_pretokenizer", WARNS, PASSES},
     {LLAMA, BPE "--set " T "pre=lama-bpe", "tokenizer.unknown", WARNS, PASSES},
     {LLAMA, BPE "--set " T "pre=qwen2 --set " T "model=llama", "tokenizer.no_bytes", FAILS, PASSES},
-    {LLAMA, CHAT "--set " T "eos_token_id=300", "template.marker", WARNS, PASSES},
+    {LLAMA, CHAT "--set " T "eos_token_id=300", "template.marker", FAILS, PASSES},
     {LLAMA, CHAT "--set '" T "token_type[300]=i32:3'", "template.no_stop", WARNS, PASSES},
-    {LLAMA, "--set 'tokenizer.chat_template=<|im_start|>{{ x }}'", "template.marker", WARNS},
+    {LLAMA, "--set 'tokenizer.chat_template=<|im_start|>{{ x }}'", "template.marker", FAILS},
     {LLAMA, "--set 'tokenizer.chat_template={% if x %}'", "template.syntax", FAILS},
 };
 
@@ -126,12 +126,13 @@ START_TEST(only_an_idle_scale_is_cleared)
     block[1] = 0x7E;
     follow_advice(diagnose(d, 1, "weights.non_finite_scale"), "out.gguf");
     expect_same_file("out.gguf", "right.gguf");
-    run(0, "gguf-repack in.gguf r.gguf --layout 4x8 && gguf-edit r.gguf c.gguf --clear-scales && "
+    run(0, "gguf-repack in.gguf r.gguf --layout 4x8 --allow-errors && gguf-edit r.gguf c.gguf "
+           "--clear-scales && "
            "gguf-diff c.gguf right.gguf");
 
     block[20] = 0x56;
     ck_assert_ptr_null(json_object_get(diagnose(d, 1, "weights.non_finite_scale"), "fix"));
-    run(0, "gguf-edit in.gguf same.gguf --clear-scales && cmp in.gguf same.gguf");
+    run(0, "gguf-edit in.gguf same.gguf --clear-scales --allow-errors && cmp in.gguf same.gguf");
 }
 END_TEST
 
@@ -143,7 +144,10 @@ START_TEST(a_matrix_of_zeros_is_named)
         t->bytes[i] = _i == 2 || (_i == 1 && i % 34 < 2) ? 0
                       : _i == 0 && i % 34 >= 2           ? 0x55
                                                          : t->bytes[i];
-    ck_assert_str_eq(text_of(diagnose(d, 0, "weights.zero_matrix"), "tensor"), t->name);
+    ck_assert_str_eq(text_of(diagnose(d, 1, "weights.zero_matrix"), "tensor"), t->name);
+    expect_finding(run(1, "gguf-quantize in.gguf out.gguf F16 --json"), "weights.zero_matrix");
+    run(0,
+        "gguf-quantize in.gguf out.gguf F16 --allow-errors && gguf-verify out.gguf --allow-errors");
 }
 END_TEST
 

@@ -261,7 +261,7 @@ START_TEST(a_low_bit_source_has_the_rest_copied)
     draft *d = draft_new("test");
     draft_add_ternary(d, NAME, TK_PQ2_0, WIDTH, 8);
     draft_add_ternary(d, "blk.1.ffn_up.weight", TK_Q8_0, WIDTH, 8);
-    draft_add(d, TK_EMBEDDING, TK_BF16, WIDTH, 8, NULL);
+    memset(draft_add(d, TK_EMBEDDING, TK_BF16, WIDTH, 8, NULL)->bytes, 0x3C, WIDTH * 8 * 2);
     draft_save(d, "in.gguf");
     outcome result = run(0, "gguf-quantize in.gguf out.gguf %s --json", _i ? "F32" : "PTQ1_0");
     ck_assert(number_of(result.json, "converted") == 1 && number_of(result.json, "copied") == 2);
@@ -273,7 +273,7 @@ END_TEST
 START_TEST(the_flag_for_id_42_is_weighed)
 {
     expect_finding(
-        run(0, "gguf-quantize packs/qwen3-legacy42.gguf out.gguf PQ2_0 --id42 oxibonsai --json"),
+        run(1, "gguf-quantize packs/qwen3-legacy42.gguf out.gguf PQ2_0 --id42 oxibonsai --json"),
         "type.id42_doubtful");
     run(0, "gguf-quantize packs/qwen3-PQ2_0.gguf main.gguf Q2_0 && "
            "gguf-diff packs/qwen3-legacy42.gguf main.gguf --id42 legacy --strict");
@@ -287,11 +287,36 @@ START_TEST(damage_in_the_input_is_not_passed_over)
         "gguf-hadamard unfold in.gguf out.gguf", "gguf-repack in.gguf out.gguf --layout 8x4"};
     draft *d = draft_from("packs/qwen35-PQ2_0.gguf");
     memset(draft_find(d, NAME)->bytes + 1000, 0, 9000);
+    draft_save(d, "in.gguf");
+    ck_assert_str_eq(fault_codes(run(1, "%s --json", jobs[_i])), "weights.zeroed");
     draft_drop(d, "blk.0.attn_norm.weight");
     draft_save(d, "in.gguf");
-    outcome result = run(0, "%s --json", jobs[_i]);
+    ck_assert_str_eq(fault_codes(run(1, "%s --json", jobs[_i])), "convert.errors_remain");
+    ck_assert(!file_exists("out.gguf"));
+    outcome result = run(0, "%s --allow-errors --json", jobs[_i]);
     ck_assert_str_eq(fault_codes(result), "convert.errors_remain weights.zeroed");
     ck_assert_str_eq(text_of(expect_finding(result, "weights.zeroed"), "tensor"), NAME);
+}
+END_TEST
+
+START_TEST(a_nan_stops_a_copy_as_it_stops_a_conversion)
+{
+    static const char *const tensors[] = {"blk.0.attn_norm.weight", "blk.1.ffn_down.weight"};
+    static const char *const jobs[] = {
+        "gguf-quantize in.gguf out.gguf COPY",     "gguf-quantize in.gguf out.gguf F16",
+        "gguf-quantize in.gguf out.gguf Q4_K_M",   "gguf-hadamard fold in.gguf out.gguf",
+        "gguf-edit in.gguf out.gguf --set a=u8:1", "gguf-export in.gguf out.gguf --format hf"};
+    for (size_t t = 0; t < TK_COUNT(tensors); t++) {
+        draft *d = draft_from("packs/qwen35-unfolded-F32.gguf");
+        memset(draft_find(d, tensors[t])->bytes + 40, 0xFF, sizeof(float));
+        draft_save(d, "in.gguf");
+        for (size_t j = 0; j < TK_COUNT(jobs); j++)
+            ck_assert_str_eq(
+                text_of(expect_finding(run(1, "%s --json", jobs[j]), "weights.non_finite"),
+                        "tensor"),
+                tensors[t]);
+        ck_assert(!file_exists("out.gguf"));
+    }
 }
 END_TEST
 
@@ -314,4 +339,5 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_low_bit_source_has_the_rest_copied, 0, 2);
     tcase_add_test(tests, the_flag_for_id_42_is_weighed);
     tcase_add_loop_test(tests, damage_in_the_input_is_not_passed_over, 0, 4);
+    tcase_add_test(tests, a_nan_stops_a_copy_as_it_stops_a_conversion);
 }

@@ -48,7 +48,7 @@ START_TEST(against_adds_the_divergence)
     ck_assert_double_le(number_of(result.json, "kl_divergence"), 1e-9);
     ck_assert_double_eq(number_of(result.json, "top1_agreement"), 1);
     expect_text(run(0, VERIFY "--run --tokens 1 --against packs/llama-TQ1_0.gguf").out,
-                "mean KL 0 nats, same best guess after 100.0% of 1 token\n");
+                "mean KL 0 nats, same best guess after 100.0% of tokens\n");
 
     /* After one token, the definition can be worked out from each model's own log-probabilities. */
     run(0, "gguf-quantize packs/llama-TQ1_0.gguf rough.gguf Q1_0 --lossy --pure");
@@ -84,11 +84,13 @@ START_TEST(a_text_is_read_as_editors_save_it)
 }
 END_TEST
 
-START_TEST(a_long_text_is_cut_with_a_warning)
+START_TEST(a_text_gets_the_perplexity_that_score_gives)
 {
-    outcome result = run(0, "yes é | head -n 100000 >long; " VERIFY "--run --text long --json");
-    ck_assert_str_eq(fault_codes(result), "run.text_cut run.doubtful");
-    ck_assert_uint_eq(json_array_size(json_object_get(result.json, "tokens")), 256);
+    run(0, "seq 3000 > long");
+    double scored = number_of(
+        run(0, "gguf-run score packs/llama-TQ2_0.gguf --text long --json").json, "perplexity");
+    ck_assert_double_eq_tol(number_of(run(0, VERIFY "--run --text long --json").json, "perplexity"),
+                            scored, 1e-6 * scored);
 }
 END_TEST
 
@@ -141,7 +143,7 @@ START_TEST(what_gives_no_figure_says_why)
     draft *d = draft_from("packs/llama-TQ2_0.gguf");
     d->tensor_count = 0;
     draft_save(d, "vocabulary.gguf");
-    expect_finding(run(0, "gguf-verify vocabulary.gguf --run --json"), "run.not_checked");
+    expect_finding(run(1, "gguf-verify vocabulary.gguf --run --json"), "run.not_checked");
     expect_finding(run(0, "gguf-verify packs/llama-TQ2_0.gguf --run --tokens 1 --json"),
                    "run.one_token");
     ck_assert_str_eq(run(2, "gguf-verify packs/llama-TQ2_0.gguf --for olama").out, "");
@@ -185,7 +187,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, tokens_give_figures_and_no_verdict);
     tcase_add_test(tests, against_adds_the_divergence);
     tcase_add_loop_test(tests, a_text_is_read_as_editors_save_it, 0, TK_COUNT(saved_texts));
-    tcase_add_test(tests, a_long_text_is_cut_with_a_warning);
+    tcase_add_test(tests, a_text_gets_the_perplexity_that_score_gives);
     tcase_add_test(tests, a_faulty_rotation_is_run_all_the_same);
     tcase_add_test(tests, what_cannot_be_run_is_not_checked);
     tcase_add_loop_test(tests, wrong_usage_is_named, 0, TK_COUNT(misuses));

@@ -33,8 +33,10 @@ static void expect_route(const json_t *entry, const char *runtime, bool exact)
     size_t size;
     /* Ollama is promised nothing of the qwen packs, whose vocabulary is not BPE. */
     follow_advice(entry, "out.gguf");
-    run(0, "gguf-verify out.gguf --for %s %s", runtime,
-        strcmp(runtime, "ollama") ? "--strict" : "");
+    const char *codes =
+        fault_codes(run(ANY_STATUS, "gguf-verify out.gguf --for %s --json", runtime));
+    ck_assert(!*codes ||
+              (strcmp(runtime, "ollama") == 0 && strcmp(codes, "runtime.unchecked") == 0));
     read_file("out.gguf", &size);
     ck_assert_uint_eq(size, (size_t)number_of(entry, "bytes"));
     ck_assert(json_is_true(json_object_get(entry, "exact")) == exact);

@@ -14,20 +14,21 @@ static const char *const templates[][2] = {
     {"{% for m in messages %}[{{ m }}]{% endfor %}\n", ""},
     {"[INST] {{ messages[0].content }}", ""},
     {"chatml", ""},
-    {"null", "edit.template_is_none"},
-    {"null\n", "edit.template_is_none"},
-    {"None\n", "edit.template_is_none"},
-    {"404: Not Found", "edit.template_is_none"},
-    {"<!DOCTYPE html><p>{{ x }}", "edit.template_is_none"},
-    {"```jinja\n{{ x }}\n```\n", "edit.template_is_none"},
-    {"\"{{ messages }}\\n\"\n", "edit.template_is_json"},
-    {"[{\"name\": \"default\", \"template\": \"{{ x }}\"}]", "edit.template_is_json"},
+    {"null", "edit.template_is_none edit.adds_errors"},
+    {"null\n", "edit.template_is_none edit.adds_errors"},
+    {"None\n", "edit.template_is_none edit.adds_errors"},
+    {"404: Not Found", "edit.template_is_none edit.adds_errors"},
+    {"<!DOCTYPE html><p>{{ x }}", "edit.template_is_none edit.adds_errors"},
+    {"```jinja\n{{ x }}\n```\n", "edit.template_is_none edit.adds_errors"},
+    {"\"{{ messages }}\\n\"\n", "edit.template_is_json edit.adds_errors"},
+    {"[{\"name\": \"default\", \"template\": \"{{ x }}\"}]",
+     "edit.template_is_json edit.adds_errors"},
 };
 
-START_TEST(a_template_that_is_none_is_a_warning)
+START_TEST(a_template_that_is_none_is_refused)
 {
     const char *codes = templates[_i][1];
-    ck_assert_str_eq(fault_codes(with_file(0, templates[_i][0],
+    ck_assert_str_eq(fault_codes(with_file(*codes != 0, templates[_i][0],
                                            "gguf-edit " PACK
                                            " o.gguf --set-file tokenizer.chat_template=t.txt")),
                      codes);
@@ -71,7 +72,7 @@ START_TEST(a_doubtful_list_is_named)
     outcome result = with_file(ANY_STATUS, doubtful_lists[_i][0],
                                "gguf-edit " PACK " o.gguf --set-file 'a=str[]:t.txt'");
     ck_assert_str_eq(fault_codes(result), doubtful_lists[_i][1]);
-    ck_assert(file_exists("o.gguf") == (_i < 3));
+    ck_assert(!file_exists("o.gguf"));
 }
 END_TEST
 
@@ -181,7 +182,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, a_template_that_is_none_is_a_warning, 0, TK_COUNT(templates));
+    tcase_add_loop_test(tests, a_template_that_is_none_is_refused, 0, TK_COUNT(templates));
     tcase_add_loop_test(tests, a_list_is_what_its_author_saw, 0, TK_COUNT(lists));
     tcase_add_loop_test(tests, a_doubtful_list_is_named, 0, TK_COUNT(doubtful_lists));
     tcase_add_test(tests, a_list_has_a_limit);

@@ -92,7 +92,8 @@ START_TEST(a_porters_file_may_hold_any_subset)
         number_of(run(0, "%s --tokens 1,75,104 --tolerance 1e-3 --json", trace).json, "compared"),
         3);
     ck_assert_str_eq(fault_codes(run(1, "%s --tokens 1,75,105 --json", trace)), "trace.tokens");
-    run(0, "set -e; head -c 999 packs/port.npz > cut.npz; gguf-export " FOLDED " weights.npz");
+    run(0, "set -e; head -c 999 packs/port.npz > cut.npz; gguf-export " FOLDED
+           " weights.npz --folded");
     ck_assert_str_eq(
         fault_codes(run(1, "gguf-run trace " FOLDED TOKENS "--against cut.npz --json")),
         "npz.malformed");

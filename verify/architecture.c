@@ -3,6 +3,7 @@
 
 #include "core/advice.h"
 #include "gguf/names.h"
+#include "model/names.h"
 #include "ternkit/verify/kind.h"
 #include "verify/adapter.h"
 
@@ -65,6 +66,30 @@ static bool check_name(const tk_header *header, tk_report *report)
     return false;
 }
 
+static void require_tensor(const tk_header *header, const char *name, const char *why,
+                           tk_report *report)
+{
+    if (!tk_header_tensor(header, name))
+        TK_ERROR_WITH(TK_CURE_GRAFT_OR_DOWNLOAD, report, "model.tensor_missing", tk_at_tensor(name),
+                      "%s is missing, though %s, so runtimes refuse the model.", name, why);
+}
+
+/* The first layer follows the last, so a hole anywhere has a neighbour that shows it. */
+static void check_layers_alike(const tk_hyperparameters *m, tk_report *report)
+{
+    const tk_header *header = m->header;
+    require_tensor(header, TK_EMBEDDING, "every model has it", report);
+    require_tensor(header, "output_norm.weight", "this architecture has it", report);
+    require_tensor(header, "blk.0.attn_norm.weight", "this architecture has it", report);
+    for (const tk_tensor *t = header->tensors; t < header->tensors + header->tensor_count; t++) {
+        uint64_t layer;
+        const char *rest = tk_name_in_layer(t->name, &layer);
+        if (rest && layer < m->layers && tk_ends_with(rest, ".weight"))
+            require_tensor(header, tk_name_for_layer((layer + 1) % m->layers, rest).text,
+                           "other layers have its like", report);
+    }
+}
+
 void tk_check_architecture(const tk_header *header, tk_builds builds, tk_report *report)
 {
     tk_kind kind = tk_header_kind(header);
@@ -84,5 +109,7 @@ void tk_check_architecture(const tk_header *header, tk_builds builds, tk_report 
     if (tk_architecture_can(model.architecture, TK_HAS_SCHEMA)) {
         tk_check_relations(&model, report);
         tk_check_shapes(&model, report);
+    } else if (tk_architecture_can(model.architecture, TK_LAYERS_ALIKE)) {
+        check_layers_alike(&model, report);
     }
 }

@@ -5,7 +5,7 @@
 #include "core/bytes.h"
 #include "formats/jinja.h"
 #include "gguf/names.h"
-#include "model/tokenizers.h"
+#include "model/end_tokens.h"
 
 enum { LONGEST_MARKER = 40, MOST_MARKERS = 256 };
 
@@ -13,9 +13,8 @@ enum { LONGEST_MARKER = 40, MOST_MARKERS = 256 };
 #define TURN_MARKERS                                                                               \
     "<|im_start|> <|im_end|> <|start_header_id|> <|eot_id|> <start_of_turn> <end_of_turn> "
 
-/* llama.cpp stops at the first ones by their names alone. */
-#define FAMOUS_ENDS "<|im_end|> <|eot_id|> <|eot|> <|end|> <end_of_turn> "
-#define OTHER_ENDS                                                                                 \
+#define TURN_ENDS                                                                                  \
+    "<|im_end|> <|eot_id|> <|eot|> <|end|> <end_of_turn> "                                         \
     "<|end_of_turn|> <|END_OF_TURN_TOKEN|> <|endofturn|> <|turn_end|> <|end_of_role|> "
 
 typedef struct checking {
@@ -24,37 +23,22 @@ typedef struct checking {
     tk_report *report;
 } checking;
 
-static bool is_listed_as_end(const tk_header *header, size_t id)
-{
-    static const char *const keys[] = {TK_KEY_END_TOKEN, "tokenizer.ggml.eot_token_id",
-                                       "tokenizer.ggml.eom_token_id"};
-    for (size_t i = 0; i < TK_COUNT(keys); i++)
-        if (tk_vocabulary_setting(header, keys[i]) == (double)id)
-            return true;
-    const tk_value *list = tk_header_get(header, TK_KEY_END_TOKEN "s");
-    uint64_t listed;
-    for (tk_value rest = list ? *list : (tk_value){0}, item; tk_value_next(&rest, &item);)
-        if (tk_value_uint(&item, &listed) && listed == id)
-            return true;
-    return false;
-}
-
 /* Of other architectures, Gemma's files rely on the name. */
 static void check_end(const checking *c, const tk_value *marker, size_t id)
 {
     const tk_header *header = c->model->header;
-    bool is_famous = tk_value_is_among(marker, FAMOUS_ENDS);
-    if (!(is_famous ? tk_architecture_can(c->model->architecture, TK_HAS_SCHEMA)
-                    : tk_value_is_among(marker, OTHER_ENDS)) ||
-        is_listed_as_end(header, id))
+    tk_end_tokens listed = tk_end_tokens_of(header, TK_ENDS_BY_KEYS);
+    bool is_famous = tk_is_end_by_text(marker);
+    if (!tk_value_is_among(marker, TURN_ENDS) || tk_end_tokens_has(&listed, id) ||
+        (is_famous && !tk_architecture_can(c->model->architecture, TK_HAS_SCHEMA)))
         return;
-    tk_warning(c->report, "template.no_stop", tk_at_key(TK_KEY_END_TOKEN),
-               "The chat template ends a turn with %s (token %zu), but no key makes that an end "
-               "token, so %s "
-               "on past the answer. Make it the end token.",
-               tk_text_label(marker).text, id,
-               is_famous ? "though llama.cpp stops at that name, other runtimes go"
-                         : "runtimes go");
+    (is_famous ? tk_warning : tk_error)(
+        c->report, "template.no_stop", tk_at_key(TK_KEY_END_TOKEN),
+        "The chat template ends a turn with %s (token %zu), but no key makes that an end "
+        "token, so %s "
+        "on past the answer. Make it the end token.",
+        tk_text_label(marker).text, id,
+        is_famous ? "though llama.cpp stops at that name, other runtimes go" : "runtimes go");
     tk_offer(c->report, header->shell_path, TK_DO_SET, TK_KEY_END_TOKEN,
              tk_label_format("u32:%zu", id).text);
 }
@@ -64,13 +48,13 @@ static void check_marker(const checking *c, const tk_value *marker, size_t id)
     bool is_plain = id != TK_ABSENT && c->types && id < c->types->count &&
                     tk_load32(c->types->data + 4 * id) == TK_TOKEN_NORMAL;
     if (id == TK_ABSENT && tk_value_is_among(marker, TURN_MARKERS))
-        tk_warning(
+        tk_error(
             c->report, "template.marker", tk_at_key(TK_KEY_CHAT_TEMPLATE),
             "The chat template has the marker %s, which is no token of this vocabulary, so it is "
             "probably another model's. Set the model's own template.",
             tk_text_label(marker).text);
     if (is_plain && (marker->data[1] == '|' || tk_value_is_among(marker, TURN_MARKERS))) {
-        tk_warning(
+        (tk_value_is_among(marker, TURN_MARKERS) ? tk_error : tk_warning)(
             c->report, "template.marker",
             (tk_place){.key = TK_KEY_TOKEN_TYPES, .unit = "item", .index = id},
             "The chat template has the marker %s, and token %zu has that text but is no control "

@@ -10,4 +10,12 @@
 bool tk_check_model_in(const tk_model *model, tk_builds builds, tk_report *report);
 bool tk_check_header_in(const tk_header *header, tk_builds builds, tk_report *report);
 
+/* tk_check_survey, in which zeros are only warnings if it `allows_zeros`. */
+bool tk_check_pruned(const tk_model *model, const tk_stats *survey, bool allows_zeros,
+                     tk_report *report);
+
+/* Its part for one tensor: NaN, infinity and zeros, each only a warning if it `is_allowed`. */
+bool tk_check_damage(const tk_header *header, const tk_tensor *tensor, const tk_stats *stats,
+                     bool is_allowed, tk_report *report);
+
 #endif

@@ -39,10 +39,10 @@ static uint64_t projected_width(const tk_header *projector)
 static void check_width(const pairing *p, uint64_t width)
 {
     if (width == 0 || p->model.width == 0)
-        tk_warning(p->report, "companion.unchecked", tk_nowhere(),
-                   "One of the two files does not say how wide it is, so %s was not checked "
-                   "against the model. Test them together in a runtime.",
-                   p->path);
+        tk_error(p->report, "companion.unchecked", tk_nowhere(),
+                 "One of the two files does not say how wide it is, so %s was not checked "
+                 "against the model. Test them together in a runtime.",
+                 p->path);
     else if (width != p->model.width)
         tk_error(p->report, "companion.width", tk_nowhere(),
                  "%s is for a model of width %" PRIu64 ", and this one has %" PRIu64
@@ -153,11 +153,11 @@ tk_companion tk_check_companion(const tk_header *model, const tk_header *compani
         check_drafter(&p);
         return TK_COMPANION_DRAFTER;
     }
-    tk_warning(report, "companion.unchecked", tk_nowhere(),
-               "%s is %s. Only a projector, a drafter or an adapter is checked against the model: "
-               "test these "
-               "two together in a runtime.",
-               p.path, tk_kind_about(kind)->description);
+    tk_error(report, "companion.unchecked", tk_nowhere(),
+             "%s is %s. Only a projector, a drafter or an adapter is checked against the model: "
+             "test these "
+             "two together in a runtime.",
+             p.path, tk_kind_about(kind)->description);
     return TK_COMPANION_OTHER;
 }
 

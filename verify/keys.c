@@ -17,16 +17,15 @@ bool tk_key_has_type(const tk_header *header, const char *key, const char *types
 }
 
 void tk_report_key_type(const tk_header *header, const char *key, const char *types,
-                        tk_severity severity, tk_report *report)
+                        bool is_misread, tk_report *report)
 {
     const tk_value *value = tk_header_get(header, key);
     tk_label usual = tk_label_format("%.*s", (int)strcspn(types, " "), types);
-    (severity == TK_ERROR ? tk_error : tk_warning)(
-        report, "key.type", tk_at_key(key), "%s is stored as %s, and llama.cpp %s %s.", key,
-        tk_value_type_label(value).text,
-        severity == TK_ERROR ? "refuses any type but"
-                             : "refuses that in new builds, while old ones read its bytes as",
-        usual.text);
+    tk_error(report, "key.type", tk_at_key(key), "%s is stored as %s, and llama.cpp %s %s.", key,
+             tk_value_type_label(value).text,
+             !is_misread ? "refuses any type but"
+                         : "refuses that in new builds, while old ones read its bytes as",
+             usual.text);
     tk_advise(report, TK_CURE_SET_AGAIN);
     uint64_t shards = 0;
     tk_value_uint(tk_header_get(header, TK_KEY_SPLIT_COUNT), &shards);
@@ -41,7 +40,7 @@ bool tk_check_key_type(const tk_header *header, const char *key, const char *typ
 {
     bool is_right = tk_key_has_type(header, key, types);
     if (!is_right)
-        tk_report_key_type(header, key, types, TK_ERROR, report);
+        tk_report_key_type(header, key, types, false, report);
     return is_right;
 }
 

@@ -2,7 +2,7 @@
 
 #include "core/bytes.h"
 #include "gguf/names.h"
-#include "model/tokenizers.h"
+#include "model/end_tokens.h"
 #include "ternkit/verify/kind.h"
 #include "verify/rules.h"
 
@@ -18,7 +18,11 @@ typedef struct search {
 
 static int gravity(const tk_obstacle *o)
 {
-    return o->fate == TK_FATE_RUNS ? 0 : o->fate == TK_FATE_UNKNOWN ? 1 : *o->subject.text ? 2 : 3;
+    if (o->fate == TK_FATE_RUNS)
+        return 0;
+    return o->fate == TK_FATE_UNKNOWN ? (*o->subject.text || o->harms_quietly ? 2 : 1)
+           : *o->subject.text         ? 3
+                                      : 4;
 }
 
 static void meet(search *s, tk_obstacle obstacle)
@@ -69,6 +73,11 @@ static void check_vocabulary(search *s)
     check_name(s, TK_KEY_TOKENIZER, TK_TOKENIZERS, "tokenizer");
     if (kind == TK_TOKENIZER_BPE && pre && pre->size > 0)
         check_name(s, TK_KEY_PRETOKENIZER, TK_PRETOKENIZERS, "pre-tokenizer");
+    else if (kind == TK_TOKENIZER_BPE)
+        meet(s, (tk_obstacle){
+                    TK_FATE_UNKNOWN,
+                    {"splits text by a default rule, since " TK_KEY_PRETOKENIZER " is missing"},
+                    .harms_quietly = true});
     if (kind == TK_TOKENIZER_NONE)
         doubt(s, (tk_label){"cannot give it text, since it has no vocabulary"});
     else if (kind == TK_TOKENIZER_OTHER ||
@@ -120,6 +129,22 @@ static void check_layers(search *s)
         refuse_list(s, OLD_BUILDS, TK_PARAMETER_EXPERT_FEED);
 }
 
+/* llama.cpp knows the usual ends of a turn by their text, and Ollama's engine only by two keys. */
+static void check_ollama_ends(search *s)
+{
+    tk_end_tokens wanted = tk_end_tokens_of(s->model.header, TK_ENDS_IN_CHAT),
+                  known = tk_end_tokens_of(s->model.header, TK_ENDS_IN_OLLAMA);
+    tk_label ids = {""};
+    for (size_t i = 0; i < wanted.count; i++)
+        ids = tk_label_format("%s%s%" PRIu32, ids.text, i ? "," : "", wanted.ids[i]);
+    if (wanted.count > known.count)
+        meet(s, (tk_obstacle){TK_FATE_UNKNOWN,
+                              {"in 0.24 does not stop at every end token"},
+                              TK_DO_SET,
+                              {TK_KEY_END_TOKENS},
+                              tk_label_format("i32[]:[%s]", ids.text)});
+}
+
 /* Its own engine has fewer defaults than llama.cpp. */
 static void check_ollama_engine(search *s)
 {
@@ -138,6 +163,7 @@ static void check_ollama_engine(search *s)
     if (!tk_header_get(h, TK_KEY_TOKEN_TYPES))
         refuse(s, TK_BUILD_OLLAMA,
                (tk_obstacle){.reason = {"crashes without " TK_KEY_TOKEN_TYPES}});
+    check_ollama_ends(s);
     refuse_list(s, TK_BUILD_OLLAMA, TK_PARAMETER_HEADS);
     if (s->model.traits & TK_UNIFORM)
         refuse_list(s, TK_BUILD_OLLAMA, TK_PARAMETER_KV_HEADS);

@@ -13,6 +13,8 @@ typedef struct tk_obstacle {
     /* An edit that takes it away, if `subject` is not empty. */
     tk_action action;
     tk_label subject, value;
+
+    bool harms_quietly; /* a doubt that a test in the runtime would not settle */
 } tk_obstacle;
 
 /* The gravest, for a runtime that is or lies between `builds`. Types are no part of this. */

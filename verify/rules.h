@@ -19,7 +19,7 @@ bool tk_key_has_type(const tk_header *header, const char *key, const char *types
 bool tk_check_key_type(const tk_header *header, const char *key, const char *types,
                        tk_report *report);
 void tk_report_key_type(const tk_header *header, const char *key, const char *types,
-                        tk_severity severity, tk_report *report);
+                        bool is_misread, tk_report *report);
 
 /* It offers to rename a key that is nearly this one, and then returns true. */
 bool tk_report_missing_key(const tk_header *header, const char *key, tk_report *report);

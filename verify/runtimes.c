@@ -189,10 +189,3 @@ tk_prospect tk_runtime_prospect(const tk_runtime *runtime, const tk_header *head
     }
     return p;
 }
-
-void tk_warn_of_unchecked(const tk_runtime *runtime, const tk_prospect *prospect, tk_report *report)
-{
-    tk_warning(report, "runtime.unchecked", tk_nowhere(),
-               "Nothing is promised for %s%s. Test the file there.", runtime->title,
-               prospect->reason);
-}

@@ -11,8 +11,4 @@ bool tk_runtime_ignores_rotation(const tk_runtime *runtime, const tk_header *key
 
 tk_obstacle tk_runtime_obstacle(const tk_runtime *runtime, const tk_header *header);
 
-/* For TK_FATE_UNKNOWN. */
-void tk_warn_of_unchecked(const tk_runtime *runtime, const tk_prospect *prospect,
-                          tk_report *report);
-
 #endif

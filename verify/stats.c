@@ -1,4 +1,4 @@
-#include "ternkit/verify/stats.h"
+#include "verify/stats.h"
 
 #include "gguf/provider.h"
 #include "quant/half.h"
@@ -7,17 +7,20 @@
 
 #include <math.h>
 
-enum { ZEROED_AT_LEAST = 4096 };
+enum {
+    ZEROED_AT_LEAST = 4096,
+    CHANCE_ZEROS = 256, /* so many bytes beside a row of zeros may be zeros too */
+};
 
 typedef struct reading {
     bool decode;
     tk_stats parts[TK_MAX_THREADS];
 } reading;
 
-static const tk_stats nothing_yet = {.scale_min = INFINITY,
-                                     .scale_max = -INFINITY,
-                                     .first_non_finite = UINT64_MAX,
-                                     .first_zeroed = UINT64_MAX};
+const tk_stats tk_empty_stats = {.scale_min = INFINITY,
+                                 .scale_max = -INFINITY,
+                                 .first_non_finite = UINT64_MAX,
+                                 .first_zeroed = UINT64_MAX};
 
 static void count_non_finite(tk_stats *stats, uint64_t weight)
 {
@@ -125,10 +128,18 @@ static void take_values(tk_stats *stats, tk_type type, const uint8_t *blocks, si
 }
 
 /* A long enough stretch covers one of the words that this looks at. */
-uint64_t tk_count_zeroed(const tk_chunk *chunk, uint64_t *first)
+static bool is_inside_row(const tk_tensor *tensor, uint64_t offset)
+{
+    uint64_t row = tk_type_size(tensor->type, tensor->dims[0]);
+    return offset % row > CHANCE_ZEROS && row - offset % row > CHANCE_ZEROS;
+}
+
+/* A long enough stretch covers one of the words that this looks at. */
+static void take_zeroed(tk_stats *stats, const tk_chunk *chunk)
 {
     const uint8_t *bytes = chunk->blocks;
-    uint64_t size = tk_type_size(chunk->tensor->type, chunk->count), zeroed = 0;
+    uint64_t size = tk_type_size(chunk->tensor->type, chunk->count),
+             offset = tk_type_size(chunk->tensor->type, chunk->first);
     for (size_t at = 0; at + 8 <= size; at += ZEROED_AT_LEAST / 2) {
         if (tk_load64(bytes + at) != 0)
             continue;
@@ -141,11 +152,45 @@ uint64_t tk_count_zeroed(const tk_chunk *chunk, uint64_t *first)
             at++;
         if (at - start < ZEROED_AT_LEAST)
             continue;
-        if (zeroed == 0)
-            *first = tk_type_size(chunk->tensor->type, chunk->first) + start;
-        zeroed += at - start;
+        stats->zeroed += at - start;
+        stats->first_zeroed = tk_min(stats->first_zeroed, offset + start);
+        stats->has_torn_row |= (start > 0 && is_inside_row(chunk->tensor, offset + start)) ||
+                               (at < size && is_inside_row(chunk->tensor, offset + at));
     }
-    return zeroed;
+}
+
+/* Adding 1 to an exponent of all ones carries into the sign's place. */
+static bool may_be_non_finite(tk_type type, const uint8_t *bytes, size_t size)
+{
+    uint64_t exponents = type == TK_F16    ? 0x7C007C007C007C00
+                         : type == TK_BF16 ? 0x7F807F807F807F80
+                                           : 0x7F8000007F800000;
+    uint64_t ones = exponents & ~(exponents << 1), carries = 0;
+    for (size_t at = 0; at + 8 <= size; at += 8)
+        carries |= (tk_load64(bytes + at) & exponents) + ones;
+    return size % 8 != 0 || (carries & ~exponents) != 0;
+}
+
+void tk_stats_scan(tk_stats *stats, const tk_chunk *chunk, bool finds_non_finite)
+{
+    tk_type type = chunk->tensor->type;
+    bool has_scales = tk_type_about(type)->scales > 0;
+    bool decodes_all = finds_non_finite && !has_scales &&
+                       (!tk_type_is_float(type) ||
+                        may_be_non_finite(type, chunk->blocks, tk_type_size(type, chunk->count)));
+    uint64_t known = stats->non_finite;
+    for (size_t at = 0; at < chunk->count; at += TK_TILE) {
+        const uint8_t *blocks = (const uint8_t *)chunk->blocks + tk_type_size(type, at);
+        size_t count = tk_min(chunk->count - at, TK_TILE);
+        if (finds_non_finite && has_scales)
+            take_scales(stats, type, blocks, count, chunk->first + at);
+        if (tk_can_decode(type) && (decodes_all || stats->largest == 0))
+            take_values(stats, type, blocks, count, chunk->first + at);
+    }
+    if (stats->non_finite > known && tk_type_is_low_bit(type))
+        stats->idle += tk_clear_idle_scales(type, chunk->blocks, chunk->count, NULL);
+    stats->has_values = tk_can_decode(type);
+    take_zeroed(stats, chunk);
 }
 
 static bool take_chunk(void *context, const tk_chunk *chunk, tk_report *report)
@@ -170,14 +215,12 @@ static bool take_chunk(void *context, const tk_chunk *chunk, tk_report *report)
     }
     if (stats.non_finite > r->parts[chunk->worker].non_finite && tk_type_is_low_bit(type))
         stats.idle += tk_clear_idle_scales(type, chunk->blocks, chunk->count, NULL);
-    uint64_t first = 0, zeroed = tk_count_zeroed(chunk, &first);
-    stats.zeroed += zeroed;
-    stats.first_zeroed = tk_min(stats.first_zeroed, zeroed ? first : UINT64_MAX);
+    take_zeroed(&stats, chunk);
     r->parts[chunk->worker] = stats;
     return true;
 }
 
-static void add_part(tk_stats *stats, const tk_stats *part)
+void tk_stats_add(tk_stats *stats, const tk_stats *part)
 {
     for (size_t i = 0; i < TK_COUNT(stats->levels); i++)
         stats->levels[i] += part->levels[i];
@@ -189,6 +232,8 @@ static void add_part(tk_stats *stats, const tk_stats *part)
     stats->first_non_finite = tk_min(stats->first_non_finite, part->first_non_finite);
     stats->zeroed += part->zeroed;
     stats->idle += part->idle;
+    stats->has_values |= part->has_values;
+    stats->has_torn_row |= part->has_torn_row;
     stats->first_zeroed = tk_min(stats->first_zeroed, part->first_zeroed);
 }
 
@@ -197,7 +242,7 @@ bool tk_tensor_stats(tk_sweep *sweep, const tk_tensor *tensor, tk_stats_depth de
 {
     tensor = tk_tensor_values(tensor);
     const tk_type_info *info = tk_type_about(tensor->type);
-    *stats = nothing_yet;
+    *stats = tk_empty_stats;
     if (!tk_can_decode(tensor->type) &&
         (info->scales == 0 || (tensor->big_endian && !info->swap_width)))
         return true;
@@ -207,11 +252,11 @@ bool tk_tensor_stats(tk_sweep *sweep, const tk_tensor *tensor, tk_stats_depth de
                (info->scales == 0 || depth == TK_STATS_VALUES);
     unsigned workers = tk_sweep_workers(sweep);
     for (unsigned i = 0; i < workers; i++)
-        r.parts[i] = nothing_yet;
+        r.parts[i] = tk_empty_stats;
     if (!tk_sweep_tensor(sweep, tensor, (tk_cut){0}, take_chunk, &r, report))
         return false;
     for (unsigned i = 0; i < workers; i++)
-        add_part(stats, &r.parts[i]);
+        tk_stats_add(stats, &r.parts[i]);
     stats->was_read = true;
     stats->has_scales = stats->scale_min <= stats->scale_max;
     stats->has_values = r.decode && tensor->count > 0;

@@ -12,6 +12,18 @@
 enum { PARTS = 4 };
 enum { MOST_RENAMED = 16 }; /* repeated tokens, in one command */
 
+/* Only those that start or end a text change what the model does. */
+static void report_token_id(const tk_vocabulary_key *k, uint64_t id, uint64_t tokens,
+                            tk_report *report)
+{
+    (k->matters_to ? tk_error : tk_warning)(
+        report, "model.token_id", tk_at_key(k->name),
+        "%s is %" PRIu64 ", and the vocabulary has %" PRIu64 " tokens. Runtimes fall back on a "
+        "default%s.",
+        k->name, id, tokens, k->matters_to ? ", and may then start wrongly, or never stop" : "");
+    tk_advise(report, TK_CURE_RESTORE_KEY);
+}
+
 static void check_key(const tk_hyperparameters *m, const tk_vocabulary_key *k, uint64_t tokens,
                       tk_report *report)
 {
@@ -21,12 +33,12 @@ static void check_key(const tk_hyperparameters *m, const tk_vocabulary_key *k, u
     uint64_t id;
     if (!value || (k->age == TK_UNREAD_BY_OLD && !is_new))
         return;
-    bool is_refused = is_new || k->age != TK_MISREAD_BY_OLD || value->type != TK_VALUE_ARRAY;
-    if (!has_type)
-        tk_report_key_type(m->header, k->name, k->types, is_refused ? TK_ERROR : TK_WARNING,
+    if (!has_type) {
+        tk_report_key_type(m->header, k->name, k->types,
+                           !is_new && k->age == TK_MISREAD_BY_OLD && value->type == TK_VALUE_ARRAY,
                            report);
-    if (!has_type && is_refused)
         return;
+    }
     if (k->age == TK_MISREAD_BY_OLD && value->count < tokens)
         TK_ERROR_WITH(TK_CURE_RESTORE_KEY, report, "model.array_length", tk_at_key(k->name),
                       "%s has %" PRIu64 " items for %" PRIu64
@@ -34,10 +46,7 @@ static void check_key(const tk_hyperparameters *m, const tk_vocabulary_key *k, u
                       k->name, value->count, tokens);
     else if (tokens > 0 && tk_ends_with(k->name, "_token_id") && tk_value_uint(value, &id) &&
              id >= tokens)
-        TK_WARNING_WITH(TK_CURE_RESTORE_KEY, report, "model.token_id", tk_at_key(k->name),
-                        "%s is %" PRIu64 ", and the vocabulary has %" PRIu64
-                        " tokens. Runtimes fall back on a default, and may then never stop.",
-                        k->name, id, tokens);
+        report_token_id(k, id, tokens, report);
 }
 
 static void check_name(const tk_header *header, const char *key, tk_catalog catalog,
@@ -187,10 +196,10 @@ static void check_added_end(const tk_header *header, tk_report *report)
     if (!tk_value_is_true(tk_header_get(header, TK_KEY_ADDS_END)) ||
         tk_parameter_value(header, TK_PARAMETER_POOLING))
         return;
-    tk_warning(report, "tokenizer.adds_end", tk_at_key(TK_KEY_ADDS_END),
-               TK_KEY_ADDS_END
-               " is true, so every prompt ends the text, and llama-completion aborts. "
-               "Unless the model is for embeddings, set it to false.");
+    tk_error(report, "tokenizer.adds_end", tk_at_key(TK_KEY_ADDS_END),
+             TK_KEY_ADDS_END
+             " is true, so every prompt ends the text, and llama-completion aborts. "
+             "Unless the model is for embeddings, set it to false.");
     tk_offer(report, header->shell_path, TK_DO_SET, TK_KEY_ADDS_END, "false");
 }
 

@@ -1,5 +1,5 @@
 /* Faults that show only in the weights. */
-#include "ternkit/verify/check.h"
+#include "verify/check.h"
 
 #include "core/advice.h"
 #include "gguf/model.h"
@@ -20,14 +20,14 @@ typedef struct totals {
 } totals;
 
 static void check_finite(const tk_header *header, const tk_tensor *tensor, const tk_stats *stats,
-                         tk_report *report)
+                         bool is_allowed, tk_report *report)
 {
     if (stats->non_finite == 0)
         return;
     const tk_type_info *info = tk_type_about(tensor->type);
     const char *unit = info->scales ? "block" : "weight";
     uint64_t index = stats->first_non_finite / (info->scales ? info->group : 1);
-    tk_error(
+    (is_allowed ? tk_warning : tk_error)(
         report, info->scales ? "weights.non_finite_scale" : "weights.non_finite",
         tk_in_tensor(tensor->name, unit, index),
         "%s has %" PRIu64 " NaN or infinite %s%s, the first at %s %" PRIu64 " (row %" PRIu64
@@ -42,9 +42,10 @@ static void check_finite(const tk_header *header, const tk_tensor *tensor, const
         tk_offer(report, header->shell_path, TK_DO_CLEAR_SCALES, NULL, NULL);
 }
 
-/* No encoder writes a block of zero bytes in a low-bit type, since level 0 has another
- * code. In other types zeros may be meant, above all in the unused rows of a vocabulary. */
-static void check_zeroed(const tk_tensor *tensor, const tk_stats *stats, tk_report *report)
+/* No encoder writes a block of zero bytes in a low-bit type, since level 0 has another code. In
+ * other types a few whole rows of zeros may be meant, and in a vocabulary the unused ones. */
+static void check_zeroed(const tk_tensor *tensor, const tk_stats *stats, bool is_allowed,
+                         tk_report *report)
 {
     bool certain = tk_type_is_low_bit(tensor->type);
     bool is_vocabulary =
@@ -52,15 +53,19 @@ static void check_zeroed(const tk_tensor *tensor, const tk_stats *stats, tk_repo
     if (stats->zeroed == 0 || (!certain && !tk_tensor_is_quantizable(tensor)))
         return;
     uint64_t row = tk_type_size(tensor->type, tensor->dims[0]);
-    if (!certain && stats->zeroed < (is_vocabulary ? tensor->size / 4 : 4 * row))
+    if (!certain && !stats->has_torn_row &&
+        stats->zeroed < (is_vocabulary ? tensor->size / 4 : 4 * row))
         return;
-    uint64_t position = tensor->position + stats->first_zeroed;
-    (certain ? tk_error : tk_warning)(
-        report, "weights.zeroed", tk_in_tensor(tensor->name, "byte", position),
-        "%s has %s of zero bytes, from byte %" PRIu64 " of %s. %s a preallocated download that was "
-        "not finished: let it finish, or download the file again.",
-        tensor->name, tk_size_label(stats->zeroed).text, position, tk_file_path(tensor->file),
-        certain ? "This is" : "Unless the model was pruned, this is");
+    uint64_t position = tensor->position + stats->first_zeroed, first = stats->first_zeroed / row;
+    tk_object(report, is_allowed, "weights.zeroed",
+              tk_in_tensor(tensor->name, tensor->provider ? "row" : "byte",
+                           tensor->provider ? first : position),
+              "%s has %s of zero bytes, from %s %" PRIu64 " %s %s. %s a preallocated download "
+              "that was not finished: let it finish, or download the file again.",
+              tensor->name, tk_size_label(stats->zeroed).text, tensor->provider ? "row" : "byte",
+              tensor->provider ? first : position, tensor->provider ? "in" : "of",
+              tk_file_path(tensor->file),
+              certain ? "This is" : "Unless the model was pruned, this is");
 }
 
 static bool is_all_zeros(const tk_tensor *tensor, const tk_stats *stats)
@@ -77,12 +82,33 @@ static bool is_all_zeros(const tk_tensor *tensor, const tk_stats *stats)
 static bool is_in_hole(const tk_header *header, const tk_stats *survey, size_t index)
 {
     return survey[index].zeroed > 0 &&
-           (tk_type_is_low_bit(header->tensors[index].type) ||
-            (index > 0 && survey[index - 1].zeroed > 0) ||
+           ((index > 0 && survey[index - 1].zeroed > 0) ||
             (index + 1 < header->tensor_count && survey[index + 1].zeroed > 0));
 }
 
-static void check_levels(const totals *t, tk_report *report)
+static void check_zeros(const tk_tensor *tensor, const tk_stats *stats, bool is_hole,
+                        bool is_allowed, tk_report *report)
+{
+    is_hole |= stats->zeroed > 0 && tk_type_is_low_bit(tensor->type);
+    if (is_hole || !is_all_zeros(tensor, stats))
+        check_zeroed(tensor, stats, is_allowed, report);
+    else
+        tk_object(report, is_allowed, "weights.zero_matrix", tk_at_tensor(tensor->name),
+                  "%s is all zeros, so the model loads and that part of it does nothing. Unless it "
+                  "was pruned, it was lost in a download or a conversion: get the model again.",
+                  tensor->name);
+}
+
+bool tk_check_damage(const tk_header *header, const tk_tensor *tensor, const tk_stats *stats,
+                     bool is_allowed, tk_report *report)
+{
+    uint64_t errors = tk_report_count(report, TK_ERROR);
+    check_finite(header, tensor, stats, is_allowed, report);
+    check_zeros(tensor, stats, false, is_allowed, report);
+    return tk_report_count(report, TK_ERROR) == errors;
+}
+
+static void check_levels(const totals *t, bool allows_zeros, tk_report *report)
 {
     if (t->twos > 0)
         tk_warning(
@@ -92,36 +118,35 @@ static void check_levels(const totals *t, tk_report *report)
             "hold it.",
             t->twos, tk_plural(t->twos), t->first_with_twos);
     if ((double)t->zeros > ABSMAX_MARK * (double)t->low_bit)
-        tk_warning(report, "weights.absmax", tk_nowhere(),
-                   "%.0f%% of the low-bit weights are zero, the mark of absmax rounding on a model "
-                   "that was not trained to be ternary. Expect nonsense; get a pack of a ternary "
-                   "model, or a wider type of this one.",
-                   100.0 * (double)t->zeros / (double)t->low_bit);
+        tk_object(report, allows_zeros, "weights.absmax", tk_nowhere(),
+                  "%.0f%% of the low-bit weights are zero, the mark of absmax rounding on a model "
+                  "that was not trained to be ternary. Expect nonsense; get a pack of a ternary "
+                  "model, or a wider type of this one.",
+                  100.0 * (double)t->zeros / (double)t->low_bit);
 }
 
 bool tk_check_survey(const tk_model *model, const tk_stats *survey, tk_report *report)
+{
+    return tk_check_pruned(model, survey, false, report);
+}
+
+bool tk_check_pruned(const tk_model *model, const tk_stats *survey, bool allows_zeros,
+                     tk_report *report)
 {
     tk_report *found = tk_report_begin(report);
     totals t = {0};
     for (size_t i = 0; i < model->header->tensor_count; i++) {
         const tk_tensor *tensor = &model->header->tensors[i];
         const tk_stats *stats = &survey[i];
-        check_finite(model->header, tensor, stats, found);
-        if (is_all_zeros(tensor, stats) && !is_in_hole(model->header, survey, i))
-            tk_warning(found, "weights.zero_matrix", tk_at_tensor(tensor->name),
-                       "%s is all zeros, so the model loads and that part of it does nothing. "
-                       "Unless it was pruned, it was lost in conversion: convert the model again, "
-                       "or get another edition.",
-                       tensor->name);
-        else
-            check_zeroed(tensor, stats, found);
+        check_finite(model->header, tensor, stats, false, found);
+        check_zeros(tensor, stats, is_in_hole(model->header, survey, i), allows_zeros, found);
         t.low_bit += tk_type_is_low_bit(tensor->type) ? tensor->count : 0;
         t.zeros += stats->levels[1];
         t.twos += stats->levels[3];
         if (stats->levels[3] > 0 && !t.first_with_twos)
             t.first_with_twos = tensor->name;
     }
-    check_levels(&t, found);
+    check_levels(&t, allows_zeros, found);
     return tk_report_end(report, found);
 }
 

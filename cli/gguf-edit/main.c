@@ -22,7 +22,7 @@ static const cli_option key_options[] = {
     {"append", "KEY=ITEM", "add an item to a list"},
     {"take", "KEY=ITEM", "take an item off a list"},
     {"hadamard-from", "PACK", "restore the prism.hadamard keys from a valid pack"},
-    {"allow-errors", NULL, "write the result even if the edit adds an error"},
+
     {0},
 };
 
@@ -180,7 +180,7 @@ static bool run(cli_app *app)
         (limit && !parse_limit(app, limit, &split)))
         return false;
     const tk_model *model = cli_open(app, app->operands[0]);
-    tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
+    tk_plan *plan = cli_new_plan(app, model);
     bool ok = plan && restore_rotation(app, plan) && edit_tensors(app, plan) &&
               repair_tensors(app, plan) && edit_keys(app, plan) &&
               tk_plan_vet(plan, cli_flag(app, "allow-errors"), app->report) &&

@@ -1,3 +1,4 @@
+#include "cli/doubts.h"
 #include "cli/json.h"
 #include "cli/plan_summary.h"
 #include "cli/print.h"
@@ -13,7 +14,8 @@
 static const cli_option export_options[] = {
     {"type", "F32|F16|BF16",
      "the type of the weights (default: F32; in a folder, their own or F16); NumPy has no BF16"},
-    {"unfold", NULL, "undo the Hadamard rotation (default: the basis as stored)"},
+    {"unfold", NULL, "undo the Hadamard rotation"},
+    {"folded", NULL, "keep a folded model's weights in the basis that they are stored in"},
     {"levels", NULL, "write low-bit tensors as NAME.levels (int8) and NAME.scales (fp16)"},
     {"only", "PATTERN", "export only the matching tensors; may be repeated"},
     {"exclude", "PATTERN", "leave the matching tensors out; may be repeated"},
@@ -75,8 +77,8 @@ static bool read_type(cli_app *app, tk_type *type)
 static bool parse_for_folder(cli_app *app, tk_checkpoint_options *options,
                              tk_write_options *writing)
 {
-    static const cli_option idle[] = {{"levels"},     {"only"},  {"exclude"},
-                                      {"keep-split"}, {"shard"}, {0}};
+    static const cli_option idle[] = {{"levels"},     {"folded"}, {"only"}, {"exclude"},
+                                      {"keep-split"}, {"shard"},  {0}};
     size_t format = 0;
     if (!cli_choice(app, "format", &format) || !cli_forbid(app, idle, "a folder"))
         return false;
@@ -95,12 +97,13 @@ static bool export_folder(cli_app *app)
     tk_write_options writing;
     const tk_model *model =
         parse_for_folder(app, &options, &writing) ? cli_open(app, app->operands[0]) : NULL;
-    tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
+    tk_plan *plan = cli_new_plan(app, model);
     cli_catch_signals();
     if (plan)
         tk_plan_own_warnings(plan, app->report);
-    bool ok = plan && tk_export_checkpoint(plan, app->operands[1], &options, &writing, &app->work,
-                                           app->report);
+    bool ok =
+        plan && cli_settle_doubts(app, model) &&
+        tk_export_checkpoint(plan, app->operands[1], &options, &writing, &app->work, app->report);
     if (ok)
         cli_summarize_plan(app, plan, writing.dry_run);
     tk_plan_free(plan);
@@ -114,7 +117,8 @@ static bool parse(cli_app *app, tk_export_options *options, tk_write_options *wr
                        "The name %s gives no format. End it with .safetensors or .npz, or give "
                        "--format hf or mlx for a folder.",
                        app->operands[1]);
-    bool ok = cli_forbid(app, folder_options, "a run without --format") &&
+    bool ok = cli_exclusive(app, "unfold", "folded") &&
+              cli_forbid(app, folder_options, "a run without --format") &&
               tk_export_format_of(app->operands[1], &options->format, app->report) &&
               read_type(app, &options->type) && cli_write_options(app, writing) &&
               (options->only.patterns = cli_patterns(app, "only", &options->only.count)) &&
@@ -123,6 +127,25 @@ static bool parse(cli_app *app, tk_export_options *options, tk_write_options *wr
     options->levels = cli_flag(app, "levels");
     options->keep_split = cli_flag(app, "keep-split");
     return ok;
+}
+
+/* Floats in the folded basis look like ordinary weights, and compute nonsense as such. */
+static bool check_basis(cli_app *app, const tk_model *model, const tk_plan *plan)
+{
+    if (cli_flag(app, "unfold") || cli_flag(app, "levels") || cli_flag(app, "folded"))
+        return true;
+    tk_rotation *rotation = tk_rotation_read(model->header, tk_report_quiet(app->report));
+    bool is_folded = false;
+    for (size_t i = 0; rotation && i < plan->step_count; i++)
+        is_folded |= tk_rotation_lists(rotation, plan->steps[i].source->name);
+    tk_rotation_free(rotation);
+    return is_folded
+               ? TK_FAIL(app->report, "export.folded", tk_nowhere(),
+                         "%s is folded, so its weights as stored are of no use to an ordinary "
+                         "matmul. Give --unfold for plain weights, or --folded for those as "
+                         "stored.",
+                         tk_plan_path(plan))
+               : !tk_report_blames_environment(app->report);
 }
 
 static bool run(cli_app *app)
@@ -136,7 +159,10 @@ static bool run(cli_app *app)
     cli_catch_signals();
     if (job)
         tk_plan_own_warnings(job->plan, app->report);
-    bool ok = job && tk_export_run(job, app->operands[1], &writing, &app->work, app->report);
+    if (job && cli_flag(app, "allow-errors"))
+        tk_plan_allow_errors(job->plan);
+    bool ok = job && check_basis(app, model, job->plan) && cli_settle_doubts(app, model) &&
+              tk_export_run(job, app->operands[1], &writing, &app->work, app->report);
     if (ok) {
         cli_summarize_plan(app, job->plan, writing.dry_run);
         tell_arrays(app, job);
@@ -154,9 +180,8 @@ static const cli_tool tool = {
         "expects.\n"
         "A file gets tensors under their GGUF names, shaped (out, in), with experts first. F32 is "
         "always exact, and F16 is for the low-bit types.\n"
-        "In a file, a folded model stays folded unless you give --unfold. Such an export says so "
-        "in its "
-        "metadata, and carries the signs.",
+        "In a file, a folded model needs --unfold, or else --folded or --levels. A folded export "
+        "says so in its metadata, and carries the signs.",
     .sections = (const cli_section[]){{"Folders", folder_options},
                                       {"Weights", export_options},
                                       {"Output", cli_output_options},

@@ -1,3 +1,4 @@
+#include "cli/doubts.h"
 #include "cli/summary.h"
 #include "cli/writing.h"
 #include "ternkit/convert/quantize.h"
@@ -30,12 +31,12 @@ static bool rotate(cli_app *app, bool folds)
         (!folds && !cli_forbid(app, cli_fold_options, "unfold")))
         return false;
     const tk_model *model = cli_open(app, app->operands[1]);
-    tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
+    tk_plan *plan = cli_new_plan(app, model);
     bool ok = plan && (folds ? cli_plan_fold(app, plan) : tk_plan_unfold(plan, app->report));
     if (ok && options.type == TK_UNKNOWN)
         options.type = folds ? tk_plan_float_type(plan) : TK_F16;
-    ok = ok && tk_plan_quantize(plan, &options, app->report) && cli_warn_of_faults(app, model) &&
-         cli_write(app, plan, app->operands[2]);
+    ok = ok && tk_plan_quantize(plan, &options, app->report) && cli_check_result(app, plan) &&
+         cli_settle_doubts(app, model) && cli_write(app, plan, app->operands[2]);
     tk_plan_free(plan);
     return ok;
 }

@@ -1,3 +1,4 @@
+#include "cli/gguf-hash/files.h"
 #include "cli/json.h"
 #include "cli/print.h"
 #include "cli/summary.h"
@@ -24,7 +25,7 @@ static const cli_option digest_options[] = {
 static const cli_option check_options[] = {
     {"check", "MANIFEST",
      "compare with lines that this tool or llama-gguf-hash printed: all of them, or those of the "
-     "digests chosen",
+     "digests chosen; or with whole files' sums from sha256sum, certutil or Get-FileHash",
      'c'},
     {0},
 };
@@ -113,9 +114,11 @@ static bool check(cli_app *app, const char *path, const tk_digest_choice *choice
         return cli_misuse(app, "The model and the manifest cannot both come from standard input. "
                                "Save one of them in a file.");
     size_t size;
-    const char *text = tk_read_text(&app->arena, path, &size, app->report);
-    tk_manifest *manifest =
-        text ? tk_manifest_parse(text, size, piped ? TK_STANDARD_INPUT : path, app->report) : NULL;
+    const char *name = piped ? TK_STANDARD_INPUT : path;
+    char *text = tk_read_text(&app->arena, path, &size, app->report);
+    if (text && cli_is_list_of_sums(text))
+        return cli_check_files(app, text, name);
+    tk_manifest *manifest = text ? tk_manifest_parse(text, size, name, app->report) : NULL;
     const tk_model *model = manifest ? cli_open(app, app->operands[0]) : NULL;
     bool ok = model && tk_manifest_check(manifest, model, choice, &app->work, app->report);
     if (model) {

@@ -94,6 +94,8 @@ bool cli_show_card(cli_app *app)
     cli_print(app, "| --- | ---: | --- | --- | ---: |");
     for (size_t i = 0; i < count; i++) {
         cli_visit visit;
+        if (count > 1 && cli_is_release_folder(paths[i], app->report))
+            continue; /* the checkpoint that they were made from */
         if (!cli_enter(app, cli_append_object(files), &visit))
             return false;
         cli_put_text(app->json, "file", paths[i]);

@@ -3,6 +3,7 @@
 #include "cli/adapters.h"
 #include "cli/json.h"
 #include "cli/print.h"
+#include "cli/writing.h"
 #include "convert/lora/lora.h"
 #include "core/system.h"
 #include "ternkit/verify/kind.h"
@@ -50,7 +51,7 @@ static tk_plan *plan_adapter(cli_app *app)
     const tk_model *adapter =
         base ? cli_open_adapter(app, app->operands[0], base->header, false) : NULL;
     bool fits = adapter && tk_check_adapter_fit(adapter->header, base->header, false, app->report);
-    tk_plan *plan = fits ? tk_plan_new(adapter, app->report) : NULL;
+    tk_plan *plan = cli_new_plan(app, fits ? adapter : NULL);
     if (!plan || tk_plan_protect_model(plan, base, app->report))
         return plan;
     tk_plan_free(plan);
@@ -64,7 +65,7 @@ tk_plan *cli_plan_with_adapters(cli_app *app)
     if (cli_flag(app, "base"))
         return plan_adapter(app);
     const tk_model *model = cli_open(app, app->operands[0]);
-    tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
+    tk_plan *plan = cli_new_plan(app, model);
     const char *argument;
     for (size_t at = 0; plan && (argument = cli_next(app, "lora", &at));) {
         if (!merge(app, plan, argument)) {

@@ -1,9 +1,11 @@
+#include "cli/doubts.h"
 #include "cli/gguf-quantize/calibration.h"
 #include "cli/gguf-quantize/lora.h"
 #include "cli/gguf-quantize/rules.h"
 #include "cli/gguf-quantize/runtime.h"
 #include "cli/writing.h"
 #include "convert/lora/lora.h"
+#include "convert/planner.h"
 #include "core/system.h"
 #include "gguf/names.h"
 #include "ternkit/convert/assign.h"
@@ -36,7 +38,6 @@ static const cli_option tensor_options[] = {
 static const cli_option key_options[] = {
     {"override-kv", "KEY=TYPE:VALUE",
      "set a key; TYPE is int, float, bool, str or any of gguf-edit's; may be repeated"},
-    {"allow-errors", NULL, "write the result even if an override adds an error"},
     {0},
 };
 
@@ -125,9 +126,9 @@ static bool read_options(cli_app *app, tk_quantize_options *options)
         return cli_misuse(app,
                           "--method absmean makes ternary weights. Choose a type such as Q2_0, and "
                           "convert the result further if need be.");
-    if (!is_absmean && !cli_requires(app, "method", "lossy"))
+    if (!cli_requires(app, "method", "lossy"))
         return false;
-    options->method = is_absmean || cli_flag(app, "lossy") ? methods[method] : TK_METHOD_EXACT;
+    options->method = cli_flag(app, "lossy") ? methods[method] : TK_METHOD_EXACT;
     options->pure = cli_flag(app, "pure");
     options->leave_output = cli_flag(app, "leave-output-tensor");
     options->allow_requantize = cli_flag(app, "allow-requantize");
@@ -147,10 +148,10 @@ static bool override_keys(cli_app *app, tk_plan *plan)
         plan->keeps_file_type |= tk_starts_with(assignment, TK_KEY_FILE_TYPE "=");
     }
     /* The labels must be in place before the result is judged. */
-    if (!cli_flag(app, "override-kv"))
-        return cli_flag(app, "for") || cli_warn_of_faults(app, plan->model);
-    return ((!plan->conclude || plan->conclude(plan, false, app->report)) &&
-            tk_plan_vet(plan, cli_flag(app, "allow-errors"), app->report));
+    return (!cli_flag(app, "override-kv") ||
+            ((!plan->conclude || plan->conclude(plan, false, app->report)) &&
+             tk_plan_vet(plan, tk_allows_errors(plan), app->report))) &&
+           (cli_flag(app, "for") || cli_check_result(app, plan));
 }
 
 static bool plan_types(cli_app *app, request *r, tk_plan *plan)
@@ -176,6 +177,7 @@ static bool make_plan(cli_app *app, request *r, tk_plan *plan)
            (!cli_flag(app, "lora") || tk_plan_judge_merge(plan, &r->survival, app->report)) &&
            override_keys(app, plan) &&
            (!runtime || tk_plan_check_for(plan, runtime, app->report)) &&
+           (cli_flag(app, "dry-run") || cli_settle_doubts(app, plan->model)) &&
            (!cli_flag(app, "calibrate") ||
             (r->calibration = tk_plan_calibrate(plan, &r->calibrating, &app->work, app->report)));
 }
@@ -213,8 +215,8 @@ static const cli_tool tool = {
         "OUT, it writes ggml-model-TYPE.gguf beside IN.\n"
         "Between low-bit types, levels and scales carry over unchanged, or the conversion is "
         "refused. From floats, it packs the matrices that lie on the type's levels already, and "
-        "names the rest. --lossy packs the rest too; a model that was not trained for ternary "
-        "weights will be much worse.\n"
+        "names the rest. --lossy packs the rest too. A model that was not trained for ternary "
+        "weights will be much worse, and is refused if it then talks nonsense.\n"
         "--calibrate runs the model on a text, and rounds each matrix so as to keep its outputs. "
         "That makes any type more faithful, and takes minutes to hours. An interrupted run "
         "resumes.",

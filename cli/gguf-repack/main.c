@@ -100,9 +100,9 @@ static bool run(cli_app *app)
     if (!is_auto && !tk_layout_choice_parse(name, &choice, app->report))
         return false;
     const tk_model *model = cli_open(app, app->operands[0]);
-    tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
+    tk_plan *plan = cli_new_plan(app, model);
     bool ok = plan && (!is_auto || measure(app, model, &choice)) &&
-              tk_plan_repack(plan, &choice, app->report) && cli_warn_of_faults(app, model) &&
+              tk_plan_repack(plan, &choice, app->report) && cli_check_result(app, plan) &&
               cli_write(app, plan, app->operands[1]);
     tk_plan_free(plan);
     return ok;

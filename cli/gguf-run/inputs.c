@@ -12,6 +12,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A faulty model may be measured as runtimes would run it, but nothing is to be learnt from it. */
+static tk_rotation *read_rotation(cli_app *app, const tk_model *model, bool is_reference)
+{
+    bool must_be_sound = is_reference || strcmp(app->operands[0], "imatrix") == 0;
+    return must_be_sound ? tk_rotation_read(model->header, app->report)
+                         : tk_rotation_as_applied(model->header, NULL, app->report);
+}
+
 bool cli_with_models(cli_app *app, const char *reference, cli_job *job)
 {
     const char *paths[] = {app->operands[1], reference};
@@ -25,10 +33,12 @@ bool cli_with_models(cli_app *app, const char *reference, cli_job *job)
     for (size_t i = 0; ok && i < m.count; i++) {
         ok = (m.models[i] = cli_open(app, paths[i])) &&
              (networks[i] = tk_network_of(m.models[i], app->report)) &&
-             (rotations[i] = tk_rotation_as_applied(m.models[i]->header, NULL, app->report));
+             (rotations[i] = read_rotation(app, m.models[i], i > 0));
         m.subjects[i] = (tk_subject){networks[i], rotations[i]};
     }
-    ok = ok && (!reference || tk_require_same_vocabulary(networks[0], networks[1], app->report)) &&
+    ok = ok &&
+         (!reference || (cli_require_other(app, m.models[0], m.models[1]) &&
+                         tk_require_same_vocabulary(networks[0], networks[1], app->report))) &&
          job(app, &m);
     for (size_t i = 0; i < TK_MAX_SUBJECTS; i++) {
         free(networks[i]);

@@ -3,7 +3,8 @@
 
 #include "cli/gguf-verify/sums.h"
 #include "cli/json.h"
-#include "cli/print.h"
+
+#include "cli/file_sums.h"
 #include "core/system.h"
 #include "formats/sums.h"
 #include "ternkit/verify/compare/digest.h"
@@ -32,30 +33,6 @@ static bool parse_sum(cli_app *app, const char *text, tk_digest *sum)
                           TK_SUM_DIGITS, text);
     for (size_t i = 0; i < TK_SUM_DIGITS; i++)
         sum->text[i] = (char)tolower((unsigned char)digits[i]);
-    return true;
-}
-
-bool cli_check_sum(cli_app *app, const tk_file *file, const char *expected, json_t *list)
-{
-    tk_digest found;
-    if (!tk_digest_file(file, &found, &app->work, app->report))
-        return false;
-    const char *path = tk_file_path(file);
-    bool matches = strcmp(found.text, expected) == 0;
-    cli_field(app, "sha256", "%s  %s: %s", found.text, path, matches ? "matches" : "differs");
-    json_t *entry = cli_append_object(list);
-    cli_put_text(entry, "file", path);
-    cli_put_text(entry, "expected", expected);
-    cli_put_text(entry, "digest", found.text);
-    cli_put_bool(entry, "matches", matches);
-    if (!matches)
-        tk_error(app->report, "checksum.mismatch", tk_nowhere(),
-                 "The SHA-256 of %s is %s, not %s. %s", path, found.text, expected,
-                 tk_file_is_gzip(file)
-                     ? "That is the sum of its unpacked content. If yours is of the gzip file, "
-                       "check it with sha256sum; if not, download the file again."
-                     : "The file is damaged, or the sum is that of another file or revision: check "
-                       "where it came from, and download the file again.");
     return true;
 }
 

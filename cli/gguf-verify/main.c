@@ -1,15 +1,47 @@
+#include "cli/doubts.h"
 #include "cli/gguf-verify/parts.h"
 #include "cli/html.h"
 #include "cli/release.h"
 #include "cli/summary.h"
+#include "gguf/names.h"
+#include "model/architectures.h"
+#include "ternkit/verify/kind.h"
 #include "verify/check.h"
 #include "verify/companion.h"
+
+#include "gguf/model.h"
+
+static const cli_option weight_options[] = {
+    {"allow-errors", NULL, "only warn of matrices and stretches of zeros, as in a pruned model"},
+    {0},
+};
+
+/* With a reference, that vouches for the tensors instead. */
+static void own_up_to_unchecked(cli_app *app, const cli_subject *subject)
+{
+    const tk_header *header = subject->model->header;
+    tk_kind kind = tk_header_kind(header);
+    if (subject->reference || cli_flag(app, "for") || tk_report_count(app->report, TK_ERROR) > 0 ||
+        !(kind == TK_KIND_FRAGMENT ||
+          (kind == TK_KIND_MODEL &&
+           !tk_architecture_can(tk_architecture_of(header), TK_HAS_SCHEMA))))
+        return;
+    tk_warning(app->report, "model.unchecked", tk_nowhere(),
+               "ternkit does not know which tensors %s needs, so some may be missing or misshapen. "
+               "Compare it with its source, using --against, or test it in a runtime.",
+               kind == TK_KIND_FRAGMENT
+                   ? "a file with so few hyperparameters"
+                   : tk_label_format("a model of '%s'",
+                                     tk_text_label(tk_header_get(header, TK_KEY_ARCHITECTURE)).text)
+                         .text);
+}
 
 /* Leaves the weights' statistics in `*survey`, if it gets as far as reading them. */
 static bool check(cli_app *app, cli_subject *subject, tk_stats **survey)
 {
     const tk_model *model = subject->model;
     tk_check_model_in(model, subject->builds, app->report);
+    own_up_to_unchecked(app, subject);
     if (!cli_verify_runtime(app, subject) || !cli_verify_checksum(app, subject) ||
         !cli_verify_companions(app, subject))
         return false;
@@ -22,9 +54,20 @@ static bool check(cli_app *app, cli_subject *subject, tk_stats **survey)
                              app->report);
     if (!*survey)
         return false;
-    tk_check_survey(model, *survey, app->report);
+    tk_check_pruned(model, *survey, cli_flag(app, "allow-errors"), app->report);
     return subject->is_companion ||
-           (cli_verify_matmuls(app, subject) && cli_verify_run(app, subject));
+           (cli_verify_matmuls(app, subject) && cli_verify_run(app, subject) &&
+            (tk_report_count(app->report, TK_ERROR) > 0 || cli_settle_doubts(app, model)));
+}
+
+/* Among several files the reference may be one, and is then only checked. */
+static bool open_reference(cli_app *app, cli_subject *subject, const char *path)
+{
+    const tk_model *reference = cli_open(app, path);
+    if (reference && subject->has_company && tk_model_is_same(subject->model, reference))
+        return true;
+    subject->reference = reference;
+    return reference && cli_require_other(app, subject->model, reference);
 }
 
 bool cli_verify_file(cli_app *app, cli_subject *subject)
@@ -34,7 +77,7 @@ bool cli_verify_file(cli_app *app, cli_subject *subject)
     if (!(subject->model = cli_open(app, subject->path)))
         return false;
     subject->is_companion = subject->is_in_release && tk_is_companion(subject->model->header);
-    if ((against && !subject->is_companion && !(subject->reference = cli_open(app, against))) ||
+    if ((against && !subject->is_companion && !open_reference(app, subject, against)) ||
         (!subject->is_in_release && !cli_check_html(app)))
         return false;
     cli_describe_file(app, subject->model);
@@ -72,6 +115,7 @@ static const cli_tool tool = {
         "Wrong signs or a wrong block size show in no header. --against finds them beside a file "
         "that you trust, and --run with no such file.",
     .sections = (const cli_section[]){{"Deployment", cli_runtime_options},
+                                      {"Weights", weight_options},
                                       {"Companions", cli_companion_options},
                                       {"Download", cli_checksum_options},
                                       {"Comparing matmuls", cli_matmul_options},

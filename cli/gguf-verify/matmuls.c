@@ -17,8 +17,8 @@ const cli_option cli_matmul_options[] = {
     {"against", "REFERENCE",
      "give every row of both files the same activations, and name the cause of any mismatch"},
     {"tolerance", "X",
-     "the relative error that a tensor may have; a row may have twice that (default: 0.01, which "
-     "is 1%)"},
+     "the relative error that a tensor may have; a row may have twice that (default: what its "
+     "type loses, and at least 0.01, which is 1%)"},
     {"quick", NULL, "take only a sample of the rows, for --against and --vectors"},
     {"vectors", "DIR", "write each matrix's inputs and reference outputs as .npy files"},
     {"html", "OUT", "write one self-contained page, with a heat map of the errors from --against"},
@@ -58,6 +58,7 @@ static void put_tensors(json_t *list, const tk_header *header, const tk_mismatch
         cli_put_bool(entry, "passed", m->cause == TK_CAUSE_NONE);
         cli_put_text(entry, "cause", tk_cause_name(m->cause));
         cli_put_real(entry, "relative_error", m->relative_error);
+        cli_put_real(entry, "tolerance", m->tolerance);
         cli_put_real(entry, "cosine", m->cosine);
         cli_put_uint(entry, "rows", m->rows);
         cli_put_uint(entry, "worst_row", m->worst_row);
@@ -98,7 +99,9 @@ static void sum_up(cli_app *app, const cli_subject *subject, const tk_compare_op
     const char *path = tk_file_path(subject->reference->shards[0].file);
     uint64_t rows = 0, all_rows = 0;
     size_t passed = 0, worst = 0, worst_row = 0;
+    bool is_by_type = false;
     for (size_t i = 0; i < header->tensor_count; i++) {
+        is_by_type |= results[i].tolerance > options->tolerance;
         rows += results[i].rows;
         all_rows += tk_tensor_rows(&header->tensors[i]);
         passed += results[i].cause == TK_CAUSE_NONE;
@@ -108,8 +111,10 @@ static void sum_up(cli_app *app, const cli_subject *subject, const tk_compare_op
             worst_row = i;
     }
     cli_field(app, "against",
-              "%s: %zu of %zu tensors within %g%%, on %s%" PRIu64 " of %" PRIu64 " rows", path,
-              passed, header->tensor_count, 100 * options->tolerance,
+              "%s: %zu of %zu tensors within %s, on %s%" PRIu64 " of %" PRIu64 " rows", path,
+              passed, header->tensor_count,
+              is_by_type ? "what their types lose"
+                         : tk_label_format("%g%%", 100 * options->tolerance).text,
               options->quick ? "a sample of " : "", rows, all_rows);
     if (rows > 0 && results[worst].relative_error == 0) {
         cli_field(app, "", "no difference at all");
@@ -142,7 +147,10 @@ static const double *compare(cli_app *app, const cli_subject *subject,
     size_t count = header->tensor_count;
     tk_mismatch *results = tk_arena_alloc(&app->arena, count, sizeof *results, app->report);
     double *errors = tk_arena_alloc(&app->arena, count, sizeof *errors, app->report);
-    tk_compare_options given = {options->tolerance == 0 ? -1 : options->tolerance, options->quick};
+    tk_compare_options given = {!cli_flag(app, "tolerance") ? 0
+                                : options->tolerance == 0   ? -1
+                                                            : options->tolerance,
+                                options->quick};
     if (!results || !errors ||
         !tk_compare_models(subject->model, subject->reference, &given, results, &app->work,
                            app->report))

@@ -14,6 +14,8 @@ typedef struct cli_subject {
     const tk_model *model;
     tk_builds builds;                 /* that --for asks about */
     bool is_in_release, is_companion; /* the second: --for and the like are not about it */
+    bool has_company;                 /* other models are verified in this run */
+    bool is_source;                   /* a checkpoint beside the GGUF files that --for is about */
     const tk_model *reference;        /* from --against, or NULL */
     tk_compare_options compare;
     tk_run_options run;
@@ -46,8 +48,5 @@ bool cli_verify_file(cli_app *app, cli_subject *subject);
 
 /* The same for every file of the operands, with a table in place of the summaries. */
 bool cli_verify_release(cli_app *app, const cli_subject *settings);
-
-/* Compares a file with its sum, and appends the outcome to `list`. False if it cannot be read. */
-bool cli_check_sum(cli_app *app, const tk_file *file, const char *expected, json_t *list);
 
 #endif

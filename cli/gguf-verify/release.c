@@ -8,6 +8,7 @@
 #include "cli/summary.h"
 #include "core/bytes.h"
 #include "core/system.h"
+#include "formats/checkpoint/open.h"
 #include "gguf/paths.h"
 #include "ternkit/verify/kind.h"
 
@@ -18,6 +19,7 @@ typedef struct release {
     cli_sums sums;
     cli_table table;
     json_t *files;
+    size_t count, compared; /* files in all, and those that met the reference */
 } release;
 
 /* A folder that was named is wanted whole, and otherwise just the files that were. */
@@ -29,7 +31,8 @@ static void finish_folder(release *r)
 
 static bool enter_folder(release *r, const char *path)
 {
-    const char *folder = tk_path_folder(&r->app->arena, path, r->app->report);
+    const char *folder = (tk_path_is_folder(path) ? tk_path_trim : tk_path_folder)(
+        &r->app->arena, path, r->app->report);
     if (!folder || (r->sums.folder && strcmp(folder, r->sums.folder) == 0))
         return folder != NULL;
     finish_folder(r);
@@ -60,12 +63,17 @@ static bool verify(release *r, const char *path)
     bool is_main = r->main && (strcmp(path, r->main) == 0 || tk_is_same_set(path, r->main));
     subject.path = path;
     subject.is_in_release = !is_main;
+    subject.has_company = r->count > 1;
+    subject.is_source = r->count > 1 && cli_is_release_folder(path, app->report);
     cli_visit visit;
     if (!enter_folder(r, path) || !cli_enter(app, entry, &visit))
         return false;
     cli_verify_file(app, &subject);
+    r->compared += subject.reference != NULL;
     add_row(r, path, subject.model,
-            cli_flag(app, "sha256") && is_main ? "given" : cli_check_listed(app, &r->sums, path));
+            cli_flag(app, "sha256") && is_main ? "given"
+            : tk_path_is_folder(path)          ? ""
+                                               : cli_check_listed(app, &r->sums, path));
     bool ok = cli_leave(app, &visit, path);
     /* The members of a folder's one model stand at the top too, as for a file. */
     const char *key;
@@ -89,18 +97,25 @@ static bool check_options(const release *r)
 bool cli_verify_release(cli_app *app, const cli_subject *settings)
 {
     release r = {app, settings, .table = {{"file", "kind", ">size", "types", "sha256", "result"}}};
-    size_t count;
-    const char **paths = cli_list_files(app, &count);
+    const char **paths = cli_list_files(app, &r.count);
     if (paths && app->operand_count == 1)
-        r.main = tk_find_model(&app->arena, app->operands[0], tk_report_quiet(app->report));
+        r.main = tk_is_checkpoint(app->operands[0], app->report)
+                     ? app->operands[0]
+                     : tk_find_model(&app->arena, app->operands[0], tk_report_quiet(app->report));
     if (!paths || !check_options(&r))
         return false;
     r.files = cli_put_array(app->json, "files");
     bool ok = true;
-    for (size_t i = 0; ok && i < count; i++)
+    for (size_t i = 0; ok && i < r.count; i++)
         ok = verify(&r, paths[i]);
     if (ok)
         finish_folder(&r);
+    if (ok && cli_flag(app, "against") && r.compared == 0 &&
+        tk_report_count(app->report, TK_ERROR) == 0)
+        tk_error(app->report, "usage.own_reference", tk_nowhere(),
+                 "No model but the reference %s itself was named, so nothing was compared. Name "
+                 "the model's source.",
+                 cli_value(app, "against"));
     if (!app->quiet)
         cli_print_table(app, &r.table);
     tk_buffer_free(&r.table.cells);

@@ -15,7 +15,7 @@ const cli_option cli_run_options[] = {
      "score a short English passage, and say whether the model talks sense; with --against, also "
      "give the KL divergence"},
     {"text", "FILE",
-     "score the first 1024 tokens of this text instead, with no verdict (SentencePiece, and BPE "
+     "score this text instead, as gguf-run score does, with no verdict (SentencePiece, and BPE "
      "with the pre-tokenizers " TK_PRETOKENIZER_NAMES ")"},
     {"tokens", "ID,ID,...", "score up to 1024 token ids instead, with no verdict"},
     {"precise", NULL, "keep activations as floats rather than 8 bits; slower"},
@@ -55,9 +55,8 @@ static void print_result(cli_app *app, const tk_run_result *result)
                       : tk_label_format(", %.2f bits per byte", result->bits_per_byte).text);
     print_guesses(app, result);
     if (!isnan(result->divergence))
-        cli_field(app, "divergence",
-                  "mean KL %.3g nats, same best guess after %.1f%% of %zu token%s",
-                  result->divergence, 100 * result->agreement, count, tk_plural(count));
+        cli_field(app, "divergence", "mean KL %.3g nats, same best guess after %.1f%% of tokens",
+                  result->divergence, 100 * result->agreement);
     if (!isnan(result->reference_perplexity))
         cli_field(app, "", "the reference's perplexity is %s",
                   tk_perplexity_label(result->reference_perplexity).text);

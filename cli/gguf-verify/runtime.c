@@ -14,12 +14,18 @@ const cli_option cli_runtime_options[] = {
     {0},
 };
 
-static void report_failure(cli_app *app, const cli_support *o)
+static void report_failure(cli_app *app, const cli_support *o, bool is_checkpoint)
 {
     bool refused = o->prospect.fate == TK_FATE_REFUSED;
     tk_label cure = tk_label_format("Convert it. %s.", cli_route_label(o).text);
     if (o->prospect.fate == TK_FATE_UNKNOWN)
-        tk_warn_of_unchecked(o->runtime, &o->prospect, app->report);
+        tk_error(app->report, "runtime.unchecked", tk_nowhere(),
+                 "Nothing can be promised for %s%s. %s", o->runtime->title, o->prospect.reason,
+                 o->command ? cure.text : "Test the file there.");
+    else if (is_checkpoint)
+        tk_error(app->report, "runtime.refuses", tk_nowhere(),
+                 "A checkpoint must become a GGUF file for %s. %s", o->runtime->title,
+                 o->command ? cure.text : "No conversion gets this one there.");
     else
         tk_error(app->report, refused ? "runtime.refuses" : "runtime.nonsense", tk_nowhere(),
                  "The file %s %s%s. %s",
@@ -45,7 +51,7 @@ bool cli_read_runtimes(cli_app *app, tk_builds *builds)
 
 bool cli_verify_runtime(cli_app *app, const cli_subject *subject)
 {
-    if (!cli_flag(app, "for") || subject->is_companion)
+    if (!cli_flag(app, "for") || subject->is_companion || subject->is_source)
         return true;
     const tk_kind_info *kind = tk_kind_about(tk_header_kind(subject->model->header));
     if (!kind->is_loaded)
@@ -64,7 +70,7 @@ bool cli_verify_runtime(cli_app *app, const cli_subject *subject)
         if (is_valid && support.prospect.fate == TK_FATE_RUNS)
             cli_field(app, "runs on", "%s%s", runtime->title, support.prospect.reason);
         else if (is_valid)
-            report_failure(app, &support);
+            report_failure(app, &support, subject->model->format);
     }
     return true;
 }

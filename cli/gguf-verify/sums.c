@@ -1,14 +1,14 @@
 #include "cli/gguf-verify/sums.h"
 
-#include "cli/gguf-verify/parts.h"
+#include "cli/file_sums.h"
 #include "cli/json.h"
+#include "cli/release.h"
 #include "core/bytes.h"
+#include "core/file.h"
 #include "core/system.h"
 #include "core/textfile.h"
 #include "formats/sums.h"
 #include "gguf/paths.h"
-
-#include <strings.h>
 
 static cli_sum *line_at(const cli_sums *sums, size_t index)
 {
@@ -34,23 +34,22 @@ static const char *locate(tk_arena *arena, const char *folder, const char *name,
 
 static bool parse(tk_arena *arena, char *text, cli_sums *sums, tk_report *report)
 {
-    size_t number = 1;
-    for (char *line; (line = tk_next_line(&text)); number++) {
-        tk_sum sum;
-        if (!*line || *line == '#')
-            continue;
-        if (!tk_parse_sum(line, &sum)) {
-            tk_error(report, "checksum.line", (tk_place){.unit = "line", .index = number},
-                     "Line %zu of %s is not a SHA-256 and the name of a file. Make "
-                     "it again with sha256sum.",
-                     number, sums->path);
-            continue;
-        }
-        cli_sum entry = {sum.digits, locate(arena, sums->folder, sum.name, report)};
-        if (!entry.path || !tk_buffer_append(&sums->lines, &entry, sizeof entry, report))
-            return false;
+    tk_buffer parsed = {0};
+    bool ok =
+        tk_parse_sums(text, sums->path, &parsed, report) || !tk_report_blames_environment(report);
+    for (size_t i = 0; ok && i < parsed.size / sizeof(tk_sum); i++) {
+        const tk_sum *sum = (const tk_sum *)parsed.data + i;
+        cli_sum entry = {sum->digits};
+        if (!sum->name)
+            tk_error(report, "checksum.line", (tk_place){.unit = "line", .index = sum->line},
+                     "Line %zu of %s does not name its file in full. Make it again with sha256sum.",
+                     sum->line, sums->path);
+        else
+            ok = (entry.path = locate(arena, sums->folder, sum->name, report)) &&
+                 tk_buffer_append(&sums->lines, &entry, sizeof entry, report);
     }
-    return true;
+    tk_buffer_free(&parsed);
+    return ok;
 }
 
 bool cli_read_sums(tk_arena *arena, const char *folder, cli_sums *sums, tk_report *report)
@@ -61,29 +60,24 @@ bool cli_read_sums(tk_arena *arena, const char *folder, cli_sums *sums, tk_repor
         return true;
     const char **paths = tk_folder_list(arena, folder, report);
     for (const char **path = paths; paths && *path && !sums->path; path++)
-        if ((strcasecmp(tk_path_name(*path), "SHA256SUMS") == 0 ||
-             strcasecmp(tk_path_name(*path), "SHA256SUMS.txt") == 0) &&
-            is_regular(*path))
+        if (tk_is_sums_name(tk_path_name(*path)) && is_regular(*path))
             sums->path = *path;
     char *text = sums->path ? tk_read_text(arena, sums->path, NULL, report) : NULL;
     return sums->path ? text && parse(arena, text, sums, report) : paths != NULL;
 }
 
-/* Files are read unpacked, so the sum of a gzip file's own bytes is out of reach. */
 static void check_line(cli_app *app, cli_sum *line, json_t *list)
 {
     line->is_taken = true;
     if (!is_regular(line->path)) {
-        tk_warning(app->report, "checksum.absent", tk_nowhere(),
-                   "%s has a sum, but is not there. Download it, if you want the whole release.",
-                   line->path);
+        tk_error(app->report, "checksum.absent", tk_nowhere(),
+                 "%s has a sum, but is not there. Download it; or to check only what you have, "
+                 "name those files and not their folder.",
+                 line->path);
         return;
     }
-    tk_file *file = tk_file_open(line->path, app->report);
-    if (file && tk_file_is_gzip(file))
-        tk_warning(app->report, "checksum.unchecked", tk_nowhere(),
-                   "%s is compressed, so its sum was not checked. Use sha256sum.", line->path);
-    else if (file)
+    tk_file *file = tk_file_open_as_stored(line->path, app->report);
+    if (file)
         cli_check_sum(app, file, line->digits, list);
     tk_file_close(file);
 }
@@ -110,9 +104,10 @@ const char *cli_check_listed(cli_app *app, cli_sums *sums, const char *path)
         }
     }
     if (count < (tk_parse_shard_name(name, &shard) ? shard.count : 1))
-        tk_warning(app->report, "checksum.unchecked", tk_nowhere(),
-                   "%s has no line for %s%s. Check where that came from, or add its sum.",
-                   sums->path, count ? "a shard of " : "", name);
+        (count > 0 || cli_is_operand(app, sums->folder) ? tk_error : tk_warning)(
+            app->report, "checksum.unchecked", tk_nowhere(),
+            "%s has no line for %s%s. Check where that came from, or add its sum.", sums->path,
+            count ? "a shard of " : "", name);
     return tk_report_find(app->report, "checksum.mismatch") ? "DIFFERS"
            : tk_report_size(app->report) > findings         ? "not checked"
                                                             : "matches";

@@ -6,6 +6,7 @@
 #include "convert/planner.h"
 #include "core/advice.h"
 #include "core/bytes.h"
+#include "gguf/names.h"
 #include "quant/errors.h"
 #include "ternkit/core/output.h"
 
@@ -76,8 +77,8 @@ static bool choose_pieces(tk_calibration *c, size_t *widest, tk_report *report)
 static void lay_out(tk_calibration *c)
 {
     tk_places *p = &c->places;
-    p->losses = sizeof(tk_state_record);
-    p->tokens = p->losses + c->plan->step_count * sizeof(tk_loss);
+    p->seals = sizeof(tk_state_record);
+    p->tokens = p->seals + tk_seal_count(c) * sizeof(tk_seal);
     p->streams = p->tokens + (c->text.count + c->held) * c->text.length * sizeof(uint32_t);
     p->stream_size = c->text.count * c->text.length * c->networks[0]->model.width * sizeof(float);
     p->end = p->streams + 2 * TK_STREAMS * p->stream_size;
@@ -132,12 +133,13 @@ static bool prepare(void *context, const char *path, const tk_write_options *opt
             &(tk_output_options){true, .inputs = inputs->data, inputs->size / sizeof(char *)},
             report) ||
         !tk_plan_digest(c->plan, true, &job, report) ||
-        !tk_state_open(&c->state, kept, job, c->places.end, report) ||
+        !tk_state_open(&c->state, kept, job, c->places.end, c->plan->size, report) ||
         !tk_calibrate_layers(c, report) || !measure(c, report))
         return false;
-    for (tk_piece *piece = c->pieces; piece < c->pieces + c->plan->step_count; piece++)
+    for (tk_piece *piece = c->pieces; piece < c->pieces + c->plan->step_count; piece++) {
         piece->step->made = tk_step_converts(piece->step) ? &piece->result : NULL;
-    c->outcome.plain_experts = c->state.record.plain_experts;
+        c->outcome.plain_experts += piece->plain_experts;
+    }
     judge(c, report);
     return true;
 }
@@ -145,7 +147,7 @@ static bool prepare(void *context, const char *path, const tk_write_options *opt
 static bool record(const tk_calibration *c, const char *source, tk_report *report)
 {
     tk_header *keys = c->plan->keys;
-    return tk_header_set_text(keys, TK_CALIBRATION_PREFIX "method", METHOD, report) &&
+    return tk_header_set_text(keys, TK_KEY_CALIBRATION_METHOD, METHOD, report) &&
            tk_header_set_text(keys, TK_CALIBRATION_PREFIX "text", source, report) &&
            tk_header_set_number(keys, TK_CALIBRATION_PREFIX "chunks", TK_VALUE_U32, c->text.count,
                                 report) &&
@@ -205,7 +207,7 @@ void tk_calibration_close(tk_calibration *calibration, bool is_written, tk_repor
     tk_calibration *c = calibration;
     if (!c)
         return;
-    bool keeps = !is_written && c->state.path && c->state.record.done > 1;
+    bool keeps = !is_written && c->state.path && (c->sealed_layers > 0 || c->state.is_resumed);
     if (keeps)
         tk_note(report, "calibrate.resumable", tk_nowhere(),
                 "The layers that are done are kept in %s. The same command goes on from there; "

@@ -117,6 +117,8 @@ static void use_results(tk_calibration *c, size_t done)
             tk_piece *piece = tk_piece_of(c, layer, role);
             if (piece && piece->is_calibrated && layer >= done) {
                 piece->is_pending = true;
+                piece->is_sealed = false;
+                piece->plain_experts = 0;
                 piece->step->loss = (tk_loss){0};
             } else {
                 tk_use_result(c, layer, role);
@@ -125,25 +127,9 @@ static void use_results(tk_calibration *c, size_t done)
     }
 }
 
-static size_t size_of_text(const tk_calibration *c)
+static bool embed(tk_calibration *c, tk_report *report)
 {
-    return (c->text.count + c->held) * c->text.length * sizeof(uint32_t);
-}
-
-static bool commit(tk_calibration *c, tk_report *report)
-{
-    for (size_t i = 0; i < c->plan->step_count; i++)
-        c->losses[i] = c->plan->steps[i].loss;
-    return tk_state_write(&c->state, c->places.losses, c->losses,
-                          c->plan->step_count * sizeof(tk_loss), report) &&
-           tk_state_commit(&c->state, report);
-}
-
-static bool start(tk_calibration *c, tk_report *report)
-{
-    bool ok = tk_convert_rest(c, report) && (c->options.path || tk_write_own_text(c, report)) &&
-              tk_state_write(&c->state, c->places.tokens, c->text.ids, size_of_text(c), report);
-    use_results(c, 0);
+    bool ok = true;
     for (size_t first = 0; ok && first < c->text.count; first += c->step) {
         for (tk_stream s = 0; ok && s < TK_STREAMS; s++) {
             tk_take_chunks(c, s, first);
@@ -151,21 +137,43 @@ static bool start(tk_calibration *c, tk_report *report)
                  tk_save_stream(c, s, 0, first, report);
         }
     }
-    return ok && commit(c, report);
+    return ok;
 }
 
-static bool resume(tk_calibration *c, tk_report *report)
+/* Keeps what is sound in the file, makes the rest up to the streams, and gives the layer that those
+ * go into. That may be one that is done: it then has nothing pending, and only moves them on. */
+static bool start(tk_calibration *c, size_t *layer, tk_report *report)
 {
-    size_t count = c->plan->step_count;
-    if (!tk_state_read(&c->state, c->places.losses, c->losses, count * sizeof(tk_loss), report) ||
-        !tk_state_read(&c->state, c->places.tokens, (uint32_t *)c->text.ids, size_of_text(c),
-                       report))
+    bool has_text;
+    if (!tk_recover_text(c, &has_text, report) || !tk_recover_pieces(c, report) ||
+        !tk_recover_streams(c, layer, report))
         return false;
-    for (size_t i = 0; i < count; i++)
-        c->plan->steps[i].loss = c->losses[i];
-    c->outcome.resumed = tk_min(c->state.record.done - 1, c->networks[0]->layer_count);
-    use_results(c, c->state.record.done - 1);
-    return tk_check_ids(c->networks[0], c->text.ids, size_of_text(c) / sizeof(uint32_t), report);
+    if (c->damaged_parts > 0)
+        tk_note(report, "calibrate.damaged", tk_nowhere(),
+                "%zu part%s of %s had been damaged, and %s made again.", c->damaged_parts,
+                tk_plural(c->damaged_parts), c->state.path, c->damaged_parts == 1 ? "was" : "were");
+    c->outcome.resumed =
+        c->state.is_resumed ? tk_min(c->sealed_layers, c->networks[0]->layer_count) : 0;
+    if (!tk_convert_rest(c, report) ||
+        (!has_text &&
+         !((c->options.path || tk_write_own_text(c, report)) && tk_seal_text(c, report))))
+        return false;
+    use_results(c, c->sealed_layers);
+    bool has_streams = *layer != SIZE_MAX;
+    *layer = has_streams ? *layer : 0;
+    return (has_streams || embed(c, report)) && tk_seal_progress(c, *layer, report);
+}
+
+/* The output is copied from the file, which may have lain on the disk for hours by now. */
+static bool check_results(tk_calibration *c, tk_report *report)
+{
+    c->damaged_parts = 0;
+    return tk_recover_pieces(c, report) &&
+           (c->damaged_parts == 0 ||
+            TK_FAIL(report, "system.io", tk_nowhere(),
+                    "%s was changed during the run, by another program or a failing disk. Run the "
+                    "command again, to redo what is damaged.",
+                    c->state.path));
 }
 
 static bool pass_on_input(void *context, const tk_input *input, tk_report *report)
@@ -179,21 +187,21 @@ bool tk_calibrate_layers(tk_calibration *c, tk_report *report)
     const tk_pass_options options = {
         c->step, c->text.length, TK_PRECISION_FAST, {NULL, pass_on_input, &c->observer}};
     size_t layers = c->networks[0]->layer_count;
-    bool ok = (c->losses =
-                   tk_arena_alloc(&c->arena, c->plan->step_count, sizeof(tk_loss), report)) != NULL;
+    size_t first = 0;
+    bool ok = true;
     for (tk_stream s = 0; ok && s < TK_STREAMS; s++)
         ok = (c->passes[s] = tk_pass_new(tk_subject_of(c, s), &options, &c->work, report)) &&
              (c->hidden[s] = tk_arena_alloc(&c->arena, c->step * c->text.length,
                                             c->networks[s]->model.width * sizeof(float), report));
-    ok = ok && (c->state.record.done > 0 ? resume : start)(c, report);
+    ok = ok && start(c, &first, report);
     uint64_t total = 0, memory = 0;
-    for (size_t layer = c->state.record.done - 1; ok && layer <= layers; layer++)
+    for (size_t layer = first; ok && layer <= layers; layer++)
         total += tk_layer_cost(c, layer, &memory);
     tk_work_begin(c->progress, "calibrating", total);
-    for (size_t layer = c->state.record.done - 1; ok && layer <= layers; layer++)
-        ok = run_layer(c, layer, report) && commit(c, report) &&
+    for (size_t layer = first; ok && layer <= layers; layer++)
+        ok = run_layer(c, layer, report) && tk_seal_progress(c, layer + 1, report) &&
              tk_work_advance(c->progress, tk_layer_cost(c, layer, &memory), report);
     for (tk_stream s = 0; s < TK_STREAMS; s++)
         tk_pass_free(c->passes[s]);
-    return ok;
+    return ok && check_results(c, report);
 }

@@ -23,17 +23,10 @@ tk_piece *tk_piece_of(const tk_calibration *c, size_t layer, tk_role role)
     return basis ? (tk_piece *)((const char *)basis - offsetof(tk_piece, source_basis)) : NULL;
 }
 
-static void use_sources(const tk_calibration *c, tk_layer *layer)
+static tk_weights source_of(void *context, const tk_tensor *tensor)
 {
-    for (tk_weights *w = layer->roles; w < layer->roles + TK_ROLE_COUNT; w++) {
-        if (w->bias)
-            w->bias = tk_tensor_values(piece_named(c, w->bias->name)->step->source);
-        if (!w->weight)
-            continue;
-        tk_piece *piece = piece_named(c, w->weight->name);
-        w->weight = tk_tensor_values(piece->step->source);
-        w->basis = &piece->source_basis;
-    }
+    const tk_piece *piece = piece_named(context, tensor->name);
+    return (tk_weights){tk_tensor_values(piece->step->source), .basis = &piece->source_basis};
 }
 
 void tk_use_result(tk_calibration *c, size_t layer, tk_role role)
@@ -69,8 +62,7 @@ bool tk_read_networks(tk_calibration *c, tk_report *report)
         tk_network *network = c->networks[s] = tk_network_read(c->planned, report);
         if (!network || !tk_arena_adopt(&c->arena, network, report))
             return false;
-        for (size_t layer = 0; layer <= network->layer_count; layer++)
-            use_sources(c, tk_layer_at(network, layer));
+        tk_network_substitute(network, source_of, c);
     }
     return rotation != NULL;
 }
@@ -90,7 +82,7 @@ bool tk_convert_rest(tk_calibration *c, tk_report *report)
     for (tk_piece *p = c->pieces; ok && p < c->pieces + c->plan->step_count; p++) {
         tk_step plain = *p->step;
         plain.layout = NULL;
-        if (!p->is_calibrated && tk_step_converts(&plain))
+        if (!p->is_calibrated && !p->is_sealed && tk_step_converts(&plain))
             ok = tk_engine_run(engine, &plain, &(tk_sink){write_chunk, &p->result}, report) ==
                  TK_STEP_DONE;
         p->step->loss = plain.loss;

@@ -20,11 +20,13 @@ typedef struct tk_piece {
     float gain; /* on the target */
     bool is_calibrated;
     bool is_pending; /* it is, and has not been yet */
+    bool is_sealed;
+    size_t plain_experts;
 } tk_piece;
 
 /* Where things lie in the state's file. */
 typedef struct tk_places {
-    uint64_t losses, tokens, streams, stream_size, end;
+    uint64_t seals, tokens, streams, stream_size, end;
 } tk_places;
 
 struct tk_calibration {
@@ -38,7 +40,7 @@ struct tk_calibration {
     size_t held;
     tk_state state;
     tk_places places;
-    tk_loss *losses; /* of the steps, as the file has them */
+    size_t sealed_layers, damaged_parts;
 
     tk_work *progress; /* the caller's */
     tk_work work;      /* for passes: it heeds a cancellation, but counts nothing */
@@ -69,11 +71,33 @@ tk_piece *tk_piece_of(const tk_calibration *c, size_t layer, tk_role role);
 /* Has the quantized network use the role's result. */
 void tk_use_result(tk_calibration *c, size_t layer, tk_role role);
 
-/* Makes the results that need no calibration. */
+/* Makes the results that need no calibration, unless they are sealed. */
 bool tk_convert_rest(tk_calibration *c, tk_report *report);
 
 /* The model's own text is written in batches whose caches take this much. */
 #define TK_CACHE_MEMORY (UINT64_C(512) << 20)
+
+/* progress.c: what of the state's file is finished and sound. */
+
+/* One for the text, one for each copy of the streams, and one for each piece. */
+static inline size_t tk_seal_count(const tk_calibration *c)
+{
+    return 3 + c->plan->step_count;
+}
+
+bool tk_seal_text(tk_calibration *c, tk_report *report);
+
+/* Seals the pieces that are no longer pending, and the streams that go into this layer. */
+bool tk_seal_progress(tk_calibration *c, size_t layer, tk_report *report);
+
+/* Reads the text, if its seal holds. */
+bool tk_recover_text(tk_calibration *c, bool *is_recovered, tk_report *report);
+
+/* Sets `is_sealed` of every piece, and `sealed_layers`. */
+bool tk_recover_pieces(tk_calibration *c, tk_report *report);
+
+/* The last layer, up to `sealed_layers`, whose streams are sound; or SIZE_MAX. */
+bool tk_recover_streams(tk_calibration *c, size_t *layer, tk_report *report);
 
 /* text.c */
 

@@ -118,9 +118,9 @@ static bool gather(stage *s, tk_report *report)
 }
 
 /* The pending piece of this role, if the stage's sums serve it. */
-static const tk_piece *served(const stage *s, tk_role role)
+static tk_piece *served(const stage *s, tk_role role)
 {
-    const tk_piece *piece = tk_piece_of(s->c, s->at.layer, role);
+    tk_piece *piece = tk_piece_of(s->c, s->at.layer, role);
     return piece && piece->is_pending && tk_basis_equal(&piece->basis, &s->piece->basis) ? piece
                                                                                          : NULL;
 }
@@ -133,10 +133,10 @@ static bool solve(const stage *s, const tk_role *roles, size_t index, float *roo
     tk_hessian h;
     if (!is_plain && !tk_make_hessian(sums, room, s->piece->result.name, &h, report))
         return false;
-    for (const tk_piece *piece; *roles; roles++) {
+    for (tk_piece *piece; *roles; roles++) {
         if (!(piece = served(s, *roles)))
             continue;
-        s->c->state.record.plain_experts += is_plain;
+        piece->plain_experts += is_plain;
         if (!tk_solve_plane(s->c, piece, s->first_plane + index, is_plain ? NULL : &h, s->aim,
                             sums->misses, report))
             return false;

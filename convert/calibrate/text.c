@@ -46,12 +46,12 @@ static bool judge_variety(const tk_calibration *c, tk_report *report)
     for (size_t i = 0; i < tokens; seen[c->text.ids[i++]] = true)
         distinct += !seen[c->text.ids[i]];
     free(seen);
-    if (distinct < tk_min(vocabulary, tokens) / DISTINCT_ONE_IN)
-        tk_warning(report, "calibrate.poor_text", tk_nowhere(),
-                   "The text has only %zu different tokens, so the weights will suit little else. "
-                   "Give a more varied one.",
-                   distinct);
-    return true;
+    return distinct >= tk_min(vocabulary, tokens) / DISTINCT_ONE_IN ||
+           tk_object(
+               report, tk_allows_errors(c->plan), "calibrate.poor_text", tk_nowhere(),
+               "The text has only %zu different tokens, so the weights will suit little else. "
+               "Give a more varied one.",
+               distinct);
 }
 
 static bool read_text(tk_calibration *c, tk_label *source, tk_report *report)

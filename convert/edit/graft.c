@@ -7,6 +7,7 @@
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
+#include "model/architectures.h"
 #include "model/names.h"
 #include "model/schema.h"
 #include "model/tokenizers.h"
@@ -76,18 +77,20 @@ static bool read_donor_rotation(grafting *g)
     return g->donor_rotation != NULL;
 }
 
-/* A file of loose tensors may lack any of these, and is then taken at its word. */
+/* A file of loose tensors may lack any of these, and is then taken at its word. A drafter takes
+ * tensors from its target, which has another architecture. */
 static void compare_with_donor(const grafting *g)
 {
     static const struct {
         const char *key, *what;
     } keys[] = {{TK_KEY_ARCHITECTURE, "architecture"}, {TK_KEY_TOKENS, "vocabulary"}};
+    bool borrows = tk_architecture_can(tk_architecture_of(g->before), TK_BORROWS);
     for (size_t i = 0; i < TK_COUNT(keys); i++) {
         const tk_value *ours = tk_header_get(g->before, keys[i].key),
                        *theirs = tk_header_get(g->donor, keys[i].key);
-        if (ours && theirs && !tk_value_equal(ours, theirs))
-            tk_warning(
-                g->report, "graft.other_model", tk_at_key(keys[i].key),
+        if (ours && theirs && !tk_value_equal(ours, theirs) && !(i == 0 && borrows))
+            tk_object(
+                g->report, tk_allows_errors(g->plan), "graft.other_model", tk_at_key(keys[i].key),
                 "%s has another %s than the model, so its tensors were trained for another, and "
                 "the result will probably talk nonsense. Graft from an edition of the same model.",
                 g->path, keys[i].what);

@@ -71,10 +71,10 @@ void tk_check_known_keys(const tk_header *input, const tk_header *result, tk_rep
             continue;
         tk_label type = tk_value_type_label(value);
         if (strcmp(type.text, k->type) != 0)
-            tk_warning(report, "edit.key_type", tk_at_key(k->key),
-                       "%s is stored as %s, but its readers expect %s, and may ignore the key or "
-                       "refuse the file. Set it as %s=%s:VALUE.",
-                       k->key, type.text, k->type, k->key, k->type);
+            tk_error(report, "edit.key_type", tk_at_key(k->key),
+                     "%s is stored as %s, but its readers expect %s, and may ignore the key or "
+                     "refuse the file. Set it as %s=%s:VALUE.",
+                     k->key, type.text, k->type, k->key, k->type);
     }
     for (const tk_key *key = result->keys; key < result->keys + result->key_count; key++)
         if (tk_key_is_template(key->name) && key->value.type == TK_VALUE_STRING &&

@@ -208,11 +208,11 @@ static bool take_line(tk_literal *list, const char *line, size_t number, const h
                             ? "starts or ends with a space"
                             : NULL;
     if (doubt)
-        tk_warning(report, "text.doubtful_item",
-                   (tk_place){.key = list->key, .unit = "line", .index = number},
-                   "Line %zu of the list for %s %s, and was taken as it is. Correct it, or give a "
-                   "JSON list if that is meant.",
-                   number, list->key, doubt);
+        return TK_FAIL(report, "text.doubtful_item",
+                       (tk_place){.key = list->key, .unit = "line", .index = number},
+                       "Line %zu of the list for %s %s. Correct it, or give a "
+                       "JSON list if that is meant.",
+                       number, list->key, doubt);
     return tk_literal_parse_item(list, line, report);
 }
 

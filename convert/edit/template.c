@@ -32,11 +32,11 @@ static bool check_json(const char *key, const char *text, tk_report *report)
                       "Jinja template.",
                       key);
     else if (is_wrapped)
-        TK_WARNING_WITH(json_is_array(json) ? TK_CURE_PICK_TEMPLATE : TK_CURE_UNQUOTE_TEMPLATE,
-                        report, "edit.template_is_json", tk_at_key(key),
-                        "%s would be a JSON %s, and runtimes would put its quotes and escapes into "
-                        "every prompt.",
-                        key, json_is_array(json) ? "list" : "string");
+        TK_ERROR_WITH(json_is_array(json) ? TK_CURE_PICK_TEMPLATE : TK_CURE_UNQUOTE_TEMPLATE,
+                      report, "edit.template_is_json", tk_at_key(key),
+                      "%s would be a JSON %s, and runtimes would put its quotes and escapes into "
+                      "every prompt.",
+                      key, json_is_array(json) ? "list" : "string");
     json_decref(json);
     return is_wrapped;
 }
@@ -64,7 +64,7 @@ void tk_check_template(const tk_key *key, tk_report *report)
     const char *text = tk_arena_copy(&arena, key->value.data, size, report), *why;
     if (text && (size > LONGEST_PARSED || !check_json(key->name, text, report)) &&
         (why = objection(text, size)))
-        tk_warning(
+        tk_error(
             report, "edit.template_is_none", tk_at_key(key->name),
             "%s would be no Jinja template, since %s. It begins '%.*s'. Check what wrote it: where "
             "tokenizer_config.json has no template, chat_template.jinja beside it does.",

@@ -138,7 +138,7 @@ static bool check_embedding_has_company(const tk_plan *plan, const tk_header *pl
 static bool validate(tk_plan *plan, const tk_header *planned, const void *allow_errors,
                      tk_report *report)
 {
-    tk_store_of(plan)->allows_errors = *(const bool *)allow_errors;
+    tk_store_of(plan)->allows_errors |= *(const bool *)allow_errors;
     if (!check_embedding_has_company(plan, planned, report))
         return false;
     tk_report *before = tk_report_begin(report), *after = tk_report_begin(report);

@@ -6,11 +6,14 @@
 #include "convert/engine/writer.h"
 
 #include "convert/bases.h"
+#include "convert/engine/sense.h"
 #include "convert/job.h"
 #include "convert/planner.h"
 #include "core/bytes.h"
+#include "core/output.h"
 #include "gguf/names.h"
 #include "gguf/paths.h"
+#include "gguf/provider.h"
 #include "model/tokenizers.h"
 #include "ternkit/gguf/writer.h"
 
@@ -18,7 +21,7 @@
 
 typedef struct gguf_writer {
     tk_writer writer; /* first, so that a pointer to it is a pointer to this */
-    const tk_plan *plan;
+    tk_plan *plan;
     tk_output *output;
     uint64_t position; /* of the tensor that is being written */
 } gguf_writer;
@@ -155,10 +158,48 @@ static tk_sink place(tk_writer *writer, const tk_target *target, const tk_step *
     return (tk_sink){write_chunk, w};
 }
 
+/* An output file as the provider of the tensors that have been written to it. */
+typedef struct written {
+    tk_provider provider;
+    const tk_output *output;
+} written;
+
+static bool read_back(const tk_tensor *tensor, uint64_t start, void *bytes, size_t size,
+                      tk_report *report)
+{
+    return tk_output_read(((const written *)tensor->provider)->output, tensor->position + start,
+                          bytes, size, report);
+}
+
+static bool judge(tk_writer *writer, const tk_target *targets, size_t count, tk_work *work,
+                  tk_report *report)
+{
+    tk_plan *plan = ((gguf_writer *)writer)->plan;
+    if (!tk_plan_was_lossy(plan))
+        return true;
+    if (count < plan->shard_count)
+        return tk_judge_sense(plan, NULL, work, report);
+    tk_arena *arena = &tk_store_of(plan)->arena;
+    tk_tensor *results = tk_arena_alloc(arena, plan->step_count, sizeof *results, report);
+    written *files = results ? tk_arena_alloc(arena, count, sizeof *files, report) : NULL;
+    for (size_t i = 0; files && i < count; i++) {
+        uint64_t position = targets[i].data_position;
+        files[i] = (written){{read_back}, targets[i].output};
+        for (const tk_step *step = targets[i].first; step < targets[i].end; step++) {
+            tk_tensor *result = &results[step - plan->steps];
+            *result = tk_step_result(step);
+            result->provider = &files[i].provider;
+            result->position = position;
+            position += tk_round_up(result->size, targets[i].alignment);
+        }
+    }
+    return files && tk_judge_sense(plan, results, work, report);
+}
+
 bool tk_plan_run(tk_plan *plan, const char *path, const tk_write_options *options, tk_work *work,
                  tk_report *report)
 {
-    gguf_writer w = {{name_shard, lay_out, place, lay_out}, plan};
+    gguf_writer w = {{name_shard, lay_out, place, lay_out, judge}, plan};
     return check_pretokenizer(plan, report) && tk_require_known_bases(plan, report) &&
            tk_plan_mark_job(plan, report) &&
            tk_plan_write(plan, &w.writer, path, options, work, report);

@@ -1,5 +1,6 @@
 #include "convert/engine/losses.h"
 
+#include "convert/planner.h"
 #include "core/advice.h"
 #include "quant/errors.h"
 
@@ -11,21 +12,23 @@
 /* The most that an fp16 scale is off by. */
 #define SCALE_ROUNDING 0x1p-11
 
-static bool is_fit(const tk_step *step)
+bool tk_step_is_lossy(const tk_step *step)
 {
     return tk_type_is_low_bit(step->encoding.type) && step->encoding.method != TK_METHOD_EXACT;
 }
 
 static bool is_ruined_by_fit(const tk_step *step, double error)
 {
-    return is_fit(step) && error > RUINOUS_FIT;
+    return tk_step_is_lossy(step) && error > RUINOUS_FIT;
 }
 
-/* Weights that were on the levels are off them only by what their own type rounded. */
+/* Weights that were on the levels are off them only by what their own type rounded. F32 may
+ * have been F16 before. */
 static bool is_snapped(const tk_step *step, double error)
 {
-    tk_type from = step->source->type;
-    return tk_type_is_low_bit(step->encoding.type) && !is_fit(step) && !step->source->values &&
+    tk_type from = step->source->type == TK_F32 ? TK_F16 : step->source->type;
+    return tk_type_is_low_bit(step->encoding.type) && !tk_step_is_lossy(step) &&
+           !step->source->values &&
            error > SCALE_ROUNDING + (tk_type_is_low_bit(from) ? 0 : 1.5 * tk_usual_error(from));
 }
 
@@ -40,7 +43,7 @@ static bool is_ruined_by_type(const tk_step *step, double error)
 static bool has_rounded_scale(const tk_step *step, double error)
 {
     tk_type to = step->encoding.type;
-    return step->source->values && !tk_step_rotates(step) && !is_fit(step) && error > 0 &&
+    return step->source->values && !tk_step_rotates(step) && !tk_step_is_lossy(step) && error > 0 &&
            (tk_type_is_low_bit(to) || to == TK_Q4_0 || to == TK_F16);
 }
 
@@ -64,12 +67,12 @@ static bool find(const tk_plan *plan, bool (*is_suspect)(const tk_step *, double
     return found->worst != NULL;
 }
 
-void tk_judge_losses(const tk_plan *plan, tk_report *report)
+bool tk_judge_losses(const tk_plan *plan, tk_report *report)
 {
     suspects s;
-    bool is_lossy = false;
+    bool is_lossy = false, ok = true;
     for (size_t i = 0; i < plan->step_count; i++)
-        is_lossy |= is_fit(&plan->steps[i]);
+        is_lossy |= tk_step_is_lossy(&plan->steps[i]);
 
     if (find(plan, is_ruined_by_fit, &s))
         TK_WARNING_WITH(
@@ -78,10 +81,10 @@ void tk_judge_losses(const tk_plan *plan, tk_report *report)
             "trained for ternary weights will be much worse, and may talk nonsense.",
             100 * tk_relative_error(tk_plan_loss(plan)), 100 * s.error, s.worst->name);
     if (!is_lossy && find(plan, is_snapped, &s))
-        TK_WARNING_WITH(
+        ok = TK_REFUSE(
             TK_CURE_KEEP_RESIDUE, report, "quantize.snapped", tk_at_tensor(s.worst->name),
             "%zu tensor%s near the levels, but further off than %s explains (by up to %.2g%%), as "
-            "after a fine-tune, and packing erases that difference: %s.",
+            "after a fine-tune, and packing would erase that difference: %s.",
             s.names.count, s.names.count == 1 ? " is" : "s are",
             tk_type_name(s.worst->source->type), 100 * s.error, tk_name_list_text(&s.names));
     if (find(plan, has_rounded_scale, &s))
@@ -90,9 +93,11 @@ void tk_judge_losses(const tk_plan *plan, tk_report *report)
                 "to %.2g%%.",
                 s.names.count, tk_plural(s.names.count), 100 * s.error);
     if (find(plan, is_ruined_by_type, &s))
-        tk_warning(report, "convert.ruined", tk_at_tensor(s.worst->name),
-                   "%s cannot hold the values of %zu tensor%s, which change by up to %.3g%%: %s. "
-                   "Choose F32 or BF16, which have the range for small values.",
-                   tk_type_name(s.worst->encoding.type), s.names.count, tk_plural(s.names.count),
-                   100 * s.error, tk_name_list_text(&s.names));
+        ok &= tk_object(
+            report, tk_allows_errors(plan), "convert.ruined", tk_at_tensor(s.worst->name),
+            "%s cannot hold the values of %zu tensor%s, which change by up to %.3g%%: %s. "
+            "Choose F32 or BF16, which have the range for small values.",
+            tk_type_name(s.worst->encoding.type), s.names.count, tk_plural(s.names.count),
+            100 * s.error, tk_name_list_text(&s.names));
+    return ok;
 }

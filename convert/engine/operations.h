@@ -6,12 +6,13 @@
 #include "core/memory.h"
 #include "ternkit/convert/plan.h"
 #include "ternkit/quant/source.h"
+#include "verify/stats.h"
 
 /* What the operations have met with. */
 typedef struct tk_tally {
     tk_loss loss;
     uint64_t weights;
-    uint64_t zeroed; /* bytes of the source */
+
     tk_misfits blocks;
     uint64_t rows; /* that do not fit, and the first of them */
     uint64_t first_row;
@@ -25,7 +26,8 @@ bool tk_tally_has_misfits(const tk_tally *tally);
 typedef struct tk_worker {
     tk_buffer floats, encoded, result;
     tk_tally tally;
-    char apart[64]; /* from the next worker's cache lines */
+    tk_stats source; /* of the chunks that it has read */
+    char apart[64];  /* from the next worker's cache lines */
 } tk_worker;
 
 typedef struct tk_tile tk_tile;

@@ -71,12 +71,3 @@ void tk_refuse_values(const tk_step *step, const float *weights, size_t count, u
                  "overflowed: download or convert it again.",
                  tensor->name, isnan(weights[worst]) ? "NaN" : "infinity", where.text);
 }
-
-void tk_warn_of_zeroed(const tk_step *step, uint64_t bytes, tk_report *report)
-{
-    const tk_tensor *tensor = step->source;
-    tk_warning(report, "weights.zeroed", tk_at_tensor(tensor->name),
-               "%s has %s of zero bytes, so %s is probably a preallocated download that was not "
-               "finished, and the output is damaged too. Let it finish, or download it again.",
-               tensor->name, tk_size_label(bytes).text, tk_file_path(tensor->file));
-}

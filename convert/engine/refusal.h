@@ -12,6 +12,4 @@ void tk_refuse_rows(const tk_step *step, uint64_t count, uint64_t first_row, tk_
 void tk_refuse_values(const tk_step *step, const float *weights, size_t count, uint64_t first,
                       tk_report *report);
 
-void tk_warn_of_zeroed(const tk_step *step, uint64_t bytes, tk_report *report);
-
 #endif

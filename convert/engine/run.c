@@ -8,6 +8,7 @@
 #include "core/file.h"
 #include "core/system.h"
 #include "gguf/model.h"
+#include "verify/check.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -61,9 +62,8 @@ static bool sample_steps(runner *r)
 
 static bool conclude(runner *r, bool final)
 {
-    if (final)
-        tk_judge_losses(r->plan, r->report);
-    return !r->plan->conclude || r->plan->conclude(r->plan, final, r->report);
+    return (!final || tk_judge_losses(r->plan, r->report)) &&
+           (!r->plan->conclude || r->plan->conclude(r->plan, final, r->report));
 }
 
 static bool check_shards(const tk_plan *plan, size_t only_shard, tk_report *report)
@@ -137,6 +137,36 @@ static bool check_space(runner *r)
     return tk_output_check(r->targets[0].path, r->plan->size, &r->output_options, r->report);
 }
 
+/* Judges the input tensor that the engine has just read for this step. */
+static void check_source(runner *r, const tk_step *step, const tk_tensor *tensor)
+{
+    tk_stats stats = *tk_engine_source_stats(r->engine);
+    stats.non_finite -= step->clears_scales ? stats.idle : 0;
+    stats.idle = step->clears_scales ? 0 : stats.idle;
+    r->refused |= !tk_check_damage(r->plan->model->header, tensor, &stats,
+                                   tk_allows_errors(r->plan), r->report);
+}
+
+/* A preparation takes long, so then every tensor is checked before it. */
+static bool is_checked_first(const runner *r, const tk_step *step)
+{
+    return tk_store_of(r->plan)->preparation.run || !tk_engine_scans(step);
+}
+
+static bool check_sources(runner *r)
+{
+    tk_work_begin(r->work, "checking", 0);
+    for (const tk_step *step = r->targets[0].first; step < r->targets[r->count - 1].end; step++) {
+        const tk_tensor *tensor = step->unmerged ? step->unmerged : step->source;
+        if (!is_checked_first(r, step))
+            continue;
+        if (!tk_engine_survey(r->engine, tensor, r->report))
+            return false;
+        check_source(r, step, tensor);
+    }
+    return !r->refused;
+}
+
 static bool prepare(runner *r, const char *path)
 {
     tk_preparation p = tk_store_of(r->plan)->preparation;
@@ -152,6 +182,8 @@ static bool write_tensors(runner *r, const tk_target *t)
             tk_step_fall_back(step);
             outcome = tk_engine_run(r->engine, step, sink, r->report);
         }
+        if (outcome == TK_STEP_DONE && !is_checked_first(r, step))
+            check_source(r, step, step->source);
         if (!go_on(r, outcome))
             return false;
     }
@@ -197,7 +229,10 @@ static bool write_files(runner *r)
     }
     /* After a refusal too, since a change would be its true cause. */
     ok = !tk_report_blames_environment(r->report) && check_inputs_unchanged(r) && ok;
-    ok = ok && !r->refused && conclude(r, true) && check_strictly(r);
+    ok = ok && !r->refused && conclude(r, true) &&
+         (!r->writer->judge ||
+          r->writer->judge(r->writer, r->targets, r->count, r->work, r->report)) &&
+         check_strictly(r);
 
     tk_work_begin(r->work, "syncing", 0);
     for (tk_target *t = r->targets; ok && t < end; t++)
@@ -251,7 +286,8 @@ bool tk_plan_write(tk_plan *plan, tk_writer *writer, const char *path,
 
     tk_work_begin(work, "sampling", 0);
     bool ok = r.report && (r.engine = tk_engine_new(work, r.report)) && choose_targets(&r, path) &&
-              sample_steps(&r) && conclude(&r, false) && check_space(&r) && prepare(&r, path) &&
+              sample_steps(&r) && conclude(&r, false) && check_space(&r) &&
+              (r.options.dry_run || check_sources(&r)) && prepare(&r, path) &&
               (r.options.dry_run ? conclude(&r, true) : write_files(&r));
     if (ok && !r.options.dry_run)
         note_other_editions(&r, path);

@@ -4,7 +4,6 @@
 #include "convert/engine/refusal.h"
 #include "core/bytes.h"
 #include "gguf/provider.h"
-#include "ternkit/verify/stats.h"
 
 #include <stdlib.h>
 
@@ -13,6 +12,7 @@ enum { SAMPLES = 8 };
 struct tk_engine {
     tk_sweep *sweep;
     tk_worker workers[TK_MAX_THREADS];
+    tk_stats source; /* of the tensor that was read last */
 };
 
 typedef struct job {
@@ -20,7 +20,7 @@ typedef struct job {
     const tk_sink *sink;
     tk_operations operations;
     tk_tensor result;
-    bool is_low_bit; /* the source is, so that a stretch of zero bytes is damage */
+    bool scans; /* the source for damage */
 } job;
 
 tk_engine *tk_engine_new(tk_work *work, tk_report *report)
@@ -50,8 +50,8 @@ static bool visit(void *context, const tk_chunk *chunk, tk_report *report)
     const job *j = context;
     tk_worker *w = &j->engine->workers[chunk->worker];
     w->tally.weights += chunk->count;
-    if (j->sink && j->is_low_bit)
-        w->tally.zeroed += tk_count_zeroed(chunk, &(uint64_t){0});
+    if (j->scans) /* a conversion meets NaN and infinity by itself */
+        tk_stats_scan(&w->source, chunk, !tk_step_converts(j->operations.step));
     tk_chunk made = {&j->result, chunk->first, chunk->count,
                      tk_run_operations(&j->operations, w, chunk, report), chunk->worker};
     if (!made.blocks)
@@ -77,7 +77,7 @@ static tk_tally collect(tk_engine *engine)
         sum.loss.error += t->loss.error;
         sum.loss.signal += t->loss.signal;
         sum.weights += t->weights;
-        sum.zeroed += t->zeroed;
+        tk_stats_add(&engine->source, &engine->workers[i].source);
         sum.cleared += t->cleared;
         sum.magnitudes += t->magnitudes;
         add_first(&sum.rows, &sum.first_row, t->rows, t->first_row);
@@ -96,6 +96,8 @@ static bool run_list(job *j, size_t samples, tk_tally *tally, tk_report *report)
                   samples};
     if (j->sink && j->sink->needs_rows)
         cut.unit = tk_max(cut.unit, j->result.dims[0]); /* one divides the other */
+    for (unsigned i = 0; i < tk_sweep_workers(j->engine->sweep); i++)
+        j->engine->workers[i].source = tk_empty_stats;
     tk_report *found = tk_report_begin(report);
     if (found)
         tk_sweep_tensor(j->engine->sweep, j->operations.step->source, cut, visit, j, found);
@@ -128,6 +130,7 @@ static tk_outcome sweep(job j, tk_step *step, size_t samples, tk_report *report)
 {
     const tk_step read = as_read(step);
     tk_tally t;
+    j.engine->source = tk_empty_stats;
     if (step->source->count == 0)
         return TK_STEP_DONE;
     if (!tk_list_operations(&read, false, &j.operations, report))
@@ -139,8 +142,7 @@ static tk_outcome sweep(job j, tk_step *step, size_t samples, tk_report *report)
         !run_list(&j, samples, &t, report))
         return TK_STEP_FAILED;
     if (!tk_tally_has_misfits(&t)) {
-        if (t.zeroed > 0)
-            tk_warn_of_zeroed(step, t.zeroed, report);
+
         double share = (double)t.weights / (double)step->source->count;
         step->loss = (tk_loss){t.loss.error / share, t.loss.signal / share};
         step->cleared = t.cleared;
@@ -154,6 +156,23 @@ static tk_outcome sweep(job j, tk_step *step, size_t samples, tk_report *report)
     return TK_STEP_REFUSED;
 }
 
+bool tk_engine_scans(const tk_step *step)
+{
+    const tk_tensor *source = step->source;
+    return !step->made && !step->unmerged && !source->values &&
+           (tk_can_decode(source->type) || tk_type_about(source->type)->scales > 0);
+}
+
+const tk_stats *tk_engine_source_stats(const tk_engine *engine)
+{
+    return &engine->source;
+}
+
+bool tk_engine_survey(tk_engine *engine, const tk_tensor *tensor, tk_report *report)
+{
+    return tk_tensor_stats(engine->sweep, tensor, TK_STATS_QUICK, &engine->source, report);
+}
+
 tk_outcome tk_engine_run(tk_engine *engine, tk_step *step, const tk_sink *sink, tk_report *report)
 {
     if (step->made)
@@ -162,8 +181,8 @@ tk_outcome tk_engine_run(tk_engine *engine, tk_step *step, const tk_sink *sink, 
             &(tk_step){step->made, step->name, .encoding = step->encoding, .layout = step->layout},
             0, report);
     const tk_tensor *source = step->source;
-    job j = {engine, .sink = sink, .is_low_bit = tk_type_is_low_bit(source->type)};
-    if (tk_step_converts(step) || step->layout != source->layout || source->big_endian ||
+    job j = {engine, .sink = sink, .scans = tk_engine_scans(step)};
+    if (j.scans || tk_step_converts(step) || step->layout != source->layout || source->big_endian ||
         (source->provider && !source->values) || step->clears_scales || (sink && sink->widest))
         return sweep(j, step, 0, report);
 

@@ -3,13 +3,13 @@
 #define TK_CONVERT_ENGINE_STEP_H
 
 #include "ternkit/convert/plan.h"
-#include "ternkit/quant/source.h"
+#include "ternkit/verify/stats.h"
 
 /* Takes the result in chunks, from any thread and in no set order. */
 typedef struct tk_sink {
     tk_visitor *write;
     void *context;
-    /* A type that it turns the blocks into. With none, a copy comes as one long row of I8. */
+    /* A type that it turns the blocks into. With none, a copy may come as one long row of I8. */
     tk_type widest;
     bool needs_rows; /* whole, in each chunk; with a `widest` */
 } tk_sink;
@@ -32,6 +32,13 @@ tk_outcome tk_engine_run(tk_engine *engine, tk_step *step, const tk_sink *sink, 
 /* Tries the step on a few rows, and scales step->loss up to the whole tensor. It is never
  * TK_STEP_REFUSED on the sample's word: then it goes over the whole tensor, to count. */
 tk_outcome tk_engine_sample(tk_engine *engine, tk_step *step, tk_report *report);
+
+/* Whether tk_engine_run looks over the input's weights as it reads them. It cannot where it reads
+ * others, such as a merge's. The second reads a tensor only for that, and the third gives what the
+ * last of those two found. */
+bool tk_engine_scans(const tk_step *step);
+bool tk_engine_survey(tk_engine *engine, const tk_tensor *tensor, tk_report *report);
+const tk_stats *tk_engine_source_stats(const tk_engine *engine);
 
 /* What to do after TK_STEP_MISSED. */
 void tk_step_fall_back(tk_step *step);

@@ -30,6 +30,9 @@ struct tk_writer {
     tk_sink (*place)(tk_writer *writer, const tk_target *target, const tk_step *step);
     /* Writes all else, once every step of the run is final, and corrects the size. */
     bool (*finish)(tk_writer *writer, tk_target *target, tk_report *report);
+    /* May be NULL. Called before that, with every tensor written; it may refuse the result. */
+    bool (*judge)(tk_writer *writer, const tk_target *targets, size_t count, tk_work *work,
+                  tk_report *report);
 };
 
 /* tk_plan_run, into the writer's format. */

@@ -10,7 +10,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* Shares of the update. Ordinary rounding keeps about all of it, and adds noise. */
 #define ENOUGH 0.9
+#define TOO_LITTLE 0.8
 
 enum { SAMPLE_WEIGHTS = 1 << 16, LEAST_ROWS = 8 };
 
@@ -101,14 +103,17 @@ static bool judge(tk_plan *plan, const tk_header *planned, const void *given, tk
             "The update takes %s off the levels of %s. Rounded back to them, the model would "
             "keep about %.0f%% of the update.",
             t.off_levels->name, tk_type_name(t.off_levels->encoding.type), 100 * share);
-    if (share < ENOUGH)
-        TK_WARNING_WITH(TK_CURE_KEEP_ADAPTER, report, "adapter.rounded_away", tk_nowhere(),
-                        "Only about %.0f%% of the update survives the rounding.", 100 * share);
     if (t.update == 0)
-        tk_warning(report, "adapter.ignored", tk_nowhere(),
-                   "The update is zero in every row that was sampled. Check that the adapter was "
-                   "trained, and that its scale is not 0.");
-    return true;
+        tk_warning(
+            report, "adapter.ignored", tk_nowhere(),
+            "The update is zero in every row that was sampled. Check that the scale is not 0.");
+    return !(share < ENOUGH) ||
+           tk_object(
+               report, share >= TOO_LITTLE || tk_allows_errors(plan), "adapter.rounded_away",
+               tk_nowhere(),
+               "Only about %.0f%% of the update survives the rounding. Keep the adapter apart, and "
+               "give it to the runtime beside the model; or merge into a wider type, such as Q8_0.",
+               100 * share);
 }
 
 bool tk_plan_judge_merge(tk_plan *plan, double *survival, tk_report *report)

@@ -46,7 +46,7 @@ static bool remove_obstacles(tk_plan *plan, const tk_runtime *runtime, tk_report
             return false;
         tk_obstacle obstacle = tk_runtime_obstacle(runtime, planned);
         tk_header_free(planned);
-        if (obstacle.fate != TK_FATE_REFUSED || !*obstacle.subject.text)
+        if (obstacle.fate == TK_FATE_RUNS || !*obstacle.subject.text)
             break;
         if (!apply_edit(plan, &obstacle, report))
             return false;
@@ -81,7 +81,8 @@ static bool check_no_errors(const tk_plan *plan, const tk_header *planned,
     bool ok = tk_check_header_in(planned, runtime->builds, found);
     const tk_finding *error = tk_report_first_error(found);
     if (error && !tk_report_blames_environment(found)) {
-        tk_quote(report, TK_ERROR, "route.faulty", "The result would not run: ", error);
+        tk_quote(report, TK_ERROR, "route.faulty",
+                 "The result would not run as it should: ", error);
         tk_offer(report, plan->model->header->shell_path, TK_DO_VERIFY, NULL, NULL);
     }
     tk_report_end(tk_report_quiet(report), found);
@@ -102,9 +103,13 @@ static bool check_for(tk_plan *plan, const tk_header *planned, const void *given
     if (prospect.fate == TK_FATE_RUNS && *prospect.reason)
         tk_note(report, "route.recent_build", tk_nowhere(), "The result runs on %s%s.",
                 runtime->title, prospect.reason);
-    if (prospect.fate == TK_FATE_UNKNOWN)
-        tk_warn_of_unchecked(runtime, &prospect, report);
-    return prospect.fate == TK_FATE_RUNS || prospect.fate == TK_FATE_UNKNOWN ||
+    if (prospect.fate == TK_FATE_UNKNOWN) /* of the model itself, which no conversion can change */
+        return tk_object(
+            report, tk_allows_errors(plan) || !tk_runtime_obstacle(runtime, planned).harms_quietly,
+            "runtime.unchecked", tk_nowhere(),
+            "Nothing can be promised for %s%s. The result would need a test there.", runtime->title,
+            prospect.reason);
+    return prospect.fate == TK_FATE_RUNS ||
            TK_FAIL(report, "route.none", tk_nowhere(),
                    "The result would be refused by %s%s. Choose another runtime, or another type "
                    "or edition of the model.",

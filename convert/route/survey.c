@@ -15,7 +15,7 @@ typedef struct surveyor {
     const tk_plan *plan;
     const tk_runtime *runtime;
     bool reads_all;
-    tk_weights *weights;
+    tk_level_fit *weights;
     tk_engine *engine;
     tk_work *work;
     bool has_failed;
@@ -39,7 +39,7 @@ static bool always_holds(tk_type from, tk_type to)
 }
 
 /* How the weights lie with respect to the type's levels. */
-static tk_weights try_type(surveyor *s, const tk_step *step, tk_type type, bool reads_all)
+static tk_level_fit try_type(surveyor *s, const tk_step *step, tk_type type, bool reads_all)
 {
     if (!tk_tensor_fits(step->source, type, NULL) || step->source->dims[0] > TK_MAX_ROW)
         return TK_ORDINARY;
@@ -56,7 +56,7 @@ static tk_weights try_type(surveyor *s, const tk_step *step, tk_type type, bool 
 }
 
 /* Every low-bit type carries over to Q2_0, which has the smallest group. */
-static tk_weights classify(surveyor *s, const tk_step *step)
+static tk_level_fit classify(surveyor *s, const tk_step *step)
 {
     const tk_tensor *source = step->source;
     if (tk_step_makes_weights(step) || source->count == 0)
@@ -65,7 +65,7 @@ static tk_weights classify(surveyor *s, const tk_step *step)
         return TK_ON_LEVELS;
     if (!tk_can_decode(tk_tensor_values(source)->type) || !tk_tensor_is_quantizable(source))
         return TK_ORDINARY;
-    tk_weights sampled = try_type(s, step, TK_Q2_0, false);
+    tk_level_fit sampled = try_type(s, step, TK_Q2_0, false);
     return sampled != TK_ORDINARY && s->reads_all ? try_type(s, step, TK_Q2_0, true) : sampled;
 }
 

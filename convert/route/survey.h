@@ -5,15 +5,15 @@
 #include "ternkit/convert/plan.h"
 #include "ternkit/verify/runtimes.h"
 
-typedef enum tk_weights {
+typedef enum tk_level_fit {
     TK_ORDINARY,    /* as are all that the plan rotates */
     TK_NEAR_LEVELS, /* within TK_ROW_TOLERANCE, as where the scales are not fp16 numbers */
     TK_ON_LEVELS,
-} tk_weights;
+} tk_level_fit;
 
 typedef struct tk_survey {
-    const tk_weights *weights; /* for each step */
-    tk_type smallest;          /* TK_UNKNOWN if all are ordinary */
+    const tk_level_fit *weights; /* for each step */
+    tk_type smallest;            /* TK_UNKNOWN if all are ordinary */
 } tk_survey;
 
 /* It goes by a few rows of each tensor, unless it `reads_all`. The result lasts as the plan does.

@@ -7,6 +7,7 @@
 #include "core/bytes.h"
 #include "model/names.h"
 #include "quant/errors.h"
+#include "ternkit/convert/fold.h"
 #include "ternkit/gguf/writer.h"
 #include "verify/runtimes.h"
 
@@ -39,7 +40,7 @@ static bool is_narrower(tk_type type, tk_type other)
 static tk_type type_under(const chooser *c, bounds b, size_t i)
 {
     const tk_step *step = &c->plan->steps[i];
-    tk_weights weights = c->survey.weights[i];
+    tk_level_fit weights = c->survey.weights[i];
     tk_type type = b.levels;
     if (weights == TK_ORDINARY)
         type = tk_tensor_is_quantizable(step->source) ? b.others : TK_UNKNOWN;
@@ -68,12 +69,28 @@ static tk_recipe recipe_for(const chooser *c, bounds b)
         recipe.options.type =
             weights[type] > weights[recipe.options.type] ? type : recipe.options.type;
     }
+    for (size_t i = 0; !recipe.options.type && i < c->plan->step_count; i++)
+        if (tk_step_makes_weights(&c->plan->steps[i])) /* so that the file's label follows */
+            recipe.options.type = tk_plan_float_type(c->plan);
     recipe.types = c->types;
     return recipe;
 }
 
-static tk_label name_of(const chooser *c, const tk_recipe *recipe)
+static tk_type commonest_type(const tk_plan *plan)
 {
+    uint64_t weights[TK_TYPE_COUNT] = {0};
+    tk_type most = TK_F32;
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        weights[step->encoding.type] += step->source->count;
+        most = weights[step->encoding.type] > weights[most] ? step->encoding.type : most;
+    }
+    return most;
+}
+
+static tk_label name_of(const chooser *c, const tk_plan *planned, const tk_recipe *recipe)
+{
+    if (recipe->options.type == TK_UNKNOWN)
+        return tk_label_format("%s", tk_type_name(commonest_type(planned)));
     for (size_t i = 0; recipe->types && i < c->plan->step_count; i++)
         if (recipe->types[i] != TK_UNKNOWN && recipe->types[i] != recipe->options.type)
             return tk_label_format("%s with %s", tk_recipe_name(recipe),
@@ -81,7 +98,7 @@ static tk_label name_of(const chooser *c, const tk_recipe *recipe)
     return tk_label_format("%s", tk_recipe_name(recipe));
 }
 
-static double expected_error(const chooser *c, const tk_step *step, tk_weights weights)
+static double expected_error(const chooser *c, const tk_step *step, tk_level_fit weights)
 {
     tk_type to = step->encoding.type;
     if (!tk_step_converts(step))
@@ -95,11 +112,11 @@ static double expected_error(const chooser *c, const tk_step *step, tk_weights w
 static bool plan_way(const chooser *c, tk_plan *plan, bounds b, tk_way *way, tk_report *report)
 {
     tk_recipe recipe = recipe_for(c, b);
-    *way = (tk_way){name_of(c, &recipe)};
     tk_header *header = tk_plan_recipe(plan, &recipe, report) &&
                                 (!plan->conclude || plan->conclude(plan, false, report))
                             ? tk_plan_header(plan, report)
                             : NULL;
+    *way = (tk_way){name_of(c, plan, &recipe)};
     tk_loss loss = {0};
     for (size_t i = 0; i < plan->step_count; i++) {
         double error = expected_error(c, &plan->steps[i], c->survey.weights[i]);
@@ -167,13 +184,22 @@ static bool choose_within_limit(const chooser *c, bounds *chosen)
     return tk_advise_on(c->report, TK_CURE_RAISE_LIMIT, tk_limit_label(t.smallest.size).text);
 }
 
-/* What has become of the weights, or NULL. */
-static const char *change_of_weights(const tk_plan *plan)
+/* Unfolded, a low-bit model lies on no levels, and as floats it would grow eightfold. */
+static bool unfolds_levels(const tk_plan *plan)
+{
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        if (tk_step_rotates(step) &&
+            tk_type_is_low_bit((step->unmerged ? step->unmerged : step->source)->type))
+            return true;
+    return false;
+}
+
+static bool makes_weights(const tk_plan *plan)
 {
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
         if (tk_step_makes_weights(step))
-            return tk_step_rotates(step) ? "unfolded" : "merged";
-    return NULL;
+            return true;
+    return false;
 }
 
 static tk_label give_reason(const chooser *c, const tk_way *way)
@@ -181,17 +207,18 @@ static tk_label give_reason(const chooser *c, const tk_way *way)
     if (c->goal->most_bytes && !way->is_exact)
         return tk_label_format("the most faithful that fits in %s",
                                tk_limit_label(c->goal->most_bytes).text);
-    if (change_of_weights(c->plan))
-        return tk_label_format("the usual mix, since no type holds %s weights exactly",
-                               change_of_weights(c->plan));
+    if (unfolds_levels(c->plan))
+        return (tk_label){"the usual mix, since no type holds unfolded weights exactly"};
+    if (makes_weights(c->plan))
+        return (tk_label){"floats for the weights that change, since it asks for no rounding"};
     return tk_label_format("the smallest form that it runs and that keeps every %s",
                            way->is_exact ? "value" : "level");
 }
 
 /* An exact form may be far larger than one that is nearly exact, or that most people use. */
-static bounds smaller_bounds(const tk_survey *survey)
+static bounds smaller_bounds(const tk_plan *plan, const tk_survey *survey)
 {
-    if (survey->smallest == TK_UNKNOWN)
+    if (survey->smallest == TK_UNKNOWN || makes_weights(plan))
         return (bounds){.mix = tk_mix_named(USUAL_MIX)};
     return (bounds){is_narrower(survey->smallest, TK_Q2_K) ? survey->smallest : TK_Q2_K};
 }
@@ -201,13 +228,14 @@ bool tk_plan_choose_types(tk_plan *plan, const tk_goal *goal, tk_work *work, tk_
 {
     tk_plan_store *store = tk_store_of(plan);
     chooser c = {plan, goal, .report = report};
-    bounds b = {.mix = change_of_weights(plan) ? tk_mix_named(USUAL_MIX) : NULL};
+    bounds b = {.mix = unfolds_levels(plan) ? tk_mix_named(USUAL_MIX) : NULL};
     *choice = (tk_choice){0};
     store->most_bytes = goal->most_bytes;
     if (!(c.types = tk_arena_alloc(&store->arena, plan->step_count, sizeof *c.types, report)) ||
         !tk_survey_plan(plan, goal->runtime, goal->reads_all, work, &c.survey, report) ||
-        !(goal->most_bytes ? choose_within_limit(&c, &b)
-                           : b.mix || try_way(&c, smaller_bounds(&c.survey), &choice->smaller)) ||
+        !(goal->most_bytes
+              ? choose_within_limit(&c, &b)
+              : b.mix || try_way(&c, smaller_bounds(plan, &c.survey), &choice->smaller)) ||
         !plan_way(&c, plan, b, &choice->way, report))
         return false;
     if (choice->smaller.size > choice->way.size / 10 * 9)

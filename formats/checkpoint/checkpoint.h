@@ -80,6 +80,9 @@ bool tk_checkpoint_walk(tk_checkpoint *c, const char *name, tk_json_walk *walk);
 json_t *tk_checkpoint_json(tk_checkpoint *c, const char *name, bool is_required);
 /* Takes over a tree, and returns it. NULL stands for a failure that has been reported. */
 json_t *tk_checkpoint_keep(tk_checkpoint *c, json_t *tree);
+/* Whether the name is that of weights as torch.save writes them. */
+bool tk_is_pickle(const char *name);
+
 /* Lists the arrays of STEM.safetensors, or of its shards. */
 bool tk_checkpoint_list_weights(tk_checkpoint *c, const char *stem);
 

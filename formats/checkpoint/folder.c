@@ -143,7 +143,7 @@ static bool list_numbered(tk_checkpoint *c, const char *stem, unsigned long coun
     return true;
 }
 
-static bool is_pickle(const char *name)
+bool tk_is_pickle(const char *name)
 {
     static const char *const endings[] = {".pt", ".pth", ".ckpt", ".pkl"};
     for (size_t i = 0; i < TK_COUNT(endings); i++)
@@ -166,7 +166,7 @@ bool tk_checkpoint_list_weights(tk_checkpoint *c, const char *stem)
         unsigned long count = of ? strtoul(of + strlen("-of-"), NULL, 10) : 0;
         if (count > 0 && tk_starts_with(name, stem) && tk_ends_with(name, ".safetensors"))
             return list_numbered(c, stem, count);
-        pickle = !pickle && is_pickle(name) ? *path : pickle;
+        pickle = !pickle && tk_is_pickle(name) ? *path : pickle;
     }
     if (pickle)
         return TK_FAIL(c->report, "checkpoint.pickle", tk_nowhere(),

@@ -19,8 +19,7 @@ static bool is_config(const char *name)
 
 static bool is_weights(const char *name)
 {
-    return (tk_starts_with(name, "model") || tk_starts_with(name, "adapter_model")) &&
-           (tk_ends_with(name, ".safetensors") || tk_ends_with(name, ".safetensors.index.json"));
+    return tk_ends_with(name, ".safetensors") || tk_ends_with(name, ".safetensors.index.json");
 }
 
 typedef struct contents {
@@ -34,7 +33,7 @@ static contents look_in(const char *folder, tk_report *report)
     contents found = {.gguf = paths && tk_lists_a_model(paths)};
     for (; paths && *paths; paths++) {
         found.config |= is_config(tk_path_name(*paths));
-        found.weights |= is_weights(tk_path_name(*paths));
+        found.weights |= is_weights(tk_path_name(*paths)) || tk_is_pickle(tk_path_name(*paths));
     }
     tk_arena_free(&arena);
     return found;
@@ -44,7 +43,7 @@ bool tk_is_checkpoint(const char *path, tk_report *report)
 {
     if (strcmp(path, "-") != 0 && tk_path_is_folder(path)) {
         contents found = look_in(path, report);
-        return (found.config || found.weights) && !found.gguf;
+        return found.gguf ? found.config && found.weights : found.config || found.weights;
     }
     if (!(is_config(tk_path_name(path)) || is_weights(tk_path_name(path))) || !tk_path_exists(path))
         return false;
@@ -52,12 +51,6 @@ bool tk_is_checkpoint(const char *path, tk_report *report)
     bool has_config = look_in(tk_path_folder(&arena, path, report), report).config;
     tk_arena_free(&arena);
     return has_config;
-}
-
-bool tk_holds_checkpoint(const char *path)
-{
-    contents found = look_in(tk_path_is_folder(path) ? path : NULL, NULL);
-    return found.config && found.weights;
 }
 
 static const char *folder_of(tk_arena *arena, const char *path, tk_report *report)

@@ -4,12 +4,10 @@
 
 #include "ternkit/gguf/model.h"
 
-/* Whether the path is such a folder with no GGUF model in it, or is the config or the weights of
- * one. It goes by names alone, and reports only that the system kept it from looking. */
+/* Whether the path is such a folder, or is the config or the weights of one. A folder with a GGUF
+ * model in it must have both a config and weights. It goes by names alone, and reports only that
+ * the system kept it from looking. */
 bool tk_is_checkpoint(const char *path, tk_report *report);
-
-/* Whether it is a folder with a checkpoint's config and weights, whatever else it holds. */
-bool tk_holds_checkpoint(const char *path);
 
 tk_model *tk_checkpoint_open(const char *path, const tk_open_options *options, tk_report *report);
 

@@ -18,6 +18,7 @@ typedef struct tokenizing {
     const tk_vocabulary *vocabulary;
     const tk_pretokenizer *rule; /* NULL for SentencePiece */
     bool adds_space, finds_controls;
+    size_t lacking; /* characters of a corpus that had no token */
     tk_buffer spelling;
     tk_merger merger;
     tk_buffer *ids;
@@ -54,6 +55,16 @@ static bool add_id(tokenizing *t, size_t id, tk_report *report)
     return tk_buffer_append(t->ids, &(uint32_t){(uint32_t)id}, sizeof(uint32_t), report);
 }
 
+/* BPE drops what it cannot spell, as llama.cpp and transformers do. */
+static bool add_unknown(tokenizing *t, tk_report *report)
+{
+    const tk_vocabulary *v = t->vocabulary;
+    uint64_t id = 0; /* as llama.cpp assumes */
+    t->lacking++;
+    tk_value_uint(tk_header_get(v->header, "tokenizer.ggml.unknown_token_id"), &id);
+    return v->is_bpe || id >= v->count || add_id(t, id, report);
+}
+
 /* A piece that is no token is given as the tokens of its bytes, where there are such. */
 static bool add_piece(tokenizing *t, const char *piece, size_t size, tk_report *report)
 {
@@ -63,6 +74,8 @@ static bool add_piece(tokenizing *t, const char *piece, size_t size, tk_report *
         return add_id(t, id, report);
     for (size_t i = 0; i < size; i++) {
         id = tk_index_find(ids, tk_label_format("<0x%02X>", (uint8_t)piece[i]).text, 6);
+        if (id == TK_ABSENT && !t->finds_controls)
+            return add_unknown(t, report);
         if (id == TK_ABSENT)
             return TK_REFUSE(TK_CURE_OTHER_TEXT, report, "run.unsupported",
                              tk_at_key(TK_KEY_TOKENS),
@@ -185,6 +198,11 @@ bool tk_tokenize(const tk_vocabulary *vocabulary, const char *text, size_t size,
                                              ".",
                          tk_text_label(pre).text);
     bool ok = add_start(&t, report) && add_text(&t, text, size, report);
+    if (ok && t.lacking > 0)
+        tk_note(report, "text.unspelt", tk_nowhere(),
+                "The vocabulary cannot spell %zu character%s of the text, which %s.", t.lacking,
+                tk_plural(t.lacking),
+                vocabulary->is_bpe ? "runtimes leave out too" : "became the unknown token");
     tk_buffer_free(&t.spelling);
     tk_merger_free(&t.merger);
     return ok;

@@ -48,7 +48,7 @@ tk_label tk_detokenize(const tk_vocabulary *vocabulary, const uint32_t *ids, siz
 
 typedef enum tk_text_kind {
     TK_TEXT_PROMPT, /* the spelling of a control token is that token */
-    TK_TEXT_CORPUS, /* it is ordinary text, as in llama-perplexity */
+    TK_TEXT_CORPUS, /* it is ordinary text, and what has no token is passed over */
     TK_TEXT_PLAIN,  /* a prompt that needs no pre-tokenizer; see tk_pretokenizer_for_plain_text */
 } tk_text_kind;
 

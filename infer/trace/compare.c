@@ -93,7 +93,9 @@ bool tk_trace_check_tokens(tk_npz *arrays, tk_chunks prompt, tk_report *report)
                      array.count, prompt.length, same);
 }
 
-static void note_strangers(const tk_npz *arrays, const tk_trace *trace, tk_report *report)
+/* A dump from another program has values of its own. They do no harm if the logits were compared,
+ * since all else goes into those. */
+static void report_strangers(const tk_npz *arrays, const tk_trace *trace, tk_report *report)
 {
     tk_name_list strangers = {0};
     bool has_ids = tk_npz_find(arrays, TK_TRACE_TOKENS) != TK_ABSENT;
@@ -111,9 +113,12 @@ static void note_strangers(const tk_npz *arrays, const tk_trace *trace, tk_repor
     tk_nearest nearest = {.word = strangers.first};
     for (size_t i = 0; i < trace->count; i++)
         tk_nearest_offer(&nearest, trace->values[i].name);
-    TK_WARNING_WITH(TK_CURE_LIST_VALUES, report, "trace.unknown_value", tk_nowhere(),
-                    "The pass has no such values, so these were not compared: %s.%s",
-                    tk_name_list_text(&strangers), tk_nearest_hint(&nearest).text);
+    (trace->values[trace->count - 1].is_compared || trace->first_different || trace->compared == 0
+         ? tk_warning
+         : tk_error)(report, "trace.unknown_value", tk_nowhere(),
+                     "The pass has no such values, so these were not compared: %s.%s",
+                     tk_name_list_text(&strangers), tk_nearest_hint(&nearest).text);
+    tk_advise(report, TK_CURE_LIST_VALUES);
 }
 
 static void report_difference(const tk_trace *trace, tk_report *report)
@@ -143,11 +148,14 @@ bool tk_trace_judge(const tk_trace_options *options, tk_trace *trace, tk_report 
             *(v->error <= options->tolerance ? &trace->last_same : &trace->first_different) = v;
     }
     if (options->arrays)
-        note_strangers(options->arrays, trace, report);
+        report_strangers(options->arrays, trace, report);
     if (trace->first_different)
         report_difference(trace, report);
-    return trace->compared > 0 ||
-           TK_FAIL(report, "trace.nothing", tk_nowhere(),
-                   "The reference has no value to compare. Name its arrays as llama.cpp does, such "
-                   "as l_out-0 and result_output.");
+    size_t of_embedding = trace->values[0].is_compared;
+    return trace->compared > of_embedding || trace->first_different ||
+           TK_FAIL(
+               report, "trace.nothing", tk_nowhere(),
+               "The reference has no value to compare%s. Name its arrays as llama.cpp does, such "
+               "as l_out-0 and result_output.",
+               of_embedding ? " beyond the embedding" : "");
 }

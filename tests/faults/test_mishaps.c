@@ -109,7 +109,7 @@ START_TEST(an_input_is_never_replaced)
         "gguf-hadamard unfold soft %s",
         "gguf-repack in.gguf %s --layout 4x8",
         "gguf-edit in.gguf %s",
-        "ln -sf %s a.npz; gguf-export in.gguf a.npz",
+        "ln -sf %s a.npz; gguf-export in.gguf a.npz --folded",
         "gguf-inspect in.gguf --html %s",
         "gguf-hadamard fold packs/qwen35-unfolded-F32.gguf %s --like in.gguf",
     };
@@ -215,7 +215,7 @@ static const char *const readers[] = {
     "gguf-hadamard unfold in.gguf o/out.gguf -f",
     "gguf-repack in.gguf o/out.gguf --layout 4x8 -f",
     "gguf-edit packs/qwen35-PTQ1_0.gguf o/out.gguf --graft in.gguf --only '*' -f",
-    "gguf-export in.gguf o/out.npz",
+    "gguf-export in.gguf o/out.npz --folded",
     "gguf-hash in.gguf --sha256",
     "gguf-hash in.gguf --weights",
     "gguf-diff packs/qwen35-PTQ1_0.gguf in.gguf",

@@ -1,7 +1,6 @@
-/* Any text as a chat template, and as the lines of a SHA256SUMS. */
+/* Any text as a chat template, and as a list of sums. */
 #include "tests/fuzz/input.h"
 
-#include "core/textfile.h"
 #include "formats/jinja.h"
 #include "formats/sums.h"
 
@@ -10,14 +9,19 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    char *text = strndup((const char *)data, size), *rest = text;
+    char *text = strndup((const char *)data, size);
     if (!text)
         return 0;
     insist(strchr(text, '{') || !*tk_jinja_fault(text).text);
     tk_jinja_fault(text);
-    tk_sum sum;
-    for (char *line; (line = tk_next_line(&rest));)
-        insist(!tk_parse_sum(line, &sum) || (strlen(sum.digits) == TK_SUM_DIGITS && *sum.name));
+    tk_buffer list = {0};
+    tk_report *report = fresh_report();
+    explained(tk_parse_sums(text, "sums", &list, report), report);
+    const tk_sum *sums = (const tk_sum *)list.data;
+    for (size_t i = 0; i < list.size / sizeof *sums; i++)
+        insist(strlen(sums[i].digits) == TK_SUM_DIGITS && (!sums[i].name || *sums[i].name));
+
+    tk_buffer_free(&list);
     free(text);
     return 0;
 }

@@ -237,7 +237,7 @@ static void check_coverage(checking *c)
         if (!tensors[t - header->tensors] && !shards[t->shard] && count++ == 0)
             first = t->name;
     if (count > 0)
-        tk_warning(
+        tk_error(
             c->report, "manifest.partial", tk_at_tensor(first),
             "%s leaves %zu tensor%s of %zu unchecked, starting with %s. Get the whole manifest.",
             c->manifest->name, count, tk_plural(count), header->tensor_count, first);

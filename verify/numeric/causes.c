@@ -4,6 +4,7 @@
 #include "core/advice.h"
 #include "core/memory.h"
 #include "gguf/names.h"
+#include "hadamard/keys.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -129,8 +130,11 @@ static void report_mismatch(telling *t)
                                                            : TK_CURE_NONE);
     if (m->cause <= TK_CAUSE_SIGNS && t->diagnosis->stored_alike &&
         t->pair->bases[TK_REFERENCE].block > 0)
-        tk_offer(t->report, t->headers[TK_SUBJECT]->shell_path, TK_DO_RESTORE_ROTATION, NULL,
-                 t->headers[TK_REFERENCE]->shell_path);
+        tk_offer(t->report, t->headers[TK_SUBJECT]->shell_path,
+                 tk_header_get(t->headers[TK_SUBJECT], TK_KEY_ROTATION_VERSION)
+                     ? TK_DO_REPLACE_ROTATION
+                     : TK_DO_RESTORE_ROTATION,
+                 NULL, t->headers[TK_REFERENCE]->shell_path);
 }
 
 void tk_report_cause(const tk_header *const headers[TK_SIDES], const tk_pair *pair,

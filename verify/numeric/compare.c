@@ -4,7 +4,9 @@
 #include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/model.h"
+#include "gguf/names.h"
 #include "gguf/provider.h"
+#include "quant/errors.h"
 #include "ternkit/quant/codec.h"
 #include "verify/applied.h"
 #include "verify/same_bytes.h"
@@ -24,10 +26,33 @@ typedef struct comparison {
     tk_rotation *rotations[TK_SIDES];
     tk_hyperparameters model;
     tk_error_meter *meter;
-    double tolerance;
+    double tolerance; /* 0 for each tensor's default, and below 0 for none */
     group groups[TK_CAUSE_COUNT];
     tk_report *report;
 } comparison;
+
+/* Trained weights have outliers, and lose up to this many times what Gaussian ones do. Calibration
+ * moves them further, on purpose. docs/verify.md has the measurements. */
+#define TRAINED_ERROR 1.5
+#define CALIBRATED_ERROR 3.0
+#define MOST_TOLERANCE 0.7 /* unrelated weights differ by 1 or more */
+
+/* A low-bit type is meant to hold its weights exactly. */
+static double expected_loss(const tk_header *header, const tk_tensor *tensor)
+{
+    if (tk_type_is_low_bit(tensor->type) || !tk_can_decode(tensor->type))
+        return 0;
+    bool is_calibrated = tk_header_get(header, TK_KEY_CALIBRATION_METHOD);
+    return (is_calibrated ? CALIBRATED_ERROR : TRAINED_ERROR) * tk_usual_error(tensor->type);
+}
+
+static double tolerance_for(const comparison *c, const tk_pair *pair)
+{
+    double losses = hypot(expected_loss(c->headers[TK_SUBJECT], pair->tensors[TK_SUBJECT]),
+                          expected_loss(c->headers[TK_REFERENCE], pair->tensors[TK_REFERENCE]));
+    return c->tolerance != 0 ? fmax(c->tolerance, 0)
+                             : fmin(fmax(losses, TK_DEFAULT_TOLERANCE), MOST_TOLERANCE);
+}
 
 static bool compare_pair(const comparison *c, const tk_pair *pair, tk_mismatch *result,
                          tk_diagnosis *diagnosis)
@@ -37,13 +62,13 @@ static bool compare_pair(const comparison *c, const tk_pair *pair, tk_mismatch *
     if (!tk_tensor_same_shape(a, b)) {
         diagnosis->cause = TK_CAUSE_SHAPE;
         return !can_decode || a->count != b->count ||
-               tk_diagnose_pair(pair, result, c->tolerance, diagnosis, c->report);
+               tk_diagnose_pair(pair, result, pair->tolerance, diagnosis, c->report);
     }
     if (can_decode)
         return tk_measure_error(c->meter, pair, result, c->report) &&
-               (fmax(result->relative_error, result->worst_error / TK_ROW_ALLOWANCE) <=
-                    c->tolerance ||
-                tk_diagnose_pair(pair, result, c->tolerance, diagnosis, c->report));
+               ((result->relative_error <= pair->tolerance &&
+                 result->worst_error <= tk_row_tolerance(pair->tolerance)) ||
+                tk_diagnose_pair(pair, result, pair->tolerance, diagnosis, c->report));
     bool same = false;
     if (tk_basis_equal(&pair->bases[TK_SUBJECT], &pair->bases[TK_REFERENCE]) &&
         !tk_same_bytes(a, b, &same, c->report))
@@ -62,6 +87,7 @@ static bool compare_tensor(comparison *c, const tk_tensor *tensor, tk_mismatch *
                     .model = &c->model};
     for (size_t side = 0; side < TK_SIDES; side++)
         pair.bases[side] = tk_rotation_basis(c->rotations[side], pair.tensors[side]);
+    pair.tolerance = tolerance_for(c, &pair);
     tk_diagnosis diagnosis = {0};
     *result = (tk_mismatch){NAN, NAN, NAN};
     if (!twin)
@@ -70,6 +96,7 @@ static bool compare_tensor(comparison *c, const tk_tensor *tensor, tk_mismatch *
         return false;
 
     result->cause = diagnosis.cause;
+    result->tolerance = pair.tolerance;
     group *g = &c->groups[result->cause];
     if (g->count++ == 0 || result->worst_error > g->figures->worst_error)
         *g = (group){g->count, pair, result, diagnosis};
@@ -96,13 +123,10 @@ bool tk_compare_models(const tk_model *model, const tk_model *reference,
                        const tk_compare_options *options, tk_mismatch *results, tk_work *work,
                        tk_report *report)
 {
-    tk_compare_options settled = {options->tolerance == 0 ? TK_DEFAULT_TOLERANCE
-                                                          : fmax(options->tolerance, 0),
-                                  options->quick};
     comparison c = {.headers = {model->header, reference->header},
                     .model = tk_hyperparameters_read(reference->header),
-                    .meter = tk_error_meter_new(&settled, work, report),
-                    .tolerance = settled.tolerance,
+                    .meter = tk_error_meter_new(options, work, report),
+                    .tolerance = options->tolerance,
                     .report = report};
     bool ok = c.meter != NULL;
     for (size_t side = 0; ok && side < TK_SIDES; side++)

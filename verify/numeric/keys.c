@@ -1,12 +1,12 @@
-/* What changes a model's output without touching a weight. A key that is left out counts as its
- * default, so two files may differ in their keys and still agree. */
+/* What changes a model's output without touching a weight. Every key that differs counts, unless it
+ * is listed as harmless. Where a key's default is known, an absent key counts as that. */
 #include "verify/numeric/pair.h"
 
 #include "core/advice.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
-#include "model/tokenizers.h"
-#include "ternkit/verify/kind.h"
+#include "model/end_tokens.h"
+#include "ternkit/hadamard/rotation.h"
 
 #include <math.h>
 
@@ -65,14 +65,17 @@ static void report_key(const comparison *c, const char *code, const char *key, d
     offer_copy(c, key);
 }
 
-/* Integers of two widths are the same number. */
+/* Numbers of two widths may be the same. */
 static bool is_same(const tk_value *a, const tk_value *b)
 {
     int64_t x, y;
+    double u, v;
     if (!a || !b || tk_value_equal(a, b))
         return !a == !b;
     if (a->type != TK_VALUE_ARRAY || b->type != TK_VALUE_ARRAY)
-        return tk_value_int(a, &x) && tk_value_int(b, &y) && x == y;
+        return tk_value_int(a, &x) && tk_value_int(b, &y)
+                   ? x == y
+                   : tk_value_real(a, &u) && tk_value_real(b, &v) && (float)u == (float)v;
     tk_value rests[] = {*a, *b}, items[2];
     while (tk_value_next(&rests[0], &items[0]) && tk_value_next(&rests[1], &items[1]))
         if (!is_same(&items[0], &items[1]))
@@ -80,15 +83,56 @@ static bool is_same(const tk_value *a, const tk_value *b)
     return a->count == b->count;
 }
 
+/* Names, labels, limits and hints. One that ends with a dot stands for all that start so. The
+ * rotation's keys are compared through the weights. */
+static bool is_harmless(const tk_header *header, const char *key)
+{
+    static const char *const names[] = {"general.",
+                                        "split.",
+                                        "quantize.",
+                                        "imatrix.",
+                                        "ternkit.",
+                                        "oxibonsai.",
+                                        TK_ROTATION_PREFIX,
+                                        "tokenizer.huggingface.json",
+                                        "tokenizer.chat_templates",
+                                        "tokenizer.ggml.token_type_count",
+                                        "tokenizer.ggml.padding_token_id",
+                                        "tokenizer.ggml.unknown_token_id",
+                                        "tokenizer.ggml.mask_token_id",
+                                        "tokenizer.ggml.add_padding_token",
+                                        "tokenizer.ggml.add_unknown_token",
+                                        "adapter.lora.task_name",
+                                        "adapter.lora.prompt_prefix"};
+    static const tk_parameter own[] = {TK_PARAMETER_CONTEXT, TK_PARAMETER_VOCABULARY,
+                                       TK_PARAMETER_ROPE_TUNED};
+    for (size_t i = 0; i < TK_COUNT(names); i++)
+        if (tk_ends_with(names[i], ".") ? tk_starts_with(key, names[i])
+                                        : strcmp(key, names[i]) == 0)
+            return true;
+    for (size_t i = 0; i < TK_COUNT(own); i++)
+        if (strcmp(key, tk_parameter_key(header, own[i]).text) == 0)
+            return true;
+    return false;
+}
+
 static void compare_stored(const comparison *c, const char *code, const char *key)
 {
-    if (!is_same(tk_header_get(c->subject, key), tk_header_get(c->reference, key)))
+    if (!is_same(tk_header_get(c->subject, key), tk_header_get(c->reference, key)) &&
+        !is_harmless(c->subject, key))
         report_key(c, code, key, NAN, NAN);
 }
 
-/* What the parameter comes to, or NaN where it shapes tensors only or has no effect. */
-static double effect_of(const tk_hyperparameters *m, tk_parameter parameter)
+static double count_of(const tk_hyperparameters *m, tk_parameter parameter)
 {
+    return (double)tk_parameter_at(m->header, parameter, 0);
+}
+
+/* What the parameter comes to with its default, or NaN where it has no effect. False for one that
+ * can only be compared as it is stored. */
+static bool find_effect(const tk_hyperparameters *m, tk_parameter parameter, double *effect)
+{
+    bool is_known = tk_architecture_can(m->architecture, TK_HAS_SCHEMA);
     const struct {
         tk_parameter parameter;
         double value;
@@ -109,11 +153,35 @@ static double effect_of(const tk_hyperparameters *m, tk_parameter parameter)
         {TK_PARAMETER_EXPERTS_USED, (double)m->experts_used},
         {TK_PARAMETER_DELTA_KEY_HEADS, (double)m->delta_key_heads},
         {TK_PARAMETER_DELTA_VALUE_HEADS, (double)m->delta_value_heads},
+        {TK_PARAMETER_EXPERTS, (double)m->experts},
+        {TK_PARAMETER_POOLING, count_of(m, TK_PARAMETER_POOLING)},
+        {TK_PARAMETER_EXPERT_GROUPS, fmax(count_of(m, TK_PARAMETER_EXPERT_GROUPS), 1)},
+        {TK_PARAMETER_EXPERT_GROUPS_USED, fmax(count_of(m, TK_PARAMETER_EXPERT_GROUPS_USED), 1)},
+        {TK_PARAMETER_ROPE_OLD_STRETCH, NAN}, /* it is part of the stretch */
     };
-    for (size_t i = 0; i < TK_COUNT(effects); i++)
-        if (effects[i].parameter == parameter)
-            return effects[i].value;
-    return NAN;
+    const tk_value *stored = tk_parameter_value(m->header, parameter);
+    *effect = NAN;
+    for (size_t i = 0; i < TK_COUNT(effects); i++) {
+        if (effects[i].parameter == parameter) {
+            *effect = effects[i].value;
+            return is_known || !stored || stored->type != TK_VALUE_ARRAY;
+        }
+    }
+    return false;
+}
+
+/* In an architecture that is known, the checks hold these to the tensors, and those are compared.
+ */
+static bool shows_in_tensors(const tk_hyperparameters *m, tk_parameter parameter)
+{
+    static const tk_parameter shapers[] = {
+        TK_PARAMETER_LAYERS,      TK_PARAMETER_MTP_LAYERS,  TK_PARAMETER_FEED,
+        TK_PARAMETER_EXPERT_FEED, TK_PARAMETER_SHARED_FEED, TK_PARAMETER_ATTENTION_INTERVAL,
+        TK_PARAMETER_DELTA_LAYERS};
+    for (size_t i = 0; i < TK_COUNT(shapers); i++)
+        if (shapers[i] == parameter)
+            return tk_architecture_can(m->architecture, TK_HAS_SCHEMA);
+    return false;
 }
 
 static void compare_hyperparameters(const comparison *c)
@@ -121,7 +189,12 @@ static void compare_hyperparameters(const comparison *c)
     tk_hyperparameters a = tk_hyperparameters_read(c->subject),
                        b = tk_hyperparameters_read(c->reference);
     for (tk_parameter p = 0; p < TK_PARAMETER_COUNT; p++) {
-        double ours = effect_of(&a, p), theirs = effect_of(&b, p);
+        double ours, theirs;
+        if (!find_effect(&a, p, &ours) || !find_effect(&b, p, &theirs)) {
+            if (!shows_in_tensors(&a, p))
+                compare_stored(c, "against.hyperparameter", tk_parameter_key(c->subject, p).text);
+            continue;
+        }
         bool is_word = tk_parameter_about(p)->form == TK_TAKES_TEXT;
         if (!islessgreater(ours, theirs))
             continue;
@@ -137,21 +210,29 @@ static void compare_hyperparameters(const comparison *c)
         if (p == TK_PARAMETER_ROPE_STRETCH)
             offer_copy(c, tk_parameter_key(c->subject, TK_PARAMETER_ROPE_SCALING).text);
     }
-    if (a.traits & TK_ROPE_SECTIONS)
-        compare_stored(c, "against.hyperparameter",
-                       tk_parameter_key(c->subject, TK_PARAMETER_ROPE_SECTIONS).text);
 }
 
-/* Of an architecture that the table lacks, any key of its own may matter, and has no known default.
- */
-static void compare_unknown_keys(const comparison *c, const tk_header *header)
+static bool is_in_a_table(const tk_header *header, const char *key)
 {
     tk_label prefix = tk_arch_key(header, "");
+    for (const tk_vocabulary_key *k = tk_vocabulary_keys; k->name; k++)
+        if (strcmp(k->name, key) == 0)
+            return true;
+    return strcmp(key, TK_KEY_END_TOKENS) == 0 ||
+           (tk_starts_with(key, prefix.text) &&
+            tk_parameter_named(key + strlen(prefix.text)) != TK_PARAMETER_COUNT);
+}
+
+/* The keys of one of the two headers that nothing is known of. */
+static void compare_other_keys(const comparison *c, const tk_header *header)
+{
     for (const tk_key *key = header->keys; key < header->keys + header->key_count; key++)
-        if (tk_starts_with(key->name, prefix.text) &&
-            tk_parameter_named(key->name + strlen(prefix.text)) == TK_PARAMETER_COUNT &&
+        if (!is_in_a_table(header, key->name) &&
             (header == c->subject || !tk_header_get(c->subject, key->name)))
-            compare_stored(c, "against.hyperparameter", key->name);
+            compare_stored(c,
+                           tk_starts_with(key->name, "tokenizer.") ? "against.vocabulary"
+                                                                   : "against.hyperparameter",
+                           key->name);
 }
 
 /* Some rules have several names. */
@@ -179,28 +260,49 @@ static bool scored_alike(const comparison *c)
     return true;
 }
 
+/* Converters spread the same ends over different keys, or leave them to their texts. */
+static bool end_alike(const comparison *c)
+{
+    tk_end_tokens ours = tk_end_tokens_of(c->subject, TK_ENDS_ANYWHERE),
+                  theirs = tk_end_tokens_of(c->reference, TK_ENDS_ANYWHERE);
+    for (size_t i = 0; i < ours.count; i++)
+        if (!tk_end_tokens_has(&theirs, ours.ids[i]))
+            return false;
+    return ours.count == theirs.count;
+}
+
+static bool agrees_otherwise(const comparison *c, const char *key, bool ends_alike)
+{
+    if (strcmp(key, TK_KEY_TURN_END_TOKEN) == 0 || strcmp(key, TK_KEY_MESSAGE_END_TOKEN) == 0)
+        return ends_alike;
+    return strcmp(key, TK_KEY_PRETOKENIZER) == 0
+               ? split_alike(c)
+               : strcmp(key, TK_KEY_SCORES) == 0 && scored_alike(c);
+}
+
 static void compare_vocabularies(const comparison *c)
 {
     tk_tokenizer kind = tk_tokenizer_of(c->reference);
+    bool ends_alike = end_alike(c);
     for (const tk_vocabulary_key *k = tk_vocabulary_keys; k->name; k++) {
         double ours = tk_vocabulary_setting(c->subject, k->name),
                theirs = tk_vocabulary_setting(c->reference, k->name);
-        if (!(k->matters_to & 1U << kind) ||
-            (strcmp(k->name, TK_KEY_PRETOKENIZER) == 0 && split_alike(c)) ||
-            (strcmp(k->name, TK_KEY_SCORES) == 0 && scored_alike(c)))
+        if ((k->matters_to && !(k->matters_to & 1U << kind)) ||
+            agrees_otherwise(c, k->name, ends_alike))
             continue;
-        if (isnan(ours) || isnan(theirs))
+        if (isnan(ours) || isnan(theirs) || is_harmless(c->subject, k->name))
             compare_stored(c, "against.vocabulary", k->name);
         else if (ours != theirs)
             report_key(c, "against.vocabulary", k->name, ours, theirs);
     }
+    if (!ends_alike)
+        compare_stored(c, "against.vocabulary", TK_KEY_END_TOKENS);
 }
 
 void tk_compare_keys(const tk_header *subject, const tk_model *reference, tk_report *report)
 {
     comparison c = {subject, reference->header, tk_file_path(reference->shards[0].file), report};
-    if (tk_header_kind(subject) != TK_KIND_MODEL || tk_header_kind(c.reference) != TK_KIND_MODEL)
-        return;
+
     const tk_value *ours = tk_header_get(subject, TK_KEY_ARCHITECTURE),
                    *theirs = tk_header_get(c.reference, TK_KEY_ARCHITECTURE);
     if (!is_same(ours, theirs)) {
@@ -211,10 +313,8 @@ void tk_compare_keys(const tk_header *subject, const tk_model *reference, tk_rep
             tk_text_label(ours).text, tk_text_label(theirs).text);
     } else {
         compare_hyperparameters(&c);
-        if (!tk_architecture_can(tk_architecture_of(subject), TK_HAS_SCHEMA)) {
-            compare_unknown_keys(&c, subject);
-            compare_unknown_keys(&c, c.reference);
-        }
+        compare_other_keys(&c, subject);
+        compare_other_keys(&c, c.reference);
     }
     compare_vocabularies(&c);
 }

@@ -6,13 +6,22 @@
 #include "ternkit/hadamard/transform.h"
 #include "ternkit/verify/numeric/numeric.h"
 
+#include <math.h>
+
 enum { TK_SUBJECT, TK_REFERENCE, TK_SIDES };
 
 typedef struct tk_pair {
     const tk_tensor *tensors[TK_SIDES];
     tk_basis bases[TK_SIDES];        /* as a runtime takes them */
     const tk_hyperparameters *model; /* the reference's */
+    double tolerance;
 } tk_pair;
+
+/* That of one row. A row of zeros, at 100%, must fail in any type. */
+static inline double tk_row_tolerance(double tolerance)
+{
+    return fmin(TK_ROW_ALLOWANCE * tolerance, fmax(0.9, tolerance));
+}
 
 /* Scratch space for every thread. */
 typedef struct tk_error_meter tk_error_meter;

@@ -68,6 +68,6 @@ bool tk_sample_matches(const tk_sample *s, const float *rows, const float *right
 {
     const tk_codecs *codecs = tk_codecs_get();
     return tk_relative_error(codecs->distance(right, rows, s->width)) <=
-               TK_ROW_ALLOWANCE * s->tolerance &&
+               tk_row_tolerance(s->tolerance) &&
            tk_relative_error(codecs->distance(right, rows, s->rows * s->width)) <= s->tolerance;
 }

@@ -169,7 +169,7 @@ static bool multiply_chunk(const job *j, chunk *c, tk_report *report)
     }
 
     /* Once one row has failed, only a far worse one is news. */
-    double limit = TK_ROW_ALLOWANCE * j->meter->options.tolerance;
+    double limit = tk_row_tolerance(j->pair.tolerance);
     measure_row(j, c, likeliest);
     for (size_t r = 0; r < c->rows; r++)
         if (guesses[r] > (c->sums.worst > limit ? 2 * c->sums.worst : limit / 2))

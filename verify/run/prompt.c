@@ -7,72 +7,54 @@
 
 enum { CONTEXT_TOKENS = 6 };
 
-const char tk_passage[] =
-    "Every morning the baker opens his shop before the sun comes up. He mixes flour, water and "
-    "salt, and then he waits for the dough to rise. When the bread is ready, he takes it out of "
-    "the oven and puts it on the table to cool. Soon the first customers of the day walk in "
-    "through the";
-
-/* The size of the whole characters within the limit. */
-static size_t shorten(const char *text, size_t size)
+static bool take_passage(const tk_network *network, const tk_vocabulary *vocabulary,
+                         tk_chunks *chunks, tk_arena *arena, tk_report *report)
 {
-    size_t end = tk_min(size, TK_RUN_MAX_TEXT_BYTES);
-    while (end < size && end > TK_RUN_MAX_TEXT_BYTES - 4 && (text[end] & 0xC0) == 0x80)
-        end--;
-    return end;
-}
-
-static bool keep_tokens(const uint32_t *ids, size_t count, tk_run_result *result, tk_arena *arena,
-                        tk_report *report)
-{
-    result->tokens = (uint32_t *)(void *)tk_arena_copy(arena, ids, count * sizeof *ids, report);
-    result->token_count = count;
-    return result->tokens != NULL;
-}
-
-static bool take_text(const tk_network *network, const tk_vocabulary *vocabulary,
-                      const tk_run_options *options, tk_run_result *result, tk_arena *arena,
-                      tk_report *report)
-{
-    const char *text = options->text ? options->text : tk_passage;
-    size_t size = options->text ? shorten(text, options->text_size) : strlen(tk_passage);
     uint64_t context = network->model.context; /* 0 if the model names none */
-    size_t limit = context ? tk_min(tk_max(context, 2), TK_RUN_MAX_TOKENS) : TK_RUN_MAX_TOKENS;
-    if (size == 0)
-        return TK_FAIL(report, "usage.text", tk_nowhere(), "The text is empty. Give one to score.");
-    tk_chunks tokens = {0};
-    bool ok =
-        tk_tokenize_for(network, vocabulary, text, size,
-                        options->text ? TK_TEXT_PROMPT : TK_TEXT_PLAIN, &tokens, arena, report);
-    result->tokens = tokens.ids;
-    result->token_count = tk_min(tokens.length, limit);
-    if (ok && options->text && (tokens.length > limit || size < options->text_size))
-        tk_warning(report, "run.text_cut", tk_nowhere(),
-                   "Only the first %zu tokens of the text were scored: a run of this model takes "
-                   "at most %zu, from at most %s. Split the text to score the rest.",
-                   result->token_count, limit, tk_size_label(TK_RUN_MAX_TEXT_BYTES).text);
+    bool ok = tk_tokenize_for(network, vocabulary, tk_passage, strlen(tk_passage), TK_TEXT_PLAIN,
+                              chunks, arena, report);
+    chunks->length = context ? tk_min(chunks->length, tk_max(context, 2)) : chunks->length;
     return ok;
 }
 
-bool tk_choose_tokens(const tk_network *network, const tk_vocabulary *vocabulary,
-                      const tk_run_options *options, tk_run_result *result, tk_arena *arena,
+/* A text too short for the usual chunk is one chunk. */
+static bool take_text(const tk_network *network, const tk_vocabulary *vocabulary,
+                      const tk_run_options *options, tk_chunks *chunks, tk_arena *arena,
                       tk_report *report)
 {
-    if (!options->tokens)
-        return take_text(network, vocabulary, options, result, arena, report);
-    if (options->token_count == 0 || options->token_count > TK_RUN_MAX_TOKENS)
-        return TK_FAIL(report, "usage.tokens", tk_nowhere(),
-                       "There are %zu tokens to score. Give from 1 to %d.", options->token_count,
-                       TK_RUN_MAX_TOKENS);
-    return tk_check_ids(network, options->tokens, options->token_count, report) &&
-           keep_tokens(options->tokens, options->token_count, result, arena, report);
+    tk_chunks all;
+    if (!tk_tokenize_start(network, vocabulary, options->text, options->text_size, UINT64_MAX, &all,
+                           arena, report))
+        return false;
+    if (options->text_size == 0 || all.length == 0)
+        return TK_FAIL(report, "usage.text", tk_nowhere(), "The text is empty. Give one to score.");
+    return tk_cut_tokens(network, vocabulary, all, tk_min(all.length, TK_USUAL_CONTEXT), SIZE_MAX,
+                         chunks, report);
 }
 
-size_t tk_scored_bytes(const tk_vocabulary *vocabulary, const tk_run_result *result)
+bool tk_choose_tokens(const tk_network *network, const tk_vocabulary *vocabulary,
+                      const tk_run_options *options, tk_chunks *chunks, tk_arena *arena,
+                      tk_report *report)
+{
+    size_t count = options->token_count;
+    if (!options->tokens)
+        return options->text ? take_text(network, vocabulary, options, chunks, arena, report)
+                             : take_passage(network, vocabulary, chunks, arena, report);
+    if (count == 0 || count > TK_RUN_MAX_TOKENS)
+        return TK_FAIL(report, "usage.tokens", tk_nowhere(),
+                       "There are %zu tokens to score. Give from 1 to %d.", count,
+                       TK_RUN_MAX_TOKENS);
+    *chunks = (tk_chunks){NULL, count, 1};
+    return tk_check_ids(network, options->tokens, count, report) &&
+           (chunks->ids =
+                (void *)tk_arena_copy(arena, options->tokens, count * sizeof(uint32_t), report));
+}
+
+size_t tk_scored_bytes(const tk_vocabulary *vocabulary, const uint32_t *ids, size_t count)
 {
     size_t bytes = 0;
-    for (size_t i = 1; i < result->token_count; i++)
-        bytes += strlen(tk_detokenize(vocabulary, &result->tokens[i], 1).text);
+    for (size_t i = 0; i < count; i++)
+        bytes += strlen(tk_detokenize(vocabulary, &ids[i], 1).text);
     return bytes;
 }
 
@@ -90,28 +72,29 @@ static bool is_long_word(const tk_vocabulary *vocabulary, const uint32_t *id)
 }
 
 /* Where a guess is made, given how many tokens come before its stretch of text ends. */
-static size_t guess_position(const tk_vocabulary *vocabulary, const tk_run_result *result,
-                             size_t start, size_t end)
+static size_t guess_position(const tk_vocabulary *vocabulary, const tk_prompt *prompt, size_t start,
+                             size_t end)
 {
-    for (size_t at = end; at > start && end < result->token_count; at--)
-        if (is_long_word(vocabulary, &result->tokens[at]))
+    for (size_t at = end; at > start && end < prompt->count; at--)
+        if (is_long_word(vocabulary, &prompt->ids[at]))
             return at;
     return end;
 }
 
-bool tk_choose_guesses(const tk_vocabulary *vocabulary, const tk_forecast *forecasts,
-                       tk_run_result *result, tk_arena *arena, tk_report *report)
+bool tk_choose_guesses(const tk_vocabulary *vocabulary, const tk_prompt *prompt,
+                       const tk_forecast *forecasts, tk_run_result *result, tk_arena *arena,
+                       tk_report *report)
 {
-    size_t tokens = result->token_count, count = tk_min(tokens, TK_RUN_MAX_GUESSES);
+    size_t tokens = prompt->count, count = tk_min(tokens, TK_RUN_MAX_GUESSES);
     for (size_t i = 0; i < count; i++) {
         size_t at =
-            guess_position(vocabulary, result, tokens * i / count, tokens * (i + 1) / count);
+            guess_position(vocabulary, prompt, tokens * i / count, tokens * (i + 1) / count);
         size_t shown = tk_min(at, CONTEXT_TOKENS);
         tk_guess guess = {
-            text_of(vocabulary, result->tokens + at - shown, shown, arena, report),
+            text_of(vocabulary, prompt->ids + at - shown, shown, arena, report),
             text_of(vocabulary, &forecasts[at - 1].best, 1, arena, report),
             exp(forecasts[at - 1].best_logprob),
-            at < tokens ? text_of(vocabulary, result->tokens + at, 1, arena, report) : NULL,
+            at < tokens ? text_of(vocabulary, prompt->ids + at, 1, arena, report) : NULL,
         };
         if (!guess.context || !guess.guess || (at < tokens && !guess.actual))
             return false;

@@ -5,6 +5,7 @@
 #include "core/bytes.h"
 #include "gguf/model.h"
 #include "gguf/names.h"
+#include "infer/perplexity.h"
 #include "verify/applied.h"
 #include "verify/run/prompt.h"
 #include "verify/run/repair.h"
@@ -13,11 +14,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-
-/* In bits per byte of the passage, which unlike perplexity do not depend on the vocabulary.
- * docs/run.md has the measurements. */
-#define DOUBTFUL_FROM 1.5
-#define NONSENSE_FROM 2.2
 
 /* A repair must take the perplexity down to this share, which a wrong rotation does not by luck. */
 #define REPAIRED_SHARE 0.8
@@ -41,7 +37,8 @@ typedef struct run {
     tk_rotation *rotations[SUBJECTS];
     tk_vocabulary *vocabulary;
     bool is_suspect, is_rounded;
-    tk_prompt prompt;
+    tk_chunks chunks;
+    tk_prompt prompt; /* the last of them */
 } run;
 
 const char *tk_verdict_name(tk_verdict verdict)
@@ -60,7 +57,7 @@ static bool prepare_model(run *r, const tk_model *model, tk_report *found)
     if (!r->vocabulary && (!r->options->tokens || tk_report_blames_environment(found)))
         return false;
     tk_report_clear(found);
-    return tk_choose_tokens(r->networks[MODEL], r->vocabulary, r->options, r->result, r->arena,
+    return tk_choose_tokens(r->networks[MODEL], r->vocabulary, r->options, &r->chunks, r->arena,
                             found);
 }
 
@@ -70,18 +67,18 @@ static bool prepare_reference(run *r, const tk_model *reference, tk_report *foun
            tk_require_same_vocabulary(r->networks[MODEL], r->networks[REFERENCE], found);
 }
 
-/* What keeps a file from being run is only a warning, unless the run itself found it faulty. */
+/* The run's own findings of a faulty file stand as they are. */
 static void report_obstacle(const tk_report *found, size_t which, tk_report *report)
 {
     const tk_finding *obstacle = tk_report_at(found, 0);
     for (size_t i = 1; obstacle->severity != TK_ERROR; i++)
         obstacle = tk_report_at(found, i);
     if (which == REFERENCE)
-        tk_quote(report, TK_WARNING, "run.not_compared", "The reference was not run. ", obstacle);
+        tk_quote(report, TK_ERROR, "run.not_compared", "The reference was not run. ", obstacle);
     else if (tk_report_find(found, "run.key") || tk_report_find(found, "run.tensor"))
         tk_report_merge(report, found);
     else
-        tk_quote(report, TK_WARNING, "run.not_checked",
+        tk_quote(report, TK_ERROR, "run.not_checked",
                  "Whether the model talks sense was not checked. ", obstacle);
 }
 
@@ -112,14 +109,9 @@ static double perplexity_of(const run *r, double surprisal)
 
 static double bits_per_byte_of(const run *r, double surprisal)
 {
-    return surprisal / M_LN2 / (double)tk_max(tk_scored_bytes(r->vocabulary, r->result), 1);
-}
-
-static tk_verdict verdict_of(double bits_per_byte)
-{
-    return bits_per_byte < DOUBTFUL_FROM   ? TK_VERDICT_SENSE
-           : bits_per_byte < NONSENSE_FROM ? TK_VERDICT_DOUBTFUL
-                                           : TK_VERDICT_NONSENSE;
+    return surprisal / M_LN2 /
+           (double)tk_max(tk_scored_bytes(r->vocabulary, r->prompt.ids + 1, r->prompt.count - 1),
+                          1);
 }
 
 static tk_cure cure_of(const run *r)
@@ -141,11 +133,11 @@ static void report_verdict(const run *r, const tk_repair *repair, tk_report *rep
         tk_error(report, "run.nonsense", tk_nowhere(), "The model talks nonsense: %s.",
                  figure.text);
     else if (result->verdict == TK_VERDICT_DOUBTFUL)
-        tk_warning(report, "run.doubtful", tk_nowhere(), "The model may be damaged: %s.",
-                   figure.text);
+        tk_error(report, "run.doubtful", tk_nowhere(), "The model may be damaged: %s.",
+                 figure.text);
     else
-        tk_warning(report, "run.impaired", tk_nowhere(), "The model does worse than it could: %s.",
-                   figure.text);
+        tk_error(report, "run.impaired", tk_nowhere(), "The model does worse than it could: %s.",
+                 figure.text);
     tk_advise_on(report, repair->count ? TK_CURE_REPAIR_ROTATION : cure_of(r),
                  tk_label_format("%.2f", result->repaired_perplexity).text);
     for (const tk_key_edit *edit = repair->edits;
@@ -158,7 +150,7 @@ static bool judge(run *r, double surprisal, tk_report *report)
 {
     tk_run_result *result = r->result;
     result->bits_per_byte = bits_per_byte_of(r, surprisal);
-    result->verdict = verdict_of(result->bits_per_byte);
+    result->verdict = tk_verdict_of(result->bits_per_byte);
     bool talks_sense = result->verdict == TK_VERDICT_SENSE;
     tk_repair repair = {0};
     if ((!talks_sense || r->is_suspect) &&
@@ -168,7 +160,7 @@ static bool judge(run *r, double surprisal, tk_report *report)
         return false;
     double repaired = perplexity_of(r, repair.surprisal);
     if (repair.count && repaired < REPAIRED_SHARE * result->perplexity &&
-        verdict_of(bits_per_byte_of(r, repair.surprisal)) != TK_VERDICT_NONSENSE)
+        tk_verdict_of(bits_per_byte_of(r, repair.surprisal)) != TK_VERDICT_NONSENSE)
         result->repaired_perplexity = repaired;
     else
         repair.count = 0;
@@ -179,20 +171,45 @@ static bool judge(run *r, double surprisal, tk_report *report)
 
 /* A text of the caller's may be hard for any model, so it gets no verdict. But no one should miss a
  * score at which the passage would be nonsense. */
-static void doubt_score(const run *r, double surprisal, tk_report *report)
+static void doubt_score(const run *r, tk_report *report)
 {
-    if (r->prompt.count >= FEWEST_DOUBTED_TOKENS && bits_per_byte_of(r, surprisal) >= NONSENSE_FROM)
+    size_t count = r->result->token_count;
+    double bytes = (double)tk_max(tk_scored_bytes(r->vocabulary, r->chunks.ids, count), 1);
+    if (count >= FEWEST_DOUBTED_TOKENS &&
+        tk_verdict_of(log2(r->result->perplexity) * (double)count / bytes) == TK_VERDICT_NONSENSE)
         TK_WARNING_WITH(TK_CURE_RUN_PASSAGE, report, "run.doubtful", tk_nowhere(),
                         "The model may be damaged: its perplexity on this text is %s, which on "
                         "plain English would be nonsense.",
                         tk_perplexity_label(r->result->perplexity).text);
 }
 
+/* A text's figures are llama-perplexity's, and replace those of its last chunk. */
+static bool measure_text(run *r, const tk_subject *subjects, size_t count, tk_report *report)
+{
+    tk_run_result *result = r->result;
+    tk_measurement m = {.perplexities = {{NAN}, {NAN}}, .divergence = {NAN}, .agreement = NAN};
+    if (r->chunks.length < TK_SHORTEST_CHUNK)
+        tk_note(report, "run.one_token", tk_nowhere(),
+                "A text of under %d tokens has no perplexity. Give a longer one.",
+                TK_SHORTEST_CHUNK);
+    else if (!tk_measure(&(tk_measuring){{subjects, count, r->chunks, r->prompt.precision}}, &m,
+                         r->arena, r->work, report))
+        return !tk_report_blames_environment(report);
+    result->perplexity = m.perplexities[MODEL].value;
+    if (count > 1) {
+        result->reference_perplexity = m.perplexities[REFERENCE].value;
+        result->divergence = m.divergence.value;
+        result->agreement = m.agreement;
+    }
+    doubt_score(r, report);
+    return true;
+}
+
 static void compare(run *r, const tk_scores *scores, tk_report *report)
 {
     if (!scores[REFERENCE].is_finite)
-        TK_WARNING_WITH(TK_CURE_VERIFY_IT, report, "run.not_compared", tk_nowhere(),
-                        "The reference computes NaN or infinity.");
+        TK_ERROR_WITH(TK_CURE_VERIFY_IT, report, "run.not_compared", tk_nowhere(),
+                      "The reference computes NaN or infinity.");
     if (!scores[REFERENCE].is_finite || !scores[MODEL].is_finite)
         return;
     r->result->reference_perplexity = perplexity_of(r, scores[REFERENCE].surprisal);
@@ -207,8 +224,11 @@ static bool measure(run *r, tk_report *report)
                                    {r->networks[REFERENCE], r->rotations[REFERENCE]}};
     bool compares = r->rotations[REFERENCE], judges = !r->options->text && !r->options->tokens;
     tk_scores scores[SUBJECTS];
-    r->prompt = (tk_prompt){result->tokens, result->token_count,
-                            r->options->precise ? TK_PRECISION_FLOAT : TK_PRECISION_FAST};
+    result->tokens = r->chunks.ids;
+    result->token_count = r->chunks.count * r->chunks.length;
+    r->prompt =
+        (tk_prompt){result->tokens + result->token_count - r->chunks.length, r->chunks.length,
+                    r->options->precise ? TK_PRECISION_FLOAT : TK_PRECISION_FAST};
     if (!tk_score(subjects, 1U + compares, &r->prompt, scores, r->arena, "running", r->work,
                   report))
         return false;
@@ -224,13 +244,14 @@ static bool measure(run *r, tk_report *report)
         return true;
     }
     result->perplexity = perplexity_of(r, scores[MODEL].surprisal);
-    if (r->prompt.count == 1)
+    bool has_text = r->options->text && !r->options->tokens;
+    if (r->prompt.count == 1 && !has_text)
         tk_note(report, "run.one_token", tk_nowhere(),
                 "One token has no perplexity, since nothing follows it. Give at least two.");
-    if (r->options->text && !r->options->tokens)
-        doubt_score(r, scores[MODEL].surprisal, report);
-    return (!r->vocabulary ||
-            tk_choose_guesses(r->vocabulary, scores[MODEL].forecasts, result, r->arena, report)) &&
+    return (!has_text ||
+            measure_text(r, subjects, 1U + (compares && scores[REFERENCE].is_finite), report)) &&
+           (!r->vocabulary || tk_choose_guesses(r->vocabulary, &r->prompt, scores[MODEL].forecasts,
+                                                result, r->arena, report)) &&
            (!judges || judge(r, scores[MODEL].surprisal, report));
 }
 

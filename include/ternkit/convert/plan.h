@@ -87,6 +87,10 @@ void tk_plan_free(tk_plan *plan);
  * reorder steps, change the array and `step_count` in place. */
 tk_step *tk_plan_add(tk_plan *plan, const tk_tensor *source, tk_report *report);
 
+/* Turns into warnings the errors that may be meant: zeros in a pruned model, faults that the input
+ * had, or a result that talks nonsense until it is trained. Call it before the planners. */
+void tk_plan_allow_errors(tk_plan *plan);
+
 /* Names another input, so that the output never replaces it. */
 bool tk_plan_protect(tk_plan *plan, const char *path, tk_report *report);
 bool tk_plan_protect_model(tk_plan *plan, const tk_model *model, tk_report *report);

@@ -13,7 +13,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define TK_VERSION "0.2.0"
+#define TK_VERSION "0.3.0"
 
 #ifdef __cplusplus
 #define TK_BEGIN_API                                                                               \

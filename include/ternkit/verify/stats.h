@@ -30,17 +30,14 @@ typedef struct tk_stats {
     uint64_t zeroed;
     uint64_t first_zeroed;
 
-    uint64_t idle; /* of the non-finite scales, those whose levels are all 0 */
+    uint64_t idle;     /* of the non-finite scales, those whose levels are all 0 */
+    bool has_torn_row; /* a stretch of zeros starts or ends well inside a row */
 } tk_stats;
 
 typedef enum tk_stats_depth { TK_STATS_QUICK, TK_STATS_VALUES } tk_stats_depth;
 
 bool tk_tensor_stats(tk_sweep *sweep, const tk_tensor *tensor, tk_stats_depth depth,
                      tk_stats *stats, tk_report *report);
-
-/* A chunk's bytes in long stretches of zeros. If there are any, `*first` gets the offset of the
- * first in the tensor. */
-uint64_t tk_count_zeroed(const tk_chunk *chunk, uint64_t *first);
 
 TK_END_API
 

@@ -65,8 +65,10 @@ typedef struct tk_mismatch {
     uint64_t worst_row; /* counted through all planes */
     uint64_t rows;      /* that were compared */
     tk_cause cause;
+    double tolerance; /* that it was held to */
 } tk_mismatch;
 
+/* The least default. A tensor gets more where its two types lose more. */
 #define TK_DEFAULT_TOLERANCE 0.01
 
 /* A row may have this many times the tolerance. Rounding is uneven: in a good Q8_0 tensor, at

@@ -8,11 +8,11 @@
 TK_BEGIN_API
 
 /* Memory grows with the tokens, by about 0.25 MiB each for a 27B model, and not with the layers. */
-enum { TK_RUN_MAX_TOKENS = 1024, TK_RUN_MAX_TEXT_BYTES = 1 << 16, TK_RUN_MAX_GUESSES = 5 };
+enum { TK_RUN_MAX_TOKENS = 1024, TK_RUN_MAX_GUESSES = 5 };
 
 /* All zeros scores the built-in passage, which alone gives a verdict. */
 typedef struct tk_run_options {
-    const char *text; /* UTF-8. What is beyond the limits, or the model's context, is left out */
+    const char *text; /* UTF-8, to score in chunks of 512 tokens as llama-perplexity does */
     size_t text_size;
     const uint32_t *tokens; /* instead of a text */
     size_t token_count;
@@ -41,7 +41,7 @@ typedef struct tk_run_result {
     tk_verdict verdict;
     const uint32_t *tokens;
     size_t token_count;
-    double perplexity;    /* of all tokens but the first */
+    double perplexity;    /* of all tokens but the first; of a text, each chunk's second half */
     double bits_per_byte; /* of the passage: what the verdict goes by */
     tk_guess guesses[TK_RUN_MAX_GUESSES];
     size_t guess_count;
@@ -56,7 +56,7 @@ typedef struct tk_run_result {
 } tk_run_result;
 
 /* Runs the model as a runtime would, faulty rotation included, and adds a finding unless it talks
- * sense. What it cannot run gets the warning "run.not_checked". Returns NULL only if the options
+ * sense. What it cannot run gets the error "run.not_checked". Returns NULL only if the options
  * are wrong or the system fails. `options` may be NULL. */
 tk_run_result *tk_run(const tk_model *model, const tk_run_options *options, tk_work *work,
                       tk_report *report);

@@ -1,0 +1,110 @@
+#include "cli/gguf-hash/files.h"
+
+#include "cli/file_sums.h"
+#include "cli/json.h"
+#include "cli/summary.h"
+#include "core/file.h"
+#include "core/system.h"
+#include "formats/sums.h"
+#include "gguf/model.h"
+#include "ternkit/verify/compare/digest.h"
+
+#include <string.h>
+
+/* A row of Get-FileHash starts as a manifest's line does, but has wider columns. */
+bool cli_is_list_of_sums(const char *text)
+{
+    static const char *const starts[] = {"Algorithm", "\"Algorithm", "SHA256       ",
+                                         "SHA256 (",  "SHA256(",     "SHA2-256(",
+                                         "Hash ",     "sha256:",     "\\"};
+    while (*(text += strspn(text, " \t\n")) == '#')
+        text += strcspn(text, "\n");
+    size_t length = strcspn(text, "\n");
+    for (size_t i = 0; i < sizeof starts / sizeof *starts; i++)
+        if (tk_starts_with(text, starts[i]))
+            return true;
+    bool is_heading = length > 0 && text[length - 1] == ':';
+    return is_heading || strspn(text, "0123456789abcdefABCDEF ") >= TK_SUM_DIGITS / 2;
+}
+
+typedef enum kinship { UNRELATED, NAMELESS, SAME_NAME, SAME_PATH } kinship;
+
+static kinship kinship_of(const tk_sum *sum, const char *path)
+{
+    if (!sum->name)
+        return NAMELESS;
+    return strcmp(sum->name, path) == 0                               ? SAME_PATH
+           : strcmp(tk_path_name(sum->name), tk_path_name(path)) == 0 ? SAME_NAME
+                                                                      : UNRELATED;
+}
+
+/* Of the sums that are closest to the file by name, one that matches it; or NULL. */
+static const tk_sum *choose(const tk_sum *sums, size_t count, const char *path, const char *found)
+{
+    const tk_sum *best = NULL;
+    for (const tk_sum *sum = sums; sum < sums + count; sum++) {
+        kinship own = kinship_of(sum, path), rival = best ? kinship_of(best, path) : UNRELATED;
+        if (own > rival || (best && own == rival && strcmp(sum->digits, found) == 0))
+            best = sum;
+    }
+    return best;
+}
+
+static bool check_file(cli_app *app, const tk_file *file, const tk_sum *sums, size_t count,
+                       bool is_alone, const char *name, json_t *list)
+{
+    const char *path = tk_file_path(file);
+    tk_digest found;
+    if (!tk_digest_file(file, &found, &app->work, app->report))
+        return false;
+    const tk_sum *sum = choose(sums, count, path, found.text);
+    if (!sum && is_alone && count == 1) {
+        sum = sums;
+        tk_note(app->report, "manifest.other_name", tk_nowhere(),
+                "%s names only %s, so %s was checked against that line.", name, sum->name, path);
+    }
+    if (!sum || (!sum->name && !is_alone && strcmp(sum->digits, found.text) != 0 && count == 1)) {
+        tk_error(app->report, is_alone ? "manifest.no_line" : "manifest.partial", tk_nowhere(),
+                 "%s has no sum for %s. Get a list that has one for every file of the model.", name,
+                 path);
+        return true;
+    }
+    json_t *entry = cli_append_object(list);
+    cli_put_uint(entry, "line", sum->line);
+    cli_put_text(entry, "kind", "file");
+    cli_put_text(entry, "subject", sum->name ? sum->name : path);
+    cli_judge_sum(app, file, found.text, sum->digits, entry);
+    return true;
+}
+
+static bool check_model(cli_app *app, const tk_model *model, const tk_buffer *sums,
+                        const char *name)
+{
+    json_t *list = cli_put_array(app->json, "checked");
+    const tk_file *file;
+    bool ok = true;
+    for (size_t i = 0; ok && (file = tk_model_file(model, i)); i++) {
+        bool is_packed = tk_file_is_gzip(file) && !tk_file_is_pipe(file);
+        tk_file *stored =
+            is_packed ? tk_file_open_as_stored(tk_file_path(file), app->report) : NULL;
+        ok = (stored || !is_packed) &&
+             check_file(app, stored ? stored : file, sums->data, sums->size / sizeof(tk_sum),
+                        !tk_model_file(model, 1), name, list);
+        tk_file_close(stored);
+    }
+    cli_give_verdict(app);
+    return ok;
+}
+
+bool cli_check_files(cli_app *app, char *text, const char *name)
+{
+    static const cli_option idle[] = {{"xxh64"}, {"sha1"}, {"uuid"}, {"weights"}, {0}};
+    tk_buffer sums = {0};
+    const tk_model *model = cli_forbid(app, idle, "a list of whole files' sums") &&
+                                    tk_parse_sums(text, name, &sums, app->report)
+                                ? cli_open(app, app->operands[0])
+                                : NULL;
+    bool ok = model && check_model(app, model, &sums, name);
+    tk_buffer_free(&sums);
+    return ok;
+}

@@ -1,0 +1,83 @@
+#include "convert/engine/sense.h"
+
+#include "convert/engine/losses.h"
+#include "convert/planner.h"
+#include "core/advice.h"
+#include "gguf/provider.h"
+#include "verify/run/prompt.h"
+
+#include <stdlib.h>
+
+/* The model before the conversion, or after it. */
+typedef struct side {
+    const tk_plan *plan;
+    const tk_header *planned;
+    const tk_rotation *rotation; /* of the output */
+    const tk_tensor *results;    /* NULL for before */
+} side;
+
+bool tk_plan_was_lossy(const tk_plan *plan)
+{
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        if (tk_step_is_lossy(step) && step->loss.error > 0)
+            return true;
+    return false;
+}
+
+/* A tensor with no basis of its own takes the one that the output declares. */
+static tk_weights weights_of(void *context, const tk_tensor *tensor)
+{
+    const side *s = context;
+    size_t index = (size_t)(tk_header_tensor(s->planned, tensor->name) - s->planned->tensors);
+    const tk_step *step = &s->plan->steps[index];
+    if (s->results && tk_step_converts(step))
+        return (tk_weights){&s->results[index]};
+    return (tk_weights){tk_tensor_values(step->source),
+                        .basis = tk_step_rotates(step) ? &step->unfold : NULL};
+}
+
+static bool score(side s, tk_passage_score *result, tk_work *work, tk_report *report)
+{
+    tk_network *network = tk_network_read(s.planned, tk_report_quiet(report));
+    if (network)
+        tk_network_substitute(network, weights_of, &s);
+    bool ok = network ? tk_score_passage((tk_subject){network, s.rotation}, result, work, report)
+                      : !tk_report_blames_environment(report);
+    free(network);
+    return ok;
+}
+
+static bool judge(const tk_plan *plan, bool is_whole, tk_report *report)
+{
+    const tk_passage_score *before = &tk_store_of(plan)->before, *after = &tk_store_of(plan)->after;
+    if (before->verdict != TK_VERDICT_SENSE && before->verdict != TK_VERDICT_DOUBTFUL)
+        return true;
+    if (!is_whole)
+        return tk_object(report, tk_allows_errors(plan), "quantize.nonsense", tk_nowhere(),
+                         "One shard does not show whether the rounded model talks sense. Write "
+                         "them all in one run.");
+    if (after->verdict != TK_VERDICT_NONSENSE)
+        return true;
+    bool ok = tk_object(report, tk_allows_errors(plan), "quantize.nonsense", tk_nowhere(),
+                        "Rounded so, the model talks nonsense: its perplexity on plain English "
+                        "goes from %s to %s.",
+                        tk_perplexity_label(before->perplexity).text,
+                        tk_perplexity_label(after->perplexity).text);
+    tk_advise(report,
+              tk_store_of(plan)->preparation.run ? TK_CURE_CALIBRATE_MORE : TK_CURE_CALIBRATE);
+    return ok;
+}
+
+bool tk_judge_sense(tk_plan *plan, const tk_tensor *results, tk_work *work, tk_report *report)
+{
+    tk_plan_store *store = tk_store_of(plan);
+    tk_header *planned = tk_plan_header(plan, report);
+    tk_rotation *rotation = planned ? tk_rotation_read(planned, tk_report_quiet(report)) : NULL;
+    bool ok = rotation ? score((side){plan, planned, rotation}, &store->before, work, report) &&
+                             (!results || score((side){plan, planned, rotation, results},
+                                                &store->after, work, report))
+                       : !tk_report_blames_environment(report);
+    tk_rotation_free(rotation);
+    tk_header_free(planned);
+    return ok && judge(plan, results != NULL, report);
+}
