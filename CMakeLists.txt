@@ -93,7 +93,7 @@ if(TERNKIT_LAPACK MATCHES "\\.a$")
 else()
   set(lapack_definitions TK_LAPACK="${TERNKIT_LAPACK}")
 endif()
-set_property(SOURCE convert/calibrate/algebra.c PROPERTY COMPILE_DEFINITIONS ${lapack_definitions})
+set_property(SOURCE core/algebra.c PROPERTY COMPILE_DEFINITIONS ${lapack_definitions})
 target_link_libraries(objects PRIVATE ${library_dependencies})
 
 # The tools and the tests link the static library, and may use its internal headers.

@@ -30,7 +30,8 @@ struct tk_file {
     void *mapping;
     const char *path;
     const char *shell_path;
-    tk_buffer parts; /* tk_file *, of a folder */
+    tk_buffer parts;  /* tk_file *, of a folder */
+    tk_file *scratch; /* of a folder too */
     tk_arena arena;
 };
 
@@ -260,6 +261,29 @@ tk_file *tk_file_add_part(tk_file *folder, const char *path, tk_report *report)
     return NULL;
 }
 
+static bool attach_scratch(tk_file *file, const char *path, tk_report *report)
+{
+    (void)path;
+    return check_copy(tk_handle_create_scratch(&file->handle), report);
+}
+
+const tk_file *tk_file_claim_scratch(tk_file *folder, uint64_t size, uint64_t *offset,
+                                     tk_report *report)
+{
+    if (!folder->scratch &&
+        !(folder->scratch = open_with(attach_scratch, tk_temporary_folder(), report)))
+        return NULL;
+    *offset = folder->scratch->size;
+    folder->scratch->size += size;
+    return folder->scratch;
+}
+
+bool tk_file_write_scratch(const tk_file *scratch, uint64_t offset, const void *bytes, size_t size,
+                           tk_report *report)
+{
+    return check_copy(tk_handle_write_at(scratch->handle, offset, bytes, size), report);
+}
+
 bool tk_file_is_same(const tk_file *a, const tk_file *b)
 {
     return a->status.kind == TK_NODE_FILE && tk_is_same_file(&a->status, &b->status);
@@ -283,6 +307,7 @@ void tk_file_close(tk_file *file)
     tk_handle_close(file->handle);
     for (size_t i = 0; tk_file_part(file, i); i++)
         tk_file_close(((tk_file **)file->parts.data)[i]);
+    tk_file_close(file->scratch);
     tk_buffer_free(&file->parts);
     tk_arena_free(&file->arena);
     free(file);

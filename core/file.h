@@ -15,6 +15,13 @@ tk_file *tk_file_for_folder(const char *path, tk_report *report);
 tk_file *tk_file_open_as_stored(const char *path, tk_report *report);
 tk_file *tk_file_add_part(tk_file *folder, const char *path, tk_report *report);
 
+/* Room for what is computed from a folder's files, in a nameless file that the folder closes.
+ * Threads may share the second. */
+const tk_file *tk_file_claim_scratch(tk_file *folder, uint64_t size, uint64_t *offset,
+                                     tk_report *report);
+bool tk_file_write_scratch(const tk_file *scratch, uint64_t offset, const void *bytes, size_t size,
+                           tk_report *report);
+
 /* NULL past the last, so at once for anything but a folder. */
 const tk_file *tk_file_part(const tk_file *file, size_t index);
 

@@ -202,3 +202,34 @@ tk_label tk_json_label(const json_t *json)
     json_dump_callback(json, add_to_label, &label, JSON_ENCODE_ANY);
     return json ? label : (tk_label){"absent"};
 }
+
+static size_t non_finite_length(const char *text)
+{
+    static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
+    for (size_t i = 0; i < TK_COUNT(words); i++)
+        if (*text == *words[i] && tk_starts_with(text, words[i]))
+            return strlen(words[i]);
+    return 0;
+}
+
+char *tk_json_quote_non_finite(tk_arena *arena, const char *text, size_t *size, tk_report *report)
+{
+    char *quoted = tk_arena_alloc(arena, *size + 1, 2, report), *out = quoted;
+    bool in_string = false, is_escaped = false;
+    for (size_t at = 0; quoted && at < *size;) {
+        size_t length = in_string ? 0 : non_finite_length(text + at);
+        if (length > 0) {
+            *out++ = '"';
+            memcpy(out, text + at, length);
+            out += length;
+            *out++ = '"';
+            at += length;
+            continue;
+        }
+        in_string ^= text[at] == '"' && !is_escaped;
+        is_escaped = text[at] == '\\' && !is_escaped;
+        *out++ = text[at++];
+    }
+    *size = quoted ? (size_t)(out - quoted) : 0;
+    return quoted;
+}

@@ -59,4 +59,7 @@ json_t *tk_json_get(const json_t *object, const char *name);
 /* As it would be written, cut to fit. */
 tk_label tk_json_label(const json_t *json);
 
+/* Python writes NaN and Infinity, which are no JSON. Gives the text with those as strings. */
+char *tk_json_quote_non_finite(tk_arena *arena, const char *text, size_t *size, tk_report *report);
+
 #endif

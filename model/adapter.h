@@ -10,8 +10,14 @@
 #define TK_LORA_A ".lora_a"
 #define TK_LORA_B ".lora_b"
 
-/* These are in no file. They are what only a merge can do with a PEFT folder. */
-#define TK_LORA_WHOLE ".lora_whole"   /* replaces the tensor */
+/* These are in no file. They are what only a merge can do with an adapter's folder, in its order.
+ */
+#define TK_LORA_WHOLE                                                                              \
+    ".lora_whole"                 /* replaces the tensor; at the ends, with any number of rows     \
+                                   */
+#define TK_LORA_ROWS ".lora_rows" /* replace those that the key of the same name lists, as u32 */
+#define TK_LORA_ORIGIN_A ".lora_origin_a" /* B·A was taken out of the base before the training */
+#define TK_LORA_ORIGIN_B ".lora_origin_b"
 #define TK_LORA_SHIFT ".lora_shift"   /* is added to it */
 #define TK_LORA_LENGTH ".lora_length" /* of each row, in the end (DoRA) */
 

@@ -48,7 +48,7 @@ static const tk_architecture architectures[] = {
     {"llama",        RUNS | TK_FOLDS,                  LLAMA,                                                                 "llama-bpe", &llama},
     {"qwen2",        RUNS,                             QWEN2,                                                                 "qwen2",     &qwen2},
     {"qwen3",        QWEN,                             QWEN3 | TK_UNIFORM | TK_DENSE | TK_CLASSIFIER,                         "qwen2",     &qwen3},
-    {"qwen3moe",     QWEN,                             QWEN3 | TK_UNIFORM | QWEN3_EXPERTS,                                    "qwen2",     &qwen3moe},
+    {"qwen3moe",     QWEN | TK_PLAIN_ROPE_IN_MLX,      QWEN3 | TK_UNIFORM | QWEN3_EXPERTS,                                    "qwen2",     &qwen3moe},
     {"qwen35",       QWEN | TK_FOLDS_IN_MLX,           QWEN35 | TK_DENSE | TK_CLASSIFIER,                                     "qwen35",    &qwen35},
     {"qwen35moe",    QWEN,                             QWEN35 | QWEN3_EXPERTS | TK_SHARED_EXPERT,                             "qwen35",    &qwen35moe},
     {"qwen3next",    QWEN,                             QWEN3 | TK_HYBRID | TK_JOINT_RATES | QWEN3_EXPERTS | TK_SHARED_EXPERT, "qwen2",     &qwen3next},
@@ -77,6 +77,7 @@ static bool is_called(const tk_family_names *family, const char *class_name, con
     size_t length = strlen(family->stem);
     return strncasecmp(class_name, family->stem, length) == 0 &&
            (strcmp(class_name + length, "ForCausalLM") == 0 ||
+            strcmp(class_name + length, "Model") == 0 ||
             (family->whole_type && strcmp(class_name + length, "ForConditionalGeneration") == 0));
 }
 

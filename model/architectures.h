@@ -66,7 +66,8 @@ typedef enum tk_ability {
     TK_OLLAMA_OWN = 1 << 5, /* Ollama 0.24 runs it in an engine of its own */
     TK_IMPORTS = 1 << 6,    /* from a checkpoint, and exports to one */
     TK_FOLDS_IN_MLX = 1 << 7,
-    TK_LAYERS_ALIKE = 1 << 8, /* though its tensors are not known, every layer has the same ones */
+    TK_PLAIN_ROPE_IN_MLX = 1 << 8, /* mlx-lm reads no scaling for it */
+    TK_LAYERS_ALIKE = 1 << 9, /* though its tensors are not known, every layer has the same ones */
 } tk_ability;
 
 typedef enum tk_activation { TK_SILU, TK_SQUARED_RELU } tk_activation;

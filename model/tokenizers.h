@@ -21,6 +21,8 @@
 #define TK_KEY_MESSAGE_END_TOKEN "tokenizer.ggml.eom_token_id"
 #define TK_KEY_END_TOKENS "tokenizer.ggml.eos_token_ids"
 #define TK_KEY_ADDS_END "tokenizer.ggml.add_eos_token"
+#define TK_KEY_PADDING_TOKEN "tokenizer.ggml.padding_token_id"
+#define TK_SAMPLING_PREFIX "general.sampling."
 
 #define TK_TOKENIZER_NAMES "gpt2 and llama"
 

@@ -208,6 +208,26 @@ START_TEST(inputs_that_are_all_zeros_are_named)
 }
 END_TEST
 
+START_TEST(a_byte_that_the_vocabulary_lacks_is_left_out)
+{
+    draft_save(draft_small_model(), "small.gguf");
+    const char *score = "gguf-run score small.gguf --text text -c 4 --chunks 2 --json";
+    double clean = number_of(run(0, "printf aaaaaaaaaaaa > text; %s", score).json, "perplexity");
+    outcome result = run(0, "printf 'aaa\\4aaaaaaaaa' > text; %s", score);
+    expect_finding(result, "text.unspelt");
+    ck_assert_double_eq(number_of(result.json, "perplexity"), clean);
+}
+END_TEST
+
+START_TEST(a_file_that_another_run_holds_is_named)
+{
+    write_texts();
+    outcome result = run(2, "flock out.gguf.calibration gguf-quantize " PLAIN
+                            " out.gguf Q4_0" ON_TEXT " --json");
+    expect_text(text_of(expect_finding(result, "system.busy"), "message"), "out.gguf.calibration");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, it_beats_plain_rounding_on_unseen_text, 0, TK_COUNT(cases));
@@ -219,4 +239,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_dry_run_estimates_and_writes_nothing);
     tcase_add_loop_test(tests, trouble_is_named, 0, TK_COUNT(troubles));
     tcase_add_test(tests, inputs_that_are_all_zeros_are_named);
+    tcase_add_test(tests, a_byte_that_the_vocabulary_lacks_is_left_out);
+    tcase_add_test(tests, a_file_that_another_run_holds_is_named);
 }

@@ -144,6 +144,7 @@ END_TEST
 #define TOKENIZER(filter) "jq '" filter "' m/tokenizer.json > c; mv c m/tokenizer.json"
 #define INDEX(map)                                                                                 \
     "mv " WEIGHTS " m/a.safetensors; echo '{\"weight_map\": {" map "}}' > " WEIGHTS ".index.json"
+#define PACKED "sed -i 's/\"F32\"/\"I32\"/' " WEIGHTS "; "
 #define LFS "printf 'version https://git-lfs.github.com/spec/v1\\noid sha256:ab\\nsize 9\\n' > "
 
 static const struct {
@@ -171,8 +172,33 @@ static const struct {
     {"printf '{\\n\"a\": 1,\\n}' > m/config.json", "json.syntax", "Line 3"},
     {"printf '{\"a\": \"%5000000s\"}' > m/config.json", "limit.json", "4"},
     {CONFIG(".architectures = [\"GemmaForCausalLM\"]"), "checkpoint.architecture", "Gemma"},
-    {CONFIG(".quantization_config = {quant_method: \"awq\"}"), "checkpoint.quantization", "awq"},
-    {CONFIG(".quantization = {bits: 4, a: {mode: \"mxfp4\"}}"), "checkpoint.quantization", "mxfp4"},
+    {PACKED CONFIG(".quantization_config = {quant_method: \"awq\"}"), "checkpoint.quantization",
+     "awq"},
+    {PACKED CONFIG(".quantization = {bits: 4, a: {mode: \"mxfp4\"}}"), "checkpoint.quantization",
+     "mxfp4"},
+    {CONFIG(".quantization_config = {quant_method: \"q\", transform_config: {a: 1}}"),
+     "checkpoint.quantization", "\\\"q"},
+    {"cp " WEIGHTS " m/model-finetuned.safetensors", "checkpoint.stray", "model-finetuned"},
+    {"cp " WEIGHTS " m/model-00001-of-00001.safetensors", "checkpoint.stray", "00001"},
+    {"touch m/adapter_config.json m/adapter_model.safetensors", "checkpoint.adapter",
+     "beside whole"},
+    {"touch m/own.py; " CONFIG(".auto_map = {AutoModelForCausalLM: \"own.Llama\"}"),
+     "checkpoint.unsupported", "own.py"},
+    {CONFIG(".is_causal = false"), "checkpoint.unsupported", "is_causal"},
+    {CONFIG(".rope_traditional = true"), "checkpoint.unsupported", "rope_traditional"},
+    {"sed -i 's/\"rms_norm_eps\": [^,]*/\"rms_norm_eps\": NaN/' m/config.json", "checkpoint.config",
+     "NaN"},
+    {"echo '[{\"type\": \"a.Dense\"}]' > m/modules.json", "checkpoint.unsupported", "a.Dense"},
+    {"echo '{\"repetition_penalty\": []}' > m/generation_config.json", "checkpoint.config",
+     "repetition_penalty"},
+    {TOKENIZER(".model.end_of_word_suffix = \"</w>\""), "checkpoint.tokenizer", "parts of a word"},
+    {TOKENIZER(".normalizer = {type: \"Lowercase\"}"), "checkpoint.tokenizer", "Lowercase"},
+    {"echo '{{ 1 }}<|u|>' > m/chat_template.jinja; " TOKENIZER(
+         ".added_tokens += [{id: 9, content: \"<|u|>\"}]"),
+     "checkpoint.tokenizer", "no row"},
+    {"echo '{{ 1 }}<|u|>' > m/chat_template.jinja; " TOKENIZER(
+         ".added_tokens += [{id: 3, content: \"<|u|>\", rstrip: true}]"),
+     "checkpoint.tokenizer", "swallows"},
     {CONFIG(".hidden_act = \"gelu\""), "checkpoint.unsupported", "gelu"},
     {CONFIG(".rope_scaling = {type: \"dynamic\"}"), "checkpoint.unsupported", "dynamic"},
     {CONFIG(".use_sliding_window = true"), "checkpoint.unsupported", "sliding"},
@@ -277,6 +303,56 @@ START_TEST(what_a_checkpoint_cannot_say_is_refused)
 }
 END_TEST
 
+START_TEST(the_file_that_is_named_is_the_one_that_is_read)
+{
+    save_small();
+    arrays a = arrays_from(WEIGHTS);
+    *(float *)arrays_get(a, "model.norm.weight") += 1;
+    arrays_save(a, "m/model-finetuned.safetensors");
+    run(0, "gguf-verify small.gguf --against " WEIGHTS);
+    run(1, "gguf-verify small.gguf --against m/model-finetuned.safetensors");
+    run(0, "mv m/model-finetuned.safetensors m/consolidated.safetensors; gguf-verify small.gguf "
+           "--against m");
+}
+END_TEST
+
+START_TEST(harmless_oddities_give_the_same_model)
+{
+    save_small();
+    run(0, "gguf-quantize m clean.gguf F32");
+    arrays a = arrays_from(WEIGHTS), bare = arrays_new();
+    const char *name;
+    json_t *value;
+    json_object_foreach(a.header, name, value)
+    {
+        const char *short_name = name + (tk_starts_with(name, "model.") ? strlen("model.") : 0);
+        json_object_set(bare.header, short_name, value);
+        json_object_set(bare.contents, short_name, json_object_get(a.contents, name));
+    }
+    arrays_save(bare, WEIGHTS);
+    edit_json("m/config.json",
+              ".architectures = [\"LlamaModel\"] | .quantization_config = {quant_method: \"fp8\"}");
+    run(0, "sed -i '1s/{/{\"a\": [NaN, Infinity, -Infinity, \"\\\\\"NaN\"],/' m/config.json");
+    expect_finding(run(0, IMPORT " --strict"), "checkpoint.quantization");
+    expect_same_file("o.gguf", "clean.gguf");
+}
+END_TEST
+
+START_TEST(pooling_is_carried_over_and_counts)
+{
+    save_small();
+    run(0, "mkdir m/1_Pooling; cd m; echo '[{\"type\": \"a.Transformer\"}, {\"type\": "
+           "\"a.Pooling\", \"path\": \"1_Pooling\"}]' > modules.json\n"
+           "echo '{\"pooling_mode_lasttoken\": true, \"pooling_mode_max_tokens\": false}' > "
+           "1_Pooling/config.json");
+    ck_assert_str_eq(run(0, "gguf-inspect m --key llama.pooling_type").out, "3\n");
+    expect_finding(run(1, "gguf-verify small.gguf --against m --json"), "against.hyperparameter");
+    expect_finding(run(1, "gguf-export m out --format hf --json"), "export.inexpressible");
+    edit_json("m/1_Pooling/config.json", ".pooling_mode_max_tokens = true");
+    expect_diagnosis(run(1, IMPORT), "checkpoint.unsupported", "other pooling");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, every_tool_takes_a_folder, 0, TK_COUNT(packs));
@@ -288,4 +364,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, files_as_people_keep_them_give_the_same_model);
     tcase_add_test(tests, a_folder_is_replaced_only_if_it_is_an_export);
     tcase_add_test(tests, what_a_checkpoint_cannot_say_is_refused);
+    tcase_add_test(tests, the_file_that_is_named_is_the_one_that_is_read);
+    tcase_add_test(tests, harmless_oddities_give_the_same_model);
+    tcase_add_test(tests, pooling_is_carried_over_and_counts);
 }

@@ -331,6 +331,32 @@ START_TEST(odd_names_pass_their_own_manifest)
 }
 END_TEST
 
+START_TEST(whole_sums_are_taken_as_programs_print_them)
+{
+    static const char *const forms[] = {
+        "sha256sum m.gguf",
+        "sha256sum --binary --tag m.gguf",
+        "echo $s",
+        "printf $S",
+        "printf 'SHA256 hash of m.gguf:\\r\\n%s\\r\\nCertUtil: -hashfile command completed "
+        "successfully.\\r\\n' $s",
+        "printf 'SHA256 hash of file m.gguf:\\r\\n%s\\r\\n' \"$(echo $s | sed 's/../& /g; s/ "
+        "$//')\"",
+        "printf '\\r\\nAlgorithm  Hash  Path\\r\\n---------  ----  ----\\r\\nSHA256  %s  C:\\\\a "
+        "b\\\\m.gguf\\r\\n' $S | iconv -t UTF-16",
+        "printf '\\nAlgorithm : SHA256\\nHash      : %s\\nPath      : /a/m.gguf\\n' $S",
+    };
+    for (size_t i = 0; i < TK_COUNT(forms); i++) {
+        run(0,
+            "cat " LLAMA " > m.gguf; s=$(sha256sum < m.gguf | cut -c1-64); S=${s^^}; %s > m.sha256",
+            forms[i]);
+        run(0, "gguf-hash m.gguf --check m.sha256 --strict");
+        run(1, "printf '\\1' | dd of=m.gguf bs=1 seek=99000 conv=notrunc status=none; gguf-hash "
+               "m.gguf --check m.sha256");
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, lines_are_llama_gguf_hashs);
@@ -347,4 +373,5 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, bad_manifests_are_explained, 0, TK_COUNT(bad_manifests));
     tcase_add_test(tests, verify_checks_a_published_sum);
     tcase_add_test(tests, odd_names_pass_their_own_manifest);
+    tcase_add_test(tests, whole_sums_are_taken_as_programs_print_them);
 }

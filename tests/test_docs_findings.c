@@ -7,7 +7,7 @@
 #define NO_CODE                                                                                    \
     "^(attention|classifier|clip|decision|general|indexer|mlp|mtp|nextn|rope|sam|ssm)\\.|^"        \
     "tokenizer\\.chat|"                                                                            \
-    "\\.(cpp|gguf|weight)$|^model\\.safetensors$|"                                                 \
+    "\\.(cpp|gguf|weight)$|^(model\\.safetensors|modules\\.json)$|"                                \
     "^(imatrix\\.(chunk_(count|size)|datasets)|output\\.bias|model\\.(embed_tokens|norm))$"
 
 START_TEST(the_page_has_every_code_and_no_other)
@@ -17,7 +17,8 @@ START_TEST(the_page_has_every_code_and_no_other)
         "'\"%s\"' .) | tr -d '\"' | grep -vE '%s' | sort -u > source",
         SOURCE_DIR, CODE, NO_CODE);
     run(0,
-        "grep -E '\\| (error|objection|warning|note)[a-z ]* \\|' '%s/docs/findings.md' | cut -d'|' "
+        "grep -E '\\| (error|objection|warning|note)[a-z, ]* \\|' '%s/docs/findings.md' | cut "
+        "-d'|' "
         "-f2 | "
         "grep -oE '%s' | sort > page",
         SOURCE_DIR, CODE);

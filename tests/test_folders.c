@@ -82,7 +82,7 @@ START_TEST(the_sums_are_checked)
 {
     make_release();
     run(0, "cd r; %s", changes[_i].change);
-    ck_assert_str_eq(fault_codes(run(*changes[_i].codes != 0, "gguf-verify r/ --strict --json")),
+    ck_assert_str_eq(fault_codes(run(*changes[_i].codes != 0, "gguf-verify r/ --json")),
                      changes[_i].codes);
 }
 END_TEST

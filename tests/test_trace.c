@@ -102,6 +102,18 @@ START_TEST(a_porters_file_may_hold_any_subset)
 }
 END_TEST
 
+START_TEST(the_embedding_alone_proves_nothing)
+{
+    run(0, "gguf-run trace " FOLDED TOKENS "--out t.npz && gguf-run trace " FOLDED TOKENS
+           "--against t.npz");
+    run(0, "LC_ALL=C sed 's/blk\\./hid./g; s/-\\([01]\\.npy\\)/_\\1/g; s/result_/scores_/g; "
+           "s/output\\./scores./g' t.npz > "
+           "other.npz");
+    expect_finding(run(1, "gguf-run trace " FOLDED TOKENS "--against other.npz --json"),
+                   "trace.nothing");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_change_to_any_tensor_names_the_value_that_it_feeds, 0,
@@ -109,4 +121,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_folded_model_agrees_with_its_plain_form);
     tcase_add_test(tests, a_wrong_rotation_is_blamed);
     tcase_add_test(tests, a_porters_file_may_hold_any_subset);
+    tcase_add_test(tests, the_embedding_alone_proves_nothing);
 }

@@ -37,7 +37,9 @@ static recital set_vocabulary(draft *d)
     draft_set(d, "tokenizer.ggml.pre", string_value("llama-bpe"));
     draft_set(d, "tokenizer.ggml.add_bos_token", number_value(TK_VALUE_BOOL, 0));
     draft_set(d, "tokenizer.ggml.merges", array_value(TK_VALUE_STRING, NULL, 0));
-    draft_set(d, TK_KEY_TOKENS, array_value(TK_VALUE_STRING, words, r.words));
+    for (size_t id = r.words; id < VOCABULARY; id++)
+        words[id] = string_value(text("unused%zu", id));
+    draft_set(d, TK_KEY_TOKENS, array_value(TK_VALUE_STRING, words, VOCABULARY));
     return r;
 }
 
@@ -182,6 +184,39 @@ START_TEST(a_tensor_that_is_rightly_plain_stays_off_the_list)
 }
 END_TEST
 
+START_TEST(a_lossy_conversion_may_not_turn_sense_into_nonsense)
+{
+    draft *d = reciter();
+    for (size_t i = 0; i < WIDTH; i++) /* so that it is very sure of a wrong word too */
+        ((float *)draft_find(d, "output_norm.weight")->bytes)[i] *= 8;
+    draft_save(d, "folded.gguf");
+    run(0, "gguf-hadamard unfold folded.gguf model.gguf --type F32");
+    const char *job = "gguf-quantize model.gguf out.gguf Q1_0 --lossy --pure";
+    const char *message =
+        text_of(expect_finding(run(1, "%s --json", job), "quantize.nonsense"), "message");
+    expect_text(message, "--calibrate");
+    expect_text(message, "--allow-errors");
+    ck_assert(!file_exists("out.gguf"));
+    const json_t *passage =
+        json_object_get(run(0, "%s --allow-errors --json", job).json, "passage");
+    ck_assert_double_lt(number_of(passage, "source_perplexity"), 1.1);
+    ck_assert_double_eq(number_of(passage, "perplexity"),
+                        number_of(run(1, "gguf-verify out.gguf --run --json").json, "perplexity"));
+}
+END_TEST
+
+START_TEST(a_suspect_rotation_is_run_before_it_is_passed_on)
+{
+    draft *d = reciter();
+    draft_unset(d, TK_KEY_GROUPED);
+    draft_save(d, "model.gguf");
+    run(1, "gguf-hadamard unfold model.gguf out.gguf");
+    run(1, "gguf-quantize model.gguf out.gguf --for ollama");
+    run(1, "gguf-verify model.gguf");
+    ck_assert(!file_exists("out.gguf"));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_sound_model_talks_sense);
@@ -192,4 +227,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, ungrouped_heads_are_repaired);
     tcase_add_test(tests, several_faults_are_repaired_at_once);
     tcase_add_test(tests, a_tensor_that_is_rightly_plain_stays_off_the_list);
+    tcase_add_test(tests, a_lossy_conversion_may_not_turn_sense_into_nonsense);
+    tcase_add_test(tests, a_suspect_rotation_is_run_before_it_is_passed_on);
 }

@@ -77,7 +77,7 @@ static void check_tensor(const tk_header *adapter, const tk_tensor *t, tk_report
         else if (is_a)
             check_pair(t, other, report);
     } else if (tk_ends_with(t->name, "_norm.weight")) {
-        tk_warning(
+        tk_error(
             report, "adapter.ignored", tk_at_tensor(t->name),
             "%s is a trained norm, which llama.cpp ignores, and so does a merge of this file. To "
             "keep it, merge the adapter from its PEFT folder.",
@@ -96,8 +96,8 @@ bool tk_check_adapter(const tk_header *adapter, tk_report *report)
     for (size_t i = 0; found && i < adapter->tensor_count; i++)
         check_tensor(adapter, &adapter->tensors[i], found);
     if (found && adapter->tensor_count == 0)
-        TK_WARNING_WITH(TK_CURE_CONVERT_ADAPTER, found, "adapter.ignored", tk_nowhere(),
-                        "The adapter has no tensor, and so changes nothing.");
+        TK_ERROR_WITH(TK_CURE_CONVERT_ADAPTER, found, "adapter.ignored", tk_nowhere(),
+                      "The adapter has no tensor, and so changes nothing.");
     return tk_report_end(report, found);
 }
 
@@ -110,6 +110,8 @@ static void check_fit(const tk_header *adapter, const tk_tensor *a, const tk_hea
     bool is_lookup = tk_ends_with(name.text, TK_EMBEDDING);
     if (!w && for_merging && strcmp(name.text, TK_OUTPUT_HEAD) == 0)
         w = tk_header_tensor(base, TK_EMBEDDING);
+    if (w && tk_adapter_part(adapter, name.text, TK_LORA_WHOLE)) /* which may have other rows */
+        w = tk_adapter_part(adapter, name.text, TK_LORA_WHOLE);
     if (!w)
         tk_error(
             report, "adapter.base", tk_at_tensor(a->name),

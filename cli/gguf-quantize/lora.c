@@ -5,6 +5,7 @@
 #include "cli/print.h"
 #include "cli/writing.h"
 #include "convert/lora/lora.h"
+#include "convert/planner.h"
 #include "core/system.h"
 #include "ternkit/verify/kind.h"
 #include "verify/adapter.h"
@@ -15,8 +16,8 @@
 
 const cli_option cli_lora_options[] = {
     {"lora", "ADAPTER[:SCALE]",
-     "merge a LoRA adapter, from a GGUF file or a PEFT folder; may be repeated"},
-    {"base", "MODEL", "IN is a PEFT folder for MODEL: write an adapter for llama.cpp"},
+     "merge a LoRA adapter, from a GGUF file or a folder of PEFT or mlx-lm; may be repeated"},
+    {"base", "MODEL", "IN is an adapter's folder for MODEL: write it as llama.cpp's adapter"},
     {0},
 };
 
@@ -52,7 +53,8 @@ static tk_plan *plan_adapter(cli_app *app)
         base ? cli_open_adapter(app, app->operands[0], base->header, false) : NULL;
     bool fits = adapter && tk_check_adapter_fit(adapter->header, base->header, false, app->report);
     tk_plan *plan = cli_new_plan(app, fits ? adapter : NULL);
-    if (!plan || tk_plan_protect_model(plan, base, app->report))
+    if (!plan || (tk_require_trained(adapter->header, tk_allows_errors(plan), app->report) &&
+                  tk_plan_protect_model(plan, base, app->report)))
         return plan;
     tk_plan_free(plan);
     return NULL;

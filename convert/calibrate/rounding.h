@@ -2,7 +2,7 @@
 #ifndef TK_CONVERT_CALIBRATE_ROUNDING_H
 #define TK_CONVERT_CALIBRATE_ROUNDING_H
 
-#include "convert/calibrate/algebra.h"
+#include "core/algebra.h"
 #include "ternkit/convert/plan.h"
 
 /* Rows are rounded this many at a time, and held transposed: a weight of each, side by side. */

@@ -12,4 +12,7 @@ bool tk_plan_merge(tk_plan *plan, const tk_model *adapter, double scale, tk_repo
  * none. It warns where that is little, and refuses to take a tensor off its levels unasked. */
 bool tk_plan_judge_merge(tk_plan *plan, double *survival, tk_report *report);
 
+/* Refuses an adapter whose updates are all zero. A merge calls it. */
+bool tk_require_trained(const tk_header *adapter, bool allows_errors, tk_report *report);
+
 #endif

@@ -68,7 +68,8 @@ static void add_row(const sample *s, const tk_step *step, double weight, tally *
 
 static bool add_step(const tk_step *step, tally *t, tk_report *report)
 {
-    uint64_t width = step->source->dims[0], rows = tk_tensor_rows(step->source);
+    uint64_t width = step->source->dims[0],
+             rows = tk_min(tk_tensor_rows(step->source), tk_tensor_rows(step->unmerged));
     uint64_t count = tk_min(rows, tk_max(SAMPLE_WEIGHTS / width, LEAST_ROWS));
     float *room = tk_alloc(4 * width, sizeof *room, report);
     if (!room)
@@ -103,10 +104,6 @@ static bool judge(tk_plan *plan, const tk_header *planned, const void *given, tk
             "The update takes %s off the levels of %s. Rounded back to them, the model would "
             "keep about %.0f%% of the update.",
             t.off_levels->name, tk_type_name(t.off_levels->encoding.type), 100 * share);
-    if (t.update == 0)
-        tk_warning(
-            report, "adapter.ignored", tk_nowhere(),
-            "The update is zero in every row that was sampled. Check that the scale is not 0.");
     return !(share < ENOUGH) ||
            tk_object(
                report, share >= TOO_LITTLE || tk_allows_errors(plan), "adapter.rounded_away",

@@ -13,8 +13,8 @@ static tk_label usual_name(const char *module, const char *leaf)
 {
     static const char *const changes[][2] = {
         {"base_model.model.", ""},
+        {"_orig_mod.", ""},
         {"language_model.", ""},
-        {"model.mtp.", "mtp."},
         {".inner_attn_ln.", ".attn_sub_norm."},
         {".ffn_layernorm.", ".ffn_sub_norm."},
     };
@@ -25,7 +25,8 @@ static tk_label usual_name(const char *module, const char *leaf)
             name = tk_label_format("%.*s%s%s", (int)(at - name.text), name.text, changes[i][1],
                                    at + strlen(changes[i][0]));
     }
-    return name;
+    return tk_starts_with(name.text, "model.") ? tk_label_format("%s", name.text + strlen("model."))
+                                               : name;
 }
 
 tk_stored *tk_checkpoint_find(const tk_checkpoint *c, const char *module, const char *leaf)
@@ -180,8 +181,14 @@ bool tk_checkpoint_list_arrays(tk_checkpoint *c, const tk_file *file)
 
 static bool is_for_images(const char *name)
 {
-    return tk_starts_with(name, "visual.") || tk_starts_with(name, "model.visual.") ||
-           tk_starts_with(name, "vision_tower.");
+    return tk_starts_with(name, "visual.") || tk_starts_with(name, "vision_tower.");
+}
+
+/* What the model computes again, and what only the training of an adapter reads. */
+static bool is_harmless(const char *name)
+{
+    return tk_ends_with(name, ".rotary_emb.inv_freq") || strstr(name, ".lora_velora_embed") ||
+           strstr(name, ".lora_monteclora_sampler.");
 }
 
 bool tk_checkpoint_check_taken(const tk_checkpoint *c)
@@ -192,7 +199,7 @@ bool tk_checkpoint_check_taken(const tk_checkpoint *c)
         const tk_stored *array = (tk_stored *)c->arrays.data + i;
         if (is_for_images(usual_name(array->name, "").text))
             for_images++;
-        else if (!array->is_taken && !tk_ends_with(array->name, ".rotary_emb.inv_freq"))
+        else if (!array->is_taken && !is_harmless(array->name))
             tk_name_list_add(&left, array->name);
     }
     if (for_images > 0)

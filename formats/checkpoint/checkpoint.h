@@ -13,6 +13,11 @@
 #define TK_CONFIG_FILE "config.json"
 #define TK_ADAPTER_CONFIG_FILE "adapter_config.json"
 
+/* How the names of the weights' files start. */
+#define TK_MODEL_STEM "model"
+#define TK_PEFT_STEM "adapter_model"
+#define TK_MLX_ADAPTER_STEM "adapters"
+
 enum { TK_MAX_ARRAYS = 1 << 18, TK_MAX_PARTS = 4096 };
 
 /* Where numbers lie in a file. */
@@ -42,7 +47,8 @@ typedef enum tk_scheme {
 } tk_scheme;
 
 typedef struct tk_checkpoint {
-    const char *path; /* of the folder */
+    const char *path;  /* of the folder */
+    const char *named; /* the file of weights that was named in its place, or NULL */
     bool header_only;
     tk_report *report;
     tk_file *folder;
@@ -80,11 +86,13 @@ bool tk_checkpoint_walk(tk_checkpoint *c, const char *name, tk_json_walk *walk);
 json_t *tk_checkpoint_json(tk_checkpoint *c, const char *name, bool is_required);
 /* Takes over a tree, and returns it. NULL stands for a failure that has been reported. */
 json_t *tk_checkpoint_keep(tk_checkpoint *c, json_t *tree);
-/* Whether the name is that of weights as torch.save writes them. */
-bool tk_is_pickle(const char *name);
 
-/* Lists the arrays of STEM.safetensors, or of its shards. */
+/* weights.c. Lists the arrays of the named file, or of STEM.safetensors, or of its shards. Unless a
+ * file was named, it refuses weights that would be left unread. */
 bool tk_checkpoint_list_weights(tk_checkpoint *c, const char *stem);
+/* Whether the name is that of weights as torch.save writes them; or of an adapter's. */
+bool tk_is_pickle(const char *name);
+bool tk_is_adapter_file(const char *name);
 
 /* arrays.c */
 bool tk_checkpoint_list_arrays(tk_checkpoint *c, const tk_file *file);
@@ -94,12 +102,16 @@ tk_stored *tk_checkpoint_take(tk_checkpoint *c, const char *module, const char *
 /* Fails if an array is left that the model would need. */
 bool tk_checkpoint_check_taken(const tk_checkpoint *c);
 
-/* The stages of a model, in order. The second fills `model`, and needs the arrays listed. */
+/* The stages of a model, in order. From the second on they need the arrays listed, and the third
+ * fills `model`. */
 bool tk_checkpoint_read_config(tk_checkpoint *c);
+bool tk_checkpoint_read_scheme(tk_checkpoint *c);
 bool tk_checkpoint_set_parameters(tk_checkpoint *c);
+bool tk_checkpoint_read_pooling(tk_checkpoint *c);
 bool tk_checkpoint_read_rotation(tk_checkpoint *c);
 bool tk_checkpoint_add_tensors(tk_checkpoint *c);
 bool tk_checkpoint_declare_rotation(tk_checkpoint *c);
-bool tk_checkpoint_read_vocabulary(tk_checkpoint *c);
+/* `base` is that of an adapter, or NULL. Its tokens stand in where the folder has none. */
+bool tk_checkpoint_read_vocabulary(tk_checkpoint *c, const tk_header *base);
 
 #endif

@@ -5,6 +5,7 @@
 #include "gguf/names.h"
 
 #include <float.h>
+#include <string.h>
 
 bool tk_bad_setting(const tk_checkpoint *c, const char *name, const json_t *value,
                     const char *demand)
@@ -91,6 +92,8 @@ static bool check_features(const tk_checkpoint *c, tk_traits traits)
         {"mlp_only_layers", "[]", TK_EXPERT_LENGTH},
         {"attn_output_gate", "true", TK_HYBRID},
         {"use_sliding_window", "false", TK_ALWAYS},
+        {"is_causal", "true", TK_ALWAYS},
+        {"rope_traditional", "false", TK_ALWAYS},
     };
     for (size_t i = 0; i < TK_COUNT(features); i++) {
         const json_t *value = tk_json_get(c->config, features[i].name);
@@ -101,58 +104,35 @@ static bool check_features(const tk_checkpoint *c, tk_traits traits)
     return true;
 }
 
-static bool refuse_scheme(const tk_checkpoint *c, const json_t *name)
-{
-    return TK_FAIL(c->report, "checkpoint.quantization", tk_at_key("quantization_config"),
-                   "%s is quantized as %s, and ternkit reads only floats, MLX's affine packs and "
-                   "BitNet's. Get the edition in BF16 or F16.",
-                   c->path, tk_json_label(name).text);
-}
-
-/* The sizes come from the arrays' shapes, so only a mode matters: the pack's, or a module's. */
-static bool check_affine(const tk_checkpoint *c, json_t *settings)
+/* Under a stock class's name, code in the folder may compute anything. That of the first BitNet
+ * models is known. */
+static bool check_own_code(const tk_checkpoint *c, tk_traits traits)
 {
     const char *name;
-    json_t *value;
-    json_object_foreach(settings, name, value)
+    json_t *classes = traits & TK_SUB_NORMS ? NULL : tk_json_get(c->config, "auto_map"), *value;
+    json_object_foreach(classes, name, value)
     {
-        const json_t *mode = strcmp(name, "mode") == 0 ? value : tk_json_get(value, "mode");
-        if (mode && !tk_json_is_text(mode, "affine"))
-            return refuse_scheme(c, mode);
+        const char *class = json_is_string(value) ? json_string_value(value) : "";
+        tk_label file = tk_label_format("%.*s.py", (int)strcspn(class, "."), class);
+        if (tk_starts_with(name, "AutoModel") && tk_checkpoint_has(c, file.text))
+            return TK_FAIL(
+                c->report, "checkpoint.unsupported", tk_at_key("auto_map"),
+                "%s brings code of its own, in %s, which may compute something else than "
+                "the stock class. If it does not, remove auto_map from " TK_CONFIG_FILE ".",
+                c->path, file.text);
     }
     return true;
 }
 
-static bool read_bitnet_scheme(tk_checkpoint *c, const json_t *settings)
+/* The config may name the file of the weights. */
+static bool read_weights_name(tk_checkpoint *c)
 {
-    const json_t *kind = tk_json_get(settings, "linear_class"),
-                 *mode = tk_json_get(settings, "quantization_mode");
-    bool multiplies = tk_json_is_text(kind, "autobitlinear"),
-         is_online = tk_json_is_text(mode, "online");
-    if (kind && !multiplies && !tk_json_is_text(kind, "bitlinear"))
-        return refuse_scheme(c, kind);
-    if (mode && !is_online && !tk_json_is_text(mode, "offline"))
-        return refuse_scheme(c, mode);
-    c->scheme = !multiplies ? TK_BITNET_DIVIDING
-                : is_online ? TK_BITNET_MASTERS
-                            : TK_BITNET_MULTIPLYING;
-    return !json_is_true(tk_json_get(settings, "use_rms_norm")) ||
-           tk_refuse_setting(c, "use_rms_norm", json_true());
-}
-
-static bool read_scheme(tk_checkpoint *c, tk_traits traits)
-{
-    json_t *mlx = tk_json_get(c->config, "quantization"),
-           *settings = tk_json_get(c->config, "quantization_config");
-    const json_t *method = tk_json_get(settings, "quant_method");
-    if (tk_json_is_text(method, "bitnet"))
-        return read_bitnet_scheme(c, settings);
-    if (method || (settings && !mlx))
-        return refuse_scheme(c, method ? method : settings);
-    /* The first BitNet models came with code of their own, which this setting steers. */
-    bool rounds = (traits & TK_SUB_NORMS) && tk_json_get(c->config, "weight_bits");
-    c->scheme = mlx ? TK_AFFINE : rounds ? TK_BITNET_MASTERS : TK_UNPACKED;
-    return check_affine(c, mlx);
+    const json_t *given = tk_json_get(c->config, "transformers_weights");
+    const char *name = json_string_value(given);
+    if (given && (!name || strpbrk(name, "/\\:")))
+        return tk_bad_setting(c, "transformers_weights", given, "a file of the same folder");
+    c->named = c->named ? c->named : name;
+    return true;
 }
 
 bool tk_checkpoint_read_config(tk_checkpoint *c)
@@ -160,7 +140,7 @@ bool tk_checkpoint_read_config(tk_checkpoint *c)
     json_t *root = tk_checkpoint_json(c, TK_CONFIG_FILE, true);
     const tk_architecture *a = root ? find_architecture(c, root) : NULL;
     return a && merge_settings(c, a->family, root) && check_features(c, a->traits) &&
-           read_scheme(c, a->traits) &&
+           check_own_code(c, a->traits) && read_weights_name(c) &&
            tk_header_set_text(c->header, TK_KEY_ARCHITECTURE, a->name, c->report) &&
            tk_header_set_text(c->header, TK_KEY_KIND, "model", c->report);
 }

@@ -15,6 +15,11 @@ bool tk_describe_tokenizer(const tk_header *header, tk_buffer *text, tk_report *
 bool tk_describe_pieces(const tk_header *header, tk_buffer *bytes, tk_report *report);
 json_t *tk_describe_special_tokens(const tk_header *header, tk_report *report);
 
+/* Whether there are chat templates beside the usual one. All are then in tokenizer_config.json. */
+bool tk_has_named_templates(const tk_header *header);
+
+json_t *tk_describe_generation(const tk_header *header, tk_report *report);
+
 /* Adds the error for a key that no checkpoint can express. */
 bool tk_refuse_to_describe(const tk_header *header, const char *key, tk_report *report);
 

@@ -79,8 +79,10 @@ static json_t *describe_scaling(const tk_rope *rope, const tk_rope_bands *bands)
                    : json_pack("{ssso}", "rope_type", "linear", "factor", real(rope->stretch));
     json_t *yarn = json_pack("{sssoso}", "rope_type", "yarn", "factor", real(rope->stretch),
                              original, count(rope->context));
-    if (rope->gain == 1 || tk_json_put(yarn, "attention_factor",
-                                       real(rope->gain * (1 + 0.1 * log(fmax(rope->stretch, 1))))))
+    /* transformers reads the first, and MLX the second. */
+    double step = 0.1 * log(fmax(rope->stretch, 1)), gain = rope->gain * (1 + step);
+    if (rope->gain == 1 || (tk_json_put(yarn, "attention_factor", real(gain)) &&
+                            (step == 0 || tk_json_put(yarn, "mscale", real((gain - 1) / step)))))
         return yarn;
     json_decref(yarn);
     return NULL;
@@ -167,6 +169,7 @@ static bool check_keys(const tk_hyperparameters *m, bool has_divisors, tk_report
         tk_parameter parameter;
     } rules[] = {
         {m->is_causal, TK_PARAMETER_CAUSAL},
+        {tk_parameter_at(m->header, TK_PARAMETER_POOLING, 0) == 0, TK_PARAMETER_POOLING},
         {rope->scaling != TK_SCALING_OTHER, TK_PARAMETER_ROPE_SCALING},
         {rope->stretch > 0 && isfinite(rope->stretch) && (!has_divisors || rope->stretch == 1),
          TK_PARAMETER_ROPE_STRETCH},

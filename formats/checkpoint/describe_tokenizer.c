@@ -3,6 +3,7 @@
 
 #include "core/advice.h"
 #include "core/bytes.h"
+#include "core/textfile.h"
 #include "gguf/names.h"
 
 #include <stdlib.h>
@@ -64,19 +65,12 @@ static bool is_text(const tk_value *string)
 static bool list_tokens(writing *w)
 {
     tk_value rest = *tk_header_get(w->header, TK_KEY_TOKENS), text;
-    const tk_value *types = tk_header_get(w->header, TK_KEY_TOKEN_TYPES),
-                   *scores = tk_header_get(w->header, TK_KEY_SCORES);
     if (!(w->tokens = tk_alloc(w->count = rest.count, sizeof *w->tokens, w->report)))
         return false;
     for (size_t id = 0; tk_value_next(&rest, &text); id++) {
-        tk_draft_token t = {text.data, (uint32_t)text.size, TK_TOKEN_NORMAL};
-        if (tk_value_is_array_of(types, TK_VALUE_I32) && id < types->count)
-            memcpy(&t.type, types->data + id * sizeof t.type, sizeof t.type);
-        if (tk_value_is_array_of(scores, TK_VALUE_F32) && id < scores->count)
-            memcpy(&t.score, scores->data + id * sizeof t.score, sizeof t.score);
+        tk_draft_token t = tk_draft_token_of(w->header, id, &text);
         if (!is_text(&text))
             return tk_refuse_to_describe(w->header, TK_KEY_TOKENS, w->report);
-        t.is_added = t.type >= TK_TOKEN_UNKNOWN && t.type <= TK_TOKEN_USER;
         if (w->keeps_gaps || t.type != TK_TOKEN_UNUSED ||
             !tk_value_is_text(&text, tk_label_format("[PAD%zu]", id).text))
             w->tokens[id] = t;
@@ -291,6 +285,36 @@ bool tk_describe_pieces(const tk_header *header, tk_buffer *bytes, tk_report *re
     return ok;
 }
 
+/* NULL if the key is no template. */
+static const char *template_name(const tk_key *key)
+{
+    if (key->value.type != TK_VALUE_STRING || !is_text(&key->value) || !tk_is_utf8(key->name))
+        return NULL;
+    if (tk_starts_with(key->name, TK_KEY_CHAT_TEMPLATE "."))
+        return key->name + strlen(TK_KEY_CHAT_TEMPLATE ".");
+    return strcmp(key->name, TK_KEY_CHAT_TEMPLATE) == 0 ? "default" : NULL;
+}
+
+bool tk_has_named_templates(const tk_header *header)
+{
+    for (const tk_key *key = header->keys; key < header->keys + header->key_count; key++)
+        if (template_name(key) && strcmp(key->name, TK_KEY_CHAT_TEMPLATE) != 0)
+            return true;
+    return false;
+}
+
+static bool put_templates(json_t *settings, const tk_header *header)
+{
+    json_t *list = json_array();
+    bool ok = tk_json_put(settings, "chat_template", list);
+    for (const tk_key *key = header->keys; ok && key < header->keys + header->key_count; key++)
+        ok =
+            !template_name(key) ||
+            json_array_append_new(list, json_pack("{ssss%}", "name", template_name(key), "template",
+                                                  key->value.data, key->value.size)) == 0;
+    return ok;
+}
+
 /* The one class that takes tokenizer.json as it stands, in every version. */
 json_t *tk_describe_special_tokens(const tk_header *header, tk_report *report)
 {
@@ -299,7 +323,7 @@ json_t *tk_describe_special_tokens(const tk_header *header, tk_report *report)
     if (list_tokens(&w)) {
         settings = json_pack("{sssb}", "tokenizer_class", "PreTrainedTokenizerFast",
                              "clean_up_tokenization_spaces", 0);
-        bool ok = true;
+        bool ok = !tk_has_named_templates(header) || put_templates(settings, header);
         for (size_t i = 0; ok && tk_special_tokens[i][0]; i++) {
             const tk_draft_token *token = special(&w, tk_special_tokens[i][1]);
             ok = !token || tk_json_put(settings, tk_special_tokens[i][0], text_of(token));

@@ -9,7 +9,6 @@
 #include "gguf/reader.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 static const char *path_of(tk_arena *arena, const tk_checkpoint *c, const char *name)
 {
@@ -80,98 +79,14 @@ json_t *tk_checkpoint_json(tk_checkpoint *c, const char *name, bool is_required)
     tk_json_walk walk;
     if (!is_required && !tk_checkpoint_has(c, name))
         return json_null(); /* which has no members either */
-    if (!tk_checkpoint_walk(c, name, &walk) ||
-        (tk_json_peek(&walk) != '{' && !tk_json_enter(&walk, '{')))
+    if (!tk_checkpoint_walk(c, name, &walk))
+        return NULL;
+    size_t size = (size_t)(walk.end - walk.at);
+    if (!(walk.at = tk_json_quote_non_finite(&c->scratch, walk.at, &size, c->report)))
+        return NULL;
+    walk.end = walk.at + size;
+    if (tk_json_peek(&walk) != '{' && !tk_json_enter(&walk, '{'))
         return NULL;
     json_t *tree = tk_checkpoint_keep(c, tk_json_take(&walk));
     return tree && tk_json_finish(&walk) ? tree : NULL;
-}
-
-static bool list_file(tk_checkpoint *c, const char *name)
-{
-    const tk_file *part = tk_checkpoint_part(c, name);
-    return part && tk_checkpoint_list_arrays(c, part);
-}
-
-static bool follow_entry(tk_checkpoint *c, tk_json_walk *walk, const char *array, tk_index *files)
-{
-    size_t size;
-    const char *file = tk_json_take_string(walk, &size);
-    if (!file)
-        return false;
-    if (strcspn(file, "/\\:") != size || !tk_ends_with(file, ".safetensors"))
-        return TK_FAIL(c->report, "checkpoint.index", tk_at_tensor(array),
-                       "%s puts %.200s in '%.200s', which is not a safetensors file of its own "
-                       "folder. Get the checkpoint from a source that you trust.",
-                       walk->path, array, file);
-    if (tk_index_find(files, file, size) == TK_ABSENT &&
-        !(tk_index_add(files, file, size, 0, c->report) && list_file(c, file)))
-        return false;
-    return tk_checkpoint_find(c, array, "") ||
-           TK_FAIL(c->report, "checkpoint.index", tk_at_tensor(array),
-                   "%s puts %.200s in %s, which lacks it, so the two are from different editions. "
-                   "Download the whole checkpoint again.",
-                   walk->path, array, file);
-}
-
-static bool follow_index(tk_checkpoint *c, const char *name)
-{
-    tk_json_walk walk;
-    tk_index files = {0};
-    bool ok = tk_checkpoint_walk(c, name, &walk) && tk_json_enter(&walk, '{');
-    for (const char *member; ok && (member = tk_json_next_member(&walk));) {
-        if (strcmp(member, "weight_map") != 0)
-            json_decref(tk_json_take(&walk));
-        else if (tk_json_enter(&walk, '{'))
-            for (const char *array; ok && (array = tk_json_next_member(&walk));)
-                ok = follow_entry(c, &walk, array, &files);
-    }
-    size_t count = files.count;
-    tk_index_free(&files);
-    return ok && tk_json_finish(&walk) &&
-           (count > 0 || TK_FAIL(c->report, "checkpoint.index", tk_nowhere(),
-                                 "%s lists no tensor. Download it again.", walk.path));
-}
-
-/* MLX needs no index, and the names say how many shards there are. */
-static bool list_numbered(tk_checkpoint *c, const char *stem, unsigned long count)
-{
-    for (unsigned long number = 1; number <= count; number++)
-        if (!list_file(c,
-                       tk_label_format("%s-%05lu-of-%05lu.safetensors", stem, number, count).text))
-            return false;
-    return true;
-}
-
-bool tk_is_pickle(const char *name)
-{
-    static const char *const endings[] = {".pt", ".pth", ".ckpt", ".pkl"};
-    for (size_t i = 0; i < TK_COUNT(endings); i++)
-        if (tk_ends_with(name, endings[i]))
-            return true;
-    return strstr(name, "model") && strstr(name, ".bin");
-}
-
-bool tk_checkpoint_list_weights(tk_checkpoint *c, const char *stem)
-{
-    tk_label single = tk_label_format("%s.safetensors", stem),
-             index = tk_label_format("%s.index.json", single.text);
-    if (tk_checkpoint_has(c, single.text))
-        return list_file(c, single.text);
-    if (tk_checkpoint_has(c, index.text))
-        return follow_index(c, index.text);
-    const char **paths = tk_folder_list(&c->scratch, c->path, c->report), *pickle = NULL;
-    for (const char **path = paths; paths && *path; path++) {
-        const char *name = tk_path_name(*path), *of = strstr(name, "-of-");
-        unsigned long count = of ? strtoul(of + strlen("-of-"), NULL, 10) : 0;
-        if (count > 0 && tk_starts_with(name, stem) && tk_ends_with(name, ".safetensors"))
-            return list_numbered(c, stem, count);
-        pickle = !pickle && tk_is_pickle(name) ? *path : pickle;
-    }
-    if (pickle)
-        return TK_FAIL(c->report, "checkpoint.pickle", tk_nowhere(),
-                       "%s holds pickled weights, which only Python can load, by running them. Get "
-                       "the safetensors edition, or load the model once and save_pretrained it.",
-                       pickle);
-    return paths && list_file(c, single.text);
 }

@@ -83,6 +83,11 @@ static bool read_floats(tk_stored_matrix *m, uint64_t first, size_t count, void 
     return read_bytes(&m->weights, first * m->extent.width, count * m->extent.width, rows, report);
 }
 
+tk_stored_matrix tk_matrix_of_floats(const tk_region *region, tk_extent extent)
+{
+    return (tk_stored_matrix){read_floats, region->type, extent, .weights = *region};
+}
+
 static bool read_transposed(tk_stored_matrix *m, uint64_t first, size_t count, void *rows,
                             tk_report *report)
 {

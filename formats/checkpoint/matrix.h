@@ -31,6 +31,8 @@ struct tk_stored_matrix {
 bool tk_matrix_open(tk_checkpoint *c, const char *module, const char *leaf, tk_extent extent,
                     bool is_linear, tk_stored_matrix *matrix);
 
+tk_stored_matrix tk_matrix_of_floats(const tk_region *region, tk_extent extent);
+
 /* Swaps the axes of a plane of floats. */
 void tk_matrix_transpose(tk_stored_matrix *matrix);
 

@@ -23,7 +23,7 @@ static bool is_weights(const char *name)
 }
 
 typedef struct contents {
-    bool config, weights, gguf;
+    bool config, weights, whole_weights, gguf;
 } contents;
 
 static contents look_in(const char *folder, tk_report *report)
@@ -32,8 +32,10 @@ static contents look_in(const char *folder, tk_report *report)
     const char **paths = folder ? tk_folder_list(&arena, folder, tk_report_quiet(report)) : NULL;
     contents found = {.gguf = paths && tk_lists_a_model(paths)};
     for (; paths && *paths; paths++) {
-        found.config |= is_config(tk_path_name(*paths));
-        found.weights |= is_weights(tk_path_name(*paths)) || tk_is_pickle(tk_path_name(*paths));
+        const char *name = tk_path_name(*paths);
+        found.config |= is_config(name);
+        found.weights |= is_weights(name) || tk_is_pickle(name);
+        found.whole_weights |= is_weights(name) && !tk_is_adapter_file(name);
     }
     tk_arena_free(&arena);
     return found;
@@ -81,6 +83,8 @@ tk_model *tk_checkpoint_read(const char *path, bool header_only, tk_checkpoint_f
                              const void *context, tk_report *report)
 {
     tk_checkpoint c = {.header_only = header_only, report};
+    if (is_weights(tk_path_name(path)) && !tk_path_is_folder(path))
+        c.named = tk_path_name(path);
     tk_model *model = tk_alloc(1, sizeof *model, report);
     bool ok = model && (model->shards = tk_alloc(1, sizeof *model->shards, report)) &&
               (c.path = folder_of(&c.scratch, path, report)) &&
@@ -132,17 +136,20 @@ static bool label_types(tk_checkpoint *c)
 static const char *fill_checkpoint(tk_checkpoint *c, const void *context)
 {
     (void)context;
-    if (!tk_checkpoint_has(c, TK_CONFIG_FILE) && tk_checkpoint_has(c, TK_ADAPTER_CONFIG_FILE)) {
+    bool has_model =
+        tk_checkpoint_has(c, TK_CONFIG_FILE) &&
+        (c->named ? !tk_is_adapter_file(c->named) : look_in(c->path, c->report).whole_weights);
+    if (!has_model && tk_checkpoint_has(c, TK_ADAPTER_CONFIG_FILE)) {
         TK_ERROR_WITH(TK_CURE_NAME_BASE, c->report, "checkpoint.adapter", tk_nowhere(),
-                      "%s is a PEFT adapter, which has a meaning only beside its base model.",
-                      c->path);
+                      "%s is an adapter, which has a meaning only beside its base model.", c->path);
         return NULL;
     }
     bool ok = tk_checkpoint_read_config(c) && set_name(c) &&
-              tk_checkpoint_list_weights(c, "model") && tk_checkpoint_set_parameters(c) &&
+              tk_checkpoint_list_weights(c, TK_MODEL_STEM) && tk_checkpoint_read_scheme(c) &&
+              tk_checkpoint_set_parameters(c) && tk_checkpoint_read_pooling(c) &&
               tk_checkpoint_read_rotation(c) && tk_checkpoint_add_tensors(c) &&
               tk_checkpoint_declare_rotation(c) && tk_checkpoint_check_taken(c) && label_types(c) &&
-              tk_checkpoint_read_vocabulary(c);
+              tk_checkpoint_read_vocabulary(c, NULL);
     return !ok                        ? NULL
            : c->scheme == TK_UNPACKED ? "Hugging Face checkpoint"
            : c->scheme == TK_AFFINE   ? "MLX pack"

@@ -11,9 +11,4 @@ bool tk_is_checkpoint(const char *path, tk_report *report);
 
 tk_model *tk_checkpoint_open(const char *path, const tk_open_options *options, tk_report *report);
 
-/* A PEFT folder as a GGUF adapter for `base`, which must outlive it. Unless it is `for_merging`, it
- * is refused if it holds what no GGUF adapter can; see model/adapter.h. */
-tk_model *tk_peft_open(const char *path, const tk_header *base, bool for_merging,
-                       tk_report *report);
-
 #endif

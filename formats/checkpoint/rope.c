@@ -58,7 +58,11 @@ static bool set_yarn(const reading *r)
     double factor = (double)longest / (double)context;
     if (!real_of(r, "factor", &factor))
         return false;
-    double usual = 1 + 0.1 * log(fmax(factor, 1)), gain = usual;
+    double usual = 1 + 0.1 * log(fmax(factor, 1)), mlx_scale = 1;
+    if (r->c->scheme == TK_AFFINE &&
+        !real_of(r, "mscale", &mlx_scale)) /* only MLX reads it alone */
+        return false;
+    double gain = mlx_scale == 1 ? usual : 1 + (usual - 1) * mlx_scale;
     return real_of(r, "attention_factor", &gain) && set_type(r->c, "yarn", factor) &&
            tk_set_size(r->c, TK_PARAMETER_ROPE_CONTEXT, context) &&
            (gain == usual || tk_set_real(r->c, TK_PARAMETER_ROPE_GAIN, gain / usual));

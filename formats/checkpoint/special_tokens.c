@@ -2,6 +2,7 @@
 #include "formats/checkpoint/vocabulary.h"
 
 #include "core/bytes.h"
+#include "core/system.h"
 
 #define TEMPLATE_FOLDER "additional_chat_templates"
 
@@ -11,7 +12,7 @@ const char *const tk_special_tokens[][2] = {
     [START] = {"bos_token", TK_KEY_START_TOKEN},
     [END] = {"eos_token", TK_KEY_END_TOKEN},
     {"unk_token", "tokenizer.ggml.unknown_token_id"},
-    {"pad_token", "tokenizer.ggml.padding_token_id"},
+    {"pad_token", TK_KEY_PADDING_TOKEN},
     {NULL},
 };
 
@@ -43,7 +44,7 @@ static bool find_frame(const tk_draft_vocabulary *v, const json_t *frame[2])
     return false;
 }
 
-/* Of a list of ids, the first is the usual one. Runtimes know the others by their text. */
+/* Of a list of ids, the first is the usual one. */
 static size_t configured_id(const tk_draft_vocabulary *v, const char *name)
 {
     const json_t *given = tk_json_get(v->c->config, tk_label_format("%s_id", name).text);
@@ -74,6 +75,8 @@ bool tk_draft_set_special_tokens(tk_draft_vocabulary *v)
                                 : v->kind == TK_TOKENIZER_SENTENCEPIECE && !v->steps;
     bool adds_end =
         is_framed ? frame[END] != NULL : json_is_true(tk_json_get(v->settings, "add_eos_token"));
+    if (v->is_borrowed) /* the base's tokenizer.json had the say */
+        return ok;
     return ok &&
            tk_header_set_number(c->header, TK_KEY_ADDS_START, TK_VALUE_BOOL, adds_start,
                                 c->report) &&
@@ -94,13 +97,29 @@ static bool set_from_file(tk_checkpoint *c, const char *name, const char *file)
     return text && set_template(c, name, *text ? text : NULL);
 }
 
-/* A file wins over the config, as in transformers. Of further ones, llama.cpp reads only this. */
+static bool set_named_templates(tk_checkpoint *c)
+{
+    if (!tk_checkpoint_has(c, TEMPLATE_FOLDER))
+        return true;
+    const char *folder = tk_arena_format(&c->scratch, c->report, "%s/" TEMPLATE_FOLDER, c->path);
+    const char **paths = folder ? tk_folder_list(&c->scratch, folder, c->report) : NULL;
+    for (; paths && *paths; paths++) {
+        const char *file = tk_path_name(*paths);
+        if (tk_ends_with(file, ".jinja") &&
+            !set_from_file(
+                c, tk_label_format("%.*s", (int)(strlen(file) - strlen(".jinja")), file).text,
+                tk_label_format(TEMPLATE_FOLDER "/%s", file).text))
+            return false;
+    }
+    return paths != NULL;
+}
+
+/* A file wins over the config, as in transformers. */
 bool tk_draft_set_template(tk_draft_vocabulary *v)
 {
     tk_checkpoint *c = v->c;
     if (tk_checkpoint_has(c, TK_TEMPLATE_FILE))
-        return set_from_file(c, "default", TK_TEMPLATE_FILE) &&
-               set_from_file(c, "tool_use", TEMPLATE_FOLDER "/tool_use.jinja");
+        return set_from_file(c, "default", TK_TEMPLATE_FILE) && set_named_templates(c);
     const json_t *holder = tk_json_get(v->settings, "chat_template")
                                ? v->settings
                                : tk_checkpoint_json(c, "chat_template.json", false);

@@ -81,6 +81,22 @@ static bool prepends_space(const json_t *steps)
     return false;
 }
 
+/* llama.cpp's SentencePiece only marks the spaces. */
+static bool check_normalizers(const tk_draft_vocabulary *v)
+{
+    const json_t *stage = tk_json_get(v->steps, "normalizer"), *step;
+    for (size_t i = 0; (step = tk_tokenizer_step(stage, "normalizers", i)); i++)
+        if (!has_type(step, "Prepend") &&
+            !(has_type(step, "Replace") &&
+              tk_json_is_text(tk_json_get(tk_json_get(step, "pattern"), "String"), " ")))
+            return TK_FAIL(v->c->report, "checkpoint.tokenizer", tk_nowhere(),
+                           "%s/" TK_TOKENIZER_FILE
+                           " changes a text by the normalizer %s, and runtimes "
+                           "would not. Remove it there if your prompts do not need it.",
+                           v->c->path, tk_json_label(tk_json_get(step, "type")).text);
+    return true;
+}
+
 bool tk_draft_set_splitting(tk_draft_vocabulary *v)
 {
     tk_checkpoint *c = v->c;
@@ -89,6 +105,7 @@ bool tk_draft_set_splitting(tk_draft_vocabulary *v)
     bool adds_space =
         v->steps ? prepends_space(v->steps)
                  : v->adds_space && !json_is_false(tk_json_get(v->settings, "add_prefix_space"));
-    return tk_header_set_text(c->header, TK_KEY_PRETOKENIZER, "default", c->report) &&
+    return check_normalizers(v) &&
+           tk_header_set_text(c->header, TK_KEY_PRETOKENIZER, "default", c->report) &&
            tk_header_set_number(c->header, TK_KEY_ADDS_SPACE, TK_VALUE_BOOL, adds_space, c->report);
 }

@@ -71,19 +71,54 @@ bool tk_checkpoint_add_tensor(tk_checkpoint *c, const tk_slot *slot, const tk_co
            list_as_folded(c, shape.name, &a) && tk_checkpoint_assemble(c, &shape, &a);
 }
 
+/* transformers ignores a bias that the config does not ask for. */
+static bool is_switched_off(const tk_checkpoint *c, const tk_slot *slot)
+{
+    const char *setting = slot->place.role >= TK_ROLE_GATE ? "mlp_bias" : "attention_bias";
+    return slot->place.use == TK_USE_BIAS && !slot->is_required &&
+           !(c->model.traits & TK_HEAD_BIAS) && !json_is_true(tk_json_get(c->config, setting));
+}
+
 static bool add_layer(tk_checkpoint *c, uint64_t layer)
 {
-    bool has_own_head = json_is_false(tk_json_get(c->config, "tie_word_embeddings"));
     tk_counterpart part;
     tk_slot slot;
-    for (size_t cursor = 0; tk_schema_next(&c->model, layer, &cursor, &slot);) {
-        bool is_required = slot.is_required || (slot.place.role == TK_ROLE_OUTPUT && has_own_head);
-        if (tk_counterpart_of(&c->model, slot.name.text, &part) &&
-            (is_required || tk_checkpoint_has_tensor(c, &part)) &&
+    for (size_t cursor = 0; tk_schema_next(&c->model, layer, &cursor, &slot);)
+        if (tk_counterpart_of(&c->model, slot.name.text, &part) && !is_switched_off(c, &slot) &&
+            (slot.is_required || tk_checkpoint_has_tensor(c, &part)) &&
             !tk_checkpoint_add_tensor(c, &slot, &part))
             return false;
-    }
     return true;
+}
+
+/* Two matrices that were trained apart differ from their start. */
+static bool starts_alike(const tk_checkpoint *c, const tk_stored *a, const tk_stored *b,
+                         bool *is_alike)
+{
+    char bytes[2][4096];
+    size_t size = tk_min(tk_min(a->size, b->size), sizeof *bytes);
+    bool ok = tk_file_read(a->region.file, a->region.position, bytes[0], size, c->report) &&
+              tk_file_read(b->region.file, b->region.position, bytes[1], size, c->report);
+    *is_alike = ok && memcmp(bytes[0], bytes[1], size) == 0;
+    return ok;
+}
+
+/* A model that makes embeddings needs no head. Where GGUF has no place for one, it may be a copy of
+ * the embedding. */
+static bool check_head(tk_checkpoint *c)
+{
+    const json_t *is_tied = tk_json_get(c->config, "tie_word_embeddings");
+    const tk_stored *embedding = tk_checkpoint_find(c, "embed_tokens", ".weight");
+    tk_stored *head = tk_checkpoint_find(c, "lm_head", ".weight");
+    if (!head && json_is_false(is_tied) && !tk_parameter_value(c->header, TK_PARAMETER_POOLING))
+        return TK_FAIL(
+            c->report, "checkpoint.tensor_missing", tk_at_tensor("lm_head"),
+            "%s lacks lm_head.weight, and its config does not tie that to the embedding, so "
+            "it can write no text. It may have been saved from the bare model: save it from "
+            "the class that ends in ForCausalLM.",
+            c->path);
+    return !head || !embedding || head->is_taken || !json_is_true(is_tied) ||
+           starts_alike(c, head, embedding, &head->is_taken);
 }
 
 /* MLX's own loader tells its files from transformers' by the shape of a convolution. */
@@ -100,10 +135,7 @@ static bool is_saved_by_mlx(const tk_checkpoint *c)
 bool tk_checkpoint_add_tensors(tk_checkpoint *c)
 {
     c->has_whole_norms = is_saved_by_mlx(c);
-    if (!(c->model.traits & TK_OWN_HEAD) &&
-        json_is_true(tk_json_get(c->config, "tie_word_embeddings")))
-        tk_checkpoint_take(c, "lm_head", ".weight"); /* a copy of the embedding */
-    bool ok = add_layer(c, TK_NO_LAYER);
+    bool ok = add_layer(c, TK_NO_LAYER) && check_head(c);
     for (uint64_t layer = 0; ok && layer < c->model.layers; layer++)
         ok = add_layer(c, layer);
     return ok;

@@ -16,8 +16,7 @@ static bool read_added_tokens(tk_draft_vocabulary *v, tk_json_walk *w)
         ok = token && (tk_json_count(tk_json_get(token, "id"), &id) ||
                        TK_FAIL(w->report, "checkpoint.tokenizer", tk_nowhere(),
                                "%s has an added token with no id. Download it again.", w->path));
-        ok = ok && tk_draft_add_token(v, id, tk_json_get(token, "content"),
-                                      json_is_true(tk_json_get(token, "special")));
+        ok = ok && tk_draft_add_token(v, id, token);
         json_decref(token);
     }
     return ok;
@@ -87,8 +86,10 @@ static bool read_merges(tk_draft_vocabulary *v, tk_json_walk *w)
 
 static bool keep_member(tk_draft_vocabulary *v, tk_json_walk *w, const char *name)
 {
-    static const char *const wanted[] = {"normalizer", "pre_tokenizer", "post_processor", "type",
-                                         "unk_token",  "byte_fallback", "ignore_merges"};
+    static const char *const wanted[] = {
+        "normalizer",        "pre_tokenizer", "post_processor", "type",
+        "unk_token",         "byte_fallback", "ignore_merges",  "continuing_subword_prefix",
+        "end_of_word_suffix"};
     json_t *value = tk_json_take(w);
     bool ok = true;
     for (size_t i = 0; value && i < TK_COUNT(wanted); i++)
@@ -180,6 +181,10 @@ bool tk_read_tokenizer_json(tk_draft_vocabulary *v)
     const json_t *type = tk_json_get(v->steps, "type");
     if (type && !tk_json_is_text(type, "BPE"))
         return refuse_kind(&w, tk_json_label(type).text);
+    if (json_string_length(tk_json_get(v->steps, "continuing_subword_prefix")) +
+            json_string_length(tk_json_get(v->steps, "end_of_word_suffix")) >
+        0)
+        return refuse_kind(&w, "BPE with marks on the parts of a word");
     v->kind = is_byte_level(v) ? TK_TOKENIZER_BPE : TK_TOKENIZER_SENTENCEPIECE;
     return v->kind == TK_TOKENIZER_BPE || (json_is_true(tk_json_get(v->steps, "byte_fallback"))
                                                ? score_pieces(v)

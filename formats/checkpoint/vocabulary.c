@@ -7,6 +7,19 @@
 
 enum { GAP_SCORE = -10000 };
 
+tk_draft_token tk_draft_token_of(const tk_header *header, size_t id, const tk_value *text)
+{
+    const tk_value *types = tk_header_get(header, TK_KEY_TOKEN_TYPES),
+                   *scores = tk_header_get(header, TK_KEY_SCORES);
+    tk_draft_token t = {text->data, (uint32_t)text->size, TK_TOKEN_NORMAL};
+    if (tk_value_is_array_of(types, TK_VALUE_I32) && id < types->count)
+        memcpy(&t.type, types->data + id * sizeof t.type, sizeof t.type);
+    if (tk_value_is_array_of(scores, TK_VALUE_F32) && id < scores->count)
+        memcpy(&t.score, scores->data + id * sizeof t.score, sizeof t.score);
+    t.is_added = tk_token_is_special(t.type);
+    return t;
+}
+
 tk_draft_token *tk_draft_token_at(tk_draft_vocabulary *v, uint64_t id, const char *file)
 {
     if (id < v->count)
@@ -19,20 +32,28 @@ tk_draft_token *tk_draft_token_at(tk_draft_vocabulary *v, uint64_t id, const cha
 }
 
 /* Some models leave their control tokens unmarked, and llama.cpp knows those by their shape. */
-bool tk_draft_add_token(tk_draft_vocabulary *v, uint64_t id, const json_t *text, bool is_special)
+bool tk_draft_add_token(tk_draft_vocabulary *v, uint64_t id, const json_t *token)
 {
+    const json_t *text = tk_json_get(token, "content");
     size_t size = json_string_length(text);
-    v->beyond += id >= v->count;
-    if (id >= v->count || size == 0)
+    if (size == 0)
         return true;
     const char *copy = tk_arena_copy(&v->c->scratch, json_string_value(text), size, v->c->report);
     if (!copy)
         return false;
-    is_special |= (tk_starts_with(copy, "<|") && tk_ends_with(copy, "|>")) ||
-                  (tk_starts_with(copy, "<｜") && tk_ends_with(copy, "｜>"));
-    tk_draft_token *token = &v->tokens[id];
-    *token = (tk_draft_token){copy, (uint32_t)size, is_special ? TK_TOKEN_CONTROL : TK_TOKEN_USER,
-                              token->score, true};
+    bool is_special = json_is_true(tk_json_get(token, "special")) ||
+                      (tk_starts_with(copy, "<|") && tk_ends_with(copy, "|>")) ||
+                      (tk_starts_with(copy, "<｜") && tk_ends_with(copy, "｜>"));
+    tk_draft_token added = {copy,
+                            (uint32_t)size,
+                            is_special ? TK_TOKEN_CONTROL : TK_TOKEN_USER,
+                            .is_added = true,
+                            .strips_left = json_is_true(tk_json_get(token, "lstrip")),
+                            .strips_right = json_is_true(tk_json_get(token, "rstrip"))};
+    if (id >= v->count)
+        return tk_buffer_append(&v->beyond, &added, sizeof added, v->c->report);
+    added.score = v->tokens[id].score;
+    v->tokens[id] = added;
     return true;
 }
 
@@ -46,9 +67,8 @@ static bool add_listed_tokens(tk_draft_vocabulary *v)
     json_object_foreach(by_id, name, value)
     {
         id = strtoull(name, NULL, 10);
-        if (id < v->count && !v->tokens[id].is_added &&
-            !tk_draft_add_token(v, id, tk_json_get(value, "content"),
-                                json_is_true(tk_json_get(value, "special"))))
+        if ((id < v->count ? !v->tokens[id].is_added : !v->steps) &&
+            !tk_draft_add_token(v, id, value))
             return false;
     }
     json_object_foreach(by_text, name, value)
@@ -89,7 +109,8 @@ static bool set_tokens(tk_draft_vocabulary *v)
     ok = ok && set_list(c, TK_KEY_TOKENS, TK_VALUE_STRING, v->count, &texts) &&
          set_list(c, TK_KEY_TOKEN_TYPES, TK_VALUE_I32, v->count, &types) &&
          (v->kind == TK_TOKENIZER_BPE
-              ? set_list(c, TK_KEY_MERGES, TK_VALUE_STRING, v->merge_count, &v->merges)
+              ? v->is_borrowed ||
+                    set_list(c, TK_KEY_MERGES, TK_VALUE_STRING, v->merge_count, &v->merges)
               : set_list(c, TK_KEY_SCORES, TK_VALUE_F32, v->count, &scores));
     tk_buffer_free(&texts);
     tk_buffer_free(&types);
@@ -108,34 +129,48 @@ static bool go_without(tk_checkpoint *c)
                                 TK_VALUE_U32, c->model.vocabulary, c->report);
 }
 
+static bool read_tokens(tk_draft_vocabulary *v)
+{
+    tk_checkpoint *c = v->c;
+    return (!tk_checkpoint_has(c, TK_TOKENIZER_FILE) || tk_read_tokenizer_json(v)) &&
+           add_listed_tokens(v) &&
+           (v->kind == TK_TOKENIZER_BPE || !tk_checkpoint_has(c, TK_PIECES_FILE) ||
+            tk_read_sentencepiece(v)) &&
+           tk_header_set_text(c->header, TK_KEY_TOKENIZER, tk_tokenizer_name(v->kind), c->report) &&
+           (v->kind == TK_TOKENIZER_NONE || tk_draft_set_splitting(v));
+}
+
+static bool borrow_tokens(tk_draft_vocabulary *v)
+{
+    const tk_value *texts = tk_header_get(v->base, TK_KEY_TOKENS);
+    tk_value rest = tk_value_is_array_of(texts, TK_VALUE_STRING) ? *texts : (tk_value){0}, text;
+    for (size_t id = 0; id < v->count && tk_value_next(&rest, &text); id++)
+        v->tokens[id] = tk_draft_token_of(v->base, id, &text);
+    v->kind = texts ? tk_tokenizer_of(v->base) : TK_TOKENIZER_NONE;
+    return add_listed_tokens(v);
+}
+
 static bool read_vocabulary(tk_draft_vocabulary *v)
 {
     tk_checkpoint *c = v->c;
+    v->is_borrowed = v->base && !tk_checkpoint_has(c, TK_TOKENIZER_FILE) &&
+                     !tk_checkpoint_has(c, TK_PIECES_FILE);
     if (!(v->settings = tk_checkpoint_json(c, TK_TOKENIZER_CONFIG_FILE, false)) ||
-        (tk_checkpoint_has(c, TK_TOKENIZER_FILE) && !tk_read_tokenizer_json(v)) ||
-        !add_listed_tokens(v) ||
-        (v->kind != TK_TOKENIZER_BPE && tk_checkpoint_has(c, TK_PIECES_FILE) &&
-         !tk_read_sentencepiece(v)) ||
-        !tk_header_set_text(c->header, TK_KEY_TOKENIZER, tk_tokenizer_name(v->kind), c->report))
+        !(v->is_borrowed ? borrow_tokens(v) : read_tokens(v)))
         return false;
-    if (v->beyond > 0)
-        tk_warning(
-            c->report, "checkpoint.tokenizer", tk_nowhere(),
-            "The tokenizer of %s adds %zu token%s that the embedding has no row for, and so "
-            "the model lacks them. If it needs them, get the edition with a larger embedding.",
-            c->path, v->beyond, tk_plural(v->beyond));
-    return v->kind == TK_TOKENIZER_NONE
-               ? go_without(c)
-               : tk_draft_set_splitting(v) && set_tokens(v) && tk_draft_set_special_tokens(v) &&
-                     tk_draft_set_template(v);
+    if (v->kind == TK_TOKENIZER_NONE)
+        return v->base || go_without(c);
+    return set_tokens(v) && tk_draft_set_special_tokens(v) && tk_draft_set_template(v) &&
+           tk_draft_set_generation(v) && tk_draft_check_added(v);
 }
 
-bool tk_checkpoint_read_vocabulary(tk_checkpoint *c)
+bool tk_checkpoint_read_vocabulary(tk_checkpoint *c, const tk_header *base)
 {
-    tk_draft_vocabulary v = {c, TK_TOKENIZER_NONE, .count = c->model.vocabulary};
+    tk_draft_vocabulary v = {c, TK_TOKENIZER_NONE, base, .count = c->model.vocabulary};
     v.tokens = tk_arena_alloc(&c->scratch, v.count, sizeof *v.tokens, c->report);
     bool ok = v.tokens && read_vocabulary(&v);
     json_decref(v.steps);
     tk_buffer_free(&v.merges);
+    tk_buffer_free(&v.beyond);
     return ok;
 }

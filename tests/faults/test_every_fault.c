@@ -20,7 +20,8 @@ static const char *const jobs[] = {
     "gguf-quantize plain.gguf o/out Q2_0 --force --fold --like in.gguf",
     "gguf-quantize in.gguf o/out --force --for ollama --max-size 1M",
     "gguf-quantize small.gguf o/out --force --for ollama",
-    "gguf-quantize plain.gguf o/out Q2_0 -f --method absmean --tensor-type 'attn_output|down=F16'",
+    "gguf-quantize plain.gguf o/out Q2_0 -f --lossy --method absmean --tensor-type "
+    "'attn_output|down=F16'",
     "gguf-quantize plain.gguf o/out Q4_0 -f --calibrate self --context 16 --chunks 9",
     "gguf-hadamard unfold in.gguf o/out --force",
     "gguf-repack in.gguf o/out --layout 4x8 --force",
@@ -37,6 +38,8 @@ static const char *const jobs[] = {
     "gguf-export small.gguf o/out/ --force --format mlx",
     "gguf-quantize m o/out F16 --force --lora a",
     "gguf-quantize a o/out F16 --force --base small.gguf",
+    "gguf-quantize floats.gguf o/out F16 --force --lora b",
+    "gguf-hash r/s-00001-of-00002.gguf --check r/SHA256SUMS",
     "gguf-run score in.gguf --text text -c 4 --chunks 2 --against plain.gguf --html o/out -f",
     "gguf-run generate in.gguf --prompt a -n 2 --temp 1",
     "gguf-run trace in.gguf --tokens 1,2 --against trace.npz --out o/out.npz -f",
@@ -61,6 +64,9 @@ static void make_inputs(void)
 {
     draft_save(draft_small_model(), "small.gguf");
     save_small_adapter("a");
+    save_small_adapter("b");
+    edit_json("b/adapter_config.json", ".init_lora_weights = \"pissa\"");
+    run(0, "gguf-quantize small.gguf floats.gguf F32; echo '{{ a }}' > b/chat_template.jinja");
     run(0, "gguf-export small.gguf m --format mlx --split 1K");
     run(0,
         "set -e; mkdir o; gguf-quantize small.gguf in.gguf Q2_0 --fold --lossy --pure; gzip -k "
@@ -179,8 +185,30 @@ START_TEST(a_calibration_resumes_after_any_write)
 }
 END_TEST
 
+START_TEST(a_damaged_calibration_is_redone)
+{
+    const char *job = "gguf-quantize packs/qwen3moe-PQ2_0.gguf o/out Q4_0 --unfold --force "
+                      "--calibrate self --context 16 --chunks 17 --no-sync --json";
+    output = "o/out";
+    run(0, "mkdir o; %s -t 1; mv o/out whole", job);
+    for (int at = 1; attempt(job, "write", at).status != 0; at += 13)
+        run(0, "mv o/out.calibration fullest || true");
+    size_t size, redone = 0;
+    char *bytes = read_file("fullest", &size);
+    for (size_t at = 100; at < size; at += size / 9) {
+        bytes[at] ^= 4;
+        write_file("o/out.calibration", bytes, size);
+        bytes[at] ^= 4;
+        redone += strstr(run(0, "%s -t 1", job).out, "calibrate.damaged") != NULL;
+        expect_same_file("o/out", "whole");
+    }
+    ck_assert_uint_gt(redone, 0);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_calibration_resumes_after_any_write);
     tcase_add_loop_test(tests, every_fault_is_survived, 0, TK_COUNT(jobs));
+    tcase_add_test(tests, a_damaged_calibration_is_redone);
 }

@@ -4,7 +4,7 @@
 
 #include "core/bytes.h"
 #include "core/text.h"
-#include "formats/checkpoint/open.h"
+#include "formats/checkpoint/adapter/open.h"
 #include "ternkit/verify/check.h"
 
 #include <stdio.h>
@@ -12,12 +12,20 @@
 #include <unistd.h>
 
 static const char *const names[] = {
-    "config.json",           "model.safetensors",     "model.safetensors.index.json",
-    "tokenizer.json",        "tokenizer_config.json", "tokenizer.model",
-    "hadamard_packing.json", "adapter_config.json",   "adapter_model.safetensors",
+    "config.json",
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "tokenizer.model",
+    "hadamard_packing.json",
+    "a/adapter_config.json",
+    "a/adapter_model.safetensors",
+    "a/tokenizer_config.json",
+    "a/tokenizer.json",
+    "generation_config.json",
+    "modules.json",
 };
-
-enum { FIRST_OF_ADAPTER = 7 };
 
 static void use(const tk_model *model, tk_report *report)
 {
@@ -44,9 +52,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     tk_model *model = tk_model_open(folder.text, NULL, report);
     if (explained(model, report))
         use(model, report);
-    tk_model *adapter = model && which >= FIRST_OF_ADAPTER
-                            ? tk_peft_open(folder.text, model->header, true, report)
-                            : NULL;
+    tk_model *adapter =
+        model && tk_starts_with(names[which], "a/")
+            ? tk_adapter_folder_open(tk_label_format("%s/a", folder.text).text, model->header,
+                                     data[0] / 32 % 2 == 0, &(tk_work){1}, report)
+            : NULL;
     if (adapter)
         use(adapter, report);
     tk_model_close(adapter);

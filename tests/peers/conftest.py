@@ -8,6 +8,8 @@ from harness import paths, runtimes, tools
 
 # What CI runs: the trained model, both runtimes and every kind of writer, in a few minutes.
 IN_CI = {
+    "test_adapter_kinds",
+    "test_checkpoint_settings",
     "test_checkpoints",
     "test_codecs",
     "test_edit",

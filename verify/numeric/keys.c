@@ -97,7 +97,7 @@ static bool is_harmless(const tk_header *header, const char *key)
                                         "tokenizer.huggingface.json",
                                         "tokenizer.chat_templates",
                                         "tokenizer.ggml.token_type_count",
-                                        "tokenizer.ggml.padding_token_id",
+                                        TK_KEY_PADDING_TOKEN,
                                         "tokenizer.ggml.unknown_token_id",
                                         "tokenizer.ggml.mask_token_id",
                                         "tokenizer.ggml.add_padding_token",

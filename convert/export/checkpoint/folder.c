@@ -80,64 +80,9 @@ static bool save_tokenizer(tk_folder_export *e)
     return ok &&
            save_json(e, TK_TOKENIZER_CONFIG_FILE,
                      tk_describe_special_tokens(e->planned, e->report)) &&
-           (!template || template->type != TK_VALUE_STRING ||
+           save_json(e, TK_GENERATION_FILE, tk_describe_generation(e->planned, e->report)) &&
+           (!template || template->type != TK_VALUE_STRING || tk_has_named_templates(e->planned) ||
             save(e, TK_TEMPLATE_FILE, template->data, template->size));
-}
-
-static json_t *describe_packing(tk_type type)
-{
-    return json_pack("{sisiss}", "group_size", (int)tk_type_about(type)->group, "bits",
-                     type == TK_Q1_0 ? 1 : 2, "mode", "affine");
-}
-
-/* The first packed matrix sets the rule, and any other of another type is named. */
-static bool put_packing(const tk_folder_export *e, json_t *config)
-{
-    json_t *packing = NULL, *modules = e->stays_folded ? json_array() : NULL;
-    tk_type usual = TK_UNKNOWN;
-    bool ok = !e->stays_folded || tk_json_put(config, "modules", modules);
-    for (const tk_step *step = e->plan->steps; ok && step < e->plan->steps + e->plan->step_count;
-         step++) {
-        tk_type type = step->encoding.type;
-        tk_counterpart part;
-        if (!tk_type_is_low_bit(type) || !tk_counterpart_of(&e->model, step->name, &part))
-            continue;
-        tk_label module = tk_stacked_module(&part);
-        if (!usual)
-            ok = tk_json_put(config, "quantization", packing = describe_packing(usual = type));
-        else if (type != usual)
-            ok =
-                tk_json_put(packing, tk_label_format("%s%s", tk_folder_prefix(e), module.text).text,
-                            describe_packing(type));
-        ok = ok && (!e->stays_folded ||
-                    json_array_append_new(
-                        modules, json_pack("{sssisbss}", "path", module.text, "block",
-                                           tk_stays_folded(e, step) ? (int)e->rotation->block : 0,
-                                           "embedding", strcmp(step->name, TK_EMBEDDING) == 0,
-                                           "dtype", "float16")) == 0);
-    }
-    return ok;
-}
-
-/* MLX knows some families only as the kind that may also see. */
-static json_t *describe_for_mlx(const tk_folder_export *e, json_t *config)
-{
-    const char *whole = e->model.architecture->family->whole_type;
-    bool is_tied = !tk_header_tensor(e->planned, TK_OUTPUT_HEAD);
-    if (whole)
-        config = json_pack("{sssbso}", "model_type", whole, "tie_word_embeddings", is_tied,
-                           "text_config", config);
-    bool ok =
-        !e->stays_folded ||
-        (tk_json_put(
-             config, "model_type",
-             json_string(tk_label_format("prism_hadamard_%s", e->model.architecture->name).text)) &&
-         tk_json_put(config, "base_model_type", json_string(whole)) &&
-         tk_json_put(config, "schema_version", json_integer(2)) &&
-         tk_json_put(config, "tensor_namespace",
-                     json_string(tk_label_format("mlx-vlm-%s", whole).text)) &&
-         tk_json_put(config, "gdn_activation_layout", json_string("grouped")));
-    return tk_json_made(config, ok && put_packing(e, config), e->report);
 }
 
 static const char *usual_dtype(const tk_header *header)
@@ -150,29 +95,14 @@ static const char *usual_dtype(const tk_header *header)
                                                                        : "float16";
 }
 
-/* MLX goes by the interval alone. */
-static bool check_interval(const tk_folder_export *e)
-{
-    const tk_hyperparameters *m = &e->model,
-                             old = tk_hyperparameters_read_in(e->planned, TK_BUILD_B9222);
-    for (uint64_t layer = 0; layer < tk_trunk_layers(m); layer++)
-        if ((tk_layer_traits(m, layer) ^ tk_layer_traits(&old, layer)) & TK_DELTA)
-            return tk_refuse_to_describe(
-                e->planned, tk_parameter_key(e->planned, TK_PARAMETER_DELTA_LAYERS).text,
-                e->report);
-    return true;
-}
-
 static bool save_config(tk_folder_export *e)
 {
-    json_t *config = !e->options.for_mlx || check_interval(e)
-                         ? tk_describe_model(&e->model, e->divisors, e->report)
-                         : NULL;
+    json_t *config = tk_describe_model(&e->model, e->divisors, e->report);
     if (config)
         config = tk_json_made(
             config, tk_json_put(config, "dtype", json_string(usual_dtype(e->planned))), e->report);
     return save_json(e, TK_CONFIG_FILE,
-                     config && e->options.for_mlx ? describe_for_mlx(e, config) : config);
+                     config && e->options.for_mlx ? tk_describe_for_mlx(e, config) : config);
 }
 
 static bool save_index(tk_folder_export *e)

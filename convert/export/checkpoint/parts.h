@@ -33,6 +33,9 @@ typedef struct tk_folder_export {
 /* Chooses the steps, their types and their shards, and fills the fields about the model. */
 bool tk_choose_for_folder(tk_folder_export *e);
 
+/* Takes over a config for transformers, and gives that for MLX. */
+json_t *tk_describe_for_mlx(const tk_folder_export *e, json_t *config);
+
 /* Writes the safetensors files into the staging folder. */
 bool tk_write_folder_weights(tk_folder_export *e, const tk_write_options *options, tk_work *work);
 

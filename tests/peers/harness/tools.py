@@ -102,3 +102,11 @@ def _execute(*command: str | Path) -> subprocess.CompletedProcess[bytes]:
 def _describe(process: subprocess.CompletedProcess[bytes]) -> str:
     output = (process.stdout + process.stderr).decode(errors="replace")
     return f"{shlex.join(map(str, process.args))}, which exited {process.returncode}:\n{output}"
+
+def refusal(tool: str, *arguments: str | Path) -> str:
+    """Run a ternkit tool that must refuse its input. Return the first error's code and message."""
+    report = attempt(tool, *arguments)
+    errors = [found for found in report.fields["findings"] if found["severity"] == "error"]
+    if report.status != 1:
+        raise RuntimeError(f"{tool} {arguments} exited {report.status}: {errors}")
+    return f"{errors[0]['code']}: {errors[0]['message']}"

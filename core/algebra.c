@@ -3,10 +3,12 @@
  *
  * It is called through Fortran's names, which every BLAS has. Fortran's matrices are our
  * transposes, and its strings are followed by their lengths. */
-#include "convert/calibrate/algebra.h"
+#include "core/algebra.h"
 
+#include "core/memory.h"
 #include "core/system.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 typedef const char *letter;
@@ -20,6 +22,11 @@ typedef void triangular_multiplier(letter, letter, letter, letter, number m, num
                                    number ldb, size_t, size_t, size_t, size_t);
 typedef void factorer(letter, number n, float *a, number lda, int *info, size_t);
 typedef void inverter(letter, letter, number n, float *a, number lda, int *info, size_t, size_t);
+typedef void eigensolver(letter, letter, letter, number n, float *a, number lda, const float *low,
+                         const float *high, number first, number last, const float *tolerance,
+                         int *found, float *values, float *vectors, number ldz, int *support,
+                         float *work, number lwork, int *iwork, number liwork, int *info, size_t,
+                         size_t, size_t);
 typedef void thread_setter(int);
 typedef int threading_getter(void);
 
@@ -28,6 +35,7 @@ static struct {
     triangular_multiplier *trmm;
     factorer *potrf;
     inverter *trtri;
+    eigensolver *syevr;
     bool takes_turns; /* OpenBLAS built without threads may hand two callers one buffer */
 } blas;
 
@@ -36,6 +44,7 @@ multiplier sgemm_;
 triangular_multiplier strmm_;
 factorer spotrf_;
 inverter strtri_;
+eigensolver ssyevr_;
 thread_setter openblas_set_num_threads;
 
 static void find_functions(void)
@@ -44,6 +53,7 @@ static void find_functions(void)
     blas.trmm = strmm_;
     blas.potrf = spotrf_;
     blas.trtri = strtri_;
+    blas.syevr = ssyevr_;
     openblas_set_num_threads(1);
 }
 #else
@@ -56,6 +66,7 @@ static void find_functions(void)
     blas.trmm = (triangular_multiplier *)tk_library_function(library, "strmm_");
     blas.potrf = (factorer *)tk_library_function(library, "spotrf_");
     blas.trtri = (inverter *)tk_library_function(library, "strtri_");
+    blas.syevr = (eigensolver *)tk_library_function(library, "ssyevr_");
     thread_setter *set_threads =
         (thread_setter *)tk_library_function(library, "openblas_set_num_threads");
     if (set_threads)
@@ -70,9 +81,9 @@ bool tk_algebra_load(tk_report *report)
 {
     static atomic_bool once;
     tk_run_once(&once, find_functions);
-    return (blas.gemm && blas.trmm && blas.potrf && blas.trtri) ||
+    return (blas.gemm && blas.trmm && blas.potrf && blas.trtri && blas.syevr) ||
            TK_FAIL(report, "system.blas", tk_nowhere(),
-                   "Calibration needs a BLAS with LAPACK, and " TK_LAPACK " did not load. Install "
+                   "This job needs a BLAS with LAPACK, and " TK_LAPACK " did not load. Install "
                    "OpenBLAS: libopenblas0 on Debian and Ubuntu.");
 }
 
@@ -132,4 +143,28 @@ bool tk_factor_inverse(tk_dense h)
     leave(&turn);
     reverse(h.at, h.rows * h.rows);
     return info == 0;
+}
+
+bool tk_top_eigenvectors(tk_dense h, tk_dense vectors, tk_report *report)
+{
+    enum { REALS = 96, INTEGERS = 10 }; /* of working space, for each row */
+    size_t n = h.rows;
+    float *reals = tk_alloc(n * (REALS + 1), sizeof *reals, report), zero = 0;
+    int *integers = reals ? tk_alloc(n * (INTEGERS + 2), sizeof *integers, report) : NULL;
+    int found = 0, info = 0;
+    tk_lock turn;
+    enter(&turn);
+    if (integers)
+        blas.syevr("V", "I", "U", INT(n), h.at, INT(h.stride), &zero, &zero,
+                   INT(n - vectors.rows + 1), INT(n), &zero, &found, reals, vectors.at,
+                   INT(vectors.stride), integers, reals + n, INT(n * REALS), integers + 2 * n,
+                   INT(n * INTEGERS), &info, 1, 1, 1);
+    leave(&turn);
+    bool ok = integers &&
+              ((info == 0 && (size_t)found == vectors.rows) ||
+               TK_FAIL(report, "system.blas", tk_nowhere(),
+                       "LAPACK's ssyevr failed with %d. Try another build of OpenBLAS.", info));
+    free(integers);
+    free(reals);
+    return ok;
 }

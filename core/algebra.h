@@ -1,7 +1,7 @@
 /* Dense algebra in single precision, by the system's BLAS and LAPACK. Each call runs on the
  * caller's thread, so that tk_parallel shares out the work. */
-#ifndef TK_CONVERT_CALIBRATE_ALGEBRA_H
-#define TK_CONVERT_CALIBRATE_ALGEBRA_H
+#ifndef TK_CORE_ALGEBRA_H
+#define TK_CORE_ALGEBRA_H
 
 #include "ternkit/core/report.h"
 
@@ -45,5 +45,9 @@ void tk_multiply_upper(tk_dense u, tk_dense b);
 /* Replaces the upper triangle of a whole symmetric H with the U for which H⁻¹ = UᵀU. Returns false
  * unless H is positive definite. */
 bool tk_factor_inverse(tk_dense h);
+
+/* Fills the rows of `vectors` with the eigenvectors of the largest eigenvalues of a symmetric,
+ * finite H, which it ruins. */
+bool tk_top_eigenvectors(tk_dense h, tk_dense vectors, tk_report *report);
 
 #endif

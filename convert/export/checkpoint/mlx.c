@@ -1,0 +1,95 @@
+/* What config.json must say otherwise for mlx-lm. */
+#include "convert/export/checkpoint/parts.h"
+
+#include "model/names.h"
+
+#include <string.h>
+
+static json_t *describe_packing(tk_type type)
+{
+    return json_pack("{sisiss}", "group_size", (int)tk_type_about(type)->group, "bits",
+                     type == TK_Q1_0 ? 1 : 2, "mode", "affine");
+}
+
+/* The first packed matrix sets the rule, and any other of another type is named. */
+static bool put_packing(const tk_folder_export *e, json_t *config)
+{
+    json_t *packing = NULL, *modules = e->stays_folded ? json_array() : NULL;
+    tk_type usual = TK_UNKNOWN;
+    bool ok = !e->stays_folded || tk_json_put(config, "modules", modules);
+    for (const tk_step *step = e->plan->steps; ok && step < e->plan->steps + e->plan->step_count;
+         step++) {
+        tk_type type = step->encoding.type;
+        tk_counterpart part;
+        if (!tk_type_is_low_bit(type) || !tk_counterpart_of(&e->model, step->name, &part))
+            continue;
+        tk_label module = tk_stacked_module(&part);
+        if (!usual)
+            ok = tk_json_put(config, "quantization", packing = describe_packing(usual = type));
+        else if (type != usual)
+            ok =
+                tk_json_put(packing, tk_label_format("%s%s", tk_folder_prefix(e), module.text).text,
+                            describe_packing(type));
+        ok = ok && (!e->stays_folded ||
+                    json_array_append_new(
+                        modules, json_pack("{sssisbss}", "path", module.text, "block",
+                                           tk_stays_folded(e, step) ? (int)e->rotation->block : 0,
+                                           "embedding", strcmp(step->name, TK_EMBEDDING) == 0,
+                                           "dtype", "float16")) == 0);
+    }
+    return ok;
+}
+
+/* MLX goes by the interval alone. */
+static bool check_interval(const tk_folder_export *e)
+{
+    const tk_hyperparameters *m = &e->model,
+                             old = tk_hyperparameters_read_in(e->planned, TK_BUILD_B9222);
+    for (uint64_t layer = 0; layer < tk_trunk_layers(m); layer++)
+        if ((tk_layer_traits(m, layer) ^ tk_layer_traits(&old, layer)) & TK_DELTA)
+            return tk_refuse_to_describe(
+                e->planned, tk_parameter_key(e->planned, TK_PARAMETER_DELTA_LAYERS).text,
+                e->report);
+    return true;
+}
+
+/* MLX takes YaRN's gain from the factor's logarithm, so there is none without a factor. */
+static bool check_rope(const tk_folder_export *e)
+{
+    const tk_rope *rope = &e->model.rope;
+    bool is_ignored =
+        rope->stretch != 1 && tk_architecture_can(e->model.architecture, TK_PLAIN_ROPE_IN_MLX);
+    tk_label key = tk_parameter_key(e->planned, is_ignored ? TK_PARAMETER_ROPE_STRETCH
+                                                           : TK_PARAMETER_ROPE_GAIN);
+    return (!is_ignored && (rope->gain == 1 || rope->stretch > 1)) ||
+           TK_FAIL(e->report, "export.inexpressible", tk_at_key(key.text),
+                   "mlx-lm reads no setting that does what %s does in %s, and would compute "
+                   "something else. Export it for transformers; or remove the key, if the model "
+                   "was not trained with it.",
+                   key.text, e->planned->shell_path);
+}
+
+/* MLX knows some families only as the kind that may also see. */
+json_t *tk_describe_for_mlx(const tk_folder_export *e, json_t *config)
+{
+    if (!check_interval(e) || !check_rope(e)) {
+        json_decref(config);
+        return NULL;
+    }
+    const char *whole = e->model.architecture->family->whole_type;
+    bool is_tied = !tk_header_tensor(e->planned, TK_OUTPUT_HEAD);
+    if (whole)
+        config = json_pack("{sssbso}", "model_type", whole, "tie_word_embeddings", is_tied,
+                           "text_config", config);
+    bool ok =
+        !e->stays_folded ||
+        (tk_json_put(
+             config, "model_type",
+             json_string(tk_label_format("prism_hadamard_%s", e->model.architecture->name).text)) &&
+         tk_json_put(config, "base_model_type", json_string(whole)) &&
+         tk_json_put(config, "schema_version", json_integer(2)) &&
+         tk_json_put(config, "tensor_namespace",
+                     json_string(tk_label_format("mlx-vlm-%s", whole).text)) &&
+         tk_json_put(config, "gdn_activation_layout", json_string("grouped")));
+    return tk_json_made(config, ok && put_packing(e, config), e->report);
+}

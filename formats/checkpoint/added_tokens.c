@@ -1,0 +1,68 @@
+/* Added tokens that would not work in a runtime as they do in transformers. */
+#include "formats/checkpoint/vocabulary.h"
+
+#include "core/bytes.h"
+#include "gguf/names.h"
+
+static bool is_named(const tk_draft_vocabulary *v, const char *role, const tk_draft_token *t)
+{
+    const json_t *token = tk_json_get(v->settings, role);
+    return tk_json_is_text(json_is_object(token) ? tk_json_get(token, "content") : token, t->text);
+}
+
+static bool template_has(const tk_draft_vocabulary *v, const char *before, const tk_draft_token *t,
+                         const char *after)
+{
+    const tk_value *template = tk_header_get(v->c->header, TK_KEY_CHAT_TEMPLATE);
+    tk_label text = tk_label_format("%s%.*s%s", before, (int)t->size, t->text, after);
+    return template && *text.text &&
+           tk_value_holds(template, &(tk_value){TK_VALUE_STRING, .data = text.text,
+                                                .size = strlen(text.text)});
+}
+
+/* Many checkpoints have a spare one that nothing uses. An adapter's were added to be used. */
+static bool check_rowless(const tk_draft_vocabulary *v)
+{
+    const tk_draft_token *tokens = v->beyond.data;
+    size_t count = v->beyond.size / sizeof *tokens;
+    for (const tk_draft_token *t = tokens; count > 0 && t < tokens + count; t++)
+        if (is_named(v, "eos_token", t) || is_named(v, "bos_token", t) ||
+            template_has(v, "", t, "") || (v->base && !is_named(v, "pad_token", t)))
+            return TK_FAIL(
+                v->c->report, "checkpoint.tokenizer", tk_nowhere(),
+                "The tokenizer of %s adds %.60s, and the embedding has no row for it. Resize the "
+                "embedding before training, and save it%s.",
+                v->c->path, t->text,
+                v->base ? " with the adapter (save_embedding_layers=True)" : "");
+    if (count > 0)
+        tk_warning(
+            v->c->report, "checkpoint.tokenizer", tk_nowhere(),
+            "The tokenizer of %s adds %zu token%s that the embedding has no row for, and so "
+            "the model lacks them. If it needs them, get the edition with a larger embedding.",
+            v->c->path, count, tk_plural(count));
+    return true;
+}
+
+/* No key says that a token swallows white space, which matters where a template puts some by it. */
+static bool check_stripping(const tk_draft_vocabulary *v, const tk_draft_token *t)
+{
+    static const char *const spaces[] = {" ", "\n", "\\n"};
+    for (size_t i = 0; i < TK_COUNT(spaces); i++)
+        if ((t->strips_left && template_has(v, spaces[i], t, "")) ||
+            (t->strips_right && template_has(v, "", t, spaces[i])))
+            return TK_FAIL(
+                v->c->report, "checkpoint.tokenizer", tk_nowhere(),
+                "In %s, %.60s swallows the white space that the chat template puts beside it, "
+                "and a runtime would keep that. Take it out of the template, which changes "
+                "no token in transformers.",
+                v->c->path, t->text);
+    return true;
+}
+
+bool tk_draft_check_added(const tk_draft_vocabulary *v)
+{
+    for (const tk_draft_token *t = v->tokens; t < v->tokens + v->count; t++)
+        if ((t->strips_left || t->strips_right) && !check_stripping(v, t))
+            return false;
+    return check_rowless(v);
+}
