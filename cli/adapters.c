@@ -3,7 +3,7 @@
 #include "formats/checkpoint/adapter/open.h"
 #include "formats/checkpoint/open.h"
 
-tk_model *cli_open_adapter(cli_app *app, const char *path, const tk_header *base, bool for_merging)
+tk_model *cli_open_adapter(cli_app *app, const char *path, const tk_model *base, bool for_merging)
 {
     if (tk_is_checkpoint(path, app->report))
         return cli_keep_model(

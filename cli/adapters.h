@@ -5,6 +5,6 @@
 #include "cli/app.h"
 
 /* Opens a GGUF file, or a PEFT folder for `base`, until exit. */
-tk_model *cli_open_adapter(cli_app *app, const char *path, const tk_header *base, bool for_merging);
+tk_model *cli_open_adapter(cli_app *app, const char *path, const tk_model *base, bool for_merging);
 
 #endif

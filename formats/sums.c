@@ -81,9 +81,10 @@ static char *split_bare(char *line, char **name)
 /* What follows "LABEL :", as in Get-FileHash's list; or NULL. */
 static char *member_of(char *line, const char *label)
 {
-    char *rest = tk_starts_with(line, label) ? line + strlen(label) : NULL;
-    rest += rest ? strspn(rest, BLANKS) : 0;
-    return rest && *rest == ':' ? rest + 1 + strspn(rest + 1, BLANKS) : NULL;
+    if (!tk_starts_with(line, label))
+        return NULL;
+    char *rest = line + strlen(label) + strspn(line + strlen(label), BLANKS);
+    return *rest == ':' ? rest + 1 + strspn(rest + 1, BLANKS) : NULL;
 }
 
 /* certutil names the file on a line before its sum, in the system's language. */

@@ -129,7 +129,8 @@ const char *tk_find_model(tk_arena *arena, const char *folder, tk_report *report
     if (count == 0)
         tk_error(
             report, "usage.no_model", tk_nowhere(),
-            "The folder %s holds no .gguf file and no checkpoint. Name the model's file or folder.",
+            "The folder %s holds no .gguf file and no checkpoint. Name the model's file or folder, "
+            "such as one of a trainer's checkpoint-N.",
             folder);
     else
         tk_error(report, "usage.several_models", tk_nowhere(),

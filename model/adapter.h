@@ -10,8 +10,8 @@
 #define TK_LORA_A ".lora_a"
 #define TK_LORA_B ".lora_b"
 
-/* These are in no file. They are what only a merge can do with an adapter's folder, in its order.
- */
+/* These are in no file. They are what only a merge can do with an adapter's folder, in its order. A
+ * whole tensor that just repeats the base's has a key of its name, which is true. */
 #define TK_LORA_WHOLE                                                                              \
     ".lora_whole"                 /* replaces the tensor; at the ends, with any number of rows     \
                                    */

@@ -60,6 +60,7 @@ START_TEST(a_setting_that_is_not_computed_is_refused_by_name)
         {".init_lora_weights = \"loftq\"", "adapter.moved_base", "loftq"},
         {".init_lora_weights = \"corda\"", "adapter.moved_base", "corda"},
         {".init_lora_weights = \"pissa_niter_4\"", "adapter.moved_base", "pissa_niter_4"},
+        {".auto_mapping = {base_model_class: \"Qwen3ForCausalLM\"}", "adapter.base", "Qwen3"},
         {".use_qalora = true", "adapter.unsupported", "use_qalora"},
         {".invented_later = {a: 1}", "adapter.unsupported", "invented_later"},
         {".r = 4", "checkpoint.shape", "rank 3"},
@@ -87,6 +88,7 @@ START_TEST(an_untrained_adapter_is_refused)
     arrays_set(a, MODULE ".lora_B.weight", "F32", ROWS, RANK, (float[ROWS * RANK]){0});
     arrays_save(a, WEIGHTS);
     expect_diagnosis(run(1, MERGE), "adapter.ignored", "untrained");
+    expect_finding(run(1, "gguf-verify base.gguf --lora a --json"), "adapter.ignored");
     expect_finding(run(1, "gguf-quantize a out.gguf F16 --base base.gguf --json"),
                    "adapter.ignored");
 }
@@ -117,6 +119,7 @@ START_TEST(new_rows_and_their_tokenizer_are_merged)
     expect_finding(run(1, "gguf-quantize a o.gguf F16 --base base.gguf --json"),
                    "adapter.merge_only");
 
+    expect_diagnosis(run(1, MERGE " --lora a"), "adapter.conflict", "two runs");
     run(0, "cp -r a b; printf '{{ other }}' > b/chat_template.jinja");
     expect_diagnosis(run(1, MERGE " --lora b"), "adapter.conflict", "chat_template");
 }
@@ -190,6 +193,28 @@ START_TEST(hashed_patterns_match_as_their_expressions_do)
 }
 END_TEST
 
+START_TEST(a_hole_in_an_adapter_is_refused)
+{
+    save_base_and_adapter();
+    arrays a = arrays_from(WEIGHTS);
+    arrays_set(a, "base_model.model.lm_head.weight", "F32", TOKENS, WIDTH,
+               (float[TOKENS * WIDTH]){0});
+    arrays_save(a, WEIGHTS);
+    expect_finding(run(1, MERGE), "weights.zero_matrix");
+
+    save_small_adapter("a");
+    a = arrays_from(WEIGHTS);
+    arrays_set(a, "model.layers.0.mlp.gate_proj.lora_A.weight", "F32", RANK, WIDTH,
+               (float[RANK * WIDTH]){0});
+    arrays_set(a, "model.layers.0.mlp.gate_proj.lora_B.weight", "F32", ROWS, RANK,
+               (float[ROWS * RANK]){0});
+    arrays_save(a, WEIGHTS);
+    expect_diagnosis(run(1, MERGE), "weights.zero_matrix", "ffn_gate");
+    expect_finding(run(1, "gguf-quantize a out.gguf F16 --base base.gguf --json"),
+                   "weights.zero_matrix");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_start_is_taken_out_of_the_base);
@@ -199,4 +224,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, mlx_s_adapter_is_the_same_pair_transposed);
     tcase_add_test(tests, a_float_base_stays_in_floats_for_a_runtime);
     tcase_add_test(tests, hashed_patterns_match_as_their_expressions_do);
+    tcase_add_test(tests, a_hole_in_an_adapter_is_refused);
 }

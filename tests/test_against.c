@@ -341,6 +341,30 @@ START_TEST(a_model_is_not_its_own_reference_by_any_name)
 }
 END_TEST
 
+START_TEST(a_fine_tune_shows_through_the_rounding)
+{
+    draft *d = draft_from(UNFOLDED);
+    draft_tensor *t = draft_find(d, "blk.1.ffn_up.weight");
+    float *weights = (float *)t->bytes;
+    size_t count = t->size / sizeof *weights;
+    for (size_t i = 0; i < count; i++)
+        weights[i] = random_gaussian();
+    draft_save(d, "base.gguf");
+    for (size_t i = 0; i < count; i++)
+        weights[i] += 0.02F * random_gaussian();
+    draft_save(d, "tuned.gguf");
+    static const char *const types[] = {"Q4_0", "Q4_K_M", "IQ4_XS", "Q3_K_M", "Q5_K_M --fold"};
+    for (size_t i = 0; i < TK_COUNT(types); i++) {
+        run(0, "gguf-quantize base.gguf stale.gguf %s -f --no-sync", types[i]);
+        compare(0, "stale.gguf", "base.gguf", "");
+        const char *message =
+            text_of(expect_cause(compare(1, "stale.gguf", "tuned.gguf", ""), "values"), "message");
+        ck_assert_double_eq_tol(strtod(strstr(message, "about ") + strlen("about "), NULL), 2, 0.5);
+        compare(1, "tuned.gguf", "stale.gguf", "");
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, sound_conversions_pass, 0, 9);
@@ -359,4 +383,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, the_tolerance_follows_the_type_and_a_swap_still_fails);
     tcase_add_test(tests, a_key_counts_unless_it_is_known_to_be_harmless);
     tcase_add_test(tests, a_model_is_not_its_own_reference_by_any_name);
+    tcase_add_test(tests, a_fine_tune_shows_through_the_rounding);
 }

@@ -182,6 +182,9 @@ static const struct {
     {"cp " WEIGHTS " m/model-00001-of-00001.safetensors", "checkpoint.stray", "00001"},
     {"touch m/adapter_config.json m/adapter_model.safetensors", "checkpoint.adapter",
      "beside whole"},
+    {"touch m/adapter_config.json m/adapter_model.bin", "checkpoint.adapter", "beside whole"},
+    {TOKENIZER(".added_tokens += [{id: 3, content: \"foo\", single_word: true}]"),
+     "checkpoint.tokenizer", "single_word"},
     {"touch m/own.py; " CONFIG(".auto_map = {AutoModelForCausalLM: \"own.Llama\"}"),
      "checkpoint.unsupported", "own.py"},
     {CONFIG(".is_causal = false"), "checkpoint.unsupported", "is_causal"},
@@ -311,6 +314,8 @@ START_TEST(the_file_that_is_named_is_the_one_that_is_read)
     arrays_save(a, "m/model-finetuned.safetensors");
     run(0, "gguf-verify small.gguf --against " WEIGHTS);
     run(1, "gguf-verify small.gguf --against m/model-finetuned.safetensors");
+    run(0, "cp " WEIGHTS
+           " m/best-of-3-runs.safetensors; gguf-verify small.gguf --against m/best-*; rm m/best-*");
     run(0, "mv m/model-finetuned.safetensors m/consolidated.safetensors; gguf-verify small.gguf "
            "--against m");
 }

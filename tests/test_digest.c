@@ -357,6 +357,16 @@ START_TEST(whole_sums_are_taken_as_programs_print_them)
 }
 END_TEST
 
+START_TEST(a_namesake_s_sum_does_not_pass_a_file)
+{
+    run(0, "mkdir v1 v2; cat " LLAMA " > v1/m.gguf; cat " FOLDED
+           " > v2/m.gguf; sha256sum v?/m.gguf > sums");
+    run(0, "gguf-hash ./v2/m.gguf -c sums && cp v1/m.gguf v2 && gguf-hash $PWD/v1/m.gguf -c sums");
+    run(1, "gguf-hash ./v2/m.gguf -c sums");
+    run(1, "cd v2; gguf-hash m.gguf -c ../sums");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, lines_are_llama_gguf_hashs);
@@ -374,4 +384,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, verify_checks_a_published_sum);
     tcase_add_test(tests, odd_names_pass_their_own_manifest);
     tcase_add_test(tests, whole_sums_are_taken_as_programs_print_them);
+    tcase_add_test(tests, a_namesake_s_sum_does_not_pass_a_file);
 }

@@ -140,7 +140,7 @@ START_TEST(each_kind_is_called_what_it_is)
     d->tensor_count = 0;
     if (strcmp(companions[_i].kind, "adapter") == 0) {
         draft_set(d, "adapter.type", string_value("lora"));
-        draft_add(d, "blk.0.attn_q.weight.lora_a", TK_F32, 8, 256, NULL);
+        draft_add_gaussian(d, "blk.0.attn_q.weight.lora_a", 8, 256);
     }
     draft_unset(d, "general.architecture");
     if (companions[_i].architecture)

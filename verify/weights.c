@@ -4,6 +4,7 @@
 #include "core/advice.h"
 #include "gguf/model.h"
 #include "gguf/names.h"
+#include "model/adapter.h"
 #include "model/names.h"
 
 #include <inttypes.h>
@@ -42,6 +43,12 @@ static void check_finite(const tk_header *header, const tk_tensor *tensor, const
         tk_offer(report, header->shell_path, TK_DO_CLEAR_SCALES, NULL, NULL);
 }
 
+/* The half of an adapter's pair that starts at random. The other may have stayed zeros. */
+static bool is_random_half(const tk_tensor *tensor)
+{
+    return tk_ends_with(tensor->name, TK_LORA_A) && !tk_starts_with(tensor->name, TK_EMBEDDING);
+}
+
 /* No encoder writes a block of zero bytes in a low-bit type, since level 0 has another code. In
  * other types a few whole rows of zeros may be meant, and in a vocabulary the unused ones. */
 static void check_zeroed(const tk_tensor *tensor, const tk_stats *stats, bool is_allowed,
@@ -50,7 +57,9 @@ static void check_zeroed(const tk_tensor *tensor, const tk_stats *stats, bool is
     bool certain = tk_type_is_low_bit(tensor->type);
     bool is_vocabulary =
         tk_name_is_lookup(tensor->name) || strcmp(tensor->name, TK_OUTPUT_HEAD) == 0;
-    if (stats->zeroed == 0 || (!certain && !tk_tensor_is_quantizable(tensor)))
+    bool is_matrix =
+        tk_tensor_is_quantizable(tensor) || (is_random_half(tensor) && stats->has_torn_row);
+    if (stats->zeroed == 0 || (!certain && !is_matrix))
         return;
     uint64_t row = tk_type_size(tensor->type, tensor->dims[0]);
     if (!certain && !stats->has_torn_row &&
@@ -70,7 +79,7 @@ static void check_zeroed(const tk_tensor *tensor, const tk_stats *stats, bool is
 
 static bool is_all_zeros(const tk_tensor *tensor, const tk_stats *stats)
 {
-    if (!tk_tensor_is_quantizable(tensor) || stats->non_finite > 0)
+    if (!(tk_tensor_is_quantizable(tensor) || is_random_half(tensor)) || stats->non_finite > 0)
         return false;
     return stats->has_values
                ? stats->largest == 0

@@ -27,24 +27,31 @@ bool cli_is_list_of_sums(const char *text)
     return is_heading || strspn(text, "0123456789abcdefABCDEF ") >= TK_SUM_DIGITS / 2;
 }
 
-typedef enum kinship { UNRELATED, NAMELESS, SAME_NAME, SAME_PATH } kinship;
+enum { UNRELATED, NAMELESS, SAME_NAME };
 
-static kinship kinship_of(const tk_sum *sum, const char *path)
+/* Of two with the file's name, the closer is the one that shares more of the end of its path. */
+static size_t kinship_of(const tk_sum *sum, const char *path)
 {
     if (!sum->name)
         return NAMELESS;
-    return strcmp(sum->name, path) == 0                               ? SAME_PATH
-           : strcmp(tk_path_name(sum->name), tk_path_name(path)) == 0 ? SAME_NAME
-                                                                      : UNRELATED;
+    if (strcmp(tk_path_name(sum->name), tk_path_name(path)) != 0)
+        return UNRELATED;
+    size_t kinship = SAME_NAME, a = strlen(sum->name), b = strlen(path);
+    for (; a > 0 && b > 0 && sum->name[a - 1] == path[b - 1]; a--, b--)
+        kinship += path[b - 1] == '/' ? 2 : 0;
+    bool is_whole = a == 0 && (b == 0 || path[b - 1] == '/');
+    return kinship + is_whole;
 }
 
-/* Of the sums that are closest to the file by name, one that matches it; or NULL. */
+/* The sum that is closest to the file by name, or NULL. Of several bare ones any may match, and of
+ * several that are named alike all must. */
 static const tk_sum *choose(const tk_sum *sums, size_t count, const char *path, const char *found)
 {
     const tk_sum *best = NULL;
     for (const tk_sum *sum = sums; sum < sums + count; sum++) {
-        kinship own = kinship_of(sum, path), rival = best ? kinship_of(best, path) : UNRELATED;
-        if (own > rival || (best && own == rival && strcmp(sum->digits, found) == 0))
+        size_t own = kinship_of(sum, path), rival = best ? kinship_of(best, path) : UNRELATED;
+        if (own > rival ||
+            (best && own == rival && (strcmp(sum->digits, found) == 0) == (own == NAMELESS)))
             best = sum;
     }
     return best;

@@ -36,7 +36,7 @@ static bool merge(cli_app *app, tk_plan *plan, const char *argument)
                               colon + 1);
         path = argument;
     }
-    const tk_model *adapter = cli_open_adapter(app, path, plan->model->header, true);
+    const tk_model *adapter = cli_open_adapter(app, path, plan->model, true);
     tk_kind kind = adapter ? tk_header_kind(adapter->header) : TK_KIND_ADAPTER;
     if (kind != TK_KIND_ADAPTER)
         return TK_FAIL(
@@ -49,8 +49,7 @@ static bool merge(cli_app *app, tk_plan *plan, const char *argument)
 static tk_plan *plan_adapter(cli_app *app)
 {
     const tk_model *base = cli_open(app, cli_value(app, "base"));
-    const tk_model *adapter =
-        base ? cli_open_adapter(app, app->operands[0], base->header, false) : NULL;
+    const tk_model *adapter = base ? cli_open_adapter(app, app->operands[0], base, false) : NULL;
     bool fits = adapter && tk_check_adapter_fit(adapter->header, base->header, false, app->report);
     tk_plan *plan = cli_new_plan(app, fits ? adapter : NULL);
     if (!plan || (tk_require_trained(adapter->header, tk_allows_errors(plan), app->report) &&

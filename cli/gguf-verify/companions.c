@@ -5,6 +5,7 @@
 #include "cli/json.h"
 #include "cli/print.h"
 #include "cli/release.h"
+#include "convert/lora/lora.h"
 #include "ternkit/verify/kind.h"
 #include "verify/check.h"
 #include "verify/companion.h"
@@ -21,8 +22,8 @@ const cli_option cli_companion_options[] = {
 static void check_weights(cli_app *app, const tk_model *adapter)
 {
     tk_stats *survey = tk_survey_weights(adapter, TK_STATS_QUICK, &app->work, app->report);
-    if (survey)
-        tk_check_survey(adapter, survey, app->report);
+    if (survey && tk_check_survey(adapter, survey, app->report))
+        tk_require_trained(adapter->header, cli_flag(app, "allow-errors"), app->report);
     free(survey);
 }
 
@@ -38,7 +39,7 @@ static bool check(cli_app *app, const cli_subject *subject, const char *path, bo
         return false;
     const tk_header *base = subject->model->header;
     const tk_model *companion =
-        is_adapter ? cli_open_adapter(app, path, base, false) : cli_open(app, path);
+        is_adapter ? cli_open_adapter(app, path, subject->model, false) : cli_open(app, path);
     tk_companion role = TK_COMPANION_OTHER;
     if (companion && is_adapter && tk_header_kind(companion->header) != TK_KIND_ADAPTER) {
         tk_error(app->report, "adapter.key", tk_nowhere(),

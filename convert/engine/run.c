@@ -8,6 +8,7 @@
 #include "core/file.h"
 #include "core/system.h"
 #include "gguf/model.h"
+#include "model/adapter.h"
 #include "verify/check.h"
 
 #include <stdlib.h>
@@ -153,9 +154,29 @@ static bool is_checked_first(const runner *r, const tk_step *step)
     return tk_store_of(r->plan)->preparation.run || !tk_engine_scans(step);
 }
 
+/* A whole tensor is judged as the one that it replaces. */
+static bool check_adapter(runner *r, const tk_header *adapter)
+{
+    for (const tk_tensor *t = adapter->tensors; t < adapter->tensors + adapter->tensor_count; t++) {
+        size_t ending = tk_ends_with(t->name, TK_LORA_WHOLE) ? strlen(TK_LORA_WHOLE) : 0;
+        tk_label name = tk_label_format("%.*s", (int)(strlen(t->name) - ending), t->name);
+        tk_tensor named = *t;
+        named.name = name.text;
+        if (!tk_engine_survey(r->engine, t, r->report))
+            return false;
+        r->refused |= !tk_check_damage(adapter, &named, tk_engine_source_stats(r->engine),
+                                       tk_allows_errors(r->plan), r->report);
+    }
+    return true;
+}
+
 static bool check_sources(runner *r)
 {
+    const tk_buffer *adapters = &tk_store_of(r->plan)->adapters;
     tk_work_begin(r->work, "checking", 0);
+    for (size_t i = 0; i < adapters->size / sizeof(tk_model *); i++)
+        if (!check_adapter(r, ((const tk_model **)adapters->data)[i]->header))
+            return false;
     for (const tk_step *step = r->targets[0].first; step < r->targets[r->count - 1].end; step++) {
         const tk_tensor *tensor = step->unmerged ? step->unmerged : step->source;
         if (!is_checked_first(r, step))

@@ -33,18 +33,24 @@ static const tk_tensor *merged(const merging *g, const tk_step *step, const char
                             tk_rotation_basis(g->rotation, &placed), g->report);
 }
 
+static bool replaces_weights(const tk_header *adapter, const char *name)
+{
+    const tk_tensor *whole = tk_adapter_part(adapter, name, TK_LORA_WHOLE);
+    return tk_adapter_part(adapter, name, TK_LORA_ROWS) ||
+           (whole && !tk_value_is_true(tk_header_get(adapter, whole->name)));
+}
+
 static bool merge_step(const merging *g, tk_step *step)
 {
     const tk_header *adapter = g->adapter->header;
     if (!tk_adapter_touches(adapter, step->name) || step->source->count == 0)
         return true;
-    if (step->unmerged && step->unmerged->count != step->source->count &&
-        tk_adapter_part(adapter, step->name, TK_LORA_WHOLE))
-        return TK_FAIL(
-            g->report, "adapter.conflict", tk_at_tensor(step->name),
-            "%s replaces all of %s, whose rows an earlier adapter has changed in number. Merge "
-            "only one of the two.",
-            adapter->shell_path, step->name);
+    if (step->unmerged && replaces_weights(adapter, step->name))
+        return TK_FAIL(g->report, "adapter.conflict", tk_at_tensor(step->name),
+                       "%s replaces weights of %s, and so would undo what an earlier adapter did "
+                       "there. If it was trained on "
+                       "top of that one, merge them in two runs.",
+                       adapter->shell_path, step->name);
     const tk_tensor *source = merged(g, step, step->name);
     if (!source)
         return false;
@@ -78,18 +84,24 @@ static bool compare(const tk_tensor *a, const tk_tensor *b, bool *is_equal, tk_r
 /* One half of each pair starts as zeros. Some trainers save that start, by mistake. */
 bool tk_require_trained(const tk_header *adapter, bool allows_errors, tk_report *report)
 {
-    size_t idle = 0;
-    for (const tk_tensor *t = adapter->tensors; t < adapter->tensors + adapter->tensor_count; t++) {
-        bool is_zero = false;
-        if (!tk_ends_with(t->name, TK_LORA_A) && !tk_ends_with(t->name, TK_LORA_B))
-            return true;
-        if (!compare(t, NULL, &is_zero, report))
+    bool has_pairs = false;
+    for (const tk_tensor *a = adapter->tensors; a < adapter->tensors + adapter->tensor_count; a++) {
+        if (!tk_ends_with(a->name, TK_LORA_A))
+            continue;
+        tk_label name =
+            tk_label_format("%.*s", (int)(strlen(a->name) - strlen(TK_LORA_A)), a->name);
+        const tk_tensor *b = tk_adapter_part(adapter, name.text, TK_LORA_B);
+        bool is_idle = false;
+        if ((b && !compare(b, NULL, &is_idle, report)) ||
+            (!is_idle && !compare(a, NULL, &is_idle, report)))
             return false;
-        idle += is_zero;
+        if (!is_idle)
+            return true;
+        has_pairs = true;
     }
-    return 2 * idle < adapter->tensor_count ||
+    return !has_pairs ||
            tk_object(report, allows_errors, "adapter.ignored", tk_nowhere(),
-                     "Every update of %s is zero, so it changes nothing. It was saved untrained, "
+                     "The update of every pair in %s is zero. It was saved untrained, "
                      "or the trainer "
                      "did not gather its weights: get it from the trainer's last checkpoint.",
                      adapter->shell_path);

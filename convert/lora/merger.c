@@ -22,7 +22,7 @@ typedef struct merger {
     tk_provider provider;
     tk_tensor merged;
     const tk_tensor *base;
-    const tk_tensor *original; /* before earlier adapters, if there were any */
+
     tk_basis basis;
     product update, origin; /* their tensors may be NULL, and so may these: */
     const tk_tensor *whole, *rows, *shift, *length;
@@ -100,20 +100,6 @@ static bool add_row(const batch *b, size_t row, const tk_tensor *tensor, uint64_
     return true;
 }
 
-/* Makes way for a replacement. What earlier adapters have added stays. */
-static bool fade_row(const batch *b, size_t row, float share)
-{
-    float *weights = b->rows + row * b->width;
-    const tk_tensor *original = b->m->original;
-    if (!original || b->first + row >= tk_tensor_rows(original))
-        memcpy(b->spare, weights, b->width * sizeof *weights);
-    else if (!read_rows(b, original, b->first + row, 1, b->spare))
-        return false;
-    for (size_t i = 0; i < b->width; i++)
-        weights[i] -= share * b->spare[i];
-    return true;
-}
-
 /* Reads the base's rows, and moves each as far towards its replacement as the scale says. A new row
  * has only that. */
 static bool start_rows(const batch *b)
@@ -126,9 +112,11 @@ static bool start_rows(const batch *b)
     for (size_t row = 0; ok && row < b->count; row++) {
         uint32_t place = m->places ? m->places[b->first + row] : 0;
         float share = row < kept ? m->scale : 1;
-        if (place || m->whole)
-            ok = fade_row(b, row, share) && add_row(b, row, place ? m->rows : m->whole,
-                                                    place ? place - 1 : b->first + row, share);
+        if (!place && !m->whole)
+            continue;
+        for (size_t i = 0; i < b->width; i++)
+            b->rows[row * b->width + i] *= 1 - share;
+        ok = add_row(b, row, place ? m->rows : m->whole, place ? place - 1 : b->first + row, share);
     }
     return ok;
 }
@@ -141,7 +129,8 @@ static bool set_lengths(const batch *b)
         if (!read_rows(b, b->m->length, b->first + row, 1, &length))
             return false;
         double squares = tk_codecs_get()->distance(weights, weights, b->width).signal;
-        float factor = squares > 0 ? (float)(length / sqrt(squares)) : 0;
+        float factor =
+            1 - b->m->scale + (squares > 0 ? b->m->scale * (float)(length / sqrt(squares)) : 0);
         for (size_t i = 0; i < b->width; i++)
             weights[i] *= factor;
     }
@@ -236,7 +225,8 @@ const tk_tensor *tk_merged_tensor(tk_arena *arena, const tk_header *adapter, con
     *m = find_parts(adapter, name, scale);
     m->merged = *(m->base = base);
     m->basis = basis;
-    m->original = step->unmerged;
+    if (step->unmerged) /* then it only repeats the base */
+        m->whole = NULL;
     m->merged.name = name;
     m->merged.provider = &m->provider;
     m->merged.big_endian = false;

@@ -124,10 +124,13 @@ bool tk_plan_check_for(tk_plan *plan, const tk_runtime *runtime, tk_report *repo
 bool tk_find_named_route(const tk_model *model, const tk_runtime *runtime, tk_route *route,
                          tk_label *name, tk_report *report)
 {
+    *route = (tk_route){0};
+    if (tk_runtime_prospect(runtime, model->header).fate == TK_FATE_UNKNOWN &&
+        !*tk_runtime_obstacle(runtime, model->header).subject.text)
+        return true; /* no conversion would settle it */
     tk_choice choice;
     tk_report *refusals = tk_report_begin(report);
     tk_plan *plan = refusals ? tk_plan_new(model, refusals) : NULL;
-    *route = (tk_route){0};
     if (plan && tk_plan_prepare_for(plan, runtime, refusals) &&
         tk_plan_choose_types(plan, &(tk_goal){runtime}, &(tk_work){1}, &choice, refusals) &&
         tk_plan_check_for(plan, runtime, refusals)) {

@@ -33,7 +33,10 @@ static bool check_rowless(const tk_draft_vocabulary *v)
                 "The tokenizer of %s adds %.60s, and the embedding has no row for it. Resize the "
                 "embedding before training, and save it%s.",
                 v->c->path, t->text,
-                v->base ? " with the adapter (save_embedding_layers=True)" : "");
+                v->base ? " with the adapter (save_embedding_layers=True). If the base has that "
+                          "token too, and the training did not use it, take the tokenizer's files "
+                          "out of the adapter's folder"
+                        : "");
     if (count > 0)
         tk_warning(
             v->c->report, "checkpoint.tokenizer", tk_nowhere(),
@@ -53,16 +56,32 @@ static bool check_stripping(const tk_draft_vocabulary *v, const tk_draft_token *
             return TK_FAIL(
                 v->c->report, "checkpoint.tokenizer", tk_nowhere(),
                 "In %s, %.60s swallows the white space that the chat template puts beside it, "
-                "and a runtime would keep that. Take it out of the template, which changes "
+                "and no key can say so. Take it out of the template, which changes "
                 "no token in transformers.",
                 v->c->path, t->text);
     return true;
 }
 
+/* Any text may hold a token that is not special. */
+static bool check_matching(const tk_draft_vocabulary *v, const tk_draft_token *t)
+{
+    const char *setting = t->strips_left    ? "lstrip"
+                          : t->strips_right ? "rstrip"
+                          : t->is_word      ? "single_word"
+                                            : NULL;
+    if (!setting || t->type != TK_TOKEN_USER)
+        return !setting || check_stripping(v, t);
+    return TK_FAIL(v->c->report, "checkpoint.tokenizer", tk_nowhere(),
+                   "In %s, the added token %.60s has %s, which no key can say, so a runtime would "
+                   "split a text "
+                   "with it otherwise. To accept that, set it to false in " TK_TOKENIZER_FILE ".",
+                   v->c->path, t->text, setting);
+}
+
 bool tk_draft_check_added(const tk_draft_vocabulary *v)
 {
     for (const tk_draft_token *t = v->tokens; t < v->tokens + v->count; t++)
-        if ((t->strips_left || t->strips_right) && !check_stripping(v, t))
+        if (!check_matching(v, t))
             return false;
     return check_rowless(v);
 }

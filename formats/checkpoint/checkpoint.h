@@ -90,6 +90,8 @@ json_t *tk_checkpoint_keep(tk_checkpoint *c, json_t *tree);
 /* weights.c. Lists the arrays of the named file, or of STEM.safetensors, or of its shards. Unless a
  * file was named, it refuses weights that would be left unread. */
 bool tk_checkpoint_list_weights(tk_checkpoint *c, const char *stem);
+/* Whether the name is STEM.safetensors, or that of one of its numbered shards. */
+bool tk_is_weights_of(const char *name, const char *stem);
 /* Whether the name is that of weights as torch.save writes them; or of an adapter's. */
 bool tk_is_pickle(const char *name);
 bool tk_is_adapter_file(const char *name);

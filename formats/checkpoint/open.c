@@ -73,6 +73,7 @@ static bool fill_model(tk_checkpoint *c, tk_model *model, tk_checkpoint_filler *
     if (!(model->format = fill(c, context)) ||
         !(model->header = tk_header_copy(c->header, c->report)))
         return false;
+    model->ties_ends = json_is_true(tk_json_get(c->config, "tie_word_embeddings"));
     c->header->tensor_count = 0;
     shard->header_size = shard->data_position = tk_file_size(c->folder);
     shard->alignment = TK_DEFAULT_ALIGNMENT;

@@ -80,8 +80,8 @@ bool tk_draft_set_special_tokens(tk_draft_vocabulary *v)
     return ok &&
            tk_header_set_number(c->header, TK_KEY_ADDS_START, TK_VALUE_BOOL, adds_start,
                                 c->report) &&
-           (!adds_end ||
-            tk_header_set_number(c->header, TK_KEY_ADDS_END, TK_VALUE_BOOL, true, c->report));
+           (!(adds_end || (v->base && tk_header_get(v->base, TK_KEY_ADDS_END))) ||
+            tk_header_set_number(c->header, TK_KEY_ADDS_END, TK_VALUE_BOOL, adds_end, c->report));
 }
 
 static bool set_template(tk_checkpoint *c, const char *name, const char *text)

@@ -71,7 +71,8 @@ bool tk_checkpoint_add_tensor(tk_checkpoint *c, const tk_slot *slot, const tk_co
            list_as_folded(c, shape.name, &a) && tk_checkpoint_assemble(c, &shape, &a);
 }
 
-/* transformers ignores a bias that the config does not ask for. */
+/* transformers ignores a bias that the config does not ask for. The one family whose head may
+ * have a bias always has them in its attention. */
 static bool is_switched_off(const tk_checkpoint *c, const tk_slot *slot)
 {
     const char *setting = slot->place.role >= TK_ROLE_GATE ? "mlp_bias" : "attention_bias";

@@ -49,7 +49,8 @@ bool tk_draft_add_token(tk_draft_vocabulary *v, uint64_t id, const json_t *token
                             is_special ? TK_TOKEN_CONTROL : TK_TOKEN_USER,
                             .is_added = true,
                             .strips_left = json_is_true(tk_json_get(token, "lstrip")),
-                            .strips_right = json_is_true(tk_json_get(token, "rstrip"))};
+                            .strips_right = json_is_true(tk_json_get(token, "rstrip")),
+                            .is_word = json_is_true(tk_json_get(token, "single_word"))};
     if (id >= v->count)
         return tk_buffer_append(&v->beyond, &added, sizeof added, v->c->report);
     added.score = v->tokens[id].score;

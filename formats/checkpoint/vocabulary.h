@@ -23,6 +23,7 @@ typedef struct tk_draft_token {
     float score;
     bool is_added;
     bool strips_left, strips_right; /* it swallows the white space there */
+    bool is_word;                   /* it matches only as a whole word */
 } tk_draft_token;
 
 typedef struct tk_draft_vocabulary {

@@ -5,6 +5,7 @@
 #include "core/file.h"
 #include "core/system.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 static bool list_file(tk_checkpoint *c, const char *name)
@@ -77,35 +78,48 @@ bool tk_is_adapter_file(const char *name)
     return tk_starts_with(name, TK_PEFT_STEM) || strstr(name, TK_MLX_ADAPTER_STEM ".safetensors");
 }
 
+/* How many shards a name such as model-00001-of-00004.safetensors speaks of, or 0. */
+static unsigned long count_shards(const char *name, tk_label *stem)
+{
+    static const char form[] = "-00000-of-00000.safetensors";
+    size_t length = strlen(name), start = length - tk_min(length, strlen(form));
+    for (size_t i = 0; form[i]; i++)
+        if (form[i] == '0' ? !isdigit((unsigned char)name[start + i]) : name[start + i] != form[i])
+            return 0;
+    *stem = tk_label_format("%.*s", (int)start, name);
+    return strtoul(name + start + strlen("-00000-of-"), NULL, 10);
+}
+
 /* One file, the shards of an index, or the set that a shard belongs to. */
 static bool list_named(tk_checkpoint *c, const char *name)
 {
-    const size_t numbers = strlen("-00000-of-00000.safetensors");
-    const char *of = strstr(name, "-of-");
-    unsigned long count = of ? strtoul(of + strlen("-of-"), NULL, 10) : 0;
-    if (tk_ends_with(name, ".json"))
-        return follow_index(c, name);
-    if (count == 0 || strlen(name) <= numbers)
-        return list_file(c, name);
-    return list_numbered(c, tk_label_format("%.*s", (int)(strlen(name) - numbers), name).text,
-                         count);
+    tk_label stem;
+    unsigned long count = count_shards(name, &stem);
+    return tk_ends_with(name, ".json") ? follow_index(c, name)
+           : count > 0                 ? list_numbered(c, stem.text, count)
+                                       : list_file(c, name);
+}
+
+bool tk_is_weights_of(const char *name, const char *stem)
+{
+    tk_label own;
+    return strcmp(name, tk_label_format("%s.safetensors", stem).text) == 0 ||
+           (count_shards(name, &own) > 0 && strcmp(own.text, stem) == 0);
 }
 
 /* In the order in which transformers looks. NULL if there is none. */
 static const char *usual_file(const char *const *paths, const char *stem)
 {
-    static const char *const endings[] = {".safetensors", ".safetensors.index.json", "-0"};
-    for (size_t i = 0; i < TK_COUNT(endings); i++) {
-        tk_label start = tk_label_format("%s%s", stem, endings[i]);
-        for (const char *const *path = paths; *path; path++) {
-            const char *name = tk_path_name(*path);
-            if (*endings[i] == '-' ? tk_starts_with(name, start.text) && strstr(name, "-of-") &&
-                                         tk_ends_with(name, ".safetensors")
-                                   : strcmp(name, start.text) == 0)
-                return name;
-        }
+    const char *index = NULL, *shard = NULL;
+    for (const char *const *path = paths; *path; path++) {
+        const char *name = tk_path_name(*path);
+        if (strcmp(name, tk_label_format("%s.safetensors", stem).text) == 0)
+            return name;
+        index = strcmp(name, tk_label_format("%s.safetensors.index.json", stem).text) == 0 ? name
+                                                                                           : index;
+        shard = !shard && tk_is_weights_of(name, stem) ? name : shard;
     }
-    return NULL;
+    return index ? index : shard;
 }
 
 /* The same weights for another program, a trainer's state, and mlx-lm's earlier steps. Beside an
@@ -131,9 +145,11 @@ static bool check_others(const tk_checkpoint *c, const char *const *paths, const
 {
     for (const char *const *path = paths; *path; path++) {
         const char *name = tk_path_name(*path);
-        if (!tk_ends_with(name, ".safetensors") || is_harmless(name, stem) || was_read(c, name))
+        bool is_beside = usual && strcmp(stem, TK_MODEL_STEM) == 0 && tk_is_adapter_file(name);
+        if (!(tk_ends_with(name, ".safetensors") || (is_beside && tk_is_pickle(name))) ||
+            is_harmless(name, stem) || was_read(c, name))
             continue;
-        if (tk_is_adapter_file(name) && usual && strcmp(stem, TK_MODEL_STEM) == 0)
+        if (is_beside)
             return TK_FAIL(c->report, "checkpoint.adapter", tk_nowhere(),
                            "%s holds an adapter beside whole weights, which may or may not have it "
                            "merged. Name %s/%s for those weights alone, and merge the folder into "

@@ -54,7 +54,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         use(model, report);
     tk_model *adapter =
         model && tk_starts_with(names[which], "a/")
-            ? tk_adapter_folder_open(tk_label_format("%s/a", folder.text).text, model->header,
+            ? tk_adapter_folder_open(tk_label_format("%s/a", folder.text).text, model,
                                      data[0] / 32 % 2 == 0, &(tk_work){1}, report)
             : NULL;
     if (adapter)

@@ -13,9 +13,8 @@ def print_row(runtime: str, everything: Sequence[trials.Trial]) -> None:
         len(own),
         sum(bool(t.failure) for t in own),
         sum(t.is_false_pass for t in own),
-        sum(bool(t.failure and t.warnings and not t.errors) for t in own),
         sum(t.is_false_alarm for t in own),
-        sum(bool(t.warnings and not t.failure and not t.errors) for t in own),
+        sum(bool(t.doubts and not t.failure and not t.errors) for t in own),
     )
     print(f"| `{runtime}` |", " | ".join(f"{figure:,}" for figure in figures), "|")
 
@@ -25,9 +24,10 @@ def main() -> None:
     everything += trials.try_in_ollama(slips.sample(OLLAMA_SAMPLE))
     for trial in everything:
         if trial.is_false_pass or trial.is_false_alarm:
-            print(trial.runtime, trial.slip, repr(trial.failure or trial.errors[0]), sep="; ")
-    print("| `--for` | slips | make no token | of those, pass `--strict` |", end=" ")
-    print("of those, only a warning | run, with an error | run, with a warning |")
+            cause = repr(trial.failure or trial.errors[0])
+            print(trial.runtime, trial.slip, cause, *trial.warnings, sep="; ")
+    print("| `--for` | slips | make no token | of those, pass |", end=" ")
+    print("run, but said not to | run, but wrong or `unknown` |")
     for runtime in (*trials.BUILDS, "ollama"):
         print_row(runtime, everything)
 

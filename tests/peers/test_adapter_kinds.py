@@ -166,6 +166,8 @@ def test_head_that_is_saved_beside_its_embedding_is_tied_all_the_same(tmp_path):
     checkpoints.save(model, job.base)
     edit_json(job.base / "config.json", **TIED)
     job.check()
+    job.base = tools.quantize(job.base, tmp_path / "base.gguf", "F16")
+    assert "may or may not have been tied" in job.refusal()
 
 
 @pytest.mark.parametrize("tied", [False, True])

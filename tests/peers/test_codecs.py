@@ -23,7 +23,8 @@ def convert(
 ) -> dict[str, bytes]:
     """Send named matrices through gguf-quantize, and return them under the same names."""
     source = samples.write_matrices(folder / "in.gguf", source_type, inputs.values())
-    output = tools.quantize(source, folder / "out.gguf", target_type, "--pure", *options)
+    flags = ("--pure", "--allow-errors", *options)  # some samples are all zeros
+    output = tools.quantize(source, folder / "out.gguf", target_type, *flags)
     tensors = container.load(output).tensors
     assert {tensor_types.BY_ID[tensor.type_id].name for tensor in tensors} == {target_type}
     return {name: tensor.data for name, tensor in zip(inputs, tensors, strict=True)}

@@ -114,7 +114,8 @@ def test_the_same_type_for_each_tensor(design, variant, monkeypatch, tmp_path):
         options = ["--imatrix", save_importance(tmp_path / "im", factors)]
         mixes = [*MIXES, "Q2_K_S"]
     for mix in mixes:
-        plan = tools.run("gguf-quantize", source, tmp_path / "o", mix, "--dry-run", *options)
+        flags = ("--dry-run", "--allow-errors", *options)  # a hybrid's layers are out of order
+        plan = tools.run("gguf-quantize", source, tmp_path / "o", mix, *flags)
         ours = {tensor["name"]: tensor["type"] for tensor in plan.fields["tensors"]}
         log = tools.llama_log("llama-quantize", "--dry-run", *options, source, mix)
         lines = re.findall(r"\] (\S+) +- .*type = +(\w+),.*?(?:\((\w+)\))?$", log, re.MULTILINE)
@@ -135,3 +136,18 @@ def test_the_trained_model_is_no_worse(tmp_path):
     ours = tools.quantize(source, tmp_path / "ours.gguf", "Q4_K_M")
     assert description(ours) == description(theirs)
     assert divergence(ours, base) <= divergence(theirs, base)
+
+def test_only_a_real_convolution_stays_in_floats(monkeypatch, tmp_path):
+    """LFM2's shortconv has two plain matrices beside its convolution."""
+    model = deep_model("qwen3", monkeypatch, is_tied=True)
+    for key in model.keys:
+        key.name = key.name.replace("qwen3.", "lfm2.")
+    model.put("general.architecture", STRING, "lfm2")
+    model.put("lfm2.shortconv.l_cache", U32, 3)
+    for old, new in (("attn_q", "in_proj"), ("attn_output", "out_proj"), ("attn_k", "conv")):
+        model.tensor(f"blk.0.{old}.weight").name = f"blk.0.shortconv.{new}.weight"
+    source = model.save(tmp_path / "in.gguf")
+    tools.llama("llama-quantize", source, tmp_path / "theirs.gguf", "Q4_K_M")
+    ours = tools.quantize(source, tmp_path / "ours.gguf", "Q4_K_M", "--allow-errors")
+    assert description(ours) == description(tmp_path / "theirs.gguf")
+    assert description(ours)[0]["blk.0.shortconv.in_proj.weight"] == "Q4_K"

@@ -111,7 +111,7 @@ CHANGES: dict[str, tuple[str, Edit, bool]] = {
     "heads-for-three": ("llama", put("llama.attention.head_count", [I32], [2, 2, 2]), False),
     "token-less": ("llama", change("tokenizer.ggml.tokens", lambda tokens: tokens[:-1]), False),
     "score-less": ("llama", change("tokenizer.ggml.scores", lambda scores: scores[:-1]), False),
-    "eos-too-high": ("llama", put("tokenizer.ggml.eos_token_id", U32, 320), True),
+    "pad-too-high": ("llama", put("tokenizer.ggml.padding_token_id", U32, 320), True),
     "eos-i32": ("llama", retype("tokenizer.ggml.eos_token_id", I32), False),
     "tied": ("llama", lambda model: model.tensors.remove(model.tensor("output.weight")), True),
     "no-norm": ("llama", lambda model: drop(model, "blk.1.ffn_norm"), False),

@@ -88,8 +88,7 @@ def assert_same_tokens(model: Path, text: str, folder: Path) -> None:
     file.write_text(text, encoding="utf-8")
     options = ("--ids", "--no-escape", "--log-disable")
     expected = json.loads(tools.llama("llama-tokenize", "-m", model, "-f", file, *options))
-    ours = tools.attempt("gguf-verify", model, "--run", "--text", file).fields["tokens"]
-    assert ours == expected[:1024]
+    assert tools.run("gguf-run", "trace", model, f"--prompt={text}").fields["tokens"] == expected
 
 
 @pytest.mark.parametrize("rule", RULES)

@@ -76,6 +76,14 @@ static const char *explain(telling *t)
     const tk_diagnosis *d = t->diagnosis;
     if (d->slip)
         return d->slip;
+    if (d->residue > 0)
+        return tk_arena_format(
+            &t->arena, t->report,
+            "That is not rounding alone: the weights differed by about %.2g%% before it, "
+            "as when one file lacks a fine-tune. Check that it was made from this reference. If "
+            "another program "
+            "calibrated it, set a tolerance yourself.",
+            100 * d->residue);
     switch (d->cause) {
     case TK_CAUSE_UNDECLARED_ROTATION:
     case TK_CAUSE_NOT_ROTATED:

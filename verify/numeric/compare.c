@@ -80,6 +80,27 @@ static bool compare_pair(const comparison *c, const tk_pair *pair, tk_mismatch *
     return true;
 }
 
+/* The room that a type gets by default is for its rounding, and not for other weights. Calibration
+ * does not round to the nearest level, so there the two cannot be told apart. */
+static bool check_residue(const comparison *c, const tk_pair *pair, const tk_mismatch *result,
+                          tk_diagnosis *diagnosis)
+{
+    double losses[TK_SIDES], residue;
+    for (size_t side = 0; side < TK_SIDES; side++)
+        losses[side] = expected_loss(c->headers[side], pair->tensors[side]);
+    size_t coarser = losses[TK_REFERENCE] > losses[TK_SUBJECT] ? TK_REFERENCE : TK_SUBJECT;
+    if (c->tolerance != 0 || !(result->relative_error > TK_DEFAULT_TOLERANCE) ||
+        losses[coarser] < TK_DEFAULT_TOLERANCE ||
+        (diagnosis->cause != TK_CAUSE_NONE && diagnosis->cause != TK_CAUSE_QUANTIZATION) ||
+        tk_header_get(c->headers[coarser], TK_KEY_CALIBRATION_METHOD))
+        return true;
+    if (!tk_measure_residue(pair, coarser, &residue, c->report))
+        return false;
+    if (residue > hypot(TK_DEFAULT_TOLERANCE, losses[!coarser]))
+        *diagnosis = (tk_diagnosis){TK_CAUSE_VALUES, .residue = residue};
+    return true;
+}
+
 static bool compare_tensor(comparison *c, const tk_tensor *tensor, tk_mismatch *result)
 {
     const tk_tensor *twin = tk_header_tensor(c->headers[TK_REFERENCE], tensor->name);
@@ -92,7 +113,8 @@ static bool compare_tensor(comparison *c, const tk_tensor *tensor, tk_mismatch *
     *result = (tk_mismatch){NAN, NAN, NAN};
     if (!twin)
         diagnosis.cause = TK_CAUSE_EXTRA;
-    else if (!compare_pair(c, &pair, result, &diagnosis))
+    else if (!compare_pair(c, &pair, result, &diagnosis) ||
+             !check_residue(c, &pair, result, &diagnosis))
         return false;
 
     result->cause = diagnosis.cause;

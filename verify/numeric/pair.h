@@ -34,6 +34,10 @@ void tk_error_meter_free(tk_error_meter *meter);
 bool tk_measure_error(tk_error_meter *meter, const tk_pair *pair, tk_mismatch *result,
                       tk_report *report);
 
+/* Estimates the relative error that was there before the tensor of `side` was rounded to its
+ * nearest levels. */
+bool tk_measure_residue(const tk_pair *pair, size_t side, double *residue, tk_report *report);
+
 typedef struct tk_diagnosis {
     tk_cause cause;
     const char *slip;  /* of a rearrangement: what it is, and its cure */
@@ -42,6 +46,7 @@ typedef struct tk_diagnosis {
     bool other_signs;  /* that takes other signs, too */
     double amount;     /* the factor or the offset; otherwise the ratio of the norms */
     bool stored_alike; /* they agree if both are read in one basis */
+    double residue;    /* if that is why they fail */
 } tk_diagnosis;
 
 /* Finds the cause of a mismatch. The tensors can be decoded, and have as many weights as each

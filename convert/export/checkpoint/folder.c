@@ -6,18 +6,9 @@
 #include "core/system.h"
 #include "model/names.h"
 
-#include <ctype.h>
+#include <string.h>
 
 #define INDEX_FILE "model.safetensors.index.json"
-
-static bool is_weights_name(const char *name)
-{
-    static const char form[] = "model-00000-of-00000.safetensors";
-    size_t at = 0;
-    while (form[at] && (form[at] == '0' ? isdigit((unsigned char)name[at]) : name[at] == form[at]))
-        at++;
-    return (!form[at] && !name[at]) || strcmp(name, "model.safetensors") == 0;
-}
 
 /* The mark is in the file's metadata, which comes first. A library that saves the weights again
  * drops it. */
@@ -39,7 +30,7 @@ static bool may_replace(void *context, const char *path, tk_report *report)
     if (tk_path_is_folder(path))
         return false;
     if (tk_ends_with(name, ".safetensors"))
-        return is_weights_name(name) && is_marked(path, report);
+        return tk_is_weights_of(name, TK_MODEL_STEM) && is_marked(path, report);
     for (size_t i = 0; i < e->saved_count; i++)
         if (strcmp(name, e->saved[i]) == 0)
             return true;

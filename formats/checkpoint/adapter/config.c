@@ -5,6 +5,7 @@
 #include "core/bytes.h"
 #include "gguf/names.h"
 
+#include <ctype.h>
 #include <math.h>
 
 /* Read here, or shown by the arrays that they cause to be saved. */
@@ -62,12 +63,14 @@ static bool read_origin(tk_adapter_reading *r)
 {
     const char *name = "init_lora_weights";
     const json_t *value = tk_json_get(r->c->config, name);
-    const char *start = json_string_value(value);
-    if (!value || json_is_boolean(value) || (start && is_among(start, PLAIN_STARTS)))
+    tk_label start = tk_label_format("%s", json_is_string(value) ? json_string_value(value) : "");
+    for (char *letter = start.text; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    if (!value || json_is_boolean(value) || is_among(start.text, PLAIN_STARTS))
         return true;
-    r->origin = tk_json_is_text(value, "pissa")   ? TK_PISSA
-                : tk_json_is_text(value, "olora") ? TK_OLORA
-                                                  : TK_WHOLE_BASE;
+    r->origin = strcmp(start.text, "pissa") == 0   ? TK_PISSA
+                : strcmp(start.text, "olora") == 0 ? TK_OLORA
+                                                   : TK_WHOLE_BASE;
     return r->origin != TK_WHOLE_BASE ||
            TK_FAIL(
                r->c->report, "adapter.moved_base", tk_at_key(name),
@@ -166,9 +169,11 @@ bool tk_targets_parameter(const tk_checkpoint *c, const char *parameter)
     return false;
 }
 
+/* The choice does not apply to an expression, or to a module that is named in full. */
 static bool is_in_chosen_layer(const tk_checkpoint *c, const char *path)
 {
-    const json_t *chosen = tk_json_get(c->config, "layers_to_transform");
+    const json_t *chosen = tk_json_get(c->config, "layers_to_transform"),
+                 *targets = tk_json_get(c->config, "target_modules");
     const char *layers = strstr(path, "layers.");
     if (!layers || !(json_is_number(chosen) || json_array_size(chosen) > 0))
         return true;
@@ -178,7 +183,10 @@ static bool is_in_chosen_layer(const tk_checkpoint *c, const char *path)
         if (tk_starts_with(layers, tk_label_format("layers.%.0f.", layer).text))
             return true;
     }
-    return false;
+    for (size_t i = 0; i < json_array_size(targets); i++)
+        if (tk_json_is_text(json_array_get(targets, i), path))
+            return true;
+    return json_is_string(targets);
 }
 
 /* PEFT adds targets of its own for tied ends, and renames those for experts. */

@@ -61,14 +61,23 @@ static bool compare(const tk_adapter_reading *r, const tk_tensor *a, const tk_te
     return ok;
 }
 
-/* Some models are published with their tied head saved beside the embedding. */
+/* Some models are published with their tied head saved beside the embedding. Others were untied to
+ * be trained, and a GGUF file does not say which it was. */
 bool tk_find_whether_tied(const tk_adapter_reading *r, bool *is_tied)
 {
     const tk_tensor *embedding = tk_header_tensor(r->base, TK_EMBEDDING),
                     *head = tk_header_tensor(r->base, TK_OUTPUT_HEAD);
     *is_tied = embedding && !head;
-    return !embedding || !head ||
-           compare(r, embedding, head, tk_max(head->dims[1] / SAMPLE_ROWS, 1), is_tied);
+    if (!embedding || !head || (r->model->format && !r->model->ties_ends))
+        return true;
+    return compare(r, embedding, head, tk_max(head->dims[1] / SAMPLE_ROWS, 1), is_tied) &&
+           (!*is_tied || r->model->format ||
+            TK_FAIL(r->c->report, "adapter.tied_embedding", tk_at_tensor(TK_OUTPUT_HEAD),
+                    "%s changes one end of the model, and in %s the head is a copy of the "
+                    "embedding, so the two may "
+                    "or may not have been tied. Name the checkpoint as the base; or "
+                    "drop " TK_OUTPUT_HEAD ", if its config ties them.",
+                    r->c->path, r->base->shell_path));
 }
 
 bool tk_find_whether_same(const tk_adapter_reading *r, const tk_tensor *saved, bool *is_same)

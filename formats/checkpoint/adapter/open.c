@@ -1,6 +1,7 @@
 #include "formats/checkpoint/adapter/open.h"
 
 #include "core/advice.h"
+#include "core/system.h"
 #include "formats/checkpoint/adapter/parts.h"
 #include "gguf/names.h"
 #include "model/names.h"
@@ -60,6 +61,28 @@ static bool check_base(const tk_adapter_reading *r)
                    tk_architecture_list(TK_IMPORTS).text, r->base->shell_path);
 }
 
+/* Weights do not show which base they go with, so this is all that can be said. */
+static bool compare_names(const tk_adapter_reading *r)
+{
+    const tk_checkpoint *c = r->c;
+    const char *class =
+        json_string_value(tk_json_get(tk_json_get(c->config, "auto_mapping"), "base_model_class"));
+    const char *name =
+        json_string_value(tk_json_get(c->config, r->is_mlx ? "model" : "base_model_name_or_path"));
+    const tk_architecture *theirs = class ? tk_architecture_for(class, "", TK_SILU) : NULL;
+    if (theirs && theirs->family != c->model.architecture->family)
+        return TK_FAIL(c->report, "adapter.base", tk_at_key("base_model_class"),
+                       "%s was trained on a %s, and %s has the architecture '%s'. Use the base "
+                       "that it was trained on.",
+                       c->path, class, r->base->shell_path, c->model.architecture->name);
+    if (name && *name &&
+        !tk_value_is_text(tk_header_get(r->base, "general.name"), tk_path_name(name)))
+        tk_note(c->report, "adapter.base_name", tk_nowhere(),
+                "%s was trained on %.150s. Check that %s is that model.", c->path, name,
+                r->base->shell_path);
+    return true;
+}
+
 static bool set_keys(const tk_adapter_reading *r)
 {
     tk_checkpoint *c = r->c;
@@ -75,7 +98,7 @@ static const char *fill_adapter(tk_checkpoint *c, const void *context)
     tk_adapter_reading r = *(const tk_adapter_reading *)context;
     r.c = c;
     c->model = tk_hyperparameters_read(r.base);
-    bool ok = tk_read_adapter_config(&r) && check_base(&r) && set_keys(&r) &&
+    bool ok = tk_read_adapter_config(&r) && check_base(&r) && compare_names(&r) && set_keys(&r) &&
               tk_checkpoint_list_weights(c, r.is_mlx ? TK_MLX_ADAPTER_STEM : TK_PEFT_STEM) &&
               adapt_all(&r) && tk_checkpoint_check_taken(c) && tk_read_adapter_tokenizer(&r) &&
               tk_compute_origins(&r);
@@ -86,9 +109,9 @@ static const char *fill_adapter(tk_checkpoint *c, const void *context)
     return !ok ? NULL : r.is_mlx ? "MLX adapter" : "PEFT adapter";
 }
 
-tk_model *tk_adapter_folder_open(const char *path, const tk_header *base, bool for_merging,
+tk_model *tk_adapter_folder_open(const char *path, const tk_model *base, bool for_merging,
                                  tk_work *work, tk_report *report)
 {
     return tk_checkpoint_read(path, false, fill_adapter,
-                              &(tk_adapter_reading){base, for_merging, work}, report);
+                              &(tk_adapter_reading){base, base->header, for_merging, work}, report);
 }

@@ -158,6 +158,19 @@ static bool choose_names(tk_adapter_reading *r, const pair_names **names)
     return true;
 }
 
+/* PEFT cannot merge such a pair either. */
+static bool check_bias(const tk_adapter_reading *r)
+{
+    const char *name = r->tensor->name;
+    tk_label bias = tk_label_format("%.*sbias", (int)(strlen(name) - strlen("weight")), name);
+    return !tk_checkpoint_find(r->c, module_of(r, 0).text, ".lora_B.bias") ||
+           tk_header_tensor(r->base, bias.text) ||
+           TK_FAIL(r->c->report, "adapter.unsupported", tk_at_key("lora_bias"),
+                   "%s was trained with lora_bias, and the base has no %s to add that to. Train it "
+                   "without.",
+                   r->c->path, bias.text);
+}
+
 bool tk_add_pair(tk_adapter_reading *r)
 {
     const uint64_t *dims = r->slot.place.shape.dims;
@@ -177,7 +190,7 @@ bool tk_add_pair(tk_adapter_reading *r)
             : add(r, TK_LORA_A, names->a, rank, dims[0], a) &&
                   add(r, TK_LORA_B, names->b, rows, rank, b) &&
                   (r->origin == TK_WHOLE_BASE || tk_add_origin(r, rank, alpha / (double)rank));
-    return ok && (!r->is_dora || add_lengths(r, rows));
+    return ok && check_bias(r) && (!r->is_dora || add_lengths(r, rows));
 }
 
 bool tk_add_shift(const tk_adapter_reading *r)

@@ -17,6 +17,7 @@ typedef enum tk_origin {
 } tk_origin;
 
 typedef struct tk_adapter_reading {
+    const tk_model *model; /* the base */
     const tk_header *base;
     bool for_merging;
     tk_work *work;

@@ -58,10 +58,13 @@ static const char *find_difference(const tk_header *ours, const tk_header *base,
     for (size_t i = 0; i < ends.count; i++)
         if (!tk_end_tokens_has(&known, ends.ids[i]))
             return TK_KEY_END_TOKEN;
-    const tk_value *adds = tk_header_get(ours, TK_KEY_ADDS_START);
-    return adds && tk_value_is_true(adds) != (tk_vocabulary_setting(base, TK_KEY_ADDS_START) == 1)
-               ? TK_KEY_ADDS_START
-               : NULL;
+    static const char *const flags[] = {TK_KEY_ADDS_START, TK_KEY_ADDS_END};
+    for (size_t i = 0; i < TK_COUNT(flags); i++) {
+        const tk_value *adds = tk_header_get(ours, flags[i]);
+        if (adds && tk_value_is_true(adds) != (tk_vocabulary_setting(base, flags[i]) == 1))
+            return flags[i];
+    }
+    return NULL;
 }
 
 bool tk_read_adapter_tokenizer(const tk_adapter_reading *r)

@@ -20,8 +20,12 @@ static const char *own_leaf(const tk_adapter_reading *r, const char *module)
     for (size_t i = 0; i < TK_COUNT(leaves); i++)
         if (tk_checkpoint_find(r->c, module, leaves[i]))
             return leaves[i];
-    return tk_checkpoint_find(r->c, module, ".weight") &&
-                   !tk_module_patterns_find(&r->saved, module)
+    const tk_stored *array = tk_checkpoint_find(r->c, module, ".weight");
+    return array && !tk_module_patterns_find(
+                        &r->saved,
+                        tk_label_format("%.*s", (int)(strlen(array->name) - strlen(".weight")),
+                                        array->name)
+                            .text)
                ? ".weight"
                : NULL;
 }
@@ -49,18 +53,18 @@ static bool add(const tk_adapter_reading *r, const tk_counterpart *part)
     return tk_checkpoint_add_tensor(r->c, &slot, part);
 }
 
-/* An adapter that is kept apart can do without weights that the base has already. */
-static bool check_unchanged(const tk_adapter_reading *r, const tk_counterpart *part)
+/* The tensor goes into a header of its own, since an adapter that is kept apart must not have it.
+ */
+static bool find_whether_unchanged(const tk_adapter_reading *r, const tk_counterpart *part,
+                                   bool *is_same)
 {
     tk_checkpoint *c = r->c;
     tk_header *kept = c->header;
-    bool is_same = false;
     bool ok = (c->header = tk_header_new(c->report)) && add(r, part) &&
-              tk_find_whether_same(r, c->header->tensors, &is_same);
+              tk_find_whether_same(r, c->header->tensors, is_same);
     tk_header_free(c->header);
     c->header = kept;
-    return ok &&
-           (is_same || tk_allow_for_merging(r, part->module.text, "other rows than the base"));
+    return ok;
 }
 
 static bool add_end(const tk_adapter_reading *r)
@@ -83,12 +87,17 @@ static bool add_end(const tk_adapter_reading *r)
                        ", but has not saved %s. Use the base "
                        "that it was trained on; if that was resized, save both in modules_to_save.",
                        r->c->path, r->vocabulary, other, r->tensor->dims[1], part.module.text);
-    if (r->for_merging)
-        return add(r, &part);
     const char *own = own_leaf(r, part.module.text);
-    return own && strcmp(own, part.leaf) == 0 && !r->is_mlx
-               ? check_unchanged(r, &part)
-               : tk_allow_for_merging(r, part.module.text, "a whole trained tensor");
+    bool is_own = own && strcmp(own, part.leaf) == 0 && !r->is_mlx, is_same = false;
+    if (is_own && !find_whether_unchanged(r, &part, &is_same))
+        return false;
+    if (!r->for_merging)
+        return is_same ||
+               tk_allow_for_merging(r, part.module.text,
+                                    is_own ? "other rows than the base" : "a whole trained tensor");
+    return add(r, &part) &&
+           tk_header_set_number(r->c->header, tk_adapter_name(r, TK_LORA_WHOLE).text, TK_VALUE_BOOL,
+                                is_same, r->c->report);
 }
 
 /* The bias of a wrapped module may be trained. */

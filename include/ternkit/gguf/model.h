@@ -35,6 +35,7 @@ typedef struct tk_model {
     /* NULL for GGUF; else in words, such as "MLX pack". The one shard is then the folder, whose
      * header has just the keys, and only tk_tensor_read gives a tensor's bytes. */
     const char *format;
+    bool ties_ends; /* a checkpoint's config says so, even if it has saved a head too */
 } tk_model;
 
 typedef struct tk_open_options {

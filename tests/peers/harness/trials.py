@@ -18,6 +18,13 @@ BUILDS: dict[str, tuple[str | Path, ...]] = {
     "llama.cpp-b9222": (paths.LLAMA_9222_PREFIX / "lib" / "libllama.so",),
 }
 
+_DOUBTS = {
+    "runtime.unchecked",
+    "model.token_id",
+    "template.marker",
+    "template.no_stop",
+    "tokenizer.adds_end",
+}
 _ENVIRONMENT = os.environ | {"GGML_NO_BACKTRACE": "1", "OMP_NUM_THREADS": "1"}
 _COMPLETION = ("-p", "Hi the", "-n", "1", "-c", "64", "-t", "1", "-no-cnv", "--no-warmup")
 
@@ -27,12 +34,13 @@ class Trial:
     slip: str
     runtime: str
     failure: str  # why the runtime made no token; empty if it did
-    errors: list[str]  # of gguf-verify --for
+    errors: list[str]  # of gguf-verify --for, that say that it will not run
+    doubts: list[str]  # its other errors: the file may load, but is wrong or is not promised
     warnings: list[str]
 
     @property
     def is_false_pass(self) -> bool:
-        return bool(self.failure) and not self.errors and not self.warnings
+        return bool(self.failure) and not self.errors and not self.doubts
 
     @property
     def is_false_alarm(self) -> bool:
@@ -41,7 +49,10 @@ class Trial:
 
 def judge(slip: str, path: Path, runtime: str, failure: str) -> Trial:
     report = tools.attempt("gguf-verify", path, "--for", runtime, "-t", "1")
-    return Trial(slip, runtime, failure, report.messages("error"), report.messages("warning"))
+    found = [f for f in report.fields["findings"] if f["severity"] == "error"]
+    errors = [f["message"] for f in found if f["code"] not in _DOUBTS]
+    doubts = [f["message"] for f in found if f["code"] in _DOUBTS]
+    return Trial(slip, runtime, failure, errors, doubts, report.messages("warning"))
 
 
 def _complete(path: Path) -> str:
