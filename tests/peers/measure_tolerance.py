@@ -14,7 +14,10 @@ CALIBRATED = ["Q8_0", "Q4_0", "Q4_K_M", "Q2_K"]
 
 
 def shares(model: Path, reference: Path) -> str:
-    """The largest share of a tensor's limit and of a row's, and whether the file passed."""
+    """The largest share of a tensor's limit and of a row's, and whether the file passed.
+
+    The rows of a calibrated file are not held to theirs.
+    """
     report = tools.attempt("gguf-verify", model, "--against", reference)
     tensors = report.fields["against"]["tensors"]
     whole = max(t["relative_error"] / t["tolerance"] for t in tensors)

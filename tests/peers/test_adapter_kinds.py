@@ -51,7 +51,9 @@ class Job:
         return tokenizer
 
     def merge(self):
-        return tools.quantize(self.base, self.folder / "m.gguf", "F32", "-f", "--lora", self.adapter)
+        return tools.quantize(
+            self.base, self.folder / "m.gguf", "F32", "-f", "--lora", self.adapter
+        )
 
     def check(self):
         merged = self.merge()
@@ -108,8 +110,12 @@ def test_every_member_of_the_config_is_used_harmless_or_refused(tmp_path):
     for name in [*(field.name for field in dataclasses.fields(peft.LoraConfig)), "unheard_of"]:
         path.write_text(saved)
         edit_json(path, **{name: True})
-        found = tools.attempt("gguf-quantize", job.base, "o", "F32", "--lora", job.adapter, "--dry-run")
-        if [f.get("key") for f in found.fields["findings"] if f["code"] == "adapter.unsupported"] == [name]:
+        found = tools.attempt(
+            "gguf-quantize", job.base, "o", "F32", "--lora", job.adapter, "--dry-run"
+        )
+        if [
+            f.get("key") for f in found.fields["findings"] if f["code"] == "adapter.unsupported"
+        ] == [name]:
             refused.add(name)
     assert refused == {
         *("peft_type", "fan_in_fan_out", "megatron_config", "layer_replication", "use_qalora"),
@@ -153,7 +159,9 @@ def test_grown_vocabulary_needs_its_names(tmp_path):
     assert "has no tokenizer.json" in job.refusal()
 
 
-@pytest.mark.parametrize("options", [{"modules_to_save": ["embed_tokens"]}, {"target_modules": ["embed_tokens"]}])
+@pytest.mark.parametrize(
+    "options", [{"modules_to_save": ["embed_tokens"]}, {"target_modules": ["embed_tokens"]}]
+)
 def test_ends_that_are_kept_tied_stay_one_tensor(options, tmp_path):
     assert not has_head(Job(tmp_path, base=TIED, ensure_weight_tying=True, **options).check())
 
@@ -215,7 +223,9 @@ def tune_with_mlx(folder, family, kind, keys):
     if kind != "full":
         saved = tools.quantize(saved, folder / "pack.gguf", "PQ2_0")
     source, adapter = folder / "mlx", folder / "adapter"
-    tools.run("gguf-export", saved, source, "--format", "hf" if kind == "full" else "mlx", "--no-sync")
+    tools.run(
+        "gguf-export", saved, source, "--format", "hf" if kind == "full" else "mlx", "--no-sync"
+    )
     model, _ = mlx_lm.load(str(source))
     model.freeze()
     parameters = {"rank": 5, "scale": 3.0, "dropout": 0.0} | ({"keys": keys} if keys else {})
@@ -224,11 +234,20 @@ def tune_with_mlx(folder, family, kind, keys):
     else:
         linear_to_lora_layers(model, 2, parameters, use_dora=kind == "dora")
     mx.random.seed(1)
-    trained = {name: value + 0.03 * mx.random.normal(value.shape) for name, value in tree_flatten(model.trainable_parameters())}
+    trained = {
+        name: value + 0.03 * mx.random.normal(value.shape)
+        for name, value in tree_flatten(model.trainable_parameters())
+    }
     adapter.mkdir()
     mx.save_safetensors(str(adapter / "adapters.safetensors"), trained)
     shutil.copy(adapter / "adapters.safetensors", adapter / "0000100_adapters.safetensors")
-    edit_json(adapter / "adapter_config.json", fine_tune_type=kind, num_layers=2, lora_parameters=parameters, iters=100)
+    edit_json(
+        adapter / "adapter_config.json",
+        fine_tune_type=kind,
+        num_layers=2,
+        lora_parameters=parameters,
+        iters=100,
+    )
     return source, adapter, checkpoints.mlx_logprobs(source, adapter=adapter)
 
 

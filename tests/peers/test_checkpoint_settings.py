@@ -27,7 +27,7 @@ def test_mlx_computes_the_same_rope_or_gets_no_folder(family, rope, tmp_path):
     if family == "qwen3moe":
         assert "mlx-lm reads no setting" in tools.refusal(*export, "--format", "mlx")
         return
-    tools.run(*export, "--format", "mlx",  "--no-sync")
+    tools.run(*export, "--format", "mlx", "--no-sync")
     assert distance(checkpoints.mlx_logprobs(tmp_path / "mlx"), logprobs(model)) < CLOSE
     back = tools.quantize(tmp_path / "mlx", tmp_path / "back.gguf", "F32")
     assert distance(computed(back), logprobs(model)) < CLOSE

@@ -137,6 +137,7 @@ def test_the_trained_model_is_no_worse(tmp_path):
     assert description(ours) == description(theirs)
     assert divergence(ours, base) <= divergence(theirs, base)
 
+
 def test_only_a_real_convolution_stays_in_floats(monkeypatch, tmp_path):
     """LFM2's shortconv has two plain matrices beside its convolution."""
     model = deep_model("qwen3", monkeypatch, is_tied=True)

@@ -6,6 +6,7 @@
 #include "gguf/model.h"
 #include "gguf/names.h"
 #include "gguf/provider.h"
+#include "model/names.h"
 #include "quant/errors.h"
 #include "ternkit/quant/codec.h"
 #include "verify/applied.h"
@@ -28,22 +29,37 @@ typedef struct comparison {
     tk_error_meter *meter;
     double tolerance; /* 0 for each tensor's default, and below 0 for none */
     group groups[TK_CAUSE_COUNT];
+    bool met_calibration;
     tk_report *report;
 } comparison;
 
-/* Trained weights have outliers, and lose up to this many times what Gaussian ones do. Calibration
- * moves them further, on purpose. docs/verify.md has the measurements. */
-#define TRAINED_ERROR 1.5
-#define CALIBRATED_ERROR 3.0
+/* Trained weights have outliers, and an importance matrix spares some at the cost of others, so
+ * they lose more than Gaussian ones. docs/verify.md has the measurements. */
+#define TRAINED_ERROR 3.0
 #define MOST_TOLERANCE 0.7 /* unrelated weights differ by 1 or more */
+
+/* Calibration moves weights on purpose, to make up for the errors before them, and a weak row by
+ * any amount. */
+static bool is_calibrated(const tk_header *header, const tk_tensor *tensor)
+{
+    return tk_header_get(header, TK_KEY_CALIBRATION_METHOD) && !tk_type_is_float(tensor->type) &&
+           !tk_type_is_low_bit(tensor->type) && !tk_name_is_lookup(tensor->name);
+}
 
 /* A low-bit type is meant to hold its weights exactly. */
 static double expected_loss(const tk_header *header, const tk_tensor *tensor)
 {
     if (tk_type_is_low_bit(tensor->type) || !tk_can_decode(tensor->type))
         return 0;
-    bool is_calibrated = tk_header_get(header, TK_KEY_CALIBRATION_METHOD);
-    return (is_calibrated ? CALIBRATED_ERROR : TRAINED_ERROR) * tk_usual_error(tensor->type);
+    return is_calibrated(header, tensor) ? MOST_TOLERANCE
+                                         : TRAINED_ERROR * tk_usual_error(tensor->type);
+}
+
+static bool allows_for_calibration(const comparison *c, const tk_pair *pair)
+{
+    return c->tolerance == 0 &&
+           (is_calibrated(c->headers[TK_SUBJECT], pair->tensors[TK_SUBJECT]) ||
+            is_calibrated(c->headers[TK_REFERENCE], pair->tensors[TK_REFERENCE]));
 }
 
 static double tolerance_for(const comparison *c, const tk_pair *pair)
@@ -67,7 +83,8 @@ static bool compare_pair(const comparison *c, const tk_pair *pair, tk_mismatch *
     if (can_decode)
         return tk_measure_error(c->meter, pair, result, c->report) &&
                ((result->relative_error <= pair->tolerance &&
-                 result->worst_error <= tk_row_tolerance(pair->tolerance)) ||
+                 (result->worst_error <= tk_row_tolerance(pair->tolerance) ||
+                  allows_for_calibration(c, pair))) ||
                 tk_diagnose_pair(pair, result, pair->tolerance, diagnosis, c->report));
     bool same = false;
     if (tk_basis_equal(&pair->bases[TK_SUBJECT], &pair->bases[TK_REFERENCE]) &&
@@ -92,11 +109,11 @@ static bool check_residue(const comparison *c, const tk_pair *pair, const tk_mis
     if (c->tolerance != 0 || !(result->relative_error > TK_DEFAULT_TOLERANCE) ||
         losses[coarser] < TK_DEFAULT_TOLERANCE ||
         (diagnosis->cause != TK_CAUSE_NONE && diagnosis->cause != TK_CAUSE_QUANTIZATION) ||
-        tk_header_get(c->headers[coarser], TK_KEY_CALIBRATION_METHOD))
+        allows_for_calibration(c, pair))
         return true;
     if (!tk_measure_residue(pair, coarser, &residue, c->report))
         return false;
-    if (residue > hypot(TK_DEFAULT_TOLERANCE, losses[!coarser]))
+    if (residue > fmax(TK_DEFAULT_TOLERANCE, losses[!coarser]))
         *diagnosis = (tk_diagnosis){TK_CAUSE_VALUES, .residue = residue};
     return true;
 }
@@ -117,6 +134,7 @@ static bool compare_tensor(comparison *c, const tk_tensor *tensor, tk_mismatch *
              !check_residue(c, &pair, result, &diagnosis))
         return false;
 
+    c->met_calibration |= result->relative_error > 0 && allows_for_calibration(c, &pair);
     result->cause = diagnosis.cause;
     result->tolerance = pair.tolerance;
     group *g = &c->groups[result->cause];
@@ -131,6 +149,11 @@ static void report_all(comparison *c)
     for (const group *g = c->groups + TK_CAUSE_NONE + 1; g < c->groups + TK_CAUSE_COUNT; g++)
         if (g->count > 0)
             tk_report_cause(c->headers, &g->pair, g->figures, &g->diagnosis, g->count, c->report);
+    if (c->met_calibration)
+        tk_note(c->report, "against.calibrated", tk_nowhere(),
+                "Calibration moves weights on purpose, so their comparison finds only matrices "
+                "that are "
+                "unrelated. Run both models to see how close they are.");
     for (size_t i = 0; i < reference->tensor_count; i++) {
         const char *name = reference->tensors[i].name;
         if (tk_header_tensor(subject, name))

@@ -150,7 +150,9 @@ def logprobs(model: Any, tokens: Sequence[int] = PROMPT) -> Floats:
         return _normalize(model(torch.tensor([tokens])).logits[0, -1].tolist())
 
 
-def mlx_logprobs(folder: Path, tokens: Sequence[int] = PROMPT, adapter: Path | None = None) -> Floats:
+def mlx_logprobs(
+    folder: Path, tokens: Sequence[int] = PROMPT, adapter: Path | None = None
+) -> Floats:
     model, _ = mlx_lm.load(str(folder), adapter_path=adapter and str(adapter))
     model.set_dtype(mx.float32)
     return _normalize(model(mx.array([tokens]))[0, -1].tolist())
@@ -163,6 +165,7 @@ def quantize_with_mlx(source: Path, folder: Path, bits: int) -> Path:
 
 def distance(a: Floats, b: Floats) -> float:
     return float(np.abs(a - b).max())
+
 
 def edit_json(path: Path, **members: Any) -> None:
     """Set members of a JSON file, which need not exist."""

@@ -103,6 +103,7 @@ def _describe(process: subprocess.CompletedProcess[bytes]) -> str:
     output = (process.stdout + process.stderr).decode(errors="replace")
     return f"{shlex.join(map(str, process.args))}, which exited {process.returncode}:\n{output}"
 
+
 def refusal(tool: str, *arguments: str | Path) -> str:
     """Run a ternkit tool that must refuse its input. Return the first error's code and message."""
     report = attempt(tool, *arguments)
