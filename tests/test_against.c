@@ -365,6 +365,17 @@ START_TEST(a_fine_tune_shows_through_the_rounding)
 }
 END_TEST
 
+START_TEST(the_map_names_the_reference_and_paints_no_error_on_an_exact_tensor)
+{
+    run(0, "gguf-quantize " PACK " exact.gguf PTQ1_0 && gguf-verify exact.gguf --against " PACK
+           " --html page");
+    const char *map = strstr(read_file("page", &(size_t){0}), "<h2>Error");
+    expect_text(map, "relative to " PACK);
+    ck_assert_ptr_null(
+        strstr(text("%.*s", (int)(strstr(map, "</section>") - map), map), "background:#"));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, sound_conversions_pass, 0, 9);
@@ -384,4 +395,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_key_counts_unless_it_is_known_to_be_harmless);
     tcase_add_test(tests, a_model_is_not_its_own_reference_by_any_name);
     tcase_add_test(tests, a_fine_tune_shows_through_the_rounding);
+    tcase_add_test(tests, the_map_names_the_reference_and_paints_no_error_on_an_exact_tensor);
 }

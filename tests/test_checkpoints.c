@@ -40,6 +40,7 @@ START_TEST(every_tool_takes_a_folder)
            "--strict\n"
            "gguf-edit m/config.json e.gguf; gguf-diff m e.gguf; gguf-export m a.npz\n"
            "gguf-hadamard fold m f.gguf; gguf-hash m > sums; gguf-hash e.gguf --check sums");
+    ck_assert_ptr_null(strstr(run(0, "gguf-inspect m").out, "refused by"));
     expect_finding(run(2, "gguf-hash m --sha256 --json"), "usage.not_a_file");
     follow_advice(expect_finding(run(1, "gguf-verify m --for ollama --json"), "runtime.refuses"),
                   "out.gguf");
