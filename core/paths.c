@@ -136,5 +136,5 @@ const char *tk_temporary_name(tk_arena *arena, const char *folder, tk_report *re
 int tk_count_temporaries(int change)
 {
     static atomic_int count;
-    return count += change;
+    return atomic_fetch_add(&count, change) + change;
 }

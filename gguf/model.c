@@ -189,13 +189,12 @@ static bool check_job(const tk_model *model, tk_report *report)
         unmarked = !mark && !unmarked ? s : unmarked;
     }
     if (marked && unmarked)
-        return TK_FAIL(
-            report, "shard.unmarked", tk_at_key(TK_KEY_JOB),
-            "%s has the mark of a job and %s has none, so they are from different jobs. Write "
-            "every "
-            "shard again with one command. If another program has merged and split the model "
-            "since, remove " TK_KEY_JOB " from its merged file first.",
-            tk_file_path(marked->file), tk_file_path(unmarked->file));
+        return TK_FAIL(report, "shard.unmarked", tk_at_key(TK_KEY_JOB),
+                       "%s has the mark of a job and %s has none, so they are from different jobs. "
+                       "Write every shard again with one command. If another program has merged "
+                       "and split the model since, remove " TK_KEY_JOB
+                       " from its merged file first.",
+                       tk_file_path(marked->file), tk_file_path(unmarked->file));
     return true;
 }
 

@@ -34,9 +34,8 @@ static void check_end(const checking *c, const tk_value *marker, size_t id)
         return;
     (is_famous ? tk_warning : tk_error)(
         c->report, "template.no_stop", tk_at_key(TK_KEY_END_TOKEN),
-        "The chat template ends a turn with %s (token %zu), but no key makes that an end "
-        "token, so %s "
-        "on past the answer. Make it the end token.",
+        "The chat template ends a turn with %s (token %zu), but no key makes that an end token, so "
+        "%s on past the answer. Make it the end token.",
         tk_text_label(marker).text, id,
         is_famous ? "though llama.cpp stops at that name, other runtimes go" : "runtimes go");
     tk_offer(c->report, header->shell_path, TK_DO_SET, TK_KEY_END_TOKEN,

@@ -93,8 +93,7 @@ static void check_borrowed(const pairing *p)
     tk_error(p->report, "companion.borrows_folded",
              tk_at_tensor(takes_embedding ? TK_EMBEDDING : TK_OUTPUT_HEAD),
              "%s would borrow the model's %s, which %s folded, and use %s without the rotation, so "
-             "its drafts "
-             "would be nonsense. Give it plain copies, or unfold the model.",
+             "its drafts would be nonsense. Give it plain copies, or unfold the model.",
              p->path,
              !takes_head       ? "embedding"
              : takes_embedding ? "embedding and output head"
@@ -155,8 +154,7 @@ tk_companion tk_check_companion(const tk_header *model, const tk_header *compani
     }
     tk_error(report, "companion.unchecked", tk_nowhere(),
              "%s is %s. Only a projector, a drafter or an adapter is checked against the model: "
-             "test these "
-             "two together in a runtime.",
+             "test these two together in a runtime.",
              p.path, tk_kind_about(kind)->description);
     return TK_COMPANION_OTHER;
 }

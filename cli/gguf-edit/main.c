@@ -37,8 +37,7 @@ static const cli_option tensor_options[] = {
      "name"},
     {"type", "TYPE",
      "the type of grafts that must be unfolded: F16, BF16, F32, Q8_0 or Q4_0 (default: F16, or "
-     "their "
-     "float type)"},
+     "their float type)"},
     {0},
 };
 

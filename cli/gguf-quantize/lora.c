@@ -5,7 +5,6 @@
 #include "cli/print.h"
 #include "cli/writing.h"
 #include "convert/lora/lora.h"
-#include "convert/planner.h"
 #include "core/system.h"
 #include "ternkit/verify/kind.h"
 #include "verify/adapter.h"
@@ -51,9 +50,9 @@ static tk_plan *plan_adapter(cli_app *app)
     const tk_model *base = cli_open(app, cli_value(app, "base"));
     const tk_model *adapter = base ? cli_open_adapter(app, app->operands[0], base, false) : NULL;
     bool fits = adapter && tk_check_adapter_fit(adapter->header, base->header, false, app->report);
+    fits = fits && tk_require_trained(adapter->header, cli_flag(app, "allow-errors"), app->report);
     tk_plan *plan = cli_new_plan(app, fits ? adapter : NULL);
-    if (!plan || (tk_require_trained(adapter->header, tk_allows_errors(plan), app->report) &&
-                  tk_plan_protect_model(plan, base, app->report)))
+    if (!plan || tk_plan_protect_model(plan, base, app->report))
         return plan;
     tk_plan_free(plan);
     return NULL;

@@ -30,8 +30,7 @@ static bool refuse_json(const scanner *s, const char *why)
     return TK_FAIL(s->report, "usage.json", tk_at_key(s->list->key),
                    "%s takes a JSON list such as [1, 2] or [\"a\", \"b\"], and its value is none "
                    "(line %zu, column %zu: %s). Give strict JSON, with no comment, trailing comma, "
-                   "NaN or code "
-                   "fence, and in a shell put it in single quotes.",
+                   "NaN or code fence, and in a shell put it in single quotes.",
                    s->list->key, line, column, why);
 }
 

@@ -25,8 +25,7 @@ static bool check_agreement(const tk_plan *plan, const tk_header *adapter, const
            strcmp(key->name, TK_KEY_PADDING_TOKEN) == 0 ||
            TK_FAIL(report, "adapter.conflict", tk_at_key(key->name),
                    "%s and an earlier adapter each bring another %s. Keep the tokenizer's files in "
-                   "only one "
-                   "of the folders.",
+                   "only one of the folders.",
                    adapter->shell_path, key->name);
 }
 

@@ -48,8 +48,7 @@ static bool merge_step(const merging *g, tk_step *step)
     if (step->unmerged && replaces_weights(adapter, step->name))
         return TK_FAIL(g->report, "adapter.conflict", tk_at_tensor(step->name),
                        "%s replaces weights of %s, and so would undo what an earlier adapter did "
-                       "there. If it was trained on "
-                       "top of that one, merge them in two runs.",
+                       "there. If it was trained on top of that one, merge them in two runs.",
                        adapter->shell_path, step->name);
     const tk_tensor *source = merged(g, step, step->name);
     if (!source)
@@ -100,11 +99,11 @@ bool tk_require_trained(const tk_header *adapter, bool allows_errors, tk_report 
         has_pairs = true;
     }
     return !has_pairs ||
-           tk_object(report, allows_errors, "adapter.ignored", tk_nowhere(),
-                     "The update of every pair in %s is zero. It was saved untrained, "
-                     "or the trainer "
-                     "did not gather its weights: get it from the trainer's last checkpoint.",
-                     adapter->shell_path);
+           tk_object(
+               report, allows_errors, "adapter.ignored", tk_nowhere(),
+               "The update of every pair in %s is zero. It was saved untrained, or the trainer did "
+               "not gather its weights: get it from the trainer's last checkpoint.",
+               adapter->shell_path);
 }
 
 static bool ends_differ(const merging *g, const tk_step *embedding, bool *differ)

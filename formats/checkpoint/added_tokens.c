@@ -71,11 +71,11 @@ static bool check_matching(const tk_draft_vocabulary *v, const tk_draft_token *t
                                             : NULL;
     if (!setting || t->type != TK_TOKEN_USER)
         return !setting || check_stripping(v, t);
-    return TK_FAIL(v->c->report, "checkpoint.tokenizer", tk_nowhere(),
-                   "In %s, the added token %.60s has %s, which no key can say, so a runtime would "
-                   "split a text "
-                   "with it otherwise. To accept that, set it to false in " TK_TOKENIZER_FILE ".",
-                   v->c->path, t->text, setting);
+    return TK_FAIL(
+        v->c->report, "checkpoint.tokenizer", tk_nowhere(),
+        "In %s, the added token %.60s has %s, which no key can say, so a runtime would split a "
+        "text with it otherwise. To accept that, set it to false in " TK_TOKENIZER_FILE ".",
+        v->c->path, t->text, setting);
 }
 
 bool tk_draft_check_added(const tk_draft_vocabulary *v)

@@ -20,8 +20,7 @@ static const char *const jobs[] = {
     "gguf-quantize plain.gguf o/out Q2_0 --force --fold --like in.gguf",
     "gguf-quantize in.gguf o/out --force --for ollama --max-size 1M",
     "gguf-quantize small.gguf o/out --force --for ollama",
-    "gguf-quantize plain.gguf o/out Q2_0 -f --lossy --method absmean --tensor-type "
-    "'attn_output|down=F16'",
+    "gguf-quantize plain.gguf o/out Q2_0 -f --lossy --method absmean --tensor-type 'put|down=F16'",
     "gguf-quantize plain.gguf o/out Q4_0 -f --calibrate self --context 16 --chunks 9",
     "gguf-hadamard unfold in.gguf o/out --force",
     "gguf-repack in.gguf o/out --layout 4x8 --force",

@@ -79,10 +79,9 @@ static const char *explain(telling *t)
     if (d->residue > 0)
         return tk_arena_format(
             &t->arena, t->report,
-            "That is not rounding alone: the weights differed by about %.2g%% before it, "
-            "as when one file lacks a fine-tune. Check that it was made from this reference. If "
-            "another program "
-            "calibrated it, set a tolerance yourself.",
+            "That is not rounding alone: the weights differed by about %.2g%% before it, as when "
+            "one file lacks a fine-tune. Check that it was made from this reference. If another "
+            "program calibrated it, set a tolerance yourself.",
             100 * d->residue);
     switch (d->cause) {
     case TK_CAUSE_UNDECLARED_ROTATION:

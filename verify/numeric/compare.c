@@ -152,8 +152,7 @@ static void report_all(comparison *c)
     if (c->met_calibration)
         tk_note(c->report, "against.calibrated", tk_nowhere(),
                 "Calibration moves weights on purpose, so their comparison finds only matrices "
-                "that are "
-                "unrelated. Run both models to see how close they are.");
+                "that are unrelated. Run both models to see how close they are.");
     for (size_t i = 0; i < reference->tensor_count; i++) {
         const char *name = reference->tensors[i].name;
         if (tk_header_tensor(subject, name))

@@ -214,8 +214,7 @@ static bool find_rank(const tk_adapter_reading *r, const tk_stored *a, const cha
     return stored == *rank || (stored < *rank && r->origin != TK_WHOLE_BASE) ||
            TK_FAIL(r->c->report, "checkpoint.shape", tk_at_tensor(a->name),
                    "%s has the rank %.0f, and the config of %s gives it %s, so its scale is in "
-                   "doubt. Get the "
-                   "config that was saved with these weights.",
+                   "doubt. Get the config that was saved with these weights.",
                    a->name, stored, r->c->path, tk_json_label(given).text);
 }
 

@@ -74,9 +74,8 @@ bool tk_find_whether_tied(const tk_adapter_reading *r, bool *is_tied)
            (!*is_tied || r->model->format ||
             TK_FAIL(r->c->report, "adapter.tied_embedding", tk_at_tensor(TK_OUTPUT_HEAD),
                     "%s changes one end of the model, and in %s the head is a copy of the "
-                    "embedding, so the two may "
-                    "or may not have been tied. Name the checkpoint as the base; or "
-                    "drop " TK_OUTPUT_HEAD ", if its config ties them.",
+                    "embedding, so the two may or may not have been tied. Name the checkpoint as "
+                    "the base; or drop " TK_OUTPUT_HEAD ", if its config ties them.",
                     r->c->path, r->base->shell_path));
 }
 

@@ -56,8 +56,7 @@ static bool check_base(const tk_adapter_reading *r)
     return tk_has_counterparts(&r->c->model) ||
            TK_FAIL(r->c->report, "adapter.unsupported", tk_at_key(TK_KEY_ARCHITECTURE),
                    "ternkit knows an adapter's names only in a sound model of %s, and %s is none. "
-                   "Convert "
-                   "the adapter with llama.cpp's convert_lora_to_gguf.py.",
+                   "Convert the adapter with llama.cpp's convert_lora_to_gguf.py.",
                    tk_architecture_list(TK_IMPORTS).text, r->base->shell_path);
 }
 

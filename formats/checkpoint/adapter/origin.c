@@ -154,11 +154,11 @@ static bool split(const tk_adapter_reading *r, const job *j, tk_dense w, tk_dens
     else if (is_finite && !take_singular_vectors(w, q, a, report))
         return false;
     if (!is_finite || !make_orthonormal(q))
-        return TK_FAIL(report, "adapter.moved_base", tk_at_tensor(j->tensor->name),
-                       "%s has NaN, or too few independent columns, so the part that %s started "
-                       "from cannot be "
-                       "rebuilt. Name the checkpoint that it was trained on as the base.",
-                       j->tensor->name, r->c->path);
+        return TK_FAIL(
+            report, "adapter.moved_base", tk_at_tensor(j->tensor->name),
+            "%s has NaN, or too few independent columns, so the part that %s started from cannot "
+            "be rebuilt. Name the checkpoint that it was trained on as the base.",
+            j->tensor->name, r->c->path);
     tk_multiply_dense(a, 0, j->factor, q, w);
     for (size_t i = 0; i < w.rows * q.rows; i++)
         w.at[i] = q.at[i % q.rows * q.stride + i / q.rows];

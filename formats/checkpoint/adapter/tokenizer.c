@@ -84,11 +84,11 @@ bool tk_read_adapter_tokenizer(const tk_adapter_reading *r)
         return false;
     changes tokens = compare_tokens(c->header, r->base);
     if (tokens.ordinary > 0 && !tk_header_tensor(c->header, TK_EMBEDDING TK_LORA_WHOLE))
-        return TK_FAIL(c->report, "adapter.vocabulary", tk_at_key(TK_KEY_TOKENS),
-                       "The tokenizer of %s differs from that of %s in %zu ordinary token%s, so "
-                       "the two are from "
-                       "different models. Use the base that the adapter was trained on.",
-                       c->path, r->base->shell_path, tokens.ordinary, tk_plural(tokens.ordinary));
+        return TK_FAIL(
+            c->report, "adapter.vocabulary", tk_at_key(TK_KEY_TOKENS),
+            "The tokenizer of %s differs from that of %s in %zu ordinary token%s, so the two are "
+            "from different models. Use the base that the adapter was trained on.",
+            c->path, r->base->shell_path, tokens.ordinary, tk_plural(tokens.ordinary));
     if (r->for_merging)
         return true;
     const char *key = find_difference(c->header, r->base, tokens);

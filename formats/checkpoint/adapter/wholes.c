@@ -12,6 +12,12 @@
 
 #define ROWS_LEAF ".token_adapter.trainable_tokens_delta"
 
+static bool is_trained_copy(const tk_adapter_reading *r, const tk_stored *array)
+{
+    int length = (int)(strlen(array->name) - strlen(".weight"));
+    return tk_module_patterns_find(&r->saved, tk_label_format("%.*s", length, array->name).text);
+}
+
 /* The leaf of an end's own weights, or NULL. */
 static const char *own_leaf(const tk_adapter_reading *r, const char *module)
 {
@@ -21,13 +27,7 @@ static const char *own_leaf(const tk_adapter_reading *r, const char *module)
         if (tk_checkpoint_find(r->c, module, leaves[i]))
             return leaves[i];
     const tk_stored *array = tk_checkpoint_find(r->c, module, ".weight");
-    return array && !tk_module_patterns_find(
-                        &r->saved,
-                        tk_label_format("%.*s", (int)(strlen(array->name) - strlen(".weight")),
-                                        array->name)
-                            .text)
-               ? ".weight"
-               : NULL;
+    return array && !is_trained_copy(r, array) ? ".weight" : NULL;
 }
 
 /* The same, unless there is a trained copy. */
@@ -53,8 +53,7 @@ static bool add(const tk_adapter_reading *r, const tk_counterpart *part)
     return tk_checkpoint_add_tensor(r->c, &slot, part);
 }
 
-/* The tensor goes into a header of its own, since an adapter that is kept apart must not have it.
- */
+/* The tensor goes into a header of its own: an adapter that is kept apart must not have it. */
 static bool find_whether_unchanged(const tk_adapter_reading *r, const tk_counterpart *part,
                                    bool *is_same)
 {
@@ -117,10 +116,10 @@ bool tk_add_whole(const tk_adapter_reading *r)
 static const json_t *trained_rows(const tk_checkpoint *c, const char *module)
 {
     json_t *given = tk_json_get(c->config, "trainable_token_indices"), *rows;
-    const char *name;
+    const char *name, *last_part = strchr(module, '.') ? strchr(module, '.') + 1 : module;
     json_object_foreach(given, name, rows)
     {
-        if (tk_ends_with(name, strchr(module, '.') ? strchr(module, '.') + 1 : module))
+        if (tk_ends_with(name, last_part))
             return rows;
     }
     return json_is_array(given) && strcmp(module, TK_EMBEDDING_MODULE) == 0 ? given : NULL;
