@@ -141,7 +141,7 @@ void cli_describe_all(cli_app *app, const tk_model *model)
 
 static bool left_something_out(const tk_report *report)
 {
-    static const char *const codes[] = {"model.unchecked", "type.unknown"};
+    static const char *const codes[] = {"model.unchecked", "type.unknown", "against.calibrated"};
     for (size_t i = 0; i < TK_COUNT(codes); i++)
         if (tk_report_find(report, codes[i]))
             return true;

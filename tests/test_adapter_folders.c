@@ -106,7 +106,9 @@ START_TEST(new_rows_and_their_tokenizer_are_merged)
     arrays_save(a, WEIGHTS);
     expect_diagnosis(run(1, MERGE), "adapter.vocabulary", "from 4 to 5");
 
-    run(0, "cd a; echo '{\"<|done|>\": 4}' > added_tokens.json; echo '{\"eos_token\": "
+    run(0, "echo '{\"<|done|>\": 4}' > a/added_tokens.json");
+    expect_diagnosis(run(1, MERGE), "checkpoint.file_missing", "tokenizer_config.json");
+    run(0, "cd a; echo '{\"eos_token\": "
            "\"<|done|>\"}' > tokenizer_config.json\n"
            "printf '{{ messages }}' > chat_template.jinja");
     expect_finding(run(0, MERGE), "adapter.tokenizer");

@@ -186,6 +186,8 @@ static const struct {
     {"touch m/adapter_config.json m/adapter_model.bin", "checkpoint.adapter", "beside whole"},
     {TOKENIZER(".added_tokens += [{id: 3, content: \"foo\", single_word: true}]"),
      "checkpoint.tokenizer", "single_word"},
+    {"echo '{\"split_special_tokens\": true}' > m/tokenizer_config.json", "checkpoint.tokenizer",
+     "split_special_tokens"},
     {"touch m/own.py; " CONFIG(".auto_map = {AutoModelForCausalLM: \"own.Llama\"}"),
      "checkpoint.unsupported", "own.py"},
     {CONFIG(".is_causal = false"), "checkpoint.unsupported", "is_causal"},

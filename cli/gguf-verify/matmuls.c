@@ -18,7 +18,7 @@ const cli_option cli_matmul_options[] = {
      "give every row of both files the same activations, and name the cause of any mismatch"},
     {"tolerance", "X",
      "the relative error that a tensor may have; a row may have twice that (default: what its "
-     "type loses, and at least 0.01, which is 1%)"},
+     "type loses, and at least 0.003, which is 0.3%)"},
     {"quick", NULL, "take only a sample of the rows, for --against and --vectors"},
     {"vectors", "DIR", "write each matrix's inputs and reference outputs as .npy files"},
     {"html", "OUT", "write one self-contained page, with a heat map of the errors from --against"},

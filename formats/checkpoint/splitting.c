@@ -100,6 +100,12 @@ static bool check_normalizers(const tk_draft_vocabulary *v)
 bool tk_draft_set_splitting(tk_draft_vocabulary *v)
 {
     tk_checkpoint *c = v->c;
+    if (is_set(v->settings, "split_special_tokens"))
+        return TK_FAIL(
+            c->report, "checkpoint.tokenizer", tk_at_key("split_special_tokens"),
+            "%s/" TK_TOKENIZER_CONFIG_FILE " sets split_special_tokens, and a runtime would "
+            "keep those tokens whole. Set it to false, if the model was trained with them whole.",
+            c->path);
     if (v->kind == TK_TOKENIZER_BPE)
         return set_for_bytes(v);
     bool adds_space =

@@ -79,7 +79,7 @@ static const char *explain(telling *t)
     if (d->residue > 0)
         return tk_arena_format(
             &t->arena, t->report,
-            "That is not rounding alone: the weights differed by about %.2g%% before it, as when "
+            "That is not rounding alone: some weights differed by about %.2g%% before it, as when "
             "one file lacks a fine-tune. Check that it was made from this reference. If another "
             "program calibrated it, set a tolerance yourself.",
             100 * d->residue);
@@ -118,7 +118,7 @@ static const char *explain(telling *t)
         return tk_arena_format(&t->arena, t->report,
                                "No rotation, order, factor or rounding accounts for it. Its cosine "
                                "with the reference is %.4g, and its norm %.3g times as large. "
-                               "Check that both files are the same model and revision.",
+                               "Check that both files are the same model, revision and fine-tune.",
                                t->figures->cosine, d->amount);
     }
 }

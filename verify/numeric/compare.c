@@ -75,17 +75,19 @@ static bool compare_pair(const comparison *c, const tk_pair *pair, tk_mismatch *
 {
     const tk_tensor *a = pair->tensors[TK_SUBJECT], *b = pair->tensors[TK_REFERENCE];
     bool can_decode = tk_can_decode(a->type) && tk_can_decode(b->type);
+    /* A diagnosis allows for the types by itself, and with more room would find any cause. */
+    double slack = c->tolerance != 0 ? pair->tolerance : TK_DEFAULT_TOLERANCE;
     if (!tk_tensor_same_shape(a, b)) {
         diagnosis->cause = TK_CAUSE_SHAPE;
         return !can_decode || a->count != b->count ||
-               tk_diagnose_pair(pair, result, pair->tolerance, diagnosis, c->report);
+               tk_diagnose_pair(pair, result, slack, diagnosis, c->report);
     }
     if (can_decode)
         return tk_measure_error(c->meter, pair, result, c->report) &&
                ((result->relative_error <= pair->tolerance &&
                  (result->worst_error <= tk_row_tolerance(pair->tolerance) ||
                   allows_for_calibration(c, pair))) ||
-                tk_diagnose_pair(pair, result, pair->tolerance, diagnosis, c->report));
+                tk_diagnose_pair(pair, result, slack, diagnosis, c->report));
     bool same = false;
     if (tk_basis_equal(&pair->bases[TK_SUBJECT], &pair->bases[TK_REFERENCE]) &&
         !tk_same_bytes(a, b, &same, c->report))
@@ -135,6 +137,10 @@ static bool compare_tensor(comparison *c, const tk_tensor *tensor, tk_mismatch *
         return false;
 
     c->met_calibration |= result->relative_error > 0 && allows_for_calibration(c, &pair);
+    if (diagnosis.cause == TK_CAUSE_QUANTIZATION && c->tolerance == 0 &&
+        tk_type_is_float(pair.tensors[TK_SUBJECT]->type) &&
+        tk_type_is_float(pair.tensors[TK_REFERENCE]->type))
+        diagnosis.cause = TK_CAUSE_VALUES; /* the default has room for all that floats lose */
     result->cause = diagnosis.cause;
     result->tolerance = pair.tolerance;
     group *g = &c->groups[result->cause];
@@ -150,9 +156,9 @@ static void report_all(comparison *c)
         if (g->count > 0)
             tk_report_cause(c->headers, &g->pair, g->figures, &g->diagnosis, g->count, c->report);
     if (c->met_calibration)
-        tk_note(c->report, "against.calibrated", tk_nowhere(),
-                "Calibration moves weights on purpose, so their comparison finds only matrices "
-                "that are unrelated. Run both models to see how close they are.");
+        tk_warning(c->report, "against.calibrated", tk_nowhere(),
+                   "Calibration moves weights on purpose, so their comparison finds only matrices "
+                   "that are unrelated. Run both models to see how close they are.");
     for (size_t i = 0; i < reference->tensor_count; i++) {
         const char *name = reference->tensors[i].name;
         if (tk_header_tensor(subject, name))

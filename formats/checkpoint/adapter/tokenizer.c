@@ -89,6 +89,13 @@ bool tk_read_adapter_tokenizer(const tk_adapter_reading *r)
             "The tokenizer of %s differs from that of %s in %zu ordinary token%s, so the two are "
             "from different models. Use the base that the adapter was trained on.",
             c->path, r->base->shell_path, tokens.ordinary, tk_plural(tokens.ordinary));
+    if ((tokens.added > 0 || r->vocabulary > before) &&
+        !tk_checkpoint_has(c, TK_TOKENIZER_CONFIG_FILE) &&
+        !tk_checkpoint_has(c, "special_tokens_map.json"))
+        return TK_FAIL(c->report, "checkpoint.file_missing", tk_nowhere(),
+                       "%s adds tokens, and lacks the " TK_TOKENIZER_CONFIG_FILE
+                       " that says which token ends an answer. Copy that into the folder too.",
+                       c->path);
     if (r->for_merging)
         return true;
     const char *key = find_difference(c->header, r->base, tokens);

@@ -68,8 +68,9 @@ typedef struct tk_mismatch {
     double tolerance; /* that it was held to */
 } tk_mismatch;
 
-/* The least default. A tensor gets more where its two types lose more. */
-#define TK_DEFAULT_TOLERANCE 0.01
+/* The least default, which allows for a pass through BF16. A tensor gets more where its two types
+ * lose more. */
+#define TK_DEFAULT_TOLERANCE 0.003
 
 /* A row may have this many times the tolerance. Rounding is uneven: in a good Q8_0 tensor, at
  * 0.6%, a row with outliers reaches 1.2%. */
