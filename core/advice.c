@@ -21,7 +21,6 @@ static const tk_command commands[] = {
     [TK_DO_UNFOLD_TO_F32] = {"gguf-hadamard unfold", "--type F32", .writes = true},
     [TK_DO_MERGE] = {"gguf-edit", "--merge", .writes = true},
     [TK_DO_RESTORE_ROTATION] = {"gguf-edit", "--hadamard-from", .writes = true},
-    [TK_DO_REPLACE_ROTATION] = {"gguf-edit", "--allow-errors --hadamard-from", .writes = true},
     [TK_DO_SET] = {"gguf-edit", "--set", .writes = true},
     [TK_DO_RETYPE] = {"gguf-edit", "--retype", .writes = true},
     [TK_DO_REMOVE] = {"gguf-edit", "--remove", .writes = true},
@@ -35,6 +34,7 @@ static const tk_command commands[] = {
     [TK_DO_GRAFT_ONLY] = {"gguf-edit", "--only", .writes = true},
     [TK_DO_WIDEN] = {"gguf-edit", "--widen", .writes = true},
     [TK_DO_CLEAR_SCALES] = {"gguf-edit", "--clear-scales", .writes = true},
+    [TK_DO_OVERRULE] = {"gguf-edit", "--allow-errors", .writes = true},
 };
 
 #define HOW_TO_ALLOW " To go on all the same, give --allow-errors."

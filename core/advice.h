@@ -52,7 +52,6 @@ typedef enum tk_action {
     TK_DO_UNFOLD_TO_F32,
     TK_DO_MERGE,
     TK_DO_RESTORE_ROTATION,
-    TK_DO_REPLACE_ROTATION, /* one that is valid, but known to be wrong */
     TK_DO_SET,
     TK_DO_RETYPE,
     TK_DO_REMOVE,
@@ -66,6 +65,7 @@ typedef enum tk_action {
     TK_DO_GRAFT_ONLY,
     TK_DO_WIDEN,
     TK_DO_CLEAR_SCALES,
+    TK_DO_OVERRULE, /* what the edit would object to, where it is known to be right */
 } tk_action;
 
 /* TOOL FILE ARGUMENTS, with a name for the output after FILE if it `writes`. */

@@ -92,6 +92,8 @@ static void expect_verdict(const draft *d, tk_verdict verdict, const char *code,
     ck_assert_pstr_eq(finding->fix,
                       repair ? text("gguf-edit model.gguf out.gguf %s", repair) : NULL);
     ck_assert(repair ? result->repaired_perplexity < 1.1 : isnan(result->repaired_perplexity));
+    if (repair)
+        run(0, "%s && gguf-verify out.gguf --run", finding->fix);
     tk_run_result_free(result);
 }
 
@@ -166,7 +168,7 @@ START_TEST(several_faults_are_repaired_at_once)
     draft_unlist(d, TK_KEY_WEIGHT_NAMES, "blk.0.attn_qkv.weight");
     expect_nonsense(d, "--append " TK_KEY_INVERSE_NAMES "=token_embd.weight "
                        "--append " TK_KEY_WEIGHT_NAMES "=blk.0.attn_qkv.weight "
-                       "--set " TK_KEY_ROTATION_VERSION "=u32:1");
+                       "--set " TK_KEY_ROTATION_VERSION "=u32:1 --allow-errors");
 }
 END_TEST
 
@@ -180,7 +182,7 @@ START_TEST(a_tensor_that_is_rightly_plain_stays_off_the_list)
     draft_add(d, name, TK_F32, plain->dims[0], plain->dims[1], tensor_floats(plain));
     draft_unlist(d, TK_KEY_WEIGHT_NAMES, name);
     draft_unset(d, TK_KEY_INVERSE_NAMES);
-    expect_nonsense(d, "--append " TK_KEY_INVERSE_NAMES "=token_embd.weight");
+    expect_nonsense(d, "--append " TK_KEY_INVERSE_NAMES "=token_embd.weight --allow-errors");
 }
 END_TEST
 

@@ -54,6 +54,9 @@ static void convert(const tk_model *model, size_t choice, tk_report *report)
 {
     const char *path = output_path();
     tk_plan *plan = tk_plan_new(model, report);
+    if (plan &&
+        model->header->key_count % 4 != 0) /* or little would get past the check for damage */
+        tk_plan_allow_errors(plan);
     bool ok = plan && make_plan(plan, choice, report) &&
               tk_plan_run(plan, path, &(tk_write_options){.no_sync = true}, &one_thread, report);
     tk_plan_free(plan);

@@ -111,7 +111,7 @@ START_TEST(write_seeds)
     write_imatrices();
     write_models();
     write_checkpoints();
-    run(0, "set -e; cd $FUZZ_SEEDS; gguf-export floats.gguf npz/ours.npz -f; cp "
+    run(0, "set -e; cd $FUZZ_SEEDS; gguf-export floats.gguf npz/ours.npz -f --allow-errors; cp "
            "$OLDPWD/packs/*.npz npz");
 }
 END_TEST

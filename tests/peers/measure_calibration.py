@@ -14,7 +14,7 @@ from harness import paths, runtimes, tools
 
 THREADS = str(runtimes.THREADS)
 EMBEDDING = ["--token-embedding-type", "f16"]
-TERNARY = "Q2_0 --lossy --fold"
+TERNARY = "Q2_0 --lossy --fold --allow-errors"
 # Of the trained model's matrices, only this one has rows of whole 256s.
 DOWN = "Q8_0 --tensor-type ffn_down="
 ONLY_DOWN = "Q8_0 --tensor-type attn_[qkvo]|ffn_gate|ffn_up=f16 --tensor-type ffn_down="

@@ -40,7 +40,7 @@ def rows(tokens: list[int]) -> Iterator[list[str]]:
     source = format_perplexity(LLAMA_0_9.perplexity(paths.TRAINED_MODEL, tokens))
     yield ["F16", "", "", source, *measure("F16", ["--fold"], tokens)]
     for type_name, method in CONVERSIONS:
-        options = ["--lossy", "--method", method] if method else ["--lossy"]
+        options = ["--lossy", "--allow-errors", *(["--method", method] if method else [])]
         plain = measure(type_name, options, tokens)
         folded = measure(type_name, [*options, "--fold"], tokens)
         yield [type_name, method or "", *plain, *folded]

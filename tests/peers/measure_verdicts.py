@@ -29,7 +29,7 @@ def files(folder: Path) -> Iterator[tuple[str, Path]]:
     tools.llama("llama-quantize", SOURCE, output, "Q2_K")
     yield "Q2_K from llama-quantize", output
     for name, arguments in CONVERSIONS.items():
-        yield name, tools.quantize(SOURCE, output, *arguments, "--lossy", "--force")
+        yield name, tools.quantize(SOURCE, output, *arguments, "--lossy", "--allow-errors", "-f")
     for name, edit in (faults.ONE_TENSOR | faults.WHOLE_MODEL).items():
         yield name, faults.apply(edit, folded, output)
 

@@ -21,7 +21,8 @@ MANUAL = paths.PEERS.parents[1] / "docs" / "export.md"
 
 
 def export(source: Path, output: Path, *options: str) -> Path:
-    tools.run("gguf-export", source, output, *options, "--no-sync")
+    basis = [] if "--unfold" in options else ["--folded"]
+    tools.run("gguf-export", source, output, *options, *basis, "--no-sync")
     return output
 
 
@@ -124,7 +125,7 @@ def test_npz_past_4_gb(tmp_path: Path) -> None:
     large = container.Tensor("large", [width, rows], q1_0.id, bytes(q1_0.size(width * rows)))
     small = container.Tensor("small", [3], 0, np.arange(3, dtype="<f4").tobytes())
     source = container.Gguf([], [large, small]).save(tmp_path / "in.gguf")
-    output = export(source, tmp_path / "out.npz")
+    output = export(source, tmp_path / "out.npz", "--allow-errors")
     try:
         with zipfile.ZipFile(output) as archive:
             assert archive.getinfo("large.npy").file_size > 2**32

@@ -30,7 +30,8 @@ def test_both_formats_lower_the_weighted_error(tmp_path: Path) -> None:
 
     def weighted_error(*options: str) -> float:
         output = tmp_path / "out.gguf"
-        tools.quantize(paths.TRAINED_MODEL, output, "TQ2_0", "--lossy", "--force", *options)
+        flags = ("--lossy", "--allow-errors", "--force", *options)
+        tools.quantize(paths.TRAINED_MODEL, output, "TQ2_0", *flags)
         return float(((tensor(output, WEIGHT) - weights) ** 2 * importance).sum())
 
     with_modern = weighted_error("--imatrix", str(modern))

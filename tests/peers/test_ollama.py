@@ -96,7 +96,7 @@ def test_its_own_layout_is_renamed_for_llama_cpp(server: ollama.Ollama, tmp_path
     model.put("qwen35.rope.mrope_interleaved", BOOL, value=True)
     path = model.save(tmp_path / "model.gguf")
     assert server.failure(path) == ""
-    tools.run("gguf-verify", path, "--for", "ollama")
+    assert tools.refusal("gguf-verify", path, "--for", "ollama").startswith("runtime.unchecked")
 
     (finding,) = tools.attempt("gguf-verify", path, "--for", "llama.cpp").fields["findings"]
     renamed = tools.follow(finding["fix"], tmp_path)

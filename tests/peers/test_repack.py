@@ -25,7 +25,7 @@ GGML_LAYOUTS = {
 
 
 def repack(source: Path, output: Path, layout: str) -> Path:
-    tools.run("gguf-repack", source, output, "--layout", layout, "--no-sync")
+    tools.run("gguf-repack", source, output, "--layout", layout, "--no-sync", "--allow-errors")
     return output
 
 

@@ -1,5 +1,6 @@
 """gguf-verify --run computes what llama.cpp does, and tells sound files from ruined ones."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -33,9 +34,14 @@ def test_passage_is_scored_as_llama_cpp_scores_it() -> None:
     assert report.fields["perplexity"] == pytest.approx(expected, rel=0.01)
 
 
-def test_text_is_scored_as_llama_cpp_scores_it(folded: Path) -> None:
+def test_text_is_scored_as_llama_cpp_scores_it(folded: Path, tmp_path: Path) -> None:
     fields = run(folded, "--text", paths.PASSAGE).fields
-    expected = LLAMA_0_9.perplexity(folded, fields["tokens"])
+    length = str(len(fields["tokens"]))
+    twice = tmp_path / "twice.txt"  # llama-perplexity wants two chunks' worth
+    twice.write_text(paths.PASSAGE.read_text(encoding="utf-8") * 3, encoding="utf-8")
+    chunk = ("-f", twice, "-c", length, "-b", length, "--chunks", "1")
+    log = tools.llama_log("llama-perplexity", "-m", paths.TRAINED_MODEL, *chunk)
+    expected = float(re.findall(r"PPL = ([\d.]+)", log)[0])
     assert fields["perplexity"] == pytest.approx(expected, rel=0.01)
 
 

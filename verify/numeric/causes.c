@@ -135,13 +135,14 @@ static void report_mismatch(telling *t)
     tk_advise(t->report, m->cause == TK_CAUSE_QUANTIZATION ? TK_CURE_WIDER_TYPE
                          : m->cause == TK_CAUSE_NON_FINITE ? TK_CURE_VERIFY_BOTH
                                                            : TK_CURE_NONE);
-    if (m->cause <= TK_CAUSE_SIGNS && t->diagnosis->stored_alike &&
-        t->pair->bases[TK_REFERENCE].block > 0)
-        tk_offer(t->report, t->headers[TK_SUBJECT]->shell_path,
-                 tk_header_get(t->headers[TK_SUBJECT], TK_KEY_ROTATION_VERSION)
-                     ? TK_DO_REPLACE_ROTATION
-                     : TK_DO_RESTORE_ROTATION,
-                 NULL, t->headers[TK_REFERENCE]->shell_path);
+    if (m->cause > TK_CAUSE_SIGNS || !t->diagnosis->stored_alike ||
+        t->pair->bases[TK_REFERENCE].block == 0)
+        return;
+    const tk_header *subject = t->headers[TK_SUBJECT];
+    tk_offer(t->report, subject->shell_path, TK_DO_RESTORE_ROTATION, NULL,
+             t->headers[TK_REFERENCE]->shell_path);
+    if (tk_header_get(subject, TK_KEY_ROTATION_VERSION))
+        tk_offer(t->report, subject->shell_path, TK_DO_OVERRULE, NULL, NULL);
 }
 
 void tk_report_cause(const tk_header *const headers[TK_SIDES], const tk_pair *pair,

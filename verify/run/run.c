@@ -140,10 +140,15 @@ static void report_verdict(const run *r, const tk_repair *repair, tk_report *rep
                  figure.text);
     tk_advise_on(report, repair->count ? TK_CURE_REPAIR_ROTATION : cure_of(r),
                  tk_label_format("%.2f", result->repaired_perplexity).text);
-    for (const tk_key_edit *edit = repair->edits;
-         repair->count && edit < repair->edits + repair->count; edit++)
-        tk_offer(report, r->networks[MODEL]->model.header->shell_path, edit->action, edit->key,
-                 edit->value.text);
+    const char *path = r->networks[MODEL]->model.header->shell_path;
+    bool lists_more = false;
+    for (size_t i = 0; i < repair->count; i++) {
+        const tk_key_edit *edit = &repair->edits[i];
+        tk_offer(report, path, edit->action, edit->key, edit->value.text);
+        lists_more |= edit->action == TK_DO_APPEND;
+    }
+    if (lists_more) /* only the run speaks for that, and not the header */
+        tk_offer(report, path, TK_DO_OVERRULE, NULL, NULL);
 }
 
 static bool judge(run *r, double surprisal, tk_report *report)

@@ -141,13 +141,13 @@ def _mtp_model() -> Gguf:
     }
     shapes["nextn.eh_proj.weight"] = [2 * width, width]
     shapes["nextn.enorm.weight"] = shapes["nextn.hnorm.weight"] = [width]
-    model.tensors += [_zeros(f"blk.2.{name}", dims) for name, dims in shapes.items()]
+    model.tensors += [_filled(f"blk.2.{name}", dims) for name, dims in shapes.items()]
     model.put("qwen35.block_count", U32, 3)
     model.put("qwen35.nextn_predict_layers", U32, 1)
     return model
 
 
-def _zeros(name: str, dims: list[int]) -> Tensor:
+def _filled(name: str, dims: list[int]) -> Tensor:
     f32 = tensor_types.BY_NAME["F32"]
     return Tensor(name, dims, f32.id, bytes(f32.size(math.prod(dims))))
 
