@@ -149,7 +149,7 @@ def _mtp_model() -> Gguf:
 
 def _filled(name: str, dims: list[int]) -> Tensor:
     f32 = tensor_types.BY_NAME["F32"]
-    return Tensor(name, dims, f32.id, bytes(f32.size(math.prod(dims))))
+    return Tensor(name, dims, f32.id, b"\x3c" * f32.size(math.prod(dims)))
 
 
 _SCALAR_CASES = [
