@@ -301,6 +301,15 @@ START_TEST(no_input_is_replaced)
 }
 END_TEST
 
+START_TEST(a_fault_that_a_wrong_type_hid_is_not_the_edit_s)
+{
+    edit(0, PACK, "--set tokenizer.ggml.add_eos_token=u32:1 --allow-errors");
+    run(0, "mv out.gguf in.gguf");
+    ck_assert_str_eq(fault_codes(edit(0, "in.gguf", "--retype tokenizer.ggml.add_eos_token=bool")),
+                     "edit.errors_remain");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, no_change_gives_the_same_bytes);
@@ -316,4 +325,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, printed_lists_are_read_back);
     tcase_add_test(tests, a_refusal_explains_moved_blocks);
     tcase_add_test(tests, no_input_is_replaced);
+    tcase_add_test(tests, a_fault_that_a_wrong_type_hid_is_not_the_edit_s);
 }

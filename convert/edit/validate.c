@@ -50,6 +50,26 @@ static bool is_new(const tk_finding *finding, const tk_report *before, const tk_
     return true;
 }
 
+static bool read_number(const tk_value *value, double *number)
+{
+    *number = tk_value_is_true(value);
+    return (value && value->type == TK_VALUE_BOOL) || tk_value_real(value, number);
+}
+
+/* A wrong number is not judged while its type is wrong too, and is no fault of a change of type. */
+static bool was_hidden(const tk_plan *plan, const tk_finding *finding, const tk_report *before)
+{
+    const char *key = finding->place.key;
+    bool had_wrong_type = false;
+    for (size_t i = 0; key && i < tk_report_size(before); i++) {
+        const tk_finding *old = tk_report_at(before, i);
+        had_wrong_type |= same_text(old->code, "key.type") && same_text(old->place.key, key);
+    }
+    double old, now;
+    return had_wrong_type && read_number(tk_header_get(plan->model->header, key), &old) &&
+           read_number(tk_header_get(plan->keys, key), &now) && old == now;
+}
+
 /* The errors speak of blocks by their new numbers, which would puzzle without this. */
 static void explain_moves(const tk_plan *plan, tk_report *report)
 {
@@ -81,7 +101,7 @@ static bool compare(const tk_plan *plan, const tk_report *before, const tk_repor
     size_t added = 0;
     for (size_t i = 0; i < tk_report_size(after); i++) {
         const tk_finding *f = tk_report_at(after, i);
-        if (!is_new(f, before, after))
+        if (!is_new(f, before, after) || was_hidden(plan, f, before))
             kept = !kept && f->severity == TK_ERROR ? f : kept;
         else if (f->severity == TK_WARNING || (f->severity == TK_ERROR && allow_errors))
             tk_quote_for_edit(report, TK_WARNING, f);
