@@ -93,7 +93,7 @@ if(TERNKIT_LAPACK MATCHES "\\.a$")
 else()
   set(lapack_definitions TK_LAPACK="${TERNKIT_LAPACK}")
 endif()
-set_property(SOURCE core/algebra.c PROPERTY COMPILE_DEFINITIONS ${lapack_definitions})
+set_property(SOURCE core/compute/algebra.c PROPERTY COMPILE_DEFINITIONS ${lapack_definitions})
 target_link_libraries(objects PRIVATE ${library_dependencies})
 
 # The tools and the tests link the static library, and may use its internal headers.
@@ -104,13 +104,14 @@ target_link_libraries(ternkit PUBLIC ${library_dependencies})
 
 add_library(ternkit_shared SHARED $<TARGET_OBJECTS:objects>)
 target_link_libraries(ternkit_shared PRIVATE ${library_dependencies})
-# The soname rises when a public struct changes its size, which tests/test_release.c notices.
+# The soname rises when a public struct changes its size or a public function goes.
 set(soversion 0.3)
 set_target_properties(ternkit_shared PROPERTIES OUTPUT_NAME ternkit VERSION ${PROJECT_VERSION}
                       SOVERSION ${soversion})
 
-# The tools: each cli/gguf-NAME/ is one, and cli/*.c is what they share.
-file(GLOB shared_sources CONFIGURE_DEPENDS cli/*.c)
+# The tools: each cli/gguf-NAME/ is one, and the other folders are what they share.
+file(GLOB_RECURSE shared_sources CONFIGURE_DEPENDS cli/*.c)
+list(FILTER shared_sources EXCLUDE REGEX "/cli/gguf-[^/]+/[^/]+$")
 file(GLOB tools CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/cli cli/gguf-*)
 add_library(cli STATIC ${shared_sources})
 target_link_libraries(cli PUBLIC ternkit)

@@ -1,13 +1,13 @@
-#include "ternkit/convert/fold.h"
+#include "convert/fold.h"
 
-#include "convert/planner.h"
-#include "core/advice.h"
+#include "convert/plan/planner.h"
 #include "core/bytes.h"
+#include "core/report/commands.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
 #include "model/hyperparameters.h"
 #include "model/names.h"
-#include "ternkit/quant/source.h"
+#include "quant/source.h"
 
 #include <inttypes.h>
 
@@ -41,9 +41,10 @@ static bool unfold(tk_plan *plan, const tk_header *planned, const void *unused, 
     if (!rotation)
         return false;
     if (rotation->version == 0)
-        return TK_REFUSE(TK_CURE_ONLY_CONVERT, report, "fold.not_folded", tk_nowhere(),
-                         "%s has no prism.hadamard key, so there is nothing to unfold.",
-                         tk_plan_path(plan));
+        return TK_FAIL(report, "fold.not_folded", tk_nowhere(),
+                       "%s has no prism.hadamard key, so there is nothing to unfold." TK_CURE
+                       "To change only its type, use gguf-quantize without --unfold.",
+                       tk_plan_path(plan));
     for (size_t i = 0; i < plan->step_count; i++) {
         tk_basis basis = tk_rotation_basis(rotation, &planned->tensors[i]);
         if (basis.block > 0 && !unfold_step(&plan->steps[i], &basis, report))
@@ -112,10 +113,10 @@ static bool fits_like(const folder *f, const tk_tensor *tensor)
     uint64_t width = tensor->dims[0];
     return (width % f->like->block == 0 &&
             (f->like->sign_count == 0 || tk_rotation_signs(f->like, width))) ||
-           TK_REFUSE(TK_CURE_FOLD_AFRESH, f->report, "fold.unlike", tk_at_tensor(tensor->name),
-                     "%s has the width %" PRIu64 ", for which %s has no rotation: it is another "
-                     "model.",
-                     tensor->name, width, tk_file_path(f->options->like->shards[0].file));
+           TK_FAIL(f->report, "fold.unlike", tk_at_tensor(tensor->name),
+                   "%s has the width %" PRIu64 ", for which %s has no rotation: it is another "
+                   "model." TK_CURE "Fold without --like.",
+                   tensor->name, width, tk_file_path(f->options->like->shards[0].file));
 }
 
 static bool list(const folder *f, const tk_tensor *tensor)
@@ -146,9 +147,10 @@ static bool copy_like(folder *f)
     if (!f->like || !tk_plan_protect_model(f->plan, f->options->like, f->report))
         return false;
     if (f->like->version == 0)
-        return TK_REFUSE(TK_CURE_NAME_FOLDED, f->report, "fold.like_plain", tk_nowhere(),
-                         "%s is not folded, so it has no rotation to copy.",
-                         tk_file_path(f->options->like->shards[0].file));
+        return TK_FAIL(f->report, "fold.like_plain", tk_nowhere(),
+                       "%s is not folded, so it has no rotation to copy." TK_CURE
+                       "Give --like a folded pack.",
+                       tk_file_path(f->options->like->shards[0].file));
     f->rotation->block = f->like->block;
     f->rotation->grouped_heads = f->like->grouped_heads;
 
@@ -224,9 +226,9 @@ static bool choose(folder *f)
         if (!list(f, &f->planned->tensors[i]))
             return false;
     explain(f);
-    return f->rotation->weight_count > 0 ||
-           TK_REFUSE(TK_CURE_SMALLER_BLOCK, f->report, "fold.nothing", tk_nowhere(),
-                     "No weight is left to fold.");
+    return f->rotation->weight_count > 0 || TK_FAIL(f->report, "fold.nothing", tk_nowhere(),
+                                                    "No weight is left to fold." TK_CURE
+                                                    "Choose a smaller --block, or exclude less.");
 }
 
 /* A rotation taken from another model may not suit this one's heads. */

@@ -2,7 +2,7 @@
 #ifndef TK_CORE_INDEX_H
 #define TK_CORE_INDEX_H
 
-#include "ternkit/core/report.h"
+#include "core/report/report.h"
 
 #define TK_ABSENT SIZE_MAX
 

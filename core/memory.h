@@ -2,7 +2,7 @@
 #ifndef TK_CORE_MEMORY_H
 #define TK_CORE_MEMORY_H
 
-#include "ternkit/core/report.h"
+#include "core/report/report.h"
 
 #include <stdarg.h>
 

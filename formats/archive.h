@@ -2,11 +2,34 @@
 #ifndef TK_FORMATS_ARCHIVE_H
 #define TK_FORMATS_ARCHIVE_H
 
-#include "core/json.h"
-#include "ternkit/convert/export.h"
-#include "ternkit/core/output.h"
+#include "core/io/output.h"
+#include "core/text/json.h"
+#include "gguf/tensor.h"
 
 #define TK_METADATA_NAME "__metadata__"
+
+typedef struct tk_array {
+    const char *name;
+    tk_type type; /* one with a group of 1 */
+    uint32_t rank;
+    uint64_t shape[TK_MAX_RANK]; /* as NumPy has it: the last axis is contiguous */
+    uint64_t size;
+    bool is_folded;
+
+    struct tk_step *step; /* that makes it, or else... */
+    const void *bytes;    /* ...its content; neither for scales, which come with their levels */
+    uint64_t position;
+    uint32_t crc;
+    const char *dtype; /* in place of the type's name, or NULL */
+} tk_array;
+
+/* One output file. */
+typedef struct tk_archive {
+    const char *path;
+    tk_array *arrays;
+    size_t array_count;
+    uint64_t size;
+} tk_archive;
 
 /* Sets the arrays' positions and the archive's size. Given an output, it writes all that lies
  * around the arrays. `metadata` is an object of strings, and stays the caller's. */

@@ -3,7 +3,7 @@
 #define TK_FORMATS_I2_S_H
 
 #include "core/memory.h"
-#include "ternkit/gguf/header.h"
+#include "gguf/header.h"
 
 /* Gives each I2_S tensor its `values`. It reads nothing. */
 bool tk_provide_i2_s(tk_header *header, bool is_arm, tk_report *report);

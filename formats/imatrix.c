@@ -9,9 +9,9 @@
 #include "formats/imatrix.h"
 
 #include "core/bytes.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "gguf/header.h"
-#include "ternkit/gguf/writer.h"
+#include "gguf/writer.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -2,9 +2,9 @@
 #ifndef TK_FORMATS_IMATRIX_H
 #define TK_FORMATS_IMATRIX_H
 
-#include "ternkit/core/output.h"
-#include "ternkit/gguf/model.h"
-#include "ternkit/hadamard/transform.h"
+#include "core/io/output.h"
+#include "gguf/model.h"
+#include "hadamard/transform.h"
 
 /* Either format opens as a model with a tensor for each entry. */
 tk_model *tk_imatrix_open(const char *path, tk_report *report);

@@ -2,8 +2,8 @@
 #ifndef TK_FORMATS_NPY_H
 #define TK_FORMATS_NPY_H
 
-#include "core/text.h"
-#include "ternkit/gguf/tensor.h"
+#include "core/text/text.h"
+#include "gguf/tensor.h"
 
 typedef struct tk_npy_header {
     char bytes[512];

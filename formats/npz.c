@@ -7,7 +7,7 @@
 #include "formats/archive.h"
 
 #include "core/bytes.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "formats/npy.h"
 
 #include <zlib.h>

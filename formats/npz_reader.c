@@ -3,8 +3,8 @@
 #include "formats/npz_reader.h"
 
 #include "core/bytes.h"
-#include "core/system.h"
-#include "ternkit/quant/codec.h"
+#include "core/system/system.h"
+#include "quant/codec/codec.h"
 
 #include <stdlib.h>
 #include <zlib.h>

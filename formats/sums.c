@@ -1,9 +1,9 @@
 #include "formats/sums.h"
 
 #include "core/bytes.h"
-#include "core/system.h"
-#include "core/text.h"
-#include "core/textfile.h"
+#include "core/system/system.h"
+#include "core/text/text.h"
+#include "core/text/textfile.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* Where each tensor's bytes lie, and whether they are all there and its own. */
 #include "gguf/reader.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
+#include "core/report/commands.h"
 #include "gguf/names.h"
 #include "gguf/paths.h"
 
@@ -250,9 +250,11 @@ static bool is_surely_cut(const tk_header *header)
 bool tk_model_check_data(const tk_model *model, tk_report *report)
 {
     if (model->id42_is_ambiguous && !is_surely_cut(model->header))
-        return TK_REFUSE(TK_CURE_NAME_ID42, report, "type.id42_ambiguous", tk_nowhere(),
-                         "Type id 42 has three meanings, and the evidence in %s is ambiguous.",
-                         tk_file_path(model->shards[0].file));
+        return TK_FAIL(report, "type.id42_ambiguous", tk_nowhere(),
+                       "Type id 42 has three meanings, and the evidence in %s is ambiguous." TK_CURE
+                       "Say which it has: --id42 q2_0 (mainline, group 64), --id42 legacy (Prism, "
+                       "group 128) or --id42 oxibonsai (group 128, scale last).",
+                       tk_file_path(model->shards[0].file));
     tk_report *found = tk_report_begin(report);
     for (size_t i = 0; found && i < model->shard_count; i++)
         check_shard(&model->shards[i], found);

@@ -3,8 +3,8 @@
  * markers, and where plausible scales lie in the bytes. */
 #include "gguf/reader.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
+#include "core/report/report.h"
 #include "gguf/names.h"
 
 #include <stdlib.h>
@@ -157,16 +157,16 @@ static bool obey(const evidence *e, tk_type forced, tk_type *meaning, tk_report 
 {
     size_t agree = forced == TK_Q2_0 ? e->group_64 : e->group_128;
     if (agree == 0 && e->group_64 + e->group_128 > 0)
-        return TK_REFUSE(
-            TK_CURE_DROP_ID42, report, "type.id42_contradicted", tk_nowhere(),
+        return TK_FAIL(
+            report, "type.id42_contradicted", tk_nowhere(),
             "The sizes of the tensors show that id 42 has groups of %d here, so it cannot "
-            "be %s.",
+            "be %s." TK_CURE "Leave out --id42.",
             forced == TK_Q2_0 ? 128 : 64, tk_type_name(forced));
     if (*meaning != TK_UNKNOWN && *meaning != forced)
-        return TK_REFUSE(
-            TK_CURE_DROP_ID42, report, "type.id42_doubtful", tk_nowhere(),
+        return TK_FAIL(
+            report, "type.id42_doubtful", tk_nowhere(),
             "Id 42 would be read as %s, but the file's bytes are those of %s, so every weight "
-            "would come out wrong.",
+            "would come out wrong." TK_CURE "Leave out --id42.",
             tk_type_name(forced), tk_type_name(*meaning));
     *meaning = forced;
     return true;

@@ -1,4 +1,4 @@
-#include "ternkit/gguf/layouts.h"
+#include "gguf/layouts.h"
 
 #include "core/bytes.h"
 

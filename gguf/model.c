@@ -1,10 +1,10 @@
 /* From a path to a model: find the shards, check that they are one set, and join their tables. */
 #include "gguf/reader.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
-#include "core/file.h"
-#include "core/system.h"
+#include "core/io/file.h"
+#include "core/report/report.h"
+#include "core/system/system.h"
 #include "gguf/model.h"
 #include "gguf/names.h"
 #include "gguf/paths.h"
@@ -100,10 +100,11 @@ static void explain_lone_shard(opening *o, uint64_t count)
     if (tk_place_tensors(shard, shard->header, o->report) &&
         tk_resolve_id42(o->model, &o->options, o->report) &&
         tk_shard_runs_into_another(shard, o->report))
-        TK_ERROR_WITH(
-            TK_CURE_MERGE, o->report, "shard.joined", tk_at_byte(tk_shard_expected_size(shard)),
-            "%s is several shards joined with cat, but each shard is a GGUF file of its own.",
-            path);
+        tk_error(o->report, "shard.joined", tk_at_byte(tk_shard_expected_size(shard)),
+                 "%s is several shards joined with cat, but each shard is a GGUF file of its "
+                 "own." TK_CURE "Use the shards as they came, or make one file of them with "
+                 "gguf-edit FIRST-SHARD OUT --merge.",
+                 path);
     else
         tk_error(o->report, "shard.missing", tk_at_key(TK_KEY_SPLIT_COUNT),
                  "%s is shard %" PRIu64 " of %" PRIu64 ", and its name does not lead to the "

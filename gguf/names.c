@@ -1,7 +1,7 @@
 #include "gguf/names.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
+#include "core/report/commands.h"
 
 #include <inttypes.h>
 #include <math.h>

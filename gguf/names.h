@@ -2,8 +2,8 @@
 #ifndef TK_GGUF_NAMES_H
 #define TK_GGUF_NAMES_H
 
-#include "core/text.h"
-#include "ternkit/gguf/header.h"
+#include "core/text/text.h"
+#include "gguf/header.h"
 
 #define TK_KEY_ALIGNMENT "general.alignment"
 #define TK_KEY_ARCHITECTURE "general.architecture"

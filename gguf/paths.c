@@ -1,7 +1,7 @@
 #include "gguf/paths.h"
 
 #include "core/bytes.h"
-#include "core/system.h"
+#include "core/system/system.h"
 
 #include <stdlib.h>
 #include <strings.h>

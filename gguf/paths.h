@@ -2,7 +2,7 @@
 #ifndef TK_GGUF_PATHS_H
 #define TK_GGUF_PATHS_H
 
-#include "core/advice.h"
+#include "core/report/commands.h"
 
 /* "STEM-00002-of-00005.gguf" */
 typedef struct tk_shard_name {

@@ -3,7 +3,7 @@
 #ifndef TK_GGUF_PROVIDER_H
 #define TK_GGUF_PROVIDER_H
 
-#include "ternkit/gguf/tensor.h"
+#include "gguf/tensor.h"
 
 /* Put it first in a struct that holds what `read` needs, and let the header adopt that. */
 typedef struct tk_provider {

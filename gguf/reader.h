@@ -3,7 +3,7 @@
 #define TK_GGUF_READER_H
 
 #include "core/memory.h"
-#include "ternkit/gguf/model.h"
+#include "gguf/model.h"
 
 /* As tk_model_open, but `options` is not NULL. */
 tk_model *tk_gguf_open(const char *path, const tk_open_options *options, tk_report *report);

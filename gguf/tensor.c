@@ -1,4 +1,4 @@
-#include "ternkit/gguf/tensor.h"
+#include "gguf/tensor.h"
 
 #include "core/bytes.h"
 #include "gguf/provider.h"

@@ -1,4 +1,4 @@
-#include "ternkit/gguf/types.h"
+#include "gguf/types.h"
 
 #include <strings.h>
 

@@ -1,4 +1,4 @@
-#include "ternkit/gguf/value.h"
+#include "gguf/value.h"
 
 #include "core/bytes.h"
 

@@ -1,4 +1,4 @@
-#include "ternkit/gguf/writer.h"
+#include "gguf/writer.h"
 
 #include "core/bytes.h"
 

@@ -2,7 +2,7 @@
 #ifndef TK_HADAMARD_KERNELS_H
 #define TK_HADAMARD_KERNELS_H
 
-#include "core/features.h"
+#include "core/compute/features.h"
 
 /* out = after ⊙ H(before ⊙ in) on one block. Either vector of signs may be NULL, and `out` may be
  * `in`. To give the same bits, every version adds pairs at distance 1, then 2, 4 and so on, and

@@ -2,7 +2,7 @@
 #ifndef TK_HADAMARD_KEYS_H
 #define TK_HADAMARD_KEYS_H
 
-#include "ternkit/hadamard/rotation.h"
+#include "hadamard/rotation.h"
 
 #define TK_KEY_ROTATION_VERSION TK_ROTATION_PREFIX "version"
 #define TK_KEY_BLOCK_SIZE TK_ROTATION_PREFIX "block_size"

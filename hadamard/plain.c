@@ -1,6 +1,8 @@
 #include "ternkit/hadamard/plain.h"
 
 #include "core/memory.h"
+#include "hadamard/rotation.h"
+#include "quant/source.h"
 
 #include <stdlib.h>
 

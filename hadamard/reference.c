@@ -1,8 +1,8 @@
-#include "ternkit/hadamard/reference.h"
+#include "hadamard/reference.h"
 
 #include "core/bytes.h"
 #include "core/memory.h"
-#include "ternkit/quant/codec.h"
+#include "quant/codec/codec.h"
 
 #include <math.h>
 

@@ -2,8 +2,8 @@
  * one run lists everything and one mistake gives one finding. */
 #include "hadamard/keys.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
+#include "core/report/commands.h"
 #include "gguf/names.h"
 #include "model/hyperparameters.h"
 #include "model/names.h"
@@ -36,9 +36,10 @@ static const tk_value *optional(const reading *r, const char *key, const char *t
     const tk_value *value = tk_header_get(r->header, key);
     if (!value || has_type(value, type))
         return value;
-    TK_ERROR_WITH(TK_CURE_RETYPE, r->report, "hadamard.key_type", tk_at_key(key),
-                  "%s is stored as %s, and runtimes take only %s.", key,
-                  tk_value_type_label(value).text, type);
+    tk_error(r->report, "hadamard.key_type", tk_at_key(key),
+             "%s is stored as %s, and runtimes take only %s." TK_CURE
+             "Store it as that with gguf-edit.",
+             key, tk_value_type_label(value).text, type);
     uint64_t number;
     if (tk_value_uint(value, &number) && strcmp(type, "u32") == 0)
         offer_set(r, key, tk_label_format("u32:%" PRIu64, number).text);
@@ -52,8 +53,10 @@ static const tk_value *optional(const reading *r, const char *key, const char *t
 static const tk_value *required(const reading *r, const char *key, const char *type)
 {
     if (!tk_header_get(r->header, key))
-        TK_ERROR_WITH(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.key_missing", tk_at_key(key),
-                      "%s is missing, so runtimes refuse the file.", key);
+        tk_error(r->report, "hadamard.key_missing", tk_at_key(key),
+                 "%s is missing, so runtimes refuse the file." TK_CURE
+                 "Restore the keys from a good copy with gguf-edit --hadamard-from.",
+                 key);
     return optional(r, key, type);
 }
 
@@ -85,9 +88,11 @@ static void read_block(const reading *r)
     if (tk_is_power_of_two(block))
         r->rotation->block = block;
     else if (value)
-        TK_ERROR_WITH(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.block_size",
-                      tk_at_key(TK_KEY_BLOCK_SIZE),
-                      TK_KEY_BLOCK_SIZE " is %" PRIu32 ", which is no power of two.", block);
+        tk_error(r->report, "hadamard.block_size", tk_at_key(TK_KEY_BLOCK_SIZE),
+                 TK_KEY_BLOCK_SIZE
+                 " is %" PRIu32 ", which is no power of two." TK_CURE
+                 "Restore the keys from a good copy with gguf-edit --hadamard-from.",
+                 block);
 }
 
 static void read_constant(const reading *r, const char *key, const char *code, const char *text)
@@ -109,42 +114,47 @@ static bool check_widths(const reading *r, const tk_value *widths, uint64_t valu
     const tk_place place = tk_at_key(TK_KEY_SIGN_WIDTHS);
     uint64_t total = 0, block = tk_max(r->rotation->block, 1);
     if (widths->count == 0)
-        return TK_REFUSE(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.sign_widths", place,
-                         TK_KEY_SIGN_WIDTHS " is empty, though the sign mode is explicit.");
+        return TK_FAIL(r->report, "hadamard.sign_widths", place,
+                       TK_KEY_SIGN_WIDTHS
+                       " is empty, though the sign mode is explicit." TK_CURE
+                       "Restore the keys from a good copy with gguf-edit --hadamard-from.");
     for (uint64_t i = 0; i < widths->count; i++) {
         int32_t width = (int32_t)tk_load32(widths->data + 4 * i);
         if (width <= 0 || (uint64_t)width % block != 0)
-            TK_ERROR_WITH(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.sign_widths", place,
-                          "The sign width %" PRId32 " is not a positive multiple of the block size "
-                          "%" PRIu64 ".",
-                          width, block);
+            tk_error(r->report, "hadamard.sign_widths", place,
+                     "The sign width %" PRId32 " is not a positive multiple of the block size "
+                     "%" PRIu64 "." TK_CURE
+                     "Restore the keys from a good copy with gguf-edit --hadamard-from.",
+                     width, block);
         if (width <= 0)
             return false;
         total += (uint64_t)width;
     }
     return total == values ||
-           TK_REFUSE(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.sign_count",
-                     tk_at_key(TK_KEY_SIGN_VALUES),
-                     TK_KEY_SIGN_VALUES " has %" PRIu64 " signs, but the widths add up to %" PRIu64
-                                        ".",
-                     values, total);
+           TK_FAIL(r->report, "hadamard.sign_count", tk_at_key(TK_KEY_SIGN_VALUES),
+                   TK_KEY_SIGN_VALUES
+                   " has %" PRIu64 " signs, but the widths add up to %" PRIu64 "." TK_CURE
+                   "Restore the keys from a good copy with gguf-edit --hadamard-from.",
+                   values, total);
 }
 
 static bool read_sign_table(const reading *r, uint32_t width, const char *values, uint64_t first)
 {
     if (tk_rotation_signs(r->rotation, width))
-        return TK_REFUSE(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.sign_widths",
-                         tk_at_key(TK_KEY_SIGN_WIDTHS),
-                         "The sign width %" PRIu32 " is listed twice.", width);
+        return TK_FAIL(r->report, "hadamard.sign_widths", tk_at_key(TK_KEY_SIGN_WIDTHS),
+                       "The sign width %" PRIu32 " is listed twice." TK_CURE
+                       "Restore the keys from a good copy with gguf-edit --hadamard-from.",
+                       width);
     float *signs = tk_rotation_add_signs(r->rotation, width, r->report);
     for (uint64_t i = 0; signs && i < width; i++) {
         int32_t sign = (int32_t)tk_load32(values + 4 * (first + i));
         if (sign != 1 && sign != -1)
-            TK_ERROR_WITH(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.sign_value",
-                          (tk_place){.key = TK_KEY_SIGN_VALUES, .unit = "item", .index = first + i},
-                          "Item %" PRIu64 " of " TK_KEY_SIGN_VALUES " is %" PRId32
-                          ", not +1 or -1.",
-                          first + i, sign);
+            tk_error(r->report, "hadamard.sign_value",
+                     (tk_place){.key = TK_KEY_SIGN_VALUES, .unit = "item", .index = first + i},
+                     "Item %" PRIu64 " of " TK_KEY_SIGN_VALUES " is %" PRId32
+                     ", not +1 or -1." TK_CURE
+                     "Restore the keys from a good copy with gguf-edit --hadamard-from.",
+                     first + i, sign);
         signs[i] = (float)sign;
     }
     return signs != NULL;
@@ -188,15 +198,15 @@ static void check_width(const reading *r, const tk_tensor *tensor)
 {
     uint64_t width = tensor->dims[0];
     if (r->rotation->block > 0 && width % r->rotation->block != 0)
-        TK_ERROR_WITH(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.block_width",
-                      tk_at_tensor(tensor->name),
-                      "The block size %" PRIu32 " does not divide the width %" PRIu64 " of %s.",
-                      r->rotation->block, width, tensor->name);
+        tk_error(r->report, "hadamard.block_width", tk_at_tensor(tensor->name),
+                 "The block size %" PRIu32 " does not divide the width %" PRIu64 " of %s." TK_CURE
+                 "Restore the keys from a good copy with gguf-edit --hadamard-from.",
+                 r->rotation->block, width, tensor->name);
     else if (r->has_signs && !tk_rotation_signs(r->rotation, width))
-        TK_ERROR_WITH(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.signs_missing",
-                      tk_at_tensor(tensor->name),
-                      "%s is folded, but no signs are declared for its width %" PRIu64 ".",
-                      tensor->name, width);
+        tk_error(r->report, "hadamard.signs_missing", tk_at_tensor(tensor->name),
+                 "%s is folded, but no signs are declared for its width %" PRIu64 "." TK_CURE
+                 "Restore the keys from a good copy with gguf-edit --hadamard-from.",
+                 tensor->name, width);
 }
 
 static bool folds_head_alone(const tk_header *header)
@@ -227,8 +237,10 @@ static void read_name(const reading *r, const tk_value *item, bool inverse)
                  name.text);
         tk_offer(r->report, r->header->shell_path, TK_DO_TAKE, place.key, name.text);
     } else if (tk_rotation_lists(r->rotation, tensor->name)) {
-        TK_ERROR_WITH(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.name_repeated", place,
-                      "%s lists %s twice.", place.key, name.text);
+        tk_error(r->report, "hadamard.name_repeated", place,
+                 "%s lists %s twice." TK_CURE
+                 "Restore the keys from a good copy with gguf-edit --hadamard-from.",
+                 place.key, name.text);
         tk_offer(r->report, r->header->shell_path, TK_DO_TAKE, place.key, name.text);
         tk_offer(r->report, r->header->shell_path, TK_DO_APPEND, place.key, name.text);
     } else {
@@ -245,8 +257,10 @@ static void read_names(reading *r)
     const tk_value *weights = required(r, TK_KEY_WEIGHT_NAMES, "string[]");
     const tk_value *inverse = optional(r, TK_KEY_INVERSE_NAMES, "string[]");
     if (weights && weights->count == 0)
-        TK_ERROR_WITH(TK_CURE_RESTORE_ROTATION, r->report, "hadamard.no_weights",
-                      tk_at_key(TK_KEY_WEIGHT_NAMES), TK_KEY_WEIGHT_NAMES " is empty.");
+        tk_error(r->report, "hadamard.no_weights", tk_at_key(TK_KEY_WEIGHT_NAMES),
+                 TK_KEY_WEIGHT_NAMES
+                 " is empty." TK_CURE
+                 "Restore the keys from a good copy with gguf-edit --hadamard-from.");
     for (tk_value rest = weights ? *weights : (tk_value){0}, item; tk_value_next(&rest, &item);)
         read_name(r, &item, false);
     for (tk_value rest = inverse ? *inverse : (tk_value){0}, item; tk_value_next(&rest, &item);)
@@ -263,13 +277,11 @@ static void read_grouping(const reading *r)
         const tk_tensor *tensor = tk_header_tensor(r->header, rotation->weights[i]);
         if (tk_name_has_value_heads(tensor->name) &&
             (keys == 0 || values == 0 || values % keys != 0 || tensor->dims[0] % values != 0))
-            TK_ERROR_WITH(TK_CURE_CORRECT_KEYS, r->report, "hadamard.head_geometry",
-                          tk_at_tensor(tensor->name),
-                          "gdn_v_grouped is set, but the width %" PRIu64
-                          " of %s does not divide into "
-                          "%" PRIu64 " value heads (ssm.time_step_rank) over %" PRIu64 " key heads "
-                          "(ssm.group_count).",
-                          tensor->dims[0], tensor->name, values, keys);
+            tk_error(r->report, "hadamard.head_geometry", tk_at_tensor(tensor->name),
+                     "gdn_v_grouped is set, but the width %" PRIu64 " of %s does not divide into "
+                     "%" PRIu64 " value heads (ssm.time_step_rank) over %" PRIu64 " key heads "
+                     "(ssm.group_count)." TK_CURE "Correct those keys with gguf-edit.",
+                     tensor->dims[0], tensor->name, values, keys);
     }
 }
 
@@ -289,11 +301,13 @@ static void read_tying(const reading *r)
                              "Make them agree.",
                  tied ? "true" : "not true", rotation->version);
     else if (tied && !should_tie && r->lists_are_read)
-        TK_ERROR_WITH(
-            has_head ? TK_CURE_VERSION_1 : TK_CURE_RESTORE_ROTATION, r->report,
-            "hadamard.tied_output", tk_at_key(TK_KEY_TIED),
-            "Version 2 needs a folded embedding and no output.weight, but the file has %s.",
-            has_head ? "an output.weight" : "no folded embedding");
+        tk_error(
+            r->report, "hadamard.tied_output", tk_at_key(TK_KEY_TIED),
+            "Version 2 needs a folded embedding and no output.weight, but the file has %s." TK_CURE
+            "%s",
+            has_head ? "an output.weight" : "no folded embedding",
+            has_head ? "Use version 1."
+                     : "Restore the keys from a good copy with gguf-edit --hadamard-from.");
     else if (!tied && should_tie)
         tk_error(r->report, "hadamard.tied_embedding", tk_at_key(TK_KEY_ROTATION_VERSION),
                  "The folded embedding is also the output head, which needs version 2. Use that.");

@@ -1,7 +1,7 @@
 /* Declarations that break no rule, and are probably wrong all the same. */
 #include "hadamard/keys.h"
 
-#include "core/advice.h"
+#include "core/report/commands.h"
 #include "gguf/names.h"
 #include "model/hyperparameters.h"
 #include "model/names.h"
@@ -25,11 +25,10 @@ static void suspect_ungrouped_heads(const tk_rotation *rotation, const tk_header
     for (size_t i = 0; i < rotation->weight_count; i++) {
         if (!tk_name_has_value_heads(rotation->weights[i]))
             continue;
-        TK_WARNING_WITH(
-            TK_CURE_TEST_OR_SET, report, "hadamard.ungrouped_heads", tk_at_key(TK_KEY_GROUPED),
-            "ssm_out is folded and value heads share key heads, but gdn_v_grouped is not "
-            "true. Prism's converter always sets it; if it was lost, runtimes compute "
-            "nonsense.");
+        tk_warning(report, "hadamard.ungrouped_heads", tk_at_key(TK_KEY_GROUPED),
+                   "ssm_out is folded and value heads share key heads, but gdn_v_grouped is not "
+                   "true. Prism's converter always sets it; if it was lost, runtimes compute "
+                   "nonsense." TK_CURE "Test the file with gguf-verify --run, or set it.");
         tk_offer(report, header->shell_path, TK_DO_SET, TK_KEY_GROUPED, "bool:true");
         return;
     }
@@ -52,11 +51,11 @@ static void suspect_unlisted(const tk_rotation *rotation, const tk_header *heade
         return;
     const char *list = is_embedding ? TK_KEY_INVERSE_NAMES : TK_KEY_WEIGHT_NAMES;
     bool ties = is_embedding && !tk_header_tensor(header, TK_OUTPUT_HEAD);
-    TK_WARNING_WITH(TK_CURE_TEST_OR_LIST, report, "hadamard.unlisted",
-                    (tk_place){.tensor = tensor->name, .key = list},
-                    "%s is low-bit like the folded weights, but is not in %s. If it is folded too, "
-                    "runtimes compute nonsense.",
-                    tensor->name, list);
+    tk_warning(report, "hadamard.unlisted", (tk_place){.tensor = tensor->name, .key = list},
+               "%s is low-bit like the folded weights, but is not in %s. If it is folded too, "
+               "runtimes compute nonsense." TK_CURE
+               "Test the file with gguf-verify --run, or list it.",
+               tensor->name, list);
     tk_offer(report, header->shell_path, TK_DO_APPEND, list, tensor->name);
     if (ties)
         tk_offer_tying(header, true, report);
@@ -72,11 +71,11 @@ void tk_rotation_suspect(const tk_rotation *rotation, const tk_header *header, t
         bool listed = tk_rotation_lists(rotation, tensor->name);
         bool is_mtp = tk_name_is_mtp(&model, tensor->name);
         if (listed && is_mtp)
-            TK_WARNING_WITH(
-                TK_CURE_REGRAFT_MTP, report, "hadamard.mtp_folded", tk_at_tensor(tensor->name),
-                "%s is in the MTP block and is folded, so llama.cpp refuses the file unless "
-                "MTP is switched on.",
-                tensor->name);
+            tk_warning(report, "hadamard.mtp_folded", tk_at_tensor(tensor->name),
+                       "%s is in the MTP block and is folded, so llama.cpp refuses the file unless "
+                       "MTP is switched on." TK_CURE
+                       "Drop the block with gguf-edit and graft it back, which leaves it plain.",
+                       tensor->name);
         if (!listed && !is_mtp && has_peers)
             suspect_unlisted(rotation, header, tensor, report);
     }

@@ -1,6 +1,6 @@
-#include "ternkit/hadamard/transform.h"
+#include "hadamard/transform.h"
 
-#include "core/system.h"
+#include "core/system/system.h"
 #include "hadamard/kernels.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
-#include "quant/lanes.h"
+#include "quant/simd/lanes.h"
 
-#include "core/system.h"
+#include "core/system/system.h"
 #include "infer/kernels.h"
 
 void tk_arithmetic_fill(tk_arithmetic *arithmetic, tk_features features)

@@ -1,7 +1,7 @@
 /* Causal attention with grouped queries. Keys and values are kept as the panels of a matmul. */
 #include "infer/layer.h"
 
-#include "quant/products.h"
+#include "quant/matmul/products.h"
 
 #include <math.h>
 

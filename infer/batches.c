@@ -1,15 +1,16 @@
 #include "infer/batches.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
 
 #include <stdlib.h>
 
 typedef struct runner {
     const tk_batch_job *job;
     size_t step, batch; /* in chunks, at most */
-    tk_pass *passes[TK_MAX_SUBJECTS];
-    float *hidden[TK_MAX_SUBJECTS];
+    tk_pass *passes[TK_MAX_MODELS];
+    float *hidden[TK_MAX_MODELS];
 } runner;
 
 size_t tk_step_chunks(tk_chunks chunks)
@@ -27,13 +28,12 @@ static bool choose_sizes(runner *r, uint64_t model_bytes, tk_report *report)
         working += job->chunks.length * tk_pass_token_memory(network);
         resting += job->chunks.length * network->model.width * sizeof(float);
     }
-    if (job->memory && memory < working + resting) {
-        tk_error(report, "usage.memory", tk_nowhere(),
-                 "One chunk of %zu tokens takes more than %s.", job->chunks.length,
-                 tk_size_label(memory).text);
-        tk_advise_on(report, TK_CURE_MORE_MEMORY, tk_limit_label(working + resting).text);
-        return false;
-    }
+    if (job->memory && memory < working + resting)
+        return TK_FAIL(report, "usage.memory", tk_nowhere(),
+                       "One chunk of %zu tokens takes more than %s." TK_CURE
+                       "Give --memory %s, or a shorter --context.",
+                       job->chunks.length, tk_size_label(memory).text,
+                       tk_limit_label(working + resting).text);
     memory = tk_max(memory, working + resting);
     r->step = tk_min(tk_step_chunks(job->chunks), memory / tk_max(working + resting, 1));
     r->batch = model_bytes <= memory ? r->step : (memory - r->step * working) / tk_max(resting, 1);
@@ -71,7 +71,7 @@ static bool run_batch(const runner *r, size_t first, size_t count, tk_report *re
         if (!run_layers(r, i, first, count))
             return false;
     for (size_t at = 0; job->end && at < count; at += r->step) {
-        float *hidden[TK_MAX_SUBJECTS];
+        float *hidden[TK_MAX_MODELS];
         size_t chunks = tk_min(r->step, count - at);
         for (size_t i = 0; i < job->subject_count; i++) {
             tk_pass_resize(r->passes[i], chunks, job->chunks.length);
@@ -106,7 +106,7 @@ bool tk_run_batches(const tk_batch_job *job, const char *stage, tk_work *work, t
         count = tk_min(tk_min(job->end ? r.step + 3 * first : total, r.batch), total - first);
         ok = run_batch(&r, first, count, report);
     }
-    for (size_t i = 0; i < TK_MAX_SUBJECTS; i++) {
+    for (size_t i = 0; i < TK_MAX_MODELS; i++) {
         tk_pass_free(r.passes[i]);
         free(r.hidden[i]);
     }

@@ -6,7 +6,7 @@
 #include "gguf/names.h"
 #include "gguf/provider.h"
 #include "model/names.h"
-#include "ternkit/quant/source.h"
+#include "quant/source.h"
 
 #define CURE "Get another copy of the file."
 

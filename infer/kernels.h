@@ -1,11 +1,11 @@
 /* The kernels of arithmetic.h, for vectors of any width. Include it after a version of
- * quant/lanes.h, to get `kernels`. */
+ * quant/simd/lanes.h, to get `kernels`. */
 #ifndef TK_INFER_KERNELS_H
 #define TK_INFER_KERNELS_H
 
 #include "core/bytes.h"
 #include "infer/arithmetic.h"
-#include "quant/vectors.h"
+#include "quant/simd/vectors.h"
 
 #include <math.h>
 

@@ -7,7 +7,7 @@
 #include "core/memory.h"
 #include "infer/arithmetic.h"
 #include "infer/pass.h"
-#include "ternkit/quant/source.h"
+#include "quant/source.h"
 
 struct tk_pass {
     const tk_network *network;

@@ -1,7 +1,8 @@
 /* Whether the forward pass can compute a model with these hyperparameters. */
 #include "infer/network.h"
 
-#include "core/advice.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
 #include "gguf/names.h"
 
 #include <inttypes.h>
@@ -21,8 +22,10 @@ typedef struct checking {
 static bool require(const checking *c, bool holds, tk_parameter parameter, const char *what)
 {
     tk_label key = tk_parameter_key(c->header, parameter);
-    return holds || TK_REFUSE(TK_CURE_CORRECT_KEY, c->report, "run.key", tk_at_key(key.text),
-                              "%s must be %s for the model to run.", key.text, what);
+    return holds ||
+           TK_FAIL(c->report, "run.key", tk_at_key(key.text),
+                   "%s must be %s for the model to run." TK_CURE "Correct it with gguf-edit.",
+                   key.text, what);
 }
 
 static bool support(const checking *c, bool holds, tk_parameter parameter, const char *otherwise)

@@ -3,8 +3,8 @@
 #ifndef TK_INFER_NETWORK_H
 #define TK_INFER_NETWORK_H
 
+#include "hadamard/rotation.h"
 #include "model/schema.h"
-#include "ternkit/hadamard/rotation.h"
 
 /* The tensors are NULL for a role that is not filled. */
 typedef struct tk_weights {

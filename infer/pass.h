@@ -7,7 +7,7 @@
 #define TK_INFER_PASS_H
 
 #include "infer/network.h"
-#include "ternkit/quant/matmul.h"
+#include "quant/matmul/matmul.h"
 
 /* A value within the pass. A column is a token. */
 typedef struct tk_shown {

@@ -1,7 +1,7 @@
 #include "infer/perplexity.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
+#include "core/report/commands.h"
 
 #include <stdlib.h>
 
@@ -15,8 +15,8 @@ typedef struct measurer {
     tk_work *work;
     size_t skipped, scored; /* in each chunk; its last token is neither */
     uint32_t *next;
-    tk_forecast *forecasts[TK_MAX_SUBJECTS];
-    moments surprisals[TK_MAX_SUBJECTS], excess, divergence;
+    tk_forecast *forecasts[TK_MAX_MODELS];
+    moments surprisals[TK_MAX_MODELS], excess, divergence;
     size_t agreements;
     float *divergences;
 } measurer;

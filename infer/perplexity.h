@@ -13,13 +13,13 @@ typedef struct tk_estimate {
 
 /* The means over one chunk's scored tokens, in nats. */
 typedef struct tk_chunk_score {
-    double surprisals[TK_MAX_SUBJECTS], divergence;
+    double surprisals[TK_MAX_MODELS], divergence;
 } tk_chunk_score;
 
 typedef struct tk_measurement {
     size_t chunk_count, tokens; /* that have been scored */
     tk_chunk_score *chunks;
-    tk_estimate perplexities[TK_MAX_SUBJECTS];
+    tk_estimate perplexities[TK_MAX_MODELS];
 
     /* With a reference. The ratio is the model's perplexity over the reference's. */
     tk_estimate ratio, divergence;

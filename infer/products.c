@@ -1,7 +1,7 @@
 /* Reading weights from disk, and multiplying by them as they come. */
 #include "infer/layer.h"
 
-#include "quant/tiles.h"
+#include "quant/matmul/tiles.h"
 
 enum {
     CHUNK_BYTES = 1 << 18, /* of weights: they are still in L2 when the kernel reads them */

@@ -16,8 +16,8 @@ typedef struct tally {
 
 typedef struct scoring {
     const tk_forecasting *job;
-    tally (*tallies)[TK_MAX_SUBJECTS];
-    const float *logits[TK_MAX_SUBJECTS];
+    tally (*tallies)[TK_MAX_MODELS];
+    const float *logits[TK_MAX_MODELS];
     size_t first, rows; /* the slice */
 } scoring;
 
@@ -142,7 +142,7 @@ bool tk_score(const tk_subject *subjects, size_t count, const tk_prompt *prompt,
     ok = ok && tk_forecast_tokens(&job, work, report);
     for (size_t i = 0; ok && i < count; i++)
         add_up(&job, i, &scores[i]);
-    for (size_t i = 0; i < TK_MAX_SUBJECTS; i++)
+    for (size_t i = 0; i < TK_MAX_MODELS; i++)
         tk_pass_free(job.passes[i]);
     return ok;
 }

@@ -8,7 +8,7 @@
 #include <math.h>
 
 /* A model, and perhaps a reference with a vocabulary of the same size. */
-enum { TK_MAX_SUBJECTS = 2 };
+enum { TK_MAX_MODELS = 2 };
 
 typedef struct tk_prompt {
     const uint32_t *ids; /* each below the size of the vocabulary */
@@ -31,9 +31,9 @@ typedef struct tk_forecast {
 typedef struct tk_forecasting {
     size_t subjects, vocabulary, tokens;
     const uint32_t *next; /* the ids that follow them, or TK_NO_TOKEN */
-    tk_pass *passes[TK_MAX_SUBJECTS];
-    tk_forecast *forecasts[TK_MAX_SUBJECTS];
-    float *last_logprobs[TK_MAX_SUBJECTS];
+    tk_pass *passes[TK_MAX_MODELS];
+    tk_forecast *forecasts[TK_MAX_MODELS];
+    float *last_logprobs[TK_MAX_MODELS];
 } tk_forecasting;
 
 bool tk_forecast_tokens(const tk_forecasting *job, tk_work *work, tk_report *report);

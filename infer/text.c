@@ -1,7 +1,8 @@
 #include "infer/text.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
 #include "model/names.h"
 
 #include <inttypes.h>
@@ -62,9 +63,10 @@ bool tk_cut_tokens(const tk_network *network, const tk_vocabulary *vocabulary, t
 {
     size_t count = all.length / length;
     if (count == 0)
-        return TK_REFUSE(TK_CURE_LONGER_TEXT, report, "usage.text", tk_nowhere(),
-                         "The text has %zu token%s, and one chunk takes %zu.", all.length,
-                         tk_plural(all.length), length);
+        return TK_FAIL(report, "usage.text", tk_nowhere(),
+                       "The text has %zu token%s, and one chunk takes %zu." TK_CURE
+                       "Give a longer text, or a shorter --context.",
+                       all.length, tk_plural(all.length), length);
     *chunks = (tk_chunks){all.ids, length, tk_min(count, most)};
     for (size_t i = 1; tk_vocabulary_adds_start(vocabulary) && i < chunks->count; i++)
         ((uint32_t *)all.ids)[i * length] = all.ids[0];

@@ -2,8 +2,8 @@
 #ifndef TK_MODEL_ARCHITECTURES_H
 #define TK_MODEL_ARCHITECTURES_H
 
-#include "core/text.h"
-#include "ternkit/gguf/header.h"
+#include "core/text/text.h"
+#include "gguf/header.h"
 
 /* A set of the bits below. A key or a tensor belongs where all of its traits hold. */
 typedef unsigned tk_traits;

@@ -3,8 +3,8 @@
 #ifndef TK_MODEL_BUILDS_H
 #define TK_MODEL_BUILDS_H
 
-#include "core/text.h"
-#include "ternkit/gguf/value.h"
+#include "core/text/text.h"
+#include "gguf/value.h"
 
 /* A set of the bits below. */
 typedef unsigned tk_builds;

@@ -1,4 +1,4 @@
-#include "ternkit/verify/kind.h"
+#include "model/kind.h"
 
 #include "core/bytes.h"
 #include "gguf/names.h"

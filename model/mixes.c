@@ -101,10 +101,11 @@ static uint64_t layer_of(const char *name)
     return tk_min(layer, TK_MAX_LAYERS - 1);
 }
 
-void tk_mixer_init(tk_mixer *mixer, const tk_mix *mix, const tk_header *header, bool has_importance)
+void tk_mix_start(tk_mix_state *mixer, const tk_mix *mix, const tk_header *header,
+                  bool has_importance)
 {
-    *mixer = (tk_mixer){mix, tk_hyperparameters_read(header), has_importance,
-                        tk_header_tensor(header, TK_OUTPUT_HEAD) != NULL};
+    *mixer = (tk_mix_state){mix, tk_hyperparameters_read(header), has_importance,
+                            tk_header_tensor(header, TK_OUTPUT_HEAD) != NULL};
     for (const tk_tensor *t = header->tensors; t < header->tensors + header->tensor_count; t++)
         mixer->values_before[layer_of(t->name) + 1] += part_of(t->name) == VALUE;
     for (size_t layer = 0; layer < TK_MAX_LAYERS; layer++)
@@ -118,7 +119,7 @@ bool tk_mix_takes(const tk_tensor *tensor)
     return tk_tensor_rows(tensor) > 1 && (tk_tensor_is_quantizable(tensor) || is_rate);
 }
 
-static bool holds(const tk_mixer *mixer, condition c, uint64_t i, uint64_t n)
+static bool holds(const tk_mix_state *mixer, condition c, uint64_t i, uint64_t n)
 {
     const tk_hyperparameters *model = &mixer->model;
     const bool truths[] = {
@@ -135,7 +136,7 @@ static bool holds(const tk_mixer *mixer, condition c, uint64_t i, uint64_t n)
     return truths[c];
 }
 
-static tk_type ruled_type(const tk_mixer *mixer, part p, uint64_t layer)
+static tk_type ruled_type(const tk_mix_state *mixer, part p, uint64_t layer)
 {
     uint64_t place = p == VALUE ? mixer->values_before[layer] : layer;
     uint64_t count = p == VALUE ? mixer->values_before[TK_MAX_LAYERS] : mixer->model.layers;
@@ -146,7 +147,7 @@ static tk_type ruled_type(const tk_mixer *mixer, part p, uint64_t layer)
 }
 
 /* Attention is a small share of a model with eight experts, and of a 70B one: bits are cheap. */
-static tk_type raise_attention(const tk_mixer *mixer, part p, tk_type type)
+static tk_type raise_attention(const tk_mix_state *mixer, part p, tk_type type)
 {
     const tk_hyperparameters *model = &mixer->model;
     const tk_mix *mix = mixer->mix;
@@ -160,7 +161,7 @@ static tk_type raise_attention(const tk_mixer *mixer, part p, tk_type type)
     return is_70b && p == VALUE && (type == TK_Q3_K || type == TK_Q4_K) ? TK_Q5_K : type;
 }
 
-tk_type tk_mixer_type(const tk_mixer *mixer, const tk_tensor *tensor)
+tk_type tk_mix_next_type(const tk_mix_state *mixer, const tk_tensor *tensor)
 {
     if (strcmp(tensor->name, mixer->has_head ? TK_OUTPUT_HEAD : TK_EMBEDDING) == 0)
         return TK_Q6_K;

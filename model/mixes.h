@@ -19,19 +19,19 @@ const tk_mix *tk_mix_named(const char *name);
 const tk_mix *tk_mix_labelled(uint64_t file_type);
 
 /* A mix, as it applies to one model. */
-typedef struct tk_mixer {
+typedef struct tk_mix_state {
     const tk_mix *mix;
     tk_hyperparameters model;
     bool has_importance, has_head;
     uint32_t values_before[TK_MAX_LAYERS + 1]; /* value matrices in earlier layers; then in all */
-} tk_mixer;
+} tk_mix_state;
 
-void tk_mixer_init(tk_mixer *mixer, const tk_mix *mix, const tk_header *header,
-                   bool has_importance);
+void tk_mix_start(tk_mix_state *mixer, const tk_mix *mix, const tk_header *header,
+                  bool has_importance);
 
 /* Whether mixes quantize the tensor, and to which type if its rows allow. */
 bool tk_mix_takes(const tk_tensor *tensor);
-tk_type tk_mixer_type(const tk_mixer *mixer, const tk_tensor *tensor);
+tk_type tk_mix_next_type(const tk_mix_state *mixer, const tk_tensor *tensor);
 
 /* What stands in for a type where rows are not whole groups of it; TK_UNKNOWN for none. */
 tk_type tk_stand_in_for(tk_type type);

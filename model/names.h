@@ -3,8 +3,8 @@
 #ifndef TK_MODEL_NAMES_H
 #define TK_MODEL_NAMES_H
 
-#include "core/text.h"
-#include "ternkit/gguf/tensor.h"
+#include "core/text/text.h"
+#include "gguf/tensor.h"
 
 #define TK_EMBEDDING "token_embd.weight"
 #define TK_OUTPUT_HEAD "output.weight"

@@ -2,7 +2,7 @@
 #ifndef TK_MODEL_TOKENIZERS_H
 #define TK_MODEL_TOKENIZERS_H
 
-#include "ternkit/gguf/header.h"
+#include "gguf/header.h"
 
 #define TK_KEY_TOKENIZER "tokenizer.ggml.model"
 #define TK_KEY_PRETOKENIZER "tokenizer.ggml.pre"

@@ -1,9 +1,9 @@
-#include "ternkit/quant/source.h"
+#include "quant/source.h"
 
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "gguf/provider.h"
-#include "ternkit/quant/interleave.h"
+#include "quant/codec/interleave.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -92,6 +92,10 @@ need() {
     fi
 }
 
+need_to_build() {
+    need cc stdio.h make cmake pkg-config libxxhash zlib libcrypto libpcre2-8 jansson
+}
+
 # need_debs PACKAGE...: the same by Debian's names, for what only Debian offers.
 need_debs() {
     local package missing=()

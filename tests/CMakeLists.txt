@@ -36,8 +36,9 @@ target_link_libraries(test_support PUBLIC ternkit PkgConfig::CHECK)
 target_compile_definitions(test_support PUBLIC SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                TOOLS_DIR="${tools_folder}")
 
-# Each test_NAME.c is one suite, and one program.
-file(GLOB suites CONFIGURE_DEPENDS test_*.c)
+# Each FOLDER/test_NAME.c is one suite, and one program.
+file(GLOB suites CONFIGURE_DEPENDS */test_*.c)
+list(FILTER suites EXCLUDE REGEX "/faults/[^/]+$")
 list(FILTER suites EXCLUDE REGEX "${other_system}\\.c$")
 if(WIN32)
   # The others need bash. scripts/test-windows.sh has a native build of them drive the tools.
@@ -59,12 +60,6 @@ endif()
 list(JOIN library_folders " " folders)
 target_compile_definitions(test_structure PRIVATE LIBRARY_FOLDERS="${folders}"
                            OBJECTS_DIR="${PROJECT_BINARY_DIR}/CMakeFiles/objects.dir")
-
-add_dependencies(test_release ternkit_shared)
-target_link_libraries(test_release PRIVATE ${CMAKE_DL_LIBS})
-target_compile_definitions(test_release PRIVATE C_COMPILER="${CMAKE_C_COMPILER}"
-                           SHARED_LIBRARY="$<TARGET_FILE:ternkit_shared>"
-                           SONAME="$<TARGET_SONAME_FILE_NAME:ternkit_shared>")
 
 # Each bench/NAME.c is a program for ./dev bench. Peers are loaded at run time.
 file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.c)

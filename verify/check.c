@@ -1,6 +1,6 @@
 #include "verify/check.h"
 
-#include "ternkit/hadamard/rotation.h"
+#include "hadamard/rotation.h"
 #include "verify/rules.h"
 
 bool tk_check_header_in(const tk_header *header, tk_builds builds, tk_report *report)

@@ -4,7 +4,7 @@
 
 #include "core/index.h"
 #include "model/hyperparameters.h"
-#include "ternkit/verify/check.h"
+#include "verify/check.h"
 
 void tk_check_keys(const tk_header *header, tk_report *report);
 void tk_check_alignment(const tk_header *header, tk_report *report);

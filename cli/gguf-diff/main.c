@@ -1,6 +1,6 @@
 #include "cli/gguf-diff/views.h"
-#include "cli/json.h"
-#include "cli/print.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
 
 #include <string.h>
 

@@ -2,8 +2,8 @@
 #ifndef CLI_GGUF_DIFF_VIEWS_H
 #define CLI_GGUF_DIFF_VIEWS_H
 
-#include "cli/app.h"
-#include "ternkit/verify/compare/diff.h"
+#include "cli/app/app.h"
+#include "verify/compare/diff.h"
 
 /* "added", "changed". */
 const char *cli_change_name(tk_change change);

@@ -1,7 +1,7 @@
 #include "cli/gguf-edit/changes.h"
 
-#include "cli/json.h"
-#include "cli/print.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 

@@ -1,8 +1,8 @@
 #ifndef CLI_EDIT_CHANGES_H
 #define CLI_EDIT_CHANGES_H
 
-#include "cli/app.h"
-#include "ternkit/convert/plan.h"
+#include "cli/app/app.h"
+#include "convert/plan/plan.h"
 
 /* Says how the plan's keys, tensors and container differ from its model's. */
 bool cli_tell_changes(cli_app *app, const tk_plan *plan);

@@ -1,10 +1,10 @@
 #include "cli/gguf-edit/changes.h"
-#include "cli/writing.h"
+#include "cli/jobs/writing.h"
+#include "convert/edit/assign.h"
+#include "convert/edit/edit.h"
 #include "convert/edit/tensors.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
-#include "ternkit/convert/assign.h"
-#include "ternkit/convert/edit.h"
 
 #include <stdlib.h>
 #include <strings.h>

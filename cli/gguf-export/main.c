@@ -1,13 +1,13 @@
-#include "cli/doubts.h"
-#include "cli/json.h"
-#include "cli/plan_summary.h"
-#include "cli/print.h"
-#include "cli/progress.h"
-#include "cli/writing.h"
+#include "cli/app/progress.h"
+#include "cli/jobs/doubts.h"
+#include "cli/jobs/writing.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
+#include "cli/summary/plan_summary.h"
 #include "convert/export/checkpoint/checkpoint.h"
-#include "convert/planner.h"
-#include "core/system.h"
-#include "ternkit/convert/export.h"
+#include "convert/export/export.h"
+#include "convert/plan/planner.h"
+#include "core/system/system.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
-#include "cli/doubts.h"
-#include "cli/summary.h"
-#include "cli/writing.h"
-#include "ternkit/convert/quantize.h"
+#include "cli/jobs/doubts.h"
+#include "cli/jobs/writing.h"
+#include "cli/summary/summary.h"
+#include "convert/quantize/quantize.h"
 
 static const cli_option type_options[] = {
     {"type", "TYPE",

@@ -1,13 +1,13 @@
 #include "cli/gguf-hash/files.h"
 
-#include "cli/file_sums.h"
-#include "cli/json.h"
-#include "cli/summary.h"
-#include "core/file.h"
-#include "core/system.h"
+#include "cli/jobs/file_sums.h"
+#include "cli/output/json.h"
+#include "cli/summary/summary.h"
+#include "core/io/file.h"
+#include "core/system/system.h"
 #include "formats/sums.h"
 #include "gguf/model.h"
-#include "ternkit/verify/compare/digest.h"
+#include "verify/compare/digest.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef CLI_GGUF_HASH_FILES_H
 #define CLI_GGUF_HASH_FILES_H
 
-#include "cli/app.h"
+#include "cli/app/app.h"
 
 /* Whether the text is such a list. Its first line tells. */
 bool cli_is_list_of_sums(const char *text);

@@ -1,10 +1,10 @@
 #include "cli/gguf-hash/files.h"
-#include "cli/json.h"
-#include "cli/print.h"
-#include "cli/summary.h"
-#include "core/textfile.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
+#include "cli/summary/summary.h"
+#include "core/text/textfile.h"
 #include "formats/checkpoint/open.h"
-#include "ternkit/verify/compare/manifest.h"
+#include "verify/compare/manifest.h"
 
 #include <string.h>
 

@@ -1,17 +1,17 @@
 /* --markdown: the table for a model card. */
 #include "cli/gguf-inspect/views.h"
 
-#include "cli/json.h"
-#include "cli/print.h"
-#include "cli/release.h"
-#include "cli/runtime_support.h"
+#include "cli/jobs/release.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
+#include "cli/summary/runtime_support.h"
 #include "core/bytes.h"
-#include "core/system.h"
+#include "core/system/system.h"
+#include "hadamard/rotation.h"
+#include "model/kind.h"
 #include "model/memory.h"
-#include "ternkit/hadamard/rotation.h"
-#include "ternkit/verify/check.h"
-#include "ternkit/verify/kind.h"
-#include "verify/companion.h"
+#include "verify/check.h"
+#include "verify/model/companion.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -49,10 +49,10 @@ static const char *list_runtimes(cli_app *app, const tk_model *model)
     const char *list = "";
     bool is_unsure = false;
     for (const cli_support *s = supports; list && s < supports + TK_RUNTIME_COUNT; s++) {
-        is_unsure |= s->prospect.fate == TK_FATE_UNKNOWN;
-        if (s->prospect.fate == TK_FATE_RUNS)
+        is_unsure |= s->support.outcome == TK_OUTCOME_UNKNOWN;
+        if (s->support.outcome == TK_OUTCOME_RUNS)
             list = tk_arena_format(&app->arena, app->report, "%s%s%s%s", list, *list ? "; " : "",
-                                   s->runtime->title, s->prospect.reason);
+                                   s->runtime->title, s->support.reason);
     }
     return !list || *list ? list : is_unsure ? "not checked" : "no runtime that ternkit knows";
 }

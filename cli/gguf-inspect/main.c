@@ -1,9 +1,9 @@
 #include "cli/gguf-inspect/views.h"
-#include "cli/html.h"
-#include "cli/print.h"
-#include "cli/summary.h"
+#include "cli/html/html.h"
+#include "cli/output/print.h"
+#include "cli/summary/summary.h"
 #include "core/bytes.h"
-#include "ternkit/verify/check.h"
+#include "verify/check.h"
 
 static const cli_option view_options[] = {
     {"metadata", NULL, "list the keys, with long values abridged"},

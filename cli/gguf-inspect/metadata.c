@@ -1,10 +1,10 @@
 /* --metadata and --key. */
 #include "cli/gguf-inspect/views.h"
 
-#include "cli/json.h"
-#include "cli/print.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
 #include "core/bytes.h"
-#include "core/system.h"
+#include "core/system/system.h"
 #include "gguf/names.h"
 
 #include <inttypes.h>

@@ -1,11 +1,11 @@
 /* --tensors, --stats and --values. */
 #include "cli/gguf-inspect/views.h"
 
-#include "cli/json.h"
-#include "cli/print.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
-#include "ternkit/hadamard/rotation.h"
+#include "hadamard/rotation.h"
 
 #include <inttypes.h>
 #include <math.h>

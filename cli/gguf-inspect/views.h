@@ -2,8 +2,8 @@
 #ifndef CLI_GGUF_INSPECT_VIEWS_H
 #define CLI_GGUF_INSPECT_VIEWS_H
 
-#include "cli/app.h"
-#include "ternkit/verify/stats.h"
+#include "cli/app/app.h"
+#include "verify/weights/stats.h"
 
 void cli_show_metadata(cli_app *app, const tk_model *model);
 bool cli_show_key(cli_app *app, const tk_model *model);

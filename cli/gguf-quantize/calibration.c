@@ -1,8 +1,8 @@
 #include "cli/gguf-quantize/calibration.h"
 
-#include "cli/json.h"
-#include "cli/measurement.h"
-#include "cli/print.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
+#include "cli/summary/measurement.h"
 
 #include <string.h>
 

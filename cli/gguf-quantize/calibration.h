@@ -2,7 +2,7 @@
 #ifndef CLI_GGUF_QUANTIZE_CALIBRATION_H
 #define CLI_GGUF_QUANTIZE_CALIBRATION_H
 
-#include "cli/app.h"
+#include "cli/app/app.h"
 #include "convert/calibrate/calibrate.h"
 
 extern const cli_option cli_calibration_options[];

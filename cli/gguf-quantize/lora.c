@@ -1,13 +1,13 @@
 #include "cli/gguf-quantize/lora.h"
 
-#include "cli/adapters.h"
-#include "cli/json.h"
-#include "cli/print.h"
-#include "cli/writing.h"
+#include "cli/jobs/adapters.h"
+#include "cli/jobs/writing.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
 #include "convert/lora/lora.h"
-#include "core/system.h"
-#include "ternkit/verify/kind.h"
-#include "verify/adapter.h"
+#include "core/system/system.h"
+#include "model/kind.h"
+#include "verify/model/adapter.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 #ifndef CLI_GGUF_QUANTIZE_LORA_H
 #define CLI_GGUF_QUANTIZE_LORA_H
 
-#include "cli/app.h"
-#include "ternkit/convert/plan.h"
+#include "cli/app/app.h"
+#include "convert/plan/plan.h"
 
 extern const cli_option cli_lora_options[];
 

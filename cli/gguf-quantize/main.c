@@ -1,16 +1,16 @@
-#include "cli/doubts.h"
 #include "cli/gguf-quantize/calibration.h"
 #include "cli/gguf-quantize/lora.h"
 #include "cli/gguf-quantize/rules.h"
 #include "cli/gguf-quantize/runtime.h"
-#include "cli/writing.h"
+#include "cli/jobs/doubts.h"
+#include "cli/jobs/writing.h"
+#include "convert/edit/assign.h"
+#include "convert/edit/edit.h"
 #include "convert/lora/lora.h"
-#include "convert/planner.h"
-#include "core/system.h"
+#include "convert/plan/planner.h"
+#include "convert/quantize/importance.h"
+#include "core/system/system.h"
 #include "gguf/names.h"
-#include "ternkit/convert/assign.h"
-#include "ternkit/convert/edit.h"
-#include "ternkit/convert/imatrix.h"
 
 #include <string.h>
 #include <strings.h>
@@ -150,7 +150,7 @@ static bool override_keys(cli_app *app, tk_plan *plan)
     /* The labels must be in place before the result is judged. */
     return (!cli_flag(app, "override-kv") ||
             ((!plan->conclude || plan->conclude(plan, false, app->report)) &&
-             tk_plan_vet(plan, tk_allows_errors(plan), app->report))) &&
+             tk_plan_vet(plan, plan->allows_errors, app->report))) &&
            (cli_flag(app, "for") || cli_check_result(app, plan));
 }
 

@@ -1,7 +1,7 @@
 #include "cli/gguf-quantize/rules.h"
 
-#include "cli/writing.h"
-#include "core/textfile.h"
+#include "cli/jobs/writing.h"
+#include "core/text/textfile.h"
 
 #include <string.h>
 

@@ -1,10 +1,10 @@
 #include "cli/gguf-quantize/runtime.h"
 
-#include "cli/json.h"
-#include "cli/print.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
 #include "core/bytes.h"
-#include "core/shell.h"
-#include "core/system.h"
+#include "core/report/shell.h"
+#include "core/system/system.h"
 
 #include <ctype.h>
 #include <strings.h>

@@ -2,7 +2,7 @@
 #ifndef CLI_GGUF_QUANTIZE_RUNTIME_H
 #define CLI_GGUF_QUANTIZE_RUNTIME_H
 
-#include "cli/app.h"
+#include "cli/app/app.h"
 #include "convert/route/route.h"
 
 extern const cli_option cli_goal_options[];

@@ -1,9 +1,9 @@
-#include "cli/json.h"
-#include "cli/print.h"
-#include "cli/writing.h"
-#include "ternkit/convert/repack.h"
-#include "ternkit/core/cpu.h"
-#include "ternkit/quant/matmul.h"
+#include "cli/jobs/writing.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
+#include "convert/repack/repack.h"
+#include "core/compute/cpu.h"
+#include "quant/matmul/matmul.h"
 
 #include <inttypes.h>
 #include <strings.h>

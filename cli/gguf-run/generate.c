@@ -1,8 +1,8 @@
-#include "cli/gguf-run/parts.h"
+#include "cli/gguf-run/commands.h"
 
-#include "cli/json.h"
-#include "cli/print.h"
-#include "cli/progress.h"
+#include "cli/app/progress.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
 #include "core/bytes.h"
 #include "infer/generate.h"
 

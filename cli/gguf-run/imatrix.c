@@ -1,11 +1,11 @@
-#include "cli/gguf-run/parts.h"
+#include "cli/gguf-run/commands.h"
 
-#include "cli/json.h"
-#include "cli/print.h"
-#include "cli/progress.h"
-#include "cli/protect.h"
-#include "core/advice.h"
-#include "core/system.h"
+#include "cli/app/progress.h"
+#include "cli/jobs/protect.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
+#include "core/report/report.h"
+#include "core/system/system.h"
 #include "infer/importance.h"
 
 static void tell(cli_app *app, const char *path, const tk_imatrix *imatrix)
@@ -37,8 +37,9 @@ static bool gather(cli_app *app, const cli_models *models)
         !cli_check_unchanged(app, models))
         return false;
     if (cli_flag(app, "strict") && tk_report_count(app->report, TK_WARNING) > 0)
-        return TK_REFUSE(TK_CURE_STRICT, app->report, "convert.strict", tk_nowhere(),
-                         "Nothing was written.");
+        return TK_FAIL(app->report, "convert.strict", tk_nowhere(),
+                       "Nothing was written." TK_CURE
+                       "--strict turns the warnings above into a refusal.");
     imatrix.dataset = tk_path_name(cli_value(app, "text"));
     cli_catch_signals();
     if (!tk_imatrix_write(&imatrix, path, &output, app->report))

@@ -1,12 +1,12 @@
 /* The models, texts and prompts that the commands take. */
-#include "cli/gguf-run/parts.h"
+#include "cli/gguf-run/commands.h"
 
-#include "cli/json.h"
-#include "cli/print.h"
-#include "core/system.h"
-#include "core/textfile.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
+#include "core/system/system.h"
+#include "core/text/textfile.h"
 #include "gguf/model.h"
-#include "verify/applied.h"
+#include "verify/run/applied.h"
 #include "verify/run/subject.h"
 
 #include <stdlib.h>
@@ -25,8 +25,8 @@ bool cli_with_models(cli_app *app, const char *reference, cli_job *job)
     const char *paths[] = {app->operands[1], reference};
     cli_models m = {.count = reference ? 2 : 1,
                     .precision = cli_flag(app, "precise") ? TK_PRECISION_FLOAT : TK_PRECISION_FAST};
-    tk_network *networks[TK_MAX_SUBJECTS] = {0};
-    tk_rotation *rotations[TK_MAX_SUBJECTS] = {0};
+    tk_network *networks[TK_MAX_MODELS] = {0};
+    tk_rotation *rotations[TK_MAX_MODELS] = {0};
     bool ok = true;
     cli_put_text(app->json, "file", paths[0]);
     cli_put_text(app->json, "reference", cli_value(app, "against"));
@@ -40,7 +40,7 @@ bool cli_with_models(cli_app *app, const char *reference, cli_job *job)
          (!reference || (cli_require_other(app, m.models[0], m.models[1]) &&
                          tk_require_same_vocabulary(networks[0], networks[1], app->report))) &&
          job(app, &m);
-    for (size_t i = 0; i < TK_MAX_SUBJECTS; i++) {
+    for (size_t i = 0; i < TK_MAX_MODELS; i++) {
         free(networks[i]);
         tk_rotation_free(rotations[i]);
     }

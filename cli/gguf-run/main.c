@@ -1,4 +1,4 @@
-#include "cli/gguf-run/parts.h"
+#include "cli/gguf-run/commands.h"
 
 static const cli_option text_options[] = {
     {"text", "FILE", "the text; - is standard input"},

@@ -1,12 +1,12 @@
 /* score's page: the figures, and how they settle as the chunks add up. */
-#include "cli/gguf-run/parts.h"
+#include "cli/gguf-run/commands.h"
 
-#include "cli/html.h"
-#include "cli/measurement.h"
-#include "core/system.h"
+#include "cli/html/html.h"
+#include "cli/summary/measurement.h"
+#include "core/system/system.h"
 
 enum { WIDTH = 900, HEIGHT = 230, LEFT = 60, RIGHT = 12, TOP = 10, BOTTOM = 26, TICKS = 4 };
-enum { DIVERGENCE = TK_MAX_SUBJECTS }; /* a series, after each subject's perplexity */
+enum { DIVERGENCE = TK_MAX_MODELS }; /* a series, after each subject's perplexity */
 
 typedef struct chart {
     const tk_measurement *m;

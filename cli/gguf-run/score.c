@@ -1,8 +1,8 @@
-#include "cli/gguf-run/parts.h"
+#include "cli/gguf-run/commands.h"
 
-#include "cli/html.h"
-#include "cli/json.h"
-#include "cli/measurement.h"
+#include "cli/html/html.h"
+#include "cli/output/json.h"
+#include "cli/summary/measurement.h"
 
 typedef struct gate {
     const char *option, *code, *subject;

@@ -1,9 +1,9 @@
-#include "cli/gguf-run/parts.h"
+#include "cli/gguf-run/commands.h"
 
-#include "cli/json.h"
-#include "cli/print.h"
-#include "cli/progress.h"
-#include "cli/protect.h"
+#include "cli/app/progress.h"
+#include "cli/jobs/protect.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
 #include "infer/trace/trace.h"
 
 static void put_value(json_t *object, const tk_traced *v)

@@ -1,13 +1,13 @@
 /* --sha256: whole files against their published sums. */
-#include "cli/gguf-verify/parts.h"
+#include "cli/gguf-verify/checks.h"
 
 #include "cli/gguf-verify/sums.h"
-#include "cli/json.h"
+#include "cli/output/json.h"
 
-#include "cli/file_sums.h"
-#include "core/system.h"
+#include "cli/jobs/file_sums.h"
+#include "core/system/system.h"
 #include "formats/sums.h"
-#include "ternkit/verify/compare/digest.h"
+#include "verify/compare/digest.h"
 #include "verify/compare/hashing.h"
 
 #include <ctype.h>

@@ -1,14 +1,14 @@
 /* --with and --lora: the files that a runtime loads beside the model. */
-#include "cli/gguf-verify/parts.h"
+#include "cli/gguf-verify/checks.h"
 
-#include "cli/adapters.h"
-#include "cli/json.h"
-#include "cli/print.h"
-#include "cli/release.h"
+#include "cli/jobs/adapters.h"
+#include "cli/jobs/release.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
 #include "convert/lora/lora.h"
-#include "ternkit/verify/kind.h"
+#include "model/kind.h"
 #include "verify/check.h"
-#include "verify/companion.h"
+#include "verify/model/companion.h"
 
 #include <stdlib.h>
 

@@ -1,12 +1,12 @@
 /* The parts of gguf-verify that multiply: the kernel check, --against and --vectors. */
-#include "cli/gguf-verify/parts.h"
+#include "cli/gguf-verify/checks.h"
 
-#include "cli/json.h"
-#include "cli/print.h"
-#include "cli/protect.h"
+#include "cli/jobs/protect.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
+#include "core/compute/cpu.h"
 #include "gguf/names.h"
-#include "ternkit/core/cpu.h"
-#include "ternkit/verify/numeric/numeric.h"
+#include "verify/numeric/numeric.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,16 +1,16 @@
 /* Several files, or a folder: one table, and one exit code. */
-#include "cli/gguf-verify/parts.h"
+#include "cli/gguf-verify/checks.h"
 
 #include "cli/gguf-verify/sums.h"
-#include "cli/json.h"
-#include "cli/print.h"
-#include "cli/release.h"
-#include "cli/summary.h"
+#include "cli/jobs/release.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
+#include "cli/summary/summary.h"
 #include "core/bytes.h"
-#include "core/system.h"
+#include "core/system/system.h"
 #include "formats/checkpoint/open.h"
 #include "gguf/paths.h"
-#include "ternkit/verify/kind.h"
+#include "model/kind.h"
 
 typedef struct release {
     cli_app *app;

@@ -1,10 +1,10 @@
 /* --run: the options and the output of a forward pass. */
-#include "cli/gguf-verify/parts.h"
+#include "cli/gguf-verify/checks.h"
 
-#include "cli/json.h"
-#include "cli/print.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
 #include "core/bytes.h"
-#include "core/textfile.h"
+#include "core/text/textfile.h"
 #include "model/tokenizers.h"
 #include "verify/run/prompt.h"
 

@@ -1,11 +1,11 @@
 /* --for: the runtimes table as an exit code. */
-#include "cli/gguf-verify/parts.h"
+#include "cli/gguf-verify/checks.h"
 
-#include "cli/json.h"
-#include "cli/print.h"
-#include "cli/runtime_support.h"
-#include "ternkit/verify/kind.h"
-#include "verify/runtimes.h"
+#include "cli/output/json.h"
+#include "cli/output/print.h"
+#include "cli/summary/runtime_support.h"
+#include "model/kind.h"
+#include "verify/runtimes/runtimes.h"
 
 const cli_option cli_runtime_options[] = {
     {"for", "RUNTIME",
@@ -16,11 +16,11 @@ const cli_option cli_runtime_options[] = {
 
 static void report_failure(cli_app *app, const cli_support *o, bool is_checkpoint)
 {
-    bool refused = o->prospect.fate == TK_FATE_REFUSED;
+    bool refused = o->support.outcome == TK_OUTCOME_REFUSED;
     tk_label cure = tk_label_format("Convert it. %s.", cli_route_label(o).text);
-    if (o->prospect.fate == TK_FATE_UNKNOWN)
+    if (o->support.outcome == TK_OUTCOME_UNKNOWN)
         tk_error(app->report, "runtime.unchecked", tk_nowhere(),
-                 "Nothing can be promised for %s%s. %s", o->runtime->title, o->prospect.reason,
+                 "Nothing can be promised for %s%s. %s", o->runtime->title, o->support.reason,
                  o->command ? cure.text : "Test the file there.");
     else if (is_checkpoint)
         tk_error(app->report, "runtime.refuses", tk_nowhere(),
@@ -30,7 +30,7 @@ static void report_failure(cli_app *app, const cli_support *o, bool is_checkpoin
         tk_error(app->report, refused ? "runtime.refuses" : "runtime.nonsense", tk_nowhere(),
                  "The file %s %s%s. %s",
                  refused ? "is refused by" : "loads but computes nonsense in", o->runtime->title,
-                 o->prospect.reason,
+                 o->support.reason,
                  o->command ? cure.text : "Use another runtime, or another edition of the model.");
     if (o->command)
         tk_suggest(app->report, "%s", o->command);
@@ -67,8 +67,8 @@ bool cli_verify_runtime(cli_app *app, const cli_subject *subject)
         if (!runtime ||
             (is_valid && !cli_find_support(app, subject->model, runtime, 1, entries, &support)))
             return false;
-        if (is_valid && support.prospect.fate == TK_FATE_RUNS)
-            cli_field(app, "runs on", "%s%s", runtime->title, support.prospect.reason);
+        if (is_valid && support.support.outcome == TK_OUTCOME_RUNS)
+            cli_field(app, "runs on", "%s%s", runtime->title, support.support.reason);
         else if (is_valid)
             report_failure(app, &support, subject->model->format);
     }

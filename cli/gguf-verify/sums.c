@@ -1,12 +1,12 @@
 #include "cli/gguf-verify/sums.h"
 
-#include "cli/file_sums.h"
-#include "cli/json.h"
-#include "cli/release.h"
+#include "cli/jobs/file_sums.h"
+#include "cli/jobs/release.h"
+#include "cli/output/json.h"
 #include "core/bytes.h"
-#include "core/file.h"
-#include "core/system.h"
-#include "core/textfile.h"
+#include "core/io/file.h"
+#include "core/system/system.h"
+#include "core/text/textfile.h"
 #include "formats/sums.h"
 #include "gguf/paths.h"
 

@@ -2,7 +2,7 @@
 #ifndef CLI_GGUF_VERIFY_SUMS_H
 #define CLI_GGUF_VERIFY_SUMS_H
 
-#include "cli/app.h"
+#include "cli/app/app.h"
 
 typedef struct cli_sum {
     const char *digits, *path;

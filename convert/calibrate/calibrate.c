@@ -1,14 +1,15 @@
 /* A calibration as a part of a plan: what it takes on, what it costs, and what came of it. */
-#include "convert/calibrate/parts.h"
+#include "convert/calibrate/calibration.h"
 
 #include "convert/engine/step.h"
-#include "convert/job.h"
-#include "convert/planner.h"
-#include "core/advice.h"
+#include "convert/plan/job.h"
+#include "convert/plan/planner.h"
 #include "core/bytes.h"
+#include "core/io/output.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
 #include "gguf/names.h"
-#include "quant/errors.h"
-#include "ternkit/core/output.h"
+#include "quant/codec/errors.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -40,9 +41,9 @@ static float gain_for(const tk_calibration *c, size_t layer, tk_role role, tk_lo
 static bool settle(tk_engine *engine, tk_step *step, tk_report *report)
 {
     tk_step trial = *step;
-    tk_outcome outcome = step->fallback.type == step->encoding.type
-                             ? tk_engine_sample(engine, &trial, report)
-                             : TK_STEP_DONE;
+    tk_step_outcome outcome = step->fallback.type == step->encoding.type
+                                  ? tk_engine_sample(engine, &trial, report)
+                                  : TK_STEP_DONE;
     if (outcome == TK_STEP_MISSED)
         tk_step_fall_back(step);
     return outcome != TK_STEP_FAILED;
@@ -124,7 +125,7 @@ static bool prepare(void *context, const char *path, const tk_write_options *opt
     lay_out(c);
     if (options->dry_run)
         return tk_estimate_calibration(c, report);
-    const tk_buffer *inputs = &tk_store_of(c->plan)->inputs;
+    const tk_buffer *inputs = &c->plan->inputs;
     const char *kept = tk_arena_format(&c->arena, report, "%s" TK_CALIBRATION_SUFFIX, path);
     c->state.no_sync = options->no_sync;
     if (!kept ||
@@ -173,7 +174,7 @@ static bool plan_calibration(tk_calibration *c, tk_report *report)
     c->step = tk_step_chunks(c->text);
     c->outcome.chunks = c->text.count;
     c->outcome.length = c->text.length;
-    tk_store_of(c->plan)->preparation = (tk_preparation){prepare, c};
+    c->plan->preparation = (tk_preparation){prepare, c};
     return true;
 }
 

@@ -2,8 +2,8 @@
 #ifndef TK_CONVERT_CALIBRATE_CALIBRATE_H
 #define TK_CONVERT_CALIBRATE_CALIBRATE_H
 
+#include "convert/plan/plan.h"
 #include "infer/perplexity.h"
-#include "ternkit/convert/plan.h"
 
 #define TK_CALIBRATION_PREFIX "ternkit.calibration."
 

@@ -1,5 +1,5 @@
 /* What a calibration would take. The time is its multiplications, at the rate of a trial. */
-#include "convert/calibrate/parts.h"
+#include "convert/calibrate/calibration.h"
 
 #include "core/bytes.h"
 

@@ -1,8 +1,8 @@
 /* The plan as two networks: of its steps' sources, and of their results. */
-#include "convert/calibrate/parts.h"
+#include "convert/calibrate/calibration.h"
 
 #include "convert/engine/step.h"
-#include "convert/planner.h"
+#include "convert/plan/planner.h"
 #include "core/bytes.h"
 
 #include <stdlib.h>

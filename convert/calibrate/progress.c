@@ -1,5 +1,5 @@
 /* The parts of the state's file, and their seals. */
-#include "convert/calibrate/parts.h"
+#include "convert/calibrate/calibration.h"
 
 enum { TEXT_SEAL, FIRST_STREAMS_SEAL, FIRST_PIECE_SEAL = FIRST_STREAMS_SEAL + 2 };
 

@@ -6,7 +6,7 @@
  * 2. Sweeps move each level, and then each d, to its best value given all the others. */
 #include "convert/calibrate/rounding.h"
 
-#include "quant/lanes.h"
+#include "quant/simd/lanes.h"
 
 #include "core/bytes.h"
 #include "quant/search/slice.h"

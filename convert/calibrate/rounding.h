@@ -2,8 +2,8 @@
 #ifndef TK_CONVERT_CALIBRATE_ROUNDING_H
 #define TK_CONVERT_CALIBRATE_ROUNDING_H
 
-#include "core/algebra.h"
-#include "ternkit/convert/plan.h"
+#include "convert/plan/plan.h"
+#include "core/compute/algebra.h"
 
 /* Rows are rounded this many at a time, and held transposed: a weight of each, side by side. */
 enum { TK_ROWS_AT_ONCE = 64 };

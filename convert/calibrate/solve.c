@@ -1,9 +1,9 @@
 /* One plane of a matrix, from its source's rows to its result's. */
-#include "convert/calibrate/parts.h"
+#include "convert/calibrate/calibration.h"
 
 #include "core/bytes.h"
-#include "quant/kernels.h"
-#include "ternkit/quant/source.h"
+#include "quant/codec/kernels.h"
+#include "quant/source.h"
 
 #include <math.h>
 #include <stdlib.h>

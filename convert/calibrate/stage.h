@@ -2,7 +2,7 @@
 #ifndef TK_CONVERT_CALIBRATE_STAGE_H
 #define TK_CONVERT_CALIBRATE_STAGE_H
 
-#include "convert/calibrate/parts.h"
+#include "convert/calibrate/calibration.h"
 
 typedef enum tk_half { TK_MIXER, TK_FEED_FORWARD, TK_HEAD } tk_half;
 

@@ -1,7 +1,7 @@
 #include "convert/calibrate/state.h"
 
 #include "core/bytes.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 #include <errno.h>
 #include <stdlib.h>

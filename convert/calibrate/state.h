@@ -8,9 +8,9 @@
 #ifndef TK_CONVERT_CALIBRATE_STATE_H
 #define TK_CONVERT_CALIBRATE_STATE_H
 
-#include "core/system.h"
+#include "core/system/system.h"
 #include "gguf/provider.h"
-#include "ternkit/quant/codec.h"
+#include "quant/codec/codec.h"
 
 /* At the start of the file. */
 typedef struct tk_state_record {

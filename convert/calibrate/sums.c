@@ -1,5 +1,5 @@
 /* Sums over the tokens, and the Hessian that they make. */
-#include "convert/calibrate/parts.h"
+#include "convert/calibrate/calibration.h"
 
 #include "core/bytes.h"
 

@@ -1,10 +1,11 @@
 /* The text to calibrate on: a file's, or the model's own. */
-#include "convert/calibrate/parts.h"
+#include "convert/calibrate/calibration.h"
 
-#include "convert/planner.h"
-#include "core/advice.h"
+#include "convert/plan/planner.h"
 #include "core/bytes.h"
-#include "core/textfile.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
+#include "core/text/textfile.h"
 #include "infer/generate.h"
 #include "verify/compare/hashing.h"
 
@@ -48,7 +49,7 @@ static bool judge_variety(const tk_calibration *c, tk_report *report)
     free(seen);
     return distinct >= tk_min(vocabulary, tokens) / DISTINCT_ONE_IN ||
            tk_object(
-               report, tk_allows_errors(c->plan), "calibrate.poor_text", tk_nowhere(),
+               report, c->plan->allows_errors, "calibrate.poor_text", tk_nowhere(),
                "The text has only %zu different tokens, so the weights will suit little else. "
                "Give a more varied one.",
                distinct);
@@ -94,11 +95,10 @@ bool tk_prepare_text(tk_calibration *c, size_t widest, tk_label *source, tk_repo
         return true;
     (tokens < widest ? tk_error : tk_warning)(
         report, "calibrate.little_text", tk_nowhere(),
-        "%zu tokens, after those held back, %s rows of %zu weights.", tokens,
-        tokens < widest ? "cannot determine" : "are few for", widest);
-    tk_advise_on(
-        report, TK_CURE_MORE_CHUNKS,
-        tk_label_format("%" PRIu64, tk_divide_up(AMPLE_TOKENS * widest, c->text.length)).text);
+        "%zu tokens, after those held back, %s rows of %zu weights." TK_CURE "Calibrate on %" PRIu64
+        " chunks or more, with --chunks and a text that long, or with --calibrate self.",
+        tokens, tokens < widest ? "cannot determine" : "are few for", widest,
+        tk_divide_up(AMPLE_TOKENS * widest, c->text.length));
     return tokens >= widest;
 }
 

@@ -1,10 +1,10 @@
-#include "ternkit/convert/assign.h"
+#include "convert/edit/assign.h"
 
 #include "convert/edit/known_keys.h"
 #include "convert/edit/lists.h"
 #include "convert/edit/tensors.h"
-#include "core/advice.h"
-#include "core/textfile.h"
+#include "core/report/commands.h"
+#include "core/text/textfile.h"
 #include "gguf/names.h"
 
 #include <inttypes.h>
@@ -175,10 +175,11 @@ static bool assign_file(edit *e)
         return true;
     if (!text || !(e->text = text = tk_decode_text(&e->arena, text, &size, path, e->report)))
         return false;
-    if (!*text && !(is_typed ? e->result.is_list : like.is_list)) {
-        tk_error(e->report, "text.empty", tk_at_key(e->key), "The file %s is empty.", path);
-        return tk_advise_on(e->report, TK_CURE_EMPTY_STRING, e->key);
-    }
+    if (!*text && !(is_typed ? e->result.is_list : like.is_list))
+        return TK_FAIL(e->report, "text.empty", tk_at_key(e->key),
+                       "The file %s is empty." TK_CURE
+                       "Check what wrote it; for an empty string, use --set %s=string:",
+                       path, e->key);
     return (is_typed || infer_type(e)) &&
            (e->result.is_list ? tk_list_parse_file(&e->result, text, old, e->report)
                               : tk_literal_parse_item(&e->result, text, e->report)) &&
@@ -233,8 +234,9 @@ static const tk_value *start_list(edit *e)
     e->result = tk_literal_like(e->key, list);
     if (e->result.is_list)
         return list;
-    TK_ERROR_WITH(TK_CURE_SET_INSTEAD, e->report, "usage.not_a_list", tk_at_key(e->key),
-                  "%s is a single %s, not a list.", e->key, tk_value_type_name(list->type));
+    tk_error(e->report, "usage.not_a_list", tk_at_key(e->key),
+             "%s is a single %s, not a list." TK_CURE "Change it with --set.", e->key,
+             tk_value_type_name(list->type));
     return NULL;
 }
 

@@ -1,13 +1,14 @@
 /* Declaring another pack's rotation. Where its weights are in reach, they show whether that is
  * true. */
-#include "ternkit/convert/edit.h"
+#include "convert/edit/edit.h"
 
-#include "convert/bases.h"
-#include "convert/planner.h"
-#include "core/advice.h"
+#include "convert/plan/bases.h"
+#include "convert/plan/planner.h"
 #include "core/bytes.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
 #include "gguf/names.h"
-#include "ternkit/quant/source.h"
+#include "quant/source.h"
 
 #include <math.h>
 
@@ -113,11 +114,10 @@ static bool declare_like(tk_plan *plan, const tk_header *planned, const void *op
         if (tk_starts_with(key->name, TK_ROTATION_PREFIX) &&
             !tk_header_set(plan->keys, key->name, &key->value, report))
             return false;
-    TK_NOTE_WITH(
-        TK_CURE_TEST_RESULT, report, "edit.declared", tk_nowhere(),
-        "The rotation of %s was declared, and no weight was changed. That is right only if "
-        "they were folded in the same way.",
-        path);
+    tk_note(report, "edit.declared", tk_nowhere(),
+            "The rotation of %s was declared, and no weight was changed. That is right only if "
+            "they were folded in the same way." TK_CURE "Test the result with gguf-verify --run.",
+            path);
     return tk_plan_protect_model(plan, pack, report);
 }
 

@@ -1,7 +1,7 @@
-#include "ternkit/convert/edit.h"
+#include "convert/edit/edit.h"
 
 #include "convert/edit/update_keys.h"
-#include "convert/planner.h"
+#include "convert/plan/planner.h"
 #include "core/bytes.h"
 #include "model/hyperparameters.h"
 #include "model/names.h"
@@ -48,7 +48,7 @@ static bool remove_steps(dropping *d, tk_selection selection)
 {
     tk_plan *plan = d->plan;
     const tk_pattern **patterns =
-        tk_arena_alloc(&tk_store_of(plan)->arena, selection.count, sizeof(tk_pattern *), d->report);
+        tk_arena_alloc(&plan->arena, selection.count, sizeof(tk_pattern *), d->report);
     if (!patterns)
         return false;
     tk_selection of_grafts = {patterns};

@@ -1,10 +1,11 @@
-#include "ternkit/convert/edit.h"
+#include "convert/edit/edit.h"
 
-#include "convert/bases.h"
 #include "convert/edit/update_keys.h"
-#include "convert/planner.h"
-#include "core/advice.h"
+#include "convert/plan/bases.h"
+#include "convert/plan/planner.h"
 #include "core/bytes.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
 #include "model/architectures.h"
@@ -90,7 +91,7 @@ static void compare_with_donor(const grafting *g)
                        *theirs = tk_header_get(g->donor, keys[i].key);
         if (ours && theirs && !tk_value_equal(ours, theirs) && !(i == 0 && borrows))
             tk_object(
-                g->report, tk_allows_errors(g->plan), "graft.other_model", tk_at_key(keys[i].key),
+                g->report, g->plan->allows_errors, "graft.other_model", tk_at_key(keys[i].key),
                 "%s has another %s than the model, so its tensors were trained for another, and "
                 "the result will probably talk nonsense. Graft from an edition of the same model.",
                 g->path, keys[i].what);
@@ -212,9 +213,10 @@ static bool graft_tensors(grafting *g)
         if (!graft_tensor(g, tensor, name, is_mtp))
             return false;
     }
-    return g->listings.size > 0 ||
-           TK_REFUSE(TK_CURE_NAME_GRAFTS, g->report, "graft.nothing", tk_nowhere(),
-                     "%s has no tensor that the model lacks.", g->path);
+    return g->listings.size > 0 || TK_FAIL(g->report, "graft.nothing", tk_nowhere(),
+                                           "%s has no tensor that the model lacks." TK_CURE
+                                           "To replace some, name them with --only.",
+                                           g->path);
 }
 
 static bool graft(tk_plan *plan, const tk_header *planned, const void *given, tk_report *report)
@@ -235,11 +237,11 @@ static bool graft(tk_plan *plan, const tk_header *planned, const void *given, tk
               tk_update_lists(plan, &g.listings, report) &&
               tk_update_layer_counts(plan, g.layers + g.mtp_layers, g.mtp_layers, report);
     if (ok && g.unfolded > 0)
-        TK_NOTE_WITH(
-            TK_CURE_GRAFT_TYPE, report, "graft.unfolded", tk_nowhere(),
-            "%zu tensor%s of %s had to be unfolded, being in an MTP block or in a basis that "
-            "no valid rotation of the model declares.",
-            g.unfolded, tk_plural(g.unfolded), g.path);
+        tk_note(report, "graft.unfolded", tk_nowhere(),
+                "%zu tensor%s of %s had to be unfolded, being in an MTP block or in a basis that "
+                "no valid rotation of the model declares." TK_CURE
+                "--type chooses how to store them.",
+                g.unfolded, tk_plural(g.unfolded), g.path);
     tk_buffer_free(&g.listings);
     return ok;
 }

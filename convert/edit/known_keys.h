@@ -3,8 +3,8 @@
 #define TK_CONVERT_EDIT_KNOWN_KEYS_H
 
 #include "convert/edit/literal.h"
-#include "core/text.h"
-#include "ternkit/gguf/header.h"
+#include "core/text/text.h"
+#include "gguf/header.h"
 
 /* Gives the literal the type of its key, if that is a well-known one. */
 bool tk_literal_known_type(tk_literal *literal);

@@ -1,8 +1,9 @@
 #include "convert/edit/lists.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
-#include "core/json.h"
+#include "core/report/report.h"
+#include "core/text/json.h"
+#include "core/text/text.h"
 #include "gguf/names.h"
 
 #include <stdlib.h>
@@ -217,12 +218,12 @@ static bool take_line(tk_literal *list, const char *line, size_t number, const h
 
 static bool parse_lines(tk_literal *list, char *text, const habits *h, tk_report *report)
 {
-    if (h->has_breaks) {
-        tk_error(report, "usage.json", tk_at_key(list->key),
-                 "%s has items with line breaks, so one item on each line would be misread.",
-                 list->key);
-        return tk_advise_on(report, TK_CURE_JSON_LIST, list->key);
-    }
+    if (h->has_breaks)
+        return TK_FAIL(
+            report, "usage.json", tk_at_key(list->key),
+            "%s has items with line breaks, so one item on each line would be misread." TK_CURE
+            "Give a JSON list, as from gguf-inspect FILE --key %s --json | jq .value",
+            list->key, list->key);
     list->is_typed_in = true;
     trim_end(text, h->last_blanks);
     size_t number = 0;

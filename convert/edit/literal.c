@@ -1,7 +1,7 @@
 #include "convert/edit/literal.h"
 
 #include "core/bytes.h"
-#include "core/textfile.h"
+#include "core/text/textfile.h"
 #include "gguf/names.h"
 
 #include <errno.h>

@@ -3,7 +3,7 @@
 #define TK_CONVERT_EDIT_LITERAL_H
 
 #include "core/memory.h"
-#include "ternkit/gguf/value.h"
+#include "gguf/value.h"
 
 #define TK_VALUE_TYPE_LIST                                                                         \
     "u8, i8, u16, i16, u32, i32, u64, i64, f32, f64, bool and string, each with [] for a list"

@@ -1,10 +1,10 @@
-#include "ternkit/convert/edit.h"
+#include "convert/edit/edit.h"
 
-#include "convert/job.h"
-#include "convert/planner.h"
+#include "convert/plan/job.h"
+#include "convert/plan/planner.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
-#include "ternkit/gguf/writer.h"
+#include "gguf/writer.h"
 
 /* A shard that is being filled. */
 typedef struct shard {
@@ -60,7 +60,7 @@ static bool split(tk_plan *plan, const tk_header *planned, const void *given, tk
     const tk_split_options *options = given;
     shard current, empty;
     plan->shard_count = 2; /* so that the headers have their split keys, and room for a mark */
-    tk_store_of(plan)->keeps_split = false;
+    plan->keeps_split = false;
     if (!tk_plan_mark_job(plan, report) || !start_shard(plan, 0, &current, report) ||
         !start_shard(plan, 1, &empty, report))
         return false;

@@ -1,7 +1,8 @@
 #include "convert/edit/template.h"
 
-#include "core/advice.h"
-#include "core/json.h"
+#include "core/report/report.h"
+#include "core/text/json.h"
+#include "core/text/text.h"
 
 #include <string.h>
 #include <strings.h>
@@ -23,20 +24,30 @@ static bool check_json(const char *key, const char *text, tk_report *report)
     bool is_wrapped = json_is_string(json) || json_is_array(json) || json_is_object(json);
     if (!json && tk_json_lacked_memory(&error))
         tk_out_of_memory(report);
-    else if (json_is_object(json))
-        TK_ERROR_WITH(json_is_string(inside)  ? TK_CURE_TAKE_TEMPLATE_OUT
-                      : json_is_array(inside) ? TK_CURE_PICK_TEMPLATE
-                                              : TK_CURE_FIND_TEMPLATE,
-                      report, "edit.template_is_json", tk_at_key(key),
-                      "%s would be a whole JSON object, such as tokenizer_config.json, and not a "
-                      "Jinja template.",
-                      key);
-    else if (is_wrapped)
-        TK_ERROR_WITH(json_is_array(json) ? TK_CURE_PICK_TEMPLATE : TK_CURE_UNQUOTE_TEMPLATE,
-                      report, "edit.template_is_json", tk_at_key(key),
-                      "%s would be a JSON %s, and runtimes would put its quotes and escapes into "
-                      "every prompt.",
-                      key, json_is_array(json) ? "list" : "string");
+    else if (json_is_object(json)) {
+        tk_error(report, "edit.template_is_json", tk_at_key(key),
+                 "%s would be a whole JSON object, such as tokenizer_config.json, and not a "
+                 "Jinja template.",
+                 key);
+        tk_advise(
+            report,
+            json_is_string(inside)
+                ? "Take the template out first: jq -je '.chat_template | strings' FILE > chat.jinja"
+            : json_is_array(inside)
+                ? "Take one template out first: jq -je '.. | objects | select(.name == "
+                  "\"default\").template' FILE > chat.jinja"
+                : "This one holds no template: look for chat_template.jinja beside it.");
+    } else if (is_wrapped) {
+        tk_error(report, "edit.template_is_json", tk_at_key(key),
+                 "%s would be a JSON %s, and runtimes would put its quotes and escapes into "
+                 "every prompt.",
+                 key, json_is_array(json) ? "list" : "string");
+        tk_advise(report,
+                  json_is_array(json)
+                      ? "Take one template out first: jq -je '.. | objects | select(.name == "
+                        "\"default\").template' FILE > chat.jinja"
+                      : "Take the quotes off first: jq -j . FILE > chat.jinja");
+    }
     json_decref(json);
     return is_wrapped;
 }

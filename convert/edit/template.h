@@ -2,8 +2,8 @@
 #ifndef TK_CONVERT_EDIT_TEMPLATE_H
 #define TK_CONVERT_EDIT_TEMPLATE_H
 
+#include "gguf/header.h"
 #include "model/tokenizers.h"
-#include "ternkit/gguf/header.h"
 
 /* That key, or one for a named template. */
 bool tk_key_is_template(const char *key);

@@ -1,7 +1,7 @@
 #include "convert/edit/tensors.h"
 
 #include "convert/edit/update_keys.h"
-#include "convert/planner.h"
+#include "convert/plan/planner.h"
 #include "gguf/names.h"
 #include "model/names.h"
 
@@ -27,7 +27,7 @@ static bool rename_steps(tk_plan *plan, const tk_header *planned, const char *ol
 {
     for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         const char *name;
-        if (!tk_rename(&tk_store_of(plan)->arena, step->name, old, new, &name, report))
+        if (!tk_rename(&plan->arena, step->name, old, new, &name, report))
             return false;
         if (!name)
             continue;
@@ -57,7 +57,7 @@ static bool rename_tensors(tk_plan *plan, const tk_header *planned, const void *
         return TK_FAIL(report, "usage.assignment", tk_nowhere(),
                        "'%.80s' is not two names. Write it as OLD=NEW, with no blank.", assignment);
     const char *old =
-        tk_arena_copy(&tk_store_of(plan)->arena, assignment, (size_t)(equals - assignment), report);
+        tk_arena_copy(&plan->arena, assignment, (size_t)(equals - assignment), report);
     tk_buffer listings = {0};
     bool ok = old && rename_steps(plan, planned, old, equals + 1, &listings, report) &&
               tk_update_lists(plan, &listings, report);

@@ -2,8 +2,8 @@
 #ifndef TK_CONVERT_EDIT_TENSORS_H
 #define TK_CONVERT_EDIT_TENSORS_H
 
+#include "convert/plan/plan.h"
 #include "core/memory.h"
-#include "ternkit/convert/plan.h"
 
 /* Sets `*renamed` to what OLD=NEW makes of a name, or to NULL if it is not OLD. One "*" in OLD
  * matches any text, which one in NEW stands for. */

@@ -1,7 +1,7 @@
 #include "convert/edit/update_keys.h"
 
 #include "convert/edit/literal.h"
-#include "convert/planner.h"
+#include "convert/plan/planner.h"
 #include "core/bytes.h"
 #include "core/index.h"
 #include "gguf/names.h"
@@ -84,7 +84,7 @@ bool tk_update_lists(tk_plan *plan, const tk_buffer *listings, tk_report *report
         return true;
     relisting r = {plan->keys, listings->data, listings->size / sizeof(tk_listing),
                    .report = report};
-    r.was_listed = tk_arena_alloc(&tk_store_of(plan)->arena, r.count, sizeof(bool), report);
+    r.was_listed = tk_arena_alloc(&plan->arena, r.count, sizeof(bool), report);
     bool ok = r.was_listed != NULL, touches_ends = false;
     bool had_weights = tk_rotation_key_has_items(plan->keys, TK_KEY_WEIGHT_NAMES);
     for (size_t i = 0; ok && i < r.count; i++) {
@@ -95,8 +95,7 @@ bool tk_update_lists(tk_plan *plan, const tk_buffer *listings, tk_report *report
     ok = ok && update_list(&r, TK_KEY_WEIGHT_NAMES) && update_list(&r, TK_KEY_INVERSE_NAMES) &&
          (!touches_ends || update_tying(plan, report));
     tk_index_free(&r.index);
-    tk_store_of(plan)->unlisted_all_weights |=
-        had_weights && !tk_header_get(plan->keys, TK_KEY_WEIGHT_NAMES);
+    plan->unlisted_all_weights |= had_weights && !tk_header_get(plan->keys, TK_KEY_WEIGHT_NAMES);
     if (!lists_anything(plan->keys))
         tk_header_remove_prefix(plan->keys, TK_ROTATION_PREFIX);
     return ok;
@@ -138,7 +137,7 @@ const char *tk_move_to_layer(tk_plan *plan, const char *name, uint64_t number, t
 {
     uint64_t layer;
     const char *rest = tk_name_in_layer(name, &layer);
-    return layer == number ? name
-                           : tk_arena_format(&tk_store_of(plan)->arena, report,
-                                             "blk.%" PRIu64 ".%s", number, rest);
+    return layer == number
+               ? name
+               : tk_arena_format(&plan->arena, report, "blk.%" PRIu64 ".%s", number, rest);
 }

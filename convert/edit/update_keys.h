@@ -3,8 +3,8 @@
 #ifndef TK_CONVERT_EDIT_UPDATE_KEYS_H
 #define TK_CONVERT_EDIT_UPDATE_KEYS_H
 
+#include "convert/plan/plan.h"
 #include "core/memory.h"
-#include "ternkit/convert/plan.h"
 
 typedef struct tk_listing {
     const char *name;

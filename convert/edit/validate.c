@@ -1,15 +1,15 @@
 /* Telling the faults that an edit adds from those that its input had. */
-#include "ternkit/convert/edit.h"
+#include "convert/edit/edit.h"
 
-#include "convert/bases.h"
 #include "convert/edit/known_keys.h"
-#include "convert/planner.h"
-#include "core/advice.h"
+#include "convert/plan/bases.h"
+#include "convert/plan/planner.h"
+#include "core/report/commands.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
 #include "model/hyperparameters.h"
 #include "model/names.h"
-#include "ternkit/verify/check.h"
+#include "verify/check.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -93,6 +93,16 @@ static void explain_moves(const tk_plan *plan, tk_report *report)
     }
 }
 
+/* The cure of an ordinary check is left out, since it speaks of a file that has the fault already.
+ */
+static void report_new_fault(tk_report *report, tk_severity severity, const tk_finding *finding)
+{
+    const char *cure = tk_starts_with(finding->code, "edit.") ? finding->cure : NULL;
+    tk_report_add(report,
+                  (tk_finding){severity, finding->code, .place = finding->place, .cure = cure},
+                  "%s", finding->message);
+}
+
 /* The findings lose their `fix`, which names a file that does not exist yet. */
 static bool compare(const tk_plan *plan, const tk_report *before, const tk_report *after,
                     bool allow_errors, tk_report *report)
@@ -104,15 +114,16 @@ static bool compare(const tk_plan *plan, const tk_report *before, const tk_repor
         if (!is_new(f, before, after) || was_hidden(plan, f, before))
             kept = !kept && f->severity == TK_ERROR ? f : kept;
         else if (f->severity == TK_WARNING || (f->severity == TK_ERROR && allow_errors))
-            tk_quote_for_edit(report, TK_WARNING, f);
+            report_new_fault(report, TK_WARNING, f);
         else if (f->severity == TK_ERROR && added++ < ERRORS_SHOWN)
-            tk_quote_for_edit(report, TK_ERROR, f);
+            report_new_fault(report, TK_ERROR, f);
     }
     if (added > 0) {
         explain_moves(plan, report);
-        return TK_REFUSE(TK_CURE_ALLOW_ERRORS, report, "edit.adds_errors", tk_nowhere(),
-                         "The edit would add the error%s above%s, so nothing was written.",
-                         tk_plural(added), added > ERRORS_SHOWN ? " and more" : "");
+        return TK_FAIL(report, "edit.adds_errors", tk_nowhere(),
+                       "The edit would add the error%s above%s, so nothing was written." TK_CURE
+                       "Correct it, or give --allow-errors.",
+                       tk_plural(added), added > ERRORS_SHOWN ? " and more" : "");
     }
     if (kept)
         tk_quote(report, TK_WARNING, "edit.errors_remain",
@@ -127,8 +138,10 @@ static void check_change(const tk_plan *plan, const tk_header *result, tk_report
     uint64_t shards = 0;
     tk_value_uint(tk_header_get(result, TK_KEY_SPLIT_COUNT), &shards);
     if (shards > plan->shard_count)
-        TK_ERROR_WITH(TK_CURE_USE_SPLIT, report, "edit.split_keys", tk_at_key(TK_KEY_SPLIT_COUNT),
-                      TK_KEY_SPLIT_COUNT " says %" PRIu64 ", but the result is one file.", shards);
+        tk_error(report, "edit.split_keys", tk_at_key(TK_KEY_SPLIT_COUNT),
+                 TK_KEY_SPLIT_COUNT " says %" PRIu64 ", but the result is one file." TK_CURE
+                                    "Leave the split keys alone, and use --split.",
+                 shards);
     /* The size of an unknown type is taken to include its old padding. */
     for (size_t i = 0;
          tk_header_alignment(result) < tk_header_alignment(input) && i < result->tensor_count; i++)
@@ -144,7 +157,7 @@ static void check_change(const tk_plan *plan, const tk_header *result, tk_report
 static bool check_embedding_has_company(const tk_plan *plan, const tk_header *planned,
                                         tk_report *report)
 {
-    if (!tk_store_of(plan)->unlisted_all_weights || tk_header_get(planned, TK_KEY_WEIGHT_NAMES) ||
+    if (!plan->unlisted_all_weights || tk_header_get(planned, TK_KEY_WEIGHT_NAMES) ||
         !tk_rotation_key_has_items(planned, TK_KEY_INVERSE_NAMES))
         return true;
     tk_error(report, "edit.embedding_alone", tk_at_tensor(TK_EMBEDDING),
@@ -158,7 +171,7 @@ static bool check_embedding_has_company(const tk_plan *plan, const tk_header *pl
 static bool validate(tk_plan *plan, const tk_header *planned, const void *allow_errors,
                      tk_report *report)
 {
-    tk_store_of(plan)->allows_errors |= *(const bool *)allow_errors;
+    plan->allows_errors |= *(const bool *)allow_errors;
     if (!check_embedding_has_company(plan, planned, report))
         return false;
     tk_report *before = tk_report_begin(report), *after = tk_report_begin(report);

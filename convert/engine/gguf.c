@@ -5,17 +5,17 @@
  * its fallback, only that one is made again. */
 #include "convert/engine/writer.h"
 
-#include "convert/bases.h"
 #include "convert/engine/sense.h"
-#include "convert/job.h"
-#include "convert/planner.h"
+#include "convert/plan/bases.h"
+#include "convert/plan/job.h"
+#include "convert/plan/planner.h"
 #include "core/bytes.h"
-#include "core/output.h"
+#include "core/io/output.h"
 #include "gguf/names.h"
 #include "gguf/paths.h"
 #include "gguf/provider.h"
+#include "gguf/writer.h"
 #include "model/tokenizers.h"
-#include "ternkit/gguf/writer.h"
 
 #include <inttypes.h>
 
@@ -45,10 +45,11 @@ static bool check_id42(const tk_plan *plan, tk_report *report)
             continue;
         first = first ? first : step;
         if (type != first->encoding.type)
-            return TK_REFUSE(
-                TK_CURE_LEGACY_FIRST, report, "type.id42_mixed", tk_at_tensor(step->name),
+            return TK_FAIL(
+                report, "type.id42_mixed", tk_at_tensor(step->name),
                 "%s would be %s and %s %s, but both types have id 42, and no reader "
-                "could tell them apart.",
+                "could tell them apart." TK_CURE "Convert the file with the legacy type to PQ2_0 "
+                "first, with gguf-quantize; that is exact.",
                 step->name, tk_type_name(type), first->name, tk_type_name(first->encoding.type));
     }
     if (!first)
@@ -56,13 +57,18 @@ static bool check_id42(const tk_plan *plan, tk_report *report)
     tk_type meaning = first->encoding.type;
     if (meaning != TK_Q2_0 && tk_step_is_graft(plan, first) &&
         !has_type(plan->model->header, meaning))
-        return TK_REFUSE(TK_CURE_LEGACY_FIRST, report, "type.id42_mixed", tk_at_tensor(first->name),
-                         "%s would be %s, in a file where id 42 means Q2_0.", first->name,
-                         tk_type_name(meaning));
+        return TK_FAIL(report, "type.id42_mixed", tk_at_tensor(first->name),
+                       "%s would be %s, in a file where id 42 means Q2_0." TK_CURE
+                       "Convert the file with the legacy type to PQ2_0 first, with gguf-quantize; "
+                       "that is exact.",
+                       first->name, tk_type_name(meaning));
     return !tk_is_marked_oxibonsai(plan->keys) || meaning == TK_Q2_0_OXI ||
-           TK_REFUSE(TK_CURE_UNMARK_OXIBONSAI, report, "type.id42_mixed", tk_at_tensor(first->name),
-                     "%s would be %s, in a file whose keys say that id 42 is OxiBonsai's type.",
-                     first->name, tk_type_name(meaning));
+           TK_FAIL(
+               report, "type.id42_mixed", tk_at_tensor(first->name),
+               "%s would be %s, in a file whose keys say that id 42 is OxiBonsai's type." TK_CURE
+               "With gguf-edit, remove oxibonsai.quant_format and make "
+               "general.quantization_version u32:2.",
+               first->name, tk_type_name(meaning));
 }
 
 /* Runtimes would guess, and a wrong guess makes a model worse without a word. */
@@ -70,11 +76,13 @@ static bool check_pretokenizer(const tk_plan *plan, tk_report *report)
 {
     return !plan->model->format || tk_tokenizer_of(plan->keys) != TK_TOKENIZER_BPE ||
            tk_header_get(plan->keys, TK_KEY_PRETOKENIZER) ||
-           TK_REFUSE(TK_CURE_NAME_PRETOKENIZER, report, "checkpoint.pretokenizer",
-                     tk_at_key(TK_KEY_PRETOKENIZER),
-                     "The pre-tokenizer of %s is not known, and with a wrong one the model would "
-                     "quietly get other tokens than it was trained on.",
-                     tk_plan_path(plan));
+           TK_FAIL(report, "checkpoint.pretokenizer", tk_at_key(TK_KEY_PRETOKENIZER),
+                   "The pre-tokenizer of %s is not known, and with a wrong one the model would "
+                   "quietly get other tokens than it was trained on." TK_CURE
+                   "Find llama.cpp's name for the rule, in the model's GGUF edition or its "
+                   "convert_hf_to_gguf.py, and set it with gguf-quantize --override-kv "
+                   "tokenizer.ggml.pre=str:NAME.",
+                   tk_plan_path(plan));
 }
 
 /* What the reader would call damaged is not written. */
@@ -179,7 +187,7 @@ static bool judge(tk_writer *writer, const tk_target *targets, size_t count, tk_
         return true;
     if (count < plan->shard_count)
         return tk_judge_sense(plan, NULL, work, report);
-    tk_arena *arena = &tk_store_of(plan)->arena;
+    tk_arena *arena = &plan->arena;
     tk_tensor *results = tk_arena_alloc(arena, plan->step_count, sizeof *results, report);
     written *files = results ? tk_arena_alloc(arena, count, sizeof *files, report) : NULL;
     for (size_t i = 0; files && i < count; i++) {

@@ -1,8 +1,9 @@
 #include "convert/engine/losses.h"
 
-#include "convert/planner.h"
-#include "core/advice.h"
-#include "quant/errors.h"
+#include "convert/plan/planner.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
+#include "quant/codec/errors.h"
 
 #include <math.h>
 
@@ -75,16 +76,18 @@ bool tk_judge_losses(const tk_plan *plan, tk_report *report)
         is_lossy |= tk_step_is_lossy(&plan->steps[i]);
 
     if (find(plan, is_ruined_by_fit, &s))
-        TK_WARNING_WITH(
-            TK_CURE_MEASURE_LOSS, report, "quantize.lossy", tk_at_tensor(s.worst->name),
+        tk_warning(
+            report, "quantize.lossy", tk_at_tensor(s.worst->name),
             "The weights changed by %.3g%% overall, and by %.3g%% in %s. A model that was not "
-            "trained for ternary weights will be much worse, and may talk nonsense.",
+            "trained for ternary weights will be much worse, and may talk nonsense." TK_CURE
+            "Measure it with gguf-verify OUT --against IN --run.",
             100 * tk_relative_error(tk_plan_loss(plan)), 100 * s.error, s.worst->name);
     if (!is_lossy && find(plan, is_snapped, &s))
-        ok = TK_REFUSE(
-            TK_CURE_KEEP_RESIDUE, report, "quantize.snapped", tk_at_tensor(s.worst->name),
+        ok = TK_FAIL(
+            report, "quantize.snapped", tk_at_tensor(s.worst->name),
             "%zu tensor%s near the levels, but further off than %s explains (by up to %.2g%%), as "
-            "after a fine-tune, and packing would erase that difference: %s.",
+            "after a fine-tune, and packing would erase that difference: %s." TK_CURE
+            "To keep it, choose F16 or F32; to erase it on purpose, give --lossy.",
             s.names.count, s.names.count == 1 ? " is" : "s are",
             tk_type_name(s.worst->source->type), 100 * s.error, tk_name_list_text(&s.names));
     if (find(plan, has_rounded_scale, &s))
@@ -94,7 +97,7 @@ bool tk_judge_losses(const tk_plan *plan, tk_report *report)
                 s.names.count, tk_plural(s.names.count), 100 * s.error);
     if (find(plan, is_ruined_by_type, &s))
         ok &= tk_object(
-            report, tk_allows_errors(plan), "convert.ruined", tk_at_tensor(s.worst->name),
+            report, plan->allows_errors, "convert.ruined", tk_at_tensor(s.worst->name),
             "%s cannot hold the values of %zu tensor%s, which change by up to %.3g%%: %s. "
             "Choose F32 or BF16, which have the range for small values.",
             tk_type_name(s.worst->encoding.type), s.names.count, tk_plural(s.names.count),

@@ -2,7 +2,7 @@
 #ifndef TK_CONVERT_ENGINE_LOSSES_H
 #define TK_CONVERT_ENGINE_LOSSES_H
 
-#include "ternkit/convert/plan.h"
+#include "convert/plan/plan.h"
 
 /* Whether the step rounds to a low-bit type weights that need not lie on its levels. */
 bool tk_step_is_lossy(const tk_step *step);

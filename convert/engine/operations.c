@@ -1,11 +1,11 @@
 #include "convert/engine/operations.h"
 
 #include "convert/engine/refusal.h"
-#include "convert/planner.h"
+#include "convert/plan/planner.h"
 #include "core/bytes.h"
-#include "quant/idle.h"
+#include "quant/codec/idle.h"
+#include "quant/codec/interleave.h"
 #include "quant/search/grids.h"
-#include "ternkit/quant/interleave.h"
 
 #include <math.h>
 

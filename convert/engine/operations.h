@@ -3,10 +3,10 @@
 #ifndef TK_CONVERT_ENGINE_OPERATIONS_H
 #define TK_CONVERT_ENGINE_OPERATIONS_H
 
+#include "convert/plan/plan.h"
 #include "core/memory.h"
-#include "ternkit/convert/plan.h"
-#include "ternkit/quant/source.h"
-#include "verify/stats.h"
+#include "quant/source.h"
+#include "verify/weights/stats.h"
 
 /* What the operations have met with. */
 typedef struct tk_tally {

@@ -1,7 +1,7 @@
 #include "convert/engine/refusal.h"
 
-#include "core/advice.h"
-#include "core/text.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -9,17 +9,16 @@
 void tk_refuse_blocks(const tk_step *step, const tk_misfits *misfits, tk_report *report)
 {
     static const struct {
-        const char *code, *fault;
-        tk_cure cure;
+        const char *code, *fault, *cure;
     } kinds[TK_MISFIT_COUNT] = {
         [TK_MISFIT_NON_FINITE] = {"weights.non_finite_scale", "a NaN or infinite scale",
-                                  TK_CURE_DAMAGED},
+                                  "The file is damaged: download it again."},
         [TK_MISFIT_LEVEL_TWO] = {"quantize.level_two", "level +2, which that type lacks",
-                                 TK_CURE_TWO_BITS_OR_LOSS},
+                                 "Choose PQ2_0 or Q2_0, or accept a loss with --lossy."},
         [TK_MISFIT_LEVEL_ZERO] = {"quantize.level_zero", "level 0, which that type lacks",
-                                  TK_CURE_TERNARY_OR_LOSS},
+                                  "Choose a ternary type, or accept a loss with --lossy."},
         [TK_MISFIT_SCALES] = {"quantize.scales_differ", "parts whose scales differ",
-                              TK_CURE_GROUP_OR_LOSS},
+                              "Choose a type with a smaller group, or accept a loss with --lossy."},
     };
     const tk_tensor *tensor = step->source;
     for (tk_misfit kind = 0; kind < TK_MISFIT_COUNT; kind++) {
@@ -28,27 +27,25 @@ void tk_refuse_blocks(const tk_step *step, const tk_misfits *misfits, tk_report 
             continue;
         unsigned group =
             tk_type_about(kind == TK_MISFIT_SCALES ? step->encoding.type : tensor->type)->group;
-        TK_ERROR_WITH(
-            kinds[kind].cure, report, kinds[kind].code,
-            tk_in_tensor(tensor->name, "block", first / group),
-            "%s does not fit %s exactly: %" PRIu64 " block%s of %u weights %s %s. The first "
-            "is block %" PRIu64 " (row %" PRIu64 ").",
-            tensor->name, tk_type_name(step->encoding.type), count, tk_plural(count), group,
-            count == 1 ? "has" : "have", kinds[kind].fault, first / group, first / tensor->dims[0]);
+        tk_error(report, kinds[kind].code, tk_in_tensor(tensor->name, "block", first / group),
+                 "%s does not fit %s exactly: %" PRIu64 " block%s of %u weights %s %s. The first "
+                 "is block %" PRIu64 " (row %" PRIu64 ")." TK_CURE "%s",
+                 tensor->name, tk_type_name(step->encoding.type), count, tk_plural(count), group,
+                 count == 1 ? "has" : "have", kinds[kind].fault, first / group,
+                 first / tensor->dims[0], kinds[kind].cure);
     }
 }
 
 void tk_refuse_rows(const tk_step *step, uint64_t count, uint64_t first_row, tk_report *report)
 {
     const tk_tensor *tensor = step->source;
-    TK_ERROR_WITH(TK_CURE_WIDE_OR_LOSS, report, "quantize.off_levels",
-                  tk_in_tensor(tensor->name, "row", first_row),
-                  "%s%s is not on the levels of %s: %" PRIu64
-                  " row%s would change by over %g%%, the "
-                  "first being row %" PRIu64 ".",
-                  tensor->name, tk_step_rotates(step) ? ", once rotated," : "",
-                  tk_type_name(step->encoding.type), count, tk_plural(count),
-                  100 * TK_ROW_TOLERANCE, first_row);
+    tk_error(report, "quantize.off_levels", tk_in_tensor(tensor->name, "row", first_row),
+             "%s%s is not on the levels of %s: %" PRIu64 " row%s would change by over %g%%, the "
+             "first being row %" PRIu64 "." TK_CURE
+             "Choose F16 or Q8_0, or accept the loss with --lossy.",
+             tensor->name, tk_step_rotates(step) ? ", once rotated," : "",
+             tk_type_name(step->encoding.type), count, tk_plural(count), 100 * TK_ROW_TOLERANCE,
+             first_row);
 }
 
 void tk_refuse_values(const tk_step *step, const float *weights, size_t count, uint64_t first,

@@ -2,7 +2,7 @@
 #ifndef TK_CONVERT_ENGINE_REFUSAL_H
 #define TK_CONVERT_ENGINE_REFUSAL_H
 
-#include "ternkit/convert/plan.h"
+#include "convert/plan/plan.h"
 
 void tk_refuse_blocks(const tk_step *step, const tk_misfits *misfits, tk_report *report);
 void tk_refuse_rows(const tk_step *step, uint64_t count, uint64_t first_row, tk_report *report);

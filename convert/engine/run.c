@@ -3,10 +3,11 @@
 #include "convert/engine/writer.h"
 
 #include "convert/engine/losses.h"
-#include "convert/planner.h"
-#include "core/advice.h"
-#include "core/file.h"
-#include "core/system.h"
+#include "convert/plan/planner.h"
+#include "core/io/file.h"
+#include "core/report/report.h"
+#include "core/system/system.h"
+#include "core/text/text.h"
 #include "gguf/model.h"
 #include "model/adapter.h"
 #include "verify/check.h"
@@ -30,7 +31,7 @@ typedef struct runner {
     tk_report *report; /* of this run alone */
 } runner;
 
-static bool go_on(runner *r, tk_outcome outcome)
+static bool go_on(runner *r, tk_step_outcome outcome)
 {
     r->refused |= outcome == TK_STEP_REFUSED;
     return outcome != TK_STEP_FAILED;
@@ -41,9 +42,9 @@ static bool go_on(runner *r, tk_outcome outcome)
 static bool sample_steps(runner *r)
 {
     tk_plan *plan = r->plan;
-    bool needs_certainty = tk_store_of(plan)->preparation.run && !r->options.dry_run;
+    bool needs_certainty = plan->preparation.run && !r->options.dry_run;
     for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        tk_outcome outcome = TK_STEP_DONE;
+        tk_step_outcome outcome = TK_STEP_DONE;
         if (step->fallback.type != TK_UNKNOWN || r->options.dry_run)
             outcome = tk_engine_sample(r->engine, step, r->report);
         if (outcome == TK_STEP_DONE && step->fallback.type != TK_UNKNOWN && needs_certainty)
@@ -75,19 +76,22 @@ static bool check_shards(const tk_plan *plan, size_t only_shard, tk_report *repo
                        "The output would have %zu shards, and %d is the most. Make them larger.",
                        shards, MAX_SHARDS);
     if (only_shard > 0 && shards == 1 && plan->model->shard_count > 1)
-        return TK_REFUSE(TK_CURE_KEEP_SPLIT, report, "usage.shard", tk_nowhere(),
-                         "The output would be the whole model in one file, not a shard.");
+        return TK_FAIL(report, "usage.shard", tk_nowhere(),
+                       "The output would be the whole model in one file, not a shard." TK_CURE
+                       "Give --keep-split with --shard.");
     if (only_shard > shards)
-        return TK_REFUSE(shards > 1 ? TK_CURE_OTHER_SHARD : TK_CURE_SPLIT_FIRST, report,
-                         "usage.shard", tk_nowhere(), "There is no shard %zu: the output has %zu.",
-                         only_shard, shards);
+        return TK_FAIL(report, "usage.shard", tk_nowhere(),
+                       "There is no shard %zu: the output has %zu." TK_CURE "%s", only_shard,
+                       shards,
+                       shards > 1 ? "Ask for one of those."
+                                  : "Split the model first, with gguf-edit --split.");
     return true;
 }
 
 static bool choose_targets(runner *r, const char *path)
 {
     tk_plan *plan = r->plan;
-    tk_arena *arena = &tk_store_of(plan)->arena;
+    tk_arena *arena = &plan->arena;
     size_t shards = plan->shard_count, only = r->options.only_shard;
     if (!check_shards(plan, only, r->report) ||
         !(plan->paths = tk_arena_alloc(arena, shards, sizeof *plan->paths, r->report)) ||
@@ -129,12 +133,12 @@ static bool check_space(runner *r)
         if (!r->writer->lay_out(r->writer, &r->targets[i], r->report))
             return false;
     add_up_sizes(r);
-    uint64_t limit = tk_store_of(r->plan)->most_bytes;
-    if (limit && r->plan->size > limit) {
-        tk_error(r->report, "route.too_large", tk_nowhere(), "The output would be %s too large.",
-                 tk_size_label(r->plan->size - limit).text);
-        return tk_advise_on(r->report, TK_CURE_RAISE_LIMIT, tk_limit_label(r->plan->size).text);
-    }
+    uint64_t limit = r->plan->most_bytes;
+    if (limit && r->plan->size > limit)
+        return TK_FAIL(r->report, "route.too_large", tk_nowhere(),
+                       "The output would be %s too large." TK_CURE "Give --max-size %s or more.",
+                       tk_size_label(r->plan->size - limit).text,
+                       tk_limit_label(r->plan->size).text);
     return tk_output_check(r->targets[0].path, r->plan->size, &r->output_options, r->report);
 }
 
@@ -144,14 +148,14 @@ static void check_source(runner *r, const tk_step *step, const tk_tensor *tensor
     tk_stats stats = *tk_engine_source_stats(r->engine);
     stats.non_finite -= step->clears_scales ? stats.idle : 0;
     stats.idle = step->clears_scales ? 0 : stats.idle;
-    r->refused |= !tk_check_damage(r->plan->model->header, tensor, &stats,
-                                   tk_allows_errors(r->plan), r->report);
+    r->refused |=
+        !tk_check_damage(r->plan->model->header, tensor, &stats, r->plan->allows_errors, r->report);
 }
 
 /* A preparation takes long, so then every tensor is checked before it. */
 static bool is_checked_first(const runner *r, const tk_step *step)
 {
-    return tk_store_of(r->plan)->preparation.run || !tk_engine_scans(step);
+    return r->plan->preparation.run || !tk_engine_scans(step);
 }
 
 /* A whole tensor is judged as the one that it replaces. */
@@ -165,14 +169,14 @@ static bool check_adapter(runner *r, const tk_header *adapter)
         if (!tk_engine_survey(r->engine, t, r->report))
             return false;
         r->refused |= !tk_check_damage(adapter, &named, tk_engine_source_stats(r->engine),
-                                       tk_allows_errors(r->plan), r->report);
+                                       r->plan->allows_errors, r->report);
     }
     return true;
 }
 
 static bool check_sources(runner *r)
 {
-    const tk_buffer *adapters = &tk_store_of(r->plan)->adapters;
+    const tk_buffer *adapters = &r->plan->adapters;
     tk_work_begin(r->work, "checking", 0);
     for (size_t i = 0; i < adapters->size / sizeof(tk_model *); i++)
         if (!check_adapter(r, ((const tk_model **)adapters->data)[i]->header))
@@ -190,7 +194,7 @@ static bool check_sources(runner *r)
 
 static bool prepare(runner *r, const char *path)
 {
-    tk_preparation p = tk_store_of(r->plan)->preparation;
+    tk_preparation p = r->plan->preparation;
     return !p.run || p.run(p.context, path, &r->options, r->report);
 }
 
@@ -198,7 +202,7 @@ static bool write_tensors(runner *r, const tk_target *t)
 {
     for (tk_step *step = t->first; step < t->end; step++) {
         tk_sink place = r->writer->place(r->writer, t, step), *sink = r->refused ? NULL : &place;
-        tk_outcome outcome = tk_engine_run(r->engine, step, sink, r->report);
+        tk_step_outcome outcome = tk_engine_run(r->engine, step, sink, r->report);
         if (outcome == TK_STEP_MISSED) {
             tk_step_fall_back(step);
             outcome = tk_engine_run(r->engine, step, sink, r->report);
@@ -213,11 +217,11 @@ static bool write_tensors(runner *r, const tk_target *t)
 
 static bool check_strictly(const runner *r)
 {
-    bool has_warnings =
-        tk_store_of(r->plan)->has_warnings || tk_report_count(r->report, TK_WARNING) > 0;
+    bool has_warnings = r->plan->has_warnings || tk_report_count(r->report, TK_WARNING) > 0;
     return !r->options.strict || !has_warnings ||
-           TK_REFUSE(TK_CURE_STRICT, r->report, "convert.strict", tk_nowhere(),
-                     "Nothing was written.");
+           TK_FAIL(r->report, "convert.strict", tk_nowhere(),
+                   "Nothing was written." TK_CURE
+                   "--strict turns the warnings above into a refusal.");
 }
 
 static bool check_inputs_unchanged(const runner *r)
@@ -227,7 +231,7 @@ static bool check_inputs_unchanged(const runner *r)
         if (step->source->file && tk_step_is_graft(plan, step) &&
             !tk_file_check_unchanged(step->source->file, r->report))
             return false;
-    const tk_buffer *adapters = &tk_store_of(plan)->adapters;
+    const tk_buffer *adapters = &plan->adapters;
     for (size_t i = 0; i < adapters->size / sizeof(tk_model *); i++)
         if (!tk_model_check_unchanged(((const tk_model **)adapters->data)[i], r->report))
             return false;
@@ -299,7 +303,7 @@ static void note_other_editions(const runner *r, const char *path)
 bool tk_plan_write(tk_plan *plan, tk_writer *writer, const char *path,
                    const tk_write_options *options, tk_work *work, tk_report *report)
 {
-    const tk_buffer *inputs = &tk_store_of(plan)->inputs;
+    const tk_buffer *inputs = &plan->inputs;
     runner r = {plan, writer, options ? *options : (tk_write_options){0}, .work = work,
                 .report = tk_report_begin(report)};
     r.output_options = (tk_output_options){r.options.replace, r.options.no_sync, inputs->data,

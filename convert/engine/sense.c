@@ -1,8 +1,9 @@
 #include "convert/engine/sense.h"
 
 #include "convert/engine/losses.h"
-#include "convert/planner.h"
-#include "core/advice.h"
+#include "convert/plan/planner.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
 #include "gguf/provider.h"
 #include "verify/run/prompt.h"
 
@@ -49,33 +50,35 @@ static bool score(side s, tk_passage_score *result, tk_work *work, tk_report *re
 
 static bool judge(const tk_plan *plan, bool is_whole, tk_report *report)
 {
-    const tk_passage_score *before = &tk_store_of(plan)->before, *after = &tk_store_of(plan)->after;
+    const tk_passage_score *before = &plan->before, *after = &plan->after;
     if (before->verdict != TK_VERDICT_SENSE && before->verdict != TK_VERDICT_DOUBTFUL)
         return true;
     if (!is_whole)
-        return tk_object(report, tk_allows_errors(plan), "quantize.nonsense", tk_nowhere(),
+        return tk_object(report, plan->allows_errors, "quantize.nonsense", tk_nowhere(),
                          "One shard does not show whether the rounded model talks sense. Write "
                          "them all in one run.");
     if (after->verdict != TK_VERDICT_NONSENSE)
         return true;
-    bool ok = tk_object(report, tk_allows_errors(plan), "quantize.nonsense", tk_nowhere(),
+    bool ok = tk_object(report, plan->allows_errors, "quantize.nonsense", tk_nowhere(),
                         "Rounded so, the model talks nonsense: its perplexity on plain English "
                         "goes from %s to %s.",
                         tk_perplexity_label(before->perplexity).text,
                         tk_perplexity_label(after->perplexity).text);
-    tk_advise(report,
-              tk_store_of(plan)->preparation.run ? TK_CURE_CALIBRATE_MORE : TK_CURE_CALIBRATE);
+    tk_advise(report, plan->preparation.run
+                          ? "Calibrate on more text, with --chunks and --fold, or choose a wider "
+                            "type, unless you will train it."
+                          : "Fit it to a text with --calibrate self, or choose a wider type, "
+                            "unless you will train it.");
     return ok;
 }
 
 bool tk_judge_sense(tk_plan *plan, const tk_tensor *results, tk_work *work, tk_report *report)
 {
-    tk_plan_store *store = tk_store_of(plan);
     tk_header *planned = tk_plan_header(plan, report);
     tk_rotation *rotation = planned ? tk_rotation_read(planned, tk_report_quiet(report)) : NULL;
-    bool ok = rotation ? score((side){plan, planned, rotation}, &store->before, work, report) &&
+    bool ok = rotation ? score((side){plan, planned, rotation}, &plan->before, work, report) &&
                              (!results || score((side){plan, planned, rotation, results},
-                                                &store->after, work, report))
+                                                &plan->after, work, report))
                        : !tk_report_blames_environment(report);
     tk_rotation_free(rotation);
     tk_header_free(planned);

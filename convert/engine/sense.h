@@ -2,7 +2,7 @@
 #ifndef TK_CONVERT_ENGINE_SENSE_H
 #define TK_CONVERT_ENGINE_SENSE_H
 
-#include "ternkit/convert/plan.h"
+#include "convert/plan/plan.h"
 
 /* Whether the steps that have run rounded any weights to levels that they did not lie on. */
 bool tk_plan_was_lossy(const tk_plan *plan);

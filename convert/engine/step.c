@@ -126,7 +126,7 @@ static tk_step as_read(const tk_step *step)
     return read;
 }
 
-static tk_outcome sweep(job j, tk_step *step, size_t samples, tk_report *report)
+static tk_step_outcome sweep(job j, tk_step *step, size_t samples, tk_report *report)
 {
     const tk_step read = as_read(step);
     tk_tally t;
@@ -173,7 +173,8 @@ bool tk_engine_survey(tk_engine *engine, const tk_tensor *tensor, tk_report *rep
     return tk_tensor_stats(engine->sweep, tensor, TK_STATS_QUICK, &engine->source, report);
 }
 
-tk_outcome tk_engine_run(tk_engine *engine, tk_step *step, const tk_sink *sink, tk_report *report)
+tk_step_outcome tk_engine_run(tk_engine *engine, tk_step *step, const tk_sink *sink,
+                              tk_report *report)
 {
     if (step->made)
         return sweep(
@@ -193,9 +194,9 @@ tk_outcome tk_engine_run(tk_engine *engine, tk_step *step, const tk_sink *sink, 
     return sweep(j, &(tk_step){.source = &bytes, .encoding.type = TK_I8}, 0, report);
 }
 
-tk_outcome tk_engine_sample(tk_engine *engine, tk_step *step, tk_report *report)
+tk_step_outcome tk_engine_sample(tk_engine *engine, tk_step *step, tk_report *report)
 {
-    tk_outcome outcome =
+    tk_step_outcome outcome =
         tk_step_converts(step) ? sweep((job){engine}, step, SAMPLES, report) : TK_STEP_DONE;
     if (outcome == TK_STEP_MISSED && step->fallback.type == TK_UNKNOWN)
         return sweep((job){engine}, step, 0, report);

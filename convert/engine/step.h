@@ -2,8 +2,8 @@
 #ifndef TK_CONVERT_ENGINE_STEP_H
 #define TK_CONVERT_ENGINE_STEP_H
 
-#include "ternkit/convert/plan.h"
-#include "ternkit/verify/stats.h"
+#include "convert/plan/plan.h"
+#include "verify/weights/stats.h"
 
 /* Takes the result in chunks, from any thread and in no set order. */
 typedef struct tk_sink {
@@ -14,12 +14,12 @@ typedef struct tk_sink {
     bool needs_rows; /* whole, in each chunk; with a `widest` */
 } tk_sink;
 
-typedef enum tk_outcome {
+typedef enum tk_step_outcome {
     TK_STEP_DONE,
     TK_STEP_MISSED,  /* the tensor does not fit, and the step has a fallback; nothing is reported */
     TK_STEP_REFUSED, /* it does not fit, and the report says how; other steps can still run */
     TK_STEP_FAILED
-} tk_outcome;
+} tk_step_outcome;
 
 typedef struct tk_engine tk_engine;
 
@@ -27,11 +27,12 @@ tk_engine *tk_engine_new(tk_work *work, tk_report *report);
 void tk_engine_free(tk_engine *engine);
 
 /* Makes the whole tensor, and sets step->loss. With a NULL `sink` the bytes are dropped. */
-tk_outcome tk_engine_run(tk_engine *engine, tk_step *step, const tk_sink *sink, tk_report *report);
+tk_step_outcome tk_engine_run(tk_engine *engine, tk_step *step, const tk_sink *sink,
+                              tk_report *report);
 
 /* Tries the step on a few rows, and scales step->loss up to the whole tensor. It is never
  * TK_STEP_REFUSED on the sample's word: then it goes over the whole tensor, to count. */
-tk_outcome tk_engine_sample(tk_engine *engine, tk_step *step, tk_report *report);
+tk_step_outcome tk_engine_sample(tk_engine *engine, tk_step *step, tk_report *report);
 
 /* Whether tk_engine_run looks over the input's weights as it reads them. It cannot where it reads
  * others, such as a merge's. The second reads a tensor only for that, and the third gives what the

@@ -4,8 +4,8 @@
 #define TK_CONVERT_ENGINE_WRITER_H
 
 #include "convert/engine/step.h"
+#include "core/io/output.h"
 #include "core/memory.h"
-#include "ternkit/core/output.h"
 
 /* One output file, and the steps that make its tensors. */
 typedef struct tk_target {

@@ -1,11 +1,11 @@
 /* What one exported file holds, whatever its format. */
-#include "convert/export/parts.h"
+#include "convert/export/arrays.h"
 
-#include "core/advice.h"
 #include "core/index.h"
-#include "core/text.h"
-#include "core/textfile.h"
-#include "ternkit/quant/source.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
+#include "core/text/textfile.h"
+#include "quant/source.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -34,11 +34,10 @@ static tk_array *add(filling *f, const tk_tensor *like, const char *suffix, tk_t
     if (!name)
         return NULL;
     if (!is_safe_name(name) || tk_index_find(&f->names, name, strlen(name)) != TK_ABSENT) {
-        TK_ERROR_WITH(
-            TK_CURE_EXCLUDE, f->report, "export.name", tk_at_tensor(like->name),
-            "The name %.200s is taken, too long, not UTF-8 or a path, so no array can have "
-            "it.",
-            name);
+        tk_error(f->report, "export.name", tk_at_tensor(like->name),
+                 "The name %.200s is taken, too long, not UTF-8 or a path, so no array can have "
+                 "it." TK_CURE "Leave the tensor out with --exclude.",
+                 name);
         return NULL;
     }
     size_t at = f->archive->array_count++;

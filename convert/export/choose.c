@@ -1,8 +1,9 @@
 /* Which tensors an export takes, and in what form. */
-#include "convert/export/parts.h"
+#include "convert/export/arrays.h"
 
-#include "convert/planner.h"
-#include "core/advice.h"
+#include "convert/plan/planner.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
 #include "gguf/names.h"
 #include "gguf/provider.h"
 
@@ -11,14 +12,16 @@
 static bool check_options(const tk_export_options *options, tk_report *report)
 {
     if (options->type != TK_UNKNOWN && !tk_type_is_float(options->type))
-        return TK_REFUSE(TK_CURE_EXPORT_TYPE, report, "usage.type", tk_nowhere(),
-                         "An export cannot hold %s.", tk_type_name(options->type));
+        return TK_FAIL(report, "usage.type", tk_nowhere(),
+                       "An export cannot hold %s." TK_CURE "Choose F32, F16 or BF16, or --levels.",
+                       tk_type_name(options->type));
     if (options->type == TK_BF16 && options->format == TK_NPZ)
         return TK_FAIL(report, "usage.type", tk_nowhere(),
                        "NumPy has no BF16. Choose F32 or F16, or write a .safetensors file.");
     return !options->levels || !options->unfold ||
-           TK_REFUSE(TK_CURE_LEVELS_OR_UNFOLD, report, "usage.arguments", tk_nowhere(),
-                     "Unfolded weights lie on no levels.");
+           TK_FAIL(report, "usage.arguments", tk_nowhere(),
+                   "Unfolded weights lie on no levels." TK_CURE
+                   "Give --levels or --unfold, not both.");
 }
 
 static bool is_plain_number(tk_type type)
@@ -43,9 +46,11 @@ static bool shape_step(const tk_export_store *store, tk_step *step, tk_report *r
         return true;
     }
     return (is_plain_number(tensor->type) && !tk_step_rotates(step)) ||
-           TK_REFUSE(TK_CURE_EXCLUDE_OR_DECODE, report, "export.undecodable",
-                     tk_at_tensor(tensor->name), "%s is %s, which ternkit cannot decode.",
-                     tensor->name, tk_tensor_type_label(tensor).text);
+           TK_FAIL(
+               report, "export.undecodable", tk_at_tensor(tensor->name),
+               "%s is %s, which ternkit cannot decode." TK_CURE
+               "Leave it out with --exclude, or turn the model into F16 with llama-quantize first.",
+               tensor->name, tk_tensor_type_label(tensor).text);
 }
 
 static bool choose_steps(const tk_export_store *store, tk_report *report)
@@ -72,8 +77,9 @@ static bool choose_steps(const tk_export_store *store, tk_report *report)
                        "No tensor of %s is left to export. Exclude less, or name another file.",
                        tk_plan_path(plan));
     return ok && (!options->levels || low_bit > 0 ||
-                  TK_REFUSE(TK_CURE_PACK_FIRST, report, "export.no_levels", tk_nowhere(),
-                            "No chosen tensor has a low-bit type, so there are no levels."));
+                  TK_FAIL(report, "export.no_levels", tk_nowhere(),
+                          "No chosen tensor has a low-bit type, so there are no levels." TK_CURE
+                          "Leave out --levels, or pack the model with gguf-quantize first."));
 }
 
 static bool choose(tk_plan *plan, const tk_header *planned, const void *given, tk_report *report)

@@ -1,6 +1,6 @@
 /* The writer of exports: the arrays go to their places from all threads, and the frame goes last.
  */
-#include "convert/export/parts.h"
+#include "convert/export/arrays.h"
 
 #include "convert/engine/writer.h"
 #include "core/bytes.h"

@@ -1,7 +1,7 @@
 /* What an adapter says of how its model chats takes the place of the base's. */
 #include "convert/lora/merger.h"
 
-#include "core/text.h"
+#include "core/text/text.h"
 #include "model/adapter.h"
 #include "model/hyperparameters.h"
 #include "model/names.h"

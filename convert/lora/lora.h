@@ -2,7 +2,7 @@
 #ifndef TK_CONVERT_LORA_LORA_H
 #define TK_CONVERT_LORA_LORA_H
 
-#include "ternkit/convert/plan.h"
+#include "convert/plan/plan.h"
 
 /* Adds the adapter's update, times `scale`, in the basis that each tensor is stored in. Call it
  * before any planner that rotates or converts. The adapter must outlive the plan. */

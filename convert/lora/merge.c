@@ -2,15 +2,16 @@
 #include "convert/lora/lora.h"
 
 #include "convert/lora/merger.h"
-#include "convert/planner.h"
-#include "core/advice.h"
+#include "convert/plan/planner.h"
 #include "core/bytes.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
 #include "gguf/provider.h"
 #include "model/adapter.h"
 #include "model/architectures.h"
 #include "model/names.h"
-#include "ternkit/quant/source.h"
-#include "verify/adapter.h"
+#include "quant/source.h"
+#include "verify/model/adapter.h"
 
 #include <stdlib.h>
 
@@ -29,7 +30,7 @@ static const tk_tensor *merged(const merging *g, const tk_step *step, const char
 {
     tk_tensor placed = *step->source;
     placed.name = step->name;
-    return tk_merged_tensor(&tk_store_of(g->plan)->arena, g->adapter->header, name, g->scale, step,
+    return tk_merged_tensor(&g->plan->arena, g->adapter->header, name, g->scale, step,
                             tk_rotation_basis(g->rotation, &placed), g->report);
 }
 
@@ -137,7 +138,7 @@ static bool untie(const merging *g, const tk_header *planned)
             g->report, "adapter.tied_embedding", tk_at_tensor(TK_EMBEDDING),
             "The adapter makes the embedding and the head differ, and this architecture has "
             "one tensor for both. Train it without those two modules.");
-    tk_tensor *source = tk_arena_alloc(&tk_store_of(g->plan)->arena, 1, sizeof *source, g->report);
+    tk_tensor *source = tk_arena_alloc(&g->plan->arena, 1, sizeof *source, g->report);
     if (!source)
         return false;
     *source = *step->source;
@@ -162,15 +163,14 @@ static bool merge(tk_plan *plan, const tk_header *planned, const void *given, tk
     const tk_model *adapter = g.adapter;
     g.plan = plan;
     g.report = report;
-    bool ok =
-        tk_model_check_data(adapter, report) &&
-        (adapter->format || tk_check_adapter(adapter->header, report)) &&
-        tk_check_adapter_fit(adapter->header, planned, true, report) &&
-        tk_require_trained(adapter->header, tk_allows_errors(plan), report) &&
-        tk_plan_protect_model(plan, adapter, report) &&
-        tk_buffer_append(&tk_store_of(plan)->adapters, &adapter, sizeof(tk_model *), report) &&
-        (g.rotation = tk_plan_adopt(plan, tk_rotation_read(planned, report), report)) &&
-        untie(&g, planned) && tk_merge_keys(plan, adapter->header, report);
+    bool ok = tk_model_check_data(adapter, report) &&
+              (adapter->format || tk_check_adapter(adapter->header, report)) &&
+              tk_check_adapter_fit(adapter->header, planned, true, report) &&
+              tk_require_trained(adapter->header, plan->allows_errors, report) &&
+              tk_plan_protect_model(plan, adapter, report) &&
+              tk_buffer_append(&plan->adapters, &adapter, sizeof(tk_model *), report) &&
+              (g.rotation = tk_plan_adopt(plan, tk_rotation_read(planned, report), report)) &&
+              untie(&g, planned) && tk_merge_keys(plan, adapter->header, report);
     for (size_t i = 0; ok && i < plan->step_count; i++)
         ok = merge_step(&g, &plan->steps[i]);
     if (ok && g.scale == 0)

@@ -4,9 +4,9 @@
 #include "gguf/provider.h"
 #include "model/adapter.h"
 #include "model/names.h"
-#include "quant/kernels.h"
-#include "ternkit/quant/source.h"
-#include "verify/adapter.h"
+#include "quant/codec/kernels.h"
+#include "quant/source.h"
+#include "verify/model/adapter.h"
 
 #include <math.h>
 #include <stdlib.h>

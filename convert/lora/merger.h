@@ -3,9 +3,9 @@
 #ifndef TK_CONVERT_LORA_MERGER_H
 #define TK_CONVERT_LORA_MERGER_H
 
+#include "convert/plan/plan.h"
 #include "core/memory.h"
-#include "ternkit/convert/plan.h"
-#include "ternkit/hadamard/transform.h"
+#include "hadamard/transform.h"
 
 /* Whether the adapter has anything for the tensor of this name. */
 bool tk_adapter_touches(const tk_header *adapter, const char *name);

@@ -2,10 +2,10 @@
  * the result: 1 where rounding only adds noise, and 0 where it goes back to the base's levels. */
 #include "convert/lora/lora.h"
 
-#include "convert/planner.h"
-#include "core/advice.h"
+#include "convert/plan/planner.h"
 #include "core/bytes.h"
-#include "ternkit/quant/source.h"
+#include "core/report/report.h"
+#include "quant/source.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -98,15 +98,16 @@ static bool judge(tk_plan *plan, const tk_header *planned, const void *given, tk
             return false;
     double share = *(double *)given = t.update > 0 ? fmin(fmax(t.kept / t.update, 0), 1) : NAN;
     if (t.off_levels)
-        return TK_REFUSE(
-            TK_CURE_KEEP_ADAPTER_OR_LOSS, report, "adapter.off_levels",
-            tk_at_tensor(t.off_levels->name),
+        return TK_FAIL(
+            report, "adapter.off_levels", tk_at_tensor(t.off_levels->name),
             "The update takes %s off the levels of %s. Rounded back to them, the model would "
-            "keep about %.0f%% of the update.",
+            "keep about %.0f%% of the update." TK_CURE
+            "Keep the adapter apart, and give it to the runtime with --lora; or merge into Q8_0; "
+            "or accept the loss with --lossy.",
             t.off_levels->name, tk_type_name(t.off_levels->encoding.type), 100 * share);
     return !(share < ENOUGH) ||
            tk_object(
-               report, share >= TOO_LITTLE || tk_allows_errors(plan), "adapter.rounded_away",
+               report, share >= TOO_LITTLE || plan->allows_errors, "adapter.rounded_away",
                tk_nowhere(),
                "Only about %.0f%% of the update survives the rounding. Keep the adapter apart, and "
                "give it to the runtime beside the model; or merge into a wider type, such as Q8_0.",

@@ -1,14 +1,14 @@
 #include "convert/route/route.h"
 
-#include "convert/planner.h"
-#include "core/advice.h"
-#include "ternkit/convert/assign.h"
-#include "ternkit/convert/edit.h"
-#include "ternkit/convert/fold.h"
-#include "ternkit/convert/repack.h"
-#include "ternkit/verify/kind.h"
+#include "convert/edit/assign.h"
+#include "convert/edit/edit.h"
+#include "convert/fold.h"
+#include "convert/plan/planner.h"
+#include "convert/repack/repack.h"
+#include "core/report/commands.h"
+#include "model/kind.h"
 #include "verify/check.h"
-#include "verify/runtimes.h"
+#include "verify/runtimes/runtimes.h"
 
 enum { MOST_EDITS = 8 }; /* more than one model can need */
 
@@ -46,7 +46,7 @@ static bool remove_obstacles(tk_plan *plan, const tk_runtime *runtime, tk_report
             return false;
         tk_obstacle obstacle = tk_runtime_obstacle(runtime, planned);
         tk_header_free(planned);
-        if (obstacle.fate == TK_FATE_RUNS || !*obstacle.subject.text)
+        if (obstacle.outcome == TK_OUTCOME_RUNS || !*obstacle.subject.text)
             break;
         if (!apply_edit(plan, &obstacle, report))
             return false;
@@ -67,7 +67,7 @@ static bool undo_layouts(tk_plan *plan, tk_report *report)
 
 bool tk_plan_prepare_for(tk_plan *plan, const tk_runtime *runtime, tk_report *report)
 {
-    tk_store_of(plan)->has_runtime = true;
+    plan->has_runtime = true;
     return remove_obstacles(plan, runtime, report) && undo_layouts(plan, report) &&
            (!tk_runtime_ignores_rotation(runtime, plan->keys) || tk_plan_unfold(plan, report));
 }
@@ -99,21 +99,22 @@ static bool check_for(tk_plan *plan, const tk_header *planned, const void *given
                        tk_plan_path(plan), kind->description);
     if (!check_no_errors(plan, planned, runtime, report))
         return false;
-    tk_prospect prospect = tk_runtime_prospect(runtime, planned);
-    if (prospect.fate == TK_FATE_RUNS && *prospect.reason)
+    tk_support support = tk_runtime_support(runtime, planned);
+    if (support.outcome == TK_OUTCOME_RUNS && *support.reason)
         tk_note(report, "route.recent_build", tk_nowhere(), "The result runs on %s%s.",
-                runtime->title, prospect.reason);
-    if (prospect.fate == TK_FATE_UNKNOWN) /* of the model itself, which no conversion can change */
+                runtime->title, support.reason);
+    if (support.outcome ==
+        TK_OUTCOME_UNKNOWN) /* of the model itself, which no conversion can change */
         return tk_object(
-            report, tk_allows_errors(plan) || !tk_runtime_obstacle(runtime, planned).harms_quietly,
+            report, plan->allows_errors || !tk_runtime_obstacle(runtime, planned).harms_quietly,
             "runtime.unchecked", tk_nowhere(),
             "Nothing can be promised for %s%s. The result would need a test there.", runtime->title,
-            prospect.reason);
-    return prospect.fate == TK_FATE_RUNS ||
+            support.reason);
+    return support.outcome == TK_OUTCOME_RUNS ||
            TK_FAIL(report, "route.none", tk_nowhere(),
                    "The result would be refused by %s%s. Choose another runtime, or another type "
                    "or edition of the model.",
-                   runtime->title, prospect.reason);
+                   runtime->title, support.reason);
 }
 
 bool tk_plan_check_for(tk_plan *plan, const tk_runtime *runtime, tk_report *report)
@@ -125,7 +126,7 @@ bool tk_find_named_route(const tk_model *model, const tk_runtime *runtime, tk_ro
                          tk_label *name, tk_report *report)
 {
     *route = (tk_route){0};
-    if (tk_runtime_prospect(runtime, model->header).fate == TK_FATE_UNKNOWN &&
+    if (tk_runtime_support(runtime, model->header).outcome == TK_OUTCOME_UNKNOWN &&
         !*tk_runtime_obstacle(runtime, model->header).subject.text)
         return true; /* no conversion would settle it */
     tk_choice choice;

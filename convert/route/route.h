@@ -1,11 +1,24 @@
-/* The planners that take a model to a runtime: prepare, choose the types, and check.
- * docs/runtimes.md has the rules. */
-#ifndef TK_CONVERT_ROUTE_INTERNAL_H
-#define TK_CONVERT_ROUTE_INTERNAL_H
+/* The conversion that gets a model to a runtime. */
+#ifndef TK_CONVERT_ROUTE_ROUTE_H
+#define TK_CONVERT_ROUTE_ROUTE_H
 
-#include "convert/quantize.h"
-#include "core/text.h"
-#include "ternkit/convert/route.h"
+#include "convert/quantize/quantize.h"
+#include "core/text/text.h"
+#include "gguf/model.h"
+#include "verify/runtimes/runtimes.h"
+
+typedef struct tk_route {
+    const char *tool; /* the command is TOOL IN OUT ARGUMENTS; NULL if there is no way */
+    const char *arguments;
+    bool is_exact;
+    uint64_t size; /* of the output, to the byte if the sample is true to the whole */
+} tk_route;
+
+/* Finds the smallest exact form that the runtime runs, or else the usual rounded one. It plans, and
+ * reads only a sample of the weights. A model that fails tk_model_check_data has no route. Fails
+ * only if the system does. */
+bool tk_find_route(const tk_model *model, const tk_runtime *runtime, tk_route *route,
+                   tk_report *report);
 
 /* Does all that the runtime needs apart from types: edits, plain rows and unfolding. */
 bool tk_plan_prepare_for(tk_plan *plan, const tk_runtime *runtime, tk_report *report);

@@ -1,11 +1,11 @@
 #include "convert/route/survey.h"
 
 #include "convert/engine/step.h"
-#include "convert/planner.h"
+#include "convert/plan/planner.h"
 #include "core/bytes.h"
 #include "gguf/provider.h"
 #include "model/names.h"
-#include "verify/runtimes.h"
+#include "verify/runtimes/runtimes.h"
 
 /* By size. Q2_K holds ternary weights that have one scale for each 256, and Q4_0 any levels. */
 static const tk_type candidates[] = {TK_Q1_0,  TK_TQ1_0, TK_PTQ1_0, TK_TQ2_0,
@@ -47,8 +47,8 @@ static tk_level_fit try_type(surveyor *s, const tk_step *step, tk_type type, boo
         return TK_ON_LEVELS;
     /* With a fallback, the engine stops at the first misfit and reports nothing. */
     tk_step trial = {step->source, step->name, .encoding.type = type, .fallback.type = TK_F32};
-    tk_outcome outcome = reads_all ? tk_engine_run(s->engine, &trial, NULL, s->report)
-                                   : tk_engine_sample(s->engine, &trial, s->report);
+    tk_step_outcome outcome = reads_all ? tk_engine_run(s->engine, &trial, NULL, s->report)
+                                        : tk_engine_sample(s->engine, &trial, s->report);
     s->has_failed |= outcome == TK_STEP_FAILED;
     return outcome != TK_STEP_DONE ? TK_ORDINARY
            : trial.loss.error > 0  ? TK_NEAR_LEVELS
@@ -101,8 +101,7 @@ bool tk_survey_plan(tk_plan *plan, const tk_runtime *runtime, bool reads_all, tk
                     tk_survey *survey, tk_report *report)
 {
     surveyor s = {plan, runtime, reads_all, .work = work, .report = report};
-    s.weights =
-        tk_arena_alloc(&tk_store_of(plan)->arena, plan->step_count, sizeof *s.weights, report);
+    s.weights = tk_arena_alloc(&plan->arena, plan->step_count, sizeof *s.weights, report);
     if (!s.weights || !(s.engine = tk_engine_new(work, report)))
         return false;
     bool has_levels = false;

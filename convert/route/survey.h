@@ -2,8 +2,8 @@
 #ifndef TK_CONVERT_ROUTE_SURVEY_H
 #define TK_CONVERT_ROUTE_SURVEY_H
 
-#include "ternkit/convert/plan.h"
-#include "ternkit/verify/runtimes.h"
+#include "convert/plan/plan.h"
+#include "verify/runtimes/runtimes.h"
 
 typedef enum tk_level_fit {
     TK_ORDINARY,    /* as are all that the plan rotates */

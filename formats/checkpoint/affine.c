@@ -3,8 +3,8 @@
  */
 #include "formats/checkpoint/matrix.h"
 
-#include "quant/half.h"
-#include "ternkit/quant/codec.h"
+#include "quant/codec/codec.h"
+#include "quant/codec/half.h"
 
 #include <inttypes.h>
 #include <math.h>

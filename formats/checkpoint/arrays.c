@@ -2,7 +2,7 @@
 #include "formats/checkpoint/checkpoint.h"
 
 #include "core/bytes.h"
-#include "core/textfile.h"
+#include "core/text/textfile.h"
 #include "formats/archive.h"
 
 #include <inttypes.h>

@@ -5,7 +5,7 @@
 #include "core/bytes.h"
 #include "formats/i2_s.h"
 #include "gguf/provider.h"
-#include "ternkit/quant/codec.h"
+#include "quant/codec/codec.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,8 @@
 #include "formats/checkpoint/matrix.h"
 
 #include "core/bytes.h"
-#include "core/system.h"
-#include "quant/kernels.h"
+#include "core/system/system.h"
+#include "quant/codec/kernels.h"
 
 #include <math.h>
 

@@ -4,11 +4,11 @@
 #define TK_FORMATS_CHECKPOINT_CHECKPOINT_H
 
 #include "core/index.h"
-#include "core/json.h"
+#include "core/text/json.h"
 #include "gguf/header.h"
+#include "gguf/model.h"
 #include "model/counterparts.h"
 #include "model/tokenizers.h"
-#include "ternkit/gguf/model.h"
 
 #define TK_CONFIG_FILE "config.json"
 #define TK_ADAPTER_CONFIG_FILE "adapter_config.json"

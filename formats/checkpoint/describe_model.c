@@ -4,7 +4,7 @@
 #include "formats/checkpoint/settings.h"
 #include "gguf/names.h"
 #include "model/names.h"
-#include "ternkit/quant/source.h"
+#include "quant/source.h"
 
 #include <math.h>
 #include <stdlib.h>

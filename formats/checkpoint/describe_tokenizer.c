@@ -1,9 +1,10 @@
 /* tokenizer.json, written a piece at a time, since as one tree it would take 200 MiB. */
 #include "formats/checkpoint/describe.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
-#include "core/textfile.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
+#include "core/text/textfile.h"
 #include "gguf/names.h"
 
 #include <stdlib.h>
@@ -257,12 +258,11 @@ static bool choose_rule(writing *w)
         return kind == TK_TOKENIZER_SENTENCEPIECE ||
                tk_refuse_to_describe(w->header, TK_KEY_TOKENIZER, w->report);
     return (w->rule = tk_pretokenizer_named(name)) ||
-           TK_REFUSE(
-               TK_CURE_NO_TOKENIZER, w->report, "export.inexpressible",
-               tk_at_key(TK_KEY_PRETOKENIZER),
-               "The pre-tokenizer is '%.60s', and ternkit can write only " TK_PRETOKENIZER_NAMES
-               ".",
-               tk_text_label(name).text);
+           TK_FAIL(w->report, "export.inexpressible", tk_at_key(TK_KEY_PRETOKENIZER),
+                   "The pre-tokenizer is '%.60s', and ternkit can write only " TK_PRETOKENIZER_NAMES
+                   "." TK_CURE "Leave the tokenizer out with --no-tokenizer, and copy in the "
+                   "original model's files.",
+                   tk_text_label(name).text);
 }
 
 bool tk_describe_tokenizer(const tk_header *header, tk_buffer *text, tk_report *report)

@@ -3,9 +3,9 @@
 #include "formats/checkpoint/checkpoint.h"
 
 #include "core/bytes.h"
-#include "core/file.h"
-#include "core/system.h"
-#include "core/textfile.h"
+#include "core/io/file.h"
+#include "core/system/system.h"
+#include "core/text/textfile.h"
 #include "gguf/reader.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "formats/checkpoint/matrix.h"
 
 #include "core/bytes.h"
-#include "ternkit/quant/codec.h"
+#include "quant/codec/codec.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,14 +1,15 @@
 #include "formats/checkpoint/open.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
-#include "core/file.h"
-#include "core/system.h"
-#include "core/textfile.h"
+#include "core/io/file.h"
+#include "core/report/report.h"
+#include "core/system/system.h"
+#include "core/text/text.h"
+#include "core/text/textfile.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "gguf/names.h"
 #include "gguf/paths.h"
-#include "ternkit/hadamard/rotation.h"
+#include "hadamard/rotation.h"
 
 #include <limits.h>
 
@@ -141,8 +142,11 @@ static const char *fill_checkpoint(tk_checkpoint *c, const void *context)
         tk_checkpoint_has(c, TK_CONFIG_FILE) &&
         (c->named ? !tk_is_adapter_file(c->named) : look_in(c->path, c->report).whole_weights);
     if (!has_model && tk_checkpoint_has(c, TK_ADAPTER_CONFIG_FILE)) {
-        TK_ERROR_WITH(TK_CURE_NAME_BASE, c->report, "checkpoint.adapter", tk_nowhere(),
-                      "%s is an adapter, which has a meaning only beside its base model.", c->path);
+        tk_error(c->report, "checkpoint.adapter", tk_nowhere(),
+                 "%s is an adapter, which has a meaning only beside its base model." TK_CURE
+                 "To convert it, give gguf-quantize --base BASE; to merge or check it, name the "
+                 "base and give --lora.",
+                 c->path);
         return NULL;
     }
     bool ok = tk_checkpoint_read_config(c) && set_name(c) &&

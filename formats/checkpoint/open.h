@@ -2,7 +2,7 @@
 #ifndef TK_FORMATS_CHECKPOINT_OPEN_H
 #define TK_FORMATS_CHECKPOINT_OPEN_H
 
-#include "ternkit/gguf/model.h"
+#include "gguf/model.h"
 
 /* Whether the path is such a folder, or is the config or the weights of one. A folder with a GGUF
  * model in it must have both a config and weights. It goes by names alone, and reports only that

@@ -4,9 +4,9 @@
 #include "formats/checkpoint/matrix.h"
 
 #include "core/bytes.h"
+#include "hadamard/rotation.h"
 #include "model/names.h"
-#include "ternkit/hadamard/rotation.h"
-#include "ternkit/quant/source.h"
+#include "quant/source.h"
 
 #include <stdlib.h>
 

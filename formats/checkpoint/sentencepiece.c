@@ -2,7 +2,7 @@
 #include "formats/checkpoint/vocabulary.h"
 
 #include "core/bytes.h"
-#include "core/textfile.h"
+#include "core/text/textfile.h"
 
 /* The numbers of fields: in the model, in a piece, and in the two specifications. */
 enum { PIECE = 1, TRAINER, NORMALIZER };

@@ -2,7 +2,7 @@
 #include "formats/checkpoint/vocabulary.h"
 
 #include "core/bytes.h"
-#include "core/system.h"
+#include "core/system/system.h"
 
 #define TEMPLATE_FOLDER "additional_chat_templates"
 

@@ -2,9 +2,9 @@
 #include "formats/checkpoint/matrix.h"
 
 #include "core/bytes.h"
+#include "hadamard/rotation.h"
 #include "model/names.h"
-#include "ternkit/hadamard/rotation.h"
-#include "ternkit/quant/source.h"
+#include "quant/source.h"
 
 bool tk_checkpoint_has_tensor(const tk_checkpoint *c, const tk_counterpart *part)
 {

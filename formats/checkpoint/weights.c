@@ -2,8 +2,8 @@
 #include "formats/checkpoint/checkpoint.h"
 
 #include "core/bytes.h"
-#include "core/file.h"
-#include "core/system.h"
+#include "core/io/file.h"
+#include "core/system/system.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* The Walsh-Hadamard transform in passes. The first does the stages that fit in eight registers;
  * each later one does up to four more, so 1024 points take two.
  *
- * Include it after a version of quant/lanes.h, with mix_lanes for the stages inside a vector, and
- * NARROWER as the kernel for blocks that are too small. */
-#include "quant/vectors.h"
+ * Include it after a version of quant/simd/lanes.h, with mix_lanes for the stages inside a vector,
+ * and NARROWER as the kernel for blocks that are too small. */
+#include "quant/simd/vectors.h"
 
 enum { FIRST_PASS = 8 * LANES, MOST_VECTORS = 16 };
 

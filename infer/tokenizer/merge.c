@@ -1,7 +1,7 @@
 #include "infer/tokenizer/merge.h"
 
 #include "core/bytes.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 typedef struct pair {
     float rank;

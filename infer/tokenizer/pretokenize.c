@@ -1,5 +1,5 @@
 #include "infer/tokenizer/pretokenize.h"
-#include "core/advice.h"
+#include "core/report/report.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
@@ -12,8 +12,10 @@ static bool fail_to_match(int error, tk_report *report)
     }
     PCRE2_UCHAR reason[128];
     pcre2_get_error_message(error, reason, sizeof reason);
-    return TK_REFUSE(TK_CURE_GIVE_TOKENS, report, "system.pcre2", tk_nowhere(),
-                     "PCRE2 cannot cut the text into words: %s.", (const char *)reason);
+    return TK_FAIL(report, "system.pcre2", tk_nowhere(),
+                   "PCRE2 cannot cut the text into words: %s." TK_CURE
+                   "Give token ids with --tokens.",
+                   (const char *)reason);
 }
 
 bool tk_pretokenize(const tk_pretokenizer *rule, const char *text, size_t size,

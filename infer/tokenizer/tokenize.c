@@ -2,8 +2,9 @@
  * does not; then each part is spelt as in the vocabulary, and merged. */
 #include "infer/tokenizer/vocabulary.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
 #include "gguf/names.h"
 #include "infer/tokenizer/merge.h"
 #include "infer/tokenizer/pretokenize.h"
@@ -77,11 +78,10 @@ static bool add_piece(tokenizing *t, const char *piece, size_t size, tk_report *
         if (id == TK_ABSENT && !t->finds_controls)
             return add_unknown(t, report);
         if (id == TK_ABSENT)
-            return TK_REFUSE(TK_CURE_OTHER_TEXT, report, "run.unsupported",
-                             tk_at_key(TK_KEY_TOKENS),
-                             "The vocabulary has no token for '%.*s', as it spells a part of the "
-                             "text.",
-                             (int)size, piece);
+            return TK_FAIL(report, "run.unsupported", tk_at_key(TK_KEY_TOKENS),
+                           "The vocabulary has no token for '%.*s', as it spells a part of the "
+                           "text." TK_CURE "Give another text, or token ids with --tokens.",
+                           (int)size, piece);
         if (!add_id(t, id, report))
             return false;
     }
@@ -176,8 +176,10 @@ static bool add_start(tokenizing *t, tk_report *report)
     if (!tk_value_uint(tk_header_get(v->header, KEY_START), &id))
         id = v->is_bpe ? 11 : 1; /* as llama.cpp assumes */
     if (id >= v->count)
-        return TK_REFUSE(TK_CURE_CORRECT_KEY, report, "run.key", tk_at_key(KEY_START),
-                         KEY_START " is beyond the %zu tokens of the vocabulary.", v->count);
+        return TK_FAIL(report, "run.key", tk_at_key(KEY_START),
+                       KEY_START " is beyond the %zu tokens of the vocabulary." TK_CURE
+                                 "Correct it with gguf-edit.",
+                       v->count);
     return add_id(t, id, report);
 }
 
@@ -192,11 +194,13 @@ bool tk_tokenize(const tk_vocabulary *vocabulary, const char *text, size_t size,
         t.rule = tk_pretokenizer_named(pre) ? tk_pretokenizer_named(pre)
                                             : tk_pretokenizer_for_plain_text();
     else
-        return TK_REFUSE(kind == TK_TEXT_CORPUS ? TK_CURE_RUN_ELSEWHERE : TK_CURE_NO_TEXT, report,
-                         "run.unsupported", tk_at_key(TK_KEY_PRETOKENIZER),
-                         TK_KEY_PRETOKENIZER " is '%s', and ternkit has only " TK_PRETOKENIZER_NAMES
-                                             ".",
-                         tk_text_label(pre).text);
+        return TK_FAIL(report, "run.unsupported", tk_at_key(TK_KEY_PRETOKENIZER),
+                       TK_KEY_PRETOKENIZER " is '%s', and ternkit has only " TK_PRETOKENIZER_NAMES
+                                           "." TK_CURE "%s",
+                       tk_text_label(pre).text,
+                       kind == TK_TEXT_CORPUS
+                           ? "Correct it if it is wrong, or use a runtime that has this one."
+                           : "Leave out the text, or give token ids with --tokens.");
     bool ok = add_start(&t, report) && add_text(&t, text, size, report);
     if (ok && t.lacking > 0)
         tk_note(report, "text.unspelt", tk_nowhere(),

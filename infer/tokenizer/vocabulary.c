@@ -1,8 +1,9 @@
 /* Reading a vocabulary, and the two ways in which vocabularies spell bytes. */
 #include "infer/tokenizer/vocabulary.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
 #include "gguf/names.h"
 
 #include <stdlib.h>
@@ -16,9 +17,10 @@ static const tk_value *strings_of(const tk_header *header, const char *key, tk_r
     const tk_value *list = tk_header_get(header, key);
     if (tk_value_is_array_of(list, TK_VALUE_STRING) && list->count <= TK_MAX_VOCABULARY)
         return list;
-    TK_ERROR_WITH(TK_CURE_GIVE_TOKENS, report, "run.unsupported", tk_at_key(key),
-                  "%s is not a list of up to %d strings, so no text can be tokenized.", key,
-                  TK_MAX_VOCABULARY);
+    tk_error(report, "run.unsupported", tk_at_key(key),
+             "%s is not a list of up to %d strings, so no text can be tokenized." TK_CURE
+             "Give token ids with --tokens.",
+             key, TK_MAX_VOCABULARY);
     return NULL;
 }
 
@@ -76,10 +78,11 @@ tk_vocabulary *tk_vocabulary_read(const tk_header *header, tk_report *report)
     tk_tokenizer tokenizer = tk_tokenizer_of(header);
     bool is_bpe = tokenizer == TK_TOKENIZER_BPE;
     if (!is_bpe && tokenizer != TK_TOKENIZER_SENTENCEPIECE) {
-        TK_ERROR_WITH(TK_CURE_GIVE_TOKENS, report, "run.unsupported", tk_at_key(TK_KEY_TOKENIZER),
-                      TK_KEY_TOKENIZER
-                      " is '%s', and ternkit has only the tokenizers " TK_TOKENIZER_NAMES ".",
-                      tk_text_label(model).text);
+        tk_error(report, "run.unsupported", tk_at_key(TK_KEY_TOKENIZER),
+                 TK_KEY_TOKENIZER
+                 " is '%s', and ternkit has only the tokenizers " TK_TOKENIZER_NAMES "." TK_CURE
+                 "Give token ids with --tokens.",
+                 tk_text_label(model).text);
         return NULL;
     }
     tk_vocabulary *v = tk_alloc(1, sizeof *v, report);

@@ -3,7 +3,7 @@
 #define TK_INFER_TOKENIZER_VOCABULARY_H
 
 #include "core/index.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "model/tokenizers.h"
 
 enum {

@@ -1,9 +1,10 @@
 /* How a value differs from its reference, and what to say of the first that does. */
-#include "infer/trace/parts.h"
+#include "infer/trace/tracer.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
-#include "quant/kernels.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
+#include "quant/codec/kernels.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -87,10 +88,11 @@ bool tk_trace_check_tokens(tk_npz *arrays, tk_chunks prompt, tk_report *report)
     while (ids && same < tk_min(array.count, prompt.length) && ids[same] == (float)prompt.ids[same])
         same++;
     return (same == array.count && same == prompt.length) ||
-           TK_REFUSE(TK_CURE_SAME_TOKENS, report, "trace.tokens", tk_nowhere(),
-                     "The reference ran on %" PRIu64
-                     " tokens and this on %zu, and they part at token %zu.",
-                     array.count, prompt.length, same);
+           TK_FAIL(report, "trace.tokens", tk_nowhere(),
+                   "The reference ran on %" PRIu64
+                   " tokens and this on %zu, and they part at token %zu." TK_CURE
+                   "Give the reference's ids with --tokens, or the same prompt.",
+                   array.count, prompt.length, same);
 }
 
 /* A dump from another program has values of its own. They do no harm if the logits were compared,
@@ -116,9 +118,9 @@ static void report_strangers(const tk_npz *arrays, const tk_trace *trace, tk_rep
     (trace->values[trace->count - 1].is_compared || trace->first_different || trace->compared == 0
          ? tk_warning
          : tk_error)(report, "trace.unknown_value", tk_nowhere(),
-                     "The pass has no such values, so these were not compared: %s.%s",
+                     "The pass has no such values, so these were not compared: %s.%s" TK_CURE
+                     "A trace without --against lists the names.",
                      tk_name_list_text(&strangers), tk_nearest_hint(&nearest).text);
-    tk_advise(report, TK_CURE_LIST_VALUES);
 }
 
 static void report_difference(const tk_trace *trace, tk_report *report)
@@ -137,7 +139,8 @@ static void report_difference(const tk_trace *trace, tk_report *report)
                                     : "being NaN, infinite or zero on one side",
              first->token, first->is_rotated ? "the rotation of " : "", first->tensor, cure.text);
     if (first->error <= ROUNDING_AT_MOST)
-        tk_advise(report, TK_CURE_TRACE_TOLERANCE);
+        tk_advise(report, "Rounding to F16 or to 8 bits can do as much: to look past that, give "
+                          "--tolerance 0.1.");
 }
 
 bool tk_trace_judge(const tk_trace_options *options, tk_trace *trace, tk_report *report)

@@ -1,5 +1,5 @@
 /* Values go to the .npz as they come, and its frame goes last. */
-#include "infer/trace/parts.h"
+#include "infer/trace/tracer.h"
 
 static bool add_array(tk_trace_writer *w, tk_array array, const void *items, tk_report *report)
 {

@@ -1,9 +1,9 @@
 /* A reference model runs a step ahead, and its values wait in memory for that one step. */
-#include "infer/trace/parts.h"
+#include "infer/trace/tracer.h"
 
 #include "core/bytes.h"
 #include "model/names.h"
-#include "quant/kernels.h"
+#include "quant/codec/kernels.h"
 
 #include <math.h>
 

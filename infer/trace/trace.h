@@ -2,10 +2,10 @@
 #ifndef TK_INFER_TRACE_TRACE_H
 #define TK_INFER_TRACE_TRACE_H
 
+#include "core/io/output.h"
 #include "formats/npz_reader.h"
 #include "infer/pass.h"
 #include "infer/text.h"
-#include "ternkit/core/output.h"
 
 #define TK_TRACE_TOKENS "tokens" /* the array of ids */
 #define TK_TRACE_TOLERANCE 1e-4

@@ -1,7 +1,7 @@
 /* The float types, Q8_0 and measures of floats, in NEON. */
 #include "quant/arm/neon.h"
-#include "quant/block32.h"
-#include "quant/kernels.h"
+#include "quant/codec/block32.h"
+#include "quant/codec/kernels.h"
 
 static void decode_f16(const uint8_t *in, size_t count, float *weights)
 {

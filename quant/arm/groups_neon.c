@@ -1,6 +1,6 @@
 /* Arithmetic between a group's floats and its levels, in NEON. */
 #include "quant/arm/neon.h"
-#include "quant/kernels.h"
+#include "quant/codec/kernels.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
-/* The low-bit family in NEON. quant/low_bit.c defines the formats. */
+/* The low-bit family in NEON. quant/codec/low_bit.c defines the formats. */
 #include "quant/arm/neon.h"
-#include "quant/kernels.h"
+#include "quant/codec/kernels.h"
 
 static inline int8x16_t to_levels(uint8x16_t codes)
 {

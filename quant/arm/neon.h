@@ -2,8 +2,8 @@
 #ifndef TK_QUANT_ARM_NEON_H
 #define TK_QUANT_ARM_NEON_H
 
-#include "quant/half.h"
-#include "quant/products.h"
+#include "quant/codec/half.h"
+#include "quant/matmul/products.h"
 
 #include <arm_neon.h>
 

@@ -1,10 +1,10 @@
-/* The matmul kernels in NEON. quant/products.c defines what they compute.
+/* The matmul kernels in NEON. quant/matmul/products.c defines what they compute.
  *
  * A vector holds one quad of each of four rows, so a band is two halves. The file that includes
  * this says how to multiply: `row_sums` starts as zeros, add_quad adds the products with one quad
  * of the activations, and total_of gives the four rows' sums. */
 #include "quant/arm/neon.h"
-#include "quant/products.h"
+#include "quant/matmul/products.h"
 
 enum { HALF = TK_BAND / 2 };
 

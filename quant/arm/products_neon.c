@@ -1,7 +1,7 @@
 /* The matmul kernels for NEON without the dot product. Each byte of a quad has a 16-bit sum of its
  * own, except in Q8_0, whose products need 32 bits and are added in pairs. */
 #include "quant/arm/neon.h"
-#include "quant/products.h"
+#include "quant/matmul/products.h"
 
 typedef int32x4x2_t row_sums; /* rows 0 and 1, then 2 and 3 */
 
@@ -32,7 +32,7 @@ TK_INLINE int32x4_t total_of(tk_format format, row_sums sums)
 #include "quant/arm/products.h"
 
 #define KERNEL
-#include "quant/instances.h"
+#include "quant/matmul/instances.h"
 
 void tk_products_add_neon(tk_products *products)
 {

@@ -1,6 +1,6 @@
 /* The matmul kernels for NEON with the dot product: one instruction per quad of four rows. */
 #include "quant/arm/neon.h"
-#include "quant/products.h"
+#include "quant/matmul/products.h"
 
 typedef int32x4_t row_sums;
 
@@ -33,7 +33,7 @@ TK_INLINE int32x4_t total_of(tk_format format, row_sums sums)
 #include "quant/arm/products.h"
 
 #define KERNEL TK_NEON_DOT
-#include "quant/instances.h"
+#include "quant/matmul/instances.h"
 
 void tk_products_add_neon_dot(tk_products *products)
 {

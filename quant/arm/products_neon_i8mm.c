@@ -1,6 +1,6 @@
 /* GEMM for NEON with i8mm: one instruction multiplies eight weights of two rows by two columns. */
 #include "quant/arm/neon.h"
-#include "quant/instance.h"
+#include "quant/matmul/instance.h"
 
 #define KERNEL TK_NEON_I8MM
 

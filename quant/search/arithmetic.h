@@ -2,8 +2,8 @@
 #ifndef TK_QUANT_SEARCH_ARITHMETIC_H
 #define TK_QUANT_SEARCH_ARITHMETIC_H
 
-#include "quant/half.h"
-#include "quant/vectors.h"
+#include "quant/codec/half.h"
+#include "quant/simd/vectors.h"
 
 #include <math.h>
 

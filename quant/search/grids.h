@@ -9,7 +9,7 @@
 #ifndef TK_QUANT_SEARCH_GRIDS_H
 #define TK_QUANT_SEARCH_GRIDS_H
 
-#include "quant/kernels.h"
+#include "quant/codec/kernels.h"
 
 enum { TK_SMALLEST_SLICE = 16, TK_MOST_SLICES = 16 };
 

@@ -1,4 +1,4 @@
-#include "quant/lanes.h"
+#include "quant/simd/lanes.h"
 
 #include "quant/search/blocks.h"
 #include "quant/search/sorting.h"

@@ -2,7 +2,7 @@
 #ifndef TK_QUANT_SEARCH_SLICE_H
 #define TK_QUANT_SEARCH_SLICE_H
 
-#include "quant/block32.h"
+#include "quant/codec/block32.h"
 #include "quant/search/arithmetic.h"
 #include "quant/search/grids.h"
 

@@ -1,5 +1,5 @@
-/* Rounding activations in AVX2. quant/products.c defines it. */
-#include "quant/products.h"
+/* Rounding activations in AVX2. quant/matmul/products.c defines it. */
+#include "quant/matmul/products.h"
 #include "quant/x86/avx2.h"
 
 /* 32 values in order, to eight in each of four piles. */

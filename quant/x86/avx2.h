@@ -3,7 +3,7 @@
 #define TK_QUANT_X86_AVX2_H
 
 #include "core/bytes.h"
-#include "ternkit/core/cpu.h"
+#include "core/compute/cpu.h"
 
 #include <immintrin.h>
 

@@ -1,5 +1,5 @@
 /* Straight between two-bit codes and PTQ1_0 in AVX2, one block to a vector, with no levels between.
- * quant/low_bit.c defines the formats.
+ * quant/codec/low_bit.c defines the formats.
  *
  * Four neighbouring bytes of PTQ1_0 take each of their digits from one byte of codes. With `a` and
  * `b` the two halves of a block's 32 code bytes:
@@ -11,8 +11,8 @@
  *
  * Both directions handle digits in twos, as 3 × first + second, which fits in a nibble. */
 #include "core/bytes.h"
-#include "quant/half.h"
-#include "quant/kernels.h"
+#include "quant/codec/half.h"
+#include "quant/codec/kernels.h"
 #include "quant/x86/avx2.h"
 
 enum { Z = -1 }; /* in a shuffle: a zero */

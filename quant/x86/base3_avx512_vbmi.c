@@ -1,11 +1,11 @@
 /* Straight between two-bit codes and PTQ1_0 with VBMI, two blocks to a vector. Any byte can come
- * from any other, and any bits of it, so both ways are tables that follow from quant/low_bit.c's
- * definition.
+ * from any other, and any bits of it, so both ways are tables that follow from
+ * quant/codec/low_bit.c's definition.
  *
  * A block has 32 lanes: its code bytes, or its 26 bytes of digits and six to spare. */
-#include "core/system.h"
-#include "quant/half.h"
-#include "quant/kernels.h"
+#include "core/system/system.h"
+#include "quant/codec/half.h"
+#include "quant/codec/kernels.h"
 #include "quant/x86/avx2.h"
 
 #define KERNEL TK_AVX512_VBMI

@@ -1,7 +1,7 @@
 /* The float types, Q8_0 and measures of floats, in AVX2. */
-#include "quant/block32.h"
-#include "quant/half.h"
-#include "quant/kernels.h"
+#include "quant/codec/block32.h"
+#include "quant/codec/half.h"
+#include "quant/codec/kernels.h"
 #include "quant/x86/avx2.h"
 
 TK_AVX2 static void decode_f16(const uint8_t *in, size_t count, float *weights)

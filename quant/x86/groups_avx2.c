@@ -1,6 +1,6 @@
 /* Arithmetic between a group's floats and its levels, in AVX2. */
-#include "quant/half.h"
-#include "quant/kernels.h"
+#include "quant/codec/half.h"
+#include "quant/codec/kernels.h"
 #include "quant/x86/avx2.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
-/* quant/lanes.h, eight wide. */
+/* quant/simd/lanes.h, eight wide. */
 #ifndef TK_QUANT_X86_LANES_AVX2_H
 #define TK_QUANT_X86_LANES_AVX2_H
 
-#include "ternkit/core/cpu.h"
+#include "core/compute/cpu.h"
 
 #include <immintrin.h>
 

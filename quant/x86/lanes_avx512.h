@@ -1,8 +1,8 @@
-/* quant/lanes.h, sixteen wide. */
+/* quant/simd/lanes.h, sixteen wide. */
 #ifndef TK_QUANT_X86_LANES_AVX512_H
 #define TK_QUANT_X86_LANES_AVX512_H
 
-#include "core/features.h"
+#include "core/compute/features.h"
 
 #include <immintrin.h>
 

@@ -1,6 +1,6 @@
-/* The low-bit family in AVX2. quant/low_bit.c defines the formats. */
+/* The low-bit family in AVX2. quant/codec/low_bit.c defines the formats. */
 #include "core/bytes.h"
-#include "quant/kernels.h"
+#include "quant/codec/kernels.h"
 #include "quant/x86/avx2.h"
 
 TK_AVX2 static inline __m256i codes_to_levels(__m256i bits)

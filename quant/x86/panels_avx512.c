@@ -1,6 +1,6 @@
 #include "quant/x86/lanes_avx512.h"
 
-#include "quant/panels.h"
+#include "quant/matmul/panels.h"
 
 void tk_products_add_panels_avx512(tk_products *products)
 {

@@ -1,11 +1,11 @@
-/* The integer kernels in 256 bits. quant/products.c defines what they compute.
+/* The integer kernels in 256 bits. quant/matmul/products.c defines what they compute.
  *
  * A vector holds one quad of each of a band's eight rows, and meets four activations broadcast from
  * memory. So lanes are rows, and nothing is summed across a register.
  *
  * The file that includes this says how to multiply: sums begin as start_sums, add_quad adds the
  * products with one quad, and widen gives each row's sum in 32 bits. */
-#include "quant/products.h"
+#include "quant/matmul/products.h"
 #include "quant/x86/avx2.h"
 
 KERNEL TK_INLINE __m256 add_block(__m256 totals, __m256i sums, __m256 scales, const tk_rounded *x)

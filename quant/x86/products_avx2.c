@@ -1,6 +1,6 @@
 /* The matmul kernels in AVX2. A whole block of low-bit codes adds up in 16 bits: 32 quads × 2 × 3 ×
  * 127 is 24384. */
-#include "quant/products.h"
+#include "quant/matmul/products.h"
 #include "quant/x86/avx2.h"
 
 #define KERNEL TK_AVX2
@@ -177,7 +177,7 @@ TK_AVX2 TK_INLINE void dot(tk_type type, const tk_float_rows *rows, const void *
         tk_dot_from(j, type, rows, columns, column_count, sums);
 }
 
-#include "quant/instances.h"
+#include "quant/matmul/instances.h"
 
 void tk_products_add_avx2(tk_products *products)
 {

@@ -1,7 +1,7 @@
 #include "quant/x86/avx2.h"
 #include "quant/x86/lanes_avx2.h"
 
-#include "quant/tables.h"
+#include "quant/matmul/tables.h"
 
 /* For each row's codes a, b, c and d: where entry 27a + 9b + 3c + d lies. */
 KERNEL TK_INLINE __m256i offsets_of(__m256i codes)

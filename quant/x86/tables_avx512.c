@@ -1,6 +1,6 @@
 #include "quant/x86/lanes_avx512.h"
 
-#include "quant/tables.h"
+#include "quant/matmul/tables.h"
 
 void tk_products_add_tables_avx512(tk_products *products)
 {

@@ -1,6 +1,6 @@
 /* The integer kernels in 256 bits with VNNI, where one instruction multiplies and adds a quad.
  * Define KERNEL and DOT_BYTES, its name, before including this. */
-#include "quant/instance.h"
+#include "quant/matmul/instance.h"
 #include "quant/x86/avx2.h"
 
 /* The codes must be unsigned. Q8_0's are made so by adding 128, which counts the inputs that often.

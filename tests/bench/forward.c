@@ -3,11 +3,11 @@
 #include "tests/bench/support/bench.h"
 
 #include "core/bytes.h"
-#include "core/system.h"
+#include "core/system/system.h"
 #include "gguf/names.h"
 #include "model/hyperparameters.h"
 #include "model/names.h"
-#include "ternkit/quant/matmul.h"
+#include "quant/matmul/matmul.h"
 #include "ternkit/verify/run/run.h"
 
 #include <math.h>

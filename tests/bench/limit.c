@@ -5,9 +5,9 @@
 #include "tests/bench/support/bench.h"
 
 #include "core/bytes.h"
-#include "ternkit/core/file.h"
-#include "ternkit/core/output.h"
-#include "ternkit/core/work.h"
+#include "core/compute/work.h"
+#include "core/io/file.h"
+#include "core/io/output.h"
 
 #include <stdlib.h>
 

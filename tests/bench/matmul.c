@@ -7,10 +7,10 @@
 #include "tests/bench/support/ggml.h"
 
 #include "core/bytes.h"
-#include "core/system.h"
-#include "ternkit/quant/codec.h"
-#include "ternkit/quant/interleave.h"
-#include "ternkit/quant/matmul.h"
+#include "core/system/system.h"
+#include "quant/codec/codec.h"
+#include "quant/codec/interleave.h"
+#include "quant/matmul/matmul.h"
 
 #include <math.h>
 #include <stdio.h>

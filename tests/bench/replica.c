@@ -6,13 +6,13 @@
  * TYPE is one that ternkit writes, or Q2_0_LEGACY. --plain declares no rotation. --gaussian makes
  * ordinary weights instead of ternary ones. */
 #include "core/bytes.h"
+#include "core/compute/work.h"
 #include "gguf/names.h"
+#include "gguf/writer.h"
+#include "hadamard/rotation.h"
 #include "model/names.h"
-#include "quant/half.h"
-#include "ternkit/core/work.h"
-#include "ternkit/gguf/writer.h"
-#include "ternkit/hadamard/rotation.h"
-#include "ternkit/quant/codec.h"
+#include "quant/codec/codec.h"
+#include "quant/codec/half.h"
 
 #include <stdio.h>
 #include <stdlib.h>

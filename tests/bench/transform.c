@@ -1,9 +1,9 @@
 /* A 1024-point transform beside a memcpy of its data, both in the L1 cache. */
 #include "tests/bench/support/bench.h"
 
-#include "core/system.h"
-#include "ternkit/core/cpu.h"
-#include "ternkit/hadamard/transform.h"
+#include "core/compute/cpu.h"
+#include "core/system/system.h"
+#include "hadamard/transform.h"
 
 #include <math.h>
 #include <stdio.h>

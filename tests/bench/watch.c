@@ -1,6 +1,6 @@
 /* Runs a command with its output dropped, and prints its seconds and its peak memory in KiB.
  * A child starts with its parent's peak, which is why the parent is this small. */
-#include "core/system.h"
+#include "core/system/system.h"
 
 #include <stdio.h>
 #include <stdlib.h>

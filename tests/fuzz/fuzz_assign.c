@@ -1,9 +1,9 @@
 /* Edits of keys, one on each line: a byte that picks the edit, then its argument. */
 #include "tests/fuzz/input.h"
 
+#include "convert/edit/assign.h"
 #include "core/bytes.h"
 #include "core/memory.h"
-#include "ternkit/convert/assign.h"
 
 #include <stdlib.h>
 

@@ -3,9 +3,9 @@
 #include "tests/fuzz/input.h"
 
 #include "core/bytes.h"
-#include "core/text.h"
+#include "core/text/text.h"
 #include "formats/checkpoint/adapter/open.h"
-#include "ternkit/verify/check.h"
+#include "verify/check.h"
 
 #include <stdio.h>
 #include <stdlib.h>

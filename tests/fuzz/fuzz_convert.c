@@ -2,12 +2,12 @@
  * open again, with its data in order. */
 #include "tests/fuzz/input.h"
 
-#include "ternkit/convert/fold.h"
-#include "ternkit/convert/quantize.h"
-#include "ternkit/convert/repack.h"
-#include "ternkit/verify/check.h"
-#include "ternkit/verify/numeric/numeric.h"
+#include "convert/fold.h"
+#include "convert/quantize/quantize.h"
+#include "convert/repack/repack.h"
 #include "ternkit/verify/run/run.h"
+#include "verify/check.h"
+#include "verify/numeric/numeric.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 /* Any bytes as a GGUF file: opening, and every check of the header. */
 #include "tests/fuzz/input.h"
 
-#include "ternkit/verify/check.h"
-#include "ternkit/verify/runtimes.h"
-#include "verify/companion.h"
+#include "verify/check.h"
+#include "verify/model/companion.h"
+#include "verify/runtimes/runtimes.h"
 
 static void walk(tk_value value)
 {
@@ -24,7 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         walk(model->header->keys[i].value);
     explained(tk_check_model(model, report), report);
     for (size_t i = 0; i < TK_RUNTIME_COUNT; i++)
-        tk_runtime_prospect(&tk_runtimes[i], model->header);
+        tk_runtime_support(&tk_runtimes[i], model->header);
     tk_check_companion(model->header, model->header, report);
     tk_model_close(model);
     return 0;

@@ -1,8 +1,8 @@
 /* Any bytes as an importance matrix, for a fit of the model that $FUZZ_MODEL names. */
 #include "tests/fuzz/input.h"
 
-#include "ternkit/convert/imatrix.h"
-#include "ternkit/convert/quantize.h"
+#include "convert/quantize/importance.h"
+#include "convert/quantize/quantize.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -1,8 +1,8 @@
 /* Any bytes as a saved manifest, checked against the model that $FUZZ_MODEL names. */
 #include "tests/fuzz/input.h"
 
-#include "core/textfile.h"
-#include "ternkit/verify/compare/manifest.h"
+#include "core/text/textfile.h"
+#include "verify/compare/manifest.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

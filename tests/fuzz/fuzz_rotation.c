@@ -2,7 +2,7 @@
  */
 #include "tests/fuzz/input.h"
 
-#include "ternkit/hadamard/rotation.h"
+#include "hadamard/rotation.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef TESTS_FUZZ_INPUT_H
 #define TESTS_FUZZ_INPUT_H
 
-#include "ternkit/gguf/model.h"
+#include "gguf/model.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,6 +1,6 @@
 #include "tests/kernels/harness.h"
 
-#include "core/system.h"
+#include "core/system/system.h"
 
 /* Its floats are Gaussian, and its bytes and levels random. */
 enum { TIMED_ROUND = 5, BATCH = 16, BATCHES = 40 };

@@ -8,9 +8,9 @@
 
 #include "hadamard/kernels.h"
 #include "infer/arithmetic.h"
-#include "quant/half.h"
-#include "quant/kernels.h"
-#include "quant/products.h"
+#include "quant/codec/half.h"
+#include "quant/codec/kernels.h"
+#include "quant/matmul/products.h"
 
 #include <math.h>
 

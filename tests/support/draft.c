@@ -1,7 +1,7 @@
 #include "tests/support/draft.h"
 
-#include "quant/half.h"
-#include "ternkit/quant/codec.h"
+#include "quant/codec/codec.h"
+#include "quant/codec/half.h"
 
 draft *draft_new(const char *architecture)
 {

@@ -1,8 +1,8 @@
 /* Reading, writing and comparing files. */
 #include "tests/support/support.h"
 
-#include "core/system.h"
-#include "ternkit/quant/codec.h"
+#include "core/system/system.h"
+#include "quant/codec/codec.h"
 
 #include <sys/stat.h>
 

@@ -1,7 +1,7 @@
 /* The life of a suite and of each test. */
 #include "tests/support/platform.h"
 
-#include "core/system.h"
+#include "core/system/system.h"
 
 #include <math.h>
 #include <unistd.h>

@@ -4,8 +4,8 @@
 #define TESTS_SUPPORT_H
 
 #include "core/bytes.h"
-#include "core/text.h"
-#include "ternkit/gguf/model.h"
+#include "core/text/text.h"
+#include "gguf/model.h"
 
 #include <check.h>
 #include <jansson.h>

@@ -2,7 +2,7 @@
  * find the tools in ../bin from their own folder. Commands go to no shell. */
 #include "tests/support/windows.h"
 
-#include "core/system.h"
+#include "core/system/system.h"
 #include "tests/support/platform.h"
 
 wchar_t *wide(const char *string)

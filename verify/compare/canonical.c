@@ -1,9 +1,9 @@
 /* from_floats is the definition. from_blocks gives the same from packed levels, where it can. */
 #include "verify/compare/canonical.h"
 
-#include "core/system.h"
-#include "quant/half.h"
-#include "quant/kernels.h"
+#include "core/system/system.h"
+#include "quant/codec/half.h"
+#include "quant/codec/kernels.h"
 
 #include <math.h>
 

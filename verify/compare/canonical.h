@@ -4,7 +4,7 @@
 #ifndef TK_VERIFY_COMPARE_CANONICAL_H
 #define TK_VERIFY_COMPARE_CANONICAL_H
 
-#include "ternkit/gguf/types.h"
+#include "gguf/types.h"
 
 enum {
     TK_FORM_WEIGHTS = 4096,

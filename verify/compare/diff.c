@@ -1,8 +1,8 @@
 /* Pairing the keys and the tensors of two models by name. */
 #include "verify/compare/diff_values.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
+#include "core/report/commands.h"
 #include "gguf/model.h"
 #include "gguf/names.h"
 

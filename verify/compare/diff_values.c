@@ -4,11 +4,12 @@
 
 #include "core/memory.h"
 #include "gguf/provider.h"
-#include "quant/half.h"
-#include "quant/kernels.h"
+#include "quant/codec/half.h"
+#include "quant/codec/kernels.h"
+#include "quant/source.h"
 #include "ternkit/hadamard/plain.h"
 #include "verify/compare/canonical.h"
-#include "verify/same_bytes.h"
+#include "verify/compare/same_bytes.h"
 
 #include <math.h>
 #include <stdatomic.h>

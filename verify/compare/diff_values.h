@@ -2,8 +2,8 @@
 #ifndef TK_VERIFY_COMPARE_DIFF_VALUES_H
 #define TK_VERIFY_COMPARE_DIFF_VALUES_H
 
-#include "ternkit/hadamard/rotation.h"
-#include "ternkit/verify/compare/diff.h"
+#include "hadamard/rotation.h"
+#include "verify/compare/diff.h"
 
 typedef struct tk_differ tk_differ;
 

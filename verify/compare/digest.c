@@ -1,8 +1,8 @@
 #include "verify/compare/hashing.h"
 
-#include "core/advice.h"
-#include "core/file.h"
+#include "core/io/file.h"
 #include "core/memory.h"
+#include "core/report/report.h"
 #include "gguf/model.h"
 
 #include <inttypes.h>
@@ -25,11 +25,10 @@ static bool make_room(tk_digest **digests, bool chosen, size_t count, tk_report 
 static tk_span span_of(const tk_tensor *tensor, tk_report *report)
 {
     if (tensor->type == TK_UNKNOWN)
-        TK_WARNING_WITH(
-            TK_CURE_OWN_DIGESTS, report, "digest.unknown_size", tk_at_tensor(tensor->name),
-            "%s has type %" PRIu32 ", of unknown size, so its digest includes the padding "
-            "after it.",
-            tensor->name, tensor->id);
+        tk_warning(report, "digest.unknown_size", tk_at_tensor(tensor->name),
+                   "%s has type %" PRIu32 ", of unknown size, so its digest includes the padding "
+                   "after it." TK_CURE "Compare it only with digests that gguf-hash made.",
+                   tensor->name, tensor->id);
     return (tk_span){tensor->file, tensor->position, tensor->size};
 }
 
@@ -58,9 +57,10 @@ static bool hash_shards(const tk_model *model, const tk_digests *digests, tk_wor
 bool tk_require_gguf_bytes(const tk_model *model, tk_report *report)
 {
     return !model->format ||
-           TK_REFUSE(TK_CURE_HASH_WEIGHTS, report, "usage.not_a_file", tk_nowhere(),
-                     "%s is a %s, and such a digest is of the bytes of a GGUF file.",
-                     tk_file_path(model->shards[0].file), model->format);
+           TK_FAIL(report, "usage.not_a_file", tk_nowhere(),
+                   "%s is a %s, and such a digest is of the bytes of a GGUF file." TK_CURE
+                   "Use gguf-hash --weights, or check its files with sha256sum.",
+                   tk_file_path(model->shards[0].file), model->format);
 }
 
 tk_digests *tk_digest_model(const tk_model *model, const tk_digest_choice *choice, tk_work *work,

@@ -2,7 +2,7 @@
 #ifndef TK_VERIFY_COMPARE_HASHING_H
 #define TK_VERIFY_COMPARE_HASHING_H
 
-#include "ternkit/verify/compare/digest.h"
+#include "verify/compare/digest.h"
 
 tk_digest tk_digest_spell(const uint8_t *bytes, size_t size);
 

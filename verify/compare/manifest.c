@@ -1,9 +1,9 @@
 /* Reading a manifest. */
-#include "ternkit/verify/compare/manifest.h"
+#include "verify/compare/manifest.h"
 
-#include "core/advice.h"
-#include "core/text.h"
-#include "core/textfile.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
+#include "core/text/textfile.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -44,15 +44,16 @@ static bool is_spelt_with(const char *word, const char *characters, size_t lengt
 static bool unknown_kind(const char *word, tk_place place, const char *name, tk_report *report)
 {
     if (is_spelt_with(word, HEX_DIGITS, SHA256_LENGTH))
-        return (tk_error(report, "manifest.file_sum", place,
-                         "Line %zu of %s is the sum of a whole file, as sha256sum prints it, but a "
-                         "manifest covers only the tensors.",
-                         (size_t)place.index, name),
-                tk_advise_on(report, TK_CURE_CHECK_FILE_SUM, word));
-    return TK_REFUSE(TK_CURE_MANIFEST_LINES, report, "manifest.line", place,
-                     "Line %zu of %s starts with '%.40s', not with xxh64, sha1, sha256, uuid or "
-                     "weights1.",
-                     (size_t)place.index, name, word);
+        return TK_FAIL(report, "manifest.file_sum", place,
+                       "Line %zu of %s is the sum of a whole file, as sha256sum prints it, but a "
+                       "manifest covers only the tensors." TK_CURE
+                       "Check it with gguf-verify FILE --sha256 %s.",
+                       (size_t)place.index, name, word);
+    return TK_FAIL(report, "manifest.line", place,
+                   "Line %zu of %s starts with '%.40s', not with xxh64, sha1, sha256, uuid or "
+                   "weights1." TK_CURE
+                   "Use lines that gguf-hash printed, and start any other with #.",
+                   (size_t)place.index, name, word);
 }
 
 static bool parse_line(char *rest, tk_manifest_line *line, const char *name, tk_report *report)
@@ -92,8 +93,9 @@ static void parse_lines(store *self, char *rest, tk_report *report)
         manifest->count++;
     }
     if (manifest->count == 0 && tk_report_size(report) == 0)
-        TK_ERROR_WITH(TK_CURE_MAKE_MANIFEST, report, "manifest.empty", tk_nowhere(),
-                      "%s holds no digest.", manifest->name);
+        tk_error(report, "manifest.empty", tk_nowhere(),
+                 "%s holds no digest." TK_CURE "Make one with gguf-hash FILE > MANIFEST.",
+                 manifest->name);
 }
 
 tk_manifest *tk_manifest_parse(const char *text, size_t size, const char *name, tk_report *report)

@@ -1,8 +1,8 @@
 /* Checking a model against a manifest: which lines are about it, and whether they hold. */
-#include "ternkit/verify/compare/manifest.h"
+#include "verify/compare/manifest.h"
 
 #include "core/index.h"
-#include "core/text.h"
+#include "core/text/text.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -2,12 +2,12 @@
  * hashed needs a new name. */
 #include "verify/compare/hashing.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
-#include "core/features.h"
+#include "core/compute/features.h"
 #include "core/memory.h"
-#include "ternkit/hadamard/rotation.h"
-#include "ternkit/quant/source.h"
+#include "core/report/report.h"
+#include "hadamard/rotation.h"
+#include "quant/source.h"
 #include "verify/compare/canonical.h"
 
 #include <inttypes.h>
@@ -119,11 +119,11 @@ static bool put_values(job *j, const tk_tensor *tensor, tk_report *report)
 static bool put_stored_bytes(job *j, const tk_tensor *tensor, tk_report *report)
 {
     if (tensor->type == TK_UNKNOWN)
-        return TK_REFUSE(TK_CURE_HASH_BYTES, report, "type.undecodable", tk_at_tensor(tensor->name),
-                         "%s has type %" PRIu32
-                         ", which ternkit does not know, so its weights have "
-                         "no digest.",
-                         tensor->name, tensor->id);
+        return TK_FAIL(report, "type.undecodable", tk_at_tensor(tensor->name),
+                       "%s has type %" PRIu32 ", which ternkit does not know, so its weights have "
+                       "no digest." TK_CURE
+                       "Use --sha256 or --xxh64, which hash the bytes as they are.",
+                       tensor->name, tensor->id);
     size_t step = (size_t)tk_type_about(tensor->type)->bytes * STORED_BLOCKS_AT_ONCE;
     void *bytes = tk_buffer_scratch(&j->scratch, step, report);
     put_number(j->state, tensor->id);

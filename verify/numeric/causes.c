@@ -1,8 +1,8 @@
 /* The finding for each cause of a mismatch. */
 #include "verify/numeric/pair.h"
 
-#include "core/advice.h"
 #include "core/memory.h"
+#include "core/report/commands.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
 
@@ -125,20 +125,22 @@ static const char *explain(telling *t)
 
 static void report_mismatch(telling *t)
 {
-    const char *name = t->pair->tensors[TK_SUBJECT]->name, *reason = explain(t);
+    const char *name = t->pair->tensors[TK_TESTED]->name, *reason = explain(t);
     const tk_mismatch *m = t->figures;
     tk_label how_many = tk_label_format("%zu tensors differ; the worst, ", t->count);
     tk_error(t->report, codes[m->cause], tk_in_tensor(name, "row", m->worst_row),
              "%s%s%s by %.3g%%, and by %.3g%% in row %" PRIu64 ". %s",
              t->count > 1 ? how_many.text : "", name, t->count > 1 ? "," : " differs",
              100 * m->relative_error, 100 * m->worst_error, m->worst_row, reason ? reason : "");
-    tk_advise(t->report, m->cause == TK_CAUSE_QUANTIZATION ? TK_CURE_WIDER_TYPE
-                         : m->cause == TK_CAUSE_NON_FINITE ? TK_CURE_VERIFY_BOTH
-                                                           : TK_CURE_NONE);
+    if (m->cause == TK_CAUSE_QUANTIZATION)
+        tk_advise(t->report, "Choose a wider type, or accept it with a larger --tolerance.");
+    else if (m->cause == TK_CAUSE_NON_FINITE)
+        tk_advise(t->report,
+                  "Check each with gguf-verify, and convert or download the faulty one again.");
     if (m->cause > TK_CAUSE_SIGNS || !t->diagnosis->stored_alike ||
         t->pair->bases[TK_REFERENCE].block == 0)
         return;
-    const tk_header *subject = t->headers[TK_SUBJECT];
+    const tk_header *subject = t->headers[TK_TESTED];
     tk_offer(t->report, subject->shell_path, TK_DO_RESTORE_ROTATION, NULL,
              t->headers[TK_REFERENCE]->shell_path);
     if (tk_header_get(subject, TK_KEY_ROTATION_VERSION))
@@ -149,7 +151,7 @@ void tk_report_cause(const tk_header *const headers[TK_SIDES], const tk_pair *pa
                      const tk_mismatch *figures, const tk_diagnosis *diagnosis, size_t count,
                      tk_report *report)
 {
-    const tk_tensor *a = pair->tensors[TK_SUBJECT], *b = pair->tensors[TK_REFERENCE];
+    const tk_tensor *a = pair->tensors[TK_TESTED], *b = pair->tensors[TK_REFERENCE];
     const char *code = codes[figures->cause], *path = headers[TK_REFERENCE]->shell_path;
     tk_label more = tk_label_format(" (And %zu more like it.)", count - 1);
     const char *others = count > 1 ? more.text : "";
@@ -167,9 +169,10 @@ void tk_report_cause(const tk_header *const headers[TK_SIDES], const tk_pair *pa
                      : "It cannot be compared: check that both files are the same model.",
                  others);
     else if (figures->cause == TK_CAUSE_EXTRA)
-        TK_ERROR_WITH(TK_CURE_SAME_MODEL, report, code, tk_at_tensor(a->name),
-                      "%s is missing from the reference %s, so nothing vouches for it.%s", a->name,
-                      path, others);
+        tk_error(report, code, tk_at_tensor(a->name),
+                 "%s is missing from the reference %s, so nothing vouches for it.%s" TK_CURE
+                 "Check that both files are the same model; gguf-diff lists what each lacks.",
+                 a->name, path, others);
     else
         report_mismatch(&t);
     tk_arena_free(&t.arena);

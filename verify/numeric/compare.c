@@ -1,16 +1,16 @@
 /* Two models, tensor by tensor, with one finding for each cause of a mismatch. */
 #include "verify/numeric/pair.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
+#include "core/report/commands.h"
 #include "gguf/model.h"
 #include "gguf/names.h"
 #include "gguf/provider.h"
 #include "model/names.h"
-#include "quant/errors.h"
-#include "ternkit/quant/codec.h"
-#include "verify/applied.h"
-#include "verify/same_bytes.h"
+#include "quant/codec/codec.h"
+#include "quant/codec/errors.h"
+#include "verify/compare/same_bytes.h"
+#include "verify/run/applied.h"
 
 #include <math.h>
 
@@ -58,13 +58,13 @@ static double expected_loss(const tk_header *header, const tk_tensor *tensor)
 static bool allows_for_calibration(const comparison *c, const tk_pair *pair)
 {
     return c->tolerance == 0 &&
-           (is_calibrated(c->headers[TK_SUBJECT], pair->tensors[TK_SUBJECT]) ||
+           (is_calibrated(c->headers[TK_TESTED], pair->tensors[TK_TESTED]) ||
             is_calibrated(c->headers[TK_REFERENCE], pair->tensors[TK_REFERENCE]));
 }
 
 static double tolerance_for(const comparison *c, const tk_pair *pair)
 {
-    double losses = hypot(expected_loss(c->headers[TK_SUBJECT], pair->tensors[TK_SUBJECT]),
+    double losses = hypot(expected_loss(c->headers[TK_TESTED], pair->tensors[TK_TESTED]),
                           expected_loss(c->headers[TK_REFERENCE], pair->tensors[TK_REFERENCE]));
     return c->tolerance != 0 ? fmax(c->tolerance, 0)
                              : fmin(fmax(losses, TK_DEFAULT_TOLERANCE), MOST_TOLERANCE);
@@ -73,7 +73,7 @@ static double tolerance_for(const comparison *c, const tk_pair *pair)
 static bool compare_pair(const comparison *c, const tk_pair *pair, tk_mismatch *result,
                          tk_diagnosis *diagnosis)
 {
-    const tk_tensor *a = pair->tensors[TK_SUBJECT], *b = pair->tensors[TK_REFERENCE];
+    const tk_tensor *a = pair->tensors[TK_TESTED], *b = pair->tensors[TK_REFERENCE];
     bool can_decode = tk_can_decode(a->type) && tk_can_decode(b->type);
     /* A diagnosis allows for the types by itself, and with more room would find any cause. */
     double slack = c->tolerance != 0 ? pair->tolerance : TK_DEFAULT_TOLERANCE;
@@ -89,7 +89,7 @@ static bool compare_pair(const comparison *c, const tk_pair *pair, tk_mismatch *
                   allows_for_calibration(c, pair))) ||
                 tk_diagnose_pair(pair, result, slack, diagnosis, c->report));
     bool same = false;
-    if (tk_basis_equal(&pair->bases[TK_SUBJECT], &pair->bases[TK_REFERENCE]) &&
+    if (tk_basis_equal(&pair->bases[TK_TESTED], &pair->bases[TK_REFERENCE]) &&
         !tk_same_bytes(a, b, &same, c->report))
         return false;
     if (same)
@@ -107,7 +107,7 @@ static bool check_residue(const comparison *c, const tk_pair *pair, const tk_mis
     double losses[TK_SIDES], residue;
     for (size_t side = 0; side < TK_SIDES; side++)
         losses[side] = expected_loss(c->headers[side], pair->tensors[side]);
-    size_t coarser = losses[TK_REFERENCE] > losses[TK_SUBJECT] ? TK_REFERENCE : TK_SUBJECT;
+    size_t coarser = losses[TK_REFERENCE] > losses[TK_TESTED] ? TK_REFERENCE : TK_TESTED;
     if (c->tolerance != 0 || !(result->relative_error > TK_DEFAULT_TOLERANCE) ||
         losses[coarser] < TK_DEFAULT_TOLERANCE ||
         (diagnosis->cause != TK_CAUSE_NONE && diagnosis->cause != TK_CAUSE_QUANTIZATION) ||
@@ -138,7 +138,7 @@ static bool compare_tensor(comparison *c, const tk_tensor *tensor, tk_mismatch *
 
     c->met_calibration |= result->relative_error > 0 && allows_for_calibration(c, &pair);
     if (diagnosis.cause == TK_CAUSE_QUANTIZATION && c->tolerance == 0 &&
-        tk_type_is_float(pair.tensors[TK_SUBJECT]->type) &&
+        tk_type_is_float(pair.tensors[TK_TESTED]->type) &&
         tk_type_is_float(pair.tensors[TK_REFERENCE]->type))
         diagnosis.cause = TK_CAUSE_VALUES; /* the default has room for all that floats lose */
     result->cause = diagnosis.cause;
@@ -151,7 +151,7 @@ static bool compare_tensor(comparison *c, const tk_tensor *tensor, tk_mismatch *
 
 static void report_all(comparison *c)
 {
-    const tk_header *subject = c->headers[TK_SUBJECT], *reference = c->headers[TK_REFERENCE];
+    const tk_header *subject = c->headers[TK_TESTED], *reference = c->headers[TK_REFERENCE];
     for (const group *g = c->groups + TK_CAUSE_NONE + 1; g < c->groups + TK_CAUSE_COUNT; g++)
         if (g->count > 0)
             tk_report_cause(c->headers, &g->pair, g->figures, &g->diagnosis, g->count, c->report);
@@ -163,8 +163,10 @@ static void report_all(comparison *c)
         const char *name = reference->tensors[i].name;
         if (tk_header_tensor(subject, name))
             continue;
-        TK_ERROR_WITH(TK_CURE_GRAFT_MISSING, c->report, "against.missing", tk_at_tensor(name),
-                      "%s is in the reference, but is missing from %s.", name, subject->shell_path);
+        tk_error(c->report, "against.missing", tk_at_tensor(name),
+                 "%s is in the reference, but is missing from %s." TK_CURE
+                 "Convert the file again, or copy the tensor with gguf-edit --graft.",
+                 name, subject->shell_path);
         tk_offer(c->report, subject->shell_path, TK_DO_GRAFT, NULL, reference->shell_path);
     }
 }
@@ -190,7 +192,7 @@ bool tk_compare_models(const tk_model *model, const tk_model *reference,
         tk_compare_keys(model->header, reference, report);
         report_all(&c);
     }
-    tk_rotation_free(c.rotations[TK_SUBJECT]);
+    tk_rotation_free(c.rotations[TK_TESTED]);
     tk_rotation_free(c.rotations[TK_REFERENCE]);
     tk_error_meter_free(c.meter);
     return ok;

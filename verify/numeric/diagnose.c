@@ -3,8 +3,8 @@
 #include "verify/numeric/sample.h"
 
 #include "core/bytes.h"
-#include "quant/kernels.h"
-#include "ternkit/hadamard/rotation.h"
+#include "hadamard/rotation.h"
+#include "quant/codec/kernels.h"
 
 #include <math.h>
 
@@ -22,14 +22,14 @@ static double dot(const float *a, const float *b, size_t count, size_t step)
 static bool undoes(const tk_sample *s, double factor, double offset)
 {
     for (size_t i = 0; i < s->rows * s->width; i++)
-        s->trial[i] = (float)((s->plain[TK_SUBJECT][i] - offset) / factor);
+        s->trial[i] = (float)((s->plain[TK_TESTED][i] - offset) / factor);
     return tk_sample_matches(s, s->trial, s->plain[TK_REFERENCE]);
 }
 
 /* Some architectures store a norm's weight less 1. */
 static bool find_arithmetic(const tk_sample *s, tk_diagnosis *d)
 {
-    const float *a = s->plain[TK_SUBJECT], *b = s->plain[TK_REFERENCE];
+    const float *a = s->plain[TK_TESTED], *b = s->plain[TK_REFERENCE];
     double factor = dot(a, b, s->rows * s->width, 1) / dot(b, b, s->rows * s->width, 1);
     double offset = undoes(s, 1, 1) ? 1 : undoes(s, 1, -1) ? -1 : 0;
     if (offset == 0 && !(isnormal(factor) && undoes(s, factor, 0)))
@@ -90,14 +90,14 @@ static bool find_basis(const tk_sample *s, tk_diagnosis *d)
         for (size_t block = s->width & -s->width; block > 1; block /= 2)
             if (try_block(s, side, block, d))
                 return true;
-    return try_block(s, TK_SUBJECT, 1, d) || try_block(s, TK_REFERENCE, 1, d);
+    return try_block(s, TK_TESTED, 1, d) || try_block(s, TK_REFERENCE, 1, d);
 }
 
 static double error_of(const tk_sample *s, size_t first_row, size_t rows)
 {
     size_t at = first_row * s->width;
     return tk_relative_error(tk_codecs_get()->distance(s->plain[TK_REFERENCE] + at,
-                                                       s->plain[TK_SUBJECT] + at, rows * s->width));
+                                                       s->plain[TK_TESTED] + at, rows * s->width));
 }
 
 /* Whether a quarter of the rows match, and are far better than the worst. */
@@ -141,7 +141,7 @@ static bool is_quantization(const tk_sample *s)
 
 static bool diagnose(const tk_sample *s, tk_diagnosis *d)
 {
-    const float *a = s->stored[TK_SUBJECT], *b = s->stored[TK_REFERENCE];
+    const float *a = s->stored[TK_TESTED], *b = s->stored[TK_REFERENCE];
     size_t count = s->rows * s->width;
     d->amount = sqrt(dot(a, a, count, 1) / dot(b, b, count, 1));
     d->stored_alike = tk_sample_matches(s, a, b);
@@ -160,7 +160,7 @@ static bool diagnose(const tk_sample *s, tk_diagnosis *d)
 bool tk_diagnose_pair(const tk_pair *pair, const tk_mismatch *figures, double tolerance,
                       tk_diagnosis *diagnosis, tk_report *report)
 {
-    const tk_tensor *a = pair->tensors[TK_SUBJECT], *b = pair->tensors[TK_REFERENCE];
+    const tk_tensor *a = pair->tensors[TK_TESTED], *b = pair->tensors[TK_REFERENCE];
     bool same_shape = tk_tensor_same_shape(a, b);
     bool is_finite = isfinite(figures->relative_error) && isfinite(figures->worst_error);
     *diagnosis = (tk_diagnosis){!same_shape ? TK_CAUSE_SHAPE

@@ -1,12 +1,12 @@
 /* The fast kernels and the transform against their definitions, on a model's own weights. */
-#include "ternkit/verify/numeric/numeric.h"
+#include "verify/numeric/numeric.h"
 
 #include "core/bytes.h"
+#include "core/compute/cpu.h"
 #include "gguf/names.h"
-#include "quant/kernels.h"
-#include "ternkit/core/cpu.h"
-#include "ternkit/hadamard/rotation.h"
-#include "ternkit/quant/source.h"
+#include "hadamard/rotation.h"
+#include "quant/codec/kernels.h"
+#include "quant/source.h"
 #include "verify/numeric/probe.h"
 
 #include <math.h>

@@ -2,11 +2,11 @@
  * is listed as harmless. Where a key's default is known, an absent key counts as that. */
 #include "verify/numeric/pair.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
+#include "core/report/commands.h"
 #include "gguf/names.h"
+#include "hadamard/rotation.h"
 #include "model/end_tokens.h"
-#include "ternkit/hadamard/rotation.h"
 
 #include <math.h>
 

@@ -2,13 +2,13 @@
 #ifndef TK_VERIFY_NUMERIC_PAIR_H
 #define TK_VERIFY_NUMERIC_PAIR_H
 
+#include "hadamard/transform.h"
 #include "model/hyperparameters.h"
-#include "ternkit/hadamard/transform.h"
-#include "ternkit/verify/numeric/numeric.h"
+#include "verify/numeric/numeric.h"
 
 #include <math.h>
 
-enum { TK_SUBJECT, TK_REFERENCE, TK_SIDES };
+enum { TK_TESTED, TK_REFERENCE, TK_SIDES };
 
 typedef struct tk_pair {
     const tk_tensor *tensors[TK_SIDES];

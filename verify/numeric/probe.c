@@ -1,7 +1,7 @@
 #include "verify/numeric/probe.h"
 
 #include "core/bytes.h"
-#include "ternkit/quant/codec.h"
+#include "quant/codec/codec.h"
 
 /* Real models reach a width of 2^16, and a block of 2^10. */
 enum { LONGEST_ROW = 1 << 17, MOST_ROTATION_STEPS = 1 << 28 };

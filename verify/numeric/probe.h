@@ -3,7 +3,7 @@
 #define TK_VERIFY_NUMERIC_PROBE_H
 
 #include "core/memory.h"
-#include "ternkit/hadamard/reference.h"
+#include "hadamard/reference.h"
 
 /* The same inputs on every run and machine. None is small, so that every weight counts. They are
  * multiples of 1/128 with the peak in every 32, so rounding to 8 bits leaves them as they are. */

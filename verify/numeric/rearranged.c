@@ -40,7 +40,7 @@ static uint64_t place_in_subject(const slip *p, bool backwards, uint64_t index)
 /* Leaves the subject's row in `row`, unless it is there already. */
 static bool fetch(const tk_sample *s, uint64_t number, bool is_stored, uint64_t *held)
 {
-    const tk_tensor *subject = s->pair->tensors[TK_SUBJECT];
+    const tk_tensor *subject = s->pair->tensors[TK_TESTED];
     if (number == *held)
         return true;
     *held = number;
@@ -48,14 +48,14 @@ static bool fetch(const tk_sample *s, uint64_t number, bool is_stored, uint64_t 
                         s->report))
         return false;
     if (!is_stored)
-        tk_unfold_rows(&s->pair->bases[TK_SUBJECT], s->row, 1, s->scratch);
+        tk_unfold_rows(&s->pair->bases[TK_TESTED], s->row, 1, s->scratch);
     return true;
 }
 
 /* Where each weight costs a row of the subject, a few columns stand for all. */
 static bool test(const tk_sample *s, const slip *p, bool backwards, bool *matches)
 {
-    const tk_tensor *subject = s->pair->tensors[TK_SUBJECT];
+    const tk_tensor *subject = s->pair->tensors[TK_TESTED];
     bool is_scattered = p->cause == TK_CAUSE_TRANSPOSED && p->swaps->run == 1;
     size_t step = is_scattered ? (s->width / SCATTERED_COLUMNS) | 1 : 1;
     uint64_t held = UINT64_MAX;
@@ -65,7 +65,7 @@ static bool test(const tk_sample *s, const slip *p, bool backwards, bool *matche
         float *right =
             memcpy(s->trial, s->plain[TK_REFERENCE] + r * s->width, s->width * sizeof *right);
         if (p->is_stored)
-            tk_fold_rows(&s->pair->bases[TK_SUBJECT], right, 1, s->scratch);
+            tk_fold_rows(&s->pair->bases[TK_TESTED], right, 1, s->scratch);
         for (size_t j = r % step; j < s->width; j += step) {
             uint64_t at = place_in_subject(p, backwards, s->numbers[r] * s->width + j);
             if (at >= subject->count)
@@ -129,7 +129,7 @@ static slip digits(tk_type type)
 
 bool tk_find_rearrangement(const tk_sample *s, tk_diagnosis *diagnosis)
 {
-    const tk_tensor *a = s->pair->tensors[TK_SUBJECT], *t = s->pair->tensors[TK_REFERENCE];
+    const tk_tensor *a = s->pair->tensors[TK_TESTED], *t = s->pair->tensors[TK_REFERENCE];
     const tk_hyperparameters *m = s->pair->model;
     tk_role role = role_of(t, m);
     uint64_t width = t->dims[0], rows = t->dims[1], planes = t->count / (width * rows);
@@ -153,7 +153,7 @@ bool tk_find_rearrangement(const tk_sample *s, tk_diagnosis *diagnosis)
          0,
          {{2, m->key_size / 2, rows > 1 ? width : 1}}},
         value_heads(t, m, false),
-        s->pair->bases[TK_SUBJECT].block > 0 ? value_heads(t, m, true) : (slip){0},
+        s->pair->bases[TK_TESTED].block > 0 ? value_heads(t, m, true) : (slip){0},
         digits(a->type),
     };
     for (const slip *p = slips; p < slips + TK_COUNT(slips); p++) {

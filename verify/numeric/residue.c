@@ -4,7 +4,7 @@
 #include "verify/numeric/pair.h"
 
 #include "core/bytes.h"
-#include "ternkit/quant/source.h"
+#include "quant/source.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 #include "verify/numeric/sample.h"
 
 #include "core/bytes.h"
-#include "quant/kernels.h"
+#include "quant/codec/kernels.h"
 
 #include <math.h>
 
@@ -44,7 +44,7 @@ static bool read_side(tk_sample *s, size_t side)
 
 bool tk_sample_load(tk_sample *s, uint64_t worst_row)
 {
-    const tk_tensor *a = s->pair->tensors[TK_SUBJECT], *b = s->pair->tensors[TK_REFERENCE];
+    const tk_tensor *a = s->pair->tensors[TK_TESTED], *b = s->pair->tensors[TK_REFERENCE];
     s->width = b->dims[0];
     s->tolerance = fmax(s->tolerance, hypot(tk_rounding_of(a->type), tk_rounding_of(b->type)));
     choose_rows(s, worst_row);
@@ -55,7 +55,7 @@ bool tk_sample_load(tk_sample *s, uint64_t worst_row)
         return false;
     s->scratch = s->row + widest;
     s->trial = s->scratch + widest;
-    return read_side(s, TK_REFERENCE) && (!tk_tensor_same_shape(a, b) || read_side(s, TK_SUBJECT));
+    return read_side(s, TK_REFERENCE) && (!tk_tensor_same_shape(a, b) || read_side(s, TK_TESTED));
 }
 
 void tk_sample_free(tk_sample *s)

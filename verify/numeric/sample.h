@@ -3,7 +3,7 @@
 #define TK_VERIFY_NUMERIC_SAMPLE_H
 
 #include "core/memory.h"
-#include "ternkit/quant/source.h"
+#include "quant/source.h"
 #include "verify/numeric/pair.h"
 
 enum { TK_SAMPLE_ROWS = 32 };

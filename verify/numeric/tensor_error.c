@@ -8,9 +8,9 @@
 #include "verify/numeric/pair.h"
 
 #include "core/bytes.h"
-#include "quant/kernels.h"
-#include "quant/products.h"
-#include "ternkit/quant/source.h"
+#include "quant/codec/kernels.h"
+#include "quant/matmul/products.h"
+#include "quant/source.h"
 #include "verify/numeric/probe.h"
 
 #include <math.h>
@@ -97,11 +97,11 @@ void tk_error_meter_free(tk_error_meter *meter)
     if (!meter)
         return;
     for (worker *w = meter->workers; w < meter->workers + TK_MAX_THREADS; w++) {
-        tk_reader_free(w->readers[TK_SUBJECT]);
+        tk_reader_free(w->readers[TK_TESTED]);
         tk_reader_free(w->readers[TK_REFERENCE]);
         tk_buffer_free(&w->floats);
     }
-    tk_activations_free(meter->rounded[TK_SUBJECT]);
+    tk_activations_free(meter->rounded[TK_TESTED]);
     tk_activations_free(meter->rounded[TK_REFERENCE]);
     tk_activations_free(meter->unrounded);
     tk_buffer_free(&meter->floats);
@@ -132,14 +132,14 @@ static void measure_row(const job *j, chunk *c, size_t row)
         tk_decode(type, c->blocks[side] + tk_type_size(type, first), count, rows[side]);
         tk_unfold_rows(&j->pair.bases[side], rows[side], 1, c->floats + 2 * j->width);
     }
-    tk_loss loss = codecs->distance(rows[TK_REFERENCE], rows[TK_SUBJECT], count);
+    tk_loss loss = codecs->distance(rows[TK_REFERENCE], rows[TK_TESTED], count);
     note_row(&c->sums, ratio(loss.error, fmax(loss.signal, FAINT * (double)count)),
-             (c->first_row + row) * j->width / j->pair.tensors[TK_SUBJECT]->dims[0]);
+             (c->first_row + row) * j->width / j->pair.tensors[TK_TESTED]->dims[0]);
     if (j->multiplies)
         return;
     c->sums.error += loss.error;
     c->sums.reference += loss.signal;
-    c->sums.subject += codecs->distance(rows[TK_SUBJECT], rows[TK_SUBJECT], count).signal;
+    c->sums.subject += codecs->distance(rows[TK_TESTED], rows[TK_TESTED], count).signal;
 }
 
 static bool multiply_chunk(const job *j, chunk *c, tk_report *report)
@@ -157,7 +157,7 @@ static bool multiply_chunk(const job *j, chunk *c, tk_report *report)
     for (size_t r = 0; r < c->rows; r++) {
         double error = 0, signal = 0;
         for (size_t i = 0; i < j->columns; i++) {
-            double a = y[TK_SUBJECT][i][r], b = y[TK_REFERENCE][i][r];
+            double a = y[TK_TESTED][i][r], b = y[TK_REFERENCE][i][r];
             error += (a - b) * (a - b);
             signal += b * b;
             c->sums.subject += a * a;
@@ -192,7 +192,7 @@ static bool visit(void *context, uint64_t item, unsigned index, tk_report *repor
 {
     const job *j = context;
     worker *w = &j->meter->workers[index];
-    const tk_tensor *subject = j->pair.tensors[TK_SUBJECT];
+    const tk_tensor *subject = j->pair.tensors[TK_TESTED];
     uint64_t place = j->visits == j->chunks ? item : item * (j->chunks - 1) / (j->visits - 1);
     chunk c = {.first_row = place * j->chunk_rows};
     c.sums.rows = c.rows = tk_min(j->chunk_rows, j->rows - c.first_row);
@@ -217,7 +217,7 @@ static bool set_inputs(job *j, tk_report *report)
 {
     const tk_basis *bases = j->pair.bases;
     tk_type types[TK_SIDES] = {j->pair.tensors[0]->type, j->pair.tensors[1]->type};
-    size_t first = tk_matmul_rounds(types[TK_REFERENCE]) ? TK_REFERENCE : TK_SUBJECT;
+    size_t first = tk_matmul_rounds(types[TK_REFERENCE]) ? TK_REFERENCE : TK_TESTED;
     bool one_basis = tk_basis_equal(&bases[0], &bases[1]);
     j->columns = one_basis && tk_matmul_rounds(types[0]) && tk_matmul_rounds(types[1])
                      ? COLUMNS
@@ -243,11 +243,11 @@ static bool set_inputs(job *j, tk_report *report)
 
 static bool cut(job *j, tk_report *report)
 {
-    const tk_tensor *a = j->pair.tensors[TK_SUBJECT], *b = j->pair.tensors[TK_REFERENCE];
+    const tk_tensor *a = j->pair.tensors[TK_TESTED], *b = j->pair.tensors[TK_REFERENCE];
     tk_basis *bases = j->pair.bases;
     /* A rotation that both have changes no distance, and would only add its rounding. */
-    if (tk_basis_equal(&bases[TK_SUBJECT], &bases[TK_REFERENCE]))
-        bases[TK_SUBJECT].block = bases[TK_REFERENCE].block = 0;
+    if (tk_basis_equal(&bases[TK_TESTED], &bases[TK_REFERENCE]))
+        bases[TK_TESTED].block = bases[TK_REFERENCE].block = 0;
     else if (!tk_require_short_rows(a, report))
         return false;
 
@@ -267,7 +267,7 @@ bool tk_measure_error(tk_error_meter *meter, const tk_pair *pair, tk_mismatch *r
                       tk_report *report)
 {
     job j = {meter, *pair};
-    if (pair->tensors[TK_SUBJECT]->count > 0 &&
+    if (pair->tensors[TK_TESTED]->count > 0 &&
         (!cut(&j, report) || (j.multiplies && !set_inputs(&j, report)) ||
          !tk_parallel(meter->work, j.visits, visit, &j, report)))
         return false;
@@ -286,7 +286,7 @@ bool tk_measure_error(tk_error_meter *meter, const tk_pair *pair, tk_mismatch *r
                                      : 0,
         .worst_error = all.worst,
         .worst_row = all.worst_row,
-        .rows = tk_min(all.rows, tk_tensor_rows(pair->tensors[TK_SUBJECT])),
+        .rows = tk_min(all.rows, tk_tensor_rows(pair->tensors[TK_TESTED])),
     };
     return true;
 }

@@ -1,14 +1,14 @@
 /* Test vectors for porters: seeded inputs and the reference kernels' outputs, as NumPy files. */
-#include "ternkit/verify/numeric/numeric.h"
+#include "verify/numeric/numeric.h"
 
 #include "core/bytes.h"
-#include "core/output.h"
-#include "core/system.h"
+#include "core/io/output.h"
+#include "core/system/system.h"
 #include "formats/npy.h"
 #include "gguf/model.h"
 #include "gguf/names.h"
+#include "hadamard/rotation.h"
 #include "model/names.h"
-#include "ternkit/hadamard/rotation.h"
 #include "verify/numeric/probe.h"
 
 enum { COLUMNS = 4, CHUNK_ROWS = 16, QUICK_ROWS = 64 };

@@ -4,7 +4,7 @@
 #include "gguf/names.h"
 #include "hadamard/keys.h"
 #include "model/names.h"
-#include "verify/applied.h"
+#include "verify/run/applied.h"
 
 #include <inttypes.h>
 

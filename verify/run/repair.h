@@ -2,7 +2,7 @@
 #ifndef TK_VERIFY_RUN_REPAIR_H
 #define TK_VERIFY_RUN_REPAIR_H
 
-#include "core/advice.h"
+#include "core/report/commands.h"
 #include "infer/score.h"
 
 typedef struct tk_key_edit {

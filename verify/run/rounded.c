@@ -1,8 +1,8 @@
 #include "verify/run/rounded.h"
 
 #include "core/bytes.h"
-#include "quant/kernels.h"
-#include "ternkit/quant/source.h"
+#include "quant/codec/kernels.h"
+#include "quant/source.h"
 
 /* Weights that were trained to be ternary are about a third zeros. Fitting ordinary ones leaves 46%
  * or more, or uses level +2 as well, or in one bit has no zero at all. */

@@ -1,12 +1,12 @@
 /* A run from start to end: getting the models ready, the figures, the verdict. */
 #include "ternkit/verify/run/run.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
+#include "core/report/commands.h"
 #include "gguf/model.h"
 #include "gguf/names.h"
 #include "infer/perplexity.h"
-#include "verify/applied.h"
+#include "verify/run/applied.h"
 #include "verify/run/prompt.h"
 #include "verify/run/repair.h"
 #include "verify/run/rounded.h"
@@ -114,14 +114,21 @@ static double bits_per_byte_of(const run *r, double surprisal)
                           1);
 }
 
-static tk_cure cure_of(const run *r)
+static const char *cure_of(const run *r)
 {
     if (r->result->verdict == TK_VERDICT_DOUBTFUL)
-        return TK_CURE_COMPARE_WITH_SOURCE;
+        return "That is high, unless the model is tiny or knows no English. Compare it with its "
+               "source, using --against.";
     if (r->is_rounded)
-        return TK_CURE_WIDER_ORIGINAL;
-    return tk_rotation_is_declared(r->networks[MODEL]->model.header) ? TK_CURE_SIGNS_OR_WEIGHTS
-                                                                     : TK_CURE_WEIGHTS_OR_KEYS;
+        return "Its levels look like those of ordinary weights that were rounded, as by --lossy, "
+               "which ruins a model that was not trained for them. Use the original in a wider "
+               "type, such as Q8_0.";
+    return tk_rotation_is_declared(r->networks[MODEL]->model.header)
+               ? "Its signs or its block size may be wrong, or its weights ruined. Restore the "
+                 "keys from a good copy with gguf-edit --hadamard-from, or get another file."
+               : "Its weights may be ruined or untrained, or folded with the rotation keys lost. "
+                 "Restore those from a good copy with gguf-edit --hadamard-from, or get another "
+                 "file.";
 }
 
 static void report_verdict(const run *r, const tk_repair *repair, tk_report *report)
@@ -138,8 +145,12 @@ static void report_verdict(const run *r, const tk_repair *repair, tk_report *rep
     else
         tk_error(report, "run.impaired", tk_nowhere(), "The model does worse than it could: %s.",
                  figure.text);
-    tk_advise_on(report, repair->count ? TK_CURE_REPAIR_ROTATION : cure_of(r),
-                 tk_label_format("%.2f", result->repaired_perplexity).text);
+    if (repair->count)
+        tk_advise(report,
+                  "Repairing its rotation keys brings that down to %.2f, so make that change.",
+                  result->repaired_perplexity);
+    else
+        tk_advise(report, "%s", cure_of(r));
     const char *path = r->networks[MODEL]->model.header->shell_path;
     bool lists_more = false;
     for (size_t i = 0; i < repair->count; i++) {
@@ -182,10 +193,11 @@ static void doubt_score(const run *r, tk_report *report)
     double bytes = (double)tk_max(tk_scored_bytes(r->vocabulary, r->chunks.ids, count), 1);
     if (count >= FEWEST_DOUBTED_TOKENS &&
         tk_verdict_of(log2(r->result->perplexity) * (double)count / bytes) == TK_VERDICT_NONSENSE)
-        TK_WARNING_WITH(TK_CURE_RUN_PASSAGE, report, "run.doubtful", tk_nowhere(),
-                        "The model may be damaged: its perplexity on this text is %s, which on "
-                        "plain English would be nonsense.",
-                        tk_perplexity_label(r->result->perplexity).text);
+        tk_warning(report, "run.doubtful", tk_nowhere(),
+                   "The model may be damaged: its perplexity on this text is %s, which on "
+                   "plain English would be nonsense." TK_CURE
+                   "For a verdict, run it without --text.",
+                   tk_perplexity_label(r->result->perplexity).text);
 }
 
 /* A text's figures are llama-perplexity's, and replace those of its last chunk. */
@@ -213,8 +225,8 @@ static bool measure_text(run *r, const tk_subject *subjects, size_t count, tk_re
 static void compare(run *r, const tk_scores *scores, tk_report *report)
 {
     if (!scores[REFERENCE].is_finite)
-        TK_ERROR_WITH(TK_CURE_VERIFY_IT, report, "run.not_compared", tk_nowhere(),
-                      "The reference computes NaN or infinity.");
+        tk_error(report, "run.not_compared", tk_nowhere(),
+                 "The reference computes NaN or infinity." TK_CURE "Check it with gguf-verify.");
     if (!scores[REFERENCE].is_finite || !scores[MODEL].is_finite)
         return;
     r->result->reference_perplexity = perplexity_of(r, scores[REFERENCE].surprisal);

@@ -1,7 +1,7 @@
 #include "verify/run/subject.h"
 
+#include "model/kind.h"
 #include "model/tokenizers.h"
-#include "ternkit/verify/kind.h"
 
 tk_network *tk_network_of(const tk_model *model, tk_report *report)
 {

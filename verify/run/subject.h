@@ -2,8 +2,8 @@
 #ifndef TK_VERIFY_RUN_SUBJECT_H
 #define TK_VERIFY_RUN_SUBJECT_H
 
+#include "gguf/model.h"
 #include "infer/network.h"
-#include "ternkit/gguf/model.h"
 
 /* tk_network_read for a file that is whole, and is a model. */
 tk_network *tk_network_of(const tk_model *model, tk_report *report);

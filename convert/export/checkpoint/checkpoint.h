@@ -2,7 +2,7 @@
 #ifndef TK_CONVERT_EXPORT_CHECKPOINT_CHECKPOINT_H
 #define TK_CONVERT_EXPORT_CHECKPOINT_CHECKPOINT_H
 
-#include "ternkit/convert/plan.h"
+#include "convert/plan/plan.h"
 
 typedef struct tk_checkpoint_options {
     bool for_mlx;

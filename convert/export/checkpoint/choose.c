@@ -1,15 +1,15 @@
 /* Which arrays a checkpoint gets, in what types, and in which shards. */
-#include "convert/export/checkpoint/parts.h"
+#include "convert/export/checkpoint/exporter.h"
 
-#include "core/advice.h"
 #include "core/bytes.h"
+#include "core/report/commands.h"
 #include "gguf/names.h"
 #include "gguf/provider.h"
+#include "model/kind.h"
 #include "model/names.h"
 #include "model/schema.h"
-#include "ternkit/quant/source.h"
-#include "ternkit/verify/check.h"
-#include "ternkit/verify/kind.h"
+#include "quant/source.h"
+#include "verify/check.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -48,9 +48,10 @@ static bool check_folding(const tk_folder_export *e, const tk_hyperparameters *m
 {
     const tk_rotation *r = e->rotation;
     if (!tk_architecture_can(m->architecture, TK_FOLDS_IN_MLX))
-        return TK_REFUSE(TK_CURE_EXPORT_FOR_HF, report, "export.rotation", tk_nowhere(),
-                         "%s is folded, and MLX applies a rotation only to %s.",
-                         tk_plan_path(e->plan), tk_architecture_list(TK_FOLDS_IN_MLX).text);
+        return TK_FAIL(report, "export.rotation", tk_nowhere(),
+                       "%s is folded, and MLX applies a rotation only to %s." TK_CURE
+                       "Give --format hf, which unfolds it.",
+                       tk_plan_path(e->plan), tk_architecture_list(TK_FOLDS_IN_MLX).text);
     if (r->block < LEAST_MLX_BLOCK || r->block > MOST_MLX_BLOCK)
         tk_warning(report, "export.rotation", tk_nowhere(),
                    "The rotation has blocks of %" PRIu32
@@ -208,9 +209,11 @@ static bool shape_steps(tk_folder_export *e, const tk_hyperparameters *m, tk_rep
     }
     plan->step_count = kept;
     if (e->options.for_mlx && packed == 0)
-        return TK_REFUSE(TK_CURE_PACK_OR_HF, report, "export.no_levels", tk_nowhere(),
-                         "%s has no low-bit matrix, so there is nothing for an MLX pack to hold.",
-                         tk_plan_path(plan));
+        return TK_FAIL(
+            report, "export.no_levels", tk_nowhere(),
+            "%s has no low-bit matrix, so there is nothing for an MLX pack to hold." TK_CURE
+            "Pack it first, with gguf-quantize, or give --format hf, which MLX loads too.",
+            tk_plan_path(plan));
     if (e->options.for_mlx && unpacked > 0)
         tk_note(
             report, "export.unpacked", tk_nowhere(),

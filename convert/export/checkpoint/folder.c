@@ -1,9 +1,9 @@
 /* The folder, and the small files beside the weights. Those are made first, since they may refuse.
  */
-#include "convert/export/checkpoint/parts.h"
+#include "convert/export/checkpoint/exporter.h"
 
 #include "core/bytes.h"
-#include "core/system.h"
+#include "core/system/system.h"
 #include "model/names.h"
 
 #include <string.h>
@@ -125,10 +125,9 @@ static bool name_results(tk_folder_export *e)
 bool tk_export_checkpoint(tk_plan *plan, const char *folder, const tk_checkpoint_options *options,
                           const tk_write_options *writing, tk_work *work, tk_report *report)
 {
-    tk_plan_store *store = tk_store_of(plan);
-    tk_output_options output = {writing->replace, writing->no_sync, store->inputs.data,
-                                store->inputs.size / sizeof(char *)};
-    tk_folder_export e = {plan, *options, report, &store->arena,
+    tk_output_options output = {writing->replace, writing->no_sync, plan->inputs.data,
+                                plan->inputs.size / sizeof(char *)};
+    tk_folder_export e = {plan, *options, report, &plan->arena,
                           .staging = {output, may_replace, &e}};
     bool ok = tk_staging_prepare(&e.staging, folder, report) && tk_choose_for_folder(&e) &&
               (writing->dry_run || tk_staging_create(&e.staging, report)) && save_config(&e) &&

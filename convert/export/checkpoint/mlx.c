@@ -1,5 +1,5 @@
 /* What config.json must say otherwise for mlx-lm. */
-#include "convert/export/checkpoint/parts.h"
+#include "convert/export/checkpoint/exporter.h"
 
 #include "model/names.h"
 

@@ -1,12 +1,13 @@
 /* The writer of a checkpoint's safetensors files. Rows come in GGUF's order, and each goes to the
  * place that its counterpart gives. */
-#include "convert/export/checkpoint/parts.h"
+#include "convert/export/checkpoint/exporter.h"
 
 #include "convert/engine/writer.h"
-#include "core/advice.h"
 #include "core/bytes.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
 #include "model/schema.h"
-#include "quant/half.h"
+#include "quant/codec/half.h"
 
 #include <math.h>
 #include <stdatomic.h>
@@ -200,10 +201,10 @@ static bool write_packed(const folder_writer *w, const tk_chunk *chunk, const ui
         uint16_t step = tk_load16(blocks),
                  scale = type == TK_Q1_0 ? tk_half_from_float(2 * tk_half_to_float(step)) : step;
         if (!tk_half_is_finite(scale))
-            return TK_REFUSE(TK_CURE_VERIFY_IT, report, "export.inexpressible",
-                             tk_at_tensor(chunk->tensor->name),
-                             "%s has a scale that is too large for MLX, or is no number.",
-                             chunk->tensor->name);
+            return TK_FAIL(report, "export.inexpressible", tk_at_tensor(chunk->tensor->name),
+                           "%s has a scale that is too large for MLX, or is no number." TK_CURE
+                           "Check it with gguf-verify.",
+                           chunk->tensor->name);
         tk_store16(scales + i * sizeof scale, scale);
         tk_store16(biases + i * sizeof scale, step ^ TK_HALF_SIGN);
         memcpy(codes + i * size, blocks + sizeof step, size);

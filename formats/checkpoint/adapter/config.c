@@ -1,6 +1,6 @@
 /* adapter_config.json. Each member of PEFT's LoraConfig is used, known to be harmless, or refused.
  */
-#include "formats/checkpoint/adapter/parts.h"
+#include "formats/checkpoint/adapter/reader.h"
 
 #include "core/bytes.h"
 #include "gguf/names.h"

@@ -1,12 +1,12 @@
 /* Questions about the base's embedding and head that only their weights can answer. */
-#include "formats/checkpoint/adapter/parts.h"
+#include "formats/checkpoint/adapter/reader.h"
 
 #include "core/bytes.h"
+#include "hadamard/rotation.h"
 #include "model/names.h"
-#include "quant/errors.h"
-#include "quant/kernels.h"
-#include "ternkit/hadamard/rotation.h"
-#include "ternkit/quant/source.h"
+#include "quant/codec/errors.h"
+#include "quant/codec/kernels.h"
+#include "quant/source.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,18 +1,21 @@
 #include "formats/checkpoint/adapter/open.h"
 
-#include "core/advice.h"
-#include "core/system.h"
-#include "formats/checkpoint/adapter/parts.h"
+#include "core/report/report.h"
+#include "core/system/system.h"
+#include "core/text/text.h"
+#include "formats/checkpoint/adapter/reader.h"
 #include "gguf/names.h"
 #include "model/names.h"
-#include "ternkit/quant/source.h"
+#include "quant/source.h"
 
 bool tk_allow_for_merging(const tk_adapter_reading *r, const char *subject, const char *what)
 {
-    return r->for_merging || TK_REFUSE(TK_CURE_MERGE_ADAPTER, r->c->report, "adapter.merge_only",
-                                       tk_at_tensor(subject),
-                                       "%s has %s (%s), which llama.cpp's adapters cannot hold.",
-                                       r->c->path, what, subject);
+    return r->for_merging ||
+           TK_FAIL(
+               r->c->report, "adapter.merge_only", tk_at_tensor(subject),
+               "%s has %s (%s), which llama.cpp's adapters cannot hold." TK_CURE
+               "Merge it into the model instead, with gguf-quantize BASE OUT TYPE --lora ADAPTER.",
+               r->c->path, what, subject);
 }
 
 /* A tensor whose shape is not what the keys say has no counterpart, so its pair is left over. */

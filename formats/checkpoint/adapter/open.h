@@ -2,8 +2,8 @@
 #ifndef TK_FORMATS_CHECKPOINT_ADAPTER_OPEN_H
 #define TK_FORMATS_CHECKPOINT_ADAPTER_OPEN_H
 
-#include "ternkit/core/work.h"
-#include "ternkit/gguf/model.h"
+#include "core/compute/work.h"
+#include "gguf/model.h"
 
 /* The folder as a GGUF adapter for `base`, which must outlive it. If it is `for_merging`, it also
  * has the keys of its own tokenizer. If not, it is refused if it holds what no GGUF adapter can;

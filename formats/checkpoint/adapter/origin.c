@@ -3,13 +3,13 @@
  * orthonormal columns Q: the first left singular vectors, or a basis of the first columns of W.
  * OLoRA takes out its scale times that. The halves go to a scratch file, so that memory does not
  * grow with the model. */
-#include "formats/checkpoint/adapter/parts.h"
+#include "formats/checkpoint/adapter/reader.h"
 
-#include "core/algebra.h"
 #include "core/bytes.h"
-#include "core/file.h"
-#include "ternkit/hadamard/rotation.h"
-#include "ternkit/quant/source.h"
+#include "core/compute/algebra.h"
+#include "core/io/file.h"
+#include "hadamard/rotation.h"
+#include "quant/source.h"
 
 #include <math.h>
 #include <stdlib.h>

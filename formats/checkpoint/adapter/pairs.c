@@ -1,9 +1,9 @@
 /* The two halves of each update. Whatever makes a module's scale differ from the header's alpha
  * over its rank is multiplied into its B. */
-#include "formats/checkpoint/adapter/parts.h"
+#include "formats/checkpoint/adapter/reader.h"
 
 #include "core/bytes.h"
-#include "ternkit/quant/source.h"
+#include "quant/source.h"
 
 typedef struct array_name {
     const char *leaf;

@@ -1,8 +1,8 @@
 #include "formats/checkpoint/adapter/patterns.h"
 
 #include "core/bytes.h"
-#include "core/text.h"
-#include "ternkit/core/pattern.h"
+#include "core/text/pattern.h"
+#include "core/text/text.h"
 
 #include <ctype.h>
 

@@ -1,5 +1,5 @@
 /* The tokenizer, the chat template and the end tokens that an adapter was saved with. */
-#include "formats/checkpoint/adapter/parts.h"
+#include "formats/checkpoint/adapter/reader.h"
 
 #include "core/bytes.h"
 #include "formats/checkpoint/vocabulary.h"

@@ -3,7 +3,7 @@
  * PEFT trains a copy of each module in modules_to_save. It also saves the embedding and the head as
  * they are, if they were resized or wrapped, since a user may have set rows for new tokens. Those
  * are the model's own weights, which tied ends share. */
-#include "formats/checkpoint/adapter/parts.h"
+#include "formats/checkpoint/adapter/reader.h"
 
 #include "core/bytes.h"
 #include "model/names.h"

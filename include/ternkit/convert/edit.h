@@ -1,14 +1,11 @@
 /* Planners that add, drop and spread tensors. convert/assign.h changes keys. */
-#ifndef TK_CONVERT_EDIT_H
-#define TK_CONVERT_EDIT_H
+#ifndef TERNKIT_CONVERT_EDIT_H
+#define TERNKIT_CONVERT_EDIT_H
 
 #include <ternkit/convert/plan.h>
 #include <ternkit/convert/select.h>
 
 TK_BEGIN_API
-
-/* Replaces the prism.hadamard keys with those of `pack`, and changes no weight. */
-bool tk_plan_declare_like(tk_plan *plan, const tk_model *pack, tk_report *report);
 
 typedef struct tk_graft_options {
     const tk_model *donor; /* it outlives the plan */
@@ -35,10 +32,6 @@ typedef struct tk_split_options {
 
 /* Spreads the steps over shards. Call it once keys and types are settled. */
 bool tk_plan_split(tk_plan *plan, const tk_split_options *options, tk_report *report);
-
-/* Checks the planned header, and reports what the input's does not have. It fails for a new
- * error, unless `allow_errors` makes that a warning. */
-bool tk_plan_vet(const tk_plan *plan, bool allow_errors, tk_report *report);
 
 TK_END_API
 

@@ -1,6 +1,6 @@
 /* Planners that change the basis. They leave the types alone: follow them with tk_plan_quantize. */
-#ifndef TK_CONVERT_FOLD_H
-#define TK_CONVERT_FOLD_H
+#ifndef TERNKIT_CONVERT_FOLD_H
+#define TERNKIT_CONVERT_FOLD_H
 
 #include <ternkit/convert/plan.h>
 #include <ternkit/convert/select.h>
@@ -23,9 +23,6 @@ typedef struct tk_fold_options {
 /* Folds what runtimes can unfold, declares it, and notes what it leaves. Refuses a model that is
  * folded already, or whose architecture runtimes do not rotate. */
 bool tk_plan_fold(tk_plan *plan, const tk_fold_options *options, tk_report *report);
-
-/* The float type that most of the rotated weights come in, or F16 if they are not floats. */
-tk_type tk_plan_float_type(const tk_plan *plan);
 
 TK_END_API
 

@@ -1,6 +1,6 @@
 /* The planner that changes types. docs/quantize.md has the rules. */
-#ifndef TK_CONVERT_QUANTIZE_H
-#define TK_CONVERT_QUANTIZE_H
+#ifndef TERNKIT_CONVERT_QUANTIZE_H
+#define TERNKIT_CONVERT_QUANTIZE_H
 
 #include <ternkit/convert/plan.h>
 #include <ternkit/core/pattern.h>
@@ -28,9 +28,6 @@ typedef struct tk_quantize_options {
 
 /* Chooses each step's encoding. Refuses a model whose rotation has an error. */
 bool tk_plan_quantize(tk_plan *plan, const tk_quantize_options *options, tk_report *report);
-
-/* A few words for a table: "not on the levels". */
-const char *tk_reason_text(tk_reason reason);
 
 TK_END_API
 

@@ -6,8 +6,8 @@
  * Throughout the library, a function that can fail takes a tk_report last, and returns false or
  * NULL after it has added the reason. The report may be NULL. Nothing prints, exits or aborts. A
  * function that frees accepts NULL. */
-#ifndef TK_CORE_API_H
-#define TK_CORE_API_H
+#ifndef TERNKIT_CORE_API_H
+#define TERNKIT_CORE_API_H
 
 #include <stdbool.h>
 #include <stddef.h>

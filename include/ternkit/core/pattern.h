@@ -1,6 +1,6 @@
 /* Choosing tensors by name. */
-#ifndef TK_CORE_PATTERN_H
-#define TK_CORE_PATTERN_H
+#ifndef TERNKIT_CORE_PATTERN_H
+#define TERNKIT_CORE_PATTERN_H
 
 #include <ternkit/core/report.h>
 
@@ -9,21 +9,11 @@ TK_BEGIN_API
 /* Matching changes a pattern's scratch space, so it belongs to one thread at a time. */
 typedef struct tk_pattern tk_pattern;
 
-/* A Perl-style regular expression that may match anywhere in a name, as in llama-quantize. */
-tk_pattern *tk_pattern_regex(const char *expression, tk_report *report);
-
 /* A glob (* ? [0-9]) that matches whole dot-separated parts of a name: "ffn_up", "blk.4" and
  * "blk.4.*" all match blk.4.ffn_up.weight, and none matches blk.40.ffn_up_exps.weight. Text that
  * holds one of \ ^ $ + ( | or starts with ".*" is taken as a regular expression instead. */
 tk_pattern *tk_pattern_new(const char *text, tk_report *report);
 
-bool tk_pattern_matches(const tk_pattern *pattern, const char *name);
-
-/* Fails if the pattern backtracks too much to decide on this name, where the above says no. */
-bool tk_pattern_decides(const tk_pattern *pattern, const char *name, tk_report *report);
-
-/* The text that the pattern was made from. */
-const char *tk_pattern_text(const tk_pattern *pattern);
 void tk_pattern_free(tk_pattern *pattern);
 
 TK_END_API

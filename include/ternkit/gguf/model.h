@@ -1,20 +1,10 @@
 /* A model on disk: one GGUF file, a set of shards seen as one, or a checkpoint seen as GGUF. */
-#ifndef TK_GGUF_MODEL_H
-#define TK_GGUF_MODEL_H
+#ifndef TERNKIT_GGUF_MODEL_H
+#define TERNKIT_GGUF_MODEL_H
 
 #include <ternkit/gguf/header.h>
 
 TK_BEGIN_API
-
-/* Limits, far above real use, that bound the memory and time that a header can cost. */
-enum {
-    TK_MAX_HEADER_BYTES = 96 << 20,
-    TK_MAX_KEYS = 1 << 16,
-    TK_MAX_TENSORS = 1 << 17,
-    TK_MAX_NAME_BYTES = (1 << 16) - 1,
-    TK_MAX_ARRAY_DEPTH = 16,
-};
-#define TK_MAX_WEIGHTS ((uint64_t)1 << 56) /* in one tensor; also bounds an offset */
 
 typedef struct tk_shard {
     tk_file *file;
@@ -57,16 +47,6 @@ void tk_model_close(tk_model *model);
 /* Whether every tensor has a known meaning, a shape that its type allows, and bytes of its own
  * inside the file. Reads no weight. */
 bool tk_model_check_data(const tk_model *model, tk_report *report);
-
-/* The bytes that the model's files hold, and the bytes that their headers promise. */
-uint64_t tk_model_size(const tk_model *model);
-uint64_t tk_model_expected_size(const tk_model *model);
-
-/* The size of a complete shard, final padding included. */
-uint64_t tk_shard_expected_size(const tk_shard *shard);
-
-/* Whether another GGUF file starts where this one should end. */
-bool tk_shard_runs_into_another(const tk_shard *shard, tk_report *report);
 
 TK_END_API
 

@@ -1,11 +1,14 @@
 /* One entry of the tensor table, and the way to its stored bytes. */
-#ifndef TK_GGUF_TENSOR_H
-#define TK_GGUF_TENSOR_H
+#ifndef TERNKIT_GGUF_TENSOR_H
+#define TERNKIT_GGUF_TENSOR_H
 
 #include <ternkit/core/file.h>
-#include <ternkit/gguf/layouts.h>
+#include <ternkit/gguf/types.h>
 
 TK_BEGIN_API
+
+/* An order of the bytes other than plain rows, as gguf-repack writes. */
+typedef struct tk_layout tk_layout;
 
 /* Runtimes take rank 4. We read more, so as to say so. */
 enum { TK_MAX_RANK = 8 };
@@ -32,21 +35,6 @@ typedef struct tk_tensor {
     const struct tk_provider *provider;
     const struct tk_tensor *values; /* the same weights in F32, if `type` itself has no decoder */
 } tk_tensor;
-
-/* The number of rows of dims[0] weights, over all planes. */
-uint64_t tk_tensor_rows(const tk_tensor *tensor);
-bool tk_tensor_same_shape(const tk_tensor *a, const tk_tensor *b);
-
-/* Sets `type`, `layout`, `id` and `size`. The type is not TK_UNKNOWN. */
-void tk_tensor_set_type(tk_tensor *tensor, tk_type type, const tk_layout *layout);
-
-/* Whether rows hold whole blocks and, in a layout, planes hold whole bands. */
-bool tk_tensor_fits(const tk_tensor *tensor, tk_type type, const tk_layout *layout);
-
-/* Reads stored bytes, made little-endian, from `start` bytes into the tensor. In a big-endian
- * file the range must hold whole blocks. */
-bool tk_tensor_read(const tk_tensor *tensor, uint64_t start, void *bytes, size_t size,
-                    tk_report *report);
 
 TK_END_API
 

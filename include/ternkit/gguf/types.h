@@ -1,6 +1,6 @@
 /* Tensor types: their ids, names and sizes. */
-#ifndef TK_GGUF_TYPES_H
-#define TK_GGUF_TYPES_H
+#ifndef TERNKIT_GGUF_TYPES_H
+#define TERNKIT_GGUF_TYPES_H
 
 #include <ternkit/core/report.h>
 
@@ -53,43 +53,10 @@ typedef enum tk_type {
     TK_TYPE_COUNT
 } tk_type;
 
-typedef enum tk_family {
-    TK_FAMILY_OTHER,    /* integers, doubles and unknown types */
-    TK_FAMILY_FLOAT,    /* F32, F16 and BF16 */
-    TK_FAMILY_LOW_BIT,  /* level × scale, with at most four levels */
-    TK_FAMILY_QUANTIZED /* every other block format */
-} tk_family;
-
-enum { TK_NO_FILE_TYPE = -1, TK_MAX_GROUP = 256 };
-
-typedef struct tk_type_info {
-    const char *name;
-    uint32_t id;
-    int file_type; /* its general.file_type, or TK_NO_FILE_TYPE if it has none or several */
-    tk_family family;
-    uint16_t group; /* weights in a block */
-    uint16_t bytes; /* bytes in a block */
-    /* A block has `scales` fp16 numbers, from the byte `scale_at`. */
-    uint8_t scale_at;
-    uint8_t scales;
-    /* Byte order affects `swap_words` words of `swap_width` bytes, from the byte `scale_at`.
-     * A width of 0 means that the type has no agreed big-endian form. */
-    uint8_t swap_width;
-    uint8_t swap_words;
-} tk_type_info;
-
-const tk_type_info *tk_type_about(tk_type type);
 const char *tk_type_name(tk_type type);
-bool tk_type_is_float(tk_type type);
-bool tk_type_is_low_bit(tk_type type);
 
-/* Each gives TK_UNKNOWN for what it does not know. Id 42 gives TK_Q2_0; names ignore case. */
-tk_type tk_type_from_id(uint32_t id);
+/* Ignores case, and gives TK_UNKNOWN for a name that it does not know. */
 tk_type tk_type_from_name(const char *name);
-tk_type tk_type_from_file_type(uint64_t file_type);
-
-/* The bytes that `count` weights take; `count` is a multiple of the group. */
-uint64_t tk_type_size(tk_type type, uint64_t count);
 
 TK_END_API
 

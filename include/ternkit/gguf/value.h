@@ -1,6 +1,6 @@
 /* Metadata values. A value is a view of little-endian bytes, laid out as in a file. */
-#ifndef TK_GGUF_VALUE_H
-#define TK_GGUF_VALUE_H
+#ifndef TERNKIT_GGUF_VALUE_H
+#define TERNKIT_GGUF_VALUE_H
 
 #include <ternkit/core/api.h>
 
@@ -34,22 +34,9 @@ typedef struct tk_value {
     size_t size;
 } tk_value;
 
-/* "u32", "string"... */
-const char *tk_value_type_name(tk_value_type type);
-
-/* The bytes of a number or a bool; 0 for a string or an array. */
-size_t tk_value_type_width(tk_value_type type);
-
 /* These convert from any type that holds such a number, and fail for any other, or for NULL. */
 bool tk_value_uint(const tk_value *value, uint64_t *number);
-bool tk_value_int(const tk_value *value, int64_t *number);
 bool tk_value_real(const tk_value *value, double *number);
-
-/* These are false for NULL too. */
-bool tk_value_is_true(const tk_value *value);
-bool tk_value_is_text(const tk_value *value, const char *text);
-bool tk_value_is_array_of(const tk_value *value, tk_value_type item_type);
-bool tk_value_equal(const tk_value *a, const tk_value *b);
 
 /* Takes the first item off an array:  for (tk_value rest = *array, item; tk_value_next(...);) */
 bool tk_value_next(tk_value *rest, tk_value *item);

@@ -1,6 +1,6 @@
 /* The row source of quant/source.h, in the plain basis. */
-#ifndef TK_HADAMARD_PLAIN_H
-#define TK_HADAMARD_PLAIN_H
+#ifndef TERNKIT_HADAMARD_PLAIN_H
+#define TERNKIT_HADAMARD_PLAIN_H
 
 #include <ternkit/hadamard/rotation.h>
 #include <ternkit/quant/source.h>

@@ -5,8 +5,8 @@
  * H is the normalized Walsh-Hadamard matrix on each run of `block` weights, s is a vector of ±1,
  * and P reorders value heads. Folding is orthogonal, so a runtime folds an activation in the
  * same way, and unfolds a row of a folded embedding. Results are the same at every CPU level. */
-#ifndef TK_HADAMARD_TRANSFORM_H
-#define TK_HADAMARD_TRANSFORM_H
+#ifndef TERNKIT_HADAMARD_TRANSFORM_H
+#define TERNKIT_HADAMARD_TRANSFORM_H
 
 #include <ternkit/core/api.h>
 
@@ -23,16 +23,10 @@ typedef struct tk_basis {
     size_t repeats;
 } tk_basis;
 
-/* H, in place, on `size` values: any power of two. It is its own inverse. */
-void tk_hadamard(float *values, size_t size);
-
 /* These work in place on whole rows, and do nothing in the plain basis. `scratch` has room for
  * one row; it may be NULL where P is the identity. */
 void tk_fold_rows(const tk_basis *basis, float *rows, size_t row_count, float *scratch);
 void tk_unfold_rows(const tk_basis *basis, float *rows, size_t row_count, float *scratch);
-
-/* Whether two bases of one width are the same rotation. */
-bool tk_basis_equal(const tk_basis *a, const tk_basis *b);
 
 TK_END_API
 

@@ -3,8 +3,8 @@
  * Weights are used as they are stored, plain or in a layout, in any type that tk_can_decode, so a
  * mapped file needs no work at load. Nothing here rotates: transform the activations first.
  * Shapes that do not pair fail with "matmul.shape", and other types with "matmul.type". */
-#ifndef TK_QUANT_MATMUL_H
-#define TK_QUANT_MATMUL_H
+#ifndef TERNKIT_QUANT_MATMUL_H
+#define TERNKIT_QUANT_MATMUL_H
 
 #include <ternkit/core/work.h>
 #include <ternkit/gguf/tensor.h>
@@ -40,13 +40,6 @@ typedef enum tk_precision {
     /* Activations stay floats, so the only error is that of adding in single precision. */
     TK_PRECISION_FLOAT
 } tk_precision;
-
-/* Whether TK_PRECISION_FAST rounds the activations for weights of this type. */
-bool tk_matmul_rounds(tk_type type);
-
-/* Whether a kernel reads these weights as they lie. Others give equally right results, but are
- * converted a few rows at a time on the way. `layout` may be NULL. */
-bool tk_matmul_is_fast(tk_type type, const tk_layout *layout);
 
 /* A batch in the form that the kernels read. Any number of threads may multiply by it at once. */
 typedef struct tk_activations tk_activations;

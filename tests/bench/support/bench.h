@@ -2,7 +2,7 @@
 #ifndef TESTS_BENCH_H
 #define TESTS_BENCH_H
 
-#include "ternkit/core/report.h"
+#include "core/report/report.h"
 
 /* Exits unless `ok`, showing the report's first finding. */
 void bench_require(bool ok, const tk_report *report);

@@ -1,8 +1,8 @@
 #include "tests/bench/support/ggml.h"
 
 #include "core/bytes.h"
-#include "core/system.h"
-#include "core/text.h"
+#include "core/system/system.h"
+#include "core/text/text.h"
 #include "tests/bench/support/bench.h"
 
 enum { PRODUCT_ROOM = 64 << 20 };

@@ -2,7 +2,7 @@
 #ifndef TESTS_BENCH_GGML_H
 #define TESTS_BENCH_GGML_H
 
-#include "ternkit/gguf/types.h"
+#include "gguf/types.h"
 
 /* Returns the back end's name. `size` is the room for all weights. */
 const char *bench_load_ggml(size_t size);

@@ -1,7 +1,7 @@
 /* The most multiplications of bytes that one thread can do, from registers. */
 #include "tests/bench/support/bench.h"
 
-#include "core/system.h"
+#include "core/system/system.h"
 
 #include <math.h>
 

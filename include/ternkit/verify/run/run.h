@@ -1,6 +1,6 @@
 /* Whether a model talks sense: a forward pass that scores a text. docs/run.md has the details. */
-#ifndef TK_VERIFY_RUN_RUN_H
-#define TK_VERIFY_RUN_RUN_H
+#ifndef TERNKIT_VERIFY_RUN_RUN_H
+#define TERNKIT_VERIFY_RUN_RUN_H
 
 #include <ternkit/core/work.h>
 #include <ternkit/gguf/model.h>

@@ -1,0 +1,201 @@
+/* Heat maps: a row for each kind of matrix, and a column for each block. */
+#include "cli/html/page.h"
+
+#include "core/bytes.h"
+#include "gguf/names.h"
+#include "model/names.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* The ends of the scale of errors: below the rounding of F16, and unrelated weights. */
+#define LEAST_ERROR 1e-4
+#define MOST_ERROR 1.0
+
+enum { MAX_COLUMNS = 256, AXIS_MARKS = 16, LEGEND_STEPS = 8 };
+
+typedef struct figures {
+    const tk_stats *stats;
+    const double *errors;
+} figures;
+
+typedef struct map {
+    const char *title, *meaning;
+    double (*figure)(const tk_tensor *tensor, const tk_stats *stats, double error); /* or NaN */
+    bool is_share; /* shown as a percentage on an even scale; others are on a logarithmic one */
+    bool is_second_best; /* drawn only for a model with no low-bit tensor */
+    bool is_error;       /* on one scale in every page, and with no colour for 0 */
+} map;
+
+typedef struct drawing {
+    cli_page *page;
+    const map *map;
+    figures figures;
+    double low, high;
+    uint64_t columns;
+} drawing;
+
+static double zero_share(const tk_tensor *tensor, const tk_stats *stats, double error)
+{
+    (void)error;
+    bool known = stats && tk_type_is_low_bit(tensor->type);
+    return known ? (double)stats->levels[1] / (double)tensor->count : NAN;
+}
+
+static double largest_scale(const tk_tensor *tensor, const tk_stats *stats, double error)
+{
+    (void)tensor, (void)error;
+    return stats && stats->has_scales ? fmaxf(-stats->scale_min, stats->scale_max) : NAN;
+}
+
+static double low_bit_scale(const tk_tensor *tensor, const tk_stats *stats, double error)
+{
+    return tk_type_is_low_bit(tensor->type) ? largest_scale(tensor, stats, error) : NAN;
+}
+
+static double magnitude(const tk_tensor *tensor, const tk_stats *stats, double error)
+{
+    (void)error;
+    bool known = stats && stats->has_values && !stats->has_scales;
+    return known && tk_tensor_is_quantizable(tensor) ? sqrt(stats->squares / (double)tensor->count)
+                                                     : NAN;
+}
+
+static double relative_error(const tk_tensor *tensor, const tk_stats *stats, double error)
+{
+    (void)tensor, (void)stats;
+    return error;
+}
+
+static const map maps[] = {
+    {"Error", "relative to", relative_error, .is_error = true},
+    {"Zero share", "of the weights; trained ternary models have about a third", zero_share, true},
+    {"Scale", "the largest of any group", low_bit_scale},
+    {"Scale", "the largest of any group", largest_scale, .is_second_best = true},
+    {"Magnitude", "root mean square of the float matrices", magnitude, .is_second_best = true},
+};
+
+/* The tensor's figure, and its column: 0 if it is in no block. NaN if it has no cell. */
+static double cell_of(const drawing *d, size_t index, uint64_t *column)
+{
+    const tk_tensor *tensor = &d->page->model->header->tensors[index];
+    *column = 0;
+    tk_name_in_layer(tensor->name, column);
+    if (*column >= MAX_COLUMNS || tensor->rank < 2 || tensor->count == 0)
+        return NAN;
+    return d->map->figure(tensor, d->figures.stats ? &d->figures.stats[index] : NULL,
+                          d->figures.errors ? d->figures.errors[index] : NAN);
+}
+
+/* From dark blue through green to yellow, evenly lighter, so that it reads without colour too. */
+static tk_label colour(double place)
+{
+    static const double stops[][3] = {
+        {38, 32, 98}, {44, 96, 150}, {36, 156, 140}, {132, 204, 92}, {250, 230, 70}};
+    const size_t spans = TK_COUNT(stops) - 1;
+    double along = fmin(fmax(place, 0), 1) * (double)spans;
+    size_t stop = tk_min((size_t)along, spans - 1);
+    unsigned rgb = 0;
+    for (size_t c = 0; c < 3; c++)
+        rgb = rgb << 8 | (unsigned)(stops[stop][c] +
+                                    (stops[stop + 1][c] - stops[stop][c]) * (along - (double)stop));
+    return tk_label_format("#%06x", rgb);
+}
+
+static double place_of(const drawing *d, double figure)
+{
+    if (figure <= d->low || figure >= d->high)
+        return figure > d->low;
+    return d->map->is_share ? (figure - d->low) / (d->high - d->low)
+                            : log(figure / d->low) / log(d->high / d->low);
+}
+
+static tk_label figure_label(const drawing *d, double figure)
+{
+    return d->map->is_share ? tk_label_format("%.2f%%", 100 * figure)
+                            : tk_label_format("%.3g", figure);
+}
+
+/* Finds the range and the width, and says whether there is any cell. */
+static bool measure(drawing *d)
+{
+    d->low = INFINITY;
+    for (size_t i = 0; i < d->page->model->header->tensor_count; i++) {
+        uint64_t column;
+        double figure = cell_of(d, i, &column);
+        if (isnan(figure))
+            continue;
+        d->columns = tk_max(d->columns, column + 1);
+        if (isfinite(figure) && (figure > 0 || d->map->is_share)) {
+            d->low = fmin(d->low, figure);
+            d->high = fmax(d->high, figure);
+        }
+    }
+    d->low = d->map->is_error ? LEAST_ERROR : fmin(d->low, d->high);
+    d->high = d->map->is_error ? MOST_ERROR : d->high;
+    return d->columns > 0;
+}
+
+static void draw_row(const drawing *d, const cli_kind *kind)
+{
+    cli_page *page = d->page;
+    const tk_header *header = page->model->header;
+    size_t cells = 0;
+    for (size_t i = 0; i < header->tensor_count; i++) {
+        uint64_t column;
+        double figure = cell_of(d, i, &column);
+        if (isnan(figure) || page->kinds + cli_page_kind_of(page, &header->tensors[i]) != kind)
+            continue;
+        bool is_exact = d->map->is_error && figure == 0;
+        if (cells++ == 0) {
+            cli_markup(page, "<b>");
+            cli_page_kind(page, kind);
+            cli_markup(page, "</b><div class=cells>");
+        }
+        cli_markup(page, "<i style=\"grid-column:%" PRIu64 "%s;background:%s\" title=\"",
+                   column + 1, kind->in_blocks ? "" : "/-1",
+                   is_exact ? "var(--rule)" : colour(place_of(d, figure)).text);
+        cli_page_text(page, header->tensors[i].name);
+        cli_markup(page, ": %s\"></i>", is_exact ? "exact" : figure_label(d, figure).text);
+    }
+    if (cells > 0)
+        cli_markup(page, "</div>\n");
+}
+
+static void draw(const drawing *d)
+{
+    cli_page *page = d->page;
+    cli_markup(page, "<section><h2>%s <small>%s", d->map->title, d->map->meaning);
+    if (d->map->is_error) {
+        cli_markup(page, " ");
+        cli_page_text(page, cli_value(page->app, "against"));
+    }
+    cli_markup(page, "</small><span class=legend>%s%s",
+               d->map->is_error ? "exact<i style=\"width:1.5em;background:var(--rule)\"></i>" : "",
+               figure_label(d, d->low).text);
+    cli_markup(page, "<i style=\"background:linear-gradient(90deg");
+    for (int step = 0; step <= LEGEND_STEPS; step++)
+        cli_markup(page, ",%s", colour(d->high > d->low ? (double)step / LEGEND_STEPS : 0).text);
+    cli_markup(page, ")\"></i>%s</span></h2>\n<div class=map style=\"--columns:%" PRIu64 "\">\n",
+               figure_label(d, d->high).text, d->columns);
+    for (int in_blocks = 0; in_blocks < 2; in_blocks++)
+        for (size_t k = 0; k < page->kind_count; k++)
+            if (page->kinds[k].in_blocks == in_blocks)
+                draw_row(d, &page->kinds[k]);
+    cli_markup(page, "<small>block</small><div class=cells>");
+    for (uint64_t c = 0; c < d->columns; c += tk_divide_up(d->columns, AXIS_MARKS))
+        cli_markup(page, "<small style=\"grid-column:%" PRIu64 "\">%" PRIu64 "</small>", c + 1, c);
+    cli_markup(page, "</div></div></section>\n");
+}
+
+void cli_page_heat_maps(cli_page *page, const tk_stats *stats, const double *errors)
+{
+    bool has_low_bit = false;
+    for (size_t i = 0; i < page->model->header->tensor_count; i++)
+        has_low_bit |= tk_type_is_low_bit(page->model->header->tensors[i].type);
+    for (const map *m = maps; m < maps + TK_COUNT(maps); m++) {
+        drawing d = {page, m, {stats, errors}};
+        if (!(m->is_second_best && has_low_bit) && measure(&d))
+            draw(&d);
+    }
+}

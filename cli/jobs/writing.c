@@ -1,0 +1,165 @@
+#include "cli/jobs/writing.h"
+
+#include "cli/app/progress.h"
+#include "cli/summary/plan_summary.h"
+#include "convert/plan/planner.h"
+#include "core/report/commands.h"
+#include "verify/check.h"
+
+#include <string.h>
+#include <strings.h>
+
+#define WRITTEN_TYPES                                                                              \
+    "PQ2_0, PTQ1_0, Q2_0, TQ1_0, TQ2_0, Q1_0, Q2_K to Q6_K, IQ4_NL, IQ4_XS, Q4_0, Q5_0, Q5_1, "    \
+    "Q8_0, F16, BF16 and F32"
+
+enum { LAST_LLAMA_FILE_TYPE = 41 };
+
+const cli_option cli_output_options[] = {
+    {"dry-run", NULL, "print the plan, and write nothing"},
+    {"force", NULL, "replace OUT if it exists; an input is never replaced", 'f'},
+    {"no-sync", NULL, "do not wait for the disk before naming the file"},
+    {"allow-errors", NULL,
+     "write the result despite an error that may be meant, such as the zeros of a pruned model"},
+    {0},
+};
+
+const cli_option cli_shard_options[] = {
+    {"keep-split", NULL,
+     "write the same shards as the input has, named after OUT (default: one file)"},
+    {"shard", "N", "write only shard N, from 1, so that other machines can write the rest"},
+    {0},
+};
+
+const cli_option cli_fold_options[] = {
+    {"block", "N",
+     "the block size, a power of two (default: the largest up to 1024 that divides the widths)"},
+    {"seed", "N", "the seed of the signs (default: 0)"},
+    {"identity", NULL, "use no signs"},
+    {"like", "PACK", "take the block size, the signs and the lists from PACK"},
+    {"exclude", "PATTERN", "leave the matching tensors unfolded; may be repeated"},
+    {0},
+};
+
+/* llama-quantize's other mixes, such as IQ2_M, are named after a type. */
+static bool is_llama_quantize_type(const char *text)
+{
+    static const char *const starts[] = {"IQ1_", "IQ2_", "IQ3_", "MXFP4", NULL};
+    for (const char *const *start = starts; *start; start++)
+        if (strncasecmp(text, *start, strlen(*start)) == 0)
+            return true;
+    return false;
+}
+
+const tk_mix *cli_find_mix(const char *text)
+{
+    uint64_t number;
+    return cli_parse_uint(text, &number) ? tk_mix_labelled(number) : tk_mix_named(text);
+}
+
+bool cli_parse_type(cli_app *app, const char *text, tk_type *type)
+{
+    uint64_t number;
+    bool is_number = cli_parse_uint(text, &number);
+    *type = is_number ? tk_type_from_file_type(number) : tk_type_from_name(text);
+    if (tk_can_encode(*type))
+        return true;
+    const tk_mix *mix = cli_find_mix(text);
+    if (mix)
+        return TK_FAIL(app->report, "usage.type", tk_nowhere(),
+                       "%s is a mix of types for a whole model, which only gguf-quantize's TYPE "
+                       "may be. Here, name one type, such as %s.",
+                       mix->name, tk_type_name(mix->type));
+    bool is_theirs = is_number ? number <= LAST_LLAMA_FILE_TYPE
+                               : is_llama_quantize_type(text) ||
+                                     tk_type_about(*type)->family == TK_FAMILY_QUANTIZED;
+    if (is_theirs)
+        return TK_FAIL(
+            app->report, "usage.type", tk_nowhere(),
+            "ternkit does not write the type %s. Use llama-quantize for it, on a plain F16 file: "
+            "from gguf-hadamard unfold if the model is folded, and otherwise from this tool. "
+            "ternkit writes " WRITTEN_TYPES ".",
+            text);
+    tk_nearest nearest = {.word = text};
+    if (is_number && number == tk_type_about(TK_Q2_0)->id) /* a type id, not a file type */
+        nearest.best = tk_type_name(TK_Q2_0);
+    for (tk_type other = TK_F32; other < TK_TYPE_COUNT; other++)
+        if (tk_can_encode(other))
+            tk_nearest_offer(&nearest, tk_type_name(other));
+    for (size_t i = 0; i < tk_mix_count; i++)
+        tk_nearest_offer(&nearest, tk_mixes[i].name);
+    return TK_FAIL(app->report, "usage.type", tk_nowhere(),
+                   "'%s' is no type that ternkit writes.%s The types are " WRITTEN_TYPES ".", text,
+                   tk_nearest_hint(&nearest).text);
+}
+
+bool cli_type(cli_app *app, const char *name, tk_type *type)
+{
+    const char *text = cli_value(app, name);
+    return !text || cli_parse_type(app, text, type);
+}
+
+bool cli_plan_fold(cli_app *app, tk_plan *plan)
+{
+    tk_fold_options options = {.identity = cli_flag(app, "identity")};
+    uint64_t block = 0;
+    const char *like = cli_value(app, "like");
+    bool ok = cli_exclusive(app, "seed", "identity") && cli_exclusive(app, "like", "seed") &&
+              cli_exclusive(app, "like", "identity") && cli_exclusive(app, "like", "block") &&
+              cli_uint(app, "block", 1, UINT32_MAX, &block) &&
+              cli_uint(app, "seed", 0, UINT64_MAX, &options.seed) &&
+              (options.exclude.patterns = cli_patterns(app, "exclude", &options.exclude.count)) &&
+              (!like || (options.like = cli_open(app, like)));
+    options.block = (uint32_t)block;
+    return ok && tk_plan_fold(plan, &options, app->report);
+}
+
+tk_plan *cli_new_plan(cli_app *app, const tk_model *model)
+{
+    tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
+    if (plan && cli_flag(app, "allow-errors"))
+        tk_plan_allow_errors(plan);
+    return plan;
+}
+
+bool cli_check_result(cli_app *app, const tk_plan *plan)
+{
+    tk_header *planned = tk_plan_header(plan, app->report);
+    tk_report *found = planned ? tk_report_begin(app->report) : NULL;
+    bool ok = found && tk_check_header(planned, found);
+    if (found && !ok && !tk_report_blames_environment(found)) {
+        const tk_finding *first = tk_report_first_error(found);
+        ok = tk_object(app->report, plan->allows_errors, "convert.errors_remain", first->place,
+                       "The output would have errors. The first: %s", first->message);
+        if (first->cure)
+            tk_advise(app->report, "%s", first->cure);
+        tk_offer(app->report, plan->model->header->shell_path, TK_DO_VERIFY, NULL, NULL);
+    }
+    tk_report_end(tk_report_quiet(app->report), found);
+    tk_header_free(planned);
+    return ok;
+}
+
+bool cli_write_options(cli_app *app, tk_write_options *options)
+{
+    uint64_t shard = 0;
+    bool ok = cli_uint(app, "shard", 1, UINT16_MAX, &shard);
+    *options = (tk_write_options){cli_flag(app, "force"), cli_flag(app, "no-sync"),
+                                  cli_flag(app, "dry-run"), shard, cli_flag(app, "strict")};
+    return ok;
+}
+
+bool cli_write(cli_app *app, tk_plan *plan, const char *path)
+{
+    tk_write_options options;
+    if (!cli_write_options(app, &options))
+        return false;
+    if (cli_flag(app, "keep-split"))
+        tk_plan_keep_split(plan);
+    cli_catch_signals();
+    tk_plan_own_warnings(plan, app->report);
+    if (!tk_plan_run(plan, path, &options, &app->work, app->report))
+        return false;
+    cli_summarize_plan(app, plan, options.dry_run);
+    return true;
+}

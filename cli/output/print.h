@@ -1,0 +1,46 @@
+/* Text for people. Whatever comes from a file is escaped here, so that it cannot drive the
+ * terminal or forge a line. With --json all of it prints nothing. */
+#ifndef CLI_OUTPUT_PRINT_H
+#define CLI_OUTPUT_PRINT_H
+
+#include "cli/app/app.h"
+
+#include <stdio.h>
+
+/* One line of what the user asked to see. */
+void cli_print(cli_app *app, const char *format, ...) TK_PRINTF(2);
+
+/* One line of a summary, under a label such as "model". --quiet drops it. */
+void cli_field(cli_app *app, const char *label, const char *format, ...) TK_PRINTF(3);
+
+/* Prints the findings and the verdict. */
+void cli_print_findings(cli_app *app);
+
+/* `size` bytes with controls, invalid UTF-8 and direction marks spelt out, as "\n" or "\x1b". */
+const char *cli_escape(tk_arena *arena, const char *text, size_t size, tk_report *report);
+
+/* "26.9 B", "135 M", "412". */
+tk_label cli_count_label(uint64_t count);
+
+/* Prints words from `column`, breaking lines at `width` with a hanging `indent`, and a newline. */
+void cli_wrap(FILE *stream, const char *text, size_t size, size_t column, size_t indent,
+              size_t width);
+
+/* Aligned columns. Each title is a literal, and one that starts with '>' aligns right. */
+enum { CLI_MAX_COLUMNS = 12 };
+
+typedef struct cli_table {
+    const char *titles[CLI_MAX_COLUMNS];
+    tk_buffer cells; /* escaped, each with a NUL after it */
+} cli_table;
+
+/* Adds the next cell, row after row. */
+void cli_cell(cli_app *app, cli_table *table, const char *format, ...) TK_PRINTF(3);
+
+/* Prints the table, unless it has no row, and frees it. */
+void cli_print_table(cli_app *app, cli_table *table);
+
+/* A finding's message and its cure, unescaped. It lasts until exit. */
+const char *cli_message(cli_app *app, const tk_finding *finding);
+
+#endif

@@ -1,0 +1,205 @@
+#include "cli/summary/runtime_support.h"
+
+#include "cli/output/json.h"
+#include "convert/route/route.h"
+#include "core/report/commands.h"
+#include "model/kind.h"
+#include "verify/check.h"
+
+#include <string.h>
+
+enum { TEXT_WIDTH = 88 }; /* after the label */
+
+static const struct {
+    const char *label, *word;
+} outcomes[TK_OUTCOME_COUNT] = {
+    [TK_OUTCOME_RUNS] = {"runs on", "runs"},
+    [TK_OUTCOME_REFUSED] = {"refused by", "refuses"},
+    [TK_OUTCOME_NONSENSE] = {"nonsense in", "nonsense"},
+    [TK_OUTCOME_UNKNOWN] = {"not sure of", "unknown"},
+};
+
+static void put_support(json_t *entry, const cli_support *o)
+{
+    const char *reason = o->support.reason;
+    cli_put_text(entry, "name", o->runtime->name);
+    cli_put_text(entry, "title", o->runtime->title);
+    cli_put_text(entry, "outcome", outcomes[o->support.outcome].word);
+    cli_put_text(entry, "reason",
+                 *reason ? tk_label_format("%s%s", o->runtime->title, reason).text : NULL);
+    cli_put_text(entry, "source", o->runtime->source);
+    if (!o->command)
+        return;
+    cli_put_text(entry, "fix", o->command);
+    cli_put_text(entry, "type", o->types.text);
+    cli_put_bool(entry, "exact", o->route.is_exact);
+    cli_put_uint(entry, "bytes", o->route.size);
+}
+
+static bool find_route(cli_app *app, const tk_model *model, cli_support *o)
+{
+    if (!tk_find_named_route(model, o->runtime, &o->route, &o->types, app->report))
+        return false;
+    tk_command command = {o->route.tool, o->route.arguments, .writes = true};
+    return !command.tool || (o->command = tk_spell_command(&app->arena, &command,
+                                                           model->header->shell_path, app->report));
+}
+
+bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *runtimes, size_t count,
+                      json_t *entries, cli_support *supports)
+{
+    for (size_t i = 0; i < count; i++) {
+        supports[i] = (cli_support){&runtimes[i], tk_runtime_support(&runtimes[i], model->header)};
+        if (supports[i].support.outcome != TK_OUTCOME_RUNS && !find_route(app, model, &supports[i]))
+            return false;
+        put_support(cli_append_object(entries), &supports[i]);
+    }
+    return true;
+}
+
+tk_label cli_route_label(const cli_support *o)
+{
+    return tk_label_format("%s as %s, %s", o->route.is_exact ? "Exact" : "Rounded", o->types.text,
+                           tk_size_label(o->route.size).text);
+}
+
+/* The command of either then serves both. */
+static bool share_a_route(const cli_support *a, const cli_support *b)
+{
+    return a->command && b->command && a->route.size == b->route.size &&
+           strcmp(a->types.text, b->types.text) == 0;
+}
+
+/* Picks the runtimes with this outcome, putting those that share a route side by side. */
+static size_t choose(const cli_support *supports, tk_outcome outcome, const cli_support **chosen)
+{
+    size_t count = 0;
+    for (const cli_support *o = supports; o < supports + TK_RUNTIME_COUNT; o++) {
+        if (o->support.outcome != outcome)
+            continue;
+        size_t at = count;
+        for (size_t i = 0; i < count; i++)
+            at = share_a_route(chosen[i], o) ? i + 1 : at;
+        for (size_t i = count++; i > at; i--)
+            chosen[i] = chosen[i - 1];
+        chosen[at] = o;
+    }
+    return count;
+}
+
+static bool share_a_reason(const cli_support *a, const cli_support *b)
+{
+    return a->support.outcome != TK_OUTCOME_RUNS &&
+           strcmp(a->support.reason, b->support.reason) == 0 &&
+           (share_a_route(a, b) || (!a->command && !b->command));
+}
+
+/* Lines under one label, broken only between phrases. */
+typedef struct paragraph {
+    cli_summary *summary;
+    const char *label;
+    tk_label line;
+} paragraph;
+
+static void end_line(paragraph *p, const char *command)
+{
+    cli_add_line(p->summary, p->label, command, "%s", p->line.text);
+    *p = (paragraph){p->summary, ""};
+}
+
+static void add_phrase(paragraph *p, tk_label phrase)
+{
+    if (*p->line.text && strlen(p->line.text) + 1 + strlen(phrase.text) > TEXT_WIDTH)
+        end_line(p, NULL);
+    p->line = tk_label_format("%s%s%s", p->line.text, *p->line.text ? " " : "", phrase.text);
+}
+
+/* The runtimes with this outcome. A shared reason or route comes once, after the last to have it.
+ */
+static void add_outcome(cli_summary *s, const cli_support *supports, tk_outcome outcome,
+                        const char *label)
+{
+    const cli_support *chosen[TK_RUNTIME_COUNT];
+    size_t count = choose(supports, outcome, chosen);
+    if (outcome == TK_OUTCOME_RUNS && count == TK_RUNTIME_COUNT) {
+        cli_add_line(s, label, NULL, "llama.cpp old and new, its apps, Ollama, and Prism's fork");
+        return;
+    }
+    paragraph p = {s, label};
+    const cli_support *leader = NULL; /* the first with the route at hand */
+    for (size_t i = 0; i < count; i++) {
+        const cli_support *o = chosen[i];
+        leader = leader && share_a_route(leader, o) ? leader : o;
+        bool has_next = i + 1 < count;
+        const char *reason = o->support.reason;
+        add_phrase(&p, tk_label_format("%s%s", o->runtime->title, *reason ? "," : ""));
+        if (has_next && share_a_reason(o, chosen[i + 1]))
+            continue;
+        bool goes_on = has_next && share_a_route(o, chosen[i + 1]);
+        const char *command = goes_on ? NULL : leader->command;
+        const char *each = i > 0 && share_a_reason(chosen[i - 1], o) ? "each of " : "";
+        if (*reason)
+            add_phrase(&p, tk_label_format("%s%s%s", each, reason + strlen(", "),
+                                           command   ? "."
+                                           : goes_on ? ";"
+                                                     : ""));
+        if (command)
+            add_phrase(&p, tk_label_format("%s:", cli_route_label(o).text));
+        end_line(&p, command);
+    }
+}
+
+/* A layout that some program reads from disk, though none in the table does. */
+static void add_layout_readers(cli_summary *s, const tk_header *header)
+{
+    for (size_t i = 0; i < header->tensor_count; i++) {
+        const tk_layout *layout = header->tensors[i].layout;
+        if (layout) {
+            cli_add_line(s, "layout", NULL, "%s, for %s", layout->name, layout->readers);
+            return;
+        }
+    }
+}
+
+bool cli_is_faulty(cli_app *app, const tk_model *model)
+{
+    if (tk_report_count(app->report, TK_ERROR) == 0 && !model->shards_missing)
+        return false;
+    tk_report *found = tk_report_begin(app->report);
+    if (!found)
+        return true;
+    tk_check_model(model, found);
+    bool faulty = model->shards_missing;
+    for (size_t i = 0; i < tk_report_size(found); i++) {
+        const tk_finding *finding = tk_report_at(found, i);
+        faulty |= finding->severity == TK_ERROR && strcmp(finding->code, "file.truncated") != 0 &&
+                  strcmp(finding->code, "file.byte_split") != 0;
+    }
+    if (tk_report_blames_environment(found))
+        tk_out_of_memory(app->report);
+    tk_report_free(found);
+    return faulty;
+}
+
+void cli_summarize_support(cli_summary *summary, const tk_model *model)
+{
+    tk_kind kind = tk_header_kind(model->header);
+    json_t *entries = cli_put_array(summary->json, "runtimes");
+    if (cli_is_faulty(summary->app, model)) {
+        cli_add_line(summary, "runs on", NULL, "not judged, until the errors are repaired");
+        return;
+    }
+    if (kind != TK_KIND_FRAGMENT && !tk_kind_about(kind)->is_loaded)
+        return;
+    cli_support supports[TK_RUNTIME_COUNT];
+    if (!cli_find_support(summary->app, model, tk_runtimes, TK_RUNTIME_COUNT, entries, supports))
+        return;
+    add_layout_readers(summary, model->header);
+    if (kind == TK_KIND_FRAGMENT ||
+        !tk_model_check_data(model, tk_report_quiet(summary->app->report)))
+        cli_add_line(summary, "runtimes", NULL, "none loads it as it is. If it were complete:");
+    for (tk_outcome outcome = TK_OUTCOME_RUNS; outcome < TK_OUTCOME_COUNT; outcome++)
+        add_outcome(summary, supports, outcome,
+                    model->format && outcome == TK_OUTCOME_REFUSED ? "convert for"
+                                                                   : outcomes[outcome].label);
+}

@@ -1,0 +1,28 @@
+/* Changing keys as a user spells it. After a failure the header is as it was. */
+#ifndef TK_CONVERT_EDIT_ASSIGN_H
+#define TK_CONVERT_EDIT_ASSIGN_H
+
+#include "convert/plan/plan.h"
+
+/* "KEY=VALUE" keeps the key's type, and "KEY=TYPE:VALUE" gives one: "u32", "bool", "string",
+ * "i32[]"... A list is JSON. A new key needs a type, unless it is well known, or its value can
+ * only be text and its name looks like no other's. llama-quantize's types work too: "int" and
+ * "float" keep the type of a key of that kind, and are otherwise u32 (i32 below zero) and f32. */
+bool tk_header_assign(tk_header *header, const char *assignment, tk_report *report);
+
+/* "KEY=PATH" or "KEY=TYPE:PATH": the same, with the value in a text file, or on "-". A list
+ * may also have one item on each line. */
+bool tk_plan_assign_file(tk_plan *plan, const char *assignment, tk_report *report);
+
+/* "KEY=TYPE": stores the same value as another type. */
+bool tk_header_retype(tk_header *header, const char *assignment, tk_report *report);
+
+/* "KEY=ITEM". The first makes a list of strings if the key is absent. The second takes off every
+ * equal item, and fails if there is none. */
+bool tk_header_append(tk_header *header, const char *assignment, tk_report *report);
+bool tk_header_take(tk_header *header, const char *assignment, tk_report *report);
+
+/* "OLD=NEW". */
+bool tk_header_rename(tk_header *header, const char *assignment, tk_report *report);
+
+#endif

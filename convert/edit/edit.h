@@ -1,0 +1,16 @@
+/* The private part of ternkit/convert/edit.h. */
+#ifndef TK_CONVERT_EDIT_EDIT_H
+#define TK_CONVERT_EDIT_EDIT_H
+
+#include "convert/plan/plan.h"
+#include "convert/plan/select.h"
+#include "ternkit/convert/edit.h"
+
+/* Replaces the prism.hadamard keys with those of `pack`, and changes no weight. */
+bool tk_plan_declare_like(tk_plan *plan, const tk_model *pack, tk_report *report);
+
+/* Checks the planned header, and reports what the input's does not have. It fails for a new
+ * error, unless `allow_errors` makes that a warning. */
+bool tk_plan_vet(const tk_plan *plan, bool allow_errors, tk_report *report);
+
+#endif

@@ -1,0 +1,53 @@
+/* What the parts of a checkpoint's export share. */
+#ifndef TK_CONVERT_EXPORT_CHECKPOINT_EXPORTER_H
+#define TK_CONVERT_EXPORT_CHECKPOINT_EXPORTER_H
+
+#include "convert/export/checkpoint/checkpoint.h"
+#include "convert/plan/planner.h"
+#include "core/io/staging.h"
+#include "formats/archive.h"
+#include "formats/checkpoint/describe.h"
+
+/* In the metadata of the weights' files, so that an export knows its own. */
+#define TK_PRODUCER_KEY "producer"
+#define TK_PRODUCER "ternkit"
+
+typedef struct tk_folder_export {
+    tk_plan *plan;
+    tk_checkpoint_options options;
+    tk_report *report;
+    tk_arena *arena; /* the plan's */
+
+    const tk_rotation *rotation;
+    bool stays_folded;
+    const tk_tensor *divisors; /* RoPE's, which become settings */
+    tk_header *planned;        /* once the steps are chosen */
+    tk_hyperparameters model;
+
+    tk_staging staging;
+    const char *saved[8]; /* the names of the small files so far */
+    size_t saved_count;
+    tk_archive *archives; /* one for each shard */
+} tk_folder_export;
+
+/* Chooses the steps, their types and their shards, and fills the fields about the model. */
+bool tk_choose_for_folder(tk_folder_export *e);
+
+/* Takes over a config for transformers, and gives that for MLX. */
+json_t *tk_describe_for_mlx(const tk_folder_export *e, json_t *config);
+
+/* Writes the safetensors files into the staging folder. */
+bool tk_write_folder_weights(tk_folder_export *e, const tk_write_options *options, tk_work *work);
+
+/* What comes before every name in the files. */
+static inline const char *tk_folder_prefix(const tk_folder_export *e)
+{
+    return e->options.for_mlx && e->model.architecture->family->whole_type ? "language_model." : "";
+}
+
+static inline bool tk_stays_folded(const tk_folder_export *e, const tk_step *step)
+{
+    return e->stays_folded && !tk_step_rotates(step) && tk_rotation_lists(e->rotation, step->name);
+}
+
+#endif

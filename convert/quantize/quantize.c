@@ -1,0 +1,309 @@
+#include "convert/quantize/quantize.h"
+
+#include "convert/plan/planner.h"
+#include "convert/quantize/conclude.h"
+#include "convert/quantize/type_rules.h"
+#include "core/report/report.h"
+#include "core/text/text.h"
+#include "gguf/names.h"
+#include "gguf/provider.h"
+#include "model/adapter.h"
+#include "model/names.h"
+#include "quant/source.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct planner {
+    const tk_recipe *recipe;
+    const tk_quantize_options *options;
+    const tk_header *header;
+    bool spares;          /* tensors that are neither low-bit nor rotated stay as they are */
+    const tk_type *ruled; /* for each tensor */
+    tk_report *report;
+    tk_mix_state mixer;
+} planner;
+
+/* Rotated or merged weights lie on no levels, so their old type may not hold them. */
+static bool awaits_type(const tk_step *step)
+{
+    return tk_step_makes_weights(step) && !step->is_typed;
+}
+
+/* I2_S has them too, though it is read as floats. */
+static bool has_levels(tk_type type)
+{
+    return tk_type_is_low_bit(type) || type == TK_I2_S;
+}
+
+static bool is_head(const tk_tensor *tensor)
+{
+    return strcmp(tensor->name, TK_OUTPUT_HEAD) == 0;
+}
+
+static bool is_embedding(const tk_tensor *tensor)
+{
+    return tk_ends_with(tensor->name, TK_EMBEDDING);
+}
+
+static bool is_lossy(const planner *p)
+{
+    return p->options->method != TK_METHOD_EXACT;
+}
+
+static bool is_absmean(const planner *p)
+{
+    return p->options->method == TK_METHOD_ABSMEAN;
+}
+
+/* The type that the user gave this tensor in particular, if any. */
+static tk_type named_type(const planner *p, const tk_tensor *tensor)
+{
+    const tk_quantize_options *o = p->options;
+    if (is_embedding(tensor) && o->embedding_type != TK_UNKNOWN)
+        return o->embedding_type;
+    if (is_head(tensor) && o->output_type != TK_UNKNOWN)
+        return o->output_type;
+    return p->ruled[tensor - p->header->tensors];
+}
+
+static bool is_no_wider(tk_type type, tk_type other)
+{
+    return tk_type_size(type, TK_MAX_GROUP) <= tk_type_size(other, TK_MAX_GROUP);
+}
+
+/* A pack's embedding is often quantized already, and would only be rounded again. */
+static tk_type mixed_type(const planner *p, const tk_step *step, const tk_tensor *tensor)
+{
+    tk_type type = p->options->pure ? p->options->type : tk_mix_next_type(&p->mixer, tensor);
+    if (has_levels(tensor->type) || awaits_type(step))
+        return type;
+    bool is_kept = p->spares && !p->options->pure &&
+                   tk_type_about(tensor->type)->family == TK_FAMILY_QUANTIZED &&
+                   is_no_wider(tensor->type, type);
+    return tk_mix_takes(tensor) && !is_kept ? type : TK_UNKNOWN;
+}
+
+static bool takes_default_type(const planner *p, const tk_step *step, const tk_tensor *tensor)
+{
+    if (has_levels(tensor->type) || awaits_type(step))
+        return true;
+    if (tk_ends_with(tensor->name, TK_LORA_A) || tk_ends_with(tensor->name, TK_LORA_B))
+        return tk_type_is_float(p->options->type);
+    bool asked = !p->spares || p->options->pure || (is_lossy(p) && tk_type_is_float(tensor->type));
+    return asked && tk_tensor_is_quantizable(tensor);
+}
+
+/* TK_UNKNOWN to leave the tensor as it is. */
+static tk_type default_type(const planner *p, const tk_step *step, const tk_tensor *tensor)
+{
+    if (p->options->leave_output && is_head(tensor))
+        return TK_UNKNOWN;
+    if (p->recipe->types)
+        return p->recipe->types[tensor - p->header->tensors];
+    if (p->recipe->mix)
+        return mixed_type(p, step, tensor);
+    return takes_default_type(p, step, tensor) ? p->options->type : TK_UNKNOWN;
+}
+
+/* The least change: rotated weights need a float type, and others keep theirs. */
+static tk_encoding as_it_is(const tk_step *step)
+{
+    return awaits_type(step) && !tk_type_is_float(step->encoding.type) ? (tk_encoding){TK_F16}
+                                                                       : step->encoding;
+}
+
+static bool stays_low_bit(const tk_step *step)
+{
+    return has_levels(step->encoding.type) && !awaits_type(step);
+}
+
+/* Q8_0 is nearly lossless, but there is no point in widening a narrower type to it. */
+static tk_encoding as_q8_0(const tk_step *step)
+{
+    bool wider = tk_type_about(step->encoding.type)->family != TK_FAMILY_QUANTIZED ||
+                 has_levels(step->encoding.type) || awaits_type(step);
+    return wider && tk_tensor_fits(step->source, TK_Q8_0, NULL) ? (tk_encoding){TK_Q8_0}
+                                                                : as_it_is(step);
+}
+
+static void plan_misfit_rows(const planner *p, tk_step *step, tk_type type)
+{
+    tk_type stand_in = tk_stand_in_for(type);
+    step->reason = TK_ROW_LENGTH;
+    if (stand_in != TK_UNKNOWN || (p->recipe->mix && !tk_type_is_low_bit(type))) {
+        bool fits = stand_in != TK_UNKNOWN && tk_tensor_fits(step->source, stand_in, NULL);
+        step->encoding = (tk_encoding){fits ? stand_in : TK_F16, p->options->method};
+        return;
+    }
+    if (is_absmean(p) || (!is_lossy(p) && stays_low_bit(step)))
+        tk_error(p->report, "quantize.row_length", tk_at_tensor(step->name),
+                 "%s has rows of %" PRIu64 " weights, which do not divide into the groups of %u "
+                 "that %s has." TK_CURE "Choose a type with a smaller group, %s.",
+                 step->name, step->source->dims[0], tk_type_about(type)->group, tk_type_name(type),
+                 is_absmean(p) ? "such as Q2_0"
+                               : "or give --lossy, which stores such tensors as Q8_0");
+    step->encoding = is_lossy(p) && tk_type_is_low_bit(type) ? as_q8_0(step) : as_it_is(step);
+}
+
+/* Levels that an earlier planner asked for are reached as it asked, but in the new type. */
+static void plan_transcoding(const planner *p, tk_step *step, tk_type type)
+{
+    if (step->fallback.type == step->encoding.type)
+        step->fallback.type = type;
+    else if (step->fallback.type == TK_UNKNOWN && is_lossy(p))
+        step->fallback = (tk_encoding){type, p->options->method};
+    step->encoding.type = type;
+}
+
+static void plan_packing(const planner *p, tk_step *step, const tk_tensor *tensor, tk_type type,
+                         bool named)
+{
+    bool is_spared = (is_embedding(tensor) || is_head(tensor)) && !named && !p->options->pure;
+    step->fallback = (tk_encoding){TK_UNKNOWN};
+    if (!is_lossy(p) && !named && !tk_type_is_low_bit(tensor->type))
+        step->fallback = as_it_is(step);
+    else if (is_lossy(p) && is_spared)
+        step->fallback = as_q8_0(step);
+    else if (is_absmean(p)) /* on weights that have had it once, it would shrink the scale */
+        step->fallback = (tk_encoding){type, TK_METHOD_ABSMEAN};
+    step->encoding =
+        (tk_encoding){type, is_spared || is_absmean(p) ? TK_METHOD_EXACT : p->options->method};
+}
+
+static void plan_encoding(const planner *p, tk_step *step, const tk_tensor *tensor, tk_type type,
+                          bool named)
+{
+    if (type == TK_UNKNOWN)
+        step->encoding = as_it_is(step);
+    else if (!tk_tensor_fits(tensor, type, NULL))
+        plan_misfit_rows(p, step, type);
+    else if (!tk_type_is_low_bit(type))
+        step->encoding = (tk_encoding){type, p->options->method};
+    else if (stays_low_bit(step))
+        plan_transcoding(p, step, type);
+    else
+        plan_packing(p, step, tensor, type, named);
+    if (!tk_type_is_low_bit(step->encoding.type))
+        step->fallback = (tk_encoding){TK_UNKNOWN};
+}
+
+/* A file that is labelled with a float type must need no decoder that ternkit lacks. Otherwise the
+ * matrices beside a model's low-bit ones are left as they are anyway. */
+static bool must_decode(const planner *p, const tk_tensor *tensor)
+{
+    const tk_quantize_options *o = p->options;
+    bool is_packed = tensor->type == TK_UNKNOWN || tk_type_about(tensor->type)->group > 1 ||
+                     tk_tensor_is_quantizable(tensor);
+    return o->type != TK_UNKNOWN && !o->spare_plain && is_packed &&
+           !(o->leave_output && is_head(tensor)) && (tk_type_is_float(o->type) || !p->spares);
+}
+
+/* `tensor` is what the step makes so far. */
+static void plan_step(const planner *p, tk_step *step, const tk_tensor *tensor)
+{
+    tk_type type = named_type(p, tensor);
+    bool named = type != TK_UNKNOWN;
+    if (!named)
+        type = default_type(p, step, tensor);
+    if (p->options->type != TK_UNKNOWN || named || awaits_type(step))
+        step->layout = NULL;
+    if (type != TK_UNKNOWN)
+        step->reason = TK_AS_ASKED;
+
+    if (tk_can_decode(tk_tensor_values(tensor)->type))
+        plan_encoding(p, step, tensor, type, named);
+    else if (tk_step_rotates(step) || type != TK_UNKNOWN || must_decode(p, tensor))
+        tk_require_decodable(tensor, p->report);
+    else if (p->options->type != TK_UNKNOWN && tensor->type == TK_UNKNOWN)
+        step->reason = TK_UNDECODABLE;
+    step->is_typed = true;
+}
+
+static void warn_of_requantizing(const tk_plan *plan, tk_report *report)
+{
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        tk_type to = step->encoding.type;
+        bool judged = tk_type_is_low_bit(to) && step->encoding.method == TK_METHOD_EXACT;
+        if (tk_type_about(tk_tensor_values(step->source)->type)->family == TK_FAMILY_QUANTIZED &&
+            tk_step_converts(step) && !tk_type_is_float(to) && !judged) {
+            tk_warning(
+                report, "quantize.requantized", tk_at_tensor(step->name),
+                "%s is %s already, so it is rounded a second time." TK_CURE
+                "Start from the F16 edition if there is one; --allow-requantize accepts this.",
+                step->name, tk_type_name(step->source->type));
+            return;
+        }
+    }
+}
+
+static void warn_of_idle_options(const planner *p)
+{
+    const tk_quantize_options *o = p->options;
+    if (o->output_type != TK_UNKNOWN && !tk_header_tensor(p->header, TK_OUTPUT_HEAD))
+        tk_warning(p->report, "quantize.type_unused", tk_nowhere(),
+                   "The model has no " TK_OUTPUT_HEAD "." TK_CURE
+                   "So --output-tensor-type does nothing. Where the embedding is also the head, "
+                   "use --token-embedding-type.");
+    if (o->embedding_type != TK_UNKNOWN && !tk_header_tensor(p->header, TK_EMBEDDING))
+        tk_warning(p->report, "quantize.type_unused", tk_nowhere(),
+                   "The model has no " TK_EMBEDDING "." TK_CURE
+                   "So --token-embedding-type does nothing. Leave it out.");
+    if (o->method == TK_METHOD_FOUR_LEVEL && tk_top_level(o->type) < 2)
+        tk_note(
+            p->report, "quantize.no_level_two", tk_nowhere(),
+            "%s has no level +2, so four-level is the same as best here. PQ2_0 and Q2_0 have it.",
+            tk_type_name(o->type));
+}
+
+/* A fold in this plan has checked its own keys. */
+static bool check_rotation(tk_plan *plan, const tk_header *planned, tk_report *report)
+{
+    for (size_t i = 0; i < plan->step_count; i++)
+        if (plan->steps[i].fold.block > 0)
+            return true;
+    return tk_plan_adopt(plan, tk_rotation_read(planned, report), report) != NULL;
+}
+
+static bool quantize(tk_plan *plan, const tk_header *planned, const void *given, tk_report *report)
+{
+    const tk_recipe *recipe = given;
+    const tk_quantize_options *options = &recipe->options;
+    planner p = {recipe, options, planned, options->spare_plain, .report = report};
+    if (!check_rotation(plan, planned, report) ||
+        !(p.ruled = tk_apply_type_rules(&plan->arena, options, planned, report)))
+        return false;
+    if (options->type != TK_UNKNOWN) {
+        plan->target = options->type;
+        plan->conclude = tk_conclude_quantize;
+        plan->mix = recipe->mix;
+    }
+    if (recipe->mix)
+        tk_mix_start(&p.mixer, recipe->mix, planned, recipe->has_importance);
+    for (size_t i = 0; i < plan->step_count; i++)
+        p.spares |= has_levels(planned->tensors[i].type);
+    warn_of_idle_options(&p);
+    for (size_t i = 0; i < plan->step_count; i++)
+        plan_step(&p, &plan->steps[i], &planned->tensors[i]);
+    if (!options->allow_requantize)
+        warn_of_requantizing(plan, report);
+    return true;
+}
+
+bool tk_plan_quantize(tk_plan *plan, const tk_quantize_options *options, tk_report *report)
+{
+    return tk_plan_recipe(plan, &(tk_recipe){*options}, report);
+}
+
+bool tk_plan_recipe(tk_plan *plan, const tk_recipe *recipe, tk_report *report)
+{
+    return tk_plan_apply(plan, quantize, recipe, report);
+}
+
+const char *tk_recipe_name(const tk_recipe *recipe)
+{
+    tk_type type = recipe->options.type;
+    if (recipe->mix && !recipe->options.pure)
+        return recipe->mix->name;
+    return type == TK_UNKNOWN ? "COPY" : tk_type_name(type);
+}

@@ -1,0 +1,170 @@
+/* Unless the library is linked in, it is opened when it is first needed. Merely loading OpenBLAS
+ * starts threads and claims hundreds of mebibytes of addresses, which no other job should pay for.
+ *
+ * It is called through Fortran's names, which every BLAS has. Fortran's matrices are our
+ * transposes, and its strings are followed by their lengths. */
+#include "core/compute/algebra.h"
+
+#include "core/memory.h"
+#include "core/system/system.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef const char *letter;
+typedef const int *number;
+
+typedef void multiplier(letter, letter, number m, number n, number k, const float *alpha,
+                        const float *a, number lda, const float *b, number ldb, const float *beta,
+                        float *c, number ldc, size_t, size_t);
+typedef void triangular_multiplier(letter, letter, letter, letter, number m, number n,
+                                   const float *alpha, const float *a, number lda, float *b,
+                                   number ldb, size_t, size_t, size_t, size_t);
+typedef void factorer(letter, number n, float *a, number lda, int *info, size_t);
+typedef void inverter(letter, letter, number n, float *a, number lda, int *info, size_t, size_t);
+typedef void eigensolver(letter, letter, letter, number n, float *a, number lda, const float *low,
+                         const float *high, number first, number last, const float *tolerance,
+                         int *found, float *values, float *vectors, number ldz, int *support,
+                         float *work, number lwork, int *iwork, number liwork, int *info, size_t,
+                         size_t, size_t);
+typedef void thread_setter(int);
+typedef int threading_getter(void);
+
+static struct {
+    multiplier *gemm;
+    triangular_multiplier *trmm;
+    factorer *potrf;
+    inverter *trtri;
+    eigensolver *syevr;
+    bool takes_turns; /* OpenBLAS built without threads may hand two callers one buffer */
+} blas;
+
+#ifdef TK_LAPACK_IS_LINKED
+multiplier sgemm_;
+triangular_multiplier strmm_;
+factorer spotrf_;
+inverter strtri_;
+eigensolver ssyevr_;
+thread_setter openblas_set_num_threads;
+
+static void find_functions(void)
+{
+    blas.gemm = sgemm_;
+    blas.trmm = strmm_;
+    blas.potrf = spotrf_;
+    blas.trtri = strtri_;
+    blas.syevr = ssyevr_;
+    openblas_set_num_threads(1);
+}
+#else
+static void find_functions(void)
+{
+    void *library = tk_library_open(TK_LAPACK);
+    if (!library)
+        return;
+    blas.gemm = (multiplier *)tk_library_function(library, "sgemm_");
+    blas.trmm = (triangular_multiplier *)tk_library_function(library, "strmm_");
+    blas.potrf = (factorer *)tk_library_function(library, "spotrf_");
+    blas.trtri = (inverter *)tk_library_function(library, "strtri_");
+    blas.syevr = (eigensolver *)tk_library_function(library, "ssyevr_");
+    thread_setter *set_threads =
+        (thread_setter *)tk_library_function(library, "openblas_set_num_threads");
+    if (set_threads)
+        set_threads(1);
+    threading_getter *get_threading =
+        (threading_getter *)tk_library_function(library, "openblas_get_parallel");
+    blas.takes_turns = get_threading && get_threading() == 0;
+}
+#endif
+
+bool tk_algebra_load(tk_report *report)
+{
+    static atomic_bool once;
+    tk_run_once(&once, find_functions);
+    return (blas.gemm && blas.trmm && blas.potrf && blas.trtri && blas.syevr) ||
+           TK_FAIL(report, "system.blas", tk_nowhere(),
+                   "This job needs a BLAS with LAPACK, and " TK_LAPACK " did not load. Install "
+                   "OpenBLAS: libopenblas0 on Debian and Ubuntu.");
+}
+
+static void enter(tk_lock *turn)
+{
+    if (blas.takes_turns)
+        tk_lock_take(turn, &blas);
+}
+
+static void leave(tk_lock *turn)
+{
+    if (blas.takes_turns)
+        tk_lock_release(turn);
+}
+
+#define INT(size) (&(int){(int)(size)})
+
+void tk_multiply_dense(tk_dense c, float kept, float factor, tk_dense a, tk_dense b)
+{
+    tk_lock turn;
+    enter(&turn);
+    blas.gemm(b.is_transposed ? "T" : "N", a.is_transposed ? "T" : "N", INT(c.columns), INT(c.rows),
+              INT(a.is_transposed ? a.rows : a.columns), &factor, b.at, INT(b.stride), a.at,
+              INT(a.stride), &kept, c.at, INT(c.stride), 1, 1);
+    leave(&turn);
+}
+
+void tk_multiply_upper(tk_dense u, tk_dense b)
+{
+    tk_lock turn;
+    enter(&turn);
+    blas.trmm("R", "L", u.is_transposed ? "T" : "N", "N", INT(b.columns), INT(b.rows), &(float){1},
+              u.at, INT(u.stride), b.at, INT(b.stride), 1, 1, 1, 1);
+    leave(&turn);
+}
+
+static void reverse(float *values, size_t count)
+{
+    for (float *a = values, *b = values + count - 1; a < b; a++, b--) {
+        float other = *a;
+        *a = *b;
+        *b = other;
+    }
+}
+
+/* With rows and columns in reverse, Cholesky's factor gives H = RRᵀ for an upper R, and U is R⁻¹.
+ */
+bool tk_factor_inverse(tk_dense h)
+{
+    int info;
+    tk_lock turn;
+    reverse(h.at, h.rows * h.rows);
+    enter(&turn);
+    blas.potrf("U", INT(h.rows), h.at, INT(h.rows), &info, 1);
+    if (info == 0)
+        blas.trtri("U", "N", INT(h.rows), h.at, INT(h.rows), &info, 1, 1);
+    leave(&turn);
+    reverse(h.at, h.rows * h.rows);
+    return info == 0;
+}
+
+bool tk_top_eigenvectors(tk_dense h, tk_dense vectors, tk_report *report)
+{
+    enum { REALS = 96, INTEGERS = 10 }; /* of working space, for each row */
+    size_t n = h.rows;
+    float *reals = tk_alloc(n * (REALS + 1), sizeof *reals, report), zero = 0;
+    int *integers = reals ? tk_alloc(n * (INTEGERS + 2), sizeof *integers, report) : NULL;
+    int found = 0, info = 0;
+    tk_lock turn;
+    enter(&turn);
+    if (integers)
+        blas.syevr("V", "I", "U", INT(n), h.at, INT(h.stride), &zero, &zero,
+                   INT(n - vectors.rows + 1), INT(n), &zero, &found, reals, vectors.at,
+                   INT(vectors.stride), integers, reals + n, INT(n * REALS), integers + 2 * n,
+                   INT(n * INTEGERS), &info, 1, 1, 1);
+    leave(&turn);
+    bool ok = integers &&
+              ((info == 0 && (size_t)found == vectors.rows) ||
+               TK_FAIL(report, "system.blas", tk_nowhere(),
+                       "LAPACK's ssyevr failed with %d. Try another build of OpenBLAS.", info));
+    free(integers);
+    free(reals);
+    return ok;
+}

@@ -1,0 +1,36 @@
+/* Every system that we build for has POSIX threads: on Windows they come with OpenMP. */
+#include "core/system/system.h"
+
+#include <pthread.h>
+
+/* The mutex guards only the list, so a holder may take other locks. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t released = PTHREAD_COND_INITIALIZER;
+static tk_lock *held;
+
+/* The link to the object's lock, or the end of the list. */
+static tk_lock **find_lock(const void *object)
+{
+    tk_lock **at = &held;
+    while (*at && (*at)->object != object)
+        at = &(*at)->next;
+    return at;
+}
+
+void tk_lock_take(tk_lock *lock, const void *object)
+{
+    pthread_mutex_lock(&mutex);
+    while (*find_lock(object))
+        pthread_cond_wait(&released, &mutex);
+    *lock = (tk_lock){object, held};
+    held = lock;
+    pthread_mutex_unlock(&mutex);
+}
+
+void tk_lock_release(tk_lock *lock)
+{
+    pthread_mutex_lock(&mutex);
+    *find_lock(lock->object) = lock->next;
+    pthread_cond_broadcast(&released);
+    pthread_mutex_unlock(&mutex);
+}

@@ -1,0 +1,183 @@
+/* All that ternkit asks of the operating system. Each platform has one file for it, posix.c or
+ * windows.c; paths.c and lock.c have what they share.
+ *
+ * A function that returns an int gives 0 or an errno value. On Windows, paths are UTF-8. */
+#ifndef TK_CORE_SYSTEM_SYSTEM_H
+#define TK_CORE_SYSTEM_SYSTEM_H
+
+#include "core/compute/features.h"
+#include "core/memory.h"
+
+#include <stdatomic.h>
+
+#ifdef _WIN32
+#define TK_ON_WINDOWS true
+#define TK_TEMPORARY_SETTING "TMP"
+#else
+#define TK_ON_WINDOWS false
+#define TK_TEMPORARY_SETTING "TMPDIR"
+#endif
+
+/* An open file. */
+typedef intptr_t tk_handle;
+enum { TK_NO_HANDLE = -1, TK_STDIN, TK_STDOUT, TK_STDERR };
+
+typedef enum tk_node { TK_NODE_FILE, TK_NODE_FOLDER, TK_NODE_LINK, TK_NODE_OTHER } tk_node;
+
+typedef struct tk_status {
+    tk_node kind;
+    uint64_t size;
+    uint64_t device, number; /* which together identify the file */
+    int64_t written,
+        changed; /* when its bytes last were, and when anything of it; in nanoseconds */
+    uint64_t links;
+    uint32_t mode, group;
+} tk_status;
+
+/* The first follows symbolic links, and the second describes the link itself. */
+int tk_path_status(const char *path, tk_status *status);
+int tk_link_status(const char *path, tk_status *status);
+int tk_handle_status(tk_handle file, tk_status *status);
+
+static inline bool tk_is_same_file(const tk_status *a, const tk_status *b)
+{
+    return a->device == b->device && a->number == b->number;
+}
+
+/* These two follow symbolic links. */
+bool tk_path_exists(const char *path);
+bool tk_path_is_folder(const char *path);
+
+/* The part after the last slash; on Windows, after a backslash or a drive too. */
+const char *tk_path_name(const char *path);
+/* The part before it, or ".". */
+const char *tk_path_folder(tk_arena *arena, const char *path, tk_report *report);
+
+/* The path without the slashes at its end. */
+const char *tk_path_trim(tk_arena *arena, const char *path, tk_report *report);
+
+/* The first fails if `to` is taken, and the second replaces it in one step. */
+int tk_path_link(const char *from, const char *to);
+int tk_path_rename(const char *from, const char *to);
+/* Removes a file or an empty folder, if it can. */
+void tk_path_remove(const char *path);
+
+/* What a word of the command line stands for, with a NULL after the last. Where no shell has done
+ * so, * and ? are expanded, in order. A word that matches nothing stands for itself. */
+const char **tk_path_expand(tk_arena *arena, const char *word, tk_report *report);
+
+/* Gives each name in a folder, in any order. It fails with ECANCELED once `visit` returns false. */
+int tk_folder_visit(const char *folder, bool (*visit)(void *context, const char *name),
+                    void *context);
+int tk_folder_create(const char *folder);
+
+/* The sorted paths of a folder's entries, hidden ones aside, with a NULL after the last. */
+const char **tk_folder_list(tk_arena *arena, const char *folder, tk_report *report);
+/* The same with the hidden ones. */
+const char **tk_folder_list_all(tk_arena *arena, const char *folder, tk_report *report);
+/* Creates a folder unless it is there. */
+bool tk_folder_make(const char *folder, tk_report *report);
+/* Fails if the folder cannot be written. UINT64_MAX means that the system gives no figure. */
+int tk_folder_room(const char *folder, uint64_t *free_bytes);
+/* Makes new names in it last. Not every file system can, and the data is safe either way. */
+void tk_folder_sync(const char *folder);
+const char *tk_temporary_folder(void);
+/* A hidden name in `folder` that no other run has. */
+const char *tk_temporary_name(tk_arena *arena, const char *folder, tk_report *report);
+
+/* Adds to the number of such names that may be on disk, and returns the sum. A signal handler may
+ * call it. */
+int tk_count_temporaries(int change);
+
+/* For reading; "-" is standard input. */
+int tk_handle_open(const char *path, tk_handle *file);
+/* For reading and writing, where nothing has that name yet. */
+int tk_handle_create(const char *path, tk_handle *file);
+/* The same. Unless tk_handle_link names it, it is gone once it is closed, even by a crash. Not
+ * every file system has such files. */
+int tk_handle_create_nameless(const char *folder, tk_handle *file);
+/* The same in the temporary folder. It is gone once it is closed. */
+int tk_handle_create_scratch(tk_handle *file);
+int tk_handle_link(tk_handle file, const char *path);
+/* It accepts TK_NO_HANDLE. */
+void tk_handle_close(tk_handle file);
+
+/* The first gives what a pipe or a device has ready, and the second all that is asked for. At the
+ * end of the file they give less: the first, nothing. */
+int tk_handle_read(tk_handle file, void *bytes, size_t size, size_t *got);
+int tk_handle_read_at(tk_handle file, uint64_t offset, void *bytes, size_t size, size_t *got);
+int tk_handle_write_at(tk_handle file, uint64_t offset, const void *bytes, size_t size);
+
+/* Claims space where the file system can: a full disk shows at once, and writing is faster. */
+int tk_handle_reserve(tk_handle file, uint64_t size);
+int tk_handle_resize(tk_handle file, uint64_t size);
+int tk_handle_sync(tk_handle file);
+
+/* Gives a new file the permissions of an older one, as far as the system lets it. */
+void tk_handle_inherit(tk_handle file, const tk_status *older);
+void tk_path_inherit(const char *path, const tk_status *older);
+
+/* Opens or creates a file, to read and write. While another process or thread holds it, it either
+ * waits or fails with EBUSY. Where the file system has no locks it does neither. The second removes
+ * the file, and accepts TK_NO_HANDLE. */
+int tk_lock_file_take(const char *path, bool waits, tk_handle *file);
+void tk_lock_file_release(const char *path, tk_handle file);
+
+/* Read-only. */
+int tk_handle_map(tk_handle file, size_t size, void **mapping);
+void tk_unmap(void *mapping, size_t size);
+
+bool tk_is_terminal(tk_handle file);
+/* In columns, or 0 if it is no terminal. */
+size_t tk_terminal_width(tk_handle file);
+
+/* These change the whole process, so only the tools call them. */
+
+/* Makes the standard streams binary and a console fit for UTF-8 and colours. It gives the arguments
+ * in UTF-8, or NULL for lack of memory. */
+char **tk_process_start(int *count, char **arguments, tk_arena *arena);
+/* Allows a file for each shard, and makes a limit on file size an error like a full disk. */
+void tk_process_raise_limits(void);
+/* Has `handler` take requests to stop. A second one kills, unless that would leave a temporary name
+ * behind. */
+void tk_process_catch_stops(void (*handler)(int number));
+/* Ends the process as that request would have. */
+void tk_process_stop(int number);
+
+long tk_process_id(void);
+
+/* A shared library, which stays open, and one of its functions. Both give NULL if there is none. */
+typedef void tk_function(void);
+void *tk_library_open(const char *name);
+tk_function *tk_library_function(void *library, const char *name);
+
+/* Seconds on a clock that never goes back. */
+double tk_seconds(void);
+
+/* On Arm, only the system knows those beyond NEON. */
+tk_features tk_system_arm_features(void);
+
+/* Mutual exclusion by the address of any object, which needs no room for a mutex. The tk_lock is
+ * the holder's, and must stay where it is until it is released. */
+typedef struct tk_lock {
+    const void *object;
+    struct tk_lock *next;
+} tk_lock;
+
+void tk_lock_take(tk_lock *lock, const void *object);
+void tk_lock_release(tk_lock *lock);
+
+/* Calls `set_up` unless `*is_done`, which starts as false. Other threads wait for it. */
+static inline void tk_run_once(atomic_bool *is_done, void (*set_up)(void))
+{
+    if (*is_done)
+        return;
+    tk_lock lock;
+    tk_lock_take(&lock, is_done);
+    if (!*is_done)
+        set_up();
+    *is_done = true;
+    tk_lock_release(&lock);
+}
+
+#endif

@@ -1,0 +1,56 @@
+/* Small jobs on strings that messages need. */
+#ifndef TK_CORE_TEXT_TEXT_H
+#define TK_CORE_TEXT_TEXT_H
+
+#include "core/memory.h"
+
+/* A short string returned by value. `f().text` lasts to the end of the statement. */
+typedef struct tk_label {
+    char text[200];
+} tk_label;
+
+tk_label tk_label_format(const char *format, ...) TK_PRINTF(1);
+
+/* "812 bytes", "6.71 GiB". */
+tk_label tk_size_label(uint64_t bytes);
+
+/* "14.1G": three digits in powers of 1000, rounded up, so that `bytes` is within it. */
+tk_label tk_limit_label(uint64_t bytes);
+
+/* "s", unless there is exactly one. */
+const char *tk_plural(uint64_t count);
+
+bool tk_starts_with(const char *text, const char *prefix);
+bool tk_ends_with(const char *text, const char *suffix);
+
+/* The length of the valid UTF-8 sequence at `text`, with its code point, or 0 if there is none. */
+size_t tk_utf8_decode(const char *text, size_t size, uint32_t *code_point);
+
+/* stpcpy and strsep, which Windows lacks. */
+char *tk_put_text(char *end, const char *text);
+char *tk_next_field(char **rest, char separator);
+
+/* Names for a message: "a, b and 3 more". All zeros is an empty list. */
+typedef struct tk_name_list {
+    size_t count, shown;
+    const char *first;
+    char text[1024];
+} tk_name_list;
+
+void tk_name_list_add(tk_name_list *list, const char *name);
+/* It ends the list. */
+const char *tk_name_list_text(tk_name_list *list);
+
+/* Finds the nearest match to a mistyped word: set `word`, offer every candidate, read `best`. */
+typedef struct tk_nearest {
+    const char *word;
+    const char *best; /* NULL if nothing came close */
+    size_t distance;
+} tk_nearest;
+
+void tk_nearest_offer(tk_nearest *nearest, const char *candidate);
+
+/* " Did you mean X?", or nothing. */
+tk_label tk_nearest_hint(const tk_nearest *nearest);
+
+#endif

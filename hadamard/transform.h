@@ -1,0 +1,13 @@
+/* The private part of ternkit/hadamard/transform.h. */
+#ifndef TK_HADAMARD_TRANSFORM_H
+#define TK_HADAMARD_TRANSFORM_H
+
+#include "ternkit/hadamard/transform.h"
+
+/* H, in place, on `size` values: any power of two. It is its own inverse. */
+void tk_hadamard(float *values, size_t size);
+
+/* Whether two bases of one width are the same rotation. */
+bool tk_basis_equal(const tk_basis *a, const tk_basis *b);
+
+#endif

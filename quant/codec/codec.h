@@ -1,0 +1,64 @@
+/* The private part of ternkit/quant/codec.h. */
+#ifndef TK_QUANT_CODEC_CODEC_H
+#define TK_QUANT_CODEC_CODEC_H
+
+#include "gguf/types.h"
+#include "ternkit/quant/codec.h"
+
+bool tk_can_decode(tk_type type);
+
+/* The highest level that a low-bit type holds: 1 or 2. */
+int tk_top_level(tk_type type);
+
+/* Gives ggml's floats, bit for bit, for any type that tk_can_decode. */
+void tk_decode(tk_type type, const void *blocks, size_t count, float *weights);
+
+/* For a low-bit type: one level (-1 to +2) per weight, and the fp16 bits of one scale per group.
+ * A weight is level × scale. */
+void tk_unpack(tk_type type, const void *blocks, size_t count, int8_t *levels, uint16_t *scales);
+
+/* The reverse, for a low-bit type that tk_can_encode, or for Q8_0 or Q4_0. The type must hold
+ * every level given. */
+void tk_pack(tk_type type, const int8_t *levels, const uint16_t *scales, size_t count,
+             void *blocks);
+
+typedef enum tk_misfit {
+    TK_MISFIT_NON_FINITE, /* a scale is NaN or infinite */
+    TK_MISFIT_LEVEL_TWO,  /* the target has no +2 */
+    TK_MISFIT_LEVEL_ZERO, /* the target has no 0 */
+    TK_MISFIT_SCALES,     /* groups that the target joins need different scales */
+    TK_MISFIT_COUNT
+} tk_misfit;
+
+/* For each kind: how many blocks do not fit, and the first weight of the first. They are blocks
+ * of the target for TK_MISFIT_SCALES, and of the source otherwise. */
+typedef struct tk_misfits {
+    uint64_t count[TK_MISFIT_COUNT];
+    uint64_t first[TK_MISFIT_COUNT];
+} tk_misfits;
+
+/* Moves levels and scale bits from a low-bit type to any type that tk_pack takes, changing no
+ * value. Groups split freely, and join where one scale serves them all. Returns false, with
+ * `out` unusable, if some block does not fit. It adds those to `misfits`, which starts as zeros,
+ * counting weights from `first`. */
+bool tk_transcode(tk_type from, const void *blocks, size_t count, tk_type to, void *out,
+                  uint64_t first, tk_misfits *misfits);
+
+/* Sums of squares: of what encoding changed, and of the weights. */
+typedef struct tk_loss {
+    double error;
+    double signal;
+} tk_loss;
+
+/* sqrt(error / signal), and 0 if nothing was lost. */
+double tk_relative_error(tk_loss loss);
+
+/* Encodes floats as any type that tk_can_encode. All methods but absmax and absmean keep a group
+ * exact if it lies on the type's levels; otherwise only low-bit types heed the method. K-quants
+ * keep the levels of ternary weights, and round only their scales. `importance` is NULL, or one
+ * positive factor per weight for its squared error. If a weight is not finite or is too large for
+ * the type, the returned error is not finite and `blocks` is unusable. */
+tk_loss tk_encode(tk_type type, tk_method method, const float *weights, const float *importance,
+                  size_t count, void *blocks);
+
+#endif

@@ -1,0 +1,22 @@
+#include "quant/codec/errors.h"
+
+/* A test measures them. */
+static const struct {
+    double gaussian, ternary;
+} errors[TK_TYPE_COUNT] = {
+    [TK_F32] = {3e-8, 0},         [TK_F16] = {2.1e-4, 0},       [TK_BF16] = {1.7e-3, 1.7e-3},
+    [TK_Q8_0] = {6e-3, 0},        [TK_Q6_K] = {0.017, 2.4e-4},  [TK_Q5_K] = {0.035, 6.6e-4},
+    [TK_Q5_1] = {0.035, 0},       [TK_Q5_0] = {0.041, 0},       [TK_Q4_K] = {0.07, 6.6e-4},
+    [TK_IQ4_NL] = {0.074, 0.041}, [TK_IQ4_XS] = {0.074, 0.041}, [TK_Q4_0] = {0.086, 0},
+    [TK_Q3_K] = {0.144, 7e-4},    [TK_Q2_K] = {0.26, 5.1e-3},
+};
+
+double tk_usual_error(tk_type type)
+{
+    return errors[type].gaussian > 0 ? errors[type].gaussian : 0.1;
+}
+
+double tk_usual_ternary_error(tk_type type)
+{
+    return errors[type].ternary;
+}

@@ -1,0 +1,112 @@
+#include "quant/matmul/bands.h"
+
+#include "quant/codec/codec.h"
+#include "quant/codec/interleave.h"
+
+bool tk_reads_in_place(tk_type type, const tk_layout *layout, tk_format format)
+{
+    tk_format_info info = tk_format_about(format);
+    if (layout && (layout->rows != TK_BAND || layout->chunk != info.chunk || layout->flip ||
+                   layout->is_transposed))
+        return false;
+    return type == info.type || type == TK_Q2_0_LEGACY;
+}
+
+bool tk_matmul_is_fast(tk_type type, const tk_layout *layout)
+{
+    if (!tk_matmul_rounds(type))
+        return tk_type_is_float(type);
+    return tk_reads_in_place(type, layout, tk_format_of(type));
+}
+
+const uint8_t *tk_ahead_of(const tk_matrix *w, tk_window at, size_t lead)
+{
+    size_t row = at.row + lead + at.rows <= w->rows ? at.row + lead : at.row;
+    return (const uint8_t *)w->data + tk_type_size(w->type, row * w->width + at.first * at.rows);
+}
+
+void tk_prefetch_window(const tk_matrix *w, tk_window at)
+{
+    size_t band = w->layout ? w->layout->rows : 1, row_size = tk_type_size(w->type, w->width);
+    size_t skip = tk_type_size(w->type, at.first * band),
+           size = tk_type_size(w->type, at.count * band);
+    for (size_t row = at.row; row < tk_min(at.row + at.rows, w->rows); row += band) {
+        const uint8_t *bytes = (const uint8_t *)w->data + row * row_size + skip;
+        for (size_t i = 0; i < size; i += 64)
+            __builtin_prefetch(bytes + i);
+        __builtin_prefetch(bytes + size - 1);
+    }
+}
+
+const uint8_t *tk_plain_rows(const tk_matrix *w, tk_window at, tk_staging_room room,
+                             size_t *row_size)
+{
+    size_t whole = tk_type_size(w->type, w->width), skip = tk_type_size(w->type, at.first);
+    const uint8_t *data = (const uint8_t *)w->data + at.row * whole;
+    *row_size = w->layout ? tk_type_size(w->type, at.count) : whole;
+    const uint8_t *ahead = tk_ahead_of(w, at, TK_TILE_ROWS);
+    if (!tk_type_is_float(w->type)) /* whose dot products do it as they go */
+        for (size_t i = 0, size = tk_type_size(w->type, at.count * at.rows); i < size; i += 64)
+            __builtin_prefetch(ahead + i, 0, 2);
+    if (!w->layout)
+        return data + skip;
+    for (size_t r = 0; r < at.rows; r += w->layout->rows)
+        tk_deinterleave(w->layout, data + r * whole + skip * w->layout->rows, at.count,
+                        w->layout->rows, room + r * *row_size);
+    return room;
+}
+
+static void widen_q4_0(const uint8_t *restrict in, size_t count, uint8_t *restrict out)
+{
+    for (size_t b = 0; b < count / 32; b++, in += 18, out += 34) {
+        uint8_t codes[16], levels[32];
+        memcpy(codes, in + 2, sizeof codes);
+        for (size_t j = 0; j < 16; j++) {
+            levels[j] = (uint8_t)((codes[j] & 15) - 8);
+            levels[j + 16] = (uint8_t)((codes[j] >> 4) - 8);
+        }
+        memcpy(out, in, 2);
+        memcpy(out + 2, levels, sizeof levels);
+    }
+}
+
+static void recode_as_pq2_0(tk_type type, const uint8_t *in, size_t count, uint8_t *out)
+{
+    _Alignas(64) int8_t levels[TK_SPAN];
+    uint16_t scales[TK_SPAN / 128], split[TK_SPAN / 128];
+    size_t group = tk_type_about(type)->group;
+    tk_unpack(type, in, count, levels, scales);
+    for (size_t b = 0; b < count / 128; b++)
+        split[b] = scales[b * 128 / group];
+    tk_pack(TK_PQ2_0, levels, split, count, out);
+}
+
+static tk_band stage_band(const tk_matrix *w, tk_window at, tk_format format, tk_staging_room room)
+{
+    tk_format_info info = tk_format_about(format);
+    tk_staging_room plain;
+    size_t stride, blocks = at.count / info.group, size = blocks * info.bytes;
+    const uint8_t *rows = tk_plain_rows(w, at, plain, &stride);
+    for (size_t r = 0; r < at.rows; r++) {
+        if (tk_reads_in_place(w->type, NULL, format))
+            memcpy(room + r * size, rows + r * stride, size);
+        else if (w->type == TK_Q4_0)
+            widen_q4_0(rows + r * stride, at.count, room + r * size);
+        else
+            recode_as_pq2_0(w->type, rows + r * stride, at.count, room + r * size);
+    }
+    memset(room + at.rows * size, 0, (TK_BAND - at.rows) * size);
+    return (tk_band){room, size, blocks, room};
+}
+
+tk_band tk_band_of(const tk_matrix *w, tk_window at, tk_format format, size_t lead,
+                   tk_staging_room room)
+{
+    if (at.rows < TK_BAND || !tk_reads_in_place(w->type, w->layout, format))
+        return stage_band(w, at, format, room);
+    tk_format_info info = tk_format_about(format);
+    size_t row_size = w->width / info.group * info.bytes, skip = at.first / info.group * info.bytes;
+    return (tk_band){(const uint8_t *)w->data + at.row * row_size +
+                         skip * (w->layout ? TK_BAND : 1),
+                     row_size, at.count / info.group, tk_ahead_of(w, at, lead)};
+}

@@ -1,0 +1,79 @@
+/* The product of float panels, for vectors of any width. Include it after a version of lanes.h.
+ *
+ * Lanes are rows, and each input is broadcast from memory, so nothing is summed across a register.
+ */
+#ifndef TK_QUANT_MATMUL_PANELS_H
+#define TK_QUANT_MATMUL_PANELS_H
+
+#include "quant/matmul/products.h"
+#include "quant/simd/vectors.h"
+
+/* Two vectors of rows meet this many columns, in all the registers that the CPU has to spare. */
+enum { PANEL_COLUMNS = LANES == 16 ? 8 : 6 };
+
+KERNEL TK_INLINE void multiply_corner(const tk_panel *p, size_t row, const tk_columns *columns,
+                                      size_t column, size_t count)
+{
+    const float *inputs[PANEL_COLUMNS], *weights = p->data + row;
+    floats sums[PANEL_COLUMNS][2] = {0};
+#pragma GCC unroll 8
+    for (size_t c = 0; c < count; c++) {
+        inputs[c] = (const float *)columns->inputs[column + c] + p->first;
+        __builtin_prefetch(columns->outputs[column + c] + p->row + row, 1);
+        __builtin_prefetch(columns->outputs[column + c] + p->row + row + LANES, 1);
+    }
+#pragma GCC unroll 2
+    for (size_t j = 0; j < p->depth; j++, weights += p->stride) {
+        floats upper = load(weights), lower = load(weights + LANES);
+#pragma GCC unroll 8
+        for (size_t c = 0; c < count; c++) {
+            floats x = splat(inputs[c][j]);
+            sums[c][0] = multiply_add(upper, x, sums[c][0]);
+            sums[c][1] = multiply_add(lower, x, sums[c][1]);
+        }
+    }
+    float tile[PANEL_COLUMNS][2 * LANES];
+#pragma GCC unroll 8
+    for (size_t c = 0; c < count; c++) {
+        store(tile[c], sums[c][0]);
+        store(tile[c] + LANES, sums[c][1]);
+    }
+    size_t rows = tk_min(p->rows - row, 2 * LANES);
+    for (size_t c = 0; c < count; c++) {
+        float *y = columns->outputs[column + c] + p->row + row;
+        for (size_t r = 0; r < rows; r += LANES)
+            store_some(y + r, rows - r,
+                       load(tile[c] + r) + (p->first ? load_some(y + r, rows - r) : splat(0)));
+    }
+}
+
+KERNEL TK_INLINE void multiply_columns(const tk_panel *p, const tk_columns *columns, size_t *done,
+                                       size_t count)
+{
+    for (; *done + count <= columns->count; *done += count)
+        for (size_t row = 0; row < p->rows; row += 2 * LANES)
+            multiply_corner(p, row, columns, *done, count);
+}
+
+KERNEL static void multiply_panel(const tk_panel *panel, const tk_columns *columns)
+{
+    size_t done = 0;
+    multiply_columns(panel, columns, &done, PANEL_COLUMNS);
+    multiply_columns(panel, columns, &done, 4);
+    multiply_columns(panel, columns, &done, 1);
+}
+
+KERNEL static void fill_panel(const float *rows, size_t stride, size_t depth, float *panel)
+{
+    for (size_t r = 0; r < TK_PANEL_ROWS / 2; r += LANES) {
+        for (size_t j = 0; j < depth; j += 4) {
+            floats across[4];
+            load_across(rows + r * stride + j, stride, across);
+#pragma GCC unroll 4
+            for (size_t i = 0; i < 4; i++)
+                store(panel + (j + i) * TK_PANEL_ROWS + r, across[i]);
+        }
+    }
+}
+
+#endif

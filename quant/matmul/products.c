@@ -1,0 +1,212 @@
+/* The matmul kernels in plain C: the definition of what each computes. */
+#include "quant/matmul/products.h"
+
+#include "core/system/system.h"
+#include "quant/codec/codec.h"
+#include "quant/codec/half.h"
+
+#include <math.h>
+
+enum { LARGEST_GROUP = 128, LARGEST_BLOCK = 34 };
+
+tk_format tk_format_of(tk_type type)
+{
+    if (type == TK_Q4_0)
+        return TK_FORMAT_Q8_0;
+    for (tk_format format = 0; format < TK_FORMAT_COUNT; format++)
+        if (tk_format_about(format).type == type)
+            return format;
+    return tk_type_is_low_bit(type) ? TK_FORMAT_PQ2_0 : TK_FORMAT_FLOATS;
+}
+
+/* One block as plain bytes, from plain rows or from the format's layout. */
+static void fetch_block(tk_format_info info, bool interleaved, const tk_band *band, size_t block,
+                        size_t row, uint8_t *bytes)
+{
+    if (!interleaved) {
+        memcpy(bytes, band->data + row * band->row_size + block * info.bytes, info.bytes);
+        return;
+    }
+    const uint8_t *scales = band->data + block * TK_BAND * info.bytes;
+    const uint8_t *codes = scales + 2 * TK_BAND + row * info.chunk;
+    memcpy(bytes + info.scale_at, scales + 2 * row, 2);
+    for (size_t i = 0; i < info.bytes - 2U; i += info.chunk)
+        memcpy(bytes + info.codes_at + i, codes + i * TK_BAND, info.chunk);
+}
+
+static inline void spread_block(tk_format format, bool interleaved, const tk_band *band,
+                                size_t block, int8_t (*quads)[TK_BAND][4], float scales[TK_BAND])
+{
+    tk_format_info info = tk_format_about(format);
+    for (size_t row = 0; row < TK_BAND; row++) {
+        uint8_t bytes[LARGEST_BLOCK];
+        int8_t levels[LARGEST_GROUP];
+        uint16_t scale;
+        fetch_block(info, interleaved, band, block, row, bytes);
+        if (format == TK_FORMAT_Q8_0) {
+            scale = tk_load16(bytes);
+            memcpy(levels, bytes + info.codes_at, info.group);
+        } else {
+            tk_unpack(info.type, bytes, info.group, levels, &scale);
+        }
+        scales[row] = tk_half_to_float(scale);
+        for (size_t j = 0; j < info.group; j++) {
+            size_t slot = tk_input_slot(info, j);
+            quads[slot / 4][row][slot % 4] = (int8_t)(levels[j] + (format != TK_FORMAT_Q8_0));
+        }
+    }
+}
+
+static inline void add_block(tk_format format, const int8_t *quads, const float scales[TK_BAND],
+                             const tk_rounded *x, float sums[TK_BAND])
+{
+    for (size_t row = 0; row < TK_BAND; row++) {
+        int32_t sum = format == TK_FORMAT_Q8_0 ? 0 : x->bias[0];
+        for (size_t j = 0; j < tk_format_about(format).group; j += 4)
+            for (size_t i = 0; i < 4; i++)
+                sum += quads[j * TK_BAND + 4 * row + i] * x->values[j + i];
+        sums[row] = fmaf((float)sum, scales[row] * x->scale, sums[row]);
+    }
+}
+
+static inline void gemv(tk_format format, bool interleaved, const tk_band *band, const void *column,
+                        float sums[TK_BAND])
+{
+    for (size_t b = 0; b < band->blocks; b++) {
+        int8_t quads[LARGEST_GROUP / 4][TK_BAND][4];
+        float scales[TK_BAND];
+        spread_block(format, interleaved, band, b, quads, scales);
+        add_block(format, (const int8_t *)quads, scales, tk_rounded_at(column, format, b), sums);
+    }
+}
+
+static inline void spread(tk_format format, bool interleaved, const tk_band *band, tk_strip *strip)
+{
+    size_t quads = tk_format_about(format).group / 4;
+    for (size_t b = 0; b < band->blocks; b++)
+        spread_block(format, interleaved, band, b, strip->quads + b * quads, strip->scales[b]);
+}
+
+static inline void gemm(tk_format format, const tk_strip *strips, size_t blocks,
+                        const void *const *columns, tk_tile_sums *sums)
+{
+    size_t size = (size_t)tk_format_about(format).group * TK_BAND;
+    for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
+        for (size_t s = 0; s < TK_GEMM_BANDS; s++)
+            for (size_t b = 0; b < blocks; b++)
+                add_block(format, (const int8_t *)strips[s].quads + b * size, strips[s].scales[b],
+                          tk_rounded_at(columns[c], format, b), sums[c] + s * TK_BAND);
+}
+
+/* An input that is not finite gives such a scale, and so NaN in every output of its column. */
+static void round_group(const float *restrict inputs, tk_format_info info, tk_rounded *restrict out)
+{
+    const float shift = 0x1.8p23F; /* beside this, a float's last place is 1 */
+    int32_t largest = 0, sum = 0;
+    for (size_t j = 0; j < info.group; j++) {
+        int32_t magnitude = (int32_t)(tk_float_bits(inputs[j]) & TK_FLOAT_MAGNITUDE);
+        largest = magnitude > largest ? magnitude : largest;
+    }
+    float peak = tk_float_from_bits((uint32_t)largest);
+    int8_t values[TK_MAX_GROUP] = {0};
+    if (tk_can_round(peak)) {
+        float inverse = 127 / peak;
+        for (size_t j = 0; j < info.group; j++) {
+            int32_t value = (int32_t)(inputs[j] * inverse + shift - shift);
+            values[j] = (int8_t)value;
+            sum += value;
+        }
+    }
+    out->scale = peak / 127;
+    out->bias[0] = (int16_t)-sum;
+    out->bias[1] = 0;
+    if (!info.dealt)
+        memcpy(out->values, values, info.group);
+    for (size_t j = 0; info.dealt && j < info.group; j += 4)
+        for (size_t n = 0; n < 4; n++)
+            out->values[tk_input_slot(info, n) + j / 4] = values[j + n];
+}
+
+static void round_column(tk_format format, const float *inputs, size_t width, void *column)
+{
+    tk_format_info info = tk_format_about(format);
+    for (size_t b = 0; b < width / info.group; b++)
+        round_group(inputs + b * info.group, info, (tk_rounded *)tk_rounded_at(column, format, b));
+}
+
+static float weight_at(tk_type type, const uint8_t *row, size_t j)
+{
+    if (type == TK_F32)
+        return tk_float_from_bits(tk_load32(row + 4 * j));
+    uint16_t bits = tk_load16(row + 2 * j);
+    return type == TK_F16 ? tk_half_to_float(bits) : tk_bfloat_to_float(bits);
+}
+
+void tk_dot_from(size_t first, tk_type type, const tk_float_rows *rows, const void *const *columns,
+                 size_t column_count, float (*sums)[TK_DOT_ROWS])
+{
+    for (size_t c = 0; c < column_count; c++) {
+        const float *x = columns[c];
+        for (size_t r = 0; r < TK_DOT_ROWS; r++) {
+            double sum = 0;
+            for (size_t j = first; j < rows->count; j++)
+                sum += (double)weight_at(type, rows->data[r], j) * x[j];
+            sums[c][r] += (float)sum;
+        }
+    }
+}
+
+static inline void dot(tk_type type, const tk_float_rows *rows, const void *const *columns,
+                       size_t column_count, float (*sums)[TK_DOT_ROWS])
+{
+    tk_dot_from(0, type, rows, columns, column_count, sums);
+}
+
+#define KERNEL
+#include "quant/matmul/instances.h"
+
+void tk_products_fill(tk_products *products, tk_features features)
+{
+    *products = (tk_products){round_column};
+    add_instances(products);
+    tk_products_add_panels(products);
+#if defined(__x86_64__)
+    if (features & TK_FEATURE_AVX2) {
+        tk_products_add_avx2(products);
+        tk_products_add_rounding_avx2(products);
+        tk_products_add_panels_avx2(products);
+        tk_products_add_tables_avx2(products);
+    }
+    if (features & TK_FEATURE_AVX_VNNI)
+        tk_products_add_avx_vnni(products);
+    if (features & TK_FEATURE_AVX512) {
+        tk_products_add_panels_avx512(products);
+        tk_products_add_tables_avx512(products);
+    }
+    if (features & TK_FEATURE_AVX512_VNNI)
+        tk_products_add_avx512_vnni(products);
+#elif defined(__aarch64__)
+    if (features & TK_FEATURE_NEON)
+        tk_products_add_neon(products);
+    if (features & TK_FEATURE_DOT_PRODUCT)
+        tk_products_add_neon_dot(products);
+    if (features & TK_FEATURE_I8MM)
+        tk_products_add_neon_i8mm(products);
+#else
+    (void)features;
+#endif
+}
+
+static tk_products active;
+
+static void fill_active(void)
+{
+    tk_products_fill(&active, tk_features_in_use());
+}
+
+const tk_products *tk_products_get(void)
+{
+    static atomic_bool once;
+    tk_run_once(&once, fill_active);
+    return &active;
+}

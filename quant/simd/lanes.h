@@ -1,0 +1,63 @@
+/* Vectors for any compiler's base instruction set. x86/lanes_*.h are the same, but wider, so that a
+ * kernel is written once and included after each.
+ *
+ * Every operation but `multiply_add` rounds as IEEE 754 says. So code in which no lane sees
+ * another's numbers gives the same bits at any width. */
+#ifndef TK_QUANT_SIMD_LANES_H
+#define TK_QUANT_SIMD_LANES_H
+
+#include "core/compute/cpu.h"
+
+#if defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+#define KERNEL
+enum { LANES = 4 };
+typedef float floats __attribute__((vector_size(4 * LANES)));
+typedef int32_t ints __attribute__((vector_size(4 * LANES))); /* a comparison gives -1 or 0 */
+
+TK_INLINE floats splat(float x)
+{
+    return (floats){x, x, x, x};
+}
+
+TK_INLINE floats pick(ints condition, floats yes, floats no)
+{
+    return (floats)((condition & (ints)yes) | (~condition & (ints)no));
+}
+
+/* a × b + c, rounded once where that is faster. */
+TK_INLINE floats multiply_add(floats a, floats b, floats c)
+{
+#if defined(__aarch64__)
+    return vfmaq_f32(c, a, b);
+#else
+    return a * b + c;
+#endif
+}
+
+/* Both give `b` if either is NaN. */
+TK_INLINE floats lesser(floats a, floats b)
+{
+    return pick(a < b, a, b);
+}
+
+TK_INLINE floats greater(floats a, floats b)
+{
+    return pick(a > b, a, b);
+}
+
+TK_INLINE bool any(ints condition)
+{
+    return condition[0] | condition[1] | condition[2] | condition[3];
+}
+
+/* Lane i of to[j] is from[i × stride + j], for j up to 3. */
+TK_INLINE void load_across(const float *from, size_t stride, floats to[4])
+{
+    for (size_t j = 0; j < 4; j++)
+        to[j] = (floats){from[j], from[stride + j], from[2 * stride + j], from[3 * stride + j]};
+}
+
+#endif

@@ -1,0 +1,92 @@
+/* Files that one program writes for itself, and that llama.cpp runs after some renaming. */
+#include "verify/rules.h"
+
+#include "core/bytes.h"
+#include "core/report/commands.h"
+#include "gguf/names.h"
+#include "model/names.h"
+
+#include <inttypes.h>
+
+#define OXIBONSAI_PREFIX "llm."
+
+static bool is_bare_rate(const tk_tensor *tensor)
+{
+    const char *rest = tk_name_in_layer(tensor->name, &(uint64_t){0});
+    return rest && strcmp(rest, "ssm_dt") == 0;
+}
+
+/* Ollama keeps the vision tower and the MTP layer in the model's file, under names of its own. */
+static bool is_inlaid(const tk_tensor *tensor)
+{
+    return tk_starts_with(tensor->name, "v.") || tk_starts_with(tensor->name, "mm.") ||
+           tk_starts_with(tensor->name, "mtp.");
+}
+
+static bool has_any(const tk_header *header, bool (*is_such)(const tk_tensor *))
+{
+    for (size_t i = 0; i < header->tensor_count; i++)
+        if (is_such(&header->tensors[i]))
+            return true;
+    return false;
+}
+
+bool tk_is_ollama_layout(const tk_hyperparameters *model)
+{
+    return (model->traits & TK_HYBRID) && has_any(model->header, is_bare_rate);
+}
+
+static void offer_llama_layout(const tk_hyperparameters *m, tk_report *report)
+{
+    const tk_header *h = m->header;
+    const tk_value *sections = tk_parameter_value(h, TK_PARAMETER_ROPE_SECTIONS);
+    const tk_value *heads = tk_parameter_value(h, TK_PARAMETER_KV_HEADS);
+    uint64_t most = 0;
+    for (uint64_t i = 0; heads && heads->type == TK_VALUE_ARRAY && i < heads->count; i++)
+        most = tk_max(most, tk_parameter_at(h, TK_PARAMETER_KV_HEADS, i));
+    tk_offer(report, h->shell_path, TK_DO_RENAME_TENSOR, "blk.*.ssm_dt", "blk.*.ssm_dt.bias");
+    if (has_any(h, is_inlaid))
+        tk_offer(report, h->shell_path, TK_DO_DROP, "^(v|mm|mtp)\\.", NULL);
+    if (most > 0)
+        tk_offer(report, h->shell_path, TK_DO_SET, tk_parameter_key(h, TK_PARAMETER_KV_HEADS).text,
+                 tk_label_format("u32:%" PRIu64, most).text);
+    if (sections && sections->type == TK_VALUE_ARRAY && sections->count == 3)
+        tk_offer(report, h->shell_path, TK_DO_APPEND,
+                 tk_parameter_key(h, TK_PARAMETER_ROPE_SECTIONS).text, "0");
+}
+
+static void report_ollama(const tk_hyperparameters *m, tk_report *report)
+{
+    const tk_value *reordered = tk_header_get_arch(m->header, "ssm.v_head_reordered");
+    bool is_in_order = !reordered || tk_value_is_true(reordered) || !(m->traits & TK_SPLIT_RATES);
+    tk_error(
+        report, "model.dialect", tk_nowhere(),
+        "This is Ollama's own layout, with ssm_dt for ssm_dt.bias, and llama.cpp refuses it. %s",
+        is_in_order
+            ? "Run it in Ollama, or rename its parts, leaving out any vision and MTP tensors."
+            : "Its value heads are in another order too: run it in Ollama, or get another "
+              "edition.");
+    if (is_in_order)
+        offer_llama_layout(m, report);
+}
+
+bool tk_check_dialect(const tk_hyperparameters *m, tk_builds builds, tk_report *report)
+{
+    const tk_header *header = m->header;
+    if (tk_is_ollama_layout(m)) {
+        if (builds != (TK_BUILD_OLLAMA | TK_BUILD_V0_9))
+            report_ollama(m, report);
+        return true;
+    }
+    if (!tk_header_get(header, OXIBONSAI_PREFIX "block_count") ||
+        !tk_header_get(header, TK_KEY_ARCHITECTURE) ||
+        tk_parameter_value(header, TK_PARAMETER_LAYERS))
+        return false;
+    tk_error(report, "model.dialect", tk_at_key(OXIBONSAI_PREFIX "block_count"),
+             "The hyperparameters start with '" OXIBONSAI_PREFIX "', as OxiBonsai writes them, and "
+             "llama.cpp looks for them under '%s'. Rename them.",
+             tk_arch_key(header, "").text);
+    tk_offer(report, header->shell_path, TK_DO_RENAME, OXIBONSAI_PREFIX "*",
+             tk_arch_key(header, "*").text);
+    return true;
+}

@@ -1,0 +1,21 @@
+/* A file that a runtime loads beside a model. */
+#ifndef TK_VERIFY_MODEL_COMPANION_H
+#define TK_VERIFY_MODEL_COMPANION_H
+
+#include "gguf/header.h"
+
+typedef enum tk_companion {
+    TK_COMPANION_OTHER,
+    TK_COMPANION_PROJECTOR,
+    TK_COMPANION_DRAFTER,
+    TK_COMPANION_ADAPTER
+} tk_companion;
+
+/* Adds findings on whether the two go together, and says what it took the companion for. */
+tk_companion tk_check_companion(const tk_header *model, const tk_header *companion,
+                                tk_report *report);
+
+/* Whether a runtime loads the file only beside a model, if at all. */
+bool tk_is_companion(const tk_header *header);
+
+#endif

@@ -1,0 +1,251 @@
+/* The vocabulary's keys, as llama.cpp reads them. */
+#include "verify/rules.h"
+
+#include "core/bytes.h"
+#include "core/report/commands.h"
+#include "gguf/names.h"
+#include "model/names.h"
+#include "model/tokenizers.h"
+
+#include <inttypes.h>
+
+enum { PARTS = 4 };
+enum { MOST_RENAMED = 16 }; /* repeated tokens, in one command */
+
+/* Only those that start or end a text change what the model does. */
+static void report_token_id(const tk_vocabulary_key *k, uint64_t id, uint64_t tokens,
+                            tk_report *report)
+{
+    (k->matters_to ? tk_error : tk_warning)(
+        report, "model.token_id", tk_at_key(k->name),
+        "%s is %" PRIu64 ", and the vocabulary has %" PRIu64 " tokens. Runtimes fall back on a "
+        "default%s." TK_CURE
+        "Set it with gguf-edit to what the original model has, or get another edition.",
+        k->name, id, tokens, k->matters_to ? ", and may then start wrongly, or never stop" : "");
+}
+
+static void check_key(const tk_hyperparameters *m, const tk_vocabulary_key *k, uint64_t tokens,
+                      tk_report *report)
+{
+    const tk_value *value = tk_header_get(m->header, k->name);
+    bool is_new = m->traits & TK_NEW_BUILD,
+         has_type = tk_key_has_type(m->header, k->name, k->types);
+    uint64_t id;
+    if (!value || (k->age == TK_UNREAD_BY_OLD && !is_new))
+        return;
+    if (!has_type) {
+        tk_report_key_type(m->header, k->name, k->types,
+                           !is_new && k->age == TK_MISREAD_BY_OLD && value->type == TK_VALUE_ARRAY,
+                           report);
+        return;
+    }
+    if (k->age == TK_MISREAD_BY_OLD && value->count < tokens)
+        tk_error(report, "model.array_length", tk_at_key(k->name),
+                 "%s has %" PRIu64 " items for %" PRIu64
+                 " tokens, so runtimes refuse the model." TK_CURE
+                 "Set it with gguf-edit to what the original model has, or get another edition.",
+                 k->name, value->count, tokens);
+    else if (tokens > 0 && tk_ends_with(k->name, "_token_id") && tk_value_uint(value, &id) &&
+             id >= tokens)
+        report_token_id(k, id, tokens, report);
+}
+
+static void check_name(const tk_header *header, const char *key, tk_catalog catalog,
+                       tk_report *report)
+{
+    const tk_value *name = tk_header_get(header, key);
+    if (!name || name->type != TK_VALUE_STRING || tk_builds_knowing(catalog, name))
+        return;
+    tk_label nearest = tk_nearest_known(catalog, name);
+    tk_warning(report, "tokenizer.unknown", tk_at_key(key),
+               "%s is '%s', which llama.cpp v0.9.0 does not know, so it refuses the model. %s", key,
+               tk_text_label(name).text,
+               *nearest.text ? tk_label_format(
+                                   "If that is a slip for '%s', set it; if not, use a later build.",
+                                   nearest.text)
+                                   .text
+                             : "Use a later build, or the fork that the model's page names.");
+    if (*nearest.text)
+        tk_offer(report, header->shell_path, TK_DO_SET, key, nearest.text);
+}
+
+static void check_pretokenizer(const tk_hyperparameters *m, tk_report *report)
+{
+    const tk_value *name = tk_header_get(m->header, TK_KEY_PRETOKENIZER);
+    if (name && !tk_value_is_text(name, "")) {
+        check_name(m->header, TK_KEY_PRETOKENIZER, TK_PRETOKENIZERS, report);
+        return;
+    }
+    const char *usual = m->architecture ? m->architecture->pretokenizer : NULL;
+    tk_warning(report, "tokenizer.no_pretokenizer", tk_at_key(TK_KEY_PRETOKENIZER),
+               TK_KEY_PRETOKENIZER
+               " is missing, so runtimes split text by a default rule that the model "
+               "was not trained with, and it does worse. Set it to the rule of the model's "
+               "tokenizer.json: %s%s.",
+               usual ? "for this architecture that is usually " : "common ones are ",
+               usual ? usual : TK_PRETOKENIZER_NAMES);
+    if (usual)
+        tk_offer(report, m->header->shell_path, TK_DO_SET, TK_KEY_PRETOKENIZER,
+                 tk_label_format("string:%s", usual).text);
+}
+
+typedef struct repeats {
+    size_t count, ids[MOST_RENAMED];
+    size_t original; /* of the first */
+    tk_label text;
+} repeats;
+
+static void report_repeats(const tk_header *header, const repeats *r, tk_report *report)
+{
+    tk_error(report, "tokenizer.repeated",
+             (tk_place){.key = TK_KEY_TOKENS, .unit = "item", .index = r->ids[0]},
+             "The tokens %zu and %zu are both '%s'%s, and llama.cpp aborts on that. Give those "
+             "that are not used other texts.",
+             r->original, r->ids[0], r->text.text,
+             r->count > 1 ? tk_label_format(" (%zu repeats in all)", r->count).text : "");
+    for (size_t i = 0; r->count <= MOST_RENAMED && i < r->count; i++)
+        tk_offer(report, header->shell_path, TK_DO_SET,
+                 tk_label_format(TK_KEY_TOKENS "[%zu]", r->ids[i]).text,
+                 tk_label_format("[PAD%zu]", r->ids[i]).text);
+}
+
+/* Equal tokens fall into one part, and llama.cpp gives each empty one a name of its own. */
+static bool find_repeats(tk_value rest, size_t part, tk_index *index, repeats *r, tk_report *report)
+{
+    size_t id = 0;
+    for (tk_value item; tk_value_next(&rest, &item); id++) {
+        size_t known = index->count;
+        if (item.size == 0 || (item.size + (uint8_t)item.data[item.size - 1]) % PARTS != part)
+            continue;
+        if (!tk_index_add(index, item.data, item.size, id, report))
+            return false;
+        if (index->count > known)
+            continue;
+        if (r->count == 0)
+            *r = (repeats){.original = tk_index_find(index, item.data, item.size),
+                           .text = tk_text_label(&item)};
+        if (r->count++ < MOST_RENAMED)
+            r->ids[r->count - 1] = id;
+    }
+    return true;
+}
+
+/* A part at a time, since an index of them all would take half as much memory as the header. */
+static void check_repeats(const tk_header *header, const tk_value *tokens, tk_report *report)
+{
+    tk_index index = {0};
+    repeats r = {0};
+    bool ok = tk_index_reserve(&index, tokens->count / (PARTS - 1), report);
+    for (size_t part = 0; ok && part < PARTS; part++, tk_index_clear(&index))
+        ok = find_repeats(*tokens, part, &index, &r, report);
+    tk_index_free(&index);
+    if (ok && r.count > 0)
+        report_repeats(header, &r, report);
+}
+
+/* The only tokens that are looked up: markers, and bytes. */
+static bool index_special_tokens(tk_value rest, tk_index *index, tk_report *report)
+{
+    size_t id = 0;
+    for (tk_value item; tk_value_next(&rest, &item); id++)
+        if ((item.size <= 2 || item.data[0] == '<') &&
+            !tk_index_add(index, item.data, item.size, id, report))
+            return false;
+    return true;
+}
+
+static bool has_token(const tk_index *index, const char *text)
+{
+    return tk_index_find(index, text, strlen(text)) != TK_ABSENT;
+}
+
+/* A line break stands for all bytes. Byte-level BPE spells it U+010A. */
+static void check_bytes(const tk_header *header, const tk_index *index, tk_report *report)
+{
+    tk_tokenizer kind = tk_tokenizer_of(header);
+    bool suits_bpe = has_token(index, "\xC4\x8A"),
+         suits_pieces = has_token(index, "<0x0A>") || has_token(index, "\n");
+    if (kind == TK_TOKENIZER_OTHER || (kind == TK_TOKENIZER_BPE ? suits_bpe : suits_pieces))
+        return;
+    bool is_bpe = suits_bpe && tk_header_get(header, TK_KEY_MERGES);
+    (is_bpe ? tk_error : tk_warning)(
+        report, "tokenizer.no_bytes", tk_at_key(TK_KEY_TOKENS),
+        "The vocabulary has no token for a line break, and runtimes drop or abort on text that it "
+        "cannot spell. %s",
+        is_bpe || suits_pieces
+            ? "Its tokens are those of the other kind of tokenizer: correct " TK_KEY_TOKENIZER "."
+            : "Convert the model again with its own tokenizer.");
+    if (is_bpe || suits_pieces)
+        tk_offer(report, header->shell_path, TK_DO_SET, TK_KEY_TOKENIZER,
+                 tk_tokenizer_name(is_bpe ? TK_TOKENIZER_BPE : TK_TOKENIZER_SENTENCEPIECE));
+}
+
+static void check_size(const tk_hyperparameters *m, uint64_t tokens, tk_report *report)
+{
+    if (m->vocabulary > 0 && m->vocabulary != tokens &&
+        tk_architecture_can(m->architecture, TK_HAS_SCHEMA))
+        tk_error(report, "model.vocabulary", (tk_place){TK_EMBEDDING, TK_KEY_TOKENS},
+                 "The vocabulary has %" PRIu64 " tokens and " TK_EMBEDDING " has %" PRIu64 " rows, "
+                 "so runtimes refuse the model. Convert it again with its own tokenizer, or get "
+                 "another edition.",
+                 tokens, m->vocabulary);
+}
+
+/* A model that pools its output is for embeddings, and may want the token. */
+static void check_added_end(const tk_header *header, tk_report *report)
+{
+    if (!tk_value_is_true(tk_header_get(header, TK_KEY_ADDS_END)) ||
+        tk_parameter_value(header, TK_PARAMETER_POOLING))
+        return;
+    tk_error(report, "tokenizer.adds_end", tk_at_key(TK_KEY_ADDS_END),
+             TK_KEY_ADDS_END
+             " is true, so every prompt ends the text, and llama-completion aborts. "
+             "Unless the model is for embeddings, set it to false.");
+    tk_offer(report, header->shell_path, TK_DO_SET, TK_KEY_ADDS_END, "false");
+}
+
+static void check_presence(const tk_hyperparameters *m, bool is_model, tk_report *report)
+{
+    const tk_header *header = m->header;
+    const tk_value *pre = tk_header_get(header, TK_KEY_PRETOKENIZER);
+    bool is_loaded =
+        is_model && tk_builds_knowing(TK_ARCHITECTURES, tk_header_get(header, TK_KEY_ARCHITECTURE));
+    const char *missing = !tk_header_get(header, TK_KEY_TOKENIZER) ? TK_KEY_TOKENIZER
+                          : !tk_header_get(header, TK_KEY_TOKENS)  ? TK_KEY_TOKENS
+                          : tk_tokenizer_of(header) == TK_TOKENIZER_BPE &&
+                                  !tk_header_get(header, TK_KEY_MERGES) &&
+                                  !tk_value_is_text(pre, "kimi-k2")
+                              ? TK_KEY_MERGES
+                              : NULL;
+    if (missing && is_loaded)
+        tk_report_missing_key(header, missing, report);
+}
+
+void tk_check_vocabulary(const tk_hyperparameters *m, bool is_model, tk_report *report)
+{
+    const tk_header *header = m->header;
+    const tk_value *tokens = tk_header_get(header, TK_KEY_TOKENS);
+    tk_tokenizer kind = tk_tokenizer_of(header);
+    bool has_tokens = tk_value_is_array_of(tokens, TK_VALUE_STRING);
+    if (kind == TK_TOKENIZER_NONE) {
+        check_size(m, tk_parameter_at(header, TK_PARAMETER_VOCABULARY, 0), report);
+        return;
+    }
+    check_presence(m, is_model, report);
+    for (const tk_vocabulary_key *k = tk_vocabulary_keys; k->name; k++)
+        if (k->read_by & 1U << kind)
+            check_key(m, k, has_tokens ? tokens->count : 0, report);
+    check_name(header, TK_KEY_TOKENIZER, TK_TOKENIZERS, report);
+    if (kind == TK_TOKENIZER_BPE)
+        check_pretokenizer(m, report);
+    if (tk_architecture_can(m->architecture, TK_HAS_SCHEMA))
+        check_added_end(header, report);
+    tk_index index = {0};
+    if (has_tokens && index_special_tokens(*tokens, &index, report)) {
+        check_repeats(header, tokens, report);
+        check_size(m, tokens->count, report);
+        check_bytes(header, &index, report);
+        tk_check_chat_template(m, &index, report);
+    }
+    tk_index_free(&index);
+}

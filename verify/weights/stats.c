@@ -1,0 +1,264 @@
+#include "verify/weights/stats.h"
+
+#include "gguf/provider.h"
+#include "quant/codec/half.h"
+#include "quant/codec/idle.h"
+#include "quant/codec/kernels.h"
+
+#include <math.h>
+
+enum {
+    ZEROED_AT_LEAST = 4096,
+    CHANCE_ZEROS = 256, /* so many bytes beside a row of zeros may be zeros too */
+};
+
+typedef struct reading {
+    bool decode;
+    tk_stats parts[TK_MAX_THREADS];
+} reading;
+
+const tk_stats tk_empty_stats = {.scale_min = INFINITY,
+                                 .scale_max = -INFINITY,
+                                 .first_non_finite = UINT64_MAX,
+                                 .first_zeroed = UINT64_MAX};
+
+static void count_non_finite(tk_stats *stats, uint64_t weight)
+{
+    stats->non_finite++;
+    stats->first_non_finite = tk_min(stats->first_non_finite, weight);
+}
+
+/* Turns fp16 bits into an integer that orders like the number, and back. */
+static inline int16_t flip_negatives(int16_t bits)
+{
+    return (int16_t)(bits < 0 ? bits ^ TK_HALF_MAGNITUDE : bits);
+}
+
+static void take_scale_range(tk_stats *stats, const uint16_t *scales, size_t count, uint64_t first,
+                             size_t group)
+{
+    int16_t low = INT16_MAX, high = INT16_MIN, bad = 0;
+    for (size_t g = 0; g < count; g++) {
+        int16_t key = flip_negatives((int16_t)scales[g]);
+        int16_t mask = (int16_t)(tk_half_is_finite(scales[g]) ? 0 : -1);
+        int16_t for_low = (int16_t)((key & ~mask) | (INT16_MAX & mask));
+        int16_t for_high = (int16_t)((key & ~mask) | (INT16_MIN & mask));
+        low = (int16_t)(for_low < low ? for_low : low);
+        high = (int16_t)(for_high > high ? for_high : high);
+        bad |= mask;
+    }
+    for (size_t g = 0; bad && g < count; g++)
+        if (!tk_half_is_finite(scales[g]))
+            count_non_finite(stats, first + g * group);
+    if (low > high)
+        return;
+    float least = tk_half_to_float((uint16_t)flip_negatives(low));
+    float most = tk_half_to_float((uint16_t)flip_negatives(high));
+    stats->scale_min = least < stats->scale_min ? least : stats->scale_min;
+    stats->scale_max = most > stats->scale_max ? most : stats->scale_max;
+}
+
+static void gather_scales(const tk_type_info *info, const uint8_t *blocks, size_t count,
+                          size_t which, uint16_t *scales)
+{
+    for (size_t g = 0; g < count; g++)
+        scales[g] = tk_load16(blocks + g * info->bytes + info->scale_at + 2 * which);
+}
+
+static void take_scales(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
+                        uint64_t first)
+{
+    const tk_type_info *info = tk_type_about(type);
+    uint16_t scales[TK_TILE_GROUPS];
+    for (size_t which = 0; which < info->scales; which++) {
+        gather_scales(info, blocks, count / info->group, which, scales);
+        take_scale_range(stats, scales, count / info->group, first, info->group);
+    }
+}
+
+/* Two-bit codes need no unpacking: count every byte as codes, and take the scales' off again. */
+static void take_pairs(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
+                       uint64_t first)
+{
+    enum { STEP = 512 };
+    const tk_type_info *info = tk_type_about(type);
+    uint64_t of_scales[4] = {0};
+    for (size_t g = 0, groups = count / info->group; g < groups; g += STEP) {
+        uint16_t scales[STEP];
+        size_t step = tk_min(groups - g, STEP);
+        tk_codecs_get()->tally_pairs(blocks + g * info->bytes, step * info->bytes, stats->levels);
+        gather_scales(info, blocks + g * info->bytes, step, 0, scales);
+        tk_codecs_get()->tally_pairs((const uint8_t *)scales, 2 * step, of_scales);
+        take_scale_range(stats, scales, step, first + g * info->group, info->group);
+    }
+    for (size_t code = 0; code < 4; code++)
+        stats->levels[code] -= of_scales[code];
+}
+
+static void take_levels(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
+                        uint64_t first)
+{
+    _Alignas(64) int8_t levels[TK_TILE];
+    uint16_t scales[TK_TILE_GROUPS];
+    size_t group = tk_type_about(type)->group;
+    tk_unpack(type, blocks, count, levels, scales);
+    tk_codecs_get()->tally(levels, count, stats->levels);
+    take_scale_range(stats, scales, count / group, first, group);
+}
+
+static void take_values(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
+                        uint64_t first)
+{
+    const tk_codecs *codecs = tk_codecs_get();
+    _Alignas(64) float values[TK_TILE];
+    tk_decode(type, blocks, count, values);
+    size_t padded = tk_round_up(count, TK_SMALLEST_GROUP);
+    memset(values + count, 0, (padded - count) * sizeof *values);
+
+    bool finite = codecs->all_finite(values, count);
+    for (size_t i = 0; !finite && i < count; i++) {
+        if (isfinite(values[i]))
+            continue;
+        if (tk_type_about(type)->scales == 0)
+            count_non_finite(stats, first + i);
+        values[i] = 0;
+    }
+    stats->largest = fmaxf(stats->largest, fabsf(codecs->peak(values, padded)));
+    stats->squares += codecs->distance(values, values, count).signal;
+}
+
+/* A long enough stretch covers one of the words that this looks at. */
+static bool is_inside_row(const tk_tensor *tensor, uint64_t offset)
+{
+    uint64_t row = tk_type_size(tensor->type, tensor->dims[0]);
+    return offset % row > CHANCE_ZEROS && row - offset % row > CHANCE_ZEROS;
+}
+
+/* A long enough stretch covers one of the words that this looks at. */
+static void take_zeroed(tk_stats *stats, const tk_chunk *chunk)
+{
+    const uint8_t *bytes = chunk->blocks;
+    uint64_t size = tk_type_size(chunk->tensor->type, chunk->count),
+             offset = tk_type_size(chunk->tensor->type, chunk->first);
+    for (size_t at = 0; at + 8 <= size; at += ZEROED_AT_LEAST / 2) {
+        if (tk_load64(bytes + at) != 0)
+            continue;
+        size_t start = at;
+        while (start > 0 && bytes[start - 1] == 0)
+            start--;
+        while (at + 8 <= size && tk_load64(bytes + at) == 0)
+            at += 8;
+        while (at < size && bytes[at] == 0)
+            at++;
+        if (at - start < ZEROED_AT_LEAST)
+            continue;
+        stats->zeroed += at - start;
+        stats->first_zeroed = tk_min(stats->first_zeroed, offset + start);
+        stats->has_torn_row |= (start > 0 && is_inside_row(chunk->tensor, offset + start)) ||
+                               (at < size && is_inside_row(chunk->tensor, offset + at));
+    }
+}
+
+/* Adding 1 to an exponent of all ones carries into the sign's place. */
+static bool may_be_non_finite(tk_type type, const uint8_t *bytes, size_t size)
+{
+    uint64_t exponents = type == TK_F16    ? 0x7C007C007C007C00
+                         : type == TK_BF16 ? 0x7F807F807F807F80
+                                           : 0x7F8000007F800000;
+    uint64_t ones = exponents & ~(exponents << 1), carries = 0;
+    for (size_t at = 0; at + 8 <= size; at += 8)
+        carries |= (tk_load64(bytes + at) & exponents) + ones;
+    return size % 8 != 0 || (carries & ~exponents) != 0;
+}
+
+void tk_stats_scan(tk_stats *stats, const tk_chunk *chunk, bool finds_non_finite)
+{
+    tk_type type = chunk->tensor->type;
+    bool has_scales = tk_type_about(type)->scales > 0;
+    bool decodes_all = finds_non_finite && !has_scales &&
+                       (!tk_type_is_float(type) ||
+                        may_be_non_finite(type, chunk->blocks, tk_type_size(type, chunk->count)));
+    uint64_t known = stats->non_finite;
+    for (size_t at = 0; at < chunk->count; at += TK_TILE) {
+        const uint8_t *blocks = (const uint8_t *)chunk->blocks + tk_type_size(type, at);
+        size_t count = tk_min(chunk->count - at, TK_TILE);
+        if (finds_non_finite && has_scales)
+            take_scales(stats, type, blocks, count, chunk->first + at);
+        if (tk_can_decode(type) && (decodes_all || stats->largest == 0))
+            take_values(stats, type, blocks, count, chunk->first + at);
+    }
+    if (stats->non_finite > known && tk_type_is_low_bit(type))
+        stats->idle += tk_clear_idle_scales(type, chunk->blocks, chunk->count, NULL);
+    stats->has_values = tk_can_decode(type);
+    take_zeroed(stats, chunk);
+}
+
+static bool take_chunk(void *context, const tk_chunk *chunk, tk_report *report)
+{
+    (void)report;
+    reading *r = context;
+    tk_stats stats = r->parts[chunk->worker]; /* a copy, away from the other workers' cache lines */
+    tk_type type = chunk->tensor->type;
+    bool pairs =
+        tk_type_is_low_bit(type) && tk_top_level(type) == 2 && tk_codecs_get()->tally_pairs;
+    if (pairs)
+        take_pairs(&stats, type, chunk->blocks, chunk->count, chunk->first);
+    for (size_t at = 0; !pairs && at < chunk->count; at += TK_TILE) {
+        const uint8_t *blocks = (const uint8_t *)chunk->blocks + tk_type_size(type, at);
+        size_t count = tk_min(chunk->count - at, TK_TILE);
+        if (tk_type_is_low_bit(type))
+            take_levels(&stats, type, blocks, count, chunk->first + at);
+        else
+            take_scales(&stats, type, blocks, count, chunk->first + at);
+        if (r->decode)
+            take_values(&stats, type, blocks, count, chunk->first + at);
+    }
+    if (stats.non_finite > r->parts[chunk->worker].non_finite && tk_type_is_low_bit(type))
+        stats.idle += tk_clear_idle_scales(type, chunk->blocks, chunk->count, NULL);
+    take_zeroed(&stats, chunk);
+    r->parts[chunk->worker] = stats;
+    return true;
+}
+
+void tk_stats_add(tk_stats *stats, const tk_stats *part)
+{
+    for (size_t i = 0; i < TK_COUNT(stats->levels); i++)
+        stats->levels[i] += part->levels[i];
+    stats->scale_min = fminf(stats->scale_min, part->scale_min);
+    stats->scale_max = fmaxf(stats->scale_max, part->scale_max);
+    stats->largest = fmaxf(stats->largest, part->largest);
+    stats->squares += part->squares;
+    stats->non_finite += part->non_finite;
+    stats->first_non_finite = tk_min(stats->first_non_finite, part->first_non_finite);
+    stats->zeroed += part->zeroed;
+    stats->idle += part->idle;
+    stats->has_values |= part->has_values;
+    stats->has_torn_row |= part->has_torn_row;
+    stats->first_zeroed = tk_min(stats->first_zeroed, part->first_zeroed);
+}
+
+bool tk_tensor_stats(tk_sweep *sweep, const tk_tensor *tensor, tk_stats_depth depth,
+                     tk_stats *stats, tk_report *report)
+{
+    tensor = tk_tensor_values(tensor);
+    const tk_type_info *info = tk_type_about(tensor->type);
+    *stats = tk_empty_stats;
+    if (!tk_can_decode(tensor->type) &&
+        (info->scales == 0 || (tensor->big_endian && !info->swap_width)))
+        return true;
+
+    reading r;
+    r.decode = tk_can_decode(tensor->type) && info->family != TK_FAMILY_LOW_BIT &&
+               (info->scales == 0 || depth == TK_STATS_VALUES);
+    unsigned workers = tk_sweep_workers(sweep);
+    for (unsigned i = 0; i < workers; i++)
+        r.parts[i] = tk_empty_stats;
+    if (!tk_sweep_tensor(sweep, tensor, (tk_cut){0}, take_chunk, &r, report))
+        return false;
+    for (unsigned i = 0; i < workers; i++)
+        tk_stats_add(stats, &r.parts[i]);
+    stats->was_read = true;
+    stats->has_scales = stats->scale_min <= stats->scale_max;
+    stats->has_values = r.decode && tensor->count > 0;
+    return true;
+}
