@@ -15,12 +15,12 @@ enum { EXIT_DONE, EXIT_FAULT, EXIT_TROUBLE };
 
 static tk_model *open_model(cli_app *app, const char *path, bool header_only)
 {
-    static const tk_type meanings[] = {TK_Q2_0, TK_Q2_0_LEGACY, TK_Q2_0_OXI, TK_UNKNOWN};
-    size_t choice = 3, order = 0;
-    if (!cli_choice(app, "id42", &choice) || !cli_choice(app, "i2s-order", &order))
+    int id42 = TK_UNKNOWN, order = CLI_ORDER_X86;
+    if (!cli_choice(app, FLAG_ID42, &id42) || !cli_choice(app, FLAG_I2S_ORDER, &order))
         return NULL;
-    tk_open_options options = {header_only, meanings[choice], .id42_yields = app->models.size > 0,
-                               .i2_s_is_arm = order == 1};
+    /* --id42 may be meant for the first model only, so clear evidence overrules it in the rest. */
+    tk_open_options options = {header_only, (tk_type)id42, .id42_yields = app->models.size > 0,
+                               .i2_s_is_arm = order == CLI_ORDER_ARM};
     return cli_keep_model(app, tk_model_open(path, &options, app->report));
 }
 
@@ -48,7 +48,7 @@ bool cli_require_other(cli_app *app, const tk_model *model, const tk_model *refe
            TK_FAIL(app->report, "usage.own_reference", tk_nowhere(),
                    "The reference %s is the model %s itself, so a comparison would prove nothing. "
                    "Name the model's source.",
-                   cli_value(app, "against"), tk_file_path(model->shards[0].file));
+                   cli_value(app, FLAG_AGAINST), tk_file_path(model->shards[0].file));
 }
 
 void cli_close_models(cli_app *app, size_t size)
@@ -65,13 +65,13 @@ const tk_pattern *cli_keep_pattern(cli_app *app, tk_pattern *pattern)
     return NULL;
 }
 
-const tk_pattern **cli_patterns(cli_app *app, const char *name, size_t *count)
+const tk_pattern **cli_patterns(cli_app *app, cli_flag flag, size_t *count)
 {
     const tk_pattern **patterns =
         tk_arena_alloc(&app->arena, app->argument_count, sizeof(tk_pattern *), app->report);
     const char *text;
     *count = 0;
-    for (size_t at = 0; patterns && (text = cli_next(app, name, &at));)
+    for (size_t at = 0; patterns && (text = cli_next(app, flag, &at));)
         if (!(patterns[(*count)++] = cli_keep_pattern(app, tk_pattern_new(text, app->report))))
             return NULL;
     return patterns;
@@ -90,16 +90,16 @@ static bool check_operands(cli_app *app)
 
 static bool run(cli_app *app)
 {
-    if (cli_flag(app, "version")) {
+    if (cli_has(app, FLAG_VERSION)) {
         cli_print(app, "%s (ternkit) %s", app->tool->name, TK_VERSION);
         cli_put_text(app->json, "version", TK_VERSION);
         return true;
     }
-    if (cli_flag(app, "generate"))
+    if (cli_has(app, FLAG_GENERATE))
         return cli_generate(app);
     uint64_t threads = 0;
     if (!check_operands(app) || !tk_cpu_check_setting(app->report) ||
-        !cli_uint(app, "threads", 1, UINT16_MAX, &threads))
+        !cli_uint(app, FLAG_THREADS, 1, UINT16_MAX, &threads))
         return false;
     app->work.threads = (unsigned)threads;
     tk_process_raise_limits();
@@ -111,7 +111,7 @@ static int exit_code(const cli_app *app, bool ok)
 {
     if (tk_report_blames_environment(app->report) || cli_json_ran_out_of_memory())
         return EXIT_TROUBLE;
-    bool warned = cli_flag(app, "strict") && tk_report_count(app->report, TK_WARNING) > 0;
+    bool warned = cli_has(app, FLAG_STRICT) && tk_report_count(app->report, TK_WARNING) > 0;
     return !ok || warned || tk_report_count(app->report, TK_ERROR) > 0 ? EXIT_FAULT : EXIT_DONE;
 }
 
@@ -127,7 +127,7 @@ static int flush_results(int code)
 static int finish(cli_app *app, bool ok)
 {
     cli_clear_progress();
-    if (cli_flag(app, "json"))
+    if (cli_has(app, FLAG_JSON))
         cli_finish_json(app, exit_code(app, ok));
     else
         cli_print_findings(app);
@@ -156,12 +156,12 @@ int cli_main(const cli_tool *tool, int argc, char **argv)
     }
     bool ok = cli_parse(&app, argc, argv);
     int code;
-    if (cli_flag(&app, "help")) {
+    if (cli_has(&app, FLAG_HELP)) {
         cli_print_help(tool);
         code = flush_results(EXIT_DONE);
     } else {
-        app.quiet = cli_flag(&app, "quiet");
-        if (cli_flag(&app, "json"))
+        app.quiet = cli_has(&app, FLAG_QUIET);
+        if (cli_has(&app, FLAG_JSON))
             cli_start_json(&app);
         code = finish(&app, ok && !cli_json_ran_out_of_memory() && run(&app));
     }

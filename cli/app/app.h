@@ -2,6 +2,7 @@
 #ifndef CLI_APP_APP_H
 #define CLI_APP_APP_H
 
+#include "cli/app/flags.h"
 #include "core/compute/work.h"
 #include "core/text/pattern.h"
 #include "core/text/text.h"
@@ -11,10 +12,12 @@
 
 /* Help, manual pages and completions are all made from these tables, which end with zeros. */
 typedef struct cli_option {
+    cli_flag flag;
     const char *name;  /* without the dashes */
-    const char *value; /* its placeholder, or its choices as "a|b"; NULL for a flag */
+    const char *value; /* its placeholder, or its choices as "a|b"; NULL if it takes none */
     const char *help;
     char letter;
+    const int *meanings; /* what each of the choices stands for */
 } cli_option;
 
 typedef struct cli_section {
@@ -67,54 +70,55 @@ struct cli_app {
     tk_buffer patterns;
 };
 
-/* The options that every tool has. */
-extern const cli_option cli_common_options[];
-
 /* Parses the arguments, runs the tool, prints the findings, and returns the exit code. */
 int cli_main(const cli_tool *tool, int argc, char **argv);
 
-bool cli_flag(const cli_app *app, const char *name);
+/* Whether the option was given. One that the tool does not take never is. */
+bool cli_has(const cli_app *app, cli_flag flag);
+
+/* The name, without the dashes, of an option that the tool takes. */
+const char *cli_flag_name(const cli_app *app, cli_flag flag);
 
 /* The last value given for an option, or NULL. */
-const char *cli_value(const cli_app *app, const char *name);
+const char *cli_value(const cli_app *app, cli_flag flag);
 
-/* Each value in turn, and then NULL:  for (size_t at = 0; (value = cli_next(app, name, &at));) */
-const char *cli_next(const cli_app *app, const char *name, size_t *at);
+/* Iterates over an option's values:  for (size_t at = 0; (value = cli_next(app, flag, &at));) */
+const char *cli_next(const cli_app *app, cli_flag flag, size_t *at);
 
-/* These leave `*result` alone if the option is absent, and fail if its value is wrong. A choice
- * is its place among the option's "a|b|c", from 0. */
-bool cli_uint(cli_app *app, const char *name, uint64_t least, uint64_t most, uint64_t *result);
-bool cli_real(cli_app *app, const char *name, double least, double most, double *result);
-bool cli_choice(cli_app *app, const char *name, size_t *result);
-
-/* The same for a size; see cli_parse_size. */
-bool cli_size(cli_app *app, const char *name, uint64_t *result);
-
-/* The same for token ids, with commas or as llama-tokenize --ids prints them. They last until exit.
+/* Parsers of an option's value. Each leaves its result alone if the option is absent, and reports
+ * wrong usage if the value is invalid. cli_choice gives the entry of the option's `meanings`.
+ * cli_tokens takes ids with commas, or as llama-tokenize --ids prints them; they last until exit.
  */
-bool cli_tokens(cli_app *app, const char *name, const uint32_t **ids, size_t *count);
+bool cli_uint(cli_app *app, cli_flag flag, uint64_t least, uint64_t most, uint64_t *result);
+bool cli_real(cli_app *app, cli_flag flag, double least, double most, double *result);
+bool cli_choice(cli_app *app, cli_flag flag, int *result);
+bool cli_size(cli_app *app, cli_flag flag, uint64_t *result);
+bool cli_tokens(cli_app *app, cli_flag flag, const uint32_t **ids, size_t *count);
 
-/* Parses digits alone. */
+/* Parses a decimal number, with no sign, blank or suffix. */
 bool cli_parse_uint(const char *text, uint64_t *result);
 
 /* Parses a number and a unit. K, M and G are powers of 1000, as in llama-gguf-split and in upload
  * limits; KiB, MiB and GiB are powers of 1024. */
 bool cli_parse_size(const char *text, uint64_t *bytes);
 
-/* These fail if both options are given, and if the first is given without the second. */
-bool cli_exclusive(cli_app *app, const char *a, const char *b);
-bool cli_requires(cli_app *app, const char *name, const char *needed);
+/* Fails if both options are given. */
+bool cli_exclusive(cli_app *app, cli_flag a, cli_flag b);
 
-/* Fails if one of these options is given, since `what` has no use for them. */
-bool cli_forbid(cli_app *app, const cli_option *options, const char *what);
+/* Fails if `flag` is given without `needed`. */
+bool cli_requires(cli_app *app, cli_flag flag, cli_flag needed);
 
-/* A tool's first operand, where it has several jobs. The list ends with {0}. */
+/* Fails with "--NAME does nothing in `what`" if any option of the list or the table is given. */
+bool cli_forbid(cli_app *app, const cli_flag *flags, const char *what);
+bool cli_forbid_options(cli_app *app, const cli_option *options, const char *what);
+
+/* A subcommand, which the first operand names. A table of them ends with {0}. */
 typedef struct cli_command {
-    const char *name, *operands;
-    size_t count; /* of those */
+    const char *name;
+    const char *usage;    /* what follows the name */
+    size_t operand_count; /* not counting the name */
     bool (*run)(cli_app *app);
-    const char
-        *options; /* those of the tool's own that it takes, each between spaces; NULL for all */
+    const cli_flag *flags; /* which of the tool's own options it takes; NULL for all */
 } cli_command;
 
 bool cli_run_command(cli_app *app, const cli_command *commands);
@@ -137,7 +141,7 @@ void cli_close_models(cli_app *app, size_t size);
 const tk_pattern *cli_keep_pattern(cli_app *app, tk_pattern *pattern);
 
 /* All values of an option as patterns (see tk_pattern_new). NULL on failure. */
-const tk_pattern **cli_patterns(cli_app *app, const char *name, size_t *count);
+const tk_pattern **cli_patterns(cli_app *app, cli_flag flag, size_t *count);
 
 /* Fails if the reference is the model itself, which would agree with anything. */
 bool cli_require_other(cli_app *app, const tk_model *model, const tk_model *reference);

@@ -183,10 +183,12 @@ static void print_fish(const cli_tool *tool)
 
 bool cli_generate(cli_app *app)
 {
-    static void (*const printers[])(const cli_tool *) = {print_man_page, print_bash, print_zsh,
-                                                         print_fish};
-    size_t choice = 0;
-    if (!cli_choice(app, "generate", &choice) || !cli_exclusive(app, "generate", "json"))
+    static void (*const printers[])(const cli_tool *) = {[CLI_MAN_PAGE] = print_man_page,
+                                                         [CLI_BASH] = print_bash,
+                                                         [CLI_ZSH] = print_zsh,
+                                                         [CLI_FISH] = print_fish};
+    int choice = CLI_MAN_PAGE;
+    if (!cli_choice(app, FLAG_GENERATE, &choice) || !cli_exclusive(app, FLAG_GENERATE, FLAG_JSON))
         return false;
     printers[choice](app->tool);
     return true;

@@ -3,6 +3,7 @@
 #include "core/bytes.h"
 #include "core/system/system.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
@@ -12,22 +13,28 @@
 
 enum { MOST_LETTERS = 4 };
 
-const cli_option cli_common_options[] = {
-    {"json", NULL, "print one JSON object, on failure too"},
-    {"quiet", NULL, "print no progress, summary or notes", 'q'},
-    {"strict", NULL, "exit with 1 on warnings too, and then write no model"},
-    {"threads", "N", "use N threads (default: all cores)", 't'},
-    {"id42", "q2_0|legacy|oxibonsai", "what type id 42 means, where the file leaves it ambiguous"},
-    {"i2s-order", "x86|arm", "the order of BitNet's I2_S; published files have the first"},
-    {"help", NULL, "show this help", 'h'},
-    {"version", NULL, "show the version"},
-    {"generate", "man|bash|zsh|fish", "print the manual page, or a shell's completions"},
+static const cli_option common_options[] = {
+    {FLAG_JSON, "json", NULL, "print one JSON object, on failure too"},
+    {FLAG_QUIET, "quiet", NULL, "print no progress, summary or notes", 'q'},
+    {FLAG_STRICT, "strict", NULL, "exit with 1 on warnings too, and then write no model"},
+    {FLAG_THREADS, "threads", "N", "use N threads (default: all cores)", 't'},
+    {FLAG_ID42, "id42", "q2_0|legacy|oxibonsai",
+     "what type id 42 means, where the file leaves it ambiguous",
+     .meanings = (const int[]){TK_Q2_0, TK_Q2_0_LEGACY, TK_Q2_0_OXI}},
+    {FLAG_I2S_ORDER, "i2s-order", "x86|arm",
+     "the order of BitNet's I2_S; published files have the first",
+     .meanings = (const int[]){CLI_ORDER_X86, CLI_ORDER_ARM}},
+    {FLAG_HELP, "help", NULL, "show this help", 'h'},
+    {FLAG_VERSION, "version", NULL, "show the version"},
+    {FLAG_GENERATE, "generate", "man|bash|zsh|fish",
+     "print the manual page, or a shell's completions",
+     .meanings = (const int[]){CLI_MAN_PAGE, CLI_BASH, CLI_ZSH, CLI_FISH}},
     {0},
 };
 
 const cli_section *cli_section_at(const cli_tool *tool, size_t index)
 {
-    static const cli_section common = {"General", cli_common_options};
+    static const cli_section common = {"General", common_options};
     size_t count = 0;
     while (tool->sections[count].title)
         count++;
@@ -132,27 +139,43 @@ bool cli_parse(cli_app *app, int argc, char **argv)
     return ok && app->operands;
 }
 
-const char *cli_next(const cli_app *app, const char *name, size_t *at)
+static const cli_option *option_of(const cli_tool *tool, cli_flag flag)
+{
+    for (size_t i = 0;; i++) {
+        const cli_section *section = cli_section_at(tool, i);
+        assert(section && "the tool must take this option");
+        for (const cli_option *option = section->options; option->name; option++)
+            if (option->flag == flag)
+                return option;
+    }
+}
+
+const char *cli_flag_name(const cli_app *app, cli_flag flag)
+{
+    return option_of(app->tool, flag)->name;
+}
+
+const char *cli_next(const cli_app *app, cli_flag flag, size_t *at)
 {
     while (*at < app->argument_count) {
         const cli_argument *argument = &app->arguments[(*at)++];
-        if (strcmp(argument->option->name, name) == 0)
+        if (argument->option->flag == flag)
             return argument->value;
     }
     return NULL;
 }
 
-const char *cli_value(const cli_app *app, const char *name)
+const char *cli_value(const cli_app *app, cli_flag flag)
 {
     const char *last = NULL, *value;
-    for (size_t at = 0; (value = cli_next(app, name, &at));)
+    for (size_t at = 0; (value = cli_next(app, flag, &at));)
         last = value;
     return last;
 }
 
-bool cli_flag(const cli_app *app, const char *name)
+bool cli_has(const cli_app *app, cli_flag flag)
 {
-    return cli_value(app, name) != NULL;
+    return cli_value(app, flag) != NULL;
 }
 
 bool cli_parse_uint(const char *text, uint64_t *result)
@@ -187,17 +210,17 @@ bool cli_parse_size(const char *text, uint64_t *bytes)
     return false;
 }
 
-bool cli_uint(cli_app *app, const char *name, uint64_t least, uint64_t most, uint64_t *result)
+bool cli_uint(cli_app *app, cli_flag flag, uint64_t least, uint64_t most, uint64_t *result)
 {
-    const char *value = cli_value(app, name);
+    const char *value = cli_value(app, flag);
     return !value || (cli_parse_uint(value, result) && *result >= least && *result <= most) ||
            cli_misuse(app, "--%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'.",
-                      name, least, most, value);
+                      cli_flag_name(app, flag), least, most, value);
 }
 
-bool cli_real(cli_app *app, const char *name, double least, double most, double *result)
+bool cli_real(cli_app *app, cli_flag flag, double least, double most, double *result)
 {
-    const char *value = cli_value(app, name);
+    const char *value = cli_value(app, flag);
     if (!value)
         return true;
     char *end;
@@ -207,53 +230,57 @@ bool cli_real(cli_app *app, const char *name, double least, double most, double 
         end++;
     }
     return (end > value && *end == '\0' && *result >= least && *result <= most) ||
-           cli_misuse(app, "--%s takes a number from %g to %g, not '%s'.", name, least, most,
-                      value);
+           cli_misuse(app, "--%s takes a number from %g to %g, not '%s'.", cli_flag_name(app, flag),
+                      least, most, value);
 }
 
-bool cli_choice(cli_app *app, const char *name, size_t *result)
+bool cli_choice(cli_app *app, cli_flag flag, int *result)
 {
-    const char *value = cli_value(app, name);
-    const cli_option *option = find_option(app->tool, 0, &(tk_nearest){.word = name});
-    if (!value || !option)
+    const char *value = cli_value(app, flag);
+    if (!value)
         return true;
+    const cli_option *option = option_of(app->tool, flag);
+    assert(option->meanings);
     tk_label choices = tk_label_format("%s", option->value);
     tk_nearest nearest = {.word = value};
     char *rest = choices.text, *choice;
-    for (size_t i = 0; (choice = tk_next_field(&rest, '|')); i++) {
+    for (const int *meaning = option->meanings; (choice = tk_next_field(&rest, '|')); meaning++) {
         if (strcasecmp(choice, value) == 0) {
-            *result = i;
+            *result = *meaning;
             return true;
         }
         tk_nearest_offer(&nearest, choice);
     }
-    return cli_misuse(app, "--%s takes %s, not '%s'.%s", name, option->value, value,
+    return cli_misuse(app, "--%s takes %s, not '%s'.%s", option->name, option->value, value,
                       tk_nearest_hint(&nearest).text);
 }
 
-bool cli_exclusive(cli_app *app, const char *a, const char *b)
+bool cli_exclusive(cli_app *app, cli_flag a, cli_flag b)
 {
-    return !cli_flag(app, a) || !cli_flag(app, b) ||
-           cli_misuse(app, "--%s and --%s do not go together. Give one of them.", a, b);
+    return !cli_has(app, a) || !cli_has(app, b) ||
+           cli_misuse(app, "--%s and --%s do not go together. Give one of them.",
+                      cli_flag_name(app, a), cli_flag_name(app, b));
 }
 
-bool cli_requires(cli_app *app, const char *name, const char *needed)
+bool cli_requires(cli_app *app, cli_flag flag, cli_flag needed)
 {
-    return !cli_flag(app, name) || cli_flag(app, needed) ||
-           cli_misuse(app, "--%s goes with --%s. Add that, or leave this out.", name, needed);
+    return !cli_has(app, flag) || cli_has(app, needed) ||
+           cli_misuse(app, "--%s goes with --%s. Add that, or leave this out.",
+                      cli_flag_name(app, flag), cli_flag_name(app, needed));
 }
 
-bool cli_size(cli_app *app, const char *name, uint64_t *result)
+bool cli_size(cli_app *app, cli_flag flag, uint64_t *result)
 {
-    const char *text = cli_value(app, name);
+    const char *text = cli_value(app, flag);
     return !text || cli_parse_size(text, result) ||
-           cli_misuse(app, "--%s takes a size such as 14G, 500M or 7.5GiB, not '%s'.", name, text);
+           cli_misuse(app, "--%s takes a size such as 14G, 500M or 7.5GiB, not '%s'.",
+                      cli_flag_name(app, flag), text);
 }
 
-bool cli_tokens(cli_app *app, const char *name, const uint32_t **ids, size_t *count)
+bool cli_tokens(cli_app *app, cli_flag flag, const uint32_t **ids, size_t *count)
 {
     static const char separators[] = ", []\r\n";
-    const char *list = cli_value(app, name);
+    const char *list = cli_value(app, flag);
     if (!list)
         return true;
     uint32_t *parsed = tk_arena_alloc(&app->arena, strlen(list), sizeof *parsed, app->report);
@@ -266,7 +293,7 @@ bool cli_tokens(cli_app *app, const char *name, const uint32_t **ids, size_t *co
         uint64_t id;
         if (!cli_parse_uint(item.text, &id) || id > UINT32_MAX)
             return cli_misuse(app, "'%s' is no token id. Give --%s numbers, such as 1,75,104.",
-                              item.text, name);
+                              item.text, cli_flag_name(app, flag));
         parsed[(*count)++] = (uint32_t)id;
     }
     return true;

@@ -4,6 +4,10 @@
 
 #include "cli/app/app.h"
 
+/* The choices of --i2s-order, and of --generate. */
+enum { CLI_ORDER_X86, CLI_ORDER_ARM };
+enum { CLI_MAN_PAGE, CLI_BASH, CLI_ZSH, CLI_FISH };
+
 /* Section `index` of a tool, with the common one last, and then NULL. */
 const cli_section *cli_section_at(const cli_tool *tool, size_t index);
 

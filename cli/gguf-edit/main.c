@@ -10,42 +10,46 @@
 #include <strings.h>
 
 static const cli_option key_options[] = {
-    {"set", "KEY=[TYPE:]VALUE",
+    {FLAG_SET, "set", "KEY=[TYPE:]VALUE",
      "set a key, keeping its type unless one is given: u32, f32, bool, string, i32[]...; a list is "
      "JSON, and KEY[N] is its item N"},
-    {"set-file", "KEY=[TYPE:]PATH",
+    {FLAG_SET_FILE, "set-file", "KEY=[TYPE:]PATH",
      "the same, with the value in a text file, where a list may also have one item on each line"},
-    {"retype", "KEY=TYPE", "store the same value as another type"},
-    {"remove", "KEY", "remove a key; PREFIX* removes all that start so"},
-    {"rename", "OLD=NEW", "rename a key; a * in both stands for any text"},
-    {"copy", "KEY=FILE", "take a key from another GGUF file"},
-    {"append", "KEY=ITEM", "add an item to a list"},
-    {"take", "KEY=ITEM", "take an item off a list"},
-    {"hadamard-from", "PACK", "restore the prism.hadamard keys from a valid pack"},
+    {FLAG_RETYPE, "retype", "KEY=TYPE", "store the same value as another type"},
+    {FLAG_REMOVE, "remove", "KEY", "remove a key; PREFIX* removes all that start so"},
+    {FLAG_RENAME, "rename", "OLD=NEW", "rename a key; a * in both stands for any text"},
+    {FLAG_COPY, "copy", "KEY=FILE", "take a key from another GGUF file"},
+    {FLAG_APPEND, "append", "KEY=ITEM", "add an item to a list"},
+    {FLAG_TAKE, "take", "KEY=ITEM", "take an item off a list"},
+    {FLAG_HADAMARD_FROM, "hadamard-from", "PACK",
+     "restore the prism.hadamard keys from a valid pack"},
 
     {0},
 };
 
 static const cli_option tensor_options[] = {
-    {"drop", "PATTERN", "remove the matching tensors, such as blk.64 or '*.bias'"},
-    {"rename-tensor", "OLD=NEW", "rename a tensor; a * in both stands for any text"},
-    {"widen", NULL, "store every norm, bias and convolution as F32, as runtimes need"},
-    {"clear-scales", NULL, "set the NaN or infinite scale of a group of zeros to 0"},
-    {"graft", "FILE", "add the tensors of FILE that the model lacks"},
-    {"only", "PATTERN",
+    {FLAG_DROP, "drop", "PATTERN", "remove the matching tensors, such as blk.64 or '*.bias'"},
+    {FLAG_RENAME_TENSOR, "rename-tensor", "OLD=NEW",
+     "rename a tensor; a * in both stands for any text"},
+    {FLAG_WIDEN, "widen", NULL, "store every norm, bias and convolution as F32, as runtimes need"},
+    {FLAG_CLEAR_SCALES, "clear-scales", NULL,
+     "set the NaN or infinite scale of a group of zeros to 0"},
+    {FLAG_GRAFT, "graft", "FILE", "add the tensors of FILE that the model lacks"},
+    {FLAG_ONLY, "only", "PATTERN",
      "make the --graft before it take the matching tensors instead, replacing any of the same "
      "name"},
-    {"type", "TYPE",
+    {FLAG_TYPE, "type", "TYPE",
      "the type of grafts that must be unfolded: F16, BF16, F32, Q8_0 or Q4_0 (default: F16, or "
      "their float type)"},
     {0},
 };
 
 static const cli_option split_options[] = {
-    {"split", "SIZE",
+    {FLAG_SPLIT, "split", "SIZE",
      "write shards of at most SIZE, as in 2G, 500M or 2GiB; a bare number counts tensors"},
-    {"no-tensor-first-split", NULL, "put only the keys in the first shard"},
-    {"merge", NULL, "make one file of a set of shards, which is also the default"},
+    {FLAG_NO_TENSOR_FIRST_SPLIT, "no-tensor-first-split", NULL,
+     "put only the keys in the first shard"},
+    {FLAG_MERGE, "merge", NULL, "make one file of a set of shards, which is also the default"},
     {0},
 };
 
@@ -75,36 +79,41 @@ static bool copy_key(cli_app *app, tk_plan *plan, const char *assignment)
            tk_header_set(plan->keys, key, value, app->report);
 }
 
-static bool edit_key(cli_app *app, tk_plan *plan, const char *option, const char *value)
+static bool edit_key(cli_app *app, tk_plan *plan, cli_flag flag, const char *value)
 {
-    static const struct {
-        const char *option;
-        bool (*edit)(tk_header *header, const char *assignment, tk_report *report);
-    } edits[] = {
-        {"set", tk_header_assign},    {"retype", tk_header_retype}, {"rename", tk_header_rename},
-        {"append", tk_header_append}, {"take", tk_header_take},
-    };
-    for (size_t i = 0; i < TK_COUNT(edits); i++)
-        if (strcmp(option, edits[i].option) == 0)
-            return edits[i].edit(plan->keys, value, app->report);
-    if (strcmp(option, "set-file") == 0)
+    switch (flag) {
+    case FLAG_SET:
+        return tk_header_assign(plan->keys, value, app->report);
+    case FLAG_SET_FILE:
         return tk_plan_assign_file(plan, value, app->report);
-    if (strcmp(option, "copy") == 0)
+    case FLAG_RETYPE:
+        return tk_header_retype(plan->keys, value, app->report);
+    case FLAG_REMOVE:
+        return remove_keys(app, plan, value);
+    case FLAG_RENAME:
+        return tk_header_rename(plan->keys, value, app->report);
+    case FLAG_COPY:
         return copy_key(app, plan, value);
-    return strcmp(option, "remove") != 0 || remove_keys(app, plan, value);
+    case FLAG_APPEND:
+        return tk_header_append(plan->keys, value, app->report);
+    case FLAG_TAKE:
+        return tk_header_take(plan->keys, value, app->report);
+    default:
+        return true;
+    }
 }
 
 static bool edit_keys(cli_app *app, tk_plan *plan)
 {
     for (const cli_argument *a = app->arguments; a < app->arguments + app->argument_count; a++)
-        if (!edit_key(app, plan, a->option->name, a->value))
+        if (!edit_key(app, plan, a->option->flag, a->value))
             return false;
     return true;
 }
 
 static bool restore_rotation(cli_app *app, tk_plan *plan)
 {
-    const char *path = cli_value(app, "hadamard-from");
+    const char *path = cli_value(app, FLAG_HADAMARD_FROM);
     if (!path)
         return true;
     const tk_model *pack = cli_open_header(app, path);
@@ -120,12 +129,12 @@ static bool parse_graft(cli_app *app, size_t *at, tk_graft_options *graft)
     bool ok = patterns != NULL;
     for (; ok && *at < app->argument_count; ++*at) {
         const cli_argument *a = &app->arguments[*at];
-        bool is_donor = strcmp(a->option->name, "graft") == 0;
+        bool is_donor = a->option->flag == FLAG_GRAFT;
         if (is_donor && graft->donor)
             break;
         if (is_donor)
             ok = (graft->donor = cli_open(app, a->value)) != NULL;
-        else if (strcmp(a->option->name, "only") == 0)
+        else if (a->option->flag == FLAG_ONLY)
             ok = (patterns[graft->only.count++] =
                       cli_keep_pattern(app, tk_pattern_new(a->value, app->report))) != NULL;
     }
@@ -134,26 +143,26 @@ static bool parse_graft(cli_app *app, size_t *at, tk_graft_options *graft)
 
 static bool edit_tensors(cli_app *app, tk_plan *plan)
 {
-    for (size_t at = 0; cli_flag(app, "graft") && at < app->argument_count;) {
+    for (size_t at = 0; cli_has(app, FLAG_GRAFT) && at < app->argument_count;) {
         tk_graft_options graft = {0};
-        if (!cli_type(app, "type", &graft.type) || !parse_graft(app, &at, &graft) ||
+        if (!cli_type(app, FLAG_TYPE, &graft.type) || !parse_graft(app, &at, &graft) ||
             !tk_plan_graft(plan, &graft, app->report))
             return false;
     }
     tk_selection dropped;
-    dropped.patterns = cli_patterns(app, "drop", &dropped.count);
+    dropped.patterns = cli_patterns(app, FLAG_DROP, &dropped.count);
     return dropped.patterns && tk_plan_drop(plan, dropped, app->report);
 }
 
 static bool repair_tensors(cli_app *app, tk_plan *plan)
 {
     const char *assignment;
-    for (size_t at = 0; (assignment = cli_next(app, "rename-tensor", &at));)
+    for (size_t at = 0; (assignment = cli_next(app, FLAG_RENAME_TENSOR, &at));)
         if (!tk_plan_rename_tensors(plan, assignment, app->report))
             return false;
-    if (cli_flag(app, "clear-scales"))
+    if (cli_has(app, FLAG_CLEAR_SCALES))
         tk_plan_clear_scales(plan);
-    return !cli_flag(app, "widen") || tk_plan_widen(plan, app->report);
+    return !cli_has(app, FLAG_WIDEN) || tk_plan_widen(plan, app->report);
 }
 
 static bool parse_limit(cli_app *app, const char *text, tk_split_options *options)
@@ -170,19 +179,20 @@ static bool parse_limit(cli_app *app, const char *text, tk_split_options *option
 
 static bool run(cli_app *app)
 {
-    const char *limit = cli_value(app, "split");
-    tk_split_options split = {.bare_first = cli_flag(app, "no-tensor-first-split")};
-    if (!cli_exclusive(app, "split", "merge") || !cli_exclusive(app, "split", "keep-split") ||
-        !cli_exclusive(app, "merge", "keep-split") || !cli_requires(app, "only", "graft") ||
-        !cli_requires(app, "type", "graft") ||
-        !cli_requires(app, "no-tensor-first-split", "split") ||
+    const char *limit = cli_value(app, FLAG_SPLIT);
+    tk_split_options split = {.bare_first = cli_has(app, FLAG_NO_TENSOR_FIRST_SPLIT)};
+    if (!cli_exclusive(app, FLAG_SPLIT, FLAG_MERGE) ||
+        !cli_exclusive(app, FLAG_SPLIT, FLAG_KEEP_SPLIT) ||
+        !cli_exclusive(app, FLAG_MERGE, FLAG_KEEP_SPLIT) ||
+        !cli_requires(app, FLAG_ONLY, FLAG_GRAFT) || !cli_requires(app, FLAG_TYPE, FLAG_GRAFT) ||
+        !cli_requires(app, FLAG_NO_TENSOR_FIRST_SPLIT, FLAG_SPLIT) ||
         (limit && !parse_limit(app, limit, &split)))
         return false;
     const tk_model *model = cli_open(app, app->operands[0]);
     tk_plan *plan = cli_new_plan(app, model);
     bool ok = plan && restore_rotation(app, plan) && edit_tensors(app, plan) &&
               repair_tensors(app, plan) && edit_keys(app, plan) &&
-              tk_plan_vet(plan, cli_flag(app, "allow-errors"), app->report) &&
+              tk_plan_vet(plan, cli_has(app, FLAG_ALLOW_ERRORS), app->report) &&
               (!limit || tk_plan_split(plan, &split, app->report)) &&
               cli_write(app, plan, app->operands[1]) && cli_tell_changes(app, plan);
     tk_plan_free(plan);

@@ -11,21 +11,28 @@
 
 #include <string.h>
 
+enum { FORMAT_HF, FORMAT_MLX };
+
 static const cli_option export_options[] = {
-    {"type", "F32|F16|BF16",
-     "the type of the weights (default: F32; in a folder, their own or F16); NumPy has no BF16"},
-    {"unfold", NULL, "undo the Hadamard rotation"},
-    {"folded", NULL, "keep a folded model's weights in the basis that they are stored in"},
-    {"levels", NULL, "write low-bit tensors as NAME.levels (int8) and NAME.scales (fp16)"},
-    {"only", "PATTERN", "export only the matching tensors; may be repeated"},
-    {"exclude", "PATTERN", "leave the matching tensors out; may be repeated"},
+    {FLAG_TYPE, "type", "F32|F16|BF16",
+     "the type of the weights (default: F32; in a folder, their own or F16); NumPy has no BF16",
+     .meanings = (const int[]){TK_F32, TK_F16, TK_BF16}},
+    {FLAG_UNFOLD, "unfold", NULL, "undo the Hadamard rotation"},
+    {FLAG_FOLDED, "folded", NULL,
+     "keep a folded model's weights in the basis that they are stored in"},
+    {FLAG_LEVELS, "levels", NULL,
+     "write low-bit tensors as NAME.levels (int8) and NAME.scales (fp16)"},
+    {FLAG_ONLY, "only", "PATTERN", "export only the matching tensors; may be repeated"},
+    {FLAG_EXCLUDE, "exclude", "PATTERN", "leave the matching tensors out; may be repeated"},
     {0},
 };
 
 static const cli_option folder_options[] = {
-    {"format", "hf|mlx", "write a folder: unfolded for transformers, or an exact pack for MLX"},
-    {"split", "SIZE", "the size of its shards (default: 5G)"},
-    {"no-tokenizer", NULL, "leave the tokenizer's files out"},
+    {FLAG_FORMAT, "format", "hf|mlx",
+     "write a folder: unfolded for transformers, or an exact pack for MLX",
+     .meanings = (const int[]){FORMAT_HF, FORMAT_MLX}},
+    {FLAG_SPLIT, "split", "SIZE", "the size of its shards (default: 5G)"},
+    {FLAG_NO_TOKENIZER, "no-tokenizer", NULL, "leave the tokenizer's files out"},
     {0},
 };
 
@@ -67,27 +74,26 @@ static void tell_arrays(cli_app *app, const tk_export *job)
 
 static bool read_type(cli_app *app, tk_type *type)
 {
-    static const tk_type types[] = {TK_F32, TK_F16, TK_BF16, TK_UNKNOWN};
-    size_t choice = 3;
-    bool ok = cli_choice(app, "type", &choice);
-    *type = types[choice];
+    int choice = TK_UNKNOWN;
+    bool ok = cli_choice(app, FLAG_TYPE, &choice);
+    *type = (tk_type)choice;
     return ok;
 }
 
 static bool parse_for_folder(cli_app *app, tk_checkpoint_options *options,
                              tk_write_options *writing)
 {
-    static const cli_option idle[] = {{"levels"},     {"folded"}, {"only"}, {"exclude"},
-                                      {"keep-split"}, {"shard"},  {0}};
-    size_t format = 0;
-    if (!cli_choice(app, "format", &format) || !cli_forbid(app, idle, "a folder"))
+    const cli_flag *unused =
+        CLI_FLAGS(FLAG_LEVELS, FLAG_FOLDED, FLAG_ONLY, FLAG_EXCLUDE, FLAG_KEEP_SPLIT, FLAG_SHARD);
+    int format = FORMAT_HF;
+    if (!cli_choice(app, FLAG_FORMAT, &format) || !cli_forbid(app, unused, "a folder"))
         return false;
-    options->for_mlx = format == 1;
-    options->omits_tokenizer = cli_flag(app, "no-tokenizer");
-    if (options->for_mlx && cli_flag(app, "unfold"))
+    options->for_mlx = format == FORMAT_MLX;
+    options->omits_tokenizer = cli_has(app, FLAG_NO_TOKENIZER);
+    if (options->for_mlx && cli_has(app, FLAG_UNFOLD))
         return cli_misuse(
             app, "Unfolded weights lie on no levels. Give --format hf, which MLX loads too.");
-    return cli_size(app, "split", &options->shard_bytes) && read_type(app, &options->type) &&
+    return cli_size(app, FLAG_SPLIT, &options->shard_bytes) && read_type(app, &options->type) &&
            cli_write_options(app, writing);
 }
 
@@ -117,22 +123,23 @@ static bool parse(cli_app *app, tk_export_options *options, tk_write_options *wr
                        "The name %s gives no format. End it with .safetensors or .npz, or give "
                        "--format hf or mlx for a folder.",
                        app->operands[1]);
-    bool ok = cli_exclusive(app, "unfold", "folded") &&
-              cli_forbid(app, folder_options, "a run without --format") &&
-              tk_export_format_of(app->operands[1], &options->format, app->report) &&
-              read_type(app, &options->type) && cli_write_options(app, writing) &&
-              (options->only.patterns = cli_patterns(app, "only", &options->only.count)) &&
-              (options->exclude.patterns = cli_patterns(app, "exclude", &options->exclude.count));
-    options->unfold = cli_flag(app, "unfold");
-    options->levels = cli_flag(app, "levels");
-    options->keep_split = cli_flag(app, "keep-split");
+    bool ok =
+        cli_exclusive(app, FLAG_UNFOLD, FLAG_FOLDED) &&
+        cli_forbid_options(app, folder_options, "a run without --format") &&
+        tk_export_format_of(app->operands[1], &options->format, app->report) &&
+        read_type(app, &options->type) && cli_write_options(app, writing) &&
+        (options->only.patterns = cli_patterns(app, FLAG_ONLY, &options->only.count)) &&
+        (options->exclude.patterns = cli_patterns(app, FLAG_EXCLUDE, &options->exclude.count));
+    options->unfold = cli_has(app, FLAG_UNFOLD);
+    options->levels = cli_has(app, FLAG_LEVELS);
+    options->keep_split = cli_has(app, FLAG_KEEP_SPLIT);
     return ok;
 }
 
 /* Floats in the folded basis look like ordinary weights, and compute nonsense as such. */
 static bool check_basis(cli_app *app, const tk_model *model, const tk_plan *plan)
 {
-    if (cli_flag(app, "unfold") || cli_flag(app, "levels") || cli_flag(app, "folded"))
+    if (cli_has(app, FLAG_UNFOLD) || cli_has(app, FLAG_LEVELS) || cli_has(app, FLAG_FOLDED))
         return true;
     tk_rotation *rotation = tk_rotation_read(model->header, tk_report_quiet(app->report));
     bool is_folded = false;
@@ -150,7 +157,7 @@ static bool check_basis(cli_app *app, const tk_model *model, const tk_plan *plan
 
 static bool run(cli_app *app)
 {
-    if (cli_flag(app, "format"))
+    if (cli_has(app, FLAG_FORMAT))
         return export_folder(app);
     tk_export_options options = {0};
     tk_write_options writing;
@@ -159,7 +166,7 @@ static bool run(cli_app *app)
     cli_catch_signals();
     if (job)
         tk_plan_own_warnings(job->plan, app->report);
-    if (job && cli_flag(app, "allow-errors"))
+    if (job && cli_has(app, FLAG_ALLOW_ERRORS))
         tk_plan_allow_errors(job->plan);
     bool ok = job && check_basis(app, model, job->plan) && cli_settle_doubts(app, model) &&
               tk_export_run(job, app->operands[1], &writing, &app->work, app->report);

@@ -4,7 +4,7 @@
 #include "convert/quantize/quantize.h"
 
 static const cli_option type_options[] = {
-    {"type", "TYPE",
+    {FLAG_TYPE, "type", "TYPE",
      "the type of the rotated weights: F16, BF16, F32, Q8_0 or Q4_0 (default: F16; for fold, the "
      "source's float type)"},
     {0},
@@ -27,8 +27,8 @@ static bool check(cli_app *app)
 static bool rotate(cli_app *app, bool folds)
 {
     tk_quantize_options options = {.spare_plain = true, .allow_requantize = true};
-    if (!cli_type(app, "type", &options.type) ||
-        (!folds && !cli_forbid(app, cli_fold_options, "unfold")))
+    if (!cli_type(app, FLAG_TYPE, &options.type) ||
+        (!folds && !cli_forbid_options(app, cli_fold_options, "unfold")))
         return false;
     const tk_model *model = cli_open(app, app->operands[1]);
     tk_plan *plan = cli_new_plan(app, model);
@@ -51,12 +51,15 @@ static bool unfold(cli_app *app)
     return rotate(app, false);
 }
 
+static const cli_command commands[] = {
+    {"check", "FILE", 1, check, CLI_FLAGS(FLAG_NONE)},
+    {"fold", "IN OUT", 2, fold},
+    {"unfold", "IN OUT", 2, unfold},
+    {0},
+};
+
 static bool run(cli_app *app)
 {
-    static const cli_command commands[] = {{"check", "FILE", 1, check, ""},
-                                           {"fold", "IN OUT", 2, fold},
-                                           {"unfold", "IN OUT", 2, unfold},
-                                           {0}};
     return cli_run_command(app, commands);
 }
 

@@ -105,9 +105,9 @@ static bool check_model(cli_app *app, const tk_model *model, const tk_buffer *su
 
 bool cli_check_files(cli_app *app, char *text, const char *name)
 {
-    static const cli_option idle[] = {{"xxh64"}, {"sha1"}, {"uuid"}, {"weights"}, {0}};
+    const cli_flag *unused = CLI_FLAGS(FLAG_XXH64, FLAG_SHA1, FLAG_UUID, FLAG_WEIGHTS);
     tk_buffer sums = {0};
-    const tk_model *model = cli_forbid(app, idle, "a list of whole files' sums") &&
+    const tk_model *model = cli_forbid(app, unused, "a list of whole files' sums") &&
                                     tk_parse_sums(text, name, &sums, app->report)
                                 ? cli_open(app, app->operands[0])
                                 : NULL;

@@ -8,40 +8,50 @@
 
 #include <string.h>
 
-/* The first options are in the order of tk_digest_kind. */
 static const cli_option digest_options[] = {
-    {"xxh64", NULL, "xxHash of the tensors' bytes (the default)"},
-    {"sha1", NULL, "SHA-1 of them"},
-    {"sha256", NULL, "SHA-256 of them; for that of the whole file, see gguf-verify --sha256"},
-    {"uuid", NULL, "a UUID made from them"},
-    {"weights", NULL,
+    {FLAG_XXH64, "xxh64", NULL, "xxHash of the tensors' bytes (the default)"},
+    {FLAG_SHA1, "sha1", NULL, "SHA-1 of them"},
+    {FLAG_SHA256, "sha256", NULL,
+     "SHA-256 of them; for that of the whole file, see gguf-verify --sha256"},
+    {FLAG_UUID, "uuid", NULL, "a UUID made from them"},
+    {FLAG_WEIGHTS, "weights", NULL,
      "a digest of names, shapes, values and rotation, which is the same in any exact packing, "
      "layout or sharding"},
-    {"all", NULL, "--xxh64, --sha1 and --sha256"},
-    {"no-layer", NULL, "leave out the lines for single tensors"},
+    {FLAG_ALL, "all", NULL, "--xxh64, --sha1 and --sha256"},
+    {FLAG_NO_LAYER, "no-layer", NULL, "leave out the lines for single tensors"},
     {0},
 };
 
 static const cli_option check_options[] = {
-    {"check", "MANIFEST",
+    {FLAG_CHECK, "check", "MANIFEST",
      "compare with lines that this tool or llama-gguf-hash printed: all of them, or those of the "
      "digests chosen; or with whole files' sums from sha256sum, certutil or Get-FileHash",
      'c'},
     {0},
 };
 
+/* With no digest named, --check compares every kind, and a listing has the usual one. A checkpoint
+ * has no GGUF bytes to hash, so its usual digest is that of the weights. */
 static tk_digest_choice choose(const cli_app *app)
 {
+    static const struct {
+        cli_flag flag;
+        bool is_in_all;
+    } digests[TK_DIGEST_KINDS] = {
+        [TK_DIGEST_XXH64] = {FLAG_XXH64, true},   [TK_DIGEST_SHA1] = {FLAG_SHA1, true},
+        [TK_DIGEST_SHA256] = {FLAG_SHA256, true}, [TK_DIGEST_UUID] = {FLAG_UUID},
+        [TK_DIGEST_WEIGHTS] = {FLAG_WEIGHTS},
+    };
     tk_digest_choice choice = {0};
-    bool any = false, checking = cli_flag(app, "check");
+    bool any = false, checking = cli_has(app, FLAG_CHECK);
     for (tk_digest_kind kind = 0; kind < TK_DIGEST_KINDS; kind++)
-        any |= choice.whole[kind] = cli_flag(app, digest_options[kind].name) ||
-                                    (cli_flag(app, "all") && kind <= TK_DIGEST_SHA256);
+        any |= choice.whole[kind] =
+            cli_has(app, digests[kind].flag) || (cli_has(app, FLAG_ALL) && digests[kind].is_in_all);
     bool has_bytes = !tk_is_checkpoint(app->operands[0], app->report);
     tk_digest_kind usual = has_bytes ? TK_DIGEST_XXH64 : TK_DIGEST_WEIGHTS;
     for (tk_digest_kind kind = 0; kind < TK_DIGEST_KINDS; kind++) {
         choice.whole[kind] |= !any && ((checking && has_bytes) || kind == usual);
-        choice.tensors[kind] = choice.whole[kind] && !cli_flag(app, "no-layer") &&
+        choice.tensors[kind] = choice.whole[kind] && !cli_has(app, FLAG_NO_LAYER) &&
                                (checking || kind != TK_DIGEST_UUID);
     }
     return choice;
@@ -67,12 +77,12 @@ static void print_digests(cli_app *app, const tk_model *model, const tk_digests 
     for (size_t shard = 0, i = 0; shard < model->shard_count; shard++) {
         const tk_file *file = model->shards[shard].file;
         for (; i < header->tensor_count && header->tensors[i].shard == shard; i++)
-            for (tk_digest_kind kind = 0; kind < TK_DIGEST_WEIGHTS; kind++)
-                if (digests->tensors[kind])
+            for (tk_digest_kind kind = 0; kind < TK_DIGEST_KINDS; kind++)
+                if (kind != TK_DIGEST_WEIGHTS && digests->tensors[kind])
                     print_digest(app, list, kind, &digests->tensors[kind][i], file,
                                  header->tensors[i].name);
-        for (tk_digest_kind kind = 0; kind < TK_DIGEST_WEIGHTS; kind++)
-            if (digests->whole[kind])
+        for (tk_digest_kind kind = 0; kind < TK_DIGEST_KINDS; kind++)
+            if (kind != TK_DIGEST_WEIGHTS && digests->whole[kind])
                 print_digest(app, list, kind, &digests->whole[kind][shard], file, NULL);
     }
     const tk_file *first = model->shards[0].file;
@@ -132,8 +142,8 @@ static bool check(cli_app *app, const char *path, const tk_digest_choice *choice
 static bool run(cli_app *app)
 {
     tk_digest_choice choice = choose(app);
-    if (cli_flag(app, "check"))
-        return check(app, cli_value(app, "check"), &choice);
+    if (cli_has(app, FLAG_CHECK))
+        return check(app, cli_value(app, FLAG_CHECK), &choice);
     const tk_model *model = cli_open(app, app->operands[0]);
     tk_digests *digests = model ? tk_digest_model(model, &choice, &app->work, app->report) : NULL;
     if (!digests)

@@ -75,7 +75,7 @@ static void add_row(cli_app *app, const char *path, const tk_model *model, uint6
     cli_put_text(app->json, "types", types.text);
     if (cache > 0)
         cli_put_uint(app->json, "cache_bytes", cache);
-    if (cache > 0 && sizes.context > 0 && context > sizes.context && cli_flag(app, "context"))
+    if (cache > 0 && sizes.context > 0 && context > sizes.context && cli_has(app, FLAG_CONTEXT))
         tk_note(app->report, "model.context", tk_nowhere(),
                 "The model was trained for a context of %" PRIu64 " tokens only.", sizes.context);
 }
@@ -85,7 +85,7 @@ bool cli_show_card(cli_app *app)
     uint64_t context = USUAL_CONTEXT;
     size_t count;
     const char **paths =
-        cli_uint(app, "context", 1, UINT32_MAX, &context) ? cli_list_files(app, &count) : NULL;
+        cli_uint(app, FLAG_CONTEXT, 1, UINT32_MAX, &context) ? cli_list_files(app, &count) : NULL;
     if (!paths)
         return false;
     cli_put_uint(app->json, "context", context);

@@ -6,28 +6,28 @@
 #include "verify/check.h"
 
 static const cli_option view_options[] = {
-    {"metadata", NULL, "list the keys, with long values abridged"},
-    {"key", "KEY",
+    {FLAG_METADATA, "metadata", NULL, "list the keys, with long values abridged"},
+    {FLAG_KEY, "key", "KEY",
      "print one whole value and nothing else: a string's own bytes, or one item of an array on "
      "each line"},
-    {"tensors", NULL, "list the tensors"},
-    {"stats", NULL,
+    {FLAG_TENSORS, "tensors", NULL, "list the tensors"},
+    {FLAG_STATS, "stats", NULL,
      "read the weights: for each tensor, the share of each level, the range of the scales, and "
      "non-finite values"},
-    {"values", "TENSOR", "print the first weights of a tensor"},
-    {"markdown", NULL,
+    {FLAG_VALUES, "values", "TENSOR", "print the first weights of a tensor"},
+    {FLAG_MARKDOWN, "markdown", NULL,
      "print the table for a model card, of one file or several: size, types, where it runs, and "
      "memory"},
-    {"context", "N", "with --markdown, give the memory at N tokens (default: 8192)"},
-    {"row", "N", "with --values, start at row N"},
-    {"count", "N", "with --values, print N weights (default: 256)"},
+    {FLAG_CONTEXT, "context", "N", "with --markdown, give the memory at N tokens (default: 8192)"},
+    {FLAG_ROW, "row", "N", "with --values, start at row N"},
+    {FLAG_COUNT, "count", "N", "with --values, print N weights (default: 256)"},
     {0},
 };
 
 /* Whether a view is asked for. A blank line parts it from the one before. */
-static bool starts(cli_app *app, const char *view, size_t *shown)
+static bool starts(cli_app *app, cli_flag view, size_t *shown)
 {
-    if (!cli_flag(app, view))
+    if (!cli_has(app, view))
         return false;
     if ((*shown)++ > 0)
         cli_print(app, "%s", "");
@@ -37,13 +37,13 @@ static bool starts(cli_app *app, const char *view, size_t *shown)
 static bool show(cli_app *app, const tk_model *model, bool has_weights, const tk_stats *survey)
 {
     size_t shown = 0;
-    if (starts(app, "metadata", &shown))
+    if (starts(app, FLAG_METADATA, &shown))
         cli_show_metadata(app, model);
-    if (starts(app, "tensors", &shown))
+    if (starts(app, FLAG_TENSORS, &shown))
         cli_show_tensors(app, model);
-    if (survey && starts(app, "stats", &shown))
+    if (survey && starts(app, FLAG_STATS, &shown))
         cli_show_stats(app, model, survey);
-    if (has_weights && starts(app, "values", &shown) && !cli_show_values(app, model))
+    if (has_weights && starts(app, FLAG_VALUES, &shown) && !cli_show_values(app, model))
         return false;
     /* JSON always has the summary's members. */
     if (shown == 0 || app->json)
@@ -53,37 +53,39 @@ static bool show(cli_app *app, const tk_model *model, bool has_weights, const tk
 
 static bool check_options(cli_app *app)
 {
-    static const char *const views[] = {"metadata", "tensors", "stats", "values", "html"};
+    static const cli_flag views[] = {FLAG_METADATA, FLAG_TENSORS, FLAG_STATS, FLAG_VALUES,
+                                     FLAG_HTML};
     for (size_t i = 0; i < TK_COUNT(views); i++)
-        if (!cli_exclusive(app, "key", views[i]) || !cli_exclusive(app, "markdown", views[i]))
+        if (!cli_exclusive(app, FLAG_KEY, views[i]) || !cli_exclusive(app, FLAG_MARKDOWN, views[i]))
             return false;
-    if (app->operand_count > 1 && !cli_flag(app, "markdown"))
+    if (app->operand_count > 1 && !cli_has(app, FLAG_MARKDOWN))
         return cli_misuse(app,
                           "'%s' is one argument too many. Only --markdown takes several files.",
                           app->operands[1]);
-    return cli_exclusive(app, "key", "markdown") && cli_requires(app, "context", "markdown") &&
-           cli_requires(app, "row", "values") && cli_requires(app, "count", "values");
+    return cli_exclusive(app, FLAG_KEY, FLAG_MARKDOWN) &&
+           cli_requires(app, FLAG_CONTEXT, FLAG_MARKDOWN) &&
+           cli_requires(app, FLAG_ROW, FLAG_VALUES) && cli_requires(app, FLAG_COUNT, FLAG_VALUES);
 }
 
 static bool run(cli_app *app)
 {
-    bool surveys = cli_flag(app, "stats") || cli_flag(app, "html");
-    bool reads = surveys || cli_flag(app, "values");
+    bool surveys = cli_has(app, FLAG_STATS) || cli_has(app, FLAG_HTML);
+    bool reads = surveys || cli_has(app, FLAG_VALUES);
     if (!check_options(app))
         return false;
-    if (cli_flag(app, "markdown"))
+    if (cli_has(app, FLAG_MARKDOWN))
         return cli_show_card(app);
     const tk_model *model = (reads ? cli_open : cli_open_header)(app, app->operands[0]);
     if (!model || !cli_check_html(app))
         return false;
-    if (cli_flag(app, "key"))
+    if (cli_has(app, FLAG_KEY))
         return cli_show_key(app, model);
 
     tk_check_model(model, app->report);
     bool has_weights = reads && tk_model_check_data(model, tk_report_quiet(app->report));
     tk_stats *survey = NULL;
     if (has_weights && surveys) {
-        tk_stats_depth depth = cli_flag(app, "stats") ? TK_STATS_VALUES : TK_STATS_QUICK;
+        tk_stats_depth depth = cli_has(app, FLAG_STATS) ? TK_STATS_VALUES : TK_STATS_QUICK;
         survey = tk_survey_weights(model, depth, &app->work, app->report);
         if (!survey || !tk_arena_adopt(&app->arena, survey, app->report))
             return false;

@@ -135,7 +135,7 @@ static uint64_t count_items(const tk_value *value)
 
 bool cli_show_key(cli_app *app, const tk_model *model)
 {
-    const char *key = cli_value(app, "key");
+    const char *key = cli_value(app, FLAG_KEY);
     const tk_value *value = tk_require_key(model->header, key, app->report);
     if (!value)
         return false;

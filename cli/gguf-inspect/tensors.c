@@ -119,10 +119,10 @@ static void print_values(cli_app *app, const tk_tensor *tensor, uint64_t first, 
 bool cli_show_values(cli_app *app, const tk_model *model)
 {
     const tk_tensor *tensor =
-        tk_require_tensor(model->header, cli_value(app, "values"), app->report);
+        tk_require_tensor(model->header, cli_value(app, FLAG_VALUES), app->report);
     uint64_t row = 0, count = VALUES_SHOWN;
-    if (!tensor || !cli_uint(app, "row", 0, tk_max(tk_tensor_rows(tensor), 1) - 1, &row) ||
-        !cli_uint(app, "count", 1, MOST_VALUES, &count))
+    if (!tensor || !cli_uint(app, FLAG_ROW, 0, tk_max(tk_tensor_rows(tensor), 1) - 1, &row) ||
+        !cli_uint(app, FLAG_COUNT, 1, MOST_VALUES, &count))
         return false;
     uint64_t first = row * tensor->dims[0];
     count = tk_min(count, tensor->count - first);

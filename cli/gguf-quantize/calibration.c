@@ -7,34 +7,35 @@
 #include <string.h>
 
 const cli_option cli_calibration_options[] = {
-    {"calibrate", "FILE",
+    {FLAG_CALIBRATE, "calibrate", "FILE",
      "fit the weights to what the model computes on this text; with 'self', on one that it writes "
      "from --seed"},
-    {"chunks", "N", "how much of the text to use (default: 128)"},
-    {"context", "N", "the tokens in a chunk (default: 512)"},
+    {FLAG_CHUNKS, "chunks", "N", "how much of the text to use (default: 128)"},
+    {FLAG_CONTEXT, "context", "N", "the tokens in a chunk (default: 512)"},
     {0},
 };
 
 bool cli_calibrates_on_self(const cli_app *app)
 {
-    return cli_flag(app, "calibrate") && strcmp(cli_value(app, "calibrate"), "self") == 0;
+    return cli_has(app, FLAG_CALIBRATE) && strcmp(cli_value(app, FLAG_CALIBRATE), "self") == 0;
 }
 
 bool cli_read_calibration(cli_app *app, tk_method method, tk_calibration_options *options)
 {
     uint64_t chunks = 0, length = TK_USUAL_CONTEXT;
-    if (cli_flag(app, "calibrate") && (method == TK_METHOD_ABSMAX || method == TK_METHOD_ABSMEAN))
+    if (cli_has(app, FLAG_CALIBRATE) && (method == TK_METHOD_ABSMAX || method == TK_METHOD_ABSMEAN))
         return cli_misuse(
             app, "--calibrate chooses the scales itself. Give --method best or four-level.");
-    if (cli_flag(app, "calibrate") && cli_flag(app, "shard"))
+    if (cli_has(app, FLAG_CALIBRATE) && cli_has(app, FLAG_SHARD))
         return cli_misuse(app, "--calibrate takes the whole model in one run. Leave out --shard.");
-    bool ok =
-        cli_requires(app, "chunks", "calibrate") && cli_requires(app, "context", "calibrate") &&
-        cli_exclusive(app, "calibrate", "imatrix") && cli_exclusive(app, "calibrate", "base") &&
-        cli_uint(app, "chunks", 1, 1 << 20, &chunks) &&
-        cli_uint(app, "context", TK_SHORTEST_CHUNK, TK_MAX_CONTEXT, &length) &&
-        cli_uint(app, "seed", 0, UINT64_MAX, &options->seed);
-    options->path = cli_calibrates_on_self(app) ? NULL : cli_value(app, "calibrate");
+    bool ok = cli_requires(app, FLAG_CHUNKS, FLAG_CALIBRATE) &&
+              cli_requires(app, FLAG_CONTEXT, FLAG_CALIBRATE) &&
+              cli_exclusive(app, FLAG_CALIBRATE, FLAG_IMATRIX) &&
+              cli_exclusive(app, FLAG_CALIBRATE, FLAG_BASE) &&
+              cli_uint(app, FLAG_CHUNKS, 1, 1 << 20, &chunks) &&
+              cli_uint(app, FLAG_CONTEXT, TK_SHORTEST_CHUNK, TK_MAX_CONTEXT, &length) &&
+              cli_uint(app, FLAG_SEED, 0, UINT64_MAX, &options->seed);
+    options->path = cli_calibrates_on_self(app) ? NULL : cli_value(app, FLAG_CALIBRATE);
     options->chunks = chunks;
     options->length = length;
     return ok;
@@ -68,7 +69,7 @@ void cli_tell_calibration(cli_app *app, const tk_calibration_outcome *o)
     cli_field(app, "calibrated", "%zu %s, on %zu chunk%s of %zu tokens%s", o->matrices,
               o->matrices == 1 ? "matrix" : "matrices", o->chunks, tk_plural(o->chunks), o->length,
               o->resumed ? tk_label_format("; resumed after layer %zu", o->resumed).text : "");
-    if (cli_flag(app, "dry-run")) {
+    if (cli_has(app, FLAG_DRY_RUN)) {
         tell_estimate(app, o, cli_put_object(json, "estimate"));
         return;
     }

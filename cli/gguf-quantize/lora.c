@@ -14,9 +14,10 @@
 #include <string.h>
 
 const cli_option cli_lora_options[] = {
-    {"lora", "ADAPTER[:SCALE]",
+    {FLAG_LORA, "lora", "ADAPTER[:SCALE]",
      "merge a LoRA adapter, from a GGUF file or a folder of PEFT or mlx-lm; may be repeated"},
-    {"base", "MODEL", "IN is an adapter's folder for MODEL: write it as llama.cpp's adapter"},
+    {FLAG_BASE, "base", "MODEL",
+     "IN is an adapter's folder for MODEL: write it as llama.cpp's adapter"},
     {0},
 };
 
@@ -47,10 +48,11 @@ static bool merge(cli_app *app, tk_plan *plan, const char *argument)
 
 static tk_plan *plan_adapter(cli_app *app)
 {
-    const tk_model *base = cli_open(app, cli_value(app, "base"));
+    const tk_model *base = cli_open(app, cli_value(app, FLAG_BASE));
     const tk_model *adapter = base ? cli_open_adapter(app, app->operands[0], base, false) : NULL;
     bool fits = adapter && tk_check_adapter_fit(adapter->header, base->header, false, app->report);
-    fits = fits && tk_require_trained(adapter->header, cli_flag(app, "allow-errors"), app->report);
+    fits =
+        fits && tk_require_trained(adapter->header, cli_has(app, FLAG_ALLOW_ERRORS), app->report);
     tk_plan *plan = cli_new_plan(app, fits ? adapter : NULL);
     if (!plan || tk_plan_protect_model(plan, base, app->report))
         return plan;
@@ -60,14 +62,14 @@ static tk_plan *plan_adapter(cli_app *app)
 
 tk_plan *cli_plan_with_adapters(cli_app *app)
 {
-    if (!cli_exclusive(app, "base", "lora") || !cli_exclusive(app, "base", "for"))
+    if (!cli_exclusive(app, FLAG_BASE, FLAG_LORA) || !cli_exclusive(app, FLAG_BASE, FLAG_FOR))
         return NULL;
-    if (cli_flag(app, "base"))
+    if (cli_has(app, FLAG_BASE))
         return plan_adapter(app);
     const tk_model *model = cli_open(app, app->operands[0]);
     tk_plan *plan = cli_new_plan(app, model);
     const char *argument;
-    for (size_t at = 0; plan && (argument = cli_next(app, "lora", &at));) {
+    for (size_t at = 0; plan && (argument = cli_next(app, FLAG_LORA, &at));) {
         if (!merge(app, plan, argument)) {
             tk_plan_free(plan);
             return NULL;

@@ -16,34 +16,39 @@
 #include <strings.h>
 
 static const cli_option loss_options[] = {
-    {"lossy", NULL, "let inexact weights into a low-bit type"},
-    {"method", "best|absmax|four-level|absmean",
+    {FLAG_LOSSY, "lossy", NULL, "let inexact weights into a low-bit type"},
+    {FLAG_METHOD, "method", "best|absmax|four-level|absmean",
      "how --lossy fits a group: least squares (the default), the reference rounding, least "
-     "squares with level +2 and signed scales, or BitNet's rounding of master weights"},
-    {"imatrix", "FILE", "weight the fit by an importance matrix, from gguf-run or llama-imatrix"},
+     "squares with level +2 and signed scales, or BitNet's rounding of master weights",
+     .meanings =
+         (const int[]){TK_METHOD_BEST, TK_METHOD_ABSMAX, TK_METHOD_FOUR_LEVEL, TK_METHOD_ABSMEAN}},
+    {FLAG_IMATRIX, "imatrix", "FILE",
+     "weight the fit by an importance matrix, from gguf-run or llama-imatrix"},
     {0},
 };
 
 static const cli_option tensor_options[] = {
-    {"pure", NULL, "give every matrix TYPE, the embedding and the output head too"},
-    {"leave-output-tensor", NULL, "copy output.weight as it is"},
-    {"output-tensor-type", "TYPE", "the type of output.weight"},
-    {"token-embedding-type", "TYPE", "the type of token_embd.weight"},
-    {"tensor-type", "REGEX=TYPE", "the type of the matching tensors; may be repeated"},
-    {"tensor-type-file", "FILE", "read such rules from FILE"},
-    {"allow-requantize", NULL, "do not warn of rounding weights that were quantized before"},
+    {FLAG_PURE, "pure", NULL, "give every matrix TYPE, the embedding and the output head too"},
+    {FLAG_LEAVE_OUTPUT_TENSOR, "leave-output-tensor", NULL, "copy output.weight as it is"},
+    {FLAG_OUTPUT_TENSOR_TYPE, "output-tensor-type", "TYPE", "the type of output.weight"},
+    {FLAG_TOKEN_EMBEDDING_TYPE, "token-embedding-type", "TYPE", "the type of token_embd.weight"},
+    {FLAG_TENSOR_TYPE, "tensor-type", "REGEX=TYPE",
+     "the type of the matching tensors; may be repeated"},
+    {FLAG_TENSOR_TYPE_FILE, "tensor-type-file", "FILE", "read such rules from FILE"},
+    {FLAG_ALLOW_REQUANTIZE, "allow-requantize", NULL,
+     "do not warn of rounding weights that were quantized before"},
     {0},
 };
 
 static const cli_option key_options[] = {
-    {"override-kv", "KEY=TYPE:VALUE",
+    {FLAG_OVERRIDE_KV, "override-kv", "KEY=TYPE:VALUE",
      "set a key; TYPE is int, float, bool, str or any of gguf-edit's; may be repeated"},
     {0},
 };
 
 static const cli_option basis_options[] = {
-    {"unfold", NULL, "take the rotation out, in the same pass"},
-    {"fold", NULL, "put a rotation in, in the same pass"},
+    {FLAG_UNFOLD, "unfold", NULL, "take the rotation out, in the same pass"},
+    {FLAG_FOLD, "fold", NULL, "put a rotation in, in the same pass"},
     {0},
 };
 
@@ -80,7 +85,7 @@ static bool read_operands(cli_app *app, request *r)
                    tk_type_from_name(second) != TK_UNKNOWN || cli_parse_uint(second, &number);
     bool omits_output = app->operand_count == 2 || (app->operand_count == 3 && is_type &&
                                                     cli_parse_uint(app->operands[2], &number));
-    r->has_type = app->operand_count > 2 || is_type || !cli_flag(app, "for");
+    r->has_type = app->operand_count > 2 || is_type || !cli_has(app, FLAG_FOR);
     r->output = second;
     if (!r->has_type)
         return true;
@@ -108,50 +113,48 @@ static bool read_operands(cli_app *app, request *r)
 static bool forbid_fold_options(cli_app *app)
 {
     for (const cli_option *o = cli_fold_options; o->name; o++)
-        if (!(cli_calibrates_on_self(app) && strcmp(o->name, "seed") == 0) &&
-            !cli_forbid(app, (cli_option[]){*o, {0}}, "a run without --fold"))
+        if (!(cli_calibrates_on_self(app) && o->flag == FLAG_SEED) &&
+            !cli_forbid(app, CLI_FLAGS(o->flag), "a run without --fold"))
             return false;
     return true;
 }
 
 static bool read_options(cli_app *app, tk_quantize_options *options)
 {
-    static const tk_method methods[] = {TK_METHOD_BEST, TK_METHOD_ABSMAX, TK_METHOD_FOUR_LEVEL,
-                                        TK_METHOD_ABSMEAN};
-    size_t method = 0;
-    if (!cli_choice(app, "method", &method))
+    int method = TK_METHOD_BEST;
+    if (!cli_choice(app, FLAG_METHOD, &method))
         return false;
-    bool is_absmean = methods[method] == TK_METHOD_ABSMEAN;
-    if (is_absmean && (!tk_type_is_low_bit(options->type) || options->type == TK_Q1_0))
+    if (method == TK_METHOD_ABSMEAN &&
+        (!tk_type_is_low_bit(options->type) || options->type == TK_Q1_0))
         return cli_misuse(app,
                           "--method absmean makes ternary weights. Choose a type such as Q2_0, and "
                           "convert the result further if need be.");
-    if (!cli_requires(app, "method", "lossy"))
+    if (!cli_requires(app, FLAG_METHOD, FLAG_LOSSY))
         return false;
-    options->method = cli_flag(app, "lossy") ? methods[method] : TK_METHOD_EXACT;
-    options->pure = cli_flag(app, "pure");
-    options->leave_output = cli_flag(app, "leave-output-tensor");
-    options->allow_requantize = cli_flag(app, "allow-requantize");
-    return cli_exclusive(app, "fold", "unfold") &&
-           (cli_flag(app, "fold") || forbid_fold_options(app)) &&
-           cli_type(app, "output-tensor-type", &options->output_type) &&
-           cli_type(app, "token-embedding-type", &options->embedding_type) &&
+    options->method = cli_has(app, FLAG_LOSSY) ? (tk_method)method : TK_METHOD_EXACT;
+    options->pure = cli_has(app, FLAG_PURE);
+    options->leave_output = cli_has(app, FLAG_LEAVE_OUTPUT_TENSOR);
+    options->allow_requantize = cli_has(app, FLAG_ALLOW_REQUANTIZE);
+    return cli_exclusive(app, FLAG_FOLD, FLAG_UNFOLD) &&
+           (cli_has(app, FLAG_FOLD) || forbid_fold_options(app)) &&
+           cli_type(app, FLAG_OUTPUT_TENSOR_TYPE, &options->output_type) &&
+           cli_type(app, FLAG_TOKEN_EMBEDDING_TYPE, &options->embedding_type) &&
            cli_read_type_rules(app, options);
 }
 
 static bool override_keys(cli_app *app, tk_plan *plan)
 {
     const char *assignment;
-    for (size_t at = 0; (assignment = cli_next(app, "override-kv", &at));) {
+    for (size_t at = 0; (assignment = cli_next(app, FLAG_OVERRIDE_KV, &at));) {
         if (!tk_header_assign(plan->keys, assignment, app->report))
             return false;
         plan->keeps_file_type |= tk_starts_with(assignment, TK_KEY_FILE_TYPE "=");
     }
     /* The labels must be in place before the result is judged. */
-    return (!cli_flag(app, "override-kv") ||
+    return (!cli_has(app, FLAG_OVERRIDE_KV) ||
             ((!plan->conclude || plan->conclude(plan, false, app->report)) &&
              tk_plan_vet(plan, plan->allows_errors, app->report))) &&
-           (cli_flag(app, "for") || cli_check_result(app, plan));
+           (cli_has(app, FLAG_FOR) || cli_check_result(app, plan));
 }
 
 static bool plan_types(cli_app *app, request *r, tk_plan *plan)
@@ -164,27 +167,27 @@ static bool plan_types(cli_app *app, request *r, tk_plan *plan)
 static bool make_plan(cli_app *app, request *r, tk_plan *plan)
 {
     const tk_runtime *runtime = r->goal.runtime;
-    const char *imatrix = cli_value(app, "imatrix"), *path;
-    for (size_t at = 0; (path = cli_next(app, "tensor-type-file", &at));)
+    const char *imatrix = cli_value(app, FLAG_IMATRIX), *path;
+    for (size_t at = 0; (path = cli_next(app, FLAG_TENSOR_TYPE_FILE, &at));)
         if (!tk_plan_protect(plan, path, app->report))
             return false;
-    if (runtime && cli_flag(app, "keep-split"))
+    if (runtime && cli_has(app, FLAG_KEEP_SPLIT))
         tk_plan_keep_split(plan);
-    return (!cli_flag(app, "unfold") || tk_plan_unfold(plan, app->report)) &&
-           (!cli_flag(app, "fold") || cli_plan_fold(app, plan)) &&
+    return (!cli_has(app, FLAG_UNFOLD) || tk_plan_unfold(plan, app->report)) &&
+           (!cli_has(app, FLAG_FOLD) || cli_plan_fold(app, plan)) &&
            (!runtime || tk_plan_prepare_for(plan, runtime, app->report)) &&
            plan_types(app, r, plan) && (!imatrix || tk_plan_weigh(plan, imatrix, app->report)) &&
-           (!cli_flag(app, "lora") || tk_plan_judge_merge(plan, &r->survival, app->report)) &&
+           (!cli_has(app, FLAG_LORA) || tk_plan_judge_merge(plan, &r->survival, app->report)) &&
            override_keys(app, plan) &&
            (!runtime || tk_plan_check_for(plan, runtime, app->report)) &&
-           (cli_flag(app, "dry-run") || cli_settle_doubts(app, plan->model)) &&
-           (!cli_flag(app, "calibrate") ||
+           (cli_has(app, FLAG_DRY_RUN) || cli_settle_doubts(app, plan->model)) &&
+           (!cli_has(app, FLAG_CALIBRATE) ||
             (r->calibration = tk_plan_calibrate(plan, &r->calibrating, &app->work, app->report)));
 }
 
 static bool run(cli_app *app)
 {
-    request r = {.recipe.has_importance = cli_flag(app, "imatrix")};
+    request r = {.recipe.has_importance = cli_has(app, FLAG_IMATRIX)};
     if (!read_operands(app, &r) || !read_options(app, &r.recipe.options) ||
         !cli_read_calibration(app, r.recipe.options.method, &r.calibrating) ||
         !cli_read_goal(app, r.output, r.has_type, &r.goal))
@@ -194,7 +197,7 @@ static bool run(cli_app *app)
     if (ok && r.calibration)
         cli_tell_calibration(app, tk_calibration_result(r.calibration));
     tk_calibration_close(r.calibration, ok, app->report);
-    if (ok && cli_flag(app, "lora"))
+    if (ok && cli_has(app, FLAG_LORA))
         cli_tell_merge(app, plan, r.survival);
     ok = ok &&
          (!r.goal.runtime || cli_tell_route(app, plan, &r.goal, r.has_type ? NULL : &r.choice));

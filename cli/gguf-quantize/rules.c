@@ -63,9 +63,9 @@ bool cli_read_type_rules(cli_app *app, tk_quantize_options *options)
     bool ok = true;
     for (const cli_argument *a = app->arguments; ok && a < app->arguments + app->argument_count;
          a++) {
-        if (strcmp(a->option->name, "tensor-type") == 0)
+        if (a->option->flag == FLAG_TENSOR_TYPE)
             ok = add_rule(app, a->value, &rules);
-        if (strcmp(a->option->name, "tensor-type-file") == 0)
+        if (a->option->flag == FLAG_TENSOR_TYPE_FILE)
             ok = add_file(app, a->value, &rules);
     }
     options->rule_count = rules.size / sizeof(tk_type_rule);

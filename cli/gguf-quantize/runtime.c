@@ -10,16 +10,17 @@
 #include <strings.h>
 
 const cli_option cli_goal_options[] = {
-    {"for", "RUNTIME",
+    {FLAG_FOR, "for", "RUNTIME",
      "make a file that RUNTIME runs: ollama, lm-studio, koboldcpp, llama.cpp, llama.cpp-old, "
      "llama.cpp-b9222, prism or prism-v5"},
-    {"max-size", "SIZE", "take the most faithful types that fit in SIZE, such as 14G or 7.5GiB"},
+    {FLAG_MAX_SIZE, "max-size", "SIZE",
+     "take the most faithful types that fit in SIZE, such as 14G or 7.5GiB"},
     {0},
 };
 
 static bool is_for_ollama(const cli_app *app)
 {
-    return strcasecmp(cli_value(app, "for"), "ollama") == 0;
+    return strcasecmp(cli_value(app, FLAG_FOR), "ollama") == 0;
 }
 
 /* A Modelfile has no escapes, so what follows a line break or a quote would be a directive. */
@@ -35,21 +36,21 @@ static bool check_name(cli_app *app, const char *output)
 bool cli_read_goal(cli_app *app, const char *output, bool has_type, tk_goal *goal)
 {
     size_t at = 0;
-    const char *name = cli_next(app, "for", &at), *size = cli_value(app, "max-size");
-    if (!cli_requires(app, "max-size", "for") || !cli_exclusive(app, "for", "fold"))
+    const char *name = cli_next(app, FLAG_FOR, &at), *size = cli_value(app, FLAG_MAX_SIZE);
+    if (!cli_requires(app, FLAG_MAX_SIZE, FLAG_FOR) || !cli_exclusive(app, FLAG_FOR, FLAG_FOLD))
         return false;
     if (!name)
         return true;
-    if (cli_next(app, "for", &at))
+    if (cli_next(app, FLAG_FOR, &at))
         return cli_misuse(app, "A file is made for one runtime. Give --for once.");
     if (size && has_type)
         return cli_misuse(app, "--max-size chooses the type. Leave out one of the two.");
-    if (!has_type && cli_flag(app, "lossy"))
+    if (!has_type && cli_has(app, FLAG_LOSSY))
         return cli_misuse(app, "--for never takes a low-bit type that would lose weights. Name the "
                                "type after OUT, or leave out --lossy.");
-    if (!check_name(app, output) || !cli_size(app, "max-size", &goal->most_bytes))
+    if (!check_name(app, output) || !cli_size(app, FLAG_MAX_SIZE, &goal->most_bytes))
         return false;
-    goal->reads_all = !cli_flag(app, "dry-run");
+    goal->reads_all = !cli_has(app, FLAG_DRY_RUN);
     return (goal->runtime = tk_runtime_named(name, app->report)) != NULL;
 }
 
@@ -91,7 +92,7 @@ static const char *import_to_ollama(cli_app *app, const char *path)
 
 static const char *next_step(cli_app *app, const char *path)
 {
-    const char *name = cli_value(app, "for"), *quoted = quote(app, path);
+    const char *name = cli_value(app, FLAG_FOR), *quoted = quote(app, path);
     if (is_for_ollama(app))
         return import_to_ollama(app, path);
     const char *start = strncasecmp(name, "lm", 2) == 0      ? "lms import"
@@ -117,14 +118,14 @@ bool cli_tell_route(cli_app *app, const tk_plan *plan, const tk_goal *goal, cons
     bool unfolds =
         tk_rotation_is_declared(plan->model->header) && !tk_rotation_is_declared(plan->keys);
     cli_field(app, "for", "%s%s", goal->runtime->title,
-              unfolds && !cli_flag(app, "unfold")
+              unfolds && !cli_has(app, FLAG_UNFOLD)
                   ? ", which ignores the rotation, so it is unfolded"
                   : "");
     cli_put_text(json, "runtime", goal->runtime->name);
     cli_put_bool(json, "unfolded", unfolds);
     if (choice)
         tell_choice(app, choice, json);
-    if (cli_flag(app, "dry-run") || !plan->paths[0])
+    if (cli_has(app, FLAG_DRY_RUN) || !plan->paths[0])
         return true;
     const char *next = next_step(app, plan->paths[0]);
     if (next) {

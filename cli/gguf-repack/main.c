@@ -9,10 +9,10 @@
 #include <strings.h>
 
 static const cli_option layout_options[] = {
-    {"layout", "NAME",
+    {FLAG_LAYOUT, "layout", "NAME",
      "auto, for the fastest on this CPU; plain, to undo; a shape such as 4x8, for every type that "
      "has it; or layouts such as PQ2_0_8x4,Q8_0_4x4, each for its own type"},
-    {"list", NULL, "show the layouts, and who reads each"},
+    {FLAG_LIST, "list", NULL, "show the layouts, and who reads each"},
     {0},
 };
 
@@ -84,8 +84,8 @@ static bool measure(cli_app *app, const tk_model *model, tk_layout_choice *choic
 
 static bool run(cli_app *app)
 {
-    const char *name = cli_value(app, "layout");
-    if (cli_flag(app, "list")) {
+    const char *name = cli_value(app, FLAG_LAYOUT);
+    if (cli_has(app, FLAG_LIST)) {
         if (name || app->operand_count > 0)
             return cli_misuse(app, "--list takes no file and no --layout. Give it alone.");
         list_layouts(app);

@@ -68,7 +68,7 @@ static bool write_text(stream *s, const cli_models *models, tk_generation *job)
 {
     cli_app *app = s->app;
     const tk_network *network = models->subjects[0].network;
-    const char *prompt = cli_value(app, "prompt");
+    const char *prompt = cli_value(app, FLAG_PROMPT);
     size_t echo = prompt ? strlen(prompt) : 0, context = network->model.context;
     if (!cli_read_prompt(app, network, s->vocabulary, TK_MAX_CONTEXT, &job->prompts) ||
         (echo > 0 && !tk_buffer_append(&s->text, prompt, echo, app->report)))
@@ -98,12 +98,12 @@ static bool generate(cli_app *app, const cli_models *models)
     stream s = {app};
     uint64_t count = USUAL_COUNT;
     tk_generation job = {.precision = models->precision, take, &s};
-    if (!cli_uint(app, "predict", 1, TK_MAX_CONTEXT, &count) ||
-        !cli_real(app, "temp", 0, 100, &job.temperature) ||
-        !cli_uint(app, "seed", 0, UINT64_MAX, &job.seed))
+    if (!cli_uint(app, FLAG_PREDICT, 1, TK_MAX_CONTEXT, &count) ||
+        !cli_real(app, FLAG_TEMP, 0, 100, &job.temperature) ||
+        !cli_uint(app, FLAG_SEED, 0, UINT64_MAX, &job.seed))
         return false;
     job.count = count;
-    bool has_ids = cli_flag(app, "tokens");
+    bool has_ids = cli_has(app, FLAG_TOKENS);
     tk_report *found = has_ids ? tk_report_quiet(app->report) : app->report;
     tk_vocabulary *vocabulary = tk_vocabulary_read(models->models[0]->header, found);
     s.vocabulary = vocabulary;
@@ -117,6 +117,6 @@ static bool generate(cli_app *app, const cli_models *models)
 
 bool cli_generate_text(cli_app *app)
 {
-    return cli_require_prompt(app) && cli_requires(app, "seed", "temp") &&
+    return cli_require_prompt(app) && cli_requires(app, FLAG_SEED, FLAG_TEMP) &&
            cli_with_models(app, NULL, generate);
 }

@@ -31,16 +31,16 @@ static bool gather(cli_app *app, const cli_models *models)
     tk_batch_job job;
     tk_output_options output;
     tk_imatrix imatrix;
-    if (!cli_protect_inputs(app, "", &output) || !tk_output_check(path, 0, &output, app->report) ||
-        !cli_read_batch_job(app, models, &job) ||
+    if (!cli_protect_inputs(app, FLAG_NONE, &output) ||
+        !tk_output_check(path, 0, &output, app->report) || !cli_read_batch_job(app, models, &job) ||
         !tk_gather_importance(&job, &imatrix, &app->arena, &app->work, app->report) ||
         !cli_check_unchanged(app, models))
         return false;
-    if (cli_flag(app, "strict") && tk_report_count(app->report, TK_WARNING) > 0)
+    if (cli_has(app, FLAG_STRICT) && tk_report_count(app->report, TK_WARNING) > 0)
         return TK_FAIL(app->report, "convert.strict", tk_nowhere(),
                        "Nothing was written." TK_CURE
                        "--strict turns the warnings above into a refusal.");
-    imatrix.dataset = tk_path_name(cli_value(app, "text"));
+    imatrix.dataset = tk_path_name(cli_value(app, FLAG_TEXT));
     cli_catch_signals();
     if (!tk_imatrix_write(&imatrix, path, &output, app->report))
         return false;

@@ -24,12 +24,13 @@ bool cli_with_models(cli_app *app, const char *reference, cli_job *job)
 {
     const char *paths[] = {app->operands[1], reference};
     cli_models m = {.count = reference ? 2 : 1,
-                    .precision = cli_flag(app, "precise") ? TK_PRECISION_FLOAT : TK_PRECISION_FAST};
+                    .precision =
+                        cli_has(app, FLAG_PRECISE) ? TK_PRECISION_FLOAT : TK_PRECISION_FAST};
     tk_network *networks[TK_MAX_MODELS] = {0};
     tk_rotation *rotations[TK_MAX_MODELS] = {0};
     bool ok = true;
     cli_put_text(app->json, "file", paths[0]);
-    cli_put_text(app->json, "reference", cli_value(app, "against"));
+    cli_put_text(app->json, "reference", cli_value(app, FLAG_AGAINST));
     for (size_t i = 0; ok && i < m.count; i++) {
         ok = (m.models[i] = cli_open(app, paths[i])) &&
              (networks[i] = tk_network_of(m.models[i], app->report)) &&
@@ -58,18 +59,19 @@ bool cli_check_unchanged(cli_app *app, const cli_models *models)
 bool cli_read_batch_job(cli_app *app, const cli_models *models, tk_batch_job *job)
 {
     uint64_t length = TK_USUAL_CONTEXT, most = UINT32_MAX;
-    const char *path = cli_value(app, "text"), *text;
+    const char *path = cli_value(app, FLAG_TEXT), *text;
     size_t size;
     *job = (tk_batch_job){models->subjects, models->count, .precision = models->precision};
     if (!path)
         return cli_misuse(app, "%s needs a text. Give --text FILE.", app->operands[0]);
-    if (!cli_uint(app, "context", TK_SHORTEST_CHUNK, TK_MAX_CONTEXT, &length) ||
-        !cli_uint(app, "chunks", 1, UINT32_MAX, &most) || !cli_size(app, "memory", &job->memory) ||
+    if (!cli_uint(app, FLAG_CONTEXT, TK_SHORTEST_CHUNK, TK_MAX_CONTEXT, &length) ||
+        !cli_uint(app, FLAG_CHUNKS, 1, UINT32_MAX, &most) ||
+        !cli_size(app, FLAG_MEMORY, &job->memory) ||
         !(text = tk_read_text(&app->arena, path, &size, app->report)) ||
         !tk_cut_text(models->subjects[0].network, text, size, length, most, &job->chunks,
                      &app->arena, app->report))
         return false;
-    if (cli_flag(app, "chunks") && job->chunks.count < most)
+    if (cli_has(app, FLAG_CHUNKS) && job->chunks.count < most)
         tk_warning(app->report, "run.few_chunks", tk_nowhere(),
                    "The text has only %zu chunk%s, and all were used. Give a longer text for more.",
                    job->chunks.count, tk_plural(job->chunks.count));
@@ -79,8 +81,8 @@ bool cli_read_batch_job(cli_app *app, const cli_models *models, tk_batch_job *jo
 
 bool cli_require_prompt(cli_app *app)
 {
-    return cli_exclusive(app, "prompt", "tokens") &&
-           (cli_flag(app, "prompt") || cli_flag(app, "tokens") ||
+    return cli_exclusive(app, FLAG_PROMPT, FLAG_TOKENS) &&
+           (cli_has(app, FLAG_PROMPT) || cli_has(app, FLAG_TOKENS) ||
             cli_misuse(app, "%s needs a prompt. Give --prompt TEXT or --tokens IDS.",
                        app->operands[0]));
 }
@@ -88,11 +90,11 @@ bool cli_require_prompt(cli_app *app)
 bool cli_read_prompt(cli_app *app, const tk_network *network, const tk_vocabulary *vocabulary,
                      size_t most, tk_chunks *prompt)
 {
-    const char *text = cli_value(app, "prompt");
+    const char *text = cli_value(app, FLAG_PROMPT);
     *prompt = (tk_chunks){.count = 1};
     if (text ? !tk_tokenize_for(network, vocabulary, text, strlen(text), TK_TEXT_PROMPT, prompt,
                                 &app->arena, app->report)
-             : !cli_tokens(app, "tokens", &prompt->ids, &prompt->length) ||
+             : !cli_tokens(app, FLAG_TOKENS, &prompt->ids, &prompt->length) ||
                    !tk_check_ids(network, prompt->ids, prompt->length, app->report))
         return false;
     cli_put(app->json, "tokens", cli_json_ids(prompt->ids, prompt->length));

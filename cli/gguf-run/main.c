@@ -1,64 +1,71 @@
 #include "cli/gguf-run/commands.h"
 
 static const cli_option text_options[] = {
-    {"text", "FILE", "the text; - is standard input"},
-    {"context", "N", "the tokens in a chunk (default: 512)", 'c'},
-    {"chunks", "N", "use only the first N chunks"},
-    {"memory", "SIZE",
+    {FLAG_TEXT, "text", "FILE", "the text; - is standard input"},
+    {FLAG_CONTEXT, "context", "N", "the tokens in a chunk (default: 512)", 'c'},
+    {FLAG_CHUNKS, "chunks", "N", "use only the first N chunks"},
+    {FLAG_MEMORY, "memory", "SIZE",
      "for the chunks that go through a layer together, such as 4G (default: 1GiB)"},
     {0},
 };
 
 static const cli_option score_options[] = {
-    {"max-kl", "X", "exit with 1 if the mean KL divergence is higher"},
-    {"max-ratio", "X", "exit with 1 if the perplexity is more than X times the reference's"},
-    {"html", "OUT", "plot the figures on one self-contained page"},
+    {FLAG_MAX_KL, "max-kl", "X", "exit with 1 if the mean KL divergence is higher"},
+    {FLAG_MAX_RATIO, "max-ratio", "X",
+     "exit with 1 if the perplexity is more than X times the reference's"},
+    {FLAG_HTML, "html", "OUT", "plot the figures on one self-contained page"},
     {0},
 };
 
 static const cli_option prompt_options[] = {
-    {"prompt", "TEXT", "the prompt, as it is, with no chat template", 'p'},
-    {"tokens", "ID,ID,...", "token ids instead"},
+    {FLAG_PROMPT, "prompt", "TEXT", "the prompt, as it is, with no chat template", 'p'},
+    {FLAG_TOKENS, "tokens", "ID,ID,...", "token ids instead"},
     {0},
 };
 
 static const cli_option generate_options[] = {
-    {"predict", "N", "add at most N tokens (default: 128)", 'n'},
-    {"temp", "T", "sample at this temperature (default: 0, which takes the likeliest token)"},
-    {"seed", "S", "the seed of the sampling (default: 0)"},
+    {FLAG_PREDICT, "predict", "N", "add at most N tokens (default: 128)", 'n'},
+    {FLAG_TEMP, "temp", "T",
+     "sample at this temperature (default: 0, which takes the likeliest token)"},
+    {FLAG_SEED, "seed", "S", "the seed of the sampling (default: 0)"},
     {0},
 };
 
 static const cli_option trace_options[] = {
-    {"out", "FILE.npz", "save the values"},
-    {"tolerance", "X", "the relative error that counts as a difference (default: 0.0001)"},
-    {"all", NULL, "list every value, also with --out or --against"},
-    {"fast", NULL, "round activations to 8 bits, as the other commands do"},
+    {FLAG_OUT, "out", "FILE.npz", "save the values"},
+    {FLAG_TOLERANCE, "tolerance", "X",
+     "the relative error that counts as a difference (default: 0.0001)"},
+    {FLAG_ALL, "all", NULL, "list every value, also with --out or --against"},
+    {FLAG_FAST, "fast", NULL, "round activations to 8 bits, as the other commands do"},
     {0},
 };
 
 static const cli_option shared_options[] = {
-    {"against", "REF",
+    {FLAG_AGAINST, "against", "REF",
      "score and trace: run this model too, and compare; trace also takes an .npz file"},
-    {"precise", NULL, "keep activations as floats rather than 8 bits, as trace does; slower"},
-    {"force", NULL, "replace an output if it exists; an input is never replaced", 'f'},
+    {FLAG_PRECISE, "precise", NULL,
+     "keep activations as floats rather than 8 bits, as trace does; slower"},
+    {FLAG_FORCE, "force", NULL, "replace an output if it exists; an input is never replaced", 'f'},
+    {0},
+};
+
+static const cli_command commands[] = {
+    {"score", "MODEL --text FILE", 1, cli_score,
+     CLI_FLAGS(FLAG_TEXT, FLAG_CONTEXT, FLAG_CHUNKS, FLAG_MEMORY, FLAG_AGAINST, FLAG_MAX_KL,
+               FLAG_MAX_RATIO, FLAG_HTML, FLAG_PRECISE, FLAG_FORCE)},
+    {"generate", "MODEL --prompt TEXT", 1, cli_generate_text,
+     CLI_FLAGS(FLAG_PROMPT, FLAG_TOKENS, FLAG_PREDICT, FLAG_TEMP, FLAG_SEED, FLAG_PRECISE)},
+    {"trace", "MODEL --prompt TEXT", 1, cli_trace,
+     CLI_FLAGS(FLAG_PROMPT, FLAG_TOKENS, FLAG_OUT, FLAG_AGAINST, FLAG_TOLERANCE, FLAG_ALL,
+               FLAG_FAST, FLAG_PRECISE, FLAG_FORCE)},
+    {"imatrix", "MODEL OUT --text FILE", 2, cli_imatrix,
+     CLI_FLAGS(FLAG_TEXT, FLAG_CONTEXT, FLAG_CHUNKS, FLAG_MEMORY, FLAG_PRECISE, FLAG_FORCE)},
     {0},
 };
 
 static bool run(cli_app *app)
 {
-    static const cli_command commands[] = {
-        {"score", "MODEL --text FILE", 1, cli_score,
-         " text context chunks memory against max-kl max-ratio html precise force "},
-        {"generate", "MODEL --prompt TEXT", 1, cli_generate_text,
-         " prompt tokens predict temp seed precise "},
-        {"trace", "MODEL --prompt TEXT", 1, cli_trace,
-         " prompt tokens out against tolerance all fast precise force "},
-        {"imatrix", "MODEL OUT --text FILE", 2, cli_imatrix,
-         " text context chunks memory precise force "},
-        {0},
-    };
-    return cli_exclusive(app, "fast", "precise") && cli_run_command(app, commands);
+    return cli_exclusive(app, FLAG_FAST, FLAG_PRECISE) && cli_run_command(app, commands);
 }
 
 static const cli_tool tool = {

@@ -5,7 +5,8 @@
 #include "cli/summary/measurement.h"
 
 typedef struct gate {
-    const char *option, *code, *subject;
+    cli_flag flag;
+    const char *code, *figure;
     double limit;
 } gate;
 
@@ -14,7 +15,7 @@ static void judge(cli_app *app, const gate *g, tk_estimate e)
     if (e.value > g->limit)
         tk_error(app->report, g->code, tk_nowhere(),
                  "%s is %.4g ± %.2g, over the %g of --%s. Choose a wider type, or raise the limit.",
-                 g->subject, e.value, e.error, g->limit, g->option);
+                 g->figure, e.value, e.error, g->limit, cli_flag_name(app, g->flag));
 }
 
 static void put_chunks(cli_app *app, const tk_measurement *m, bool has_reference)
@@ -32,13 +33,13 @@ static void put_chunks(cli_app *app, const tk_measurement *m, bool has_reference
 
 static bool score(cli_app *app, const cli_models *models)
 {
-    gate kl = {"max-kl", "score.divergence", "The mean KL divergence", INFINITY};
-    gate ratio = {"max-ratio", "score.ratio", "The ratio of perplexities", INFINITY};
+    gate kl = {FLAG_MAX_KL, "score.divergence", "The mean KL divergence", INFINITY};
+    gate ratio = {FLAG_MAX_RATIO, "score.ratio", "The ratio of perplexities", INFINITY};
     tk_measuring options = {.tell = cli_show_measurement};
     tk_measurement m;
     bool has_reference = models->count > 1;
-    if (!cli_real(app, kl.option, 0, 1e6, &kl.limit) ||
-        !cli_real(app, ratio.option, 0, 1e6, &ratio.limit) || !cli_check_html(app) ||
+    if (!cli_real(app, kl.flag, 0, 1e6, &kl.limit) ||
+        !cli_real(app, ratio.flag, 0, 1e6, &ratio.limit) || !cli_check_html(app) ||
         !cli_read_batch_job(app, models, &options.job) ||
         !tk_measure(&options, &m, &app->arena, &app->work, app->report) ||
         !cli_check_unchanged(app, models))
@@ -49,14 +50,15 @@ static bool score(cli_app *app, const cli_models *models)
     put_chunks(app, &m, has_reference);
     judge(app, &kl, m.divergence);
     judge(app, &ratio, m.ratio);
-    app->has_unjudged_score = !cli_flag(app, kl.option) && !cli_flag(app, ratio.option);
-    const cli_plot plot = {&m, options.job.chunks.length, cli_value(app, "text"),
-                           cli_value(app, "against")};
+    app->has_unjudged_score = !cli_has(app, kl.flag) && !cli_has(app, ratio.flag);
+    const cli_plot plot = {&m, options.job.chunks.length, cli_value(app, FLAG_TEXT),
+                           cli_value(app, FLAG_AGAINST)};
     return cli_write_page(app, models->models[0], cli_page_plot, &plot);
 }
 
 bool cli_score(cli_app *app)
 {
-    return cli_requires(app, "max-kl", "against") && cli_requires(app, "max-ratio", "against") &&
-           cli_with_models(app, cli_value(app, "against"), score);
+    return cli_requires(app, FLAG_MAX_KL, FLAG_AGAINST) &&
+           cli_requires(app, FLAG_MAX_RATIO, FLAG_AGAINST) &&
+           cli_with_models(app, cli_value(app, FLAG_AGAINST), score);
 }

@@ -38,9 +38,9 @@ static void list_values(cli_app *app, const tk_trace *trace, bool prints)
 
 static void tell(cli_app *app, const tk_trace_options *options, const tk_trace *trace)
 {
-    const char *path = cli_value(app, "out");
+    const char *path = cli_value(app, FLAG_OUT);
     const tk_traced *first = trace->first_different, *worst = NULL;
-    list_values(app, trace, cli_flag(app, "all") || (!path && !trace->compared));
+    list_values(app, trace, cli_has(app, FLAG_ALL) || (!path && !trace->compared));
     cli_put_text(app->json, "output", path);
     if (path)
         cli_field(app, "wrote", "%s, %zu values of %zu token%s", path, trace->count,
@@ -61,7 +61,7 @@ static void tell(cli_app *app, const tk_trace_options *options, const tk_trace *
 
 static bool read_prompt(cli_app *app, const tk_network *network, tk_chunks *prompt)
 {
-    bool has_text = cli_flag(app, "prompt");
+    bool has_text = cli_has(app, FLAG_PROMPT);
     tk_vocabulary *vocabulary =
         has_text ? tk_vocabulary_read(network->model.header, app->report) : NULL;
     bool ok = (vocabulary || !has_text) &&
@@ -72,9 +72,9 @@ static bool read_prompt(cli_app *app, const tk_network *network, tk_chunks *prom
 
 static bool trace_prompt(cli_app *app, const cli_models *models)
 {
-    const char *path = cli_value(app, "out"), *against = cli_value(app, "against");
-    tk_trace_options options = {.precision =
-                                    cli_flag(app, "fast") ? TK_PRECISION_FAST : TK_PRECISION_FLOAT,
+    const char *path = cli_value(app, FLAG_OUT), *against = cli_value(app, FLAG_AGAINST);
+    tk_trace_options options = {.precision = cli_has(app, FLAG_FAST) ? TK_PRECISION_FAST
+                                                                     : TK_PRECISION_FLOAT,
                                 .reference = models->count > 1 ? &models->subjects[1] : NULL,
                                 .tolerance = TK_TRACE_TOLERANCE};
     tk_output_options output;
@@ -82,10 +82,10 @@ static bool trace_prompt(cli_app *app, const cli_models *models)
     if (path)
         cli_catch_signals();
     bool ok =
-        cli_real(app, "tolerance", 0, 1e6, &options.tolerance) &&
+        cli_real(app, FLAG_TOLERANCE, 0, 1e6, &options.tolerance) &&
         read_prompt(app, models->subjects[0].network, &options.prompt) &&
         (!against || options.reference || (options.arrays = tk_npz_open(against, app->report))) &&
-        (!path || (cli_protect_inputs(app, "out", &output) &&
+        (!path || (cli_protect_inputs(app, FLAG_OUT, &output) &&
                    (options.output = tk_output_create(path, 0, &output, app->report)))) &&
         tk_trace_prompt(models->subjects[0], &options, &trace, &app->arena, &app->work,
                         app->report) &&
@@ -100,7 +100,7 @@ static bool trace_prompt(cli_app *app, const cli_models *models)
 
 bool cli_trace(cli_app *app)
 {
-    const char *against = cli_value(app, "against");
-    return cli_require_prompt(app) && cli_requires(app, "tolerance", "against") &&
+    const char *against = cli_value(app, FLAG_AGAINST);
+    return cli_require_prompt(app) && cli_requires(app, FLAG_TOLERANCE, FLAG_AGAINST) &&
            cli_with_models(app, against && !tk_is_npz(against) ? against : NULL, trace_prompt);
 }

@@ -14,7 +14,7 @@
 #include <string.h>
 
 const cli_option cli_checksum_options[] = {
-    {"sha256", "HEX",
+    {FLAG_SHA256, "sha256", "HEX",
      "check the whole file against its published sum; for a set of shards, give it once for the "
      "shard that you name, or once for each shard in order"},
     {0},
@@ -51,7 +51,7 @@ bool cli_verify_checksum(cli_app *app, const cli_subject *subject)
     const tk_model *model = subject->model;
     if (subject->is_in_release)
         return true;
-    if (!cli_flag(app, "sha256"))
+    if (!cli_has(app, FLAG_SHA256))
         return model->format || tk_path_is_folder(app->operands[0]) ||
                tk_file_is_pipe(model->shards[0].file) || cli_check_beside(app, subject->path);
     tk_digest *sums = tk_arena_alloc(&app->arena, app->argument_count, sizeof *sums, app->report);
@@ -59,7 +59,7 @@ bool cli_verify_checksum(cli_app *app, const cli_subject *subject)
         return false;
     size_t count = 0, shards = model->shard_count;
     const char *text;
-    for (size_t at = 0; (text = cli_next(app, "sha256", &at));)
+    for (size_t at = 0; (text = cli_next(app, FLAG_SHA256, &at));)
         if (!parse_sum(app, text, &sums[count++]))
             return false;
 

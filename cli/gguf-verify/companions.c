@@ -13,8 +13,9 @@
 #include <stdlib.h>
 
 const cli_option cli_companion_options[] = {
-    {"with", "FILE", "check that this projector or drafter goes with the model; may be repeated"},
-    {"lora", "ADAPTER", "the same for a LoRA adapter: a GGUF file or a PEFT folder"},
+    {FLAG_WITH, "with", "FILE",
+     "check that this projector or drafter goes with the model; may be repeated"},
+    {FLAG_LORA, "lora", "ADAPTER", "the same for a LoRA adapter: a GGUF file or a PEFT folder"},
     {0},
 };
 
@@ -23,7 +24,7 @@ static void check_weights(cli_app *app, const tk_model *adapter)
 {
     tk_stats *survey = tk_survey_weights(adapter, TK_STATS_QUICK, &app->work, app->report);
     if (survey && tk_check_survey(adapter, survey, app->report))
-        tk_require_trained(adapter->header, cli_flag(app, "allow-errors"), app->report);
+        tk_require_trained(adapter->header, cli_has(app, FLAG_ALLOW_ERRORS), app->report);
     free(survey);
 }
 
@@ -68,13 +69,13 @@ static bool check(cli_app *app, const cli_subject *subject, const char *path, bo
 
 bool cli_verify_companions(cli_app *app, const cli_subject *subject)
 {
-    if (!(cli_flag(app, "with") || cli_flag(app, "lora")) || subject->is_companion)
+    if (!(cli_has(app, FLAG_WITH) || cli_has(app, FLAG_LORA)) || subject->is_companion)
         return true;
     json_t *list = cli_put_array(app->json, "with");
     const char *path;
     for (const cli_option *option = cli_companion_options; option->name; option++)
-        for (size_t at = 0; (path = cli_next(app, option->name, &at));)
-            if (!check(app, subject, path, option > cli_companion_options, cli_append_object(list)))
+        for (size_t at = 0; (path = cli_next(app, option->flag, &at));)
+            if (!check(app, subject, path, option->flag == FLAG_LORA, cli_append_object(list)))
                 return false;
     return true;
 }

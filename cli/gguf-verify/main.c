@@ -12,7 +12,8 @@
 #include "gguf/model.h"
 
 static const cli_option weight_options[] = {
-    {"allow-errors", NULL, "only warn of matrices and stretches of zeros, as in a pruned model"},
+    {FLAG_ALLOW_ERRORS, "allow-errors", NULL,
+     "only warn of matrices and stretches of zeros, as in a pruned model"},
     {0},
 };
 
@@ -21,7 +22,8 @@ static void own_up_to_unchecked(cli_app *app, const cli_subject *subject)
 {
     const tk_header *header = subject->model->header;
     tk_kind kind = tk_header_kind(header);
-    if (subject->reference || cli_flag(app, "for") || tk_report_count(app->report, TK_ERROR) > 0 ||
+    if (subject->reference || cli_has(app, FLAG_FOR) ||
+        tk_report_count(app->report, TK_ERROR) > 0 ||
         !(kind == TK_KIND_FRAGMENT ||
           (kind == TK_KIND_MODEL &&
            !tk_architecture_can(tk_architecture_of(header), TK_HAS_SCHEMA))))
@@ -54,7 +56,7 @@ static bool check(cli_app *app, cli_subject *subject, tk_stats **survey)
                              app->report);
     if (!*survey)
         return false;
-    tk_check_pruned(model, *survey, cli_flag(app, "allow-errors"), app->report);
+    tk_check_pruned(model, *survey, cli_has(app, FLAG_ALLOW_ERRORS), app->report);
     return subject->is_companion ||
            (cli_verify_matmuls(app, subject) && cli_verify_run(app, subject) &&
             (tk_report_count(app->report, TK_ERROR) > 0 || cli_settle_doubts(app, model)));
@@ -72,7 +74,7 @@ static bool open_reference(cli_app *app, cli_subject *subject, const char *path)
 
 bool cli_verify_file(cli_app *app, cli_subject *subject)
 {
-    const char *against = cli_value(app, "against");
+    const char *against = cli_value(app, FLAG_AGAINST);
     tk_stats *survey = NULL;
     if (!(subject->model = cli_open(app, subject->path)))
         return false;
@@ -96,7 +98,7 @@ static bool run(cli_app *app)
         return false;
     bool is_release = app->operand_count > 1 || cli_is_release_folder(subject.path, app->report);
     bool ok = is_release ? cli_verify_release(app, &subject) : cli_verify_file(app, &subject);
-    if (is_release || (subject.model && (subject.reference || !cli_flag(app, "against"))))
+    if (is_release || (subject.model && (subject.reference || !cli_has(app, FLAG_AGAINST))))
         cli_give_verdict(app);
     return ok;
 }

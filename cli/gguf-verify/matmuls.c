@@ -14,15 +14,18 @@
 enum { MOST_FAILURES_SHOWN = 12 };
 
 const cli_option cli_matmul_options[] = {
-    {"against", "REFERENCE",
+    {FLAG_AGAINST, "against", "REFERENCE",
      "give every row of both files the same activations, and name the cause of any mismatch"},
-    {"tolerance", "X",
+    {FLAG_TOLERANCE, "tolerance", "X",
      "the relative error that a tensor may have; a row may have twice that (default: what its "
      "type loses, and at least 0.003, which is 0.3%)"},
-    {"quick", NULL, "take only a sample of the rows, for --against and --vectors"},
-    {"vectors", "DIR", "write each matrix's inputs and reference outputs as .npy files"},
-    {"html", "OUT", "write one self-contained page, with a heat map of the errors from --against"},
-    {"force", NULL, "replace that page, or those vectors; an input is never replaced", 'f'},
+    {FLAG_QUICK, "quick", NULL, "take only a sample of the rows, for --against and --vectors"},
+    {FLAG_VECTORS, "vectors", "DIR",
+     "write each matrix's inputs and reference outputs as .npy files"},
+    {FLAG_HTML, "html", "OUT",
+     "write one self-contained page, with a heat map of the errors from --against"},
+    {FLAG_FORCE, "force", NULL, "replace that page, or those vectors; an input is never replaced",
+     'f'},
     {0},
 };
 
@@ -147,9 +150,9 @@ static const double *compare(cli_app *app, const cli_subject *subject,
     size_t count = header->tensor_count;
     tk_mismatch *results = tk_arena_alloc(&app->arena, count, sizeof *results, app->report);
     double *errors = tk_arena_alloc(&app->arena, count, sizeof *errors, app->report);
-    tk_compare_options given = {!cli_flag(app, "tolerance") ? 0
-                                : options->tolerance == 0   ? -1
-                                                            : options->tolerance,
+    tk_compare_options given = {!cli_has(app, FLAG_TOLERANCE) ? 0
+                                : options->tolerance == 0     ? -1
+                                                              : options->tolerance,
                                 options->quick};
     if (!results || !errors ||
         !tk_compare_models(subject->model, subject->reference, &given, results, &app->work,
@@ -165,8 +168,8 @@ static const double *compare(cli_app *app, const cli_subject *subject,
 
 static bool write_vectors(cli_app *app, const cli_subject *subject, const char *folder)
 {
-    tk_vector_options options = {cli_flag(app, "quick")};
-    if (!cli_protect_inputs(app, "vectors", &options.output))
+    tk_vector_options options = {cli_has(app, FLAG_QUICK)};
+    if (!cli_protect_inputs(app, FLAG_VECTORS, &options.output))
         return false;
     options.output.no_sync = true;
     size_t count = 0;
@@ -183,15 +186,15 @@ static bool write_vectors(cli_app *app, const cli_subject *subject, const char *
 
 bool cli_read_matmul_options(cli_app *app, tk_compare_options *options)
 {
-    *options = (tk_compare_options){TK_DEFAULT_TOLERANCE, cli_flag(app, "quick")};
-    return cli_requires(app, "tolerance", "against") &&
-           cli_real(app, "tolerance", 0, 1, &options->tolerance) &&
-           (cli_flag(app, "vectors") || cli_requires(app, "quick", "against"));
+    *options = (tk_compare_options){TK_DEFAULT_TOLERANCE, cli_has(app, FLAG_QUICK)};
+    return cli_requires(app, FLAG_TOLERANCE, FLAG_AGAINST) &&
+           cli_real(app, FLAG_TOLERANCE, 0, 1, &options->tolerance) &&
+           (cli_has(app, FLAG_VECTORS) || cli_requires(app, FLAG_QUICK, FLAG_AGAINST));
 }
 
 bool cli_verify_matmuls(cli_app *app, cli_subject *subject)
 {
-    const char *folder = cli_value(app, "vectors");
+    const char *folder = cli_value(app, FLAG_VECTORS);
     return check_kernels(app, subject->model) &&
            (!subject->reference || (subject->errors = compare(app, subject, &subject->compare))) &&
            (!folder || write_vectors(app, subject, folder));

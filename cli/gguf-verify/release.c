@@ -71,9 +71,9 @@ static bool verify(release *r, const char *path)
     cli_verify_file(app, &subject);
     r->compared += subject.reference != NULL;
     add_row(r, path, subject.model,
-            cli_flag(app, "sha256") && is_main ? "given"
-            : tk_path_is_folder(path)          ? ""
-                                               : cli_check_listed(app, &r->sums, path));
+            cli_has(app, FLAG_SHA256) && is_main ? "given"
+            : tk_path_is_folder(path)            ? ""
+                                                 : cli_check_listed(app, &r->sums, path));
     bool ok = cli_leave(app, &visit, path);
     /* The members of a folder's one model stand at the top too, as for a file. */
     const char *key;
@@ -85,12 +85,12 @@ static bool verify(release *r, const char *path)
 
 static bool check_options(const release *r)
 {
-    static const char *const single[] = {"sha256", "vectors", "html"};
+    static const cli_flag single[] = {FLAG_SHA256, FLAG_VECTORS, FLAG_HTML};
     for (size_t i = 0; !r->main && i < TK_COUNT(single); i++)
-        if (cli_flag(r->app, single[i]))
+        if (cli_has(r->app, single[i]))
             return cli_misuse(r->app,
                               "--%s is for one model, and there are several. Name one of them.",
-                              single[i]);
+                              cli_flag_name(r->app, single[i]));
     return true;
 }
 
@@ -110,12 +110,12 @@ bool cli_verify_release(cli_app *app, const cli_subject *settings)
         ok = verify(&r, paths[i]);
     if (ok)
         finish_folder(&r);
-    if (ok && cli_flag(app, "against") && r.compared == 0 &&
+    if (ok && cli_has(app, FLAG_AGAINST) && r.compared == 0 &&
         tk_report_count(app->report, TK_ERROR) == 0)
         tk_error(app->report, "usage.own_reference", tk_nowhere(),
                  "No model but the reference %s itself was named, so nothing was compared. Name "
                  "the model's source.",
-                 cli_value(app, "against"));
+                 cli_value(app, FLAG_AGAINST));
     if (!app->quiet)
         cli_print_table(app, &r.table);
     tk_buffer_free(&r.table.cells);

@@ -11,24 +11,25 @@
 #include <math.h>
 
 const cli_option cli_run_options[] = {
-    {"run", NULL,
+    {FLAG_RUN, "run", NULL,
      "score a short English passage, and say whether the model talks sense; with --against, also "
      "give the KL divergence"},
-    {"text", "FILE",
+    {FLAG_TEXT, "text", "FILE",
      "score this text instead, as gguf-run score does, with no verdict (SentencePiece, and BPE "
      "with the pre-tokenizers " TK_PRETOKENIZER_NAMES ")"},
-    {"tokens", "ID,ID,...", "score up to 1024 token ids instead, with no verdict"},
-    {"precise", NULL, "keep activations as floats rather than 8 bits; slower"},
+    {FLAG_TOKENS, "tokens", "ID,ID,...", "score up to 1024 token ids instead, with no verdict"},
+    {FLAG_PRECISE, "precise", NULL, "keep activations as floats rather than 8 bits; slower"},
     {0},
 };
 
 bool cli_read_run_options(cli_app *app, tk_run_options *options)
 {
-    const char *path = cli_value(app, "text");
-    options->precise = cli_flag(app, "precise");
-    return cli_requires(app, "text", "run") && cli_requires(app, "tokens", "run") &&
-           cli_requires(app, "precise", "run") && cli_exclusive(app, "text", "tokens") &&
-           cli_tokens(app, "tokens", &options->tokens, &options->token_count) &&
+    const char *path = cli_value(app, FLAG_TEXT);
+    options->precise = cli_has(app, FLAG_PRECISE);
+    return cli_requires(app, FLAG_TEXT, FLAG_RUN) && cli_requires(app, FLAG_TOKENS, FLAG_RUN) &&
+           cli_requires(app, FLAG_PRECISE, FLAG_RUN) &&
+           cli_exclusive(app, FLAG_TEXT, FLAG_TOKENS) &&
+           cli_tokens(app, FLAG_TOKENS, &options->tokens, &options->token_count) &&
            (!path ||
             (options->text = tk_read_text(&app->arena, path, &options->text_size, app->report)));
 }
@@ -110,7 +111,7 @@ bool cli_verify_run(cli_app *app, const cli_subject *subject)
 {
     tk_run_options options = subject->run;
     options.reference = subject->reference;
-    if (!cli_flag(app, "run"))
+    if (!cli_has(app, FLAG_RUN))
         return true;
     tk_run_result *result = tk_run(subject->model, &options, &app->work, app->report);
     if (!result)

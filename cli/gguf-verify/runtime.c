@@ -8,7 +8,7 @@
 #include "verify/runtimes/runtimes.h"
 
 const cli_option cli_runtime_options[] = {
-    {"for", "RUNTIME",
+    {FLAG_FOR, "for", "RUNTIME",
      "fail unless RUNTIME runs the file: llama.cpp, prism, ollama, llama.cpp-old (or lm-studio, "
      "koboldcpp), llama.cpp-b9222 or prism-v5; may be repeated"},
     {0},
@@ -39,8 +39,8 @@ static void report_failure(cli_app *app, const cli_support *o, bool is_checkpoin
 bool cli_read_runtimes(cli_app *app, tk_builds *builds)
 {
     const char *name;
-    *builds = cli_flag(app, "for") ? 0 : TK_ALL_BUILDS;
-    for (size_t at = 0; (name = cli_next(app, "for", &at));) {
+    *builds = cli_has(app, FLAG_FOR) ? 0 : TK_ALL_BUILDS;
+    for (size_t at = 0; (name = cli_next(app, FLAG_FOR, &at));) {
         const tk_runtime *runtime = tk_runtime_named(name, app->report);
         if (!runtime)
             return false;
@@ -51,7 +51,7 @@ bool cli_read_runtimes(cli_app *app, tk_builds *builds)
 
 bool cli_verify_runtime(cli_app *app, const cli_subject *subject)
 {
-    if (!cli_flag(app, "for") || subject->is_companion || subject->is_source)
+    if (!cli_has(app, FLAG_FOR) || subject->is_companion || subject->is_source)
         return true;
     const tk_kind_info *kind = tk_kind_about(tk_header_kind(subject->model->header));
     if (!kind->is_loaded)
@@ -61,7 +61,7 @@ bool cli_verify_runtime(cli_app *app, const cli_subject *subject)
     bool is_valid = tk_report_count(app->report, TK_ERROR) == 0;
     json_t *entries = cli_put_array(app->json, "runtimes");
     const char *name;
-    for (size_t at = 0; (name = cli_next(app, "for", &at));) {
+    for (size_t at = 0; (name = cli_next(app, FLAG_FOR, &at));) {
         const tk_runtime *runtime = tk_runtime_named(name, app->report);
         cli_support support;
         if (!runtime ||

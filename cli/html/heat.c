@@ -168,7 +168,7 @@ static void draw(const drawing *d)
     cli_markup(page, "<section><h2>%s <small>%s", d->map->title, d->map->meaning);
     if (d->map->is_error) {
         cli_markup(page, " ");
-        cli_page_text(page, cli_value(page->app, "against"));
+        cli_page_text(page, cli_value(page->app, FLAG_AGAINST));
     }
     cli_markup(page, "</small><span class=legend>%s%s",
                d->map->is_error ? "exact<i style=\"width:1.5em;background:var(--rule)\"></i>" : "",

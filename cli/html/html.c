@@ -18,8 +18,9 @@
 enum { KINDS_SHOWN = 12 };
 
 const cli_option cli_html_options[] = {
-    {"html", "OUT", "write one self-contained page: the verdict, the bytes, and heat maps"},
-    {"force", NULL, "replace that page if it exists; an input is never replaced", 'f'},
+    {FLAG_HTML, "html", "OUT",
+     "write one self-contained page: the verdict, the bytes, and heat maps"},
+    {FLAG_FORCE, "force", NULL, "replace that page if it exists; an input is never replaced", 'f'},
     {0},
 };
 
@@ -174,9 +175,9 @@ static void write_bytes(cli_page *page)
 
 bool cli_check_html(cli_app *app)
 {
-    const char *path = cli_value(app, "html");
+    const char *path = cli_value(app, FLAG_HTML);
     tk_output_options options;
-    return !path || (cli_protect_inputs(app, "html", &options) &&
+    return !path || (cli_protect_inputs(app, FLAG_HTML, &options) &&
                      tk_output_check(path, 0, &options, app->report));
 }
 
@@ -190,8 +191,8 @@ static bool save_page(cli_app *app, const tk_model *model, cli_page_body *body, 
 
     tk_output_options options;
     bool ok = !page.failed && !tk_report_find(app->report, "system.memory") &&
-              cli_protect_inputs(app, "html", &options) &&
-              tk_output_save(cli_value(app, "html"), page.html.data, page.html.size, &options,
+              cli_protect_inputs(app, FLAG_HTML, &options) &&
+              tk_output_save(cli_value(app, FLAG_HTML), page.html.data, page.html.size, &options,
                              app->report);
     tk_buffer_free(&page.html);
     return ok;
@@ -199,7 +200,7 @@ static bool save_page(cli_app *app, const tk_model *model, cli_page_body *body, 
 
 bool cli_write_page(cli_app *app, const tk_model *model, cli_page_body *body, const void *context)
 {
-    const char *path = cli_value(app, "html");
+    const char *path = cli_value(app, FLAG_HTML);
     if (!path)
         return true;
     bool ok = save_page(app, model, body, context);

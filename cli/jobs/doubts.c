@@ -30,7 +30,7 @@ static bool settle_order(cli_app *app, const tk_model *model)
 {
     const tk_file *file = model->shards[0].file;
     tk_passage_score x86 = {0}, arm = {0};
-    if (cli_flag(app, "i2s-order") || !has_i2_s(model) || tk_file_is_pipe(file))
+    if (cli_has(app, FLAG_I2S_ORDER) || !has_i2_s(model) || tk_file_is_pipe(file))
         return true;
     if (!score(app, model, &x86) || x86.verdict <= TK_VERDICT_SENSE)
         return !tk_report_blames_environment(app->report);

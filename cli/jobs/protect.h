@@ -7,6 +7,6 @@
 
 /* The options for what the option `output` writes. They heed --force, and spare all shards of all
  * open models, and whatever file another option names. They last until exit. */
-bool cli_protect_inputs(cli_app *app, const char *output, tk_output_options *options);
+bool cli_protect_inputs(cli_app *app, cli_flag output, tk_output_options *options);
 
 #endif

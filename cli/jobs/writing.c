@@ -16,28 +16,29 @@
 enum { LAST_LLAMA_FILE_TYPE = 41 };
 
 const cli_option cli_output_options[] = {
-    {"dry-run", NULL, "print the plan, and write nothing"},
-    {"force", NULL, "replace OUT if it exists; an input is never replaced", 'f'},
-    {"no-sync", NULL, "do not wait for the disk before naming the file"},
-    {"allow-errors", NULL,
+    {FLAG_DRY_RUN, "dry-run", NULL, "print the plan, and write nothing"},
+    {FLAG_FORCE, "force", NULL, "replace OUT if it exists; an input is never replaced", 'f'},
+    {FLAG_NO_SYNC, "no-sync", NULL, "do not wait for the disk before naming the file"},
+    {FLAG_ALLOW_ERRORS, "allow-errors", NULL,
      "write the result despite an error that may be meant, such as the zeros of a pruned model"},
     {0},
 };
 
 const cli_option cli_shard_options[] = {
-    {"keep-split", NULL,
+    {FLAG_KEEP_SPLIT, "keep-split", NULL,
      "write the same shards as the input has, named after OUT (default: one file)"},
-    {"shard", "N", "write only shard N, from 1, so that other machines can write the rest"},
+    {FLAG_SHARD, "shard", "N",
+     "write only shard N, from 1, so that other machines can write the rest"},
     {0},
 };
 
 const cli_option cli_fold_options[] = {
-    {"block", "N",
+    {FLAG_BLOCK, "block", "N",
      "the block size, a power of two (default: the largest up to 1024 that divides the widths)"},
-    {"seed", "N", "the seed of the signs (default: 0)"},
-    {"identity", NULL, "use no signs"},
-    {"like", "PACK", "take the block size, the signs and the lists from PACK"},
-    {"exclude", "PATTERN", "leave the matching tensors unfolded; may be repeated"},
+    {FLAG_SEED, "seed", "N", "the seed of the signs (default: 0)"},
+    {FLAG_IDENTITY, "identity", NULL, "use no signs"},
+    {FLAG_LIKE, "like", "PACK", "take the block size, the signs and the lists from PACK"},
+    {FLAG_EXCLUDE, "exclude", "PATTERN", "leave the matching tensors unfolded; may be repeated"},
     {0},
 };
 
@@ -93,23 +94,24 @@ bool cli_parse_type(cli_app *app, const char *text, tk_type *type)
                    tk_nearest_hint(&nearest).text);
 }
 
-bool cli_type(cli_app *app, const char *name, tk_type *type)
+bool cli_type(cli_app *app, cli_flag flag, tk_type *type)
 {
-    const char *text = cli_value(app, name);
+    const char *text = cli_value(app, flag);
     return !text || cli_parse_type(app, text, type);
 }
 
 bool cli_plan_fold(cli_app *app, tk_plan *plan)
 {
-    tk_fold_options options = {.identity = cli_flag(app, "identity")};
+    tk_fold_options options = {.identity = cli_has(app, FLAG_IDENTITY)};
     uint64_t block = 0;
-    const char *like = cli_value(app, "like");
-    bool ok = cli_exclusive(app, "seed", "identity") && cli_exclusive(app, "like", "seed") &&
-              cli_exclusive(app, "like", "identity") && cli_exclusive(app, "like", "block") &&
-              cli_uint(app, "block", 1, UINT32_MAX, &block) &&
-              cli_uint(app, "seed", 0, UINT64_MAX, &options.seed) &&
-              (options.exclude.patterns = cli_patterns(app, "exclude", &options.exclude.count)) &&
-              (!like || (options.like = cli_open(app, like)));
+    const char *like = cli_value(app, FLAG_LIKE);
+    bool ok =
+        cli_exclusive(app, FLAG_SEED, FLAG_IDENTITY) && cli_exclusive(app, FLAG_LIKE, FLAG_SEED) &&
+        cli_exclusive(app, FLAG_LIKE, FLAG_IDENTITY) && cli_exclusive(app, FLAG_LIKE, FLAG_BLOCK) &&
+        cli_uint(app, FLAG_BLOCK, 1, UINT32_MAX, &block) &&
+        cli_uint(app, FLAG_SEED, 0, UINT64_MAX, &options.seed) &&
+        (options.exclude.patterns = cli_patterns(app, FLAG_EXCLUDE, &options.exclude.count)) &&
+        (!like || (options.like = cli_open(app, like)));
     options.block = (uint32_t)block;
     return ok && tk_plan_fold(plan, &options, app->report);
 }
@@ -117,7 +119,7 @@ bool cli_plan_fold(cli_app *app, tk_plan *plan)
 tk_plan *cli_new_plan(cli_app *app, const tk_model *model)
 {
     tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
-    if (plan && cli_flag(app, "allow-errors"))
+    if (plan && cli_has(app, FLAG_ALLOW_ERRORS))
         tk_plan_allow_errors(plan);
     return plan;
 }
@@ -143,9 +145,9 @@ bool cli_check_result(cli_app *app, const tk_plan *plan)
 bool cli_write_options(cli_app *app, tk_write_options *options)
 {
     uint64_t shard = 0;
-    bool ok = cli_uint(app, "shard", 1, UINT16_MAX, &shard);
-    *options = (tk_write_options){cli_flag(app, "force"), cli_flag(app, "no-sync"),
-                                  cli_flag(app, "dry-run"), shard, cli_flag(app, "strict")};
+    bool ok = cli_uint(app, FLAG_SHARD, 1, UINT16_MAX, &shard);
+    *options = (tk_write_options){cli_has(app, FLAG_FORCE), cli_has(app, FLAG_NO_SYNC),
+                                  cli_has(app, FLAG_DRY_RUN), shard, cli_has(app, FLAG_STRICT)};
     return ok;
 }
 
@@ -154,7 +156,7 @@ bool cli_write(cli_app *app, tk_plan *plan, const char *path)
     tk_write_options options;
     if (!cli_write_options(app, &options))
         return false;
-    if (cli_flag(app, "keep-split"))
+    if (cli_has(app, FLAG_KEEP_SPLIT))
         tk_plan_keep_split(plan);
     cli_catch_signals();
     tk_plan_own_warnings(plan, app->report);

@@ -20,7 +20,7 @@ bool cli_parse_type(cli_app *app, const char *text, tk_type *type);
 const tk_mix *cli_find_mix(const char *text);
 
 /* cli_parse_type for an option; it leaves `*type` alone if the option is absent. */
-bool cli_type(cli_app *app, const char *name, tk_type *type);
+bool cli_type(cli_app *app, cli_flag flag, tk_type *type);
 
 /* Folds as the options say. */
 bool cli_plan_fold(cli_app *app, tk_plan *plan);

@@ -82,6 +82,13 @@ void cli_field(cli_app *app, const char *label, const char *format, ...)
     va_end(arguments);
 }
 
+const char *cli_join(cli_app *app, const char *list, const char *separator, const char *item)
+{
+    const char *joined =
+        tk_arena_format(&app->arena, app->report, "%s%s%s", list, *list ? separator : "", item);
+    return joined ? joined : list;
+}
+
 tk_label cli_count_label(uint64_t count)
 {
     static const char units[] = "KMBT";

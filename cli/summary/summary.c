@@ -152,7 +152,7 @@ tk_label cli_verdict(const cli_app *app)
 {
     uint64_t errors = tk_report_count(app->report, TK_ERROR);
     uint64_t warnings = tk_report_count(app->report, TK_WARNING);
-    bool failed = errors > 0 || (warnings > 0 && cli_flag(app, "strict"));
+    bool failed = errors > 0 || (warnings > 0 && cli_has(app, FLAG_STRICT));
     bool is_partial = left_something_out(app->report);
     const char *word = is_partial                ? "not fully checked"
                        : app->has_unjudged_score ? "score not judged"
