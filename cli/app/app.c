@@ -1,9 +1,10 @@
+/* cli_main, and the models and patterns that the app owns. */
 #include "cli/app/app.h"
 
 #include "cli/app/options.h"
-#include "cli/app/progress.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
+#include "cli/output/progress.h"
 #include "core/compute/cpu.h"
 #include "core/system/system.h"
 #include "gguf/model.h"
@@ -42,7 +43,7 @@ tk_model *cli_open_header(cli_app *app, const char *path)
     return open_model(app, path, true);
 }
 
-bool cli_require_other(cli_app *app, const tk_model *model, const tk_model *reference)
+bool cli_require_distinct(cli_app *app, const tk_model *model, const tk_model *reference)
 {
     return !tk_model_is_same(model, reference) ||
            TK_FAIL(app->report, "usage.own_reference", tk_nowhere(),
@@ -134,7 +135,7 @@ static int finish(cli_app *app, bool ok)
     return flush_results(exit_code(app, ok));
 }
 
-static void release(cli_app *app)
+static void free_app(cli_app *app)
 {
     cli_close_models(app, 0);
     for (size_t i = 0; i < app->patterns.size / sizeof(tk_pattern *); i++)
@@ -149,7 +150,7 @@ int cli_main(const cli_tool *tool, int argc, char **argv)
 {
     cli_app app = {.tool = tool, .report = tk_report_new(), .started = tk_seconds()};
     if (!app.report || !(argv = tk_process_start(&argc, argv, &app.arena))) {
-        release(&app);
+        free_app(&app);
         fputs("error: Out of memory. Close other programs, or raise the limit. [system.memory]\n",
               stderr);
         return EXIT_TROUBLE;
@@ -165,7 +166,7 @@ int cli_main(const cli_tool *tool, int argc, char **argv)
             cli_start_json(&app);
         code = finish(&app, ok && !cli_json_ran_out_of_memory() && run(&app));
     }
-    release(&app);
-    cli_pass_on_signal();
+    free_app(&app);
+    cli_reraise_signal();
     return code;
 }

@@ -1,4 +1,9 @@
-/* What every tool shares: its description as a table, its arguments, and its exit. */
+/* The frame that every tool runs in.
+ *
+ * A tool is a cli_tool: tables of options and examples, and one function. cli_main parses the
+ * command line by those tables, calls the function, prints the findings or the JSON object, and
+ * derives the exit code from the report. Models, patterns and the arena belong to the app and are
+ * freed on exit, so a tool's code may return at any point. */
 #ifndef CLI_APP_APP_H
 #define CLI_APP_APP_H
 
@@ -40,7 +45,7 @@ typedef struct cli_tool {
     const cli_section *sections;
     const cli_example *examples;
     size_t least_operands, most_operands;
-    /* Returning false with no error in the report still exits with 1. */
+    /* If this returns false, the exit code is not 0, even with no error in the report. */
     bool (*run)(cli_app *app);
 } cli_tool;
 
@@ -57,17 +62,17 @@ struct cli_app {
     size_t argument_count;
 
     tk_report *report; /* printed on exit */
-    tk_work work;      /* with the progress bar */
+    tk_work work;      /* the thread count and the progress bar */
     json_t *json;      /* the object to print; NULL without --json */
     bool quiet;
-    bool findings_are_results; /* they go to standard output */
+    bool findings_are_results; /* print them on standard output, not standard error */
     bool has_unjudged_score;   /* so that the closing line must not say "passed" */
     const char *verdict;       /* a line to print after the findings, or NULL */
     double started;
 
-    tk_arena arena; /* these last until exit */
-    tk_buffer models;
-    tk_buffer patterns;
+    tk_arena arena;     /* for anything that should last until exit */
+    tk_buffer models;   /* tk_model *, in the order opened */
+    tk_buffer patterns; /* tk_pattern * */
 };
 
 /* Parses the arguments, runs the tool, prints the findings, and returns the exit code. */
@@ -87,8 +92,7 @@ const char *cli_next(const cli_app *app, cli_flag flag, size_t *at);
 
 /* Parsers of an option's value. Each leaves its result alone if the option is absent, and reports
  * wrong usage if the value is invalid. cli_choice gives the entry of the option's `meanings`.
- * cli_tokens takes ids with commas, or as llama-tokenize --ids prints them; they last until exit.
- */
+ * cli_tokens takes ids with commas, or as llama-tokenize --ids prints them, into the arena. */
 bool cli_uint(cli_app *app, cli_flag flag, uint64_t least, uint64_t most, uint64_t *result);
 bool cli_real(cli_app *app, cli_flag flag, double least, double most, double *result);
 bool cli_choice(cli_app *app, cli_flag flag, int *result);
@@ -126,24 +130,24 @@ bool cli_run_command(cli_app *app, const cli_command *commands);
 /* Reports wrong usage, and returns false. */
 bool cli_misuse(cli_app *app, const char *format, ...) TK_PRINTF(2);
 
-/* Open a model that is closed on exit, heeding --id42 and --i2s-order. The second is
- * tk_open_options' `header_only`. */
+/* Each opens a model as --id42 and --i2s-order say, and closes it on exit. cli_open_header sets
+ * `header_only` in tk_open_options. */
 tk_model *cli_open(cli_app *app, const char *path);
 tk_model *cli_open_header(cli_app *app, const char *path);
 
-/* Has a model closed on exit, and returns it. NULL gives NULL. */
+/* Takes ownership of a model, which may be NULL, and returns it; or NULL if out of memory. */
 tk_model *cli_keep_model(cli_app *app, tk_model *model);
 
-/* Closes those that were opened since `models.size` was `size`. */
+/* Closes the models that were opened since `models.size` was `size`. */
 void cli_close_models(cli_app *app, size_t size);
 
-/* Has a new pattern freed on exit, and returns it. NULL gives NULL. */
+/* Takes ownership of a pattern, as cli_keep_model does of a model. */
 const tk_pattern *cli_keep_pattern(cli_app *app, tk_pattern *pattern);
 
 /* All values of an option as patterns (see tk_pattern_new). NULL on failure. */
 const tk_pattern **cli_patterns(cli_app *app, cli_flag flag, size_t *count);
 
 /* Fails if the reference is the model itself, which would agree with anything. */
-bool cli_require_other(cli_app *app, const tk_model *model, const tk_model *reference);
+bool cli_require_distinct(cli_app *app, const tk_model *model, const tk_model *reference);
 
 #endif

@@ -1,3 +1,4 @@
+/* A tool's --help, from its tables. */
 #include "cli/app/options.h"
 
 #include "cli/output/print.h"

@@ -5,13 +5,14 @@
 
 #include <stdio.h>
 
-/* Prints `size` bytes, with each character of `special` replaced by its entry in `spellings`. */
-static void spell(const char *text, size_t size, const char *special, const char *const *spellings)
+/* Prints `size` bytes, with each character of `special` replaced by its entry in `replacements`. */
+static void print_replacing(const char *text, size_t size, const char *special,
+                            const char *const *replacements)
 {
     for (size_t i = 0; i < size; i++) {
         const char *found = strchr(special, text[i]);
         if (found)
-            fputs(spellings[found - special], stdout);
+            fputs(replacements[found - special], stdout);
         else
             putchar(text[i]);
     }
@@ -32,10 +33,10 @@ static bool has_choices(const cli_option *option)
 
 static void print_choices(const cli_option *option)
 {
-    spell(option->value, strlen(option->value), "|", (const char *const[]){" "});
+    print_replacing(option->value, strlen(option->value), "|", (const char *const[]){" "});
 }
 
-/* A form that starts with a lower-case word starts with a command. */
+/* Prints the subcommands: the first word of each form of the usage, if it is in lower case. */
 static void print_commands(const cli_tool *tool)
 {
     for (const char *form = tool->usage; form; form = strchr(form, '\n')) {
@@ -54,7 +55,8 @@ static bool has_commands(const cli_tool *tool)
 static void roff(const char *text, const char *between)
 {
     fputs("\\&", stdout);
-    spell(text, strlen(text), "\\-'\n", (const char *const[]){"\\e", "\\-", "\\(aq", between});
+    print_replacing(text, strlen(text), "\\-'\n",
+                    (const char *const[]){"\\e", "\\-", "\\(aq", between});
 }
 
 static void print_roff_section(const cli_section *section)
@@ -136,8 +138,8 @@ static void print_zsh_option(const cli_tool *tool, const cli_option *option)
 {
     (void)tool;
     printf("    '*--%s%s[", option->name, option->value ? "=" : "");
-    spell(option->help, strlen(option->help), "'[]\\",
-          (const char *const[]){"'\\''", "\\[", "\\]", "\\\\"});
+    print_replacing(option->help, strlen(option->help), "'[]\\",
+                    (const char *const[]){"'\\''", "\\[", "\\]", "\\\\"});
     printf("]%s", has_choices(option) ? ":value:(" : option->value ? ":value:_files" : "");
     if (has_choices(option)) {
         print_choices(option);
@@ -163,7 +165,8 @@ static void print_fish_option(const cli_tool *tool, const cli_option *option)
     printf("complete -c %s -l %s%s%s -d '", tool->name, option->name,
            option->letter ? tk_label_format(" -s %c", option->letter).text : "",
            option->value ? " -r" : "");
-    spell(option->help, strlen(option->help), "'\\", (const char *const[]){"\\'", "\\\\"});
+    print_replacing(option->help, strlen(option->help), "'\\",
+                    (const char *const[]){"\\'", "\\\\"});
     if (has_choices(option)) {
         printf("' -f -a '");
         print_choices(option);

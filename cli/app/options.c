@@ -1,3 +1,8 @@
+/* Parses the command line, and the values of options.
+ *
+ * Options may stand anywhere before "--". The forms are --name VALUE, --name=VALUE, -n VALUE and
+ * -nVALUE, and letters that take no value may be joined, as in -fq. Every use of an option is kept
+ * in order, since some may be repeated. */
 #include "cli/app/options.h"
 
 #include "core/bytes.h"
@@ -54,7 +59,8 @@ bool cli_misuse(cli_app *app, const char *format, ...)
     return false;
 }
 
-/* Finds an option by its name, or by its letter if `letter` is not 0. */
+/* Finds an option by its letter, or by `name->word` if `letter` is 0. The names that do not match
+ * are offered to `name`, for a hint. */
 static const cli_option *find_option(const cli_tool *tool, char letter, tk_nearest *name)
 {
     const cli_section *section;
@@ -68,7 +74,7 @@ static const cli_option *find_option(const cli_tool *tool, char letter, tk_neare
     return NULL;
 }
 
-/* Takes a word such as "-fq", if all its letters are flags. */
+/* Takes a word such as "-fq", if each letter is an option without a value. */
 static bool take_letters(cli_app *app, const char *word)
 {
     size_t count = app->argument_count;
@@ -240,8 +246,8 @@ bool cli_choice(cli_app *app, cli_flag flag, int *result)
     if (!value)
         return true;
     const cli_option *option = option_of(app->tool, flag);
-    assert(option->meanings);
     tk_label choices = tk_label_format("%s", option->value);
+    assert(option->meanings && strcmp(choices.text, option->value) == 0);
     tk_nearest nearest = {.word = value};
     char *rest = choices.text, *choice;
     for (const int *meaning = option->meanings; (choice = tk_next_field(&rest, '|')); meaning++) {

@@ -1,4 +1,4 @@
-/* The parts of cli_main that work from a tool's tables. */
+/* Internal to cli_main: the parser, the help and the manual, which all read a tool's tables. */
 #ifndef CLI_APP_OPTIONS_H
 #define CLI_APP_OPTIONS_H
 

@@ -1,3 +1,4 @@
+/* The list of keys that differ. */
 #include "cli/gguf-diff/views.h"
 
 #include "cli/output/json.h"
@@ -7,7 +8,7 @@
 
 #include <inttypes.h>
 
-enum { TEXT_SHOWN = 48, TEXT_BEFORE = 12, JSON_ITEMS = 8 };
+enum { MOST_TEXT = 48, TEXT_BEFORE = 12, JSON_ITEMS = 8 };
 
 static size_t character_start(const tk_value *string, size_t at)
 {
@@ -19,9 +20,9 @@ static size_t character_start(const tk_value *string, size_t at)
 /* A long string is cut to the part around the byte `near`. */
 static tk_label string_label(const tk_value *string, size_t near)
 {
-    size_t start = string->size > TEXT_SHOWN && near > TEXT_BEFORE ? near - TEXT_BEFORE : 0;
+    size_t start = string->size > MOST_TEXT && near > TEXT_BEFORE ? near - TEXT_BEFORE : 0;
     start = character_start(string, start);
-    size_t end = character_start(string, tk_min(start + TEXT_SHOWN, string->size));
+    size_t end = character_start(string, tk_min(start + MOST_TEXT, string->size));
     return tk_label_format("%s\"%.*s\"%s", start ? "..." : "", (int)(end - start),
                            string->data + start, end < string->size ? "..." : "");
 }

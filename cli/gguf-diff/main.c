@@ -1,3 +1,4 @@
+/* gguf-diff: compares two models, and ends with a line that says whether they are the same. */
 #include "cli/gguf-diff/views.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"

@@ -1,3 +1,4 @@
+/* The list of tensors that differ, and the counts of those that do not. */
 #include "cli/gguf-diff/views.h"
 
 #include "cli/output/json.h"
@@ -59,9 +60,7 @@ static void put_side(json_t *entry, const char *name, const tk_tensor *tensor)
         return;
     json_t *side = cli_put_object(entry, name);
     cli_put_text(side, "type", tk_tensor_type_label(tensor).text);
-    json_t *dims = cli_put_array(side, "dims");
-    for (uint32_t i = 0; dims && i < tensor->rank; i++)
-        json_array_append_new(dims, cli_json_uint(tensor->dims[i]));
+    cli_put_dims(side, "dims", tensor->dims, tensor->rank);
 }
 
 static void put_tensor(json_t *entry, const tk_tensor_diff *t)

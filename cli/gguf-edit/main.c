@@ -1,4 +1,6 @@
+/* gguf-edit: applies the edits to a plan that copies the model, and writes that in one pass. */
 #include "cli/gguf-edit/changes.h"
+#include "cli/jobs/types.h"
 #include "cli/jobs/writing.h"
 #include "convert/edit/assign.h"
 #include "convert/edit/edit.h"
@@ -59,9 +61,10 @@ static bool remove_keys(cli_app *app, tk_plan *plan, const char *key)
     const tk_header *input = plan->model->header;
     if (tk_header_remove(plan->keys, key) > 0)
         return true;
-    if (tk_ends_with(key, "*") &&
-        tk_header_remove_prefix(plan->keys,
-                                tk_label_format("%.*s", (int)strlen(key) - 1, key).text) > 0)
+    const char *prefix = tk_ends_with(key, "*")
+                             ? tk_arena_copy(&app->arena, key, strlen(key) - 1, app->report)
+                             : NULL;
+    if (prefix && tk_header_remove_prefix(plan->keys, prefix) > 0)
         return true;
     return tk_require_key(input, key, app->report) != NULL;
 }
@@ -120,7 +123,7 @@ static bool restore_rotation(cli_app *app, tk_plan *plan)
     return pack && !pack->shards_missing && tk_plan_declare_like(plan, pack, app->report);
 }
 
-/* Takes the donor and the patterns up to the next --graft. */
+/* Reads one --graft and its --only patterns, from argument `*at` up to the next --graft. */
 static bool parse_graft(cli_app *app, size_t *at, tk_graft_options *graft)
 {
     const tk_pattern **patterns =
@@ -194,7 +197,7 @@ static bool run(cli_app *app)
               repair_tensors(app, plan) && edit_keys(app, plan) &&
               tk_plan_vet(plan, cli_has(app, FLAG_ALLOW_ERRORS), app->report) &&
               (!limit || tk_plan_split(plan, &split, app->report)) &&
-              cli_write(app, plan, app->operands[1]) && cli_tell_changes(app, plan);
+              cli_write(app, plan, app->operands[1]) && cli_describe_changes(app, plan);
     tk_plan_free(plan);
     return ok;
 }

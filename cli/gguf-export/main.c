@@ -1,9 +1,10 @@
-#include "cli/app/progress.h"
-#include "cli/jobs/doubts.h"
+/* gguf-export: writes a checkpoint folder with --format, and otherwise one file of arrays. */
+#include "cli/jobs/ambiguities.h"
 #include "cli/jobs/writing.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
-#include "cli/summary/plan_summary.h"
+#include "cli/output/progress.h"
+#include "cli/summary/plan.h"
 #include "convert/export/checkpoint/checkpoint.h"
 #include "convert/export/export.h"
 #include "convert/plan/planner.h"
@@ -40,13 +41,11 @@ static void put_array(json_t *entry, const tk_array *array)
 {
     cli_put_text(entry, "name", array->name);
     cli_put_text(entry, "type", tk_type_name(array->type));
-    json_t *shape = cli_put_array(entry, "shape");
-    for (uint32_t i = 0; i < array->rank; i++)
-        json_array_append_new(shape, cli_json_uint(array->shape[i]));
+    cli_put_dims(entry, "shape", array->shape, array->rank);
     cli_put_bool(entry, "folded", array->is_folded);
 }
 
-static void tell_arrays(cli_app *app, const tk_export *job)
+static void describe_arrays(cli_app *app, const tk_export *job)
 {
     json_t *entries = cli_put_array(app->json, "arrays");
     size_t count = 0, folded = 0, with_levels = 0;
@@ -108,7 +107,7 @@ static bool export_folder(cli_app *app)
     if (plan)
         tk_plan_own_warnings(plan, app->report);
     bool ok =
-        plan && cli_settle_doubts(app, model) &&
+        plan && cli_check_ambiguities(app, model) &&
         tk_export_checkpoint(plan, app->operands[1], &options, &writing, &app->work, app->report);
     if (ok)
         cli_summarize_plan(app, plan, writing.dry_run);
@@ -168,11 +167,11 @@ static bool run(cli_app *app)
         tk_plan_own_warnings(job->plan, app->report);
     if (job && cli_has(app, FLAG_ALLOW_ERRORS))
         tk_plan_allow_errors(job->plan);
-    bool ok = job && check_basis(app, model, job->plan) && cli_settle_doubts(app, model) &&
+    bool ok = job && check_basis(app, model, job->plan) && cli_check_ambiguities(app, model) &&
               tk_export_run(job, app->operands[1], &writing, &app->work, app->report);
     if (ok) {
         cli_summarize_plan(app, job->plan, writing.dry_run);
-        tell_arrays(app, job);
+        describe_arrays(app, job);
     }
     tk_export_free(job);
     return ok;

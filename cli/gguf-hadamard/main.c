@@ -1,4 +1,6 @@
-#include "cli/jobs/doubts.h"
+/* gguf-hadamard: the subcommands check, fold and unfold. */
+#include "cli/jobs/ambiguities.h"
+#include "cli/jobs/types.h"
 #include "cli/jobs/writing.h"
 #include "cli/summary/summary.h"
 #include "convert/quantize/quantize.h"
@@ -15,8 +17,7 @@ static bool check(cli_app *app)
     const tk_model *model = cli_open_header(app, app->operands[1]);
     if (!model)
         return false;
-    cli_describe_file(app, model);
-    cli_describe_rotation(app, model);
+    cli_describe_briefly(app, model);
     tk_model_check_data(model, app->report);
     if (!model->shards_missing)
         tk_rotation_free(tk_rotation_read(model->header, app->report));
@@ -36,7 +37,7 @@ static bool rotate(cli_app *app, bool folds)
     if (ok && options.type == TK_UNKNOWN)
         options.type = folds ? tk_plan_float_type(plan) : TK_F16;
     ok = ok && tk_plan_quantize(plan, &options, app->report) && cli_check_result(app, plan) &&
-         cli_settle_doubts(app, model) && cli_write(app, plan, app->operands[2]);
+         cli_check_ambiguities(app, model) && cli_write(app, plan, app->operands[2]);
     tk_plan_free(plan);
     return ok;
 }

@@ -4,10 +4,10 @@
 
 #include "cli/app/app.h"
 
-/* Whether the text is such a list. Its first line tells. */
+/* Whether the text lists sums of whole files, judging by its first line. */
 bool cli_is_list_of_sums(const char *text);
 
-/* Every file of the model must have a sum. It writes over the text. */
+/* Checks every file of the model against the list `text`, which is overwritten in parsing. */
 bool cli_check_files(cli_app *app, char *text, const char *name);
 
 #endif

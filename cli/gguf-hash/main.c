@@ -1,3 +1,4 @@
+/* gguf-hash: prints digests as llama-gguf-hash does, or checks a model against a manifest. */
 #include "cli/gguf-hash/files.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
@@ -30,8 +31,8 @@ static const cli_option check_options[] = {
     {0},
 };
 
-/* With no digest named, --check compares every kind, and a listing has the usual one. A checkpoint
- * has no GGUF bytes to hash, so its usual digest is that of the weights. */
+/* With no digest named, --check compares every kind, and a listing has the default. A
+ * checkpoint has no GGUF bytes to hash, so its default is that of the weights. */
 static tk_digest_choice choose(const cli_app *app)
 {
     static const struct {
@@ -48,9 +49,9 @@ static tk_digest_choice choose(const cli_app *app)
         any |= choice.whole[kind] =
             cli_has(app, digests[kind].flag) || (cli_has(app, FLAG_ALL) && digests[kind].is_in_all);
     bool has_bytes = !tk_is_checkpoint(app->operands[0], app->report);
-    tk_digest_kind usual = has_bytes ? TK_DIGEST_XXH64 : TK_DIGEST_WEIGHTS;
+    tk_digest_kind default_kind = has_bytes ? TK_DIGEST_XXH64 : TK_DIGEST_WEIGHTS;
     for (tk_digest_kind kind = 0; kind < TK_DIGEST_KINDS; kind++) {
-        choice.whole[kind] |= !any && ((checking && has_bytes) || kind == usual);
+        choice.whole[kind] |= !any && ((checking && has_bytes) || kind == default_kind);
         choice.tensors[kind] = choice.whole[kind] && !cli_has(app, FLAG_NO_LAYER) &&
                                (checking || kind != TK_DIGEST_UUID);
     }

@@ -1,7 +1,8 @@
 /* --markdown: the table for a model card. */
 #include "cli/gguf-inspect/views.h"
 
-#include "cli/jobs/release.h"
+#include "cli/app/file_scope.h"
+#include "cli/jobs/operands.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "cli/summary/runtime_support.h"
@@ -16,9 +17,10 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-enum { USUAL_CONTEXT = 8192 };
+enum { DEFAULT_CONTEXT = 8192 };
 
-/* Signs become entities, so that a name can be no markup. An underscore inside a word is none. */
+/* Turns punctuation into entities, so that a file name cannot act as Markdown. An underscore inside
+ * a word is harmless, and stays. */
 static const char *escape(cli_app *app, const char *text)
 {
     char *escaped = tk_arena_alloc(&app->arena, strlen(text) + 1, sizeof "&#127;", app->report),
@@ -37,7 +39,7 @@ static const char *list_runtimes(cli_app *app, const tk_model *model)
 {
     cli_support supports[TK_RUNTIME_COUNT];
     tk_kind kind = tk_header_kind(model->header);
-    if (cli_is_faulty(app, model) || kind == TK_KIND_FRAGMENT)
+    if (cli_has_header_errors(app, model) || kind == TK_KIND_FRAGMENT)
         return "not judged, for its errors";
     if (tk_is_companion(model->header))
         return kind == TK_KIND_MODEL ? "(a drafter, given beside its model)"
@@ -48,13 +50,12 @@ static const char *list_runtimes(cli_app *app, const tk_model *model)
         return NULL;
     const char *list = "";
     bool is_unsure = false;
-    for (const cli_support *s = supports; list && s < supports + TK_RUNTIME_COUNT; s++) {
+    for (const cli_support *s = supports; s < supports + TK_RUNTIME_COUNT; s++) {
         is_unsure |= s->support.outcome == TK_OUTCOME_UNKNOWN;
         if (s->support.outcome == TK_OUTCOME_RUNS)
-            list = tk_arena_format(&app->arena, app->report, "%s%s%s%s", list, *list ? "; " : "",
-                                   s->runtime->title, s->support.reason);
+            list = cli_join(app, list, "; ", s->description);
     }
-    return !list || *list ? list : is_unsure ? "not checked" : "no runtime that ternkit knows";
+    return *list ? list : is_unsure ? "not checked" : "no runtime that ternkit knows";
 }
 
 static void add_row(cli_app *app, const char *path, const tk_model *model, uint64_t context)
@@ -65,14 +66,14 @@ static void add_row(cli_app *app, const char *path, const tk_model *model, uint6
     uint64_t bytes = tk_model_expected_size(model),
              cache = has_cache ? tk_cache_size(&sizes, context) : 0;
     const char *runtimes = list_runtimes(app, model);
-    tk_label shards = tk_label_format(" in %zu shards", model->shard_count),
-             types = cli_types_label(model->header);
+    tk_label shards = tk_label_format(" in %zu shards", model->shard_count);
+    const char *types = cli_matrix_types(app, model->header);
     cli_print(app, "| %s | %s%s | %s%s | %s | %s |", escape(app, tk_path_name(path)),
-              tk_size_label(bytes).text, model->shard_count > 1 ? shards.text : "", types.text,
+              tk_size_label(bytes).text, model->shard_count > 1 ? shards.text : "", types,
               tk_rotation_is_declared(model->header) ? ", folded" : "", runtimes ? runtimes : "",
               cache ? tk_size_label(bytes + cache).text : "");
     cli_put_uint(app->json, "bytes", bytes);
-    cli_put_text(app->json, "types", types.text);
+    cli_put_text(app->json, "types", types);
     if (cache > 0)
         cli_put_uint(app->json, "cache_bytes", cache);
     if (cache > 0 && sizes.context > 0 && context > sizes.context && cli_has(app, FLAG_CONTEXT))
@@ -82,7 +83,7 @@ static void add_row(cli_app *app, const char *path, const tk_model *model, uint6
 
 bool cli_show_card(cli_app *app)
 {
-    uint64_t context = USUAL_CONTEXT;
+    uint64_t context = DEFAULT_CONTEXT;
     size_t count;
     const char **paths =
         cli_uint(app, FLAG_CONTEXT, 1, UINT32_MAX, &context) ? cli_list_files(app, &count) : NULL;
@@ -93,16 +94,16 @@ bool cli_show_card(cli_app *app)
     cli_print(app, "| File | Size | Types | Runs on | Memory at %" PRIu64 " tokens |", context);
     cli_print(app, "| --- | ---: | --- | --- | ---: |");
     for (size_t i = 0; i < count; i++) {
-        cli_visit visit;
+        cli_file_scope scope;
         if (count > 1 && cli_is_release_folder(paths[i], app->report))
-            continue; /* the checkpoint that they were made from */
-        if (!cli_enter(app, cli_append_object(files), &visit))
+            continue; /* the checkpoint that the GGUF files were made from */
+        if (!cli_begin_file(app, cli_append_object(files), &scope))
             return false;
         cli_put_text(app->json, "file", paths[i]);
         const tk_model *model = cli_open_header(app, paths[i]);
         if (model)
             add_row(app, paths[i], model, context);
-        if (!cli_leave(app, &visit, paths[i]))
+        if (!cli_end_file(app, &scope, paths[i]))
             return false;
     }
     cli_print(app, "%s", "");

@@ -1,3 +1,4 @@
+/* gguf-inspect: chooses the views, and reads only as much of the model as they need. */
 #include "cli/gguf-inspect/views.h"
 #include "cli/html/html.h"
 #include "cli/output/print.h"
@@ -24,29 +25,29 @@ static const cli_option view_options[] = {
     {0},
 };
 
-/* Whether a view is asked for. A blank line parts it from the one before. */
-static bool starts(cli_app *app, cli_flag view, size_t *shown)
+/* Returns whether the view is asked for, and if so prints a blank line after any earlier view. */
+static bool begin_view(cli_app *app, cli_flag view, size_t *printed)
 {
     if (!cli_has(app, view))
         return false;
-    if ((*shown)++ > 0)
+    if ((*printed)++ > 0)
         cli_print(app, "%s", "");
     return true;
 }
 
 static bool show(cli_app *app, const tk_model *model, bool has_weights, const tk_stats *survey)
 {
-    size_t shown = 0;
-    if (starts(app, FLAG_METADATA, &shown))
+    size_t printed = 0;
+    if (begin_view(app, FLAG_METADATA, &printed))
         cli_show_metadata(app, model);
-    if (starts(app, FLAG_TENSORS, &shown))
+    if (begin_view(app, FLAG_TENSORS, &printed))
         cli_show_tensors(app, model);
-    if (survey && starts(app, FLAG_STATS, &shown))
+    if (survey && begin_view(app, FLAG_STATS, &printed))
         cli_show_stats(app, model, survey);
-    if (has_weights && starts(app, FLAG_VALUES, &shown) && !cli_show_values(app, model))
+    if (has_weights && begin_view(app, FLAG_VALUES, &printed) && !cli_show_values(app, model))
         return false;
     /* JSON always has the summary's members. */
-    if (shown == 0 || app->json)
+    if (printed == 0 || app->json)
         cli_describe_all(app, model);
     return cli_write_html(app, model, survey, NULL);
 }

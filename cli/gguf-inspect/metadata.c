@@ -9,7 +9,7 @@
 
 #include <inttypes.h>
 
-enum { ITEMS_SHOWN = 8, TEXT_SHOWN = 100, ITEM_TEXT_SHOWN = 40 };
+enum { MOST_ITEMS = 8, MOST_TEXT = 100, MOST_ITEM_TEXT = 40 };
 
 /* The JSON object is built in memory, at some 55 bytes for each item. */
 enum { MOST_JSON_ITEMS = 2000000 };
@@ -34,8 +34,8 @@ static const char *abridge(cli_app *app, const tk_value *value, size_t longest)
     const char *text = "";
     tk_value rest = *value, item;
     for (size_t i = 0;
-         text && i < ITEMS_SHOWN && strlen(text) < longest && tk_value_next(&rest, &item); i++) {
-        const char *next = abridge(app, &item, ITEM_TEXT_SHOWN);
+         text && i < MOST_ITEMS && strlen(text) < longest && tk_value_next(&rest, &item); i++) {
+        const char *next = abridge(app, &item, MOST_ITEM_TEXT);
         text =
             next ? tk_arena_format(arena, app->report, "%s%s%s", text, i ? ", " : "", next) : NULL;
     }
@@ -62,10 +62,10 @@ void cli_show_metadata(cli_app *app, const tk_model *model)
     for (const tk_key *key = header->keys; key < header->keys + header->key_count; key++) {
         const tk_value *value = &key->value;
         if (app->json) {
-            put_value(cli_append_object(entries), key->name, value, ITEMS_SHOWN);
+            put_value(cli_append_object(entries), key->name, value, MOST_ITEMS);
             continue;
         }
-        const char *text = abridge(app, value, TEXT_SHOWN);
+        const char *text = abridge(app, value, MOST_TEXT);
         cli_cell(app, &table, "%s", key->name);
         if (value->type == TK_VALUE_ARRAY)
             cli_cell(app, &table, "%s[%" PRIu64 "]", tk_value_type_name(value->item_type),
@@ -93,7 +93,7 @@ static void print_text(cli_app *app, const char *text, size_t size, bool to_term
     }
 }
 
-/* Item by item, so that an array of any length takes no memory. */
+/* Prints item by item, so that an array of any length takes no memory. */
 static void print_json(const tk_value *value)
 {
     if (value->type != TK_VALUE_ARRAY) {
@@ -121,7 +121,7 @@ static void print_item(cli_app *app, const tk_value *item, bool to_terminal)
         fputs(tk_number_label(item).text, stdout);
 }
 
-/* Those of inner arrays too. */
+/* Counts the items of an array, and of the arrays within it. */
 static uint64_t count_items(const tk_value *value)
 {
     if (value->type != TK_VALUE_ARRAY)

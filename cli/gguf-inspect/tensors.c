@@ -10,7 +10,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { VALUES_SHOWN = 256, VALUES_ON_A_LINE = 8, MOST_VALUES = 1 << 20 };
+enum { DEFAULT_VALUES = 256, VALUES_ON_A_LINE = 8, MOST_VALUES = 1 << 20 };
 
 void cli_show_tensors(cli_app *app, const tk_model *model)
 {
@@ -120,7 +120,7 @@ bool cli_show_values(cli_app *app, const tk_model *model)
 {
     const tk_tensor *tensor =
         tk_require_tensor(model->header, cli_value(app, FLAG_VALUES), app->report);
-    uint64_t row = 0, count = VALUES_SHOWN;
+    uint64_t row = 0, count = DEFAULT_VALUES;
     if (!tensor || !cli_uint(app, FLAG_ROW, 0, tk_max(tk_tensor_rows(tensor), 1) - 1, &row) ||
         !cli_uint(app, FLAG_COUNT, 1, MOST_VALUES, &count))
         return false;

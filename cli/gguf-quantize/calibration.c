@@ -48,7 +48,7 @@ static tk_label duration_label(double seconds)
                             : tk_label_format("%.1f hours", seconds / 3600);
 }
 
-static void tell_estimate(cli_app *app, const tk_calibration_outcome *o, json_t *json)
+static void describe_estimate(cli_app *app, const tk_calibration_outcome *o, json_t *json)
 {
     cli_field(app, "estimate", "about %s, %s of memory, and %s of disk beside the output",
               duration_label(o->seconds).text, tk_size_label(o->memory).text,
@@ -58,7 +58,7 @@ static void tell_estimate(cli_app *app, const tk_calibration_outcome *o, json_t 
     cli_put_uint(json, "disk_bytes", o->disk);
 }
 
-void cli_tell_calibration(cli_app *app, const tk_calibration_outcome *o)
+void cli_describe_calibration(cli_app *app, const tk_calibration_outcome *o)
 {
     json_t *json = cli_put_object(app->json, "calibration");
     cli_put_uint(json, "matrices", o->matrices);
@@ -70,7 +70,7 @@ void cli_tell_calibration(cli_app *app, const tk_calibration_outcome *o)
               o->matrices == 1 ? "matrix" : "matrices", o->chunks, tk_plural(o->chunks), o->length,
               o->resumed ? tk_label_format("; resumed after layer %zu", o->resumed).text : "");
     if (cli_has(app, FLAG_DRY_RUN)) {
-        tell_estimate(app, o, cli_put_object(json, "estimate"));
+        describe_estimate(app, o, cli_put_object(json, "estimate"));
         return;
     }
     cli_put_uint(json, "resumed_layers", o->resumed);

@@ -1,4 +1,4 @@
-/* --calibrate. */
+/* The options of --calibrate, and its lines of the summary. */
 #ifndef CLI_GGUF_QUANTIZE_CALIBRATION_H
 #define CLI_GGUF_QUANTIZE_CALIBRATION_H
 
@@ -11,6 +11,6 @@ extern const cli_option cli_calibration_options[];
 bool cli_calibrates_on_self(const cli_app *app);
 
 bool cli_read_calibration(cli_app *app, tk_method method, tk_calibration_options *options);
-void cli_tell_calibration(cli_app *app, const tk_calibration_outcome *outcome);
+void cli_describe_calibration(cli_app *app, const tk_calibration_outcome *outcome);
 
 #endif

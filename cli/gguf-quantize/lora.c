@@ -6,7 +6,6 @@
 #include "cli/output/print.h"
 #include "convert/lora/lora.h"
 #include "core/system/system.h"
-#include "model/kind.h"
 #include "verify/model/adapter.h"
 
 #include <math.h>
@@ -21,7 +20,8 @@ const cli_option cli_lora_options[] = {
     {0},
 };
 
-/* A path that exists is taken whole, colon or not. */
+/* Merges the adapter of one ADAPTER[:SCALE]. If a file has the whole argument as its name, a colon
+ * in it is part of the path. */
 static bool merge(cli_app *app, tk_plan *plan, const char *argument)
 {
     const char *colon = tk_path_exists(argument) ? NULL : strrchr(argument, ':'), *path = argument;
@@ -37,13 +37,8 @@ static bool merge(cli_app *app, tk_plan *plan, const char *argument)
         path = argument;
     }
     const tk_model *adapter = cli_open_adapter(app, path, plan->model, true);
-    tk_kind kind = adapter ? tk_header_kind(adapter->header) : TK_KIND_ADAPTER;
-    if (kind != TK_KIND_ADAPTER)
-        return TK_FAIL(
-            app->report, "adapter.key", tk_nowhere(),
-            "%s is %s, and no LoRA adapter. Name the base first, and the adapter with --lora.",
-            path, tk_kind_about(kind)->description);
-    return adapter && tk_plan_merge(plan, adapter, scale, app->report);
+    return adapter && cli_require_adapter(app, path, adapter) &&
+           tk_plan_merge(plan, adapter, scale, app->report);
 }
 
 static tk_plan *plan_adapter(cli_app *app)
@@ -78,7 +73,7 @@ tk_plan *cli_plan_with_adapters(cli_app *app)
     return plan;
 }
 
-void cli_tell_merge(cli_app *app, const tk_plan *plan, double survival)
+void cli_describe_merge(cli_app *app, const tk_plan *plan, double survival)
 {
     size_t count = 0;
     for (size_t i = 0; i < plan->step_count; i++)

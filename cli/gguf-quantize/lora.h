@@ -1,4 +1,4 @@
-/* --lora and --base. */
+/* --lora merges adapters into the model, and --base converts an adapter by itself. */
 #ifndef CLI_GGUF_QUANTIZE_LORA_H
 #define CLI_GGUF_QUANTIZE_LORA_H
 
@@ -10,7 +10,7 @@ extern const cli_option cli_lora_options[];
 /* A plan that copies IN, with the adapters merged. */
 tk_plan *cli_plan_with_adapters(cli_app *app);
 
-/* For after the plan has run. */
-void cli_tell_merge(cli_app *app, const tk_plan *plan, double survival);
+/* Call after the plan has run. `survival` is the share of the update that rounding kept. */
+void cli_describe_merge(cli_app *app, const tk_plan *plan, double survival);
 
 #endif

@@ -1,8 +1,14 @@
+/* gguf-quantize: builds one plan and runs it.
+ *
+ * The plan starts as a copy of the input with any adapters merged. make_plan then changes it step
+ * by step: the rotation, what a runtime needs, the types, the importance matrix, the keys, and last
+ * the calibration. The output is not written until every step has accepted the plan. */
 #include "cli/gguf-quantize/calibration.h"
 #include "cli/gguf-quantize/lora.h"
 #include "cli/gguf-quantize/rules.h"
 #include "cli/gguf-quantize/runtime.h"
-#include "cli/jobs/doubts.h"
+#include "cli/jobs/ambiguities.h"
+#include "cli/jobs/types.h"
 #include "cli/jobs/writing.h"
 #include "convert/edit/assign.h"
 #include "convert/edit/edit.h"
@@ -109,7 +115,7 @@ static bool read_operands(cli_app *app, request *r)
     return r->output != NULL;
 }
 
-/* The seed of the signs is also that of the model's own text. */
+/* Without --fold, its options are refused, except that --calibrate self also uses --seed. */
 static bool forbid_fold_options(cli_app *app)
 {
     for (const cli_option *o = cli_fold_options; o->name; o++)
@@ -150,7 +156,8 @@ static bool override_keys(cli_app *app, tk_plan *plan)
             return false;
         plan->keeps_file_type |= tk_starts_with(assignment, TK_KEY_FILE_TYPE "=");
     }
-    /* The labels must be in place before the result is judged. */
+    /* `conclude` sets keys such as general.file_type, which must be there before the result is
+     * vetted. */
     return (!cli_has(app, FLAG_OVERRIDE_KV) ||
             ((!plan->conclude || plan->conclude(plan, false, app->report)) &&
              tk_plan_vet(plan, plan->allows_errors, app->report))) &&
@@ -180,7 +187,7 @@ static bool make_plan(cli_app *app, request *r, tk_plan *plan)
            (!cli_has(app, FLAG_LORA) || tk_plan_judge_merge(plan, &r->survival, app->report)) &&
            override_keys(app, plan) &&
            (!runtime || tk_plan_check_for(plan, runtime, app->report)) &&
-           (cli_has(app, FLAG_DRY_RUN) || cli_settle_doubts(app, plan->model)) &&
+           (cli_has(app, FLAG_DRY_RUN) || cli_check_ambiguities(app, plan->model)) &&
            (!cli_has(app, FLAG_CALIBRATE) ||
             (r->calibration = tk_plan_calibrate(plan, &r->calibrating, &app->work, app->report)));
 }
@@ -195,12 +202,12 @@ static bool run(cli_app *app)
     tk_plan *plan = cli_plan_with_adapters(app);
     bool ok = plan && make_plan(app, &r, plan) && cli_write(app, plan, r.output);
     if (ok && r.calibration)
-        cli_tell_calibration(app, tk_calibration_result(r.calibration));
+        cli_describe_calibration(app, tk_calibration_result(r.calibration));
     tk_calibration_close(r.calibration, ok, app->report);
     if (ok && cli_has(app, FLAG_LORA))
-        cli_tell_merge(app, plan, r.survival);
+        cli_describe_merge(app, plan, r.survival);
     ok = ok &&
-         (!r.goal.runtime || cli_tell_route(app, plan, &r.goal, r.has_type ? NULL : &r.choice));
+         (!r.goal.runtime || cli_describe_route(app, plan, &r.goal, r.has_type ? NULL : &r.choice));
     tk_plan_free(plan);
     return ok;
 }

@@ -1,6 +1,6 @@
 #include "cli/gguf-quantize/rules.h"
 
-#include "cli/jobs/writing.h"
+#include "cli/jobs/types.h"
 #include "core/text/textfile.h"
 
 #include <string.h>

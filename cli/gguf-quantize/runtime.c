@@ -72,8 +72,8 @@ static const char *quote(cli_app *app, const char *word)
     return tk_shell_quote(&app->arena, word, app->report);
 }
 
-/* FROM is relative to the Modelfile, which is named after the model. One that is there already may
- * hold the user's own settings, and is used as it is. */
+/* The command that writes OUT.Modelfile and imports the model. FROM is relative to that file. An
+ * existing Modelfile may hold the user's own settings, so it is used as it is. */
 static const char *import_to_ollama(cli_app *app, const char *path)
 {
     tk_arena *arena = &app->arena;
@@ -101,7 +101,7 @@ static const char *next_step(cli_app *app, const char *path)
     return quoted ? tk_arena_format(&app->arena, app->report, "%s %s", start, quoted) : NULL;
 }
 
-static void tell_choice(cli_app *app, const tk_choice *choice, json_t *json)
+static void describe_choice(cli_app *app, const tk_choice *choice, json_t *json)
 {
     const tk_way *smaller = &choice->smaller;
     cli_field(app, "chose", "%s: %s", choice->way.name.text, choice->reason.text);
@@ -112,7 +112,8 @@ static void tell_choice(cli_app *app, const tk_choice *choice, json_t *json)
                   tk_limit_label(smaller->size).text, smaller->name.text, smaller->error);
 }
 
-bool cli_tell_route(cli_app *app, const tk_plan *plan, const tk_goal *goal, const tk_choice *choice)
+bool cli_describe_route(cli_app *app, const tk_plan *plan, const tk_goal *goal,
+                        const tk_choice *choice)
 {
     json_t *json = cli_put_object(app->json, "for");
     bool unfolds =
@@ -124,7 +125,7 @@ bool cli_tell_route(cli_app *app, const tk_plan *plan, const tk_goal *goal, cons
     cli_put_text(json, "runtime", goal->runtime->name);
     cli_put_bool(json, "unfolded", unfolds);
     if (choice)
-        tell_choice(app, choice, json);
+        describe_choice(app, choice, json);
     if (cli_has(app, FLAG_DRY_RUN) || !plan->paths[0])
         return true;
     const char *next = next_step(app, plan->paths[0]);

@@ -1,3 +1,4 @@
+/* gguf-repack: lists the interleaved layouts, times them, or converts a model to one. */
 #include "cli/jobs/writing.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"

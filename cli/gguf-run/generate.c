@@ -1,12 +1,14 @@
+/* gguf-run generate: continues a prompt, and prints each token as it comes. */
 #include "cli/gguf-run/commands.h"
 
-#include "cli/app/progress.h"
+#include "cli/gguf-run/inputs.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
+#include "cli/output/progress.h"
 #include "core/bytes.h"
 #include "infer/generate.h"
 
-enum { USUAL_COUNT = 128, LONGEST_CHARACTER = 4 };
+enum { DEFAULT_COUNT = 128, LONGEST_CHARACTER = 4 };
 
 typedef struct stream {
     cli_app *app;
@@ -16,7 +18,8 @@ typedef struct stream {
     bool has_ended;
 } stream;
 
-/* Line ends and tabs stay as they are. A token may end inside a character, which then waits. */
+/* Prints the new text, escaped except for line ends and tabs. A token may end inside a UTF-8
+ * character, whose bytes then wait for the next token. */
 static bool print_text(stream *s, bool is_last)
 {
     const char *text = s->text.data;
@@ -25,15 +28,15 @@ static bool print_text(stream *s, bool is_last)
     cli_clear_progress();
     for (size_t length; ok && !s->app->json && s->printed < s->text.size; s->printed += length) {
         size_t left = s->text.size - s->printed;
-        const char *at = text + s->printed, *shown;
+        const char *at = text + s->printed, *escaped;
         length = tk_utf8_decode(at, left, &(uint32_t){0});
         if (length == 0 && left < LONGEST_CHARACTER && !is_last)
             break;
         length = tk_max(length, 1);
         if (*at == '\n' || *at == '\t')
             putchar(*at);
-        else if ((ok = (shown = cli_escape(&arena, at, length, s->app->report)) != NULL))
-            fputs(shown, stdout);
+        else if ((ok = (escaped = cli_escape(&arena, at, length, s->app->report)) != NULL))
+            fputs(escaped, stdout);
     }
     tk_arena_free(&arena);
     fflush(stdout);
@@ -54,7 +57,7 @@ static bool add_token(stream *s, uint32_t id, tk_report *report)
     return room != NULL;
 }
 
-static bool take(void *context, const uint32_t *id, bool *is_done, tk_report *report)
+static bool on_token(void *context, const uint32_t *id, bool *is_done, tk_report *report)
 {
     stream *s = context;
     s->app->work.stage = NULL; /* from now on, the text shows the progress */
@@ -67,7 +70,7 @@ static bool take(void *context, const uint32_t *id, bool *is_done, tk_report *re
 static bool write_text(stream *s, const cli_models *models, tk_generation *job)
 {
     cli_app *app = s->app;
-    const tk_network *network = models->subjects[0].network;
+    const tk_network *network = models->runnable[0].network;
     const char *prompt = cli_value(app, FLAG_PROMPT);
     size_t echo = prompt ? strlen(prompt) : 0, context = network->model.context;
     if (!cli_read_prompt(app, network, s->vocabulary, TK_MAX_CONTEXT, &job->prompts) ||
@@ -75,7 +78,7 @@ static bool write_text(stream *s, const cli_models *models, tk_generation *job)
         return false;
     tk_work_begin(&app->work, "reading the prompt",
                   tk_divide_up(job->prompts.length, TK_STEP_TOKENS) * tk_pass_bytes(network));
-    bool ok = tk_generate(models->subjects[0], job, &app->work, app->report) && print_text(s, true);
+    bool ok = tk_generate(models->runnable[0], job, &app->work, app->report) && print_text(s, true);
     if (s->printed > 0)
         putchar('\n');
     if (!ok)
@@ -86,7 +89,7 @@ static bool write_text(stream *s, const cli_models *models, tk_generation *job)
             app->report, "run.long_context", tk_nowhere(),
             "The text is longer than the model's context of %zu tokens, so its end may be poor.",
             context);
-    cli_put(app->json, "generated", cli_json_ids(s->ids.data, count));
+    cli_put_ids(app->json, "generated", s->ids.data, count);
     cli_put(app->json, "text",
             cli_json_bytes(s->text.size ? (char *)s->text.data + echo : "", s->text.size - echo));
     cli_put_bool(app->json, "ended", s->has_ended);
@@ -96,8 +99,8 @@ static bool write_text(stream *s, const cli_models *models, tk_generation *job)
 static bool generate(cli_app *app, const cli_models *models)
 {
     stream s = {app};
-    uint64_t count = USUAL_COUNT;
-    tk_generation job = {.precision = models->precision, take, &s};
+    uint64_t count = DEFAULT_COUNT;
+    tk_generation job = {.precision = models->precision, on_token, &s};
     if (!cli_uint(app, FLAG_PREDICT, 1, TK_MAX_CONTEXT, &count) ||
         !cli_real(app, FLAG_TEMP, 0, 100, &job.temperature) ||
         !cli_uint(app, FLAG_SEED, 0, UINT64_MAX, &job.seed))

@@ -1,14 +1,16 @@
+/* gguf-run imatrix: gathers an importance matrix on a text, and writes it. */
 #include "cli/gguf-run/commands.h"
 
-#include "cli/app/progress.h"
+#include "cli/gguf-run/inputs.h"
 #include "cli/jobs/protect.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
+#include "cli/output/progress.h"
 #include "core/report/report.h"
 #include "core/system/system.h"
 #include "infer/importance.h"
 
-static void tell(cli_app *app, const char *path, const tk_imatrix *imatrix)
+static void describe(cli_app *app, const char *path, const tk_imatrix *imatrix)
 {
     size_t folded = 0;
     for (size_t i = 0; i < imatrix->entry_count; i++)
@@ -44,8 +46,8 @@ static bool gather(cli_app *app, const cli_models *models)
     cli_catch_signals();
     if (!tk_imatrix_write(&imatrix, path, &output, app->report))
         return false;
-    tell(app, path, &imatrix);
-    cli_tell_chunks(app, job.chunks);
+    describe(app, path, &imatrix);
+    cli_describe_chunks(app, job.chunks);
     return true;
 }
 

@@ -1,5 +1,4 @@
-/* The models, texts and prompts that the commands take. */
-#include "cli/gguf-run/commands.h"
+#include "cli/gguf-run/inputs.h"
 
 #include "cli/output/json.h"
 #include "cli/output/print.h"
@@ -9,10 +8,12 @@
 #include "verify/run/applied.h"
 #include "verify/run/subject.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* A faulty model may be measured as runtimes would run it, but nothing is to be learnt from it. */
+/* A model with a faulty rotation may be measured as runtimes would run it. A reference must be
+ * sound, and so must a model whose importance matrix is gathered. */
 static tk_rotation *read_rotation(cli_app *app, const tk_model *model, bool is_reference)
 {
     bool must_be_sound = is_reference || strcmp(app->operands[0], "imatrix") == 0;
@@ -35,10 +36,10 @@ bool cli_with_models(cli_app *app, const char *reference, cli_job *job)
         ok = (m.models[i] = cli_open(app, paths[i])) &&
              (networks[i] = tk_network_of(m.models[i], app->report)) &&
              (rotations[i] = read_rotation(app, m.models[i], i > 0));
-        m.subjects[i] = (tk_subject){networks[i], rotations[i]};
+        m.runnable[i] = (tk_subject){networks[i], rotations[i]};
     }
     ok = ok &&
-         (!reference || (cli_require_other(app, m.models[0], m.models[1]) &&
+         (!reference || (cli_require_distinct(app, m.models[0], m.models[1]) &&
                          tk_require_same_vocabulary(networks[0], networks[1], app->report))) &&
          job(app, &m);
     for (size_t i = 0; i < TK_MAX_MODELS; i++) {
@@ -61,14 +62,14 @@ bool cli_read_batch_job(cli_app *app, const cli_models *models, tk_batch_job *jo
     uint64_t length = TK_USUAL_CONTEXT, most = UINT32_MAX;
     const char *path = cli_value(app, FLAG_TEXT), *text;
     size_t size;
-    *job = (tk_batch_job){models->subjects, models->count, .precision = models->precision};
+    *job = (tk_batch_job){models->runnable, models->count, .precision = models->precision};
     if (!path)
         return cli_misuse(app, "%s needs a text. Give --text FILE.", app->operands[0]);
     if (!cli_uint(app, FLAG_CONTEXT, TK_SHORTEST_CHUNK, TK_MAX_CONTEXT, &length) ||
         !cli_uint(app, FLAG_CHUNKS, 1, UINT32_MAX, &most) ||
         !cli_size(app, FLAG_MEMORY, &job->memory) ||
         !(text = tk_read_text(&app->arena, path, &size, app->report)) ||
-        !tk_cut_text(models->subjects[0].network, text, size, length, most, &job->chunks,
+        !tk_cut_text(models->runnable[0].network, text, size, length, most, &job->chunks,
                      &app->arena, app->report))
         return false;
     if (cli_has(app, FLAG_CHUNKS) && job->chunks.count < most)
@@ -91,27 +92,20 @@ bool cli_read_prompt(cli_app *app, const tk_network *network, const tk_vocabular
                      size_t most, tk_chunks *prompt)
 {
     const char *text = cli_value(app, FLAG_PROMPT);
+    assert(vocabulary || !text);
     *prompt = (tk_chunks){.count = 1};
     if (text ? !tk_tokenize_for(network, vocabulary, text, strlen(text), TK_TEXT_PROMPT, prompt,
                                 &app->arena, app->report)
              : !cli_tokens(app, FLAG_TOKENS, &prompt->ids, &prompt->length) ||
                    !tk_check_ids(network, prompt->ids, prompt->length, app->report))
         return false;
-    cli_put(app->json, "tokens", cli_json_ids(prompt->ids, prompt->length));
+    cli_put_ids(app->json, "tokens", prompt->ids, prompt->length);
     return (prompt->length > 0 && prompt->length <= most) ||
            TK_FAIL(app->report, "usage.tokens", tk_nowhere(),
                    "The prompt has %zu tokens. Give from 1 to %zu.", prompt->length, most);
 }
 
-json_t *cli_json_ids(const uint32_t *ids, size_t count)
-{
-    json_t *list = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(list, cli_json_uint(ids[i]));
-    return list;
-}
-
-void cli_tell_chunks(cli_app *app, tk_chunks chunks)
+void cli_describe_chunks(cli_app *app, tk_chunks chunks)
 {
     double seconds = tk_seconds() - app->started;
     cli_put_real(app->json, "seconds", seconds);

@@ -1,3 +1,4 @@
+/* gguf-run: its options, and which subcommand takes which. */
 #include "cli/gguf-run/commands.h"
 
 static const cli_option text_options[] = {

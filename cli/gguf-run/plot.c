@@ -1,12 +1,11 @@
-/* score's page: the figures, and how they settle as the chunks add up. */
-#include "cli/gguf-run/commands.h"
+#include "cli/gguf-run/plot.h"
 
 #include "cli/html/html.h"
 #include "cli/summary/measurement.h"
 #include "core/system/system.h"
 
 enum { WIDTH = 900, HEIGHT = 230, LEFT = 60, RIGHT = 12, TOP = 10, BOTTOM = 26, TICKS = 4 };
-enum { DIVERGENCE = TK_MAX_MODELS }; /* a series, after each subject's perplexity */
+enum { DIVERGENCE = TK_MAX_MODELS }; /* the series that follows the models' perplexities */
 
 typedef struct chart {
     const tk_measurement *m;
@@ -35,7 +34,7 @@ static double y_of(const chart *c, double figure)
     return TOP + (1 - figure / c->high) * (HEIGHT - TOP - BOTTOM);
 }
 
-/* Whole multiples of 1, 2 or 5 times a power of ten. */
+/* The smallest of 1, 2 or 5 times a power of ten that is at least `least`. */
 static double round_step(double least)
 {
     double unit = pow(10, floor(log10(least)));

@@ -1,5 +1,8 @@
+/* gguf-run score: perplexity and KL divergence on a text, with optional limits on them. */
 #include "cli/gguf-run/commands.h"
 
+#include "cli/gguf-run/inputs.h"
+#include "cli/gguf-run/plot.h"
 #include "cli/html/html.h"
 #include "cli/output/json.h"
 #include "cli/summary/measurement.h"
@@ -35,7 +38,7 @@ static bool score(cli_app *app, const cli_models *models)
 {
     gate kl = {FLAG_MAX_KL, "score.divergence", "The mean KL divergence", INFINITY};
     gate ratio = {FLAG_MAX_RATIO, "score.ratio", "The ratio of perplexities", INFINITY};
-    tk_measuring options = {.tell = cli_show_measurement};
+    tk_measuring options = {.tell = cli_show_running_score};
     tk_measurement m;
     bool has_reference = models->count > 1;
     if (!cli_real(app, kl.flag, 0, 1e6, &kl.limit) ||
@@ -45,7 +48,7 @@ static bool score(cli_app *app, const cli_models *models)
         !cli_check_unchanged(app, models))
         return false;
     cli_print_measurement(app, &m, has_reference);
-    cli_tell_chunks(app, options.job.chunks);
+    cli_describe_chunks(app, options.job.chunks);
     cli_put_measurement(app->json, &m, has_reference);
     put_chunks(app, &m, has_reference);
     judge(app, &kl, m.divergence);

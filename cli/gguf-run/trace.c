@@ -1,9 +1,11 @@
+/* gguf-run trace: lists, saves or compares the intermediate values of a prompt. */
 #include "cli/gguf-run/commands.h"
 
-#include "cli/app/progress.h"
+#include "cli/gguf-run/inputs.h"
 #include "cli/jobs/protect.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
+#include "cli/output/progress.h"
 #include "infer/trace/trace.h"
 
 static void put_value(json_t *object, const tk_traced *v)
@@ -36,7 +38,7 @@ static void list_values(cli_app *app, const tk_trace *trace, bool prints)
     cli_print_table(app, &table);
 }
 
-static void tell(cli_app *app, const tk_trace_options *options, const tk_trace *trace)
+static void describe(cli_app *app, const tk_trace_options *options, const tk_trace *trace)
 {
     const char *path = cli_value(app, FLAG_OUT);
     const tk_traced *first = trace->first_different, *worst = NULL;
@@ -75,7 +77,7 @@ static bool trace_prompt(cli_app *app, const cli_models *models)
     const char *path = cli_value(app, FLAG_OUT), *against = cli_value(app, FLAG_AGAINST);
     tk_trace_options options = {.precision = cli_has(app, FLAG_FAST) ? TK_PRECISION_FAST
                                                                      : TK_PRECISION_FLOAT,
-                                .reference = models->count > 1 ? &models->subjects[1] : NULL,
+                                .reference = models->count > 1 ? &models->runnable[1] : NULL,
                                 .tolerance = TK_TRACE_TOLERANCE};
     tk_output_options output;
     tk_trace trace;
@@ -83,16 +85,16 @@ static bool trace_prompt(cli_app *app, const cli_models *models)
         cli_catch_signals();
     bool ok =
         cli_real(app, FLAG_TOLERANCE, 0, 1e6, &options.tolerance) &&
-        read_prompt(app, models->subjects[0].network, &options.prompt) &&
+        read_prompt(app, models->runnable[0].network, &options.prompt) &&
         (!against || options.reference || (options.arrays = tk_npz_open(against, app->report))) &&
         (!path || (cli_protect_inputs(app, FLAG_OUT, &output) &&
                    (options.output = tk_output_create(path, 0, &output, app->report)))) &&
-        tk_trace_prompt(models->subjects[0], &options, &trace, &app->arena, &app->work,
+        tk_trace_prompt(models->runnable[0], &options, &trace, &app->arena, &app->work,
                         app->report) &&
         cli_check_unchanged(app, models) &&
         (!path || tk_output_commit(&options.output, 1, app->report));
     if (ok)
-        tell(app, &options, &trace);
+        describe(app, &options, &trace);
     tk_output_close(options.output);
     tk_npz_close(options.arrays);
     return ok;

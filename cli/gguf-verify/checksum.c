@@ -2,9 +2,8 @@
 #include "cli/gguf-verify/checks.h"
 
 #include "cli/gguf-verify/sums.h"
-#include "cli/output/json.h"
-
 #include "cli/jobs/file_sums.h"
+#include "cli/output/json.h"
 #include "core/system/system.h"
 #include "formats/sums.h"
 #include "verify/compare/digest.h"
@@ -46,14 +45,14 @@ static size_t named_shard(const cli_app *app, const tk_model *model)
     return shard;
 }
 
-bool cli_verify_checksum(cli_app *app, const cli_subject *subject)
+bool cli_verify_checksum(cli_app *app, const cli_tested *tested)
 {
-    const tk_model *model = subject->model;
-    if (subject->is_in_release)
+    const tk_model *model = tested->model;
+    if (tested->is_in_release)
         return true;
     if (!cli_has(app, FLAG_SHA256))
         return model->format || tk_path_is_folder(app->operands[0]) ||
-               tk_file_is_pipe(model->shards[0].file) || cli_check_beside(app, subject->path);
+               tk_file_is_pipe(model->shards[0].file) || cli_check_sums_beside(app, tested->path);
     tk_digest *sums = tk_arena_alloc(&app->arena, app->argument_count, sizeof *sums, app->report);
     if (!sums || !tk_require_gguf_bytes(model, app->report))
         return false;

@@ -1,12 +1,11 @@
 /* --with and --lora: the files that a runtime loads beside the model. */
 #include "cli/gguf-verify/checks.h"
 
+#include "cli/app/file_scope.h"
 #include "cli/jobs/adapters.h"
-#include "cli/jobs/release.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "convert/lora/lora.h"
-#include "model/kind.h"
 #include "verify/check.h"
 #include "verify/model/companion.h"
 
@@ -28,26 +27,22 @@ static void check_weights(cli_app *app, const tk_model *adapter)
     free(survey);
 }
 
-static bool check(cli_app *app, const cli_subject *subject, const char *path, bool is_adapter,
+static bool check(cli_app *app, const cli_tested *tested, const char *path, bool is_adapter,
                   json_t *entry)
 {
     static const char *const roles[] = {[TK_COMPANION_OTHER] = "other",
                                         [TK_COMPANION_PROJECTOR] = "projector",
                                         [TK_COMPANION_DRAFTER] = "drafter",
                                         [TK_COMPANION_ADAPTER] = "adapter"};
-    cli_visit visit;
-    if (!cli_enter(app, entry, &visit))
+    cli_file_scope scope;
+    if (!cli_begin_file(app, entry, &scope))
         return false;
-    const tk_header *base = subject->model->header;
+    const tk_header *base = tested->model->header;
     const tk_model *companion =
-        is_adapter ? cli_open_adapter(app, path, subject->model, false) : cli_open(app, path);
+        is_adapter ? cli_open_adapter(app, path, tested->model, false) : cli_open(app, path);
     tk_companion role = TK_COMPANION_OTHER;
-    if (companion && is_adapter && tk_header_kind(companion->header) != TK_KIND_ADAPTER) {
-        tk_error(app->report, "adapter.key", tk_nowhere(),
-                 "%s is %s, and no LoRA adapter. Name the base first, and the adapter with --lora.",
-                 path, tk_kind_about(tk_header_kind(companion->header))->description);
-    } else if (companion) {
-        bool is_sound = tk_check_model_in(companion, subject->builds, app->report);
+    if (companion && (!is_adapter || cli_require_adapter(app, path, companion))) {
+        bool is_sound = tk_check_model_in(companion, tested->builds, app->report);
         role = tk_check_companion(base, companion->header, app->report);
         if (is_sound && role == TK_COMPANION_ADAPTER)
             check_weights(app, companion);
@@ -58,7 +53,7 @@ static bool check(cli_app *app, const cli_subject *subject, const char *path, bo
     cli_put_text(entry, "file", path);
     cli_put_text(entry, "role", roles[role]);
     cli_put_bool(entry, "fits", is_checked && !has_errors);
-    bool ok = cli_leave(app, &visit, path);
+    bool ok = cli_end_file(app, &scope, path);
     cli_field(app, "with", "%s: %s%s", path,
               has_errors   ? "does not fit"
               : is_checked ? role == TK_COMPANION_ADAPTER ? "fits, as an " : "fits, as a "
@@ -67,15 +62,15 @@ static bool check(cli_app *app, const cli_subject *subject, const char *path, bo
     return ok;
 }
 
-bool cli_verify_companions(cli_app *app, const cli_subject *subject)
+bool cli_verify_companions(cli_app *app, const cli_tested *tested)
 {
-    if (!(cli_has(app, FLAG_WITH) || cli_has(app, FLAG_LORA)) || subject->is_companion)
+    if (!(cli_has(app, FLAG_WITH) || cli_has(app, FLAG_LORA)) || tested->is_companion)
         return true;
     json_t *list = cli_put_array(app->json, "with");
     const char *path;
     for (const cli_option *option = cli_companion_options; option->name; option++)
         for (size_t at = 0; (path = cli_next(app, option->flag, &at));)
-            if (!check(app, subject, path, option->flag == FLAG_LORA, cli_append_object(list)))
+            if (!check(app, tested, path, option->flag == FLAG_LORA, cli_append_object(list)))
                 return false;
     return true;
 }

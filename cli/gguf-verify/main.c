@@ -1,7 +1,8 @@
+/* gguf-verify: runs the checks of checks.h on one file, those of the header first. */
 #include "cli/gguf-verify/checks.h"
 #include "cli/html/html.h"
-#include "cli/jobs/doubts.h"
-#include "cli/jobs/release.h"
+#include "cli/jobs/ambiguities.h"
+#include "cli/jobs/operands.h"
 #include "cli/summary/summary.h"
 #include "gguf/names.h"
 #include "model/architectures.h"
@@ -9,21 +10,18 @@
 #include "verify/check.h"
 #include "verify/model/companion.h"
 
-#include "gguf/model.h"
-
 static const cli_option weight_options[] = {
     {FLAG_ALLOW_ERRORS, "allow-errors", NULL,
      "only warn of matrices and stretches of zeros, as in a pruned model"},
     {0},
 };
 
-/* With a reference, that vouches for the tensors instead. */
-static void own_up_to_unchecked(cli_app *app, const cli_subject *subject)
+/* Warns if nothing has checked the list of tensors. --against and --for make their own checks. */
+static void warn_of_unknown_schema(cli_app *app, const cli_tested *tested)
 {
-    const tk_header *header = subject->model->header;
+    const tk_header *header = tested->model->header;
     tk_kind kind = tk_header_kind(header);
-    if (subject->reference || cli_has(app, FLAG_FOR) ||
-        tk_report_count(app->report, TK_ERROR) > 0 ||
+    if (tested->reference || cli_has(app, FLAG_FOR) || tk_report_count(app->report, TK_ERROR) > 0 ||
         !(kind == TK_KIND_FRAGMENT ||
           (kind == TK_KIND_MODEL &&
            !tk_architecture_can(tk_architecture_of(header), TK_HAS_SCHEMA))))
@@ -39,17 +37,17 @@ static void own_up_to_unchecked(cli_app *app, const cli_subject *subject)
 }
 
 /* Leaves the weights' statistics in `*survey`, if it gets as far as reading them. */
-static bool check(cli_app *app, cli_subject *subject, tk_stats **survey)
+static bool check(cli_app *app, cli_tested *tested, tk_stats **survey)
 {
-    const tk_model *model = subject->model;
-    tk_check_model_in(model, subject->builds, app->report);
-    own_up_to_unchecked(app, subject);
-    if (!cli_verify_runtime(app, subject) || !cli_verify_checksum(app, subject) ||
-        !cli_verify_companions(app, subject))
+    const tk_model *model = tested->model;
+    tk_check_model_in(model, tested->builds, app->report);
+    warn_of_unknown_schema(app, tested);
+    if (!cli_verify_runtime(app, tested) || !cli_verify_checksum(app, tested) ||
+        !cli_verify_companions(app, tested))
         return false;
     /* Faults in the model's own data have been reported just now. */
     if (!tk_model_check_data(model, tk_report_quiet(app->report)) ||
-        (subject->reference && !tk_model_check_data(subject->reference, app->report)))
+        (tested->reference && !tk_model_check_data(tested->reference, app->report)))
         return false;
     *survey = tk_arena_adopt(&app->arena,
                              tk_survey_weights(model, TK_STATS_QUICK, &app->work, app->report),
@@ -57,48 +55,47 @@ static bool check(cli_app *app, cli_subject *subject, tk_stats **survey)
     if (!*survey)
         return false;
     tk_check_pruned(model, *survey, cli_has(app, FLAG_ALLOW_ERRORS), app->report);
-    return subject->is_companion ||
-           (cli_verify_matmuls(app, subject) && cli_verify_run(app, subject) &&
-            (tk_report_count(app->report, TK_ERROR) > 0 || cli_settle_doubts(app, model)));
+    return tested->is_companion ||
+           (cli_verify_matmuls(app, tested) && cli_verify_run(app, tested) &&
+            (tk_report_count(app->report, TK_ERROR) > 0 || cli_check_ambiguities(app, model)));
 }
 
-/* Among several files the reference may be one, and is then only checked. */
-static bool open_reference(cli_app *app, cli_subject *subject, const char *path)
+/* The reference may be among the files of a release. It is then checked, but not compared. */
+static bool open_reference(cli_app *app, cli_tested *tested, const char *path)
 {
     const tk_model *reference = cli_open(app, path);
-    if (reference && subject->has_company && tk_model_is_same(subject->model, reference))
+    if (reference && tested->has_other_files && tk_model_is_same(tested->model, reference))
         return true;
-    subject->reference = reference;
-    return reference && cli_require_other(app, subject->model, reference);
+    tested->reference = reference;
+    return reference && cli_require_distinct(app, tested->model, reference);
 }
 
-bool cli_verify_file(cli_app *app, cli_subject *subject)
+bool cli_verify_file(cli_app *app, cli_tested *tested)
 {
     const char *against = cli_value(app, FLAG_AGAINST);
     tk_stats *survey = NULL;
-    if (!(subject->model = cli_open(app, subject->path)))
+    if (!(tested->model = cli_open(app, tested->path)))
         return false;
-    subject->is_companion = subject->is_in_release && tk_is_companion(subject->model->header);
-    if ((against && !subject->is_companion && !open_reference(app, subject, against)) ||
-        (!subject->is_in_release && !cli_check_html(app)))
+    tested->is_companion = tested->is_in_release && tk_is_companion(tested->model->header);
+    if ((against && !tested->is_companion && !open_reference(app, tested, against)) ||
+        (!tested->is_in_release && !cli_check_html(app)))
         return false;
-    cli_describe_file(app, subject->model);
-    cli_describe_rotation(app, subject->model);
-    bool ok = check(app, subject, &survey);
-    if (!subject->is_in_release && !tk_report_blames_environment(app->report))
-        ok &= cli_write_html(app, subject->model, survey, subject->errors);
+    cli_describe_briefly(app, tested->model);
+    bool ok = check(app, tested, &survey);
+    if (!tested->is_in_release && !tk_report_blames_environment(app->report))
+        ok &= cli_write_html(app, tested->model, survey, tested->errors);
     return ok;
 }
 
 static bool run(cli_app *app)
 {
-    cli_subject subject = {app->operands[0]};
-    if (!cli_read_runtimes(app, &subject.builds) ||
-        !cli_read_matmul_options(app, &subject.compare) || !cli_read_run_options(app, &subject.run))
+    cli_tested tested = {app->operands[0]};
+    if (!cli_read_runtimes(app, &tested.builds) || !cli_read_matmul_options(app, &tested.compare) ||
+        !cli_read_run_options(app, &tested.run))
         return false;
-    bool is_release = app->operand_count > 1 || cli_is_release_folder(subject.path, app->report);
-    bool ok = is_release ? cli_verify_release(app, &subject) : cli_verify_file(app, &subject);
-    if (is_release || (subject.model && (subject.reference || !cli_has(app, FLAG_AGAINST))))
+    bool is_release = app->operand_count > 1 || cli_is_release_folder(tested.path, app->report);
+    bool ok = is_release ? cli_verify_release(app, &tested) : cli_verify_file(app, &tested);
+    if (is_release || (tested.model && (tested.reference || !cli_has(app, FLAG_AGAINST))))
         cli_give_verdict(app);
     return ok;
 }

@@ -1,4 +1,4 @@
-/* The parts of gguf-verify that multiply: the kernel check, --against and --vectors. */
+/* The checks that multiply matrices: the kernel check, --against and --vectors. */
 #include "cli/gguf-verify/checks.h"
 
 #include "cli/jobs/protect.h"
@@ -11,7 +11,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { MOST_FAILURES_SHOWN = 12 };
+enum { MOST_FAILURES_LISTED = 12 };
 
 const cli_option cli_matmul_options[] = {
     {FLAG_AGAINST, "against", "REFERENCE",
@@ -76,7 +76,7 @@ static void show_failures(cli_app *app, const tk_header *header, const tk_mismat
     size_t failures = 0;
     for (size_t i = 0; i < header->tensor_count; i++) {
         const tk_mismatch *m = &results[i];
-        if (m->cause == TK_CAUSE_NONE || m->rows == 0 || failures++ >= MOST_FAILURES_SHOWN)
+        if (m->cause == TK_CAUSE_NONE || m->rows == 0 || failures++ >= MOST_FAILURES_LISTED)
             continue;
         cli_cell(app, &table, "%s", header->tensors[i].name);
         cli_cell(app, &table, "%s", tk_tensor_type_label(&header->tensors[i]).text);
@@ -90,16 +90,16 @@ static void show_failures(cli_app *app, const tk_header *header, const tk_mismat
         return;
     cli_print(app, "%s", "");
     cli_print_table(app, &table);
-    if (failures > MOST_FAILURES_SHOWN)
-        cli_print(app, "and %zu more; --json lists them all", failures - MOST_FAILURES_SHOWN);
+    if (failures > MOST_FAILURES_LISTED)
+        cli_print(app, "and %zu more; --json lists them all", failures - MOST_FAILURES_LISTED);
     cli_print(app, "%s", "");
 }
 
-static void sum_up(cli_app *app, const cli_subject *subject, const tk_compare_options *options,
+static void sum_up(cli_app *app, const cli_tested *tested, const tk_compare_options *options,
                    const tk_mismatch *results)
 {
-    const tk_header *header = subject->model->header;
-    const char *path = tk_file_path(subject->reference->shards[0].file);
+    const tk_header *header = tested->model->header;
+    const char *path = tk_file_path(tested->reference->shards[0].file);
     uint64_t rows = 0, all_rows = 0;
     size_t passed = 0, worst = 0, worst_row = 0;
     bool is_by_type = false;
@@ -143,22 +143,23 @@ static void sum_up(cli_app *app, const cli_subject *subject, const tk_compare_op
 }
 
 /* Gives each tensor's relative error, or NULL on failure. */
-static const double *compare(cli_app *app, const cli_subject *subject,
+static const double *compare(cli_app *app, const cli_tested *tested,
                              const tk_compare_options *options)
 {
-    const tk_header *header = subject->model->header;
+    const tk_header *header = tested->model->header;
     size_t count = header->tensor_count;
     tk_mismatch *results = tk_arena_alloc(&app->arena, count, sizeof *results, app->report);
     double *errors = tk_arena_alloc(&app->arena, count, sizeof *errors, app->report);
+    /* To the library, a tolerance of 0 means each type's default, and a negative one means none. */
     tk_compare_options given = {!cli_has(app, FLAG_TOLERANCE) ? 0
                                 : options->tolerance == 0     ? -1
                                                               : options->tolerance,
                                 options->quick};
     if (!results || !errors ||
-        !tk_compare_models(subject->model, subject->reference, &given, results, &app->work,
+        !tk_compare_models(tested->model, tested->reference, &given, results, &app->work,
                            app->report))
         return NULL;
-    sum_up(app, subject, options, results);
+    sum_up(app, tested, options, results);
     if (!app->quiet)
         show_failures(app, header, results);
     for (size_t i = 0; i < count; i++)
@@ -166,14 +167,14 @@ static const double *compare(cli_app *app, const cli_subject *subject,
     return errors;
 }
 
-static bool write_vectors(cli_app *app, const cli_subject *subject, const char *folder)
+static bool write_vectors(cli_app *app, const cli_tested *tested, const char *folder)
 {
     tk_vector_options options = {cli_has(app, FLAG_QUICK)};
     if (!cli_protect_inputs(app, FLAG_VECTORS, &options.output))
         return false;
     options.output.no_sync = true;
     size_t count = 0;
-    if (!tk_write_vectors(subject->model, folder, &options, &count, &app->work, app->report))
+    if (!tk_write_vectors(tested->model, folder, &options, &count, &app->work, app->report))
         return false;
     cli_field(app, "vectors", "for %s%zu matri%s, in %s", options.quick ? "the first rows of " : "",
               count, count == 1 ? "x" : "ces", folder);
@@ -192,10 +193,10 @@ bool cli_read_matmul_options(cli_app *app, tk_compare_options *options)
            (cli_has(app, FLAG_VECTORS) || cli_requires(app, FLAG_QUICK, FLAG_AGAINST));
 }
 
-bool cli_verify_matmuls(cli_app *app, cli_subject *subject)
+bool cli_verify_matmuls(cli_app *app, cli_tested *tested)
 {
     const char *folder = cli_value(app, FLAG_VECTORS);
-    return check_kernels(app, subject->model) &&
-           (!subject->reference || (subject->errors = compare(app, subject, &subject->compare))) &&
-           (!folder || write_vectors(app, subject, folder));
+    return check_kernels(app, tested->model) &&
+           (!tested->reference || (tested->errors = compare(app, tested, &tested->compare))) &&
+           (!folder || write_vectors(app, tested, folder));
 }

@@ -1,8 +1,11 @@
-/* Several files, or a folder: one table, and one exit code. */
+/* Verifies a release, which is given as several files or as a folder. Each file is checked as if
+ * it were alone, and against its folder's list of sums. The results make one table and one exit
+ * code. */
 #include "cli/gguf-verify/checks.h"
 
+#include "cli/app/file_scope.h"
 #include "cli/gguf-verify/sums.h"
-#include "cli/jobs/release.h"
+#include "cli/jobs/operands.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "cli/summary/summary.h"
@@ -14,15 +17,15 @@
 
 typedef struct release {
     cli_app *app;
-    const cli_subject *settings;
-    const char *main; /* the one model of a folder, or NULL */
+    const cli_tested *settings;
+    const char *sole_model; /* the one model of a folder, or NULL */
     cli_sums sums;
     cli_table table;
     json_t *files;
-    size_t count, compared; /* files in all, and those that met the reference */
+    size_t count, compared; /* files in all, and those compared with the reference */
 } release;
 
-/* A folder that was named is wanted whole, and otherwise just the files that were. */
+/* If the folder itself is an operand, every file in its list of sums is checked, models or not. */
 static void finish_folder(release *r)
 {
     if (r->sums.path && cli_is_operand(r->app, r->sums.folder))
@@ -47,7 +50,7 @@ static void add_row(release *r, const char *path, const tk_model *model, const c
     cli_cell(app, &r->table, "%s", path);
     cli_cell(app, &r->table, "%s", model ? kind : "unreadable");
     cli_cell(app, &r->table, "%s", model ? tk_size_label(tk_model_size(model)).text : "");
-    cli_cell(app, &r->table, "%s", model ? cli_types_label(model->header).text : "");
+    cli_cell(app, &r->table, "%s", model ? cli_matrix_types(app, model->header) : "");
     cli_cell(app, &r->table, "%s", sum);
     cli_cell(app, &r->table, "%s", verdict.text);
     cli_put_text(app->json, "file", path);
@@ -58,27 +61,28 @@ static void add_row(release *r, const char *path, const tk_model *model, const c
 static bool verify(release *r, const char *path)
 {
     cli_app *app = r->app;
-    cli_subject subject = *r->settings;
+    cli_tested tested = *r->settings;
     json_t *entry = cli_append_object(r->files);
-    bool is_main = r->main && (strcmp(path, r->main) == 0 || tk_is_same_set(path, r->main));
-    subject.path = path;
-    subject.is_in_release = !is_main;
-    subject.has_company = r->count > 1;
-    subject.is_source = r->count > 1 && cli_is_release_folder(path, app->report);
-    cli_visit visit;
-    if (!enter_folder(r, path) || !cli_enter(app, entry, &visit))
+    bool is_sole_model =
+        r->sole_model && (strcmp(path, r->sole_model) == 0 || tk_is_same_set(path, r->sole_model));
+    tested.path = path;
+    tested.is_in_release = !is_sole_model;
+    tested.has_other_files = r->count > 1;
+    tested.is_source = r->count > 1 && cli_is_release_folder(path, app->report);
+    cli_file_scope scope;
+    if (!enter_folder(r, path) || !cli_begin_file(app, entry, &scope))
         return false;
-    cli_verify_file(app, &subject);
-    r->compared += subject.reference != NULL;
-    add_row(r, path, subject.model,
-            cli_has(app, FLAG_SHA256) && is_main ? "given"
-            : tk_path_is_folder(path)            ? ""
-                                                 : cli_check_listed(app, &r->sums, path));
-    bool ok = cli_leave(app, &visit, path);
+    cli_verify_file(app, &tested);
+    r->compared += tested.reference != NULL;
+    add_row(r, path, tested.model,
+            cli_has(app, FLAG_SHA256) && is_sole_model ? "given"
+            : tk_path_is_folder(path)                  ? ""
+                                                       : cli_check_listed(app, &r->sums, path));
+    bool ok = cli_end_file(app, &scope, path);
     /* The members of a folder's one model stand at the top too, as for a file. */
     const char *key;
     json_t *value;
-    json_object_foreach(is_main ? entry : NULL, key, value)
+    json_object_foreach(is_sole_model ? entry : NULL, key, value)
         cli_put(app->json, key, json_incref(value));
     return ok;
 }
@@ -86,7 +90,7 @@ static bool verify(release *r, const char *path)
 static bool check_options(const release *r)
 {
     static const cli_flag single[] = {FLAG_SHA256, FLAG_VECTORS, FLAG_HTML};
-    for (size_t i = 0; !r->main && i < TK_COUNT(single); i++)
+    for (size_t i = 0; !r->sole_model && i < TK_COUNT(single); i++)
         if (cli_has(r->app, single[i]))
             return cli_misuse(r->app,
                               "--%s is for one model, and there are several. Name one of them.",
@@ -94,14 +98,15 @@ static bool check_options(const release *r)
     return true;
 }
 
-bool cli_verify_release(cli_app *app, const cli_subject *settings)
+bool cli_verify_release(cli_app *app, const cli_tested *settings)
 {
     release r = {app, settings, .table = {{"file", "kind", ">size", "types", "sha256", "result"}}};
     const char **paths = cli_list_files(app, &r.count);
     if (paths && app->operand_count == 1)
-        r.main = tk_is_checkpoint(app->operands[0], app->report)
-                     ? app->operands[0]
-                     : tk_find_model(&app->arena, app->operands[0], tk_report_quiet(app->report));
+        r.sole_model =
+            tk_is_checkpoint(app->operands[0], app->report)
+                ? app->operands[0]
+                : tk_find_model(&app->arena, app->operands[0], tk_report_quiet(app->report));
     if (!paths || !check_options(&r))
         return false;
     r.files = cli_put_array(app->json, "files");

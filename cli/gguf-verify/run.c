@@ -73,9 +73,7 @@ static void put_figure(cli_app *app, const char *key, double figure)
 
 static void put_details(cli_app *app, const tk_run_result *result)
 {
-    json_t *tokens = cli_put_array(app->json, "tokens");
-    for (size_t i = 0; i < result->token_count; i++)
-        json_array_append_new(tokens, cli_json_uint(result->tokens[i]));
+    cli_put_ids(app->json, "tokens", result->tokens, result->token_count);
     json_t *guesses = cli_put_array(app->json, "guesses");
     for (const tk_guess *g = result->guesses; g < result->guesses + result->guess_count; g++) {
         json_t *guess = cli_append_object(guesses);
@@ -107,13 +105,13 @@ static void put_result(cli_app *app, const tk_run_result *result)
         put_details(app, result);
 }
 
-bool cli_verify_run(cli_app *app, const cli_subject *subject)
+bool cli_verify_run(cli_app *app, const cli_tested *tested)
 {
-    tk_run_options options = subject->run;
-    options.reference = subject->reference;
+    tk_run_options options = tested->run;
+    options.reference = tested->reference;
     if (!cli_has(app, FLAG_RUN))
         return true;
-    tk_run_result *result = tk_run(subject->model, &options, &app->work, app->report);
+    tk_run_result *result = tk_run(tested->model, &options, &app->work, app->report);
     if (!result)
         return false;
     app->has_unjudged_score = result->verdict == TK_VERDICT_NONE;

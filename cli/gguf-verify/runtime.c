@@ -20,7 +20,7 @@ static void report_failure(cli_app *app, const cli_support *o, bool is_checkpoin
     tk_label cure = tk_label_format("Convert it. %s.", cli_route_label(o).text);
     if (o->support.outcome == TK_OUTCOME_UNKNOWN)
         tk_error(app->report, "runtime.unchecked", tk_nowhere(),
-                 "Nothing can be promised for %s%s. %s", o->runtime->title, o->support.reason,
+                 "Nothing can be promised for %s. %s", o->description,
                  o->command ? cure.text : "Test the file there.");
     else if (is_checkpoint)
         tk_error(app->report, "runtime.refuses", tk_nowhere(),
@@ -28,9 +28,8 @@ static void report_failure(cli_app *app, const cli_support *o, bool is_checkpoin
                  o->command ? cure.text : "No conversion gets this one there.");
     else
         tk_error(app->report, refused ? "runtime.refuses" : "runtime.nonsense", tk_nowhere(),
-                 "The file %s %s%s. %s",
-                 refused ? "is refused by" : "loads but computes nonsense in", o->runtime->title,
-                 o->support.reason,
+                 "The file %s %s. %s", refused ? "is refused by" : "loads but computes nonsense in",
+                 o->description,
                  o->command ? cure.text : "Use another runtime, or another edition of the model.");
     if (o->command)
         tk_suggest(app->report, "%s", o->command);
@@ -49,11 +48,11 @@ bool cli_read_runtimes(cli_app *app, tk_builds *builds)
     return true;
 }
 
-bool cli_verify_runtime(cli_app *app, const cli_subject *subject)
+bool cli_verify_runtime(cli_app *app, const cli_tested *tested)
 {
-    if (!cli_has(app, FLAG_FOR) || subject->is_companion || subject->is_source)
+    if (!cli_has(app, FLAG_FOR) || tested->is_companion || tested->is_source)
         return true;
-    const tk_kind_info *kind = tk_kind_about(tk_header_kind(subject->model->header));
+    const tk_kind_info *kind = tk_kind_about(tk_header_kind(tested->model->header));
     if (!kind->is_loaded)
         tk_error(app->report, "runtime.not_a_model", tk_nowhere(),
                  "The file is %s, so no runtime runs it. Name the model's file.",
@@ -65,12 +64,12 @@ bool cli_verify_runtime(cli_app *app, const cli_subject *subject)
         const tk_runtime *runtime = tk_runtime_named(name, app->report);
         cli_support support;
         if (!runtime ||
-            (is_valid && !cli_find_support(app, subject->model, runtime, 1, entries, &support)))
+            (is_valid && !cli_find_support(app, tested->model, runtime, 1, entries, &support)))
             return false;
         if (is_valid && support.support.outcome == TK_OUTCOME_RUNS)
-            cli_field(app, "runs on", "%s%s", runtime->title, support.support.reason);
+            cli_field(app, "runs on", "%s", support.description);
         else if (is_valid)
-            report_failure(app, &support, subject->model->format);
+            report_failure(app, &support, tested->model->format);
     }
     return true;
 }

@@ -1,7 +1,7 @@
 #include "cli/gguf-verify/sums.h"
 
 #include "cli/jobs/file_sums.h"
-#include "cli/jobs/release.h"
+#include "cli/jobs/operands.h"
 #include "cli/output/json.h"
 #include "core/bytes.h"
 #include "core/io/file.h"
@@ -21,8 +21,8 @@ static bool is_regular(const char *path)
     return tk_path_status(path, &status) == 0 && status.kind == TK_NODE_FILE;
 }
 
-/* Sums that were made in another folder have the way from there. They then mean the file of that
- * name in this one; nothing outside it is ever opened. */
+/* The path of a listed file. Sums that were made from another folder have longer paths, which then
+ * mean the file with that base name here. Nothing outside `folder` is ever opened. */
 static const char *locate(tk_arena *arena, const char *folder, const char *name, tk_report *report)
 {
     const char *whole = tk_arena_format(arena, report, "%s/%s", folder, name);
@@ -68,7 +68,7 @@ bool cli_read_sums(tk_arena *arena, const char *folder, cli_sums *sums, tk_repor
 
 static void check_line(cli_app *app, cli_sum *line, json_t *list)
 {
-    line->is_taken = true;
+    line->is_checked = true;
     if (!is_regular(line->path)) {
         tk_error(app->report, "checksum.absent", tk_nowhere(),
                  "%s has a sum, but is not there. Download it; or to check only what you have, "
@@ -82,10 +82,11 @@ static void check_line(cli_app *app, cli_sum *line, json_t *list)
     tk_file_close(file);
 }
 
+/* Whether the line names this file, or another shard of its set. */
 static bool is_about(const cli_sums *sums, const cli_sum *line, const char *path)
 {
-    const char *its = line->path + strlen(sums->folder) + 1, *name = tk_path_name(path);
-    return strcmp(its, name) == 0 || tk_is_same_set(its, name);
+    const char *listed = line->path + strlen(sums->folder) + 1, *name = tk_path_name(path);
+    return strcmp(listed, name) == 0 || tk_is_same_set(listed, name);
 }
 
 const char *cli_check_listed(cli_app *app, cli_sums *sums, const char *path)
@@ -118,13 +119,12 @@ void cli_check_other_sums(cli_app *app, cli_sums *sums)
     json_t *list = json_object_get(app->json, "other_sha256");
     cli_sum *line;
     for (size_t i = 0; (line = line_at(sums, i)) && !tk_report_blames_environment(app->report); i++)
-        if (!line->is_taken && strcmp(tk_path_name(line->path), tk_path_name(sums->path)) != 0)
+        if (!line->is_checked && strcmp(tk_path_name(line->path), tk_path_name(sums->path)) != 0)
             check_line(app, line, list = list ? list : cli_put_array(app->json, "other_sha256"));
 }
 
-/* A file that is named alone may lie among the sums of other things, whose faults are not its own.
- */
-bool cli_check_beside(cli_app *app, const char *path)
+/* The list beside a single file may be about other things, so its faults are not reported. */
+bool cli_check_sums_beside(cli_app *app, const char *path)
 {
     const char *folder = tk_path_folder(&app->arena, path, app->report);
     tk_report *faults = folder ? tk_report_begin(app->report) : NULL;

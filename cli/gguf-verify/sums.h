@@ -6,7 +6,7 @@
 
 typedef struct cli_sum {
     const char *digits, *path;
-    bool is_taken;
+    bool is_checked;
 } cli_sum;
 
 /* All zeros is empty. Free `lines` after use. */
@@ -16,16 +16,16 @@ typedef struct cli_sums {
     tk_buffer lines;  /* cli_sum */
 } cli_sums;
 
-/* Makes `sums` those of this folder. It fails only if there is such a file and it is unreadable. */
+/* Replaces `sums` by the list in this folder. A folder without a list is no failure. */
 bool cli_read_sums(tk_arena *arena, const char *folder, cli_sums *sums, tk_report *report);
 
 /* Checks each shard of the set that `path` belongs to, and gives a word for the table. */
 const char *cli_check_listed(cli_app *app, cli_sums *sums, const char *path);
 
-/* Checks the lines that no model has taken. */
+/* Checks the lines that cli_check_listed has not reached, such as a README's. */
 void cli_check_other_sums(cli_app *app, cli_sums *sums);
 
 /* Checks one file by the sums in its folder, if those list it. */
-bool cli_check_beside(cli_app *app, const char *path);
+bool cli_check_sums_beside(cli_app *app, const char *path);
 
 #endif

@@ -1,4 +1,5 @@
-/* Heat maps: a row for each kind of matrix, and a column for each block. */
+/* Heat maps: a row for each kind of matrix, and a column for each layer. A map is a function from a
+ * tensor to one figure. One pass finds the range of the figures, and a second draws the cells. */
 #include "cli/html/page.h"
 
 #include "core/bytes.h"
@@ -22,9 +23,9 @@ typedef struct figures {
 typedef struct map {
     const char *title, *meaning;
     double (*figure)(const tk_tensor *tensor, const tk_stats *stats, double error); /* or NaN */
-    bool is_share; /* shown as a percentage on an even scale; others are on a logarithmic one */
-    bool is_second_best; /* drawn only for a model with no low-bit tensor */
-    bool is_error;       /* on one scale in every page, and with no colour for 0 */
+    bool is_share;    /* a percentage on a linear scale; other figures get a logarithmic one */
+    bool is_fallback; /* drawn only for a model with no low-bit tensor */
+    bool is_error;    /* on one scale in every page, and with no colour for 0 */
 } map;
 
 typedef struct drawing {
@@ -71,11 +72,11 @@ static const map maps[] = {
     {"Error", "relative to", relative_error, .is_error = true},
     {"Zero share", "of the weights; trained ternary models have about a third", zero_share, true},
     {"Scale", "the largest of any group", low_bit_scale},
-    {"Scale", "the largest of any group", largest_scale, .is_second_best = true},
-    {"Magnitude", "root mean square of the float matrices", magnitude, .is_second_best = true},
+    {"Scale", "the largest of any group", largest_scale, .is_fallback = true},
+    {"Magnitude", "root mean square of the float matrices", magnitude, .is_fallback = true},
 };
 
-/* The tensor's figure, and its column: 0 if it is in no block. NaN if it has no cell. */
+/* The tensor's figure, and its column: 0 if it is in no layer. NaN if it has no cell. */
 static double cell_of(const drawing *d, size_t index, uint64_t *column)
 {
     const tk_tensor *tensor = &d->page->model->header->tensors[index];
@@ -102,6 +103,7 @@ static tk_label colour(double place)
     return tk_label_format("#%06x", rgb);
 }
 
+/* Where a figure lies on the colour scale, from 0 to 1. */
 static double place_of(const drawing *d, double figure)
 {
     if (figure <= d->low || figure >= d->high)
@@ -153,7 +155,7 @@ static void draw_row(const drawing *d, const cli_kind *kind)
             cli_markup(page, "</b><div class=cells>");
         }
         cli_markup(page, "<i style=\"grid-column:%" PRIu64 "%s;background:%s\" title=\"",
-                   column + 1, kind->in_blocks ? "" : "/-1",
+                   column + 1, kind->in_layers ? "" : "/-1",
                    is_exact ? "var(--rule)" : colour(place_of(d, figure)).text);
         cli_page_text(page, header->tensors[i].name);
         cli_markup(page, ": %s\"></i>", is_exact ? "exact" : figure_label(d, figure).text);
@@ -178,9 +180,9 @@ static void draw(const drawing *d)
         cli_markup(page, ",%s", colour(d->high > d->low ? (double)step / LEGEND_STEPS : 0).text);
     cli_markup(page, ")\"></i>%s</span></h2>\n<div class=map style=\"--columns:%" PRIu64 "\">\n",
                figure_label(d, d->high).text, d->columns);
-    for (int in_blocks = 0; in_blocks < 2; in_blocks++)
+    for (int in_layers = 0; in_layers < 2; in_layers++)
         for (size_t k = 0; k < page->kind_count; k++)
-            if (page->kinds[k].in_blocks == in_blocks)
+            if (page->kinds[k].in_layers == in_layers)
                 draw_row(d, &page->kinds[k]);
     cli_markup(page, "<small>block</small><div class=cells>");
     for (uint64_t c = 0; c < d->columns; c += tk_divide_up(d->columns, AXIS_MARKS))
@@ -195,7 +197,7 @@ void cli_page_heat_maps(cli_page *page, const tk_stats *stats, const double *err
         has_low_bit |= tk_type_is_low_bit(page->model->header->tensors[i].type);
     for (const map *m = maps; m < maps + TK_COUNT(maps); m++) {
         drawing d = {page, m, {stats, errors}};
-        if (!(m->is_second_best && has_low_bit) && measure(&d))
+        if (!(m->is_fallback && has_low_bit) && measure(&d))
             draw(&d);
     }
 }

@@ -1,3 +1,5 @@
+/* The frame and the style of a page, and the sections of a model's page: summary, findings and
+ * sizes. */
 #include "cli/html/html.h"
 
 #include "cli/jobs/protect.h"
@@ -15,7 +17,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { KINDS_SHOWN = 12 };
+enum { MOST_KINDS_LISTED = 12 };
 
 const cli_option cli_html_options[] = {
     {FLAG_HTML, "html", "OUT",
@@ -155,7 +157,7 @@ static void write_bytes(cli_page *page)
     uint64_t total = tk_max(tk_model_expected_size(page->model), rest.bytes);
     cli_kind overhead = {"header and padding", .bytes = total - rest.bytes};
 
-    size_t count = tk_min(page->kind_count, KINDS_SHOWN);
+    size_t count = tk_min(page->kind_count, MOST_KINDS_LISTED);
     for (size_t k = 0; k < count; k++) {
         rest.tensors -= rows[k].tensors;
         rest.weights -= rows[k].weights;

@@ -7,16 +7,16 @@
 /* --html and --force. The functions do nothing without --html. */
 extern const cli_option cli_html_options[];
 
-/* Whether the page may be written: a way to fail before long work. Open the models first. */
+/* Checks that the page may be written, so as to fail before long work. Open the models first. */
 bool cli_check_html(cli_app *app);
 
 /* Writes the findings so far, where the bytes go, and heat maps. Each array has an item for each
- * tensor, or is NULL. `errors` are
- * relative, and NaN for a tensor that was not compared. No open model is ever replaced. */
+ * tensor, or is NULL. `errors` are relative, and NaN for a tensor that was not compared. */
 bool cli_write_html(cli_app *app, const tk_model *model, const tk_stats *stats,
                     const double *errors);
 
-/* The same frame around another body, which may list the findings with cli_page_findings. */
+/* Writes a page with the same title and style but another body, which may list the findings with
+ * cli_page_findings. */
 typedef void cli_page_body(cli_page *page, const void *context);
 bool cli_write_page(cli_app *app, const tk_model *model, cli_page_body *body, const void *context);
 void cli_page_findings(cli_page *page);

@@ -8,8 +8,8 @@
 
 static cli_kind kind_of(const tk_tensor *tensor)
 {
-    uint64_t block;
-    const char *rest = tk_name_in_layer(tensor->name, &block);
+    uint64_t layer;
+    const char *rest = tk_name_in_layer(tensor->name, &layer);
     return (cli_kind){rest ? rest : tensor->name, tensor, rest != NULL};
 }
 
@@ -17,7 +17,7 @@ size_t cli_page_kind_of(const cli_page *page, const tk_tensor *tensor)
 {
     cli_kind kind = kind_of(tensor);
     size_t k = 0;
-    while (k < page->kind_count && (page->kinds[k].in_blocks != kind.in_blocks ||
+    while (k < page->kind_count && (page->kinds[k].in_layers != kind.in_layers ||
                                     strcmp(page->kinds[k].name, kind.name) != 0))
         k++;
     return k;

@@ -1,4 +1,4 @@
-/* The parts of the HTML page, and the markup that they are written in. */
+/* An HTML page being built in memory, with the model's tensors grouped into kinds . */
 #ifndef CLI_HTML_PAGE_H
 #define CLI_HTML_PAGE_H
 
@@ -11,7 +11,8 @@ enum { CLI_MAX_KINDS = 64 };
 typedef struct cli_kind {
     const char *name;
     const tk_tensor *largest;
-    bool in_blocks, is_mixed; /* in type */
+    bool in_layers; /* the names start with "blk.N." */
+    bool is_mixed;  /* the types differ */
     uint64_t tensors, weights, bytes;
 } cli_kind;
 
@@ -30,10 +31,10 @@ void cli_page_start(cli_page *page, cli_app *app, const tk_model *model);
 /* The kind's place in `kinds`, or `kind_count`. */
 size_t cli_page_kind_of(const cli_page *page, const tk_tensor *tensor);
 
-/* Appends markup. Whatever comes from a file goes through one of the two functions below. */
+/* Appends markup. Text from a file must go through cli_page_text instead. */
 void cli_markup(cli_page *page, const char *format, ...) TK_PRINTF(2);
 
-/* Append text, as fit for an element as for a quoted attribute. The second leaves out ".weight". */
+/* Each appends text, escaped for an element or a quoted attribute. A kind loses its ".weight". */
 void cli_page_text(cli_page *page, const char *text);
 void cli_page_kind(cli_page *page, const cli_kind *kind);
 

@@ -6,8 +6,8 @@
 
 #include <string.h>
 
-void cli_judge_sum(cli_app *app, const tk_file *file, const char *found, const char *expected,
-                   json_t *entry)
+void cli_compare_sum(cli_app *app, const tk_file *file, const char *found, const char *expected,
+                     json_t *entry)
 {
     const char *path = tk_file_path(file);
     bool matches = strcmp(found, expected) == 0;
@@ -31,6 +31,6 @@ bool cli_check_sum(cli_app *app, const tk_file *file, const char *expected, json
     tk_digest found;
     if (!tk_digest_file(file, &found, &app->work, app->report))
         return false;
-    cli_judge_sum(app, file, found.text, expected, cli_append_object(list));
+    cli_compare_sum(app, file, found.text, expected, cli_append_object(list));
     return true;
 }

@@ -4,11 +4,11 @@
 
 #include "cli/app/app.h"
 
-/* Prints the outcome, puts it into `entry`, and adds an error if the two differ. */
-void cli_judge_sum(cli_app *app, const tk_file *file, const char *found, const char *expected,
-                   json_t *entry);
+/* Prints the outcome, puts it into `entry`, and adds an error if the sums differ. */
+void cli_compare_sum(cli_app *app, const tk_file *file, const char *found, const char *expected,
+                     json_t *entry);
 
-/* The same after reading the file, with a new entry in `list`. False if it cannot be read. */
+/* Hashes the file, and calls cli_compare_sum with a new entry of `list`. False if unreadable. */
 bool cli_check_sum(cli_app *app, const tk_file *file, const char *expected, json_t *list);
 
 #endif

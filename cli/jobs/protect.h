@@ -5,8 +5,9 @@
 #include "cli/app/app.h"
 #include "core/io/output.h"
 
-/* The options for what the option `output` writes. They heed --force, and spare all shards of all
- * open models, and whatever file another option names. They last until exit. */
+/* Fills `options` for writing the file that the option `output` names; FLAG_NONE if an operand
+ * names it. They heed --force, but never let it replace a file of an open model, or a file that
+ * any other option names. They last until exit. */
 bool cli_protect_inputs(cli_app *app, cli_flag output, tk_output_options *options);
 
 #endif

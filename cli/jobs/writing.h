@@ -4,7 +4,6 @@
 
 #include "cli/app/app.h"
 #include "convert/fold.h"
-#include "model/mixes.h"
 
 /* --dry-run, --force, --no-sync and --allow-errors; and --keep-split and --shard. */
 extern const cli_option cli_output_options[];
@@ -13,24 +12,16 @@ extern const cli_option cli_shard_options[];
 /* --block, --seed, --identity, --like and --exclude. */
 extern const cli_option cli_fold_options[];
 
-/* Parses the name or the file-type number of a type that can be written. */
-bool cli_parse_type(cli_app *app, const char *text, tk_type *type);
-
-/* The mix with this name or file-type number, or NULL. */
-const tk_mix *cli_find_mix(const char *text);
-
-/* cli_parse_type for an option; it leaves `*type` alone if the option is absent. */
-bool cli_type(cli_app *app, cli_flag flag, tk_type *type);
-
 /* Folds as the options say. */
 bool cli_plan_fold(cli_app *app, tk_plan *plan);
 
-/* A plan that heeds --allow-errors. NULL gives NULL. */
+/* A plan that copies the model, and heeds --allow-errors. Returns NULL if `model` is NULL. */
 tk_plan *cli_new_plan(cli_app *app, const tk_model *model);
 
-/* Objects if the planned header has errors, which a conversion would carry over. */
+/* Fails if the output's header would have errors; with --allow-errors, only warns. */
 bool cli_check_result(cli_app *app, const tk_plan *plan);
 
+/* Reads --force, --no-sync, --dry-run, --shard and --strict. */
 bool cli_write_options(cli_app *app, tk_write_options *options);
 
 /* Runs the plan as the options say, and sums it up: tensors, sizes, exactness, time. */

@@ -125,14 +125,26 @@ json_t *cli_append_object(json_t *array)
     return json_array_append_new(array, item) == 0 ? item : NULL;
 }
 
+void cli_put_ids(json_t *object, const char *key, const uint32_t *ids, size_t count)
+{
+    json_t *array = cli_put_array(object, key);
+    for (size_t i = 0; array && i < count; i++)
+        json_array_append_new(array, cli_json_uint(ids[i]));
+}
+
+void cli_put_dims(json_t *object, const char *key, const uint64_t *dims, size_t rank)
+{
+    json_t *array = cli_put_array(object, key);
+    for (size_t i = 0; array && i < rank; i++)
+        json_array_append_new(array, cli_json_uint(dims[i]));
+}
+
 json_t *cli_append_tensor(json_t *array, const tk_tensor *tensor)
 {
     json_t *entry = cli_append_object(array);
     cli_put_text(entry, "name", tensor->name);
     cli_put_text(entry, "type", tk_tensor_type_label(tensor).text);
-    json_t *dims = cli_put_array(entry, "dims");
-    for (uint32_t i = 0; dims && i < tensor->rank; i++)
-        json_array_append_new(dims, cli_json_uint(tensor->dims[i]));
+    cli_put_dims(entry, "dims", tensor->dims, tensor->rank);
     return entry;
 }
 
@@ -173,8 +185,8 @@ void cli_finish_json(cli_app *app, int exit_code)
     puts(text && !out_of_memory
              ? text
              : "{\"ok\": false, \"findings\": [{\"severity\": \"error\", \"code\": "
-               "\"system.memory\", "
-               "\"message\": \"Out of memory. Close other programs, or raise the limit.\"}]}");
+               "\"system.memory\", \"message\": \"Out of memory. Close other programs, or raise "
+               "the limit.\"}]}");
     free(text);
     json_decref(app->json);
     app->json = NULL;

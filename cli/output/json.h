@@ -1,6 +1,5 @@
 /* Building the --json object. Every function takes NULL for an object or an array, and then does
- * nothing, so a tool need not ask whether JSON is wanted. A failed allocation is noticed on exit.
- */
+ * nothing, so a tool need not ask whether JSON is wanted. A failed allocation shows on exit. */
 #ifndef CLI_OUTPUT_JSON_H
 #define CLI_OUTPUT_JSON_H
 
@@ -16,14 +15,16 @@ json_t *cli_json_real(double number);
 /* A metadata value, with at most `most_items` of each array. */
 json_t *cli_json_value(const tk_value *value, size_t most_items);
 
-/* Set a member. The first takes over `value`; a NULL `text` sets nothing. */
+/* Setters of a member. cli_put takes ownership of `value`; a NULL `text` sets nothing. */
 void cli_put(json_t *object, const char *key, json_t *value);
 void cli_put_text(json_t *object, const char *key, const char *text);
 void cli_put_uint(json_t *object, const char *key, uint64_t number);
 void cli_put_real(json_t *object, const char *key, double number);
 void cli_put_bool(json_t *object, const char *key, bool flag);
+void cli_put_ids(json_t *object, const char *key, const uint32_t *ids, size_t count);
+void cli_put_dims(json_t *object, const char *key, const uint64_t *dims, size_t rank);
 
-/* These add an empty container and return it. */
+/* Each adds an empty container, and returns it for filling. */
 json_t *cli_put_object(json_t *object, const char *key);
 json_t *cli_put_array(json_t *object, const char *key);
 json_t *cli_append_object(json_t *array);
@@ -31,9 +32,10 @@ json_t *cli_append_object(json_t *array);
 /* Appends {name, type, dims}, and returns it. */
 json_t *cli_append_tensor(json_t *array, const tk_tensor *tensor);
 
+/* Puts the findings so far into app->json. */
 void cli_put_findings(cli_app *app);
 
-/* For cli_main: makes the object; and adds the findings, prints it and frees it. */
+/* For cli_main. cli_finish_json adds "ok" and the findings, prints the object and frees it. */
 void cli_start_json(cli_app *app);
 void cli_finish_json(cli_app *app, int exit_code);
 bool cli_json_ran_out_of_memory(void);

@@ -1,6 +1,6 @@
 #include "cli/output/print.h"
 
-#include "cli/app/progress.h"
+#include "cli/output/progress.h"
 #include "core/bytes.h"
 #include "core/report/report.h"
 #include "core/system/system.h"
@@ -11,6 +11,7 @@
 
 enum { LABEL_WIDTH = 11 };
 
+/* False for control characters, line separators, and marks that change the direction of text. */
 static bool is_harmless(uint32_t c)
 {
     bool control = c < 0x20 || (c >= 0x7F && c < 0xA0);
@@ -199,20 +200,20 @@ static size_t display_width(const char *text)
     return width;
 }
 
-/* Blanks are owed until some text follows them, so that no line ends in one. */
+/* Blanks are held back until some text follows them, so that no line ends in one. */
 static void print_row(const cli_table *table, const char *const *cells, const size_t *widths,
                       size_t columns)
 {
-    size_t owed = 0;
+    size_t pending = 0;
     for (size_t c = 0; c < columns; c++) {
         size_t slack = widths[c] - display_width(cells[c]);
         bool right = table->titles[c][0] == '>';
-        owed += right ? slack : 0;
+        pending += right ? slack : 0;
         if (*cells[c]) {
-            printf("%*s%s", (int)owed, "", cells[c]);
-            owed = 0;
+            printf("%*s%s", (int)pending, "", cells[c]);
+            pending = 0;
         }
-        owed += 2 + (right ? 0 : slack);
+        pending += 2 + (right ? 0 : slack);
     }
     putchar('\n');
 }

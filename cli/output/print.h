@@ -1,5 +1,5 @@
 /* Text for people. Whatever comes from a file is escaped here, so that it cannot drive the
- * terminal or forge a line. With --json all of it prints nothing. */
+ * terminal or forge a line. With --json, lines and tables are not printed. */
 #ifndef CLI_OUTPUT_PRINT_H
 #define CLI_OUTPUT_PRINT_H
 
@@ -7,7 +7,7 @@
 
 #include <stdio.h>
 
-/* One line of what the user asked to see. */
+/* One line of output that the user asked for, so --quiet keeps it. */
 void cli_print(cli_app *app, const char *format, ...) TK_PRINTF(2);
 
 /* One line of a summary, under a label such as "model". --quiet drops it. */

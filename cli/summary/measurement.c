@@ -1,8 +1,8 @@
 #include "cli/summary/measurement.h"
 
-#include "cli/app/progress.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
+#include "cli/output/progress.h"
 
 static tk_label estimate_label(tk_estimate e)
 {
@@ -54,10 +54,10 @@ void cli_put_measurement(json_t *object, const tk_measurement *m, bool has_refer
     cli_put_real(object, "top1_agreement", m->agreement);
 }
 
-void cli_show_measurement(const tk_measurement *so_far)
+void cli_show_running_score(const tk_measurement *so_far)
 {
     double divergence = so_far->divergence.value;
-    cli_show_figure(
+    cli_set_progress_text(
         tk_label_format("PPL %.4g%s", so_far->perplexities[0].value,
                         divergence > 0 ? tk_label_format(", KL %.3g", divergence).text : ""));
 }

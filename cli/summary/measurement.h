@@ -12,14 +12,14 @@ typedef struct cli_figure {
 
 enum { CLI_MAX_FIGURES = 5 };
 
-/* Returns how many it made. */
+/* Fills `figures` with the lines to print, and returns their number. */
 size_t cli_list_figures(const tk_measurement *m, bool has_reference,
                         cli_figure figures[CLI_MAX_FIGURES]);
 
 void cli_print_measurement(cli_app *app, const tk_measurement *m, bool has_reference);
 void cli_put_measurement(json_t *object, const tk_measurement *m, bool has_reference);
 
-/* For tk_measuring's `tell`. */
-void cli_show_measurement(const tk_measurement *so_far);
+/* The progress callback of tk_measuring: puts the score so far on the progress bar. */
+void cli_show_running_score(const tk_measurement *so_far);
 
 #endif

@@ -1,6 +1,7 @@
 #include "cli/summary/runtime_support.h"
 
 #include "cli/output/json.h"
+#include "cli/output/print.h"
 #include "convert/route/route.h"
 #include "core/report/commands.h"
 #include "model/kind.h"
@@ -21,12 +22,10 @@ static const struct {
 
 static void put_support(json_t *entry, const cli_support *o)
 {
-    const char *reason = o->support.reason;
     cli_put_text(entry, "name", o->runtime->name);
     cli_put_text(entry, "title", o->runtime->title);
     cli_put_text(entry, "outcome", outcomes[o->support.outcome].word);
-    cli_put_text(entry, "reason",
-                 *reason ? tk_label_format("%s%s", o->runtime->title, reason).text : NULL);
+    cli_put_text(entry, "reason", *o->support.reason ? o->description : NULL);
     cli_put_text(entry, "source", o->runtime->source);
     if (!o->command)
         return;
@@ -50,6 +49,7 @@ bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *run
 {
     for (size_t i = 0; i < count; i++) {
         supports[i] = (cli_support){&runtimes[i], tk_runtime_support(&runtimes[i], model->header)};
+        supports[i].description = cli_join(app, runtimes[i].title, "", supports[i].support.reason);
         if (supports[i].support.outcome != TK_OUTCOME_RUNS && !find_route(app, model, &supports[i]))
             return false;
         put_support(cli_append_object(entries), &supports[i]);
@@ -63,7 +63,7 @@ tk_label cli_route_label(const cli_support *o)
                            tk_size_label(o->route.size).text);
 }
 
-/* The command of either then serves both. */
+/* Whether one conversion serves both runtimes. */
 static bool share_a_route(const cli_support *a, const cli_support *b)
 {
     return a->command && b->command && a->route.size == b->route.size &&
@@ -71,7 +71,8 @@ static bool share_a_route(const cli_support *a, const cli_support *b)
 }
 
 /* Picks the runtimes with this outcome, putting those that share a route side by side. */
-static size_t choose(const cli_support *supports, tk_outcome outcome, const cli_support **chosen)
+static size_t select_runtimes(const cli_support *supports, tk_outcome outcome,
+                              const cli_support **chosen)
 {
     size_t count = 0;
     for (const cli_support *o = supports; o < supports + TK_RUNTIME_COUNT; o++) {
@@ -98,58 +99,59 @@ static bool share_a_reason(const cli_support *a, const cli_support *b)
 typedef struct paragraph {
     cli_summary *summary;
     const char *label;
-    tk_label line;
+    const char *line;
 } paragraph;
 
 static void end_line(paragraph *p, const char *command)
 {
-    cli_add_line(p->summary, p->label, command, "%s", p->line.text);
-    *p = (paragraph){p->summary, ""};
+    cli_add_line(p->summary, p->label, command, "%s", p->line);
+    *p = (paragraph){p->summary, "", ""};
 }
 
-static void add_phrase(paragraph *p, tk_label phrase)
+static void add_phrase(paragraph *p, const char *lead, const char *words, const char *mark)
 {
-    if (*p->line.text && strlen(p->line.text) + 1 + strlen(phrase.text) > TEXT_WIDTH)
+    cli_app *app = p->summary->app;
+    const char *phrase = tk_arena_format(&app->arena, app->report, "%s%s%s", lead, words, mark);
+    if (!phrase)
+        return;
+    if (*p->line && strlen(p->line) + 1 + strlen(phrase) > TEXT_WIDTH)
         end_line(p, NULL);
-    p->line = tk_label_format("%s%s%s", p->line.text, *p->line.text ? " " : "", phrase.text);
+    p->line = cli_join(app, p->line, " ", phrase);
 }
 
-/* The runtimes with this outcome. A shared reason or route comes once, after the last to have it.
- */
+/* Adds the lines for the runtimes with this outcome. A reason or a command that several share is
+ * printed once, after the last of them. */
 static void add_outcome(cli_summary *s, const cli_support *supports, tk_outcome outcome,
                         const char *label)
 {
     const cli_support *chosen[TK_RUNTIME_COUNT];
-    size_t count = choose(supports, outcome, chosen);
+    size_t count = select_runtimes(supports, outcome, chosen);
     if (outcome == TK_OUTCOME_RUNS && count == TK_RUNTIME_COUNT) {
         cli_add_line(s, label, NULL, "llama.cpp old and new, its apps, Ollama, and Prism's fork");
         return;
     }
-    paragraph p = {s, label};
-    const cli_support *leader = NULL; /* the first with the route at hand */
+    paragraph p = {s, label, ""};
+    const cli_support *leader = NULL; /* the first runtime with the current route */
     for (size_t i = 0; i < count; i++) {
         const cli_support *o = chosen[i];
         leader = leader && share_a_route(leader, o) ? leader : o;
         bool has_next = i + 1 < count;
         const char *reason = o->support.reason;
-        add_phrase(&p, tk_label_format("%s%s", o->runtime->title, *reason ? "," : ""));
+        add_phrase(&p, "", o->runtime->title, *reason ? "," : "");
         if (has_next && share_a_reason(o, chosen[i + 1]))
             continue;
-        bool goes_on = has_next && share_a_route(o, chosen[i + 1]);
-        const char *command = goes_on ? NULL : leader->command;
+        bool continues = has_next && share_a_route(o, chosen[i + 1]);
+        const char *command = continues ? NULL : leader->command;
         const char *each = i > 0 && share_a_reason(chosen[i - 1], o) ? "each of " : "";
         if (*reason)
-            add_phrase(&p, tk_label_format("%s%s%s", each, reason + strlen(", "),
-                                           command   ? "."
-                                           : goes_on ? ";"
-                                                     : ""));
+            add_phrase(&p, each, reason + strlen(", "), command ? "." : continues ? ";" : "");
         if (command)
-            add_phrase(&p, tk_label_format("%s:", cli_route_label(o).text));
+            add_phrase(&p, "", cli_route_label(o).text, ":");
         end_line(&p, command);
     }
 }
 
-/* A layout that some program reads from disk, though none in the table does. */
+/* Names the programs that read an interleaved layout, since no runtime in the table does. */
 static void add_layout_readers(cli_summary *s, const tk_header *header)
 {
     for (size_t i = 0; i < header->tensor_count; i++) {
@@ -161,7 +163,7 @@ static void add_layout_readers(cli_summary *s, const tk_header *header)
     }
 }
 
-bool cli_is_faulty(cli_app *app, const tk_model *model)
+bool cli_has_header_errors(cli_app *app, const tk_model *model)
 {
     if (tk_report_count(app->report, TK_ERROR) == 0 && !model->shards_missing)
         return false;
@@ -185,7 +187,7 @@ void cli_summarize_support(cli_summary *summary, const tk_model *model)
 {
     tk_kind kind = tk_header_kind(model->header);
     json_t *entries = cli_put_array(summary->json, "runtimes");
-    if (cli_is_faulty(summary->app, model)) {
+    if (cli_has_header_errors(summary->app, model)) {
         cli_add_line(summary, "runs on", NULL, "not judged, until the errors are repaired");
         return;
     }
@@ -198,7 +200,7 @@ void cli_summarize_support(cli_summary *summary, const tk_model *model)
     if (kind == TK_KIND_FRAGMENT ||
         !tk_model_check_data(model, tk_report_quiet(summary->app->report)))
         cli_add_line(summary, "runtimes", NULL, "none loads it as it is. If it were complete:");
-    for (tk_outcome outcome = TK_OUTCOME_RUNS; outcome < TK_OUTCOME_COUNT; outcome++)
+    for (tk_outcome outcome = 0; outcome < TK_OUTCOME_COUNT; outcome++)
         add_outcome(summary, supports, outcome,
                     model->format && outcome == TK_OUTCOME_REFUSED ? "convert for"
                                                                    : outcomes[outcome].label);

@@ -8,23 +8,24 @@
 typedef struct cli_support {
     const tk_runtime *runtime;
     tk_support support;
+    const char *description; /* the runtime's title, and then the reason if there is one */
     tk_route route;
-    tk_label types;      /* that the route takes */
-    const char *command; /* or NULL; it lasts until exit */
+    tk_label types;      /* that the route converts to */
+    const char *command; /* that converts, or NULL; it lasts until exit */
 } cli_support;
 
-/* For `count` neighbours in tk_runtimes. It also appends each to the JSON array `entries`. */
+/* Fills `supports` for `count` runtimes, and appends each to the JSON array `entries`. */
 bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *runtimes, size_t count,
                       json_t *entries, cli_support *supports);
 
-/* "Exact as Q4_0, 4.29 GiB", for one that has a command. */
+/* "Exact as Q4_0, 4.29 GiB", if `o->command` is not NULL. */
 tk_label cli_route_label(const cli_support *o);
 
-/* "runs on", "refused by" and "nonsense in". */
+/* Adds the lines "runs on", "refused by", "nonsense in" and "not sure of". */
 void cli_summarize_support(cli_summary *summary, const tk_model *model);
 
-/* Whether the model has an error other than being cut short, which leaves the support as it is.
- * The findings of tk_check_model are in the report already. */
-bool cli_is_faulty(cli_app *app, const tk_model *model);
+/* Whether errors keep the model from being judged against the runtimes. A truncated file can still
+ * be judged. The caller must have run tk_check_model with the app's report. */
+bool cli_has_header_errors(cli_app *app, const tk_model *model);
 
 #endif

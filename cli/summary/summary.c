@@ -124,13 +124,9 @@ static void describe(cli_app *app, const tk_model *model,
     }
 }
 
-void cli_describe_file(cli_app *app, const tk_model *model)
+void cli_describe_briefly(cli_app *app, const tk_model *model)
 {
     describe(app, model, summarize_file);
-}
-
-void cli_describe_rotation(cli_app *app, const tk_model *model)
-{
     describe(app, model, summarize_rotation);
 }
 
@@ -139,7 +135,7 @@ void cli_describe_all(cli_app *app, const tk_model *model)
     describe(app, model, cli_summarize);
 }
 
-static bool left_something_out(const tk_report *report)
+static bool skipped_a_check(const tk_report *report)
 {
     static const char *const codes[] = {"model.unchecked", "type.unknown", "against.calibrated"};
     for (size_t i = 0; i < TK_COUNT(codes); i++)
@@ -153,7 +149,7 @@ tk_label cli_verdict(const cli_app *app)
     uint64_t errors = tk_report_count(app->report, TK_ERROR);
     uint64_t warnings = tk_report_count(app->report, TK_WARNING);
     bool failed = errors > 0 || (warnings > 0 && cli_has(app, FLAG_STRICT));
-    bool is_partial = left_something_out(app->report);
+    bool is_partial = skipped_a_check(app->report);
     const char *word = is_partial                ? "not fully checked"
                        : app->has_unjudged_score ? "score not judged"
                                                  : "passed";

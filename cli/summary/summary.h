@@ -4,22 +4,24 @@
 
 #include "cli/app/app.h"
 
-/* "FILE   6.71 GiB, GGUF v3, complete" */
-void cli_describe_file(cli_app *app, const tk_model *model);
+/* Prints two lines, and adds no finding:
+ *     FILE   6.71 GiB, GGUF v3, complete
+ *     rotation   prism.hadamard v1, block 1024, ...: valid */
+void cli_describe_briefly(cli_app *app, const tk_model *model);
 
-/* "rotation   prism.hadamard v1, block 1024, ...: valid". It adds no finding. */
-void cli_describe_rotation(cli_app *app, const tk_model *model);
-
-/* Those two and more: the one-screen answer to "what is this, and where does it run?". */
+/* Prints the whole summary, which also says what the file holds and where it runs. */
 void cli_describe_all(cli_app *app, const tk_model *model);
+
+/* "PQ2_0", or "Q4_K, Q6_K": the main types of the matrices, the commonest first. */
+const char *cli_matrix_types(cli_app *app, const tk_header *header);
 
 /* "passed", or "FAILED: 2 errors, 1 warning", from the findings so far. */
 tk_label cli_verdict(const cli_app *app);
 
-/* Makes that the closing line of a checking tool. */
+/* Makes cli_verdict the closing line, and sends the findings to standard output. */
 void cli_give_verdict(cli_app *app);
 
-/* The same lines as data. Their strings last until exit. */
+/* The summary as data, for the terminal or the HTML page. Their strings last until exit. */
 enum { CLI_MAX_LINES = 32 };
 
 typedef struct cli_line {
@@ -37,7 +39,7 @@ typedef struct cli_summary {
 
 void cli_summarize(cli_summary *summary, const tk_model *model);
 
-/* For the parts of cli_summarize. */
+/* For the files that make up cli_summarize. */
 void cli_add_line(cli_summary *summary, const char *label, const char *command, const char *format,
                   ...) TK_PRINTF(4);
 void cli_summarize_contents(cli_summary *summary, const tk_model *model);

@@ -167,7 +167,8 @@ START_TEST(the_card_has_a_row_for_each_file)
     expect_text(out, "\n| &#95;x&#124;&#60;b&#62;&#91;1&#93;&#96;.gguf | 352 KiB | TQ2_0 | "
                      "llama.cpp b11556 or later;");
     expect_text(out, " in 2 shards | PTQ1_0, folded | Prism's fork v7 or later, from about b10683");
-    /* One layer has keys and values of 128, and the other a state and three steps of 640 channels.
+    /* The attention layer caches keys and values of width 128. The delta net layer keeps its state,
+     * and three steps of 640 channels for its convolution.
      */
     outcome result = run(0, "gguf-inspect " PACK " --markdown --context 1000 --json");
     ck_assert_double_eq(number_of(file_at(result, 0), "cache_bytes"),

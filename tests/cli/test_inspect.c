@@ -6,6 +6,7 @@
 
 #include <math.h>
 
+/* Markup, a terminal escape, invalid UTF-8 and direction marks, raw and as they must be printed. */
 #define HOSTILE "<script>\"'&\x1b[2J\n\xff\xe2\x80\xae\xe2\x80\xac"
 #define ESCAPED "<script>\"'&\\x1b[2J\\n\\xff\\xe2\\x80\\xae\\xe2\\x80\\xac"
 

@@ -1,17 +1,10 @@
-#include "cli/jobs/release.h"
+#include "cli/jobs/operands.h"
 
-#include "cli/output/json.h"
-#include "core/bytes.h"
 #include "core/report/report.h"
 #include "core/system/system.h"
-#include "core/text/text.h"
 #include "formats/checkpoint/open.h"
 #include "formats/sums.h"
-#include "gguf/names.h"
 #include "gguf/paths.h"
-#include "model/names.h"
-
-enum { MOST_TYPES = 4 };
 
 bool cli_is_operand(const cli_app *app, const char *folder)
 {
@@ -40,6 +33,8 @@ bool cli_is_release_folder(const char *path, tk_report *report)
            (!tk_is_checkpoint(path, report) || holds_release(path, report));
 }
 
+/* Adds the folder's checkpoint and GGUF models to `paths`. Subfolders are not searched, so one that
+ * holds models is an error unless it is an operand too. */
 static bool list_folder(cli_app *app, const char *folder, tk_buffer *paths)
 {
     const char **all = tk_folder_list(&app->arena, folder, app->report);
@@ -58,7 +53,8 @@ static bool list_folder(cli_app *app, const char *folder, tk_buffer *paths)
            (!tk_lists_a_model(all) || tk_list_models(&app->arena, folder, paths, app->report));
 }
 
-/* A shell's pattern gives the shards of a set side by side. */
+/* A shell's wildcard puts the shards of a set next to each other, so comparing neighbours is
+ * enough. */
 const char **cli_list_files(cli_app *app, size_t *count)
 {
     tk_buffer paths = {0};
@@ -75,62 +71,4 @@ const char **cli_list_files(cli_app *app, size_t *count)
         return tk_arena_adopt(&app->arena, paths.data, app->report);
     tk_buffer_free(&paths);
     return NULL;
-}
-
-bool cli_enter(cli_app *app, json_t *json, cli_visit *visit)
-{
-    tk_report *own = tk_report_begin(app->report);
-    if (!own)
-        return false;
-    *visit = (cli_visit){app->report, app->json, app->models.size, app->quiet};
-    app->report = own;
-    app->json = json;
-    app->quiet = true;
-    return true;
-}
-
-bool cli_leave(cli_app *app, const cli_visit *visit, const char *path)
-{
-    tk_report *own = app->report;
-    const char *preface = tk_arena_format(&app->arena, visit->report, "%s: ", path);
-    cli_put_findings(app);
-    for (size_t i = 0; preface && i < tk_report_size(own); i++) {
-        const tk_finding *finding = tk_report_at(own, i);
-        tk_quote(visit->report, finding->severity, finding->code,
-                 strstr(finding->message, path) ? "" : preface, finding);
-        if (finding->fix)
-            tk_suggest(visit->report, "%s", finding->fix);
-    }
-    bool goes_on = preface && !tk_report_find(own, "system.memory") &&
-                   !tk_report_find(own, "system.interrupted");
-    tk_report_free(own);
-    cli_close_models(app, visit->models);
-    app->report = visit->report;
-    app->json = visit->json;
-    app->quiet = visit->quiet;
-    return goes_on;
-}
-
-tk_label cli_types_label(const tk_header *header)
-{
-    double weights[TK_TYPE_COUNT] = {0};
-    const tk_tensor *examples[TK_TYPE_COUNT] = {0};
-    for (const tk_tensor *t = header->tensors; t < header->tensors + header->tensor_count; t++) {
-        bool is_matrix =
-            tk_tensor_is_quantizable(t) || tk_type_about(t->type)->family == TK_FAMILY_OTHER;
-        weights[t->type] += is_matrix ? (double)t->count : 0;
-        examples[t->type] = t;
-    }
-    tk_label label = {""};
-    for (size_t shown = 0; shown < MOST_TYPES; shown++) {
-        tk_type most = TK_UNKNOWN;
-        for (tk_type type = TK_F32; type < TK_TYPE_COUNT; type++)
-            most = weights[type] > weights[most] ? type : most;
-        if (weights[most] == 0 || !examples[most])
-            break;
-        label = tk_label_format("%s%s%s", label.text, shown ? ", " : "",
-                                tk_tensor_type_label(examples[most]).text);
-        weights[most] = 0;
-    }
-    return label;
 }

@@ -1,6 +1,6 @@
 /* The progress bar, and stopping cleanly on a signal. */
-#ifndef CLI_APP_PROGRESS_H
-#define CLI_APP_PROGRESS_H
+#ifndef CLI_OUTPUT_PROGRESS_H
+#define CLI_OUTPUT_PROGRESS_H
 
 #include "cli/app/app.h"
 
@@ -8,14 +8,14 @@
 void cli_start_progress(cli_app *app);
 void cli_clear_progress(void);
 
-/* Shows a result so far, in place of the rate. */
-void cli_show_figure(tk_label figure);
+/* Puts a text, such as a running score, on the bar in place of the rate, until the stage ends. */
+void cli_set_progress_text(tk_label text);
 
 /* From now on SIGINT, SIGTERM and SIGHUP cancel the work instead of killing the process, so that
  * a writer cleans up. */
 void cli_catch_signals(void);
 
-/* Dies of the signal that was caught, if one was, as a shell expects. */
-void cli_pass_on_signal(void);
+/* If a signal was caught, ends the process by that signal, as a shell expects. */
+void cli_reraise_signal(void);
 
 #endif

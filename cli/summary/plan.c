@@ -1,4 +1,4 @@
-#include "cli/summary/plan_summary.h"
+#include "cli/summary/plan.h"
 
 #include "cli/output/json.h"
 #include "cli/output/print.h"
@@ -13,7 +13,7 @@
 #include <math.h>
 #include <string.h>
 
-/* Rounding below this is summed up, and above it shown tensor by tensor. */
+/* A tensor with a smaller relative error counts only in the total, and gets no line of its own. */
 #define NOTABLE_ERROR 0.01
 
 /* A K-quant's error is worth a line only where it is well above what the type usually loses. */
@@ -59,7 +59,8 @@ static void list_steps(cli_app *app, const tk_plan *plan, bool dry_run)
         cli_put_text(entry, "from", tk_tensor_type_label(step->source).text);
         cli_put_text(entry, "step", action(step));
         cli_put_real(entry, "relative_error", error);
-        cli_put_text(entry, "reason", step->reason ? tk_reason_text(step->reason) : NULL);
+        cli_put_text(entry, "reason",
+                     step->reason != TK_AS_ASKED ? tk_reason_text(step->reason) : NULL);
         if (!dry_run && (app->quiet || !is_notable(plan, step)))
             continue;
         cli_cell(app, &table, "%s", step->name);
@@ -94,7 +95,7 @@ static void count_steps(cli_app *app, const tk_plan *plan)
     cli_put_uint(app->json, "copied", copied);
 }
 
-static void tell_exactness(cli_app *app, const tk_plan *plan, bool dry_run)
+static void describe_exactness(cli_app *app, const tk_plan *plan, bool dry_run)
 {
     double error = tk_relative_error(tk_plan_loss(plan));
     const char *sampled = dry_run ? " (estimated from a sample)" : "";
@@ -108,7 +109,7 @@ static void tell_exactness(cli_app *app, const tk_plan *plan, bool dry_run)
     cli_put_real(app->json, "relative_error", error);
 }
 
-static void tell_passage(cli_app *app, const tk_plan *plan)
+static void describe_passage(cli_app *app, const tk_plan *plan)
 {
     const tk_passage_score *before = &plan->before, *after = &plan->after;
     if (after->verdict == TK_VERDICT_NOT_CHECKED)
@@ -148,8 +149,8 @@ void cli_summarize_plan(cli_app *app, const tk_plan *plan, bool dry_run)
     list_steps(app, plan, dry_run);
     name_files(app, plan, dry_run);
     count_steps(app, plan);
-    tell_exactness(app, plan, dry_run);
-    tell_passage(app, plan);
+    describe_exactness(app, plan, dry_run);
+    describe_passage(app, plan);
     cli_field(app, "size", "%s, from %s", tk_size_label(plan->size).text,
               tk_size_label(before).text);
     if (!dry_run)

@@ -1,6 +1,6 @@
 /* What a plan did, or in a dry run would do. */
-#ifndef CLI_SUMMARY_PLAN_SUMMARY_H
-#define CLI_SUMMARY_PLAN_SUMMARY_H
+#ifndef CLI_SUMMARY_PLAN_H
+#define CLI_SUMMARY_PLAN_H
 
 #include "cli/app/app.h"
 #include "convert/plan/plan.h"

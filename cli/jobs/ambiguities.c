@@ -1,4 +1,4 @@
-#include "cli/jobs/doubts.h"
+#include "cli/jobs/ambiguities.h"
 
 #include "core/report/report.h"
 #include "core/text/text.h"
@@ -26,13 +26,14 @@ static bool has_i2_s(const tk_model *model)
     return false;
 }
 
-static bool settle_order(cli_app *app, const tk_model *model)
+static bool check_i2_s_order(cli_app *app, const tk_model *model)
 {
     const tk_file *file = model->shards[0].file;
-    tk_passage_score x86 = {0}, arm = {0};
+    tk_passage_score x86 = {TK_VERDICT_NOT_CHECKED}, arm = x86;
     if (cli_has(app, FLAG_I2S_ORDER) || !has_i2_s(model) || tk_file_is_pipe(file))
         return true;
-    if (!score(app, model, &x86) || x86.verdict <= TK_VERDICT_SENSE)
+    if (!score(app, model, &x86) ||
+        (x86.verdict != TK_VERDICT_DOUBTFUL && x86.verdict != TK_VERDICT_NONSENSE))
         return !tk_report_blames_environment(app->report);
     tk_model *other = tk_model_open(tk_file_path(file), &(tk_open_options){.i2_s_is_arm = true},
                                     tk_report_quiet(app->report));
@@ -46,8 +47,8 @@ static bool settle_order(cli_app *app, const tk_model *model)
                           tk_perplexity_label(x86.perplexity).text));
 }
 
-/* A run tries the repairs by itself, and its last finding has the one that helps. */
-static bool settle_rotation(cli_app *app, const tk_model *model)
+/* tk_run tries the repairs of a rotation by itself. Its findings count only if one helps. */
+static bool check_suspect_rotation(cli_app *app, const tk_model *model)
 {
     tk_rotation *rotation = NULL;
     bool is_suspect = false;
@@ -65,7 +66,7 @@ static bool settle_rotation(cli_app *app, const tk_model *model)
     return !needs_repair && !tk_report_blames_environment(app->report);
 }
 
-bool cli_settle_doubts(cli_app *app, const tk_model *model)
+bool cli_check_ambiguities(cli_app *app, const tk_model *model)
 {
-    return settle_order(app, model) && settle_rotation(app, model);
+    return check_i2_s_order(app, model) && check_suspect_rotation(app, model);
 }

@@ -1,4 +1,4 @@
-#include "cli/app/progress.h"
+#include "cli/output/progress.h"
 
 #include "core/system/system.h"
 
@@ -13,24 +13,24 @@ enum { BAR_WIDTH = 24 };
 static atomic_int caught;
 
 static struct {
-    bool enabled, shown;
+    bool enabled, is_visible;
     const char *stage;
     double stage_started, drawn;
-    tk_label figure;
+    tk_label text;
 } bar;
 
 static void draw(const char *stage, uint64_t done, uint64_t total, double seconds)
 {
     fprintf(stderr, "\r\033[K%s", stage);
-    bar.shown = true;
+    bar.is_visible = true;
     if (total == 0 || done == 0)
         return;
     double share = (double)done / (double)total, rate = (double)done / seconds;
     unsigned left = (unsigned)((double)(total - done) / rate + 0.5);
     fprintf(stderr, " [%-*.*s] %3.0f%%  %s  %u:%02u left", BAR_WIDTH, (int)(share * BAR_WIDTH),
             "========================", 100 * share,
-            *bar.figure.text ? bar.figure.text
-                             : tk_label_format("%s/s", tk_size_label((uint64_t)rate).text).text,
+            *bar.text.text ? bar.text.text
+                           : tk_label_format("%s/s", tk_size_label((uint64_t)rate).text).text,
             left / 60, left % 60);
 }
 
@@ -41,10 +41,10 @@ static bool on_progress(void *user, const char *stage, uint64_t done, uint64_t t
     bool is_new = stage != bar.stage;
     if (is_new) {
         bar.stage = stage;
-        bar.figure = (tk_label){""};
+        bar.text = (tk_label){""};
         bar.stage_started = now;
     }
-    if (bar.enabled && stage && (now - bar.drawn >= REDRAW_SECONDS || (is_new && bar.shown))) {
+    if (bar.enabled && stage && (now - bar.drawn >= REDRAW_SECONDS || (is_new && bar.is_visible))) {
         draw(stage, is_new ? 0 : done, total, now - bar.stage_started);
         bar.drawn = now;
     }
@@ -58,16 +58,16 @@ void cli_start_progress(cli_app *app)
     app->work.progress = on_progress;
 }
 
-void cli_show_figure(tk_label figure)
+void cli_set_progress_text(tk_label text)
 {
-    bar.figure = figure;
+    bar.text = text;
 }
 
 void cli_clear_progress(void)
 {
-    if (bar.shown)
+    if (bar.is_visible)
         fputs("\r\033[K", stderr);
-    bar.shown = false;
+    bar.is_visible = false;
 }
 
 static void on_signal(int number)
@@ -80,7 +80,7 @@ void cli_catch_signals(void)
     tk_process_catch_stops(on_signal);
 }
 
-void cli_pass_on_signal(void)
+void cli_reraise_signal(void)
 {
     if (caught)
         tk_process_stop(caught);

@@ -1,0 +1,37 @@
+/* The models, texts and prompts that gguf-run's subcommands take. */
+#ifndef CLI_GGUF_RUN_INPUTS_H
+#define CLI_GGUF_RUN_INPUTS_H
+
+#include "cli/app/app.h"
+#include "infer/perplexity.h"
+
+/* MODEL, and then the model of --against if there is one. */
+typedef struct cli_models {
+    const tk_model *models[TK_MAX_MODELS];
+    tk_subject runnable[TK_MAX_MODELS]; /* each model's network and rotation */
+    size_t count;
+    tk_precision precision;
+} cli_models;
+
+typedef bool cli_job(cli_app *app, const cli_models *models);
+
+/* Opens MODEL and `reference`, which may be NULL, and runs the job on them. */
+bool cli_with_models(cli_app *app, const char *reference, cli_job *job);
+
+/* Fails if a model's file has been written since it was opened. */
+bool cli_check_unchanged(cli_app *app, const cli_models *models);
+
+/* Reads and tokenizes --text, and cuts it as --context, --chunks and --memory say. */
+bool cli_read_batch_job(cli_app *app, const cli_models *models, tk_batch_job *job);
+
+/* Prints how much text was run, and how long that took. */
+void cli_describe_chunks(cli_app *app, tk_chunks chunks);
+
+/* Fails unless exactly one of --prompt and --tokens is given. */
+bool cli_require_prompt(cli_app *app);
+
+/* Reads a prompt of 1 to `most` tokens. Only --prompt needs a `vocabulary`. */
+bool cli_read_prompt(cli_app *app, const tk_network *network, const tk_vocabulary *vocabulary,
+                     size_t most, tk_chunks *prompt);
+
+#endif
