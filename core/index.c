@@ -1,8 +1,10 @@
+/* Open addressing with linear probing. */
 #include "core/index.h"
 
 #include "core/bytes.h"
 #include "core/memory.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
@@ -45,6 +47,7 @@ bool tk_index_reserve(tk_index *index, size_t count, tk_report *report)
 bool tk_index_add(tk_index *index, const char *name, size_t size, size_t position,
                   tk_report *report)
 {
+    assert(name && size <= UINT32_MAX && position <= UINT32_MAX);
     if (3 * (index->count + 1) > 2 * index->capacity &&
         !tk_index_reserve(index, tk_max(2 * index->count, 40), report))
         return false;

@@ -1,4 +1,5 @@
-/* A hash table from byte strings to positions. It borrows the strings. All zeros is empty. */
+/* A hash table from byte strings to positions. The strings are not copied, so they must outlive
+ * it. All zeros is an empty table. */
 #ifndef TK_CORE_INDEX_H
 #define TK_CORE_INDEX_H
 
@@ -19,10 +20,10 @@ bool tk_index_add(tk_index *index, const char *name, size_t size, size_t positio
 /* The name's position, or TK_ABSENT. */
 size_t tk_index_find(const tk_index *index, const char *name, size_t size);
 
-/* Forgets the names but keeps the room, so that adding as many again cannot fail. */
-/* Makes room for `count` names at once, where growing would take twice the memory. */
+/* Makes room for `count` names at once, which takes half the memory that growing to them would. */
 bool tk_index_reserve(tk_index *index, size_t count, tk_report *report);
 
+/* Forgets the names but keeps the room, so that adding as many again cannot fail. */
 void tk_index_clear(tk_index *index);
 void tk_index_free(tk_index *index);
 

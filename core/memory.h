@@ -6,7 +6,7 @@
 
 #include <stdarg.h>
 
-/* Zeroed room for `count` items, which may be none. Release it with free(). */
+/* Zeroed room for `count` items, which may be none. Free it with free(). */
 void *tk_alloc(size_t count, size_t size, tk_report *report);
 
 /* Bytes that grow at the end. All zeros is an empty buffer. */
@@ -16,11 +16,12 @@ typedef struct tk_buffer {
     size_t capacity;
 } tk_buffer;
 
-/* Adds `size` unset bytes and returns them. Earlier pointers into the buffer die. */
+/* Adds `size` uninitialized bytes and returns them. Earlier pointers into the buffer become
+ * invalid. */
 void *tk_buffer_extend(tk_buffer *buffer, size_t size, tk_report *report);
 bool tk_buffer_append(tk_buffer *buffer, const void *bytes, size_t size, tk_report *report);
 
-/* Uses the buffer as scratch: returns `size` unset bytes on a cache line, dropping its content. */
+/* Drops the buffer's content, and returns `size` uninitialized bytes that start on a cache line. */
 void *tk_buffer_scratch(tk_buffer *buffer, size_t size, tk_report *report);
 void tk_buffer_free(tk_buffer *buffer);
 

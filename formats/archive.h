@@ -16,8 +16,8 @@ typedef struct tk_array {
     uint64_t size;
     bool is_folded;
 
-    struct tk_step *step; /* that makes it, or else... */
-    const void *bytes;    /* ...its content; neither for scales, which come with their levels */
+    struct tk_step *step; /* the conversion step that makes the content, or NULL */
+    const void *bytes;    /* or else the content; scales have neither, and come with their levels */
     uint64_t position;
     uint32_t crc;
     const char *dtype; /* in place of the type's name, or NULL */
@@ -37,14 +37,14 @@ typedef bool tk_framer(tk_archive *archive, json_t *metadata, tk_output *output,
 
 tk_framer tk_frame_safetensors;
 
-/* To write, it needs each array's CRC. It stores the metadata only if some array is folded. */
+/* Writing needs each array's CRC. The metadata is stored only if some array is folded. */
 tk_framer tk_frame_npz;
 
-/* The bytes between an array and the end of the one before, so that it can be written before the
- * next are known. */
+/* The size of the headers before an array in an .npz, so that it can be written before the later
+ * arrays are known. */
 uint64_t tk_npz_lead(const tk_array *array);
 
-/* What a piece of an array adds to its CRC, by XOR, in any order. */
+/* The CRC of an array is the XOR of this over its slices, which may come in any order. */
 uint32_t tk_npz_crc_of_piece(const tk_array *array, uint64_t offset, const void *bytes,
                              size_t size);
 

@@ -1,3 +1,9 @@
+/* I2_S stores level + 1 in two bits. The codes come in runs of 32 bytes (16 in the Arm order),
+ * and byte i of a run holds weight i of four consecutive runs of weights. After all the codes
+ * come one f32 scale and 28 spare bytes.
+ *
+ * Both directions are providers: the decoder presents such a tensor as F32, and the encoder
+ * presents ternary F32 weights as I2_S. */
 #include "formats/i2_s.h"
 
 #include "core/bytes.h"
@@ -6,7 +12,7 @@
 
 #include <math.h>
 
-enum { RUN_X86 = 32, RUN_ARM = 16, PIECE = 8192 /* weights */ };
+enum { RUN_X86 = 32, RUN_ARM = 16, SLICE = 8192 /* weights */ };
 
 typedef struct decoder {
     tk_provider provider;
@@ -27,14 +33,14 @@ static bool read_values(const tk_tensor *tensor, uint64_t start, void *bytes, si
                         tk_report *report)
 {
     const decoder *d = (const decoder *)tensor->provider;
-    float scale, weights[PIECE];
-    uint8_t codes[PIECE / 4];
+    float scale, weights[SLICE];
+    uint8_t codes[SLICE / 4];
     if (!tk_file_read(tensor->file, tensor->position + tensor->count / 4, &scale, sizeof scale,
                       report))
         return false;
     for (size_t done = 0, part; done < size; done += part) {
-        uint64_t first = (start + done) / sizeof weights * PIECE;
-        size_t count = tk_min(tensor->count - first, PIECE), skip = (start + done) % sizeof weights;
+        uint64_t first = (start + done) / sizeof weights * SLICE;
+        size_t count = tk_min(tensor->count - first, SLICE), skip = (start + done) % sizeof weights;
         if (!tk_file_read(tensor->file, tensor->position + first / 4, codes, count / 4, report))
             return false;
         decode(codes, count / 4, d->run, scale, weights);
@@ -66,7 +72,7 @@ typedef struct encoder {
     tk_tensor values;
 } encoder;
 
-static bool read_piece(const tk_tensor *values, uint64_t first, size_t count, float *weights,
+static bool read_slice(const tk_tensor *values, uint64_t first, size_t count, float *weights,
                        tk_report *report)
 {
     return tk_tensor_read(values, first * sizeof *weights, weights, count * sizeof *weights,
@@ -75,10 +81,10 @@ static bool read_piece(const tk_tensor *values, uint64_t first, size_t count, fl
 
 static bool write_scale(const tk_tensor *values, uint8_t *run, tk_report *report)
 {
-    float weights[PIECE], scale = 0;
-    for (uint64_t first = 0; scale == 0 && first < values->count; first += PIECE) {
-        size_t count = tk_min(values->count - first, PIECE);
-        if (!read_piece(values, first, count, weights, report))
+    float weights[SLICE], scale = 0;
+    for (uint64_t first = 0; scale == 0 && first < values->count; first += SLICE) {
+        size_t count = tk_min(values->count - first, SLICE);
+        if (!read_slice(values, first, count, weights, report))
             return false;
         for (size_t i = 0; i < count; i++)
             scale = fmaxf(scale, fabsf(weights[i]));
@@ -88,7 +94,8 @@ static bool write_scale(const tk_tensor *values, uint8_t *run, tk_report *report
     return true;
 }
 
-/* The scale and the spare bytes after it are as long as a run, and come as the last one. */
+/* A tk_row_maker whose rows are runs. The scale and its spare bytes are as long as a run, and
+ * are made as the last one. */
 static bool make_runs(const tk_provider *provider, uint64_t first, size_t count, void *runs,
                       tk_report *report)
 {
@@ -96,10 +103,10 @@ static bool make_runs(const tk_provider *provider, uint64_t first, size_t count,
     const size_t in_run = (size_t)4 * RUN_X86;
     uint64_t end = tk_min((first + count) * in_run, values->count);
     uint8_t *codes = runs;
-    float weights[PIECE];
-    for (uint64_t at = first * in_run; at < end; at += PIECE) {
-        size_t part = tk_min(end - at, PIECE);
-        if (!read_piece(values, at, part, weights, report))
+    float weights[SLICE];
+    for (uint64_t at = first * in_run; at < end; at += SLICE) {
+        size_t part = tk_min(end - at, SLICE);
+        if (!read_slice(values, at, part, weights, report))
             return false;
         memset(codes, 0, part / 4);
         for (const float *w = weights; w < weights + part; codes += RUN_X86)

@@ -5,11 +5,11 @@
 #include "core/memory.h"
 #include "gguf/header.h"
 
-/* Gives each I2_S tensor its `values`. It reads nothing. */
+/* Gives each I2_S tensor an F32 view in its `values`. No weight is read yet. */
 bool tk_provide_i2_s(tk_header *header, bool is_arm, tk_report *report);
 
-/* The other way: makes a provided F32 tensor, whose weights are 0 and ± one number, the values of
- * an I2_S one. If its size does not allow that, it stays as it is. */
+/* Makes a provided F32 tensor, whose weights are all 0 or ± one number, into an I2_S tensor with
+ * the original as its `values`. If its size does not allow that, it stays as it is. */
 bool tk_present_as_i2_s(tk_arena *arena, tk_tensor *tensor, tk_report *report);
 
 #endif

@@ -18,7 +18,8 @@
 
 #define KEY_BASIS "ternkit.imatrix.basis"
 
-/* A column that the calibration never used still counts this much, beside the heaviest. */
+/* The least importance of a column, relative to the largest, even if the calibration never used
+ * it. */
 #define LEAST_IMPORTANCE 1e-9F
 
 static bool malformed(const tk_file *file, const char *detail, tk_report *report)
@@ -76,7 +77,7 @@ static bool list_binary(const tk_file *file, tk_header *entries, tk_report *repo
     return true;
 }
 
-/* It takes the file over. */
+/* The model takes over the file, which is closed on failure. */
 static tk_model *open_binary(tk_file *file, tk_report *report)
 {
     tk_model *model = tk_alloc(1, sizeof *model, report);
@@ -123,6 +124,7 @@ tk_model *tk_imatrix_open(const char *path, tk_report *report)
     return model;
 }
 
+/* The name of a tensor's entry for a basis. Files store the digest, so it must never change. */
 static tk_label name_entry(const char *name, const tk_basis *basis)
 {
     if (basis->block == 0)

@@ -22,7 +22,7 @@ bool tk_imatrix_read(const tk_tensor *entry, size_t width, float *factors, tk_re
 typedef struct tk_importance {
     const tk_tensor *matrix;
     tk_basis basis;
-    float *plain, *folded; /* the second is in `basis`, or NULL if that is plain */
+    float *plain, *folded; /* `folded` is in `basis`, and is NULL if that is plain */
     float *counts;
 } tk_importance;
 
@@ -33,7 +33,7 @@ typedef struct tk_imatrix {
     size_t chunk_count, chunk_size;
 } tk_imatrix;
 
-/* In the GGUF format. */
+/* Writes the GGUF format. */
 bool tk_imatrix_write(const tk_imatrix *imatrix, const char *path, const tk_output_options *options,
                       tk_report *report);
 

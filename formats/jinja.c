@@ -1,3 +1,5 @@
+/* This is no parser of Jinja. It scans the template for {% %}, {{ }} and {# #}, checks that each
+ * closes and that its brackets pair, and keeps a stack of open blocks to match each "end". */
 #include "formats/jinja.h"
 
 #include "core/bytes.h"
@@ -8,7 +10,7 @@ enum { DEEPEST = 64 };
 
 static const char *const blocks[] = {"if", "for", "macro", "call", "filter"};
 
-/* These need no partner, or have one only in some of their forms. */
+/* Statements that open no block, or do so only in some of their forms. */
 static const char *const statements[] = {"elif",  "else",     "set",        "endset",
                                          "break", "continue", "generation", "endgeneration"};
 
@@ -29,7 +31,7 @@ static size_t find(const char *const *words, size_t count, const char *word)
 typedef struct tag {
     bool is_closed, is_unbalanced;
     bool has_in, has_assignment; /* outside brackets */
-    char last;                   /* sign, but for blanks and the tag's own */
+    char last; /* character, not counting blanks and the + or - that controls them */
 } tag;
 
 static bool is_word_at(const char *at, const char *word)
@@ -47,7 +49,8 @@ static const char *skip_string(const char *quote)
     return at - !*at;
 }
 
-/* Leaves `at` after the tag's end, which no string and no open brace hides. */
+/* Scans to the tag's `end`, which does not count inside a string or braces, and leaves `at`
+ * after it. */
 static tag read_tag(parser *p, const char *end)
 {
     tag t = {0};
@@ -71,7 +74,7 @@ static tag read_tag(parser *p, const char *end)
     return t;
 }
 
-/* `start` is how the tag begins. */
+/* What is wrong with the tag, or an empty label. `start` is how it begins, such as "{% if". */
 static tk_label judge_tag(const tag *t, const char *start, const char *end)
 {
     if (!t->is_closed)

@@ -4,8 +4,8 @@
 
 #include "core/text/text.h"
 
-/* Why the template's tags do not make a whole, or nothing. Of expressions it finds only the
- * commonest slips. It follows blocks 64 deep. `text` ends with a NUL. */
+/* Why the template cannot be parsed, or an empty label. Within expressions it finds only the
+ * commonest slips. It follows blocks 64 deep. */
 tk_label tk_jinja_fault(const char *text);
 
 #endif

@@ -1,7 +1,10 @@
+/* A .npy header is a magic, a version, a length, and a Python dictionary with the keys descr,
+ * fortran_order and shape. */
 #include "formats/npy.h"
 
 #include "core/bytes.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +13,7 @@ enum { ALIGNMENT = 64, LENGTH_AT = 8, PREAMBLE = 10 };
 
 tk_npy_header tk_npy_header_for(const char *dtype, const uint64_t *shape, size_t rank)
 {
+    assert(dtype && rank <= TK_MAX_RANK);
     tk_npy_header header = {"\x93NUMPY\1"};
     char *text = header.bytes;
     size_t size = PREAMBLE;

@@ -10,8 +10,8 @@ typedef struct tk_npy_header {
     size_t size; /* a multiple of 64; the items follow */
 } tk_npy_header;
 
-/* In version 1.0. `dtype` is NumPy's, such as "<f4". `shape` has the outermost first, and at most
- * TK_MAX_RANK. */
+/* Makes a header of version 1.0. `dtype` is NumPy's, such as "<f4". `shape` starts with the
+ * outermost axis. */
 tk_npy_header tk_npy_header_for(const char *dtype, const uint64_t *shape, size_t rank);
 
 /* An array of little-endian numbers, as its header describes it. */

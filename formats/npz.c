@@ -1,4 +1,6 @@
-/* A ZIP archive of uncompressed NAME.npy files:
+/* Writing an .npz, which is a ZIP archive of uncompressed NAME.npy files. Threads write the arrays
+ * in any order at offsets known beforehand, which no ZIP library allows, so the records are made
+ * here:
  *
  *     for each:  local header, name, ZIP64 sizes, .npy header, the array
  *     then:      a directory entry for each, the ZIP64 end record, its locator, the end record
@@ -82,7 +84,7 @@ static void put_record(zip *z, tk_buffer *to, const member *m)
         put(z, to, 8, z->size);
 }
 
-/* Goes as far as the array's own bytes. */
+/* Writes a member's headers, up to the array's own bytes, and adds its directory entry. */
 static void start_member(zip *z, const tk_array *array, const char *dtype)
 {
     tk_npy_header header = tk_npy_header_for(dtype, array->shape, array->rank);
@@ -170,7 +172,7 @@ uint64_t tk_npz_lead(const tk_array *array)
            tk_npy_header_for(tk_npy_dtype(array->type), array->shape, array->rank).size;
 }
 
-/* A CRC is linear: that of the whole is the XOR of its pieces', each carried on to the end. */
+/* A CRC is linear, so a slice's share is its own CRC, advanced over the bytes that follow it. */
 uint32_t tk_npz_crc_of_piece(const tk_array *array, uint64_t offset, const void *bytes, size_t size)
 {
     return (uint32_t)crc32_combine(crc32_z(0, bytes, size), 0,

@@ -1,29 +1,34 @@
-/* npz.c shows the records. Sizes and offsets are the directory's, which are right for every writer.
- */
+/* An .npz file is a ZIP archive with one NAME.npy member for each array. libzip reads the archive
+ * through a tk_file, so that pipes work, and read errors are reported as for any other input. */
 #include "formats/npz_reader.h"
 
 #include "core/bytes.h"
 #include "core/system/system.h"
 #include "quant/codec/codec.h"
 
+#include <assert.h>
 #include <stdlib.h>
+#include <zip.h>
 #include <zlib.h>
 
-enum { END = 22, LOCATOR = 20, END64 = 56, ENTRY = 46, LOCAL = 30, STORED = 0, DEFLATED = 8 };
-enum { LONGEST_TAIL = LOCATOR + END + UINT16_MAX, PIECE = 1 << 16 };
-
-typedef struct member {
-    const char *name;
-    uint64_t size, packed_size, offset;
-    uint32_t crc, method;
-} member;
+/* Besides the directory, opening reads the records at the archive's end, which a comment may
+ * follow. */
+enum { MOST_READ_TO_OPEN = TK_MAX_NPZ_DIRECTORY + (1 << 17) };
 
 struct tk_npz {
-    tk_file *file;
-    tk_buffer members;
-    tk_index names;
+    zip_t *zip;
+    const char **names; /* of the members, without ".npy" */
+    size_t count;
+    tk_index index; /* of `names` */
     tk_buffer bytes, floats;
     tk_arena arena;
+
+    /* For libzip's calls of source_callback. */
+    tk_file *file;
+    uint64_t position, bytes_read;
+    tk_report *report; /* of the call in progress */
+    bool read_failed;  /* and the reason is in the report */
+    zip_error_t error;
 };
 
 static bool malformed(const tk_npz *npz, const char *detail, tk_report *report)
@@ -33,74 +38,102 @@ static bool malformed(const tk_npz *npz, const char *detail, tk_report *report)
                    tk_file_path(npz->file), detail);
 }
 
-static bool read_within(const tk_npz *npz, uint64_t offset, void *bytes, size_t size,
-                        tk_report *report)
+/* Reports why libzip failed on `member`, or with NULL on the directory. Returns false. */
+static bool report_zip_error(const tk_npz *npz, const char *member, zip_error_t *error)
 {
-    uint64_t total = tk_file_size(npz->file);
-    return offset <= total && size <= total - offset
-               ? tk_file_read(npz->file, offset, bytes, size, report)
-               : malformed(npz, "it ends early", report);
-}
-
-static bool find_directory(tk_npz *npz, uint64_t *offset, uint64_t *size, tk_report *report)
-{
-    size_t length = tk_min(tk_file_size(npz->file), LONGEST_TAIL);
-    uint8_t *tail = tk_buffer_scratch(&npz->bytes, length, report), wide[END64];
-    if (!tail || !read_within(npz, tk_file_size(npz->file) - length, tail, length, report))
+    int code = zip_error_code_zip(error);
+    if (npz->read_failed)
         return false;
-    while (length >= END && memcmp(tail + length - END, "PK\5\6", 4) != 0)
-        length--;
-    if (length < END)
-        return malformed(npz, "it has no ZIP directory, and may be cut short", report);
-    const uint8_t *end = tail + length - END;
-    *size = tk_load32(end + 12);
-    *offset = tk_load32(end + 16);
-    if (length < END + LOCATOR || memcmp(end - LOCATOR, "PK\6\7", 4) != 0)
-        return true;
-    if (!read_within(npz, tk_load64(end - LOCATOR + 8), wide, END64, report))
+    if (code == ZIP_ER_MEMORY ||
+        (code == ZIP_ER_ZLIB && zip_error_code_system(error) == Z_MEM_ERROR)) {
+        tk_out_of_memory(npz->report);
         return false;
-    *size = tk_load64(wide + 40);
-    *offset = tk_load64(wide + 48);
-    return true;
+    }
+    if (code == ZIP_ER_NOZIP && !member)
+        return malformed(npz, "it has no ZIP directory, and may be cut short", npz->report);
+    tk_label detail = tk_label_format("%.80s cannot be read (%s)",
+                                      member ? member : "its directory", zip_error_strerror(error));
+    return malformed(npz, detail.text, npz->report);
 }
 
-/* The ZIP64 field has, in this order, those numbers that are all ones in the entry. */
-static void widen(member *m, const uint8_t *extra, size_t size)
+static zip_int64_t source_read(tk_npz *npz, void *bytes, uint64_t size)
 {
-    uint64_t *const numbers[] = {&m->size, &m->packed_size, &m->offset};
-    for (size_t at = 0; at + 4 <= size; at += 4U + tk_load16(extra + at + 2))
-        for (size_t i = 0, next = at + 4; tk_load16(extra + at) == 1 && i < 3 && next + 8 <= size;
-             i++)
-            if (*numbers[i] == UINT32_MAX)
-                *numbers[i] = tk_load64(extra + (next += 8) - 8);
+    size = tk_min(size, tk_file_size(npz->file) - npz->position);
+    npz->bytes_read += size;
+    if (!npz->read_failed)
+        npz->read_failed = !npz->zip && npz->bytes_read > MOST_READ_TO_OPEN
+                               ? !malformed(npz, "its directory is over 16 MiB", npz->report)
+                               : !tk_file_read(npz->file, npz->position, bytes, size, npz->report);
+    if (npz->read_failed) {
+        zip_error_set(&npz->error, ZIP_ER_READ, 0);
+        return -1;
+    }
+    npz->position += size;
+    return (zip_int64_t)size;
 }
 
-static bool list_members(tk_npz *npz, const uint8_t *entry, size_t left, tk_report *report)
+/* A read-only, seekable source, as zip_source_function(3) defines it. */
+static zip_int64_t source_callback(void *context, void *data, zip_uint64_t size,
+                                   zip_source_cmd_t command)
 {
-    for (size_t size; left > 0; entry += size, left -= size) {
-        if (left < ENTRY || memcmp(entry, "PK\1\2", 4) != 0)
-            return malformed(npz, "its directory is damaged", report);
-        size_t name = tk_load16(entry + 28), extra = tk_load16(entry + 30);
-        if ((size = ENTRY + name + extra + tk_load16(entry + 32)) > left)
-            return malformed(npz, "its directory is damaged", report);
-        char *stem = tk_arena_copy(&npz->arena, entry + ENTRY, name, report);
-        if (!stem)
+    tk_npz *npz = context;
+    switch (command) {
+    case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_SEEKABLE;
+    case ZIP_SOURCE_READ:
+        return source_read(npz, data, size);
+    case ZIP_SOURCE_SEEK: {
+        zip_int64_t position = zip_source_seek_compute_offset(
+            npz->position, tk_file_size(npz->file), data, size, &npz->error);
+        if (position < 0)
+            return -1;
+        npz->position = (uint64_t)position;
+        return 0;
+    }
+    case ZIP_SOURCE_TELL:
+        return (zip_int64_t)npz->position;
+    case ZIP_SOURCE_STAT:
+        ((zip_stat_t *)data)->size = tk_file_size(npz->file);
+        ((zip_stat_t *)data)->valid |= ZIP_STAT_SIZE;
+        return sizeof(zip_stat_t);
+    case ZIP_SOURCE_ERROR:
+        return zip_error_to_data(&npz->error, data, size);
+    default: /* opening, closing and freeing need nothing done */
+        return 0;
+    }
+}
+
+static bool open_archive(tk_npz *npz)
+{
+    if (tk_file_size(npz->file) == 0) /* which libzip would take for a new archive */
+        return malformed(npz, "it is empty", npz->report);
+    zip_error_t error;
+    zip_error_init(&error);
+    zip_source_t *source = zip_source_function_create(source_callback, npz, &error);
+    if (!source || !(npz->zip = zip_open_from_source(source, ZIP_RDONLY, &error))) {
+        zip_source_free(source);
+        report_zip_error(npz, NULL, &error);
+    }
+    zip_error_fini(&error);
+    return npz->zip && !npz->read_failed;
+}
+
+static bool list_members(tk_npz *npz, tk_report *report)
+{
+    npz->count = (size_t)zip_get_num_entries(npz->zip, 0);
+    if (!(npz->names = tk_arena_alloc(&npz->arena, npz->count, sizeof *npz->names, report)))
+        return false;
+    for (size_t i = 0; i < npz->count; i++) {
+        const char *member = zip_get_name(npz->zip, i, ZIP_FL_ENC_RAW);
+        if (!member)
+            return report_zip_error(npz, NULL, zip_get_error(npz->zip));
+        size_t length = strlen(member) - (tk_ends_with(member, ".npy") ? strlen(".npy") : 0);
+        const char *name = npz->names[i] = tk_arena_copy(&npz->arena, member, length, report);
+        if (!name || !tk_index_add(&npz->index, name, length, i, report))
             return false;
-        if (tk_ends_with(stem, ".npy"))
-            stem[strlen(stem) - strlen(".npy")] = '\0';
-        member m = {stem,
-                    tk_load32(entry + 24),
-                    tk_load32(entry + 20),
-                    tk_load32(entry + 42),
-                    tk_load32(entry + 16),
-                    tk_load16(entry + 10)};
-        widen(&m, entry + ENTRY + name, extra);
-        if (tk_npz_find(npz, stem) != TK_ABSENT)
-            return malformed(npz, tk_label_format("it has two arrays named %.80s", stem).text,
+        if (tk_npz_find(npz, name) != i)
+            return malformed(npz, tk_label_format("it has two arrays named %.80s", name).text,
                              report);
-        if (!tk_index_add(&npz->names, stem, strlen(stem), npz->members.size / sizeof m, report) ||
-            !tk_buffer_append(&npz->members, &m, sizeof m, report))
-            return false;
     }
     return true;
 }
@@ -123,15 +156,11 @@ bool tk_is_npz(const char *path)
 tk_npz *tk_npz_open(const char *path, tk_report *report)
 {
     tk_npz *npz = tk_alloc(1, sizeof *npz, report);
-    uint64_t offset = 0, size = 0;
-    uint8_t *directory = NULL;
-    if (npz && (npz->file = tk_file_open(path, report)) &&
-        tk_file_reach(npz->file, UINT64_MAX, report) &&
-        find_directory(npz, &offset, &size, report) &&
-        (size <= TK_MAX_NPZ_DIRECTORY || malformed(npz, "its directory is over 16 MiB", report)) &&
-        (directory = tk_buffer_scratch(&npz->bytes, size, report)) &&
-        read_within(npz, offset, directory, size, report) &&
-        list_members(npz, directory, size, report))
+    if (!npz)
+        return NULL;
+    npz->report = report;
+    if ((npz->file = tk_file_open(path, report)) && tk_file_reach(npz->file, UINT64_MAX, report) &&
+        open_archive(npz) && list_members(npz, report))
         return npz;
     tk_npz_close(npz);
     return NULL;
@@ -141,69 +170,51 @@ void tk_npz_close(tk_npz *npz)
 {
     if (!npz)
         return;
+    if (npz->zip)
+        zip_discard(npz->zip);
     tk_file_close(npz->file);
-    tk_buffer_free(&npz->members);
     tk_buffer_free(&npz->bytes);
     tk_buffer_free(&npz->floats);
-    tk_index_free(&npz->names);
+    tk_index_free(&npz->index);
     tk_arena_free(&npz->arena);
     free(npz);
 }
 
 const char *tk_npz_name(const tk_npz *npz, size_t index)
 {
-    return index < npz->members.size / sizeof(member)
-               ? ((const member *)npz->members.data)[index].name
-               : NULL;
+    return index < npz->count ? npz->names[index] : NULL;
 }
 
 size_t tk_npz_find(const tk_npz *npz, const char *name)
 {
-    return tk_index_find(&npz->names, name, strlen(name));
+    return tk_index_find(&npz->index, name, strlen(name));
 }
 
-static bool expand(const tk_npz *npz, const member *m, uint64_t start, uint8_t *bytes, size_t size,
-                   tk_report *report)
+/* The first `size` bytes of a member. libzip checks the CRC when a read meets the member's end, so
+ * for a whole member there is one more read, which must give nothing. */
+static const uint8_t *unpack(tk_npz *npz, const zip_stat_t *member, size_t size)
 {
-    uint8_t piece[PIECE];
-    z_stream z = {.next_out = bytes};
-    int status = inflateInit2(&z, -MAX_WBITS);
-    bool ok = true;
-    for (uint64_t taken = 0; ok && status == Z_OK && z.next_out < bytes + size;) {
-        if (z.avail_in == 0) {
-            z.next_in = piece;
-            z.avail_in = (uInt)tk_min(m->packed_size - taken, PIECE);
-            ok = read_within(npz, start + taken, piece, z.avail_in, report);
-            taken += z.avail_in;
-        }
-        z.avail_out = (uInt)tk_min((size_t)(bytes + size - z.next_out), UINT32_MAX);
-        status = ok ? inflate(&z, Z_NO_FLUSH) : status;
-    }
-    inflateEnd(&z);
-    if (status == Z_MEM_ERROR)
-        tk_out_of_memory(report);
-    return ok && status != Z_MEM_ERROR &&
-           (z.next_out == bytes + size || malformed(npz, "a compressed array is damaged", report));
-}
-
-/* The first `size` bytes of a member. */
-static const uint8_t *unpack(tk_npz *npz, const member *m, size_t size, tk_report *report)
-{
-    uint8_t local[LOCAL], *bytes = tk_buffer_scratch(&npz->bytes, size, report);
-    if (!bytes || !read_within(npz, m->offset, local, LOCAL, report))
+    const char *name = npz->names[member->index];
+    uint8_t *bytes = tk_buffer_scratch(&npz->bytes, size, npz->report);
+    if (!bytes)
         return NULL;
-    uint64_t start = m->offset + LOCAL + tk_load16(local + 26) + tk_load16(local + 28);
-    bool ok = m->method == STORED     ? read_within(npz, start, bytes, size, report)
-              : m->method == DEFLATED ? expand(npz, m, start, bytes, size, report)
-                                      : malformed(npz, "its compression is not deflate", report);
-    return ok && (size < m->size || crc32_z(0, bytes, size) == m->crc ||
-                  malformed(npz, tk_label_format("%.80s fails its checksum", m->name).text, report))
-               ? bytes
-               : NULL;
+    zip_file_t *file = zip_fopen_index(npz->zip, member->index, 0);
+    if (!file)
+        return report_zip_error(npz, name, zip_get_error(npz->zip)), NULL;
+    zip_int64_t got = zip_fread(file, bytes, size), more = 0;
+    if (got >= 0 && (size == member->size || (uint64_t)got < size))
+        more = zip_fread(file, &(char){0}, 1);
+    bool ok = got < 0 || more < 0 || npz->read_failed
+                  ? report_zip_error(npz, name, zip_file_get_error(file))
+                  : ((uint64_t)got == size && more == 0) ||
+                        malformed(npz, tk_label_format("%.80s has the wrong length", name).text,
+                                  npz->report);
+    zip_fclose(file);
+    return ok ? bytes : NULL;
 }
 
-/* Where item `index` of C's order lies. */
-static size_t place_of(const tk_npy_array *array, size_t index)
+/* Where an array in Fortran's order keeps the item that C's order has at `index`. */
+static size_t fortran_index(const tk_npy_array *array, size_t index)
 {
     size_t place = 0;
     for (size_t axis = array->rank; axis-- > 0; index /= array->shape[axis])
@@ -226,27 +237,33 @@ static float item_at(tk_type type, const uint8_t *item)
 bool tk_npz_read(tk_npz *npz, size_t index, size_t most, tk_npy_array *array, const float **items,
                  tk_report *report)
 {
-    const member *m = (const member *)npz->members.data + index;
-    size_t head = tk_min(m->size, TK_MAX_NPY_HEADER);
-    const uint8_t *bytes = unpack(npz, m, head, report);
+    assert(index < npz->count);
+    const char *name = npz->names[index];
+    zip_stat_t member;
     *items = NULL;
+    npz->report = report;
+    npz->read_failed = false;
+    if (zip_stat_index(npz->zip, index, ZIP_FL_ENC_RAW, &member) != 0)
+        return report_zip_error(npz, name, zip_get_error(npz->zip));
+    size_t head = tk_min(member.size, TK_MAX_NPY_HEADER);
+    const uint8_t *bytes = unpack(npz, &member, head);
     if (!bytes)
         return false;
     if (!tk_npy_parse((const char *)bytes, head, array))
-        return malformed(npz, tk_label_format("%.80s has no .npy header", m->name).text, report);
+        return malformed(npz, tk_label_format("%.80s has no .npy header", name).text, report);
     if (array->type == TK_UNKNOWN)
         return TK_FAIL(
             report, "npz.type", tk_nowhere(),
             "%s in %s has the type '%.40s'. Save it as little-endian float16, float32 or float64.",
-            m->name, tk_file_path(npz->file), array->dtype.text);
+            name, tk_file_path(npz->file), array->dtype.text);
     if (array->count > most)
         return true;
     size_t width = tk_type_size(array->type, 1);
-    if (m->size != array->start + array->count * width)
-        return malformed(npz, tk_label_format("%.80s is not as long as its shape", m->name).text,
+    if (member.size != array->start + array->count * width)
+        return malformed(npz, tk_label_format("%.80s is not as long as its shape", name).text,
                          report);
     float *floats = tk_buffer_scratch(&npz->floats, array->count * sizeof *floats, report);
-    if (!floats || !(bytes = unpack(npz, m, m->size, report)))
+    if (!floats || !(bytes = unpack(npz, &member, member.size)))
         return false;
     if (tk_can_decode(array->type) && !array->is_fortran)
         tk_decode(array->type, bytes + array->start, array->count, floats);
@@ -254,7 +271,7 @@ bool tk_npz_read(tk_npz *npz, size_t index, size_t most, tk_npy_array *array, co
         for (size_t i = 0; i < array->count; i++)
             floats[i] =
                 item_at(array->type, bytes + array->start +
-                                         (array->is_fortran ? place_of(array, i) : i) * width);
+                                         (array->is_fortran ? fortran_index(array, i) : i) * width);
     *items = floats;
     return true;
 }

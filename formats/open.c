@@ -6,7 +6,8 @@
 #include "gguf/reader.h"
 
 typedef struct format {
-    /* By name or by a look, but never by reading a pipe. It reports a look that failed. */
+    /* Whether the path is of this format. It never reads from a pipe, and reports any failure to
+     * look. */
     bool (*probe)(const char *path, tk_report *report);
     tk_model *(*open)(const char *path, const tk_open_options *options, tk_report *report);
 } format;

@@ -1,5 +1,6 @@
-/* A u64 length, that much JSON, and the arrays end to end with no gap. The JSON is padded to 8
- * bytes and the widest types go first, so that every array is aligned for whoever maps it. */
+/* Writing safetensors: a u64 length, that much JSON, and the arrays end to end with no gap. The
+ * JSON is padded to 8 bytes and the widest types go first, so that every array is aligned when
+ * the file is mapped. */
 #include "formats/archive.h"
 
 #include "core/bytes.h"

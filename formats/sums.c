@@ -1,3 +1,5 @@
+/* Each split_ function knows one form of line. It cuts the line in place, returns the digits and
+ * sets `*name`, or returns NULL for a line of another form. */
 #include "formats/sums.h"
 
 #include "core/bytes.h"
@@ -109,7 +111,7 @@ static bool is_decoration(const char *line)
            tk_starts_with(line + (*line == '"'), "Algorithm");
 }
 
-/* A console cuts a long path short, and a pipe has no name. */
+/* NULL if the name is of no use: a console cuts long paths short, and a pipe has no name. */
 static const char *tidy_name(char *name, bool is_escaped)
 {
     if (!name || !*name || strcmp(name, "-") == 0 || strcmp(name, "stdin") == 0 ||

@@ -1,4 +1,9 @@
-/* Where each tensor's bytes lie, and whether they are all there and its own. */
+/* Where each tensor's bytes lie, and whether they are all in the file and overlap no others.
+ *
+ * Some writers pad a file to another alignment than they declare, which shifts every weight. So
+ * if the offsets and the file's size do not fit the declared alignment, tk_find_alignment tries
+ * the other powers of two, and takes the first that fits exactly and has zeros where its padding
+ * would be. */
 #include "gguf/reader.h"
 
 #include "core/bytes.h"
@@ -55,7 +60,8 @@ bool tk_place_tensors(tk_shard *shard, const tk_header *keys, tk_report *report)
     for (size_t i = shard->header->tensor_count; i-- > 0;) {
         tk_tensor *tensor = sorted[i];
         tensor->position = shard->data_position + tensor->offset;
-        /* All that an unknown type tells is that weights take at least a byte. */
+        /* A tensor of an unknown type is taken to reach the next one, and to have at least a
+         * byte. */
         tensor->size = tensor->count ? tk_max(next, tensor->position + 1) - tensor->position : 0;
         give_type(tensor, keys);
         next = tensor->position;
@@ -83,7 +89,7 @@ static bool is_laid_out_for(const tk_shard *shard, uint64_t alignment, uint64_t 
            (size == start + end || size == start + tk_round_up(end, alignment));
 }
 
-/* Of at most the first 32 bytes. */
+/* Sets `*is_zero` if the bytes from `from` to `to` are zeros. Only the first 32 are read. */
 static bool is_padding(const tk_shard *shard, uint64_t from, uint64_t to, bool *is_zero,
                        tk_report *report)
 {
@@ -94,10 +100,11 @@ static bool is_padding(const tk_shard *shard, uint64_t from, uint64_t to, bool *
     return ok;
 }
 
-/* Takes the layout if the bytes bear it out: what lies between the two starts is padding if the
- * data starts later, and weights if it starts earlier. */
-static bool try_layout(tk_shard *shard, uint64_t alignment, uint64_t start, bool *is_taken,
-                       tk_report *report)
+/* Moves the data to `start`, and sets `*is_taken`, if the offsets and the size fit that, and the
+ * bytes agree: those between the declared start and this one must be padding if this one is
+ * later, and weights if it is earlier. Does nothing once `*is_taken` is set. */
+static bool try_alignment(tk_shard *shard, uint64_t alignment, uint64_t start, bool *is_taken,
+                          tk_report *report)
 {
     uint64_t declared = shard->data_position;
     bool is_zero = false;
@@ -128,17 +135,18 @@ bool tk_find_alignment(tk_shard *shard, tk_report *report)
     bool is_taken = false, ends_in_zeros = true;
     for (uint64_t alignment = TK_DEFAULT_ALIGNMENT; alignment <= LARGEST_GUESSED_ALIGNMENT;
          alignment *= 2)
-        if (!try_layout(shard, alignment, tk_round_up(shard->header_size, alignment), &is_taken,
-                        report))
+        if (!try_alignment(shard, alignment, tk_round_up(shard->header_size, alignment), &is_taken,
+                           report))
             return false;
     for (uint64_t alignment = TK_DEFAULT_ALIGNMENT / 2; alignment > 0; alignment /= 2)
-        if (!try_layout(shard, alignment, tk_round_up(shard->header_size, alignment), &is_taken,
-                        report))
+        if (!try_alignment(shard, alignment, tk_round_up(shard->header_size, alignment), &is_taken,
+                           report))
             return false;
-    /* A file that both starts and ends with zeros may as well have bytes to spare at its end. */
+    /* Last, a writer may have added a whole unit of padding after the header. But if the file
+     * ends in zeros, the extra bytes may as well be at its end, so it is left as declared. */
     return is_taken || size < start + declared ||
            (is_padding(shard, size - declared, size, &ends_in_zeros, report) &&
-            (ends_in_zeros || try_layout(shard, declared, start + declared, &is_taken, report)));
+            (ends_in_zeros || try_alignment(shard, declared, start + declared, &is_taken, report)));
 }
 
 uint64_t tk_shard_expected_size(const tk_shard *shard)

@@ -1,9 +1,11 @@
+/* A header's keys and tensors, in file order, with a hash index on the names of each. */
 #include "gguf/header.h"
 
 #include "core/bytes.h"
 #include "core/index.h"
 #include "gguf/names.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 typedef struct store {
@@ -177,6 +179,7 @@ bool tk_header_set_texts(tk_header *header, const char *key, const char *const *
 bool tk_header_set_number(tk_header *header, const char *key, tk_value_type type, uint64_t number,
                           tk_report *report)
 {
+    assert(tk_value_type_width(type) > 0);
     tk_value value = {type, .data = (const char *)&number, .size = tk_value_type_width(type)};
     return tk_header_set(header, key, &value, report);
 }
@@ -187,7 +190,8 @@ bool tk_header_set_real(tk_header *header, const char *key, double number, tk_re
                                 report);
 }
 
-/* Removes the keys whose first `length` bytes, a terminator perhaps among them, are `start`. */
+/* Removes the keys whose first `length` bytes are those of `start`. A length that takes in the
+ * NUL asks for an exact match. */
 static size_t remove_keys(tk_header *header, const char *start, size_t length)
 {
     store *self = (store *)header;

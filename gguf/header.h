@@ -1,4 +1,4 @@
-/* The private part of ternkit/gguf/header.h. */
+/* Building and changing headers. The public part is ternkit/gguf/header.h. */
 #ifndef TK_GGUF_HEADER_H
 #define TK_GGUF_HEADER_H
 
@@ -12,7 +12,8 @@ enum { TK_DEFAULT_ALIGNMENT = 32 };
 /* An empty header of version 3. */
 tk_header *tk_header_new(tk_report *report);
 
-/* A header with the keys of `source` and no tensor. It borrows them: `source` must outlive it. */
+/* A header with the keys of `source` and no tensors. Their names and values are not copied, so
+ * `source` must outlive it. */
 tk_header *tk_header_derive(const tk_header *source, tk_report *report);
 
 /* The same with the tensors too, for trying out other keys. */
@@ -31,7 +32,7 @@ uint64_t tk_header_arch_uint(const tk_header *header, const char *suffix, uint64
 /* general.alignment, or the default if that is absent or unusable. */
 uint64_t tk_header_alignment(const tk_header *header);
 
-/* These copy the value. A key that exists keeps its place; a new one goes last. */
+/* The setters copy the value. A key that exists keeps its place; a new one goes last. */
 bool tk_header_set(tk_header *header, const char *key, const tk_value *value, tk_report *report);
 bool tk_header_set_text(tk_header *header, const char *key, const char *text, tk_report *report);
 bool tk_header_set_texts(tk_header *header, const char *key, const char *const *texts, size_t count,
@@ -41,19 +42,19 @@ bool tk_header_set_texts(tk_header *header, const char *key, const char *const *
 bool tk_header_set_number(tk_header *header, const char *key, tk_value_type type, uint64_t number,
                           tk_report *report);
 
-/* These return how many keys they removed. */
+/* Remove one key, or all with a prefix, and return how many were removed. */
 size_t tk_header_remove(tk_header *header, const char *key);
 size_t tk_header_remove_prefix(tk_header *header, const char *prefix);
 
-/* These append without copying, even a name that is there already. What they point to must
- * outlive the header, or be given to tk_header_adopt. */
+/* Append a key or a tensor, even if its name is there already. What it points to is not copied,
+ * and must outlive the header or be given to tk_header_adopt. */
 bool tk_header_add_key(tk_header *header, const tk_key *key, tk_report *report);
 bool tk_header_add_tensor(tk_header *header, const tk_tensor *tensor, tk_report *report);
 
 /* Takes over a block from malloc, and returns it. On failure it frees the block. */
 void *tk_header_adopt(tk_header *header, void *block, tk_report *report);
 
-/* For what must last as long as the header. */
+/* An arena that lasts as long as the header. */
 tk_arena *tk_header_arena(tk_header *header);
 
 /* As tk_header_set_number, for an f32. */

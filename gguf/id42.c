@@ -1,6 +1,12 @@
-/* Type id 42 means three things, and general.file_type does not tell them apart. The evidence is,
- * in order of weight: the room between offsets, whether that room ends in padding, OxiBonsai's
- * markers, and where plausible scales lie in the bytes. */
+/* Type id 42 has three meanings, and general.file_type does not tell them apart: mainline's
+ * Q2_0, with groups of 64; Prism's older type, with groups of 128 and the scale first; and
+ * OxiBonsai's, with groups of 128 and the scale last.
+ *
+ * The two group sizes give a tensor different sizes, so the room up to the next tensor usually
+ * settles the group. Small tensors may be padded to the same room; then bytes other than zeros,
+ * where only groups of 64 would reach, speak for those. The rest is decided by reading the first
+ * blocks of some tensors under each meaning, and counting the scales that are implausibly large.
+ * OxiBonsai's keys break a tie, and make the result ambiguous if the bytes contradict them. */
 #include "gguf/reader.h"
 
 #include "core/bytes.h"
@@ -11,6 +17,7 @@
 
 enum {
     MEANINGS = 3,
+    FIRST_OF_128 = 1,
     SAMPLE_BYTES = 18 * 34 * 8, /* whole blocks of either size */
     SAMPLED_TENSORS = 16,
     TAIL_BYTES = 8,
@@ -18,6 +25,7 @@ enum {
     LARGEST_PLAUSIBLE_SCALE = 0x4C00, /* 16 in fp16; code bytes pass this about half the time */
 };
 
+/* Those with groups of 128 come last, from FIRST_OF_128. */
 static const tk_type meanings[MEANINGS] = {TK_Q2_0, TK_Q2_0_LEGACY, TK_Q2_0_OXI};
 
 typedef struct evidence {
@@ -142,7 +150,7 @@ static bool judge(const tk_model *model, evidence *e, tk_type *meaning, tk_repor
         if (!weigh_bytes(&model->shards[i], e, report))
             return false;
     if (e->group_128 > e->group_64)
-        *meaning = judge_bytes(e, 1);
+        *meaning = judge_bytes(e, FIRST_OF_128);
     else if (e->padded < e->sampled && e->implausible[0] == 0)
         *meaning = TK_Q2_0;
     else
@@ -153,7 +161,7 @@ static bool judge(const tk_model *model, evidence *e, tk_type *meaning, tk_repor
 }
 
 /* The user decides only what the evidence leaves open. */
-static bool obey(const evidence *e, tk_type forced, tk_type *meaning, tk_report *report)
+static bool apply_override(const evidence *e, tk_type forced, tk_type *meaning, tk_report *report)
 {
     size_t agree = forced == TK_Q2_0 ? e->group_64 : e->group_128;
     if (agree == 0 && e->group_64 + e->group_128 > 0)
@@ -185,7 +193,7 @@ bool tk_resolve_id42(tk_model *model, const tk_open_options *options, tk_report 
     if (!judge(model, &e, &meaning, report))
         return false;
     bool forced = options->id42 != TK_UNKNOWN && (!options->id42_yields || meaning == TK_UNKNOWN);
-    if (forced && !obey(&e, options->id42, &meaning, report))
+    if (forced && !apply_override(&e, options->id42, &meaning, report))
         return false;
     model->id42_is_ambiguous = meaning == TK_UNKNOWN;
     if (model->id42_is_ambiguous)

@@ -9,7 +9,8 @@
 #include "gguf/types.h"
 #include "ternkit/gguf/tensor.h"
 
-/* Ids from here up are ternkit's own, and count only beside this key with this value. */
+/* Ids from here up are ternkit's own, and are trusted only in a file that has this key and
+ * version. */
 #define TK_LAYOUT_FIRST_OWN_ID 0x544B0000U
 #define TK_LAYOUT_VERSION_KEY "ternkit.layout.version"
 #define TK_LAYOUT_VERSION 1
@@ -25,7 +26,7 @@ struct tk_layout {
     bool is_transposed; /* in each chunk, two-bit code j of byte i is stored as code i of byte j */
 };
 
-/* The layouts in turn, and NULL after the last. */
+/* Each layout by index, and NULL after the last. */
 const tk_layout *tk_layout_at(size_t index);
 const tk_layout *tk_layout_from_id(uint32_t id);
 

@@ -113,7 +113,8 @@ static void explain_lone_shard(opening *o, uint64_t count)
                  path, split_number(shard, TK_KEY_SPLIT_NO) + 1, count, count);
 }
 
-/* Grows the model from the shard that it was given to as much of the set as is valid. */
+/* Replaces the model's one shard with all the valid shards of its set. Fails unless that is all
+ * of them. */
 static bool open_set(opening *o, uint64_t count)
 {
     tk_model *model = o->model;
@@ -175,7 +176,8 @@ static bool check_totals(const tk_model *model, tk_report *report)
                    tk_file_path(model->shards[0].file), declared, header->tensor_count);
 }
 
-/* Shards that were written apart fit together even if each had other options, or another input. */
+/* Shards that separate runs wrote fit together even if the runs had different options or inputs.
+ * Only the job's mark tells. */
 static bool check_job(const tk_model *model, tk_report *report)
 {
     const tk_shard *marked = NULL, *unmarked = NULL;

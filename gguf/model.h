@@ -1,4 +1,4 @@
-/* The private part of ternkit/gguf/model.h. */
+/* Open models and their limits. The public part is ternkit/gguf/model.h. */
 #ifndef TK_GGUF_MODEL_H
 #define TK_GGUF_MODEL_H
 

@@ -1,8 +1,10 @@
+/* Labels for values and tensors, look-ups of names that a user typed, and tests on values. */
 #include "gguf/names.h"
 
 #include "core/bytes.h"
 #include "core/report/commands.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -101,6 +103,7 @@ const tk_tensor *tk_require_tensor(const tk_header *header, const char *name, tk
 
 bool tk_value_is_among(const tk_value *value, const char *words)
 {
+    assert(!*words || tk_ends_with(words, " "));
     if (!value || value->type != TK_VALUE_STRING)
         return false;
     for (; *words; words = strchr(words, ' ') + 1)
@@ -128,16 +131,24 @@ bool tk_converts_to(const tk_value *value, const char *type)
         return false;
     if (*type == 'f')
         return isfinite((float)real);
-    double most = *type == 'b'     ? 1
-                  : *type == 'i'   ? INT32_MAX
-                  : type[1] == '1' ? UINT16_MAX
-                                   : UINT32_MAX;
-    return *type != 's' && real == floor(real) && real >= (*type == 'i' ? INT32_MIN : 0) &&
-           real <= most;
+    static const struct {
+        const char *type;
+        double least, most;
+    } ranges[] = {
+        {"bool", 0, 1},
+        {"u16", 0, UINT16_MAX},
+        {"u32", 0, UINT32_MAX},
+        {"i32", INT32_MIN, INT32_MAX},
+    };
+    for (size_t i = 0; i < TK_COUNT(ranges); i++)
+        if (strcmp(type, ranges[i].type) == 0)
+            return real == floor(real) && real >= ranges[i].least && real <= ranges[i].most;
+    return false;
 }
 
 bool tk_value_holds(const tk_value *text, const tk_value *part)
 {
+    assert(part->size > 0);
     for (size_t at = 0; at + part->size <= text->size; at++)
         if (text->data[at] == part->data[0] && memcmp(text->data + at, part->data, part->size) == 0)
             return true;

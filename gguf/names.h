@@ -1,4 +1,4 @@
-/* The names of the container's keys, and ways to spell things in messages. */
+/* The names of the container's keys, and labels for messages. */
 #ifndef TK_GGUF_NAMES_H
 #define TK_GGUF_NAMES_H
 
@@ -46,11 +46,11 @@ const tk_tensor *tk_require_tensor(const tk_header *header, const char *name, tk
 /* Whether the value, which may be NULL, is one of `words`. Each of those has a space after it. */
 bool tk_value_is_among(const tk_value *value, const char *words);
 
-/* Whether it is a number, or a list of them, that `type` can hold: bool, u16, u32, i32 or f32, with
- * [] for a list. */
+/* Whether the value is a number, or a list of them, that `type` can hold. That is bool, u16,
+ * u32, i32 or f32, with [] for a list. */
 bool tk_converts_to(const tk_value *value, const char *type);
 
-/* Whether the bytes of `part`, of which there are some, occur in those of `text`. */
+/* Whether the string `text` contains the string `part`, which is not empty. */
 bool tk_value_holds(const tk_value *text, const tk_value *part);
 
 #endif

@@ -1,5 +1,5 @@
-/* The header's grammar. Every count and length is weighed against the bytes that the file has,
- * and against our limits, before any memory is taken for it. */
+/* Parsing a GGUF header, through a window of 64 KiB. Every count and length is checked against
+ * the size of the file, and against our limits, before any memory is taken for it. */
 #include "gguf/reader.h"
 
 #include "core/bytes.h"
@@ -20,7 +20,7 @@ typedef struct parser {
     tk_header *header;
     tk_report *report;
     bool big_endian;
-    const char *subject; /* what is being read, for messages */
+    const char *context; /* what is being read, for messages */
     uint64_t position;
     uint64_t window_start;
     uint64_t window_end;
@@ -32,7 +32,7 @@ static bool corrupt(const parser *p, const char *what, uint64_t number)
     return TK_FAIL(p->report, "header.corrupt", tk_at_byte(p->position),
                    "The header of %s is damaged: near byte %" PRIu64 ", in %s, it has %s %" PRIu64
                    ". Download the file again.",
-                   tk_file_path(p->file), p->position, p->subject, what, number);
+                   tk_file_path(p->file), p->position, p->context, what, number);
 }
 
 static bool over_limit(const parser *p, const char *what, uint64_t limit)
@@ -40,7 +40,7 @@ static bool over_limit(const parser *p, const char *what, uint64_t limit)
     return TK_FAIL(p->report, "limit.header", tk_at_byte(p->position),
                    "The header of %s declares over %" PRIu64 " %s (near byte %" PRIu64 ", in %s), "
                    "far more than any model has. It is probably damaged: download it again.",
-                   tk_file_path(p->file), limit, what, p->position, p->subject);
+                   tk_file_path(p->file), limit, what, p->position, p->context);
 }
 
 /* Makes sure that the file can hold `count` more things of `size` bytes. */
@@ -57,7 +57,7 @@ static bool expect(parser *p, uint64_t count, uint64_t size)
            TK_FAIL(p->report, "file.truncated", tk_at_byte(tk_file_size(p->file)),
                    "%s is truncated: it ends at byte %" PRIu64 ", inside its header (in %s, which "
                    "needs at least %" PRIu64 " more). Resume or repeat the download.",
-                   tk_file_path(p->file), tk_file_size(p->file), p->subject,
+                   tk_file_path(p->file), tk_file_size(p->file), p->context,
                    end - tk_file_size(p->file));
 }
 
@@ -159,7 +159,7 @@ static bool take_value(parser *p, tk_value *value)
     return ok && value->data;
 }
 
-/* Reads a name, which becomes the subject of messages. */
+/* Reads a name, which messages then give as the place of a fault. */
 static const char *take_name(parser *p)
 {
     uint64_t length;
@@ -178,13 +178,13 @@ static const char *take_name(parser *p)
         corrupt(p, "a name with a zero byte at", strlen(name));
         return NULL;
     }
-    p->subject = name;
+    p->context = name;
     return name;
 }
 
 static bool take_key(parser *p)
 {
-    p->subject = "the keys";
+    p->context = "the keys";
     tk_key key = {.name = take_name(p)};
     return key.name && take_value(p, &key.value) && tk_header_add_key(p->header, &key, p->report);
 }
@@ -212,7 +212,7 @@ static bool take_shape(parser *p, tk_tensor *tensor)
 
 static bool take_tensor(parser *p)
 {
-    p->subject = "the tensor table";
+    p->context = "the tensor table";
     tk_tensor tensor = {.name = take_name(p), .file = p->file, .big_endian = p->big_endian};
     if (!tensor.name || !take_shape(p, &tensor) || !take_u32(p, &tensor.id) ||
         !take_u64(p, &tensor.offset))
@@ -253,7 +253,7 @@ bool tk_parse_header(tk_shard *shard, tk_report *report)
     p->header = shard->header;
     p->report = report;
     p->big_endian = shard->big_endian;
-    p->subject = "its counts";
+    p->context = "its counts";
     p->position = strlen("GGUF");
     bool ok = take_header(p);
     shard->header_size = p->position;

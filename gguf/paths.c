@@ -1,3 +1,4 @@
+/* Parsing the names of shards and of parts, and finding the models in a folder. */
 #include "gguf/paths.h"
 
 #include "core/bytes.h"
@@ -113,7 +114,7 @@ bool tk_list_models(tk_arena *arena, const char *folder, tk_buffer *paths, tk_re
         if (!tk_buffer_append(paths, &last, sizeof last, report))
             return false;
     }
-    /* That has the words for an empty folder. */
+    /* If there is none, tk_find_model reports that. */
     return all && (last || tk_find_model(arena, folder, report));
 }
 

@@ -3,9 +3,12 @@
 #include "core/bytes.h"
 #include "core/memory.h"
 
+#include <assert.h>
+
 bool tk_read_by_rows(const tk_provider *provider, tk_row_maker *make, size_t row_size,
                      uint64_t start, void *bytes, size_t size, tk_report *report)
 {
+    assert(row_size > 0 || size == 0);
     tk_buffer scratch = {0};
     bool ok = true;
     for (size_t done = 0, part; ok && done < size; done += part) {

@@ -21,7 +21,8 @@ typedef bool recognizer(const sample *s, tk_report *report);
 
 static const char *skip_blanks(const sample *s)
 {
-    const char *text = s->bytes + (tk_starts_with(s->bytes, "\xEF\xBB\xBF") ? 3 : 0);
+    const char *text =
+        s->bytes + (tk_starts_with(s->bytes, TK_UTF8_MARK) ? strlen(TK_UTF8_MARK) : 0);
     return text + strspn(text, " \t\r\n");
 }
 

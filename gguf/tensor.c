@@ -3,6 +3,8 @@
 #include "core/bytes.h"
 #include "gguf/provider.h"
 
+#include <assert.h>
+
 uint64_t tk_tensor_rows(const tk_tensor *tensor)
 {
     return tensor->dims[0] ? tensor->count / tensor->dims[0] : 0;
@@ -15,6 +17,7 @@ bool tk_tensor_same_shape(const tk_tensor *a, const tk_tensor *b)
 
 void tk_tensor_set_type(tk_tensor *tensor, tk_type type, const tk_layout *layout)
 {
+    assert(type != TK_UNKNOWN);
     tensor->type = type;
     tensor->layout = layout;
     tensor->id = layout ? layout->id : tk_type_about(type)->id;

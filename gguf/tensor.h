@@ -1,4 +1,4 @@
-/* The private part of ternkit/gguf/tensor.h. */
+/* A tensor's shape, type and bytes. The public part is ternkit/gguf/tensor.h. */
 #ifndef TK_GGUF_TENSOR_H
 #define TK_GGUF_TENSOR_H
 

@@ -1,3 +1,4 @@
+/* The table of tensor types, and look-ups in it. */
 #include "gguf/types.h"
 
 #include <strings.h>
@@ -72,17 +73,23 @@ bool tk_type_is_low_bit(tk_type type)
     return tk_type_about(type)->family == TK_FAMILY_LOW_BIT;
 }
 
+/* The other meanings of Q2_0's id and file type, which only gguf/id42.c can tell from it. */
+static bool is_q2_0_variant(tk_type type)
+{
+    return type == TK_Q2_0_LEGACY || type == TK_Q2_0_OXI;
+}
+
 tk_type tk_type_from_id(uint32_t id)
 {
-    for (tk_type type = TK_F32; type < TK_TYPE_COUNT; type++)
-        if (types[type].id == id)
+    for (tk_type type = 0; type < TK_TYPE_COUNT; type++)
+        if (types[type].id == id && !is_q2_0_variant(type))
             return type;
     return TK_UNKNOWN;
 }
 
 tk_type tk_type_from_name(const char *name)
 {
-    for (tk_type type = TK_F32; type < TK_TYPE_COUNT; type++)
+    for (tk_type type = 0; type < TK_TYPE_COUNT; type++)
         if (strcasecmp(types[type].name, name) == 0)
             return type;
     return TK_UNKNOWN;
@@ -90,8 +97,9 @@ tk_type tk_type_from_name(const char *name)
 
 tk_type tk_type_from_file_type(uint64_t file_type)
 {
-    for (tk_type type = TK_F32; type < TK_TYPE_COUNT; type++)
-        if (types[type].file_type != NONE && (uint64_t)types[type].file_type == file_type)
+    for (tk_type type = 0; type < TK_TYPE_COUNT; type++)
+        if (types[type].file_type != NONE && (uint64_t)types[type].file_type == file_type &&
+            !is_q2_0_variant(type))
             return type;
     return file_type == OLD_PQ2_0_FILE_TYPE ? TK_PQ2_0 : TK_UNKNOWN;
 }

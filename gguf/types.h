@@ -1,4 +1,4 @@
-/* The private part of ternkit/gguf/types.h. */
+/* What is known of each tensor type. The public part is ternkit/gguf/types.h. */
 #ifndef TK_GGUF_TYPES_H
 #define TK_GGUF_TYPES_H
 

@@ -1,3 +1,5 @@
+/* Reading values. A value's data is its bytes as in a little-endian file, and an array's items
+ * are stepped through in place. */
 #include "gguf/value.h"
 
 #include "core/bytes.h"

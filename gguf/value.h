@@ -1,4 +1,4 @@
-/* The private part of ternkit/gguf/value.h. */
+/* The values of keys. The public part is ternkit/gguf/value.h. */
 #ifndef TK_GGUF_VALUE_H
 #define TK_GGUF_VALUE_H
 
@@ -13,7 +13,7 @@ size_t tk_value_type_width(tk_value_type type);
 /* As tk_value_uint. */
 bool tk_value_int(const tk_value *value, int64_t *number);
 
-/* These are false for NULL too. */
+/* Each of these is false for a NULL value. */
 bool tk_value_is_true(const tk_value *value);
 bool tk_value_is_text(const tk_value *value, const char *text);
 bool tk_value_is_array_of(const tk_value *value, tk_value_type item_type);

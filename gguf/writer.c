@@ -2,96 +2,96 @@
 
 #include "core/bytes.h"
 
-/* Gathers small pieces into larger writes. With no output it only counts. */
-typedef struct pen {
+/* Gathers small fields into larger writes. With no output it only counts their bytes. */
+typedef struct writer {
     tk_output *output;
     tk_report *report;
     bool failed;
     uint64_t written;
     size_t held;
     uint8_t bytes[1 << 14];
-} pen;
+} writer;
 
-static void emit(pen *p, const void *bytes, size_t size)
+static void emit(writer *w, const void *bytes, size_t size)
 {
-    if (p->output && !p->failed)
-        p->failed = !tk_output_write(p->output, p->written, bytes, size, p->report);
-    p->written += size;
+    if (w->output && !w->failed)
+        w->failed = !tk_output_write(w->output, w->written, bytes, size, w->report);
+    w->written += size;
 }
 
-static void flush(pen *p)
+static void flush(writer *w)
 {
-    emit(p, p->bytes, p->held);
-    p->held = 0;
+    emit(w, w->bytes, w->held);
+    w->held = 0;
 }
 
-static void put(pen *p, const void *bytes, size_t size)
+static void put(writer *w, const void *bytes, size_t size)
 {
-    if (size > sizeof p->bytes - p->held)
-        flush(p);
-    if (size > sizeof p->bytes) {
-        emit(p, bytes, size);
+    if (size > sizeof w->bytes - w->held)
+        flush(w);
+    if (size > sizeof w->bytes) {
+        emit(w, bytes, size);
     } else if (size > 0) {
-        memcpy(p->bytes + p->held, bytes, size);
-        p->held += size;
+        memcpy(w->bytes + w->held, bytes, size);
+        w->held += size;
     }
 }
 
-static void put_u32(pen *p, uint32_t number)
+static void put_u32(writer *w, uint32_t number)
 {
-    put(p, &number, sizeof number);
+    put(w, &number, sizeof number);
 }
 
-static void put_u64(pen *p, uint64_t number)
+static void put_u64(writer *w, uint64_t number)
 {
-    put(p, &number, sizeof number);
+    put(w, &number, sizeof number);
 }
 
-static void put_name(pen *p, const char *name)
+static void put_name(writer *w, const char *name)
 {
-    put_u64(p, strlen(name));
-    put(p, name, strlen(name));
+    put_u64(w, strlen(name));
+    put(w, name, strlen(name));
 }
 
-static void put_key(pen *p, const tk_key *key)
+static void put_key(writer *w, const tk_key *key)
 {
     const tk_value *value = &key->value;
-    put_name(p, key->name);
-    put_u32(p, value->type);
+    put_name(w, key->name);
+    put_u32(w, value->type);
     if (value->type == TK_VALUE_STRING)
-        put_u64(p, value->size);
+        put_u64(w, value->size);
     if (value->type == TK_VALUE_ARRAY) {
-        put_u32(p, value->item_type);
-        put_u64(p, value->count);
+        put_u32(w, value->item_type);
+        put_u64(w, value->count);
     }
-    put(p, value->data, value->size);
+    put(w, value->data, value->size);
 }
 
-static void put_tensor(pen *p, const tk_tensor *tensor)
+static void put_tensor(writer *w, const tk_tensor *tensor)
 {
-    put_name(p, tensor->name);
-    put_u32(p, tensor->rank);
-    put(p, tensor->dims, tensor->rank * sizeof tensor->dims[0]);
-    put_u32(p, tensor->id);
-    put_u64(p, tensor->offset);
+    put_name(w, tensor->name);
+    put_u32(w, tensor->rank);
+    put(w, tensor->dims, tensor->rank * sizeof tensor->dims[0]);
+    put_u32(w, tensor->id);
+    put_u64(w, tensor->offset);
 }
 
-static void put_header(pen *p, const tk_header *header)
+static void put_header(writer *w, const tk_header *header)
 {
-    put(p, "GGUF", 4);
-    put_u32(p, header->version);
-    put_u64(p, header->tensor_count);
-    put_u64(p, header->key_count);
+    put(w, "GGUF", 4);
+    put_u32(w, header->version);
+    put_u64(w, header->tensor_count);
+    put_u64(w, header->key_count);
     for (size_t i = 0; i < header->key_count; i++)
-        put_key(p, &header->keys[i]);
+        put_key(w, &header->keys[i]);
     for (size_t i = 0; i < header->tensor_count; i++)
-        put_tensor(p, &header->tensors[i]);
-    flush(p);
+        put_tensor(w, &header->tensors[i]);
+    flush(w);
 }
 
 uint64_t tk_header_size(const tk_header *header)
 {
-    pen counter = {0};
+    writer counter = {0};
     put_header(&counter, header);
     return counter.written;
 }
@@ -110,7 +110,7 @@ uint64_t tk_header_lay_out(tk_header *header)
 
 bool tk_header_write(const tk_header *header, tk_output *output, tk_report *report)
 {
-    pen p = {.output = output, .report = report};
-    put_header(&p, header);
-    return !p.failed;
+    writer w = {.output = output, .report = report};
+    put_header(&w, header);
+    return !w.failed;
 }

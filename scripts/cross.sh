@@ -5,6 +5,8 @@
 # shellcheck source=scripts/building.sh
 source scripts/building.sh
 
+toolchains=$PWD/cmake
+
 # Gives apt package lists of its own, in the current folder, so that the host's stay as they are.
 private_apt() {
     mkdir -p lists/partial
@@ -15,7 +17,7 @@ private_apt() {
 # configure FOLDER SYSTEM [CMAKE OPTION...]
 configure() {
     cmake -B "$1" --log-level=WARNING -Wno-dev --no-warn-unused-cli -DTERNKIT_WERROR=ON \
-        -DCMAKE_TOOLCHAIN_FILE="$PWD/cmake/$2.cmake" -DTERNKIT_SYSROOT="$cache/$2" "${@:3}" >/dev/null
+        -DCMAKE_TOOLCHAIN_FILE="$toolchains/$2.cmake" -DTERNKIT_SYSROOT="$cache/$2" "${@:3}" >/dev/null
 }
 
 unpack_arm64_libraries() {
@@ -24,7 +26,7 @@ unpack_arm64_libraries() {
     # OpenSSL's package has another name in each release of Debian.
     private_apt "${arm64[@]}" download libxxhash{0,-dev} zlib1g{,-dev} libpcre2-{8-0,dev} \
         '?name(^libssl[0-9t]+$)' libssl-dev libjansson{4,-dev} check libsubunit{0,-dev} \
-        libopenblas-openmp-dev
+        libunistring{2,-dev} libopenblas-openmp-dev
     mkdir -p root/usr/lib
     ln -s usr/lib root/lib
     for package in *.deb; do
@@ -35,10 +37,13 @@ unpack_arm64_libraries() {
     done
     rm -rf "$cache/aarch64"
     mv root "$cache/aarch64"
+    DESTDIR=$cache/aarch64 build_libzip -DCMAKE_TOOLCHAIN_FILE="$toolchains/aarch64.cmake" \
+        -DTERNKIT_SYSROOT="$cache/aarch64" -DCMAKE_INSTALL_PREFIX=/usr \
+        -DCMAKE_INSTALL_LIBDIR=lib/aarch64-linux-gnu
 }
 
 prepare_aarch64() {
-    need_debs gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user make cmake pkg-config
+    need_debs gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user make cmake pkg-config xz-utils
     once aarch64 unpack_arm64_libraries
 }
 
@@ -56,12 +61,23 @@ unpack_source() {
     tar -xf "${tarball[0]}" -C source --strip-components 1
 }
 
-# build_for_windows PACKAGE SHA256 FOLDER_IN_IT [CMAKE OPTION...]
-build_for_windows() {
+# build_static PACKAGE SHA256 FOLDER_IN_IT [CMAKE OPTION...]
+build_static() {
     unpack_source "$1" "$2"
-    cmake -S "source/$3" -B build -DCMAKE_TOOLCHAIN_FILE="$toolchain" -DCMAKE_BUILD_TYPE=Release \
-        -DCMAKE_INSTALL_PREFIX="$cache/windows" -DBUILD_SHARED_LIBS=OFF "${@:4}"
+    cmake -S "source/$3" -B build -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=OFF "${@:4}"
     compile build install
+}
+
+# build_libzip [CMAKE OPTION...]. Debian has no static build of it. An .npz needs only deflate.
+build_libzip() {
+    build_static libzip a60473ffdb7b4260c08bfa19c2ccea0438edac11193c3afbbb1f17fbcf6c6132 . \
+        -DENABLE_{GNUTLS,MBEDTLS,OPENSSL,WINDOWS_CRYPTO,BZIP2,LZMA}=OFF \
+        -DBUILD_{TOOLS,REGRESS,EXAMPLES,DOC}=OFF -DCMAKE_POSITION_INDEPENDENT_CODE=ON "$@"
+}
+
+# for_windows FUNCTION [WORD...] runs one of the two above with the cross compiler.
+for_windows() {
+    "$@" -DCMAKE_TOOLCHAIN_FILE="$toolchains/windows.cmake" -DCMAKE_INSTALL_PREFIX="$cache/windows"
 }
 
 # Only what calibration calls: single precision, and no threads of its own.
@@ -75,24 +91,25 @@ build_openblas_for_windows() {
 }
 
 prepare_windows() {
-    local toolchain=$PWD/cmake/windows.cmake
     need_debs gcc-mingw-w64-x86-64-posix libz-mingw-w64-dev wine wine64 make cmake pkg-config \
         xz-utils
-    once windows-xxhash build_for_windows xxhash \
+    once windows-xxhash for_windows build_static xxhash \
         3bb6b7d6f30c591dd65aaaff1c8b7a5b94d81687998ca9400082c739a690436c cmake_unofficial \
         -DXXHASH_BUILD_XXHSUM=OFF
-    once windows-pcre2 build_for_windows pcre2 \
+    once windows-pcre2 for_windows build_static pcre2 \
         c33b418e3b936ee3153de2c61cc638e7e4fe3156022a5c77d0711bcbb9d64f1f . \
         -DPCRE2_SUPPORT_JIT=ON -DPCRE2_BUILD_PCRE2GREP=OFF -DPCRE2_BUILD_TESTS=OFF
-    once windows-jansson build_for_windows jansson \
+    once windows-jansson for_windows build_static jansson \
         c739578bf6b764aa0752db9a2fdadcfe921c78f1228c7ec0bb47fa804c55d17b . \
         -DJANSSON_BUILD_DOCS=OFF -DJANSSON_EXAMPLES=OFF -DJANSSON_WITHOUT_TESTS=ON
-    once windows-check build_for_windows check \
-        8451b68ac5d6f3157b24f22eceff575bcf566264f6d78f3852f89d4e08cf42e1 . -DBUILD_TESTING=OFF
+    once windows-check for_windows build_static check \
+        8451b68ac5d6f3157b24f22eceff575bcf566264f6d78f3852f89d4e08cf42e1 . \
+        -DBUILD_TESTING=OFF
+    once windows-libzip for_windows build_libzip
 }
 
-# Starts a server that stays for a while, and with it Wine's own programs. Otherwise the first tool
-# would, and they would hold on to its output.
+# Starts Wine's server and services ahead of the tests. If the first tool started them, they would
+# inherit its output and keep the pipe open.
 start_wine() {
     export WINEPREFIX=$cache/wine WINEDEBUG=-all WINEDLLOVERRIDES='mscoree,mshtml=' LC_ALL=C.UTF-8
     mkdir -p "$WINEPREFIX"

@@ -14,6 +14,8 @@ clang-tidy      command        clang-tidy       clang-tools-extra    llvm
 shellcheck      command        shellcheck       ShellCheck           shellcheck
 libxxhash       pkg-config     libxxhash-dev    xxhash-devel         xxhash
 zlib            pkg-config     zlib1g-dev       zlib-devel           zlib
+libzip          pkg-config     libzip-dev       libzip-devel         libzip
+unistr.h        cc-header      libunistring-dev libunistring-devel   libunistring
 libcrypto       pkg-config     libssl-dev       openssl-devel        openssl
 libpcre2-8      pkg-config     libpcre2-dev     pcre2-devel          pcre2
 jansson         pkg-config     libjansson-dev   jansson-devel        jansson
@@ -93,7 +95,7 @@ need() {
 }
 
 need_to_build() {
-    need cc stdio.h make cmake pkg-config libxxhash zlib libcrypto libpcre2-8 jansson
+    need cc stdio.h make cmake pkg-config libxxhash zlib libzip unistr.h libcrypto libpcre2-8 jansson
 }
 
 # need_debs PACKAGE...: the same by Debian's names, for what only Debian offers.
@@ -118,5 +120,6 @@ if [[ $(package_manager) == brew ]]; then
     [[ -d $OpenMP_ROOT ]] || install_packages brew libomp
     PATH=$PATH:$(brew --prefix)/opt/llvm/bin
     PKG_CONFIG_PATH=${PKG_CONFIG_PATH:-}:$(brew --prefix)/opt/zlib/lib/pkgconfig
-    export OpenMP_ROOT PKG_CONFIG_PATH
+    CPATH=${CPATH:+$CPATH:}$(brew --prefix)/opt/libunistring/include
+    export OpenMP_ROOT PKG_CONFIG_PATH CPATH
 fi

@@ -13,8 +13,8 @@ static=(-DTERNKIT_STATIC=ON -DTERNKIT_TESTS=OFF)
 
 # What is linked in, and the Debian package that has its licence.
 everywhere=(xxhash:libxxhash-dev zlib:zlib1g-dev pcre2:libpcre2-dev jansson:libjansson-dev
-    openblas:libopenblas-openmp-dev gcc-runtime:libgomp1)
-on_linux=(glibc:libc6 openssl:libssl-dev)
+    libzip:libzip-dev openblas:libopenblas-openmp-dev gcc-runtime:libgomp1)
+on_linux=(glibc:libc6 openssl:libssl-dev libunistring:libunistring-dev)
 on_windows=(mingw-w64:mingw-w64-common)
 
 # copy_licences FOLDER NAME:PACKAGE... Debian's notices only point to the longer licences.
@@ -47,14 +47,17 @@ pack() {
     scripts/test-archive.sh "$work/dist/$name.$2"
 }
 
+need_to_build
 need_debs libopenblas-openmp-dev zip unzip
 prepare_aarch64
 prepare_windows
 once windows-openblas build_openblas_for_windows
+once x86_64-libzip build_libzip -DCMAKE_INSTALL_PREFIX="$cache/x86_64"
 rm -rf "$work/dist"
 mkdir -p "$work/dist"
 
 cmake -B "$work/linux-x86_64" --log-level=WARNING "${static[@]}" \
+    -DCMAKE_PREFIX_PATH="$cache/x86_64" \
     -DTERNKIT_LAPACK=/usr/lib/x86_64-linux-gnu/openblas-openmp/libopenblas.a >/dev/null
 pack linux-x86_64 tar.gz "${on_linux[@]}"
 

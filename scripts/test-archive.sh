@@ -62,6 +62,11 @@ writes_the_same gguf-quantize "$pack" Q4_K_M --unfold --allow-requantize
 writes_the_same gguf-quantize plain.gguf PQ2_0 --fold --like "$pack"
 writes_the_same gguf-repack "$pack" --layout 4x8
 
+tool gguf-run trace "$pack" --tokens 1,75,104 --out trace.npz >/dev/null
+tool gguf-run trace plain.gguf --tokens 1,75,104 --against trace.npz >/dev/null
+printf '三値 🌳' | iconv -f UTF-8 -t UTF-16 >utf16.txt
+writes_the_same gguf-edit "$pack" --set-file general.description=utf16.txt
+
 seq 1000 3 4000 | tr '\n' ' ' >text
 seq 5001 39 9000 | tr '\n' ' ' >unseen
 tool gguf-quantize plain.gguf rounded.gguf Q3_K --pure --token-embedding-type F32 --quiet

@@ -1,13 +1,16 @@
-/* Unless the library is linked in, it is opened when it is first needed. Merely loading OpenBLAS
- * starts threads and claims hundreds of mebibytes of addresses, which no other job should pay for.
+/* Unless LAPACK is linked in, it is opened when it is first needed. Merely loading OpenBLAS
+ * starts threads and claims hundreds of mebibytes of addresses, which no other job should pay
+ * for.
  *
- * It is called through Fortran's names, which every BLAS has. Fortran's matrices are our
- * transposes, and its strings are followed by their lengths. */
+ * It is called through the Fortran interface, which every BLAS has. Fortran stores matrices by
+ * columns, so it sees the transpose of each of ours: operands swap places, and upper triangles
+ * become lower ones. Each string argument has its length appended to the arguments. */
 #include "core/compute/algebra.h"
 
 #include "core/memory.h"
 #include "core/system/system.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -36,7 +39,7 @@ static struct {
     factorer *potrf;
     inverter *trtri;
     eigensolver *syevr;
-    bool takes_turns; /* OpenBLAS built without threads may hand two callers one buffer */
+    bool needs_lock; /* OpenBLAS built without threads may hand two callers one buffer */
 } blas;
 
 #ifdef TK_LAPACK_IS_LINKED
@@ -73,7 +76,7 @@ static void find_functions(void)
         set_threads(1);
     threading_getter *get_threading =
         (threading_getter *)tk_library_function(library, "openblas_get_parallel");
-    blas.takes_turns = get_threading && get_threading() == 0;
+    blas.needs_lock = get_threading && get_threading() == 0;
 }
 #endif
 
@@ -87,37 +90,39 @@ bool tk_algebra_load(tk_report *report)
                    "OpenBLAS: libopenblas0 on Debian and Ubuntu.");
 }
 
-static void enter(tk_lock *turn)
+static void lock_blas(tk_lock *lock)
 {
-    if (blas.takes_turns)
-        tk_lock_take(turn, &blas);
+    if (blas.needs_lock)
+        tk_lock_take(lock, &blas);
 }
 
-static void leave(tk_lock *turn)
+static void unlock_blas(tk_lock *lock)
 {
-    if (blas.takes_turns)
-        tk_lock_release(turn);
+    if (blas.needs_lock)
+        tk_lock_release(lock);
 }
 
 #define INT(size) (&(int){(int)(size)})
 
-void tk_multiply_dense(tk_dense c, float kept, float factor, tk_dense a, tk_dense b)
+void tk_multiply_dense(tk_dense c, float beta, float alpha, tk_dense a, tk_dense b)
 {
-    tk_lock turn;
-    enter(&turn);
+    assert(blas.gemm);
+    tk_lock lock;
+    lock_blas(&lock);
     blas.gemm(b.is_transposed ? "T" : "N", a.is_transposed ? "T" : "N", INT(c.columns), INT(c.rows),
-              INT(a.is_transposed ? a.rows : a.columns), &factor, b.at, INT(b.stride), a.at,
-              INT(a.stride), &kept, c.at, INT(c.stride), 1, 1);
-    leave(&turn);
+              INT(a.is_transposed ? a.rows : a.columns), &alpha, b.at, INT(b.stride), a.at,
+              INT(a.stride), &beta, c.at, INT(c.stride), 1, 1);
+    unlock_blas(&lock);
 }
 
 void tk_multiply_upper(tk_dense u, tk_dense b)
 {
-    tk_lock turn;
-    enter(&turn);
+    assert(blas.trmm && u.rows == u.columns);
+    tk_lock lock;
+    lock_blas(&lock);
     blas.trmm("R", "L", u.is_transposed ? "T" : "N", "N", INT(b.columns), INT(b.rows), &(float){1},
               u.at, INT(u.stride), b.at, INT(b.stride), 1, 1, 1, 1);
-    leave(&turn);
+    unlock_blas(&lock);
 }
 
 static void reverse(float *values, size_t count)
@@ -129,37 +134,39 @@ static void reverse(float *values, size_t count)
     }
 }
 
-/* With rows and columns in reverse, Cholesky's factor gives H = RRᵀ for an upper R, and U is R⁻¹.
- */
+/* With the order of rows and columns reversed, the Cholesky factorization gives H = RRᵀ for an
+ * upper triangular R. Then U is R⁻¹. */
 bool tk_factor_inverse(tk_dense h)
 {
+    assert(blas.potrf && h.rows == h.columns && h.stride == h.columns);
     int info;
-    tk_lock turn;
+    tk_lock lock;
     reverse(h.at, h.rows * h.rows);
-    enter(&turn);
+    lock_blas(&lock);
     blas.potrf("U", INT(h.rows), h.at, INT(h.rows), &info, 1);
     if (info == 0)
         blas.trtri("U", "N", INT(h.rows), h.at, INT(h.rows), &info, 1, 1);
-    leave(&turn);
+    unlock_blas(&lock);
     reverse(h.at, h.rows * h.rows);
     return info == 0;
 }
 
 bool tk_top_eigenvectors(tk_dense h, tk_dense vectors, tk_report *report)
 {
+    assert(blas.syevr && h.rows == h.columns);
     enum { REALS = 96, INTEGERS = 10 }; /* of working space, for each row */
     size_t n = h.rows;
     float *reals = tk_alloc(n * (REALS + 1), sizeof *reals, report), zero = 0;
     int *integers = reals ? tk_alloc(n * (INTEGERS + 2), sizeof *integers, report) : NULL;
     int found = 0, info = 0;
-    tk_lock turn;
-    enter(&turn);
+    tk_lock lock;
+    lock_blas(&lock);
     if (integers)
         blas.syevr("V", "I", "U", INT(n), h.at, INT(h.stride), &zero, &zero,
                    INT(n - vectors.rows + 1), INT(n), &zero, &found, reals, vectors.at,
                    INT(vectors.stride), integers, reals + n, INT(n * REALS), integers + 2 * n,
                    INT(n * INTEGERS), &info, 1, 1, 1);
-    leave(&turn);
+    unlock_blas(&lock);
     bool ok = integers &&
               ((info == 0 && (size_t)found == vectors.rows) ||
                TK_FAIL(report, "system.blas", tk_nowhere(),

@@ -5,11 +5,11 @@
 
 #include "core/report/report.h"
 
-/* A matrix, row after row, or a part of one. */
+/* A row-major matrix, or a view of a part of one. */
 typedef struct tk_dense {
     float *at;
     size_t rows, columns, stride;
-    bool is_transposed; /* as a factor; the sizes stay those of what is stored */
+    bool is_transposed; /* in a product; rows and columns still describe the storage */
 } tk_dense;
 
 static inline tk_dense tk_dense_of(const float *at, size_t rows, size_t columns)
@@ -33,11 +33,11 @@ static inline tk_dense tk_transposed(tk_dense m)
     return m;
 }
 
-/* Call it before the rest. It fails with "system.blas" if there is no such library. */
+/* Call this before the functions below. It fails with "system.blas" if there is no LAPACK. */
 bool tk_algebra_load(tk_report *report);
 
-/* C = kept × C + factor × AB */
-void tk_multiply_dense(tk_dense c, float kept, float factor, tk_dense a, tk_dense b);
+/* C = beta × C + alpha × AB */
+void tk_multiply_dense(tk_dense c, float beta, float alpha, tk_dense a, tk_dense b);
 
 /* B = UB, for an upper triangular U. */
 void tk_multiply_upper(tk_dense u, tk_dense b);
@@ -47,7 +47,7 @@ void tk_multiply_upper(tk_dense u, tk_dense b);
 bool tk_factor_inverse(tk_dense h);
 
 /* Fills the rows of `vectors` with the eigenvectors of the largest eigenvalues of a symmetric,
- * finite H, which it ruins. */
+ * finite H. H is overwritten. */
 bool tk_top_eigenvectors(tk_dense h, tk_dense vectors, tk_report *report);
 
 #endif

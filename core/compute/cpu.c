@@ -1,3 +1,4 @@
+/* Detecting the CPU's features, and the levels by which TERNKIT_CPU names sets of them. */
 #include "core/compute/features.h"
 
 #include "core/system/system.h"
@@ -16,17 +17,18 @@ enum {
 
 static const struct {
     const char *name;
+    int rank; /* of the available levels, the one with the highest rank is the default */
     tk_features features;
 } levels[TK_CPU_COUNT] = {
-    [TK_CPU_SCALAR] = {"scalar", 0},
-    [TK_CPU_AVX2] = {"avx2", TK_FEATURE_AVX2},
-    [TK_CPU_NEON] = {"neon", TK_FEATURE_NEON},
-    [TK_CPU_NEON_DOT] = {"neon-dot", DOT},
-    [TK_CPU_NEON_I8MM] = {"neon-i8mm", DOT | TK_FEATURE_I8MM},
-    [TK_CPU_AVX_VNNI] = {"avx-vnni", TK_FEATURE_AVX2 | TK_FEATURE_AVX_VNNI},
-    [TK_CPU_AVX512] = {"avx512", AVX512},
-    [TK_CPU_AVX512_VNNI] = {"avx512-vnni", AVX512 | TK_FEATURE_AVX512_VNNI},
-    [TK_CPU_AVX512_VBMI] = {"avx512-vbmi",
+    [TK_CPU_SCALAR] = {"scalar", 0, 0},
+    [TK_CPU_AVX2] = {"avx2", 1, TK_FEATURE_AVX2},
+    [TK_CPU_NEON] = {"neon", 1, TK_FEATURE_NEON},
+    [TK_CPU_NEON_DOT] = {"neon-dot", 2, DOT},
+    [TK_CPU_NEON_I8MM] = {"neon-i8mm", 3, DOT | TK_FEATURE_I8MM},
+    [TK_CPU_AVX_VNNI] = {"avx-vnni", 2, TK_FEATURE_AVX2 | TK_FEATURE_AVX_VNNI},
+    [TK_CPU_AVX512] = {"avx512", 3, AVX512},
+    [TK_CPU_AVX512_VNNI] = {"avx512-vnni", 4, AVX512 | TK_FEATURE_AVX512_VNNI},
+    [TK_CPU_AVX512_VBMI] = {"avx512-vbmi", 5,
                             AVX512 | TK_FEATURE_AVX512_VNNI | TK_FEATURE_AVX512_VBMI},
 };
 
@@ -77,12 +79,13 @@ static const char *setting(void)
 tk_cpu tk_cpu_level(void)
 {
     tk_cpu best = TK_CPU_SCALAR;
-    for (tk_cpu cpu = TK_CPU_SCALAR; cpu < TK_CPU_COUNT; cpu++) {
+    for (tk_cpu cpu = 0; cpu < TK_CPU_COUNT; cpu++) {
         if (!tk_cpu_available(cpu))
             continue;
         if (setting() && strcasecmp(setting(), tk_cpu_name(cpu)) == 0)
             return cpu;
-        best = cpu;
+        if (levels[cpu].rank > levels[best].rank)
+            best = cpu;
     }
     return best;
 }

@@ -18,8 +18,8 @@ enum {
     TK_FEATURE_I8MM = 1 << 7,
 };
 
-/* These mark functions that may use a feature, and those that it implies. A build that emulates the
- * instructions defines the first. */
+/* Attributes for functions that use a feature, and with it those that the feature implies. A
+ * build that emulates the instructions defines TK_BEYOND_AVX2 itself. */
 #ifndef TK_BEYOND_AVX2
 #define TK_BEYOND_AVX2(sets) __attribute__((target("avx2,fma,f16c," sets)))
 #endif
@@ -36,7 +36,7 @@ enum {
 
 tk_features tk_features_of(tk_cpu cpu);
 
-/* This machine's, less those that TERNKIT_CPU rules out. */
+/* This machine's features, less those that TERNKIT_CPU rules out. */
 tk_features tk_features_in_use(void);
 
 #endif

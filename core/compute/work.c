@@ -1,3 +1,4 @@
+/* Parallel loops over OpenMP, and the reporting of progress. */
 #include "core/compute/work.h"
 
 #include "core/bytes.h"
@@ -10,14 +11,15 @@
 /* Each thread has about a mebibyte of scratch, and a disk is saturated well before this. */
 enum { DEFAULT_THREADS_AT_MOST = 32 };
 
-/* The work whose callback this thread is in. A job that the callback starts with that same work
- * runs on this thread and counts nothing, so it neither waits for the callback nor calls it. */
-static _Thread_local const tk_work *calling;
+/* The tk_work whose progress callback this thread is running, if any. The callback may start
+ * another job with the same tk_work. That job runs on this thread alone and reports no progress,
+ * since it would otherwise deadlock on the callback or re-enter it. */
+static _Thread_local const tk_work *in_callback_of;
 
 unsigned tk_work_threads(const tk_work *work)
 {
 #ifdef _OPENMP
-    if (work && work == calling)
+    if (work && work == in_callback_of)
         return 1;
     if (work && work->threads)
         return (unsigned)tk_min(work->threads, TK_MAX_THREADS);
@@ -30,7 +32,7 @@ unsigned tk_work_threads(const tk_work *work)
 
 void tk_work_begin(tk_work *work, const char *stage, uint64_t total)
 {
-    if (!work || work == calling)
+    if (!work || work == in_callback_of)
         return;
     work->stage = stage;
     work->done = 0;
@@ -39,15 +41,15 @@ void tk_work_begin(tk_work *work, const char *stage, uint64_t total)
 
 bool tk_work_advance(tk_work *work, uint64_t bytes, tk_report *report)
 {
-    if (!work || !work->progress || work == calling)
+    if (!work || !work->progress || work == in_callback_of)
         return true;
-    const tk_work *outer = calling;
+    const tk_work *outer = in_callback_of;
     tk_lock lock;
     tk_lock_take(&lock, work);
-    calling = work;
+    in_callback_of = work;
     work->done = tk_min(work->done + bytes, work->total);
     bool go_on = work->progress(work->user, work->stage, work->done, work->total);
-    calling = outer;
+    in_callback_of = outer;
     tk_lock_release(&lock);
     return go_on || TK_FAIL(report, "system.interrupted", tk_nowhere(),
                             "Interrupted. No file was written or changed.");

@@ -1,4 +1,4 @@
-/* The private part of ternkit/core/work.h. */
+/* Parallel loops and progress. The public part is ternkit/core/work.h. */
 #ifndef TK_CORE_COMPUTE_WORK_H
 #define TK_CORE_COMPUTE_WORK_H
 

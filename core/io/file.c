@@ -1,3 +1,10 @@
+/* Input files. Every reader wants random access, from several threads, so a tk_file is one of
+ * three things.
+ *
+ * An ordinary file is read in place. A stream, which is a pipe or a gzip file, is copied to a
+ * nameless temporary file, inflated if need be, and only as far as tk_file_reach has asked for;
+ * reads then go to that copy. A folder has no bytes of its own, and holds the files of a
+ * checkpoint as its parts. */
 #include "core/io/file.h"
 
 #include "core/bytes.h"
@@ -120,8 +127,9 @@ static int read_more(tk_file *file, size_t size, size_t *got)
                                    STREAM_STEP - size, got);
 }
 
-/* Takes one step's worth from the stream. */
-static bool advance(tk_file *file, tk_report *report)
+/* Reads up to STREAM_STEP bytes of the stream into the copy. The first three tell whether it is
+ * gzip. */
+static bool spool_more(tk_file *file, tk_report *report)
 {
     size_t size = 0, wanted = file->taken == 0 ? 3 : 1;
     for (size_t got = 1; got > 0 && size < wanted; size += got)
@@ -147,7 +155,7 @@ static bool start_stream(tk_file *file, tk_report *report)
     file->packed = tk_arena_alloc(&file->arena, STREAM_STEP, 1, report);
     file->plain = tk_arena_alloc(&file->arena, STREAM_STEP, 1, report);
     return file->packed && file->plain &&
-           check_copy(tk_handle_create_scratch(&file->handle), report) && advance(file, report);
+           check_copy(tk_handle_create_scratch(&file->handle), report) && spool_more(file, report);
 }
 
 static bool is_url(const char *path)
@@ -169,8 +177,8 @@ static bool refuse_url(const tk_file *file, tk_report *report)
 static bool set_names(tk_file *file, const char *path, tk_report *report)
 {
     bool is_stdin = strcmp(path, "-") == 0;
-    const char *shown = is_stdin ? TK_STANDARD_INPUT : path;
-    file->path = tk_arena_copy(&file->arena, shown, strlen(shown), report);
+    const char *printed = is_stdin ? TK_STANDARD_INPUT : path;
+    file->path = tk_arena_copy(&file->arena, printed, strlen(printed), report);
     const char *operand = tk_arena_format(&file->arena, report, "%s%s",
                                           path[0] == '-' && !is_stdin ? "./" : "", path);
     file->shell_path = tk_shell_quote(&file->arena, operand, report);
@@ -341,7 +349,7 @@ bool tk_file_gzip_ends_early(const tk_file *file)
 bool tk_file_reach(tk_file *file, uint64_t size, tk_report *report)
 {
     while (file->source != TK_NO_HANDLE && file->size < size)
-        if (!advance(file, report))
+        if (!spool_more(file, report))
             return false;
     return true;
 }
@@ -374,8 +382,9 @@ bool tk_file_read(const tk_file *file, uint64_t offset, void *bytes, size_t size
                    file->path);
 }
 
-/* A writer may put the time of writing back, but not that of the change. That one also moves when
- * the file is renamed, linked or given other permissions, which harms nobody. */
+/* A program can restore a file's modification time after writing, but not its change time. The
+ * change time also moves when the file is renamed, linked or given other permissions, so it
+ * counts only if none of those happened. */
 static bool was_written(const tk_file *file, const tk_status *now)
 {
     const tk_status *then = &file->status;
@@ -392,7 +401,7 @@ bool tk_file_check_unchanged(const tk_file *file, tk_report *report)
     for (size_t i = 0; tk_file_part(file, i); i++)
         if (!tk_file_check_unchanged(tk_file_part(file, i), report))
             return false;
-    if (file->packed || file->status.kind == TK_NODE_FOLDER) /* of a stream we have a copy */
+    if (file->packed || file->status.kind == TK_NODE_FOLDER) /* a stream was copied */
         return true;
     return succeeded(file, tk_handle_status(file->handle, &now), "read", report) &&
            (!was_written(file, &now) || TK_FAIL(report, "system.input_changed", tk_nowhere(),

@@ -1,4 +1,4 @@
-/* The private part of ternkit/core/file.h. */
+/* Input files, pipes and folders. The public part is ternkit/core/file.h. */
 #ifndef TK_CORE_IO_FILE_H
 #define TK_CORE_IO_FILE_H
 
@@ -12,7 +12,8 @@
 tk_file *tk_file_open(const char *path, tk_report *report);
 void tk_file_close(tk_file *file);
 
-/* The path as given, for messages, and quoted, for commands. In those a pipe is "FILE". */
+/* tk_file_path gives the path for messages, and tk_file_shell_path gives it quoted for a
+ * suggested command, in which a pipe is "FILE". */
 const char *tk_file_path(const tk_file *file);
 const char *tk_file_shell_path(const tk_file *file);
 bool tk_file_is_pipe(const tk_file *file);
@@ -21,7 +22,7 @@ bool tk_file_is_gzip(const tk_file *file);
 /* Whether a gzip stream has ended before its checksum. */
 bool tk_file_gzip_ends_early(const tk_file *file);
 
-/* Takes in a stream until it has `size` bytes or ends. Not for several threads at once. */
+/* Reads a stream until `size` bytes are available or it ends. Not for several threads at once. */
 bool tk_file_reach(tk_file *file, uint64_t size, tk_report *report);
 
 /* The bytes that can be read now, and whether they are all there will be. */
@@ -38,19 +39,19 @@ bool tk_file_check_unchanged(const tk_file *file, tk_report *report);
 /* A folder as one input. It has no bytes to read, and its size is that of its parts. */
 tk_file *tk_file_for_folder(const char *path, tk_report *report);
 
-/* Opens an ordinary file as it is, compressed or not. The second makes it a part, which the folder
- * closes. */
+/* Open an ordinary file without inflating it. tk_file_add_part also makes it a part of the
+ * folder, which then closes it. */
 tk_file *tk_file_open_as_stored(const char *path, tk_report *report);
 tk_file *tk_file_add_part(tk_file *folder, const char *path, tk_report *report);
 
-/* Room for what is computed from a folder's files, in a nameless file that the folder closes.
- * Threads may share the second. */
+/* Reserves `size` bytes at `*offset` in the folder's temporary file, for data that is computed
+ * from its parts. Threads may call tk_file_write_scratch at once. */
 const tk_file *tk_file_claim_scratch(tk_file *folder, uint64_t size, uint64_t *offset,
                                      tk_report *report);
 bool tk_file_write_scratch(const tk_file *scratch, uint64_t offset, const void *bytes, size_t size,
                            tk_report *report);
 
-/* NULL past the last, so at once for anything but a folder. */
+/* A folder's parts, and NULL past the last. Other files have none. */
 const tk_file *tk_file_part(const tk_file *file, size_t index);
 
 /* Whether the two were opened from one file. Two pipes never are. */

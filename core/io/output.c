@@ -1,3 +1,10 @@
+/* An output starts as a nameless file where the system has those, and else under a temporary
+ * name. Committing gives it its real name by a hard link, which fails if the name is taken, or
+ * by a rename if it may replace a file.
+ *
+ * A set of outputs cannot be renamed in one step. So a set is committed under a lock on its
+ * folder, and each older file is moved aside until all the new ones have their names. After a
+ * failure the older files are moved back. */
 #include "core/io/output.h"
 
 #include "core/io/file.h"
@@ -5,6 +12,7 @@
 #include "core/system/system.h"
 #include "core/text/text.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,7 +39,8 @@ static bool refuse_existing(const char *path, tk_report *report)
         "%s exists already." TK_CURE "Choose another name, or give --force to replace it.", path);
 }
 
-/* Standard input goes by two names, and one of them could be a file's too. */
+/* Standard input is listed as "-" or as TK_STANDARD_INPUT, and a real file could have the second
+ * name too, so both meanings are tried. */
 static bool is_input(const tk_status *target, const char *input)
 {
     tk_status named, piped;
@@ -90,7 +99,8 @@ bool tk_output_check(const char *path, uint64_t size, const tk_output_options *o
     return ok;
 }
 
-/* Call it before the file gets any name but its last. */
+/* Call this before the file gets a temporary name, so that a second Ctrl-C waits for its
+ * removal. */
 static void count_as_temporary(tk_output *output)
 {
     tk_count_temporaries(!output->is_counted);
@@ -107,7 +117,8 @@ static int open_temporary(tk_output *output)
     return error;
 }
 
-/* Before the first byte, so that a private file is never open to others. */
+/* Takes the permissions of the file that is to be replaced. This is done before the first write,
+ * so that a private file's content is never open to others. */
 static void take_over_from_older(const tk_output *output, tk_report *report)
 {
     tk_status older;
@@ -162,6 +173,7 @@ tk_output *tk_output_create(const char *path, uint64_t size, const tk_output_opt
 bool tk_output_write(tk_output *output, uint64_t offset, const void *bytes, size_t size,
                      tk_report *report)
 {
+    assert(output->handle != TK_NO_HANDLE);
     return succeeded(output, tk_handle_write_at(output->handle, offset, bytes, size), report);
 }
 
@@ -230,7 +242,7 @@ static bool publish(tk_output *output, bool undoable, tk_report *report)
 
 bool tk_output_commit(tk_output *const *outputs, size_t count, tk_report *report)
 {
-    /* Names come one by one, so two sets would mix unless one waits for the other. */
+    /* Without the lock, two runs that commit the same set could each name some of its files. */
     tk_handle lock = TK_NO_HANDLE;
     if (count > 1 &&
         !succeeded(outputs[0], tk_lock_file_take(outputs[0]->lock, true, &lock), report))

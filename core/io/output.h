@@ -22,7 +22,7 @@ typedef struct tk_output tk_output;
 bool tk_output_check(const char *path, uint64_t size, const tk_output_options *options,
                      tk_report *report);
 
-/* Makes that check and starts the file. `size` is a forecast, and may be 0. */
+/* Does tk_output_check and starts the file. `size` is an estimate, and may be 0. */
 tk_output *tk_output_create(const char *path, uint64_t size, const tk_output_options *options,
                             tk_report *report);
 
@@ -39,10 +39,10 @@ bool tk_output_finish(tk_output *output, uint64_t size, tk_report *report);
  */
 bool tk_output_commit(tk_output *const *outputs, size_t count, tk_report *report);
 
-/* Releases the output, and discards it unless it was committed. */
+/* Frees the output, and discards its file unless it was committed. */
 void tk_output_close(tk_output *output);
 
-/* All of the above, for a file that is in memory. */
+/* Creates, writes and commits a file whose content is in memory. */
 bool tk_output_save(const char *path, const void *bytes, size_t size,
                     const tk_output_options *options, tk_report *report);
 

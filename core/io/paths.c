@@ -35,7 +35,7 @@ const char *tk_path_name(const char *path)
     return name;
 }
 
-/* The slash of a root stays. */
+/* Copies `length` bytes without their trailing slashes. A root keeps its slash. */
 static const char *trim(tk_arena *arena, const char *path, size_t length, tk_report *report)
 {
     while (length > drive_length(path) + 1 && is_slash(path[length - 1]))

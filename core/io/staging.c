@@ -1,3 +1,4 @@
+/* Building a folder under a hidden name, and swapping it with the older one. */
 #include "core/io/staging.h"
 
 #include "core/report/report.h"
@@ -6,7 +7,7 @@
 #include <errno.h>
 #include <string.h>
 
-/* The files of an older folder, with NULL after the last. */
+/* The files of the folder that is to be replaced, if any, with NULL after the last. */
 static const char **list_older(tk_staging *s, tk_report *report)
 {
     static const char *none[] = {NULL};
@@ -60,7 +61,8 @@ bool tk_staging_prepare(tk_staging *s, const char *path, tk_report *report)
            tk_output_check(s->hidden, 0, &s->options, report);
 }
 
-/* Before the first file, so that a private folder's are never open to others. */
+/* The older folder's permissions are taken before any file is written, so that the content of a
+ * private folder is never open to others. */
 bool tk_staging_create(tk_staging *s, tk_report *report)
 {
     tk_status older;
@@ -74,7 +76,7 @@ bool tk_staging_create(tk_staging *s, tk_report *report)
     return s->exists;
 }
 
-/* Until the folder is created, the path is one beside it, which will do for checks. */
+/* Before the hidden folder exists, the path lies beside it, which is enough for tk_output_check. */
 const char *tk_staging_file(tk_staging *s, const char *name, tk_report *report)
 {
     const char *path =
@@ -102,7 +104,8 @@ static bool replace_older(tk_staging *s, const char **paths, tk_report *report)
     return true;
 }
 
-/* A file with no older namesake, such as a shard of another count, gets what all the older have. */
+/* Each file gets the permissions of the older file of its name. If there is none, as for a shard
+ * of another count, it gets those that all the older files have in common. */
 static void inherit_permissions(const tk_staging *s, const char *const *older)
 {
     for (size_t i = 0; *older && i < s->files.size / sizeof(char *); i++) {

@@ -18,13 +18,15 @@ typedef struct tk_staging {
     tk_arena arena;
 } tk_staging;
 
-/* Set the first three fields, and zeros in the rest. It checks the place, and creates nothing. */
+/* Checks that `path` can be written, and creates nothing. First set `options`, `may_replace` and
+ * `context`, and zero the rest. */
 bool tk_staging_prepare(tk_staging *staging, const char *path, tk_report *report);
 bool tk_staging_create(tk_staging *staging, tk_report *report);
 
 /* The path to write a file at. */
 const char *tk_staging_file(tk_staging *staging, const char *name, tk_report *report);
-/* Fails unless the older folder, if there is one, may be replaced. A commit asks again. */
+/* Fails unless the older folder, if there is one, may be replaced. tk_staging_commit checks
+ * again. */
 bool tk_staging_check(tk_staging *staging, tk_report *report);
 
 /* The new folder and its files get the permissions of those that they replace. */

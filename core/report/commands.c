@@ -1,3 +1,4 @@
+/* Spelling the commands that findings suggest. */
 #include "core/report/commands.h"
 
 #include "core/bytes.h"
@@ -35,7 +36,7 @@ static const tk_command commands[] = {
     [TK_DO_OVERRULE] = {"gguf-edit", "--allow-errors", .writes = true},
 };
 
-/* A route's arguments outlive every report, so they are literals. */
+/* A tk_command does not own its strings, so each runtime's flag is a literal here. */
 tk_command tk_command_for_runtime(const char *name)
 {
     static const char *const choices[] = {"--for llama.cpp",     "--for prism",

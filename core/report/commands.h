@@ -31,7 +31,7 @@ typedef enum tk_action {
     TK_DO_GRAFT_ONLY,
     TK_DO_WIDEN,
     TK_DO_CLEAR_SCALES,
-    TK_DO_OVERRULE, /* what the edit would object to, where it is known to be right */
+    TK_DO_OVERRULE, /* for an edit that would be refused, but is known to be right */
 } tk_action;
 
 /* TOOL FILE ARGUMENTS, with a name for the output after FILE if it `writes`. */
@@ -40,19 +40,21 @@ typedef struct tk_command {
     bool writes;
 } tk_command;
 
-/* The one that takes a model to the runtime of this name. */
+/* The command that converts a model for the runtime of this name, or all zeros for an unknown
+ * name. */
 tk_command tk_command_for_runtime(const char *name);
 
-/* Here and below, `file` is a shell_path. */
+/* Here and below, `file` is quoted for the shell already, as by tk_file_shell_path. */
 const char *tk_spell_command(tk_arena *arena, const tk_command *command, const char *file,
                              tk_report *report);
 
-/* Gives the finding just added its command, or one more edit in that command. The action is
- * followed by "KEY=VALUE", by "KEY", or with no key by `value`, which is then another file. */
+/* Gives the finding just added a command. If it has one already, the action is appended to that
+ * as one more option. After the action comes "KEY=VALUE", or "KEY" if `value` is NULL. If `key`
+ * is NULL, `value` is the quoted path of another file, or NULL. */
 void tk_offer(tk_report *report, const char *file, tk_action action, const char *key,
               const char *value);
 
-/* The same, to drop one tensor and none whose name merely holds its name. */
+/* As tk_offer, to drop exactly this tensor, and not those whose names contain its name. */
 void tk_offer_drop(tk_report *report, const char *file, const char *tensor);
 
 /* Gives the finding just added the command that inspects a model without downloading it. */

@@ -1,3 +1,9 @@
+/* A report is a list of findings that owns their strings. It keeps the first KEPT_PER_CODE
+ * findings of each code and severity, and only counts the rest, so that its size is bounded.
+ * Running out of memory is a flag rather than a finding, so reporting it cannot fail.
+ *
+ * Reports are allocated in pairs: the report itself, and after it the view that tk_report_quiet
+ * gives. */
 #include "core/report/report.h"
 
 #include "core/bytes.h"
@@ -14,9 +20,9 @@ enum { KEPT_PER_CODE = 5 };
 struct tk_report {
     tk_buffer findings;
     tk_arena strings;
-    bool last_was_kept; /* so that advice has a finding to attach to */
+    bool last_was_kept; /* and so can be given a cure or a command */
     bool out_of_memory;
-    bool is_quiet; /* each report is followed in memory by its quiet view */
+    bool is_quiet; /* the second of a pair */
 };
 
 static const tk_finding no_memory = {
@@ -122,8 +128,8 @@ bool tk_report_blames_environment(const tk_report *report)
     return false;
 }
 
-/* Counts `finding` on the last of its kind, if enough of them are kept already. */
-static bool fold(tk_report *report, const tk_finding *finding)
+/* If enough findings of this code and severity are stored, adds to the count of the last one. */
+static bool count_as_repeat(tk_report *report, const tk_finding *finding)
 {
     size_t alike = 0;
     for (size_t i = 0; i < stored_count(report); i++) {
@@ -142,8 +148,8 @@ static const char *copy(tk_report *report, const char *string)
     return string ? tk_arena_format(&report->strings, report, "%s", string) : NULL;
 }
 
-/* The message and the cure are the report's own already. The message is NULL if there was no memory
- * for it. */
+/* Stores a finding whose message and cure are in the report's arena already. The message is NULL
+ * if there was no memory for it. */
 static void keep(tk_report *report, tk_finding finding)
 {
     finding.fix = copy(report, finding.fix);
@@ -170,7 +176,7 @@ __attribute__((format(printf, 3, 0))) static void add(tk_report *report, tk_find
         return;
     finding.count = tk_max(finding.count, 1);
     report->last_was_kept = false;
-    if (fold(report, &finding))
+    if (count_as_repeat(report, &finding))
         return;
     va_list again;
     va_copy(again, arguments);
@@ -321,6 +327,7 @@ void tk_system_error(tk_report *report, int number, const char *verb, const char
 
 const char *tk_severity_name(tk_severity severity)
 {
-    static const char *const names[] = {"note", "warning", "error"};
+    static const char *const names[] = {
+        [TK_NOTE] = "note", [TK_WARNING] = "warning", [TK_ERROR] = "error"};
     return names[severity];
 }

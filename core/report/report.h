@@ -8,7 +8,7 @@
 
 void tk_report_clear(tk_report *report);
 
-/* How many findings of this severity were made, folded ones included. */
+/* How many findings of this severity were made, including those that were only counted. */
 uint64_t tk_report_count(const tk_report *report, tk_severity severity);
 
 /* Whether an error blames the caller or the machine rather than the input. */
@@ -17,14 +17,15 @@ bool tk_report_blames_environment(const tk_report *report);
 /* Adds copies of all findings of `from`. */
 void tk_report_merge(tk_report *report, const tk_report *from);
 
-/* Bracket a check that collects findings. The first gives a fresh report to collect them in, or
- * NULL. The second moves them to `report`, and says whether there was no error among them. */
+/* These bracket a check that must know whether it found errors. tk_report_begin gives an empty
+ * report, or NULL for lack of memory. tk_report_end moves its findings to `report`, frees it,
+ * and returns true if none was an error. */
 tk_report *tk_report_begin(tk_report *report);
 bool tk_report_end(tk_report *report, tk_report *found);
 
-/* A view of `report` for asking a question without reporting the answer. It passes on only the
- * "system." errors, which would otherwise pass for a fault of the input. It lasts as long as
- * `report`, and is itself always empty. */
+/* A view of `report`, for trying something whose failure is not to be reported. It discards all
+ * findings but the "system." errors, which go to `report`, since a failed read would otherwise
+ * look like a fault of the input. It lasts as long as `report`. */
 tk_report *tk_report_quiet(tk_report *report);
 
 /* As tk_error. */
@@ -91,7 +92,7 @@ void tk_quote(tk_report *report, tk_severity severity, const char *code, const c
 /* The finding just added, or NULL if it was only counted, or discarded. */
 const tk_finding *tk_report_last(const tk_report *report);
 
-/* NULL if it has none. */
+/* NULL if the report has no error. */
 const tk_finding *tk_report_first_error(const tk_report *report);
 
 #endif

@@ -1,3 +1,4 @@
+/* Quoting for Bash and PowerShell, and the few suggested commands that need shell syntax. */
 #include "core/report/shell.h"
 
 #include "core/bytes.h"
@@ -46,8 +47,8 @@ static const char *quote_for_bash(tk_arena *arena, const char *word, tk_report *
     return quoted;
 }
 
-/* PowerShell takes a word that starts with a dash apart, and takes curly quotes for straight ones.
- */
+/* PowerShell splits a bare word that starts with a dash, and treats curly quotes as straight
+ * ones. */
 static const char *quote_for_powershell(tk_arena *arena, const char *word, tk_report *report)
 {
     enum { LONGEST_ESCAPE = sizeof "`u{10FFFF}" };

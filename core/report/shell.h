@@ -8,22 +8,21 @@ typedef struct tk_shell {
     /* `word` as one word that holds no control character. */
     const char *(*quote)(tk_arena *arena, const char *word, tk_report *report);
 
-    /* %1, %2 and %3 in these stand for words that are quoted already, once each. */
-    const char *download; /* URL %1 into the command %2, which may stop reading */
-    const char
-        *join; /* in order, the files whose names are %1 and then the glob %2, into a new file %3 */
-    const char *save; /* the line %1 as the file %2, and then the command %3 */
+    /* Templates for tk_shell_fill. %1, %2 and %3 stand for quoted words, and occur once each. */
+    const char *download; /* pipes the URL %1 into the command %2, which may stop early */
+    const char *join;     /* joins the files that match %1 and the glob %2, as a new %3 */
+    const char *save;     /* saves the line %1 as the file %2, and runs the command %3 */
 } tk_shell;
 
 extern const tk_shell tk_bash, tk_powershell;
 
-/* PowerShell on Windows. */
+/* PowerShell on Windows, and Bash elsewhere. */
 const tk_shell *tk_native_shell(void);
 
-/* For the native shell. It accepts NULL, and then gives NULL. */
+/* Quotes a word for the native shell. NULL gives NULL. */
 const char *tk_shell_quote(tk_arena *arena, const char *word, tk_report *report);
 
-/* One of a shell's commands with its words. NULL if any of the first `count` is. */
+/* Fills a template with `count` words. Gives NULL if any of them is NULL. */
 const char *tk_shell_fill(tk_arena *arena, const char *command, const char *const *words,
                           size_t count, tk_report *report);
 

@@ -1,11 +1,11 @@
-/* Every system that we build for has POSIX threads: on Windows they come with OpenMP. */
+/* Locks by address. They use POSIX threads on every system: on Windows those come with OpenMP. */
 #include "core/system/system.h"
 
 #include <pthread.h>
 
 /* The mutex guards only the list, so a holder may take other locks. */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t released = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t unlocked = PTHREAD_COND_INITIALIZER;
 static tk_lock *held;
 
 /* The link to the object's lock, or the end of the list. */
@@ -21,7 +21,7 @@ void tk_lock_take(tk_lock *lock, const void *object)
 {
     pthread_mutex_lock(&mutex);
     while (*find_lock(object))
-        pthread_cond_wait(&released, &mutex);
+        pthread_cond_wait(&unlocked, &mutex);
     *lock = (tk_lock){object, held};
     held = lock;
     pthread_mutex_unlock(&mutex);
@@ -31,6 +31,6 @@ void tk_lock_release(tk_lock *lock)
 {
     pthread_mutex_lock(&mutex);
     *find_lock(lock->object) = lock->next;
-    pthread_cond_broadcast(&released);
+    pthread_cond_broadcast(&unlocked);
     pthread_mutex_unlock(&mutex);
 }

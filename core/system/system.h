@@ -1,5 +1,5 @@
-/* All that ternkit asks of the operating system. Each platform has one file for it, posix.c or
- * windows.c; paths.c and lock.c have what they share.
+/* All that ternkit asks of the operating system. The folders posix/ and windows/ each implement
+ * it, in files of the same names; lock.c and core/io/paths.c have what they share.
  *
  * A function that returns an int gives 0 or an errno value. On Windows, paths are UTF-8. */
 #ifndef TK_CORE_SYSTEM_SYSTEM_H
@@ -27,14 +27,13 @@ typedef enum tk_node { TK_NODE_FILE, TK_NODE_FOLDER, TK_NODE_LINK, TK_NODE_OTHER
 typedef struct tk_status {
     tk_node kind;
     uint64_t size;
-    uint64_t device, number; /* which together identify the file */
-    int64_t written,
-        changed; /* when its bytes last were, and when anything of it; in nanoseconds */
+    uint64_t device, number;  /* which together identify the file */
+    int64_t written, changed; /* mtime and ctime, in nanoseconds */
     uint64_t links;
     uint32_t mode, group;
 } tk_status;
 
-/* The first follows symbolic links, and the second describes the link itself. */
+/* As stat, lstat and fstat. */
 int tk_path_status(const char *path, tk_status *status);
 int tk_link_status(const char *path, tk_status *status);
 int tk_handle_status(tk_handle file, tk_status *status);
@@ -44,26 +43,27 @@ static inline bool tk_is_same_file(const tk_status *a, const tk_status *b)
     return a->device == b->device && a->number == b->number;
 }
 
-/* These two follow symbolic links. */
+/* Both follow symbolic links. */
 bool tk_path_exists(const char *path);
 bool tk_path_is_folder(const char *path);
 
 /* The part after the last slash; on Windows, after a backslash or a drive too. */
 const char *tk_path_name(const char *path);
-/* The part before it, or ".". */
+/* The part before the name, or ".". */
 const char *tk_path_folder(tk_arena *arena, const char *path, tk_report *report);
 
 /* The path without the slashes at its end. */
 const char *tk_path_trim(tk_arena *arena, const char *path, tk_report *report);
 
-/* The first fails if `to` is taken, and the second replaces it in one step. */
+/* tk_path_link fails if `to` exists. tk_path_rename replaces it in one step. */
 int tk_path_link(const char *from, const char *to);
 int tk_path_rename(const char *from, const char *to);
 /* Removes a file or an empty folder, if it can. */
 void tk_path_remove(const char *path);
 
-/* What a word of the command line stands for, with a NULL after the last. Where no shell has done
- * so, * and ? are expanded, in order. A word that matches nothing stands for itself. */
+/* The paths that a word of the command line stands for, with a NULL after the last. On Windows,
+ * where no shell does so, * and ? are expanded, and the matches are sorted. A word that matches
+ * nothing stands for itself. */
 const char **tk_path_expand(tk_arena *arena, const char *word, tk_report *report);
 
 /* Gives each name in a folder, in any order. It fails with ECANCELED once `visit` returns false. */
@@ -79,31 +79,31 @@ const char **tk_folder_list_all(tk_arena *arena, const char *folder, tk_report *
 bool tk_folder_make(const char *folder, tk_report *report);
 /* Fails if the folder cannot be written. UINT64_MAX means that the system gives no figure. */
 int tk_folder_room(const char *folder, uint64_t *free_bytes);
-/* Makes new names in it last. Not every file system can, and the data is safe either way. */
+/* Syncs a folder's entries to the disk, where the file system can. */
 void tk_folder_sync(const char *folder);
 const char *tk_temporary_folder(void);
 /* A hidden name in `folder` that no other run has. */
 const char *tk_temporary_name(tk_arena *arena, const char *folder, tk_report *report);
 
-/* Adds to the number of such names that may be on disk, and returns the sum. A signal handler may
- * call it. */
+/* Adds to the count of temporary names that may be on disk, and returns the new count. A signal
+ * handler may call it. */
 int tk_count_temporaries(int change);
 
-/* For reading; "-" is standard input. */
+/* Opens a file for reading; "-" is standard input. */
 int tk_handle_open(const char *path, tk_handle *file);
-/* For reading and writing, where nothing has that name yet. */
+/* Creates a file for reading and writing. Fails if the name exists. */
 int tk_handle_create(const char *path, tk_handle *file);
-/* The same. Unless tk_handle_link names it, it is gone once it is closed, even by a crash. Not
- * every file system has such files. */
+/* Creates a file with no name, as O_TMPFILE does. Unless tk_handle_link names it, it is gone
+ * once it is closed, even by a crash. Fails on file systems that have no such files. */
 int tk_handle_create_nameless(const char *folder, tk_handle *file);
-/* The same in the temporary folder. It is gone once it is closed. */
+/* Creates a file in the temporary folder that is gone once it is closed. */
 int tk_handle_create_scratch(tk_handle *file);
 int tk_handle_link(tk_handle file, const char *path);
-/* It accepts TK_NO_HANDLE. */
+/* Accepts TK_NO_HANDLE. */
 void tk_handle_close(tk_handle file);
 
-/* The first gives what a pipe or a device has ready, and the second all that is asked for. At the
- * end of the file they give less: the first, nothing. */
+/* tk_handle_read gives what a pipe or a device has ready, and no bytes only at its end.
+ * tk_handle_read_at gives all that is asked for, unless the file ends first. */
 int tk_handle_read(tk_handle file, void *bytes, size_t size, size_t *got);
 int tk_handle_read_at(tk_handle file, uint64_t offset, void *bytes, size_t size, size_t *got);
 int tk_handle_write_at(tk_handle file, uint64_t offset, const void *bytes, size_t size);
@@ -117,13 +117,13 @@ int tk_handle_sync(tk_handle file);
 void tk_handle_inherit(tk_handle file, const tk_status *older);
 void tk_path_inherit(const char *path, const tk_status *older);
 
-/* Opens or creates a file, to read and write. While another process or thread holds it, it either
- * waits or fails with EBUSY. Where the file system has no locks it does neither. The second removes
- * the file, and accepts TK_NO_HANDLE. */
+/* Opens or creates a file, to read and write, and locks it. If another process or thread has the
+ * lock, it waits, or without `waits` fails with EBUSY. On a file system without locks it always
+ * succeeds. tk_lock_file_release unlocks and removes the file, and accepts TK_NO_HANDLE. */
 int tk_lock_file_take(const char *path, bool waits, tk_handle *file);
 void tk_lock_file_release(const char *path, tk_handle file);
 
-/* Read-only. */
+/* Maps a file read-only. */
 int tk_handle_map(tk_handle file, size_t size, void **mapping);
 void tk_unmap(void *mapping, size_t size);
 
@@ -131,15 +131,15 @@ bool tk_is_terminal(tk_handle file);
 /* In columns, or 0 if it is no terminal. */
 size_t tk_terminal_width(tk_handle file);
 
-/* These change the whole process, so only the tools call them. */
+/* The next four functions change the whole process, so only the tools call them. */
 
 /* Makes the standard streams binary and a console fit for UTF-8 and colours. It gives the arguments
  * in UTF-8, or NULL for lack of memory. */
 char **tk_process_start(int *count, char **arguments, tk_arena *arena);
 /* Allows a file for each shard, and makes a limit on file size an error like a full disk. */
 void tk_process_raise_limits(void);
-/* Has `handler` take requests to stop. A second one kills, unless that would leave a temporary name
- * behind. */
+/* Calls `handler` on Ctrl-C and other requests to stop. A second request kills the process,
+ * unless that would leave a temporary file behind. */
 void tk_process_catch_stops(void (*handler)(int number));
 /* Ends the process as that request would have. */
 void tk_process_stop(int number);
@@ -154,11 +154,15 @@ tk_function *tk_library_function(void *library, const char *name);
 /* Seconds on a clock that never goes back. */
 double tk_seconds(void);
 
-/* On Arm, only the system knows those beyond NEON. */
+/* Converts `count` > 0 little-endian units into `utf8`, which has room for three bytes for each.
+ * Returns false at an unpaired surrogate. */
+bool tk_utf16_to_utf8(const uint16_t *units, size_t count, char *utf8, size_t *size);
+
+/* The features of an Arm CPU beyond NEON, which only the system can tell. */
 tk_features tk_system_arm_features(void);
 
-/* Mutual exclusion by the address of any object, which needs no room for a mutex. The tk_lock is
- * the holder's, and must stay where it is until it is released. */
+/* A lock on the address of any object, so that the object needs no mutex of its own. The holder
+ * supplies the tk_lock, which must stay where it is until it is unlocked. */
 typedef struct tk_lock {
     const void *object;
     struct tk_lock *next;

@@ -1,3 +1,5 @@
+/* Patterns on tensor names. A glob is translated to a regular expression, and PCRE2 matches
+ * both. */
 #include "core/text/pattern.h"
 
 #include "core/text/text.h"
@@ -9,7 +11,7 @@
 struct tk_pattern {
     pcre2_code *code;
     pcre2_match_data *match;
-    bool is_machine_code;
+    bool has_jit;
     char text[];
 };
 
@@ -29,7 +31,7 @@ static tk_pattern *compile(const char *text, const char *expression, tk_report *
     if (pattern->code && pattern->match &&
         pcre2_match(pattern->code, (PCRE2_SPTR) "", 0, 0, 0, pattern->match, NULL) !=
             PCRE2_ERROR_NOMEMORY) {
-        pattern->is_machine_code = pcre2_jit_compile(pattern->code, PCRE2_JIT_COMPLETE) == 0;
+        pattern->has_jit = pcre2_jit_compile(pattern->code, PCRE2_JIT_COMPLETE) == 0;
         return pattern;
     }
 
@@ -74,11 +76,12 @@ tk_pattern *tk_pattern_new(const char *text, tk_report *report)
     return pattern;
 }
 
-/* Thousands of rules may meet thousands of names, so this goes straight to the machine code. */
+/* Thousands of rules may meet thousands of names, so this skips pcre2_match's checks where it
+ * can. */
 static int match(const tk_pattern *pattern, const char *name, size_t length)
 {
-    return (pattern->is_machine_code ? pcre2_jit_match : pcre2_match)(
-        pattern->code, (PCRE2_SPTR)name, length, 0, 0, pattern->match, NULL);
+    return (pattern->has_jit ? pcre2_jit_match : pcre2_match)(pattern->code, (PCRE2_SPTR)name,
+                                                              length, 0, 0, pattern->match, NULL);
 }
 
 bool tk_pattern_matches(const tk_pattern *pattern, const char *name)
@@ -95,11 +98,6 @@ bool tk_pattern_test(const tk_pattern *pattern, const char *name, size_t length,
            TK_FAIL(report, "limit.pattern", tk_at_tensor(name),
                    "The pattern '%s' takes too long to decide on %s. Write it more simply.",
                    pattern->text, name);
-}
-
-bool tk_pattern_decides(const tk_pattern *pattern, const char *name, tk_report *report)
-{
-    return tk_pattern_test(pattern, name, strlen(name), &(bool){false}, report);
 }
 
 const char *tk_pattern_text(const tk_pattern *pattern)

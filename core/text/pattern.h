@@ -1,4 +1,4 @@
-/* The private part of ternkit/core/pattern.h. */
+/* Matching tensor names. The public part is ternkit/core/pattern.h. */
 #ifndef TK_CORE_TEXT_PATTERN_H
 #define TK_CORE_TEXT_PATTERN_H
 
@@ -10,13 +10,11 @@ tk_pattern *tk_pattern_regex(const char *expression, tk_report *report);
 
 bool tk_pattern_matches(const tk_pattern *pattern, const char *name);
 
-/* Fails if the pattern backtracks too much to decide on this name, where the above says no. */
-bool tk_pattern_decides(const tk_pattern *pattern, const char *name, tk_report *report);
-
 /* The text that the pattern was made from. */
 const char *tk_pattern_text(const tk_pattern *pattern);
 
-/* tk_pattern_decides and tk_pattern_matches in one, for a name of known length. */
+/* As tk_pattern_matches, but fails if the pattern backtracks too much to decide on this name,
+ * which tk_pattern_matches takes for no match. */
 bool tk_pattern_test(const tk_pattern *pattern, const char *name, size_t length, bool *matches,
                      tk_report *report);
 

@@ -1,3 +1,4 @@
+/* Labels, UTF-8, lists of names and spelling hints. */
 #include "core/text/text.h"
 
 #include "core/bytes.h"
@@ -78,6 +79,14 @@ size_t tk_utf8_decode(const char *text, size_t size, uint32_t *code_point)
     return value < smallest[length] || value > 0x10FFFF || surrogate ? 0 : length;
 }
 
+size_t tk_utf8_valid_size(const char *text, size_t size)
+{
+    size_t at = 0;
+    for (size_t length = 1; at < size && length > 0; at += length)
+        length = tk_utf8_decode(text + at, size - at, &(uint32_t){0});
+    return at;
+}
+
 char *tk_put_text(char *end, const char *text)
 {
     size_t length = strlen(text);
@@ -94,20 +103,20 @@ char *tk_next_field(char **rest, char separator)
 
 void tk_name_list_add(tk_name_list *list, const char *name)
 {
-    enum { MOST_SHOWN = 12 }; /* of 80 bytes, which leaves room for the end */
+    enum { MOST_LISTED = 12 }; /* of 80 bytes each, which leaves room for "and N more" */
     size_t length = strlen(list->text);
     list->first = list->count++ ? list->first : name;
-    if (list->shown < MOST_SHOWN)
+    if (list->listed < MOST_LISTED)
         snprintf(list->text + length, sizeof list->text - length, "%s%.80s",
-                 list->shown++ ? ", " : "", name);
+                 list->listed++ ? ", " : "", name);
 }
 
 const char *tk_name_list_text(tk_name_list *list)
 {
     size_t length = strlen(list->text);
-    if (list->count > list->shown)
+    if (list->count > list->listed)
         snprintf(list->text + length, sizeof list->text - length, " and %zu more",
-                 list->count - list->shown);
+                 list->count - list->listed);
     return list->text;
 }
 

@@ -26,19 +26,24 @@ bool tk_ends_with(const char *text, const char *suffix);
 /* The length of the valid UTF-8 sequence at `text`, with its code point, or 0 if there is none. */
 size_t tk_utf8_decode(const char *text, size_t size, uint32_t *code_point);
 
+/* How many of the first bytes are valid UTF-8. */
+size_t tk_utf8_valid_size(const char *text, size_t size);
+
+#define TK_UTF8_MARK "\xEF\xBB\xBF" /* the byte-order mark */
+
 /* stpcpy and strsep, which Windows lacks. */
 char *tk_put_text(char *end, const char *text);
 char *tk_next_field(char **rest, char separator);
 
 /* Names for a message: "a, b and 3 more". All zeros is an empty list. */
 typedef struct tk_name_list {
-    size_t count, shown;
+    size_t count, listed;
     const char *first;
     char text[1024];
 } tk_name_list;
 
 void tk_name_list_add(tk_name_list *list, const char *name);
-/* It ends the list. */
+/* Gives the text. Call it once, after the last name. */
 const char *tk_name_list_text(tk_name_list *list);
 
 /* Finds the nearest match to a mistyped word: set `word`, offer every candidate, read `best`. */

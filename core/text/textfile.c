@@ -1,77 +1,77 @@
+/* Reading text files. A file is UTF-8 unless a byte-order mark says UTF-16; nothing is guessed. */
 #include "core/text/textfile.h"
 
 #include "core/bytes.h"
 #include "core/io/file.h"
+#include "core/system/system.h"
 #include "core/text/text.h"
 
+#include <assert.h>
+#include <inttypes.h>
+
+#define UTF16_LE_MARK "\xFF\xFE"
+#define UTF16_BE_MARK "\xFE\xFF"
+
 typedef struct text {
-    char *bytes;
+    char *bytes; /* with a NUL after them */
     size_t size;
 } text;
 
-static size_t put_utf8(uint32_t c, char *out)
+/* Converts a text that starts with a UTF-16 byte-order mark. The mark is converted with it. */
+static bool from_utf16(tk_arena *arena, text *t, const char *path, tk_report *report)
 {
-    static const uint8_t marks[] = {0, 0, 0xC0, 0xE0, 0xF0};
-    size_t length = c < 0x80 ? 1 : c < 0x800 ? 2 : c < 0x10000 ? 3 : 4;
-    for (size_t i = length - 1; i > 0; i--, c >>= 6)
-        out[i] = (char)(0x80 | (c & 0x3F));
-    out[0] = (char)(marks[length] | c);
-    return length;
-}
-
-static uint32_t unit_at(const char *bytes, bool big_endian)
-{
-    return big_endian ? __builtin_bswap16(tk_load16(bytes)) : tk_load16(bytes);
-}
-
-/* A lone surrogate or an odd byte comes out as invalid UTF-8, for check_utf8 to report. */
-static bool from_utf16(tk_arena *arena, text *t, bool big_endian, tk_report *report)
-{
-    char *out = tk_arena_alloc(arena, t->size + 1, 2, report);
-    if (!out)
+    assert((uintptr_t)t->bytes % sizeof(uint16_t) == 0);
+    size_t count = t->size / 2;
+    text utf8 = {tk_arena_alloc(arena, count + 1, 3, report)};
+    if (!utf8.bytes)
         return false;
-    size_t size = 0;
-    for (size_t at = 0; at + 2 <= t->size; at += 2) {
-        uint32_t c = unit_at(t->bytes + at, big_endian);
-        uint32_t next = at + 4 <= t->size ? unit_at(t->bytes + at + 2, big_endian) : 0;
-        if (c >> 10 == 0xD800 >> 10 && next >> 10 == 0xDC00 >> 10) {
-            c = 0x10000 + ((c & 0x3FF) << 10 | (next & 0x3FF));
-            at += 2;
-        }
-        size += put_utf8(c, out + size);
-    }
-    if (t->size % 2)
-        out[size++] = '\xFF';
-    *t = (text){out, size};
+    if (tk_starts_with(t->bytes, UTF16_BE_MARK))
+        tk_swap_words((uint8_t *)t->bytes, count, 2);
+    if (t->size % 2 != 0 ||
+        !tk_utf16_to_utf8((const uint16_t *)t->bytes, count, utf8.bytes, &utf8.size))
+        return TK_FAIL(report, "text.encoding", tk_nowhere(),
+                       "%s starts like UTF-16, but has half a character: the file is damaged or "
+                       "cut short. Save it again, as UTF-8.",
+                       path);
+    *t = utf8;
     return true;
 }
 
+static tk_place line_at(text t, size_t offset)
+{
+    tk_place place = {.unit = "line", .index = 1};
+    for (size_t at = 0; at < offset; at++)
+        place.index += t.bytes[at] == '\n';
+    return place;
+}
+
+/* Zero bytes are looked for first, since UTF-16 without a mark is often invalid as UTF-8 too. */
 static bool check_utf8(text t, const char *path, tk_report *report)
 {
-    for (size_t at = 0, line = 1; at < t.size;) {
-        uint32_t c;
-        size_t length = tk_utf8_decode(t.bytes + at, t.size - at, &c);
-        if (length > 0 && c == 0)
-            return TK_FAIL(report, "text.encoding", (tk_place){.unit = "line", .index = line},
-                           "Line %zu of %s has a zero byte: the file is not text, or is UTF-16 "
-                           "with no byte-order mark. Save it as UTF-8.",
-                           line, path);
-        if (length == 0)
-            return TK_FAIL(report, "text.encoding", (tk_place){.unit = "line", .index = line},
-                           "Line %zu of %s is neither UTF-8 nor UTF-16: the file is in a legacy "
-                           "encoding such as Windows-1252, or is not text. Save it as UTF-8.",
-                           line, path);
-        line += c == '\n';
-        at += length;
+    tk_place place;
+    size_t zero = strlen(t.bytes), valid = tk_utf8_valid_size(t.bytes, t.size);
+    if (zero < t.size) {
+        place = line_at(t, zero);
+        return TK_FAIL(report, "text.encoding", place,
+                       "Line %" PRIu64 " of %s has a zero byte: the file is UTF-16 with no "
+                       "byte-order mark, or is not text. Save it as UTF-8.",
+                       place.index, path);
     }
-    return true;
+    if (valid == t.size)
+        return true;
+    place = line_at(t, valid);
+    return TK_FAIL(report, "text.encoding", place,
+                   "Line %" PRIu64 " of %s is not UTF-8: the file is in a legacy encoding such as "
+                   "Windows-1252, or is not text. Save it as UTF-8.",
+                   place.index, path);
 }
 
 bool tk_is_utf8(const char *string)
 {
-    return check_utf8((text){(char *)string, strlen(string)}, "", NULL);
+    return tk_utf8_valid_size(string, strlen(string)) == strlen(string);
 }
 
+/* Makes CRLF into LF, and a lone CR too if the text has no LF. Returns whether it shrank. */
 static bool drop_carriage_returns(text *t)
 {
     size_t before = t->size;
@@ -88,20 +88,18 @@ static bool drop_carriage_returns(text *t)
 
 static bool decode(tk_arena *arena, text *t, const char *path, tk_report *report)
 {
-    /* With no mark, an ASCII first letter gives UTF-16 away. */
-    const char *b = t->bytes;
-    bool little = t->size >= 2 && (tk_starts_with(b, "\xFF\xFE") || (b[0] && !b[1]));
-    bool big = t->size >= 2 && (tk_starts_with(b, "\xFE\xFF") || (!b[0] && b[1]));
-    if ((little || big) && !from_utf16(arena, t, big, report))
+    bool is_utf16 =
+        tk_starts_with(t->bytes, UTF16_LE_MARK) || tk_starts_with(t->bytes, UTF16_BE_MARK);
+    if (is_utf16 && !from_utf16(arena, t, path, report))
         return false;
-    if (tk_starts_with(t->bytes, "\xEF\xBB\xBF"))
-        *t = (text){t->bytes + 3, t->size - 3};
+    if (tk_starts_with(t->bytes, TK_UTF8_MARK))
+        *t = (text){t->bytes + strlen(TK_UTF8_MARK), t->size - strlen(TK_UTF8_MARK)};
     if (!check_utf8(*t, path, report))
         return false;
-    if (drop_carriage_returns(t) || little || big)
+    if (drop_carriage_returns(t) || is_utf16)
         tk_note(report, "text.converted", tk_nowhere(),
                 "%s has %s; it was read as plain UTF-8 lines.", path,
-                little || big ? "UTF-16 text" : "CRLF line ends");
+                is_utf16 ? "UTF-16 text" : "CRLF line ends");
     return true;
 }
 

@@ -20,7 +20,8 @@ static bool template_has(const tk_draft_vocabulary *v, const char *before, const
                                                 .size = strlen(text.text)});
 }
 
-/* Many checkpoints have a spare one that nothing uses. An adapter's were added to be used. */
+/* Checks the added tokens that have no row in the embedding. Many checkpoints have a spare one
+ * that nothing uses, which is only a warning. An adapter's were added in order to be used. */
 static bool check_rowless(const tk_draft_vocabulary *v)
 {
     const tk_draft_token *tokens = v->beyond.data;
@@ -46,7 +47,8 @@ static bool check_rowless(const tk_draft_vocabulary *v)
     return true;
 }
 
-/* No key says that a token swallows white space, which matters where a template puts some by it. */
+/* No GGUF key can say that a token strips white space. For a special token, that matters only if
+ * the chat template puts white space beside it. */
 static bool check_stripping(const tk_draft_vocabulary *v, const tk_draft_token *t)
 {
     static const char *const spaces[] = {" ", "\n", "\\n"};
@@ -62,7 +64,8 @@ static bool check_stripping(const tk_draft_vocabulary *v, const tk_draft_token *
     return true;
 }
 
-/* Any text may hold a token that is not special. */
+/* A token that is not special may occur in any text, so none of its matching options can be
+ * ignored. */
 static bool check_matching(const tk_draft_vocabulary *v, const tk_draft_token *t)
 {
     const char *setting = t->strips_left    ? "lstrip"

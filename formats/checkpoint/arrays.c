@@ -2,13 +2,15 @@
 #include "formats/checkpoint/checkpoint.h"
 
 #include "core/bytes.h"
+#include "core/text/json_walk.h"
 #include "core/text/textfile.h"
 #include "formats/archive.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* The same tensor goes by several names, with the wrapper and the year. */
+/* A tensor's name without the prefixes that wrappers add, and with older names of modules
+ * updated. */
 static tk_label usual_name(const char *module, const char *leaf)
 {
     static const char *const changes[][2] = {
@@ -71,7 +73,7 @@ static bool describe(tk_stored *array, const json_t *entry)
         if (!tk_json_count(json_array_get(shape, array->rank), &array->shape[array->rank]) ||
             __builtin_mul_overflow(bits, array->shape[array->rank], &bits))
             return false;
-    for (tk_type type = TK_F32; type < TK_TYPE_COUNT; type++)
+    for (tk_type type = 0; type < TK_TYPE_COUNT; type++)
         if (tk_type_is_float(type) && strcmp(dtype, tk_type_name(type)) == 0)
             array->region.type = type;
     array->size = end - array->region.position;
@@ -100,7 +102,7 @@ static bool read_header(tk_checkpoint *c, const tk_file *file, size_t size)
     tk_json_walk walk = {tk_file_path(file), text, text + size, c->report};
     bool ok =
         tk_file_read(file, sizeof(uint64_t), text, size, c->report) && tk_json_enter(&walk, '{');
-    for (const char *name; ok && (name = tk_json_next_member(&walk));) {
+    for (const char *name; ok && (name = tk_json_next_member(&walk, NULL));) {
         json_t *entry = tk_json_take(&walk);
         ok = entry && (strcmp(name, TK_METADATA_NAME) == 0 || add_array(c, file, name, entry));
         json_decref(entry);
@@ -184,7 +186,7 @@ static bool is_for_images(const char *name)
     return tk_starts_with(name, "visual.") || tk_starts_with(name, "vision_tower.");
 }
 
-/* What the model computes again, and what only the training of an adapter reads. */
+/* Tensors that a runtime computes for itself, or that only the training of an adapter reads. */
 static bool is_harmless(const char *name)
 {
     return tk_ends_with(name, ".rotary_emb.inv_freq") || strstr(name, ".lora_velora_embed") ||

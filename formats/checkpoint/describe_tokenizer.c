@@ -1,4 +1,5 @@
-/* tokenizer.json, written a piece at a time, since as one tree it would take 200 MiB. */
+/* Writing a model's tokenizer as transformers' files. tokenizer.json is appended to a text one
+ * entry at a time, since as one Jansson tree it would take 200 MiB. */
 #include "formats/checkpoint/describe.h"
 
 #include "core/bytes.h"
@@ -13,7 +14,7 @@
 #define BYTE_LEVEL                                                                                 \
     "{sssbsbsb}", "type", "ByteLevel", "add_prefix_space", 0, "trim_offsets", 0, "use_regex"
 
-typedef struct writing {
+typedef struct writer {
     const tk_header *header;
     const tk_pretokenizer *rule; /* NULL for SentencePiece */
     tk_draft_token *tokens;      /* with no text for a gap */
@@ -22,14 +23,14 @@ typedef struct writing {
     bool keeps_gaps;
     bool is_first; /* in its list */
     tk_report *report;
-} writing;
+} writer;
 
-static bool put(writing *w, const char *text)
+static bool put(writer *w, const char *text)
 {
     return tk_buffer_append(w->text, text, strlen(text), w->report);
 }
 
-static bool put_json(writing *w, const char *before, json_t *json)
+static bool put_json(writer *w, const char *before, json_t *json)
 {
     if (put(w, before))
         return tk_json_append(w->text, json, w->report);
@@ -37,13 +38,13 @@ static bool put_json(writing *w, const char *before, json_t *json)
     return false;
 }
 
-static bool open_list(writing *w, const char *opening)
+static bool open_list(writer *w, const char *opening)
 {
     w->is_first = true;
     return put(w, opening);
 }
 
-static bool start_item(writing *w)
+static bool start_item(writer *w)
 {
     bool is_first = w->is_first;
     w->is_first = false;
@@ -57,13 +58,10 @@ static json_t *text_of(const tk_draft_token *token)
 
 static bool is_text(const tk_value *string)
 {
-    size_t at = 0;
-    for (size_t length = 1; at < string->size && length > 0; at += length)
-        length = tk_utf8_decode(string->data + at, string->size - at, &(uint32_t){0});
-    return at == string->size;
+    return tk_utf8_valid_size(string->data, string->size) == string->size;
 }
 
-static bool list_tokens(writing *w)
+static bool list_tokens(writer *w)
 {
     tk_value rest = *tk_header_get(w->header, TK_KEY_TOKENS), text;
     if (!(w->tokens = tk_alloc(w->count = rest.count, sizeof *w->tokens, w->report)))
@@ -79,15 +77,15 @@ static bool list_tokens(writing *w)
     return true;
 }
 
-/* NULL if the key gives none. */
-static const tk_draft_token *special(const writing *w, const char *key)
+/* The token whose id a key gives, or NULL. */
+static const tk_draft_token *special(const writer *w, const char *key)
 {
     double id = tk_vocabulary_setting(w->header, key);
     return id >= 0 && id < (double)w->count && w->tokens[(size_t)id].text ? &w->tokens[(size_t)id]
                                                                           : NULL;
 }
 
-static bool put_added_tokens(writing *w)
+static bool put_added_tokens(writer *w)
 {
     bool ok = open_list(w, ",\n\"added_tokens\": [");
     for (const tk_draft_token *t = w->tokens; ok && t < w->tokens + w->count; t++)
@@ -100,8 +98,8 @@ static bool put_added_tokens(writing *w)
     return ok && put(w, "]");
 }
 
-/* Added tokens are among these too, or they would be given new ids after a gap. */
-static bool put_tokens(writing *w)
+/* The vocabulary lists the added tokens too, or transformers would renumber those after a gap. */
+static bool put_tokens(writer *w)
 {
     bool ok = open_list(w, ",\n\"vocab\": {");
     for (size_t id = 0; ok && id < w->count; id++)
@@ -110,14 +108,14 @@ static bool put_tokens(writing *w)
     return ok && put(w, "}");
 }
 
-static bool put_merge(writing *w, const char *left, size_t left_size, const char *right,
+static bool put_merge(writer *w, const char *left, size_t left_size, const char *right,
                       size_t right_size)
 {
     return start_item(w) && put_json(w, "[", json_stringn_nocheck(left, left_size)) &&
            put_json(w, ", ", json_stringn_nocheck(right, right_size)) && put(w, "]");
 }
 
-static bool put_listed_merges(writing *w)
+static bool put_listed_merges(writer *w)
 {
     for (tk_value rest = *tk_header_get(w->header, TK_KEY_MERGES), merge;
          tk_value_next(&rest, &merge);) {
@@ -139,9 +137,9 @@ static int by_falling_score(const void *a, const void *b)
                                  : (x->text > y->text) - (x->text < y->text);
 }
 
-/* SentencePiece joins any two pieces that make a third, the best scores first. It sorts the tokens.
- */
-static bool put_implied_merges(writing *w)
+/* SentencePiece has no list of merges: it joins any two pieces that make a third, the best score
+ * first. This writes those pairs, and leaves the tokens sorted by score. */
+static bool put_implied_merges(writer *w)
 {
     tk_index known = {0};
     bool ok = tk_index_reserve(&known, w->count, w->report);
@@ -162,7 +160,7 @@ static json_t *sequence(const char *list, json_t *first, json_t *second)
     return json_pack("{sss[oo]}", "type", "Sequence", list, first, second);
 }
 
-static bool put_byte_stages(writing *w)
+static bool put_byte_stages(writer *w)
 {
     const tk_pretokenizer *rule = w->rule;
     bool composes = tk_value_is_true(tk_header_get(w->header, TK_KEY_NFC));
@@ -182,28 +180,27 @@ static bool put_byte_stages(writing *w)
            put_json(w, ",\n\"decoder\": ", json_pack(BYTE_LEVEL, 1));
 }
 
-static bool put_piece_stages(writing *w)
+static bool put_piece_stages(writer *w)
 {
-#define REPLACE(from, to)                                                                          \
-    "{\"type\": \"Replace\", \"pattern\": {\"String\": \"" from "\"}, \"content\": \"" to "\"}"
+    /* clang-format off */
+    static const char
+        normalizer[] = ",\n\"normalizer\": {\"type\": \"Sequence\", \"normalizers\": [",
+        prepend[]    = "{\"type\": \"Prepend\", \"prepend\": \"" SPACE_MARK "\"}, ",
+        mark[]       = "{\"type\": \"Replace\", \"pattern\": {\"String\": \" \"}, "
+                       "\"content\": \"" SPACE_MARK "\"}]},\n\"pre_tokenizer\": null,\n",
+        decoder[]    = "\"decoder\": {\"type\": \"Sequence\", \"decoders\": [{\"type\": \"Replace\", "
+                       "\"pattern\": {\"String\": \"" SPACE_MARK "\"}, \"content\": \" \"}, "
+                       "{\"type\": \"ByteFallback\"}, {\"type\": \"Fuse\"}",
+        strip[]      = ", {\"type\": \"Strip\", \"content\": \" \", \"start\": 1, \"stop\": 0}";
+    /* clang-format on */
     bool adds_space = tk_vocabulary_setting(w->header, TK_KEY_ADDS_SPACE) == 1;
-    return put(w, ",\n\"normalizer\": {\"type\": \"Sequence\", \"normalizers\": [") &&
-           put(w, adds_space ? "{\"type\": \"Prepend\", \"prepend\": \"" SPACE_MARK "\"}, " : "") &&
-           put(w,
-               REPLACE(
-                   " ",
-                   SPACE_MARK) "]},\n\"pre_tokenizer\": null,\n"
-                               "\"decoder\": {\"type\": \"Sequence\", \"decoders\": [" REPLACE(
-                                   SPACE_MARK,
-                                   " ") ", {\"type\": \"ByteFallback\"}, {\"type\": \"Fuse\"}") &&
-           put(w, adds_space
-                      ? ", {\"type\": \"Strip\", \"content\": \" \", \"start\": 1, \"stop\": 0}]}"
-                      : "]}");
+    return put(w, normalizer) && put(w, adds_space ? prepend : "") && put(w, mark) &&
+           put(w, decoder) && put(w, adds_space ? strip : "") && put(w, "]}");
 }
 
 /* Appends to a template the token that two keys put on one side of a text, if they do. */
-static bool frame_side(const writing *w, json_t *parts, json_t *known, const char *adds,
-                       const char *key)
+static bool add_special_token(const writer *w, json_t *parts, json_t *known, const char *adds,
+                              const char *key)
 {
     const tk_draft_token *token =
         tk_vocabulary_setting(w->header, adds) == 1 ? special(w, key) : NULL;
@@ -217,27 +214,29 @@ static bool frame_side(const writing *w, json_t *parts, json_t *known, const cha
     return ok;
 }
 
-static bool frame_text(const writing *w, json_t *frame, const char *list, const char *id)
+static bool add_sequence(const writer *w, json_t *processor, const char *list, const char *id)
 {
-    json_t *parts = json_object_get(frame, list), *known = json_object_get(frame, "special_tokens");
-    return frame_side(w, parts, known, TK_KEY_ADDS_START, TK_KEY_START_TOKEN) &&
+    json_t *parts = json_object_get(processor, list),
+           *known = json_object_get(processor, "special_tokens");
+    return add_special_token(w, parts, known, TK_KEY_ADDS_START, TK_KEY_START_TOKEN) &&
            json_array_append_new(parts,
                                  json_pack("{s{sssi}}", "Sequence", "id", id, "type_id", 0)) == 0 &&
-           frame_side(w, parts, known, TK_KEY_ADDS_END, TK_KEY_END_TOKEN);
+           add_special_token(w, parts, known, TK_KEY_ADDS_END, TK_KEY_END_TOKEN);
 }
 
-static bool put_frame(writing *w)
+static bool put_post_processor(writer *w)
 {
-    json_t *frame = json_pack("{sss[]s[]s{}}", "type", "TemplateProcessing", "single", "pair",
-                              "special_tokens");
-    frame = tk_json_made(frame,
-                         frame_text(w, frame, "single", "A") && frame_text(w, frame, "pair", "A") &&
-                             frame_text(w, frame, "pair", "B"),
-                         w->report);
-    return frame && put_json(w, ",\n\"post_processor\": ", frame);
+    json_t *processor = json_pack("{sss[]s[]s{}}", "type", "TemplateProcessing", "single", "pair",
+                                  "special_tokens");
+    processor = tk_json_made(processor,
+                             add_sequence(w, processor, "single", "A") &&
+                                 add_sequence(w, processor, "pair", "A") &&
+                                 add_sequence(w, processor, "pair", "B"),
+                             w->report);
+    return processor && put_json(w, ",\n\"post_processor\": ", processor);
 }
 
-static bool put_model(writing *w)
+static bool put_model(writer *w)
 {
     const tk_draft_token *unknown = NULL;
     for (size_t id = w->count; !w->rule && id-- > 0;)
@@ -250,7 +249,7 @@ static bool put_model(writing *w)
            (w->rule ? put_listed_merges(w) : put_implied_merges(w)) && put(w, "]}");
 }
 
-static bool choose_rule(writing *w)
+static bool choose_rule(writer *w)
 {
     const tk_value *name = tk_header_get(w->header, TK_KEY_PRETOKENIZER);
     tk_tokenizer kind = tk_tokenizer_of(w->header);
@@ -267,17 +266,17 @@ static bool choose_rule(writing *w)
 
 bool tk_describe_tokenizer(const tk_header *header, tk_buffer *text, tk_report *report)
 {
-    writing w = {header, .text = text, .report = report};
+    writer w = {header, .text = text, .report = report};
     bool ok = choose_rule(&w) && list_tokens(&w) && put(&w, "{\"version\": \"1.0\"") &&
               put_added_tokens(&w) && (w.rule ? put_byte_stages(&w) : put_piece_stages(&w)) &&
-              put_frame(&w) && put_model(&w) && put(&w, "}");
+              put_post_processor(&w) && put_model(&w) && put(&w, "}");
     free(w.tokens);
     return ok;
 }
 
 bool tk_describe_pieces(const tk_header *header, tk_buffer *bytes, tk_report *report)
 {
-    writing w = {header, .keeps_gaps = true, .report = report};
+    writer w = {header, .keeps_gaps = true, .report = report};
     bool adds_space = tk_vocabulary_setting(header, TK_KEY_ADDS_SPACE) == 1;
     bool ok =
         list_tokens(&w) && tk_write_sentencepiece(w.tokens, w.count, adds_space, bytes, report);
@@ -315,10 +314,11 @@ static bool put_templates(json_t *settings, const tk_header *header)
     return ok;
 }
 
-/* The one class that takes tokenizer.json as it stands, in every version. */
+/* The settings for tokenizer_config.json. PreTrainedTokenizerFast is the only class that takes
+ * tokenizer.json unchanged in every version of transformers. */
 json_t *tk_describe_special_tokens(const tk_header *header, tk_report *report)
 {
-    writing w = {header, .report = report};
+    writer w = {header, .report = report};
     json_t *settings = NULL;
     if (list_tokens(&w)) {
         settings = json_pack("{sssb}", "tokenizer_class", "PreTrainedTokenizerFast",

@@ -5,6 +5,7 @@
 #include "core/bytes.h"
 #include "core/io/file.h"
 #include "core/system/system.h"
+#include "core/text/json_walk.h"
 #include "core/text/textfile.h"
 #include "gguf/reader.h"
 
@@ -15,7 +16,7 @@ static const char *path_of(tk_arena *arena, const tk_checkpoint *c, const char *
     return tk_arena_format(arena, c->report, "%s/%s", c->path, name);
 }
 
-/* Where it cannot tell, opening the file will say why. */
+/* True also after any error but absence, so that opening the file reports the cause. */
 bool tk_checkpoint_has(const tk_checkpoint *c, const char *name)
 {
     tk_arena arena = {0};
@@ -78,7 +79,7 @@ json_t *tk_checkpoint_json(tk_checkpoint *c, const char *name, bool is_required)
 {
     tk_json_walk walk;
     if (!is_required && !tk_checkpoint_has(c, name))
-        return json_null(); /* which has no members either */
+        return json_null(); /* in which every look-up finds nothing */
     if (!tk_checkpoint_walk(c, name, &walk))
         return NULL;
     size_t size = (size_t)(walk.end - walk.at);

@@ -1,17 +1,20 @@
-/* tokenizer.model, a protocol buffer. Its pieces' types have GGUF's numbers. */
+/* Reading and writing SentencePiece's tokenizer.model, a protocol buffer. Only a few fields
+ * matter: each piece's text, score and type, which has GGUF's numbers; the kind of model; and
+ * whether a space is put before the text. */
 #include "formats/checkpoint/vocabulary.h"
 
 #include "core/bytes.h"
 #include "core/text/textfile.h"
 
-/* The numbers of fields: in the model, in a piece, and in the two specifications. */
+/* Field numbers from sentencepiece_model.proto: of ModelProto, SentencePiece, TrainerSpec and
+ * NormalizerSpec. BPE is a value of MODEL_TYPE. */
 enum { PIECE = 1, TRAINER, NORMALIZER };
 enum { TEXT = 1, SCORE, TYPE };
 enum { MODEL_TYPE = 3, BYTE_FALLBACK = 35 };
 enum { ADDS_DUMMY_PREFIX = 3, REMOVES_SPACES };
 enum { BPE = 2 };
 
-typedef enum wire { VARINT, FIXED_64, COUNTED, FIXED_32 = 5 } wire;
+typedef enum wire_type { VARINT, FIXED_64, LENGTH_DELIMITED, FIXED_32 = 5 } wire_type;
 
 typedef struct message {
     const uint8_t *at, *end;
@@ -33,18 +36,22 @@ static bool read_varint(message *m, uint64_t *value)
     return false;
 }
 
-/* After a fault, as at the end, it is false; but the message has not been used up. */
+/* False at the end of the message, and at a damaged field, where `m->at` stays short of
+ * `m->end`. */
 static bool next_field(message *m, field *f)
 {
     message rest = *m;
     uint64_t tag, integer = 0;
     if (!read_varint(&rest, &tag))
         return false;
-    wire kind = (wire)(tag & 7);
-    if (kind == VARINT || kind == COUNTED ? !read_varint(&rest, &integer)
-                                          : kind != FIXED_32 && kind != FIXED_64)
+    wire_type kind = (wire_type)(tag & 7);
+    if (kind == VARINT || kind == LENGTH_DELIMITED ? !read_varint(&rest, &integer)
+                                                   : kind != FIXED_32 && kind != FIXED_64)
         return false;
-    uint64_t size = kind == COUNTED ? integer : kind == FIXED_64 ? 8 : kind == FIXED_32 ? 4 : 0;
+    uint64_t size = kind == LENGTH_DELIMITED ? integer
+                    : kind == FIXED_64       ? 8
+                    : kind == FIXED_32       ? 4
+                                             : 0;
     if (size > (uint64_t)(rest.end - rest.at))
         return false;
     *f = (field){tag >> 3, integer, {rest.at, rest.at + size}};
@@ -85,7 +92,8 @@ bool tk_read_sentencepiece(tk_draft_vocabulary *v)
     const char *path = file ? tk_file_path(file) : NULL;
     const uint8_t *bytes =
         path ? (uint8_t *)tk_read_bytes(&c->scratch, path, &size, c->report) : NULL;
-    if (!bytes || bytes[0] != (PIECE << 3 | COUNTED)) /* tiktoken's lists have this name too */
+    if (!bytes ||
+        bytes[0] != (PIECE << 3 | LENGTH_DELIMITED)) /* tiktoken's lists have this name too */
         return bytes != NULL;
     message m = {bytes, bytes + size};
     uint64_t kind = 0;
@@ -114,8 +122,8 @@ bool tk_read_sentencepiece(tk_draft_vocabulary *v)
                    path);
 }
 
-/* The integer is the value, or else the size of the bytes. */
-static bool put_field(tk_buffer *out, unsigned number, wire kind, uint64_t integer,
+/* `integer` is the value of a VARINT, and otherwise the size of `bytes`. */
+static bool put_field(tk_buffer *out, unsigned number, wire_type kind, uint64_t integer,
                       const void *bytes, tk_report *report)
 {
     uint8_t head[20];
@@ -130,12 +138,12 @@ static bool put_field(tk_buffer *out, unsigned number, wire kind, uint64_t integ
            (!bytes || tk_buffer_append(out, bytes, integer, report));
 }
 
-/* Moves a message into another. */
+/* Appends `inner` as a field of `out`, and empties it. */
 static bool put_message(tk_buffer *out, unsigned number, tk_buffer *inner, tk_report *report)
 {
     size_t size = inner->size;
     inner->size = 0;
-    return put_field(out, number, COUNTED, size, inner->data, report);
+    return put_field(out, number, LENGTH_DELIMITED, size, inner->data, report);
 }
 
 bool tk_write_sentencepiece(const tk_draft_token *tokens, size_t count, bool adds_space,
@@ -145,7 +153,7 @@ bool tk_write_sentencepiece(const tk_draft_token *tokens, size_t count, bool add
     bool ok = true, has_bytes = false;
     for (const tk_draft_token *t = tokens; ok && t < tokens + count; t++) {
         has_bytes |= t->type == TK_TOKEN_BYTE;
-        ok = put_field(&inner, TEXT, COUNTED, t->size, t->text, report) &&
+        ok = put_field(&inner, TEXT, LENGTH_DELIMITED, t->size, t->text, report) &&
              put_field(&inner, SCORE, FIXED_32, sizeof t->score, &t->score, report) &&
              put_field(&inner, TYPE, VARINT, (uint32_t)t->type, NULL, report) &&
              put_message(out, PIECE, &inner, report);

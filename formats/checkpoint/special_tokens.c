@@ -27,18 +27,19 @@ static size_t id_of(const tk_draft_vocabulary *v, const json_t *token)
     return TK_ABSENT;
 }
 
-/* What the post-processor puts around a text: [START] and [END], each NULL for nothing. */
-static bool find_frame(const tk_draft_vocabulary *v, const json_t *frame[2])
+/* Finds the tokens that the post-processor puts at the START and the END of a text, each NULL
+ * for none. False if it has no template. */
+static bool find_added_ends(const tk_draft_vocabulary *v, const json_t *added[2])
 {
     const json_t *stage = tk_json_get(v->steps, "post_processor"), *step;
     for (size_t i = 0; (step = tk_tokenizer_step(stage, "processors", i)); i++) {
         const json_t *parts = tk_json_get(step, "single");
         if (json_array_size(parts) == 0)
             continue;
-        const json_t *ends[] = {json_array_get(parts, 0),
-                                json_array_get(parts, json_array_size(parts) - 1)};
-        for (size_t side = START; side <= END; side++)
-            frame[side] = tk_json_get(tk_json_get(ends[side], "SpecialToken"), "id");
+        const json_t *first = json_array_get(parts, 0),
+                     *last = json_array_get(parts, json_array_size(parts) - 1);
+        added[START] = tk_json_get(tk_json_get(first, "SpecialToken"), "id");
+        added[END] = tk_json_get(tk_json_get(last, "SpecialToken"), "id");
         return true;
     }
     return false;
@@ -58,11 +59,11 @@ static size_t configured_id(const tk_draft_vocabulary *v, const char *name)
 bool tk_draft_set_special_tokens(tk_draft_vocabulary *v)
 {
     tk_checkpoint *c = v->c;
-    const json_t *map = tk_checkpoint_json(c, "special_tokens_map.json", false), *frame[2] = {NULL};
-    bool is_framed = find_frame(v, frame), ok = map != NULL;
+    const json_t *map = tk_checkpoint_json(c, "special_tokens_map.json", false), *added[2] = {NULL};
+    bool has_processor = find_added_ends(v, added), ok = map != NULL;
     for (size_t i = 0; ok && tk_special_tokens[i][0]; i++) {
         const char *name = tk_special_tokens[i][0];
-        size_t id = id_of(v, i <= END ? frame[i] : NULL);
+        size_t id = id_of(v, i == START || i == END ? added[i] : NULL);
         id = id == TK_ABSENT ? id_of(v, tk_json_get(v->settings, name)) : id;
         id = id == TK_ABSENT ? id_of(v, tk_json_get(map, name)) : id;
         id = id == TK_ABSENT ? configured_id(v, name) : id;
@@ -70,12 +71,12 @@ bool tk_draft_set_special_tokens(tk_draft_vocabulary *v)
              tk_header_set_number(c->header, tk_special_tokens[i][1], TK_VALUE_U32, id, c->report);
     }
     const json_t *start = tk_json_get(v->settings, "add_bos_token");
-    bool adds_start = is_framed ? frame[START] != NULL
-                      : start   ? json_is_true(start)
-                                : v->kind == TK_TOKENIZER_SENTENCEPIECE && !v->steps;
-    bool adds_end =
-        is_framed ? frame[END] != NULL : json_is_true(tk_json_get(v->settings, "add_eos_token"));
-    if (v->is_borrowed) /* the base's tokenizer.json had the say */
+    bool adds_start = has_processor ? added[START] != NULL
+                      : start       ? json_is_true(start)
+                                    : v->kind == TK_TOKENIZER_SENTENCEPIECE && !v->steps;
+    bool adds_end = has_processor ? added[END] != NULL
+                                  : json_is_true(tk_json_get(v->settings, "add_eos_token"));
+    if (v->is_borrowed) /* the base's keys say what is added */
         return ok;
     return ok &&
            tk_header_set_number(c->header, TK_KEY_ADDS_START, TK_VALUE_BOOL, adds_start,

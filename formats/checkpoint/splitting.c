@@ -20,7 +20,8 @@ static bool is_set(const json_t *step, const char *name)
     return json_is_true(tk_json_get(step, name));
 }
 
-/* Keeping the matches apart, or removing all else, is the same where all of a text matches. */
+/* The regular expression of a Split step, or NULL. Isolating the matches is the same as removing
+ * all else, since these expressions match every part of a text. */
 static const char *split_expression(const json_t *step)
 {
     bool keeps = tk_json_is_text(tk_json_get(step, "behavior"),
@@ -81,7 +82,8 @@ static bool prepends_space(const json_t *steps)
     return false;
 }
 
-/* llama.cpp's SentencePiece only marks the spaces. */
+/* The only normalizing that llama.cpp's SentencePiece does is to prepend a space and to mark
+ * spaces. */
 static bool check_normalizers(const tk_draft_vocabulary *v)
 {
     const json_t *stage = tk_json_get(v->steps, "normalizer"), *step;

@@ -1,10 +1,15 @@
-/* tokenizer.json. Its three long lists are walked, since as trees they would take 200 MiB. */
+/* Reading tokenizer.json. Its three long lists (added_tokens, vocab and merges) are walked, for
+ * the reason that core/text/json_walk.h gives. The small members that matter are kept as trees
+ * in the draft's `steps`. */
 #include "formats/checkpoint/vocabulary.h"
 
 #include "core/bytes.h"
+#include "core/text/json_walk.h"
 
 #include <inttypes.h>
 
+/* GGUF separates the halves of a merge by a space, so one within a half is written as in byte-level
+ * BPE. */
 #define SPACE_IN_MERGE "Ġ"
 
 static bool read_added_tokens(tk_draft_vocabulary *v, tk_json_walk *w)
@@ -27,7 +32,7 @@ static bool read_tokens(tk_draft_vocabulary *v, tk_json_walk *w)
     if (!tk_json_enter(w, '{'))
         return false;
     size_t size;
-    for (const char *text; (text = tk_json_next_sized_member(w, &size));) {
+    for (const char *text; (text = tk_json_next_member(w, &size));) {
         uint64_t id;
         tk_draft_token *token =
             tk_json_take_count(w, &id) ? tk_draft_token_at(v, id, TK_TOKENIZER_FILE) : NULL;
@@ -112,7 +117,7 @@ static bool refuse_kind(const tk_json_walk *w, const char *kind)
 static bool read_model(tk_draft_vocabulary *v, tk_json_walk *w)
 {
     bool ok = tk_json_enter(w, '{');
-    for (const char *name; ok && (name = tk_json_next_member(w));)
+    for (const char *name; ok && (name = tk_json_next_member(w, NULL));)
         ok = strcmp(name, "merges") == 0  ? read_merges(v, w)
              : strcmp(name, "vocab") != 0 ? keep_member(v, w, name)
              : tk_json_peek(w) == '['     ? refuse_kind(w, "Unigram")
@@ -172,7 +177,7 @@ bool tk_read_tokenizer_json(tk_draft_vocabulary *v)
     tk_json_walk w;
     v->steps = json_object();
     bool ok = tk_checkpoint_walk(v->c, TK_TOKENIZER_FILE, &w) && tk_json_enter(&w, '{');
-    for (const char *name; ok && (name = tk_json_next_member(&w));)
+    for (const char *name; ok && (name = tk_json_next_member(&w, NULL));)
         ok = strcmp(name, "model") == 0          ? read_model(v, &w)
              : strcmp(name, "added_tokens") == 0 ? read_added_tokens(v, &w)
                                                  : keep_member(v, &w, name);

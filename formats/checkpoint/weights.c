@@ -4,6 +4,7 @@
 #include "core/bytes.h"
 #include "core/io/file.h"
 #include "core/system/system.h"
+#include "core/text/json_walk.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -40,11 +41,11 @@ static bool follow_index(tk_checkpoint *c, const char *name)
     tk_json_walk walk;
     tk_index files = {0};
     bool ok = tk_checkpoint_walk(c, name, &walk) && tk_json_enter(&walk, '{');
-    for (const char *member; ok && (member = tk_json_next_member(&walk));) {
+    for (const char *member; ok && (member = tk_json_next_member(&walk, NULL));) {
         if (strcmp(member, "weight_map") != 0)
             json_decref(tk_json_take(&walk));
         else if (tk_json_enter(&walk, '{'))
-            for (const char *array; ok && (array = tk_json_next_member(&walk));)
+            for (const char *array; ok && (array = tk_json_next_member(&walk, NULL));)
                 ok = follow_entry(c, &walk, array, &files);
     }
     size_t count = files.count;
@@ -54,7 +55,7 @@ static bool follow_index(tk_checkpoint *c, const char *name)
                                  "%s lists no tensor. Download it again.", walk.path));
 }
 
-/* MLX needs no index, and the names say how many shards there are. */
+/* Lists a set of shards by their names alone, since MLX needs no index. */
 static bool list_numbered(tk_checkpoint *c, const char *stem, unsigned long count)
 {
     for (unsigned long number = 1; number <= count; number++)
@@ -90,7 +91,8 @@ static unsigned long count_shards(const char *name, tk_label *stem)
     return strtoul(name + start + strlen("-00000-of-"), NULL, 10);
 }
 
-/* One file, the shards of an index, or the set that a shard belongs to. */
+/* Lists the arrays of one file, of the shards of an index, or of the set that a shard belongs
+ * to. */
 static bool list_named(tk_checkpoint *c, const char *name)
 {
     tk_label stem;
@@ -107,7 +109,7 @@ bool tk_is_weights_of(const char *name, const char *stem)
            (count_shards(name, &own) > 0 && strcmp(own.text, stem) == 0);
 }
 
-/* In the order in which transformers looks. NULL if there is none. */
+/* The file of weights that transformers would load, or NULL. */
 static const char *usual_file(const char *const *paths, const char *stem)
 {
     const char *index = NULL, *shard = NULL;
@@ -122,8 +124,8 @@ static const char *usual_file(const char *const *paths, const char *stem)
     return index ? index : shard;
 }
 
-/* The same weights for another program, a trainer's state, and mlx-lm's earlier steps. Beside an
- * adapter, so is its base. */
+/* Files that may lie unread in the folder: the same weights for another program, a trainer's
+ * state, mlx-lm's earlier steps, and beside an adapter its base model. */
 static bool is_harmless(const char *name, const char *stem)
 {
     return tk_starts_with(name, "consolidated") || tk_starts_with(name, "optimizer") ||

@@ -1,4 +1,5 @@
 /* Templates, lists and rules, as editors and other programs save them. */
+#include "tests/support/advice.h"
 #include "tests/support/draft.h"
 
 #define PACK "packs/qwen35-PQ2_0.gguf"
@@ -180,12 +181,34 @@ START_TEST(the_advice_takes_the_template_out)
 }
 END_TEST
 
+#define SET_TEXT "gguf-edit " PACK " o.gguf --set-file general.description=t.txt --json"
+
+static const char *const utf16_orders[] = {"UTF-16LE", "UTF-16BE"};
+
+START_TEST(utf16_needs_its_mark)
+{
+    run(0, "printf 'é 三 🌳' | iconv -f UTF-8 -t %s > t.txt", utf16_orders[_i]);
+    expect_diagnosis(run(1, SET_TEXT), "text.encoding", "no byte-order mark");
+
+    run(0, "printf '\xEF\xBB\xBFé 三 🌳' | iconv -f UTF-8 -t %s > t.txt", utf16_orders[_i]);
+    expect_finding(run(0, SET_TEXT), "text.converted");
+    ck_assert(tk_value_is_text(tk_header_get(open_model("o.gguf")->header, "general.description"),
+                               "é 三 🌳"));
+
+    for (int cut = 0; cut < 2; cut++) { /* within the last unit, and then between the surrogates */
+        run(0, "truncate -s -1 t.txt");
+        expect_diagnosis(run(1, SET_TEXT " --force"), "text.encoding", "half a character");
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_template_that_is_none_is_refused, 0, TK_COUNT(templates));
     tcase_add_loop_test(tests, a_list_is_what_its_author_saw, 0, TK_COUNT(lists));
     tcase_add_loop_test(tests, a_doubtful_list_is_named, 0, TK_COUNT(doubtful_lists));
     tcase_add_test(tests, a_list_has_a_limit);
+    tcase_add_loop_test(tests, utf16_needs_its_mark, 0, TK_COUNT(utf16_orders));
     tcase_add_loop_test(tests, what_is_printed_reads_back, 0, TK_COUNT(values));
     tcase_add_test(tests, every_key_of_a_pack_reads_back);
     tcase_add_loop_test(tests, rules_may_have_spaces, 0, TK_COUNT(rules));

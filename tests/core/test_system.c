@@ -1,4 +1,4 @@
-/* The contract of core/system/system.h, which every platform's file must keep. */
+/* The contract of core/system/system.h, which every system's folder must keep. */
 #include "tests/support/support.h"
 
 #include "core/report/shell.h"

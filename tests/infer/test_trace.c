@@ -8,8 +8,9 @@
 static const char *const packs[] = {FOLDED, "packs/qwen35-tied-PTQ1_0.gguf",
                                     "packs/qwen3moe-PQ2_0.gguf", "packs/llama-TQ2_0.gguf"};
 
-/* By the end of a tensor's name, as llama.cpp's graphs have it. The first match counts. */
-static const char *const feeds[][2] = {
+/* The value that each tensor computes, as llama.cpp's graphs name it, by the end of the tensor's
+ * name. */
+static const char *const outputs[][2] = {
     {"token_embd.weight", "inp_embd"},
     {"output_norm.weight", "result_norm"},
     {"attn_norm.weight", "attn_norm-"},
@@ -31,7 +32,7 @@ static const json_t *first_difference(const char *model, const char *reference)
     return json_object_get(result.json, "first_difference");
 }
 
-/* Floats grow by turns, and codes move to the next block. */
+/* Scales every other float, or moves each block of codes to the next. */
 static void disturb(draft_tensor *tensor, tk_type type)
 {
     size_t block = tk_type_size(type, tk_type_about(type)->group);
@@ -41,7 +42,7 @@ static void disturb(draft_tensor *tensor, tk_type type)
         memmove(tensor->bytes + block, tensor->bytes, tensor->size - block);
 }
 
-START_TEST(a_change_to_any_tensor_names_the_value_that_it_feeds)
+START_TEST(a_change_to_any_tensor_names_its_output)
 {
     const tk_header *header = open_model(packs[_i])->header;
     run(0, "gguf-run trace %s" TOKENS "--out good.npz", packs[_i]);
@@ -52,9 +53,9 @@ START_TEST(a_change_to_any_tensor_names_the_value_that_it_feeds)
         const json_t *first = first_difference("changed.gguf", packs[_i]);
         ck_assert_str_eq(text_of(first, "tensor"), t->name);
         ck_assert(json_equal(first, first_difference("changed.gguf", "good.npz")));
-        for (size_t i = 0; i < TK_COUNT(feeds); i++)
-            if (tk_ends_with(t->name, feeds[i][0]))
-                expect_text(text_of(first, "name"), feeds[i][1]);
+        for (size_t i = 0; i < TK_COUNT(outputs); i++)
+            if (tk_ends_with(t->name, outputs[i][0]))
+                expect_text(text_of(first, "name"), outputs[i][1]);
     }
 }
 END_TEST
@@ -114,12 +115,31 @@ START_TEST(the_embedding_alone_proves_nothing)
 }
 END_TEST
 
+/* Each is a command that makes bad.npz of good.npz, and what the message then says. */
+static const char *const damages[][2] = {
+    {": > bad.npz", "empty"},
+    {"head -c -30 good.npz > bad.npz", "cut short"},
+    {"cp good.npz bad.npz; at=$(LC_ALL=C grep -aob -m1 attn_norm-0 good.npz | head -n1 | cut -d: "
+     "-f1); "
+     "printf flipped | dd of=bad.npz bs=1 seek=$((at + 500)) conv=notrunc",
+     "CRC"},
+    {"LC_ALL=C sed 's/l_out-1/l_out-0/g' good.npz > bad.npz", "two arrays named l_out-0"},
+};
+
+START_TEST(a_damaged_archive_is_refused)
+{
+    run(0, "gguf-run trace " FOLDED TOKENS "--out good.npz; %s", damages[_i][0]);
+    outcome result = run(1, "gguf-run trace " FOLDED TOKENS "--against bad.npz --json");
+    expect_text(text_of(expect_finding(result, "npz.malformed"), "message"), damages[_i][1]);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, a_change_to_any_tensor_names_the_value_that_it_feeds, 0,
-                        TK_COUNT(packs));
+    tcase_add_loop_test(tests, a_change_to_any_tensor_names_its_output, 0, TK_COUNT(packs));
     tcase_add_test(tests, a_folded_model_agrees_with_its_plain_form);
     tcase_add_test(tests, a_wrong_rotation_is_blamed);
     tcase_add_test(tests, a_porters_file_may_hold_any_subset);
+    tcase_add_loop_test(tests, a_damaged_archive_is_refused, 0, TK_COUNT(damages));
     tcase_add_test(tests, the_embedding_alone_proves_nothing);
 }

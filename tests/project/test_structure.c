@@ -84,10 +84,11 @@ END_TEST
 
 START_TEST(only_a_systems_files_include_its_headers)
 {
-    expect_none(
-        text("grep -rnE '#include <(sys/|unistd|fcntl|dirent|pthread|spawn|poll|dlfcn|windows)' "
-             "include %s | grep -vE '^[^:]*(posix|windows|core/system/lock)[.]c:'",
-             folders()));
+    expect_none(text(
+        "grep -rnE '#include <(sys/|unistd|fcntl|dirent|pthread|spawn|poll|dlfcn|windows)' "
+        "include %s | grep -vE "
+        "'^[^:]*((posix|windows|core/system/lock)[.]c|core/system/(posix|windows)/[a-z]+[.][ch]):'",
+        folders()));
 }
 END_TEST
 

@@ -1,0 +1,68 @@
+/* The process itself: its arguments, its terminal, its limits and requests to stop it. */
+#include "core/system/posix/native.h"
+
+#include "core/bytes.h"
+
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+
+bool tk_is_terminal(tk_handle file)
+{
+    return isatty((int)file);
+}
+
+size_t tk_terminal_width(tk_handle file)
+{
+    struct winsize window;
+    return ioctl((int)file, TIOCGWINSZ, &window) == 0 ? window.ws_col : 0;
+}
+
+char **tk_process_start(int *count, char **arguments, tk_arena *arena)
+{
+    (void)count, (void)arena;
+    return arguments;
+}
+
+void tk_process_raise_limits(void)
+{
+    signal(SIGXFSZ, SIG_IGN);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+static void (*stop_handler)(int number);
+
+static void on_stop(int number)
+{
+    static atomic_flag is_second = ATOMIC_FLAG_INIT;
+    if (atomic_flag_test_and_set(&is_second) && tk_count_temporaries(0) == 0)
+        tk_process_stop(number);
+    stop_handler(number);
+}
+
+/* A signal that is ignored, as under nohup, stays ignored. */
+void tk_process_catch_stops(void (*handler)(int number))
+{
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    stop_handler = handler;
+    for (size_t i = 0; i < TK_COUNT(numbers); i++) {
+        struct sigaction old, action = {.sa_handler = on_stop, .sa_flags = SA_RESTART};
+        if (sigaction(numbers[i], NULL, &old) == 0 && old.sa_handler != SIG_IGN)
+            sigaction(numbers[i], &action, NULL);
+    }
+}
+
+void tk_process_stop(int number)
+{
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+long tk_process_id(void)
+{
+    return getpid();
+}

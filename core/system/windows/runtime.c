@@ -1,0 +1,48 @@
+/* Shared libraries, the clock, UTF-16, and a correct fmaf. */
+#include "core/system/windows/native.h"
+
+#include <math.h>
+
+/* The search leaves out the current folder, where a downloaded file might have that name. */
+void *tk_library_open(const char *name)
+{
+    return LoadLibraryExA(name, NULL, LOAD_LIBRARY_SEARCH_DEFAULT_DIRS);
+}
+
+tk_function *tk_library_function(void *library, const char *name)
+{
+    return (tk_function *)GetProcAddress(library, name);
+}
+
+double tk_seconds(void)
+{
+    LARGE_INTEGER now, rate;
+    QueryPerformanceCounter(&now);
+    QueryPerformanceFrequency(&rate);
+    return (double)now.QuadPart / (double)rate.QuadPart;
+}
+
+tk_features tk_system_arm_features(void)
+{
+    return 0;
+}
+
+bool tk_utf16_to_utf8(const uint16_t *units, size_t count, char *utf8, size_t *size)
+{
+    *size = (size_t)WideCharToMultiByte(CP_UTF8, WC_ERR_INVALID_CHARS, units, (int)count, utf8,
+                                        (int)(3 * count), NULL, NULL);
+    return *size > 0;
+}
+
+/* Replaces mingw-w64's fmaf, which rounds twice. The product of two floats is exact as a double.
+ * The sum is then rounded to odd, which makes the final rounding to float equal to a single one. */
+float fmaf(float x, float y, float z)
+{
+    double product = (double)x * y, sum = product + z, part = sum - product;
+    double error = (product - (sum - part)) + (z - part);
+    uint64_t bits;
+    memcpy(&bits, &sum, sizeof bits);
+    if (error != 0 && isfinite(sum) && bits % 2 == 0)
+        sum = nextafter(sum, copysign(HUGE_VAL, error));
+    return (float)sum;
+}
