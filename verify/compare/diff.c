@@ -1,4 +1,4 @@
-/* Pairing the keys and the tensors of two models by name. */
+/* gguf-diff: pairs the keys and the tensors of two models by name, and compares each pair. */
 #include "verify/compare/diff_values.h"
 
 #include "core/bytes.h"
@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 
+/* Keys that only describe how the file is packed, and so change with any conversion. */
 static bool is_label(const char *key)
 {
     static const char *const labels[] = {TK_KEY_FILE_TYPE, TK_KEY_QUANTIZATION_VERSION,
@@ -86,6 +87,7 @@ static tk_diff *pair_names(const tk_header *a, const tk_header *b, tk_report *re
     return diff;
 }
 
+/* Fails if a name is repeated, or if the data is not all there. */
 static bool is_comparable(const tk_model *model, tk_report *report)
 {
     const tk_header *header = model->header;
@@ -106,7 +108,8 @@ static bool is_comparable(const tk_model *model, tk_report *report)
     return false;
 }
 
-/* A broken rotation is just what someone may be looking for, so it gives NULL and no failure. */
+/* A broken rotation may be the very difference that the user is looking for, so it is no failure:
+ * `rotation` is then set to NULL. */
 static bool read_rotation(const tk_model *model, tk_rotation **rotation, tk_report *report)
 {
     bool ok = tk_rotation_peek(model->header, rotation, NULL, report);
@@ -119,36 +122,40 @@ static bool read_rotation(const tk_model *model, tk_rotation **rotation, tk_repo
     return ok;
 }
 
-static bool compare_tensors(tk_diff *diff, tk_differ *differ, tk_work *work, tk_report *report)
+static bool compare_tensors(tk_diff *diff, tk_rotation *const rotations[TK_SIDES], tk_work *work,
+                            tk_report *report)
 {
     uint64_t size = 0;
     for (size_t i = 0; i < diff->tensor_count; i++)
         size += diff->tensors[i].change == TK_CHANGE_NONE ? diff->tensors[i].a->size : 0;
     tk_work_begin(work, "comparing", size);
-    for (size_t i = 0; i < diff->tensor_count; i++) {
+    tk_pair_sweep *sweep = tk_pair_sweep_new(work, report);
+    bool ok = sweep != NULL;
+    for (size_t i = 0; ok && i < diff->tensor_count; i++) {
         tk_tensor_diff *tensor = &diff->tensors[i];
-        if (tensor->change == TK_CHANGE_NONE && !tk_diff_values(differ, tensor, report))
-            return false;
+        if (tensor->change == TK_CHANGE_NONE)
+            ok = tk_diff_values(sweep, rotations, tensor, report) &&
+                 tk_work_advance(work, tensor->a->size, report);
         diff->same_weights &= tensor->change == TK_CHANGE_NONE;
     }
-    return true;
+    tk_pair_sweep_free(sweep);
+    return ok;
 }
 
 tk_diff *tk_diff_models(const tk_model *a, const tk_model *b, tk_work *work, tk_report *report)
 {
-    tk_rotation *of_a = NULL, *of_b = NULL;
+    tk_rotation *rotations[TK_SIDES] = {0};
     bool ok = is_comparable(a, report) && is_comparable(b, report) &&
-              read_rotation(a, &of_a, report) && read_rotation(b, &of_b, report);
-    tk_differ *differ = ok ? tk_differ_new(of_a, of_b, work, report) : NULL;
-    tk_diff *diff = differ ? pair_names(a->header, b->header, report) : NULL;
-    if (diff && !(compare_tensors(diff, differ, work, report) &&
+              read_rotation(a, &rotations[TK_REFERENCE], report) &&
+              read_rotation(b, &rotations[TK_TESTED], report);
+    tk_diff *diff = ok ? pair_names(a->header, b->header, report) : NULL;
+    if (diff && !(compare_tensors(diff, rotations, work, report) &&
                   tk_model_check_unchanged(a, report) && tk_model_check_unchanged(b, report))) {
         tk_diff_free(diff);
         diff = NULL;
     }
-    tk_differ_free(differ);
-    tk_rotation_free(of_a);
-    tk_rotation_free(of_b);
+    tk_rotation_free(rotations[TK_TESTED]);
+    tk_rotation_free(rotations[TK_REFERENCE]);
     return diff;
 }
 

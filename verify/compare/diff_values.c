@@ -1,92 +1,23 @@
-/* A quick pass asks whether two tensors differ at all, and stops at the first sign that they do.
- * Only then does a second one decode them, to say by how much. */
+/* Whether two tensors have the same weights, and if not, how many differ and by how much.
+ *
+ * Most tensors of two editions are equal, so a first pass only asks whether they are. It compares
+ * packed blocks without decoding them where it can, and stops at the first difference. Only then
+ * does a second pass decode and measure them. Tensors with different rotations go straight to the
+ * second pass, which unfolds their rows. */
 #include "verify/compare/diff_values.h"
 
-#include "core/memory.h"
+#include "core/bytes.h"
 #include "gguf/provider.h"
-#include "quant/codec/half.h"
 #include "quant/codec/kernels.h"
 #include "quant/source.h"
-#include "ternkit/hadamard/plain.h"
 #include "verify/compare/canonical.h"
-#include "verify/compare/same_bytes.h"
 
+#include <assert.h>
 #include <math.h>
-#include <stdatomic.h>
-#include <stdlib.h>
 
-enum {
-    TILE = TK_FORM_WEIGHTS,
-    CHUNK_BYTES = 1 << 18,
-    /* Each stripe of a tensor has sums of its own, so that no sum depends on the threads. */
-    STRIPES = TK_MAX_THREADS,
-};
+enum { TILE = TK_FORM_WEIGHTS, CHUNK_BYTES = 1 << 18 };
 
-typedef struct tally {
-    uint64_t first, count, levels, scales;
-    float largest;
-    tk_loss loss;
-} tally;
-
-typedef struct side {
-    tk_reader *reader;
-    tk_buffer scratch;
-} side;
-
-/* Compares `count` units from `first`: weights or rows. */
-typedef bool chunk_task(tk_differ *d, side sides[2], uint64_t first, size_t count, tally *sums,
-                        tk_report *report);
-
-struct tk_differ {
-    const tk_rotation *rotations[2];
-    tk_work *work;
-    side sides[TK_MAX_THREADS][2];
-
-    /* The pass under way. */
-    const tk_tensor *tensors[2];
-    chunk_task *task;
-    uint64_t units, chunk_units, stripe_units;
-    atomic_bool differs; /* it ends a quick pass */
-    tally stripes[STRIPES];
-};
-
-tk_differ *tk_differ_new(const tk_rotation *a, const tk_rotation *b, tk_work *work,
-                         tk_report *report)
-{
-    tk_differ *d = tk_alloc(1, sizeof *d, report);
-    if (!d)
-        return NULL;
-    d->rotations[0] = a;
-    d->rotations[1] = b;
-    d->work = work;
-    for (unsigned i = 0; i < 2 * tk_work_threads(work); i++) {
-        if (!(d->sides[i / 2][i % 2].reader = tk_reader_new(report))) {
-            tk_differ_free(d);
-            return NULL;
-        }
-    }
-    return d;
-}
-
-void tk_differ_free(tk_differ *differ)
-{
-    for (unsigned i = 0; differ && i < 2 * TK_MAX_THREADS; i++) {
-        tk_reader_free(differ->sides[i / 2][i % 2].reader);
-        tk_buffer_free(&differ->sides[i / 2][i % 2].scratch);
-    }
-    free(differ);
-}
-
-static bool read_both(tk_differ *d, side sides[2], uint64_t first, size_t count,
-                      const uint8_t *blocks[2], tk_report *report)
-{
-    for (size_t i = 0; i < 2; i++)
-        if (!(blocks[i] = tk_read_blocks(sides[i].reader, d->tensors[i], first, count, report)))
-            return false;
-    return true;
-}
-
-/* A quick proof for most tiles of an exact conversion. Failing it proves nothing. */
+/* A quick proof of equality for most tiles of an exact conversion. Failing it proves nothing. */
 static bool converts_to(tk_type from, const void *blocks, size_t count, tk_type to,
                         const void *expected)
 {
@@ -96,245 +27,141 @@ static bool converts_to(tk_type from, const void *blocks, size_t count, tk_type 
            memcmp(converted, expected, tk_type_size(to, count)) == 0;
 }
 
-static bool same_values(tk_type a, const void *ours, tk_type b, const void *theirs, size_t count)
+static bool same_tile(tk_type a, const void *a_blocks, tk_type b, const void *b_blocks,
+                      size_t count)
 {
-    if (converts_to(a, ours, count, b, theirs))
+    if (converts_to(a, a_blocks, count, b, b_blocks))
         return true;
     _Alignas(64) tk_form x, y;
     x.number = y.number = 0;
-    size_t size = tk_form_fill(&x, a, ours, count);
-    return size == tk_form_fill(&y, b, theirs, count) &&
+    size_t size = tk_form_fill(&x, a, a_blocks, count);
+    return size == tk_form_fill(&y, b, b_blocks, count) &&
            memcmp((const char *)&x, (const char *)&y, size) == 0;
 }
 
-static bool spot_in_weights(tk_differ *d, side sides[2], uint64_t first, size_t count, tally *sums,
-                            tk_report *report)
+/* The first pass. It sets sums.count to 1 if any weight differs. */
+static bool detect_difference(void *context, tk_pair_chunk *chunk, tk_report *report)
 {
-    (void)sums;
-    const uint8_t *blocks[2];
-    if (!read_both(d, sides, first, count, blocks, report))
-        return false;
-    tk_type a = d->tensors[0]->type, b = d->tensors[1]->type;
-    bool same = a == b && memcmp(blocks[0], blocks[1], tk_type_size(a, count)) == 0;
-    for (size_t at = 0; !same && !d->differs && at < count; at += TILE)
-        if (!same_values(a, blocks[0] + tk_type_size(a, at), b, blocks[1] + tk_type_size(b, at),
-                         tk_min(count - at, TILE)))
-            d->differs = true;
+    (void)context, (void)report;
+    tk_type a = chunk->pass->tensors[TK_REFERENCE]->type, b = chunk->pass->tensors[TK_TESTED]->type;
+    const uint8_t *a_blocks = chunk->blocks[TK_REFERENCE], *b_blocks = chunk->blocks[TK_TESTED];
+    if (a == b && memcmp(a_blocks, b_blocks, tk_type_size(a, chunk->count)) == 0)
+        return true;
+    for (size_t at = 0; at < chunk->count && chunk->sums.count == 0; at += TILE)
+        chunk->sums.count =
+            !same_tile(a, a_blocks + tk_type_size(a, at), b, b_blocks + tk_type_size(b, at),
+                       tk_min(chunk->count - at, TILE));
     return true;
 }
 
-/* As integers, the bits of magnitudes order like the floats, with NaN on top. */
-static inline int32_t magnitude(float value)
+/* Counts the levels and scales that differ in the tile that was just decoded. The same weights can
+ * be stored in several ways, so groups whose weights are equal are left out. */
+static void count_levels(tk_pair_chunk *chunk, size_t at, size_t count)
 {
-    return (int32_t)(tk_float_bits(value) & TK_FLOAT_MAGNITUDE);
-}
-
-/* It has no branch, so that loops over it become vectors. */
-static inline uint32_t unequal(float a, float b)
-{
-    const int32_t infinity = (int32_t)TK_FLOAT_INFINITY;
-    return (uint32_t)(a != b) &
-           ((uint32_t)(magnitude(a) <= infinity) | (uint32_t)(magnitude(b) <= infinity));
-}
-
-static inline float larger(float a, float b)
-{
-    return magnitude(a) > magnitude(b) ? a : b;
-}
-
-/* Returns how many weights differ. */
-static uint32_t measure_floats(const float *a, const float *b, uint64_t first, size_t count,
-                               tally *sums)
-{
-    tk_loss loss = tk_codecs_get()->distance(a, b, count);
-    sums->loss.error += loss.error;
-    sums->loss.signal += loss.signal;
-    if (loss.error == 0)
-        return 0;
-    uint32_t found = 0;
-    int32_t largest = magnitude(sums->largest);
-    for (size_t j = 0; j < count; j++) {
-        int32_t error = magnitude(a[j] - b[j]);
-        largest = error > largest ? error : largest;
-        found += unequal(a[j], b[j]);
+    _Alignas(64) int8_t levels[TK_SIDES][TILE];
+    uint16_t scales[TK_SIDES][TK_TILE_GROUPS];
+    size_t groups[TK_SIDES];
+    for (size_t side = 0; side < TK_SIDES; side++) {
+        tk_type type = chunk->pass->tensors[side]->type;
+        groups[side] = tk_type_about(type)->group;
+        tk_unpack(type, chunk->blocks[side] + tk_type_size(type, at), count, levels[side],
+                  scales[side]);
     }
-    sums->largest = tk_float_from_bits((uint32_t)largest);
-    for (size_t j = count; found > 0 && sums->count == 0 && j-- > 0;)
-        sums->first = unequal(a[j], b[j]) ? first + j : sums->first;
-    sums->count += found;
-    return found;
-}
-
-typedef struct tile {
-    _Alignas(64) float weights[TILE];
-    int8_t levels[TILE];
-    uint16_t scales[TK_TILE_GROUPS];
-    size_t group;
-} tile;
-
-static void count_levels(const tile *a, const tile *b, size_t count, tally *sums)
-{
-    size_t group = tk_min(a->group, b->group);
-    for (size_t at = 0; at < count; at += group) {
-        size_t same = 0;
-        while (same < group && !unequal(a->weights[at + same], b->weights[at + same]))
-            same++;
-        if (same == group)
+    size_t group = tk_min(groups[TK_TESTED], groups[TK_REFERENCE]);
+    for (size_t i = 0; i < count; i += group) {
+        if (tk_first_difference(chunk->floats[TK_TESTED] + i, chunk->floats[TK_REFERENCE] + i,
+                                group) == group)
             continue;
-        uint32_t levels = 0;
-        for (size_t j = at; j < at + group; j++)
-            levels += a->levels[j] != b->levels[j];
-        sums->levels += levels;
-        sums->scales += a->scales[at / a->group] != b->scales[at / b->group];
+        uint32_t found = 0;
+        for (size_t j = i; j < i + group; j++)
+            found += levels[TK_TESTED][j] != levels[TK_REFERENCE][j];
+        chunk->sums.levels += found;
+        chunk->sums.scales += scales[TK_TESTED][i / groups[TK_TESTED]] !=
+                              scales[TK_REFERENCE][i / groups[TK_REFERENCE]];
     }
 }
 
-static bool both_low_bit(const tk_differ *d)
+/* The second pass. The context says whether to count levels and scales too. */
+static bool measure_difference(void *context, tk_pair_chunk *chunk, tk_report *report)
 {
-    return tk_type_is_low_bit(d->tensors[0]->type) && tk_type_is_low_bit(d->tensors[1]->type);
-}
-
-static bool measure_weights(tk_differ *d, side sides[2], uint64_t first, size_t count, tally *sums,
-                            tk_report *report)
-{
-    const uint8_t *blocks[2];
-    if (!read_both(d, sides, first, count, blocks, report))
-        return false;
-    for (size_t at = 0; at < count; at += TILE) {
-        tile tiles[2];
-        size_t weights = tk_min(count - at, TILE);
-        for (size_t i = 0; i < 2; i++) {
-            tk_type type = d->tensors[i]->type;
-            tk_decode(type, blocks[i] + tk_type_size(type, at), weights, tiles[i].weights);
-        }
-        if (measure_floats(tiles[0].weights, tiles[1].weights, first + at, weights, sums) == 0 ||
-            !both_low_bit(d))
-            continue;
-        for (size_t i = 0; i < 2; i++) {
-            tk_type type = d->tensors[i]->type;
-            tiles[i].group = tk_type_about(type)->group;
-            tk_unpack(type, blocks[i] + tk_type_size(type, at), weights, tiles[i].levels,
-                      tiles[i].scales);
-        }
-        count_levels(&tiles[0], &tiles[1], weights, sums);
+    (void)report;
+    const bool *has_levels = context;
+    for (size_t at = 0; at < chunk->count; at += chunk->pass->width) {
+        size_t count = tk_pair_decode(chunk, at);
+        if (tk_difference_add_weights(&chunk->sums, chunk->floats[TK_TESTED],
+                                      chunk->floats[TK_REFERENCE], chunk->first + at, count) &&
+            *has_levels)
+            count_levels(chunk, at, count);
     }
     return true;
 }
 
-static bool measure_plain_rows(tk_differ *d, side sides[2], uint64_t first, size_t count,
-                               tally *sums, tk_report *report)
+static bool measure(tk_pair_sweep *sweep, tk_pair_pass pass, tk_tensor_diff *diff,
+                    tk_report *report)
 {
-    float *rows[2];
-    size_t width = d->tensors[0]->dims[0];
-    for (size_t i = 0; i < 2; i++)
-        if (!(rows[i] =
-                  tk_buffer_scratch(&sides[i].scratch, count * width * sizeof(float), report)) ||
-            !tk_read_plain_rows(sides[i].reader, d->rotations[i], d->tensors[i], first, count,
-                                rows[i], report))
-            return false;
-    measure_floats(rows[0], rows[1], first * width, count * width, sums);
+    pass.visit = measure_difference;
+    pass.context = &diff->has_levels;
+    tk_difference sums;
+    if (!tk_sweep_pair(sweep, &pass, &sums, report))
+        return false;
+    diff->change = sums.count ? TK_CHANGE_VALUES : TK_CHANGE_NONE;
+    diff->first = sums.first;
+    diff->count = sums.count;
+    diff->relative_error = fabs(tk_relative_error(sums.loss)); /* a NaN may have a sign */
+    diff->largest_error = sums.largest;
+    diff->levels = sums.levels;
+    diff->scales = sums.scales;
     return true;
 }
 
-static bool run_stripe(void *context, uint64_t stripe, unsigned worker, tk_report *report)
+static bool compare_unfolded(tk_pair_sweep *sweep, tk_pair_pass pass, tk_tensor_diff *diff,
+                             tk_report *report)
 {
-    tk_differ *d = context;
-    tally sums = {0};
-    uint64_t first = stripe * d->stripe_units, end = tk_min(first + d->stripe_units, d->units);
-    for (; first < end && !d->differs; first += d->chunk_units)
-        if (!d->task(d, d->sides[worker], first, tk_min(end - first, d->chunk_units), &sums,
-                     report))
-            return false;
-    d->stripes[stripe] = sums;
-    return tk_work_advance(d->work, 0, report);
-}
-
-static bool run_pass(tk_differ *d, chunk_task *task, uint64_t units, uint64_t chunk_units,
-                     tk_report *report)
-{
-    d->task = task;
-    d->units = units;
-    d->chunk_units = chunk_units;
-    d->stripe_units = tk_round_up(tk_divide_up(units, STRIPES), chunk_units);
-    d->differs = false;
-    return tk_parallel(d->work, tk_divide_up(units, d->stripe_units), run_stripe, d, report);
-}
-
-static void add_stripes(const tk_differ *d, tk_tensor_diff *diff)
-{
-    tk_loss loss = {0};
-    float largest = 0;
-    for (const tally *t = d->stripes; t < d->stripes + tk_divide_up(d->units, d->stripe_units);
-         t++) {
-        diff->first = diff->count ? diff->first : t->first;
-        diff->count += t->count;
-        diff->levels += t->levels;
-        diff->scales += t->scales;
-        loss.error += t->loss.error;
-        loss.signal += t->loss.signal;
-        largest = larger(largest, t->largest);
-    }
-    diff->change = diff->count ? TK_CHANGE_VALUES : TK_CHANGE_NONE;
-    diff->relative_error = fabs(tk_relative_error(loss));
-    diff->largest_error = largest;
-}
-
-static bool compare_bytes(tk_differ *d, tk_tensor_diff *diff, tk_report *report)
-{
-    bool same;
-    bool ok = tk_same_bytes(d->tensors[0], d->tensors[1], &same, report);
-    diff->change = same ? TK_CHANGE_NONE : TK_CHANGE_BYTES;
-    return ok;
-}
-
-static bool compare_unfolded(tk_differ *d, tk_tensor_diff *diff, tk_report *report)
-{
-    size_t rows = tk_max(CHUNK_BYTES / sizeof(float) / diff->a->dims[0], 1);
-    if (!tk_require_short_rows(diff->a, report) ||
-        !run_pass(d, measure_plain_rows, tk_tensor_rows(diff->a), rows, report))
-        return false;
+    pass.width = diff->a->dims[0];
+    pass.chunk_rows = tk_max(CHUNK_BYTES / sizeof(float) / pass.width, 1);
     diff->unfolded = true;
-    add_stripes(d, diff);
-    return true;
+    return tk_require_short_rows(diff->a, report) && measure(sweep, pass, diff, report);
 }
 
-static bool compare_stored(tk_differ *d, tk_tensor_diff *diff, tk_report *report)
+static bool compare_stored(tk_pair_sweep *sweep, const tk_tensor *tested,
+                           const tk_tensor *reference, tk_tensor_diff *diff, tk_report *report)
 {
-    size_t widest = tk_max(tk_type_size(diff->a->type, TILE), tk_type_size(diff->b->type, TILE));
-    size_t chunk = CHUNK_BYTES / widest * TILE;
-    if (!run_pass(d, spot_in_weights, diff->a->count, chunk, report))
+    size_t tile_size =
+        tk_max(tk_type_size(tested->type, TILE), tk_type_size(reference->type, TILE));
+    tk_pair_pass pass = {.tensors = {[TK_TESTED] = tested, [TK_REFERENCE] = reference},
+                         .width = TILE,
+                         .chunk_rows = CHUNK_BYTES / tile_size,
+                         .stops_early = true,
+                         .visit = detect_difference};
+    tk_difference sums;
+    if (!tk_sweep_pair(sweep, &pass, &sums, report))
         return false;
-    if (!d->differs)
+    if (sums.count == 0)
         return true;
-    if (!run_pass(d, measure_weights, diff->a->count, chunk, report))
-        return false;
-    diff->has_levels = both_low_bit(d);
-    add_stripes(d, diff);
-    return true;
+    pass.stops_early = false;
+    diff->has_levels = tk_type_is_low_bit(tested->type) && tk_type_is_low_bit(reference->type);
+    return measure(sweep, pass, diff, report);
 }
 
-static bool same_basis(const tk_differ *d)
+bool tk_diff_values(tk_pair_sweep *sweep, tk_rotation *const rotations[TK_SIDES],
+                    tk_tensor_diff *diff, tk_report *report)
 {
-    if (!d->rotations[0] || !d->rotations[1])
-        return true;
-    tk_basis a = tk_rotation_basis(d->rotations[0], d->tensors[0]);
-    tk_basis b = tk_rotation_basis(d->rotations[1], d->tensors[1]);
-    return tk_basis_equal(&a, &b);
-}
-
-bool tk_diff_values(tk_differ *differ, tk_tensor_diff *diff, tk_report *report)
-{
+    assert(tk_tensor_same_shape(diff->a, diff->b));
     if (diff->a->count == 0)
         return true;
-    const tk_tensor *a = tk_tensor_values(diff->a), *b = tk_tensor_values(diff->b);
-    bool decodable = tk_can_decode(a->type) && tk_can_decode(b->type), ok = true;
-    differ->tensors[0] = decodable ? a : diff->a;
-    differ->tensors[1] = decodable ? b : diff->b;
-    if (same_basis(differ))
-        ok = (decodable ? compare_stored : compare_bytes)(differ, diff, report);
-    else if (decodable)
-        ok = compare_unfolded(differ, diff, report);
-    else
-        diff->change = TK_CHANGE_BYTES;
-    return ok && tk_work_advance(differ->work, diff->a->size, report);
+    const tk_tensor *tested = tk_tensor_values(diff->b), *reference = tk_tensor_values(diff->a);
+    tk_pair_pass pass = {.tensors = {[TK_TESTED] = tested, [TK_REFERENCE] = reference}};
+    if (rotations[TK_TESTED] && rotations[TK_REFERENCE])
+        for (size_t side = 0; side < TK_SIDES; side++)
+            pass.bases[side] = tk_rotation_basis(rotations[side], pass.tensors[side]);
+    bool same_basis = tk_basis_equal(&pass.bases[TK_TESTED], &pass.bases[TK_REFERENCE]);
+    if (tk_can_decode(tested->type) && tk_can_decode(reference->type))
+        return same_basis ? compare_stored(sweep, tested, reference, diff, report)
+                          : compare_unfolded(sweep, pass, diff, report);
+
+    bool same_bytes = false;
+    if (same_basis && !tk_same_bytes(diff->a, diff->b, &same_bytes, report))
+        return false;
+    diff->change = same_bytes ? TK_CHANGE_NONE : TK_CHANGE_BYTES;
+    return true;
 }

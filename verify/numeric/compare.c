@@ -9,7 +9,6 @@
 #include "model/names.h"
 #include "quant/codec/codec.h"
 #include "quant/codec/errors.h"
-#include "verify/compare/same_bytes.h"
 #include "verify/run/applied.h"
 
 #include <math.h>
@@ -26,7 +25,8 @@ typedef struct comparison {
     const tk_header *headers[TK_SIDES];
     tk_rotation *rotations[TK_SIDES];
     tk_hyperparameters model;
-    tk_error_meter *meter;
+    tk_pair_sweep *sweep;
+    bool quick;
     double tolerance; /* 0 for each tensor's default, and below 0 for none */
     group groups[TK_CAUSE_COUNT];
     bool met_calibration;
@@ -83,7 +83,7 @@ static bool compare_pair(const comparison *c, const tk_pair *pair, tk_mismatch *
                tk_diagnose_pair(pair, result, slack, diagnosis, c->report);
     }
     if (can_decode)
-        return tk_measure_error(c->meter, pair, result, c->report) &&
+        return tk_measure_error(c->sweep, pair, c->quick, result, c->report) &&
                ((result->relative_error <= pair->tolerance &&
                  (result->worst_error <= tk_row_tolerance(pair->tolerance) ||
                   allows_for_calibration(c, pair))) ||
@@ -177,10 +177,11 @@ bool tk_compare_models(const tk_model *model, const tk_model *reference,
 {
     comparison c = {.headers = {model->header, reference->header},
                     .model = tk_hyperparameters_read(reference->header),
-                    .meter = tk_error_meter_new(options, work, report),
+                    .sweep = tk_pair_sweep_new(work, report),
+                    .quick = options->quick,
                     .tolerance = options->tolerance,
                     .report = report};
-    bool ok = c.meter != NULL;
+    bool ok = c.sweep != NULL;
     for (size_t side = 0; ok && side < TK_SIDES; side++)
         ok = (c.rotations[side] = tk_rotation_as_applied(c.headers[side], NULL, report)) != NULL;
     tk_work_begin(work, "comparing", options->quick ? 0 : tk_model_size(model));
@@ -194,6 +195,6 @@ bool tk_compare_models(const tk_model *model, const tk_model *reference,
     }
     tk_rotation_free(c.rotations[TK_TESTED]);
     tk_rotation_free(c.rotations[TK_REFERENCE]);
-    tk_error_meter_free(c.meter);
+    tk_pair_sweep_free(c.sweep);
     return ok;
 }

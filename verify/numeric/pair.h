@@ -4,11 +4,10 @@
 
 #include "hadamard/transform.h"
 #include "model/hyperparameters.h"
+#include "verify/compare/pair_sweep.h"
 #include "verify/numeric/numeric.h"
 
 #include <math.h>
-
-enum { TK_TESTED, TK_REFERENCE, TK_SIDES };
 
 typedef struct tk_pair {
     const tk_tensor *tensors[TK_SIDES];
@@ -23,15 +22,9 @@ static inline double tk_row_tolerance(double tolerance)
     return fmin(TK_ROW_ALLOWANCE * tolerance, fmax(0.9, tolerance));
 }
 
-/* Scratch space for every thread. */
-typedef struct tk_error_meter tk_error_meter;
-
-tk_error_meter *tk_error_meter_new(const tk_compare_options *options, tk_work *work,
-                                   tk_report *report);
-void tk_error_meter_free(tk_error_meter *meter);
-
-/* Sets the figures of `result`. Both tensors can be decoded. */
-bool tk_measure_error(tk_error_meter *meter, const tk_pair *pair, tk_mismatch *result,
+/* Sets the figures of `result`, from a sample of the rows if `quick`. The tensors have one shape,
+ * and both can be decoded. */
+bool tk_measure_error(tk_pair_sweep *sweep, const tk_pair *pair, bool quick, tk_mismatch *result,
                       tk_report *report);
 
 /* Estimates the relative error that was there before the tensor of `side` was rounded to its
