@@ -1,3 +1,4 @@
+/* The checks that read no weights: runs the rules of verify/header and verify/model in order. */
 #include "verify/check.h"
 
 #include "hadamard/rotation.h"
@@ -27,10 +28,12 @@ static void check_model(const tk_model *model, tk_builds builds, tk_report *repo
     /* The other rules would only echo the fault in a broken set of shards. */
     if (model->shards_missing)
         return;
-    bool sizes_hold = !model->id42_is_ambiguous && !tk_report_find(report, "tensor.overlap") &&
-                      !tk_report_find(report, "tensor.row_length") && !model->format;
+    /* Where the tensors' sizes are in doubt, so is where each one belongs. */
+    bool can_check_placement = !model->id42_is_ambiguous &&
+                               !tk_report_find(report, "tensor.overlap") &&
+                               !tk_report_find(report, "tensor.row_length") && !model->format;
     for (size_t i = 0; i < model->shard_count; i++) {
-        if (sizes_hold)
+        if (can_check_placement)
             tk_check_placement(&model->shards[i], report);
         if (i > 0)
             tk_check_keys(model->shards[i].header, report);

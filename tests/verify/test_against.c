@@ -20,7 +20,7 @@ static json_t *tensors_of(outcome result)
     return json_object_get(json_object_get(result.json, "against"), "tensors");
 }
 
-/* Every tensor that failed has this cause. Returns the finding. */
+/* Checks that every tensor that failed has this cause. Returns the finding. */
 static json_t *expect_cause(outcome result, const char *cause)
 {
     for (size_t i = 0; i < json_array_size(tensors_of(result)); i++) {
@@ -70,7 +70,7 @@ static void flip_signs(draft *d, size_t every)
     signs->data = (const char *)values;
 }
 
-/* What runtimes load without a word. Returns the cause. */
+/* Makes a fault that runtimes load without complaint, and returns its cause. */
 static const char *commit_fault(draft *d, int fault)
 {
     switch (fault) {
@@ -157,6 +157,19 @@ START_TEST(one_ruined_row_fails_a_large_tensor)
 }
 END_TEST
 
+START_TEST(the_figures_do_not_depend_on_the_threads)
+{
+    draft *d = draft_new("test");
+    draft_add_gaussian(d, "blk.0.ffn_up.weight", 256, 4000);
+    draft_save(d, "a.gguf");
+    d = draft_new("test");
+    draft_add_gaussian(d, "blk.0.ffn_up.weight", 256, 4000);
+    draft_save(d, "b.gguf");
+    ck_assert(json_equal(tensors_of(compare(1, "a.gguf", "b.gguf", "")),
+                         tensors_of(compare(1, "a.gguf", "b.gguf", "-t 3"))));
+}
+END_TEST
+
 static void save_floats(const char *path, const float *values, size_t width, size_t rows)
 {
     draft *d = draft_new("test");
@@ -164,13 +177,13 @@ static void save_floats(const char *path, const float *values, size_t width, siz
     draft_save(d, path);
 }
 
-/* Shapes that are multiplied, measured row by row, and measured in pieces. */
+/* Shapes that are multiplied, measured row by row, and measured in slices. */
 START_TEST(figures_are_those_of_the_definition)
 {
     static const size_t shapes[][2] = {{232, 3000}, {4, 50}, {(1 << 20) + 100, 1}};
     size_t width = shapes[_i][0], rows = shapes[_i][1], count = width * rows;
     float *a = allocate(count, sizeof *a), *b = allocate(count, sizeof *b);
-    for (size_t i = 0; i < count; i += 2) { /* turn each pair of weights by the same angle */
+    for (size_t i = 0; i < count; i += 2) { /* rotate each pair of weights by the same angle */
         b[i] = random_gaussian(), b[i + 1] = random_gaussian();
         a[i] = 0.96F * b[i] - 0.28F * b[i + 1], a[i + 1] = 0.28F * b[i] + 0.96F * b[i + 1];
     }
@@ -212,13 +225,13 @@ START_TEST(tensors_that_cannot_be_compared_fail)
 {
     draft *d = draft_new("test");
     draft_tensor *ids = draft_add(d, "ids", TK_I32, 4, 4, NULL);
-    draft_tensor *turned = draft_add(d, "turned", TK_F32, 4, 2, NULL);
+    draft_tensor *reshaped = draft_add(d, "reshaped", TK_F32, 4, 2, NULL);
     draft_tensor *renamed = draft_add(d, "old", TK_F32, 0, 2, NULL);
     draft_save(d, "a.gguf");
     draft_save(d, "copy.gguf");
     compare(0, "copy.gguf", "a.gguf", "");
     ids->bytes[63] = 1;
-    turned->dims[0] = 2, turned->dims[1] = 4;
+    reshaped->dims[0] = 2, reshaped->dims[1] = 4;
     renamed->name = "new";
     draft_save(d, "b.gguf");
     ck_assert_str_eq(fault_codes(compare(1, "b.gguf", "a.gguf", "")),
@@ -384,6 +397,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, plain_weights_under_a_rotation_are_named);
     tcase_add_loop_test(tests, quantization_loss_is_named_and_can_be_accepted, 0, 2);
     tcase_add_loop_test(tests, one_ruined_row_fails_a_large_tensor, 1, 3);
+    tcase_add_test(tests, the_figures_do_not_depend_on_the_threads);
     tcase_add_loop_test(tests, figures_are_those_of_the_definition, 0, 3);
     tcase_add_test(tests, odd_values_are_judged_fairly);
     tcase_add_test(tests, tensors_that_cannot_be_compared_fail);

@@ -1,4 +1,4 @@
-/* gguf-verify --against on what converters really get wrong. Each slip is made here from its
+/* gguf-verify --against on what converters really get wrong. Each mistake is made here from its
  * definition, with plain loops. */
 #include "tests/support/advice.h"
 #include "tests/support/draft.h"
@@ -8,12 +8,12 @@
 #define PACK "packs/qwen35-PQ2_0.gguf"
 #define PLAIN "packs/qwen35-unfolded-F32.gguf"
 
-/* Turns `count` pieces of [a][b][run] floats into [b][a][run], from the float `start`. */
+/* Turns `count` parts of [a][b][run] floats into [b][a][run], from the float `start`. */
 static void swap_axes(draft_tensor *t, size_t start, size_t count, size_t a, size_t b, size_t run)
 {
     float *to = (float *)t->bytes + start;
     const float *from = (float *)memcpy(allocate(t->size, 1), t->bytes, t->size) + start;
-    for (size_t piece = 0; piece < count; piece++, to += a * b * run, from += a * b * run)
+    for (size_t part = 0; part < count; part++, to += a * b * run, from += a * b * run)
         for (size_t i = 0; i < a; i++)
             for (size_t j = 0; j < b; j++)
                 memcpy(to + (j * a + i) * run, from + (i * b + j) * run, run * sizeof *to);

@@ -1,10 +1,17 @@
-/* from_floats is the definition. from_blocks gives the same from packed levels, where it can. */
+/* Puts a tile of weights into its canonical form.
+ *
+ * The form is defined on decoded floats, which from_floats implements for any type. But a ternary
+ * model should be hashed as fast as it is read, so from_blocks copies the codes and scales straight
+ * out of packed blocks, and then normalizes the few groups that can be stored in several ways: all
+ * zeros, or a negative scale with negated levels. Where it cannot be sure of giving the same form,
+ * it fails, and the tile is decoded. */
 #include "verify/compare/canonical.h"
 
 #include "core/system/system.h"
 #include "quant/codec/half.h"
 #include "quant/codec/kernels.h"
 
+#include <assert.h>
 #include <math.h>
 
 enum { GROUP = TK_FORM_GROUP, GROUPS = TK_FORM_GROUPS, WEIGHTS = TK_FORM_WEIGHTS };
@@ -45,7 +52,8 @@ static bool is_normal(const tk_form *form)
     return !(twos & LOW_BITS) && !(empty >> 63) && !unusual;
 }
 
-/* Fails at a group that only its floats can settle. */
+/* Gives groups of zeros the scale 0, and ternary groups a positive scale. Fails at a group whose
+ * form depends on its floats: one with a non-finite scale, or with only 0 and +2. */
 static bool normalize(tk_form *form)
 {
     for (size_t g = 0; g < GROUPS; g++) {
@@ -57,9 +65,9 @@ static bool normalize(tk_form *form)
             form->codes[g] = LOW_BITS;
             form->scales[g] = 0;
         } else {
-            uint64_t turn = ((codes & codes >> 1 & LOW_BITS) == 0) & (scale >> 15);
-            form->codes[g] = codes ^ (ones << 1) * turn;
-            form->scales[g] = (uint16_t)(scale ^ turn << 15);
+            uint64_t negate = ((codes & codes >> 1 & LOW_BITS) == 0) & (scale >> 15);
+            form->codes[g] = codes ^ (ones << 1) * negate;
+            form->scales[g] = (uint16_t)(scale ^ negate << 15);
         }
     }
     return true;
@@ -74,7 +82,8 @@ static void gather_levels(tk_form *form, const int8_t *levels, const uint16_t *s
     memcpy(form->scales, scales, sizeof form->scales);
 }
 
-/* Q8_0 and Q4_0 may hold a ternary model too. This takes a full tile with no other level. */
+/* Q8_0 and Q4_0 may hold a ternary model too. Fails unless the tile is full, and all its levels
+ * are from -1 to +2. */
 TK_INLINE bool gather_wide(tk_form *form, tk_type type, const uint8_t *blocks, size_t count)
 {
     if (count < WEIGHTS)
@@ -142,7 +151,8 @@ static bool may_have_levels(const float *weights)
     return (any & ~all & MANTISSA) == 0;
 }
 
-/* Takes a group that holds +2 beside -1 or +1. Its peak is then twice the scale. */
+/* Finds the levels of a group that holds +2 beside -1 or +1, whose peak is thus twice the scale.
+ * Fails for any other group. */
 static bool take_four_levels(const tk_codecs *codecs, const float *weights, int8_t *levels,
                              uint16_t *scale)
 {
@@ -163,6 +173,7 @@ static bool take_four_levels(const tk_codecs *codecs, const float *weights, int8
     return ones && !strays;
 }
 
+/* Copies the bits of a group, with one spelling for zero and one for NaN. */
 static void keep_floats(const float *restrict weights, uint32_t *restrict kept)
 {
     for (size_t j = 0; j < GROUP; j++) {
@@ -228,6 +239,7 @@ static void choose_fill(void)
 
 size_t tk_form_fill(tk_form *form, tk_type type, const void *blocks, size_t count)
 {
+    assert(count <= WEIGHTS);
     static atomic_bool once;
     tk_run_once(&once, choose_fill);
     return best_fill(form, type, blocks, count);

@@ -1,6 +1,6 @@
-/* One form for a tile of weights, whatever type holds them: two tiles have the same values exactly
- * if they have the same form. It is hashed as it lies in memory, so it must never change.
- * docs/compare.md defines it. */
+/* The canonical form of a tile of weights, whatever type holds them: two tiles have the same values
+ * exactly if they have the same form. The weights digest hashes it as it lies in memory, so it must
+ * never change. docs/compare.md defines it. */
 #ifndef TK_VERIFY_COMPARE_CANONICAL_H
 #define TK_VERIFY_COMPARE_CANONICAL_H
 
@@ -13,10 +13,10 @@ enum {
 };
 
 typedef struct tk_form {
-    uint64_t number;                /* of the tile in its tensor; the caller's to set */
+    uint64_t number;                /* the tile's index in its tensor, which the caller sets */
     uint64_t codes[TK_FORM_GROUPS]; /* level + 1 in two bits, the first weight lowest */
     uint16_t scales[TK_FORM_GROUPS];
-    uint32_t floats[TK_FORM_WEIGHTS]; /* of those groups that lie on no levels */
+    uint32_t floats[TK_FORM_WEIGHTS]; /* the groups that are not levels times a scale */
 } tk_form;
 
 /* Describes up to TK_FORM_WEIGHTS weights of a type that tk_can_decode, with zeros after them.

@@ -5,14 +5,14 @@
 #include "core/compute/work.h"
 #include "gguf/model.h"
 
-/* From the first model to the second. Only tensors have the last two. */
+/* How a key or a tensor changed from the first model (a) to the second (b). */
 typedef enum tk_change {
     TK_CHANGE_NONE,
     TK_CHANGE_REMOVED,
     TK_CHANGE_ADDED,
     TK_CHANGE_VALUES,
-    TK_CHANGE_SHAPE,
-    TK_CHANGE_BYTES, /* they are stored differently, and one of the types has no decoder */
+    TK_CHANGE_SHAPE, /* tensors only */
+    TK_CHANGE_BYTES, /* tensors that are stored differently, where one type has no decoder */
 } tk_change;
 
 typedef struct tk_key_diff {
@@ -20,8 +20,8 @@ typedef struct tk_key_diff {
     const tk_value *a, *b; /* one may be NULL */
     tk_change change;
     bool is_label; /* it only describes the packing, and so does not count */
-    /* Two arrays of one type, or two strings: the first item or byte that differs, and how many
-     * do, counting those that only one has. Otherwise 0. */
+    /* For two arrays of one type, or two strings: the first item or byte that differs, and how
+     * many do, counting those that only one has. Otherwise 0. */
     uint64_t first, count;
 } tk_key_diff;
 
@@ -31,12 +31,12 @@ typedef struct tk_tensor_diff {
     tk_change change;
 
     /* The rest is for TK_CHANGE_VALUES. Zeros of either sign are equal, and so are all NaNs. */
-    bool unfolded;         /* their rotations differ, so this is about the plain basis */
-    uint64_t first, count; /* the weights that differ */
-    double relative_error; /* the norm of b - a over that of a; these two may be non-finite */
-    double largest_error;
-    /* Two low-bit tensors in one basis: the stored levels and scales that differ, within the groups
-     * (of the smaller size) whose weights do. */
+    bool unfolded;         /* the rotations differ, so the figures are of the unfolded weights */
+    uint64_t first, count; /* the index of the first weight that differs, and how many do */
+    double relative_error; /* |b - a| / |a|; may be NaN or infinite */
+    double largest_error;  /* of one weight; may be NaN or infinite */
+    /* For two low-bit tensors in one basis: how many stored levels and scales differ, within the
+     * groups (of the smaller size) whose weights differ. */
     bool has_levels;
     uint64_t levels, scales;
 } tk_tensor_diff;

@@ -1,3 +1,4 @@
+/* The digests of a model and of a file, made from spans.c and weights_digest.c. */
 #include "verify/compare/hashing.h"
 
 #include "core/io/file.h"
@@ -10,12 +11,15 @@
 
 const char *tk_digest_name(tk_digest_kind kind)
 {
-    static const char *const names[TK_DIGEST_KINDS] = {"xxh64", "sha1", "sha256", "uuid",
-                                                       "weights1"};
+    static const char *const names[TK_DIGEST_KINDS] = {
+        [TK_DIGEST_XXH64] = "xxh64",      [TK_DIGEST_SHA1] = "sha1",
+        [TK_DIGEST_SHA256] = "sha256",    [TK_DIGEST_UUID] = "uuid",
+        [TK_DIGEST_WEIGHTS] = "weights1",
+    };
     return names[kind];
 }
 
-static bool make_room(tk_digest **digests, bool chosen, size_t count, tk_report *report)
+static bool allocate_if_chosen(tk_digest **digests, bool chosen, size_t count, tk_report *report)
 {
     if (chosen)
         *digests = tk_alloc(count, sizeof **digests, report);
@@ -32,7 +36,7 @@ static tk_span span_of(const tk_tensor *tensor, tk_report *report)
     return (tk_span){tensor->file, tensor->position, tensor->size};
 }
 
-/* llama-gguf-hash knows nothing of sets, so each shard is hashed as a file of its own. */
+/* llama-gguf-hash knows nothing of split models, so each shard is hashed as a file of its own. */
 static bool hash_shards(const tk_model *model, const tk_digests *digests, tk_work *work,
                         tk_report *report)
 {
@@ -43,7 +47,7 @@ static bool hash_shards(const tk_model *model, const tk_digests *digests, tk_wor
         for (size_t i = 0; i < header->tensor_count; i++)
             spans[i] = span_of(&header->tensors[i], report);
         tk_span_digests out;
-        for (tk_digest_kind kind = 0; kind < TK_DIGEST_WEIGHTS; kind++) {
+        for (tk_digest_kind kind = 0; kind < TK_DIGEST_KINDS; kind++) {
             out.whole[kind] = digests->whole[kind] ? digests->whole[kind] + shard : NULL;
             out.each[kind] = digests->tensors[kind] ? digests->tensors[kind] + first : NULL;
         }
@@ -71,11 +75,13 @@ tk_digests *tk_digest_model(const tk_model *model, const tk_digest_choice *choic
         tk_model_check_data(model, report) ? tk_alloc(1, sizeof *digests, report) : NULL;
     bool ok = digests != NULL, bytes = false, weights = false;
     for (tk_digest_kind kind = 0; ok && kind < TK_DIGEST_KINDS; kind++) {
-        *(kind == TK_DIGEST_WEIGHTS ? &weights : &bytes) |=
-            choice->whole[kind] || choice->tensors[kind];
-        ok =
-            make_room(&digests->whole[kind], choice->whole[kind], model->shard_count, report) &&
-            make_room(&digests->tensors[kind], choice->tensors[kind], header->tensor_count, report);
+        bool is_chosen = choice->whole[kind] || choice->tensors[kind];
+        weights |= is_chosen && kind == TK_DIGEST_WEIGHTS;
+        bytes |= is_chosen && kind != TK_DIGEST_WEIGHTS;
+        ok = allocate_if_chosen(&digests->whole[kind], choice->whole[kind], model->shard_count,
+                                report) &&
+             allocate_if_chosen(&digests->tensors[kind], choice->tensors[kind],
+                                header->tensor_count, report);
     }
     ok = ok && (!bytes || tk_require_gguf_bytes(model, report));
     uint64_t size = 0;

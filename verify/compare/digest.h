@@ -11,11 +11,11 @@ typedef enum tk_digest_kind {
     TK_DIGEST_SHA1,
     TK_DIGEST_SHA256,
     TK_DIGEST_UUID,
-    TK_DIGEST_WEIGHTS, /* the kinds before this one are of stored bytes */
+    TK_DIGEST_WEIGHTS, /* of the values; all other kinds are of the stored bytes */
     TK_DIGEST_KINDS
 } tk_digest_kind;
 
-/* As a line of a manifest names it: "xxh64", "weights1". */
+/* The name that starts a line of a manifest, such as "xxh64" or "weights1". */
 const char *tk_digest_name(tk_digest_kind kind);
 
 /* In lower-case hex, with a UUID's dashes. */
@@ -23,6 +23,7 @@ typedef struct tk_digest {
     char text[65];
 } tk_digest;
 
+/* Which kinds to compute for the model as a whole, and which for each tensor. */
 typedef struct tk_digest_choice {
     bool whole[TK_DIGEST_KINDS];
     bool tensors[TK_DIGEST_KINDS];
@@ -30,8 +31,8 @@ typedef struct tk_digest_choice {
 
 /* What was not chosen is NULL. */
 typedef struct tk_digests {
-    /* For each shard, of its tensors' bytes end to end. The weights have only the first, which is
-     * of the whole model. */
+    /* One for each shard, over its tensors' bytes end to end. TK_DIGEST_WEIGHTS has just one,
+     * over the whole model. */
     tk_digest *whole[TK_DIGEST_KINDS];
     tk_digest *tensors[TK_DIGEST_KINDS]; /* in the order of the model's header */
 } tk_digests;

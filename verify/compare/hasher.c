@@ -4,24 +4,26 @@
 #include "core/memory.h"
 #include "verify/compare/sha.h"
 
+#include <assert.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <xxhash.h>
 
 struct tk_hasher {
     tk_digest_kind kind;
-    XXH64_state_t *xxh64; /* one of these two is NULL */
-    tk_sha *sha;
+    XXH64_state_t *xxh64; /* for TK_DIGEST_XXH64 */
+    tk_sha *sha;          /* for the other kinds */
 };
 
 /* The UUID of the URL en.wikipedia.org/wiki/Llama.cpp, under which llama.cpp names models. */
 static const uint8_t uuid_namespace[16] = {0xEF, 0x00, 0x12, 0x06, 0xDA, 0xDC, 0x5F, 0x6D,
                                            0xA1, 0x5F, 0x33, 0x59, 0xE5, 0x77, 0xD4, 0xE5};
 
-tk_digest tk_digest_spell(const uint8_t *bytes, size_t size)
+tk_digest tk_digest_from_bytes(const uint8_t *bytes, size_t size)
 {
     static const char digits[] = "0123456789abcdef";
     tk_digest digest = {0};
+    assert(2 * size < sizeof digest.text);
     for (size_t i = 0; i < size; i++) {
         digest.text[2 * i] = digits[bytes[i] >> 4];
         digest.text[2 * i + 1] = digits[bytes[i] & 15];
@@ -30,17 +32,17 @@ tk_digest tk_digest_spell(const uint8_t *bytes, size_t size)
 }
 
 /* Version 5 of RFC 9562: the start of a SHA-1, marked with its version and variant. */
-static tk_digest spell_uuid(uint8_t *sha1)
+static tk_digest format_uuid(uint8_t *sha1)
 {
     sha1[6] = (sha1[6] & 0x0F) | 0x50;
     sha1[8] = (sha1[8] & 0x3F) | 0x80;
-    tk_digest hex = tk_digest_spell(sha1, 16), uuid = {0};
+    tk_digest hex = tk_digest_from_bytes(sha1, 16), uuid = {0};
     snprintf(uuid.text, sizeof uuid.text, "%.8s-%.4s-%.4s-%.4s-%.12s", hex.text, hex.text + 8,
              hex.text + 12, hex.text + 16, hex.text + 20);
     return uuid;
 }
 
-static bool refused(const tk_hasher *hasher, tk_report *report)
+static bool crypto_failed(const tk_hasher *hasher, tk_report *report)
 {
     return TK_FAIL(
         report, "system.crypto", tk_nowhere(),
@@ -64,6 +66,7 @@ static bool restart(tk_hasher *hasher, tk_report *report)
 
 tk_hasher *tk_hasher_new(tk_digest_kind kind, tk_report *report)
 {
+    assert(kind != TK_DIGEST_WEIGHTS);
     tk_hasher *hasher = tk_alloc(1, sizeof *hasher, report);
     if (!hasher)
         return NULL;
@@ -75,7 +78,7 @@ tk_hasher *tk_hasher_new(tk_digest_kind kind, tk_report *report)
     if (kind == TK_DIGEST_XXH64 && !hasher->xxh64)
         tk_out_of_memory(report);
     else if (kind != TK_DIGEST_XXH64 && !hasher->sha)
-        refused(hasher, report);
+        crypto_failed(hasher, report);
     else if (restart(hasher, report))
         return hasher;
     tk_hasher_free(hasher);
@@ -94,7 +97,7 @@ void tk_hasher_free(tk_hasher *hasher)
 bool tk_hasher_add(tk_hasher *hasher, const void *bytes, size_t size, tk_report *report)
 {
     if (hasher->sha)
-        return tk_sha_add(hasher->sha, bytes, size) || refused(hasher, report);
+        return tk_sha_add(hasher->sha, bytes, size) || crypto_failed(hasher, report);
     XXH64_update(hasher->xxh64, bytes, size);
     return true;
 }
@@ -104,13 +107,14 @@ bool tk_hasher_finish(tk_hasher *hasher, tk_digest *digest, tk_report *report)
     if (hasher->xxh64) {
         XXH64_canonical_t hash;
         XXH64_canonicalFromHash(&hash, XXH64_digest(hasher->xxh64));
-        *digest = tk_digest_spell(hash.digest, sizeof hash.digest);
+        *digest = tk_digest_from_bytes(hash.digest, sizeof hash.digest);
     } else {
         uint8_t hash[TK_SHA256];
         tk_sha_size size = size_of_sha(hasher);
         if (!tk_sha_finish(hasher->sha, hash, size))
-            return refused(hasher, report);
-        *digest = hasher->kind == TK_DIGEST_UUID ? spell_uuid(hash) : tk_digest_spell(hash, size);
+            return crypto_failed(hasher, report);
+        *digest =
+            hasher->kind == TK_DIGEST_UUID ? format_uuid(hash) : tk_digest_from_bytes(hash, size);
     }
     return restart(hasher, report);
 }

@@ -1,4 +1,4 @@
-/* Reading a manifest. */
+/* Parses a manifest into lines. */
 #include "verify/compare/manifest.h"
 
 #include "core/report/report.h"
@@ -12,12 +12,6 @@
 #define HEX_DIGITS "0123456789abcdef"
 
 enum { UUID_LENGTH = 36, SHA256_LENGTH = 64 };
-
-typedef struct store {
-    tk_manifest manifest; /* first, so that a pointer to it is a pointer to the store */
-    tk_buffer lines;
-    tk_arena arena;
-} store;
 
 static const size_t lengths[TK_DIGEST_KINDS] = {
     [TK_DIGEST_XXH64] = 16,         [TK_DIGEST_SHA1] = 40,    [TK_DIGEST_SHA256] = SHA256_LENGTH,
@@ -79,17 +73,16 @@ static bool parse_line(char *rest, tk_manifest_line *line, const char *name, tk_
                             line->number, name);
 }
 
-static void parse_lines(store *self, char *rest, tk_report *report)
+static void parse_lines(tk_manifest *manifest, char *rest, tk_report *report)
 {
-    tk_manifest *manifest = &self->manifest;
     size_t number = 0;
     for (char *text; (text = tk_next_line(&rest));) {
         tk_manifest_line line = {.number = ++number};
         if (*text == '\0' || *text == '#' || !parse_line(text, &line, manifest->name, report))
             continue;
-        if (!tk_buffer_append(&self->lines, &line, sizeof line, report))
+        if (!tk_buffer_append(&manifest->buffer, &line, sizeof line, report))
             return;
-        manifest->lines = self->lines.data;
+        manifest->lines = manifest->buffer.data;
         manifest->count++;
     }
     if (manifest->count == 0 && tk_report_size(report) == 0)
@@ -105,26 +98,25 @@ tk_manifest *tk_manifest_parse(const char *text, size_t size, const char *name, 
                  "%s holds a NUL, so it is not UTF-8 text. Save it as UTF-8.", name);
         return NULL;
     }
-    store *self = tk_alloc(1, sizeof *self, report);
-    if (!self)
+    tk_manifest *manifest = tk_alloc(1, sizeof *manifest, report);
+    if (!manifest)
         return NULL;
-    char *copy = tk_arena_copy(&self->arena, text, size, report);
-    self->manifest.name = tk_arena_copy(&self->arena, name, strlen(name), report);
-    tk_report *found = copy && self->manifest.name ? tk_report_begin(report) : NULL;
+    char *copy = tk_arena_copy(&manifest->arena, text, size, report);
+    manifest->name = tk_arena_copy(&manifest->arena, name, strlen(name), report);
+    tk_report *found = copy && manifest->name ? tk_report_begin(report) : NULL;
     if (found)
-        parse_lines(self, copy, found);
+        parse_lines(manifest, copy, found);
     if (tk_report_end(report, found))
-        return &self->manifest;
-    tk_manifest_free(&self->manifest);
+        return manifest;
+    tk_manifest_free(manifest);
     return NULL;
 }
 
 void tk_manifest_free(tk_manifest *manifest)
 {
-    store *self = (store *)manifest;
-    if (!self)
+    if (!manifest)
         return;
-    tk_buffer_free(&self->lines);
-    tk_arena_free(&self->arena);
-    free(self);
+    tk_buffer_free(&manifest->buffer);
+    tk_arena_free(&manifest->arena);
+    free(manifest);
 }

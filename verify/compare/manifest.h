@@ -3,6 +3,7 @@
 #ifndef TK_VERIFY_COMPARE_MANIFEST_H
 #define TK_VERIFY_COMPARE_MANIFEST_H
 
+#include "core/memory.h"
 #include "verify/compare/digest.h"
 
 typedef enum tk_line_outcome {
@@ -27,6 +28,8 @@ typedef struct tk_manifest {
     const char *name; /* for messages */
     tk_manifest_line *lines;
     size_t count;
+    tk_buffer buffer; /* holds the lines */
+    tk_arena arena;   /* holds the strings */
 } tk_manifest;
 
 /* Parses `size` bytes with LF line ends, and keeps no pointer to them or to `name`. Empty lines

@@ -1,4 +1,9 @@
-/* Checking a model against a manifest: which lines are about it, and whether they hold. */
+/* Checks a model against a manifest.
+ *
+ * A manifest may list several files, under the paths that they had on another machine. So each line
+ * is first split into a file and perhaps a tensor, and the lines are grouped by file. Each shard of
+ * the model then claims one group. Only the digests that the claimed lines need are computed. Last,
+ * every tensor must have been covered by some line. */
 #include "verify/compare/manifest.h"
 
 #include "core/index.h"
@@ -13,14 +18,14 @@ enum { COLONS_TRIED = 8 };
 /* What a line is about. */
 typedef struct target {
     const char *file;
-    const char *tensor; /* NULL for the whole */
-    bool chosen;
-    size_t shard;       /* TK_ABSENT unless the line is to be checked */
-    size_t first;       /* the first line about the same file */
-    bool has_namesakes; /* other files differ from this one only in their folder */
+    const char *tensor;      /* NULL for the whole file */
+    bool chosen;             /* the caller asked for lines of this kind */
+    size_t shard;            /* TK_ABSENT unless the line is to be checked */
+    size_t first;            /* the first line about the same file */
+    bool has_ambiguous_name; /* other files differ from this one only in their folder */
 } target;
 
-typedef struct checking {
+typedef struct checker {
     tk_manifest *manifest;
     const tk_model *model;
     target *targets;
@@ -28,12 +33,12 @@ typedef struct checking {
     tk_index paths, names; /* the first line with each */
     tk_arena arena;
     tk_report *report;
-} checking;
+} checker;
 
 /* A manifest spells control characters as \n, \t or \x1b, but a backslash as it is, and a line
- * loses its last blanks. So a name and its printed form are the same only once both have been here.
- */
-static const char *unescape(checking *c, const char *text)
+ * loses its last blanks. That cannot be undone exactly, so a name is compared with its printed form
+ * by passing both through this function. */
+static const char *unescape(checker *c, const char *text)
 {
     char *copy = tk_arena_copy(&c->arena, text, strlen(text), c->report), *end = copy;
     if (!copy)
@@ -56,7 +61,7 @@ static const char *unescape(checking *c, const char *text)
     return copy;
 }
 
-static bool add(checking *c, tk_index *index, const char *name, size_t position)
+static bool add(checker *c, tk_index *index, const char *name, size_t position)
 {
     return name && tk_index_add(index, name, strlen(name), position, c->report);
 }
@@ -66,7 +71,7 @@ static size_t find(const tk_index *index, const char *name)
     return name ? tk_index_find(index, name, strlen(name)) : TK_ABSENT;
 }
 
-static const tk_tensor *find_tensor(checking *c, const char *printed)
+static const tk_tensor *find_tensor(checker *c, const char *printed)
 {
     const tk_tensor *tensor = tk_header_tensor(c->model->header, printed);
     size_t at = tensor ? TK_ABSENT : find(&c->tensors, unescape(c, printed));
@@ -74,22 +79,22 @@ static const tk_tensor *find_tensor(checking *c, const char *printed)
 }
 
 /* Cuts at the colon before a tensor, as opposed to one in "C:\models" or "model:latest". */
-static bool split_subject(checking *c, const char *subject, target *t)
+static bool split_target(checker *c, const char *text, target *t)
 {
-    const char *colon = strchr(subject, ':');
+    const char *colon = strchr(text, ':');
     for (size_t tried = 0; colon && tried < COLONS_TRIED; tried++, colon = strchr(colon + 1, ':')) {
         const tk_tensor *tensor = find_tensor(c, colon + 1);
-        if (tensor || (colon - subject >= 5 && tk_starts_with(colon - 5, ".gguf"))) {
+        if (tensor || (colon - text >= 5 && tk_starts_with(colon - 5, ".gguf"))) {
             t->tensor = tensor ? tensor->name : colon + 1;
-            t->file = tk_arena_copy(&c->arena, subject, (size_t)(colon - subject), c->report);
+            t->file = tk_arena_copy(&c->arena, text, (size_t)(colon - text), c->report);
             return t->file != NULL;
         }
     }
-    t->file = subject;
+    t->file = text;
     return true;
 }
 
-/* The manifest may come from Windows. */
+/* The last part of a path. Backslashes count too, since the manifest may come from Windows. */
 static const char *file_name(const char *path)
 {
     const char *name = path + strlen(path);
@@ -98,19 +103,19 @@ static const char *file_name(const char *path)
     return name;
 }
 
-static bool index_file(checking *c, size_t line)
+static bool index_file(checker *c, size_t line)
 {
     target *t = &c->targets[line];
     const char *path = unescape(c, t->file), *name = file_name(t->file);
     if (!add(c, &c->paths, path, line) || !add(c, &c->names, name, line))
         return false;
     t->first = find(&c->paths, path);
-    target *namesake = &c->targets[find(&c->names, name)];
-    namesake->has_namesakes |= namesake->first != t->first;
+    target *same_name = &c->targets[find(&c->names, name)];
+    same_name->has_ambiguous_name |= same_name->first != t->first;
     return true;
 }
 
-static bool find_targets(checking *c, const tk_digest_choice *choice)
+static bool find_targets(checker *c, const tk_digest_choice *choice)
 {
     const tk_header *header = c->model->header;
     for (size_t i = 0; i < header->tensor_count; i++)
@@ -120,7 +125,7 @@ static bool find_targets(checking *c, const tk_digest_choice *choice)
     for (size_t i = 0; c->targets && i < c->manifest->count; i++) {
         tk_manifest_line *line = &c->manifest->lines[i];
         target *t = &c->targets[i];
-        if (!split_subject(c, line->subject, t) || !index_file(c, i))
+        if (!split_target(c, line->subject, t) || !index_file(c, i))
             return false;
         t->chosen = (t->tensor ? choice->tensors : choice->whole)[line->kind];
         t->shard = TK_ABSENT;
@@ -130,18 +135,18 @@ static bool find_targets(checking *c, const tk_digest_choice *choice)
 }
 
 /* The first line about `path`. NULL if there is none, or several that differ in folder. */
-static target *first_about(checking *c, const char *path)
+static target *first_about(checker *c, const char *path)
 {
     size_t at = find(&c->paths, unescape(c, path));
     if (at != TK_ABSENT)
         return &c->targets[at];
     at = find(&c->names, file_name(path));
-    return at == TK_ABSENT || c->targets[at].has_namesakes ? NULL
-                                                           : &c->targets[c->targets[at].first];
+    return at == TK_ABSENT || c->targets[at].has_ambiguous_name ? NULL
+                                                                : &c->targets[c->targets[at].first];
 }
 
 /* The first line about the one file that all chosen lines name, or NULL. */
-static target *only_file(const checking *c)
+static target *only_file(const checker *c)
 {
     target *found = NULL;
     for (const target *t = c->targets; t < c->targets + c->manifest->count; t++) {
@@ -152,8 +157,9 @@ static target *only_file(const checking *c)
     return found;
 }
 
-/* Gives a shard to the first line about each file, and from there to the chosen lines. */
-static bool assign_lines(checking *c)
+/* Sets `shard` on the first line about each of the model's files, and copies it to that file's
+ * chosen lines. The copying runs backwards, so that the first line is overwritten last. */
+static bool assign_lines(checker *c)
 {
     const char *path = tk_file_path(c->model->shards[0].file), *name = c->manifest->name;
     target *targets = c->targets;
@@ -183,7 +189,8 @@ static bool assign_lines(checking *c)
                    name, path);
 }
 
-static void judge(checking *c, tk_manifest_line *line, const target *t, const tk_digests *digests)
+static void check_line(checker *c, tk_manifest_line *line, const target *t,
+                       const tk_digests *digests)
 {
     const tk_header *header = c->model->header;
     const tk_tensor *tensor = t->tensor ? tk_header_tensor(header, t->tensor) : NULL;
@@ -212,7 +219,7 @@ static void judge(checking *c, tk_manifest_line *line, const target *t, const tk
 }
 
 /* A manifest that was cut short must not pass for a check of everything. */
-static void check_coverage(checking *c)
+static void check_coverage(checker *c)
 {
     const tk_header *header = c->model->header;
     bool *tensors = tk_arena_alloc(&c->arena, header->tensor_count, sizeof(bool), c->report);
@@ -243,7 +250,7 @@ static void check_coverage(checking *c)
             c->manifest->name, count, tk_plural(count), header->tensor_count, first);
 }
 
-static void check_lines(checking *c, tk_work *work)
+static void check_lines(checker *c, tk_work *work)
 {
     tk_manifest_line *lines = c->manifest->lines;
     tk_digest_choice needed = {0};
@@ -255,7 +262,7 @@ static void check_lines(checking *c, tk_work *work)
         return;
     for (size_t i = 0; i < c->manifest->count; i++)
         if (c->targets[i].shard != TK_ABSENT)
-            judge(c, &lines[i], &c->targets[i], digests);
+            check_line(c, &lines[i], &c->targets[i], digests);
     tk_digests_free(digests);
     check_coverage(c);
 }
@@ -263,7 +270,7 @@ static void check_lines(checking *c, tk_work *work)
 bool tk_manifest_check(tk_manifest *manifest, const tk_model *model, const tk_digest_choice *choice,
                        tk_work *work, tk_report *report)
 {
-    checking c = {manifest, model, .report = tk_report_begin(report)};
+    checker c = {manifest, model, .report = tk_report_begin(report)};
     if (c.report && find_targets(&c, choice) && assign_lines(&c))
         check_lines(&c, work);
     tk_index_free(&c.tensors);

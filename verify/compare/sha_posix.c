@@ -1,3 +1,4 @@
+/* SHA from OpenSSL's libcrypto. */
 #include "verify/compare/sha.h"
 
 #include <openssl/evp.h>

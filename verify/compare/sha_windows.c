@@ -1,3 +1,4 @@
+/* SHA from Windows' CNG. */
 #include "verify/compare/sha.h"
 
 #include "core/bytes.h"

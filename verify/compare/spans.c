@@ -1,5 +1,9 @@
-/* Hashes of stored bytes. One hash cannot be shared among threads, but the rest can: in each
- * round, every hash takes in the same window of the bytes, while spare threads read the next. */
+/* Hashes spans of files, reading them once however many digests are wanted.
+ *
+ * A hash takes its bytes in order, so one hash cannot be shared among threads. But different hashes
+ * can run side by side, and so can the reading. The spans are laid end to end and cut into windows.
+ * In each round, every hash is a task that takes in the window that was read last, while further
+ * tasks each read a slice of the next window. */
 #include "verify/compare/hashing.h"
 
 #include "core/bytes.h"
@@ -7,22 +11,22 @@
 
 enum { SLICE = 1 << 18, WINDOW = 16 * SLICE };
 
-/* A running hash, and the span that it has come to. */
+/* A running hash: over all spans, or started afresh for each. */
 typedef struct lane {
     tk_hasher *hasher;
     tk_digest *digests;
     bool per_span;
-    size_t span;
+    size_t span; /* the one that it is in, if per_span */
 } lane;
 
 typedef struct pipeline {
     const tk_span *spans;
     uint64_t *ends; /* of each span, when they are laid end to end */
     size_t count;
-    lane lanes[2 * TK_DIGEST_WEIGHTS];
+    lane lanes[2 * TK_DIGEST_KINDS];
     size_t lane_count;
     uint8_t *ready, *filling;
-    uint64_t start, middle, end; /* `ready` is from start to middle, and `filling` is the rest */
+    uint64_t start, middle, end; /* `ready` holds start to middle, and `filling` middle to end */
 } pipeline;
 
 static size_t span_holding(const pipeline *p, uint64_t offset)
@@ -52,7 +56,7 @@ static bool read_slice(const pipeline *p, uint64_t slice, tk_report *report)
     return true;
 }
 
-static bool feed(const pipeline *p, lane *l, tk_report *report)
+static bool hash_window(const pipeline *p, lane *l, tk_report *report)
 {
     uint64_t at = p->start;
     for (; l->per_span && l->span < p->count && p->ends[l->span] <= p->middle; l->span++) {
@@ -69,7 +73,7 @@ static bool do_task(void *context, uint64_t item, unsigned worker, tk_report *re
 {
     (void)worker;
     pipeline *p = context;
-    return item < p->lane_count ? feed(p, &p->lanes[item], report)
+    return item < p->lane_count ? hash_window(p, &p->lanes[item], report)
                                 : read_slice(p, item - p->lane_count, report);
 }
 
@@ -107,6 +111,8 @@ static bool add_lane(pipeline *p, tk_digest_kind kind, tk_digest *digests, bool 
 bool tk_hash_spans(const tk_span *spans, size_t count, const tk_span_digests *digests,
                    tk_work *work, tk_report *report)
 {
+    static const tk_digest_kind slowest_first[] = {TK_DIGEST_UUID, TK_DIGEST_SHA256, TK_DIGEST_SHA1,
+                                                   TK_DIGEST_XXH64};
     tk_arena arena = {0};
     pipeline p = {spans, tk_arena_alloc(&arena, count, sizeof *p.ends, report), count};
     uint64_t total = 0;
@@ -116,9 +122,11 @@ bool tk_hash_spans(const tk_span *spans, size_t count, const tk_span_digests *di
     p.filling = tk_arena_alloc(&arena, tk_min(total, WINDOW), 1, report);
 
     bool ok = p.ends && p.ready && p.filling;
-    for (tk_digest_kind kind = TK_DIGEST_WEIGHTS; ok && kind-- > 0;)
+    for (size_t i = 0; ok && i < TK_COUNT(slowest_first); i++) {
+        tk_digest_kind kind = slowest_first[i];
         ok = add_lane(&p, kind, digests->whole[kind], false, report) &&
              add_lane(&p, kind, digests->each[kind], true, report);
+    }
     ok = ok && run_rounds(&p, total, work, report);
 
     for (size_t i = 0; i < p.lane_count; i++)

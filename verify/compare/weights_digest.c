@@ -34,7 +34,8 @@ typedef struct job {
     XXH128_hash_t sums[TK_MAX_THREADS];
 } job;
 
-/* Not tk_can_decode: a new decoder must not change a digest. */
+/* Whether a type is hashed by its decoded values, and not by its bytes. The list is frozen, unlike
+ * tk_can_decode, so that a new decoder changes no digest. */
 static bool counts_by_value(tk_type type)
 {
     static const bool listed[TK_TYPE_COUNT] = {
@@ -61,14 +62,14 @@ static hash finish(XXH3_state_t *state)
     return result;
 }
 
-static void mix(XXH128_hash_t *sum, XXH128_hash_t part)
+static void xor_into(XXH128_hash_t *sum, XXH128_hash_t part)
 {
     sum->low64 ^= part.low64;
     sum->high64 ^= part.high64;
 }
 
 #if defined(__x86_64__) && defined(__ELF__)
-/* Only some builds of xxHash have this twin, which uses the widest vectors that the CPU has. */
+/* Only some builds of xxHash have this variant, which uses the widest vectors that the CPU has. */
 XXH128_hash_t XXH3_128bits_dispatch(const void *bytes, size_t size) __attribute__((weak));
 #endif
 
@@ -95,9 +96,9 @@ static bool hash_chunk(void *context, const tk_chunk *chunk, tk_report *report)
         form.number = (chunk->first + at) / TK_FORM_WEIGHTS;
         size_t size = tk_form_fill(&form, type, blocks + at / TK_FORM_WEIGHTS * tile_bytes,
                                    tk_min(chunk->count - at, TK_FORM_WEIGHTS));
-        mix(&sum, j->xxh3(&form, size));
+        xor_into(&sum, j->xxh3(&form, size));
     }
-    mix(&j->sums[chunk->worker], sum);
+    xor_into(&j->sums[chunk->worker], sum);
     return true;
 }
 
@@ -108,7 +109,7 @@ static bool put_values(job *j, const tk_tensor *tensor, tk_report *report)
                          report))
         return false;
     for (unsigned worker = 1; worker < tk_sweep_workers(j->sweep); worker++)
-        mix(&j->sums[0], j->sums[worker]);
+        xor_into(&j->sums[0], j->sums[worker]);
     hash values;
     XXH128_canonicalFromHash(&values, j->sums[0]);
     put_number(j->state, 0);
@@ -204,11 +205,11 @@ bool tk_hash_weights(const tk_header *header, tk_digest *whole, tk_digest *tenso
     for (size_t i = 0; ok && i < header->tensor_count; i++) {
         ok = hash_tensor(&j, &header->tensors[i], &hashes[i], report);
         if (tensors)
-            tensors[i] = tk_digest_spell(hashes[i].hash.digest, sizeof(hash));
+            tensors[i] = tk_digest_from_bytes(hashes[i].hash.digest, sizeof(hash));
     }
     if (ok && whole) {
         hash model = hash_model(j.state, hashes, header->tensor_count);
-        *whole = tk_digest_spell(model.digest, sizeof model);
+        *whole = tk_digest_from_bytes(model.digest, sizeof model);
     }
 
     XXH3_freeState(j.state);

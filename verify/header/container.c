@@ -92,7 +92,8 @@ static void check_end(const tk_shard *shard, tk_report *report)
     suggest_rewrite(shard->header, report);
 }
 
-/* An unusable key has a finding already. */
+/* The data has another alignment than the header declares. A key that is unusable in itself has
+ * been reported by tk_check_alignment. */
 static void report_lost_alignment(const tk_shard *shard, tk_report *report)
 {
     const tk_header *header = shard->header;
@@ -151,6 +152,7 @@ void tk_check_placement(const tk_shard *shard, tk_report *report)
     check_end(shard, report);
 }
 
+/* Notes a byte order or a compression that ternkit reads and runtimes do not. */
 void tk_check_wrapping(const tk_model *model, tk_report *report)
 {
     const tk_shard *shard = &model->shards[0];

@@ -45,7 +45,7 @@ bool tk_check_key_type(const tk_header *header, const char *key, const char *typ
     return is_right;
 }
 
-/* A key that runtimes read is no slip for another. */
+/* Whether runtimes read this key. If so, it is not a misspelling of another. */
 static bool is_known(const tk_header *header, const char *key)
 {
     tk_label prefix = tk_arch_key(header, "");
@@ -75,7 +75,8 @@ bool tk_report_missing_key(const tk_header *header, const char *key, tk_report *
     return true;
 }
 
-/* Which of two values is right, only the user knows. Renaming a key leaves one copy of it. */
+/* If the two values differ, only the user knows which is right. If they are equal, renaming the
+ * key and renaming it back leaves one copy. */
 static void report_repeat(const tk_header *header, const tk_key *key, tk_report *report)
 {
     tk_error(report, "key.repeated", tk_at_key(key->name),

@@ -1,4 +1,5 @@
-/* Tensor types that deserve a word, and the label that sums them up. */
+/* Findings about tensor types: those of other forks, legacy layouts, a general.file_type that does
+ * not fit them, and a shard from another edition. */
 #include "verify/rules.h"
 
 #include "core/bytes.h"
@@ -76,13 +77,14 @@ static void check_legacy(const tk_header *header, const uint64_t *weights, tk_re
     tk_offer(report, header->shell_path, TK_DO_PQ2_0, NULL, NULL);
 }
 
+/* `weights` counts the weights of each type. */
 static void check_label(const tk_header *header, const uint64_t *weights, tk_report *report)
 {
     uint64_t label;
     if (!tk_value_uint(tk_header_get(header, TK_KEY_FILE_TYPE), &label) || weights[TK_UNKNOWN] > 0)
         return;
     tk_type claimed = tk_type_from_file_type(label), most = TK_F32;
-    for (tk_type type = TK_F32; type < TK_TYPE_COUNT; type++)
+    for (tk_type type = 0; type < TK_TYPE_COUNT; type++)
         most = weights[type] > weights[most] ? type : most;
     /* Nearly every file has some F32, so that label means mostly F32. */
     bool present = claimed == TK_F32 ? most == TK_F32
@@ -111,7 +113,7 @@ void tk_check_types(const tk_header *header, tk_report *report)
     check_label(header, weights, report);
 }
 
-/* The low-bit type of a shard's blocks, if they have just one. */
+/* The low-bit type of the layers in a shard, or TK_UNKNOWN unless there is exactly one. */
 static tk_type packing_of(const tk_shard *shard)
 {
     tk_type packing = TK_UNKNOWN;
@@ -126,7 +128,8 @@ static tk_type packing_of(const tk_shard *shard)
     return packing;
 }
 
-/* Editions that were split alike have shards that fit together, so only the types show a stray. */
+/* If two editions of a model were split alike, their shards fit together, and only the types show
+ * that one of them is a stray. */
 void tk_check_editions(const tk_model *model, tk_report *report)
 {
     size_t shards[TK_TYPE_COUNT] = {0}, last[TK_TYPE_COUNT] = {0};
@@ -137,8 +140,8 @@ void tk_check_editions(const tk_model *model, tk_report *report)
         if (packing != TK_UNKNOWN && ++shards[packing] > shards[usual])
             usual = packing;
     }
-    for (tk_type type = TK_F32; type < TK_TYPE_COUNT; type++)
-        if (type != usual && shards[type] == 1)
+    for (tk_type type = 0; type < TK_TYPE_COUNT; type++)
+        if (type != TK_UNKNOWN && type != usual && shards[type] == 1)
             tk_warning(report, "shard.edition", tk_nowhere(),
                        "The weights are %s in %s, and %s in %s. Unless that is meant, one comes "
                        "from another edition: download the set again from one place.",

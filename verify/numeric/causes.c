@@ -1,4 +1,4 @@
-/* The finding for each cause of a mismatch. */
+/* The words of --against: one finding for each cause of a mismatch. */
 #include "verify/numeric/pair.h"
 
 #include "core/memory.h"
@@ -34,7 +34,7 @@ const char *tk_cause_name(tk_cause cause)
     return codes[cause] ? codes[cause] + strlen("against.") : NULL;
 }
 
-typedef struct telling {
+typedef struct finding {
     const tk_header *const *headers;
     const tk_pair *pair;
     const tk_mismatch *figures;
@@ -42,15 +42,15 @@ typedef struct telling {
     size_t count;
     tk_arena arena;
     tk_report *report;
-} telling;
+} finding;
 
-static const char *explain_basis(telling *t)
+static const char *explain_basis(finding *f)
 {
-    const tk_diagnosis *d = t->diagnosis;
-    const char *path = t->headers[d->side]->shell_path;
+    const tk_diagnosis *d = f->diagnosis;
+    const char *path = f->headers[d->side]->shell_path;
     if (d->cause == TK_CAUSE_UNDECLARED_ROTATION)
         return tk_arena_format(
-            &t->arena, t->report,
+            &f->arena, f->report,
             "The weights in %s are rotated, in blocks of %zu, but not declared so, and runtimes "
             "compute nonsense from them. Restore its prism.hadamard keys.%s",
             path, d->block,
@@ -59,26 +59,26 @@ static const char *explain_basis(telling *t)
                 : "");
     if (d->cause == TK_CAUSE_NOT_ROTATED)
         return tk_arena_format(
-            &t->arena, t->report,
+            &f->arena, f->report,
             "The weights in %s are declared as rotated, but are plain, and runtimes compute "
             "nonsense from them. Take them off the prism.hadamard lists, or fold them.",
             path);
-    return tk_arena_format(&t->arena, t->report,
+    return tk_arena_format(&f->arena, f->report,
                            "They agree if %s is read with another block size: %zu, not the %zu "
                            "that it declares. Correct prism.hadamard.block_size%s.",
-                           path, d->block, t->pair->bases[d->side].block,
+                           path, d->block, f->pair->bases[d->side].block,
                            d->other_signs ? ", and restore the signs, which differ too" : "");
 }
 
-/* The cause and its cure. NULL for want of memory. */
-static const char *explain(telling *t)
+/* The cause and its cure in words, or NULL if memory is short. */
+static const char *explain(finding *f)
 {
-    const tk_diagnosis *d = t->diagnosis;
+    const tk_diagnosis *d = f->diagnosis;
     if (d->slip)
         return d->slip;
     if (d->residue > 0)
         return tk_arena_format(
-            &t->arena, t->report,
+            &f->arena, f->report,
             "That is not rounding alone: some weights differed by about %.2g%% before it, as when "
             "one file lacks a fine-tune. Check that it was made from this reference. If another "
             "program calibrated it, set a tolerance yourself.",
@@ -87,15 +87,15 @@ static const char *explain(telling *t)
     case TK_CAUSE_UNDECLARED_ROTATION:
     case TK_CAUSE_NOT_ROTATED:
     case TK_CAUSE_BLOCK_SIZE:
-        return explain_basis(t);
+        return explain_basis(f);
     case TK_CAUSE_SCALE:
-        return tk_arena_format(&t->arena, t->report,
+        return tk_arena_format(&f->arena, f->report,
                                "The weights are the reference's times %.4g, so a scale was lost or "
                                "applied twice. Convert the file again.",
                                d->amount);
     case TK_CAUSE_OFFSET:
         return tk_arena_format(
-            &t->arena, t->report,
+            &f->arena, f->report,
             "The weights are the reference's %s 1. Some checkpoints store a norm less 1, and the "
             "converter added it %s. Convert the file again.",
             d->amount > 0 ? "plus" : "minus",
@@ -115,36 +115,43 @@ static const char *explain(telling *t)
     case TK_CAUSE_NON_FINITE:
         return "One of the files has NaN, infinite or enormous weights.";
     default:
-        return tk_arena_format(&t->arena, t->report,
+        return tk_arena_format(&f->arena, f->report,
                                "No rotation, order, factor or rounding accounts for it. Its cosine "
                                "with the reference is %.4g, and its norm %.3g times as large. "
                                "Check that both files are the same model, revision and fine-tune.",
-                               t->figures->cosine, d->amount);
+                               f->figures->cosine, d->amount);
     }
 }
 
-static void report_mismatch(telling *t)
+static bool is_fault_of_rotation(tk_cause cause)
 {
-    const char *name = t->pair->tensors[TK_TESTED]->name, *reason = explain(t);
-    const tk_mismatch *m = t->figures;
-    tk_label how_many = tk_label_format("%zu tensors differ; the worst, ", t->count);
-    tk_error(t->report, codes[m->cause], tk_in_tensor(name, "row", m->worst_row),
+    return cause == TK_CAUSE_UNDECLARED_ROTATION || cause == TK_CAUSE_NOT_ROTATED ||
+           cause == TK_CAUSE_BLOCK_SIZE || cause == TK_CAUSE_HEAD_ORDER || cause == TK_CAUSE_SIGNS;
+}
+
+static void report_mismatch(finding *f)
+{
+    const char *name = f->pair->tensors[TK_TESTED]->name, *reason = explain(f);
+    const tk_mismatch *m = f->figures;
+    tk_label how_many = tk_label_format("%zu tensors differ; the worst, ", f->count);
+    tk_error(f->report, codes[m->cause], tk_in_tensor(name, "row", m->worst_row),
              "%s%s%s by %.3g%%, and by %.3g%% in row %" PRIu64 ". %s",
-             t->count > 1 ? how_many.text : "", name, t->count > 1 ? "," : " differs",
+             f->count > 1 ? how_many.text : "", name, f->count > 1 ? "," : " differs",
              100 * m->relative_error, 100 * m->worst_error, m->worst_row, reason ? reason : "");
     if (m->cause == TK_CAUSE_QUANTIZATION)
-        tk_advise(t->report, "Choose a wider type, or accept it with a larger --tolerance.");
+        tk_advise(f->report, "Choose a wider type, or accept it with a larger --tolerance.");
     else if (m->cause == TK_CAUSE_NON_FINITE)
-        tk_advise(t->report,
+        tk_advise(f->report,
                   "Check each with gguf-verify, and convert or download the faulty one again.");
-    if (m->cause > TK_CAUSE_SIGNS || !t->diagnosis->stored_alike ||
-        t->pair->bases[TK_REFERENCE].block == 0)
+    /* If only the keys are wrong, the reference's keys repair the file. */
+    if (!is_fault_of_rotation(m->cause) || !f->diagnosis->stored_alike ||
+        f->pair->bases[TK_REFERENCE].block == 0)
         return;
-    const tk_header *subject = t->headers[TK_TESTED];
-    tk_offer(t->report, subject->shell_path, TK_DO_RESTORE_ROTATION, NULL,
-             t->headers[TK_REFERENCE]->shell_path);
-    if (tk_header_get(subject, TK_KEY_ROTATION_VERSION))
-        tk_offer(t->report, subject->shell_path, TK_DO_OVERRULE, NULL, NULL);
+    const tk_header *tested = f->headers[TK_TESTED];
+    tk_offer(f->report, tested->shell_path, TK_DO_RESTORE_ROTATION, NULL,
+             f->headers[TK_REFERENCE]->shell_path);
+    if (tk_header_get(tested, TK_KEY_ROTATION_VERSION))
+        tk_offer(f->report, tested->shell_path, TK_DO_OVERRULE, NULL, NULL);
 }
 
 void tk_report_cause(const tk_header *const headers[TK_SIDES], const tk_pair *pair,
@@ -155,7 +162,7 @@ void tk_report_cause(const tk_header *const headers[TK_SIDES], const tk_pair *pa
     const char *code = codes[figures->cause], *path = headers[TK_REFERENCE]->shell_path;
     tk_label more = tk_label_format(" (And %zu more like it.)", count - 1);
     const char *others = count > 1 ? more.text : "";
-    telling t = {headers, pair, figures, diagnosis, count, .report = report};
+    finding f = {headers, pair, figures, diagnosis, count, .report = report};
     if (figures->cause == TK_CAUSE_UNDECODABLE)
         tk_error(report, code, tk_at_tensor(a->name),
                  "%s is %s here and %s in %s. They are not the same bytes, and ternkit cannot "
@@ -174,6 +181,6 @@ void tk_report_cause(const tk_header *const headers[TK_SIDES], const tk_pair *pa
                  "Check that both files are the same model; gguf-diff lists what each lacks.",
                  a->name, path, others);
     else
-        report_mismatch(&t);
-    tk_arena_free(&t.arena);
+        report_mismatch(&f);
+    tk_arena_free(&f.arena);
 }

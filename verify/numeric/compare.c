@@ -1,4 +1,9 @@
-/* Two models, tensor by tensor, with one finding for each cause of a mismatch. */
+/* gguf-verify --against: compares two models tensor by tensor.
+ *
+ * Each tensor is measured (tensor_error.c) and held to a tolerance, which by default follows from
+ * what its two types lose. A tensor that fails is diagnosed (diagnose.c). One that passes only
+ * because its type is coarse is searched for a change that the rounding hides (residue.c). Tensors
+ * are then grouped by cause, and each cause gets one finding (causes.c), about its worst tensor. */
 #include "verify/numeric/pair.h"
 
 #include "core/bytes.h"
@@ -27,7 +32,8 @@ typedef struct comparison {
     tk_hyperparameters model;
     tk_pair_sweep *sweep;
     bool quick;
-    double tolerance; /* 0 for each tensor's default, and below 0 for none */
+    bool has_tolerance; /* the user gave one; otherwise each tensor gets its default */
+    double tolerance;
     group groups[TK_CAUSE_COUNT];
     bool met_calibration;
     tk_report *report;
@@ -35,11 +41,11 @@ typedef struct comparison {
 
 /* Trained weights have outliers, and an importance matrix spares some at the cost of others, so
  * they lose more than Gaussian ones. docs/verify.md has the measurements. */
-#define TRAINED_ERROR 3.0
-#define MOST_TOLERANCE 0.7 /* unrelated weights differ by 1 or more */
+#define TRAINED_ERROR_FACTOR 3.0
+#define MAX_TOLERANCE 0.7 /* unrelated weights differ by 1 or more */
 
-/* Calibration moves weights on purpose, to make up for the errors before them, and a weak row by
- * any amount. */
+/* Calibration moves weights on purpose, to make up for the errors of earlier ones, and may move a
+ * row of small weights by any amount. */
 static bool is_calibrated(const tk_header *header, const tk_tensor *tensor)
 {
     return tk_header_get(header, TK_KEY_CALIBRATION_METHOD) && !tk_type_is_float(tensor->type) &&
@@ -51,13 +57,13 @@ static double expected_loss(const tk_header *header, const tk_tensor *tensor)
 {
     if (tk_type_is_low_bit(tensor->type) || !tk_can_decode(tensor->type))
         return 0;
-    return is_calibrated(header, tensor) ? MOST_TOLERANCE
-                                         : TRAINED_ERROR * tk_usual_error(tensor->type);
+    return is_calibrated(header, tensor) ? MAX_TOLERANCE
+                                         : TRAINED_ERROR_FACTOR * tk_usual_error(tensor->type);
 }
 
 static bool allows_for_calibration(const comparison *c, const tk_pair *pair)
 {
-    return c->tolerance == 0 &&
+    return !c->has_tolerance &&
            (is_calibrated(c->headers[TK_TESTED], pair->tensors[TK_TESTED]) ||
             is_calibrated(c->headers[TK_REFERENCE], pair->tensors[TK_REFERENCE]));
 }
@@ -66,8 +72,15 @@ static double tolerance_for(const comparison *c, const tk_pair *pair)
 {
     double losses = hypot(expected_loss(c->headers[TK_TESTED], pair->tensors[TK_TESTED]),
                           expected_loss(c->headers[TK_REFERENCE], pair->tensors[TK_REFERENCE]));
-    return c->tolerance != 0 ? fmax(c->tolerance, 0)
-                             : fmin(fmax(losses, TK_DEFAULT_TOLERANCE), MOST_TOLERANCE);
+    return c->has_tolerance ? c->tolerance
+                            : fmin(fmax(losses, TK_DEFAULT_TOLERANCE), MAX_TOLERANCE);
+}
+
+static bool is_within_tolerance(const comparison *c, const tk_pair *pair, const tk_mismatch *result)
+{
+    return result->relative_error <= pair->tolerance &&
+           (result->worst_error <= tk_row_tolerance(pair->tolerance) ||
+            allows_for_calibration(c, pair));
 }
 
 static bool compare_pair(const comparison *c, const tk_pair *pair, tk_mismatch *result,
@@ -75,8 +88,9 @@ static bool compare_pair(const comparison *c, const tk_pair *pair, tk_mismatch *
 {
     const tk_tensor *a = pair->tensors[TK_TESTED], *b = pair->tensors[TK_REFERENCE];
     bool can_decode = tk_can_decode(a->type) && tk_can_decode(b->type);
-    /* A diagnosis allows for the types by itself, and with more room would find any cause. */
-    double slack = c->tolerance != 0 ? pair->tolerance : TK_DEFAULT_TOLERANCE;
+    /* The diagnosis adds the types' rounding itself. Given the default tolerance on top of that, it
+     * would accept wrong causes. */
+    double slack = c->has_tolerance ? pair->tolerance : TK_DEFAULT_TOLERANCE;
     if (!tk_tensor_same_shape(a, b)) {
         diagnosis->cause = TK_CAUSE_SHAPE;
         return !can_decode || a->count != b->count ||
@@ -84,9 +98,7 @@ static bool compare_pair(const comparison *c, const tk_pair *pair, tk_mismatch *
     }
     if (can_decode)
         return tk_measure_error(c->sweep, pair, c->quick, result, c->report) &&
-               ((result->relative_error <= pair->tolerance &&
-                 (result->worst_error <= tk_row_tolerance(pair->tolerance) ||
-                  allows_for_calibration(c, pair))) ||
+               (is_within_tolerance(c, pair, result) ||
                 tk_diagnose_pair(pair, result, slack, diagnosis, c->report));
     bool same = false;
     if (tk_basis_equal(&pair->bases[TK_TESTED], &pair->bases[TK_REFERENCE]) &&
@@ -99,8 +111,9 @@ static bool compare_pair(const comparison *c, const tk_pair *pair, tk_mismatch *
     return true;
 }
 
-/* The room that a type gets by default is for its rounding, and not for other weights. Calibration
- * does not round to the nearest level, so there the two cannot be told apart. */
+/* A type's default tolerance is meant for its rounding, and must not hide that the weights were
+ * different to begin with. A calibrated tensor is skipped: it was not rounded to the nearest level,
+ * so the two cannot be told apart. */
 static bool check_residue(const comparison *c, const tk_pair *pair, const tk_mismatch *result,
                           tk_diagnosis *diagnosis)
 {
@@ -108,7 +121,7 @@ static bool check_residue(const comparison *c, const tk_pair *pair, const tk_mis
     for (size_t side = 0; side < TK_SIDES; side++)
         losses[side] = expected_loss(c->headers[side], pair->tensors[side]);
     size_t coarser = losses[TK_REFERENCE] > losses[TK_TESTED] ? TK_REFERENCE : TK_TESTED;
-    if (c->tolerance != 0 || !(result->relative_error > TK_DEFAULT_TOLERANCE) ||
+    if (c->has_tolerance || !(result->relative_error > TK_DEFAULT_TOLERANCE) ||
         losses[coarser] < TK_DEFAULT_TOLERANCE ||
         (diagnosis->cause != TK_CAUSE_NONE && diagnosis->cause != TK_CAUSE_QUANTIZATION) ||
         allows_for_calibration(c, pair))
@@ -122,25 +135,25 @@ static bool check_residue(const comparison *c, const tk_pair *pair, const tk_mis
 
 static bool compare_tensor(comparison *c, const tk_tensor *tensor, tk_mismatch *result)
 {
-    const tk_tensor *twin = tk_header_tensor(c->headers[TK_REFERENCE], tensor->name);
-    tk_pair pair = {{tk_tensor_values(tensor), tk_tensor_values(twin ? twin : tensor)},
+    const tk_tensor *reference = tk_header_tensor(c->headers[TK_REFERENCE], tensor->name);
+    tk_pair pair = {{tk_tensor_values(tensor), tk_tensor_values(reference ? reference : tensor)},
                     .model = &c->model};
     for (size_t side = 0; side < TK_SIDES; side++)
         pair.bases[side] = tk_rotation_basis(c->rotations[side], pair.tensors[side]);
     pair.tolerance = tolerance_for(c, &pair);
     tk_diagnosis diagnosis = {0};
     *result = (tk_mismatch){NAN, NAN, NAN};
-    if (!twin)
+    if (!reference)
         diagnosis.cause = TK_CAUSE_EXTRA;
     else if (!compare_pair(c, &pair, result, &diagnosis) ||
              !check_residue(c, &pair, result, &diagnosis))
         return false;
 
     c->met_calibration |= result->relative_error > 0 && allows_for_calibration(c, &pair);
-    if (diagnosis.cause == TK_CAUSE_QUANTIZATION && c->tolerance == 0 &&
+    if (diagnosis.cause == TK_CAUSE_QUANTIZATION && !c->has_tolerance &&
         tk_type_is_float(pair.tensors[TK_TESTED]->type) &&
         tk_type_is_float(pair.tensors[TK_REFERENCE]->type))
-        diagnosis.cause = TK_CAUSE_VALUES; /* the default has room for all that floats lose */
+        diagnosis.cause = TK_CAUSE_VALUES; /* the default already covers all that floats lose */
     result->cause = diagnosis.cause;
     result->tolerance = pair.tolerance;
     group *g = &c->groups[result->cause];
@@ -151,9 +164,9 @@ static bool compare_tensor(comparison *c, const tk_tensor *tensor, tk_mismatch *
 
 static void report_all(comparison *c)
 {
-    const tk_header *subject = c->headers[TK_TESTED], *reference = c->headers[TK_REFERENCE];
-    for (const group *g = c->groups + TK_CAUSE_NONE + 1; g < c->groups + TK_CAUSE_COUNT; g++)
-        if (g->count > 0)
+    const tk_header *tested = c->headers[TK_TESTED], *reference = c->headers[TK_REFERENCE];
+    for (const group *g = c->groups; g < c->groups + TK_CAUSE_COUNT; g++)
+        if (g->count > 0 && g->figures->cause != TK_CAUSE_NONE)
             tk_report_cause(c->headers, &g->pair, g->figures, &g->diagnosis, g->count, c->report);
     if (c->met_calibration)
         tk_warning(c->report, "against.calibrated", tk_nowhere(),
@@ -161,13 +174,13 @@ static void report_all(comparison *c)
                    "that are unrelated. Run both models to see how close they are.");
     for (size_t i = 0; i < reference->tensor_count; i++) {
         const char *name = reference->tensors[i].name;
-        if (tk_header_tensor(subject, name))
+        if (tk_header_tensor(tested, name))
             continue;
         tk_error(c->report, "against.missing", tk_at_tensor(name),
                  "%s is in the reference, but is missing from %s." TK_CURE
                  "Convert the file again, or copy the tensor with gguf-edit --graft.",
-                 name, subject->shell_path);
-        tk_offer(c->report, subject->shell_path, TK_DO_GRAFT, NULL, reference->shell_path);
+                 name, tested->shell_path);
+        tk_offer(c->report, tested->shell_path, TK_DO_GRAFT, NULL, reference->shell_path);
     }
 }
 
@@ -179,7 +192,8 @@ bool tk_compare_models(const tk_model *model, const tk_model *reference,
                     .model = tk_hyperparameters_read(reference->header),
                     .sweep = tk_pair_sweep_new(work, report),
                     .quick = options->quick,
-                    .tolerance = options->tolerance,
+                    .has_tolerance = options->tolerance != 0,
+                    .tolerance = fmax(options->tolerance, 0),
                     .report = report};
     bool ok = c.sweep != NULL;
     for (size_t side = 0; ok && side < TK_SIDES; side++)

@@ -11,12 +11,13 @@
 
 typedef struct tk_pair {
     const tk_tensor *tensors[TK_SIDES];
-    tk_basis bases[TK_SIDES];        /* as a runtime takes them */
+    tk_basis bases[TK_SIDES];        /* as a runtime would apply them, faulty keys included */
     const tk_hyperparameters *model; /* the reference's */
     double tolerance;
 } tk_pair;
 
-/* That of one row. A row of zeros, at 100%, must fail in any type. */
+/* The tolerance for one row, given the tensor's. It is capped, so that a row of zeros, whose error
+ * is 100%, fails in any type. */
 static inline double tk_row_tolerance(double tolerance)
 {
     return fmin(TK_ROW_ALLOWANCE * tolerance, fmax(0.9, tolerance));
@@ -27,23 +28,24 @@ static inline double tk_row_tolerance(double tolerance)
 bool tk_measure_error(tk_pair_sweep *sweep, const tk_pair *pair, bool quick, tk_mismatch *result,
                       tk_report *report);
 
-/* Estimates the relative error that was there before the tensor of `side` was rounded to its
- * nearest levels. */
+/* Estimates the residue: the relative error that the tensors already had before that of `side` was
+ * quantized by rounding to the nearest level. */
 bool tk_measure_residue(const tk_pair *pair, size_t side, double *residue, tk_report *report);
 
 typedef struct tk_diagnosis {
     tk_cause cause;
-    const char *slip;  /* of a rearrangement: what it is, and its cure */
-    size_t side;       /* whose basis, if changed, makes them agree */
-    size_t block;      /* that it then has */
-    bool other_signs;  /* that takes other signs, too */
-    double amount;     /* the factor or the offset; otherwise the ratio of the norms */
-    bool stored_alike; /* they agree if both are read in one basis */
-    double residue;    /* if that is why they fail */
+    const char *slip; /* for weights in another order: the mistake and its cure, in words */
+    /* For a wrong rotation: the tensors agree if `side` is read with this block size, and perhaps
+     * with other signs. */
+    size_t side, block;
+    bool other_signs;
+    double amount;     /* the factor or the offset that is the cause; else the ratio of the norms */
+    bool stored_alike; /* the weights agree as they are stored, so only the keys differ */
+    double residue;    /* from tk_measure_residue, if that is what fails the tensor */
 } tk_diagnosis;
 
-/* Finds the cause of a mismatch. The tensors can be decoded, and have as many weights as each
- * other. If their shapes differ, there are no figures and the cause is that. */
+/* Finds the cause of a mismatch. The tensors must be decodable, and have equally many weights. If
+ * their shapes differ, the cause is TK_CAUSE_SHAPE, and `slip` is set if they are transposed. */
 bool tk_diagnose_pair(const tk_pair *pair, const tk_mismatch *figures, double tolerance,
                       tk_diagnosis *diagnosis, tk_report *report);
 
@@ -53,6 +55,6 @@ void tk_report_cause(const tk_header *const headers[TK_SIDES], const tk_pair *pa
                      tk_report *report);
 
 /* Adds an error for each key that makes the same weights compute something else. */
-void tk_compare_keys(const tk_header *subject, const tk_model *reference, tk_report *report);
+void tk_compare_keys(const tk_header *tested, const tk_model *reference, tk_report *report);
 
 #endif

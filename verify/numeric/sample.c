@@ -1,3 +1,4 @@
+/* Chooses and reads the rows on which causes are tested. */
 #include "verify/numeric/sample.h"
 
 #include "core/bytes.h"
@@ -5,7 +6,7 @@
 
 #include <math.h>
 
-enum { MOST_WEIGHTS = 1 << 21 };
+enum { MAX_WEIGHTS = 1 << 21 };
 
 double tk_rounding_of(tk_type type)
 {
@@ -16,11 +17,12 @@ double tk_rounding_of(tk_type type)
     return tk_type_is_low_bit(type) ? 0 : 3.5 * exp2(-8.0 * info->bytes / info->group);
 }
 
-/* A row from each stretch, at uneven places: the first row of a head stays in any order. */
+/* Takes the worst row, and one from each other stretch of the tensor. The places are uneven, since
+ * even ones could all be the first row of a head, which no reordering moves. */
 static void choose_rows(tk_sample *s, uint64_t worst_row)
 {
     uint64_t all = tk_tensor_rows(s->pair->tensors[TK_REFERENCE]);
-    s->rows = tk_max(tk_min(tk_min(all, TK_SAMPLE_ROWS), MOST_WEIGHTS / s->width), 1);
+    s->rows = tk_max(tk_min(tk_min(all, TK_SAMPLE_ROWS), MAX_WEIGHTS / s->width), 1);
     uint64_t stretch = tk_max(all / s->rows, 1);
     for (size_t r = 0; r < s->rows; r++)
         s->numbers[r] = r * stretch + (r * r * 7 + r + 1) % stretch;
@@ -64,10 +66,10 @@ void tk_sample_free(tk_sample *s)
     tk_arena_free(&s->arena);
 }
 
-bool tk_sample_matches(const tk_sample *s, const float *rows, const float *right)
+bool tk_sample_matches(const tk_sample *s, const float *rows, const float *expected)
 {
     const tk_codecs *codecs = tk_codecs_get();
-    return tk_relative_error(codecs->distance(right, rows, s->width)) <=
+    return tk_relative_error(codecs->distance(expected, rows, s->width)) <=
                tk_row_tolerance(s->tolerance) &&
-           tk_relative_error(codecs->distance(right, rows, s->rows * s->width)) <= s->tolerance;
+           tk_relative_error(codecs->distance(expected, rows, s->rows * s->width)) <= s->tolerance;
 }

@@ -15,7 +15,7 @@
 #include "quant/codec/kernels.h"
 #include "quant/matmul/products.h"
 #include "quant/source.h"
-#include "verify/numeric/probe.h"
+#include "verify/kernels/probe.h"
 
 #include <assert.h>
 #include <math.h>

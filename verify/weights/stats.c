@@ -1,3 +1,9 @@
+/* Statistics of a tensor's weights, gathered in one reading.
+ *
+ * To keep up with the disk, each type is decoded as little as possible: a low-bit type has its
+ * codes counted, another quantized type has only its scales read unless the values are asked for,
+ * and floats are checked in whole. Beside that, the raw bytes are searched for long runs of zeros,
+ * which is what an unfinished download leaves. */
 #include "verify/weights/stats.h"
 
 #include "gguf/provider.h"
@@ -8,8 +14,8 @@
 #include <math.h>
 
 enum {
-    ZEROED_AT_LEAST = 4096,
-    CHANCE_ZEROS = 256, /* so many bytes beside a row of zeros may be zeros too */
+    MIN_ZERO_RUN = 4096, /* bytes */
+    CHANCE_ZEROS = 256,  /* this many bytes next to a row of zeros may be zero by chance */
 };
 
 typedef struct reading {
@@ -34,8 +40,10 @@ static inline int16_t flip_negatives(int16_t bits)
     return (int16_t)(bits < 0 ? bits ^ TK_HALF_MAGNITUDE : bits);
 }
 
-static void take_scale_range(tk_stats *stats, const uint16_t *scales, size_t count, uint64_t first,
-                             size_t group)
+/* `first` is the index of the first scale's first weight. The main loop has no branch, so that it
+ * is vectorized. */
+static void add_scale_range(tk_stats *stats, const uint16_t *scales, size_t count, uint64_t first,
+                            size_t group)
 {
     int16_t low = INT16_MAX, high = INT16_MIN, bad = 0;
     for (size_t g = 0; g < count; g++) {
@@ -65,20 +73,21 @@ static void gather_scales(const tk_type_info *info, const uint8_t *blocks, size_
         scales[g] = tk_load16(blocks + g * info->bytes + info->scale_at + 2 * which);
 }
 
-static void take_scales(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
-                        uint64_t first)
+static void add_scales(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
+                       uint64_t first)
 {
     const tk_type_info *info = tk_type_about(type);
     uint16_t scales[TK_TILE_GROUPS];
     for (size_t which = 0; which < info->scales; which++) {
         gather_scales(info, blocks, count / info->group, which, scales);
-        take_scale_range(stats, scales, count / info->group, first, info->group);
+        add_scale_range(stats, scales, count / info->group, first, info->group);
     }
 }
 
-/* Two-bit codes need no unpacking: count every byte as codes, and take the scales' off again. */
-static void take_pairs(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
-                       uint64_t first)
+/* Two-bit codes need no unpacking: count every byte of the blocks as four codes, and then subtract
+ * what the bytes of the scales added. */
+static void add_two_bit_codes(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
+                              uint64_t first)
 {
     enum { STEP = 512 };
     const tk_type_info *info = tk_type_about(type);
@@ -89,25 +98,25 @@ static void take_pairs(tk_stats *stats, tk_type type, const uint8_t *blocks, siz
         tk_codecs_get()->tally_pairs(blocks + g * info->bytes, step * info->bytes, stats->levels);
         gather_scales(info, blocks + g * info->bytes, step, 0, scales);
         tk_codecs_get()->tally_pairs((const uint8_t *)scales, 2 * step, of_scales);
-        take_scale_range(stats, scales, step, first + g * info->group, info->group);
+        add_scale_range(stats, scales, step, first + g * info->group, info->group);
     }
     for (size_t code = 0; code < 4; code++)
         stats->levels[code] -= of_scales[code];
 }
 
-static void take_levels(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
-                        uint64_t first)
+static void add_levels(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
+                       uint64_t first)
 {
     _Alignas(64) int8_t levels[TK_TILE];
     uint16_t scales[TK_TILE_GROUPS];
     size_t group = tk_type_about(type)->group;
     tk_unpack(type, blocks, count, levels, scales);
     tk_codecs_get()->tally(levels, count, stats->levels);
-    take_scale_range(stats, scales, count / group, first, group);
+    add_scale_range(stats, scales, count / group, first, group);
 }
 
-static void take_values(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
-                        uint64_t first)
+static void add_values(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
+                       uint64_t first)
 {
     const tk_codecs *codecs = tk_codecs_get();
     _Alignas(64) float values[TK_TILE];
@@ -127,20 +136,21 @@ static void take_values(tk_stats *stats, tk_type type, const uint8_t *blocks, si
     stats->squares += codecs->distance(values, values, count).signal;
 }
 
-/* A long enough stretch covers one of the words that this looks at. */
+/* Whether a byte offset is well away from both ends of its row. */
 static bool is_inside_row(const tk_tensor *tensor, uint64_t offset)
 {
     uint64_t row = tk_type_size(tensor->type, tensor->dims[0]);
     return offset % row > CHANCE_ZEROS && row - offset % row > CHANCE_ZEROS;
 }
 
-/* A long enough stretch covers one of the words that this looks at. */
-static void take_zeroed(tk_stats *stats, const tk_chunk *chunk)
+/* Probes one word in every MIN_ZERO_RUN / 2 bytes, since a run that is long enough must cover one
+ * of them, and only then looks for the ends of the run. */
+static void add_zero_runs(tk_stats *stats, const tk_chunk *chunk)
 {
     const uint8_t *bytes = chunk->blocks;
     uint64_t size = tk_type_size(chunk->tensor->type, chunk->count),
              offset = tk_type_size(chunk->tensor->type, chunk->first);
-    for (size_t at = 0; at + 8 <= size; at += ZEROED_AT_LEAST / 2) {
+    for (size_t at = 0; at + 8 <= size; at += MIN_ZERO_RUN / 2) {
         if (tk_load64(bytes + at) != 0)
             continue;
         size_t start = at;
@@ -150,7 +160,7 @@ static void take_zeroed(tk_stats *stats, const tk_chunk *chunk)
             at += 8;
         while (at < size && bytes[at] == 0)
             at++;
-        if (at - start < ZEROED_AT_LEAST)
+        if (at - start < MIN_ZERO_RUN)
             continue;
         stats->zeroed += at - start;
         stats->first_zeroed = tk_min(stats->first_zeroed, offset + start);
@@ -159,7 +169,8 @@ static void take_zeroed(tk_stats *stats, const tk_chunk *chunk)
     }
 }
 
-/* Adding 1 to an exponent of all ones carries into the sign's place. */
+/* Tests eight bytes of floats at once: adding 1 to an exponent of all ones carries into the sign
+ * bit. A size that is no multiple of 8 gives true. */
 static bool may_be_non_finite(tk_type type, const uint8_t *bytes, size_t size)
 {
     uint64_t exponents = type == TK_F16    ? 0x7C007C007C007C00
@@ -183,39 +194,39 @@ void tk_stats_scan(tk_stats *stats, const tk_chunk *chunk, bool finds_non_finite
         const uint8_t *blocks = (const uint8_t *)chunk->blocks + tk_type_size(type, at);
         size_t count = tk_min(chunk->count - at, TK_TILE);
         if (finds_non_finite && has_scales)
-            take_scales(stats, type, blocks, count, chunk->first + at);
+            add_scales(stats, type, blocks, count, chunk->first + at);
         if (tk_can_decode(type) && (decodes_all || stats->largest == 0))
-            take_values(stats, type, blocks, count, chunk->first + at);
+            add_values(stats, type, blocks, count, chunk->first + at);
     }
     if (stats->non_finite > known && tk_type_is_low_bit(type))
         stats->idle += tk_clear_idle_scales(type, chunk->blocks, chunk->count, NULL);
     stats->has_values = tk_can_decode(type);
-    take_zeroed(stats, chunk);
+    add_zero_runs(stats, chunk);
 }
 
-static bool take_chunk(void *context, const tk_chunk *chunk, tk_report *report)
+static bool add_chunk(void *context, const tk_chunk *chunk, tk_report *report)
 {
     (void)report;
     reading *r = context;
     tk_stats stats = r->parts[chunk->worker]; /* a copy, away from the other workers' cache lines */
     tk_type type = chunk->tensor->type;
-    bool pairs =
+    bool has_two_bit_codes =
         tk_type_is_low_bit(type) && tk_top_level(type) == 2 && tk_codecs_get()->tally_pairs;
-    if (pairs)
-        take_pairs(&stats, type, chunk->blocks, chunk->count, chunk->first);
-    for (size_t at = 0; !pairs && at < chunk->count; at += TK_TILE) {
+    if (has_two_bit_codes)
+        add_two_bit_codes(&stats, type, chunk->blocks, chunk->count, chunk->first);
+    for (size_t at = 0; !has_two_bit_codes && at < chunk->count; at += TK_TILE) {
         const uint8_t *blocks = (const uint8_t *)chunk->blocks + tk_type_size(type, at);
         size_t count = tk_min(chunk->count - at, TK_TILE);
         if (tk_type_is_low_bit(type))
-            take_levels(&stats, type, blocks, count, chunk->first + at);
+            add_levels(&stats, type, blocks, count, chunk->first + at);
         else
-            take_scales(&stats, type, blocks, count, chunk->first + at);
+            add_scales(&stats, type, blocks, count, chunk->first + at);
         if (r->decode)
-            take_values(&stats, type, blocks, count, chunk->first + at);
+            add_values(&stats, type, blocks, count, chunk->first + at);
     }
     if (stats.non_finite > r->parts[chunk->worker].non_finite && tk_type_is_low_bit(type))
         stats.idle += tk_clear_idle_scales(type, chunk->blocks, chunk->count, NULL);
-    take_zeroed(&stats, chunk);
+    add_zero_runs(&stats, chunk);
     r->parts[chunk->worker] = stats;
     return true;
 }
@@ -253,7 +264,7 @@ bool tk_tensor_stats(tk_sweep *sweep, const tk_tensor *tensor, tk_stats_depth de
     unsigned workers = tk_sweep_workers(sweep);
     for (unsigned i = 0; i < workers; i++)
         r.parts[i] = tk_empty_stats;
-    if (!tk_sweep_tensor(sweep, tensor, (tk_cut){0}, take_chunk, &r, report))
+    if (!tk_sweep_tensor(sweep, tensor, (tk_cut){0}, add_chunk, &r, report))
         return false;
     for (unsigned i = 0; i < workers; i++)
         tk_stats_add(stats, &r.parts[i]);

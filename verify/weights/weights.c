@@ -1,4 +1,5 @@
-/* Faults that show only in the weights. */
+/* Findings from the statistics of the weights: NaN and infinity, holes left by a download, matrices
+ * of zeros, and levels that no ternary model has. */
 #include "verify/check.h"
 
 #include "core/report/commands.h"
@@ -11,9 +12,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Published packs are about a third zeros, the best fit of ordinary weights under half, and
- * absmax rounding of them 84%. */
-#define ABSMAX_MARK 0.75
+/* Published ternary models are about a third zeros. The best ternary fit of ordinary weights is
+ * under half zeros, and absmax rounding of them 84%. */
+#define MAX_ZERO_SHARE 0.75
 
 typedef struct totals {
     uint64_t low_bit, zeros, twos;
@@ -43,14 +44,16 @@ static void check_finite(const tk_header *header, const tk_tensor *tensor, const
         tk_offer(report, header->shell_path, TK_DO_CLEAR_SCALES, NULL, NULL);
 }
 
-/* The half of an adapter's pair that starts at random. The other may have stayed zeros. */
-static bool is_random_half(const tk_tensor *tensor)
+/* Whether it is the half of a LoRA pair that training starts at random, and so cannot be zeros.
+ * The other half starts as zeros, and may have stayed so. */
+static bool is_random_lora_half(const tk_tensor *tensor)
 {
     return tk_ends_with(tensor->name, TK_LORA_A) && !tk_starts_with(tensor->name, TK_EMBEDDING);
 }
 
 /* No encoder writes a block of zero bytes in a low-bit type, since level 0 has another code. In
- * other types a few whole rows of zeros may be meant, and in a vocabulary the unused ones. */
+ * other types a few whole rows of zeros may be meant, such as those of a vocabulary's unused
+ * tokens. */
 static void check_zeroed(const tk_tensor *tensor, const tk_stats *stats, bool is_allowed,
                          tk_report *report)
 {
@@ -58,7 +61,7 @@ static void check_zeroed(const tk_tensor *tensor, const tk_stats *stats, bool is
     bool is_vocabulary =
         tk_name_is_lookup(tensor->name) || strcmp(tensor->name, TK_OUTPUT_HEAD) == 0;
     bool is_matrix =
-        tk_tensor_is_quantizable(tensor) || (is_random_half(tensor) && stats->has_torn_row);
+        tk_tensor_is_quantizable(tensor) || (is_random_lora_half(tensor) && stats->has_torn_row);
     if (stats->zeroed == 0 || (!certain && !is_matrix))
         return;
     uint64_t row = tk_type_size(tensor->type, tensor->dims[0]);
@@ -79,7 +82,7 @@ static void check_zeroed(const tk_tensor *tensor, const tk_stats *stats, bool is
 
 static bool is_all_zeros(const tk_tensor *tensor, const tk_stats *stats)
 {
-    if (!(tk_tensor_is_quantizable(tensor) || is_random_half(tensor)) || stats->non_finite > 0)
+    if (!(tk_tensor_is_quantizable(tensor) || is_random_lora_half(tensor)) || stats->non_finite > 0)
         return false;
     return stats->has_values
                ? stats->largest == 0
@@ -87,7 +90,7 @@ static bool is_all_zeros(const tk_tensor *tensor, const tk_stats *stats)
                                        (stats->scale_min == 0 && stats->scale_max == 0));
 }
 
-/* A hole in a download takes no heed of where tensors end, and leaves no levels of 0. */
+/* A hole in a download runs on into the neighbouring tensors, while a pruned matrix does not. */
 static bool is_in_hole(const tk_header *header, const tk_stats *survey, size_t index)
 {
     return survey[index].zeroed > 0 &&
@@ -126,7 +129,7 @@ static void check_levels(const totals *t, bool allows_zeros, tk_report *report)
             "ternary, as Prism's packs are. Keep it in a 2-bit type: PTQ1_0 and TQ1_0 cannot "
             "hold it.",
             t->twos, tk_plural(t->twos), t->first_with_twos);
-    if ((double)t->zeros > ABSMAX_MARK * (double)t->low_bit)
+    if ((double)t->zeros > MAX_ZERO_SHARE * (double)t->low_bit)
         tk_object(report, allows_zeros, "weights.absmax", tk_nowhere(),
                   "%.0f%% of the low-bit weights are zero, the mark of absmax rounding on a model "
                   "that was not trained to be ternary. Expect nonsense; get a pack of a ternary "

@@ -8,11 +8,12 @@
 
 TK_BEGIN_API
 
-/* That, tk_model_check_data, and how the tensors lie in the files. Reads no weight. */
+/* Checks the keys, the tensor table, the rotation, the architecture, and that each tensor's data is
+ * there (tk_model_check_data) and in its proper place. Reads no weight. */
 bool tk_check_model(const tk_model *model, tk_report *report);
 
 /* Reads every weight, for non-finite numbers, zeroed stretches and unlikely levels. The model
- * has passed tk_model_check_data. */
+ * must have passed tk_model_check_data. */
 bool tk_check_weights(const tk_model *model, tk_work *work, tk_report *report);
 
 TK_END_API

@@ -1,5 +1,6 @@
-/* The fast kernels and the transform against their definitions, on a model's own weights. */
-#include "verify/numeric/numeric.h"
+/* Checks the fast matmul kernels and the Hadamard transform against their plain definitions, on a
+ * few rows of each of a model's matrices. A mismatch is a fault of ternkit or of the machine. */
+#include "verify/kernels/kernels.h"
 
 #include "core/bytes.h"
 #include "core/compute/cpu.h"
@@ -7,7 +8,7 @@
 #include "hadamard/rotation.h"
 #include "quant/codec/kernels.h"
 #include "quant/source.h"
-#include "verify/numeric/probe.h"
+#include "verify/kernels/probe.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -15,12 +16,12 @@
 enum {
     ROWS = 16,   /* a tile of GEMM, and whole bands of every layout */
     COLUMNS = 5, /* a group for GEMM, and one left for GEMV */
-    MOST_BASES = 16,
+    MAX_BASES = 16,
 };
 
-/* In units of |row| × |input|. The inputs survive rounding, so only single precision is left. */
+/* In units of |row| × |input|. The inputs lose nothing when they are rounded to 8 bits, so the only
+ * error left is that of single precision. */
 #define TOLERANCE 1e-5
-#define CURE "Set TERNKIT_CPU=scalar, and report this with the name of the CPU."
 
 typedef struct sample {
     const tk_tensor *tensor;
@@ -31,8 +32,8 @@ typedef struct sample {
     tk_arena arena;
 } sample;
 
-/* The plane of weights for each column, where there are two. */
-static const int32_t routes[COLUMNS] = {1, 1, 0, 1, 1};
+/* The expert that each column goes to, where the sample has rows of two. */
+static const int32_t expert_ids[COLUMNS] = {1, 1, 0, 1, 1};
 
 static double norm(const float *values, size_t count)
 {
@@ -74,8 +75,8 @@ static bool multiply(sample *s, tk_activations *x, tk_report *report)
     if (!tk_activations_set(x, s->w.type, &s->x, &alone, report))
         return false;
     if (s->w.planes[0] > 1)
-        return tk_matmul_experts(&s->w, x, routes, 1, s->fast, &alone, report) &&
-               tk_reference_experts(&s->w, NULL, &s->x, routes, 1, s->reference, report);
+        return tk_matmul_experts(&s->w, x, expert_ids, 1, s->fast, &alone, report) &&
+               tk_reference_experts(&s->w, NULL, &s->x, expert_ids, 1, s->reference, report);
     return tk_matmul_slice(&s->w, x, s->fast, s->w.rows, report) &&
            tk_reference_matmul(&s->w, NULL, &s->x, s->reference, report);
 }
@@ -86,7 +87,7 @@ static bool outputs_agree(const sample *s)
     for (size_t c = 0, at = 0; c < COLUMNS; c++) {
         double input = norm(s->x.values + c * s->x.width, s->x.width);
         for (size_t r = 0; r < s->w.rows; r++, at++) {
-            double unit = input * s->norms[s->w.planes[0] > 1 ? routes[c] : 0][r];
+            double unit = input * s->norms[s->w.planes[0] > 1 ? expert_ids[c] : 0][r];
             bool in_range = unit == 0 || (unit > 1e-30 && unit < 1e30);
             if (in_range && !(fabs((double)s->fast[at] - s->reference[at]) <= TOLERANCE * unit))
                 return false;
@@ -131,7 +132,8 @@ static void record(tk_kernel_table *table, const char *name, tk_case result,
     if (result == TK_CASE_FAILED)
         tk_error(report, "kernel.mismatch", tk_at_tensor(tensor->name),
                  "The %s kernel for %s disagrees with the reference on %s. This is a fault of "
-                 "ternkit or of the machine, not of the file. " CURE,
+                 "ternkit or of the machine, not of the file. Set TERNKIT_CPU=scalar, and report "
+                 "this with the name of the CPU.",
                  tk_cpu_name(tk_cpu_level()), name, tensor->name);
 }
 
@@ -177,7 +179,7 @@ static bool check_basis(const tk_basis *basis, tk_case *result, tk_report *repor
 static bool check_bases(const tk_header *header, const tk_rotation *rotation,
                         tk_kernel_table *table, tk_report *report)
 {
-    tk_basis seen[MOST_BASES];
+    tk_basis seen[MAX_BASES];
     size_t count = 0;
     for (size_t i = 0; i < header->tensor_count; i++) {
         tk_basis basis = tk_rotation_basis(rotation, &header->tensors[i]);
@@ -185,7 +187,7 @@ static bool check_bases(const tk_header *header, const tk_rotation *rotation,
         for (size_t k = 0; k < count; k++)
             is_new &= seen[k].width != basis.width || seen[k].repeats != basis.repeats;
         tk_case result = TK_CASE_UNSUPPORTED;
-        if (is_new && count < MOST_BASES) {
+        if (is_new && count < MAX_BASES) {
             seen[count++] = basis;
             if (tk_reference_rotates(&basis) && !check_basis(&basis, &result, report))
                 return false;

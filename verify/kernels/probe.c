@@ -1,10 +1,10 @@
-#include "verify/numeric/probe.h"
+#include "verify/kernels/probe.h"
 
 #include "core/bytes.h"
 #include "quant/codec/codec.h"
 
 /* Real models reach a width of 2^16, and a block of 2^10. */
-enum { LONGEST_ROW = 1 << 17, MOST_ROTATION_STEPS = 1 << 28 };
+enum { MAX_WIDTH = 1 << 17, MAX_ROTATION_STEPS = 1 << 28 };
 
 void tk_seed_inputs(float *inputs, size_t count)
 {
@@ -23,13 +23,13 @@ bool tk_tensor_is_matrix(const tk_tensor *tensor)
 
 bool tk_reference_takes(const tk_tensor *tensor)
 {
-    return tk_can_decode(tensor->type) && tensor->dims[0] <= LONGEST_ROW;
+    return tk_can_decode(tensor->type) && tensor->dims[0] <= MAX_WIDTH;
 }
 
 bool tk_reference_rotates(const tk_basis *basis)
 {
     return basis->block == 0 ||
-           (basis->width <= LONGEST_ROW && basis->width * basis->block <= MOST_ROTATION_STEPS);
+           (basis->width <= MAX_WIDTH && basis->width * basis->block <= MAX_ROTATION_STEPS);
 }
 
 bool tk_read_matrix(const tk_tensor *tensor, uint64_t first_row, size_t rows, void *room,

@@ -1,5 +1,7 @@
-/* Test vectors for porters: seeded inputs and the reference kernels' outputs, as NumPy files. */
-#include "verify/numeric/numeric.h"
+/* Test vectors for people who port a model: seeded inputs and the reference kernels' outputs, as
+ * NumPy files. All names are checked first, the tensors are then written in parallel to temporary
+ * files, and those get their names together at the end. */
+#include "verify/kernels/kernels.h"
 
 #include "core/bytes.h"
 #include "core/io/output.h"
@@ -9,16 +11,16 @@
 #include "gguf/names.h"
 #include "hadamard/rotation.h"
 #include "model/names.h"
-#include "verify/numeric/probe.h"
+#include "verify/kernels/probe.h"
 
 enum { COLUMNS = 4, CHUNK_ROWS = 16, QUICK_ROWS = 64 };
 
-typedef enum role { IDS, ROWS, INPUT, ROTATED, OUTPUT, ROLE_COUNT } role;
+typedef enum array_kind { IDS, ROWS, INPUT, ROTATED, OUTPUT, ARRAY_KINDS } array_kind;
 
-typedef struct target {
-    const char *path; /* NULL if the tensor has no file in that role */
+typedef struct npy_file {
+    const char *path; /* NULL if the tensor has no array of that kind */
     tk_output *output;
-} target;
+} npy_file;
 
 typedef struct job {
     const tk_model *model;
@@ -26,22 +28,23 @@ typedef struct job {
     const char *folder;
     const tk_vector_options *options;
     tk_work *work;
-    target (*targets)[ROLE_COUNT]; /* for each tensor */
+    npy_file (*files)[ARRAY_KINDS]; /* for each tensor */
     tk_arena arena;
 } job;
 
-typedef struct subject {
+typedef struct tensor_job {
     const job *job;
     const tk_tensor *tensor;
     tk_basis basis;
-    target *targets;
+    npy_file *files;
     float *floats; /* COLUMNS rows */
     void *stored;  /* CHUNK_ROWS rows */
     tk_arena arena;
     tk_report *report;
-} subject;
+} tensor_job;
 
-/* A name may hold any bytes, so all that could lead elsewhere are spelt as in a URL. */
+/* A tensor's name as the start of a file name. It may hold any bytes, so all that could lead out of
+ * the folder are escaped as in a URL. */
 static const char *make_stem(job *j, const char *name, tk_report *report)
 {
     static const char safe[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
@@ -61,46 +64,47 @@ static const char *make_stem(job *j, const char *name, tk_report *report)
 
 /* An array of COLUMNS × `count` items of four bytes. */
 typedef struct array {
-    role role;
+    array_kind kind;
     tk_npy_header header;
     uint64_t count;
 } array;
 
-static tk_output *start_array(subject *s, const array *a)
+static tk_output *start_array(tensor_job *t, const array *a)
 {
     tk_output *output =
-        tk_output_create(s->targets[a->role].path, 0, &s->job->options->output, s->report);
-    if (output && tk_output_write(output, 0, a->header.bytes, a->header.size, s->report))
+        tk_output_create(t->files[a->kind].path, 0, &t->job->options->output, t->report);
+    if (output && tk_output_write(output, 0, a->header.bytes, a->header.size, t->report))
         return output;
     tk_output_close(output);
     return NULL;
 }
 
-static bool end_array(subject *s, const array *a, tk_output *output, bool ok)
+static bool end_array(tensor_job *t, const array *a, tk_output *output, bool ok)
 {
-    ok = ok && tk_output_finish(output, a->header.size + 4 * COLUMNS * a->count, s->report) &&
-         tk_output_park(output, s->report);
-    s->targets[a->role].output = output;
+    ok = ok && tk_output_finish(output, a->header.size + 4 * COLUMNS * a->count, t->report) &&
+         tk_output_park(output, t->report);
+    t->files[a->kind].output = output;
     return ok;
 }
 
-static bool save_array(subject *s, const array *a, const void *items)
+static bool save_array(tensor_job *t, const array *a, const void *items)
 {
-    tk_output *output = start_array(s, a);
-    return end_array(s, a, output,
+    tk_output *output = start_array(t, a);
+    return end_array(t, a, output,
                      output && tk_output_write(output, a->header.size, items,
-                                               4 * COLUMNS * a->count, s->report));
+                                               4 * COLUMNS * a->count, t->report));
 }
 
-static bool save_floats(subject *s, role which)
+static bool save_floats(tensor_job *t, array_kind kind)
 {
-    uint64_t shape[] = {COLUMNS, s->basis.width};
-    return save_array(s, &(array){which, tk_npy_header_for("<f4", shape, 2), shape[1]}, s->floats);
+    uint64_t shape[] = {COLUMNS, t->basis.width};
+    return save_array(t, &(array){kind, tk_npy_header_for("<f4", shape, 2), shape[1]}, t->floats);
 }
 
-static bool write_lookup(subject *s)
+/* Writes a few token ids, and the unfolded rows that they look up. */
+static bool write_lookup(tensor_job *t)
 {
-    const tk_tensor *tensor = s->tensor;
+    const tk_tensor *tensor = t->tensor;
     size_t band = tensor->layout ? tensor->layout->rows : 1;
     uint64_t last = tk_min(tensor->dims[1] - 1, INT32_MAX);
     int32_t ids[COLUMNS];
@@ -108,53 +112,53 @@ static bool write_lookup(subject *s)
         uint64_t row = c * last / (COLUMNS - 1);
         ids[c] = (int32_t)row;
         tk_matrix w;
-        if (!tk_read_matrix(tensor, row - row % band, band, s->stored, &w, s->report) ||
-            !tk_reference_lookup(&w, &s->basis, &(int32_t){(int32_t)(row % band)}, 1,
-                                 s->floats + c * w.width, s->report))
+        if (!tk_read_matrix(tensor, row - row % band, band, t->stored, &w, t->report) ||
+            !tk_reference_lookup(&w, &t->basis, &(int32_t){(int32_t)(row % band)}, 1,
+                                 t->floats + c * w.width, t->report))
             return false;
     }
     array a = {IDS, tk_npy_header_for("<i4", &(uint64_t){COLUMNS}, 1), 1};
-    return save_array(s, &a, ids) && save_floats(s, ROWS);
+    return save_array(t, &a, ids) && save_floats(t, ROWS);
 }
 
-/* Leaves what the stored weights are to be multiplied by in s->floats. */
-static bool write_inputs(subject *s)
+/* Leaves what the stored weights are to be multiplied by in t->floats. */
+static bool write_inputs(tensor_job *t)
 {
-    size_t width = s->basis.width;
-    tk_seed_inputs(s->floats, COLUMNS * width);
-    double *folded = tk_arena_alloc(&s->arena, width, sizeof *folded, s->report);
-    if (!folded || !save_floats(s, INPUT))
+    size_t width = t->basis.width;
+    tk_seed_inputs(t->floats, COLUMNS * width);
+    double *folded = tk_arena_alloc(&t->arena, width, sizeof *folded, t->report);
+    if (!folded || !save_floats(t, INPUT))
         return false;
-    for (float *x = s->floats; x < s->floats + COLUMNS * width; x += width) {
-        tk_reference_fold(&s->basis, x, folded);
+    for (float *x = t->floats; x < t->floats + COLUMNS * width; x += width) {
+        tk_reference_fold(&t->basis, x, folded);
         for (size_t j = 0; j < width; j++)
             x[j] = (float)folded[j];
     }
-    return !s->targets[ROTATED].path || save_floats(s, ROTATED);
+    return !t->files[ROTATED].path || save_floats(t, ROTATED);
 }
 
-static bool write_outputs(subject *s)
+static bool write_outputs(tensor_job *t)
 {
-    const tk_tensor *tensor = s->tensor;
+    const tk_tensor *tensor = t->tensor;
     uint64_t height = tensor->dims[1];
-    uint64_t rows = s->job->options->quick ? tk_min(height, QUICK_ROWS) : tk_tensor_rows(tensor);
+    uint64_t rows = t->job->options->quick ? tk_min(height, QUICK_ROWS) : tk_tensor_rows(tensor);
     uint64_t shape[] = {COLUMNS, rows > height ? rows / height : rows, height};
     array a = {OUTPUT, tk_npy_header_for("<f4", shape, rows > height ? 3 : 2), rows};
-    tk_batch x = {s->floats, tensor->dims[0], COLUMNS, {1, 1}};
-    tk_output *output = start_array(s, &a);
+    tk_batch x = {t->floats, tensor->dims[0], COLUMNS, {1, 1}};
+    tk_output *output = start_array(t, &a);
     bool ok = output != NULL;
     for (uint64_t row = 0; ok && row < rows; row += CHUNK_ROWS) {
         float y[COLUMNS * CHUNK_ROWS];
         tk_matrix w;
         ok =
-            tk_read_matrix(tensor, row, tk_min(CHUNK_ROWS, rows - row), s->stored, &w, s->report) &&
-            tk_reference_matmul(&w, NULL, &x, y, s->report) &&
-            tk_work_advance(s->job->work, tk_type_size(w.type, w.rows * w.width), s->report);
+            tk_read_matrix(tensor, row, tk_min(CHUNK_ROWS, rows - row), t->stored, &w, t->report) &&
+            tk_reference_matmul(&w, NULL, &x, y, t->report) &&
+            tk_work_advance(t->job->work, tk_type_size(w.type, w.rows * w.width), t->report);
         for (size_t c = 0; ok && c < COLUMNS; c++)
             ok = tk_output_write(output, a.header.size + (c * rows + row) * sizeof *y,
-                                 y + c * w.rows, w.rows * sizeof *y, s->report);
+                                 y + c * w.rows, w.rows * sizeof *y, t->report);
     }
-    return end_array(s, &a, output, ok);
+    return end_array(t, &a, output, ok);
 }
 
 static bool needs_vectors(const tk_tensor *tensor)
@@ -169,7 +173,7 @@ static bool has_vectors(const job *j, const tk_tensor *tensor)
 }
 
 /* Names the tensor's files, and checks that each may be written. */
-static bool choose_targets(job *j, const tk_tensor *tensor, target *targets, tk_report *report)
+static bool name_files(job *j, const tk_tensor *tensor, npy_file *files, tk_report *report)
 {
     bool is_lookup = tk_name_is_lookup(tensor->name);
     bool multiplies = !is_lookup || (strcmp(tensor->name, TK_EMBEDDING) == 0 &&
@@ -177,7 +181,7 @@ static bool choose_targets(job *j, const tk_tensor *tensor, target *targets, tk_
     const struct {
         const char *name;
         bool applies;
-    } roles[ROLE_COUNT] = {
+    } kinds[ARRAY_KINDS] = {
         [IDS] = {"ids", is_lookup},
         [ROWS] = {"rows", is_lookup},
         [INPUT] = {"input", multiplies},
@@ -185,14 +189,14 @@ static bool choose_targets(job *j, const tk_tensor *tensor, target *targets, tk_
         [OUTPUT] = {"output", multiplies},
     };
     const char *stem = make_stem(j, tensor->name, report);
-    for (role r = 0; stem && r < ROLE_COUNT; r++) {
-        if (!roles[r].applies)
+    for (array_kind k = 0; stem && k < ARRAY_KINDS; k++) {
+        if (!kinds[k].applies)
             continue;
         const char *path =
-            tk_arena_format(&j->arena, report, "%s/%s.%s.npy", j->folder, stem, roles[r].name);
+            tk_arena_format(&j->arena, report, "%s/%s.%s.npy", j->folder, stem, kinds[k].name);
         if (!path || !tk_output_check(path, 0, &j->options->output, report))
             return false;
-        targets[r] = (target){path};
+        files[k] = (npy_file){path};
     }
     return stem != NULL;
 }
@@ -204,15 +208,15 @@ static bool write_tensor(void *context, uint64_t item, unsigned worker, tk_repor
     const tk_tensor *tensor = &j->model->header->tensors[item];
     if (!has_vectors(j, tensor))
         return true;
-    subject s = {j, tensor, tk_rotation_basis(j->rotation, tensor), j->targets[item],
-                 .report = report};
+    tensor_job t = {j, tensor, tk_rotation_basis(j->rotation, tensor), j->files[item],
+                    .report = report};
     size_t width = tensor->dims[0];
-    bool ok = (s.floats = tk_arena_alloc(&s.arena, COLUMNS * width, sizeof(float), report)) &&
-              (s.stored = tk_arena_alloc(&s.arena, CHUNK_ROWS, tk_type_size(tensor->type, width),
+    bool ok = (t.floats = tk_arena_alloc(&t.arena, COLUMNS * width, sizeof(float), report)) &&
+              (t.stored = tk_arena_alloc(&t.arena, CHUNK_ROWS, tk_type_size(tensor->type, width),
                                          report)) &&
-              (!s.targets[IDS].path || write_lookup(&s)) &&
-              (!s.targets[INPUT].path || (write_inputs(&s) && write_outputs(&s)));
-    tk_arena_free(&s.arena);
+              (!t.files[IDS].path || write_lookup(&t)) &&
+              (!t.files[INPUT].path || (write_inputs(&t) && write_outputs(&t)));
+    tk_arena_free(&t.arena);
     return ok;
 }
 
@@ -221,14 +225,14 @@ static bool commit(job *j, bool ok, tk_report *report)
 {
     size_t tensors = j->model->header->tensor_count, count = 0;
     tk_output **outputs =
-        ok ? tk_arena_alloc(&j->arena, tensors * ROLE_COUNT, sizeof(tk_output *), report) : NULL;
-    for (size_t i = 0; outputs && i < tensors * ROLE_COUNT; i++)
-        if (j->targets[i / ROLE_COUNT][i % ROLE_COUNT].output)
-            outputs[count++] = j->targets[i / ROLE_COUNT][i % ROLE_COUNT].output;
+        ok ? tk_arena_alloc(&j->arena, tensors * ARRAY_KINDS, sizeof(tk_output *), report) : NULL;
+    for (size_t i = 0; outputs && i < tensors * ARRAY_KINDS; i++)
+        if (j->files[i / ARRAY_KINDS][i % ARRAY_KINDS].output)
+            outputs[count++] = j->files[i / ARRAY_KINDS][i % ARRAY_KINDS].output;
     ok = outputs && tk_model_check_unchanged(j->model, report) &&
          tk_output_commit(outputs, count, report);
-    for (size_t i = 0; i < tensors * ROLE_COUNT; i++)
-        tk_output_close(j->targets[i / ROLE_COUNT][i % ROLE_COUNT].output);
+    for (size_t i = 0; i < tensors * ARRAY_KINDS; i++)
+        tk_output_close(j->files[i / ARRAY_KINDS][i % ARRAY_KINDS].output);
     return ok;
 }
 
@@ -237,12 +241,12 @@ static bool write_files(job *j, tk_report *report)
     const tk_tensor *tensors = j->model->header->tensors;
     size_t count = j->model->header->tensor_count;
     bool had_folder = tk_path_exists(j->folder);
-    j->targets = tk_arena_alloc(&j->arena, count, sizeof *j->targets, report);
-    if (!j->targets || !tk_folder_make(j->folder, report))
+    j->files = tk_arena_alloc(&j->arena, count, sizeof *j->files, report);
+    if (!j->files || !tk_folder_make(j->folder, report))
         return false;
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++)
-        ok = !has_vectors(j, &tensors[i]) || choose_targets(j, &tensors[i], j->targets[i], report);
+        ok = !has_vectors(j, &tensors[i]) || name_files(j, &tensors[i], j->files[i], report);
     ok = commit(j, ok && tk_parallel(j->work, count, write_tensor, j, report), report);
     if (!ok && !had_folder)
         tk_path_remove(j->folder);
