@@ -57,6 +57,12 @@ if(WIN32)
   return()
 endif()
 
+if(TARGET ternkit::ternkit AND NOT CMAKE_CROSSCOMPILING)
+  add_subdirectory(release)
+endif()
+
+set_tests_properties(test_published PROPERTIES SKIP_REGULAR_EXPRESSION "Skipped, because")
+
 list(JOIN library_folders " " folders)
 target_compile_definitions(test_structure PRIVATE LIBRARY_FOLDERS="${folders}"
                            OBJECTS_DIR="${PROJECT_BINARY_DIR}/CMakeFiles/objects.dir")

@@ -1,0 +1,12 @@
+# The programs of earlier releases, which see only the public headers and the shared library.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_custom_target(test_released_programs)
+file(GLOB sources CONFIGURE_DEPENDS samples/*.c)
+foreach(source IN LISTS sources)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(released_${name} ${source})
+  set_target_properties(released_${name} PROPERTIES OUTPUT_NAME ${name})
+  target_link_libraries(released_${name} PRIVATE ternkit::ternkit)
+  add_dependencies(test_released_programs released_${name})
+endforeach()
+add_test(NAME test_released_programs COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/samples/run.sh .)
