@@ -1,17 +1,19 @@
 /* Makes one call into the C library go wrong, as the environment says:
  *
  *     FAULT=alloc|read|write|open    the kind of call; "write" is all that make an output
- *     FAULT_AT=N                     which of them, from 1
+ *     FAULT_AT=N                     which of them, from 1; 0 only counts them
  *     FAULT_RUN=COMMAND              run this before the call, instead of failing it
  *     FAULT_OLD_DISK=1               besides, have no nameless files and no hard links
  *
- * It creates the file "fault-was-reached" when it strikes. */
+ * It creates the file "fault-was-reached" when it strikes. With FAULT_AT=0 it writes the number of
+ * calls to the file "fault-calls" at exit. */
 #include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -33,8 +35,16 @@ static void run(const char *command)
         waitpid(child, NULL, 0);
 }
 
+static atomic_long calls;
+
 static void stop(void)
 {
+    const char *at = getenv("FAULT_AT");
+    FILE *file = at && strcmp(at, "0") == 0 ? fopen("fault-calls", "w") : NULL;
+    if (file) {
+        fprintf(file, "%ld\n", (long)calls);
+        fclose(file);
+    }
     unsetenv("FAULT");
 }
 
@@ -46,7 +56,6 @@ __attribute__((constructor)) static void stop_at_exit(void)
 
 static bool fails(const char *kind, int error)
 {
-    static atomic_long calls;
     const char *wanted = getenv("FAULT"), *at = getenv("FAULT_AT"), *command = getenv("FAULT_RUN");
     if (!wanted || !at || strcmp(wanted, kind) != 0 || ++calls != strtol(at, NULL, 10))
         return false;
