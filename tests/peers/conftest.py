@@ -1,14 +1,19 @@
 """Fixtures that several test files share."""
 
+import os
 from pathlib import Path
 
 import pytest
 
 from harness import paths, runtimes, tools
 
-# What CI runs: the trained model, both runtimes and every kind of writer, in a few minutes.
+# A thread that spins while it waits slows llama.cpp a hundredfold when the cores are shared.
+os.environ["OMP_WAIT_POLICY"] = "passive"
+
+# What CI runs: the trained model, each runtime and every kind of writer, in a few minutes.
 IN_CI = {
     "test_adapter_kinds",
+    "test_calibration",
     "test_checkpoint_settings",
     "test_checkpoints",
     "test_codecs",
@@ -18,6 +23,7 @@ IN_CI = {
     "test_lora",
     "test_mlx",
     "test_models",
+    "test_ollama",
     "test_readers",
     "test_real_input",
     "test_requantize",
@@ -50,4 +56,13 @@ def trained_tq2(tmp_path_factory: pytest.TempPathFactory) -> Path:
     """
     output = tmp_path_factory.mktemp("trained") / "smollm2-TQ2_0.gguf"
     tools.llama("llama-quantize", paths.TRAINED_MODEL, output, "TQ2_0", str(runtimes.THREADS))
+    return output
+
+
+@pytest.fixture(scope="session")
+def trained_logits(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """The trained model's logits on the passage, for runtimes.divergence."""
+    output = tmp_path_factory.mktemp("trained") / "logits"
+    options = (*runtimes.ON_PASSAGE, "--kl-divergence-base", output)
+    tools.llama("llama-perplexity", "-m", paths.TRAINED_MODEL, *options)
     return output

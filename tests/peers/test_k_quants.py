@@ -1,7 +1,6 @@
 """K-quants and mixes beside llama-quantize: no more error, the same types, no worse a model."""
 
 import re
-from pathlib import Path
 
 import gguf
 import numpy as np
@@ -16,7 +15,6 @@ MIXES = [
     *["Q5_0", "Q5_1", "Q5_K_S", "Q5_K_M", "Q6_K"],
 ]
 WEIGHT = "blk.0.ffn_down.weight"
-ON_PASSAGE = ["-f", paths.PASSAGE, "-c", "128", "-b", "128", "-t", str(runtimes.THREADS)]
 
 
 def floats(path, name):
@@ -27,7 +25,7 @@ def floats(path, name):
 @pytest.fixture(scope="module")
 def imatrix(tmp_path_factory):
     path = tmp_path_factory.mktemp("imatrix") / "imatrix.gguf"
-    tools.llama("llama-imatrix", "-m", paths.TRAINED_MODEL, *ON_PASSAGE, "-o", path)
+    tools.llama("llama-imatrix", "-m", paths.TRAINED_MODEL, *runtimes.ON_PASSAGE, "-o", path)
     return path
 
 
@@ -122,20 +120,12 @@ def test_the_same_type_for_each_tensor(design, variant, monkeypatch, tmp_path):
         assert ours == {name: (new or old).upper() for name, old, new in lines}, mix
 
 
-def divergence(model: Path, base: Path) -> float:
-    options = ["--kl-divergence-base", base, "--kl-divergence"]
-    log = tools.llama_log("llama-perplexity", "-m", model, *ON_PASSAGE, *options)
-    return float(re.findall(r"Mean +KLD: +([\d.]+)", log)[0])
-
-
-def test_the_trained_model_is_no_worse(tmp_path):
-    base, theirs = tmp_path / "base", tmp_path / "theirs.gguf"
-    source = paths.TRAINED_MODEL
-    tools.llama("llama-perplexity", "-m", source, *ON_PASSAGE, "--kl-divergence-base", base)
+def test_the_trained_model_is_no_worse(trained_logits, tmp_path):
+    source, theirs = paths.TRAINED_MODEL, tmp_path / "theirs.gguf"
     tools.llama("llama-quantize", source, theirs, "Q4_K_M", str(runtimes.THREADS))
     ours = tools.quantize(source, tmp_path / "ours.gguf", "Q4_K_M")
     assert description(ours) == description(theirs)
-    assert divergence(ours, base) <= divergence(theirs, base)
+    assert runtimes.divergence(ours, trained_logits) <= runtimes.divergence(theirs, trained_logits)
 
 
 def test_only_a_real_convolution_stays_in_floats(monkeypatch, tmp_path):

@@ -13,7 +13,7 @@ from harness.container import F64, I32, U32, U64, Gguf, Tensor
 from harness.runtimes import LLAMA_0_9, RefusedError
 from rules.case import Edit, change, load_pack, put, remove, retype
 
-WIDTH, FEED, EXPERTS = 256, 64, 4
+WIDTH, FFN_WIDTH, EXPERTS = 256, 64, 4
 
 
 def add(model: Gguf, name: str, *dims: int) -> None:
@@ -31,21 +31,21 @@ def with_experts(pack: str, architecture: str, *, joint: bool = False) -> Gguf:
     model.key("general.architecture").value = architecture
     for key in model.keys:
         key.name = key.name.replace(f"{old}.", f"{architecture}.")
-    model.put(f"{architecture}.feed_forward_length", U32, FEED)
-    model.put(f"{architecture}.expert_feed_forward_length", U32, FEED)
+    model.put(f"{architecture}.feed_forward_length", U32, FFN_WIDTH)
+    model.put(f"{architecture}.expert_feed_forward_length", U32, FFN_WIDTH)
     model.put(f"{architecture}.expert_count", U32, EXPERTS)
     model.put(f"{architecture}.expert_used_count", U32, 2)
     drop(model, "ffn_gate", "ffn_up", "ffn_down")
     for ffn in ("blk.0.ffn", "blk.1.ffn"):
         add(model, f"{ffn}_gate_inp.weight", WIDTH, EXPERTS)
-        add(model, f"{ffn}_down_exps.weight", FEED, WIDTH, EXPERTS)
+        add(model, f"{ffn}_down_exps.weight", FFN_WIDTH, WIDTH, EXPERTS)
         for kind in ["gate_up"] if joint else ["gate", "up"]:
-            add(model, f"{ffn}_{kind}_exps.weight", WIDTH, FEED * (2 if joint else 1), EXPERTS)
+            add(model, f"{ffn}_{kind}_exps.weight", WIDTH, FFN_WIDTH * (2 if joint else 1), EXPERTS)
         if old == "qwen35":
             add(model, f"{ffn}_gate_inp_shexp.weight", WIDTH)
-            add(model, f"{ffn}_gate_shexp.weight", WIDTH, FEED)
-            add(model, f"{ffn}_up_shexp.weight", WIDTH, FEED)
-            add(model, f"{ffn}_down_shexp.weight", FEED, WIDTH)
+            add(model, f"{ffn}_gate_shexp.weight", WIDTH, FFN_WIDTH)
+            add(model, f"{ffn}_up_shexp.weight", WIDTH, FFN_WIDTH)
+            add(model, f"{ffn}_down_shexp.weight", FFN_WIDTH, WIDTH)
     return model
 
 

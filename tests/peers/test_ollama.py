@@ -21,7 +21,7 @@ def support(path: Path) -> dict[str, str]:
     return {e["name"]: e for e in tools.run("gguf-inspect", path).fields["runtimes"]}["ollama"]
 
 
-def expect_way_in(path: Path, server: ollama.Ollama) -> None:
+def expect_route(path: Path, server: ollama.Ollama) -> None:
     entry = support(path)
     if entry["outcome"] != "runs":
         path = tools.follow(entry["fix"], path.parent)
@@ -38,7 +38,7 @@ def test_each_architecture(
     model.keys = [key for key in model.keys if has_base or "freq_base" not in key.name]
     path = model.save(tmp_path / "model.gguf")
     assert (server.failure(path) == "") == (support(path)["outcome"] == "runs")
-    expect_way_in(path, server)
+    expect_route(path, server)
 
 
 @pytest.mark.parametrize("type_name", ["Q1_0", "Q2_0", "PQ2_0", "PTQ1_0", "TQ1_0", "TQ2_0"])
@@ -48,11 +48,11 @@ def test_each_low_bit_type(type_name: str, server: ollama.Ollama, tmp_path: Path
     path = tools.quantize(source, tmp_path / "model.gguf", type_name, "--lossy", "--pure")
     assert support(path)["outcome"] == "refuses"
     assert (server.failure(path) == "") == type_name.startswith("TQ")
-    expect_way_in(path, server)
+    expect_route(path, server)
 
 
 def test_the_trained_model(server: ollama.Ollama, trained_tq2: Path) -> None:
-    expect_way_in(trained_tq2, server)
+    expect_route(trained_tq2, server)
 
 
 def deliver(pack: Path, output: Path, server: ollama.Ollama, *options: str) -> None:
@@ -77,7 +77,7 @@ def test_shards_are_merged(server: ollama.Ollama, tmp_path: Path) -> None:
     whole = models.build("llama", "bpe").save(tmp_path / "whole.gguf")
     first = tools.run("gguf-edit", whole, tmp_path / "s.gguf", "--split", "9").fields["files"][0]
     assert server.failure(Path(first)) != ""
-    expect_way_in(Path(first), server)
+    expect_route(Path(first), server)
 
 
 def test_a_folded_trained_model_still_talks(server: ollama.Ollama, tmp_path: Path) -> None:

@@ -104,7 +104,7 @@ def evaluate(
     return np.ctypeslib.as_array(llama.llama_get_logits(context), (len(tokens) - first, vocabulary))
 
 
-def surprisal(logits: NDArray[np.float32], token: int) -> float:
+def nll(logits: NDArray[np.float32], token: int) -> float:
     """Minus the log-probability that the logits give to the token."""
     return float(np.logaddexp.reduce(logits, dtype=np.float64) - logits[token])
 
@@ -122,7 +122,7 @@ def answer(llama: ctypes.CDLL, request: dict[str, Any]) -> dict[str, Any]:
     logits = evaluate(llama, context, tokens, vocabulary)
     return {
         "last_logits": logits[-1].tolist(),
-        "surprisals": list(map(surprisal, logits, tokens[1:])),
+        "nlls": list(map(nll, logits, tokens[1:])),
     }
 
 

@@ -2,11 +2,12 @@
 
 Each run is one process, which reads `{model, tokens, threads, adapter}` as JSON and prints either
 `{refused: true}`, with its reasons on standard error, or `{last_logits}`. Only the libllama runner
-takes an adapter, and it adds `surprisals`: minus the log-probability of each later token.
+takes an adapter, and it adds `nlls`: minus the log-probability of each later token.
 """
 
 import json
 import math
+import re
 import signal
 import statistics
 import subprocess
@@ -22,6 +23,7 @@ from numpy.typing import NDArray
 from harness import paths, tools
 
 THREADS = 2
+ON_PASSAGE: tuple[str | Path, ...] = ("-f", paths.PASSAGE, "-c", "128", "-b", "128", "-t", f"{THREADS}")
 _HERE = Path(__file__).parent
 
 
@@ -81,7 +83,7 @@ class Libllama(Runtime):
 
     def perplexity(self, model: Path, tokens: Sequence[int]) -> float:
         """The perplexity of every token after the first, all in one context."""
-        return math.exp(statistics.fmean(self._ask(model, tokens)["surprisals"]))
+        return math.exp(statistics.fmean(self._ask(model, tokens)["nlls"]))
 
 
 # llama.cpp v0.9.0 as an application uses it.
@@ -99,3 +101,10 @@ def tokenize(model: Path, text: str) -> list[int]:
     options = ("--ids", "--no-escape", "--log-disable")
     ids: list[int] = json.loads(tools.llama("llama-tokenize", "-m", model, "-p", text, *options))
     return ids
+
+
+def divergence(model: Path, logits: Path) -> float:
+    """llama-perplexity's mean KL divergence on the passage, from the logits that it has saved."""
+    options = ("--kl-divergence-base", logits, "--kl-divergence")
+    log = tools.llama_log("llama-perplexity", "-m", model, *ON_PASSAGE, *options)
+    return float(re.findall(r"Mean +KLD: +([\d.]+)", log)[0])

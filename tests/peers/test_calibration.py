@@ -1,0 +1,24 @@
+"""--calibrate makes a better model than the plain fit, as llama-perplexity judges it."""
+
+from pathlib import Path
+
+from harness import container, paths, runtimes, tools
+
+# To save time, only the first ten of the thirty layers are quantized.
+TYPES = ("--pure", "--token-embedding-type", "f16", "--tensor-type", r"blk\.[12][0-9]\.=f16")
+# The model writes its own text, so the passage that it is judged on is new to it.
+CALIBRATION = ("--calibrate", "self", "--chunks", "32", "--context", "64")
+
+
+def types_of(path: Path) -> dict[str, int]:
+    return {tensor.name: tensor.type_id for tensor in container.load(path).tensors}
+
+
+def test_calibration_lowers_the_divergence(trained_logits: Path, tmp_path: Path) -> None:
+    source = paths.TRAINED_MODEL
+    plain = tools.quantize(source, tmp_path / "plain.gguf", "Q4_0", *TYPES)
+    calibrated = tools.quantize(source, tmp_path / "calibrated.gguf", "Q4_0", *TYPES, *CALIBRATION)
+    assert types_of(calibrated) == types_of(plain)
+    before, after = (runtimes.divergence(model, trained_logits) for model in (plain, calibrated))
+    print(before, after)
+    assert after < 0.7 * before
