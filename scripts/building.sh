@@ -7,8 +7,8 @@ source scripts/packages.sh
 cache=${TERNKIT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ternkit}
 cores=$(getconf _NPROCESSORS_ONLN)
 
-# once NAME FUNCTION [WORD...] runs the function in an empty folder, unless it has finished before
-# as it now reads. Its output is shown only if it fails.
+# once NAME FUNCTION [ARGUMENT...] runs the function in an empty folder, unless it has already
+# succeeded with the same body and arguments. Its output is printed only if it fails.
 once() (
     local stamp=$cache/stamps/$1 work=$cache/work-$1 recipe
     recipe=$(declare -f "$2" && echo "${*:3}")

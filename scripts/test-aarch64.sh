@@ -8,7 +8,8 @@ cd "$(dirname "$0")/.."
 source scripts/cross.sh
 
 prepare_aarch64
-configure build-aarch64 aarch64
+# -O1 compiles faster, and asserts stay on. ./dev release tries the optimized tools.
+configure build-aarch64 aarch64 -DCMAKE_C_FLAGS_RELEASE=-O1
 
 export QEMU_CPU=neoverse-n1
 if (($# > 0)); then

@@ -15,7 +15,8 @@ fi
 source scripts/cross.sh
 
 prepare_windows
-configure build-windows windows -DTERNKIT_STATIC=ON
+# -O1 compiles faster, and asserts stay on. ./dev release tries the optimized tools.
+configure build-windows windows -DTERNKIT_STATIC=ON -DCMAKE_C_FLAGS_RELEASE=-O1
 compile build-windows all
 start_wine
 run_suites build-windows "$@"

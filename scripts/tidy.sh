@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs clang-tidy on the C files given, from the top of the checkout, with build/'s flags.
-# ANALYZER_STEPS bounds the search for faults in each function, which takes nearly all the time.
+# Runs clang-tidy on the C files given, from the top of the checkout, with build-lint/'s flags.
+# ANALYZER_STEPS bounds the search for faults in each function, which takes most of the time.
 set -euo pipefail
 
 flags=(-Wno-unknown-warning-option -Xclang -analyzer-config -Xclang
@@ -18,7 +18,7 @@ if [[ $(uname -m) == x86_64 ]]; then
     foreign=/arm/
     if [[ -d /usr/aarch64-linux-gnu/include ]]; then
         printf '%s\n' "$@" | sed -n '\|/arm/|p' |
-            tidy build --extra-arg=--target=aarch64-linux-gnu
+            tidy build-lint --extra-arg=--target=aarch64-linux-gnu
     fi
 else
     foreign=/x86/
@@ -26,4 +26,4 @@ fi
 if [[ -e build-windows/compile_commands.json ]]; then
     printf '%s\n' "$@" | sed -n '/windows\.c$/p' | tidy build-windows
 fi
-printf '%s\n' "$@" | sed "\\|$foreign|d; /windows\.c$/d" | tidy build
+printf '%s\n' "$@" | sed "\\|$foreign|d; /windows\.c$/d" | tidy build-lint

@@ -1,3 +1,4 @@
+# The suites, their shared code and the benchmarks. faults/ and fuzz/ are added from the top.
 pkg_check_modules(CHECK QUIET IMPORTED_TARGET check)
 if(NOT CHECK_FOUND)
   message(STATUS "Check is not installed, so the tests are not built")
@@ -41,7 +42,7 @@ file(GLOB suites CONFIGURE_DEPENDS */test_*.c)
 list(FILTER suites EXCLUDE REGEX "/faults/[^/]+$")
 list(FILTER suites EXCLUDE REGEX "${other_system}\\.c$")
 if(WIN32)
-  # The others need bash. scripts/test-windows.sh has a native build of them drive the tools.
+  # The others need bash.
   list(FILTER suites INCLUDE REGEX
        "test_(codecs|forward|matmul|pass|system|tokenizer|transform|verdict|windows)\\.c$")
 endif()
@@ -49,6 +50,7 @@ foreach(source IN LISTS suites)
   get_filename_component(suite ${source} NAME_WE)
   add_executable(${suite} ${source})
   target_link_libraries(${suite} PRIVATE test_support)
+  target_compile_options(${suite} PRIVATE $<$<CONFIG:Release>:-O1>) # which builds faster
   add_test(NAME ${suite} COMMAND ${suite} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
@@ -69,9 +71,11 @@ target_compile_definitions(test_structure PRIVATE LIBRARY_FOLDERS="${folders}"
 
 # Each bench/NAME.c is a program for ./dev bench. Peers are loaded at run time.
 file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.c)
-file(GLOB bench_support CONFIGURE_DEPENDS bench/support/*.c)
+file(GLOB bench_sources CONFIGURE_DEPENDS bench/support/*.c)
+add_library(bench_support STATIC ${bench_sources})
+target_link_libraries(bench_support PUBLIC ternkit ${CMAKE_DL_LIBS})
 foreach(source IN LISTS benchmarks)
   get_filename_component(name ${source} NAME_WE)
-  add_executable(bench_${name} ${source} ${bench_support})
-  target_link_libraries(bench_${name} PRIVATE ternkit ${CMAKE_DL_LIBS})
+  add_executable(bench_${name} ${source})
+  target_link_libraries(bench_${name} PRIVATE bench_support)
 endforeach()
