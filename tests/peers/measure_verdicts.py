@@ -21,7 +21,7 @@ CONVERSIONS = {
 
 
 def files(folder: Path) -> Iterator[tuple[str, Path]]:
-    """Each file by name. It is replaced by the next."""
+    """Yield each case's name and file. A file lasts only until the next is yielded."""
     output = folder / "model.gguf"
     folded = tools.fold(SOURCE, folder / "folded.gguf")
     yield "F16", SOURCE

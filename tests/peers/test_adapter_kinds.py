@@ -135,11 +135,11 @@ GROWING = {
 
 
 @pytest.mark.parametrize("tied", [False, True])
-@pytest.mark.parametrize("way", GROWING)
-def test_grown_vocabulary_is_merged(way, tied, tmp_path):
-    job = Job(tmp_path, "llama", {"tie_word_embeddings": tied}, VOCABULARY + 3, **GROWING[way])
+@pytest.mark.parametrize("method", GROWING)
+def test_grown_vocabulary_is_merged(method, tied, tmp_path):
+    job = Job(tmp_path, "llama", {"tie_word_embeddings": tied}, VOCABULARY + 3, **GROWING[method])
     merged = job.check()
-    assert has_head(merged) == (not tied or way not in ("rows alone", "tokens"))
+    assert has_head(merged) == (not tied or method not in ("rows alone", "tokens"))
     tokens = merged.key("tokenizer.ggml.tokens").value
     assert len(tokens) == merged.key("llama.vocab_size").value == VOCABULARY + 3
     assert merged.key("tokenizer.ggml.eos_token_id").value == VOCABULARY + 2

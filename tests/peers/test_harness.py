@@ -70,7 +70,7 @@ def test_ggml_parses_a_sample_file(tmp_path: Path) -> None:
 
 
 @pytest.mark.parametrize(
-    ("type_name", "rows", "run", "bytes_per_turn", "xor"),
+    ("type_name", "rows", "run", "bytes_per_run", "xor"),
     [
         ("Q4_0", 4, 4, 4, 0x88),
         ("Q4_0", 4, 8, 8, 0x88),
@@ -84,14 +84,14 @@ def test_ggml_parses_a_sample_file(tmp_path: Path) -> None:
         ("Q1_0", 4, 8, 1, 0),
     ],
 )
-def test_ggml_repacks_scales_then_codes_in_turns(
-    type_name: str, rows: int, run: int, bytes_per_turn: int, xor: int
+def test_ggml_repacks_scales_then_codes_in_runs(
+    type_name: str, rows: int, run: int, bytes_per_run: int, xor: int
 ) -> None:
     plain = samples.random_blocks(type_name)
     block_bytes = tensor_types.BY_NAME[type_name].block_bytes
     by_row = np.frombuffer(plain, np.uint8).reshape(samples.ROWS // rows, rows, -1, block_bytes)
     stacks = by_row.swapaxes(1, 2).reshape(-1, rows, block_bytes)
     scales, codes = np.split(stacks, [1 if type_name == "MXFP4" else 2], axis=2)
-    turns = codes.reshape(len(stacks), rows, -1, bytes_per_turn).swapaxes(1, 2) ^ xor
-    expected = np.hstack([part.reshape(len(stacks), -1) for part in (scales, turns)])
+    runs = codes.reshape(len(stacks), rows, -1, bytes_per_run).swapaxes(1, 2) ^ xor
+    expected = np.hstack([part.reshape(len(stacks), -1) for part in (scales, runs)])
     assert ggml.repack(type_name, plain, samples.WIDTH, rows=rows, run=run) == expected.tobytes()

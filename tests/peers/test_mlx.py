@@ -71,7 +71,7 @@ def test_pack_that_mlx_made_is_read_as_floats(family, bits, tmp_path):
     form = {"save_original_format": family != "qwen35moe"}  # that mlx-lm reads
     saved = checkpoints.save(checkpoints.build(family), tmp_path / "saved", **form)
     config = json.loads((saved / "config.json").read_text())
-    if config["model_type"].endswith("_text"):  # mlx-lm knows only the kind that may see
+    if config["model_type"].endswith("_text"):  # mlx-lm knows only the multimodal type
         config = {"model_type": config["model_type"].removesuffix("_text"), "text_config": config}
     else:  # and the older names
         config |= config["rope_parameters"] | {"num_experts": 4}

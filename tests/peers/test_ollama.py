@@ -1,4 +1,4 @@
-"""Ollama 0.24 runs what is promised for it, and what the advice makes."""
+"""Ollama 0.24 runs the files that pass --for ollama, and those that suggested commands make."""
 
 from collections.abc import Iterator
 from pathlib import Path

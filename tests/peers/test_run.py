@@ -12,7 +12,7 @@ from harness import container, faults, packs, paths, runtimes, tools
 from harness.container import F32, STRING, U32
 from harness.runtimes import LLAMA_0_9, NODE_LLAMA_CPP
 
-# Slow pairs of RoPE need distance to show.
+# An error in the low frequencies of RoPE shows only in a long prompt.
 LONG_PROMPT = [3 + 37 * i % 300 for i in range(100)]
 
 

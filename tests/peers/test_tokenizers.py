@@ -26,7 +26,7 @@ WIDTH = 256
 
 
 def texts() -> list[str]:
-    """Prose, then awkward pieces in seeded orders."""
+    """Prose, then awkward fragments in seeded orders."""
     jumbles = ["".join(random.Random(seed).choices(PARTS, k=160)) for seed in range(3)]
     return [paths.PASSAGE.read_text(encoding="utf-8"), *jumbles]
 

@@ -59,5 +59,5 @@ ONE_TENSOR = {
 }
 ALL = WHOLE_MODEL | ONE_TENSOR
 
-# Those that leave a trace in the header, and harm enough for a repair to be tried.
+# The faults that show in the header, and do enough harm for gguf-verify to try a repair.
 REPAIRABLE = ["embedding left off", "version lost", "signs ignored", "blk.0.ffn_down left off"]

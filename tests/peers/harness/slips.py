@@ -1,4 +1,4 @@
-"""Models with one slip each in the header, made mechanically and with no regard to the verdict."""
+"""Models with one slip each: a small mistake in the header, made blindly, that may be harmless."""
 
 import copy
 import dataclasses
@@ -63,7 +63,7 @@ WORDS = {
     "tokenizer.ggml.pre": ["default", "llama-bpe", "qwen35", "tekken", "glm5", "soprano"],
 }
 
-SHOWN = 80
+LONGEST_LABEL = 80
 
 FLOAT_TYPES = (GGMLQuantizationType.F32, GGMLQuantizationType.F16, GGMLQuantizationType.BF16)
 
@@ -119,10 +119,10 @@ def _with_key(model: Gguf, name: str, kind: Kind, value: Any) -> Slip:
     changed.put(name, kind, value)
     if name == "general.alignment" and isinstance(value, int):
         changed.alignment = value
-    shown = f"{len(value)} items to {value[-4:]}" if isinstance(value, list) else repr(value)
-    if len(shown) > SHOWN:
-        shown = f"{shown[:SHOWN]}... of {len(shown)} signs"
-    return Slip(f"{name} = {kind} {shown}", changed)
+    label = f"{len(value)} items to {value[-4:]}" if isinstance(value, list) else repr(value)
+    if len(label) > LONGEST_LABEL:
+        label = f"{label[:LONGEST_LABEL]}... of {len(label)} characters"
+    return Slip(f"{name} = {kind} {label}", changed)
 
 
 def _of_keys(model: Gguf, architecture: str) -> Iterator[Slip]:
@@ -188,6 +188,6 @@ def generate() -> Iterator[Slip]:
 
 
 def sample(count: int) -> list[Slip]:
-    """The same ones every time."""
+    """A seeded sample of the slips, the same every time."""
     slips = list(generate())
     return [slips[i] for i in np.random.default_rng(0).permutation(len(slips))[:count]]

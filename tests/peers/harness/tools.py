@@ -83,7 +83,7 @@ def llama(tool: str, *arguments: str | Path) -> str:
 
 
 def llama_log(tool: str, *arguments: str | Path) -> str:
-    """The same, with its standard error too."""
+    """Like llama(), but return the standard error too."""
     process = _llama(tool, *arguments)
     return (process.stdout + process.stderr).decode(errors="replace")
 

@@ -71,7 +71,7 @@ def _complete(path: Path) -> str:
 
 
 class Bench:
-    """A process for each build, which stays for many files."""
+    """One long-lived process for each build of llama.cpp, which tries file after file."""
 
     def __init__(self, processes: dict[str, subprocess.Popen[str]]) -> None:
         self._processes = processes
@@ -124,7 +124,7 @@ def try_all(slips: Sequence[Slip]) -> list[Trial]:
 
 
 def try_in_ollama(slips: Sequence[Slip]) -> list[Trial]:
-    """Each gets a server of its own, since some files bring the server down."""
+    """Each slip gets a server of its own, since some files bring the server down."""
     trials = []
     with tempfile.TemporaryDirectory() as folder:
         for slip in slips:
