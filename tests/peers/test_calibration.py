@@ -20,5 +20,4 @@ def test_calibration_lowers_the_divergence(trained_logits: Path, tmp_path: Path)
     calibrated = tools.quantize(source, tmp_path / "calibrated.gguf", "Q4_0", *TYPES, *CALIBRATION)
     assert types_of(calibrated) == types_of(plain)
     before, after = (runtimes.divergence(model, trained_logits) for model in (plain, calibrated))
-    print(before, after)
     assert after < 0.7 * before
