@@ -24,6 +24,6 @@ else
     foreign=/x86/
 fi
 if [[ -e build-windows/compile_commands.json ]]; then
-    printf '%s\n' "$@" | sed -n '/windows\.c$/p' | tidy build-windows
+    printf '%s\n' "$@" | sed -n '/windows[./]/p' | tidy build-windows
 fi
-printf '%s\n' "$@" | sed "\\|$foreign|d; /windows\.c$/d" | tidy build-lint
+printf '%s\n' "$@" | sed "\\|$foreign|d; /windows[./]/d" | tidy build-lint
