@@ -81,6 +81,13 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   list(FILTER library_sources EXCLUDE REGEX "/arm/[^/]+$")
 endif()
 
+# model/family.c lists the families by the names of their files.
+file(GLOB families CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/model/families model/families/*.c)
+list(TRANSFORM families REPLACE "(.*)\\.c" "FAMILY(\\1)")
+list(JOIN families "\n" families)
+file(CONFIGURE OUTPUT families/families.inc CONTENT "${families}\n")
+set_property(SOURCE model/family.c PROPERTY INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/families)
+
 set(library_dependencies PkgConfig::TERNKIT_DEPS Threads::Threads ${system_libraries})
 if(TERNKIT_OPENMP AND OpenMP_C_FOUND)
   list(APPEND library_dependencies OpenMP::OpenMP_C)

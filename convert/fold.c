@@ -5,7 +5,7 @@
 #include "core/report/commands.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
-#include "model/hyperparameters.h"
+#include "model/family.h"
 #include "model/names.h"
 #include "quant/source.h"
 

@@ -3,8 +3,9 @@
 
 #include "core/bytes.h"
 #include "core/index.h"
+#include "model/family.h"
 #include "model/names.h"
-#include "model/schema.h"
+#include "model/tensors.h"
 
 #include <stdlib.h>
 

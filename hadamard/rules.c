@@ -5,7 +5,7 @@
 #include "core/bytes.h"
 #include "core/report/commands.h"
 #include "gguf/names.h"
-#include "model/hyperparameters.h"
+#include "model/family.h"
 #include "model/names.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 
 #include "core/report/commands.h"
 #include "gguf/names.h"
-#include "model/hyperparameters.h"
+#include "model/layer.h"
 #include "model/names.h"
 
 #include <string.h>

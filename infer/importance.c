@@ -30,12 +30,12 @@ static tk_importance *entry_for(gatherer *g, const tk_input *input, tk_report *r
 static bool add_input(void *context, const tk_input *input, tk_report *report)
 {
     const tk_arithmetic *math = tk_arithmetic_get();
-    const tk_routes *routes = input->routes;
+    const tk_routing *routing = input->routing;
     tk_importance *entry = entry_for(context, input, report);
     size_t width = input->plain.width;
-    for (size_t i = 0; entry && i < (routes ? routes->count : input->plain.columns); i++) {
-        size_t plane = routes ? routes->experts[i] : 0,
-               at = (routes ? tk_column_of_route(input, i) : i) * width;
+    for (size_t i = 0; entry && i < (routing ? routing->count : input->plain.columns); i++) {
+        size_t plane = routing ? routing->experts[i] : 0,
+               at = (routing ? tk_column_of_choice(input, i) : i) * width;
         const float *plain = input->plain.values + at, *folded = input->rotated.values + at;
         entry->counts[plane]++;
         math->add_products(entry->plain + plane * width, plain, plain, width);

@@ -1,147 +1,176 @@
-/* Whether the forward pass can compute a model with these hyperparameters. */
 #include "infer/network.h"
 
-#include "core/report/report.h"
-#include "core/text/text.h"
+#include "core/bytes.h"
 #include "gguf/names.h"
+#include "gguf/provider.h"
+#include "model/constraints.h"
+#include "model/family.h"
+#include "model/names.h"
+#include "quant/source.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 
 #define ELSEWHERE "Test the file in a runtime, such as llama-perplexity."
+#define CURE "Get another copy of the file."
 
 /* Far above real sizes. They bound memory, and no product of three overflows. */
-enum { MAX_WIDTH = 1 << 17, MAX_COUNT = 1 << 10, MAX_TAPS = 16 };
+enum { MAX_WIDTH = 1 << 17, MAX_COUNT = 1 << 10, MAX_CONV_KERNEL = 16 };
 
-typedef struct checking {
-    const tk_header *header;
-    tk_report *report;
-} checking;
-
-static bool require(const checking *c, bool holds, tk_parameter parameter, const char *what)
+static bool refuse_key(const tk_header *header, tk_parameter parameter, const char *demand,
+                       tk_report *report)
 {
-    tk_label key = tk_parameter_key(c->header, parameter);
-    return holds ||
-           TK_FAIL(c->report, "run.key", tk_at_key(key.text),
+    tk_label key = tk_parameter_key(header, parameter);
+    return TK_FAIL(report, "run.key", tk_at_key(key.text),
                    "%s must be %s for the model to run." TK_CURE "Correct it with gguf-edit.",
-                   key.text, what);
+                   key.text, demand);
 }
 
-static bool support(const checking *c, bool holds, tk_parameter parameter, const char *otherwise)
+static bool refuse_feature(const tk_header *header, tk_parameter parameter, const char *what,
+                           tk_report *report)
 {
-    tk_label key = tk_parameter_key(c->header, parameter);
-    return holds ||
-           TK_FAIL(c->report, "run.unsupported", tk_at_key(key.text),
-                   "%s %s, which ternkit's forward pass lacks. " ELSEWHERE, key.text, otherwise);
+    tk_label key = tk_parameter_key(header, parameter);
+    return TK_FAIL(report, "run.unsupported", tk_at_key(key.text),
+                   "%s %s, which ternkit's forward pass lacks. " ELSEWHERE, key.text, what);
 }
 
-static bool check_limit(const checking *c, tk_parameter parameter, uint64_t size, uint64_t limit)
+/* The largest size that the pass takes, or 0 if it does not use the parameter as a size. */
+static uint64_t limit_of(const tk_hyperparameters *m, const tk_layer *layer, tk_parameter parameter)
 {
-    tk_label key = tk_parameter_key(c->header, parameter);
-    return size <= limit ||
-           TK_FAIL(c->report, "run.unsupported", tk_at_key(key.text),
-                   "%s is %" PRIu64 ", and ternkit's forward pass takes at most %" PRIu64
-                   ". " ELSEWHERE,
-                   key.text, size, limit);
+    bool has_experts = layer->ffn.kind == TK_FFN_EXPERTS;
+    const uint64_t limits[TK_PARAMETER_COUNT] = {
+        [TK_PARAMETER_LAYERS] = TK_MAX_LAYERS,
+        [TK_PARAMETER_WIDTH] = MAX_WIDTH,
+        [TK_PARAMETER_HEADS] = MAX_COUNT,
+        [TK_PARAMETER_KV_HEADS] = MAX_COUNT,
+        [TK_PARAMETER_KEY_SIZE] = tk_max(MAX_WIDTH / tk_max(m->heads, 1), 1),
+        [TK_PARAMETER_VALUE_SIZE] = MAX_WIDTH,
+        [TK_PARAMETER_ROPE_SIZE] = MAX_WIDTH,
+        [TK_PARAMETER_ROPE_CONTEXT] = m->rope.scaling == TK_SCALING_YARN ? UINT32_MAX : 0,
+        [TK_PARAMETER_DELTA_CONV_KERNEL] = MAX_CONV_KERNEL,
+        [TK_PARAMETER_DELTA_HEAD_SIZE] = MAX_COUNT,
+        [TK_PARAMETER_DELTA_KEY_HEADS] = MAX_COUNT,
+        [TK_PARAMETER_DELTA_VALUE_HEADS] = tk_max(MAX_WIDTH / tk_max(m->delta_head_size, 1), 1),
+        [TK_PARAMETER_EXPERTS] = has_experts ? MAX_COUNT : 0,
+        [TK_PARAMETER_EXPERTS_USED] = has_experts ? MAX_COUNT : 0,
+        [TK_PARAMETER_SHARED_FFN_SIZE] = MAX_WIDTH,
+    };
+    return parameter == layer->ffn.size_key ? MAX_WIDTH : limits[parameter];
 }
 
-static bool check_size(const checking *c, tk_parameter parameter, uint64_t size, uint64_t limit)
+static bool check_parameter(const tk_hyperparameters *m, const tk_layer *layer, tk_parameter p,
+                            tk_report *report)
 {
-    const tk_value *value = tk_parameter_value(c->header, parameter);
-    return support(c, !value || value->type != TK_VALUE_ARRAY, parameter,
-                   "is given layer by layer") &&
-           require(c, size > 0, parameter, "a positive integer") &&
-           check_limit(c, parameter, size, limit);
+    const tk_value *stored = tk_parameter_value(m->header, p);
+    double value = tk_parameter_get(m, p), limit = (double)limit_of(m, layer, p);
+    if (tk_parameter_about(p)->form == TK_FORM_REAL)
+        return (tk_parameter_allows(p, value) && value >= 0) ||
+               refuse_key(m->header, p, "a number from 0 up", report);
+    if (limit == 0)
+        return true;
+    if (stored && stored->type == TK_VALUE_ARRAY)
+        return refuse_feature(m->header, p, "is given layer by layer", report);
+    if (value == 0)
+        return refuse_key(m->header, p, "a positive integer", report);
+    tk_label key = tk_parameter_key(m->header, p);
+    return value <= limit ||
+           TK_FAIL(report, "run.unsupported", tk_at_key(key.text),
+                   "%s is %.0f, and ternkit's forward pass takes at most %.0f. " ELSEWHERE,
+                   key.text, value, limit);
 }
 
-static bool check_real(const checking *c, tk_parameter parameter, double number)
+/* The keys must be ones that llama.cpp accepts, within our limits and our features. */
+static bool check_keys(const tk_hyperparameters *m, tk_report *report)
 {
-    return require(c, isfinite(number) && number >= 0, parameter, "a number from 0 up");
-}
-
-static bool check_rope(const checking *c, const tk_rope *rope, uint64_t head_size)
-{
-    tk_label scaling = tk_text_label(tk_parameter_value(c->header, TK_PARAMETER_ROPE_SCALING));
-    bool has_new_key = tk_parameter_value(c->header, TK_PARAMETER_ROPE_STRETCH);
-    return check_size(c, TK_PARAMETER_ROPE_SIZE, rope->size, MAX_WIDTH) &&
-           require(c, rope->size % 2 == 0 && rope->size <= head_size, TK_PARAMETER_ROPE_SIZE,
-                   "even, and no more than a head") &&
-           check_real(c, TK_PARAMETER_ROPE_BASE, rope->base) &&
-           check_real(c, TK_PARAMETER_ROPE_GAIN, rope->gain) &&
-           check_real(c, has_new_key ? TK_PARAMETER_ROPE_STRETCH : TK_PARAMETER_ROPE_OLD_STRETCH,
-                      rope->stretch) &&
-           support(c, rope->scaling != TK_SCALING_OTHER, TK_PARAMETER_ROPE_SCALING,
-                   tk_label_format("is '%.40s'", scaling.text).text) &&
-           (rope->scaling != TK_SCALING_YARN ||
-            check_size(c, TK_PARAMETER_ROPE_CONTEXT, rope->context, UINT32_MAX));
-}
-
-static bool check_attention(const checking *c, const tk_hyperparameters *m)
-{
-    return check_size(c, TK_PARAMETER_HEADS, m->heads, MAX_COUNT) &&
-           check_size(c, TK_PARAMETER_KV_HEADS, m->kv_heads, MAX_COUNT) &&
-           require(c, m->heads % m->kv_heads == 0, TK_PARAMETER_KV_HEADS,
-                   "a divisor of the heads") &&
-           check_size(c, TK_PARAMETER_KEY_SIZE, m->key_size, MAX_WIDTH / m->heads) &&
-           check_size(c, TK_PARAMETER_VALUE_SIZE, m->value_size, MAX_WIDTH) &&
-           support(c, m->value_size == m->key_size, TK_PARAMETER_VALUE_SIZE,
-                   "gives values another size than keys") &&
-           support(c, m->is_causal, TK_PARAMETER_CAUSAL, "asks to look ahead") &&
-           check_rope(c, &m->rope, m->key_size);
-}
-
-static bool check_delta(const checking *c, const tk_hyperparameters *m)
-{
-    return check_size(c, TK_PARAMETER_DELTA_TAPS, m->delta_taps, MAX_TAPS) &&
-           check_size(c, TK_PARAMETER_DELTA_SIZE, m->delta_size, MAX_COUNT) &&
-           check_size(c, TK_PARAMETER_DELTA_KEY_HEADS, m->delta_key_heads, MAX_COUNT) &&
-           check_size(c, TK_PARAMETER_DELTA_VALUE_HEADS, m->delta_value_heads,
-                      MAX_WIDTH / m->delta_size) &&
-           require(c, m->delta_value_heads % m->delta_key_heads == 0, TK_PARAMETER_DELTA_KEY_HEADS,
-                   "a divisor of ssm.time_step_rank");
-}
-
-static bool check_feed_forward(const checking *c, const tk_hyperparameters *m)
-{
-    if (m->traits & TK_DENSE)
-        return check_size(c, TK_PARAMETER_FEED, m->feed, MAX_WIDTH);
-    tk_parameter width =
-        m->traits & TK_EXPERT_LENGTH ? TK_PARAMETER_EXPERT_FEED : TK_PARAMETER_FEED;
-    return check_size(c, TK_PARAMETER_EXPERTS, m->experts, MAX_COUNT) &&
-           check_size(c, TK_PARAMETER_EXPERTS_USED, m->experts_used, MAX_COUNT) &&
-           require(c, m->experts_used <= m->experts, TK_PARAMETER_EXPERTS_USED,
-                   "at most expert_count") &&
-           check_size(c, width, m->expert_feed, MAX_WIDTH) &&
-           (!(m->traits & TK_SHARED_EXPERT) ||
-            check_size(c, TK_PARAMETER_SHARED_FEED, m->shared_feed, MAX_WIDTH));
-}
-
-static bool check_model(const checking *c, const tk_hyperparameters *m)
-{
-    if (!tk_architecture_can(m->architecture, TK_RUNS))
-        return TK_FAIL(c->report, "run.unsupported", tk_at_key(TK_KEY_ARCHITECTURE),
+    const tk_header *header = m->header;
+    if (!m->is_known)
+        return TK_FAIL(report, "run.unsupported", tk_at_key(TK_KEY_ARCHITECTURE),
                        "The architecture is '%s', and ternkit runs only %s. " ELSEWHERE,
-                       tk_text_label(tk_header_get(c->header, TK_KEY_ARCHITECTURE)).text,
+                       tk_text_label(tk_header_get(header, TK_KEY_ARCHITECTURE)).text,
                        tk_architecture_list(TK_RUNS).text);
-    return check_size(c, TK_PARAMETER_LAYERS, m->layers, MAX_COUNT) &&
-           require(c, m->mtp_layers < m->layers, TK_PARAMETER_MTP_LAYERS, "below block_count") &&
-           check_size(c, TK_PARAMETER_WIDTH, m->width, MAX_WIDTH) &&
-           check_real(c, TK_PARAMETER_EPSILON, m->epsilon) && check_attention(c, m) &&
-           (!(m->traits & TK_HYBRID) || check_delta(c, m)) && check_feed_forward(c, m);
+    tk_layer first = tk_layer_of(m, 0);
+    for (tk_parameter p = 0; p < TK_PARAMETER_COUNT; p++)
+        if (tk_parameter_about(p)->field && tk_parameter_is_read(m, p) &&
+            !check_parameter(m, &first, p, report))
+            return false;
+    tk_violations violations;
+    tk_find_violations(m, &violations);
+    if (violations.count > 0)
+        return refuse_key(header, violations.items[0].parameter, violations.items[0].demand.text,
+                          report);
+    if (m->mtp_layers == m->layers)
+        return refuse_key(header, TK_PARAMETER_MTP_LAYERS, "below block_count", report);
+    if (!m->is_causal)
+        return refuse_feature(header, TK_PARAMETER_CAUSAL, "asks to look ahead", report);
+    tk_label scaling = tk_text_label(tk_parameter_value(header, TK_PARAMETER_ROPE_SCALING));
+    return m->rope.scaling == TK_SCALING_LINEAR || m->rope.scaling == TK_SCALING_YARN ||
+           refuse_feature(header, TK_PARAMETER_ROPE_SCALING,
+                          tk_label_format("is '%.40s'", scaling.text).text, report);
+}
+
+/* A tensor that has no role stands for a feature that the pass lacks, so it stops the run rather
+ * than being passed over. */
+static bool bind_tensor(tk_network *n, const tk_tensor *tensor, tk_report *report)
+{
+    uint64_t layer = 0;
+    bool is_in_layer = tk_name_in_layer(tensor->name, &layer);
+    tk_placement place;
+    if (layer >= n->layer_count || !tk_place_tensor(&n->model, tensor, &place) || !place.role)
+        return TK_FAIL(report, "run.unsupported", tk_at_tensor(tensor->name),
+                       "ternkit's forward pass has no use for %s, and would not compute what the "
+                       "file means. Test the file in a runtime, such as llama-perplexity.",
+                       tensor->name);
+    if (!tk_tensor_same_shape(tensor, &place.shape))
+        return TK_FAIL(report, "run.tensor", tk_at_tensor(tensor->name),
+                       "%s is %s where the keys call for %s, so the model cannot run. " CURE,
+                       tensor->name, tk_shape_label(tensor).text,
+                       tk_shape_label(&place.shape).text);
+    tk_role_tensors *weights = &(is_in_layer ? &n->layers[layer] : &n->ends)->roles[place.role];
+    *(place.use == TK_USE_BIAS ? &weights->bias : &weights->weight) = tensor;
+    return tk_require_decodable(tensor, report);
+}
+
+static bool check_complete(const tk_network *n, uint64_t layer, tk_report *report)
+{
+    tk_label name;
+    return !tk_next_missing_tensor(&n->model, layer, &(size_t){0}, &name) ||
+           TK_FAIL(report, "run.tensor", tk_at_tensor(name.text),
+                   "%s is missing, so the model cannot run. " CURE, name.text);
+}
+
+static bool bind_tensors(tk_network *network, tk_report *report)
+{
+    tk_hyperparameters *model = &network->model;
+    const tk_header *header = model->header;
+    if (!check_complete(network, TK_NO_LAYER, report))
+        return false;
+    /* An embedding with no row, or with more than ids can count, then has the wrong shape. */
+    model->vocabulary = tk_min(tk_max(model->vocabulary, 1), UINT32_MAX);
+    for (const tk_tensor *t = header->tensors; t < header->tensors + header->tensor_count; t++)
+        if (!tk_name_is_mtp(model, t->name) && !bind_tensor(network, tk_tensor_values(t), report))
+            return false;
+    for (size_t layer = 0; layer < network->layer_count; layer++)
+        if (!check_complete(network, layer, report))
+            return false;
+    tk_role_tensors *ends = network->ends.roles;
+    if (!ends[TK_ROLE_OUTPUT].weight)
+        ends[TK_ROLE_OUTPUT] = ends[TK_ROLE_EMBEDDING];
+    return true;
 }
 
 tk_network *tk_network_read(const tk_header *header, tk_report *report)
 {
     tk_hyperparameters model = tk_hyperparameters_read(header);
-    if (!check_model(&(checking){header, report}, &model))
+    if (!check_keys(&model, report))
         return NULL;
     size_t layers = tk_trunk_layers(&model);
-    tk_network *network = tk_alloc(1, sizeof *network + layers * sizeof(tk_layer), report);
+    tk_network *network = tk_alloc(1, sizeof *network + layers * sizeof(tk_network_layer), report);
     if (!network)
         return NULL;
-    *network = (tk_network){model, .layer_count = layers};
-    if (tk_network_bind(network, report))
+    *network = (tk_network){model, {tk_layer_of(&model, TK_NO_LAYER)}, layers};
+    for (size_t i = 0; i < layers; i++)
+        network->layers[i].description = tk_layer_of(&model, i);
+    if (bind_tensors(network, report))
         return network;
     free(network);
     return NULL;
@@ -150,8 +179,8 @@ tk_network *tk_network_read(const tk_header *header, tk_report *report)
 void tk_network_substitute(tk_network *network, tk_substitute *substitute, void *context)
 {
     for (size_t i = 0; i <= network->layer_count; i++) {
-        tk_layer *layer = i < network->layer_count ? &network->layers[i] : &network->ends;
-        for (tk_weights *w = layer->roles; w < layer->roles + TK_ROLE_COUNT; w++) {
+        tk_network_layer *layer = i < network->layer_count ? &network->layers[i] : &network->ends;
+        for (tk_role_tensors *w = layer->roles; w < layer->roles + TK_ROLE_COUNT; w++) {
             const tk_tensor *bias = w->bias ? substitute(context, w->bias).weight : NULL;
             if (w->weight)
                 *w = substitute(context, w->weight);

@@ -4,24 +4,25 @@
 #define TK_INFER_NETWORK_H
 
 #include "hadamard/rotation.h"
-#include "model/schema.h"
+#include "model/tensors.h"
 
 /* The tensors are NULL for a role that is not filled. */
-typedef struct tk_weights {
+typedef struct tk_role_tensors {
     const tk_tensor *weight;
     const tk_tensor *bias;
     const tk_basis *basis; /* of `weight`, if that is not the one that the rotation gives */
-} tk_weights;
+} tk_role_tensors;
 
-typedef struct tk_layer {
-    tk_weights roles[TK_ROLE_COUNT];
-} tk_layer;
+typedef struct tk_network_layer {
+    tk_layer description;
+    tk_role_tensors roles[TK_ROLE_COUNT];
+} tk_network_layer;
 
 typedef struct tk_network {
     tk_hyperparameters model;
-    tk_layer ends;      /* the roles outside the layers; a tied output is the embedding */
-    size_t layer_count; /* without MTP layers */
-    tk_layer layers[];
+    tk_network_layer ends; /* the roles outside the layers; a tied output is the embedding */
+    size_t layer_count;    /* without MTP layers */
+    tk_network_layer layers[];
 } tk_network;
 
 /* A model, ready to run. */
@@ -30,18 +31,15 @@ typedef struct tk_subject {
     const tk_rotation *rotation;
 } tk_subject;
 
-/* It borrows the header; release it with free(). Fails with "run.unsupported" for what the forward
- * pass lacks, and with "run.key" or "run.tensor" for a model that contradicts itself. */
+/* The header must outlive the network; free it with free(). Fails with "run.unsupported" for what
+ * the forward pass lacks, and with "run.key" or "run.tensor" for a model that contradicts itself.
+ */
 tk_network *tk_network_read(const tk_header *header, tk_report *report);
 
 /* What is to be read in place of one of the header's tensors, and in which basis. */
-typedef tk_weights tk_substitute(void *context, const tk_tensor *tensor);
+typedef tk_role_tensors tk_substitute(void *context, const tk_tensor *tensor);
 
 /* Has a network read other tensors of the same shapes. */
 void tk_network_substitute(tk_network *network, tk_substitute *substitute, void *context);
-
-/* The second half of tk_network_read: fills the roles of a network whose hyperparameters have
- * passed. */
-bool tk_network_bind(tk_network *network, tk_report *report);
 
 #endif

@@ -1,16 +1,38 @@
-#include "infer/layer.h"
+#include "infer/steps.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum { LINE_FLOATS = 16 };
 
-static void enter(tk_pass *pass, uint64_t layer)
+const tk_sublayer *tk_mixer_of(const tk_layer *layer)
 {
+    static const tk_sublayer *const mixers[TK_MIXER_KINDS] = {
+        [TK_MIXER_ATTENTION] = &tk_attention_mixer,
+        [TK_MIXER_DELTA_NET] = &tk_delta_net_mixer,
+    };
+    return mixers[layer->mixer];
+}
+
+const tk_sublayer *tk_ffn_of(const tk_layer *layer)
+{
+    static const tk_sublayer *const ffns[TK_FFN_KINDS] = {
+        [TK_FFN_DENSE] = &tk_dense_ffn,
+        [TK_FFN_EXPERTS] = &tk_experts_ffn,
+    };
+    return ffns[layer->ffn.kind];
+}
+
+/* Starts half a layer, or a step outside the layers. */
+static void enter(tk_pass *pass, uint64_t index)
+{
+    const tk_network *network = pass->network;
+    assert(index == TK_NO_LAYER || index < network->layer_count);
+    const tk_network_layer *layer = index == TK_NO_LAYER ? &network->ends : &network->layers[index];
     tk_arena_free(&pass->vectors);
     pass->loaded = (tk_input){0};
-    pass->layer = layer;
-    pass->roles =
-        (layer == TK_NO_LAYER ? &pass->network->ends : &pass->network->layers[layer])->roles;
+    pass->layer = &layer->description;
+    pass->roles = layer->roles;
 }
 
 tk_pass *tk_pass_new(tk_subject subject, const tk_pass_options *options, tk_work *work,
@@ -31,8 +53,7 @@ tk_pass *tk_pass_new(tk_subject subject, const tk_pass_options *options, tk_work
     pass->floats = options->precision == TK_PRECISION_FLOAT
                        ? pass->usual
                        : tk_activations_new(TK_PRECISION_FLOAT, report);
-    if (pass->values && pass->caches && pass->reader && pass->usual && pass->floats &&
-        tk_pass_prepare_rope(pass))
+    if (pass->values && pass->caches && pass->reader && pass->usual && pass->floats)
         return pass;
     tk_pass_free(pass);
     return NULL;
@@ -44,7 +65,8 @@ void tk_pass_free(tk_pass *pass)
         return;
     tk_arena_free(&pass->arena);
     tk_arena_free(&pass->vectors);
-    tk_buffer_free(&pass->room);
+    tk_buffer_free(&pass->scratch);
+    tk_buffer_free(&pass->rope_tables);
     tk_buffer_free(&pass->folded);
     tk_buffer_free(&pass->gathered);
     tk_reader_free(pass->reader);
@@ -60,41 +82,44 @@ void tk_pass_free(tk_pass *pass)
 
 void tk_pass_resize(tk_pass *pass, size_t sequences, size_t length)
 {
+    assert(sequences * length <= pass->options.sequences * pass->options.length);
     pass->sequences = sequences;
     pass->length = length;
     pass->tokens = sequences * length;
 }
 
-bool tk_pass_claim(tk_pass *pass, const tk_claim *claims)
+bool tk_pass_scratch(tk_pass *pass, const tk_scratch_array *arrays)
 {
     size_t total = 0;
-    for (const tk_claim *c = claims; c->array; c++)
+    for (const tk_scratch_array *c = arrays; c->array; c++)
         total += tk_round_up(c->count, LINE_FLOATS);
-    float *room = tk_buffer_scratch(&pass->room, total * sizeof(float), pass->report);
-    for (const tk_claim *c = claims; room && c->array; room += tk_round_up(c++->count, LINE_FLOATS))
+    float *room = tk_buffer_scratch(&pass->scratch, total * sizeof(float), pass->report);
+    for (const tk_scratch_array *c = arrays; room && c->array;
+         room += tk_round_up(c++->count, LINE_FLOATS))
         *c->array = room;
     return room != NULL;
 }
 
 float *tk_pass_cache(tk_pass *pass, size_t count)
 {
-    float **cache = &pass->caches[pass->layer];
-    return *cache =
-               *cache ? *cache : tk_arena_alloc(&pass->arena, count, sizeof(float), pass->report);
+    float **cache = &pass->caches[pass->layer->index];
+    if (!*cache)
+        *cache = tk_arena_alloc(&pass->arena, count, sizeof(float), pass->report);
+    return *cache;
 }
 
 bool tk_pass_embed(tk_pass *pass, const uint32_t *ids, float *hidden)
 {
     size_t width = pass->model->width;
     enter(pass, TK_NO_LAYER);
-    tk_weights table = pass->roles[TK_ROLE_EMBEDDING];
+    tk_role_tensors table = pass->roles[TK_ROLE_EMBEDDING];
     tk_basis basis = table.basis ? *table.basis : tk_rotation_basis(pass->rotation, table.weight);
     for (size_t token = 0; token < pass->tokens; token++)
         if (!tk_read_floats(pass->reader, table.weight, ids[token] * width, width,
                             hidden + token * width, pass->report))
             return false;
     tk_unfold_rows(&basis, hidden, pass->tokens, pass->values);
-    return tk_pass_show(pass, "inp_embd", TK_ROLE_EMBEDDING, hidden, width);
+    return tk_pass_observe(pass, "inp_embd", TK_ROLE_EMBEDDING, hidden, width);
 }
 
 typedef struct norming {
@@ -120,7 +145,7 @@ static bool normalize(tk_pass *pass, tk_role role, const char *name, const float
     const tk_tensor *norm = pass->roles[role].weight;
     norming n = {pass, x, tk_pass_vector(pass, norm), width, norm->count, y};
     return n.weights && tk_parallel(pass->work, pass->tokens, normalize_token, &n, pass->report) &&
-           tk_pass_show(pass, name, role, y, width);
+           tk_pass_observe(pass, name, role, y, width);
 }
 
 bool tk_pass_normalize(tk_pass *pass, tk_role role, const char *name, float *x, size_t width)
@@ -131,29 +156,28 @@ bool tk_pass_normalize(tk_pass *pass, tk_role role, const char *name, float *x, 
 static bool add_values(tk_pass *pass, float *hidden, const char *name)
 {
     pass->math->add_scaled(hidden, pass->values, 1, pass->tokens * pass->model->width);
-    return tk_pass_show(pass, name, TK_ROLE_NONE, hidden, pass->model->width);
+    return tk_pass_observe(pass, name, TK_ROLE_NONE, hidden, pass->model->width);
 }
 
-bool tk_pass_mix(tk_pass *pass, size_t layer, float *hidden)
+bool tk_pass_mixer(tk_pass *pass, size_t layer, float *hidden)
 {
     enter(pass, layer);
     return normalize(pass, TK_ROLE_MIXER_NORM, "attn_norm", hidden, pass->model->width,
                      pass->values) &&
-           (pass->roles[TK_ROLE_DELTA_OUT].weight ? tk_pass_delta_net : tk_pass_attend)(pass) &&
-           add_values(pass, hidden, "ffn_inp");
+           tk_mixer_of(pass->layer)->forward(pass) && add_values(pass, hidden, "ffn_inp");
 }
 
-bool tk_pass_feed(tk_pass *pass, size_t layer, float *hidden)
+bool tk_pass_ffn(tk_pass *pass, size_t layer, float *hidden)
 {
     enter(pass, layer);
-    return normalize(pass, TK_ROLE_FEED_NORM, "ffn_norm", hidden, pass->model->width,
+    return normalize(pass, TK_ROLE_FFN_NORM, "ffn_norm", hidden, pass->model->width,
                      pass->values) &&
-           tk_pass_feed_forward(pass) && add_values(pass, hidden, "l_out");
+           tk_ffn_of(pass->layer)->forward(pass) && add_values(pass, hidden, "l_out");
 }
 
 bool tk_pass_layer(tk_pass *pass, size_t layer, float *hidden)
 {
-    return tk_pass_mix(pass, layer, hidden) && tk_pass_feed(pass, layer, hidden);
+    return tk_pass_mixer(pass, layer, hidden) && tk_pass_ffn(pass, layer, hidden);
 }
 
 bool tk_pass_end(tk_pass *pass, const float *hidden, size_t skipped)
@@ -181,9 +205,9 @@ bool tk_pass_run(tk_pass *pass, const uint32_t *ids, size_t skipped)
 
 float *tk_pass_logits(tk_pass *pass, size_t first, size_t count)
 {
-    float *logits = NULL;
-    return tk_pass_claim(pass, (tk_claim[]){{&logits, pass->loaded.plain.columns * count}, {0}}) &&
-                   tk_pass_multiply(pass, pass->loaded.matrix, first, count, logits)
-               ? logits
-               : NULL;
+    assert(pass->loaded.role == TK_ROLE_OUTPUT && first % 8 == 0);
+    float *logits = tk_buffer_scratch(
+        &pass->scratch, pass->loaded.plain.columns * count * sizeof *logits, pass->report);
+    return logits && tk_pass_multiply(pass, pass->loaded.matrix, first, count, logits) ? logits
+                                                                                       : NULL;
 }

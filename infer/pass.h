@@ -10,21 +10,22 @@
 #include "quant/matmul/matmul.h"
 
 /* A value within the pass. A column is a token. */
-typedef struct tk_shown {
+typedef struct tk_observed {
     const char *name;        /* llama.cpp's, such as "attn_norm" or "l_out" */
     uint64_t layer;          /* or TK_NO_LAYER */
     const tk_tensor *source; /* the tensor that has just gone into it, or NULL */
     tk_batch values;
-} tk_shown;
+} tk_observed;
 
-#define TK_NO_ROUTE UINT32_MAX
+#define TK_NO_CHOICE UINT32_MAX
 
-/* Each token takes `used` routes, best first; route r is token r / used's. */
-typedef struct tk_routes {
+/* Where the router sends the tokens. Each makes `used` choices of an expert, best first, so choice
+ * i is that of token i / used. */
+typedef struct tk_routing {
     size_t used, count;
-    const uint32_t *experts;      /* by route */
-    const uint32_t *first, *next; /* a list of the routes to each expert, ended by TK_NO_ROUTE */
-} tk_routes;
+    const uint32_t *experts;      /* by choice */
+    const uint32_t *first, *next; /* by expert: a list of its choices, ended by TK_NO_CHOICE */
+} tk_routing;
 
 /* What a matrix is about to multiply. */
 typedef struct tk_input {
@@ -32,14 +33,14 @@ typedef struct tk_input {
     tk_role role;
     const tk_tensor *matrix;
     tk_basis basis;
-    tk_batch plain, rotated; /* the second is in the matrix's basis */
-    const tk_routes *routes; /* NULL unless the matrix has experts */
+    tk_batch plain, rotated;   /* the second is in the matrix's basis */
+    const tk_routing *routing; /* NULL unless the matrix has experts */
 } tk_input;
 
-/* Experts share one column for each token, or have one for each route. */
-static inline size_t tk_column_of_route(const tk_input *input, size_t route)
+/* Experts share one column for each token, or have one for each choice. */
+static inline size_t tk_column_of_choice(const tk_input *input, size_t choice)
 {
-    return input->plain.columns == input->routes->count ? route : route / input->routes->used;
+    return input->plain.columns == input->routing->count ? choice : choice / input->routing->used;
 }
 
 /* Of columns that are ordered like the input's, copies those that go to one expert. */
@@ -47,7 +48,7 @@ tk_batch tk_gather_expert(const tk_input *input, const float *columns, size_t ex
 
 /* Either function may be NULL, and ends the step by returning false. */
 typedef struct tk_observer {
-    bool (*value)(void *context, const tk_shown *shown, tk_report *report);
+    bool (*value)(void *context, const tk_observed *observed, tk_report *report);
     bool (*input)(void *context, const tk_input *input, tk_report *report);
     void *context;
 } tk_observer;
@@ -70,7 +71,7 @@ enum { TK_LOGIT_SLICE = 2048 };
 
 typedef struct tk_pass tk_pass;
 
-/* It borrows the subject's parts and the work, and every later call reports to `report`. */
+/* The network and `work` must outlive the pass. Every later call adds its errors to `report`. */
 tk_pass *tk_pass_new(tk_subject subject, const tk_pass_options *options, tk_work *work,
                      tk_report *report);
 void tk_pass_free(tk_pass *pass);
@@ -81,9 +82,9 @@ void tk_pass_resize(tk_pass *pass, size_t sequences, size_t length);
 /* The ids are below model.vocabulary. */
 bool tk_pass_embed(tk_pass *pass, const uint32_t *ids, float *hidden);
 
-/* The halves of a layer, attention or a delta net and then the feed-forward; and both. */
-bool tk_pass_mix(tk_pass *pass, size_t layer, float *hidden);
-bool tk_pass_feed(tk_pass *pass, size_t layer, float *hidden);
+/* The two halves of a layer, each of which adds to `hidden`; and both in turn. */
+bool tk_pass_mixer(tk_pass *pass, size_t layer, float *hidden);
+bool tk_pass_ffn(tk_pass *pass, size_t layer, float *hidden);
 bool tk_pass_layer(tk_pass *pass, size_t layer, float *hidden);
 
 /* Ends a batch, and readies the output head for all but the first `skipped` of each sequence. */

@@ -1,79 +1,12 @@
 #include "model/counterparts.h"
 
 #include "core/bytes.h"
+#include "model/family.h"
 #include "model/names.h"
+#include "model/tensors.h"
 
 #include <inttypes.h>
 #include <math.h>
-
-typedef enum rule {
-    PLAIN,
-    NORM, /* which a hybrid stores less 1 */
-    EXPERTS,
-    ROTATED,   /* by RoPE */
-    MIXED_QKV, /* q, k and then value heads */
-    MIXED_Z,
-    TAPS,        /* likewise, but never part of a larger matrix */
-    HEAD_ROWS,   /* a row for each value head */
-    HEAD_ITEMS,  /* an item for each */
-    DECAY,       /* the same, as a logarithm */
-    HEAD_INPUTS, /* value heads in its columns */
-} rule;
-
-typedef struct entry {
-    const char *stem, *module;
-    rule rule;
-    tk_traits traits;
-} entry;
-
-/* clang-format off */
-static const entry entries[] = {
-    {"token_embd",             "model.embed_tokens",        PLAIN,       TK_ENDS},
-    {"output_norm",            "model.norm",                NORM,        TK_ENDS},
-    {"output",                 "lm_head",                   PLAIN,       TK_ENDS},
-    {"nextn.eh_proj",          "mtp.fc",                    PLAIN,       TK_MTP},
-    {"nextn.enorm",            "mtp.pre_fc_norm_embedding", NORM,        TK_MTP},
-    {"nextn.hnorm",            "mtp.pre_fc_norm_hidden",    NORM,        TK_MTP},
-    {"nextn.shared_head_norm", "mtp.norm",                  NORM,        TK_MTP},
-
-    {"attn_norm",              "input_layernorm",           NORM,        TK_LAYER},
-    {"ffn_norm",               "post_attention_layernorm",  NORM,        TK_LAYER},
-    {"post_attention_norm",    "post_attention_layernorm",  NORM,        TK_LAYER},
-    {"attn_q",                 "self_attn.q_proj",          ROTATED,     TK_ATTENTION},
-    {"attn_k",                 "self_attn.k_proj",          ROTATED,     TK_ATTENTION},
-    {"attn_v",                 "self_attn.v_proj",          PLAIN,       TK_ATTENTION},
-    {"attn_output",            "self_attn.o_proj",          PLAIN,       TK_ATTENTION},
-    {"attn_q_norm",            "self_attn.q_norm",          NORM,        TK_ATTENTION},
-    {"attn_k_norm",            "self_attn.k_norm",          NORM,        TK_ATTENTION},
-    {"attn_sub_norm",          "self_attn.attn_sub_norm",   NORM,        TK_ATTENTION},
-
-    {"attn_qkv",               "linear_attn.in_proj_qkv",   MIXED_QKV,   TK_DELTA | TK_SPLIT_RATES},
-    {"attn_gate",              "linear_attn.in_proj_z",     MIXED_Z,     TK_DELTA | TK_SPLIT_RATES},
-    {"attn_qkv",               "linear_attn.in_proj_qkvz",  MIXED_QKV,   TK_DELTA | TK_JOINT_RATES},
-    {"attn_gate",              "linear_attn.in_proj_qkvz",  MIXED_Z,     TK_DELTA | TK_JOINT_RATES},
-    {"ssm_alpha",              "linear_attn.in_proj_a",     HEAD_ROWS,   TK_DELTA},
-    {"ssm_beta",               "linear_attn.in_proj_b",     HEAD_ROWS,   TK_DELTA},
-    {"ssm_ba",                 "linear_attn.in_proj_ba",    PLAIN,       TK_DELTA},
-    {"ssm_conv1d",             "linear_attn.conv1d",        TAPS,        TK_DELTA},
-    {"ssm_dt.bias",            "linear_attn.dt_bias",       HEAD_ITEMS,  TK_DELTA},
-    {"ssm_a",                  "linear_attn.A_log",         DECAY,       TK_DELTA},
-    {"ssm_norm",               "linear_attn.norm",          PLAIN,       TK_DELTA},
-    {"ssm_out",                "linear_attn.out_proj",      HEAD_INPUTS, TK_DELTA},
-
-    {"ffn_gate",               "mlp.gate_proj",             PLAIN,       TK_LAYER},
-    {"ffn_up",                 "mlp.up_proj",               PLAIN,       TK_LAYER},
-    {"ffn_down",               "mlp.down_proj",             PLAIN,       TK_LAYER},
-    {"ffn_sub_norm",           "mlp.ffn_sub_norm",          NORM,        TK_LAYER},
-    {"ffn_gate_inp",           "mlp.gate",                  PLAIN,       TK_LAYER | TK_EXPERT_LENGTH},
-    {"ffn_gate_exps",          "gate_proj",                 EXPERTS,     TK_LAYER | TK_EXPERT_LENGTH},
-    {"ffn_up_exps",            "up_proj",                   EXPERTS,     TK_LAYER | TK_EXPERT_LENGTH},
-    {"ffn_down_exps",          "down_proj",                 EXPERTS,     TK_LAYER | TK_EXPERT_LENGTH},
-    {"ffn_gate_inp_shexp",     "mlp.shared_expert_gate",    PLAIN,       TK_LAYER},
-    {"ffn_gate_shexp",         "mlp.shared_expert.gate_proj", PLAIN,     TK_LAYER},
-    {"ffn_up_shexp",           "mlp.shared_expert.up_proj",   PLAIN,     TK_LAYER},
-    {"ffn_down_shexp",         "mlp.shared_expert.down_proj", PLAIN,     TK_LAYER},
-};
-/* clang-format on */
 
 /* A key head's share of the joint matrix is q, k, `repeats` heads of v, and as many of z. */
 static tk_stretch place_in_qkvz(const tk_order *o, uint64_t index)
@@ -104,81 +37,121 @@ tk_stretch tk_order_at(const tk_order *o, uint64_t index)
     return (tk_stretch){o->kept + head * o->head + within, o->head - within};
 }
 
-float tk_change_apply(tk_change change, float value)
+float tk_transform_value(tk_value_transform change, float value)
 {
     return change == TK_PLUS_ONE ? value + 1 : change ? (float)-exp((double)value) : value;
 }
 
-float tk_change_undo(tk_change change, float value)
+float tk_restore_value(tk_value_transform change, float value)
 {
     return change == TK_PLUS_ONE ? value - 1 : change ? (float)log((double)-value) : value;
 }
 
-static tk_order value_heads(const tk_hyperparameters *m, uint64_t kept, uint64_t size)
+/* `kept` rows or columns come first, and then `size` for each value head. */
+static tk_order value_heads(const tk_delta_net *net, uint64_t kept, uint64_t size)
 {
-    uint64_t repeats = m->delta_value_heads / m->delta_key_heads;
-    bool moves = (m->traits & TK_SPLIT_RATES) && repeats > 1 && m->delta_key_heads > 1;
-    return moves ? (tk_order){TK_VALUE_HEADS, kept, size, m->delta_key_heads, repeats}
+    uint64_t repeats = net->value_heads / net->key_heads;
+    bool moves = !net->groups_heads && repeats > 1 && net->key_heads > 1;
+    return moves ? (tk_order){TK_VALUE_HEADS, kept, size, net->key_heads, repeats}
                  : (tk_order){TK_IN_ORDER};
 }
 
-static void order_delta_net(const tk_hyperparameters *m, rule kind, tk_counterpart *c)
+/* Where GGUF keeps the heads grouped, the checkpoint has one matrix for q, k, v and z. */
+static void take_from_qkvz(const tk_delta_net *net, tk_shuffle shuffle, tk_counterpart *c)
 {
-    uint64_t size = m->delta_size, keys = 2 * m->delta_key_heads * size;
-    if ((kind == MIXED_QKV || kind == MIXED_Z) && (m->traits & TK_JOINT_RATES)) {
-        c->rows = (tk_order){kind == MIXED_Z ? TK_Z_OF_QKVZ : TK_QKV_OF_QKVZ, 0, size,
-                             m->delta_key_heads, m->delta_value_heads / m->delta_key_heads};
-        c->joint_rows = keys + 2 * m->delta_value_heads * size;
-    } else if (kind < HEAD_ITEMS) {
-        c->rows = value_heads(m, kind == MIXED_QKV || kind == TAPS ? keys : 0,
-                              kind == HEAD_ROWS ? 1 : size);
-    } else {
-        c->columns = value_heads(m, 0, kind == HEAD_INPUTS ? size : 1);
-    }
+    c->rows =
+        (tk_order){shuffle, 0, net->head_size, net->key_heads, net->value_heads / net->key_heads};
+    c->joint_rows = tk_delta_net_channels(net) + net->value_heads * net->head_size;
 }
 
-static void follow_rule(const tk_hyperparameters *m, rule kind, tk_counterpart *c)
+/* Sets the orders and the transform, and returns the name of the module within its layer. */
+static const char *apply_storage(const tk_layer *layer, const tk_placement *place,
+                                 tk_counterpart *c)
 {
-    c->change = kind == DECAY                             ? TK_MINUS_EXP
-                : kind == NORM && (m->traits & TK_HYBRID) ? TK_PLUS_ONE
-                                                          : TK_SAME_VALUE;
-    if (kind == ROTATED && !(m->traits & TK_ROPE_HALVES))
-        *(strcmp(c->leaf, ".bias") == 0 ? &c->columns : &c->rows) =
-            (tk_order){TK_ROPE_PAIRS, .head = m->key_size};
-    if (kind >= MIXED_QKV)
-        order_delta_net(m, kind, c);
+    const tk_delta_net *net = &layer->delta_net;
+    uint64_t keys = 2 * net->key_heads * net->head_size;
+    bool is_z = place->storage == TK_STORED_DELTA_Z;
+    if (net->groups_heads && (is_z || place->storage == TK_STORED_DELTA_QKV)) {
+        take_from_qkvz(net, is_z ? TK_Z_OF_QKVZ : TK_QKV_OF_QKVZ, c);
+        return "linear_attn.in_proj_qkvz";
+    }
+    switch (place->storage) {
+    case TK_STORED_ALIKE:
+    case TK_STORED_NORM:
+        break;
+    case TK_STORED_EXPERTS:
+        c->expert = place->module;
+        return "mlp";
+    case TK_STORED_ROPE_HEADS:
+        if (layer->attention.pairing == TK_ROPE_ADJACENT)
+            *(place->use == TK_USE_BIAS ? &c->columns : &c->rows) =
+                (tk_order){TK_ROPE_PAIRS, .head = layer->attention.key_size};
+        break;
+    case TK_STORED_DELTA_QKV:
+    case TK_STORED_DELTA_CONV:
+    case TK_STORED_DELTA_Z:
+        c->rows = value_heads(net, is_z ? 0 : keys, net->head_size);
+        break;
+    case TK_STORED_HEAD_ROWS:
+        c->rows = value_heads(net, 0, 1);
+        break;
+    case TK_STORED_HEAD_COLUMNS:
+        c->columns = value_heads(net, 0, net->head_size);
+        break;
+    case TK_STORED_HEAD_ITEMS:
+    case TK_STORED_HEAD_LOGS:
+        c->columns = value_heads(net, 0, 1);
+        c->change = place->storage == TK_STORED_HEAD_LOGS ? TK_MINUS_EXP : TK_SAME_VALUE;
+        c->leaf = "";
+        break;
+    }
+    return place->module;
 }
 
 bool tk_has_counterparts(const tk_hyperparameters *m)
 {
+    bool can_pair = tk_layer_of(m, 0).attention.pairing == TK_ROPE_HALVES || m->key_size % 2 == 0;
+    bool can_group = m->delta_head_size && m->delta_key_heads && m->delta_value_heads &&
+                     m->delta_value_heads % m->delta_key_heads == 0;
     return tk_architecture_can(m->architecture, TK_IMPORTS) && m->heads && m->kv_heads &&
-           m->key_size && ((m->traits & TK_ROPE_HALVES) || m->key_size % 2 == 0) &&
-           (!(m->traits & TK_HYBRID) ||
-            (m->delta_size && m->delta_key_heads && m->delta_value_heads &&
-             m->delta_value_heads % m->delta_key_heads == 0));
+           m->key_size && can_pair && (!tk_is_hybrid(m) || can_group);
 }
 
 bool tk_counterpart_of(const tk_hyperparameters *model, const char *name, tk_counterpart *found)
 {
-    uint64_t layer = 0, trunk = tk_trunk_layers(model);
-    const char *rest = tk_name_in_layer(name, &layer);
-    tk_traits traits = rest ? tk_layer_traits(model, layer) : model->traits | TK_ENDS;
-    name = rest ? rest : name;
-    for (const entry *e = entries; e < entries + TK_COUNT(entries); e++) {
-        if (!tk_has_traits(traits, e->traits) || !tk_starts_with(name, e->stem))
-            continue;
-        const char *leaf = name + strlen(e->stem), *own = e->rule == EXPERTS ? "mlp" : e->module;
-        if (*leaf && strcmp(leaf, ".weight") != 0 && (!rest || strcmp(leaf, ".bias") != 0))
-            continue;
-        *found = (tk_counterpart){
-            e->traits & (TK_ENDS | TK_MTP) ? tk_label_format("%s", own)
-            : layer < trunk ? tk_label_format("model.layers.%" PRIu64 ".%s", layer, own)
-                            : tk_label_format("mtp.layers.%" PRIu64 ".%s", layer - trunk, own),
-            e->rule == EXPERTS ? e->module : NULL, leaf};
-        follow_rule(model, e->rule, found);
-        return true;
-    }
-    return false;
+    const tk_model_class *class = tk_class_of(model, NULL);
+    uint64_t index = TK_NO_LAYER, trunk = tk_trunk_layers(model);
+    tk_name_in_layer(name, &index);
+    tk_layer layer = tk_layer_of(model, index);
+    tk_placement place;
+    if (!tk_place_tensor(model, &(tk_tensor){.name = name}, &place) || !place.module)
+        return false;
+    /* The table has the names that experts have in the classes that we know. */
+    bool is_of_experts = place.storage == TK_STORED_EXPERTS || place.role == TK_ROLE_ROUTER;
+    if (is_of_experts &&
+        !tk_class_setting(class, tk_parameter_about(TK_PARAMETER_EXPERTS)->setting))
+        return false;
+    *found = (tk_counterpart){.leaf = place.use == TK_USE_BIAS ? ".bias" : ".weight"};
+    if (place.storage == TK_STORED_NORM && class->norms_lack_one)
+        found->change = TK_PLUS_ONE;
+    const char *module = apply_storage(&layer, &place, found);
+    if (index == TK_NO_LAYER || tk_name_about(name).is_mtp)
+        found->module = tk_label_format("%s", module);
+    else
+        found->module = tk_label_format("%s.layers.%" PRIu64 ".%s", layer.is_mtp ? "mtp" : "model",
+                                        layer.is_mtp ? index - trunk : index, module);
+    return true;
+}
+
+const char *tk_bias_setting(tk_role role)
+{
+    static const char *const settings[TK_ROLE_COUNT] = {
+        [TK_ROLE_QUERY] = "attention_bias", [TK_ROLE_KEY] = "attention_bias",
+        [TK_ROLE_VALUE] = "attention_bias", [TK_ROLE_ATTENTION_OUT] = "attention_bias",
+        [TK_ROLE_GATE] = "mlp_bias",        [TK_ROLE_UP] = "mlp_bias",
+        [TK_ROLE_DOWN] = "mlp_bias",
+    };
+    return settings[role];
 }
 
 tk_label tk_expert_module(const tk_counterpart *c, uint64_t expert)

@@ -1,9 +1,9 @@
-/* What a tensor is in a transformers checkpoint: its name there, and how its values differ. One
- * table serves import, export and adapters. */
+/* What a tensor is in a transformers checkpoint: its name there, and how its values differ. It
+ * serves import, export and adapters alike. */
 #ifndef TK_MODEL_COUNTERPARTS_H
 #define TK_MODEL_COUNTERPARTS_H
 
-#include "model/hyperparameters.h"
+#include "model/tensors.h"
 
 typedef enum tk_shuffle {
     TK_IN_ORDER,
@@ -28,11 +28,11 @@ typedef struct tk_stretch {
 
 tk_stretch tk_order_at(const tk_order *order, uint64_t index);
 
-/* What makes GGUF's value of the checkpoint's. */
-typedef enum tk_change { TK_SAME_VALUE, TK_PLUS_ONE, TK_MINUS_EXP } tk_change;
+/* What turns the checkpoint's value into GGUF's. */
+typedef enum tk_value_transform { TK_SAME_VALUE, TK_PLUS_ONE, TK_MINUS_EXP } tk_value_transform;
 
-float tk_change_apply(tk_change change, float value);
-float tk_change_undo(tk_change change, float value);
+float tk_transform_value(tk_value_transform change, float value);
+float tk_restore_value(tk_value_transform change, float value);
 
 typedef struct tk_counterpart {
     tk_label module;        /* "model.layers.3.mlp.up_proj"; of experts, up to "mlp" */
@@ -40,20 +40,23 @@ typedef struct tk_counterpart {
     const char *leaf;       /* ".weight", ".bias" or "" */
     tk_order rows, columns; /* a vector is one row */
     uint64_t joint_rows;    /* of a matrix that holds more than this tensor; else 0 */
-    tk_change change;
+    tk_value_transform change;
 } tk_counterpart;
 
 /* Whether checkpoints have the architecture, and its sizes are such that the orders exist. */
 bool tk_has_counterparts(const tk_hyperparameters *model);
 
-/* For such a model. False if checkpoints have no such tensor. It borrows `name`. */
+/* For such a model. False if checkpoints have no such tensor. */
 bool tk_counterpart_of(const tk_hyperparameters *model, const char *name, tk_counterpart *found);
 
-/* The module of one expert; that of all, where MLX stacks them; and the array in which transformers
- * does, where gate and up share one, in that order. */
+/* The member of config.json that gives this role a bias, or NULL. */
+const char *tk_bias_setting(tk_role role);
+
+/* Experts are saved in three ways: a module for each; one module for all, by MLX; or one array for
+ * all, with gate and up together, by transformers 5. The second is also the module of a tensor that
+ * has no experts. */
 tk_label tk_expert_module(const tk_counterpart *counterpart, uint64_t expert);
 tk_label tk_stacked_module(const tk_counterpart *counterpart);
-
 tk_label tk_fused_array(const tk_counterpart *counterpart);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "core/bytes.h"
 #include "model/names.h"
-#include "model/schema.h"
+#include "model/tensors.h"
 
 /* Of the first tensor with this name in any layer, or 0. */
 static uint64_t dim(const tk_header *header, const char *rest, size_t axis)
@@ -24,33 +24,32 @@ static uint64_t quotient(uint64_t a, uint64_t b)
 static uint64_t head_size(const tk_hyperparameters *m)
 {
     uint64_t normed = dim(m->header, "attn_q_norm.weight", 0);
-    uint64_t turned = tk_parameter_at(m->header, TK_PARAMETER_ROPE_SIZE, 0);
+    uint64_t rotated = tk_parameter_at(m->header, TK_PARAMETER_ROPE_SIZE, 0);
     uint64_t key = tk_parameter_at(m->header, TK_PARAMETER_KEY_SIZE, 0);
     uint64_t value = tk_parameter_at(m->header, TK_PARAMETER_VALUE_SIZE, 0);
-    return normed                                                 ? normed
-           : turned && (turned == m->key_size || turned == value) ? turned
-           : key == value                                         ? key
-                                                                  : 0;
+    return normed                                                    ? normed
+           : rotated && (rotated == m->key_size || rotated == value) ? rotated
+           : key == value                                            ? key
+                                                                     : 0;
 }
 
 static void read_sizes(const tk_hyperparameters *m, uint64_t *sizes)
 {
     const tk_header *h = m->header;
+    tk_layer layer = tk_layer_of(m, 0);
     uint64_t head = head_size(m), state = dim(h, "ssm_norm.weight", 0);
     uint64_t values = dim(h, "ssm_out.weight", 0), channels = dim(h, "ssm_conv1d.weight", 1);
     sizes[TK_PARAMETER_WIDTH] = dim(h, TK_EMBEDDING, 0);
-    sizes[TK_PARAMETER_FEED] = dim(h, "ffn_down.weight", 0);
-    if (m->traits & TK_SPARSE)
-        sizes[m->traits & TK_EXPERT_LENGTH ? TK_PARAMETER_EXPERT_FEED : TK_PARAMETER_FEED] =
-            dim(h, "ffn_down_exps.weight", 0);
+    sizes[layer.ffn.size_key] =
+        dim(h, layer.ffn.kind == TK_FFN_EXPERTS ? "ffn_down_exps.weight" : "ffn_down.weight", 0);
     sizes[TK_PARAMETER_EXPERTS] = dim(h, "ffn_gate_inp.weight", 1);
-    sizes[TK_PARAMETER_SHARED_FEED] = dim(h, "ffn_down_shexp.weight", 0);
+    sizes[TK_PARAMETER_SHARED_FFN_SIZE] = dim(h, "ffn_down_shexp.weight", 0);
     sizes[TK_PARAMETER_KEY_SIZE] = sizes[TK_PARAMETER_VALUE_SIZE] = head;
-    sizes[TK_PARAMETER_ROPE_SIZE] = m->traits & TK_UNIFORM ? head : 0;
+    sizes[TK_PARAMETER_ROPE_SIZE] = layer.attention.may_rotate_part ? 0 : head;
     sizes[TK_PARAMETER_HEADS] = quotient(dim(h, "attn_output.weight", 0), head);
     sizes[TK_PARAMETER_KV_HEADS] = quotient(dim(h, "attn_k.weight", 1), head);
-    sizes[TK_PARAMETER_DELTA_TAPS] = dim(h, "ssm_conv1d.weight", 0);
-    sizes[TK_PARAMETER_DELTA_SIZE] = state;
+    sizes[TK_PARAMETER_DELTA_CONV_KERNEL] = dim(h, "ssm_conv1d.weight", 0);
+    sizes[TK_PARAMETER_DELTA_HEAD_SIZE] = state;
     sizes[TK_PARAMETER_DELTA_WIDTH] = values;
     sizes[TK_PARAMETER_DELTA_VALUE_HEADS] = quotient(values, state);
     sizes[TK_PARAMETER_DELTA_KEY_HEADS] =
@@ -60,31 +59,15 @@ static void read_sizes(const tk_hyperparameters *m, uint64_t *sizes)
 bool tk_fit_sizes(const tk_hyperparameters *model, uint64_t sizes[TK_PARAMETER_COUNT])
 {
     tk_hyperparameters m = *model;
-    uint64_t *const fields[TK_PARAMETER_COUNT] = {
-        [TK_PARAMETER_WIDTH] = &m.width,
-        [TK_PARAMETER_FEED] = m.traits & TK_DENSE ? &m.feed : &m.expert_feed,
-        [TK_PARAMETER_EXPERT_FEED] = &m.expert_feed,
-        [TK_PARAMETER_EXPERTS] = &m.experts,
-        [TK_PARAMETER_SHARED_FEED] = &m.shared_feed,
-        [TK_PARAMETER_KEY_SIZE] = &m.key_size,
-        [TK_PARAMETER_VALUE_SIZE] = &m.value_size,
-        [TK_PARAMETER_ROPE_SIZE] = &m.rope.size,
-        [TK_PARAMETER_HEADS] = &m.heads,
-        [TK_PARAMETER_KV_HEADS] = &m.kv_heads,
-        [TK_PARAMETER_DELTA_TAPS] = &m.delta_taps,
-        [TK_PARAMETER_DELTA_SIZE] = &m.delta_size,
-        [TK_PARAMETER_DELTA_VALUE_HEADS] = &m.delta_value_heads,
-        [TK_PARAMETER_DELTA_KEY_HEADS] = &m.delta_key_heads,
-    };
     memset(sizes, 0, TK_PARAMETER_COUNT * sizeof *sizes);
     read_sizes(model, sizes);
     for (tk_parameter p = 0; p < TK_PARAMETER_COUNT; p++)
-        if (fields[p] && sizes[p] > 0)
-            *fields[p] = sizes[p];
+        if (sizes[p] > 0)
+            tk_parameter_set(&m, p, (double)sizes[p]);
     tk_placement place;
     for (const tk_tensor *t = m.header->tensors; t < m.header->tensors + m.header->tensor_count;
          t++)
-        if (tk_schema_place(&m, t, &place) && !tk_tensor_same_shape(t, &place.shape))
+        if (tk_place_tensor(&m, t, &place) && !tk_tensor_same_shape(t, &place.shape))
             return false;
     return true;
 }

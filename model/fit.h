@@ -2,7 +2,7 @@
 #ifndef TK_MODEL_FIT_H
 #define TK_MODEL_FIT_H
 
-#include "model/hyperparameters.h"
+#include "model/parameters.h"
 
 /* Sets `sizes[p]` for each parameter that the tensors settle, and the rest to 0. Returns whether
  * every tensor would have its shape with those. */

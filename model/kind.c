@@ -3,7 +3,7 @@
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "model/adapter.h"
-#include "model/hyperparameters.h"
+#include "model/parameters.h"
 #include "model/tokenizers.h"
 
 const tk_kind_info *tk_kind_about(tk_kind kind)
@@ -30,7 +30,7 @@ const tk_kind_info *tk_kind_about(tk_kind kind)
 static bool has_hyperparameters(const tk_header *header)
 {
     static const tk_parameter usual[] = {TK_PARAMETER_LAYERS, TK_PARAMETER_CONTEXT,
-                                         TK_PARAMETER_WIDTH,  TK_PARAMETER_FEED,
+                                         TK_PARAMETER_WIDTH,  TK_PARAMETER_FFN_SIZE,
                                          TK_PARAMETER_HEADS,  TK_PARAMETER_EPSILON};
     size_t count = 0;
     for (size_t i = 0; i < TK_COUNT(usual); i++) {

@@ -3,7 +3,7 @@
 
 #include "core/bytes.h"
 #include "model/names.h"
-#include "model/schema.h"
+#include "model/tensors.h"
 
 #include <strings.h>
 
@@ -101,15 +101,15 @@ static uint64_t layer_of(const char *name)
     return tk_min(layer, TK_MAX_LAYERS - 1);
 }
 
-void tk_mix_start(tk_mix_state *mixer, const tk_mix *mix, const tk_header *header,
+void tk_mix_start(tk_mix_state *state, const tk_mix *mix, const tk_header *header,
                   bool has_importance)
 {
-    *mixer = (tk_mix_state){mix, tk_hyperparameters_read(header), has_importance,
+    *state = (tk_mix_state){mix, tk_hyperparameters_read(header), has_importance,
                             tk_header_tensor(header, TK_OUTPUT_HEAD) != NULL};
     for (const tk_tensor *t = header->tensors; t < header->tensors + header->tensor_count; t++)
-        mixer->values_before[layer_of(t->name) + 1] += part_of(t->name) == VALUE;
+        state->values_before[layer_of(t->name) + 1] += part_of(t->name) == VALUE;
     for (size_t layer = 0; layer < TK_MAX_LAYERS; layer++)
-        mixer->values_before[layer + 1] += mixer->values_before[layer];
+        state->values_before[layer + 1] += state->values_before[layer];
 }
 
 bool tk_mix_takes(const tk_tensor *tensor)
@@ -119,38 +119,38 @@ bool tk_mix_takes(const tk_tensor *tensor)
     return tk_tensor_rows(tensor) > 1 && (tk_tensor_is_quantizable(tensor) || is_rate);
 }
 
-static bool holds(const tk_mix_state *mixer, condition c, uint64_t i, uint64_t n)
+static bool holds(const tk_mix_state *state, condition c, uint64_t i, uint64_t n)
 {
-    const tk_hyperparameters *model = &mixer->model;
+    const tk_hyperparameters *model = &state->model;
     const bool truths[] = {
         [ALWAYS] = true,
         [FIRST_TWO] = i < 2,
         [FIRST_FOUR] = i < 4,
         [FIRST_SIXTEENTH] = i < n / 16,
         [FIRST_EIGHTH] = i < n / 8,
-        [FIRST_EIGHTH_UNWEIGHTED] = i < n / 8 && !mixer->has_importance,
-        [FIRST_EIGHTH_WEIGHTED] = i < n / 8 && mixer->has_importance,
+        [FIRST_EIGHTH_UNWEIGHTED] = i < n / 8 && !state->has_importance,
+        [FIRST_EIGHTH_WEIGHTED] = i < n / 8 && state->has_importance,
         [SPREAD] = i < n / 8 || i >= 7 * n / 8 || (i - n / 8) % 3 == 2,
         [GROUPED] = model->kv_heads > 0 && model->heads / model->kv_heads >= 4,
     };
     return truths[c];
 }
 
-static tk_type ruled_type(const tk_mix_state *mixer, part p, uint64_t layer)
+static tk_type ruled_type(const tk_mix_state *state, part p, uint64_t layer)
 {
-    uint64_t place = p == VALUE ? mixer->values_before[layer] : layer;
-    uint64_t count = p == VALUE ? mixer->values_before[TK_MAX_LAYERS] : mixer->model.layers;
-    for (const rule *r = mixer->mix->rules; r && r->part; r++)
-        if (r->part == p && holds(mixer, r->condition, place, count))
+    uint64_t place = p == VALUE ? state->values_before[layer] : layer;
+    uint64_t count = p == VALUE ? state->values_before[TK_MAX_LAYERS] : state->model.layers;
+    for (const rule *r = state->mix->rules; r && r->part; r++)
+        if (r->part == p && holds(state, r->condition, place, count))
             return r->type;
-    return mixer->mix->type;
+    return state->mix->type;
 }
 
 /* Attention is a small share of a model with eight experts, and of a 70B one: bits are cheap. */
-static tk_type raise_attention(const tk_mix_state *mixer, part p, tk_type type)
+static tk_type raise_attention(const tk_mix_state *state, part p, tk_type type)
 {
-    const tk_hyperparameters *model = &mixer->model;
-    const tk_mix *mix = mixer->mix;
+    const tk_hyperparameters *model = &state->model;
+    const tk_mix *mix = state->mix;
     if (model->experts == 8 && (p == VALUE || p == KEY))
         return TK_Q8_0;
     bool is_under_q5 = tk_type_size(mix->type, TK_MAX_GROUP) < tk_type_size(TK_Q5_K, TK_MAX_GROUP);
@@ -161,12 +161,12 @@ static tk_type raise_attention(const tk_mix_state *mixer, part p, tk_type type)
     return is_70b && p == VALUE && (type == TK_Q3_K || type == TK_Q4_K) ? TK_Q5_K : type;
 }
 
-tk_type tk_mix_next_type(const tk_mix_state *mixer, const tk_tensor *tensor)
+tk_type tk_mix_next_type(const tk_mix_state *state, const tk_tensor *tensor)
 {
-    if (strcmp(tensor->name, mixer->has_head ? TK_OUTPUT_HEAD : TK_EMBEDDING) == 0)
+    if (strcmp(tensor->name, state->has_head ? TK_OUTPUT_HEAD : TK_EMBEDDING) == 0)
         return TK_Q6_K;
     part p = part_of(tensor->name);
-    return raise_attention(mixer, p, ruled_type(mixer, p, layer_of(tensor->name)));
+    return raise_attention(state, p, ruled_type(state, p, layer_of(tensor->name)));
 }
 
 tk_type tk_stand_in_for(tk_type type)

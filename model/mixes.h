@@ -2,7 +2,7 @@
 #ifndef TK_MODEL_MIXES_H
 #define TK_MODEL_MIXES_H
 
-#include "model/hyperparameters.h"
+#include "model/parameters.h"
 
 typedef struct tk_mix {
     const char *name;
@@ -26,12 +26,12 @@ typedef struct tk_mix_state {
     uint32_t values_before[TK_MAX_LAYERS + 1]; /* value matrices in earlier layers; then in all */
 } tk_mix_state;
 
-void tk_mix_start(tk_mix_state *mixer, const tk_mix *mix, const tk_header *header,
+void tk_mix_start(tk_mix_state *state, const tk_mix *mix, const tk_header *header,
                   bool has_importance);
 
 /* Whether mixes quantize the tensor, and to which type if its rows allow. */
 bool tk_mix_takes(const tk_tensor *tensor);
-tk_type tk_mix_next_type(const tk_mix_state *mixer, const tk_tensor *tensor);
+tk_type tk_mix_next_type(const tk_mix_state *state, const tk_tensor *tensor);
 
 /* What stands in for a type where rows are not whole groups of it; TK_UNKNOWN for none. */
 tk_type tk_stand_in_for(tk_type type);

@@ -1,7 +1,7 @@
 #include "model/names.h"
 
 #include "core/bytes.h"
-#include "model/schema.h"
+#include "model/tensors.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -56,7 +56,7 @@ bool tk_name_is_elementwise(const char *name)
 {
 
     tk_use use = tk_name_about(name).use;
-    return use ? use < TK_USE_LOOKUP
+    return use ? tk_use_is_elementwise(use)
                : is_norm(name) || strstr(name, ".bias") || is_convolution(name);
 }
 
@@ -87,7 +87,7 @@ bool tk_tensor_is_quantizable(const tk_tensor *tensor)
         tk_type_about(tensor->type)->family == TK_FAMILY_OTHER)
         return false;
     tk_use use = tk_name_about(tensor->name).use;
-    return use ? use == TK_USE_LOOKUP || use >= TK_USE_MATRIX
+    return use ? !tk_use_is_elementwise(use) && use != TK_USE_DELICATE
                : tk_ends_with(tensor->name, "weight") && !tk_name_is_elementwise(tensor->name) &&
                      !holds_any(tensor->name, delicate, TK_COUNT(delicate));
 }

@@ -1,5 +1,5 @@
-/* What a tensor's name says. A name that the schema lacks is judged by llama.cpp's customs, so that
- * a model of any architecture can be converted. */
+/* What a tensor's name says. A name that model/tensors.c lacks is judged by llama.cpp's customs, so
+ * that a model of any architecture can be converted. */
 #ifndef TK_MODEL_NAMES_H
 #define TK_MODEL_NAMES_H
 
@@ -8,7 +8,7 @@
 
 #define TK_EMBEDDING "token_embd.weight"
 #define TK_OUTPUT_HEAD "output.weight"
-#define TK_ROPE_DIVISORS "rope_freqs.weight"
+#define TK_ROPE_FREQS "rope_freqs.weight"
 
 /* For "blk.N.REST", gives REST and stores N. NULL for any other name. */
 const char *tk_name_in_layer(const char *name, uint64_t *layer);

@@ -4,7 +4,7 @@
 
 #include "core/compute/work.h"
 #include "gguf/model.h"
-#include "model/builds.h"
+#include "model/runtimes/builds.h"
 #include "ternkit/verify/check.h"
 #include "verify/weights/stats.h"
 

@@ -3,7 +3,7 @@
 #define TK_VERIFY_RULES_H
 
 #include "core/index.h"
-#include "model/hyperparameters.h"
+#include "model/family.h"
 #include "verify/check.h"
 
 void tk_check_keys(const tk_header *header, tk_report *report);
@@ -27,7 +27,7 @@ bool tk_report_missing_key(const tk_header *header, const char *key, tk_report *
 /* What kind of model it is and, through the others, all that follows from that. */
 void tk_check_architecture(const tk_header *header, tk_builds builds, tk_report *report);
 void tk_check_parameters(const tk_hyperparameters *model, tk_report *report);
-void tk_check_relations(const tk_hyperparameters *model, tk_report *report);
+void tk_check_constraints(const tk_hyperparameters *model, tk_report *report);
 void tk_check_shapes(const tk_hyperparameters *model, tk_report *report);
 void tk_check_vocabulary(const tk_hyperparameters *model, bool is_model, tk_report *report);
 

@@ -10,7 +10,7 @@
 #include "core/system/system.h"
 #include "hadamard/rotation.h"
 #include "model/kind.h"
-#include "model/memory.h"
+#include "model/runtimes/memory.h"
 #include "verify/check.h"
 #include "verify/model/companion.h"
 

@@ -6,7 +6,7 @@
 #define CLI_GGUF_VERIFY_CHECKS_H
 
 #include "cli/app/app.h"
-#include "model/builds.h"
+#include "model/runtimes/builds.h"
 #include "ternkit/verify/run/run.h"
 #include "verify/numeric/numeric.h"
 

@@ -5,7 +5,7 @@
 #include "cli/jobs/operands.h"
 #include "cli/summary/summary.h"
 #include "gguf/names.h"
-#include "model/architectures.h"
+#include "model/family.h"
 #include "model/kind.h"
 #include "verify/check.h"
 #include "verify/model/companion.h"
@@ -23,8 +23,7 @@ static void warn_of_unknown_schema(cli_app *app, const cli_tested *tested)
     tk_kind kind = tk_header_kind(header);
     if (tested->reference || cli_has(app, FLAG_FOR) || tk_report_count(app->report, TK_ERROR) > 0 ||
         !(kind == TK_KIND_FRAGMENT ||
-          (kind == TK_KIND_MODEL &&
-           !tk_architecture_can(tk_architecture_of(header), TK_HAS_SCHEMA))))
+          (kind == TK_KIND_MODEL && !tk_architecture_can(tk_architecture_of(header), TK_RUNS))))
         return;
     tk_warning(app->report, "model.unchecked", tk_nowhere(),
                "ternkit does not know which tensors %s needs, so some may be missing or misshapen. "

@@ -4,9 +4,9 @@
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "gguf/names.h"
-#include "model/hyperparameters.h"
 #include "model/kind.h"
 #include "model/names.h"
+#include "model/parameters.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

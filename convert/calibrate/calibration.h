@@ -63,7 +63,7 @@ static inline tk_subject tk_subject_of(const tk_calibration *c, tk_stream stream
 bool tk_read_networks(tk_calibration *c, tk_report *report);
 
 /* A network's layers, and after them its ends. */
-tk_layer *tk_layer_at(tk_network *network, size_t index);
+tk_network_layer *tk_layer_at(tk_network *network, size_t index);
 
 /* NULL for a role that is not filled. */
 tk_piece *tk_piece_of(const tk_calibration *c, size_t layer, tk_role role);

@@ -5,7 +5,7 @@
 
 typedef struct stage_info {
     tk_half half;
-    tk_traits needs; /* of the model */
+    tk_ffn_kind ffn; /* that the layer must have; TK_FFN_NONE for any */
     tk_aim aim;
     tk_role roles[10];
 } stage_info;
@@ -19,16 +19,17 @@ static const stage_info stages[] = {
       TK_ROLE_DELTA_GATE, TK_ROLE_DELTA_BETA, TK_ROLE_DELTA_ALPHA, TK_ROLE_DELTA_BETA_ALPHA}},
     {TK_MIXER, 0, TK_AIM_STREAM, {TK_ROLE_ATTENTION_OUT, TK_ROLE_DELTA_OUT}},
     {TK_FEED_FORWARD, 0, TK_AIM_INPUTS, {TK_ROLE_GATE, TK_ROLE_UP, TK_ROLE_GATE_UP}},
-    {TK_FEED_FORWARD, TK_SPARSE, TK_AIM_NONE, {TK_ROLE_DOWN}},
-    {TK_FEED_FORWARD, TK_SPARSE, TK_AIM_INPUTS, {TK_ROLE_SHARED_GATE, TK_ROLE_SHARED_UP}},
-    {TK_FEED_FORWARD, TK_SPARSE, TK_AIM_INPUTS, {TK_ROLE_SHARED_DOWN}},
-    {TK_FEED_FORWARD, TK_DENSE, TK_AIM_STREAM, {TK_ROLE_DOWN}},
+    {TK_FEED_FORWARD, TK_FFN_EXPERTS, TK_AIM_NONE, {TK_ROLE_DOWN}},
+    {TK_FEED_FORWARD, TK_FFN_EXPERTS, TK_AIM_INPUTS, {TK_ROLE_SHARED_GATE, TK_ROLE_SHARED_UP}},
+    {TK_FEED_FORWARD, TK_FFN_EXPERTS, TK_AIM_INPUTS, {TK_ROLE_SHARED_DOWN}},
+    {TK_FEED_FORWARD, TK_FFN_DENSE, TK_AIM_STREAM, {TK_ROLE_DOWN}},
     {TK_HEAD, 0, TK_AIM_INPUTS, {TK_ROLE_OUTPUT}},
 };
 
-static bool applies(const tk_calibration *c, const stage_info *s)
+static bool applies(const tk_calibration *c, size_t layer, const stage_info *s)
 {
-    return (c->networks[0]->model.traits & s->needs) == s->needs;
+    return s->ffn == TK_FFN_NONE ||
+           s->ffn == tk_layer_at(c->networks[0], layer)->description.ffn.kind;
 }
 
 bool tk_role_is_staged(tk_role role)
@@ -51,7 +52,7 @@ uint64_t tk_layer_cost(const tk_calibration *c, size_t layer, uint64_t *memory)
     uint64_t tokens = c->text.count * c->text.length, cost = 0;
     for (const stage_info *s = stages; s < stages + TK_COUNT(stages); s++) {
         bool has_sums = false;
-        for (const tk_role *role = s->roles; applies(c, s) && *role; role++) {
+        for (const tk_role *role = s->roles; applies(c, layer, s) && *role; role++) {
             const tk_piece *piece = tk_piece_of(c, layer, *role);
             if (!piece)
                 continue;
@@ -77,7 +78,8 @@ uint64_t tk_layer_cost(const tk_calibration *c, size_t layer, uint64_t *memory)
 static bool run_stages(tk_calibration *c, tk_station at, bool aims_at_stream, tk_report *report)
 {
     for (const stage_info *s = stages; s < stages + TK_COUNT(stages); s++)
-        if (s->half == at.half && applies(c, s) && (s->aim == TK_AIM_STREAM) == aims_at_stream &&
+        if (s->half == at.half && applies(c, at.layer, s) &&
+            (s->aim == TK_AIM_STREAM) == aims_at_stream &&
             !tk_calibrate_stage(c, at, s->roles, s->aim, report))
             return false;
     return true;

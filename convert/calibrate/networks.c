@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-tk_layer *tk_layer_at(tk_network *network, size_t index)
+tk_network_layer *tk_layer_at(tk_network *network, size_t index)
 {
     return index < network->layer_count ? &network->layers[index] : &network->ends;
 }
@@ -23,18 +23,18 @@ tk_piece *tk_piece_of(const tk_calibration *c, size_t layer, tk_role role)
     return basis ? (tk_piece *)((const char *)basis - offsetof(tk_piece, source_basis)) : NULL;
 }
 
-static tk_weights source_of(void *context, const tk_tensor *tensor)
+static tk_role_tensors source_of(void *context, const tk_tensor *tensor)
 {
     const tk_piece *piece = piece_named(context, tensor->name);
-    return (tk_weights){tk_tensor_values(piece->step->source), .basis = &piece->source_basis};
+    return (tk_role_tensors){tk_tensor_values(piece->step->source), .basis = &piece->source_basis};
 }
 
 void tk_use_result(tk_calibration *c, size_t layer, tk_role role)
 {
     tk_piece *piece = tk_piece_of(c, layer, role);
-    tk_weights *w = &tk_layer_at(c->networks[TK_QUANTIZED], layer)->roles[role];
+    tk_role_tensors *w = &tk_layer_at(c->networks[TK_QUANTIZED], layer)->roles[role];
     if (piece && tk_step_converts(piece->step)) {
-        *w = (tk_weights){&piece->result, w->bias, &piece->basis};
+        *w = (tk_role_tensors){&piece->result, w->bias, &piece->basis};
         piece->is_pending = false;
     }
 }

@@ -77,10 +77,10 @@ static bool see_input(void *context, const tk_input *input, tk_report *report)
         tk_arithmetic_get()->add_scaled(s->inputs[TK_ORIGINAL], own, -1, count * width);
     s->has_stopped =
         s->running == TK_ORIGINAL ||
-        (input->routes ? add_experts(s, input, report)
-                       : tk_add_to_sums(s->sums, tk_dense_of(own, count, width),
-                                        tk_dense_of(s->inputs[TK_ORIGINAL], count, width),
-                                        &s->c->work, report));
+        (input->routing ? add_experts(s, input, report)
+                        : tk_add_to_sums(s->sums, tk_dense_of(own, count, width),
+                                         tk_dense_of(s->inputs[TK_ORIGINAL], count, width),
+                                         &s->c->work, report));
     return false;
 }
 

@@ -43,5 +43,5 @@ bool tk_run_half(tk_calibration *c, tk_stream stream, tk_station at, size_t firs
     return tk_load_stream(c, stream, at.from, first, report) &&
            (at.half == TK_HEAD
                 ? tk_pass_end(pass, hidden, 0)
-                : (at.half == TK_MIXER ? tk_pass_mix : tk_pass_feed)(pass, at.layer, hidden));
+                : (at.half == TK_MIXER ? tk_pass_mixer : tk_pass_ffn)(pass, at.layer, hidden));
 }

@@ -3,8 +3,8 @@
 #include "convert/edit/update_keys.h"
 #include "convert/plan/planner.h"
 #include "core/bytes.h"
-#include "model/hyperparameters.h"
 #include "model/names.h"
+#include "model/parameters.h"
 
 #include <stdlib.h>
 

@@ -8,9 +8,9 @@
 #include "core/text/text.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
-#include "model/architectures.h"
+#include "model/family.h"
 #include "model/names.h"
-#include "model/schema.h"
+#include "model/tensors.h"
 #include "model/tokenizers.h"
 
 #include <inttypes.h>
@@ -85,7 +85,7 @@ static void compare_with_donor(const grafting *g)
     static const struct {
         const char *key, *what;
     } keys[] = {{TK_KEY_ARCHITECTURE, "architecture"}, {TK_KEY_TOKENS, "vocabulary"}};
-    bool borrows = tk_architecture_can(tk_architecture_of(g->before), TK_BORROWS);
+    bool borrows = tk_architecture_can(tk_architecture_of(g->before), TK_IS_DRAFTER);
     for (size_t i = 0; i < TK_COUNT(keys); i++) {
         const tk_value *ours = tk_header_get(g->before, keys[i].key),
                        *theirs = tk_header_get(g->donor, keys[i].key);

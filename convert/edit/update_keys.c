@@ -6,8 +6,8 @@
 #include "core/index.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
-#include "model/hyperparameters.h"
 #include "model/names.h"
+#include "model/parameters.h"
 
 #include <inttypes.h>
 

@@ -7,8 +7,8 @@
 #include "core/report/commands.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
-#include "model/hyperparameters.h"
 #include "model/names.h"
+#include "model/parameters.h"
 #include "verify/check.h"
 
 #include <inttypes.h>

@@ -26,15 +26,15 @@ bool tk_plan_was_lossy(const tk_plan *plan)
 }
 
 /* A tensor with no basis of its own takes the one that the output declares. */
-static tk_weights weights_of(void *context, const tk_tensor *tensor)
+static tk_role_tensors weights_of(void *context, const tk_tensor *tensor)
 {
     const side *s = context;
     size_t index = (size_t)(tk_header_tensor(s->planned, tensor->name) - s->planned->tensors);
     const tk_step *step = &s->plan->steps[index];
     if (s->results && tk_step_converts(step))
-        return (tk_weights){&s->results[index]};
-    return (tk_weights){tk_tensor_values(step->source),
-                        .basis = tk_step_rotates(step) ? &step->unfold : NULL};
+        return (tk_role_tensors){&s->results[index]};
+    return (tk_role_tensors){tk_tensor_values(step->source),
+                             .basis = tk_step_rotates(step) ? &step->unfold : NULL};
 }
 
 static bool score(side s, tk_passage_score *result, tk_work *work, tk_report *report)

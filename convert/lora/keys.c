@@ -3,8 +3,8 @@
 
 #include "core/text/text.h"
 #include "model/adapter.h"
-#include "model/hyperparameters.h"
 #include "model/names.h"
+#include "model/parameters.h"
 #include "model/tokenizers.h"
 
 #include <string.h>

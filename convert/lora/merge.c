@@ -8,7 +8,7 @@
 #include "core/text/text.h"
 #include "gguf/provider.h"
 #include "model/adapter.h"
-#include "model/architectures.h"
+#include "model/family.h"
 #include "model/names.h"
 #include "quant/source.h"
 #include "verify/model/adapter.h"
@@ -133,7 +133,8 @@ static bool untie(const merging *g, const tk_header *planned)
         return false;
     if (!differ)
         return true;
-    if (tk_architecture_of(planned) && !(tk_architecture_of(planned)->traits & TK_OWN_HEAD))
+    tk_hyperparameters model = tk_hyperparameters_read(planned);
+    if (!tk_layer_of(&model, TK_NO_LAYER).ends.head)
         return TK_FAIL(
             g->report, "adapter.tied_embedding", tk_at_tensor(TK_EMBEDDING),
             "The adapter makes the embedding and the head differ, and this architecture has "

@@ -4,6 +4,7 @@
 #include "convert/quantize/quantize.h"
 #include "core/report/commands.h"
 #include "gguf/names.h"
+#include "model/constraints.h"
 #include "model/mixes.h"
 
 typedef struct census {
@@ -181,6 +182,8 @@ bool tk_conclude_quantize(tk_plan *plan, bool final, tk_report *report)
     explain_reasons(plan, &c, report);
     explain_idleness(plan, &c, report);
     explain_loss(plan, &c, report);
+    tk_hyperparameters model = tk_hyperparameters_read(plan->keys);
+    tk_check_window(&model, report);
     if (tk_rotation_is_declared(plan->keys) && !plan->has_runtime &&
         c.weights[TK_PQ2_0] + c.weights[TK_PTQ1_0] + c.weights[TK_UNKNOWN] == 0)
         tk_warning(

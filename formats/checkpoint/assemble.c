@@ -31,7 +31,7 @@ static void move_columns(const assembler *a, const uint8_t *from, uint8_t *to)
 static void change_values(const tk_assembly *parts, float *values, size_t count)
 {
     for (size_t i = 0; parts->change && i < count; i++)
-        values[i] = tk_change_apply(parts->change, values[i]);
+        values[i] = tk_transform_value(parts->change, values[i]);
     for (size_t i = 0; parts->factor != 0 && i < count; i++)
         values[i] *= parts->factor;
 }

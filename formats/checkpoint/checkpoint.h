@@ -8,6 +8,7 @@
 #include "gguf/header.h"
 #include "gguf/model.h"
 #include "model/counterparts.h"
+#include "model/family.h"
 #include "model/tokenizers.h"
 
 #define TK_CONFIG_FILE "config.json"
@@ -54,9 +55,10 @@ typedef struct tk_checkpoint {
     tk_file *folder;
     tk_header *header; /* that is being made */
 
-    tk_buffer arrays; /* tk_stored */
-    tk_index names;   /* without what only says how the model is wrapped */
-    json_t *config;   /* the language model's settings, over the defaults */
+    tk_buffer arrays;            /* tk_stored */
+    tk_index names;              /* without what only says how the model is wrapped */
+    const tk_model_class *class; /* NULL for an adapter */
+    json_t *config;              /* the language model's settings, over the defaults */
     tk_scheme scheme;
     bool has_whole_norms; /* with the 1 that transformers leaves out of a hybrid's */
     tk_hyperparameters model;

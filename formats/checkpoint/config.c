@@ -40,7 +40,7 @@ bool tk_real_setting(const tk_checkpoint *c, const json_t *object, const char *n
            tk_bad_setting(c, name, value, "a number above 0");
 }
 
-static const tk_architecture *find_architecture(const tk_checkpoint *c, const json_t *root)
+static const tk_model_class *find_class(const tk_checkpoint *c, const json_t *root)
 {
     const json_t *nested = tk_json_get(root, "text_config"), *own = nested ? nested : root;
     const json_t *act = tk_json_get(own, "hidden_act"),
@@ -49,29 +49,39 @@ static const tk_architecture *find_architecture(const tk_checkpoint *c, const js
     const char *model_type = json_string_value(type ? type : tk_json_get(root, "model_type"));
     if (!name && !model_type)
         return tk_bad_setting(c, "architectures", NULL, "a list with the model's class"), NULL;
-    tk_activation activation = !act || tk_json_is_text(act, "relu2") ? TK_SQUARED_RELU : TK_SILU;
-    const tk_architecture *found =
-        tk_architecture_for(type ? NULL : name, model_type ? model_type : "", activation);
-    if (!found) {
+    /* Where a class has both activations, its default is the squared ReLU. */
+    tk_activation wanted = !act || tk_json_is_text(act, "relu2") ? TK_SQUARED_RELU : TK_SILU;
+    const tk_model_class *class =
+        tk_class_named(type ? NULL : name, model_type ? model_type : "", wanted);
+    if (!class) {
         tk_error(c->report, "checkpoint.architecture", tk_at_key("architectures"),
                  "%s is a %.100s model, and ternkit imports only %s. Convert it with llama.cpp's "
                  "convert_hf_to_gguf.py.",
-                 c->path, name ? name : model_type, tk_architecture_list(TK_IMPORTS).text);
+                 c->path, name ? name : model_type, tk_model_type_list().text);
         return NULL;
     }
-    bool is_silu = tk_json_is_text(act, "silu") || tk_json_is_text(act, "swish");
-    bool agrees =
-        !act || (found->activation == TK_SILU ? is_silu : activation == found->activation);
-    return agrees || tk_refuse_setting(c, "hidden_act", act) ? found : NULL;
+    bool agrees = tk_architecture_named(class->architecture)->activation == TK_SILU
+                      ? tk_json_is_text(act, "silu") || tk_json_is_text(act, "swish")
+                      : wanted == TK_SQUARED_RELU;
+    return !act || agrees || tk_refuse_setting(c, "hidden_act", act) ? class : NULL;
 }
 
-static bool merge_settings(tk_checkpoint *c, const tk_family_names *family, json_t *root)
+static bool set_defaults(tk_checkpoint *c)
 {
-    const char *defaults = tk_arena_format(&c->scratch, c->report, "{%s}", family->defaults);
+    c->config = tk_checkpoint_keep(c, json_object());
+    for (const tk_setting *s = c->class->settings; s->name; s++)
+        if (json_object_set_new(c->config, s->name,
+                                json_loads(s->fallback, JSON_DECODE_ANY, NULL)) != 0)
+            return false;
+    return true;
+}
+
+/* The defaults, then the members of config.json, then those of its text_config. */
+static bool merge_settings(tk_checkpoint *c, json_t *root)
+{
     json_t *nested = tk_json_get(root, "text_config"), *experts;
     bool is_tied = json_is_true(tk_json_get(root, "tie_word_embeddings"));
-    c->config = defaults ? tk_checkpoint_keep(c, json_loads(defaults, 0, NULL)) : NULL;
-    if (json_object_update(c->config, root) == 0 &&
+    if (set_defaults(c) && json_object_update(c->config, root) == 0 &&
         (!json_is_object(nested) || json_object_update(c->config, nested) == 0) &&
         (!is_tied || json_object_set(c->config, "tie_word_embeddings", json_true()) == 0) &&
         (!(experts = tk_json_get(c->config, "num_local_experts")) ||
@@ -81,35 +91,22 @@ static bool merge_settings(tk_checkpoint *c, const tk_family_names *family, json
     return false;
 }
 
-static bool check_features(const tk_checkpoint *c, tk_traits traits)
+static bool check_only_values(const tk_checkpoint *c, const tk_setting *settings)
 {
-    static const struct {
-        const char *name, *usual;
-        tk_traits traits;
-    } features[] = {
-        {"norm_topk_prob", "true", TK_EXPERT_LENGTH},
-        {"decoder_sparse_step", "1", TK_EXPERT_LENGTH},
-        {"mlp_only_layers", "[]", TK_EXPERT_LENGTH},
-        {"attn_output_gate", "true", TK_HYBRID},
-        {"use_sliding_window", "false", TK_ALWAYS},
-        {"is_causal", "true", TK_ALWAYS},
-        {"rope_traditional", "false", TK_ALWAYS},
-    };
-    for (size_t i = 0; i < TK_COUNT(features); i++) {
-        const json_t *value = tk_json_get(c->config, features[i].name);
-        if (value && tk_has_traits(traits, features[i].traits) &&
-            strcmp(tk_json_label(value).text, features[i].usual) != 0)
-            return tk_refuse_setting(c, features[i].name, value);
+    for (const tk_setting *s = settings; s->name; s++) {
+        const json_t *value = tk_json_get(c->config, s->name);
+        if (s->only && value && strcmp(tk_json_label(value).text, s->only) != 0)
+            return tk_refuse_setting(c, s->name, value);
     }
     return true;
 }
 
 /* Under a stock class's name, code in the folder may compute anything. That of the first BitNet
  * models is known. */
-static bool check_own_code(const tk_checkpoint *c, tk_traits traits)
+static bool check_own_code(const tk_checkpoint *c)
 {
     const char *name;
-    json_t *classes = traits & TK_SUB_NORMS ? NULL : tk_json_get(c->config, "auto_map"), *value;
+    json_t *classes = c->class->is_bitnet ? NULL : tk_json_get(c->config, "auto_map"), *value;
     json_object_foreach(classes, name, value)
     {
         const char *class = json_is_string(value) ? json_string_value(value) : "";
@@ -137,10 +134,16 @@ static bool read_weights_name(tk_checkpoint *c)
 
 bool tk_checkpoint_read_config(tk_checkpoint *c)
 {
+    static const tk_setting of_any_class[] = {
+        {"use_sliding_window", .only = "false"},
+        {"is_causal", .only = "true"},
+        {"rope_traditional", .only = "false"},
+        {0},
+    };
     json_t *root = tk_checkpoint_json(c, TK_CONFIG_FILE, true);
-    const tk_architecture *a = root ? find_architecture(c, root) : NULL;
-    return a && merge_settings(c, a->family, root) && check_features(c, a->traits) &&
-           check_own_code(c, a->traits) && read_weights_name(c) &&
-           tk_header_set_text(c->header, TK_KEY_ARCHITECTURE, a->name, c->report) &&
+    c->class = root ? find_class(c, root) : NULL;
+    return c->class && merge_settings(c, root) && check_only_values(c, c->class->settings) &&
+           check_only_values(c, of_any_class) && check_own_code(c) && read_weights_name(c) &&
+           tk_header_set_text(c->header, TK_KEY_ARCHITECTURE, c->class->architecture, c->report) &&
            tk_header_set_text(c->header, TK_KEY_KIND, "model", c->report);
 }

@@ -3,7 +3,7 @@
 #define TK_FORMATS_CHECKPOINT_MATRIX_H
 
 #include "formats/checkpoint/checkpoint.h"
-#include "model/schema.h"
+#include "model/tensors.h"
 
 /* As NumPy has it. A vector is one row. */
 typedef struct tk_extent {
@@ -57,7 +57,7 @@ typedef struct tk_assembly {
     tk_stored_matrix *matrices; /* in the header's arena: one for each plane, or one for all */
     size_t count;
     tk_order rows, columns;
-    tk_change change;
+    tk_value_transform change;
     float factor; /* of every value; 0 for none */
     bool needs_f32;
 } tk_assembly;

@@ -4,28 +4,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define FIELD(name) offsetof(tk_hyperparameters, name)
-
-/* clang-format off */
-const tk_setting tk_settings[] = {
-    {"max_position_embeddings",         TK_PARAMETER_CONTEXT,           TK_ALWAYS,        FIELD(context)},
-    {"hidden_size",                     TK_PARAMETER_WIDTH,             TK_ALWAYS,        FIELD(width)},
-    {"intermediate_size",               TK_PARAMETER_FEED,              TK_ALWAYS,        FIELD(feed)},
-    {"num_attention_heads",             TK_PARAMETER_HEADS,             TK_ALWAYS,        FIELD(heads)},
-    {"num_key_value_heads",             TK_PARAMETER_KV_HEADS,          TK_ALWAYS,        FIELD(kv_heads)},
-    {"head_dim",                        TK_PARAMETER_KEY_SIZE,          TK_ALWAYS,        FIELD(key_size)},
-    {"num_experts",                     TK_PARAMETER_EXPERTS,           TK_EXPERT_LENGTH, FIELD(experts)},
-    {"num_experts_per_tok",             TK_PARAMETER_EXPERTS_USED,      TK_EXPERT_LENGTH, FIELD(experts_used)},
-    {"moe_intermediate_size",           TK_PARAMETER_EXPERT_FEED,       TK_EXPERT_LENGTH, FIELD(expert_feed)},
-    {"shared_expert_intermediate_size", TK_PARAMETER_SHARED_FEED,       TK_SHARED_EXPERT, FIELD(shared_feed)},
-    {"linear_conv_kernel_dim",          TK_PARAMETER_DELTA_TAPS,        TK_HYBRID,        FIELD(delta_taps)},
-    {"linear_key_head_dim",             TK_PARAMETER_DELTA_SIZE,        TK_HYBRID,        FIELD(delta_size)},
-    {"linear_num_key_heads",            TK_PARAMETER_DELTA_KEY_HEADS,   TK_HYBRID,        FIELD(delta_key_heads)},
-    {"linear_num_value_heads",          TK_PARAMETER_DELTA_VALUE_HEADS, TK_HYBRID,        FIELD(delta_value_heads)},
-    {0},
-};
-/* clang-format on */
-
 enum { MAX_SIZE = 1 << 20 }; /* of all but the context, so that no product of three overflows */
 
 bool tk_set_size(tk_checkpoint *c, tk_parameter parameter, uint64_t size)
@@ -45,21 +23,39 @@ static bool require(const tk_checkpoint *c, bool holds, const char *name, const 
     return holds || tk_bad_setting(c, name, tk_json_get(c->config, name), demand);
 }
 
-/* What the config leaves out, or sets to null, may follow from the sizes before it. */
-static bool set_sizes(tk_checkpoint *c)
+/* `value` is the default, and is used if the config has none. */
+static bool set_parameter(tk_checkpoint *c, tk_parameter parameter, double value)
 {
-    for (const tk_setting *s = tk_settings; s->name; s++) {
-        tk_hyperparameters so_far = tk_hyperparameters_read(c->header);
-        bool is_idle = s->parameter == TK_PARAMETER_FEED && (so_far.traits & TK_EXPERT_LENGTH) &&
-                       json_number_value(tk_json_get(c->config, s->name)) == 0;
-        if (is_idle || !tk_has_traits(so_far.traits, s->traits))
-            continue;
-        uint64_t size;
-        memcpy(&size, (const char *)&so_far + s->field, sizeof size);
-        if (!tk_size_setting(c, c->config, s->name, &size) ||
-            !require(c, size <= MAX_SIZE || s->parameter == TK_PARAMETER_CONTEXT, s->name,
-                     "at most 2^20") ||
-            !tk_set_size(c, s->parameter, size))
+    const tk_parameter_info *info = tk_parameter_about(parameter);
+    if (info->form == TK_FORM_REAL)
+        return tk_real_setting(c, c->config, info->setting, &value) &&
+               tk_set_real(c, parameter, value);
+    uint64_t size = (uint64_t)value;
+    bool is_length = parameter == TK_PARAMETER_CONTEXT || parameter == TK_PARAMETER_WINDOW;
+    return tk_size_setting(c, c->config, info->setting, &size) &&
+           require(c, size <= MAX_SIZE || is_length, info->setting, "at most 2^20") &&
+           tk_set_size(c, parameter, size);
+}
+
+/* A model may have no window, and one with experts no dense feed-forward. */
+static bool is_left_out(const tk_hyperparameters *m, tk_parameter parameter, const json_t *value)
+{
+    if (parameter == TK_PARAMETER_WINDOW)
+        return !value;
+    return parameter == TK_PARAMETER_FFN_SIZE && tk_layer_of(m, 0).ffn.size_key != parameter &&
+           json_number_value(value) == 0;
+}
+
+/* Sets the parameters that the config gives, or else those that it has as null. The second kind
+ * take their defaults, which follow from the first. */
+static bool set_from_settings(tk_checkpoint *c, bool are_given)
+{
+    tk_hyperparameters m = tk_hyperparameters_read(c->header);
+    for (tk_parameter p = 0; p < TK_PARAMETER_COUNT; p++) {
+        const tk_setting *setting = tk_class_setting(c->class, tk_parameter_about(p)->setting);
+        const json_t *value = setting ? tk_json_get(c->config, setting->name) : NULL;
+        if (setting && (value != NULL) == are_given && !is_left_out(&m, p, value) &&
+            !set_parameter(c, p, are_given ? 0 : tk_parameter_get(&m, p)))
             return false;
     }
     return true;
@@ -68,7 +64,8 @@ static bool set_sizes(tk_checkpoint *c)
 /* The config may count MTP layers that the weights lack, or the other way round. */
 static bool set_layers(tk_checkpoint *c, uint64_t *layers, uint64_t *mtp)
 {
-    while ((tk_architecture_of(c->header)->traits & TK_HYBRID) && *mtp < TK_MAX_LAYERS &&
+    tk_hyperparameters m = tk_hyperparameters_read(c->header);
+    while (tk_is_hybrid(&m) && *mtp < TK_MAX_LAYERS &&
            tk_checkpoint_find(c, tk_label_format("mtp.layers.%" PRIu64, *mtp).text,
                               ".input_layernorm.weight"))
         ++*mtp;
@@ -109,34 +106,32 @@ static bool set_delta_net(tk_checkpoint *c, const tk_hyperparameters *m)
 {
     uint64_t value_size = 0;
     return tk_size_setting(c, c->config, "linear_value_head_dim", &value_size) &&
-           (value_size == m->delta_size ||
+           (value_size == m->delta_head_size ||
             tk_refuse_setting(c, "linear_value_head_dim",
                               tk_json_get(c->config, "linear_value_head_dim"))) &&
            require(c, m->delta_value_heads % m->delta_key_heads == 0, "linear_num_key_heads",
                    "a divisor of linear_num_value_heads") &&
-           tk_set_size(c, TK_PARAMETER_DELTA_WIDTH, m->delta_value_heads * m->delta_size);
+           tk_set_size(c, TK_PARAMETER_DELTA_WIDTH, m->delta_value_heads * m->delta_head_size);
 }
 
 bool tk_checkpoint_set_parameters(tk_checkpoint *c)
 {
     uint64_t layers = 0, mtp = 0, vocabulary = 0;
-    double epsilon = 1e-6;
-    if (!set_layers(c, &layers, &mtp) || !set_sizes(c))
+    if (!set_layers(c, &layers, &mtp) || !set_from_settings(c, true) ||
+        !set_from_settings(c, false))
         return false;
     const tk_hyperparameters m = tk_hyperparameters_read(c->header);
-    bool is_hybrid = m.traits & TK_HYBRID;
-    if ((m.traits & TK_HEADS_FILL_WIDTH) && m.heads * m.key_size != m.width)
+    if (tk_layer_of(&m, 0).attention.heads_fill_width && m.heads * m.key_size != m.width)
         return tk_refuse_setting(c, "head_dim", tk_json_get(c->config, "head_dim"));
     bool ok = tk_set_size(c, TK_PARAMETER_VALUE_SIZE, m.key_size) &&
-              tk_real_setting(c, c->config, "rms_norm_eps", &epsilon) &&
-              tk_set_real(c, TK_PARAMETER_EPSILON, epsilon) &&
               tk_size_setting(c, c->config, "vocab_size", &vocabulary) &&
               require(c, vocabulary <= TK_MAX_VOCABULARY, "vocab_size", "at most 2^21") &&
-              (!(m.traits & TK_SIZED_BY_VOCABULARY) ||
+              (!tk_parameter_is_read(&m, TK_PARAMETER_VOCABULARY) ||
                tk_set_size(c, TK_PARAMETER_VOCABULARY, vocabulary)) &&
-              (!is_hybrid || set_delta_net(c, &m)) && set_layer_kinds(c, is_hybrid, layers, mtp) &&
-              tk_checkpoint_set_rope(c, m.key_size);
+              (!tk_is_hybrid(&m) || set_delta_net(c, &m)) &&
+              set_layer_kinds(c, tk_is_hybrid(&m), layers, mtp) && tk_checkpoint_set_rope(c, &m);
     c->model = tk_hyperparameters_read(c->header);
     c->model.vocabulary = vocabulary;
+
     return ok && require(c, tk_has_counterparts(&c->model), "head_dim", "even");
 }

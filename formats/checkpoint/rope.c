@@ -10,7 +10,7 @@
 typedef struct reading {
     tk_checkpoint *c;
     const json_t *own; /* rope_parameters or rope_scaling */
-    tk_traits traits;
+    const tk_hyperparameters *model;
     uint64_t size;
     double base;
 } reading;
@@ -31,7 +31,7 @@ static bool set_type(tk_checkpoint *c, const char *type, double factor)
     return tk_header_set_text(c->header,
                               tk_parameter_key(c->header, TK_PARAMETER_ROPE_SCALING).text, type,
                               c->report) &&
-           tk_set_real(c, TK_PARAMETER_ROPE_STRETCH, factor);
+           tk_set_real(c, TK_PARAMETER_ROPE_FACTOR, factor);
 }
 
 static bool set_linear(const reading *r)
@@ -52,7 +52,7 @@ static bool set_yarn(const reading *r)
             return tk_refuse_setting(r->c, fixed[i][0], value);
     }
     const char *name = "original_max_position_embeddings";
-    uint64_t longest = tk_parameter_at(r->c->header, TK_PARAMETER_CONTEXT, 0), context = longest;
+    uint64_t longest = r->model->context, context = longest;
     if (!tk_size_setting(r->c, holder(r, name), name, &context))
         return false;
     double factor = (double)longest / (double)context;
@@ -65,13 +65,13 @@ static bool set_yarn(const reading *r)
     double gain = mlx_scale == 1 ? usual : 1 + (usual - 1) * mlx_scale;
     return real_of(r, "attention_factor", &gain) && set_type(r->c, "yarn", factor) &&
            tk_set_size(r->c, TK_PARAMETER_ROPE_CONTEXT, context) &&
-           (gain == usual || tk_set_real(r->c, TK_PARAMETER_ROPE_GAIN, gain / usual));
+           (gain == usual || tk_set_real(r->c, TK_PARAMETER_ROPE_ATTN_FACTOR, gain / usual));
 }
 
 float tk_rope_divisor(const tk_rope_bands *b, double base, uint64_t size, uint64_t pair)
 {
-    double turns = b->context / (2 * M_PI * pow(base, 2 * (double)pair / (double)size));
-    double kept = fmin(fmax((turns - b->low) / (b->high - b->low), 0), 1);
+    double cycles = b->context / (2 * M_PI * pow(base, 2 * (double)pair / (double)size));
+    double kept = fmin(fmax((cycles - b->low) / (b->high - b->low), 0), 1);
     return (float)(1 / (kept + (1 - kept) / b->factor));
 }
 
@@ -102,7 +102,7 @@ static bool add_divisors(const reading *r)
     for (uint64_t pair = 0; pair < pairs; pair++)
         t->divisors[pair] = tk_rope_divisor(&bands, r->base, r->size, pair);
     tk_tensor tensor = {
-        TK_ROPE_DIVISORS,        1, {pairs, 1, 1, 1, 1, 1, 1, 1}, pairs, .file = r->c->folder,
+        TK_ROPE_FREQS,           1, {pairs, 1, 1, 1, 1, 1, 1, 1}, pairs, .file = r->c->folder,
         .provider = &t->provider};
     tk_tensor_set_type(&tensor, TK_F32, NULL);
     return tk_header_add_tensor(r->c->header, &tensor, r->c->report);
@@ -114,7 +114,8 @@ static bool set_scaling(const reading *r)
     type = type ? type : tk_json_get(r->own, "type");
     if (!type || tk_json_is_text(type, "default") || tk_json_is_text(type, "mrope"))
         return true;
-    if (tk_json_is_text(type, TK_BANDED_ROPE) && (r->traits & TK_ROPE_FACTORS))
+    if (tk_json_is_text(type, TK_BANDED_ROPE) &&
+        tk_layer_of(r->model, TK_NO_LAYER).ends.rope_factors)
         return add_divisors(r);
     return tk_json_is_text(type, "linear") ? set_linear(r)
            : tk_json_is_text(type, "yarn") ? set_yarn(r)
@@ -139,14 +140,13 @@ static bool set_sections(const reading *r)
                          r->c->report);
 }
 
-/* transformers lets the old name win. */
-bool tk_checkpoint_set_rope(tk_checkpoint *c, uint64_t head_size)
+/* Of rope_scaling and its newer name rope_parameters, transformers lets the first win. */
+bool tk_checkpoint_set_rope(tk_checkpoint *c, const tk_hyperparameters *model)
 {
     const char *name = "partial_rotary_factor";
     json_t *old = tk_json_get(c->config, "rope_scaling"),
            *own = tk_json_get(c->config, "rope_parameters");
-    reading r = {c, json_object_size(old) ? old : own, tk_architecture_of(c->header)->traits,
-                 .base = 10000};
+    reading r = {c, json_object_size(old) ? old : own, model, .base = 10000};
     double share = 1;
     if (!real_of(&r, "rope_theta", &r.base) || !real_of(&r, name, &share))
         return false;
@@ -158,13 +158,13 @@ bool tk_checkpoint_set_rope(tk_checkpoint *c, uint64_t head_size)
             "ignores the second, with its rope_theta, which can hardly be meant. Move the "
             "scaling into rope_parameters.",
             c->path);
-    if (share > 1 || (share < 1 && !(r.traits & TK_HYBRID)))
+    if (share > 1 || (share < 1 && !tk_layer_of(model, 0).attention.may_rotate_part))
         return tk_refuse_setting(c, name, tk_json_get(holder(&r, name), name));
-    r.size = (uint64_t)((double)head_size * share);
+    r.size = (uint64_t)((double)model->key_size * share);
     if (r.size == 0 || r.size % 2 != 0)
         return tk_bad_setting(c, "head_dim", tk_json_get(c->config, "head_dim"),
-                              "such that RoPE turns an even number of values");
+                              "such that RoPE rotates an even number of values");
     return tk_set_size(c, TK_PARAMETER_ROPE_SIZE, r.size) &&
            tk_set_real(c, TK_PARAMETER_ROPE_BASE, r.base) && set_scaling(&r) &&
-           (!(r.traits & TK_ROPE_SECTIONS) || set_sections(&r));
+           (!tk_parameter_is_read(model, TK_PARAMETER_ROPE_SECTIONS) || set_sections(&r));
 }

@@ -76,8 +76,7 @@ bool tk_checkpoint_read_scheme(tk_checkpoint *c)
     if (method || (settings && !mlx))
         return pass_if_stale(c, method ? method : settings);
     /* The first BitNet models came with code of their own, which this setting steers. */
-    bool rounds = (tk_architecture_of(c->header)->traits & TK_SUB_NORMS) &&
-                  tk_json_get(c->config, "weight_bits");
+    bool rounds = c->class->is_bitnet && tk_json_get(c->config, "weight_bits");
     c->scheme = mlx ? TK_AFFINE : rounds ? TK_BITNET_MASTERS : TK_UNPACKED;
     return check_affine(c, mlx);
 }

@@ -4,17 +4,6 @@
 
 #include "formats/checkpoint/checkpoint.h"
 
-/* One that is a size, and the same in both. */
-typedef struct tk_setting {
-    const char *name;
-    tk_parameter parameter;
-    tk_traits traits;
-    size_t field; /* its offset in tk_hyperparameters */
-} tk_setting;
-
-/* It ends with zeros. */
-extern const tk_setting tk_settings[];
-
 /* These fail, naming the setting. The first is for a value that is none of its kind, and the second
  * for one that no GGUF file can express. */
 bool tk_bad_setting(const tk_checkpoint *c, const char *name, const json_t *value,
@@ -32,9 +21,9 @@ bool tk_set_size(tk_checkpoint *c, tk_parameter parameter, uint64_t size);
 bool tk_set_real(tk_checkpoint *c, tk_parameter parameter, double number);
 
 /* rope.c. It sets the keys, and adds the tensor of factors if there is one. */
-bool tk_checkpoint_set_rope(tk_checkpoint *c, uint64_t head_size);
+bool tk_checkpoint_set_rope(tk_checkpoint *c, const tk_hyperparameters *model);
 
-/* A way to stretch RoPE, which GGUF holds as a divisor for each pair. */
+/* A scaling of RoPE by bands of frequency, which GGUF holds as a divisor for each pair. */
 typedef struct tk_rope_bands {
     double factor, low, high, context;
 } tk_rope_bands;

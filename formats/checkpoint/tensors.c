@@ -1,4 +1,4 @@
-/* The schema says which tensors the model has, and their counterparts where to find each. */
+/* model/tensors.c says which tensors the model has, and their counterparts where to find each. */
 #include "formats/checkpoint/matrix.h"
 
 #include "core/bytes.h"
@@ -65,26 +65,26 @@ bool tk_checkpoint_add_tensor(tk_checkpoint *c, const tk_slot *slot, const tk_co
     tk_assembly a = {.rows = part->rows, part->columns, part->change};
     if (a.change == TK_PLUS_ONE && c->has_whole_norms)
         a.change = TK_SAME_VALUE;
-    a.needs_f32 =
-        slot->place.use < TK_USE_LOOKUP || slot->place.role == TK_ROLE_ROUTER || shape.rank == 1;
+    a.needs_f32 = tk_use_is_elementwise(slot->place.use) || slot->place.role == TK_ROLE_ROUTER ||
+                  shape.rank == 1;
     return tk_require_short_rows(&shape, c->report) && open_matrices(c, slot, part, &a) &&
            list_as_folded(c, shape.name, &a) && tk_checkpoint_assemble(c, &shape, &a);
 }
 
-/* transformers ignores a bias that the config does not ask for. The one family whose head may
- * have a bias always has them in its attention. */
+/* transformers ignores a bias that the class does not have, or that the config does not ask for. */
 static bool is_switched_off(const tk_checkpoint *c, const tk_slot *slot)
 {
-    const char *setting = slot->place.role >= TK_ROLE_GATE ? "mlp_bias" : "attention_bias";
-    return slot->place.use == TK_USE_BIAS && !slot->is_required &&
-           !(c->model.traits & TK_HEAD_BIAS) && !json_is_true(tk_json_get(c->config, setting));
+    if (slot->place.use != TK_USE_BIAS || slot->is_required || c->class->has_qkv_biases)
+        return false;
+    const tk_setting *setting = tk_class_setting(c->class, tk_bias_setting(slot->place.role));
+    return !setting || !json_is_true(tk_json_get(c->config, setting->name));
 }
 
 static bool add_layer(tk_checkpoint *c, uint64_t layer)
 {
     tk_counterpart part;
     tk_slot slot;
-    for (size_t cursor = 0; tk_schema_next(&c->model, layer, &cursor, &slot);)
+    for (size_t cursor = 0; tk_next_tensor(&c->model, layer, &cursor, &slot);)
         if (tk_counterpart_of(&c->model, slot.name.text, &part) && !is_switched_off(c, &slot) &&
             (slot.is_required || tk_checkpoint_has_tensor(c, &part)) &&
             !tk_checkpoint_add_tensor(c, &slot, &part))

@@ -72,16 +72,17 @@ static bool take(tracer *t, const kept *k, const tk_tensor *source, tk_report *r
            tk_buffer_append(&t->values, &traced, sizeof traced, report);
 }
 
-static bool see_value(void *context, const tk_shown *shown, tk_report *report)
+static bool see_value(void *context, const tk_observed *observed, tk_report *report)
 {
-    kept k = {shown->layer == TK_NO_LAYER
-                  ? tk_label_format("%s", shown->name)
-                  : tk_label_format("%s-%zu", shown->name, (size_t)shown->layer),
-              .value = shown->values};
-    return take(context, &k, shown->source, report);
+    kept k = {observed->layer == TK_NO_LAYER
+                  ? tk_label_format("%s", observed->name)
+                  : tk_label_format("%s-%zu", observed->name, (size_t)observed->layer),
+              .value = observed->values};
+    return take(context, &k, observed->source, report);
 }
 
-/* A token's row holds the inputs of all its routes. A plain input is a value that has been shown.
+/* A token's row holds the inputs of all its routing. A plain input is a value that has been
+ * observed.
  */
 static bool see_input(void *context, const tk_input *input, tk_report *report)
 {
@@ -102,13 +103,13 @@ static bool see_input(void *context, const tk_input *input, tk_report *report)
 static bool run_head(tracer *t, const runner *r, tk_report *report)
 {
     size_t tokens = t->options->prompt.length, vocabulary = r->network->model.vocabulary;
-    tk_shown shown = {"result_output",
-                      TK_NO_LAYER,
-                      r->network->ends.roles[TK_ROLE_OUTPUT].weight,
-                      {NULL, vocabulary, tokens, {1, 1}}};
+    tk_observed observed = {"result_output",
+                            TK_NO_LAYER,
+                            r->network->ends.roles[TK_ROLE_OUTPUT].weight,
+                            {NULL, vocabulary, tokens, {1, 1}}};
     return tk_pass_end(r->pass, r->hidden, 0) &&
-           (shown.values.values = tk_pass_logits(r->pass, 0, vocabulary)) &&
-           see_value(t, &shown, report);
+           (observed.values.values = tk_pass_logits(r->pass, 0, vocabulary)) &&
+           see_value(t, &observed, report);
 }
 
 /* The steps are the embedding, each layer, and the head. */

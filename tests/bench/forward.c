@@ -5,7 +5,7 @@
 #include "core/bytes.h"
 #include "core/system/system.h"
 #include "gguf/names.h"
-#include "model/hyperparameters.h"
+#include "model/layer.h"
 #include "model/names.h"
 #include "quant/matmul/matmul.h"
 #include "ternkit/verify/run/run.h"

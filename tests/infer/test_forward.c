@@ -176,7 +176,7 @@ START_TEST(the_figures_follow_from_the_logprobs_of_each_prefix)
     enum { TOKENS = 4 };
     save_with_large_vocabulary("a.gguf");
     save_with_large_vocabulary("b.gguf");
-    double surprisal = 0, divergence = 0, agreements = 0;
+    double nll = 0, divergence = 0, agreements = 0;
     for (size_t count = 1; count <= TOKENS; count++) {
         tk_run_result *a = score("a.gguf", count, true, NULL),
                       *b = score("b.gguf", count, true, NULL);
@@ -187,14 +187,14 @@ START_TEST(the_figures_follow_from_the_logprobs_of_each_prefix)
             divergence += exp(other) * (other - own);
         }
         ck_assert_double_eq_tol(mass, 1, 1e-5);
-        surprisal -= count < TOKENS ? a->last_logprobs[prompt[count]] : 0;
+        nll -= count < TOKENS ? a->last_logprobs[prompt[count]] : 0;
         agreements += best_of(a) == best_of(b);
         tk_run_result_free(a);
         tk_run_result_free(b);
     }
     tk_run_result *both = score("a.gguf", TOKENS, true, "b.gguf");
     ck_assert_double_gt(divergence, 0.01);
-    ck_assert_double_eq_tol(log(both->perplexity), surprisal / (TOKENS - 1), 1e-4);
+    ck_assert_double_eq_tol(log(both->perplexity), nll / (TOKENS - 1), 1e-4);
     ck_assert_double_eq_tol(both->divergence, divergence / TOKENS, 1e-4);
     ck_assert_double_eq(both->agreement, agreements / TOKENS);
     tk_run_result_free(both);
@@ -238,7 +238,7 @@ static const struct {
 } obstacles[] = {
     {"general.architecture", "mamba", 0, "run.not_checked", "'mamba'"},
     {"qwen35.rope.scaling.type", "longrope", 0, "run.not_checked", "'longrope'"},
-    {"qwen35.attention.value_length", NULL, 64, "run.not_checked", "value_length"},
+    {"qwen35.attention.value_length", NULL, 64, "run.key", "value_length must be key_length"},
     {"qwen35.embedding_length", NULL, 4e9, "run.not_checked", "takes at most 131072"},
     {"qwen35.block_count", NULL, 1, "run.not_checked", "blk.1."},
     {"qwen35.block_count", NULL, 3, "run.tensor", "blk.2.attn_norm.weight is missing"},
@@ -246,7 +246,7 @@ static const struct {
      "256x512 where the keys call for 256x384"},
     {"qwen35.attention.head_count", NULL, 0, "run.key", "positive"},
     {"qwen35.attention.head_count_kv", NULL, 3, "run.key", "divisor"},
-    {"qwen35.rope.dimension_count", NULL, 130, "run.key", "no more than a head"},
+    {"qwen35.rope.dimension_count", NULL, 130, "run.key", "from 2 to a head's size"},
     {"qwen35.ssm.group_count", NULL, 4, "run.key", "divisor"},
     {"qwen35.nextn_predict_layers", NULL, 2, "run.key", "below block_count"},
 };

@@ -86,15 +86,15 @@ typedef struct watch {
     size_t values, inputs, folded;
 } watch;
 
-static bool see_value(void *context, const tk_shown *shown, tk_report *to)
+static bool see_value(void *context, const tk_observed *observed, tk_report *to)
 {
     (void)to;
     watch *w = context;
-    size_t size = shown->values.width * shown->values.columns * sizeof(float);
-    w->values += strcmp(shown->name, "l_out") == 0;
-    if (tk_ends_with(shown->name, "_norm"))
-        w->normed = memcpy(allocate(size, 1), shown->values.values, size);
-    return shown->values.columns == TOKENS;
+    size_t size = observed->values.width * observed->values.columns * sizeof(float);
+    w->values += strcmp(observed->name, "l_out") == 0;
+    if (tk_ends_with(observed->name, "_norm"))
+        w->normed = memcpy(allocate(size, 1), observed->values.values, size);
+    return observed->values.columns == TOKENS;
 }
 
 static bool see_input(void *context, const tk_input *in, tk_report *to)

@@ -38,12 +38,12 @@ START_TEST(the_second_half_of_a_chunk_is_scored)
     run(0, "gguf-quantize " PLAIN " rough.gguf Q4_0");
     const json_t *ids =
         json_object_get(run(0, "gguf-run trace " PLAIN " -p '100 101 102' --json").json, "tokens");
-    double surprisal = 0, divergence = 0, most = 0;
+    double nll = 0, divergence = 0, most = 0;
     for (size_t count = 5; count < 8; count++) {
         const json_t *ours = logprobs_after("rough.gguf", joined(ids, count));
         const json_t *theirs = logprobs_after(PLAIN, joined(ids, count));
         double sum = 0;
-        surprisal -=
+        nll -=
             json_real_value(json_array_get(ours, json_integer_value(json_array_get(ids, count))));
         for (size_t i = 0; i < json_array_size(ours); i++) {
             double p = json_real_value(json_array_get(theirs, i));
@@ -57,7 +57,7 @@ START_TEST(the_second_half_of_a_chunk_is_scored)
                " --json")
             .json;
     ck_assert_double_eq(number_of(found, "scored_tokens"), 3);
-    ck_assert_double_eq_tol(log(number_of(found, "perplexity")), surprisal / 3, 1e-4);
+    ck_assert_double_eq_tol(log(number_of(found, "perplexity")), nll / 3, 1e-4);
     ck_assert_double_eq_tol(number_of(found, "kl_divergence"), divergence / 3, 1e-4);
     ck_assert_double_eq_tol(number_of(found, "kl_divergence_max"), most, 1e-4);
     ck_assert_double_gt(most, 1e-3);

@@ -1,7 +1,7 @@
 /* The rules of docs/architecture.md that the compiler does not hold us to. */
 #include "tests/support/support.h"
 
-#include "model/architectures.h"
+#include "model/family.h"
 
 #define IN_SOURCE "cd '" SOURCE_DIR "' && "
 
@@ -61,7 +61,7 @@ END_TEST
 START_TEST(only_the_model_folder_names_an_architecture)
 {
     const char *names = run(0, "echo '%s' | sed 's/, /|/g; s/ and /|/' | tr -d '\\n'",
-                            tk_architecture_list(TK_FOLDS | TK_RUNS).text)
+                            tk_architecture_list(TK_RUNS).text)
                             .out;
     expect_text(names, "llama|qwen2|");
     expect_none(text(

@@ -4,7 +4,7 @@
 
 #include "gguf/names.h"
 #include "hadamard/keys.h"
-#include "infer/layer.h"
+#include "infer/steps.h"
 #include "model/names.h"
 #include "verify/run/prompt.h"
 

@@ -33,7 +33,7 @@ static bool has_any(const tk_header *header, bool (*is_such)(const tk_tensor *))
 
 bool tk_is_ollama_layout(const tk_hyperparameters *model)
 {
-    return (model->traits & TK_HYBRID) && has_any(model->header, is_bare_rate);
+    return tk_is_hybrid(model) && has_any(model->header, is_bare_rate);
 }
 
 static void offer_llama_layout(const tk_hyperparameters *m, tk_report *report)
@@ -58,7 +58,8 @@ static void offer_llama_layout(const tk_hyperparameters *m, tk_report *report)
 static void report_ollama(const tk_hyperparameters *m, tk_report *report)
 {
     const tk_value *reordered = tk_header_get_arch(m->header, "ssm.v_head_reordered");
-    bool is_in_order = !reordered || tk_value_is_true(reordered) || !(m->traits & TK_SPLIT_RATES);
+    bool is_in_order =
+        !reordered || tk_value_is_true(reordered) || tk_layer_of(m, 0).delta_net.groups_heads;
     tk_error(
         report, "model.dialect", tk_nowhere(),
         "This is Ollama's own layout, with ssm_dt for ssm_dt.bias, and llama.cpp refuses it. %s",

@@ -95,7 +95,7 @@ static void check_layers_alike(const tk_hyperparameters *m, tk_report *report)
 void tk_check_architecture(const tk_header *header, tk_builds builds, tk_report *report)
 {
     tk_kind kind = tk_header_kind(header);
-    tk_hyperparameters model = tk_hyperparameters_read_in(header, builds);
+    tk_hyperparameters model = tk_hyperparameters_read_as(header, builds);
     if (kind == TK_KIND_FRAGMENT)
         tk_note(report, "model.incomplete", tk_nowhere(),
                 "The file declares few of a model's hyperparameters, or none, so llama.cpp cannot "
@@ -108,10 +108,10 @@ void tk_check_architecture(const tk_header *header, tk_builds builds, tk_report 
         !check_name(header, report))
         return;
     tk_check_parameters(&model, report);
-    if (tk_architecture_can(model.architecture, TK_HAS_SCHEMA)) {
-        tk_check_relations(&model, report);
+    if (model.is_known) {
+        tk_check_constraints(&model, report);
         tk_check_shapes(&model, report);
-    } else if (tk_architecture_can(model.architecture, TK_LAYERS_ALIKE)) {
+    } else if (tk_architecture_can(model.architecture, TK_HAS_EQUAL_LAYERS)) {
         check_layers_alike(&model, report);
     }
 }

@@ -30,7 +30,7 @@ static void check_end(const checking *c, const tk_value *marker, size_t id)
     tk_end_tokens listed = tk_end_tokens_of(header, TK_ENDS_BY_KEYS);
     bool is_famous = tk_is_end_by_text(marker);
     if (!tk_value_is_among(marker, TURN_ENDS) || tk_end_tokens_has(&listed, id) ||
-        (is_famous && !tk_architecture_can(c->model->architecture, TK_HAS_SCHEMA)))
+        (is_famous && !c->model->is_known))
         return;
     (is_famous ? tk_warning : tk_error)(
         c->report, "template.no_stop", tk_at_key(TK_KEY_END_TOKEN),

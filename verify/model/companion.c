@@ -4,7 +4,7 @@
 #include "core/report/commands.h"
 #include "gguf/names.h"
 #include "hadamard/rotation.h"
-#include "model/hyperparameters.h"
+#include "model/family.h"
 #include "model/kind.h"
 #include "model/names.h"
 #include "model/tokenizers.h"
@@ -113,7 +113,7 @@ static void check_borrowed(const pairing *p)
 
 static void check_drafter(const pairing *p)
 {
-    bool borrows = tk_architecture_can(p->companion.architecture, TK_BORROWS);
+    bool borrows = tk_architecture_can(p->companion.architecture, TK_IS_DRAFTER);
     tk_label difference = vocabulary_difference(p->model.header, p->companion.header);
     if (*difference.text && (!borrows || tk_header_get(p->companion.header, TK_KEY_TOKENS)))
         tk_error(p->report, "companion.vocabulary", tk_at_key(TK_KEY_TOKENS),
@@ -164,5 +164,5 @@ bool tk_is_companion(const tk_header *header)
     tk_kind kind = tk_header_kind(header);
     tk_hyperparameters model = tk_hyperparameters_read(header);
     return (kind != TK_KIND_MODEL && kind != TK_KIND_FRAGMENT) || tk_is_mtp_alone(&model) ||
-           tk_architecture_can(model.architecture, TK_BORROWS);
+           tk_architecture_can(model.architecture, TK_IS_DRAFTER);
 }

@@ -6,9 +6,9 @@
 #include "core/report/report.h"
 #include "gguf/names.h"
 #include "model/fit.h"
+#include "model/names.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 enum { ROPE_SECTIONS = 4 };
 
@@ -23,18 +23,17 @@ bool tk_offer_fitting_sizes(const tk_hyperparameters *model, tk_parameter needed
     uint64_t sizes[TK_PARAMETER_COUNT];
     const tk_header *header = model->header;
     /* A repeat of a finding shows no command, and fitting takes a pass over the tensors. */
-    if (!tk_report_last(report) || !tk_architecture_can(model->architecture, TK_HAS_SCHEMA) ||
-        !tk_fit_sizes(model, sizes) ||
-        (needed < TK_PARAMETER_COUNT &&
+    if (!tk_report_last(report) || !model->is_known || !tk_fit_sizes(model, sizes) ||
+        (needed != TK_PARAMETER_COUNT &&
          (sizes[needed] == 0 || is_stored_as(header, needed, sizes[needed]))))
         return false;
-    uint64_t head = sizes[TK_PARAMETER_KEY_SIZE];
+    /* An absent key may stay so if its default will be right once the others are set. */
+    uint64_t share = sizes[TK_PARAMETER_WIDTH] / tk_max(sizes[TK_PARAMETER_HEADS], 1);
     const uint64_t defaults[TK_PARAMETER_COUNT] = {
         [TK_PARAMETER_KV_HEADS] = sizes[TK_PARAMETER_HEADS],
-        [TK_PARAMETER_KEY_SIZE] = sizes[TK_PARAMETER_WIDTH] / tk_max(sizes[TK_PARAMETER_HEADS], 1),
-        [TK_PARAMETER_VALUE_SIZE] =
-            sizes[TK_PARAMETER_WIDTH] / tk_max(sizes[TK_PARAMETER_HEADS], 1),
-        [TK_PARAMETER_ROPE_SIZE] = head,
+        [TK_PARAMETER_KEY_SIZE] = share,
+        [TK_PARAMETER_VALUE_SIZE] = share,
+        [TK_PARAMETER_ROPE_SIZE] = sizes[TK_PARAMETER_KEY_SIZE],
     };
     for (tk_parameter p = 0; p < TK_PARAMETER_COUNT; p++)
         if (sizes[p] > 0 && sizes[p] <= UINT32_MAX && !is_stored_as(header, p, sizes[p]) &&
@@ -66,7 +65,7 @@ static void check_list(const tk_hyperparameters *m, tk_parameter p, const char *
                        tk_report *report)
 {
     const tk_value *value = tk_header_get(m->header, key);
-    bool per_layer = tk_parameter_about(p)->form != TK_TAKES_SECTIONS;
+    bool per_layer = tk_parameter_about(p)->form != TK_FORM_SECTIONS;
     uint64_t wanted = per_layer ? m->layers : ROPE_SECTIONS;
     if (!tk_check_key_type(m->header, key, "i32[] u32[] bool[] ", report) || wanted == 0 ||
         value->count == wanted)
@@ -86,7 +85,7 @@ static void check_word(const tk_header *header, const tk_parameter_info *info, c
         return;
     /* The converter turns that scaling into a tensor, and leaves the key out. */
     bool is_redundant =
-        tk_value_is_text(value, "llama3") && tk_header_tensor(header, "rope_freqs.weight");
+        tk_value_is_text(value, "llama3") && tk_header_tensor(header, TK_ROPE_FREQS);
     tk_error(report, "model.key_value", tk_at_key(key),
              "%s is '%s', and llama.cpp aborts on any word but these: %.*s. %s", key,
              tk_text_label(value).text, (int)strlen(info->words) - 1, info->words,
@@ -95,37 +94,27 @@ static void check_word(const tk_header *header, const tk_parameter_info *info, c
     tk_offer(report, header->shell_path, TK_DO_REMOVE, key, NULL);
 }
 
-static bool is_impossible(tk_parameter p, const tk_value *value)
-{
-    tk_parameter_form form = tk_parameter_about(p)->form;
-    double real;
-    if (form == TK_TAKES_REAL && tk_value_real(value, &real))
-        return !isfinite(real) || (p == TK_PARAMETER_ROPE_BASE && real <= 0) ||
-               (p == TK_PARAMETER_EPSILON && real < 0);
-    return (form == TK_TAKES_SIZE || form == TK_TAKES_HEADS) && tk_load32(value->data) == 0;
-}
-
 static void check_parameter(const tk_hyperparameters *m, tk_parameter p, tk_report *report)
 {
-    static const char *const types[TK_TAKES_SECTIONS + 1] = {
-        [TK_TAKES_REAL] = "f32 ",       [TK_TAKES_FLAG] = "bool ",    [TK_TAKES_TEXT] = "string ",
-        [TK_TAKES_TEXTS] = "string[] ", [TK_TAKES_SECTIONS] = "i32 ",
+    static const char *const types[] = {
+        [TK_FORM_SIZE] = "u32 ",  [TK_FORM_COUNT] = "u32 ",    [TK_FORM_PER_LAYER] = "u32 ",
+        [TK_FORM_HEADS] = "u32 ", [TK_FORM_SECTIONS] = "i32 ", [TK_FORM_REAL] = "f32 ",
+        [TK_FORM_FLAG] = "bool ", [TK_FORM_TEXT] = "string ",  [TK_FORM_TEXTS] = "string[] ",
     };
     const tk_parameter_info *info = tk_parameter_about(p);
     tk_label key = tk_parameter_key(m->header, p);
     const tk_value *value = tk_header_get(m->header, key.text);
     /* Other architectures may have no heads, or another kind of norm. */
-    bool is_known = p <= TK_PARAMETER_WIDTH || tk_architecture_can(m->architecture, TK_HAS_SCHEMA);
+    bool is_judged = m->is_known || info->use == TK_KEY_NEEDED_BY_ANY;
+    double number;
     if (!value) {
-        if (is_known && tk_has_traits(m->traits, info->required) &&
-            !tk_report_missing_key(m->header, key.text, report))
+        if (tk_parameter_is_needed(m, p) && !tk_report_missing_key(m->header, key.text, report))
             tk_offer_fitting_sizes(m, p, report);
-    } else if (value->type == TK_VALUE_ARRAY && info->form >= TK_TAKES_PER_LAYER) {
+    } else if (value->type == TK_VALUE_ARRAY && tk_parameter_takes_array(p)) {
         check_list(m, p, key.text, report);
-    } else if (!tk_check_key_type(m->header, key.text,
-                                  types[info->form] ? types[info->form] : "u32 ", report)) {
+    } else if (!tk_check_key_type(m->header, key.text, types[info->form], report)) {
         return;
-    } else if (is_known && is_impossible(p, value)) {
+    } else if (is_judged && tk_value_real(value, &number) && !tk_parameter_allows(p, number)) {
         tk_error(report, "model.key_value", tk_at_key(key.text),
                  "%s is %s, which no model can have." TK_CURE
                  "Set it with gguf-edit to what the original model has, or get another edition.",
@@ -139,6 +128,6 @@ static void check_parameter(const tk_hyperparameters *m, tk_parameter p, tk_repo
 void tk_check_parameters(const tk_hyperparameters *model, tk_report *report)
 {
     for (tk_parameter p = 0; p < TK_PARAMETER_COUNT; p++)
-        if (tk_has_traits(model->traits, tk_parameter_about(p)->checked))
+        if (tk_parameter_is_read(model, p))
             check_parameter(model, p, report);
 }

@@ -6,7 +6,7 @@
 #include "core/report/commands.h"
 #include "gguf/names.h"
 #include "model/names.h"
-#include "model/schema.h"
+#include "model/tensors.h"
 
 #include <inttypes.h>
 
@@ -33,7 +33,7 @@ static void report_unused(const checking *c, const tk_tensor *tensor, uint64_t l
 {
     const tk_header *header = c->model.header;
     tk_label missing;
-    for (size_t cursor = 0; tk_schema_next_missing(&c->model, layer, &cursor, &missing);) {
+    for (size_t cursor = 0; tk_next_missing_tensor(&c->model, layer, &cursor, &missing);) {
         if (!is_slip_for(tensor->name, missing.text))
             continue;
         tk_error(c->report, "model.tensor_unused", tk_at_tensor(tensor->name),
@@ -49,14 +49,14 @@ static void report_unused(const checking *c, const tk_tensor *tensor, uint64_t l
         tensor->name, tk_text_label(tk_header_get(header, TK_KEY_ARCHITECTURE)).text);
     /* A name that some model has is more likely left over by a wrong key. */
     if (tk_name_about(tensor->name).use == TK_USE_UNKNOWN &&
-        !tk_schema_next_missing(&c->model, layer, &(size_t){0}, &missing))
+        !tk_next_missing_tensor(&c->model, layer, &(size_t){0}, &missing))
         tk_offer_drop(c->report, header->shell_path, tensor->name);
 }
 
 /* The CPU's elementwise operations take F32 alone. An MTP layer runs only on request. */
 static void check_precision(const checking *c, const tk_tensor *tensor, tk_use use)
 {
-    if (use >= TK_USE_LOOKUP || tensor->type == TK_F32)
+    if (!tk_use_is_elementwise(use) || tensor->type == TK_F32)
         return;
     (tk_name_is_mtp(&c->model, tensor->name) ? tk_warning : tk_error)(
         c->report, "model.vector_type", tk_at_tensor(tensor->name),
@@ -75,7 +75,7 @@ static void check_tensor(const checking *c, const tk_tensor *tensor)
         (rest && layer >= c->model.layers))
         return;
     tk_placement place;
-    if (!tk_schema_place(&c->model, tensor, &place)) {
+    if (!tk_place_tensor(&c->model, tensor, &place)) {
         report_unused(c, tensor, layer);
     } else if (tk_tensor_same_shape(tensor, &place.shape)) {
         check_precision(c, tensor, place.use);
@@ -92,7 +92,7 @@ static void check_tensor(const checking *c, const tk_tensor *tensor)
 static void check_complete(const checking *c, uint64_t layer)
 {
     tk_label name;
-    for (size_t cursor = 0; tk_schema_next_missing(&c->model, layer, &cursor, &name);)
+    for (size_t cursor = 0; tk_next_missing_tensor(&c->model, layer, &cursor, &name);)
         tk_error(c->report, "model.tensor_missing", tk_at_tensor(name.text),
                  "%s is missing, so runtimes refuse the model." TK_CURE
                  "Graft it from another edition with gguf-edit, or download the model again.",
@@ -116,11 +116,10 @@ static void report_absent_mtp(const checking *c)
 {
     const tk_header *header = c->model.header;
     tk_label key = tk_parameter_key(header, TK_PARAMETER_LAYERS);
-    (c->model.traits & TK_NEW_BUILD ? tk_warning : tk_error)(
+    (c->model.is_new_build ? tk_warning : tk_error)(
         c->report, "model.mtp_missing", tk_at_key(key.text),
         "%s counts an MTP block that the file lacks. llama.cpp v0.9.0 does without it, but older "
-        "builds "
-        "and Ollama refuse the model. Count only the blocks that are there.",
+        "builds and Ollama refuse the model. Count only the blocks that are there.",
         key.text);
     tk_offer(c->report, header->shell_path, TK_DO_SET, key.text,
              tk_label_format("u32:%" PRIu64, c->trunk).text);

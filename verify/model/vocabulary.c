@@ -28,8 +28,7 @@ static void check_key(const tk_hyperparameters *m, const tk_vocabulary_key *k, u
                       tk_report *report)
 {
     const tk_value *value = tk_header_get(m->header, k->name);
-    bool is_new = m->traits & TK_NEW_BUILD,
-         has_type = tk_key_has_type(m->header, k->name, k->types);
+    bool is_new = m->is_new_build, has_type = tk_key_has_type(m->header, k->name, k->types);
     uint64_t id;
     if (!value || (k->age == TK_UNREAD_BY_OLD && !is_new))
         return;
@@ -182,8 +181,7 @@ static void check_bytes(const tk_header *header, const tk_index *index, tk_repor
 
 static void check_size(const tk_hyperparameters *m, uint64_t tokens, tk_report *report)
 {
-    if (m->vocabulary > 0 && m->vocabulary != tokens &&
-        tk_architecture_can(m->architecture, TK_HAS_SCHEMA))
+    if (m->vocabulary > 0 && m->vocabulary != tokens && m->is_known)
         tk_error(report, "model.vocabulary", (tk_place){TK_EMBEDDING, TK_KEY_TOKENS},
                  "The vocabulary has %" PRIu64 " tokens and " TK_EMBEDDING " has %" PRIu64 " rows, "
                  "so runtimes refuse the model. Convert it again with its own tokenizer, or get "
@@ -238,7 +236,7 @@ void tk_check_vocabulary(const tk_hyperparameters *m, bool is_model, tk_report *
     check_name(header, TK_KEY_TOKENIZER, TK_TOKENIZERS, report);
     if (kind == TK_TOKENIZER_BPE)
         check_pretokenizer(m, report);
-    if (tk_architecture_can(m->architecture, TK_HAS_SCHEMA))
+    if (m->is_known)
         check_added_end(header, report);
     tk_index index = {0};
     if (has_tokens && index_special_tokens(*tokens, &index, report)) {

@@ -11,7 +11,7 @@
 #include <math.h>
 
 typedef struct comparison {
-    const tk_header *subject, *reference;
+    const tk_header *tested, *reference;
     const char *path; /* the reference's */
     tk_report *report;
 } comparison;
@@ -19,8 +19,8 @@ typedef struct comparison {
 static void offer_copy(const comparison *c, const char *key)
 {
     bool is_there = tk_header_get(c->reference, key);
-    if (is_there || tk_header_get(c->subject, key))
-        tk_offer(c->report, c->subject->shell_path, is_there ? TK_DO_COPY_KEY : TK_DO_REMOVE, key,
+    if (is_there || tk_header_get(c->tested, key))
+        tk_offer(c->report, c->tested->shell_path, is_there ? TK_DO_COPY_KEY : TK_DO_REMOVE, key,
                  is_there ? c->path : NULL);
 }
 
@@ -53,15 +53,15 @@ static void report_key(const comparison *c, const char *code, const char *key, d
                        double theirs)
 {
     const tk_value *either =
-        tk_header_get(tk_header_get(c->subject, key) ? c->subject : c->reference, key);
+        tk_header_get(tk_header_get(c->tested, key) ? c->tested : c->reference, key);
     bool is_flag = either && either->type == TK_VALUE_BOOL;
     tk_error(
         c->report, code, tk_at_key(key),
         "%s is %s here and %s in the reference%s, so the same weights give another output. "
         "Unless that is meant, give it the reference's value.",
-        key, describe(c->subject, key, ours, is_flag).text,
+        key, describe(c->tested, key, ours, is_flag).text,
         describe(c->reference, key, theirs, is_flag).text,
-        first_difference(tk_header_get(c->subject, key), tk_header_get(c->reference, key)).text);
+        first_difference(tk_header_get(c->tested, key), tk_header_get(c->reference, key)).text);
     offer_copy(c, key);
 }
 
@@ -85,7 +85,7 @@ static bool is_same(const tk_value *a, const tk_value *b)
 
 /* Names, labels, limits and hints. One that ends with a dot stands for all that start so. The
  * rotation's keys are compared through the weights. */
-static bool is_harmless(const tk_header *header, const char *key)
+static bool is_harmless(const char *key)
 {
     static const char *const names[] = {"general.",
                                         "split.",
@@ -104,111 +104,81 @@ static bool is_harmless(const tk_header *header, const char *key)
                                         "tokenizer.ggml.add_unknown_token",
                                         "adapter.lora.task_name",
                                         "adapter.lora.prompt_prefix"};
-    static const tk_parameter own[] = {TK_PARAMETER_CONTEXT, TK_PARAMETER_VOCABULARY,
-                                       TK_PARAMETER_ROPE_TUNED};
+
     for (size_t i = 0; i < TK_COUNT(names); i++)
         if (tk_ends_with(names[i], ".") ? tk_starts_with(key, names[i])
                                         : strcmp(key, names[i]) == 0)
             return true;
-    for (size_t i = 0; i < TK_COUNT(own); i++)
-        if (strcmp(key, tk_parameter_key(header, own[i]).text) == 0)
-            return true;
+
     return false;
 }
 
 static void compare_stored(const comparison *c, const char *code, const char *key)
 {
-    if (!is_same(tk_header_get(c->subject, key), tk_header_get(c->reference, key)) &&
-        !is_harmless(c->subject, key))
+    if (!is_same(tk_header_get(c->tested, key), tk_header_get(c->reference, key)) &&
+        !is_harmless(key))
         report_key(c, code, key, NAN, NAN);
-}
-
-static double count_of(const tk_hyperparameters *m, tk_parameter parameter)
-{
-    return (double)tk_parameter_at(m->header, parameter, 0);
 }
 
 /* What the parameter comes to with its default, or NaN where it has no effect. False for one that
  * can only be compared as it is stored. */
-static bool find_effect(const tk_hyperparameters *m, tk_parameter parameter, double *effect)
+static bool find_effect(const tk_hyperparameters *m, tk_parameter p, double *effect)
 {
-    bool is_known = tk_architecture_can(m->architecture, TK_HAS_SCHEMA);
-    const struct {
-        tk_parameter parameter;
-        double value;
-    } effects[] = {
-        {TK_PARAMETER_HEADS, (double)m->heads},
-        {TK_PARAMETER_KV_HEADS, (double)m->kv_heads},
-        {TK_PARAMETER_KEY_SIZE, (double)m->key_size},
-        {TK_PARAMETER_VALUE_SIZE, (double)m->value_size},
-        {TK_PARAMETER_EPSILON, (float)m->epsilon},
-        {TK_PARAMETER_CAUSAL, m->is_causal},
-        {TK_PARAMETER_ROPE_SIZE, (double)m->rope.size},
-        {TK_PARAMETER_ROPE_BASE, (float)m->rope.base},
-        {TK_PARAMETER_ROPE_SCALING, m->rope.scaling},
-        {TK_PARAMETER_ROPE_STRETCH, (float)m->rope.stretch},
-        {TK_PARAMETER_ROPE_GAIN, (float)m->rope.gain},
-        {TK_PARAMETER_ROPE_CONTEXT,
-         m->rope.scaling == TK_SCALING_LINEAR ? NAN : (double)m->rope.context},
-        {TK_PARAMETER_EXPERTS_USED, (double)m->experts_used},
-        {TK_PARAMETER_DELTA_KEY_HEADS, (double)m->delta_key_heads},
-        {TK_PARAMETER_DELTA_VALUE_HEADS, (double)m->delta_value_heads},
-        {TK_PARAMETER_EXPERTS, (double)m->experts},
-        {TK_PARAMETER_POOLING, count_of(m, TK_PARAMETER_POOLING)},
-        {TK_PARAMETER_EXPERT_GROUPS, fmax(count_of(m, TK_PARAMETER_EXPERT_GROUPS), 1)},
-        {TK_PARAMETER_EXPERT_GROUPS_USED, fmax(count_of(m, TK_PARAMETER_EXPERT_GROUPS_USED), 1)},
-        {TK_PARAMETER_ROPE_OLD_STRETCH, NAN}, /* it is part of the stretch */
-    };
-    const tk_value *stored = tk_parameter_value(m->header, parameter);
-    *effect = NAN;
-    for (size_t i = 0; i < TK_COUNT(effects); i++) {
-        if (effects[i].parameter == parameter) {
-            *effect = effects[i].value;
-            return is_known || !stored || stored->type != TK_VALUE_ARRAY;
-        }
-    }
-    return false;
+    const tk_value *stored = tk_parameter_value(m->header, p);
+    if (p == TK_PARAMETER_ROPE_SCALING)
+        *effect = m->rope.scaling;
+    else if (p == TK_PARAMETER_ROPE_LINEAR_FACTOR || /* it counts as rope.scaling.factor */
+             (p == TK_PARAMETER_ROPE_CONTEXT && m->rope.scaling == TK_SCALING_LINEAR))
+        *effect = NAN;
+    else if (!tk_parameter_about(p)->field)
+        return false;
+    else if (p == TK_PARAMETER_EXPERT_GROUPS || p == TK_PARAMETER_EXPERT_GROUPS_USED)
+        *effect = fmax(tk_parameter_get(m, p), 1);
+    else if (p == TK_PARAMETER_WINDOW && m->is_known && m->window >= m->context)
+        *effect = 0;
+    else
+        *effect = tk_parameter_about(p)->form == TK_FORM_REAL ? (float)tk_parameter_get(m, p)
+                                                              : tk_parameter_get(m, p);
+    return m->is_known || !stored || stored->type != TK_VALUE_ARRAY;
 }
 
-/* In an architecture that is known, the checks hold these to the tensors, and those are compared.
- */
-static bool shows_in_tensors(const tk_hyperparameters *m, tk_parameter parameter)
+/* RoPE's factor has an older key too, and the type of scaling can turn it off. */
+static void report_rope_factor(const comparison *c, double ours, double theirs)
 {
-    static const tk_parameter shapers[] = {
-        TK_PARAMETER_LAYERS,      TK_PARAMETER_MTP_LAYERS,  TK_PARAMETER_FEED,
-        TK_PARAMETER_EXPERT_FEED, TK_PARAMETER_SHARED_FEED, TK_PARAMETER_ATTENTION_INTERVAL,
-        TK_PARAMETER_DELTA_LAYERS};
-    for (size_t i = 0; i < TK_COUNT(shapers); i++)
-        if (shapers[i] == parameter)
-            return tk_architecture_can(m->architecture, TK_HAS_SCHEMA);
-    return false;
+    bool has_new_key = tk_parameter_value(c->tested, TK_PARAMETER_ROPE_FACTOR) ||
+                       tk_parameter_value(c->reference, TK_PARAMETER_ROPE_FACTOR);
+    tk_label old_key = tk_parameter_key(c->tested, TK_PARAMETER_ROPE_LINEAR_FACTOR);
+    report_key(c, "against.hyperparameter",
+               has_new_key ? tk_parameter_key(c->tested, TK_PARAMETER_ROPE_FACTOR).text
+                           : old_key.text,
+               ours, theirs);
+    if (has_new_key)
+        offer_copy(c, old_key.text);
+    offer_copy(c, tk_parameter_key(c->tested, TK_PARAMETER_ROPE_SCALING).text);
 }
 
 static void compare_hyperparameters(const comparison *c)
 {
-    tk_hyperparameters a = tk_hyperparameters_read(c->subject),
+    tk_hyperparameters a = tk_hyperparameters_read(c->tested),
                        b = tk_hyperparameters_read(c->reference);
     for (tk_parameter p = 0; p < TK_PARAMETER_COUNT; p++) {
+        const tk_parameter_info *info = tk_parameter_about(p);
+        tk_label key = tk_parameter_key(c->tested, p);
         double ours, theirs;
-        if (!find_effect(&a, p, &ours) || !find_effect(&b, p, &theirs)) {
-            if (!shows_in_tensors(&a, p))
-                compare_stored(c, "against.hyperparameter", tk_parameter_key(c->subject, p).text);
+        /* In a known architecture the checks hold the keys to the tensors, and those are compared.
+         */
+        if (info->effect == TK_CHANGES_NOTHING ||
+            (info->effect == TK_CHANGES_TENSORS && a.is_known))
             continue;
-        }
-        bool is_word = tk_parameter_about(p)->form == TK_TAKES_TEXT;
-        if (!islessgreater(ours, theirs))
+        if (!find_effect(&a, p, &ours) || !find_effect(&b, p, &theirs))
+            compare_stored(c, "against.hyperparameter", key.text);
+        else if (!islessgreater(ours, theirs))
             continue;
-        /* The stretch has an older key too, and the scaling's type can turn it off. */
-        tk_parameter named = p == TK_PARAMETER_ROPE_STRETCH && !tk_parameter_value(c->subject, p) &&
-                                     !tk_parameter_value(c->reference, p)
-                                 ? TK_PARAMETER_ROPE_OLD_STRETCH
-                                 : p;
-        report_key(c, "against.hyperparameter", tk_parameter_key(c->subject, named).text,
-                   is_word ? NAN : ours, is_word ? NAN : theirs);
-        if (named == TK_PARAMETER_ROPE_STRETCH)
-            offer_copy(c, tk_parameter_key(c->subject, TK_PARAMETER_ROPE_OLD_STRETCH).text);
-        if (p == TK_PARAMETER_ROPE_STRETCH)
-            offer_copy(c, tk_parameter_key(c->subject, TK_PARAMETER_ROPE_SCALING).text);
+        else if (p == TK_PARAMETER_ROPE_FACTOR)
+            report_rope_factor(c, ours, theirs);
+        else
+            report_key(c, "against.hyperparameter", key.text, info->words ? NAN : ours,
+                       info->words ? NAN : theirs);
     }
 }
 
@@ -228,7 +198,7 @@ static void compare_other_keys(const comparison *c, const tk_header *header)
 {
     for (const tk_key *key = header->keys; key < header->keys + header->key_count; key++)
         if (!is_in_a_table(header, key->name) &&
-            (header == c->subject || !tk_header_get(c->subject, key->name)))
+            (header == c->tested || !tk_header_get(c->tested, key->name)))
             compare_stored(c,
                            tk_starts_with(key->name, "tokenizer.") ? "against.vocabulary"
                                                                    : "against.hyperparameter",
@@ -239,14 +209,14 @@ static void compare_other_keys(const comparison *c, const tk_header *header)
 static bool split_alike(const comparison *c)
 {
     const tk_pretokenizer *rule =
-        tk_pretokenizer_named(tk_header_get(c->subject, TK_KEY_PRETOKENIZER));
+        tk_pretokenizer_named(tk_header_get(c->tested, TK_KEY_PRETOKENIZER));
     return rule && rule == tk_pretokenizer_named(tk_header_get(c->reference, TK_KEY_PRETOKENIZER));
 }
 
 /* Special tokens take no part in merges, and converters give them different scores. */
 static bool scored_alike(const comparison *c)
 {
-    const tk_value *ours = tk_header_get(c->subject, TK_KEY_SCORES),
+    const tk_value *ours = tk_header_get(c->tested, TK_KEY_SCORES),
                    *theirs = tk_header_get(c->reference, TK_KEY_SCORES),
                    *types = tk_header_get(c->reference, TK_KEY_TOKEN_TYPES);
     if (!tk_value_is_array_of(ours, TK_VALUE_F32) || !tk_value_is_array_of(theirs, TK_VALUE_F32) ||
@@ -263,7 +233,7 @@ static bool scored_alike(const comparison *c)
 /* Converters spread the same ends over different keys, or leave them to their texts. */
 static bool end_alike(const comparison *c)
 {
-    tk_end_tokens ours = tk_end_tokens_of(c->subject, TK_ENDS_ANYWHERE),
+    tk_end_tokens ours = tk_end_tokens_of(c->tested, TK_ENDS_ANYWHERE),
                   theirs = tk_end_tokens_of(c->reference, TK_ENDS_ANYWHERE);
     for (size_t i = 0; i < ours.count; i++)
         if (!tk_end_tokens_has(&theirs, ours.ids[i]))
@@ -285,12 +255,12 @@ static void compare_vocabularies(const comparison *c)
     tk_tokenizer kind = tk_tokenizer_of(c->reference);
     bool ends_alike = end_alike(c);
     for (const tk_vocabulary_key *k = tk_vocabulary_keys; k->name; k++) {
-        double ours = tk_vocabulary_setting(c->subject, k->name),
+        double ours = tk_vocabulary_setting(c->tested, k->name),
                theirs = tk_vocabulary_setting(c->reference, k->name);
         if ((k->matters_to && !(k->matters_to & 1U << kind)) ||
             agrees_otherwise(c, k->name, ends_alike))
             continue;
-        if (isnan(ours) || isnan(theirs) || is_harmless(c->subject, k->name))
+        if (isnan(ours) || isnan(theirs) || is_harmless(k->name))
             compare_stored(c, "against.vocabulary", k->name);
         else if (ours != theirs)
             report_key(c, "against.vocabulary", k->name, ours, theirs);
@@ -299,11 +269,11 @@ static void compare_vocabularies(const comparison *c)
         compare_stored(c, "against.vocabulary", TK_KEY_END_TOKENS);
 }
 
-void tk_compare_keys(const tk_header *subject, const tk_model *reference, tk_report *report)
+void tk_compare_keys(const tk_header *tested, const tk_model *reference, tk_report *report)
 {
-    comparison c = {subject, reference->header, tk_file_path(reference->shards[0].file), report};
+    comparison c = {tested, reference->header, tk_file_path(reference->shards[0].file), report};
 
-    const tk_value *ours = tk_header_get(subject, TK_KEY_ARCHITECTURE),
+    const tk_value *ours = tk_header_get(tested, TK_KEY_ARCHITECTURE),
                    *theirs = tk_header_get(c.reference, TK_KEY_ARCHITECTURE);
     if (!is_same(ours, theirs)) {
         tk_error(
@@ -313,7 +283,7 @@ void tk_compare_keys(const tk_header *subject, const tk_model *reference, tk_rep
             tk_text_label(ours).text, tk_text_label(theirs).text);
     } else {
         compare_hyperparameters(&c);
-        compare_other_keys(&c, subject);
+        compare_other_keys(&c, tested);
         compare_other_keys(&c, c.reference);
     }
     compare_vocabularies(&c);

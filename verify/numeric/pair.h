@@ -3,7 +3,7 @@
 #define TK_VERIFY_NUMERIC_PAIR_H
 
 #include "hadamard/transform.h"
-#include "model/hyperparameters.h"
+#include "model/parameters.h"
 #include "verify/compare/pair_sweep.h"
 #include "verify/numeric/numeric.h"
 

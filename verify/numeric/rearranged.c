@@ -3,7 +3,7 @@
 #include "verify/numeric/sample.h"
 
 #include "core/bytes.h"
-#include "model/schema.h"
+#include "model/tensors.h"
 
 #include <math.h>
 
@@ -24,7 +24,7 @@ typedef struct slip {
     bool is_stored; /* it happened after the rotation */
 } slip;
 
-static uint64_t place_in_subject(const slip *p, bool backwards, uint64_t index)
+static uint64_t place_in_tested(const slip *p, bool backwards, uint64_t index)
 {
     const swap *s = p->swaps;
     uint64_t at = index % (p->period ? p->period : s->outer * s->inner * s->run);
@@ -33,18 +33,18 @@ static uint64_t place_in_subject(const slip *p, bool backwards, uint64_t index)
     if (at < s->start)
         return index;
     uint64_t outer = backwards ? s->inner : s->outer, inner = backwards ? s->outer : s->inner;
-    uint64_t piece = (at - s->start) / s->run;
-    return index + (piece % inner * outer + piece / inner) * s->run - piece * s->run;
+    uint64_t run_index = (at - s->start) / s->run;
+    return index + (run_index % inner * outer + run_index / inner) * s->run - run_index * s->run;
 }
 
-/* Leaves the subject's row in `row`, unless it is there already. */
+/* Leaves the tested model's row in `row`, unless it is there already. */
 static bool fetch(const tk_sample *s, uint64_t number, bool is_stored, uint64_t *held)
 {
-    const tk_tensor *subject = s->pair->tensors[TK_TESTED];
+    const tk_tensor *tested = s->pair->tensors[TK_TESTED];
     if (number == *held)
         return true;
     *held = number;
-    if (!tk_read_floats(s->reader, subject, number * subject->dims[0], subject->dims[0], s->row,
+    if (!tk_read_floats(s->reader, tested, number * tested->dims[0], tested->dims[0], s->row,
                         s->report))
         return false;
     if (!is_stored)
@@ -52,10 +52,10 @@ static bool fetch(const tk_sample *s, uint64_t number, bool is_stored, uint64_t 
     return true;
 }
 
-/* Where each weight costs a row of the subject, a few columns stand for all. */
+/* Where each weight costs a row of the tested tensor, a few columns stand for all. */
 static bool test(const tk_sample *s, const slip *p, bool backwards, bool *matches)
 {
-    const tk_tensor *subject = s->pair->tensors[TK_TESTED];
+    const tk_tensor *tested = s->pair->tensors[TK_TESTED];
     bool is_scattered = p->cause == TK_CAUSE_TRANSPOSED && p->swaps->run == 1;
     size_t step = is_scattered ? (s->width / SCATTERED_COLUMNS) | 1 : 1;
     uint64_t held = UINT64_MAX;
@@ -67,12 +67,12 @@ static bool test(const tk_sample *s, const slip *p, bool backwards, bool *matche
         if (p->is_stored)
             tk_fold_rows(&s->pair->bases[TK_TESTED], right, 1, s->scratch);
         for (size_t j = r % step; j < s->width; j += step) {
-            uint64_t at = place_in_subject(p, backwards, s->numbers[r] * s->width + j);
-            if (at >= subject->count)
+            uint64_t at = place_in_tested(p, backwards, s->numbers[r] * s->width + j);
+            if (at >= tested->count)
                 return !(*matches = false);
-            if (!fetch(s, at / subject->dims[0], p->is_stored, &held))
+            if (!fetch(s, at / tested->dims[0], p->is_stored, &held))
                 return false;
-            loss.error += pow((double)s->row[at % subject->dims[0]] - right[j], 2);
+            loss.error += pow((double)s->row[at % tested->dims[0]] - right[j], 2);
             loss.signal += (double)right[j] * right[j];
         }
         *matches = tk_relative_error(loss) <= TK_ROW_ALLOWANCE * s->tolerance;
@@ -84,21 +84,24 @@ static bool test(const tk_sample *s, const slip *p, bool backwards, bool *matche
 static tk_role role_of(const tk_tensor *tensor, const tk_hyperparameters *model)
 {
     tk_placement place;
-    return tk_schema_place(model, tensor, &place) ? place.role : tk_name_about(tensor->name).role;
+    return tk_place_tensor(model, tensor, &place) ? place.role : tk_name_about(tensor->name).role;
 }
 
 /* A delta net's value heads go by key head in a checkpoint, and in turn in GGUF. They end the
  * tensor, or in its output matrix make up each row. */
 static slip value_heads(const tk_tensor *t, const tk_hyperparameters *m, bool is_stored)
 {
+    static const bool has_value_heads[TK_ROLE_COUNT] = {
+        [TK_ROLE_DELTA_QKV] = true,   [TK_ROLE_DELTA_GATE] = true,  [TK_ROLE_DELTA_CONV] = true,
+        [TK_ROLE_DELTA_DECAY] = true, [TK_ROLE_DELTA_ALPHA] = true, [TK_ROLE_DELTA_BETA] = true,
+        [TK_ROLE_DELTA_OUT] = true};
     tk_role role = role_of(t, m);
     uint64_t keys = m->delta_key_heads, values = m->delta_value_heads;
     uint64_t period = role == TK_ROLE_DELTA_OUT ? t->dims[0] : t->count;
-    uint64_t start = role == TK_ROLE_DELTA_QKV || role == TK_ROLE_DELTA_TAPS
-                         ? 2 * keys * m->delta_size * t->dims[0]
+    uint64_t start = role == TK_ROLE_DELTA_QKV || role == TK_ROLE_DELTA_CONV
+                         ? 2 * keys * m->delta_head_size * t->dims[0]
                          : 0;
-    if (role < TK_ROLE_DELTA_QKV || role > TK_ROLE_DELTA_OUT || role == TK_ROLE_DELTA_NORM ||
-        keys == 0 || values == 0 || values % keys != 0 || start >= period)
+    if (!has_value_heads[role] || keys == 0 || values == 0 || values % keys != 0 || start >= period)
         return (slip){0};
     return (slip){
         TK_CAUSE_HEAD_ORDER,

@@ -54,7 +54,8 @@ static void check_name(search *s, const char *key, tk_catalog catalog, const cha
 {
     const tk_value *name = tk_header_get(s->model.header, key);
     tk_builds lacking = TK_ALL_BUILDS ^ tk_builds_knowing(catalog, name);
-    if (catalog == TK_PRETOKENIZERS && tk_architecture_can(s->model.architecture, TK_OLLAMA_OWN) &&
+    if (catalog == TK_PRETOKENIZERS &&
+        tk_architecture_can(s->model.architecture, TK_HAS_OLLAMA_ENGINE) &&
         tk_value_is_text(name, s->model.architecture->pretokenizer))
         return;
     if (lacking == TK_BUILD_OLLAMA && (s->builds & lacking))
@@ -109,7 +110,7 @@ static tk_label mtp_pattern(const tk_hyperparameters *m)
 static void check_layers(search *s)
 {
     const tk_hyperparameters *m = &s->model;
-    tk_hyperparameters old = tk_hyperparameters_read_in(m->header, OLD_BUILDS);
+    tk_hyperparameters old = tk_hyperparameters_read_as(m->header, OLD_BUILDS);
     uint64_t trunk = tk_trunk_layers(m);
     if (tk_is_mtp_alone(m))
         doubt(s, (tk_label){"takes it only as a drafter, beside its model"});
@@ -120,13 +121,12 @@ static void check_layers(search *s)
         refuse(s, old.mtp_layers ? TK_BUILD_OLLAMA : OLD_BUILDS,
                (tk_obstacle){
                    0, {"takes the MTP block for an ordinary one"}, TK_DO_DROP, mtp_pattern(m)});
-    for (uint64_t layer = 0; layer < tk_min(trunk, TK_MAX_LAYERS); layer++)
-        if ((tk_layer_traits(m, layer) ^ tk_layer_traits(&old, layer)) & TK_DELTA)
-            refuse(s, OLD_BUILDS,
-                   (tk_obstacle){.reason = {"does not read attention.recurrent_layers"}});
+    if (tk_has_irregular_mixers(m))
+        refuse(s, OLD_BUILDS,
+               (tk_obstacle){.reason = {"does not read attention.recurrent_layers"}});
     refuse_list(s, OLD_BUILDS, TK_PARAMETER_EXPERTS_USED);
-    if (m->traits & TK_EXPERT_LENGTH)
-        refuse_list(s, OLD_BUILDS, TK_PARAMETER_EXPERT_FEED);
+    if (tk_parameter_is_read(m, TK_PARAMETER_EXPERT_FFN_SIZE))
+        refuse_list(s, OLD_BUILDS, TK_PARAMETER_EXPERT_FFN_SIZE);
 }
 
 /* llama.cpp knows the usual ends of a turn by their text, and Ollama's engine only by two keys. */
@@ -150,22 +150,22 @@ static void check_ollama_engine(search *s)
 {
     const tk_header *h = s->model.header;
     tk_label base = tk_parameter_key(h, TK_PARAMETER_ROPE_BASE),
-             stretch = tk_parameter_key(h, TK_PARAMETER_ROPE_STRETCH);
+             factor_key = tk_parameter_key(h, TK_PARAMETER_ROPE_FACTOR);
     double factor;
     if (!tk_header_get(h, base.text))
         refuse(s, TK_BUILD_OLLAMA,
                (tk_obstacle){0, tk_label_format("computes NaN without %s", base.text), TK_DO_SET,
                              base, tk_label_format("f32:%g", s->model.rope.base)});
-    if (tk_value_real(tk_header_get(h, stretch.text), &factor) && factor == 0)
+    if (tk_value_real(tk_header_get(h, factor_key.text), &factor) && factor == 0)
         refuse(s, TK_BUILD_OLLAMA,
-               (tk_obstacle){0, tk_label_format("computes NaN where %s is 0", stretch.text),
-                             TK_DO_REMOVE, stretch});
+               (tk_obstacle){0, tk_label_format("computes NaN where %s is 0", factor_key.text),
+                             TK_DO_REMOVE, factor_key});
     if (!tk_header_get(h, TK_KEY_TOKEN_TYPES))
         refuse(s, TK_BUILD_OLLAMA,
                (tk_obstacle){.reason = {"crashes without " TK_KEY_TOKEN_TYPES}});
     check_ollama_ends(s);
     refuse_list(s, TK_BUILD_OLLAMA, TK_PARAMETER_HEADS);
-    if (s->model.traits & TK_UNIFORM)
+    if (!tk_is_hybrid(&s->model))
         refuse_list(s, TK_BUILD_OLLAMA, TK_PARAMETER_KV_HEADS);
     if (tk_tokenizer_of(h) != TK_TOKENIZER_BPE)
         doubt(s, (tk_label){"in 0.24 reads every vocabulary of this architecture as BPE"});
@@ -176,7 +176,7 @@ static void check_ollama(search *s)
     const tk_tensor *bias = tk_header_tensor(s->model.header, "blk.0.attn_q.bias");
     if (tk_parameter_value(s->model.header, TK_PARAMETER_POOLING))
         doubt(s, (tk_label){"takes it for embeddings, and generates no text with it"});
-    if (tk_architecture_can(s->model.architecture, TK_OLLAMA_OWN))
+    if (tk_architecture_can(s->model.architecture, TK_HAS_OLLAMA_ENGINE))
         check_ollama_engine(s);
     else if (bias && bias->dims[0] != s->model.width)
         refuse(s, TK_BUILD_OLLAMA,
@@ -185,13 +185,12 @@ static void check_ollama(search *s)
 
 tk_obstacle tk_find_obstacle(const tk_header *header, tk_builds builds, bool is_prism)
 {
-    search s = {tk_hyperparameters_read_in(header, builds), builds};
+    search s = {tk_hyperparameters_read_as(header, builds), builds};
     tk_kind kind = tk_header_kind(header);
     const tk_architecture *architecture = s.model.architecture;
     if (kind == TK_KIND_FRAGMENT)
         return s.gravest;
-    if (kind != TK_KIND_MODEL || !tk_architecture_can(architecture, TK_HAS_SCHEMA) ||
-        tk_is_ollama_layout(&s.model)) {
+    if (kind != TK_KIND_MODEL || !s.model.is_known || tk_is_ollama_layout(&s.model)) {
         doubt(&s, (tk_label){"may run it, but ternkit does not check the tensors of such a file"});
     } else {
         check_layers(&s);

@@ -4,7 +4,7 @@
 
 #include "core/report/commands.h"
 #include "gguf/header.h"
-#include "model/builds.h"
+#include "model/runtimes/builds.h"
 
 typedef enum tk_outcome {
     TK_OUTCOME_RUNS,

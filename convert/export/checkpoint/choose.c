@@ -7,7 +7,7 @@
 #include "gguf/provider.h"
 #include "model/kind.h"
 #include "model/names.h"
-#include "model/schema.h"
+#include "model/tensors.h"
 #include "quant/source.h"
 #include "verify/check.h"
 
@@ -19,12 +19,13 @@
 enum { LEAST_MLX_BLOCK = 512, MOST_MLX_BLOCK = 8192 };
 
 /* The config is made from the keys, so they must be sound. */
-static bool check_model(const tk_folder_export *e, const tk_hyperparameters *m, tk_report *report)
+static bool check_model(tk_folder_export *e, const tk_hyperparameters *m, tk_report *report)
 {
     const tk_header *header = m->header;
+    tk_parameter lacking;
+    e->class = tk_class_of(m, &lacking);
     bool is_model = tk_header_kind(header) == TK_KIND_MODEL && !tk_is_mtp_alone(m);
-    if (!is_model || !tk_architecture_can(m->architecture, TK_IMPORTS) ||
-        (e->options.for_mlx && (m->traits & TK_SUB_NORMS)))
+    if (!is_model || !e->class || (e->options.for_mlx && e->class->is_bitnet))
         return TK_FAIL(
             report, "export.architecture", tk_at_key(TK_KEY_ARCHITECTURE),
             "ternkit writes a checkpoint only of a whole model, of %s%s; and %s is none. "
@@ -39,15 +40,15 @@ static bool check_model(const tk_folder_export *e, const tk_hyperparameters *m, 
         tk_offer(report, header->shell_path, TK_DO_VERIFY, NULL, NULL);
     }
     tk_report_end(tk_report_quiet(report), found);
-    return ok && (tk_has_counterparts(m) ||
-                  tk_refuse_to_describe(header, tk_parameter_key(header, TK_PARAMETER_HEADS).text,
-                                        report));
+    lacking = tk_has_counterparts(m) ? lacking : TK_PARAMETER_HEADS;
+    return ok && (lacking == TK_PARAMETER_COUNT ||
+                  tk_refuse_to_describe(header, tk_parameter_key(header, lacking).text, report));
 }
 
-static bool check_folding(const tk_folder_export *e, const tk_hyperparameters *m, tk_report *report)
+static bool check_folding(const tk_folder_export *e, tk_report *report)
 {
     const tk_rotation *r = e->rotation;
-    if (!tk_architecture_can(m->architecture, TK_FOLDS_IN_MLX))
+    if (!e->class->folds_in_mlx)
         return TK_FAIL(report, "export.rotation", tk_nowhere(),
                        "%s is folded, and MLX applies a rotation only to %s." TK_CURE
                        "Give --format hf, which unfolds it.",
@@ -133,27 +134,43 @@ static bool add_zero_bias(const tk_folder_export *e, const tk_slot *slot, tk_rep
     return tk_plan_add(e->plan, bias, report) != NULL;
 }
 
-/* A config gives biases to all of the attention or to none, and so with the feed-forward. */
-static bool complete_biases(const tk_folder_export *e, const tk_hyperparameters *m,
-                            tk_report *report)
+/* Whether some matrix has a bias under this setting. */
+static bool has_bias_of(const tk_header *header, const char *setting)
 {
-    bool has_any[2] = {m->traits & TK_HEAD_BIAS};
-    for (const tk_tensor *t = m->header->tensors; t < m->header->tensors + m->header->tensor_count;
-         t++) {
+    for (const tk_tensor *t = header->tensors; t < header->tensors + header->tensor_count; t++) {
         tk_name_info info = tk_name_about(t->name);
-        if (info.use != TK_USE_BIAS || info.role == TK_ROLE_DELTA_ALPHA)
-            continue;
-        has_any[info.role >= TK_ROLE_GATE] = true;
-        if (!(m->traits & (TK_OUTPUT_BIASES | TK_HEAD_BIAS)))
-            return tk_refuse_to_describe(m->header, t->name, report);
+        const char *its = info.use == TK_USE_BIAS ? tk_bias_setting(info.role) : NULL;
+        if (its && strcmp(its, setting) == 0)
+            return true;
     }
+    return false;
+}
+
+/* A setting gives biases to all matrices of the attention or to none, and so with the feed-forward.
+ * Those that the model lacks become zeros. */
+static bool complete_biases(const tk_folder_export *e, const tk_hyperparameters *m,
+                            const char *setting, tk_report *report)
+{
+    if (!e->class->has_qkv_biases && !has_bias_of(m->header, setting))
+        return true;
+    /* attention_bias gives the output matrix one too, so the architecture must allow that. */
+    bool is_expressible =
+        e->class->has_qkv_biases ||
+        (tk_class_setting(e->class, setting) && tk_layer_of(m, 0).attention.may_have_output_bias);
     tk_slot slot;
-    for (uint64_t layer = 0; layer < m->layers; layer++)
-        for (size_t cursor = 0; tk_schema_next(m, layer, &cursor, &slot);)
-            if (slot.place.use == TK_USE_BIAS && slot.place.role &&
-                has_any[slot.place.role >= TK_ROLE_GATE] &&
-                !tk_header_tensor(m->header, slot.name.text) && !add_zero_bias(e, &slot, report))
+    for (uint64_t layer = 0; layer < m->layers; layer++) {
+        for (size_t cursor = 0; tk_next_tensor(m, layer, &cursor, &slot);) {
+            const char *its =
+                slot.place.use == TK_USE_BIAS ? tk_bias_setting(slot.place.role) : NULL;
+            if (!its || strcmp(its, setting) != 0)
+                continue;
+            bool is_there = tk_header_tensor(m->header, slot.name.text);
+            if (is_there && !is_expressible)
+                return tk_refuse_to_describe(m->header, slot.name.text, report);
+            if (!is_there && !add_zero_bias(e, &slot, report))
                 return false;
+        }
+    }
     return true;
 }
 
@@ -196,7 +213,7 @@ static bool shape_steps(tk_folder_export *e, const tk_hyperparameters *m, tk_rep
     tk_plan *plan = e->plan;
     size_t kept = 0, packed = 0, unpacked = 0;
     for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        bool is_divisors = strcmp(step->name, TK_ROPE_DIVISORS) == 0;
+        bool is_divisors = strcmp(step->name, TK_ROPE_FREQS) == 0;
         e->divisors = is_divisors ? step->source : e->divisors;
         if (is_divisors || (e->options.for_mlx && tk_name_is_mtp(m, step->name)))
             continue;
@@ -231,8 +248,9 @@ static bool choose(tk_plan *plan, const tk_header *planned, const void *given, t
         !(e->rotation = tk_plan_adopt(plan, tk_rotation_read(planned, report), report)))
         return false;
     e->stays_folded = e->options.for_mlx && e->rotation->version > 0;
-    if ((e->stays_folded && !check_folding(e, &m, report)) || !complete_biases(e, &m, report) ||
-        !shape_steps(e, &m, report))
+    if ((e->stays_folded && !check_folding(e, report)) ||
+        !complete_biases(e, &m, "attention_bias", report) ||
+        !complete_biases(e, &m, "mlp_bias", report) || !shape_steps(e, &m, report))
         return false;
     qsort(plan->steps, plan->step_count, sizeof *plan->steps, by_layer);
     match_joint_types(&m, plan);

@@ -23,6 +23,7 @@ typedef struct tk_folder_export {
     const tk_tensor *divisors; /* RoPE's, which become settings */
     tk_header *planned;        /* once the steps are chosen */
     tk_hyperparameters model;
+    const tk_model_class *class;
 
     tk_staging staging;
     const char *saved[8]; /* the names of the small files so far */
@@ -42,7 +43,7 @@ bool tk_write_folder_weights(tk_folder_export *e, const tk_write_options *option
 /* What comes before every name in the files. */
 static inline const char *tk_folder_prefix(const tk_folder_export *e)
 {
-    return e->options.for_mlx && e->model.architecture->family->whole_type ? "language_model." : "";
+    return e->options.for_mlx && e->class->multimodal_type ? "language_model." : "";
 }
 
 static inline bool tk_stays_folded(const tk_folder_export *e, const tk_step *step)

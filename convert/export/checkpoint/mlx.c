@@ -40,28 +40,26 @@ static bool put_packing(const tk_folder_export *e, json_t *config)
     return ok;
 }
 
-/* MLX goes by the interval alone. */
-static bool check_interval(const tk_folder_export *e)
+/* MLX goes by full_attention_interval alone, and reads no sliding window without layer_types. */
+static bool check_layers(const tk_folder_export *e)
 {
-    const tk_hyperparameters *m = &e->model,
-                             old = tk_hyperparameters_read_in(e->planned, TK_BUILD_B9222);
-    for (uint64_t layer = 0; layer < tk_trunk_layers(m); layer++)
-        if ((tk_layer_traits(m, layer) ^ tk_layer_traits(&old, layer)) & TK_DELTA)
-            return tk_refuse_to_describe(
-                e->planned, tk_parameter_key(e->planned, TK_PARAMETER_DELTA_LAYERS).text,
-                e->report);
-    return true;
+    const tk_hyperparameters *m = &e->model;
+    uint64_t window = tk_layer_of(m, 0).attention.window;
+    tk_parameter lost = tk_has_irregular_mixers(m)          ? TK_PARAMETER_DELTA_LAYERS
+                        : window > 0 && window < m->context ? TK_PARAMETER_WINDOW
+                                                            : TK_PARAMETER_COUNT;
+    return lost == TK_PARAMETER_COUNT ||
+           tk_refuse_to_describe(e->planned, tk_parameter_key(e->planned, lost).text, e->report);
 }
 
 /* MLX takes YaRN's gain from the factor's logarithm, so there is none without a factor. */
 static bool check_rope(const tk_folder_export *e)
 {
     const tk_rope *rope = &e->model.rope;
-    bool is_ignored =
-        rope->stretch != 1 && tk_architecture_can(e->model.architecture, TK_PLAIN_ROPE_IN_MLX);
-    tk_label key = tk_parameter_key(e->planned, is_ignored ? TK_PARAMETER_ROPE_STRETCH
-                                                           : TK_PARAMETER_ROPE_GAIN);
-    return (!is_ignored && (rope->gain == 1 || rope->stretch > 1)) ||
+    bool is_ignored = rope->factor != 1 && e->class->plain_rope_in_mlx;
+    tk_label key = tk_parameter_key(e->planned, is_ignored ? TK_PARAMETER_ROPE_FACTOR
+                                                           : TK_PARAMETER_ROPE_ATTN_FACTOR);
+    return (!is_ignored && (rope->attn_factor == 1 || rope->factor > 1)) ||
            TK_FAIL(e->report, "export.inexpressible", tk_at_key(key.text),
                    "mlx-lm reads no setting that does what %s does in %s, and would compute "
                    "something else. Export it for transformers; or remove the key, if the model "
@@ -69,14 +67,14 @@ static bool check_rope(const tk_folder_export *e)
                    key.text, e->planned->shell_path);
 }
 
-/* MLX knows some families only as the kind that may also see. */
+/* MLX knows some classes only in their multimodal form, which nests the config. */
 json_t *tk_describe_for_mlx(const tk_folder_export *e, json_t *config)
 {
-    if (!check_interval(e) || !check_rope(e)) {
+    if (!check_layers(e) || !check_rope(e)) {
         json_decref(config);
         return NULL;
     }
-    const char *whole = e->model.architecture->family->whole_type;
+    const char *whole = e->class->multimodal_type;
     bool is_tied = !tk_header_tensor(e->planned, TK_OUTPUT_HEAD);
     if (whole)
         config = json_pack("{sssbso}", "model_type", whole, "tie_word_embeddings", is_tied,
@@ -85,7 +83,7 @@ json_t *tk_describe_for_mlx(const tk_folder_export *e, json_t *config)
         !e->stays_folded ||
         (tk_json_put(
              config, "model_type",
-             json_string(tk_label_format("prism_hadamard_%s", e->model.architecture->name).text)) &&
+             json_string(tk_label_format("prism_hadamard_%s", e->class->architecture).text)) &&
          tk_json_put(config, "base_model_type", json_string(whole)) &&
          tk_json_put(config, "schema_version", json_integer(2)) &&
          tk_json_put(config, "tensor_namespace",

@@ -6,7 +6,7 @@
 #include "core/bytes.h"
 #include "core/report/report.h"
 #include "core/text/text.h"
-#include "model/schema.h"
+#include "model/tensors.h"
 #include "quant/codec/half.h"
 
 #include <math.h>
@@ -80,7 +80,7 @@ static bool add_matrix(listing *l, const tk_step *step, const destination *d, co
     tk_array array = {0};
     if (t->rank > 2 && !d->has_planes)
         array.shape[array.rank++] = t->dims[2];
-    if (use >= TK_USE_CONVOLUTION)
+    if (use != TK_USE_VECTOR && use != TK_USE_BIAS)
         array.shape[array.rank++] = d->part.joint_rows ? d->part.joint_rows : t->dims[1];
     if (use == TK_USE_CONVOLUTION) {
         array.shape[array.rank++] = l->e->options.for_mlx ? t->dims[0] : 1;
@@ -145,12 +145,12 @@ static bool lay_out(tk_writer *writer, tk_target *target, tk_report *report)
 static bool undo_change(folder_writer *w, const tk_tensor *tensor, float *values, size_t count,
                         tk_report *report)
 {
-    tk_change change = w->to->part.change;
+    tk_value_transform change = w->to->part.change;
     for (size_t i = 0; change && i < count; i++) {
-        float stored = tk_change_undo(change, values[i]);
+        float stored = tk_restore_value(change, values[i]);
         if (isnan(stored) && !isnan(values[i]))
             return tk_refuse_to_describe(w->e->planned, tensor->name, report);
-        w->inexact += tk_change_apply(change, stored) != values[i];
+        w->inexact += tk_transform_value(change, stored) != values[i];
         values[i] = stored;
     }
     return true;

@@ -8,6 +8,8 @@
 #include "model/names.h"
 #include "quant/source.h"
 
+#include <string.h>
+
 bool tk_allow_for_merging(const tk_adapter_reading *r, const char *subject, const char *what)
 {
     return r->for_merging ||
@@ -23,7 +25,7 @@ static bool adapt(tk_adapter_reading *r, const tk_tensor *tensor)
 {
     r->tensor = tensor;
     r->slot = (tk_slot){tk_label_format("%s", tensor->name)};
-    if (!tk_schema_place(&r->c->model, tensor, &r->slot.place) ||
+    if (!tk_place_tensor(&r->c->model, tensor, &r->slot.place) ||
         !tk_tensor_same_shape(tensor, &r->slot.place.shape) || tensor->count == 0 ||
         !tk_counterpart_of(&r->c->model, tensor->name, &r->part))
         return true;
@@ -33,7 +35,7 @@ static bool adapt(tk_adapter_reading *r, const tk_tensor *tensor)
         r->slot.place.shape.dims[1] = r->vocabulary;
     return tk_require_short_rows(tensor, r->c->report) && tk_add_whole(r) &&
            (!is_end || tk_add_rows(r)) &&
-           (use == TK_USE_BIAS ? tk_add_shift(r) : use < TK_USE_LOOKUP || tk_add_pair(r));
+           (use == TK_USE_BIAS ? tk_add_shift(r) : tk_use_is_elementwise(use) || tk_add_pair(r));
 }
 
 static bool adapt_all(tk_adapter_reading *r)
@@ -71,8 +73,10 @@ static bool compare_names(const tk_adapter_reading *r)
         json_string_value(tk_json_get(tk_json_get(c->config, "auto_mapping"), "base_model_class"));
     const char *name =
         json_string_value(tk_json_get(c->config, r->is_mlx ? "model" : "base_model_name_or_path"));
-    const tk_architecture *theirs = class ? tk_architecture_for(class, "", TK_SILU) : NULL;
-    if (theirs && theirs->family != c->model.architecture->family)
+    const tk_model_class *theirs =
+        class ? tk_class_named(class, "", c->model.architecture->activation) : NULL;
+    if (theirs && strcmp(theirs->architecture, c->model.architecture->name) != 0 &&
+        theirs->settings != tk_class_of(&c->model, NULL)->settings)
         return TK_FAIL(c->report, "adapter.base", tk_at_key("base_model_class"),
                        "%s was trained on a %s, and %s has the architecture '%s'. Use the base "
                        "that it was trained on.",

@@ -1,7 +1,7 @@
 /* The builds that ternkit's verdicts are measured against, and the names that each knows. The peer
  * tests try every name in them. */
-#ifndef TK_MODEL_BUILDS_H
-#define TK_MODEL_BUILDS_H
+#ifndef TK_MODEL_RUNTIMES_BUILDS_H
+#define TK_MODEL_RUNTIMES_BUILDS_H
 
 #include "core/text/text.h"
 #include "gguf/value.h"

@@ -1,5 +1,5 @@
 /* Reading weights from disk, and multiplying by them as they come. */
-#include "infer/layer.h"
+#include "infer/steps.h"
 
 #include "quant/matmul/tiles.h"
 
@@ -36,23 +36,24 @@ static bool fold_input(void *context, uint64_t token, unsigned worker, tk_report
     return true;
 }
 
-/* Makes `loaded`, and shows it. Matrices that take one input in one basis share its folded copy. */
+/* Sets pass->loaded, and shows it to the observer. Matrices that take the same input in the same
+ * basis, as q, k and v do, share its folded and rounded copies. */
 static bool take_input(tk_pass *pass, tk_role role, const float *x, size_t count,
-                       const tk_routes *routes)
+                       const tk_routing *routing)
 {
-    tk_weights linear = pass->roles[role];
+    tk_role_tensors linear = pass->roles[role];
     const tk_batch plain = {x, linear.weight->dims[0], count, {1, 1}};
-    tk_input input = {
-        pass->layer,
-        role,
-        linear.weight,
-        linear.basis ? *linear.basis : tk_rotation_basis(pass->rotation, linear.weight),
-        plain,
-        plain,
-        routes};
-    bool is_known = x == pass->values && x == pass->loaded.plain.values &&
-                    tk_basis_equal(&input.basis, &pass->loaded.basis);
-    if (is_known) {
+    tk_input input = {pass->layer->index,
+                      role,
+                      linear.weight,
+                      linear.basis ? *linear.basis
+                                   : tk_rotation_basis(pass->rotation, linear.weight),
+                      plain,
+                      plain,
+                      routing};
+    bool is_loaded = x == pass->values && x == pass->loaded.plain.values &&
+                     tk_basis_equal(&input.basis, &pass->loaded.basis);
+    if (is_loaded) {
         input.rotated = pass->loaded.rotated;
     } else if (input.basis.block > 0) {
         folding f = {
@@ -62,7 +63,7 @@ static bool take_input(tk_pass *pass, tk_role role, const float *x, size_t count
             return false;
         input.rotated.values = f.folded;
     }
-    if (!is_known || routes || linear.weight->type != pass->loaded.matrix->type)
+    if (!is_loaded || routing || linear.weight->type != pass->loaded.matrix->type)
         pass->input = NULL;
     pass->loaded = input;
     const tk_observer *observer = &pass->options.observer;
@@ -130,7 +131,7 @@ bool tk_pass_add_bias(tk_pass *pass, tk_role role, float *y)
     const float *bias = tk_pass_vector(pass, tensor);
     for (size_t token = 0; bias && token < pass->tokens; token++)
         pass->math->add_scaled(y + token * tensor->count, bias, 1, tensor->count);
-    return bias && tk_pass_show_product(pass, role, true, y, tensor->count);
+    return bias && tk_pass_observe_product(pass, role, true, y, tensor->count);
 }
 
 bool tk_pass_project(tk_pass *pass, tk_role role, const float *x, float *y)
@@ -138,19 +139,19 @@ bool tk_pass_project(tk_pass *pass, tk_role role, const float *x, float *y)
     const tk_tensor *matrix = pass->roles[role].weight;
     return tk_pass_load(pass, role, x, pass->tokens) &&
            tk_pass_multiply(pass, matrix, 0, matrix->dims[1], y) &&
-           tk_pass_show_product(pass, role, false, y, matrix->dims[1]) &&
+           tk_pass_observe_product(pass, role, false, y, matrix->dims[1]) &&
            tk_pass_add_bias(pass, role, y);
 }
 
-/* An expert meets all its routes at once, so that its weights are read once, or never. */
+/* An expert takes all of its tokens at once, so that its weights are read once, or never. */
 static bool run_expert(tk_pass *pass, size_t expert, float *y)
 {
     const tk_input *in = &pass->loaded;
-    const tk_routes *routes = in->routes;
+    const tk_routing *routing = in->routing;
     size_t width = in->plain.width, rows = in->matrix->dims[1], count = 0;
-    if (routes->first[expert] == TK_NO_ROUTE)
+    if (routing->first[expert] == TK_NO_CHOICE)
         return tk_work_advance(pass->work, in->matrix->size / in->matrix->dims[2], pass->report);
-    for (uint32_t r = routes->first[expert]; r != TK_NO_ROUTE; r = routes->next[r])
+    for (uint32_t r = routing->first[expert]; r != TK_NO_CHOICE; r = routing->next[r])
         count++;
     float *room = tk_buffer_scratch(&pass->gathered, count * tk_max(width, rows) * sizeof *room,
                                     pass->report);
@@ -160,28 +161,28 @@ static bool run_expert(tk_pass *pass, size_t expert, float *y)
     if (!set_activations(pass, &batch) ||
         !tk_pass_multiply(pass, in->matrix, expert * rows, rows, room))
         return false;
-    for (uint32_t r = routes->first[expert]; r != TK_NO_ROUTE; r = routes->next[r], room += rows)
+    for (uint32_t r = routing->first[expert]; r != TK_NO_CHOICE; r = routing->next[r], room += rows)
         memcpy(y + r * rows, room, rows * sizeof *y);
     return true;
 }
 
 tk_batch tk_gather_expert(const tk_input *input, const float *columns, size_t expert, float *room)
 {
-    const tk_routes *routes = input->routes;
+    const tk_routing *routing = input->routing;
     tk_batch batch = {room, input->plain.width, 0, {1, 1}};
-    for (uint32_t r = routes->first[expert]; r != TK_NO_ROUTE; r = routes->next[r])
+    for (uint32_t r = routing->first[expert]; r != TK_NO_CHOICE; r = routing->next[r])
         memcpy(room + batch.columns++ * batch.width,
-               columns + tk_column_of_route(input, r) * batch.width, batch.width * sizeof *room);
+               columns + tk_column_of_choice(input, r) * batch.width, batch.width * sizeof *room);
     return batch;
 }
 
-bool tk_pass_project_experts(tk_pass *pass, tk_role role, const tk_routes *routes, const float *x,
+bool tk_pass_project_experts(tk_pass *pass, tk_role role, const tk_routing *routing, const float *x,
                              size_t columns, float *y)
 {
-    bool ok = take_input(pass, role, x, columns, routes);
-    for (size_t expert = 0; ok && expert < pass->model->experts; expert++)
+    bool ok = take_input(pass, role, x, columns, routing);
+    for (size_t expert = 0; ok && expert < pass->layer->ffn.experts; expert++)
         ok = run_expert(pass, expert, y);
     pass->input = NULL;
-    return ok && tk_pass_show_product(pass, role, false, y,
-                                      routes->used * pass->roles[role].weight->dims[1]);
+    return ok && tk_pass_observe_product(pass, role, false, y,
+                                         routing->used * pass->roles[role].weight->dims[1]);
 }

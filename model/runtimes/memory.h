@@ -1,8 +1,8 @@
 /* What a runtime keeps besides the weights. */
-#ifndef TK_MODEL_MEMORY_H
-#define TK_MODEL_MEMORY_H
+#ifndef TK_MODEL_RUNTIMES_MEMORY_H
+#define TK_MODEL_RUNTIMES_MEMORY_H
 
-#include "model/hyperparameters.h"
+#include "model/layer.h"
 
 /* The bytes that llama.cpp takes for one sequence of `context` tokens: F16 keys and values, and the
  * F32 state of the delta nets. 0 if the architecture's tensors are not known. */

@@ -1,8 +1,12 @@
 /* The gated delta net of hybrid models. Each value head keeps a square state S, and for each token:
  *
  *     S ← eᵍ S          S ← S + k ⊗ β(v − kᵀS)          o = qᵀS / √size
+ *
+ * q, k and v come from one projection, a short causal convolution over the tokens, and SiLU; q and
+ * k are then scaled to length 1. g = ssm_a × softplus(alpha + bias), and β = sigmoid(beta). Each
+ * head's o is normalized, and multiplied by the SiLU of its gate z.
  */
-#include "infer/layer.h"
+#include "infer/steps.h"
 
 #include <math.h>
 
@@ -13,22 +17,30 @@ typedef struct delta_net {
     size_t lag;      /* how many earlier tokens the convolution sees */
     const float *norm;
     float *taps; /* all channels' first, then their second... */
-    float *qkv, *convolved, *alphas, *betas, *joint;
+    float *qkv, *convolved, *alphas, *betas, *fused;
     float *gates;  /* which become the results */
     float *states; /* for each worker: S, and one row more */
     float *cache;  /* or NULL. For each sequence: every S, then the last `lag` of qkv */
 } delta_net;
 
-size_t tk_delta_net_cache_size(const tk_hyperparameters *m)
+static size_t cache_floats(const tk_layer *layer, size_t positions)
 {
-    size_t channels = (2 * m->delta_key_heads + m->delta_value_heads) * m->delta_size;
-    return m->delta_value_heads * m->delta_size * m->delta_size + (m->delta_taps - 1) * channels;
+    (void)positions;
+    return tk_delta_net_state_size(&layer->delta_net);
 }
 
-/* With `head` past the last, the earlier inputs. */
+static size_t token_floats(const tk_layer *layer, size_t width)
+{
+    (void)width;
+    return 4 * (layer->delta_net.value_heads + layer->delta_net.key_heads) *
+           layer->delta_net.head_size;
+}
+
+/* A head's state in the cache. With `head` past the last it gives the convolution's earlier inputs.
+ */
 static float *cached(const delta_net *d, size_t sequence, size_t head)
 {
-    return d->cache + sequence * tk_delta_net_cache_size(d->pass->model) + head * d->size * d->size;
+    return d->cache + sequence * cache_floats(d->pass->layer, 0) + head * d->size * d->size;
 }
 
 static bool convolve_token(void *context, uint64_t token, unsigned worker, tk_report *report)
@@ -79,8 +91,8 @@ static bool scan_head(void *context, uint64_t item, unsigned worker, tk_report *
     const delta_net *d = context;
     const tk_pass *pass = d->pass;
     size_t size = d->size, sequence = item / d->heads, head = item % d->heads;
-    size_t key_head = pass->model->traits & TK_JOINT_RATES ? head / (d->heads / d->key_heads)
-                                                           : head % d->key_heads;
+    size_t key_head = pass->layer->delta_net.groups_heads ? head / (d->heads / d->key_heads)
+                                                          : head % d->key_heads;
     float *out = d->states + worker * size * (size + 1);
     float *state =
         d->cache ? cached(d, sequence, head) : memset(out + size, 0, size * size * sizeof *out);
@@ -101,91 +113,93 @@ static bool scan_head(void *context, uint64_t item, unsigned worker, tk_report *
 static bool prepare(tk_pass *pass, delta_net *d)
 {
     size_t qkv = pass->tokens * d->channels, heads = pass->tokens * d->heads;
-    size_t joint = pass->roles[TK_ROLE_DELTA_QKVZ].weight ? qkv + heads * d->size : 0;
+    size_t fused = pass->layer->delta_net.is_fused ? qkv + heads * d->size : 0;
     size_t states = tk_work_threads(pass->work) * d->size * (d->size + 1), taps = d->lag + 1;
-    const float *stored = tk_pass_vector(pass, pass->roles[TK_ROLE_DELTA_TAPS].weight);
+    const float *stored = tk_pass_vector(pass, pass->roles[TK_ROLE_DELTA_CONV].weight);
     if (!stored || !(d->norm = tk_pass_vector(pass, pass->roles[TK_ROLE_DELTA_NORM].weight)) ||
-        !tk_pass_claim(pass, (tk_claim[]){{&d->qkv, qkv},
-                                          {&d->convolved, qkv},
-                                          {&d->gates, heads * d->size},
-                                          {&d->alphas, heads},
-                                          {&d->betas, heads},
-                                          {&d->states, states},
-                                          {&d->joint, tk_max(joint, 2 * heads)},
-                                          {&d->taps, taps * d->channels},
-                                          {0}}))
+        !tk_pass_scratch(pass, (tk_scratch_array[]){{&d->qkv, qkv},
+                                                    {&d->convolved, qkv},
+                                                    {&d->gates, heads * d->size},
+                                                    {&d->alphas, heads},
+                                                    {&d->betas, heads},
+                                                    {&d->states, states},
+                                                    {&d->fused, tk_max(fused, 2 * heads)},
+                                                    {&d->taps, taps * d->channels},
+                                                    {0}}))
         return false;
     for (size_t tap = 0; tap < taps; tap++)
         for (size_t channel = 0; channel < d->channels; channel++)
             d->taps[tap * d->channels + channel] = stored[channel * taps + tap];
     return !pass->options.cache ||
-           (d->cache = tk_pass_cache(pass, pass->sequences * tk_delta_net_cache_size(pass->model)));
+           (d->cache = tk_pass_cache(pass, pass->sequences * cache_floats(pass->layer, 0)));
 }
 
-/* A joint matrix gives, for each key head: its query, its key, its values and their gates. */
+/* A fused matrix gives, for each key head: its query, its key, its values and their gates. */
 static bool project_heads(tk_pass *pass, const delta_net *d)
 {
-    if (!pass->roles[TK_ROLE_DELTA_QKVZ].weight)
+    if (!pass->layer->delta_net.is_fused)
         return tk_pass_project(pass, TK_ROLE_DELTA_QKV, pass->values, d->qkv) &&
                tk_pass_project(pass, TK_ROLE_DELTA_GATE, pass->values, d->gates);
-    if (!tk_pass_project(pass, TK_ROLE_DELTA_QKVZ, pass->values, d->joint))
+    if (!tk_pass_project(pass, TK_ROLE_DELTA_QKVZ, pass->values, d->fused))
         return false;
     size_t size = d->size, keys = d->key_heads, values = d->heads / keys * size,
            stride = 2 * (size + values);
     for (size_t token = 0; token < pass->tokens; token++) {
-        const float *from = d->joint + token * keys * stride;
+        const float *from = d->fused + token * keys * stride;
         float *to = d->qkv + token * d->channels;
         tk_gather(to, from, keys, size, stride);
         tk_gather(to + keys * size, from + size, keys, size, stride);
         tk_gather(to + 2 * keys * size, from + 2 * size, keys, values, stride);
     }
-    tk_gather(d->gates, d->joint + 2 * size + values, pass->tokens * keys, values, stride);
+    tk_gather(d->gates, d->fused + 2 * size + values, pass->tokens * keys, values, stride);
     return true;
 }
 
-/* A joint matrix gives, for each key head: its betas, then its alphas. */
+/* A fused matrix gives, for each key head: its betas, then its alphas. */
 static bool project_rates(tk_pass *pass, const delta_net *d)
 {
-    if (!(pass->model->traits & TK_JOINT_RATES))
+    if (!pass->layer->delta_net.has_fused_rates)
         return tk_pass_project(pass, TK_ROLE_DELTA_BETA, pass->values, d->betas) &&
                tk_pass_project(pass, TK_ROLE_DELTA_ALPHA, pass->values, d->alphas);
     size_t runs = pass->tokens * d->key_heads, run = d->heads / d->key_heads;
-    if (!tk_pass_project(pass, TK_ROLE_DELTA_BETA_ALPHA, pass->values, d->joint))
+    if (!tk_pass_project(pass, TK_ROLE_DELTA_BETA_ALPHA, pass->values, d->fused))
         return false;
-    tk_gather(d->betas, d->joint, runs, run, 2 * run);
-    tk_gather(d->alphas, d->joint + run, runs, run, 2 * run);
+    tk_gather(d->betas, d->fused, runs, run, 2 * run);
+    tk_gather(d->alphas, d->fused + run, runs, run, 2 * run);
     return tk_pass_add_bias(pass, TK_ROLE_DELTA_ALPHA, d->alphas);
 }
 
 /* Turns the alphas into g, and the betas into β. */
-static bool settle_rates(tk_pass *pass, const delta_net *d)
+static bool finish_rates(tk_pass *pass, const delta_net *d)
 {
-    const float *rates = tk_pass_vector(pass, pass->roles[TK_ROLE_DELTA_RATE].weight);
+    const float *rates = tk_pass_vector(pass, pass->roles[TK_ROLE_DELTA_DECAY].weight);
     for (size_t i = 0; rates && i < pass->tokens * d->heads; i++) {
         float alpha = d->alphas[i];
         d->alphas[i] = rates[i % d->heads] * (alpha > 20 ? alpha : log1pf(expf(alpha)));
     }
     pass->math->sigmoid(d->betas, NULL, pass->tokens * d->heads, d->betas);
-    return rates && tk_pass_show(pass, "gate", TK_ROLE_DELTA_RATE, d->alphas, d->heads);
+    return rates && tk_pass_observe(pass, "gate", TK_ROLE_DELTA_DECAY, d->alphas, d->heads);
 }
 
-bool tk_pass_delta_net(tk_pass *pass)
+static bool forward(tk_pass *pass)
 {
-    const tk_hyperparameters *m = pass->model;
+    const tk_delta_net *net = &pass->layer->delta_net;
     delta_net d = {pass,
-                   m->delta_size,
-                   m->delta_value_heads,
-                   m->delta_key_heads,
-                   (2 * m->delta_key_heads + m->delta_value_heads) * m->delta_size,
-                   m->delta_taps - 1};
+                   net->head_size,
+                   net->value_heads,
+                   net->key_heads,
+                   tk_delta_net_channels(net),
+                   net->conv_kernel - 1};
     if (!prepare(pass, &d) || !project_heads(pass, &d) || !project_rates(pass, &d) ||
-        !settle_rates(pass, &d) ||
+        !finish_rates(pass, &d) ||
         !tk_parallel(pass->work, pass->tokens, convolve_token, &d, pass->report))
         return false;
     keep_inputs(&d);
-    return tk_pass_show(pass, "conv_output_silu", TK_ROLE_DELTA_TAPS, d.convolved, d.channels) &&
+    return tk_pass_observe(pass, "conv_output_silu", TK_ROLE_DELTA_CONV, d.convolved, d.channels) &&
            tk_parallel(pass->work, pass->tokens, scale_to_unit, &d, pass->report) &&
            tk_parallel(pass->work, pass->sequences * d.heads, scan_head, &d, pass->report) &&
-           tk_pass_show(pass, "final_output", TK_ROLE_DELTA_NORM, d.gates, d.heads * d.size) &&
+           tk_pass_observe(pass, "final_output", TK_ROLE_DELTA_NORM, d.gates, d.heads * d.size) &&
            tk_pass_project(pass, TK_ROLE_DELTA_OUT, d.gates, pass->values);
 }
+
+const tk_sublayer tk_delta_net_mixer = {forward, token_floats, cache_floats};

@@ -1,4 +1,4 @@
-#include "model/builds.h"
+#include "model/runtimes/builds.h"
 
 #include "core/bytes.h"
 #include "gguf/names.h"

@@ -1,9 +1,9 @@
-/* The tensor schema: which tensors a model has, their shapes as llama.cpp's loader demands them,
- * and what each is for. */
-#ifndef TK_MODEL_SCHEMA_H
-#define TK_MODEL_SCHEMA_H
+/* Which tensors a layer has: one table gives each its name in GGUF and in a checkpoint, its shape
+ * as llama.cpp's loader demands it, and what it is for. */
+#ifndef TK_MODEL_TENSORS_H
+#define TK_MODEL_TENSORS_H
 
-#include "model/hyperparameters.h"
+#include "model/layer.h"
 
 /* How a runtime uses a tensor. */
 typedef enum tk_use {
@@ -18,6 +18,28 @@ typedef enum tk_use {
     TK_USE_FOLDABLE, /* runtimes can rotate its input */
 } tk_use;
 
+/* Whether a runtime takes it weight by weight, and so wants it in F32. */
+static inline bool tk_use_is_elementwise(tk_use use)
+{
+    return use == TK_USE_VECTOR || use == TK_USE_BIAS || use == TK_USE_CONVOLUTION;
+}
+
+/* How a checkpoint holds a tensor otherwise than GGUF does; model/counterparts.c works it out. */
+typedef enum tk_storage {
+    TK_STORED_ALIKE,
+    TK_STORED_NORM,       /* some classes keep the gains less 1 */
+    TK_STORED_EXPERTS,    /* as a module for each expert */
+    TK_STORED_ROPE_HEADS, /* with each head's RoPE pairs in halves */
+    /* The rest have a delta net's value heads, grouped by key head. */
+    TK_STORED_DELTA_QKV,    /* in the rows, after the queries and the keys */
+    TK_STORED_DELTA_CONV,   /* the same, but never as part of a larger matrix */
+    TK_STORED_DELTA_Z,      /* in the rows */
+    TK_STORED_HEAD_ROWS,    /* a row for each */
+    TK_STORED_HEAD_COLUMNS, /* in the columns */
+    TK_STORED_HEAD_ITEMS,   /* an item for each, in an array that has no ".weight" */
+    TK_STORED_HEAD_LOGS,    /* the same, as log(-x) */
+} tk_storage;
+
 /* Its part in our forward pass. A bias has the role of its matrix. */
 typedef enum tk_role {
     TK_ROLE_NONE,
@@ -27,7 +49,7 @@ typedef enum tk_role {
     TK_ROLE_ROPE_FACTORS,
 
     TK_ROLE_MIXER_NORM,
-    TK_ROLE_FEED_NORM,
+    TK_ROLE_FFN_NORM,
 
     TK_ROLE_QUERY,
     TK_ROLE_KEY,
@@ -39,13 +61,13 @@ typedef enum tk_role {
 
     TK_ROLE_DELTA_QKV,
     TK_ROLE_DELTA_GATE,
-    TK_ROLE_DELTA_TAPS,
-    TK_ROLE_DELTA_RATE,
+    TK_ROLE_DELTA_CONV,
+    TK_ROLE_DELTA_DECAY,
     TK_ROLE_DELTA_ALPHA,
     TK_ROLE_DELTA_BETA,
     TK_ROLE_DELTA_NORM,
     TK_ROLE_DELTA_OUT,
-    TK_ROLE_DELTA_QKVZ, /* these two join others, a key head at a time */
+    TK_ROLE_DELTA_QKVZ, /* these two fuse others, a key head at a time */
     TK_ROLE_DELTA_BETA_ALPHA,
 
     TK_ROLE_ROUTER,
@@ -53,7 +75,7 @@ typedef enum tk_role {
     TK_ROLE_UP,
     TK_ROLE_DOWN,
     TK_ROLE_GATE_UP,
-    TK_ROLE_FEED_SUB_NORM,
+    TK_ROLE_FFN_SUB_NORM,
 
     TK_ROLE_SHARED_ROUTER,
     TK_ROLE_SHARED_GATE,
@@ -75,13 +97,12 @@ typedef struct tk_placement {
     tk_role role;
     tk_use use;
     tk_tensor shape; /* the rank and the dims that it must have; its own where a size is unknown */
+    const char *module; /* in a checkpoint, within the layer; or NULL */
+    tk_storage storage;
 } tk_placement;
 
 /* False if the model has no place for the tensor. */
-bool tk_schema_place(const tk_hyperparameters *model, const tk_tensor *tensor, tk_placement *place);
-
-/* Stands for what is outside the layers. */
-#define TK_NO_LAYER UINT64_MAX
+bool tk_place_tensor(const tk_hyperparameters *model, const tk_tensor *tensor, tk_placement *place);
 
 /* A tensor that a layer may have. */
 typedef struct tk_slot {
@@ -90,11 +111,11 @@ typedef struct tk_slot {
     bool is_required;
 } tk_slot;
 
-/* Gives each in turn. `*cursor` starts at 0. */
-bool tk_schema_next(const tk_hyperparameters *model, uint64_t layer, size_t *cursor, tk_slot *slot);
+/* Gives those of a layer, or of TK_NO_LAYER, one for each call. `*cursor` starts at 0. */
+bool tk_next_tensor(const tk_hyperparameters *model, uint64_t index, size_t *cursor, tk_slot *slot);
 
 /* Names the required tensors that a layer lacks, one per call. `*cursor` starts at 0. */
-bool tk_schema_next_missing(const tk_hyperparameters *model, uint64_t layer, size_t *cursor,
+bool tk_next_missing_tensor(const tk_hyperparameters *model, uint64_t index, size_t *cursor,
                             tk_label *name);
 
 #endif

@@ -1,0 +1,109 @@
+#include "infer/mixers/rope.h"
+
+#include <math.h>
+
+/* For each position and each pair, a cosine and a sine. Layers with equal settings share one. */
+typedef struct table {
+    tk_rope rope;
+    float *cos_sin;
+} table;
+
+/* The pair that makes this many full cycles within the original context. */
+static double pair_with_cycles(const tk_rope *rope, double cycles)
+{
+    return (double)rope->size / 2 * log((double)rope->context / (2 * M_PI * cycles)) /
+           log(rope->base);
+}
+
+/* Radians per token. Linear scaling slows every pair; YaRN spares those that make 32 cycles or
+ * more, slows those that make under one, and blends between. */
+static double frequency_of(const tk_rope *rope, size_t pair)
+{
+    double slowed = 1;
+    if (rope->scaling == TK_SCALING_YARN) {
+        double first = fmax(floor(pair_with_cycles(rope, 32)), 0);
+        double last = fmin(ceil(pair_with_cycles(rope, 1)), (double)rope->size - 1);
+        slowed = fmin(fmax(((double)pair - first) / fmax(last - first, 0.001), 0), 1);
+    }
+    return pow(rope->base, -2 * (double)pair / (double)rope->size) *
+           (1 - slowed + slowed / rope->factor);
+}
+
+static float *make_table(tk_pass *pass, const tk_rope *rope)
+{
+    const tk_tensor *freqs = pass->network->ends.roles[TK_ROLE_ROPE_FACTORS].weight;
+    const float *divisors = freqs ? tk_pass_vector(pass, freqs) : NULL;
+    size_t positions = tk_max(pass->options.length, pass->options.cache);
+    float *cos_sin =
+        tk_arena_alloc(&pass->arena, positions * rope->size, sizeof(float), pass->report);
+    if (!cos_sin || (freqs && !divisors))
+        return NULL;
+    double gain = rope->attn_factor *
+                  (rope->scaling == TK_SCALING_YARN ? 1 + 0.1 * log(fmax(rope->factor, 1)) : 1);
+    for (size_t pair = 0; pair < rope->size / 2; pair++) {
+        double frequency = frequency_of(rope, pair) / (divisors ? divisors[pair] : 1);
+        for (size_t position = 0; position < positions; position++) {
+            float *entry = cos_sin + position * rope->size + 2 * pair;
+            entry[0] = (float)(gain * cos(frequency * (double)position));
+            entry[1] = (float)(gain * sin(frequency * (double)position));
+        }
+    }
+    return cos_sin;
+}
+
+static bool is_same(const tk_rope *a, const tk_rope *b)
+{
+    return a->size == b->size && a->base == b->base && a->scaling == b->scaling &&
+           a->factor == b->factor && a->attn_factor == b->attn_factor && a->context == b->context;
+}
+
+static const float *table_for(tk_pass *pass, const tk_rope *rope)
+{
+    const table *tables = pass->rope_tables.data;
+    for (size_t i = 0; i < pass->rope_tables.size / sizeof *tables; i++)
+        if (is_same(&tables[i].rope, rope))
+            return tables[i].cos_sin;
+    table made = {*rope, make_table(pass, rope)};
+    return made.cos_sin && tk_buffer_append(&pass->rope_tables, &made, sizeof made, pass->report)
+               ? made.cos_sin
+               : NULL;
+}
+
+typedef struct rotating {
+    const tk_pass *pass;
+    const float *cos_sin;
+    float *x;
+    size_t heads;
+} rotating;
+
+static inline void rotate_pairs(float *a, float *b, size_t step, const float *cos_sin, size_t pairs)
+{
+    for (size_t pair = 0; pair < pairs; pair++) {
+        float x = a[pair * step], y = b[pair * step];
+        a[pair * step] = x * cos_sin[2 * pair] - y * cos_sin[2 * pair + 1];
+        b[pair * step] = x * cos_sin[2 * pair + 1] + y * cos_sin[2 * pair];
+    }
+}
+
+static bool rotate_token(void *context, uint64_t token, unsigned worker, tk_report *report)
+{
+    (void)worker, (void)report;
+    const rotating *r = context;
+    const tk_attention *attention = &r->pass->layer->attention;
+    size_t pairs = attention->rope.size / 2;
+    const float *cos_sin = r->cos_sin + (r->pass->position + token % r->pass->length) * 2 * pairs;
+    for (size_t i = 0; i < r->heads; i++) {
+        float *head = r->x + (token * r->heads + i) * attention->key_size;
+        if (attention->pairing == TK_ROPE_HALVES)
+            rotate_pairs(head, head + pairs, 1, cos_sin, pairs);
+        else
+            rotate_pairs(head, head + 1, 2, cos_sin, pairs);
+    }
+    return true;
+}
+
+bool tk_pass_rope(tk_pass *pass, float *x, size_t heads)
+{
+    rotating r = {pass, table_for(pass, &pass->layer->attention.rope), x, heads};
+    return r.cos_sin && tk_parallel(pass->work, pass->tokens, rotate_token, &r, pass->report);
+}

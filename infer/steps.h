@@ -1,0 +1,109 @@
+/* The inside of a pass: its state, and the steps that mixers and feed-forwards are made of.
+ *
+ * An array of activations holds one token's values after another's. A step names its weights by
+ * their role in the layer that is running. */
+#ifndef TK_INFER_STEPS_H
+#define TK_INFER_STEPS_H
+
+#include "core/bytes.h"
+#include "core/memory.h"
+#include "infer/arithmetic.h"
+#include "infer/pass.h"
+#include "quant/source.h"
+
+struct tk_pass {
+    const tk_network *network;
+    const tk_hyperparameters *model;
+    const tk_rotation *rotation;
+    const tk_arithmetic *math;
+    tk_pass_options options;
+    tk_work *work;
+    tk_report *report;
+
+    size_t sequences, length, tokens; /* of this batch */
+    size_t position;                  /* of its first tokens */
+    const tk_layer *layer;            /* the one that is running, and its tensors */
+    const tk_role_tensors *roles;
+    float *values;         /* the input of a mixer or a feed-forward, then its output */
+    float **caches;        /* for each layer */
+    tk_buffer rope_tables; /* see mixers/rope.c */
+
+    tk_arena arena;   /* what lasts as long as the pass */
+    tk_arena vectors; /* what lasts for half a layer */
+    tk_buffer scratch, folded, gathered;
+    tk_reader *reader;
+    tk_activations *usual, *floats; /* in the options' precision, and as floats */
+    tk_activations *input;          /* whichever of those holds the last matmul's input, or NULL */
+    tk_input loaded;                /* what that was set from */
+    tk_buffer chunks[TK_MAX_THREADS], tables[TK_MAX_THREADS]; /* for each worker */
+};
+
+/* Shows the observer `width` values for each token. The role's weight went into them last. */
+bool tk_pass_observe(const tk_pass *pass, const char *name, tk_role role, const float *values,
+                     size_t width);
+
+/* The same for the outputs of a matrix, before or after its bias is added. */
+bool tk_pass_observe_product(const tk_pass *pass, tk_role role, bool has_bias, const float *values,
+                             size_t width);
+
+/* An array to find room for. */
+typedef struct tk_scratch_array {
+    float **array;
+    size_t count;
+} tk_scratch_array;
+
+/* Gives each array unset floats, which last until the next call. The list ends with {0}. */
+bool tk_pass_scratch(tk_pass *pass, const tk_scratch_array *arrays);
+
+/* The layer's cache of `count` floats, which start as zeros. */
+float *tk_pass_cache(tk_pass *pass, size_t count);
+
+/* A small tensor as floats, which last to the end of this half of the layer. */
+const float *tk_pass_vector(tk_pass *pass, const tk_tensor *tensor);
+
+/* Normalizes `width` values for each token in place, in runs as long as the role's norm, and shows
+ * them. It does nothing if the layer has no such norm. */
+bool tk_pass_normalize(tk_pass *pass, tk_role role, const char *name, float *x, size_t width);
+
+/* Takes `count` inputs for a matrix that has no experts, and folds a copy if it is folded. */
+bool tk_pass_load(tk_pass *pass, tk_role role, const float *x, size_t count);
+
+/* Multiplies those by some rows, counted through all planes, from the start of a band. */
+bool tk_pass_multiply(tk_pass *pass, const tk_tensor *matrix, size_t first_row, size_t rows,
+                      float *y);
+
+/* Adds the role's bias to each token's outputs, if it has one. */
+bool tk_pass_add_bias(tk_pass *pass, tk_role role, float *y);
+
+/* Those three steps in one: y = Wx + bias for each token. An `x` must not change between two calls
+ * that take it. */
+bool tk_pass_project(tk_pass *pass, tk_role role, const float *x, float *y);
+
+/* The same for experts. `x` has `columns`, one for each token or each choice; `y` one for each
+ * choice. */
+bool tk_pass_project_experts(tk_pass *pass, tk_role role, const tk_routing *routing, const float *x,
+                             size_t columns, float *y);
+
+/* One kind of mixer or of feed-forward. Each is a file in mixers/ or ffn/. */
+typedef struct tk_sublayer {
+    /* Replaces pass->values with its result. */
+    bool (*forward)(tk_pass *pass);
+    /* About how many floats of scratch it takes for each token. */
+    size_t (*token_floats)(const tk_layer *layer, size_t width);
+    /* The floats that it keeps of one sequence between batches. NULL for none. */
+    size_t (*cache_floats)(const tk_layer *layer, size_t positions);
+} tk_sublayer;
+
+extern const tk_sublayer tk_attention_mixer, tk_delta_net_mixer, tk_dense_ffn, tk_experts_ffn;
+
+const tk_sublayer *tk_mixer_of(const tk_layer *layer);
+const tk_sublayer *tk_ffn_of(const tk_layer *layer);
+
+/* Of `count` runs that lie `stride` apart in `from`, copies `size` floats each. */
+static inline void tk_gather(float *to, const float *from, size_t count, size_t size, size_t stride)
+{
+    for (size_t i = 0; i < count; i++)
+        memmove(to + i * size, from + i * stride, size * sizeof *to);
+}
+
+#endif

@@ -1,0 +1,19 @@
+/* Architectures whose layers ternkit does not describe, but of which it knows something. */
+#include "model/family.h"
+
+static const tk_architecture architectures[] = {
+    {"dspark", .is_drafter = true, .folds_head = true},
+    {"dflash", .is_drafter = true},
+    {"eagle3", .is_drafter = true},
+    {"gemma", .has_equal_layers = true},
+    {"gemma2", .has_equal_layers = true},
+    {"gemma3", .has_equal_layers = true},
+    {"gpt-oss", .has_equal_layers = true},
+    {"granite", .has_equal_layers = true},
+    {"olmo2", .has_equal_layers = true},
+    {"phi3", .has_equal_layers = true},
+    {"smollm3", .has_equal_layers = true},
+    {0},
+};
+
+const tk_model_family tk_others_family = {architectures};

@@ -1,0 +1,184 @@
+#include "model/family.h"
+
+#include "core/bytes.h"
+#include "gguf/names.h"
+
+#include <assert.h>
+#include <stdio.h>
+#include <strings.h>
+
+/* The build writes families.inc, with a line FAMILY(NAME) for each model/families/NAME.c. */
+#define FAMILY(name) extern const tk_model_family tk_##name##_family;
+#include <families.inc>
+#undef FAMILY
+
+static const tk_model_family *const families[] = {
+#define FAMILY(name) &tk_##name##_family,
+#include <families.inc>
+#undef FAMILY
+};
+
+/* These count through all families, and give NULL after the last. */
+static const tk_architecture *architecture_at(size_t index)
+{
+    for (size_t i = 0; i < TK_COUNT(families); i++)
+        for (const tk_architecture *a = families[i]->architectures; a && a->name; a++)
+            if (index-- == 0)
+                return a;
+    return NULL;
+}
+
+static const tk_model_class *class_at(size_t index)
+{
+    for (size_t i = 0; i < TK_COUNT(families); i++)
+        for (const tk_model_class *class = families[i]->classes; class && class->stem; class ++)
+            if (index-- == 0)
+                return class;
+    return NULL;
+}
+
+static const tk_architecture *find_architecture(const tk_value *name)
+{
+    const tk_architecture *a;
+    for (size_t i = 0; (a = architecture_at(i)); i++)
+        if (tk_value_is_text(name, a->name))
+            return a;
+    return NULL;
+}
+
+const tk_architecture *tk_architecture_of(const tk_header *header)
+{
+    return find_architecture(tk_header_get(header, TK_KEY_ARCHITECTURE));
+}
+
+const tk_architecture *tk_architecture_named(const char *name)
+{
+    return find_architecture(&(tk_value){TK_VALUE_STRING, .data = name, .size = strlen(name)});
+}
+
+/* The class for an architecture in the family that defines it, or NULL. */
+static const tk_model_class *own_class(const tk_architecture *architecture)
+{
+    for (size_t i = 0; i < TK_COUNT(families); i++)
+        for (const tk_architecture *a = families[i]->architectures; a && a->name; a++)
+            for (const tk_model_class *c = families[i]->classes; a == architecture && c && c->stem;
+                 c++)
+                if (strcmp(c->architecture, a->name) == 0)
+                    return c;
+    return NULL;
+}
+
+bool tk_architecture_can(const tk_architecture *a, tk_ability ability)
+{
+    if (!a)
+        return false;
+    const tk_model_class *class = own_class(a);
+    const bool abilities[] = {
+        [TK_RUNS] = a->describe_layer != NULL,
+        [TK_IMPORTS] = class != NULL,
+        [TK_FOLDS] = a->folds,
+        [TK_FOLDS_HEAD] = a->folds_head,
+        [TK_FOLDS_IN_MLX] = class && class->folds_in_mlx,
+        [TK_IS_DRAFTER] = a->is_drafter,
+        [TK_HAS_OLLAMA_ENGINE] = a->has_ollama_engine,
+        [TK_HAS_EQUAL_LAYERS] = a->has_equal_layers,
+        [TK_WINDOW_IS_IGNORED] = a->window_is_ignored,
+    };
+    return abilities[ability];
+}
+
+/* Puts a name in front of the `count` that the list has. */
+static void prepend(tk_names *list, size_t count, const char *name)
+{
+    tk_names rest = *list;
+    snprintf(list->text, sizeof list->text, "%s%s%s", name,
+             count == 0   ? ""
+             : count == 1 ? " and "
+                          : ", ",
+             rest.text);
+    assert(strlen(list->text) + 1 < sizeof list->text);
+}
+
+tk_names tk_architecture_list(tk_ability ability)
+{
+    tk_names list = {""};
+    size_t total = 0, count = 0;
+    while (architecture_at(total))
+        total++;
+    while (total-- > 0)
+        if (tk_architecture_can(architecture_at(total), ability))
+            prepend(&list, count++, architecture_at(total)->name);
+    return list;
+}
+
+tk_names tk_model_type_list(void)
+{
+    tk_names list = {""};
+    size_t total = 0, count = 0;
+    while (class_at(total))
+        total++;
+    for (const char *last = ""; total-- > 0; last = class_at(total)->model_type)
+        if (strcmp(class_at(total)->model_type, last) != 0)
+            prepend(&list, count++, class_at(total)->model_type);
+    return list;
+}
+
+static bool is_called(const tk_model_class *class, const char *name, const char *model_type)
+{
+    if (!name)
+        return strcmp(model_type, class->model_type) == 0 ||
+               (class->multimodal_type && strcmp(model_type, class->multimodal_type) == 0);
+    size_t length = strlen(class->stem);
+    return strncasecmp(name, class->stem, length) == 0 &&
+           (strcmp(name + length, "ForCausalLM") == 0 || strcmp(name + length, "Model") == 0 ||
+            (class->multimodal_type && strcmp(name + length, "ForConditionalGeneration") == 0));
+}
+
+const tk_model_class *tk_class_named(const char *name, const char *model_type,
+                                     tk_activation activation)
+{
+    const tk_model_class *found = NULL, *class;
+    for (size_t i = 0; (class = class_at(i)); i++) {
+        if (!is_called(class, name, model_type))
+            continue;
+        if (tk_architecture_named(class->architecture)->activation == activation)
+            return class;
+        found = found ? found : class;
+    }
+    return found;
+}
+
+const tk_setting *tk_class_setting(const tk_model_class *class, const char *name)
+{
+    for (const tk_setting *setting = class->settings; name && setting->name; setting++)
+        if (strcmp(setting->name, name) == 0)
+            return setting;
+    return NULL;
+}
+
+static tk_parameter find_lacking(const tk_model_class *class, const tk_hyperparameters *model)
+{
+    for (tk_parameter p = 0; p < TK_PARAMETER_COUNT; p++) {
+        const char *setting = tk_parameter_about(p)->setting;
+        if (setting && tk_parameter_is_read(model, p) && tk_parameter_get(model, p) != 0 &&
+            !tk_class_setting(class, setting))
+            return p;
+    }
+    return TK_PARAMETER_COUNT;
+}
+
+const tk_model_class *tk_class_of(const tk_hyperparameters *model, tk_parameter *lacking)
+{
+    const tk_model_class *found = own_class(model->architecture), *other;
+    tk_parameter lost = found ? find_lacking(found, model) : TK_PARAMETER_COUNT;
+    for (size_t i = 0; lost != TK_PARAMETER_COUNT && (other = class_at(i)); i++) {
+        if (strcmp(other->architecture, model->architecture->name) == 0 &&
+            find_lacking(other, model) == TK_PARAMETER_COUNT) {
+            found = other;
+            lost = TK_PARAMETER_COUNT;
+        }
+    }
+    if (lacking)
+        *lacking = lost;
+    return found;
+}

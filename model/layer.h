@@ -1,0 +1,125 @@
+/* What one layer is, once the keys are read: the parts that it has, and their sizes.
+ *
+ * A layer normalizes the hidden state, mixes the tokens, and adds the result; then it does the same
+ * with a feed-forward. Its family says which kinds of those it has. Everything outside model/ asks
+ * this description, and never which family or architecture a model is of. */
+#ifndef TK_MODEL_LAYER_H
+#define TK_MODEL_LAYER_H
+
+#include "model/parameters.h"
+
+/* In place of a layer's number: what lies outside the layers, such as the embedding. */
+#define TK_NO_LAYER UINT64_MAX
+
+typedef enum tk_mixer_kind {
+    TK_MIXER_NONE,
+    TK_MIXER_ATTENTION,
+    TK_MIXER_DELTA_NET,
+    TK_MIXER_KINDS
+} tk_mixer_kind;
+
+/* Which values of a head RoPE rotates together. */
+typedef enum tk_rope_pairing {
+    TK_ROPE_ADJACENT, /* 2i and 2i + 1: llama.cpp's NORM */
+    TK_ROPE_HALVES,   /* i and i + size / 2: its NEOX */
+} tk_rope_pairing;
+
+typedef struct tk_attention {
+    uint64_t heads, kv_heads, key_size, value_size;
+    uint64_t window; /* a token sees only this many, itself included; 0 for all */
+    tk_rope rope;
+    tk_rope_pairing pairing;
+    bool may_rotate_part;      /* rope.size may be less than key_size */
+    bool heads_fill_width;     /* heads × key_size must be the model's width */
+    bool is_fused;             /* attn_qkv stands for attn_q, attn_k and attn_v */
+    bool has_qk_norms;         /* on each head of the queries and of the keys */
+    bool has_gate;             /* attn_q gives a gate after each head, for that head's result */
+    bool has_sub_norm;         /* before attn_output */
+    bool may_have_output_bias; /* the other three matrices always may have one */
+} tk_attention;
+
+/* The gated delta net; infer/mixers/delta_net.c has its equations. */
+typedef struct tk_delta_net {
+    uint64_t key_heads, value_heads, head_size, conv_kernel;
+    bool groups_heads;    /* the value heads of one key head lie together; else they alternate */
+    bool is_fused;        /* ssm_in stands for attn_qkv and attn_gate */
+    bool has_fused_rates; /* ssm_ba stands for ssm_beta and ssm_alpha */
+} tk_delta_net;
+
+/* The values that its convolution takes for each token: all queries, keys and values. */
+static inline uint64_t tk_delta_net_channels(const tk_delta_net *net)
+{
+    return (2 * net->key_heads + net->value_heads) * net->head_size;
+}
+
+/* The floats that it keeps of a sequence: a square for each value head, and the last inputs. */
+static inline uint64_t tk_delta_net_state_size(const tk_delta_net *net)
+{
+    return net->value_heads * net->head_size * net->head_size +
+           (net->conv_kernel - 1) * tk_delta_net_channels(net);
+}
+
+typedef enum tk_ffn_kind { TK_FFN_NONE, TK_FFN_DENSE, TK_FFN_EXPERTS, TK_FFN_KINDS } tk_ffn_kind;
+typedef enum tk_activation { TK_SILU, TK_SQUARED_RELU } tk_activation;
+
+typedef struct tk_ffn {
+    tk_ffn_kind kind;
+    tk_activation activation;
+    tk_parameter size_key; /* the one that gives `size` */
+    uint64_t size;         /* the inner width, of each expert if there are experts */
+    uint64_t experts, experts_used;
+    bool has_shared_expert; /* one more, which takes every token */
+    uint64_t shared_size;
+    bool is_fused;     /* ffn_gate_up_exps stands for ffn_gate_exps and ffn_up_exps */
+    bool has_sub_norm; /* before ffn_down */
+    bool may_have_biases;
+} tk_ffn;
+
+/* What a model may have outside its layers, besides the embedding and the last norm. */
+typedef struct tk_ends {
+    bool head; /* an output matrix of its own; otherwise the embedding serves */
+    bool head_bias;
+    bool classifier; /* a head for ranking or for embeddings */
+    bool classifier_bias;
+    bool rope_factors; /* tensors that scale RoPE's frequencies */
+} tk_ends;
+
+typedef struct tk_layer {
+    uint64_t index; /* TK_NO_LAYER has only `ends`, and neither a mixer nor a feed-forward */
+    bool is_mtp;    /* for multi-token prediction, and no part of the usual pass */
+    tk_mixer_kind mixer;
+    tk_attention attention;
+    tk_delta_net delta_net;
+    tk_ffn ffn;
+    bool has_post_attention_norm; /* that is what the feed-forward's norm is called */
+    /* Pairs of our usual name for a value of the pass and llama.cpp's for it here, up to a NULL. */
+    const char *const (*value_names)[2];
+    tk_ends ends;
+} tk_layer;
+
+/* Takes any model. One that is not known gets the plainest layer: attention, and a dense
+ * feed-forward. */
+tk_layer tk_layer_of(const tk_hyperparameters *model, uint64_t index);
+
+/* Whether the file has the tensor "blk.INDEX.NAME". */
+bool tk_layer_has(const tk_hyperparameters *model, uint64_t index, const char *name);
+
+/* Whether a loader fails without the key. */
+bool tk_parameter_is_needed(const tk_hyperparameters *model, tk_parameter parameter);
+
+/* Whether keys choose a mixer for each layer, as in a hybrid of attention and delta nets. */
+static inline bool tk_is_hybrid(const tk_hyperparameters *model)
+{
+    return tk_parameter_is_read(model, TK_PARAMETER_ATTENTION_INTERVAL);
+}
+
+/* Whether a hybrid's mixers follow a list that full_attention_interval cannot stand for. */
+bool tk_has_irregular_mixers(const tk_hyperparameters *model);
+
+bool tk_name_is_mtp(const tk_hyperparameters *model, const char *name);
+
+/* Whether the file declares MTP layers and lacks them, and whether it has no other layers. */
+bool tk_lacks_mtp(const tk_hyperparameters *model);
+bool tk_is_mtp_alone(const tk_hyperparameters *model);
+
+#endif
