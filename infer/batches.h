@@ -6,23 +6,23 @@
 #ifndef TK_INFER_BATCHES_H
 #define TK_INFER_BATCHES_H
 
-#include "infer/score.h"
+#include "infer/pass.h"
 #include "infer/text.h"
 
 #define TK_USUAL_MEMORY (UINT64_C(1) << 30)
 
 /* A step has been through all layers, and `count` chunks from `first` are in the hidden states. */
-typedef bool tk_step_ender(void *context, tk_pass *const *passes, float *const *hidden,
-                           size_t first, size_t count, tk_report *report);
+typedef bool tk_step_handler(void *context, tk_pass *const *passes, float *const *hidden,
+                             size_t first, size_t count, tk_report *report);
 
 typedef struct tk_batch_job {
-    const tk_subject *subjects;
-    size_t subject_count;
+    const tk_network *networks[TK_MAX_MODELS];
+    size_t count; /* of those */
     tk_chunks chunks;
     tk_precision precision;
     uint64_t memory; /* 0 for TK_USUAL_MEMORY, or what one chunk needs if that is more */
     tk_observer observer;
-    tk_step_ender *end; /* called in the chunks' order; NULL leaves the output head out */
+    tk_step_handler *end; /* called in the chunks' order; NULL leaves the output head out */
     void *context;
 } tk_batch_job;
 

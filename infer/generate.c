@@ -2,7 +2,7 @@
 
 #include "core/bytes.h"
 #include "infer/arithmetic.h"
-#include "infer/perplexity.h"
+#include "infer/predict.h"
 
 #include <stdlib.h>
 
@@ -41,14 +41,15 @@ static bool read_prompts(tk_pass *pass, tk_chunks prompts, size_t step, uint32_t
     return true;
 }
 
-bool tk_generate(tk_subject subject, const tk_generation *job, tk_work *work, tk_report *report)
+bool tk_generate(const tk_network *network, const tk_generation *job, tk_work *work,
+                 tk_report *report)
 {
-    size_t sequences = job->prompts.count, vocabulary = subject.network->model.vocabulary;
+    size_t sequences = job->prompts.count, vocabulary = network->model.vocabulary;
     size_t step = tk_min(job->prompts.length, TK_STEP_TOKENS);
     const tk_pass_options options = {sequences, step, job->precision,
                                      .cache = job->prompts.length + job->count};
     uint32_t *ids = tk_alloc(sequences * step, sizeof *ids, report);
-    tk_pass *pass = ids ? tk_pass_new(subject, &options, work, report) : NULL;
+    tk_pass *pass = ids ? tk_pass_new(network, &options, work, report) : NULL;
     bool ok = pass && read_prompts(pass, job->prompts, step, ids), is_done = false;
     uint64_t state = job->seed;
     for (size_t made = 0; ok && !is_done && made < job->count; made++) {
@@ -57,7 +58,7 @@ bool tk_generate(tk_subject subject, const tk_generation *job, tk_work *work, tk
         ok = logits != NULL;
         for (size_t i = 0; ok && i < sequences; i++) {
             ids[i] = sample(logits + i * vocabulary, vocabulary, job->temperature, &state);
-            ok = ids[i] != TK_NO_TOKEN || tk_refuse_not_finite(subject.network, report);
+            ok = ids[i] != TK_NO_TOKEN || tk_refuse_not_finite(network, report);
         }
         ok = ok && job->take(job->context, ids, &is_done, report);
     }

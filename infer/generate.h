@@ -17,6 +17,7 @@ typedef struct tk_generation {
 } tk_generation;
 
 /* It advances the work by tk_pass_bytes for each token and each step of the prompts. */
-bool tk_generate(tk_subject subject, const tk_generation *job, tk_work *work, tk_report *report);
+bool tk_generate(const tk_network *network, const tk_generation *job, tk_work *work,
+                 tk_report *report);
 
 #endif

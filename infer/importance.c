@@ -2,7 +2,8 @@
 
 #include "core/bytes.h"
 #include "infer/arithmetic.h"
-#include "infer/perplexity.h"
+
+#include <math.h>
 
 typedef struct gatherer {
     const tk_network *network;
@@ -72,7 +73,7 @@ static bool check_entries(const gatherer *g, tk_report *report)
 bool tk_gather_importance(const tk_batch_job *job, tk_imatrix *imatrix, tk_arena *arena,
                           tk_work *work, tk_report *report)
 {
-    const tk_network *network = job->subjects[0].network;
+    const tk_network *network = job->networks[0];
     size_t most = network->layer_count * TK_ROLE_COUNT;
     gatherer g = {network, imatrix, tk_arena_alloc(arena, most, sizeof(tk_importance *), report),
                   arena};

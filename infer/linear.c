@@ -47,7 +47,7 @@ static bool take_input(tk_pass *pass, tk_role role, const float *x, size_t count
                       role,
                       linear.weight,
                       linear.basis ? *linear.basis
-                                   : tk_rotation_basis(pass->rotation, linear.weight),
+                                   : tk_rotation_basis(pass->network->rotation, linear.weight),
                       plain,
                       plain,
                       routing};

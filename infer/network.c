@@ -1,6 +1,7 @@
 #include "infer/network.h"
 
 #include "core/bytes.h"
+#include "core/report/commands.h"
 #include "gguf/names.h"
 #include "gguf/provider.h"
 #include "model/constraints.h"
@@ -167,13 +168,20 @@ tk_network *tk_network_read(const tk_header *header, tk_report *report)
     tk_network *network = tk_alloc(1, sizeof *network + layers * sizeof(tk_network_layer), report);
     if (!network)
         return NULL;
-    *network = (tk_network){model, {tk_layer_of(&model, TK_NO_LAYER)}, layers};
+    *network = (tk_network){model, NULL, {tk_layer_of(&model, TK_NO_LAYER)}, layers};
     for (size_t i = 0; i < layers; i++)
         network->layers[i].description = tk_layer_of(&model, i);
     if (bind_tensors(network, report))
         return network;
     free(network);
     return NULL;
+}
+
+void tk_network_free(tk_network *network)
+{
+    if (network)
+        tk_rotation_free(network->rotation);
+    free(network);
 }
 
 void tk_network_substitute(tk_network *network, tk_substitute *substitute, void *context)
@@ -187,4 +195,15 @@ void tk_network_substitute(tk_network *network, tk_substitute *substitute, void 
             w->bias = bias;
         }
     }
+}
+
+bool tk_refuse_not_finite(const tk_network *network, tk_report *report)
+{
+    const char *file = network->model.header->shell_path;
+    tk_error(report, "run.not_finite", tk_nowhere(),
+             "%s computes NaN or infinity, so some weight or key is ruined. Find out which, or get "
+             "another copy of the file.",
+             file);
+    tk_offer(report, file, TK_DO_VERIFY, NULL, NULL);
+    return false;
 }

@@ -20,26 +20,30 @@ typedef struct tk_network_layer {
 
 typedef struct tk_network {
     tk_hyperparameters model;
+    /* The caller sets it, and the network then owns it. It may stay NULL if every weight has a
+     * basis. */
+    tk_rotation *rotation;
     tk_network_layer ends; /* the roles outside the layers; a tied output is the embedding */
     size_t layer_count;    /* without MTP layers */
     tk_network_layer layers[];
 } tk_network;
 
-/* A model, ready to run. */
-typedef struct tk_subject {
-    const tk_network *network;
-    const tk_rotation *rotation;
-} tk_subject;
+/* A model under test, and perhaps a reference with a vocabulary of the same size. */
+enum { TK_MAX_MODELS = 2 };
 
-/* The header must outlive the network; free it with free(). Fails with "run.unsupported" for what
+/* The header must outlive the network. Fails with "run.unsupported" for what
  * the forward pass lacks, and with "run.key" or "run.tensor" for a model that contradicts itself.
  */
 tk_network *tk_network_read(const tk_header *header, tk_report *report);
+void tk_network_free(tk_network *network);
 
 /* What is to be read in place of one of the header's tensors, and in which basis. */
 typedef tk_role_tensors tk_substitute(void *context, const tk_tensor *tensor);
 
 /* Has a network read other tensors of the same shapes. */
 void tk_network_substitute(tk_network *network, tk_substitute *substitute, void *context);
+
+/* Adds the error "run.not_finite", for a model that computes NaN or infinity. Returns false. */
+bool tk_refuse_not_finite(const tk_network *network, tk_report *report);
 
 #endif

@@ -35,15 +35,13 @@ static void enter(tk_pass *pass, uint64_t index)
     pass->roles = layer->roles;
 }
 
-tk_pass *tk_pass_new(tk_subject subject, const tk_pass_options *options, tk_work *work,
+tk_pass *tk_pass_new(const tk_network *network, const tk_pass_options *options, tk_work *work,
                      tk_report *report)
 {
-    const tk_network *network = subject.network;
     tk_pass *pass = tk_alloc(1, sizeof *pass, report);
     if (!pass)
         return NULL;
-    *pass = (tk_pass){network, &network->model, subject.rotation, tk_arithmetic_get(), *options,
-                      work,    report};
+    *pass = (tk_pass){network, &network->model, tk_arithmetic_get(), *options, work, report};
     tk_pass_resize(pass, options->sequences, options->length);
     pass->values =
         tk_arena_alloc(&pass->arena, pass->tokens * pass->model->width, sizeof(float), report);
@@ -113,7 +111,8 @@ bool tk_pass_embed(tk_pass *pass, const uint32_t *ids, float *hidden)
     size_t width = pass->model->width;
     enter(pass, TK_NO_LAYER);
     tk_role_tensors table = pass->roles[TK_ROLE_EMBEDDING];
-    tk_basis basis = table.basis ? *table.basis : tk_rotation_basis(pass->rotation, table.weight);
+    tk_basis basis =
+        table.basis ? *table.basis : tk_rotation_basis(pass->network->rotation, table.weight);
     for (size_t token = 0; token < pass->tokens; token++)
         if (!tk_read_floats(pass->reader, table.weight, ids[token] * width, width,
                             hidden + token * width, pass->report))

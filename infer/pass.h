@@ -72,7 +72,7 @@ enum { TK_LOGIT_SLICE = 2048 };
 typedef struct tk_pass tk_pass;
 
 /* The network and `work` must outlive the pass. Every later call adds its errors to `report`. */
-tk_pass *tk_pass_new(tk_subject subject, const tk_pass_options *options, tk_work *work,
+tk_pass *tk_pass_new(const tk_network *network, const tk_pass_options *options, tk_work *work,
                      tk_report *report);
 void tk_pass_free(tk_pass *pass);
 

@@ -1,148 +1,163 @@
 #include "infer/score.h"
 
 #include "core/bytes.h"
-#include "infer/arithmetic.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
-/* One token's logits so far. Sums are relative to the highest, and shrink when that rises. */
-typedef struct tally {
-    uint32_t best;
-    float top;
-    float next;  /* the logit of the token that follows */
-    double mass; /* Σ exp(logit − top) */
-    double lead; /* for a reference: Σ exp(logit − top) × (logit − the other's logit) */
-} tally;
+typedef struct moments {
+    size_t count;
+    double sum, squares;
+} moments;
 
-typedef struct scoring {
-    const tk_forecasting *job;
-    tally (*tallies)[TK_MAX_MODELS];
-    const float *logits[TK_MAX_MODELS];
-    size_t first, rows; /* the slice */
-} scoring;
+typedef struct scorer {
+    const tk_scoring *options;
+    tk_scores *scores;
+    tk_work *work;
+    size_t skipped, kept; /* tokens of each chunk: those that are only context, and the rest */
 
-static void add_logits(tally *t, const float *logits, const float *others, size_t first,
-                       size_t rows)
+    /* For one step of the batch. */
+    uint32_t *next;
+    tk_prediction *predictions[TK_MAX_MODELS];
+    float *last_logprobs;
+
+    moments nll[TK_MAX_MODELS], excess_nll, divergence;
+    size_t agreements;
+    float *divergences; /* each token's, for the percentile */
+} scorer;
+
+static void add(moments *m, double x)
 {
-    const tk_arithmetic *math = tk_arithmetic_get();
-    float top = math->peak(logits, rows);
-    if (first == 0 || top > t->top) {
-        double shrink = first == 0 ? 0 : exp((double)t->top - top);
-        size_t best = 0;
-        while (best + 1 < rows && logits[best] != top)
-            best++;
-        *t = (tally){(uint32_t)(first + best), top, t->next, t->mass * shrink, t->lead * shrink};
-    }
-    tk_masses masses = math->masses(logits, others, rows, t->top);
-    t->mass += masses.mass;
-    t->lead += masses.lead;
+    m->count++;
+    m->sum += x;
+    m->squares += x * x;
 }
 
-static bool tally_token(void *context, uint64_t token, unsigned worker, tk_report *report)
+static tk_estimate mean_of(moments m)
 {
-    (void)worker, (void)report;
-    const scoring *s = context;
-    size_t next = s->job->next[token];
-    for (size_t i = 0; i < s->job->subjects; i++) {
-        const float *logits = s->logits[i] + token * s->rows;
-        tally *t = &s->tallies[token][i];
-        add_logits(t, logits, s->logits[0] + token * s->rows, s->first, s->rows);
-        if (next >= s->first && next < s->first + s->rows)
-            t->next = logits[next - s->first];
+    if (m.count == 0)
+        return (tk_estimate){NAN, NAN};
+    double mean = m.sum / (double)m.count, variance = m.squares / (double)m.count - mean * mean;
+    return (tk_estimate){mean, sqrt(fmax(variance, 0) / (double)tk_max(m.count - 1, 1))};
+}
+
+static tk_estimate exponential(tk_estimate e)
+{
+    return (tk_estimate){exp(e.value), exp(e.value) * e.error};
+}
+
+/* `at` counts through the step's predictions. */
+static bool add_token(scorer *s, size_t at, tk_chunk_score *chunk, tk_report *report)
+{
+    const tk_batch_job *job = &s->options->job;
+    const tk_prediction *own = &s->predictions[0][at],
+                        *reference = &s->predictions[job->count - 1][at];
+    bool has_next = s->next[at] != TK_NO_TOKEN;
+    size_t scored = s->kept - 1, compared = scored + s->options->scores_all;
+    for (size_t i = 0; i < job->count; i++) {
+        const tk_prediction *p = &s->predictions[i][at];
+        s->scores->is_finite[i] &= tk_prediction_is_finite(p);
+        if (!s->scores->is_finite[i] && !s->options->allows_nan)
+            return tk_refuse_not_finite(job->networks[i], report);
+        if (has_next) {
+            add(&s->nll[i], -p->next_logprob);
+            chunk->nll[i] -= p->next_logprob / (double)scored;
+        }
+    }
+    if (has_next)
+        add(&s->excess_nll, reference->next_logprob - own->next_logprob);
+    if (has_next || s->options->scores_all) {
+        s->divergences[s->divergence.count] = (float)own->divergence;
+        add(&s->divergence, own->divergence);
+        chunk->divergence += own->divergence / (double)compared;
+        s->agreements += own->best == reference->best;
     }
     return true;
 }
 
-static bool add_slice(scoring *s, tk_work *work, tk_report *report)
+static void update_scores(const scorer *s)
 {
-    const tk_forecasting *job = s->job;
-    for (size_t i = 0; i < job->subjects; i++) {
-        if (!(s->logits[i] = tk_pass_logits(job->passes[i], s->first, s->rows)))
+    tk_scores *scores = s->scores;
+    scores->tokens = s->nll[0].count;
+    for (size_t i = 0; i < s->options->job.count; i++)
+        scores->perplexities[i] = exponential(mean_of(s->nll[i]));
+    scores->ratio = exponential(mean_of(s->excess_nll));
+    scores->divergence = mean_of(s->divergence);
+    scores->agreement = (double)s->agreements / (double)s->divergence.count;
+    if (s->options->on_progress)
+        s->options->on_progress(scores);
+}
+
+static bool score_step(void *context, tk_pass *const *passes, float *const *hidden, size_t first,
+                       size_t count, tk_report *report)
+{
+    scorer *s = context;
+    const tk_batch_job *job = &s->options->job;
+    for (size_t c = 0; c < count; c++) {
+        const uint32_t *ids = job->chunks.ids + (first + c) * job->chunks.length + s->skipped;
+        memcpy(s->next + c * s->kept, ids + 1, (s->kept - 1) * sizeof *ids);
+        s->next[(c + 1) * s->kept - 1] = TK_NO_TOKEN;
+    }
+    for (size_t i = 0; i < job->count; i++)
+        if (!tk_pass_end(passes[i], hidden[i], s->skipped))
             return false;
-        if (job->last_logprobs[i])
-            memcpy(job->last_logprobs[i] + s->first, s->logits[i] + (job->tokens - 1) * s->rows,
-                   s->rows * sizeof(float));
-    }
-    return tk_parallel(work, job->tokens, tally_token, s, report);
+    bool is_last = first + count == job->chunks.count;
+    const tk_predicting step = {
+        job->count,     job->networks[0]->model.vocabulary, count * s->kept, s->next, passes,
+        s->predictions, is_last ? s->last_logprobs : NULL};
+    if (!tk_predict(&step, s->work, report))
+        return false;
+    for (size_t at = 0; at < step.tokens; at++)
+        if (!add_token(s, at, &s->scores->chunks[first + at / s->kept], report))
+            return false;
+    s->scores->chunk_count += count;
+    s->scores->last_predictions = s->predictions[0] + step.tokens - s->kept;
+    update_scores(s);
+    return true;
 }
 
-static double log_total(const tally *t)
+static int rising(const void *a, const void *b)
 {
-    return t->top + log(t->mass);
+    float x = *(const float *)a, y = *(const float *)b;
+    return (x > y) - (x < y);
 }
 
-static void conclude(const scoring *s, size_t subject)
+static void rank_divergences(float *values, size_t count, tk_scores *scores)
 {
-    const tk_forecasting *job = s->job;
-    double total = 0;
-    for (size_t token = 0; token < job->tokens; token++) {
-        const tally *t = &s->tallies[token][subject], *reference = t + 1;
-        total = log_total(t);
-        double divergence = subject + 1 < job->subjects
-                                ? reference->lead / reference->mass + total - log_total(reference)
-                                : 0;
-        job->forecasts[subject][token] = (tk_forecast){
-            t->best, t->top - total, job->next[token] == TK_NO_TOKEN ? 0 : t->next - total,
-            divergence < 0 ? 0 : divergence}; /* by rounding; NaN stays */
-    }
-    float *logprobs = job->last_logprobs[subject];
-    for (size_t id = 0; logprobs && id < job->vocabulary; id++)
-        logprobs[id] = (float)(logprobs[id] - total);
+    size_t last = count - 1;
+    qsort(values, count, sizeof *values, rising);
+    double place = 0.99 * (double)last;
+    size_t below = (size_t)place;
+    scores->divergence_p99 =
+        values[below] + (place - (double)below) * (values[tk_min(below + 1, last)] - values[below]);
+    scores->divergence_max = values[last];
 }
 
-bool tk_forecast_tokens(const tk_forecasting *job, tk_work *work, tk_report *report)
+bool tk_score(const tk_scoring *options, tk_scores *scores, tk_arena *arena, tk_work *work,
+              tk_report *report)
 {
-    scoring s = {job, tk_alloc(job->tokens, sizeof *s.tallies, report)};
-    bool ok = s.tallies != NULL;
-    for (; ok && s.first < job->vocabulary; s.first += s.rows) {
-        s.rows = tk_min(TK_LOGIT_SLICE, job->vocabulary - s.first);
-        ok = add_slice(&s, work, report);
-    }
-    for (size_t i = 0; ok && i < job->subjects; i++)
-        conclude(&s, i);
-    free(s.tallies);
-    return ok;
-}
-
-static void add_up(const tk_forecasting *job, size_t subject, tk_scores *scores)
-{
-    scores->is_finite = true;
-    for (size_t token = 0; token < job->tokens; token++) {
-        const tk_forecast *f = &job->forecasts[subject][token];
-        scores->surprisal -= f->next_logprob;
-        scores->divergence += f->divergence;
-        scores->agreements += f->best == job->forecasts[job->subjects - 1][token].best;
-        scores->is_finite &= tk_forecast_is_finite(f);
-    }
-}
-
-bool tk_score(const tk_subject *subjects, size_t count, const tk_prompt *prompt, tk_scores *scores,
-              tk_arena *arena, const char *stage, tk_work *work, tk_report *report)
-{
-    size_t tokens = prompt->count;
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < count; i++)
-        bytes += tk_pass_bytes(subjects[i].network);
-    tk_work_begin(work, stage, bytes);
-
-    uint32_t *next = tk_arena_alloc(arena, tokens, sizeof *next, report);
-    tk_forecasting job = {count, subjects[0].network->model.vocabulary, tokens, next};
-    bool ok = next != NULL;
-    for (size_t token = 0; ok && token < tokens; token++)
-        next[token] = token + 1 < tokens ? prompt->ids[token + 1] : TK_NO_TOKEN;
-    for (size_t i = 0; ok && i < count; i++) {
-        job.forecasts[i] = tk_arena_alloc(arena, tokens, sizeof(tk_forecast), report);
-        job.last_logprobs[i] = tk_arena_alloc(arena, job.vocabulary, sizeof(float), report);
-        job.passes[i] = tk_pass_new(subjects[i], &(tk_pass_options){1, tokens, prompt->precision},
-                                    work, report);
-        scores[i] = (tk_scores){job.forecasts[i], job.last_logprobs[i]};
-        ok = job.forecasts[i] && job.last_logprobs[i] && job.passes[i] &&
-             tk_pass_run(job.passes[i], prompt->ids, 0);
-    }
-    ok = ok && tk_forecast_tokens(&job, work, report);
-    for (size_t i = 0; ok && i < count; i++)
-        add_up(&job, i, &scores[i]);
-    for (size_t i = 0; i < TK_MAX_MODELS; i++)
-        tk_pass_free(job.passes[i]);
-    return ok;
+    tk_batch_job job = options->job;
+    size_t length = job.chunks.length, skipped = options->scores_all ? 0 : length / 2;
+    assert(job.chunks.count > 0 && length >= (options->scores_all ? 1 : TK_SHORTEST_CHUNK));
+    scorer s = {options, scores, work, skipped, length - skipped};
+    size_t most = tk_step_chunks(job.chunks) * s.kept;
+    job.end = score_step;
+    job.context = &s;
+    *scores = (tk_scores){.is_finite = {true, true}, .last_count = s.kept};
+    bool ok =
+        (scores->chunks =
+             tk_arena_alloc(arena, job.chunks.count, sizeof *scores->chunks, report)) &&
+        (s.next = tk_arena_alloc(arena, most, sizeof *s.next, report)) &&
+        (s.divergences = tk_arena_alloc(arena, job.chunks.count * s.kept, sizeof(float), report)) &&
+        (s.last_logprobs =
+             tk_arena_alloc(arena, job.networks[0]->model.vocabulary, sizeof(float), report));
+    for (size_t i = 0; ok && i < job.count; i++)
+        ok =
+            (s.predictions[i] = tk_arena_alloc(arena, most, sizeof(tk_prediction), report)) != NULL;
+    if (!ok || !tk_run_batches(&job, options->stage ? options->stage : "scoring", work, report))
+        return false;
+    scores->last_logprobs = s.last_logprobs;
+    if (isfinite(scores->divergence.value))
+        rank_divergences(s.divergences, s.divergence.count, scores);
+    return true;
 }

@@ -1,60 +1,51 @@
-/* What a network makes of some tokens. Logits are reduced a slice of the vocabulary at a time. */
+/* Perplexity and KL divergence: the one scorer, for texts, the built-in passage and token ids. */
 #ifndef TK_INFER_SCORE_H
 #define TK_INFER_SCORE_H
 
-#include "core/memory.h"
-#include "infer/pass.h"
+#include "infer/batches.h"
+#include "infer/predict.h"
 
-#include <math.h>
+enum { TK_SHORTEST_CHUNK = 4 }; /* of which the second half has a token to score */
 
-/* A model, and perhaps a reference with a vocabulary of the same size. */
-enum { TK_MAX_MODELS = 2 };
+typedef struct tk_estimate {
+    double value, error; /* the second is its standard error */
+} tk_estimate;
 
-typedef struct tk_prompt {
-    const uint32_t *ids; /* each below the size of the vocabulary */
-    size_t count;        /* at least 1 */
-    tk_precision precision;
-} tk_prompt;
-
-/* What a network expects after one token. */
-typedef struct tk_forecast {
-    uint32_t best;
-    double best_logprob;
-    double next_logprob; /* of the token that does follow; 0 if none does */
-    double divergence;   /* KL(reference ‖ this) in nats; 0 without a reference */
-} tk_forecast;
-
-#define TK_NO_TOKEN UINT32_MAX
-
-/* The tokens that some passes have ended with. Each pass gets a forecast for each token and, unless
- * that pointer is NULL, the log-probabilities after the last. */
-typedef struct tk_forecasting {
-    size_t subjects, vocabulary, tokens;
-    const uint32_t *next; /* the ids that follow them, or TK_NO_TOKEN */
-    tk_pass *passes[TK_MAX_MODELS];
-    tk_forecast *forecasts[TK_MAX_MODELS];
-    float *last_logprobs[TK_MAX_MODELS];
-} tk_forecasting;
-
-bool tk_forecast_tokens(const tk_forecasting *job, tk_work *work, tk_report *report);
-
-static inline bool tk_forecast_is_finite(const tk_forecast *forecast)
-{
-    return isfinite(forecast->best_logprob) && isfinite(forecast->next_logprob);
-}
+/* The means over one chunk's scored tokens, in nats. */
+typedef struct tk_chunk_score {
+    double nll[TK_MAX_MODELS]; /* negative log-likelihood */
+    double divergence;
+} tk_chunk_score;
 
 typedef struct tk_scores {
-    tk_forecast *forecasts; /* one for each token */
-    float *last_logprobs;   /* by id */
-    double surprisal;       /* in nats, summed over all tokens but the first */
-    bool is_finite;         /* no logit was NaN or infinite */
-    double divergence;      /* KL(reference ‖ this) in nats, summed over all tokens */
-    size_t agreements;      /* after how many tokens both have the same best guess */
+    size_t chunk_count, tokens; /* that have been scored */
+    tk_chunk_score *chunks;
+    tk_estimate perplexities[TK_MAX_MODELS]; /* NaN if no token was scored */
+    bool is_finite[TK_MAX_MODELS];           /* no logit was NaN or infinite */
+
+    /* With a reference. The ratio is the model's perplexity over the reference's. */
+    tk_estimate ratio, divergence;
+    double agreement; /* the share of tokens after which both have the same best guess */
+
+    /* These are set at the end. */
+    double divergence_p99, divergence_max;
+    size_t last_count; /* of the last chunk's tokens, those that were predicted from */
+    const tk_prediction *last_predictions; /* the model's, one after each of those */
+    const float *last_logprobs;            /* after the very last, by id */
 } tk_scores;
 
-/* Runs one subject, or two with vocabularies of one size: the second is then the reference. Each
- * gets its scores, which last as long as the arena. `stage` names the work. */
-bool tk_score(const tk_subject *subjects, size_t count, const tk_prompt *prompt, tk_scores *scores,
-              tk_arena *arena, const char *stage, tk_work *work, tk_report *report);
+typedef struct tk_scoring {
+    tk_batch_job job; /* without `end` and `context` */
+    /* As in llama-perplexity, the first half of each chunk is only context. With this, every token
+     * but the first is scored, and the models are compared after every token, the last too. */
+    bool scores_all;
+    bool allows_nan;   /* otherwise NaN or infinity in a model fails with "run.not_finite" */
+    const char *stage; /* names the work; NULL for "scoring" */
+    void (*on_progress)(const tk_scores *so_far); /* may be NULL */
+} tk_scoring;
+
+/* What the scores point to lasts as long as the arena. */
+bool tk_score(const tk_scoring *options, tk_scores *scores, tk_arena *arena, tk_work *work,
+              tk_report *report);
 
 #endif

@@ -14,7 +14,7 @@
 struct tk_pass {
     const tk_network *network;
     const tk_hyperparameters *model;
-    const tk_rotation *rotation;
+
     const tk_arithmetic *math;
     tk_pass_options options;
     tk_work *work;

@@ -2,7 +2,7 @@
 
 #include "cli/output/json.h"
 #include "cli/output/print.h"
-#include "cli/summary/measurement.h"
+#include "cli/summary/scores.h"
 
 #include <string.h>
 
@@ -75,9 +75,9 @@ void cli_describe_calibration(cli_app *app, const tk_calibration_outcome *o)
     }
     cli_put_uint(json, "resumed_layers", o->resumed);
     cli_put_uint(json, "plain_experts", o->plain_experts);
-    cli_put_measurement(cli_put_object(json, "held_out"), &o->held, true);
+    cli_put_scores(cli_put_object(json, "held_out"), &o->held, true);
     cli_field(app, "held back", "%zu chunk%s, which give:", o->held.chunk_count,
               tk_plural(o->held.chunk_count));
     if (!app->quiet)
-        cli_print_measurement(app, &o->held, true);
+        cli_print_scores(app, &o->held, true);
 }

@@ -70,7 +70,7 @@ static bool on_token(void *context, const uint32_t *id, bool *is_done, tk_report
 static bool write_text(stream *s, const cli_models *models, tk_generation *job)
 {
     cli_app *app = s->app;
-    const tk_network *network = models->runnable[0].network;
+    const tk_network *network = models->networks[0];
     const char *prompt = cli_value(app, FLAG_PROMPT);
     size_t echo = prompt ? strlen(prompt) : 0, context = network->model.context;
     if (!cli_read_prompt(app, network, s->vocabulary, TK_MAX_CONTEXT, &job->prompts) ||
@@ -78,7 +78,7 @@ static bool write_text(stream *s, const cli_models *models, tk_generation *job)
         return false;
     tk_work_begin(&app->work, "reading the prompt",
                   tk_divide_up(job->prompts.length, TK_STEP_TOKENS) * tk_pass_bytes(network));
-    bool ok = tk_generate(models->runnable[0], job, &app->work, app->report) && print_text(s, true);
+    bool ok = tk_generate(models->networks[0], job, &app->work, app->report) && print_text(s, true);
     if (s->printed > 0)
         putchar('\n');
     if (!ok)

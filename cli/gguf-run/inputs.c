@@ -6,10 +6,9 @@
 #include "core/text/textfile.h"
 #include "gguf/model.h"
 #include "verify/run/applied.h"
-#include "verify/run/subject.h"
+#include "verify/run/runnable.h"
 
 #include <assert.h>
-#include <stdlib.h>
 #include <string.h>
 
 /* A model with a faulty rotation may be measured as runtimes would run it. A reference must be
@@ -27,25 +26,21 @@ bool cli_with_models(cli_app *app, const char *reference, cli_job *job)
     cli_models m = {.count = reference ? 2 : 1,
                     .precision =
                         cli_has(app, FLAG_PRECISE) ? TK_PRECISION_FLOAT : TK_PRECISION_FAST};
-    tk_network *networks[TK_MAX_MODELS] = {0};
-    tk_rotation *rotations[TK_MAX_MODELS] = {0};
+
     bool ok = true;
     cli_put_text(app->json, "file", paths[0]);
     cli_put_text(app->json, "reference", cli_value(app, FLAG_AGAINST));
     for (size_t i = 0; ok && i < m.count; i++) {
         ok = (m.models[i] = cli_open(app, paths[i])) &&
-             (networks[i] = tk_network_of(m.models[i], app->report)) &&
-             (rotations[i] = read_rotation(app, m.models[i], i > 0));
-        m.runnable[i] = (tk_subject){networks[i], rotations[i]};
+             (m.networks[i] = tk_network_of(m.models[i], app->report)) &&
+             (m.networks[i]->rotation = read_rotation(app, m.models[i], i > 0));
     }
     ok = ok &&
          (!reference || (cli_require_distinct(app, m.models[0], m.models[1]) &&
-                         tk_require_same_vocabulary(networks[0], networks[1], app->report))) &&
+                         tk_require_same_vocabulary(m.networks[0], m.networks[1], app->report))) &&
          job(app, &m);
-    for (size_t i = 0; i < TK_MAX_MODELS; i++) {
-        free(networks[i]);
-        tk_rotation_free(rotations[i]);
-    }
+    for (size_t i = 0; i < TK_MAX_MODELS; i++)
+        tk_network_free(m.networks[i]);
     return ok;
 }
 
@@ -62,15 +57,16 @@ bool cli_read_batch_job(cli_app *app, const cli_models *models, tk_batch_job *jo
     uint64_t length = TK_USUAL_CONTEXT, most = UINT32_MAX;
     const char *path = cli_value(app, FLAG_TEXT), *text;
     size_t size;
-    *job = (tk_batch_job){models->runnable, models->count, .precision = models->precision};
+    *job = (tk_batch_job){
+        {models->networks[0], models->networks[1]}, models->count, .precision = models->precision};
     if (!path)
         return cli_misuse(app, "%s needs a text. Give --text FILE.", app->operands[0]);
     if (!cli_uint(app, FLAG_CONTEXT, TK_SHORTEST_CHUNK, TK_MAX_CONTEXT, &length) ||
         !cli_uint(app, FLAG_CHUNKS, 1, UINT32_MAX, &most) ||
         !cli_size(app, FLAG_MEMORY, &job->memory) ||
         !(text = tk_read_text(&app->arena, path, &size, app->report)) ||
-        !tk_cut_text(models->runnable[0].network, text, size, length, most, &job->chunks,
-                     &app->arena, app->report))
+        !tk_cut_text(models->networks[0], text, size, length, most, &job->chunks, &app->arena,
+                     app->report))
         return false;
     if (cli_has(app, FLAG_CHUNKS) && job->chunks.count < most)
         tk_warning(app->report, "run.few_chunks", tk_nowhere(),

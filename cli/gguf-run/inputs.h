@@ -3,12 +3,12 @@
 #define CLI_GGUF_RUN_INPUTS_H
 
 #include "cli/app/app.h"
-#include "infer/perplexity.h"
+#include "infer/score.h"
 
 /* MODEL, and then the model of --against if there is one. */
 typedef struct cli_models {
     const tk_model *models[TK_MAX_MODELS];
-    tk_subject runnable[TK_MAX_MODELS]; /* each model's network and rotation */
+    tk_network *networks[TK_MAX_MODELS];
     size_t count;
     tk_precision precision;
 } cli_models;

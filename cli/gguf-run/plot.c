@@ -1,14 +1,14 @@
 #include "cli/gguf-run/plot.h"
 
 #include "cli/html/html.h"
-#include "cli/summary/measurement.h"
+#include "cli/summary/scores.h"
 #include "core/system/system.h"
 
 enum { WIDTH = 900, HEIGHT = 230, LEFT = 60, RIGHT = 12, TOP = 10, BOTTOM = 26, TICKS = 4 };
 enum { DIVERGENCE = TK_MAX_MODELS }; /* the series that follows the models' perplexities */
 
 typedef struct chart {
-    const tk_measurement *m;
+    const tk_scores *m;
     size_t first, end; /* its series */
     double high;
 } chart;
@@ -16,7 +16,7 @@ typedef struct chart {
 static double term_of(const chart *c, size_t series, size_t chunk)
 {
     const tk_chunk_score *score = &c->m->chunks[chunk];
-    return series == DIVERGENCE ? score->divergence : score->surprisals[series];
+    return series == DIVERGENCE ? score->divergence : score->nll[series];
 }
 
 static double figure_of(size_t series, double mean)
@@ -100,7 +100,7 @@ static void draw_chart(cli_page *page, const char *title, chart c)
 void cli_page_plot(cli_page *page, const void *context)
 {
     const cli_plot *plot = context;
-    const tk_measurement *m = plot->measurement;
+    const tk_scores *m = plot->measurement;
     cli_figure figures[CLI_MAX_FIGURES];
     cli_markup(page, "<section><dl>\n<dt>text<dd>");
     cli_page_text(page, tk_path_name(plot->text));

@@ -3,10 +3,10 @@
 #define CLI_GGUF_RUN_PLOT_H
 
 #include "cli/html/page.h"
-#include "infer/perplexity.h"
+#include "infer/score.h"
 
 typedef struct cli_plot {
-    const tk_measurement *measurement;
+    const tk_scores *measurement;
     size_t length;                /* of a chunk, in tokens */
     const char *text, *reference; /* paths; `reference` may be NULL */
 } cli_plot;

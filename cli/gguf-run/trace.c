@@ -77,7 +77,7 @@ static bool trace_prompt(cli_app *app, const cli_models *models)
     const char *path = cli_value(app, FLAG_OUT), *against = cli_value(app, FLAG_AGAINST);
     tk_trace_options options = {.precision = cli_has(app, FLAG_FAST) ? TK_PRECISION_FAST
                                                                      : TK_PRECISION_FLOAT,
-                                .reference = models->count > 1 ? &models->runnable[1] : NULL,
+                                .reference = models->count > 1 ? models->networks[1] : NULL,
                                 .tolerance = TK_TRACE_TOLERANCE};
     tk_output_options output;
     tk_trace trace;
@@ -85,11 +85,11 @@ static bool trace_prompt(cli_app *app, const cli_models *models)
         cli_catch_signals();
     bool ok =
         cli_real(app, FLAG_TOLERANCE, 0, 1e6, &options.tolerance) &&
-        read_prompt(app, models->runnable[0].network, &options.prompt) &&
+        read_prompt(app, models->networks[0], &options.prompt) &&
         (!against || options.reference || (options.arrays = tk_npz_open(against, app->report))) &&
         (!path || (cli_protect_inputs(app, FLAG_OUT, &output) &&
                    (options.output = tk_output_create(path, 0, &output, app->report)))) &&
-        tk_trace_prompt(models->runnable[0], &options, &trace, &app->arena, &app->work,
+        tk_trace_prompt(models->networks[0], &options, &trace, &app->arena, &app->work,
                         app->report) &&
         cli_check_unchanged(app, models) &&
         (!path || tk_output_commit(&options.output, 1, app->report));

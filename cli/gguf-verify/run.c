@@ -6,7 +6,7 @@
 #include "core/bytes.h"
 #include "core/text/textfile.h"
 #include "model/tokenizers.h"
-#include "verify/run/prompt.h"
+#include "verify/run/passage.h"
 
 #include <math.h>
 

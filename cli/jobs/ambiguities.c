@@ -4,7 +4,7 @@
 #include "core/text/text.h"
 #include "hadamard/keys.h"
 #include "ternkit/verify/run/run.h"
-#include "verify/run/prompt.h"
+#include "verify/run/passage.h"
 
 #include <math.h>
 

@@ -8,7 +8,7 @@
 #include "gguf/names.h"
 #include "model/mixes.h"
 #include "quant/codec/errors.h"
-#include "verify/run/prompt.h"
+#include "verify/run/passage.h"
 
 #include <math.h>
 #include <string.h>

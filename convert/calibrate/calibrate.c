@@ -108,10 +108,10 @@ static void judge(const tk_calibration *c, tk_report *report)
 
 static bool measure(tk_calibration *c, tk_report *report)
 {
-    const tk_subject subjects[] = {tk_subject_of(c, TK_QUANTIZED), tk_subject_of(c, TK_ORIGINAL)};
     const tk_chunks held = {c->text.ids + c->text.count * c->text.length, c->text.length, c->held};
-    return tk_measure(&(tk_measuring){{subjects, 2, held, TK_PRECISION_FAST}}, &c->outcome.held,
-                      &c->arena, c->progress, report);
+    const tk_scoring scoring = {
+        {{c->networks[TK_QUANTIZED], c->networks[TK_ORIGINAL]}, 2, held, TK_PRECISION_FAST}};
+    return tk_score(&scoring, &c->outcome.held, &c->arena, c->progress, report);
 }
 
 /* The types have been settled since the plan was made, so the networks are read again. */

@@ -3,7 +3,7 @@
 #define TK_CONVERT_CALIBRATE_CALIBRATE_H
 
 #include "convert/plan/plan.h"
-#include "infer/perplexity.h"
+#include "infer/score.h"
 
 #define TK_CALIBRATION_PREFIX "ternkit.calibration."
 
@@ -30,7 +30,7 @@ typedef struct tk_calibration_outcome {
     /* From any other. */
     size_t resumed;       /* layers that an earlier run had done */
     size_t plain_experts; /* matrices of experts that met too few tokens */
-    tk_measurement held;  /* on the chunks that were held back, against the original */
+    tk_scores held;       /* on the chunks that were held back, against the original */
 } tk_calibration_outcome;
 
 typedef struct tk_calibration tk_calibration;

@@ -52,11 +52,6 @@ struct tk_calibration {
     tk_arena arena;
 };
 
-static inline tk_subject tk_subject_of(const tk_calibration *c, tk_stream stream)
-{
-    return (tk_subject){c->networks[stream]}; /* each tensor has its basis with it */
-}
-
 /* networks.c */
 
 /* Makes the pieces and both networks, for the plan as it now is. No piece is made yet. */

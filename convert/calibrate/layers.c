@@ -192,7 +192,7 @@ bool tk_calibrate_layers(tk_calibration *c, tk_report *report)
     size_t first = 0;
     bool ok = true;
     for (tk_stream s = 0; ok && s < TK_STREAMS; s++)
-        ok = (c->passes[s] = tk_pass_new(tk_subject_of(c, s), &options, &c->work, report)) &&
+        ok = (c->passes[s] = tk_pass_new(c->networks[s], &options, &c->work, report)) &&
              (c->hidden[s] = tk_arena_alloc(&c->arena, c->step * c->text.length,
                                             c->networks[s]->model.width * sizeof(float), report));
     ok = ok && start(c, &first, report);

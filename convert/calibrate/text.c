@@ -137,7 +137,7 @@ static bool write_batch(writer *w, tk_chunks start, uint32_t *prompts, uint64_t 
                                TK_PRECISION_FAST,
                                take,
                                w};
-    return tk_generate(tk_subject_of(c, TK_ORIGINAL), &job, &c->work, report);
+    return tk_generate(c->networks[TK_ORIGINAL], &job, &c->work, report);
 }
 
 bool tk_write_own_text(tk_calibration *c, tk_report *report)

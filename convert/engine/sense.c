@@ -5,16 +5,14 @@
 #include "core/report/report.h"
 #include "core/text/text.h"
 #include "gguf/provider.h"
-#include "verify/run/prompt.h"
-
-#include <stdlib.h>
+#include "verify/run/passage.h"
 
 /* The model before the conversion, or after it. */
 typedef struct side {
     const tk_plan *plan;
     const tk_header *planned;
-    const tk_rotation *rotation; /* of the output */
-    const tk_tensor *results;    /* NULL for before */
+
+    const tk_tensor *results; /* NULL for before */
 } side;
 
 bool tk_plan_was_lossy(const tk_plan *plan)
@@ -37,14 +35,17 @@ static tk_role_tensors weights_of(void *context, const tk_tensor *tensor)
                              .basis = tk_step_rotates(step) ? &step->unfold : NULL};
 }
 
+/* A model that cannot be run gets no score. */
 static bool score(side s, tk_passage_score *result, tk_work *work, tk_report *report)
 {
-    tk_network *network = tk_network_read(s.planned, tk_report_quiet(report));
-    if (network)
+    tk_report *quiet = tk_report_quiet(report);
+    tk_network *network = tk_network_read(s.planned, quiet);
+    bool can_run = network && (network->rotation = tk_rotation_read(s.planned, quiet));
+    if (can_run)
         tk_network_substitute(network, weights_of, &s);
-    bool ok = network ? tk_score_passage((tk_subject){network, s.rotation}, result, work, report)
+    bool ok = can_run ? tk_score_passage(network, result, work, report)
                       : !tk_report_blames_environment(report);
-    free(network);
+    tk_network_free(network);
     return ok;
 }
 
@@ -75,12 +76,8 @@ static bool judge(const tk_plan *plan, bool is_whole, tk_report *report)
 bool tk_judge_sense(tk_plan *plan, const tk_tensor *results, tk_work *work, tk_report *report)
 {
     tk_header *planned = tk_plan_header(plan, report);
-    tk_rotation *rotation = planned ? tk_rotation_read(planned, tk_report_quiet(report)) : NULL;
-    bool ok = rotation ? score((side){plan, planned, rotation}, &plan->before, work, report) &&
-                             (!results || score((side){plan, planned, rotation, results},
-                                                &plan->after, work, report))
-                       : !tk_report_blames_environment(report);
-    tk_rotation_free(rotation);
+    bool ok = planned && score((side){plan, planned}, &plan->before, work, report) &&
+              (!results || score((side){plan, planned, results}, &plan->after, work, report));
     tk_header_free(planned);
     return ok && judge(plan, results != NULL, report);
 }

@@ -1,4 +1,6 @@
-/* A reference model runs a step ahead, and its values wait in memory for that one step. */
+/* A trace observes every named value of a pass. To compare two models, the reference runs one step
+ * (the embedding, a layer or the head) and its values are copied; then the model under test runs
+ * the same step, and each of its values is compared with the copy of that name. */
 #include "infer/trace/tracer.h"
 
 #include "core/bytes.h"
@@ -81,9 +83,8 @@ static bool see_value(void *context, const tk_observed *observed, tk_report *rep
     return take(context, &k, observed->source, report);
 }
 
-/* A token's row holds the inputs of all its routing. A plain input is a value that has been
- * observed.
- */
+/* Only rotated inputs are new: a plain one has been observed as a value. For experts, a token's row
+ * holds the inputs of all its choices. */
 static bool see_input(void *context, const tk_input *input, tk_report *report)
 {
     tracer *t = context;
@@ -120,14 +121,14 @@ static bool run_step(tracer *t, const runner *r, size_t step, tk_report *report)
                                              : run_head(t, r, report);
 }
 
-static bool start(tracer *t, tk_subject subject, runner *r, tk_work *work, tk_report *report)
+static bool start(tracer *t, const tk_network *network, runner *r, tk_work *work, tk_report *report)
 {
     size_t tokens = t->options->prompt.length;
     const tk_pass_options options = {1, tokens, t->options->precision, {see_value, see_input, t}};
-    r->network = subject.network;
+    r->network = network;
     return (r->hidden = tk_arena_alloc(t->arena, tokens * r->network->model.width, sizeof(float),
                                        report)) &&
-           (r->pass = tk_pass_new(subject, &options, work, report));
+           (r->pass = tk_pass_new(network, &options, work, report));
 }
 
 static bool run_steps(tracer *t, const runner *own, const runner *reference, tk_report *report)
@@ -150,18 +151,17 @@ static bool run_steps(tracer *t, const runner *own, const runner *reference, tk_
     return ok;
 }
 
-bool tk_trace_prompt(tk_subject subject, const tk_trace_options *options, tk_trace *trace,
+bool tk_trace_prompt(const tk_network *network, const tk_trace_options *options, tk_trace *trace,
                      tk_arena *arena, tk_work *work, tk_report *report)
 {
-    const tk_subject *other = options->reference;
+    const tk_network *other = options->reference;
     tracer t = {options, arena, .writer.output = options->output};
     runner own = {0}, reference = {0};
-    tk_work_begin(work, "tracing",
-                  tk_pass_bytes(subject.network) + (other ? tk_pass_bytes(other->network) : 0));
+    tk_work_begin(work, "tracing", tk_pass_bytes(network) + (other ? tk_pass_bytes(other) : 0));
     bool ok =
         (!options->arrays || tk_trace_check_tokens(options->arrays, options->prompt, report)) &&
-        start(&t, subject, &own, work, report) &&
-        (!other || start(&t, *other, &reference, work, report)) &&
+        start(&t, network, &own, work, report) &&
+        (!other || start(&t, other, &reference, work, report)) &&
         run_steps(&t, &own, &reference, report) &&
         (!options->output || tk_trace_finish(&t.writer, options->prompt, report));
     *trace =

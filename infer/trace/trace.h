@@ -1,4 +1,4 @@
-/* One prompt's way through a model, value by value: saved, or compared with another's. */
+/* The values that a model computes for one prompt: saved, or compared with a reference's. */
 #ifndef TK_INFER_TRACE_TRACE_H
 #define TK_INFER_TRACE_TRACE_H
 
@@ -16,7 +16,7 @@ typedef struct tk_trace_options {
     tk_precision precision;
     tk_output *output; /* gets an .npz, and is left finished; or NULL */
     /* At most one of these, to compare with. */
-    const tk_subject *reference;
+    const tk_network *reference;
     tk_npz *arrays;
     double tolerance;
 } tk_trace_options;
@@ -40,7 +40,7 @@ typedef struct tk_trace {
 
 /* A difference is the error "trace.differs", but no failure. The trace lasts as long as the arena.
  */
-bool tk_trace_prompt(tk_subject subject, const tk_trace_options *options, tk_trace *trace,
+bool tk_trace_prompt(const tk_network *network, const tk_trace_options *options, tk_trace *trace,
                      tk_arena *arena, tk_work *work, tk_report *report);
 
 #endif

@@ -15,22 +15,20 @@ static const char *const packs[] = {"packs/qwen35-PQ2_0.gguf", "packs/qwen3moe-P
 static const uint32_t ids[TOKENS] = {1, 75, 104, 111, 9, 200, 3, 3, 41, 7, 1, 75, 104, 12, 13};
 
 static tk_network *network;
-static tk_rotation *rotation;
 
 /* For each token, of the whole vocabulary. */
 static const float *logits_of(const char *path, const uint32_t *first, tk_pass_options options)
 {
     const tk_header *header = open_model(path)->header;
     expect_ok((network = tk_network_read(header, report)) &&
-              (rotation = tk_rotation_read(header, report)));
-    tk_pass *pass = tk_pass_new((tk_subject){network, rotation}, &options, NULL, report);
+              (network->rotation = tk_rotation_read(header, report)));
+    tk_pass *pass = tk_pass_new(network, &options, NULL, report);
     size_t count = network->model.vocabulary,
            size = options.sequences * options.length * count * sizeof(float);
     const float *logits = tk_pass_run(pass, first, 0) ? tk_pass_logits(pass, 0, count) : NULL;
     logits = logits ? memcpy(allocate(size, 1), logits, size) : NULL;
     tk_pass_free(pass);
-    tk_rotation_free(rotation);
-    free(network);
+    tk_network_free(network);
     return logits;
 }
 
@@ -56,10 +54,10 @@ START_TEST(a_cache_goes_on_where_the_last_batch_ended)
     const float *all =
         logits_of(packs[_i], ids, (tk_pass_options){SEQUENCES, LENGTH, TK_PRECISION_FLOAT});
     const tk_header *header = open_model(packs[_i])->header;
-    tk_subject subject = {network = tk_network_read(header, report),
-                          rotation = tk_rotation_read(header, report)};
+    expect_ok((network = tk_network_read(header, report)) &&
+              (network->rotation = tk_rotation_read(header, report)));
     tk_pass *pass =
-        tk_pass_new(subject, &(tk_pass_options){SEQUENCES, 2, TK_PRECISION_FLOAT, .cache = LENGTH},
+        tk_pass_new(network, &(tk_pass_options){SEQUENCES, 2, TK_PRECISION_FLOAT, .cache = LENGTH},
                     NULL, report);
     size_t count = network->model.vocabulary;
     for (size_t at = 0, length; at < LENGTH; at += length) {
@@ -76,8 +74,7 @@ START_TEST(a_cache_goes_on_where_the_last_batch_ended)
                                        all[(s * LENGTH + at + length - 1) * count + i], 1e-4);
     }
     tk_pass_free(pass);
-    tk_rotation_free(rotation);
-    free(network);
+    tk_network_free(network);
 }
 END_TEST
 
@@ -101,7 +98,7 @@ static bool see_input(void *context, const tk_input *in, tk_report *to)
 {
     (void)to;
     watch *w = context;
-    tk_basis basis = tk_rotation_basis(rotation, in->matrix);
+    tk_basis basis = tk_rotation_basis(network->rotation, in->matrix);
     double *expected = allocate(basis.width, sizeof *expected);
     size_t last = (in->plain.columns - 1) * basis.width;
     tk_reference_fold(&basis, in->plain.values + last, expected);

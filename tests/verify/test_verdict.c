@@ -6,7 +6,7 @@
 #include "hadamard/keys.h"
 #include "infer/steps.h"
 #include "model/names.h"
-#include "verify/run/prompt.h"
+#include "verify/run/passage.h"
 
 enum { WIDTH = 256, VOCABULARY = 320, LOGIT = 40, SWEEPS = 8 };
 
@@ -62,9 +62,8 @@ static draft *reciter(void)
     draft *d = draft_from(path);
     recital r = set_vocabulary(d);
     tk_network *network = tk_network_read(header, report);
-    tk_rotation *rotation = tk_rotation_read(header, report);
-    tk_pass *pass = tk_pass_new((tk_subject){network, rotation}, &(tk_pass_options){1, r.count},
-                                &alone, report);
+    const tk_rotation *rotation = network->rotation = tk_rotation_read(header, report);
+    tk_pass *pass = tk_pass_new(network, &(tk_pass_options){1, r.count}, &alone, report);
     expect_ok(tk_pass_run(pass, r.ids, 0));
 
     float *head = allocate(VOCABULARY * WIDTH, sizeof *head);
@@ -75,8 +74,7 @@ static draft *reciter(void)
     draft_drop(d, TK_OUTPUT_HEAD);
     draft_add(d, TK_OUTPUT_HEAD, TK_F32, WIDTH, VOCABULARY, head);
     tk_pass_free(pass);
-    tk_rotation_free(rotation);
-    free(network);
+    tk_network_free(network);
     return d;
 }
 

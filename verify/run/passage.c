@@ -1,7 +1,6 @@
 #include "verify/run/passage.h"
 
 #include "core/bytes.h"
-#include "verify/run/prompt.h"
 
 /* In bits per byte. docs/run.md has the measurements. */
 #define DOUBTFUL_FROM 1.5
@@ -13,6 +12,25 @@ const char tk_passage[] =
     "the oven and puts it on the table to cool. Soon the first customers of the day walk in "
     "through the";
 
+bool tk_tokenize_passage(const tk_network *network, const tk_vocabulary *vocabulary,
+                         tk_chunks *chunk, tk_arena *arena, tk_report *report)
+{
+    uint64_t context = network->model.context; /* 0 if the model names none */
+    bool ok = tk_tokenize_for(network, vocabulary, tk_passage, strlen(tk_passage), TK_TEXT_PLAIN,
+                              chunk, arena, report);
+    chunk->length = context ? tk_min(chunk->length, tk_max(context, 2)) : chunk->length;
+    return ok;
+}
+
+double tk_bits_per_byte(const tk_vocabulary *vocabulary, const uint32_t *ids, size_t count,
+                        double perplexity)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        bytes += strlen(tk_detokenize(vocabulary, &ids[i], 1).text);
+    return log2(perplexity) * (double)count / (double)tk_max(bytes, 1);
+}
+
 tk_verdict tk_verdict_of(double bits_per_byte)
 {
     return bits_per_byte < DOUBTFUL_FROM   ? TK_VERDICT_SENSE
@@ -20,32 +38,31 @@ tk_verdict tk_verdict_of(double bits_per_byte)
                                            : TK_VERDICT_NONSENSE;
 }
 
-static bool score_tokens(tk_subject subject, const tk_vocabulary *vocabulary, tk_chunks text,
-                         tk_passage_score *score, tk_arena *arena, tk_work *work, tk_report *report)
-{
-    const tk_prompt prompt = {text.ids, text.length, TK_PRECISION_FAST};
-    tk_scores scores;
-    if (!tk_score(&subject, 1, &prompt, &scores, arena, "scoring", work, report))
-        return false;
-    double nats = scores.is_finite ? scores.surprisal : INFINITY;
-    size_t bytes = tk_max(tk_scored_bytes(vocabulary, text.ids + 1, prompt.count - 1), 1);
-    *score = (tk_passage_score){tk_verdict_of(nats / M_LN2 / (double)bytes),
-                                exp(nats / (double)(prompt.count - 1))};
-    return true;
-}
-
-bool tk_score_passage(tk_subject subject, tk_passage_score *score, tk_work *work, tk_report *report)
+bool tk_score_passage(const tk_network *network, tk_passage_score *score, tk_work *work,
+                      tk_report *report)
 {
     tk_arena arena = {0};
-    tk_chunks text;
+    tk_scoring scoring = {{{network}, 1}, .scores_all = true, .allows_nan = true};
+    tk_chunks *text = &scoring.job.chunks;
+    tk_scores scores;
     tk_report *quiet = tk_report_quiet(report);
-    tk_vocabulary *vocabulary = tk_vocabulary_read(subject.network->model.header, quiet);
-    bool is_spelt = vocabulary && tk_choose_tokens(subject.network, vocabulary,
-                                                   &(tk_run_options){0}, &text, &arena, quiet);
-    bool ok = is_spelt && text.length > 1
-                  ? score_tokens(subject, vocabulary, text, score, &arena, work, report)
-                  : !tk_report_blames_environment(report);
+    tk_vocabulary *vocabulary = tk_vocabulary_read(network->model.header, quiet);
+    bool is_spelt = vocabulary && tk_tokenize_passage(network, vocabulary, text, &arena, quiet) &&
+                    text->length > 1;
+    bool ok = is_spelt ? tk_score(&scoring, &scores, &arena, work, report)
+                       : !tk_report_blames_environment(report);
+    if (is_spelt && ok) {
+        score->perplexity = scores.is_finite[0] ? scores.perplexities[0].value : INFINITY;
+        score->verdict = tk_verdict_of(
+            tk_bits_per_byte(vocabulary, text->ids + 1, scores.tokens, score->perplexity));
+    }
     tk_vocabulary_free(vocabulary);
     tk_arena_free(&arena);
     return ok;
+}
+
+tk_label tk_perplexity_label(double perplexity)
+{
+    return perplexity < 1e9 ? tk_label_format("%.*f", perplexity < 1000 ? 2 : 0, perplexity)
+                            : tk_label_format("%.2g", perplexity);
 }

@@ -2,13 +2,21 @@
 #ifndef TK_VERIFY_RUN_PASSAGE_H
 #define TK_VERIFY_RUN_PASSAGE_H
 
-#include "infer/network.h"
+#include "infer/score.h"
 #include "ternkit/verify/run/run.h"
 
 /* The text that the verdict was calibrated on. Change it, and measure the thresholds again. */
 extern const char tk_passage[];
 
-/* Bits per byte, unlike perplexity, do not depend on the vocabulary. */
+/* Its tokens, as one chunk that fits the model's context. */
+bool tk_tokenize_passage(const tk_network *network, const tk_vocabulary *vocabulary,
+                         tk_chunks *chunk, tk_arena *arena, tk_report *report);
+
+/* What a perplexity on `count` tokens comes to for each byte of their text. Unlike the perplexity,
+ * that does not depend on the vocabulary. */
+double tk_bits_per_byte(const tk_vocabulary *vocabulary, const uint32_t *ids, size_t count,
+                        double perplexity);
+
 tk_verdict tk_verdict_of(double bits_per_byte);
 
 /* All zeros says that the model was not run. */
@@ -17,9 +25,12 @@ typedef struct tk_passage_score {
     double perplexity; /* infinite if the model computes NaN */
 } tk_passage_score;
 
-/* Fails only if the system does. It leaves `score` alone if the vocabulary cannot spell the text.
+/* Fails only if the system does. If the vocabulary cannot spell the text, `score` stays as it is.
  */
-bool tk_score_passage(tk_subject subject, tk_passage_score *score, tk_work *work,
+bool tk_score_passage(const tk_network *network, tk_passage_score *score, tk_work *work,
                       tk_report *report);
+
+/* "11.74", "48210", "3.1e+09". */
+tk_label tk_perplexity_label(double perplexity);
 
 #endif

@@ -127,23 +127,26 @@ static bool read_corrected(const tk_header *header, tk_rotation **rotation, tk_r
 }
 
 typedef struct search {
-    const tk_network *network;
-    const tk_prompt *prompt;
+    tk_network *network;
+    tk_scoring scoring;
     tk_repair *best;
     tk_arena *arena;
     tk_work *work;
 } search;
 
-static bool try_edit(const search *s, const edit *e, const tk_rotation *rotation)
+static bool try_edit(const search *s, const edit *e, tk_rotation *rotation)
 {
     tk_arena arena = {0};
     tk_scores scores;
-    bool ok = tk_score(&(tk_subject){s->network, rotation}, 1, s->prompt, &scores, &arena,
-                       "trying a repair", s->work, e->report);
+    tk_rotation *declared = s->network->rotation;
+    s->network->rotation = rotation;
+    bool ok = tk_score(&s->scoring, &scores, &arena, s->work, e->report);
+    s->network->rotation = declared;
     tk_arena_free(&arena);
-    if (!ok || !scores.is_finite || (s->best->count && scores.surprisal >= s->best->surprisal))
+    if (!ok || !scores.is_finite[0] ||
+        (s->best->count && scores.perplexities[0].value >= s->best->perplexity))
         return ok;
-    s->best->surprisal = scores.surprisal;
+    s->best->perplexity = scores.perplexities[0].value;
     s->best->edits = (void *)tk_arena_copy(s->arena, e->changes.data, e->changes.size, e->report);
     s->best->count = e->changes.size / sizeof(tk_key_edit);
     return s->best->edits != NULL;
@@ -163,10 +166,12 @@ static bool try_choice(const search *s, choice *c, tk_report *report)
     return ok;
 }
 
-bool tk_find_repair(const tk_network *network, const tk_prompt *prompt, tk_repair *best,
+bool tk_find_repair(tk_network *network, const tk_scoring *scoring, tk_repair *best,
                     tk_arena *arena, tk_work *work, tk_report *report)
 {
-    const search s = {network, prompt, best, arena, work};
+    search s = {network, *scoring, best, arena, work};
+    s.scoring.job.count = 1;
+    s.scoring.stage = "trying a repair";
     *best = (tk_repair){0};
     for (unsigned bits = 0, choices = 1; bits < choices; bits++) {
         choice c = {bits, 0};

@@ -5,12 +5,13 @@
 #include "core/report/commands.h"
 #include "gguf/model.h"
 #include "gguf/names.h"
-#include "infer/perplexity.h"
+#include "infer/score.h"
 #include "verify/run/applied.h"
-#include "verify/run/prompt.h"
+#include "verify/run/guesses.h"
+#include "verify/run/passage.h"
 #include "verify/run/repair.h"
 #include "verify/run/rounded.h"
-#include "verify/run/subject.h"
+#include "verify/run/runnable.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -20,12 +21,12 @@
 
 enum { FEWEST_DOUBTED_TOKENS = 16 };
 
-enum { MODEL, REFERENCE, SUBJECTS };
+enum { MODEL, REFERENCE };
 
-typedef struct store {
-    tk_run_result result; /* first, so that a pointer to it is a pointer to the store */
+typedef struct owned_result {
+    tk_run_result result; /* first, so that a pointer to it is a pointer to the whole */
     tk_arena arena;
-} store;
+} owned_result;
 
 typedef struct run {
     const tk_run_options *options;
@@ -33,21 +34,58 @@ typedef struct run {
     tk_arena *arena;
     tk_work *work;
 
-    tk_network *networks[SUBJECTS];
-    tk_rotation *rotations[SUBJECTS];
+    tk_network *networks[TK_MAX_MODELS];
+
     tk_vocabulary *vocabulary;
-    bool is_suspect, is_rounded;
-    tk_chunks chunks;
-    tk_prompt prompt; /* the last of them */
+    bool is_suspect; /* the rotation's keys have a warning or an error */
+    bool is_rounded; /* see tk_looks_rounded */
+    tk_scoring scoring;
 } run;
 
 const char *tk_verdict_name(tk_verdict verdict)
 {
-    static const char *const names[] = {"not checked", "none", "sense", "doubtful", "nonsense"};
+    static const char *const names[] = {[TK_VERDICT_NOT_CHECKED] = "not checked",
+                                        [TK_VERDICT_NONE] = "none",
+                                        [TK_VERDICT_SENSE] = "sense",
+                                        [TK_VERDICT_DOUBTFUL] = "doubtful",
+                                        [TK_VERDICT_NONSENSE] = "nonsense"};
     return names[verdict];
 }
 
-/* These two get ready, and have a report of their own, `found`. */
+/* A text too short for the usual chunk is one chunk. */
+static bool take_text(run *r, tk_chunks *chunks, tk_report *report)
+{
+    const tk_run_options *o = r->options;
+    size_t length = o->context ? o->context : TK_USUAL_CONTEXT,
+           most = o->chunks ? o->chunks : UINT32_MAX;
+    tk_chunks all;
+    if (length < TK_SHORTEST_CHUNK || length > TK_MAX_CONTEXT)
+        return TK_FAIL(report, "usage.text", tk_nowhere(),
+                       "The context is %zu tokens. Give from %d to %d.", length, TK_SHORTEST_CHUNK,
+                       TK_MAX_CONTEXT);
+    if (!tk_tokenize_start(r->networks[MODEL], r->vocabulary, o->text, o->text_size,
+                           tk_min(most, UINT32_MAX) * length, &all, r->arena, report))
+        return false;
+    if (o->text_size == 0 || all.length == 0)
+        return TK_FAIL(report, "usage.text", tk_nowhere(), "The text is empty. Give one to score.");
+    return tk_cut_tokens(r->networks[MODEL], r->vocabulary, all,
+                         o->context ? length : tk_min(all.length, length), most, chunks, report);
+}
+
+static bool take_ids(run *r, tk_chunks *chunks, tk_report *report)
+{
+    const uint32_t *ids = r->options->tokens;
+    size_t count = r->options->token_count;
+    if (count == 0 || count > TK_RUN_MAX_TOKENS)
+        return TK_FAIL(report, "usage.tokens", tk_nowhere(),
+                       "There are %zu tokens to score. Give from 1 to %d.", count,
+                       TK_RUN_MAX_TOKENS);
+    *chunks = (tk_chunks){NULL, count, 1};
+    return tk_check_ids(r->networks[MODEL], ids, count, report) &&
+           (chunks->ids = (void *)tk_arena_copy(r->arena, ids, count * sizeof *ids, report));
+}
+
+/* This and the next report to `found`, so that the caller can reword what stops a run. */
 static bool prepare_model(run *r, const tk_model *model, tk_report *found)
 {
     if (!(r->networks[MODEL] = tk_network_of(model, found)))
@@ -57,8 +95,11 @@ static bool prepare_model(run *r, const tk_model *model, tk_report *found)
     if (!r->vocabulary && (!r->options->tokens || tk_report_blames_environment(found)))
         return false;
     tk_report_clear(found);
-    return tk_choose_tokens(r->networks[MODEL], r->vocabulary, r->options, &r->chunks, r->arena,
-                            found);
+    tk_chunks *chunks = &r->scoring.job.chunks;
+    return r->options->tokens ? take_ids(r, chunks, found)
+           : r->options->text
+               ? take_text(r, chunks, found)
+               : tk_tokenize_passage(r->networks[MODEL], r->vocabulary, chunks, r->arena, found);
 }
 
 static bool prepare_reference(run *r, const tk_model *reference, tk_report *found)
@@ -67,12 +108,10 @@ static bool prepare_reference(run *r, const tk_model *reference, tk_report *foun
            tk_require_same_vocabulary(r->networks[MODEL], r->networks[REFERENCE], found);
 }
 
-/* The run's own findings of a faulty file stand as they are. */
+/* Says why a model was not run. A file that contradicts itself keeps the findings that say how. */
 static void report_obstacle(const tk_report *found, size_t which, tk_report *report)
 {
-    const tk_finding *obstacle = tk_report_at(found, 0);
-    for (size_t i = 1; obstacle->severity != TK_ERROR; i++)
-        obstacle = tk_report_at(found, i);
+    const tk_finding *obstacle = tk_report_first_error(found);
     if (which == REFERENCE)
         tk_quote(report, TK_ERROR, "run.not_compared", "The reference was not run. ", obstacle);
     else if (tk_report_find(found, "run.key") || tk_report_find(found, "run.tensor"))
@@ -82,7 +121,7 @@ static void report_obstacle(const tk_report *found, size_t which, tk_report *rep
                  "Whether the model talks sense was not checked. ", obstacle);
 }
 
-/* Leaves the subject with a rotation if it can be run. Fails only if the file is not to blame. */
+/* Adds the model to the job if it can be run. Fails only if the file is not to blame. */
 static bool prepare(run *r, size_t which, const tk_model *model, tk_report *report)
 {
     tk_report *found = tk_report_begin(report);
@@ -98,20 +137,16 @@ static bool prepare(run *r, size_t which, const tk_model *model, tk_report *repo
     if (!ok || !is_ready)
         return ok;
     bool *is_suspect = which == MODEL ? &r->is_suspect : NULL;
-    return (r->rotations[which] = tk_rotation_as_applied(model->header, is_suspect, report)) !=
-           NULL;
+    tk_network *network = r->networks[which];
+    r->scoring.job.networks[r->scoring.job.count++] = network;
+    return (network->rotation = tk_rotation_as_applied(model->header, is_suspect, report)) != NULL;
 }
 
-static double perplexity_of(const run *r, double surprisal)
+/* Of the passage, whose first token is not scored. */
+static double bits_per_byte_of(const run *r, double perplexity)
 {
-    return r->prompt.count > 1 ? exp(surprisal / (double)(r->prompt.count - 1)) : NAN;
-}
-
-static double bits_per_byte_of(const run *r, double surprisal)
-{
-    return surprisal / M_LN2 /
-           (double)tk_max(tk_scored_bytes(r->vocabulary, r->prompt.ids + 1, r->prompt.count - 1),
-                          1);
+    const tk_chunks *passage = &r->scoring.job.chunks;
+    return tk_bits_per_byte(r->vocabulary, passage->ids + 1, passage->length - 1, perplexity);
 }
 
 static const char *cure_of(const run *r)
@@ -162,22 +197,22 @@ static void report_verdict(const run *r, const tk_repair *repair, tk_report *rep
         tk_offer(report, path, TK_DO_OVERRULE, NULL, NULL);
 }
 
-static bool judge(run *r, double surprisal, tk_report *report)
+static bool judge(run *r, tk_report *report)
 {
     tk_run_result *result = r->result;
-    result->bits_per_byte = bits_per_byte_of(r, surprisal);
+    result->bits_per_byte = bits_per_byte_of(r, result->perplexity);
     result->verdict = tk_verdict_of(result->bits_per_byte);
     bool talks_sense = result->verdict == TK_VERDICT_SENSE;
     tk_repair repair = {0};
     if ((!talks_sense || r->is_suspect) &&
-        !tk_find_repair(r->networks[MODEL], &r->prompt, &repair, r->arena, r->work, report))
+        !tk_find_repair(r->networks[MODEL], &r->scoring, &repair, r->arena, r->work, report))
         return false;
     if (!talks_sense && !tk_looks_rounded(r->networks[MODEL]->model.header, &r->is_rounded, report))
         return false;
-    double repaired = perplexity_of(r, repair.surprisal);
-    if (repair.count && repaired < REPAIRED_SHARE * result->perplexity &&
-        tk_verdict_of(bits_per_byte_of(r, repair.surprisal)) != TK_VERDICT_NONSENSE)
-        result->repaired_perplexity = repaired;
+
+    if (repair.count && repair.perplexity < REPAIRED_SHARE * result->perplexity &&
+        tk_verdict_of(bits_per_byte_of(r, repair.perplexity)) != TK_VERDICT_NONSENSE)
+        result->repaired_perplexity = repair.perplexity;
     else
         repair.count = 0;
     if (!talks_sense || repair.count)
@@ -190,9 +225,8 @@ static bool judge(run *r, double surprisal, tk_report *report)
 static void doubt_score(const run *r, tk_report *report)
 {
     size_t count = r->result->token_count;
-    double bytes = (double)tk_max(tk_scored_bytes(r->vocabulary, r->chunks.ids, count), 1);
-    if (count >= FEWEST_DOUBTED_TOKENS &&
-        tk_verdict_of(log2(r->result->perplexity) * (double)count / bytes) == TK_VERDICT_NONSENSE)
+    double bits = tk_bits_per_byte(r->vocabulary, r->result->tokens, count, r->result->perplexity);
+    if (count >= FEWEST_DOUBTED_TOKENS && tk_verdict_of(bits) == TK_VERDICT_NONSENSE)
         tk_warning(report, "run.doubtful", tk_nowhere(),
                    "The model may be damaged: its perplexity on this text is %s, which on "
                    "plain English would be nonsense." TK_CURE
@@ -200,83 +234,63 @@ static void doubt_score(const run *r, tk_report *report)
                    tk_perplexity_label(r->result->perplexity).text);
 }
 
-/* A text's figures are llama-perplexity's, and replace those of its last chunk. */
-static bool measure_text(run *r, const tk_subject *subjects, size_t count, tk_report *report)
+static void take_comparison(const tk_scores *scores, tk_run_result *result, tk_report *report)
 {
-    tk_run_result *result = r->result;
-    tk_measurement m = {.perplexities = {{NAN}, {NAN}}, .divergence = {NAN}, .agreement = NAN};
-    if (r->chunks.length < TK_SHORTEST_CHUNK)
-        tk_note(report, "run.one_token", tk_nowhere(),
-                "A text of under %d tokens has no perplexity. Give a longer one.",
-                TK_SHORTEST_CHUNK);
-    else if (!tk_measure(&(tk_measuring){{subjects, count, r->chunks, r->prompt.precision}}, &m,
-                         r->arena, r->work, report))
-        return !tk_report_blames_environment(report);
-    result->perplexity = m.perplexities[MODEL].value;
-    if (count > 1) {
-        result->reference_perplexity = m.perplexities[REFERENCE].value;
-        result->divergence = m.divergence.value;
-        result->agreement = m.agreement;
-    }
-    doubt_score(r, report);
-    return true;
-}
-
-static void compare(run *r, const tk_scores *scores, tk_report *report)
-{
-    if (!scores[REFERENCE].is_finite)
+    if (!scores->is_finite[REFERENCE])
         tk_error(report, "run.not_compared", tk_nowhere(),
                  "The reference computes NaN or infinity." TK_CURE "Check it with gguf-verify.");
-    if (!scores[REFERENCE].is_finite || !scores[MODEL].is_finite)
+    if (!scores->is_finite[REFERENCE] || !scores->is_finite[MODEL])
         return;
-    r->result->reference_perplexity = perplexity_of(r, scores[REFERENCE].surprisal);
-    r->result->divergence = scores[MODEL].divergence / (double)r->prompt.count;
-    r->result->agreement = (double)scores[MODEL].agreements / (double)r->prompt.count;
+    result->reference_perplexity = scores->perplexities[REFERENCE].value;
+    result->divergence = scores->divergence.value;
+    result->divergence_error = scores->divergence.error;
+    result->agreement = scores->agreement;
 }
 
 static bool measure(run *r, tk_report *report)
 {
     tk_run_result *result = r->result;
-    const tk_subject subjects[] = {{r->networks[MODEL], r->rotations[MODEL]},
-                                   {r->networks[REFERENCE], r->rotations[REFERENCE]}};
-    bool compares = r->rotations[REFERENCE], judges = !r->options->text && !r->options->tokens;
-    tk_scores scores[SUBJECTS];
-    result->tokens = r->chunks.ids;
-    result->token_count = r->chunks.count * r->chunks.length;
-    r->prompt =
-        (tk_prompt){result->tokens + result->token_count - r->chunks.length, r->chunks.length,
-                    r->options->precise ? TK_PRECISION_FLOAT : TK_PRECISION_FAST};
-    if (!tk_score(subjects, 1U + compares, &r->prompt, scores, r->arena, "running", r->work,
-                  report))
+    tk_chunks chunks = r->scoring.job.chunks;
+    bool has_text = r->options->text && !r->options->tokens,
+         judges = !r->options->text && !r->options->tokens;
+    bool is_too_short = chunks.length < (has_text ? TK_SHORTEST_CHUNK : 2);
+    tk_scores scores;
+    r->scoring.scores_all = !has_text || is_too_short;
+    if (!tk_score(&r->scoring, &scores, r->arena, r->work, report))
         return false;
-    result->last_logprobs = scores[MODEL].last_logprobs;
+    result->tokens = chunks.ids;
+    result->token_count = chunks.count * chunks.length;
+    result->last_logprobs = scores.last_logprobs;
     result->vocabulary = r->networks[MODEL]->model.vocabulary;
     result->verdict = judges ? TK_VERDICT_NONSENSE : TK_VERDICT_NONE;
-    if (compares)
-        compare(r, scores, report);
-    if (!scores[MODEL].is_finite) {
-        tk_error(report, "run.not_finite", tk_nowhere(),
-                 "The model computes NaN or infinity, so some weight or key is ruined. Get another "
-                 "copy of the file.");
+    if (r->scoring.job.count > 1 && !(has_text && is_too_short))
+        take_comparison(&scores, result, report);
+    if (!scores.is_finite[MODEL]) {
+        tk_refuse_not_finite(r->networks[MODEL], report);
         return true;
     }
-    result->perplexity = perplexity_of(r, scores[MODEL].surprisal);
-    bool has_text = r->options->text && !r->options->tokens;
-    if (r->prompt.count == 1 && !has_text)
-        tk_note(report, "run.one_token", tk_nowhere(),
-                "One token has no perplexity, since nothing follows it. Give at least two.");
-    return (!has_text ||
-            measure_text(r, subjects, 1U + (compares && scores[REFERENCE].is_finite), report)) &&
-           (!r->vocabulary || tk_choose_guesses(r->vocabulary, &r->prompt, scores[MODEL].forecasts,
+    if (is_too_short) {
+        tk_note(report, "run.one_token", tk_nowhere(), "%s",
+                has_text
+                    ? "A text of under 4 tokens has no perplexity. Give a longer one."
+                    : "One token has no perplexity, since nothing follows it. Give at least two.");
+    } else {
+        result->perplexity = scores.perplexities[MODEL].value;
+        result->perplexity_error = scores.perplexities[MODEL].error;
+    }
+    if (has_text)
+        doubt_score(r, report);
+    tk_chunks last = {chunks.ids + result->token_count - scores.last_count, scores.last_count, 1};
+    return (!r->vocabulary || tk_choose_guesses(r->vocabulary, last, scores.last_predictions,
                                                 result, r->arena, report)) &&
-           (!judges || judge(r, scores[MODEL].surprisal, report));
+           (!judges || judge(r, report));
 }
 
 tk_run_result *tk_run(const tk_model *model, const tk_run_options *options, tk_work *work,
                       tk_report *report)
 {
     static const tk_run_options defaults = {0};
-    store *self = tk_alloc(1, sizeof *self, report);
+    owned_result *self = tk_alloc(1, sizeof *self, report);
     if (!self)
         return NULL;
     self->result = (tk_run_result){.perplexity = NAN,
@@ -284,18 +298,22 @@ tk_run_result *tk_run(const tk_model *model, const tk_run_options *options, tk_w
                                    .repaired_perplexity = NAN,
                                    .reference_perplexity = NAN,
                                    .divergence = NAN,
-                                   .agreement = NAN};
+                                   .agreement = NAN,
+                                   .perplexity_error = NAN,
+                                   .divergence_error = NAN};
     run r = {options ? options : &defaults, &self->result, &self->arena, work};
+    r.scoring =
+        (tk_scoring){.job.precision = r.options->precise ? TK_PRECISION_FLOAT : TK_PRECISION_FAST,
+                     .allows_nan = true,
+                     .stage = "running"};
     const tk_model *reference = r.options->reference;
     bool ok = prepare(&r, MODEL, model, report);
-    if (ok && r.rotations[MODEL])
+    if (ok && r.scoring.job.count > 0)
         ok = (!reference || prepare(&r, REFERENCE, reference, report)) && measure(&r, report) &&
              tk_model_check_unchanged(model, report) &&
              (!reference || tk_model_check_unchanged(reference, report));
-    for (size_t i = 0; i < SUBJECTS; i++) {
-        free(r.networks[i]);
-        tk_rotation_free(r.rotations[i]);
-    }
+    for (size_t i = 0; i < TK_MAX_MODELS; i++)
+        tk_network_free(r.networks[i]);
     tk_vocabulary_free(r.vocabulary);
     if (ok)
         return &self->result;
@@ -305,7 +323,7 @@ tk_run_result *tk_run(const tk_model *model, const tk_run_options *options, tk_w
 
 void tk_run_result_free(tk_run_result *result)
 {
-    store *self = (store *)result;
+    owned_result *self = (owned_result *)result;
     if (self)
         tk_arena_free(&self->arena);
     free(self);

@@ -1,4 +1,5 @@
-/* Whether a model talks sense: a forward pass that scores a text. docs/run.md has the details. */
+/* Scoring a model: whether it talks sense, its perplexity on a text, and its KL divergence from a
+ * reference. docs/run.md has the details. */
 #ifndef TERNKIT_VERIFY_RUN_RUN_H
 #define TERNKIT_VERIFY_RUN_RUN_H
 
@@ -12,12 +13,14 @@ enum { TK_RUN_MAX_TOKENS = 1024, TK_RUN_MAX_GUESSES = 5 };
 
 /* All zeros scores the built-in passage, which alone gives a verdict. */
 typedef struct tk_run_options {
-    const char *text; /* UTF-8, to score in chunks of 512 tokens as llama-perplexity does */
+    const char *text; /* UTF-8, to score in chunks as llama-perplexity does */
     size_t text_size;
     const uint32_t *tokens; /* instead of a text */
     size_t token_count;
     bool precise;              /* keep activations as floats */
     const tk_model *reference; /* to run on the same tokens, and compare; may be NULL */
+    size_t context; /* the tokens in a chunk of the text; 0 for 512, or all of a shorter text */
+    size_t chunks;  /* the most to score; 0 for all */
 } tk_run_options;
 
 typedef enum tk_verdict {
@@ -53,6 +56,7 @@ typedef struct tk_run_result {
     double reference_perplexity;
     double divergence; /* the mean over all tokens of KL(reference ‖ model), in nats */
     double agreement;  /* the share of tokens after which both have the same best guess */
+    double perplexity_error, divergence_error; /* standard errors */
 } tk_run_result;
 
 /* Runs the model as a runtime would, faulty rotation included, and adds a finding unless it talks

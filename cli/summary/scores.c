@@ -1,4 +1,4 @@
-#include "cli/summary/measurement.h"
+#include "cli/summary/scores.h"
 
 #include "cli/output/json.h"
 #include "cli/output/print.h"
@@ -9,8 +9,7 @@ static tk_label estimate_label(tk_estimate e)
     return tk_label_format("%#.5g ± %#.3g", e.value, e.error);
 }
 
-size_t cli_list_figures(const tk_measurement *m, bool has_reference,
-                        cli_figure figures[CLI_MAX_FIGURES])
+size_t cli_list_figures(const tk_scores *m, bool has_reference, cli_figure figures[CLI_MAX_FIGURES])
 {
     figures[0] = (cli_figure){"perplexity", estimate_label(m->perplexities[0])};
     if (!has_reference)
@@ -26,7 +25,7 @@ size_t cli_list_figures(const tk_measurement *m, bool has_reference,
     return CLI_MAX_FIGURES;
 }
 
-void cli_print_measurement(cli_app *app, const tk_measurement *m, bool has_reference)
+void cli_print_scores(cli_app *app, const tk_scores *m, bool has_reference)
 {
     cli_figure figures[CLI_MAX_FIGURES];
     for (size_t i = 0, count = cli_list_figures(m, has_reference, figures); i < count; i++)
@@ -39,7 +38,7 @@ static void put_estimate(json_t *object, const char *key, tk_estimate e)
     cli_put_real(object, tk_label_format("%s_error", key).text, e.error);
 }
 
-void cli_put_measurement(json_t *object, const tk_measurement *m, bool has_reference)
+void cli_put_scores(json_t *object, const tk_scores *m, bool has_reference)
 {
     cli_put_uint(object, "chunks", m->chunk_count);
     cli_put_uint(object, "scored_tokens", m->tokens);
@@ -54,7 +53,7 @@ void cli_put_measurement(json_t *object, const tk_measurement *m, bool has_refer
     cli_put_real(object, "top1_agreement", m->agreement);
 }
 
-void cli_show_running_score(const tk_measurement *so_far)
+void cli_show_running_score(const tk_scores *so_far)
 {
     double divergence = so_far->divergence.value;
     cli_set_progress_text(

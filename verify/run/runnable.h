@@ -1,6 +1,6 @@
 /* Whether a file can be run, and two can be compared. */
-#ifndef TK_VERIFY_RUN_SUBJECT_H
-#define TK_VERIFY_RUN_SUBJECT_H
+#ifndef TK_VERIFY_RUN_RUNNABLE_H
+#define TK_VERIFY_RUN_RUNNABLE_H
 
 #include "gguf/model.h"
 #include "infer/network.h"

@@ -1,4 +1,4 @@
-#include "verify/run/subject.h"
+#include "verify/run/runnable.h"
 
 #include "model/kind.h"
 #include "model/tokenizers.h"
