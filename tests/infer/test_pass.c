@@ -78,6 +78,34 @@ START_TEST(a_cache_goes_on_where_the_last_batch_ended)
 }
 END_TEST
 
+/* With one layer, a token's logits follow from the tokens in its window alone, since RoPE sees only
+ * distances. */
+START_TEST(a_window_hides_the_tokens_before_it)
+{
+    enum { COUNT = 100 };
+    static const size_t windows[] = {1, 5, 33, 64};
+    size_t window = windows[_i];
+    uint32_t text[COUNT];
+    for (size_t i = 0; i < COUNT; i++)
+        text[i] = (uint32_t)(3 + 37 * i % 200);
+    run(0,
+        "gguf-edit packs/llama-PTQ1_0.gguf one.gguf --drop blk.1 && gguf-edit one.gguf "
+        "window.gguf --set llama.attention.sliding_window=u32:%zu",
+        window);
+    expect_finding(run(0, "gguf-verify window.gguf --json"), "model.window_ignored");
+    size_t count = tk_header_tensor(open_model("one.gguf")->header, "token_embd.weight")->dims[1];
+    const float *all =
+        logits_of("window.gguf", text, (tk_pass_options){1, COUNT, TK_PRECISION_FLOAT});
+    for (size_t end = window; end <= COUNT; end += 7) {
+        const float *alone = logits_of("one.gguf", text + end - window,
+                                       (tk_pass_options){1, window, TK_PRECISION_FLOAT});
+        for (size_t i = 0; i < count; i++)
+            ck_assert_float_eq_tol(all[(end - 1) * count + i], alone[(window - 1) * count + i],
+                                   1e-3);
+    }
+}
+END_TEST
+
 typedef struct watch {
     const float *normed; /* the last value that a norm gave */
     size_t values, inputs, folded;
@@ -129,5 +157,6 @@ void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, sequences_in_a_batch_do_not_meet, 0, TK_COUNT(packs));
     tcase_add_loop_test(tests, a_cache_goes_on_where_the_last_batch_ended, 0, TK_COUNT(packs));
+    tcase_add_loop_test(tests, a_window_hides_the_tokens_before_it, 0, 4);
     tcase_add_test(tests, the_observer_sees_each_value_and_each_input);
 }
