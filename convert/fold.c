@@ -1,4 +1,4 @@
-#include "convert/fold.h"
+#include "ternkit/convert/fold.h"
 
 #include "convert/plan/planner.h"
 #include "core/bytes.h"
@@ -277,16 +277,4 @@ static bool fold(tk_plan *plan, const tk_header *planned, const void *options, t
 bool tk_plan_fold(tk_plan *plan, const tk_fold_options *options, tk_report *report)
 {
     return tk_plan_apply(plan, fold, options, report);
-}
-
-tk_type tk_plan_float_type(const tk_plan *plan)
-{
-    uint64_t weights[TK_TYPE_COUNT] = {0};
-    tk_type most = TK_F16;
-    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        tk_type type = step->encoding.type;
-        weights[type] += tk_step_makes_weights(step) ? step->source->count : 0;
-        most = weights[type] > weights[most] ? type : most;
-    }
-    return tk_type_is_float(most) ? most : TK_F16;
 }

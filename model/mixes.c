@@ -161,7 +161,7 @@ static tk_type raise_attention(const tk_mix_state *state, part p, tk_type type)
     return is_70b && p == VALUE && (type == TK_Q3_K || type == TK_Q4_K) ? TK_Q5_K : type;
 }
 
-tk_type tk_mix_next_type(const tk_mix_state *state, const tk_tensor *tensor)
+tk_type tk_mix_type_of(const tk_mix_state *state, const tk_tensor *tensor)
 {
     if (strcmp(tensor->name, state->has_head ? TK_OUTPUT_HEAD : TK_EMBEDDING) == 0)
         return TK_Q6_K;

@@ -31,7 +31,7 @@ void tk_mix_start(tk_mix_state *state, const tk_mix *mix, const tk_header *heade
 
 /* Whether mixes quantize the tensor, and to which type if its rows allow. */
 bool tk_mix_takes(const tk_tensor *tensor);
-tk_type tk_mix_next_type(const tk_mix_state *state, const tk_tensor *tensor);
+tk_type tk_mix_type_of(const tk_mix_state *state, const tk_tensor *tensor);
 
 /* What stands in for a type where rows are not whole groups of it; TK_UNKNOWN for none. */
 tk_type tk_stand_in_for(tk_type type);

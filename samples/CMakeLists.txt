@@ -7,7 +7,7 @@ if(NOT TARGET ternkit::ternkit)
 endif()
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-foreach(sample read_tensor convert_file multiply)
+foreach(sample read_tensor convert_file multiply publish)
   add_executable(${sample} ${sample}.c)
   target_link_libraries(${sample} PRIVATE ternkit::ternkit)
 endforeach()

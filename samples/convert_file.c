@@ -29,7 +29,8 @@ int main(int argc, char **argv)
     bool ok = convert(argv[1], argv[2], type, report);
     for (size_t i = 0; i < tk_report_size(report); i++) {
         const tk_finding *finding = tk_report_at(report, i);
-        fprintf(stderr, "%s: %s\n", tk_severity_name(finding->severity), finding->message);
+        fprintf(stderr, "%s: %s %s\n", tk_severity_name(finding->severity), finding->message,
+                finding->cure ? finding->cure : "");
     }
     tk_report_free(report);
     return ok ? 0 : 1;

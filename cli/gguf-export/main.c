@@ -5,7 +5,6 @@
 #include "cli/output/print.h"
 #include "cli/output/progress.h"
 #include "cli/summary/plan.h"
-#include "convert/export/checkpoint/checkpoint.h"
 #include "convert/export/export.h"
 #include "convert/plan/planner.h"
 #include "core/system/system.h"

@@ -3,6 +3,7 @@
 #include "cli/jobs/types.h"
 #include "cli/jobs/writing.h"
 #include "cli/summary/summary.h"
+#include "convert/quantize/choose.h"
 #include "convert/quantize/quantize.h"
 
 static const cli_option type_options[] = {

@@ -32,12 +32,12 @@ bool cli_read_calibration(cli_app *app, tk_method method, tk_calibration_options
               cli_requires(app, FLAG_CONTEXT, FLAG_CALIBRATE) &&
               cli_exclusive(app, FLAG_CALIBRATE, FLAG_IMATRIX) &&
               cli_exclusive(app, FLAG_CALIBRATE, FLAG_BASE) &&
-              cli_uint(app, FLAG_CHUNKS, 1, 1 << 20, &chunks) &&
+              cli_uint(app, FLAG_CHUNKS, 1, TK_MAX_CALIBRATION_CHUNKS, &chunks) &&
               cli_uint(app, FLAG_CONTEXT, TK_SHORTEST_CHUNK, TK_MAX_CONTEXT, &length) &&
               cli_uint(app, FLAG_SEED, 0, UINT64_MAX, &options->seed);
     options->path = cli_calibrates_on_self(app) ? NULL : cli_value(app, FLAG_CALIBRATE);
     options->chunks = chunks;
-    options->length = length;
+    options->context = length;
     return ok;
 }
 

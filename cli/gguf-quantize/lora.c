@@ -1,6 +1,5 @@
 #include "cli/gguf-quantize/lora.h"
 
-#include "cli/jobs/adapters.h"
 #include "cli/jobs/writing.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
@@ -36,15 +35,18 @@ static bool merge(cli_app *app, tk_plan *plan, const char *argument)
                               colon + 1);
         path = argument;
     }
-    const tk_model *adapter = cli_open_adapter(app, path, plan->model, true);
-    return adapter && cli_require_adapter(app, path, adapter) &&
-           tk_plan_merge(plan, adapter, scale, app->report);
+    const tk_model *adapter =
+        cli_keep_model(app, tk_adapter_open(path, plan->model, &app->work, app->report));
+    return adapter && tk_plan_merge(plan, adapter, scale, app->report);
 }
 
 static tk_plan *plan_adapter(cli_app *app)
 {
     const tk_model *base = cli_open(app, cli_value(app, FLAG_BASE));
-    const tk_model *adapter = base ? cli_open_adapter(app, app->operands[0], base, false) : NULL;
+    const tk_model *adapter =
+        base ? cli_keep_model(
+                   app, tk_adapter_open_unmerged(app->operands[0], base, &app->work, app->report))
+             : NULL;
     bool fits = adapter && tk_check_adapter_fit(adapter->header, base->header, false, app->report);
     fits =
         fits && tk_require_trained(adapter->header, cli_has(app, FLAG_ALLOW_ERRORS), app->report);
@@ -73,8 +75,9 @@ tk_plan *cli_plan_with_adapters(cli_app *app)
     return plan;
 }
 
-void cli_describe_merge(cli_app *app, const tk_plan *plan, double survival)
+void cli_describe_merge(cli_app *app, const tk_plan *plan)
 {
+    double survival = plan->survival;
     size_t count = 0;
     for (size_t i = 0; i < plan->step_count; i++)
         count += plan->steps[i].unmerged != NULL;

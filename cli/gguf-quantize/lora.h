@@ -11,6 +11,6 @@ extern const cli_option cli_lora_options[];
 tk_plan *cli_plan_with_adapters(cli_app *app);
 
 /* Call after the plan has run. `survival` is the share of the update that rounding kept. */
-void cli_describe_merge(cli_app *app, const tk_plan *plan, double survival);
+void cli_describe_merge(cli_app *app, const tk_plan *plan);
 
 #endif

@@ -12,11 +12,8 @@
 #include "cli/jobs/writing.h"
 #include "convert/edit/assign.h"
 #include "convert/edit/edit.h"
-#include "convert/lora/lora.h"
 #include "convert/plan/planner.h"
-#include "convert/quantize/importance.h"
 #include "core/system/system.h"
-#include "gguf/names.h"
 
 #include <string.h>
 #include <strings.h>
@@ -61,12 +58,11 @@ static const cli_option basis_options[] = {
 typedef struct request {
     const char *output;
     bool has_type; /* or else the goal's runtime decides */
-    tk_recipe recipe;
+    tk_quantize_options options;
     tk_goal goal;
     tk_choice choice;
     tk_calibration_options calibrating;
-    tk_calibration *calibration;
-    double survival; /* of the adapters' updates */
+
 } request;
 
 static bool is_copy(const char *word)
@@ -74,12 +70,14 @@ static bool is_copy(const char *word)
     return strcasecmp(word, "COPY") == 0;
 }
 
-static bool read_type(cli_app *app, const char *word, tk_recipe *recipe)
+static bool read_type(cli_app *app, const char *word, tk_quantize_options *options)
 {
-    recipe->mix = cli_find_mix(word);
-    if (recipe->mix)
-        recipe->options.type = recipe->mix->type;
-    return recipe->mix || is_copy(word) || cli_parse_type(app, word, &recipe->options.type);
+    const tk_mix *mix = cli_find_mix(word);
+    if (mix) {
+        options->mix = mix->name;
+        options->type = mix->type;
+    }
+    return mix || is_copy(word) || cli_parse_type(app, word, &options->type);
 }
 
 /* As in llama-quantize, OUT may be left out, and a thread count may follow TYPE. */
@@ -99,7 +97,7 @@ static bool read_operands(cli_app *app, request *r)
         return cli_misuse(app, "The type is missing. Give it after OUT, or give --for RUNTIME.");
 
     size_t at = omits_output ? 1 : 2;
-    if (!read_type(app, app->operands[at], &r->recipe))
+    if (!read_type(app, app->operands[at], &r->options))
         return false;
     if (at + 1 < app->operand_count) {
         if (!cli_parse_uint(app->operands[at + 1], &number) || number > UINT16_MAX)
@@ -109,9 +107,9 @@ static bool read_operands(cli_app *app, request *r)
     }
     const char *input = app->operands[0];
     if (omits_output)
-        r->output =
-            tk_arena_format(&app->arena, app->report, "%.*sggml-model-%s.gguf",
-                            (int)(tk_path_name(input) - input), input, tk_recipe_name(&r->recipe));
+        r->output = tk_arena_format(&app->arena, app->report, "%.*sggml-model-%s.gguf",
+                                    (int)(tk_path_name(input) - input), input,
+                                    tk_quantize_name(&r->options));
     return r->output != NULL;
 }
 
@@ -151,11 +149,9 @@ static bool read_options(cli_app *app, tk_quantize_options *options)
 static bool override_keys(cli_app *app, tk_plan *plan)
 {
     const char *assignment;
-    for (size_t at = 0; (assignment = cli_next(app, FLAG_OVERRIDE_KV, &at));) {
-        if (!tk_header_assign(plan->keys, assignment, app->report))
+    for (size_t at = 0; (assignment = cli_next(app, FLAG_OVERRIDE_KV, &at));)
+        if (!tk_plan_assign(plan, assignment, app->report))
             return false;
-        plan->keeps_file_type |= tk_starts_with(assignment, TK_KEY_FILE_TYPE "=");
-    }
     /* `conclude` sets keys such as general.file_type, which must be there before the result is
      * vetted. */
     return (!cli_has(app, FLAG_OVERRIDE_KV) ||
@@ -166,15 +162,15 @@ static bool override_keys(cli_app *app, tk_plan *plan)
 
 static bool plan_types(cli_app *app, request *r, tk_plan *plan)
 {
-    r->goal.recipe = r->recipe;
-    return r->has_type ? tk_plan_recipe(plan, &r->recipe, app->report)
-                       : tk_plan_choose_types(plan, &r->goal, &app->work, &r->choice, app->report);
+    r->goal.options = r->options;
+    return r->has_type ? tk_plan_quantize(plan, &r->options, app->report)
+                       : tk_plan_types_for(plan, &r->goal, &app->work, &r->choice, app->report);
 }
 
 static bool make_plan(cli_app *app, request *r, tk_plan *plan)
 {
     const tk_runtime *runtime = r->goal.runtime;
-    const char *imatrix = cli_value(app, FLAG_IMATRIX), *path;
+    const char *path;
     for (size_t at = 0; (path = cli_next(app, FLAG_TENSOR_TYPE_FILE, &at));)
         if (!tk_plan_protect(plan, path, app->report))
             return false;
@@ -183,29 +179,26 @@ static bool make_plan(cli_app *app, request *r, tk_plan *plan)
     return (!cli_has(app, FLAG_UNFOLD) || tk_plan_unfold(plan, app->report)) &&
            (!cli_has(app, FLAG_FOLD) || cli_plan_fold(app, plan)) &&
            (!runtime || tk_plan_prepare_for(plan, runtime, app->report)) &&
-           plan_types(app, r, plan) && (!imatrix || tk_plan_weigh(plan, imatrix, app->report)) &&
-           (!cli_has(app, FLAG_LORA) || tk_plan_judge_merge(plan, &r->survival, app->report)) &&
-           override_keys(app, plan) &&
+           plan_types(app, r, plan) && override_keys(app, plan) &&
            (!runtime || tk_plan_check_for(plan, runtime, app->report)) &&
            (cli_has(app, FLAG_DRY_RUN) || cli_check_ambiguities(app, plan->model)) &&
            (!cli_has(app, FLAG_CALIBRATE) ||
-            (r->calibration = tk_plan_calibrate(plan, &r->calibrating, &app->work, app->report)));
+            tk_plan_calibrate(plan, &r->calibrating, &app->work, app->report));
 }
 
 static bool run(cli_app *app)
 {
-    request r = {.recipe.has_importance = cli_has(app, FLAG_IMATRIX)};
-    if (!read_operands(app, &r) || !read_options(app, &r.recipe.options) ||
-        !cli_read_calibration(app, r.recipe.options.method, &r.calibrating) ||
+    request r = {.options.imatrix = cli_value(app, FLAG_IMATRIX)};
+    if (!read_operands(app, &r) || !read_options(app, &r.options) ||
+        !cli_read_calibration(app, r.options.method, &r.calibrating) ||
         !cli_read_goal(app, r.output, r.has_type, &r.goal))
         return false;
     tk_plan *plan = cli_plan_with_adapters(app);
     bool ok = plan && make_plan(app, &r, plan) && cli_write(app, plan, r.output);
-    if (ok && r.calibration)
-        cli_describe_calibration(app, tk_calibration_result(r.calibration));
-    tk_calibration_close(r.calibration, ok, app->report);
+    if (ok && tk_calibration_result(plan))
+        cli_describe_calibration(app, tk_calibration_result(plan));
     if (ok && cli_has(app, FLAG_LORA))
-        cli_describe_merge(app, plan, r.survival);
+        cli_describe_merge(app, plan);
     ok = ok &&
          (!r.goal.runtime || cli_describe_route(app, plan, &r.goal, r.has_type ? NULL : &r.choice));
     tk_plan_free(plan);

@@ -103,9 +103,9 @@ static const char *next_step(cli_app *app, const char *path)
 
 static void describe_choice(cli_app *app, const tk_choice *choice, json_t *json)
 {
-    const tk_way *smaller = &choice->smaller;
-    cli_field(app, "chose", "%s: %s", choice->way.name.text, choice->reason.text);
-    cli_put_text(json, "type", choice->way.name.text);
+    const tk_route *smaller = &choice->smaller;
+    cli_field(app, "chose", "%s: %s", choice->route.name.text, choice->reason.text);
+    cli_put_text(json, "type", choice->route.name.text);
     cli_put_text(json, "reason", choice->reason.text);
     if (smaller->size)
         cli_field(app, "", "--max-size %s would allow %s, with a relative error of about %.1g",

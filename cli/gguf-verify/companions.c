@@ -2,7 +2,6 @@
 #include "cli/gguf-verify/checks.h"
 
 #include "cli/app/file_scope.h"
-#include "cli/jobs/adapters.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "convert/lora/lora.h"
@@ -39,9 +38,11 @@ static bool check(cli_app *app, const cli_tested *tested, const char *path, bool
         return false;
     const tk_header *base = tested->model->header;
     const tk_model *companion =
-        is_adapter ? cli_open_adapter(app, path, tested->model, false) : cli_open(app, path);
+        is_adapter ? cli_keep_model(app, tk_adapter_open_unmerged(path, tested->model, &app->work,
+                                                                  app->report))
+                   : cli_open(app, path);
     tk_companion role = TK_COMPANION_OTHER;
-    if (companion && (!is_adapter || cli_require_adapter(app, path, companion))) {
+    if (companion) {
         bool is_sound = tk_check_model_in(companion, tested->builds, app->report);
         role = tk_check_companion(base, companion->header, app->report);
         if (is_sound && role == TK_COMPANION_ADAPTER)

@@ -3,7 +3,7 @@
 #define CLI_JOBS_WRITING_H
 
 #include "cli/app/app.h"
-#include "convert/fold.h"
+#include "ternkit/convert/fold.h"
 
 /* --dry-run, --force, --no-sync and --allow-errors; and --keep-split and --shard. */
 extern const cli_option cli_output_options[];

@@ -30,18 +30,20 @@ static void put_support(json_t *entry, const cli_support *o)
     if (!o->command)
         return;
     cli_put_text(entry, "fix", o->command);
-    cli_put_text(entry, "type", o->types.text);
+    cli_put_text(entry, "type", o->route.name.text);
     cli_put_bool(entry, "exact", o->route.is_exact);
     cli_put_uint(entry, "bytes", o->route.size);
 }
 
 static bool find_route(cli_app *app, const tk_model *model, cli_support *o)
 {
-    if (!tk_find_named_route(model, o->runtime, &o->route, &o->types, app->report))
+    if (!tk_find_route(model, o->runtime, &o->route, app->report))
         return false;
-    tk_command command = {o->route.tool, o->route.arguments, .writes = true};
-    return !command.tool || (o->command = tk_spell_command(&app->arena, &command,
-                                                           model->header->shell_path, app->report));
+    tk_label arguments = tk_label_format("--for %s", o->runtime->name);
+    tk_command command = {"gguf-quantize", arguments.text, .writes = true};
+    return o->route.size == 0 ||
+           (o->command =
+                tk_spell_command(&app->arena, &command, model->header->shell_path, app->report));
 }
 
 bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *runtimes, size_t count,
@@ -59,15 +61,15 @@ bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *run
 
 tk_label cli_route_label(const cli_support *o)
 {
-    return tk_label_format("%s as %s, %s", o->route.is_exact ? "Exact" : "Rounded", o->types.text,
-                           tk_size_label(o->route.size).text);
+    return tk_label_format("%s as %s, %s", o->route.is_exact ? "Exact" : "Rounded",
+                           o->route.name.text, tk_size_label(o->route.size).text);
 }
 
 /* Whether one conversion serves both runtimes. */
 static bool share_a_route(const cli_support *a, const cli_support *b)
 {
     return a->command && b->command && a->route.size == b->route.size &&
-           strcmp(a->types.text, b->types.text) == 0;
+           strcmp(a->route.name.text, b->route.name.text) == 0;
 }
 
 /* Picks the runtimes with this outcome, putting those that share a route side by side. */

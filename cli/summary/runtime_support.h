@@ -10,7 +10,6 @@ typedef struct cli_support {
     tk_support support;
     const char *description; /* the runtime's title, and then the reason if there is one */
     tk_route route;
-    tk_label types;      /* that the route converts to */
     const char *command; /* that converts, or NULL; it lasts until exit */
 } cli_support;
 

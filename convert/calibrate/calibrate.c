@@ -115,11 +115,16 @@ static bool measure(tk_calibration *c, tk_report *report)
 }
 
 /* The types have been settled since the plan was made, so the networks are read again. */
-static bool prepare(void *context, const char *path, const tk_write_options *options,
+static bool prepare(void *context, const char *path, const tk_write_options *options, tk_work *work,
                     tk_report *report)
 {
     tk_calibration *c = context;
     uint64_t job;
+    c->progress = work;
+    c->work.threads = tk_work_threads(work);
+    if (options->only_shard)
+        return TK_FAIL(report, "usage.shard", tk_nowhere(),
+                       "A calibration takes the whole model in one run. Write all of its shards.");
     if (!tk_read_networks(c, report))
         return false;
     lay_out(c);
@@ -174,7 +179,7 @@ static bool plan_calibration(tk_calibration *c, tk_report *report)
     c->step = tk_step_chunks(c->text);
     c->outcome.chunks = c->text.count;
     c->outcome.length = c->text.length;
-    c->plan->preparation = (tk_preparation){prepare, c};
+    c->plan->preparation.run = prepare;
     return true;
 }
 
@@ -184,30 +189,10 @@ static bool heed_cancellation(void *user, const char *stage, uint64_t done, uint
     return tk_work_advance(((tk_calibration *)user)->progress, 0, NULL);
 }
 
-tk_calibration *tk_plan_calibrate(tk_plan *plan, const tk_calibration_options *options,
-                                  tk_work *work, tk_report *report)
+/* Unless the output was written, any progress is kept for the next run. */
+static void finish(void *context, bool is_written, tk_report *report)
 {
-    tk_calibration *c = tk_alloc(1, sizeof *c, report);
-    if (!c)
-        return NULL;
-    *c = (tk_calibration){*options, .plan = plan, .progress = work,
-                          .work = {tk_work_threads(work), heed_cancellation, c}};
-    if (plan_calibration(c, report))
-        return c;
-    tk_calibration_close(c, false, report);
-    return NULL;
-}
-
-const tk_calibration_outcome *tk_calibration_result(const tk_calibration *calibration)
-{
-    return &calibration->outcome;
-}
-
-void tk_calibration_close(tk_calibration *calibration, bool is_written, tk_report *report)
-{
-    tk_calibration *c = calibration;
-    if (!c)
-        return;
+    tk_calibration *c = context;
     bool keeps = !is_written && c->state.path && (c->sealed_layers > 0 || c->state.is_resumed);
     if (keeps)
         tk_note(report, "calibrate.resumable", tk_nowhere(),
@@ -215,9 +200,60 @@ void tk_calibration_close(tk_calibration *calibration, bool is_written, tk_repor
                 "otherwise delete it.",
                 c->state.path);
     tk_state_close(&c->state, keeps);
+}
+
+static void free_calibration(void *context)
+{
+    tk_calibration *c = context;
     tk_header_free(c->planned);
     for (size_t i = 0; i < TK_MAX_THREADS; i++)
         tk_buffer_free(&c->rooms[i]);
     tk_arena_free(&c->arena);
     free(c);
+}
+
+static bool check_options(const tk_plan *plan, const tk_calibration_options *o, tk_report *report)
+{
+    if (plan->preparation.context)
+        return TK_FAIL(report, "usage.plan", tk_nowhere(),
+                       "The plan has a calibration already. Give it only one.");
+    if (o->context < TK_SHORTEST_CHUNK || o->context > TK_MAX_CONTEXT ||
+        o->chunks > TK_MAX_CALIBRATION_CHUNKS)
+        return TK_FAIL(
+            report, "usage.text", tk_nowhere(),
+            "A calibration takes up to %d chunks, of %d to %d tokens. Give sizes within those.",
+            TK_MAX_CALIBRATION_CHUNKS, TK_SHORTEST_CHUNK, TK_MAX_CONTEXT);
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        if (step->encoding.method == TK_METHOD_ABSMAX ||
+            step->fallback.method == TK_METHOD_ABSMEAN || step->importance)
+            return TK_FAIL(report, "usage.plan", tk_nowhere(),
+                           "A calibration chooses the scales itself, so it takes no importance "
+                           "matrix, and neither absmax nor absmean. Leave those out.");
+    return true;
+}
+
+static bool calibrate(tk_plan *plan, const tk_header *planned, const void *given, tk_report *report)
+{
+    (void)plan, (void)planned;
+    return plan_calibration((tk_calibration *)given, report);
+}
+
+bool tk_plan_calibrate(tk_plan *plan, const tk_calibration_options *options, tk_work *work,
+                       tk_report *report)
+{
+    tk_calibration_options own = options ? *options : (tk_calibration_options){0};
+    own.context = own.context ? own.context : TK_USUAL_CONTEXT;
+    tk_calibration *c = check_options(plan, &own, report) ? tk_alloc(1, sizeof *c, report) : NULL;
+    if (!c)
+        return false;
+    *c = (tk_calibration){own, .plan = plan, .progress = work,
+                          .work = {tk_work_threads(work), heed_cancellation, c}};
+    plan->preparation = (tk_preparation){NULL, finish, free_calibration, c};
+    return tk_plan_apply(plan, calibrate, c, report);
+}
+
+const tk_calibration_outcome *tk_calibration_result(const tk_plan *plan)
+{
+    const tk_calibration *c = plan->preparation.context;
+    return c ? &c->outcome : NULL;
 }

@@ -82,7 +82,7 @@ static bool read_text(tk_calibration *c, tk_label *source, tk_report *report)
 bool tk_prepare_text(tk_calibration *c, size_t widest, tk_label *source, tk_report *report)
 {
     size_t count = c->options.chunks ? c->options.chunks : TK_USUAL_CALIBRATION_CHUNKS;
-    c->text = (tk_chunks){NULL, c->options.length, count};
+    c->text = (tk_chunks){NULL, c->options.context, count};
     c->held = held_for(count);
     *source = tk_label_format("self:%" PRIu64, c->options.seed);
     if (c->options.path

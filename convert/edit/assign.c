@@ -3,6 +3,7 @@
 #include "convert/edit/known_keys.h"
 #include "convert/edit/lists.h"
 #include "convert/edit/tensors.h"
+#include "convert/plan/planner.h"
 #include "core/report/commands.h"
 #include "core/text/textfile.h"
 #include "gguf/names.h"
@@ -324,4 +325,17 @@ bool tk_header_rename(tk_header *header, const char *assignment, tk_report *repo
     if (strchr(assignment, '*'))
         return apply((edit){header, .report = report}, assignment, "OLD=NEW", rename_keys);
     return apply((edit){header, .report = report}, assignment, "OLD=NEW", rename_key);
+}
+
+static bool assign_key(tk_plan *plan, const tk_header *planned, const void *assignment,
+                       tk_report *report)
+{
+    (void)planned;
+    plan->keeps_file_type |= tk_starts_with(assignment, TK_KEY_FILE_TYPE "=");
+    return tk_header_assign(plan->keys, assignment, report);
+}
+
+bool tk_plan_assign(tk_plan *plan, const char *assignment, tk_report *report)
+{
+    return tk_plan_apply(plan, assign_key, assignment, report);
 }

@@ -3,11 +3,9 @@
 #define TK_CONVERT_EDIT_ASSIGN_H
 
 #include "convert/plan/plan.h"
+#include "ternkit/convert/assign.h"
 
-/* "KEY=VALUE" keeps the key's type, and "KEY=TYPE:VALUE" gives one: "u32", "bool", "string",
- * "i32[]"... A list is JSON. A new key needs a type, unless it is well known, or its value can
- * only be text and its name looks like no other's. llama-quantize's types work too: "int" and
- * "float" keep the type of a key of that kind, and are otherwise u32 (i32 below zero) and f32. */
+/* As tk_plan_assign, for any header. */
 bool tk_header_assign(tk_header *header, const char *assignment, tk_report *report);
 
 /* "KEY=PATH" or "KEY=TYPE:PATH": the same, with the value in a text file, or on "-". A list

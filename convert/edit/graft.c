@@ -3,6 +3,7 @@
 #include "convert/edit/update_keys.h"
 #include "convert/plan/bases.h"
 #include "convert/plan/planner.h"
+#include "convert/quantize/choose.h"
 #include "core/bytes.h"
 #include "core/report/report.h"
 #include "core/text/text.h"
@@ -181,9 +182,7 @@ static bool graft_tensor(grafting *g, const tk_tensor *tensor, const char *name,
         step->unfold = basis;
         step->layout = NULL;
         step->is_typed = true;
-        step->encoding.type = g->options->type                 ? g->options->type
-                              : tk_type_is_float(tensor->type) ? tensor->type
-                                                               : TK_F16;
+        step->encoding.type = g->options->type ? g->options->type : tk_float_type_for(tensor->type);
         g->unfolded++;
     }
     const tk_tensor *replaced = tk_header_tensor(g->before, name);

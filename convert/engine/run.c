@@ -1,5 +1,10 @@
-/* Running a whole plan into files: sample, check, write, and only then give the files their names.
- */
+/* Running a plan into files.
+ *
+ * A run first settles what it can cheaply: it samples the tensors whose type depends on their
+ * values, lays out the files, and checks the disk. Then it makes each tensor in turn (step.c) and
+ * hands it to the writer. If a tensor misses its exact encoding after all, only that tensor is made
+ * again, with its fallback; the header is written last, so it can still change. The files get their
+ * names only when all of them are whole, and nothing has objected. */
 #include "convert/engine/writer.h"
 
 #include "convert/engine/losses.h"
@@ -195,7 +200,7 @@ static bool check_sources(runner *r)
 static bool prepare(runner *r, const char *path)
 {
     tk_preparation p = r->plan->preparation;
-    return !p.run || p.run(p.context, path, &r->options, r->report);
+    return !p.run || p.run(p.context, path, &r->options, r->work, r->report);
 }
 
 static bool write_tensors(runner *r, const tk_target *t)
@@ -314,6 +319,8 @@ bool tk_plan_write(tk_plan *plan, tk_writer *writer, const char *path,
               sample_steps(&r) && conclude(&r, false) && check_space(&r) &&
               (r.options.dry_run || check_sources(&r)) && prepare(&r, path) &&
               (r.options.dry_run ? conclude(&r, true) : write_files(&r));
+    if (plan->preparation.run)
+        plan->preparation.finish(plan->preparation.context, ok, r.report);
     if (ok && !r.options.dry_run)
         note_other_editions(&r, path);
     for (size_t i = 0; i < r.count; i++)

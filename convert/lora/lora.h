@@ -1,16 +1,18 @@
-/* Merging LoRA adapters into a model. */
+/* The private part of ternkit/convert/adapter.h. */
 #ifndef TK_CONVERT_LORA_LORA_H
 #define TK_CONVERT_LORA_LORA_H
 
 #include "convert/plan/plan.h"
+#include "ternkit/convert/adapter.h"
 
-/* Adds the adapter's update, times `scale`, in the basis that each tensor is stored in. Call it
- * before any planner that rotates or converts. The adapter must outlive the plan. */
-bool tk_plan_merge(tk_plan *plan, const tk_model *adapter, double scale, tk_report *report);
+/* As tk_adapter_open, but for a runtime to load beside the base, so that a folder is refused if it
+ * holds what no GGUF adapter can. */
+tk_model *tk_adapter_open_unmerged(const char *path, const tk_model *base, tk_work *work,
+                                   tk_report *report);
 
-/* Once the types are chosen: estimates what share of the updates they keep, or NaN if there are
- * none. It warns where that is little, and refuses to take a tensor off its levels unasked. */
-bool tk_plan_judge_merge(tk_plan *plan, double *survival, tk_report *report);
+/* Once the types are chosen: sets plan->survival. It objects where that is little, and refuses to
+ * take a tensor off its levels unasked. */
+bool tk_plan_judge_merge(tk_plan *plan, tk_report *report);
 
 /* Refuses an adapter whose updates are all zero. A merge calls it. */
 bool tk_require_trained(const tk_header *adapter, bool allows_errors, tk_report *report);

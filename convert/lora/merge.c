@@ -3,6 +3,7 @@
 
 #include "convert/lora/merger.h"
 #include "convert/plan/planner.h"
+#include "convert/quantize/choose.h"
 #include "core/bytes.h"
 #include "core/report/report.h"
 #include "core/text/text.h"
@@ -15,7 +16,7 @@
 
 #include <stdlib.h>
 
-enum { PIECE = 1 << 16 }; /* weights that are looked at at once */
+enum { SLICE = 1 << 16 }; /* weights that are looked at at once */
 
 typedef struct merging {
     const tk_model *adapter;
@@ -57,7 +58,7 @@ static bool merge_step(const merging *g, tk_step *step)
     step->unmerged = step->unmerged ? step->unmerged : tk_tensor_values(step->source);
     step->source = source;
     step->layout = NULL;
-    step->encoding.type = tk_type_is_float(step->encoding.type) ? step->encoding.type : TK_F16;
+    step->encoding.type = tk_float_type_for(step->encoding.type);
     step->is_typed = !tk_tensor_is_quantizable(source);
     return true;
 }
@@ -66,15 +67,15 @@ static bool merge_step(const merging *g, tk_step *step)
 static bool compare(const tk_tensor *a, const tk_tensor *b, bool *is_equal, tk_report *report)
 {
     tk_reader *reader = tk_reader_new(report);
-    float *weights = reader ? tk_alloc(PIECE, 2 * sizeof *weights, report) : NULL;
+    float *weights = reader ? tk_alloc(SLICE, 2 * sizeof *weights, report) : NULL;
     bool ok = weights != NULL;
     *is_equal = !b || a->count == b->count;
-    for (uint64_t at = 0; ok && *is_equal && at < a->count; at += PIECE) {
-        size_t count = tk_min(a->count - at, PIECE);
+    for (uint64_t at = 0; ok && *is_equal && at < a->count; at += SLICE) {
+        size_t count = tk_min(a->count - at, SLICE);
         ok = tk_read_floats(reader, a, at, count, weights, report) &&
-             (!b || tk_read_floats(reader, b, at, count, weights + PIECE, report));
+             (!b || tk_read_floats(reader, b, at, count, weights + SLICE, report));
         for (size_t i = 0; i < count; i++)
-            *is_equal &= weights[i] == weights[PIECE + i];
+            *is_equal &= weights[i] == weights[SLICE + i];
     }
     free(weights);
     tk_reader_free(reader);

@@ -91,12 +91,12 @@ static bool add_step(const tk_step *step, tally *t, tk_report *report)
 
 static bool judge(tk_plan *plan, const tk_header *planned, const void *given, tk_report *report)
 {
-    (void)planned;
+    (void)planned, (void)given;
     tally t = {0};
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
         if (step->unmerged && !add_step(step, &t, report))
             return false;
-    double share = *(double *)given = t.update > 0 ? fmin(fmax(t.kept / t.update, 0), 1) : NAN;
+    double share = plan->survival = t.update > 0 ? fmin(fmax(t.kept / t.update, 0), 1) : NAN;
     if (t.off_levels)
         return TK_FAIL(
             report, "adapter.off_levels", tk_at_tensor(t.off_levels->name),
@@ -114,7 +114,7 @@ static bool judge(tk_plan *plan, const tk_header *planned, const void *given, tk
                100 * share);
 }
 
-bool tk_plan_judge_merge(tk_plan *plan, double *survival, tk_report *report)
+bool tk_plan_judge_merge(tk_plan *plan, tk_report *report)
 {
-    return tk_plan_apply(plan, judge, survival, report);
+    return tk_plan_apply(plan, judge, NULL, report);
 }

@@ -114,6 +114,8 @@ void tk_plan_free(tk_plan *plan)
         return;
     for (size_t i = 0; i < plan->rotations.size / sizeof(tk_rotation *); i++)
         tk_rotation_free(((tk_rotation **)plan->rotations.data)[i]);
+    if (plan->preparation.free)
+        plan->preparation.free(plan->preparation.context);
     tk_header_free(plan->keys);
     tk_buffer_free(&plan->step_buffer);
     tk_buffer_free(&plan->inputs);

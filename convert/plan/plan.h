@@ -45,7 +45,6 @@ typedef struct tk_step {
     tk_reason reason;
     tk_loss loss; /* of the encoding, once run; from a sample in a dry run */
 
-    /* The library's own. */
     bool is_typed;                /* a planner has chosen `encoding` since the basis last changed */
     const tk_basis *source_basis; /* NULL where only the input's keys speak for it */
     bool clears_scales;           /* of groups of zeros, where they are not finite */
@@ -55,10 +54,13 @@ typedef struct tk_step {
     const tk_tensor *made;        /* its result as plain rows, if that has been made beforehand */
 } tk_step;
 
-/* Long work that a run does when its types are certain and its output has been checked. */
+/* Long work that a run does once its types are certain and its output has been checked, and before
+ * it writes. Calibration is the one kind. */
 typedef struct tk_preparation {
-    bool (*run)(void *context, const char *path, const tk_write_options *options,
-                tk_report *report);
+    bool (*run)(void *context, const char *path, const tk_write_options *options, tk_work *work,
+                tk_report *report); /* NULL if there is nothing to do */
+    void (*finish)(void *context, bool is_written, tk_report *report); /* when that run ends */
+    void (*free)(void *context);
     void *context;
 } tk_preparation;
 
@@ -72,28 +74,31 @@ struct tk_plan {
     /* Called when the steps' types have been sampled, and with `final` when they are certain. It
      * may refuse. With `final` it may not change the size of the keys. */
     bool (*conclude)(tk_plan *plan, bool final, tk_report *report);
-    tk_type target;       /* these two are for `conclude` */
-    bool keeps_file_type; /* general.file_type has been set on purpose */
+    tk_type target;           /* the type that was asked for */
+    const struct tk_mix *mix; /* and the mix whose main type that is, if any */
+    bool keeps_file_type;     /* general.file_type has been set on purpose */
+
+    /* What planners tell the run. */
+    tk_preparation preparation;
+    bool keeps_split;          /* each tensor stays in its input's shard */
+    bool has_runtime;          /* it is meant for one, so others are of no concern */
+    uint64_t most_bytes;       /* of the output; 0 for no limit */
+    tk_label job;              /* the mark of shards that are written apart, or nothing */
+    bool unlisted_all_weights; /* dropping tensors has left the rotation with none */
+    bool allows_errors;
+    bool has_warnings; /* which a strict run refuses */
+    double survival;   /* with adapters: the share of their updates that the types keep, or NaN */
 
     /* Set by tk_plan_run. */
     const char **paths; /* one per shard; NULL for a shard that is left to another run */
     uint64_t size;      /* of all that was, or would be, written */
-
-    tk_buffer step_buffer;    /* holds `steps` */
-    tk_buffer inputs;         /* const char * */
-    tk_buffer adapters;       /* const tk_model *, that are merged */
-    tk_buffer rotations;      /* tk_rotation * */
-    const struct tk_mix *mix; /* that plan.target stands for, if any */
-    tk_preparation preparation;
-    bool keeps_split;
-    bool has_runtime;          /* it is meant for one, so others are of no concern */
-    uint64_t most_bytes;       /* of the output; 0 for no limit */
-    tk_label job;              /* its mark, or nothing */
-    bool unlisted_all_weights; /* of the rotation, by taking their tensors away */
-    bool allows_errors;
     tk_passage_score before, after; /* of a lossy run, where the model could be run */
-    bool has_warnings;              /* which a strict run refuses */
-    tk_arena arena;                 /* for whatever must last as long as the plan */
+
+    tk_buffer step_buffer; /* holds `steps` */
+    tk_buffer inputs;      /* const char *: paths that the output must not replace */
+    tk_buffer adapters;    /* const tk_model *: those that are merged */
+    tk_buffer rotations;   /* tk_rotation *: those whose signs the steps use */
+    tk_arena arena;        /* for whatever must last as long as the plan */
 };
 
 /* Appends a step that copies `source`, and returns it. Pointers to earlier steps die. To drop or

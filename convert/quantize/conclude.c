@@ -10,7 +10,7 @@
 typedef struct census {
     uint64_t weights[TK_TYPE_COUNT];
     const tk_layout *layouts[TK_TYPE_COUNT];
-    tk_type most;
+
     size_t low_bit, quantized, changed;
     uint64_t as_asked; /* weights in matrices of the target type */
     size_t reasons[TK_REASON_COUNT];
@@ -36,7 +36,7 @@ static void count_step(census *c, const tk_step *step, tk_type target)
     tk_type type = step->encoding.type;
     c->weights[type] += step->source->count;
     c->layouts[type] = step->layout ? step->layout : c->layouts[type];
-    c->most = c->weights[type] > c->weights[c->most] ? type : c->most;
+
     uint64_t weights = step->source->rank >= 2 ? step->source->count : 0;
 
     c->as_asked += type == target || type == tk_stand_in_for(target) ? weights : 0;
@@ -92,7 +92,7 @@ static int choose_file_type(const tk_plan *plan, const census *c)
     const tk_mix *mix = tk_mix_named(target_name(plan));
     if (mix && (c->weights[plan->target] || c->weights[tk_stand_in_for(plan->target)]))
         return mix->file_type;
-    tk_type type = c->weights[plan->target] ? plan->target : c->most;
+    tk_type type = c->weights[plan->target] ? plan->target : tk_plan_main_type(plan);
     int file_type = tk_file_type_in(type, c->layouts[type]);
     if (file_type != TK_NO_FILE_TYPE && plan->step_count > 0)
         return file_type;
@@ -124,9 +124,9 @@ static void explain_reasons(const tk_plan *plan, const census *c, tk_report *rep
         [TK_ROW_LENGTH] = "quantize.fallback",
         [TK_UNDECODABLE] = "quantize.copied",
     };
-    for (tk_reason reason = TK_OFF_LEVELS; reason < TK_REASON_COUNT; reason++) {
+    for (tk_reason reason = 0; reason < TK_REASON_COUNT; reason++) {
         const tk_step *first = c->first[reason];
-        if (!first)
+        if (!first || reason == TK_AS_ASKED)
             continue;
         tk_tensor result = tk_step_result(first);
         const char *wanted = plan->mix ? "of the mix's type" : target_name(plan);

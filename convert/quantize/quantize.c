@@ -1,13 +1,19 @@
+/* How each tensor gets to the type that choose.c gives it: its step's encoding, and its fallback.
+ *
+ * A low-bit type holds only weights that lie on its levels, and whether they do is known only once
+ * they are read. So such a step tries the exact encoding, and has a fallback for the engine to take
+ * if that misses: the tensor as it is, Q8_0, or a lossy fit. With no fallback, a miss is refused.
+ */
 #include "convert/quantize/quantize.h"
 
+#include "convert/lora/lora.h"
 #include "convert/plan/planner.h"
 #include "convert/quantize/conclude.h"
-#include "convert/quantize/type_rules.h"
+#include "convert/quantize/importance.h"
 #include "core/report/report.h"
 #include "core/text/text.h"
 #include "gguf/names.h"
 #include "gguf/provider.h"
-#include "model/adapter.h"
 #include "model/names.h"
 #include "quant/source.h"
 
@@ -15,36 +21,12 @@
 #include <string.h>
 
 typedef struct planner {
-    const tk_recipe *recipe;
+    const tk_type_request *request;
     const tk_quantize_options *options;
     const tk_header *header;
-    bool spares;          /* tensors that are neither low-bit nor rotated stay as they are */
-    const tk_type *ruled; /* for each tensor */
+    bool spares_plain;
     tk_report *report;
-    tk_mix_state mixer;
 } planner;
-
-/* Rotated or merged weights lie on no levels, so their old type may not hold them. */
-static bool awaits_type(const tk_step *step)
-{
-    return tk_step_makes_weights(step) && !step->is_typed;
-}
-
-/* I2_S has them too, though it is read as floats. */
-static bool has_levels(tk_type type)
-{
-    return tk_type_is_low_bit(type) || type == TK_I2_S;
-}
-
-static bool is_head(const tk_tensor *tensor)
-{
-    return strcmp(tensor->name, TK_OUTPUT_HEAD) == 0;
-}
-
-static bool is_embedding(const tk_tensor *tensor)
-{
-    return tk_ends_with(tensor->name, TK_EMBEDDING);
-}
 
 static bool is_lossy(const planner *p)
 {
@@ -56,73 +38,24 @@ static bool is_absmean(const planner *p)
     return p->options->method == TK_METHOD_ABSMEAN;
 }
 
-/* The type that the user gave this tensor in particular, if any. */
-static tk_type named_type(const planner *p, const tk_tensor *tensor)
-{
-    const tk_quantize_options *o = p->options;
-    if (is_embedding(tensor) && o->embedding_type != TK_UNKNOWN)
-        return o->embedding_type;
-    if (is_head(tensor) && o->output_type != TK_UNKNOWN)
-        return o->output_type;
-    return p->ruled[tensor - p->header->tensors];
-}
-
-static bool is_no_wider(tk_type type, tk_type other)
-{
-    return tk_type_size(type, TK_MAX_GROUP) <= tk_type_size(other, TK_MAX_GROUP);
-}
-
-/* A pack's embedding is often quantized already, and would only be rounded again. */
-static tk_type mixed_type(const planner *p, const tk_step *step, const tk_tensor *tensor)
-{
-    tk_type type = p->options->pure ? p->options->type : tk_mix_next_type(&p->mixer, tensor);
-    if (has_levels(tensor->type) || awaits_type(step))
-        return type;
-    bool is_kept = p->spares && !p->options->pure &&
-                   tk_type_about(tensor->type)->family == TK_FAMILY_QUANTIZED &&
-                   is_no_wider(tensor->type, type);
-    return tk_mix_takes(tensor) && !is_kept ? type : TK_UNKNOWN;
-}
-
-static bool takes_default_type(const planner *p, const tk_step *step, const tk_tensor *tensor)
-{
-    if (has_levels(tensor->type) || awaits_type(step))
-        return true;
-    if (tk_ends_with(tensor->name, TK_LORA_A) || tk_ends_with(tensor->name, TK_LORA_B))
-        return tk_type_is_float(p->options->type);
-    bool asked = !p->spares || p->options->pure || (is_lossy(p) && tk_type_is_float(tensor->type));
-    return asked && tk_tensor_is_quantizable(tensor);
-}
-
-/* TK_UNKNOWN to leave the tensor as it is. */
-static tk_type default_type(const planner *p, const tk_step *step, const tk_tensor *tensor)
-{
-    if (p->options->leave_output && is_head(tensor))
-        return TK_UNKNOWN;
-    if (p->recipe->types)
-        return p->recipe->types[tensor - p->header->tensors];
-    if (p->recipe->mix)
-        return mixed_type(p, step, tensor);
-    return takes_default_type(p, step, tensor) ? p->options->type : TK_UNKNOWN;
-}
-
 /* The least change: rotated weights need a float type, and others keep theirs. */
 static tk_encoding as_it_is(const tk_step *step)
 {
-    return awaits_type(step) && !tk_type_is_float(step->encoding.type) ? (tk_encoding){TK_F16}
-                                                                       : step->encoding;
+    return tk_step_awaits_type(step) && !tk_type_is_float(step->encoding.type)
+               ? (tk_encoding){TK_F16}
+               : step->encoding;
 }
 
 static bool stays_low_bit(const tk_step *step)
 {
-    return has_levels(step->encoding.type) && !awaits_type(step);
+    return tk_type_has_levels(step->encoding.type) && !tk_step_awaits_type(step);
 }
 
 /* Q8_0 is nearly lossless, but there is no point in widening a narrower type to it. */
 static tk_encoding as_q8_0(const tk_step *step)
 {
     bool wider = tk_type_about(step->encoding.type)->family != TK_FAMILY_QUANTIZED ||
-                 has_levels(step->encoding.type) || awaits_type(step);
+                 tk_type_has_levels(step->encoding.type) || tk_step_awaits_type(step);
     return wider && tk_tensor_fits(step->source, TK_Q8_0, NULL) ? (tk_encoding){TK_Q8_0}
                                                                 : as_it_is(step);
 }
@@ -131,7 +64,7 @@ static void plan_misfit_rows(const planner *p, tk_step *step, tk_type type)
 {
     tk_type stand_in = tk_stand_in_for(type);
     step->reason = TK_ROW_LENGTH;
-    if (stand_in != TK_UNKNOWN || (p->recipe->mix && !tk_type_is_low_bit(type))) {
+    if (stand_in != TK_UNKNOWN || (p->request->mix && !tk_type_is_low_bit(type))) {
         bool fits = stand_in != TK_UNKNOWN && tk_tensor_fits(step->source, stand_in, NULL);
         step->encoding = (tk_encoding){fits ? stand_in : TK_F16, p->options->method};
         return;
@@ -157,11 +90,12 @@ static void plan_transcoding(const planner *p, tk_step *step, tk_type type)
 }
 
 static void plan_packing(const planner *p, tk_step *step, const tk_tensor *tensor, tk_type type,
-                         bool named)
+                         bool is_named)
 {
-    bool is_spared = (is_embedding(tensor) || is_head(tensor)) && !named && !p->options->pure;
+    bool is_spared =
+        (tk_is_embedding(tensor) || tk_is_head(tensor)) && !is_named && !p->options->pure;
     step->fallback = (tk_encoding){TK_UNKNOWN};
-    if (!is_lossy(p) && !named && !tk_type_is_low_bit(tensor->type))
+    if (!is_lossy(p) && !is_named && !tk_type_is_low_bit(tensor->type))
         step->fallback = as_it_is(step);
     else if (is_lossy(p) && is_spared)
         step->fallback = as_q8_0(step);
@@ -172,7 +106,7 @@ static void plan_packing(const planner *p, tk_step *step, const tk_tensor *tenso
 }
 
 static void plan_encoding(const planner *p, tk_step *step, const tk_tensor *tensor, tk_type type,
-                          bool named)
+                          bool is_named)
 {
     if (type == TK_UNKNOWN)
         step->encoding = as_it_is(step);
@@ -183,7 +117,7 @@ static void plan_encoding(const planner *p, tk_step *step, const tk_tensor *tens
     else if (stays_low_bit(step))
         plan_transcoding(p, step, type);
     else
-        plan_packing(p, step, tensor, type, named);
+        plan_packing(p, step, tensor, type, is_named);
     if (!tk_type_is_low_bit(step->encoding.type))
         step->fallback = (tk_encoding){TK_UNKNOWN};
 }
@@ -196,23 +130,23 @@ static bool must_decode(const planner *p, const tk_tensor *tensor)
     bool is_packed = tensor->type == TK_UNKNOWN || tk_type_about(tensor->type)->group > 1 ||
                      tk_tensor_is_quantizable(tensor);
     return o->type != TK_UNKNOWN && !o->spare_plain && is_packed &&
-           !(o->leave_output && is_head(tensor)) && (tk_type_is_float(o->type) || !p->spares);
+           !(o->leave_output && tk_is_head(tensor)) &&
+           (tk_type_is_float(o->type) || !p->spares_plain);
 }
 
 /* `tensor` is what the step makes so far. */
-static void plan_step(const planner *p, tk_step *step, const tk_tensor *tensor)
+static void plan_step(const planner *p, tk_step *step, const tk_tensor *tensor,
+                      tk_type_choice choice)
 {
-    tk_type type = named_type(p, tensor);
-    bool named = type != TK_UNKNOWN;
-    if (!named)
-        type = default_type(p, step, tensor);
-    if (p->options->type != TK_UNKNOWN || named || awaits_type(step))
+    tk_type type = choice.type;
+    bool is_named = choice.is_named;
+    if (p->options->type != TK_UNKNOWN || is_named || tk_step_awaits_type(step))
         step->layout = NULL;
     if (type != TK_UNKNOWN)
         step->reason = TK_AS_ASKED;
 
     if (tk_can_decode(tk_tensor_values(tensor)->type))
-        plan_encoding(p, step, tensor, type, named);
+        plan_encoding(p, step, tensor, type, is_named);
     else if (tk_step_rotates(step) || type != TK_UNKNOWN || must_decode(p, tensor))
         tk_require_decodable(tensor, p->report);
     else if (p->options->type != TK_UNKNOWN && tensor->type == TK_UNKNOWN)
@@ -267,43 +201,54 @@ static bool check_rotation(tk_plan *plan, const tk_header *planned, tk_report *r
 
 static bool quantize(tk_plan *plan, const tk_header *planned, const void *given, tk_report *report)
 {
-    const tk_recipe *recipe = given;
-    const tk_quantize_options *options = &recipe->options;
-    planner p = {recipe, options, planned, options->spare_plain, .report = report};
-    if (!check_rotation(plan, planned, report) ||
-        !(p.ruled = tk_apply_type_rules(&plan->arena, options, planned, report)))
+    const tk_type_request *request = given;
+    const tk_quantize_options *options = &request->options;
+    planner p = {request, options, planned, tk_spares_plain_tensors(planned, options), report};
+    const tk_type_choice *choices = check_rotation(plan, planned, report)
+                                        ? tk_choose_types(plan, planned, request, report)
+                                        : NULL;
+    if (!choices)
         return false;
     if (options->type != TK_UNKNOWN) {
         plan->target = options->type;
         plan->conclude = tk_conclude_quantize;
-        plan->mix = recipe->mix;
+        plan->mix = request->mix;
     }
-    if (recipe->mix)
-        tk_mix_start(&p.mixer, recipe->mix, planned, recipe->has_importance);
-    for (size_t i = 0; i < plan->step_count; i++)
-        p.spares |= has_levels(planned->tensors[i].type);
     warn_of_idle_options(&p);
     for (size_t i = 0; i < plan->step_count; i++)
-        plan_step(&p, &plan->steps[i], &planned->tensors[i]);
+        plan_step(&p, &plan->steps[i], &planned->tensors[i], choices[i]);
     if (!options->allow_requantize)
         warn_of_requantizing(plan, report);
     return true;
 }
 
+bool tk_plan_set_types(tk_plan *plan, const tk_type_request *request, tk_report *report)
+{
+    return tk_plan_apply(plan, quantize, request, report);
+}
+
+bool tk_plan_finish_types(tk_plan *plan, const char *imatrix, tk_report *report)
+{
+    return (!imatrix || tk_plan_weigh(plan, imatrix, report)) &&
+           (plan->adapters.size == 0 || tk_plan_judge_merge(plan, report));
+}
+
 bool tk_plan_quantize(tk_plan *plan, const tk_quantize_options *options, tk_report *report)
 {
-    return tk_plan_recipe(plan, &(tk_recipe){*options}, report);
+    tk_type_request request = {*options, options->mix ? tk_mix_named(options->mix) : NULL};
+    if (options->mix && !request.mix)
+        return TK_FAIL(report, "usage.type", tk_nowhere(),
+                       "'%s' is no mix. Name one such as Q4_K_M, or give a type instead.",
+                       options->mix);
+    if (request.mix)
+        request.options.type = request.mix->type;
+    return tk_plan_set_types(plan, &request, report) &&
+           tk_plan_finish_types(plan, options->imatrix, report);
 }
 
-bool tk_plan_recipe(tk_plan *plan, const tk_recipe *recipe, tk_report *report)
+const char *tk_quantize_name(const tk_quantize_options *options)
 {
-    return tk_plan_apply(plan, quantize, recipe, report);
-}
-
-const char *tk_recipe_name(const tk_recipe *recipe)
-{
-    tk_type type = recipe->options.type;
-    if (recipe->mix && !recipe->options.pure)
-        return recipe->mix->name;
-    return type == TK_UNKNOWN ? "COPY" : tk_type_name(type);
+    if (options->mix && !options->pure)
+        return options->mix;
+    return options->type == TK_UNKNOWN ? "COPY" : tk_type_name(options->type);
 }

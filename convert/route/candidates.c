@@ -1,7 +1,11 @@
-/* Choosing types for a runtime. Each way is planned on a branch of the plan, for its true size. */
+/* Choosing types for a runtime.
+ *
+ * A survey (survey.h) first tells which tensors lie on levels, and the smallest of the runtime's
+ * types that holds those. A candidate is a mix, or a pair of bounds on the types. Each candidate is
+ * planned on a branch of the plan, which gives its true size without reading a weight; its error is
+ * estimated from what its types usually lose. */
 #include "convert/route/route.h"
 
-#include "convert/fold.h"
 #include "convert/plan/planner.h"
 #include "convert/route/survey.h"
 #include "core/bytes.h"
@@ -18,27 +22,27 @@
 
 /* A mix, or the widest types that weights on levels and others may have. TK_UNKNOWN sets no bound.
  */
-typedef struct bounds {
+typedef struct candidate {
     tk_type levels, others;
     const tk_mix *mix;
-} bounds;
+} candidate;
 
 typedef struct chooser {
     tk_plan *plan;
     const tk_goal *goal;
     tk_survey survey;
-    tk_type *types; /* for each step, under the bounds at hand */
+    tk_type *types; /* for each step, of the candidate at hand */
     tk_report *report;
 } chooser;
 
+/* As a bound, TK_UNKNOWN is wider than any type. */
 static bool is_narrower(tk_type type, tk_type other)
 {
-    return type != TK_UNKNOWN && (other == TK_UNKNOWN || tk_type_size(type, TK_MAX_GROUP) <
-                                                             tk_type_size(other, TK_MAX_GROUP));
+    return type != TK_UNKNOWN && (other == TK_UNKNOWN || tk_type_is_narrower(type, other));
 }
 
 /* TK_UNKNOWN leaves it as it is. */
-static tk_type type_under(const chooser *c, bounds b, size_t i)
+static tk_type type_under(const chooser *c, candidate b, size_t i)
 {
     const tk_step *step = &c->plan->steps[i];
     tk_level_fit weights = c->survey.weights[i];
@@ -53,50 +57,39 @@ static tk_type type_under(const chooser *c, bounds b, size_t i)
                                                                                    : type;
 }
 
-/* Its type is the one that most weights change to. */
-static tk_recipe recipe_for(const chooser *c, bounds b)
+/* The file is labelled with the type that most weights change to. */
+static tk_type_request request_for(const chooser *c, candidate b)
 {
-    tk_recipe recipe = c->goal->recipe;
-    recipe.options.allow_requantize = true;
-    recipe.mix = b.mix;
+    tk_type_request request = {c->goal->options, b.mix};
+    request.options.allow_requantize = true;
     if (b.mix) {
-        recipe.options.type = b.mix->type;
-        return recipe;
+        request.options.mix = b.mix->name;
+        request.options.type = b.mix->type;
+        return request;
     }
     uint64_t weights[TK_TYPE_COUNT] = {0};
     for (size_t i = 0; i < c->plan->step_count; i++) {
         tk_type type = c->types[i] = type_under(c, b, i);
         weights[type] += type == TK_UNKNOWN ? 0 : c->plan->steps[i].source->count;
-        recipe.options.type =
-            weights[type] > weights[recipe.options.type] ? type : recipe.options.type;
+        request.options.type =
+            weights[type] > weights[request.options.type] ? type : request.options.type;
     }
-    for (size_t i = 0; !recipe.options.type && i < c->plan->step_count; i++)
+    for (size_t i = 0; !request.options.type && i < c->plan->step_count; i++)
         if (tk_step_makes_weights(&c->plan->steps[i])) /* so that the file's label follows */
-            recipe.options.type = tk_plan_float_type(c->plan);
-    recipe.types = c->types;
-    return recipe;
+            request.options.type = tk_plan_float_type(c->plan);
+    request.types = c->types;
+    return request;
 }
 
-static tk_type commonest_type(const tk_plan *plan)
+static tk_label name_of(const chooser *c, const tk_plan *planned, const tk_type_request *request)
 {
-    uint64_t weights[TK_TYPE_COUNT] = {0};
-    tk_type most = TK_F32;
-    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        weights[step->encoding.type] += step->source->count;
-        most = weights[step->encoding.type] > weights[most] ? step->encoding.type : most;
-    }
-    return most;
-}
-
-static tk_label name_of(const chooser *c, const tk_plan *planned, const tk_recipe *recipe)
-{
-    if (recipe->options.type == TK_UNKNOWN)
-        return tk_label_format("%s", tk_type_name(commonest_type(planned)));
-    for (size_t i = 0; recipe->types && i < c->plan->step_count; i++)
-        if (recipe->types[i] != TK_UNKNOWN && recipe->types[i] != recipe->options.type)
-            return tk_label_format("%s with %s", tk_recipe_name(recipe),
-                                   tk_type_name(recipe->types[i]));
-    return tk_label_format("%s", tk_recipe_name(recipe));
+    if (request->options.type == TK_UNKNOWN)
+        return tk_label_format("%s", tk_type_name(tk_plan_main_type(planned)));
+    for (size_t i = 0; request->types && i < c->plan->step_count; i++)
+        if (request->types[i] != TK_UNKNOWN && request->types[i] != request->options.type)
+            return tk_label_format("%s with %s", tk_quantize_name(&request->options),
+                                   tk_type_name(request->types[i]));
+    return tk_label_format("%s", tk_quantize_name(&request->options));
 }
 
 static double expected_error(const chooser *c, const tk_step *step, tk_level_fit weights)
@@ -110,71 +103,72 @@ static double expected_error(const chooser *c, const tk_step *step, tk_level_fit
     return to == c->survey.smallest ? scales : fmax(scales, tk_usual_ternary_error(to));
 }
 
-static bool plan_way(const chooser *c, tk_plan *plan, bounds b, tk_way *way, tk_report *report)
+static bool plan_candidate(const chooser *c, tk_plan *plan, candidate b, tk_route *route,
+                           tk_report *report)
 {
-    tk_recipe recipe = recipe_for(c, b);
-    tk_header *header = tk_plan_recipe(plan, &recipe, report) &&
+    tk_type_request request = request_for(c, b);
+    tk_header *header = tk_plan_set_types(plan, &request, report) &&
                                 (!plan->conclude || plan->conclude(plan, false, report))
                             ? tk_plan_header(plan, report)
                             : NULL;
-    *way = (tk_way){name_of(c, plan, &recipe)};
+    *route = (tk_route){name_of(c, plan, &request)};
     tk_loss loss = {0};
     for (size_t i = 0; i < plan->step_count; i++) {
         double error = expected_error(c, &plan->steps[i], c->survey.weights[i]);
         loss.error += (double)plan->steps[i].source->count * error * error;
         loss.signal += (double)plan->steps[i].source->count;
     }
-    way->error = tk_relative_error(loss);
-    way->is_exact = loss.error == 0;
-    way->size = header ? tk_header_lay_out(header) : 0;
+    route->error = tk_relative_error(loss);
+    route->is_exact = loss.error == 0;
+    route->size = header ? tk_header_lay_out(header) : 0;
     tk_header_free(header);
     return header != NULL;
 }
 
-/* Only a failure is told, since the way may not be taken. */
-static bool try_way(const chooser *c, bounds b, tk_way *way)
+/* Only a failure is reported, since the candidate may not be taken. */
+static bool try_candidate(const chooser *c, candidate b, tk_route *route)
 {
     tk_report *found = tk_report_begin(c->report);
     tk_plan *branch = found ? tk_plan_branch(c->plan, found) : NULL;
-    bool ok = branch && plan_way(c, branch, b, way, found);
+    bool ok = branch && plan_candidate(c, branch, b, route, found);
     tk_plan_free(branch);
     tk_report_end(ok ? NULL : c->report, found);
     return ok;
 }
 
-typedef struct contest {
-    bounds best;
-    tk_way fitting, smallest;
-} contest;
+typedef struct ranking {
+    candidate best;
+    tk_route fitting, smallest;
+} ranking;
 
-static bool enter(const chooser *c, bounds b, contest *t)
+static bool consider(const chooser *c, candidate b, ranking *t)
 {
-    tk_way way;
-    if (!try_way(c, b, &way))
+    tk_route route;
+    if (!try_candidate(c, b, &route))
         return false;
-    if (!t->smallest.size || way.size < t->smallest.size)
-        t->smallest = way;
-    bool is_better = !t->fitting.size || way.error < t->fitting.error ||
-                     (way.error == t->fitting.error && way.size < t->fitting.size);
-    if (way.size <= c->goal->most_bytes && is_better) {
-        t->fitting = way;
+    if (!t->smallest.size || route.size < t->smallest.size)
+        t->smallest = route;
+    bool is_better = !t->fitting.size || route.error < t->fitting.error ||
+                     (route.error == t->fitting.error && route.size < t->fitting.size);
+    if (route.size <= c->goal->most_bytes && is_better) {
+        t->fitting = route;
         t->best = b;
     }
     return true;
 }
 
 /* A mix spends bits where ordinary weights need them, so it would waste them on levels. */
-static bool choose_within_limit(const chooser *c, bounds *chosen)
+static bool choose_within_limit(const chooser *c, candidate *chosen)
 {
     static const tk_type others[] = {TK_UNKNOWN, TK_Q8_0, TK_Q6_K, TK_Q4_K, TK_Q2_K};
     const tk_type levels[] = {TK_UNKNOWN, c->survey.smallest, TK_Q3_K, TK_Q2_K};
     bool has_levels = c->survey.smallest != TK_UNKNOWN, ok = true;
-    contest t = {0};
+    ranking t = {0};
     for (size_t i = 0; ok && !has_levels && i < tk_mix_count; i++)
-        ok = enter(c, (bounds){.mix = &tk_mixes[i]}, &t);
+        ok = consider(c, (candidate){.mix = &tk_mixes[i]}, &t);
     for (size_t i = 0; ok && i < (has_levels ? TK_COUNT(levels) : 1); i++)
         for (size_t j = 0; ok && j < TK_COUNT(others); j++)
-            ok = enter(c, (bounds){levels[i], others[j]}, &t);
+            ok = consider(c, (candidate){levels[i], others[j]}, &t);
     *chosen = t.best;
     if (!ok || t.fitting.size)
         return ok;
@@ -204,9 +198,9 @@ static bool makes_weights(const tk_plan *plan)
     return false;
 }
 
-static tk_label give_reason(const chooser *c, const tk_way *way)
+static tk_label give_reason(const chooser *c, const tk_route *route)
 {
-    if (c->goal->most_bytes && !way->is_exact)
+    if (c->goal->most_bytes && !route->is_exact)
         return tk_label_format("the most faithful that fits in %s",
                                tk_limit_label(c->goal->most_bytes).text);
     if (unfolds_levels(c->plan))
@@ -214,33 +208,33 @@ static tk_label give_reason(const chooser *c, const tk_way *way)
     if (makes_weights(c->plan))
         return (tk_label){"floats for the weights that change, since it asks for no rounding"};
     return tk_label_format("the smallest form that it runs and that keeps every %s",
-                           way->is_exact ? "value" : "level");
+                           route->is_exact ? "value" : "level");
 }
 
 /* An exact form may be far larger than one that is nearly exact, or that most people use. */
-static bounds smaller_bounds(const tk_plan *plan, const tk_survey *survey)
+static candidate smaller_candidate(const tk_plan *plan, const tk_survey *survey)
 {
     if (survey->smallest == TK_UNKNOWN || makes_weights(plan))
-        return (bounds){.mix = tk_mix_named(USUAL_MIX)};
-    return (bounds){is_narrower(survey->smallest, TK_Q2_K) ? survey->smallest : TK_Q2_K};
+        return (candidate){.mix = tk_mix_named(USUAL_MIX)};
+    return (candidate){is_narrower(survey->smallest, TK_Q2_K) ? survey->smallest : TK_Q2_K};
 }
 
-bool tk_plan_choose_types(tk_plan *plan, const tk_goal *goal, tk_work *work, tk_choice *choice,
-                          tk_report *report)
+bool tk_plan_types_for(tk_plan *plan, const tk_goal *goal, tk_work *work, tk_choice *choice,
+                       tk_report *report)
 {
     chooser c = {plan, goal, .report = report};
-    bounds b = {.mix = unfolds_levels(plan) ? tk_mix_named(USUAL_MIX) : NULL};
+    candidate b = {.mix = unfolds_levels(plan) ? tk_mix_named(USUAL_MIX) : NULL};
     *choice = (tk_choice){0};
     plan->most_bytes = goal->most_bytes;
     if (!(c.types = tk_arena_alloc(&plan->arena, plan->step_count, sizeof *c.types, report)) ||
         !tk_survey_plan(plan, goal->runtime, goal->reads_all, work, &c.survey, report) ||
         !(goal->most_bytes
               ? choose_within_limit(&c, &b)
-              : b.mix || try_way(&c, smaller_bounds(plan, &c.survey), &choice->smaller)) ||
-        !plan_way(&c, plan, b, &choice->way, report))
+              : b.mix || try_candidate(&c, smaller_candidate(plan, &c.survey), &choice->smaller)) ||
+        !plan_candidate(&c, plan, b, &choice->route, report))
         return false;
-    if (choice->smaller.size > choice->way.size / 10 * 9)
+    if (choice->smaller.size > choice->route.size / 10 * 9)
         choice->smaller.size = 0;
-    choice->reason = give_reason(&c, &choice->way);
-    return true;
+    choice->reason = give_reason(&c, &choice->route);
+    return tk_plan_finish_types(plan, goal->options.imatrix, report);
 }

@@ -2,11 +2,11 @@
 
 #include "convert/edit/assign.h"
 #include "convert/edit/edit.h"
-#include "convert/fold.h"
 #include "convert/plan/planner.h"
 #include "convert/repack/repack.h"
 #include "core/report/commands.h"
 #include "model/kind.h"
+#include "ternkit/convert/fold.h"
 #include "verify/check.h"
 #include "verify/runtimes/runtimes.h"
 
@@ -27,7 +27,7 @@ static bool apply_edit(tk_plan *plan, const tk_obstacle *edit, tk_report *report
     return ok;
 }
 
-static void tell_edit(const tk_runtime *runtime, const tk_obstacle *edit, tk_report *report)
+static void report_edit(const tk_runtime *runtime, const tk_obstacle *edit, tk_report *report)
 {
     tk_label done = edit->action == TK_DO_SET
                         ? tk_label_format("the key is set to %s", edit->value.text)
@@ -50,7 +50,7 @@ static bool remove_obstacles(tk_plan *plan, const tk_runtime *runtime, tk_report
             break;
         if (!apply_edit(plan, &obstacle, report))
             return false;
-        tell_edit(runtime, &obstacle, report);
+        report_edit(runtime, &obstacle, report);
     }
     return true;
 }
@@ -103,8 +103,8 @@ static bool check_for(tk_plan *plan, const tk_header *planned, const void *given
     if (support.outcome == TK_OUTCOME_RUNS && *support.reason)
         tk_note(report, "route.recent_build", tk_nowhere(), "The result runs on %s%s.",
                 runtime->title, support.reason);
-    if (support.outcome ==
-        TK_OUTCOME_UNKNOWN) /* of the model itself, which no conversion can change */
+    /* What is still unknown is so of the model itself, and no conversion can change it. */
+    if (support.outcome == TK_OUTCOME_UNKNOWN)
         return tk_object(
             report, plan->allows_errors || !tk_runtime_obstacle(runtime, planned).harms_quietly,
             "runtime.unchecked", tk_nowhere(),
@@ -122,10 +122,10 @@ bool tk_plan_check_for(tk_plan *plan, const tk_runtime *runtime, tk_report *repo
     return tk_plan_apply(plan, check_for, runtime, report);
 }
 
-bool tk_find_named_route(const tk_model *model, const tk_runtime *runtime, tk_route *route,
-                         tk_label *name, tk_report *report)
+bool tk_find_route(const tk_model *model, const tk_runtime *runtime, tk_route *route,
+                   tk_report *report)
 {
-    *route = (tk_route){0};
+    *route = (tk_route){.size = 0};
     if (tk_runtime_support(runtime, model->header).outcome == TK_OUTCOME_UNKNOWN &&
         !*tk_runtime_obstacle(runtime, model->header).subject.text)
         return true; /* no conversion would settle it */
@@ -133,20 +133,11 @@ bool tk_find_named_route(const tk_model *model, const tk_runtime *runtime, tk_ro
     tk_report *refusals = tk_report_begin(report);
     tk_plan *plan = refusals ? tk_plan_new(model, refusals) : NULL;
     if (plan && tk_plan_prepare_for(plan, runtime, refusals) &&
-        tk_plan_choose_types(plan, &(tk_goal){runtime}, &(tk_work){1}, &choice, refusals) &&
-        tk_plan_check_for(plan, runtime, refusals)) {
-        tk_command command = tk_command_for_runtime(runtime->name);
-        *route = (tk_route){command.tool, command.arguments, choice.way.is_exact, choice.way.size};
-        *name = choice.way.name;
-    }
+        tk_plan_types_for(plan, &(tk_goal){runtime}, &(tk_work){1}, &choice, refusals) &&
+        tk_plan_check_for(plan, runtime, refusals))
+        *route = choice.route;
     tk_plan_free(plan);
     bool ok = refusals && !tk_report_blames_environment(refusals);
     tk_report_end(tk_report_quiet(report), refusals);
     return ok;
-}
-
-bool tk_find_route(const tk_model *model, const tk_runtime *runtime, tk_route *route,
-                   tk_report *report)
-{
-    return tk_find_named_route(model, runtime, route, &(tk_label){""}, report);
 }

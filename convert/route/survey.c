@@ -2,6 +2,7 @@
 
 #include "convert/engine/step.h"
 #include "convert/plan/planner.h"
+#include "convert/quantize/choose.h"
 #include "core/bytes.h"
 #include "gguf/provider.h"
 #include "model/names.h"
@@ -26,7 +27,7 @@ bool tk_is_small_already(const tk_runtime *runtime, const tk_step *step, tk_type
 {
     tk_type own = step->encoding.type;
     return !tk_step_makes_weights(step) && tk_runtime_has_type(runtime, own) &&
-           tk_type_size(own, TK_MAX_GROUP) <= tk_type_size(type, TK_MAX_GROUP);
+           !tk_type_is_narrower(type, own);
 }
 
 /* Whether the types alone prove that `to` holds the weights. */
@@ -73,8 +74,10 @@ static bool holds_all(surveyor *s, tk_type type, bool reads_all)
 {
     for (size_t i = 0; i < s->plan->step_count; i++) {
         const tk_step *step = &s->plan->steps[i];
-        if (s->weights[i] != TK_ORDINARY && !tk_is_small_already(s->runtime, step, type) &&
-            try_type(s, step, type, reads_all) < s->weights[i])
+        if (s->weights[i] == TK_ORDINARY || tk_is_small_already(s->runtime, step, type))
+            continue;
+        tk_level_fit fit = try_type(s, step, type, reads_all);
+        if (fit != TK_ON_LEVELS && fit != s->weights[i])
             return false;
     }
     return true;

@@ -1,5 +1,9 @@
 /* All of libternkit. */
+#include <ternkit/convert/adapter.h>
+#include <ternkit/convert/assign.h>
+#include <ternkit/convert/calibrate.h>
 #include <ternkit/convert/edit.h>
+#include <ternkit/convert/export.h>
 #include <ternkit/convert/fold.h>
 #include <ternkit/convert/plan.h>
 #include <ternkit/convert/quantize.h>

@@ -3,7 +3,7 @@
 #include "tests/support/draft.h"
 
 #include "convert/edit/assign.h"
-#include "convert/fold.h"
+#include "ternkit/convert/fold.h"
 
 #define PACK "packs/qwen35-PQ2_0.gguf"
 #define PLAIN "packs/qwen35-unfolded-F32.gguf"

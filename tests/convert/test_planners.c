@@ -4,10 +4,10 @@
 
 #include "convert/edit/assign.h"
 #include "convert/edit/edit.h"
-#include "convert/fold.h"
 #include "convert/quantize/importance.h"
 #include "convert/quantize/quantize.h"
 #include "convert/repack/repack.h"
+#include "ternkit/convert/fold.h"
 #include "ternkit/ternkit.h"
 #include "verify/check.h"
 #include "verify/compare/diff.h"

@@ -2,9 +2,9 @@
  * open again, with its data in order. */
 #include "tests/fuzz/input.h"
 
-#include "convert/fold.h"
 #include "convert/quantize/quantize.h"
 #include "convert/repack/repack.h"
+#include "ternkit/convert/fold.h"
 #include "ternkit/verify/run/run.h"
 #include "verify/check.h"
 #include "verify/numeric/numeric.h"

@@ -1,6 +1,7 @@
 /* Which arrays a checkpoint gets, in what types, and in which shards. */
 #include "convert/export/checkpoint/exporter.h"
 
+#include "convert/quantize/choose.h"
 #include "core/bytes.h"
 #include "core/report/commands.h"
 #include "gguf/names.h"
@@ -90,9 +91,8 @@ static bool shape_step(const tk_folder_export *e, const tk_hyperparameters *m, t
     step->unfold = packed ? (tk_basis){0} : tk_rotation_basis(e->rotation, tensor);
     step->encoding.type = packed                                                    ? packed
                           : tensor->rank == 1 || tk_name_is_elementwise(step->name) ? TK_F32
-                          : e->options.type       ? e->options.type
-                          : tk_type_is_float(own) ? own
-                                                  : TK_F16;
+                          : e->options.type ? e->options.type
+                                            : tk_float_type_for(own);
     return tk_require_decodable(tk_tensor_values(tensor), report) &&
            tk_require_short_rows(tensor, report);
 }

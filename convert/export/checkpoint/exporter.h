@@ -2,7 +2,7 @@
 #ifndef TK_CONVERT_EXPORT_CHECKPOINT_EXPORTER_H
 #define TK_CONVERT_EXPORT_CHECKPOINT_EXPORTER_H
 
-#include "convert/export/checkpoint/checkpoint.h"
+#include "convert/export/export.h"
 #include "convert/plan/planner.h"
 #include "core/io/staging.h"
 #include "formats/archive.h"

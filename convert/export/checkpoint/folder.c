@@ -125,10 +125,12 @@ static bool name_results(tk_folder_export *e)
 bool tk_export_checkpoint(tk_plan *plan, const char *folder, const tk_checkpoint_options *options,
                           const tk_write_options *writing, tk_work *work, tk_report *report)
 {
+    static const tk_write_options defaults = {0};
+    writing = writing ? writing : &defaults;
     tk_output_options output = {writing->replace, writing->no_sync, plan->inputs.data,
                                 plan->inputs.size / sizeof(char *)};
-    tk_folder_export e = {plan, *options, report, &plan->arena,
-                          .staging = {output, may_replace, &e}};
+    tk_folder_export e = {plan, options ? *options : (tk_checkpoint_options){0}, report,
+                          &plan->arena, .staging = {output, may_replace, &e}};
     bool ok = tk_staging_prepare(&e.staging, folder, report) && tk_choose_for_folder(&e) &&
               (writing->dry_run || tk_staging_create(&e.staging, report)) && save_config(&e) &&
               save_tokenizer(&e) && tk_staging_check(&e.staging, report) &&

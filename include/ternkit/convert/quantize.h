@@ -24,9 +24,11 @@ typedef struct tk_quantize_options {
     tk_type embedding_type;
     const tk_type_rule *rules; /* the first that matches a name wins */
     size_t rule_count;
+    const char *mix;     /* in place of `type`: one of llama.cpp's, such as "Q4_K_M" */
+    const char *imatrix; /* the path of an importance matrix to weight the fit by */
 } tk_quantize_options;
 
-/* Chooses each step's encoding. Refuses a model whose rotation has an error. */
+/* Chooses each tensor's type. Refuses a model whose rotation has an error. */
 bool tk_plan_quantize(tk_plan *plan, const tk_quantize_options *options, tk_report *report);
 
 TK_END_API
