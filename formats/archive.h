@@ -42,10 +42,10 @@ tk_framer tk_frame_npz;
 
 /* The size of the headers before an array in an .npz, so that it can be written before the later
  * arrays are known. */
-uint64_t tk_npz_lead(const tk_array *array);
+uint64_t tk_npz_header_size(const tk_array *array);
 
 /* The CRC of an array is the XOR of this over its slices, which may come in any order. */
-uint32_t tk_npz_crc_of_piece(const tk_array *array, uint64_t offset, const void *bytes,
+uint32_t tk_npz_crc_of_slice(const tk_array *array, uint64_t offset, const void *bytes,
                              size_t size);
 
 #endif

@@ -166,14 +166,14 @@ bool tk_frame_npz(tk_archive *archive, json_t *metadata, tk_output *output, tk_r
     return ok && !z.failed;
 }
 
-uint64_t tk_npz_lead(const tk_array *array)
+uint64_t tk_npz_header_size(const tk_array *array)
 {
     return LOCAL_HEADER + strlen(array->name) + strlen(".npy") +
            tk_npy_header_for(tk_npy_dtype(array->type), array->shape, array->rank).size;
 }
 
 /* A CRC is linear, so a slice's share is its own CRC, advanced over the bytes that follow it. */
-uint32_t tk_npz_crc_of_piece(const tk_array *array, uint64_t offset, const void *bytes, size_t size)
+uint32_t tk_npz_crc_of_slice(const tk_array *array, uint64_t offset, const void *bytes, size_t size)
 {
     return (uint32_t)crc32_combine(crc32_z(0, bytes, size), 0,
                                    (z_off_t)(array->size - offset - size));

@@ -127,12 +127,6 @@ const tk_value *tk_header_get_arch(const tk_header *header, const char *suffix)
     return tk_header_get(header, tk_arch_key(header, suffix).text);
 }
 
-uint64_t tk_header_arch_uint(const tk_header *header, const char *suffix, uint64_t fallback)
-{
-    uint64_t number;
-    return tk_value_uint(tk_header_get_arch(header, suffix), &number) ? number : fallback;
-}
-
 uint64_t tk_header_alignment(const tk_header *header)
 {
     uint64_t alignment;

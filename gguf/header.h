@@ -1,4 +1,5 @@
-/* Building and changing headers. The public part is ternkit/gguf/header.h. */
+/* The private part of ternkit/gguf/header.h. Change a header's lists only through these functions.
+ * A change may move the lists, but names and value bytes last as long as the header. */
 #ifndef TK_GGUF_HEADER_H
 #define TK_GGUF_HEADER_H
 
@@ -25,9 +26,6 @@ const tk_tensor *tk_header_tensor_named(const tk_header *header, const tk_value 
 
 /* The value of "ARCH.suffix", for the file's general.architecture. */
 const tk_value *tk_header_get_arch(const tk_header *header, const char *suffix);
-
-/* That value as a number, or `fallback` if it is absent or is none. */
-uint64_t tk_header_arch_uint(const tk_header *header, const char *suffix, uint64_t fallback);
 
 /* general.alignment, or the default if that is absent or unusable. */
 uint64_t tk_header_alignment(const tk_header *header);

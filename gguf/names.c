@@ -146,7 +146,7 @@ bool tk_converts_to(const tk_value *value, const char *type)
     return false;
 }
 
-bool tk_value_holds(const tk_value *text, const tk_value *part)
+bool tk_value_contains(const tk_value *text, const tk_value *part)
 {
     assert(part->size > 0);
     for (size_t at = 0; at + part->size <= text->size; at++)

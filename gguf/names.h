@@ -51,6 +51,6 @@ bool tk_value_is_among(const tk_value *value, const char *words);
 bool tk_converts_to(const tk_value *value, const char *type);
 
 /* Whether the string `text` contains the string `part`, which is not empty. */
-bool tk_value_holds(const tk_value *text, const tk_value *part);
+bool tk_value_contains(const tk_value *text, const tk_value *part);
 
 #endif

@@ -46,7 +46,7 @@ static void add_by_text(tk_end_tokens *set, const tk_header *header, bool needs_
     if (needs_use && !template)
         return;
     for (tk_value rest = items_of(header, TK_KEY_TOKENS), token; tk_value_next(&rest, &token); id++)
-        if (tk_is_end_by_text(&token) && (!needs_use || tk_value_holds(template, &token)))
+        if (tk_is_end_by_text(&token) && (!needs_use || tk_value_contains(template, &token)))
             tk_end_tokens_add(set, id);
 }
 

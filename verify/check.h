@@ -21,10 +21,8 @@ bool tk_check_header_in(const tk_header *header, tk_builds builds, tk_report *re
  * one tk_stats for each tensor, in the header's order; free it with free(). */
 tk_stats *tk_survey_weights(const tk_model *model, tk_stats_depth depth, tk_work *work,
                             tk_report *report);
-bool tk_check_survey(const tk_model *model, const tk_stats *survey, tk_report *report);
 
-/* As tk_check_survey, but with `allows_zeros` the findings about zeros are only warnings. */
-bool tk_check_pruned(const tk_model *model, const tk_stats *survey, bool allows_zeros,
+bool tk_check_survey(const tk_model *model, const tk_stats *survey, bool allows_zeros,
                      tk_report *report);
 
 /* Checks one tensor for NaN, infinity and zeros, which are only warnings if `is_allowed`. */

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-const char *cli_change_name(tk_change change)
+const char *cli_change_name(tk_diff_change change)
 {
     static const char *const names[] = {
         [TK_CHANGE_NONE] = "same",      [TK_CHANGE_REMOVED] = "removed",

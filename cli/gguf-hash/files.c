@@ -7,7 +7,7 @@
 #include "core/system/system.h"
 #include "formats/sums.h"
 #include "gguf/model.h"
-#include "verify/compare/digest.h"
+#include "verify/digest/digest.h"
 
 #include <string.h>
 

@@ -5,7 +5,7 @@
 #include "cli/summary/summary.h"
 #include "core/text/textfile.h"
 #include "formats/checkpoint/open.h"
-#include "verify/compare/manifest.h"
+#include "verify/digest/manifest.h"
 
 #include <string.h>
 
@@ -107,11 +107,11 @@ static void print_outcomes(cli_app *app, const tk_manifest *manifest)
         const char *found = line->outcome == TK_LINE_NO_TENSOR ? NULL : line->found.text;
         if (!app->quiet)
             cli_print(app, "%-8s  %s  %s  -  %s", tk_digest_name(line->kind),
-                      found ? found : line->digest.text, line->subject, words[line->outcome]);
+                      found ? found : line->digest.text, line->target, words[line->outcome]);
         json_t *entry = cli_append_object(list);
         cli_put_uint(entry, "line", line->number);
         cli_put_text(entry, "kind", tk_digest_name(line->kind));
-        cli_put_text(entry, "subject", line->subject);
+        cli_put_text(entry, "subject", line->target);
         cli_put_text(entry, "expected", line->digest.text);
         cli_put_text(entry, "digest", found);
         cli_put_bool(entry, "matches", line->outcome == TK_LINE_MATCHES);

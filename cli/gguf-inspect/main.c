@@ -90,7 +90,7 @@ static bool run(cli_app *app)
         survey = tk_survey_weights(model, depth, &app->work, app->report);
         if (!survey || !tk_arena_adopt(&app->arena, survey, app->report))
             return false;
-        tk_check_survey(model, survey, app->report);
+        tk_check_survey(model, survey, false, app->report);
     }
     return show(app, model, has_weights, survey);
 }

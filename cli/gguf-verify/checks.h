@@ -8,7 +8,7 @@
 #include "cli/app/app.h"
 #include "model/runtimes/builds.h"
 #include "ternkit/verify/run/run.h"
-#include "verify/numeric/numeric.h"
+#include "verify/against/against.h"
 
 /* A file under test, and the settings to test it with. */
 typedef struct cli_tested {

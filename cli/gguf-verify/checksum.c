@@ -6,8 +6,8 @@
 #include "cli/output/json.h"
 #include "core/system/system.h"
 #include "formats/sums.h"
-#include "verify/compare/digest.h"
-#include "verify/compare/hashing.h"
+#include "verify/digest/digest.h"
+#include "verify/digest/hashing.h"
 
 #include <ctype.h>
 #include <string.h>

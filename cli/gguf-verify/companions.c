@@ -21,7 +21,7 @@ const cli_option cli_companion_options[] = {
 static void check_weights(cli_app *app, const tk_model *adapter)
 {
     tk_stats *survey = tk_survey_weights(adapter, TK_STATS_QUICK, &app->work, app->report);
-    if (survey && tk_check_survey(adapter, survey, app->report))
+    if (survey && tk_check_survey(adapter, survey, false, app->report))
         tk_require_trained(adapter->header, cli_has(app, FLAG_ALLOW_ERRORS), app->report);
     free(survey);
 }

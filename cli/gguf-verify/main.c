@@ -53,7 +53,7 @@ static bool check(cli_app *app, cli_tested *tested, tk_stats **survey)
                              app->report);
     if (!*survey)
         return false;
-    tk_check_pruned(model, *survey, cli_has(app, FLAG_ALLOW_ERRORS), app->report);
+    tk_check_survey(model, *survey, cli_has(app, FLAG_ALLOW_ERRORS), app->report);
     return tested->is_companion ||
            (cli_verify_matmuls(app, tested) && cli_verify_run(app, tested) &&
             (tk_report_count(app->report, TK_ERROR) > 0 || cli_check_ambiguities(app, model)));

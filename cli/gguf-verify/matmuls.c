@@ -6,7 +6,8 @@
 #include "cli/output/print.h"
 #include "core/compute/cpu.h"
 #include "gguf/names.h"
-#include "verify/numeric/numeric.h"
+#include "verify/against/against.h"
+#include "verify/kernels/kernels.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -150,13 +151,9 @@ static const double *compare(cli_app *app, const cli_tested *tested,
     size_t count = header->tensor_count;
     tk_mismatch *results = tk_arena_alloc(&app->arena, count, sizeof *results, app->report);
     double *errors = tk_arena_alloc(&app->arena, count, sizeof *errors, app->report);
-    /* To the library, a tolerance of 0 means each type's default, and a negative one means none. */
-    tk_compare_options given = {!cli_has(app, FLAG_TOLERANCE) ? 0
-                                : options->tolerance == 0     ? -1
-                                                              : options->tolerance,
-                                options->quick};
+
     if (!results || !errors ||
-        !tk_compare_models(tested->model, tested->reference, &given, results, &app->work,
+        !tk_compare_models(tested->model, tested->reference, options, results, &app->work,
                            app->report))
         return NULL;
     sum_up(app, tested, options, results);
@@ -187,7 +184,8 @@ static bool write_vectors(cli_app *app, const cli_tested *tested, const char *fo
 
 bool cli_read_matmul_options(cli_app *app, tk_compare_options *options)
 {
-    *options = (tk_compare_options){TK_DEFAULT_TOLERANCE, cli_has(app, FLAG_QUICK)};
+    *options = (tk_compare_options){cli_has(app, FLAG_TOLERANCE), TK_DEFAULT_TOLERANCE,
+                                    cli_has(app, FLAG_QUICK)};
     return cli_requires(app, FLAG_TOLERANCE, FLAG_AGAINST) &&
            cli_real(app, FLAG_TOLERANCE, 0, 1, &options->tolerance) &&
            (cli_has(app, FLAG_VECTORS) || cli_requires(app, FLAG_QUICK, FLAG_AGAINST));

@@ -2,7 +2,7 @@
 
 #include "cli/output/json.h"
 #include "cli/output/print.h"
-#include "verify/compare/digest.h"
+#include "verify/digest/digest.h"
 
 #include <string.h>
 

@@ -64,8 +64,9 @@ bool cli_check_result(cli_app *app, const tk_plan *plan)
     bool ok = found && tk_check_header(planned, found);
     if (found && !ok && !tk_report_blames_environment(found)) {
         const tk_finding *first = tk_report_first_error(found);
-        ok = tk_object(app->report, plan->allows_errors, "convert.errors_remain", first->place,
-                       "The output would have errors. The first: %s", first->message);
+        ok = tk_error_unless_allowed(app->report, plan->allows_errors, "convert.errors_remain",
+                                     first->place, "The output would have errors. The first: %s",
+                                     first->message);
         if (first->cure)
             tk_advise(app->report, "%s", first->cure);
         tk_offer(app->report, plan->model->header->shell_path, TK_DO_VERIFY, NULL, NULL);

@@ -154,6 +154,6 @@ void tk_state_close(tk_state *state, bool keeps)
     if (state->path && keeps)
         tk_handle_close(state->file);
     else if (state->path)
-        tk_lock_file_release(state->path, state->file);
+        tk_unlock_file(state->path, state->file);
     state->path = NULL;
 }

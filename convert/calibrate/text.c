@@ -7,7 +7,7 @@
 #include "core/text/text.h"
 #include "core/text/textfile.h"
 #include "infer/generate.h"
-#include "verify/compare/hashing.h"
+#include "verify/digest/hashing.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -48,7 +48,7 @@ static bool judge_variety(const tk_calibration *c, tk_report *report)
         distinct += !seen[c->text.ids[i]];
     free(seen);
     return distinct >= tk_min(vocabulary, tokens) / DISTINCT_ONE_IN ||
-           tk_object(
+           tk_error_unless_allowed(
                report, c->plan->allows_errors, "calibrate.poor_text", tk_nowhere(),
                "The text has only %zu different tokens, so the weights will suit little else. "
                "Give a more varied one.",

@@ -91,7 +91,7 @@ static void compare_with_donor(const grafting *g)
         const tk_value *ours = tk_header_get(g->before, keys[i].key),
                        *theirs = tk_header_get(g->donor, keys[i].key);
         if (ours && theirs && !tk_value_equal(ours, theirs) && !(i == 0 && borrows))
-            tk_object(
+            tk_error_unless_allowed(
                 g->report, g->plan->allows_errors, "graft.other_model", tk_at_key(keys[i].key),
                 "%s has another %s than the model, so its tensors were trained for another, and "
                 "the result will probably talk nonsense. Graft from an edition of the same model.",

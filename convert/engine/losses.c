@@ -96,7 +96,7 @@ bool tk_judge_losses(const tk_plan *plan, tk_report *report)
                 "to %.2g%%.",
                 s.names.count, tk_plural(s.names.count), 100 * s.error);
     if (find(plan, is_ruined_by_type, &s))
-        ok &= tk_object(
+        ok &= tk_error_unless_allowed(
             report, plan->allows_errors, "convert.ruined", tk_at_tensor(s.worst->name),
             "%s cannot hold the values of %zu tensor%s, which change by up to %.3g%%: %s. "
             "Choose F32 or BF16, which have the range for small values.",

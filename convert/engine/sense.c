@@ -55,16 +55,17 @@ static bool judge(const tk_plan *plan, bool is_whole, tk_report *report)
     if (before->verdict != TK_VERDICT_SENSE && before->verdict != TK_VERDICT_DOUBTFUL)
         return true;
     if (!is_whole)
-        return tk_object(report, plan->allows_errors, "quantize.nonsense", tk_nowhere(),
-                         "One shard does not show whether the rounded model talks sense. Write "
-                         "them all in one run.");
+        return tk_error_unless_allowed(
+            report, plan->allows_errors, "quantize.nonsense", tk_nowhere(),
+            "One shard does not show whether the rounded model talks sense. Write "
+            "them all in one run.");
     if (after->verdict != TK_VERDICT_NONSENSE)
         return true;
-    bool ok = tk_object(report, plan->allows_errors, "quantize.nonsense", tk_nowhere(),
-                        "Rounded so, the model talks nonsense: its perplexity on plain English "
-                        "goes from %s to %s.",
-                        tk_perplexity_label(before->perplexity).text,
-                        tk_perplexity_label(after->perplexity).text);
+    bool ok = tk_error_unless_allowed(
+        report, plan->allows_errors, "quantize.nonsense", tk_nowhere(),
+        "Rounded so, the model talks nonsense: its perplexity on plain English "
+        "goes from %s to %s.",
+        tk_perplexity_label(before->perplexity).text, tk_perplexity_label(after->perplexity).text);
     tk_advise(report, plan->preparation.run
                           ? "Calibrate on more text, with --chunks and --fold, or choose a wider "
                             "type, unless you will train it."

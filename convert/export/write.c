@@ -74,7 +74,7 @@ static bool write_piece(const export_writer *w, tk_array *array, uint64_t offset
                         size_t size, tk_report *report)
 {
     if (w->store->options.format == TK_NPZ)
-        __atomic_fetch_xor(&array->crc, tk_npz_crc_of_piece(array, offset, bytes, size),
+        __atomic_fetch_xor(&array->crc, tk_npz_crc_of_slice(array, offset, bytes, size),
                            __ATOMIC_RELAXED);
     return tk_output_write(w->output, array->position + offset, bytes, size, report);
 }

@@ -101,7 +101,7 @@ bool tk_require_trained(const tk_header *adapter, bool allows_errors, tk_report 
         has_pairs = true;
     }
     return !has_pairs ||
-           tk_object(
+           tk_error_unless_allowed(
                report, allows_errors, "adapter.ignored", tk_nowhere(),
                "The update of every pair in %s is zero. It was saved untrained, or the trainer did "
                "not gather its weights: get it from the trainer's last checkpoint.",

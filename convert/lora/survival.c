@@ -106,7 +106,7 @@ static bool judge(tk_plan *plan, const tk_header *planned, const void *given, tk
             "or accept the loss with --lossy.",
             t.off_levels->name, tk_type_name(t.off_levels->encoding.type), 100 * share);
     return !(share < ENOUGH) ||
-           tk_object(
+           tk_error_unless_allowed(
                report, share >= TOO_LITTLE || plan->allows_errors, "adapter.rounded_away",
                tk_nowhere(),
                "Only about %.0f%% of the update survives the rounding. Keep the adapter apart, and "

@@ -105,7 +105,7 @@ static bool check_for(tk_plan *plan, const tk_header *planned, const void *given
                 runtime->title, support.reason);
     /* What is still unknown is so of the model itself, and no conversion can change it. */
     if (support.outcome == TK_OUTCOME_UNKNOWN)
-        return tk_object(
+        return tk_error_unless_allowed(
             report, plan->allows_errors || !tk_runtime_obstacle(runtime, planned).harms_quietly,
             "runtime.unchecked", tk_nowhere(),
             "Nothing can be promised for %s%s. The result would need a test there.", runtime->title,

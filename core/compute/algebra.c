@@ -99,7 +99,7 @@ static void lock_blas(tk_lock *lock)
 static void unlock_blas(tk_lock *lock)
 {
     if (blas.needs_lock)
-        tk_lock_release(lock);
+        tk_unlock(lock);
 }
 
 #define INT(size) (&(int){(int)(size)})

@@ -50,7 +50,7 @@ bool tk_work_advance(tk_work *work, uint64_t bytes, tk_report *report)
     work->done = tk_min(work->done + bytes, work->total);
     bool go_on = work->progress(work->user, work->stage, work->done, work->total);
     in_callback_of = outer;
-    tk_lock_release(&lock);
+    tk_unlock(&lock);
     return go_on || TK_FAIL(report, "system.interrupted", tk_nowhere(),
                             "Interrupted. No file was written or changed.");
 }

@@ -1,4 +1,7 @@
-/* Input files, pipes and folders. The public part is ternkit/core/file.h. */
+/* Input files, read by position.
+ *
+ * A pipe or a gzip file is a stream: it is copied to a nameless file in $TMPDIR, but only as far
+ * as someone asks with tk_file_reach. Everything else treats the two kinds alike. */
 #ifndef TK_CORE_IO_FILE_H
 #define TK_CORE_IO_FILE_H
 

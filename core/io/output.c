@@ -262,7 +262,7 @@ bool tk_output_commit(tk_output *const *outputs, size_t count, tk_report *report
             tk_folder_sync(output->folder);
     }
     if (count > 1)
-        tk_lock_file_release(outputs[0]->lock, lock);
+        tk_unlock_file(outputs[0]->lock, lock);
     return done == count;
 }
 

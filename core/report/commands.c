@@ -36,18 +36,6 @@ static const tk_command commands[] = {
     [TK_DO_OVERRULE] = {"gguf-edit", "--allow-errors", .writes = true},
 };
 
-/* A tk_command does not own its strings, so each runtime's flag is a literal here. */
-tk_command tk_command_for_runtime(const char *name)
-{
-    static const char *const choices[] = {"--for llama.cpp",     "--for prism",
-                                          "--for llama.cpp-old", "--for llama.cpp-b9222",
-                                          "--for prism-v5",      "--for ollama"};
-    for (size_t i = 0; i < TK_COUNT(choices); i++)
-        if (strcmp(choices[i] + strlen("--for "), name) == 0)
-            return (tk_command){commands[TK_DO_COPY].tool, choices[i], .writes = true};
-    return (tk_command){0};
-}
-
 static const char *output_for(const char *file)
 {
     return strstr(file, "out.gguf") ? "new.gguf" : "out.gguf";

@@ -240,8 +240,8 @@ void tk_note(tk_report *report, const char *code, tk_place place, const char *fo
     va_end(arguments);
 }
 
-bool tk_object(tk_report *report, bool is_allowed, const char *code, tk_place place,
-               const char *format, ...)
+bool tk_error_unless_allowed(tk_report *report, bool is_allowed, const char *code, tk_place place,
+                             const char *format, ...)
 {
     tk_finding finding = {is_allowed ? TK_WARNING : TK_ERROR, code, .place = place,
                           .can_be_allowed = !is_allowed};

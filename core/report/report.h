@@ -79,8 +79,8 @@ bool tk_advise(tk_report *report, const char *format, ...) TK_PRINTF(2);
 
 /* An error that a user may overrule, as for a model that was pruned on purpose. It is only a
  * warning if it `is_allowed`, which is also what this returns. */
-bool tk_object(tk_report *report, bool is_allowed, const char *code, tk_place place,
-               const char *format, ...) TK_PRINTF(5);
+bool tk_error_unless_allowed(tk_report *report, bool is_allowed, const char *code, tk_place place,
+                             const char *format, ...) TK_PRINTF(5);
 
 /* Adds `finding`, but with its message made from `format`. Every string is copied. */
 void tk_report_add(tk_report *report, tk_finding finding, const char *format, ...) TK_PRINTF(3);

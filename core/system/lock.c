@@ -27,7 +27,7 @@ void tk_lock_take(tk_lock *lock, const void *object)
     pthread_mutex_unlock(&mutex);
 }
 
-void tk_lock_release(tk_lock *lock)
+void tk_unlock(tk_lock *lock)
 {
     pthread_mutex_lock(&mutex);
     *find_lock(lock->object) = lock->next;

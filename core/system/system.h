@@ -119,9 +119,9 @@ void tk_path_inherit(const char *path, const tk_status *older);
 
 /* Opens or creates a file, to read and write, and locks it. If another process or thread has the
  * lock, it waits, or without `waits` fails with EBUSY. On a file system without locks it always
- * succeeds. tk_lock_file_release unlocks and removes the file, and accepts TK_NO_HANDLE. */
+ * succeeds. tk_unlock_file unlocks and removes the file, and accepts TK_NO_HANDLE. */
 int tk_lock_file_take(const char *path, bool waits, tk_handle *file);
-void tk_lock_file_release(const char *path, tk_handle file);
+void tk_unlock_file(const char *path, tk_handle file);
 
 /* Maps a file read-only. */
 int tk_handle_map(tk_handle file, size_t size, void **mapping);
@@ -169,7 +169,7 @@ typedef struct tk_lock {
 } tk_lock;
 
 void tk_lock_take(tk_lock *lock, const void *object);
-void tk_lock_release(tk_lock *lock);
+void tk_unlock(tk_lock *lock);
 
 /* Calls `set_up` unless `*is_done`, which starts as false. Other threads wait for it. */
 static inline void tk_run_once(atomic_bool *is_done, void (*set_up)(void))
@@ -181,7 +181,7 @@ static inline void tk_run_once(atomic_bool *is_done, void (*set_up)(void))
     if (!*is_done)
         set_up();
     *is_done = true;
-    tk_lock_release(&lock);
+    tk_unlock(&lock);
 }
 
 #endif

@@ -2,7 +2,6 @@
 #ifndef TK_CORE_TEXT_JSON_H
 #define TK_CORE_TEXT_JSON_H
 
-#include "core/text/json_walk.h"
 #include "core/text/text.h"
 
 #include <jansson.h>

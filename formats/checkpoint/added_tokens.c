@@ -16,8 +16,8 @@ static bool template_has(const tk_draft_vocabulary *v, const char *before, const
     const tk_value *template = tk_header_get(v->c->header, TK_KEY_CHAT_TEMPLATE);
     tk_label text = tk_label_format("%s%.*s%s", before, (int)t->size, t->text, after);
     return template && *text.text &&
-           tk_value_holds(template, &(tk_value){TK_VALUE_STRING, .data = text.text,
-                                                .size = strlen(text.text)});
+           tk_value_contains(template, &(tk_value){TK_VALUE_STRING, .data = text.text,
+                                                   .size = strlen(text.text)});
 }
 
 /* Checks the added tokens that have no row in the embedding. Many checkpoints have a spare one

@@ -80,7 +80,7 @@ static bool read_masters(tk_stored_matrix *m, uint64_t first, size_t count, void
     tk_lock lock;
     tk_lock_take(&lock, m);
     bool ok = m->scale > 0 || find_mean(m, report);
-    tk_lock_release(&lock);
+    tk_unlock(&lock);
     float *weights = rows;
     count *= m->extent.width;
     if (!ok || !tk_region_read(&m->weights, first * m->extent.width, count, weights, report))

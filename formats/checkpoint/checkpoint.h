@@ -5,6 +5,7 @@
 
 #include "core/index.h"
 #include "core/text/json.h"
+#include "core/text/json_walk.h"
 #include "gguf/header.h"
 #include "gguf/model.h"
 #include "model/counterparts.h"

@@ -3,8 +3,8 @@
 
 static bool add_array(tk_trace_writer *w, tk_array array, const void *items, tk_report *report)
 {
-    array.position = w->size + tk_npz_lead(&array);
-    array.crc = tk_npz_crc_of_piece(&array, 0, items, array.size);
+    array.position = w->size + tk_npz_header_size(&array);
+    array.crc = tk_npz_crc_of_slice(&array, 0, items, array.size);
     w->size = array.position + array.size;
     return tk_buffer_append(&w->arrays, &array, sizeof array, report) &&
            tk_output_write(w->output, array.position, items, array.size, report);

@@ -4,6 +4,7 @@
 #include "gguf/names.h"
 #include "hadamard/keys.h"
 #include "model/names.h"
+#include "model/parameters.h"
 
 #include <math.h>
 
@@ -88,7 +89,7 @@ END_TEST
 START_TEST(the_same_basis_stays_folded)
 {
     edit(0, PACK " short.gguf --drop blk.1");
-    ck_assert_uint_eq(tk_header_arch_uint(open_model("short.gguf")->header, "block_count", 0), 1);
+    ck_assert_uint_eq(tk_hyperparameters_read(open_model("short.gguf")->header).layers, 1);
     ck_assert(!is_folded("short.gguf", "blk.1.ffn_up.weight"));
     edit(0, "short.gguf out.gguf --graft " PACK);
     expect_same_file("out.gguf", PACK);
@@ -130,8 +131,8 @@ START_TEST(later_blocks_move_down)
     ck_assert(is_folded("out.gguf", "blk.0.attn_q.weight"));
     ck_assert(!is_folded("out.gguf", "blk.1.attn_q.weight"));
     ck_assert(tk_header_tensor(now, "blk.1.nextn.enorm.weight"));
-    ck_assert_uint_eq(tk_header_arch_uint(now, "block_count", 0), 2);
-    ck_assert_uint_eq(tk_header_arch_uint(now, "nextn_predict_layers", 0), 1);
+    ck_assert_uint_eq(tk_hyperparameters_read(now).layers, 2);
+    ck_assert_uint_eq(tk_hyperparameters_read(now).mtp_layers, 1);
 }
 END_TEST
 

@@ -10,7 +10,7 @@
 #include "ternkit/convert/fold.h"
 #include "ternkit/ternkit.h"
 #include "verify/check.h"
-#include "verify/compare/diff.h"
+#include "verify/diff/diff.h"
 
 #include <math.h>
 

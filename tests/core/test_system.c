@@ -139,7 +139,7 @@ START_TEST(a_lock_file_goes_with_its_lock)
     ck_assert_int_eq(tk_lock_file_take("lock", true, &file), 0);
     ck_assert_int_eq(tk_lock_file_take("lock", false, &(tk_handle){0}), EBUSY);
     ck_assert(file_exists("lock"));
-    tk_lock_file_release("lock", file);
+    tk_unlock_file("lock", file);
     ck_assert(!file_exists("lock"));
 }
 END_TEST

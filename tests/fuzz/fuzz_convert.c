@@ -6,8 +6,8 @@
 #include "convert/repack/repack.h"
 #include "ternkit/convert/fold.h"
 #include "ternkit/verify/run/run.h"
+#include "verify/against/against.h"
 #include "verify/check.h"
-#include "verify/numeric/numeric.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #include "tests/fuzz/input.h"
 
 #include "core/text/textfile.h"
-#include "verify/compare/manifest.h"
+#include "verify/digest/manifest.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -7,7 +7,8 @@
 #include "quant/codec/codec.h"
 #include "quant/codec/interleave.h"
 #include "quant/matmul/products.h"
-#include "verify/numeric/numeric.h"
+#include "verify/against/against.h"
+#include "verify/kernels/kernels.h"
 
 #include <math.h>
 

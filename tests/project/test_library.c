@@ -8,9 +8,10 @@
 #include "core/report/report.h"
 #include "gguf/provider.h"
 #include "ternkit/ternkit.h"
+#include "verify/against/against.h"
 #include "verify/check.h"
-#include "verify/compare/diff.h"
-#include "verify/numeric/numeric.h"
+#include "verify/diff/diff.h"
+#include "verify/kernels/kernels.h"
 
 #include <unistd.h>
 
@@ -56,7 +57,8 @@ START_TEST(zeros_are_the_default_tolerance)
     tk_mismatch results[DRAFT_ROOM];
     expect_ok(tk_compare_models(near, exact, &(tk_compare_options){0}, results, NULL, report));
     ck_assert_uint_eq(tk_report_size(report), 0);
-    expect_ok(tk_compare_models(near, exact, &(tk_compare_options){-1}, results, NULL, report));
+    expect_ok(tk_compare_models(near, exact, &(tk_compare_options){.has_tolerance = true}, results,
+                                NULL, report));
     ck_assert_uint_gt(tk_report_count(report, TK_ERROR), 0);
     run(1, "gguf-verify near.gguf --against " PLAIN " --tolerance 0");
 }

@@ -4,7 +4,7 @@
 
 #include "hadamard/keys.h"
 #include "quant/codec/codec.h"
-#include "verify/compare/manifest.h"
+#include "verify/digest/manifest.h"
 
 #define FOLDED "packs/qwen35-PQ2_0.gguf"
 #define LLAMA "packs/llama-TQ1_0.gguf"

@@ -69,15 +69,15 @@ static void check_zeroed(const tk_tensor *tensor, const tk_stats *stats, bool is
         stats->zeroed < (is_vocabulary ? tensor->size / 4 : 4 * row))
         return;
     uint64_t position = tensor->position + stats->first_zeroed, first = stats->first_zeroed / row;
-    tk_object(report, is_allowed, "weights.zeroed",
-              tk_in_tensor(tensor->name, tensor->provider ? "row" : "byte",
-                           tensor->provider ? first : position),
-              "%s has %s of zero bytes, from %s %" PRIu64 " %s %s. %s a preallocated download "
-              "that was not finished: let it finish, or download the file again.",
-              tensor->name, tk_size_label(stats->zeroed).text, tensor->provider ? "row" : "byte",
-              tensor->provider ? first : position, tensor->provider ? "in" : "of",
-              tk_file_path(tensor->file),
-              certain ? "This is" : "Unless the model was pruned, this is");
+    tk_error_unless_allowed(
+        report, is_allowed, "weights.zeroed",
+        tk_in_tensor(tensor->name, tensor->provider ? "row" : "byte",
+                     tensor->provider ? first : position),
+        "%s has %s of zero bytes, from %s %" PRIu64 " %s %s. %s a preallocated download "
+        "that was not finished: let it finish, or download the file again.",
+        tensor->name, tk_size_label(stats->zeroed).text, tensor->provider ? "row" : "byte",
+        tensor->provider ? first : position, tensor->provider ? "in" : "of",
+        tk_file_path(tensor->file), certain ? "This is" : "Unless the model was pruned, this is");
 }
 
 static bool is_all_zeros(const tk_tensor *tensor, const tk_stats *stats)
@@ -105,10 +105,11 @@ static void check_zeros(const tk_tensor *tensor, const tk_stats *stats, bool is_
     if (is_hole || !is_all_zeros(tensor, stats))
         check_zeroed(tensor, stats, is_allowed, report);
     else
-        tk_object(report, is_allowed, "weights.zero_matrix", tk_at_tensor(tensor->name),
-                  "%s is all zeros, so the model loads and that part of it does nothing. Unless it "
-                  "was pruned, it was lost in a download or a conversion: get the model again.",
-                  tensor->name);
+        tk_error_unless_allowed(
+            report, is_allowed, "weights.zero_matrix", tk_at_tensor(tensor->name),
+            "%s is all zeros, so the model loads and that part of it does nothing. Unless it "
+            "was pruned, it was lost in a download or a conversion: get the model again.",
+            tensor->name);
 }
 
 bool tk_check_damage(const tk_header *header, const tk_tensor *tensor, const tk_stats *stats,
@@ -130,19 +131,15 @@ static void check_levels(const totals *t, bool allows_zeros, tk_report *report)
             "hold it.",
             t->twos, tk_plural(t->twos), t->first_with_twos);
     if ((double)t->zeros > MAX_ZERO_SHARE * (double)t->low_bit)
-        tk_object(report, allows_zeros, "weights.absmax", tk_nowhere(),
-                  "%.0f%% of the low-bit weights are zero, the mark of absmax rounding on a model "
-                  "that was not trained to be ternary. Expect nonsense; get a pack of a ternary "
-                  "model, or a wider type of this one.",
-                  100.0 * (double)t->zeros / (double)t->low_bit);
+        tk_error_unless_allowed(
+            report, allows_zeros, "weights.absmax", tk_nowhere(),
+            "%.0f%% of the low-bit weights are zero, the mark of absmax rounding on a model "
+            "that was not trained to be ternary. Expect nonsense; get a pack of a ternary "
+            "model, or a wider type of this one.",
+            100.0 * (double)t->zeros / (double)t->low_bit);
 }
 
-bool tk_check_survey(const tk_model *model, const tk_stats *survey, tk_report *report)
-{
-    return tk_check_pruned(model, survey, false, report);
-}
-
-bool tk_check_pruned(const tk_model *model, const tk_stats *survey, bool allows_zeros,
+bool tk_check_survey(const tk_model *model, const tk_stats *survey, bool allows_zeros,
                      tk_report *report)
 {
     tk_report *found = tk_report_begin(report);
@@ -182,7 +179,7 @@ tk_stats *tk_survey_weights(const tk_model *model, tk_stats_depth depth, tk_work
 bool tk_check_weights(const tk_model *model, tk_work *work, tk_report *report)
 {
     tk_stats *survey = tk_survey_weights(model, TK_STATS_QUICK, work, report);
-    bool ok = survey && tk_check_survey(model, survey, report);
+    bool ok = survey && tk_check_survey(model, survey, false, report);
     free(survey);
     return ok;
 }

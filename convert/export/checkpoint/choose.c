@@ -244,6 +244,12 @@ static bool choose(tk_plan *plan, const tk_header *planned, const void *given, t
 {
     tk_folder_export *e = (tk_folder_export *)given;
     tk_hyperparameters m = tk_hyperparameters_read(planned);
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        if (tk_step_converts(step))
+            return TK_FAIL(report, "usage.plan", tk_at_tensor(step->name),
+                           "The plan converts %s, and an export takes a plan that only copies. "
+                           "Write the GGUF file first, and export that.",
+                           step->name);
     if (!check_model(e, &m, report) ||
         !(e->rotation = tk_plan_adopt(plan, tk_rotation_read(planned, report), report)))
         return false;

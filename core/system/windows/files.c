@@ -100,7 +100,7 @@ int tk_lock_file_take(const char *path, bool waits, tk_handle *file)
     }
 }
 
-void tk_lock_file_release(const char *path, tk_handle file)
+void tk_unlock_file(const char *path, tk_handle file)
 {
     (void)path;
     if (file != TK_NO_HANDLE)

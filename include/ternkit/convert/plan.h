@@ -1,9 +1,9 @@
 /* The one way to write a file: make a plan, change it, and run it.
  *
- * A new plan copies its model. Planners (convert/quantize/quantize.h, convert/fold.h...) change its
- * keys and its steps, and tk_plan_run does the work, in chunks, on all threads, in constant memory.
- * Each planner goes by the plan as it stands, so two in one plan do what two runs would, except
- * that the weights are rounded only once. */
+ * A new plan copies its model. Planners, which the other headers of this folder declare, change its
+ * keys and what is done to each tensor. tk_plan_run then does the work, on all threads and in
+ * constant memory. Each planner goes by the plan as it stands, so two in one plan do what two runs
+ * would, except that the weights are rounded only once. */
 #ifndef TERNKIT_CONVERT_PLAN_H
 #define TERNKIT_CONVERT_PLAN_H
 

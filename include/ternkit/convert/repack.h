@@ -1,4 +1,4 @@
-/* The planner that changes layouts, and the choice of the fastest. docs/repack.md has the rules. */
+/* The planner that changes layouts. docs/repack.md has the rules. */
 #ifndef TERNKIT_CONVERT_REPACK_H
 #define TERNKIT_CONVERT_REPACK_H
 
@@ -17,7 +17,7 @@ typedef struct tk_layout_choice {
  * "4x8", for every type that has it. */
 bool tk_layout_choice_parse(const char *names, tk_layout_choice *choice, tk_report *report);
 
-/* Sets each step's layout, and notes what stays plain. Fails if layouts were chosen and no tensor
+/* Sets each tensor's layout, and notes what stays plain. Fails if layouts were chosen and no tensor
  * takes any of them. */
 bool tk_plan_repack(tk_plan *plan, const tk_layout_choice *choice, tk_report *report);
 

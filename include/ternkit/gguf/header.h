@@ -1,8 +1,5 @@
-/* A header: keys and tensor entries in their stored order, as read or as planned.
- *
- * Read the fields freely, and change the lists only through these functions. A change may move
- * the lists, but names and value bytes last as long as the header. Where a faulty file repeats a
- * name, both entries are kept and lookups find the first. */
+/* A header: keys and tensor entries in their stored order. Read the fields freely, but change none.
+ * Where a faulty file repeats a name, both entries are kept and lookups find the first. */
 #ifndef TERNKIT_GGUF_HEADER_H
 #define TERNKIT_GGUF_HEADER_H
 

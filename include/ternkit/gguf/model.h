@@ -23,7 +23,7 @@ typedef struct tk_model {
     bool shards_missing;    /* only with `header_only` */
     bool id42_is_ambiguous; /* tensors of id 42 then carry a guess, fit only for display */
     /* NULL for GGUF; else in words, such as "MLX pack". The one shard is then the folder, whose
-     * header has just the keys, and only tk_tensor_read gives a tensor's bytes. */
+     * header has just the keys, and only tk_read_plain_rows gives a tensor's weights. */
     const char *format;
     bool ties_ends; /* a checkpoint's config says so, even if it has saved a head too */
 } tk_model;
@@ -34,7 +34,7 @@ typedef struct tk_open_options {
     bool header_only;
     /* What id 42 means: TK_Q2_0, TK_Q2_0_LEGACY or TK_Q2_0_OXI. TK_UNKNOWN goes by the evidence. */
     tk_type id42;
-    bool id42_yields; /* to clear evidence; for when it may be meant for another file */
+    bool id42_yields; /* clear evidence overrules `id42` without an error */
     bool i2_s_is_arm; /* I2_S has the order of recent ARM builds, which the file does not say */
 } tk_open_options;
 

@@ -1,4 +1,4 @@
-/* One entry of the tensor table, and the way to its stored bytes. */
+/* One entry of the tensor table. */
 #ifndef TERNKIT_GGUF_TENSOR_H
 #define TERNKIT_GGUF_TENSOR_H
 
@@ -10,15 +10,15 @@ TK_BEGIN_API
 /* An order of the bytes other than plain rows, as gguf-repack writes. */
 typedef struct tk_layout tk_layout;
 
-/* Runtimes take rank 4. We read more, so as to say so. */
+/* Runtimes take rank 4. We read higher ranks, so that a check can report them. */
 enum { TK_MAX_RANK = 8 };
 
 typedef struct tk_tensor {
     const char *name;
     uint32_t rank;
-    uint64_t
-        dims[TK_MAX_RANK]; /* dims[0] is contiguous, the input of a matmul; unused ones are 1 */
-    uint64_t count;        /* of weights */
+    /* dims[0] is contiguous, and the input of a matmul. Unused ones are 1. */
+    uint64_t dims[TK_MAX_RANK];
+    uint64_t count; /* of weights */
 
     uint32_t id;             /* the type id as stored */
     tk_type type;            /* of its blocks, whatever the layout */
@@ -31,7 +31,7 @@ typedef struct tk_tensor {
     uint32_t shard;
     bool big_endian;
 
-    /* The library's own. Unless it is NULL, the bytes are not at `position`: use tk_tensor_read. */
+    /* Unless this is NULL, the bytes are not at `position`, and are made as they are read. */
     const struct tk_provider *provider;
     const struct tk_tensor *values; /* the same weights in F32, if `type` itself has no decoder */
 } tk_tensor;

@@ -1,0 +1,60 @@
+/* Two tensors of one shape that should compute the same: how far apart they are, and why. */
+#ifndef TK_VERIFY_AGAINST_PAIR_H
+#define TK_VERIFY_AGAINST_PAIR_H
+
+#include "hadamard/transform.h"
+#include "model/parameters.h"
+#include "verify/against/against.h"
+#include "verify/diff/pair_sweep.h"
+
+#include <math.h>
+
+typedef struct tk_pair {
+    const tk_tensor *tensors[TK_SIDES];
+    tk_basis bases[TK_SIDES];        /* as a runtime would apply them, faulty keys included */
+    const tk_hyperparameters *model; /* the reference's */
+    double tolerance;
+} tk_pair;
+
+/* The tolerance for one row, given the tensor's. It is capped, so that a row of zeros, whose error
+ * is 100%, fails in any type. */
+static inline double tk_row_tolerance(double tolerance)
+{
+    return fmin(TK_ROW_ALLOWANCE * tolerance, fmax(0.9, tolerance));
+}
+
+/* Sets the figures of `result`, from a sample of the rows if `quick`. The tensors have one shape,
+ * and both can be decoded. */
+bool tk_measure_error(tk_pair_sweep *sweep, const tk_pair *pair, bool quick, tk_mismatch *result,
+                      tk_report *report);
+
+/* Estimates the residue: the relative error that the tensors already had before that of `side` was
+ * quantized by rounding to the nearest level. */
+bool tk_measure_residue(const tk_pair *pair, size_t side, double *residue, tk_report *report);
+
+typedef struct tk_diagnosis {
+    tk_cause cause;
+    const char *slip; /* for weights in another order: the mistake and its cure, in words */
+    /* For a wrong rotation: the tensors agree if `side` is read with this block size, and perhaps
+     * with other signs. */
+    size_t side, block;
+    bool other_signs;
+    double amount;     /* the factor or the offset that is the cause; else the ratio of the norms */
+    bool stored_alike; /* the weights agree as they are stored, so only the keys differ */
+    double residue;    /* from tk_measure_residue, if that is what fails the tensor */
+} tk_diagnosis;
+
+/* Finds the cause of a mismatch. The tensors must be decodable, and have equally many weights. If
+ * their shapes differ, the cause is TK_CAUSE_SHAPE, and `slip` is set if they are transposed. */
+bool tk_diagnose_pair(const tk_pair *pair, const tk_mismatch *figures, double tolerance,
+                      tk_diagnosis *diagnosis, tk_report *report);
+
+/* Adds the finding for `count` tensors with one cause, of which this pair is the worst. */
+void tk_report_cause(const tk_header *const headers[TK_SIDES], const tk_pair *pair,
+                     const tk_mismatch *figures, const tk_diagnosis *diagnosis, size_t count,
+                     tk_report *report);
+
+/* Adds an error for each key that makes the same weights compute something else. */
+void tk_compare_keys(const tk_header *tested, const tk_model *reference, tk_report *report);
+
+#endif
