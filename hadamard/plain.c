@@ -1,3 +1,4 @@
+/* Reading rows in the plain basis: decoding, then unfolding. */
 #include "ternkit/hadamard/plain.h"
 
 #include "core/memory.h"

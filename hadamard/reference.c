@@ -1,24 +1,28 @@
+/* The reference kernels. They undo layouts and apply rotations with code of their own, so that a
+ * bug in the fast versions cannot hide by being in both. */
 #include "hadamard/reference.h"
 
 #include "core/bytes.h"
 #include "core/memory.h"
 #include "quant/codec/codec.h"
 
+#include <assert.h>
 #include <math.h>
 
-/* P takes input i + hd·(k + nk·r) to place i + hd·(r + rep·k). This gives the input at a place. */
-static size_t input_at(const tk_basis *basis, size_t place)
+/* P moves input i + hd·(k + nk·r) to position i + hd·(r + rep·k). This gives the input for a
+ * position. */
+static size_t input_at(const tk_basis *basis, size_t position)
 {
     if (basis->repeats < 2)
-        return place;
+        return position;
     size_t nk = basis->key_heads, rep = basis->repeats, hd = basis->width / (nk * rep);
-    size_t i = place % hd, r = place / hd % rep, k = place / hd / rep;
+    size_t i = position % hd, r = position / hd % rep, k = position / hd / rep;
     return i + hd * (k + nk * r);
 }
 
-static double sign_at(const tk_basis *basis, size_t place)
+static double sign_at(const tk_basis *basis, size_t position)
 {
-    return basis->signs ? basis->signs[place] : 1;
+    return basis->signs ? basis->signs[position] : 1;
 }
 
 /* √block × H[r][c] */
@@ -43,6 +47,7 @@ static void add_column(double value, size_t c, size_t block, double *sums)
 void tk_reference_fold(const tk_basis *basis, const float *x, double *folded)
 {
     size_t block = basis->block;
+    assert(!block || (tk_is_power_of_two(block) && basis->width % block == 0));
     for (size_t j = 0; j < basis->width; j++)
         folded[j] = block ? 0 : x[j];
     for (size_t j = 0; block && j < basis->width; j++) {
@@ -54,6 +59,7 @@ void tk_reference_fold(const tk_basis *basis, const float *x, double *folded)
 void tk_reference_unfold(const tk_basis *basis, const float *z, double *plain)
 {
     size_t block = basis->block;
+    assert(!block || (tk_is_power_of_two(block) && basis->width % block == 0));
     for (size_t j = 0; !block && j < basis->width; j++)
         plain[j] = z[j];
     for (size_t j = 0; block && j < basis->width; j++) {
@@ -65,7 +71,7 @@ void tk_reference_unfold(const tk_basis *basis, const float *z, double *plain)
     }
 }
 
-/* The weights, and room for one row of them and for one column. */
+/* The weights, with buffers for one row of them and for one folded column. */
 typedef struct operand {
     const tk_matrix *w;
     tk_basis basis;
@@ -110,7 +116,7 @@ static const float *decode_row(const operand *o, size_t row)
     return o->row;
 }
 
-/* In two sums, since each addition must wait for the last. */
+/* Two sums halve the chain of dependent additions. */
 static double dot(const float *row, const double *column, size_t width)
 {
     double even = 0, odd = 0;
@@ -129,37 +135,13 @@ static void multiply(const operand *o, size_t plane, const float *x, float *y)
         y[r] = (float)dot(decode_row(o, plane * o->w->rows + r), o->column, o->w->width);
 }
 
-static bool require(bool holds, const char *rule, tk_report *report)
-{
-    return holds || TK_FAIL(report, "matmul.shape", tk_nowhere(),
-                            "The shapes do not pair: %s. Give operands that do.", rule);
-}
-
-static bool basis_fits(const tk_basis *b, size_t width)
-{
-    bool whole_heads = b->repeats < 2 || (b->key_heads > 0 && width % b->key_heads == 0 &&
-                                          width / b->key_heads % b->repeats == 0);
-    return b->width == width && tk_is_power_of_two(b->block) && width % b->block == 0 &&
-           whole_heads;
-}
-
 /* The caller frees the arena, even after a failure. */
-static bool prepare(operand *o, const tk_matrix *w, const tk_basis *basis, size_t inputs,
-                    tk_report *report)
+static bool prepare(operand *o, const tk_matrix *w, const tk_basis *basis, tk_report *report)
 {
     *o = (operand){w, basis && basis->block ? *basis : (tk_basis){.width = w->width}};
-    if (!tk_can_decode(w->type) || (w->layout && w->layout->type != w->type))
-        return TK_FAIL(report, "matmul.type", tk_nowhere(),
-                       "There is no reference kernel for %s weights%s. Convert them to F16 first.",
-                       tk_type_name(w->type), w->layout ? " in this layout" : "");
-    return require(inputs == w->width, "a column must be as long as a row", report) &&
-           require(w->width % tk_type_about(w->type)->group == 0, "a row must be whole blocks",
-                   report) &&
-           require(!w->layout || w->rows % w->layout->rows == 0, "a plane must be whole bands",
-                   report) &&
-           require(!o->basis.block || basis_fits(&o->basis, w->width),
-                   "the basis must have the rows' width, in whole blocks and heads", report) &&
-           (o->blocks = tk_arena_alloc(&o->arena, tk_type_size(w->type, w->width), 1, report)) &&
+    assert(o->basis.width == w->width);
+    assert(!w->layout || (w->layout->type == w->type && w->rows % w->layout->rows == 0));
+    return (o->blocks = tk_arena_alloc(&o->arena, tk_type_size(w->type, w->width), 1, report)) &&
            (o->row = tk_arena_alloc(&o->arena, w->width, sizeof *o->row, report)) &&
            (o->column = tk_arena_alloc(&o->arena, w->width, sizeof *o->column, report));
 }
@@ -167,11 +149,10 @@ static bool prepare(operand *o, const tk_matrix *w, const tk_basis *basis, size_
 bool tk_reference_matmul(const tk_matrix *w, const tk_basis *basis, const tk_batch *x, float *y,
                          tk_report *report)
 {
+    assert(x->width == w->width);
+    assert(x->planes[0] % w->planes[0] == 0 && x->planes[1] % w->planes[1] == 0);
     operand o;
-    bool ok = prepare(&o, w, basis, x->width, report) &&
-              require(w->planes[0] && x->planes[0] % w->planes[0] == 0 && w->planes[1] &&
-                          x->planes[1] % w->planes[1] == 0,
-                      "the activations' planes must be multiples of the weights'", report);
+    bool ok = prepare(&o, w, basis, report);
     for (size_t c = 0; ok && c < x->columns * x->planes[0] * x->planes[1]; c++) {
         size_t x2 = c / x->columns % x->planes[0], x3 = c / x->columns / x->planes[0];
         size_t w2 = x2 / (x->planes[0] / w->planes[0]), w3 = x3 / (x->planes[1] / w->planes[1]);
@@ -181,28 +162,18 @@ bool tk_reference_matmul(const tk_matrix *w, const tk_basis *basis, const tk_bat
     return ok;
 }
 
-static bool all_below(const int32_t *ids, size_t count, size_t limit)
-{
-    for (size_t i = 0; i < count; i++)
-        if (ids[i] < 0 || (size_t)ids[i] >= limit)
-            return false;
-    return true;
-}
-
 bool tk_reference_experts(const tk_matrix *w, const tk_basis *basis, const tk_batch *x,
                           const int32_t *ids, size_t used, float *y, tk_report *report)
 {
+    assert(x->width == w->width && w->planes[1] == 1 && x->planes[1] == 1);
+    assert(x->columns == 1 || x->columns == used);
     operand o;
-    size_t routes = x->planes[0] * used;
-    bool ok = prepare(&o, w, basis, x->width, report) &&
-              require(w->planes[1] == 1 && x->planes[1] == 1,
-                      "a routed product has no fourth dimension", report) &&
-              require(x->columns == 1 || x->columns == used,
-                      "a token has one input, or one for each of its experts", report) &&
-              require(all_below(ids, routes, w->planes[0]), "each id must name an expert", report);
-    for (size_t route = 0; ok && route < routes; route++) {
-        size_t token = route / used, column = token * x->columns + route % x->columns;
-        multiply(&o, (size_t)ids[route], x->values + column * x->width, y + route * w->rows);
+    size_t outputs = x->planes[0] * used;
+    bool ok = prepare(&o, w, basis, report);
+    for (size_t output = 0; ok && output < outputs; output++) {
+        assert((size_t)ids[output] < w->planes[0]);
+        size_t token = output / used, column = token * x->columns + output % x->columns;
+        multiply(&o, (size_t)ids[output], x->values + column * x->width, y + output * w->rows);
     }
     tk_arena_free(&o.arena);
     return ok;
@@ -211,11 +182,11 @@ bool tk_reference_experts(const tk_matrix *w, const tk_basis *basis, const tk_ba
 bool tk_reference_lookup(const tk_matrix *w, const tk_basis *basis, const int32_t *ids,
                          size_t count, float *rows, tk_report *report)
 {
+    assert(w->planes[0] == 1 && w->planes[1] == 1);
     operand o;
-    bool ok = prepare(&o, w, basis, w->width, report) &&
-              require(w->planes[0] == 1 && w->planes[1] == 1, "a table has one plane", report) &&
-              require(all_below(ids, count, w->rows), "each id must name a row", report);
+    bool ok = prepare(&o, w, basis, report);
     for (size_t i = 0; ok && i < count; i++) {
+        assert((size_t)ids[i] < w->rows);
         tk_reference_unfold(&o.basis, decode_row(&o, (size_t)ids[i]), o.column);
         for (size_t j = 0; j < w->width; j++)
             rows[i * w->width + j] = (float)o.column[j];

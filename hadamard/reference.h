@@ -1,12 +1,13 @@
 /* Reference kernels: what a runtime must compute, written to be read and not to be fast.
+ * gguf-verify checks the fast kernels against them.
  *
- * They take the operands of quant/matmul/matmul.h and give outputs of the same dims, for any type
- * that tk_can_decode, in any layout. Sums are in double precision, and activations are never
- * rounded. The rotation comes from the definition of the matrix, and shares no code with
- * hadamard/transform.h; it takes width × block steps for each column.
+ * They take the operands of <ternkit/quant/matmul.h> and give outputs of the same dims, for any
+ * type that tk_can_decode, in any layout. Sums are in double precision, and activations are never
+ * quantized. The rotation follows the definition of the matrix, shares no code with transform.c,
+ * and takes width × block steps for each column.
  *
- * `basis` is that of the weights, or NULL for the plain one. Shapes that do not pair fail with
- * "matmul.shape", and other types with "matmul.type". */
+ * `basis` is that of the weights, or NULL for the plain one. The caller must give shapes that match
+ * and ids that are in range, so these fail only for lack of memory. */
 #ifndef TK_HADAMARD_REFERENCE_H
 #define TK_HADAMARD_REFERENCE_H
 

@@ -1,8 +1,14 @@
+/* Folding and unfolding rows with the fast Walsh-Hadamard transform: log₂(block) stages of
+ * butterflies, each of which replaces two values with their sum and their difference. The signs are
+ * applied as the kernel loads or stores, so only the reordering of heads needs a pass of its
+ * own. */
 #include "hadamard/transform.h"
 
+#include "core/bytes.h"
 #include "core/system/system.h"
 #include "hadamard/kernels.h"
 
+#include <assert.h>
 #include <math.h>
 #include <string.h>
 
@@ -34,7 +40,7 @@ void tk_transforms_fill(tk_transforms *transforms, tk_features features)
         transforms->transform = tk_transform_avx512;
 #elif defined(__aarch64__)
     if (features & TK_FEATURE_NEON)
-        tk_transforms_add_neon(transforms);
+        transforms->transform = tk_transform_neon;
 #else
     (void)features;
 #endif
@@ -52,6 +58,7 @@ static void transform_row(const float *in, const float *before, size_t width, si
 {
     static atomic_bool once;
     tk_run_once(&once, fill_active);
+    assert(tk_is_power_of_two(block) && width % block == 0);
     float scale = (float)(1 / sqrt((double)block));
     for (size_t at = 0; at < width; at += block)
         active.transform(in + at, before ? before + at : NULL, block, scale,
@@ -68,9 +75,10 @@ static bool permutes(const tk_basis *basis)
     return basis->block > 0 && basis->repeats > 1 && basis->key_heads > 1;
 }
 
-/* Takes a row as a table of heads, `rows` by `columns`, and transposes it. */
+/* Views a row as a matrix of heads, `rows` by `columns`, and transposes it. */
 static void transpose_heads(const float *in, size_t width, size_t rows, size_t columns, float *out)
 {
+    assert(in && out && width % (rows * columns) == 0);
     size_t head = width / (rows * columns);
     for (size_t r = 0; r < rows; r++)
         for (size_t c = 0; c < columns; c++)

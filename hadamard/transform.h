@@ -1,4 +1,4 @@
-/* The private part of ternkit/hadamard/transform.h. */
+/* Helpers for rotations, beyond the public <ternkit/hadamard/transform.h>. */
 #ifndef TK_HADAMARD_TRANSFORM_H
 #define TK_HADAMARD_TRANSFORM_H
 

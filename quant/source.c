@@ -1,3 +1,13 @@
+/* Reading ranges of a tensor, and sweeping over whole tensors.
+ *
+ * A reader owns two buffers. tk_tensor_read fills the first with little-endian blocks from
+ * whichever file holds them. For plain rows, that is the result. An interleaved layout mixes the
+ * bytes of several rows, so the range is widened to whole bands, and deinterleaved into the second
+ * buffer.
+ *
+ * A sweep has a reader for each thread, and hands out chunks small enough to stay in the L2 cache
+ * from the read to the end of the visit. Memory thus does not grow with the tensor. Chunks are
+ * whole blocks and whole bands, so nothing is read twice. */
 #include "quant/source.h"
 
 #include "core/bytes.h"
@@ -9,8 +19,8 @@
 #include <stdlib.h>
 
 enum {
-    CHUNK_BYTES = 1 << 19, /* large beside the cost of a system call, and small beside L2 */
-    SAMPLE_WEIGHTS = 1 << 14,
+    CHUNK_BYTES = 1 << 19,    /* enough to amortize a system call, and well within L2 */
+    SAMPLE_WEIGHTS = 1 << 14, /* in a chunk, when a sweep only samples */
 };
 
 struct tk_reader {
@@ -28,7 +38,7 @@ tk_reader *tk_reader_new(tk_report *report)
     return tk_alloc(1, sizeof(tk_reader), report);
 }
 
-static void release(tk_reader *reader)
+static void free_buffers(tk_reader *reader)
 {
     tk_buffer_free(&reader->stored);
     tk_buffer_free(&reader->plain);
@@ -37,7 +47,7 @@ static void release(tk_reader *reader)
 void tk_reader_free(tk_reader *reader)
 {
     if (reader)
-        release(reader);
+        free_buffers(reader);
     free(reader);
 }
 
@@ -71,7 +81,8 @@ static const uint8_t *read_stored(tk_reader *reader, const tk_tensor *tensor, ui
     return ok ? bytes : NULL;
 }
 
-/* Reads the bands that the range touches, and returns its place in them. */
+/* Reads and deinterleaves the bands that the range touches, and returns the range's start in
+ * them. */
 static const uint8_t *read_interleaved(tk_reader *reader, const tk_tensor *tensor, uint64_t first,
                                        size_t count, tk_report *report)
 {
@@ -142,7 +153,7 @@ tk_sweep *tk_sweep_new(tk_work *work, tk_report *report)
 void tk_sweep_free(tk_sweep *sweep)
 {
     for (size_t i = 0; sweep && i < TK_MAX_THREADS; i++)
-        release(&sweep->readers[i]);
+        free_buffers(&sweep->readers[i]);
     free(sweep);
 }
 
@@ -151,7 +162,7 @@ unsigned tk_sweep_workers(const tk_sweep *sweep)
     return tk_work_threads(sweep->work);
 }
 
-static size_t common_multiple(size_t a, size_t b)
+static size_t least_common_multiple(size_t a, size_t b)
 {
     size_t x = a, y = b;
     while (y != 0) {
@@ -164,9 +175,9 @@ static size_t common_multiple(size_t a, size_t b)
 
 static size_t chunk_weights(const tk_tensor *tensor, tk_cut cut)
 {
-    size_t unit = common_multiple(tk_type_about(tensor->type)->group, tk_max(cut.unit, 1));
+    size_t unit = least_common_multiple(tk_type_about(tensor->type)->group, tk_max(cut.unit, 1));
     if (tensor->layout && tensor->dims[0] <= TK_MAX_ROW)
-        unit = common_multiple(unit, tensor->dims[0] * tensor->layout->rows);
+        unit = least_common_multiple(unit, tensor->dims[0] * tensor->layout->rows);
     uint64_t bytes = tk_type_size(tensor->type, TK_MAX_GROUP);
     if (cut.widest != TK_UNKNOWN)
         bytes = tk_max(bytes, tk_type_size(cut.widest, TK_MAX_GROUP));
@@ -175,19 +186,19 @@ static size_t chunk_weights(const tk_tensor *tensor, tk_cut cut)
     return tk_max(wanted - wanted % unit, unit);
 }
 
-typedef struct pass {
+typedef struct sweep_job {
     tk_sweep *sweep;
     const tk_tensor *tensor;
-    size_t weights; /* in a chunk */
-    uint64_t stride;
+    size_t weights;  /* in a chunk */
+    uint64_t stride; /* 1 to visit every chunk, 2 for every other, and so on */
     bool counts_as_work;
     tk_visitor *visit;
     void *context;
-} pass;
+} sweep_job;
 
 static bool visit_chunk(void *context, uint64_t item, unsigned worker, tk_report *report)
 {
-    const pass *p = context;
+    const sweep_job *p = context;
     tk_chunk chunk = {
         .tensor = p->tensor, .first = item * p->stride * p->weights, .worker = worker};
     chunk.count = tk_min(p->weights, p->tensor->count - chunk.first);
@@ -203,7 +214,7 @@ bool tk_sweep_tensor(tk_sweep *sweep, const tk_tensor *tensor, tk_cut cut, tk_vi
 {
     if (tensor->count == 0)
         return true;
-    pass p = {sweep, tensor, chunk_weights(tensor, cut), 1, cut.samples == 0, visit, context};
+    sweep_job p = {sweep, tensor, chunk_weights(tensor, cut), 1, cut.samples == 0, visit, context};
     uint64_t chunks = tk_divide_up(tensor->count, p.weights);
     if (cut.samples)
         p.stride = tk_divide_up(chunks, cut.samples);

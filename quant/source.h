@@ -1,4 +1,8 @@
-/* The private part of ternkit/quant/source.h. */
+/* The one way to read a tensor. It hides the shard, the byte order and the interleaved layout.
+ *
+ * Weights are numbered through the whole tensor, row after row. A range is `count` weights from
+ * `first`; both must be multiples of the type's group, or the read fails with "usage.range". The
+ * weights come as they are stored, folded or not; tk_read_plain_rows also unfolds them. */
 #ifndef TK_QUANT_SOURCE_H
 #define TK_QUANT_SOURCE_H
 
@@ -14,10 +18,11 @@ enum { TK_MAX_ROW = 1 << 20 };
 const void *tk_read_blocks(tk_reader *reader, const tk_tensor *tensor, uint64_t first, size_t count,
                            tk_report *report);
 
+/* The range as floats, for a tensor that can be decoded. */
 bool tk_read_floats(tk_reader *reader, const tk_tensor *tensor, uint64_t first, size_t count,
                     float *weights, tk_report *report);
 
-/* For low-bit tensors only; see tk_unpack. */
+/* The range as tk_unpack gives it. Fails unless the tensor has a low-bit type. */
 bool tk_read_levels(tk_reader *reader, const tk_tensor *tensor, uint64_t first, size_t count,
                     int8_t *levels, uint16_t *scales, tk_report *report);
 
@@ -32,15 +37,16 @@ typedef struct tk_chunk {
     const tk_tensor *tensor;
     uint64_t first;
     size_t count;
-    const void *blocks; /* as from tk_read_blocks */
+    const void *blocks; /* as from tk_read_blocks, valid during the visit */
     unsigned worker;    /* below tk_sweep_workers(), and unique among running visits */
 } tk_chunk;
 
 typedef bool tk_visitor(void *context, const tk_chunk *chunk, tk_report *report);
 
+/* How a sweep cuts a tensor into chunks. All zeros is the default. */
 typedef struct tk_cut {
     size_t unit;    /* chunks hold a multiple of this many weights; 0 for just whole blocks */
-    tk_type widest; /* a type that the visitor turns whole chunks into, which shortens them */
+    tk_type widest; /* chunks are short enough to stay in cache as this type too */
     size_t samples; /* if not 0, visit only this many small chunks, spread over the tensor */
 } tk_cut;
 
@@ -48,8 +54,9 @@ tk_sweep *tk_sweep_new(tk_work *work, tk_report *report);
 void tk_sweep_free(tk_sweep *sweep);
 unsigned tk_sweep_workers(const tk_sweep *sweep);
 
-/* Visits the chunks of a tensor of known type, in no set order. The cuts do not depend on the
- * number of threads. Unless it samples, it advances the work by the tensor's size. */
+/* Calls `visit` on the chunks of a tensor of known type, in parallel and in no set order. The
+ * chunks do not depend on the number of threads. Unless it samples, it adds the size of the tensor
+ * to the progress of the work. */
 bool tk_sweep_tensor(tk_sweep *sweep, const tk_tensor *tensor, tk_cut cut, tk_visitor *visit,
                      void *context, tk_report *report);
 

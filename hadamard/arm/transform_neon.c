@@ -6,8 +6,9 @@
 
 enum { LANES = 4, VECTORS = 8 };
 
-/* Times ±1 is exact, so the fused operation is a plain sum. */
-TK_INLINE float32x4_t mix_lanes(float32x4_t v)
+/* The butterflies between the lanes of one vector. Multiplying by ±1 is exact, so each fused
+ * multiply-add rounds just as a sum or a difference does. */
+TK_INLINE float32x4_t butterflies_in_vector(float32x4_t v)
 {
     v = vfmaq_f32(vrev64q_f32(v), v, (float32x4_t){1, -1, 1, -1});
     return vfmaq_f32(vextq_f32(v, v, 2), v, (float32x4_t){1, 1, -1, -1});
@@ -18,7 +19,8 @@ TK_INLINE float32x4_t times_signs(float32x4_t v, const float *signs, size_t at)
     return signs ? vmulq_f32(v, vld1q_f32(signs + at)) : v;
 }
 
-/* Mixes `count` vectors that lie `stride` apart, throughout the block, then scales them. */
+/* Does the butterflies among `count` vectors that lie `stride` apart, all through the block, and
+ * scales the results. */
 TK_INLINE void pass(const float *in, const float *before, size_t size, size_t stride, size_t count,
                     float scale, const float *after, float *out)
 {
@@ -28,7 +30,7 @@ TK_INLINE void pass(const float *in, const float *before, size_t size, size_t st
 #pragma GCC unroll 8
             for (size_t i = 0; i < count; i++) {
                 v[i] = times_signs(vld1q_f32(in + at + i * stride), before, at + i * stride);
-                v[i] = stride == LANES ? mix_lanes(v[i]) : v[i];
+                v[i] = stride == LANES ? butterflies_in_vector(v[i]) : v[i];
             }
 #pragma GCC unroll 3
             for (size_t bit = 1; bit < count; bit *= 2) {
@@ -48,8 +50,8 @@ TK_INLINE void pass(const float *in, const float *before, size_t size, size_t st
     }
 }
 
-static void transform(const float *in, const float *before, size_t size, float scale,
-                      const float *after, float *out)
+void tk_transform_neon(const float *in, const float *before, size_t size, float scale,
+                       const float *after, float *out)
 {
     size_t done = LANES * VECTORS;
     if (size <= done) {
@@ -66,9 +68,4 @@ static void transform(const float *in, const float *before, size_t size, float s
         pass(out, NULL, size, done, 4, scale, after, out);
     else
         pass(out, NULL, size, done, 2, scale, after, out);
-}
-
-void tk_transforms_add_neon(tk_transforms *transforms)
-{
-    transforms->transform = transform;
 }

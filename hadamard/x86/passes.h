@@ -1,13 +1,13 @@
-/* The Walsh-Hadamard transform in passes. The first does the stages that fit in eight registers;
- * each later one does up to four more, so 1024 points take two.
+/* The Walsh-Hadamard transform in few passes over memory. The first pass does all the stages that
+ * fit in eight vectors, and each later one does up to four more, so 1024 points take two.
  *
- * Include it after a version of quant/simd/lanes.h, with mix_lanes for the stages inside a vector,
- * and NARROWER as the kernel for blocks that are too small. */
+ * Include it after a version of quant/simd/lanes.h. First define butterflies_in_vector, for the
+ * stages inside one vector, and NARROWER, as the kernel for blocks that are too small. */
 #include "quant/simd/vectors.h"
 
 enum { FIRST_PASS = 8 * LANES, MOST_VECTORS = 16 };
 
-KERNEL TK_INLINE void mix_vectors(floats *v, size_t count)
+KERNEL TK_INLINE void butterflies_across(floats *v, size_t count)
 {
 #pragma GCC unroll 4
     for (size_t distance = 1; distance < count; distance *= 2) {
@@ -31,16 +31,17 @@ KERNEL TK_INLINE void first_pass(const float *in, const float *before, size_t si
             v[i] = load(in + at + LANES * i);
             if (before)
                 v[i] *= load(before + at + LANES * i);
-            v[i] = mix_lanes(v[i]);
+            v[i] = butterflies_in_vector(v[i]);
         }
-        mix_vectors(v, 8);
+        butterflies_across(v, 8);
 #pragma GCC unroll 8
         for (size_t i = 0; i < 8; i++)
             store(out + at + LANES * i, v[i]);
     }
 }
 
-/* Mixes `count` vectors that lie `stride` apart, for each column of one run, and scales them. */
+/* Does the butterflies among `count` vectors that lie `stride` apart, for a run of count × stride
+ * values, and scales the results. */
 KERNEL TK_INLINE void later_pass(float *run, size_t stride, size_t count, float scale,
                                  const float *after)
 {
@@ -49,7 +50,7 @@ KERNEL TK_INLINE void later_pass(float *run, size_t stride, size_t count, float 
 #pragma GCC unroll 16
         for (size_t i = 0; i < count; i++)
             v[i] = load(run + at + stride * i);
-        mix_vectors(v, count);
+        butterflies_across(v, count);
 #pragma GCC unroll 16
         for (size_t i = 0; i < count; i++) {
             v[i] *= splat(scale);
@@ -76,7 +77,7 @@ KERNEL TK_INLINE void transform(const float *in, const float *before, size_t siz
         for (size_t at = 0; at < size; at += 8 * done)
             later_pass(out + at, done, 8, 1, NULL);
 
-    /* Published packs use 1024, and constants save a tenth there. */
+    /* Published models use blocks of 1024, where constant strides save a tenth of the time. */
     if (size == 1024 && !after)
         later_pass(out, FIRST_PASS, 1024 / FIRST_PASS, scale, NULL);
     else if (size == 1024)

@@ -10,7 +10,7 @@ static inline int8x16_t to_levels(uint8x16_t codes)
 /* Four vectors of levels, lowest bits first, to bytes of two-bit codes. */
 static inline uint8x16_t join_codes(int8x16x4_t levels)
 {
-    int8x16_t sum = vaddq_s8(levels.val[0], vdupq_n_s8(85)); /* 1 more in each place */
+    int8x16_t sum = vaddq_s8(levels.val[0], vdupq_n_s8(85)); /* levels to codes: 1 in each field */
     sum = vmlaq_s8(sum, levels.val[1], vdupq_n_s8(4));
     sum = vmlaq_s8(sum, levels.val[2], vdupq_n_s8(16));
     return vreinterpretq_u8_s8(vmlaq_s8(sum, levels.val[3], vdupq_n_s8(64)));
@@ -22,8 +22,8 @@ static inline int8x16x4_t split_codes(uint8x16_t bytes)
                           to_levels(take_codes(bytes, 2)), to_levels(take_codes(bytes, 3))}};
 }
 
-static inline void unpack_pairs(size_t group, const uint8_t *in, size_t blocks, int8_t *levels,
-                                uint16_t *scales)
+static inline void unpack_two_bit(size_t group, const uint8_t *in, size_t blocks, int8_t *levels,
+                                  uint16_t *scales)
 {
     for (size_t b = 0; b < blocks; b++) {
         scales[b] = tk_load16(in);
@@ -33,8 +33,8 @@ static inline void unpack_pairs(size_t group, const uint8_t *in, size_t blocks, 
     }
 }
 
-static inline void pack_pairs(size_t group, const int8_t *levels, const uint16_t *scales,
-                              size_t blocks, uint8_t *out)
+static inline void pack_two_bit(size_t group, const int8_t *levels, const uint16_t *scales,
+                                size_t blocks, uint8_t *out)
 {
     for (size_t b = 0; b < blocks; b++) {
         tk_store16(out, scales[b]);
@@ -46,22 +46,22 @@ static inline void pack_pairs(size_t group, const int8_t *levels, const uint16_t
 
 static void unpack_pq2_0(const uint8_t *in, size_t blocks, int8_t *levels, uint16_t *scales)
 {
-    unpack_pairs(128, in, blocks, levels, scales);
+    unpack_two_bit(128, in, blocks, levels, scales);
 }
 
 static void pack_pq2_0(const int8_t *levels, const uint16_t *scales, size_t blocks, uint8_t *out)
 {
-    pack_pairs(128, levels, scales, blocks, out);
+    pack_two_bit(128, levels, scales, blocks, out);
 }
 
 static void unpack_q2_0(const uint8_t *in, size_t blocks, int8_t *levels, uint16_t *scales)
 {
-    unpack_pairs(64, in, blocks, levels, scales);
+    unpack_two_bit(64, in, blocks, levels, scales);
 }
 
 static void pack_q2_0(const int8_t *levels, const uint16_t *scales, size_t blocks, uint8_t *out)
 {
-    pack_pairs(64, levels, scales, blocks, out);
+    pack_two_bit(64, levels, scales, blocks, out);
 }
 
 static void unpack_oxi(const uint8_t *in, size_t blocks, int8_t *levels, uint16_t *scales)

@@ -1,4 +1,4 @@
-/* Small steps that the NEON files share. */
+/* Helpers that the NEON files share. */
 #ifndef TK_QUANT_ARM_NEON_H
 #define TK_QUANT_ARM_NEON_H
 
@@ -59,7 +59,8 @@ static inline uint8x16_t take_codes(uint8x16_t bytes, size_t n)
     return vandq_u8(vshlq_u8(bytes, vdupq_n_s8((int8_t)(-2 * (int)n))), vdupq_n_u8(3));
 }
 
-/* The base-3 digit on top of each byte times its power of 3. The halving sum is ¾ of a byte. */
+/* The leading base-3 digit of each byte × its power of 3, modulo 256. That digit is 3 × byte >> 8;
+ * the halving add gives ¾ × byte without overflow, which leaves a shift by 6. */
 static inline uint8x16_t take_digits(uint8x16_t bytes, uint8x16_t powers)
 {
     bytes = vmulq_u8(bytes, powers);
@@ -68,7 +69,7 @@ static inline uint8x16_t take_digits(uint8x16_t bytes, uint8x16_t powers)
 
 /* Adds four rows' integer sums for one block to their totals. */
 TK_INLINE float32x4_t add_block(tk_format format, float32x4_t totals, int32x4_t sums,
-                                float32x4_t scales, const tk_rounded *x)
+                                float32x4_t scales, const tk_q8_block *x)
 {
     if (format != TK_FORMAT_Q8_0)
         sums = vaddq_s32(sums, vdupq_n_s32(x->bias[0]));

@@ -1,15 +1,19 @@
-/* The matmul kernels in NEON. quant/matmul/products.c defines what they compute.
+/* The matmul kernels in NEON. quant/matmul/products.h explains bands and quads, and products.c
+ * there defines the results.
  *
- * A vector holds one quad of each of four rows, so a band is two halves. The file that includes
- * this says how to multiply: `row_sums` starts as zeros, add_quad adds the products with one quad
- * of the activations, and total_of gives the four rows' sums. */
+ * A vector holds one quad from each of four rows, so a band is handled in two halves. One set of
+ * functions unpacks a block, and either stores its quads for GEMM or multiplies them at once for
+ * GEMV. A "word" here is four stored bytes of a row.
+ *
+ * The including file supplies the multiplication: the type row_sums starts as zeros, add_quad adds
+ * the products of one vector of quads, and total_of gives the four rows' sums in 32 bits. */
 #include "quant/arm/neon.h"
 #include "quant/matmul/products.h"
 
 enum { HALF = TK_BAND / 2 };
 
-/* Four rows of a band, at one block, and where their quads go as they are unpacked: into a strip,
- * or straight into GEMV's sums. */
+/* One block of the four rows from `row`, and where its unpacked quads go: into `quads` if it
+ * `stores`, and otherwise, times `values`, into `sums`. */
 typedef struct half_block {
     tk_format format;
     bool interleaved, stores;
@@ -28,7 +32,7 @@ TK_INLINE void emit(half_block *h, size_t quad, uint8x16_t codes)
             add_quad(h->format, h->sums[quad % 2], vreinterpretq_s8_u8(codes), h->values, quad);
 }
 
-/* 16 bytes from each of four plain rows, as four vectors with a word of every row. */
+/* Loads 16 bytes from each of four plain rows, so that words[i] has word i of every row. */
 TK_INLINE void transpose_words(const uint8_t *from, size_t row_size, uint8x16_t words[4])
 {
     uint32x4_t rows[HALF];
@@ -64,7 +68,7 @@ TK_INLINE void unpack_words(half_block *h, const uint8_t *block, size_t row_size
     }
 }
 
-/* Two rounds of an 8x2 layout, as a word of every row. */
+/* The 8x2 layout has two bytes of each row in turn. This joins two such rounds into words. */
 TK_INLINE uint8x16_t join_rounds(const half_block *h, const uint8_t *block, size_t first,
                                  size_t second)
 {
@@ -96,7 +100,7 @@ TK_INLINE void unpack_digits(half_block *h, const uint8_t *block, size_t row_siz
     emit(h, 31, take_digits(twice, vreinterpretq_u8_u32(vdupq_n_u32(0x1B1B0909))));
 }
 
-/* Returns the scales. */
+/* Unpacks block `b` of the four rows, and returns their scales. */
 TK_INLINE float32x4_t unpack_half(half_block *h, const tk_band *band, size_t b)
 {
     tk_format_info info = tk_format_about(h->format);
@@ -121,7 +125,7 @@ TK_INLINE void gemv(tk_format format, bool interleaved, const tk_band *band, con
 {
     float32x4_t totals[2] = {vld1q_f32(sums), vld1q_f32(sums + HALF)};
     for (size_t b = 0; b < band->blocks; b++) {
-        const tk_rounded *x = tk_rounded_at(column, format, b);
+        const tk_q8_block *x = tk_q8_block_at(column, format, b);
         tk_prefetch_block(band, format, b);
 #pragma GCC unroll 2
         for (size_t i = 0; i < 2; i++) {
@@ -135,25 +139,26 @@ TK_INLINE void gemv(tk_format format, bool interleaved, const tk_band *band, con
     vst1q_f32(sums + HALF, totals[1]);
 }
 
-TK_INLINE void spread(tk_format format, bool interleaved, const tk_band *band, tk_strip *strip)
+TK_INLINE void unpack_band(tk_format format, bool interleaved, const tk_band *band,
+                           tk_unpacked_band *unpacked)
 {
     size_t quads = tk_format_about(format).group / 4;
     for (size_t b = 0; b < band->blocks; b++) {
         tk_prefetch_block(band, format, b);
         for (size_t row = 0; row < TK_BAND; row += HALF) {
-            half_block h = {format, interleaved, true, row, strip->quads + b * quads};
-            vst1q_f32(strip->scales[b] + row, unpack_half(&h, band, b));
+            half_block h = {format, interleaved, true, row, unpacked->quads + b * quads};
+            vst1q_f32(unpacked->scales[b] + row, unpack_half(&h, band, b));
         }
     }
 }
 
-/* One block of one strip. */
-TK_INLINE void gemm_block(tk_format format, const tk_strip *strip, size_t b,
-                          const tk_rounded *const x[TK_GEMM_COLUMNS], tk_tile_sums *sums,
+/* Multiplies block `b` of one band by all the columns. */
+TK_INLINE void gemm_block(tk_format format, const tk_unpacked_band *unpacked, size_t b,
+                          const tk_q8_block *const x[TK_GEMM_COLUMNS], tk_tile_sums *sums,
                           size_t first_row)
 {
     size_t group = tk_format_about(format).group;
-    const int8_t *codes = (const int8_t *)strip->quads + b * group * TK_BAND;
+    const int8_t *codes = (const int8_t *)unpacked->quads + b * group * TK_BAND;
     row_sums tile[TK_GEMM_COLUMNS * 2] = {0};
     for (size_t j = 0; j < group; j += 16) {
 #pragma GCC unroll 4
@@ -168,19 +173,19 @@ TK_INLINE void gemm_block(tk_format format, const tk_strip *strip, size_t b,
     for (size_t i = 0; i < TK_GEMM_COLUMNS * 2; i++) {
         float *totals = sums[i / 2] + first_row + i % 2 * HALF;
         vst1q_f32(totals, add_block(format, vld1q_f32(totals), total_of(format, tile[i]),
-                                    vld1q_f32(strip->scales[b] + i % 2 * HALF), x[i / 2]));
+                                    vld1q_f32(unpacked->scales[b] + i % 2 * HALF), x[i / 2]));
     }
 }
 
-TK_INLINE void gemm(tk_format format, const tk_strip *strips, size_t blocks,
+TK_INLINE void gemm(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
                     const void *const *columns, tk_tile_sums *sums)
 {
     for (size_t b = 0; b < blocks; b++) {
-        const tk_rounded *x[TK_GEMM_COLUMNS];
+        const tk_q8_block *x[TK_GEMM_COLUMNS];
         for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
-            x[c] = tk_rounded_at(columns[c], format, b);
+            x[c] = tk_q8_block_at(columns[c], format, b);
         for (size_t s = 0; s < TK_GEMM_BANDS; s++)
-            gemm_block(format, &strips[s], b, x, sums, s * TK_BAND);
+            gemm_block(format, &unpacked[s], b, x, sums, s * TK_BAND);
     }
 }
 

@@ -1,5 +1,5 @@
-/* The matmul kernels for NEON without the dot product. Each byte of a quad has a 16-bit sum of its
- * own, except in Q8_0, whose products need 32 bits and are added in pairs. */
+/* The matmul kernels for NEON without sdot. Each byte of a quad has its own 16-bit accumulator.
+ * Q8_0's sums need 32 bits, so its products are added in pairs. */
 #include "quant/arm/neon.h"
 #include "quant/matmul/products.h"
 

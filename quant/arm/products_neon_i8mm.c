@@ -1,4 +1,4 @@
-/* GEMM for NEON with i8mm: one instruction multiplies eight weights of two rows by two columns. */
+/* GEMM for NEON with i8mm, where smmla multiplies eight weights of two rows by two columns. */
 #include "quant/arm/neon.h"
 #include "quant/matmul/instance.h"
 
@@ -9,10 +9,10 @@ enum { ROW_PAIRS = TK_BAND / 2, COLUMN_PAIRS = TK_GEMM_COLUMNS / 2 };
 /* In assembly, because some compilers hide the intrinsic unless the whole file may use it. */
 #define SMMLA(sums, a, b) __asm__("smmla %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b))
 
-/* Makes each two quads of the band into eight weights of each row. */
-static void pair_quads(tk_strip *strip, size_t count)
+/* Interleaves each pair of quads, so that eight weights of a row are adjacent, as smmla needs. */
+static void pair_quads(tk_unpacked_band *unpacked, size_t count)
 {
-    uint32_t *quads = (uint32_t *)strip->quads;
+    uint32_t *quads = (uint32_t *)unpacked->quads;
     for (size_t j = 0; j < count; j += 8, quads += 2 * TK_BAND) {
         uint32x4x2_t upper = {{vld1q_u32(quads), vld1q_u32(quads + TK_BAND)}};
         uint32x4x2_t lower = {{vld1q_u32(quads + 4), vld1q_u32(quads + TK_BAND + 4)}};
@@ -22,12 +22,12 @@ static void pair_quads(tk_strip *strip, size_t count)
 }
 
 /* A vector of the tile has two rows of one column, then of the next. */
-KERNEL TK_INLINE void gemm_block(tk_format format, const tk_strip *strip, size_t b,
-                                 const tk_rounded *const x[TK_GEMM_COLUMNS], tk_tile_sums *sums,
+KERNEL TK_INLINE void gemm_block(tk_format format, const tk_unpacked_band *unpacked, size_t b,
+                                 const tk_q8_block *const x[TK_GEMM_COLUMNS], tk_tile_sums *sums,
                                  size_t first_row)
 {
     size_t group = tk_format_about(format).group;
-    const int8_t *codes = (const int8_t *)strip->quads + b * group * TK_BAND;
+    const int8_t *codes = (const int8_t *)unpacked->quads + b * group * TK_BAND;
     int32x4_t tile[COLUMN_PAIRS][ROW_PAIRS] = {0};
     for (size_t j = 0; j < group; j += 8, codes += 8 * TK_BAND) {
 #pragma GCC unroll 8
@@ -46,30 +46,26 @@ KERNEL TK_INLINE void gemm_block(tk_format format, const tk_strip *strip, size_t
                                : vcombine_s32(vget_low_s32(upper), vget_low_s32(lower));
         float *totals = sums[c] + first_row + row;
         vst1q_f32(totals, add_block(format, vld1q_f32(totals), four,
-                                    vld1q_f32(strip->scales[b] + row), x[c]));
+                                    vld1q_f32(unpacked->scales[b] + row), x[c]));
     }
 }
 
-KERNEL TK_INLINE void gemm(tk_format format, const tk_strip *strips, size_t blocks,
+KERNEL TK_INLINE void gemm(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
                            const void *const *columns, tk_tile_sums *sums)
 {
     for (size_t b = 0; b < blocks; b++) {
-        const tk_rounded *x[TK_GEMM_COLUMNS];
+        const tk_q8_block *x[TK_GEMM_COLUMNS];
         for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
-            x[c] = tk_rounded_at(columns[c], format, b);
+            x[c] = tk_q8_block_at(columns[c], format, b);
         for (size_t s = 0; s < TK_GEMM_BANDS; s++)
-            gemm_block(format, &strips[s], b, x, sums, s * TK_BAND);
+            gemm_block(format, &unpacked[s], b, x, sums, s * TK_BAND);
     }
 }
 
-GEMM(gemm_128, TK_FORMAT_PQ2_0)
-GEMM(gemm_64, TK_FORMAT_Q2_0)
-GEMM(gemm_q8_0, TK_FORMAT_Q8_0)
+ALL_GEMMS(gemm)
 
 void tk_products_add_neon_i8mm(tk_products *products)
 {
     products->arrange = pair_quads;
-    products->integer[TK_FORMAT_PQ2_0].gemm = products->integer[TK_FORMAT_PTQ1_0].gemm = gemm_128;
-    products->integer[TK_FORMAT_Q2_0].gemm = gemm_64;
-    products->integer[TK_FORMAT_Q8_0].gemm = gemm_q8_0;
+    add_gemms(products);
 }

@@ -1,21 +1,24 @@
 /* ggml's formats with 256 weights in a block, in plain C that compilers vectorize.
  *
- * Each has fp16 factors `d` (and `m`) for the block, and a small integer scale `s` (and offset
- * `o`) for each slice of 16 or 32 weights. The order of the multiplications is ggml's. */
+ * A block (ggml's super-block) has an fp16 factor `d`, and perhaps `m` (dmin). Each slice
+ * (sub-block) of 16 or 32 weights has a small integer scale `s`, and perhaps an offset `o` (min).
+ * Decoding multiplies in ggml's order, to give its bits. The store functions pack what the search
+ * in quant/search/ has chosen. */
 #include "quant/codec/block32.h"
 #include "quant/codec/half.h"
 #include "quant/search/grids.h"
 
-/* Some bits of each of a row of numbers, cut into planes: `run` bytes hold in their lowest `bits`
- * bits those of `run` numbers, in their next bits those of the next `run`, and so on; then come
- * the next bytes. */
+/* Where some bits of an array of small integers are stored. The lowest `bits` bits of `run`
+ * consecutive bytes belong to the first `run` integers, their next bits to the next `run`, and so
+ * on. When those bytes are full, the next `run` bytes follow. */
 typedef struct field {
     size_t at; /* in the block */
     size_t bits, run;
     size_t shift; /* where the bits belong in a number */
 } field;
 
-/* A number's low bits, and its high bits, if any. */
+/* An array of integers whose low bits, and any high bits, are stored apart, as in ggml's ql and
+ * qh. */
 typedef struct numbers {
     field low, high;
 } numbers;

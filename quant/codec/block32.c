@@ -99,7 +99,8 @@ static void decode_q4_1(const uint8_t *in, size_t blocks, float *weights)
 /* 32 fifth bits, then the nibbles. */
 TK_INLINE void load_five_bits(const uint8_t *restrict bytes, uint8_t *restrict q)
 {
-    /* Each of eight bytes takes one bit from a copy of them all, and carries it to its top. */
+    /* Copy a byte of fifth bits eight times, and keep bit n in copy n. Adding 0x7F then sets the
+     * top bit of each copy that is not zero. */
     for (size_t i = 0; i < 4; i++) {
         uint64_t bits = bytes[i] * UINT64_C(0x0101010101010101) & 0x8040201008040201;
         uint64_t nibbles = tk_load64(bytes + 4 + 8 * (i % 2)) >> 4 * (i / 2) & 0x0F0F0F0F0F0F0F0F;
@@ -146,6 +147,7 @@ static void decode_q5_1(const uint8_t *in, size_t blocks, float *weights)
     }
 }
 
+/* The search subtracts its offset and Q5_1 adds it, so `m` changes sign. */
 static void store_q5_1(const tk_codes *c, size_t blocks, uint8_t *out)
 {
     for (size_t b = 0; b < blocks; b++, out += 24) {
@@ -165,7 +167,7 @@ static void decode_iq4_nl(const uint8_t *in, size_t blocks, float *weights)
     }
 }
 
-/* Q4_0 has the same shape. */
+/* This stores Q4_0 too, whose bytes are laid out in the same way. */
 static void store_iq4_nl(const tk_codes *c, size_t blocks, uint8_t *out)
 {
     for (size_t b = 0; b < blocks; b++, out += 18) {

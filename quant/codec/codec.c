@@ -1,7 +1,10 @@
+/* Fills the table of codec kernels for this CPU, and decodes, unpacks and packs through it. */
 #include "quant/codec/kernels.h"
 
 #include "core/bytes.h"
 #include "core/system/system.h"
+
+#include <assert.h>
 
 void tk_codecs_fill(tk_codecs *codecs, tk_features features)
 {
@@ -65,11 +68,13 @@ int tk_top_level(tk_type type)
 
 void tk_unpack(tk_type type, const void *blocks, size_t count, int8_t *levels, uint16_t *scales)
 {
+    assert(tk_type_is_low_bit(type) && count % tk_type_about(type)->group == 0);
     tk_codecs_get()->unpack[type](blocks, count / tk_type_about(type)->group, levels, scales);
 }
 
 void tk_pack(tk_type type, const int8_t *levels, const uint16_t *scales, size_t count, void *blocks)
 {
+    assert(tk_codecs_get()->pack[type] && count % tk_type_about(type)->group == 0);
     tk_codecs_get()->pack[type](levels, scales, count / tk_type_about(type)->group, blocks);
 }
 
@@ -77,6 +82,7 @@ void tk_decode(tk_type type, const void *blocks, size_t count, float *weights)
 {
     const tk_codecs *codecs = tk_codecs_get();
     size_t group = tk_type_about(type)->group;
+    assert(tk_can_decode(type) && count % group == 0);
     if (codecs->decode[type]) {
         codecs->decode[type](blocks, count / group, weights);
         return;

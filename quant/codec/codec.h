@@ -1,4 +1,10 @@
-/* The private part of ternkit/quant/codec.h. */
+/* Blocks in memory, to and from floats and levels.
+ *
+ * A "group" is the weights of one block, which share its scale. A "level" is a weight divided by
+ * that scale. The low-bit types are those whose levels are at most -1, 0, +1 and +2.
+ *
+ * Every `count` is in weights, and is a multiple of the group of each type involved. No pointer
+ * needs any alignment beyond its own type's. Results are the same on every CPU. */
 #ifndef TK_QUANT_CODEC_CODEC_H
 #define TK_QUANT_CODEC_CODEC_H
 
@@ -17,11 +23,12 @@ void tk_decode(tk_type type, const void *blocks, size_t count, float *weights);
  * A weight is level × scale. */
 void tk_unpack(tk_type type, const void *blocks, size_t count, int8_t *levels, uint16_t *scales);
 
-/* The reverse, for a low-bit type that tk_can_encode, or for Q8_0 or Q4_0. The type must hold
- * every level given. */
+/* The reverse of tk_unpack, for a low-bit type that tk_can_encode, or for Q8_0 or Q4_0. The type
+ * must be able to hold every level given. */
 void tk_pack(tk_type type, const int8_t *levels, const uint16_t *scales, size_t count,
              void *blocks);
 
+/* Why a block cannot be converted exactly. */
 typedef enum tk_misfit {
     TK_MISFIT_NON_FINITE, /* a scale is NaN or infinite */
     TK_MISFIT_LEVEL_TWO,  /* the target has no +2 */
@@ -30,21 +37,20 @@ typedef enum tk_misfit {
     TK_MISFIT_COUNT
 } tk_misfit;
 
-/* For each kind: how many blocks do not fit, and the first weight of the first. They are blocks
- * of the target for TK_MISFIT_SCALES, and of the source otherwise. */
+/* For each reason, how many blocks do not fit, and the first weight of the first such block. The
+ * blocks are those of the target for TK_MISFIT_SCALES, and of the source otherwise. */
 typedef struct tk_misfits {
     uint64_t count[TK_MISFIT_COUNT];
     uint64_t first[TK_MISFIT_COUNT];
 } tk_misfits;
 
-/* Moves levels and scale bits from a low-bit type to any type that tk_pack takes, changing no
- * value. Groups split freely, and join where one scale serves them all. Returns false, with
- * `out` unusable, if some block does not fit. It adds those to `misfits`, which starts as zeros,
- * counting weights from `first`. */
+/* Converts a low-bit type exactly to any type that tk_pack takes. If some blocks do not fit, it
+ * returns false, leaves `out` unusable, and adds them to `misfits`, which the caller has zeroed.
+ * `first` is the index of the first weight in its tensor, for the positions in `misfits`. */
 bool tk_transcode(tk_type from, const void *blocks, size_t count, tk_type to, void *out,
                   uint64_t first, tk_misfits *misfits);
 
-/* Sums of squares: of what encoding changed, and of the weights. */
+/* The squared error of an encoding, and the sum of the squared weights. */
 typedef struct tk_loss {
     double error;
     double signal;
@@ -53,11 +59,14 @@ typedef struct tk_loss {
 /* sqrt(error / signal), and 0 if nothing was lost. */
 double tk_relative_error(tk_loss loss);
 
-/* Encodes floats as any type that tk_can_encode. All methods but absmax and absmean keep a group
- * exact if it lies on the type's levels; otherwise only low-bit types heed the method. K-quants
- * keep the levels of ternary weights, and round only their scales. `importance` is NULL, or one
- * positive factor per weight for its squared error. If a weight is not finite or is too large for
- * the type, the returned error is not finite and `blocks` is unusable. */
+/* Encodes floats as any type that tk_can_encode, and returns the loss, unweighted. `importance` is
+ * NULL, or one positive factor per weight for its squared error, as from an imatrix. If a weight is
+ * not finite or is too large for the type, the error is not finite and `blocks` is unusable.
+ *
+ * All methods but absmax and absmean keep a group exact if it lies on the type's levels; beyond
+ * that, only low-bit types heed the method. K-quants keep the levels of ternary weights, and round
+ * only their scales. TK_METHOD_EXACT judges what is noise against all the weights given, so give it
+ * one row at a time. TK_METHOD_ABSMEAN takes its mean over all of them too. */
 tk_loss tk_encode(tk_type type, tk_method method, const float *weights, const float *importance,
                   size_t count, void *blocks);
 

@@ -1,4 +1,19 @@
-/* From floats to blocks: choosing each group's levels and scale, and measuring what that loses. */
+/* Encoding floats as blocks, a tile at a time, and measuring what that loses.
+ *
+ * Ternary models are often published as floats, and must come back with their own levels. So,
+ * unless the method is absmax or absmean, each group is first tested for lying exactly on the
+ * levels of the type. The other groups are treated according to the type:
+ *
+ * - A low-bit type follows the method. "Best" and "four-level" take the least-squares scale from
+ *   fit.c. "Exact" expects weights that were ternary until float rounding blurred them, as
+ *   unfolding does: it takes the largest magnitude as level ±1 or +2, rounds by that, and refits
+ *   the scale. A group that was all zeros comes out of unfolding as faint noise, and is made zeros
+ *   again.
+ * - Q8_0 and Q4_0 use ggml's reference encoder, or for Q4_0 with importance, the search.
+ * - K-quants and their relatives use the search of search/blocks.h, which has its own test for
+ *   ternary weights.
+ *
+ * The loss is measured by decoding the result, unless the kernel that encoded it already knows. */
 #include "quant/codec/kernels.h"
 
 #include "quant/codec/block32.h"
@@ -6,16 +21,20 @@
 #include "quant/codec/half.h"
 #include "quant/search/grids.h"
 
-/* These are shares of squared magnitude. Float rounding stays under the first. A group is mere
- * noise if no levels come within the second, and it is under the third of its row. */
-#define ROUNDING_AT_MOST 1e-4F
-#define NOISE_MISFIT_AT_LEAST 0.04F
-#define NOISE_SHARE_AT_MOST 1e-4
+#include <assert.h>
+
+/* Fractions of a sum of squares. A group that is ternary but for float rounding loses at most
+ * MAX_ROUNDING_LOSS. A group is noise if its best levels lose at least MIN_NOISE_LOSS, and it holds
+ * at most MAX_NOISE_ENERGY of its row. */
+#define MAX_ROUNDING_LOSS 1e-4F
+#define MIN_NOISE_LOSS 0.04F
+#define MAX_NOISE_ENERGY 1e-4
 
 /* Under this, a sum of squares in single precision may have lost terms to underflow. */
-#define SINGLE_SQUARES_AT_LEAST 1e-20
+#define MIN_FLOAT_SQUARES 1e-20
 
-#define ABSMEAN_AT_LEAST 1e-5F
+/* BitNet's own lower limit. */
+#define MIN_ABSMEAN_SCALE 1e-5F
 
 typedef struct encoder {
     const tk_codecs *codecs;
@@ -24,13 +43,13 @@ typedef struct encoder {
     size_t group;
     const float *row; /* all the weights given */
     size_t row_count;
-    double row_signal; /* their squares; negative until needed */
+    double row_signal; /* the sum of their squares; negative until it is needed */
     float mean;        /* for absmean */
     _Alignas(64) int8_t levels[TK_TILE];
     uint16_t scales[TK_TILE_GROUPS];
 } encoder;
 
-/* A group, as the functions below take it. */
+/* One group's inputs, and where its levels and its fp16 scale go. */
 typedef struct group_view {
     const float *weights;
     const float *importance;
@@ -56,7 +75,8 @@ static void round_to_scale(const encoder *e, group_view g, float scale, int top)
                       g.levels);
 }
 
-/* A quick look that rules out most groups: levels allow two magnitudes besides zero. */
+/* Rules out most groups from their first four weights: levels allow only two magnitudes besides
+ * zero, and one is twice the other. */
 static bool may_be_exact(const float *weights)
 {
     float low = INFINITY, high = 0;
@@ -68,8 +88,8 @@ static bool may_be_exact(const float *weights)
     return high <= low || high == 2 * low;
 }
 
-/* Takes a group that lies exactly on the type's levels. */
-static bool take_exact(const encoder *e, group_view g)
+/* If a group lies exactly on the type's levels, sets its levels and scale and returns true. */
+static bool try_exact(const encoder *e, group_view g)
 {
     double signal = 0;
     if (!may_be_exact(g.weights))
@@ -78,14 +98,14 @@ static bool take_exact(const encoder *e, group_view g)
         return true;
     if (tk_top_level(e->type) < 2)
         return false;
-    float again[TK_MAX_GROUP];
+    float decoded[TK_MAX_GROUP];
     round_to_scale(e, g, e->codecs->peak(g.weights, e->group) / 2, 2);
-    e->codecs->expand(g.levels, g.scale, e->group, 1, again);
-    return e->codecs->distance(g.weights, again, e->group).error == 0;
+    e->codecs->expand(g.levels, g.scale, e->group, 1, decoded);
+    return e->codecs->distance(g.weights, decoded, e->group).error == 0;
 }
 
-/* Takes the levels that `trial` gives, and the least-squares scale for them. Returns the share
- * of the group's squares that is lost. */
+/* Rounds the weights by the scale `trial`, then sets the least-squares scale for those levels.
+ * Returns the squared error as a fraction of the group's sum of squares. */
 static float try_scale(const encoder *e, group_view g, float trial, int top)
 {
     tk_moments m = e->codecs->assign(g.weights, e->group, 1 / trial, top, g.levels);
@@ -93,30 +113,30 @@ static float try_scale(const encoder *e, group_view g, float trial, int top)
     return 1 - m.cross * m.cross / (m.levels * m.weights);
 }
 
-static bool is_noise(encoder *e, group_view g, double misfit)
+static bool is_noise(encoder *e, group_view g, double lost)
 {
-    if (misfit < NOISE_MISFIT_AT_LEAST)
+    if (lost < MIN_NOISE_LOSS)
         return false;
     if (e->row_signal < 0)
         e->row_signal = e->codecs->distance(e->row, e->row, e->row_count).signal;
     return e->codecs->distance(g.weights, g.weights, e->group).signal <=
-           NOISE_SHARE_AT_MOST * e->row_signal;
+           MAX_NOISE_ENERGY * e->row_signal;
 }
 
 /* Finds the levels of a group that float rounding has blurred. Its peak is level ±1, or +2. */
-static void snap(encoder *e, group_view g)
+static void recover_levels(encoder *e, group_view g)
 {
     float peak = e->codecs->peak(g.weights, e->group);
     if (tk_half_from_float(fabsf(peak)) == 0) {
         make_zero(e, g);
         return;
     }
-    float misfit = try_scale(e, g, fabsf(peak), 1);
-    if (misfit > ROUNDING_AT_MOST && tk_top_level(e->type) == 2) {
+    float lost = try_scale(e, g, fabsf(peak), 1);
+    if (lost > MAX_ROUNDING_LOSS && tk_top_level(e->type) == 2) {
         float with_two = try_scale(e, g, peak / 2, 2);
-        misfit = with_two < misfit ? with_two : try_scale(e, g, fabsf(peak), 1);
+        lost = with_two < lost ? with_two : try_scale(e, g, fabsf(peak), 1);
     }
-    if (is_noise(e, g, misfit))
+    if (is_noise(e, g, lost))
         make_zero(e, g);
 }
 
@@ -145,10 +165,10 @@ static void fit_absmax(const encoder *e, group_view g)
     e->codecs->assign(g.weights, e->group, tk_inverse_scale(scale), 1, g.levels);
 }
 
-/* Halves go to the even level, which is 0. */
+/* BitNet rounds ties to even, so ±0.5 becomes level 0. */
 static void fit_absmean(const encoder *e, group_view g)
 {
-    float scale = fmaxf(e->mean, ABSMEAN_AT_LEAST), inverse = 1 / scale;
+    float scale = fmaxf(e->mean, MIN_ABSMEAN_SCALE), inverse = 1 / scale;
     *g.scale = tk_half_from_float(scale);
     for (size_t j = 0; j < e->group; j++)
         g.levels[j] = (int8_t)((g.weights[j] * inverse > 0.5F) - (g.weights[j] * inverse < -0.5F));
@@ -176,10 +196,10 @@ static void fit_groups(encoder *e, const float *weights, const float *importance
             fit_absmax(e, g);
         } else if (e->method == TK_METHOD_ABSMEAN) {
             fit_absmean(e, g);
-        } else if (take_exact(e, g)) {
+        } else if (try_exact(e, g)) {
             continue;
         } else if (e->method == TK_METHOD_EXACT) {
-            snap(e, g);
+            recover_levels(e, g);
         } else {
             if (i >= batch_end) {
                 batch = i;
@@ -219,18 +239,18 @@ static tk_loss search(const encoder *e, const float *weights, const float *impor
     tk_codes codes;
     tk_loss loss = e->codecs->search(e->type, weights, importance, count, &codes);
     e->codecs->store[e->type](&codes, count / e->group, out);
-    return loss.signal > SINGLE_SQUARES_AT_LEAST ? loss : measure(e, weights, count, out);
+    return loss.signal > MIN_FLOAT_SQUARES ? loss : measure(e, weights, count, out);
 }
 
-/* For ternary weights whose scale is no fp16 number. */
-static bool take_levels(const encoder *e, group_view g)
+/* Like try_exact, for ternary weights whose scale must be rounded to fp16. */
+static bool try_ternary_levels(const encoder *e, group_view g)
 {
     return may_be_exact(g.weights) &&
-           try_scale(e, g, fabsf(e->codecs->peak(g.weights, e->group)), 1) <= ROUNDING_AT_MOST;
+           try_scale(e, g, fabsf(e->codecs->peak(g.weights, e->group)), 1) <= MAX_ROUNDING_LOSS;
 }
 
-/* Q8_0 and Q4_0 have a reference encoder, which knows no importance. It would round ternary
- * weights, so those are packed anew. */
+/* For the quantized types that are not low-bit. ggml's reference encoders for Q8_0 and Q4_0 would
+ * change ternary weights, so such groups are then overwritten with their own levels. */
 static tk_loss encode_quantized(encoder *e, const float *weights, const float *importance,
                                 size_t count, uint8_t *out)
 {
@@ -245,7 +265,7 @@ static tk_loss encode_quantized(encoder *e, const float *weights, const float *i
         e->codecs->encode[e->type](weights, count / e->group, out);
     for (size_t i = 0; e->method != TK_METHOD_ABSMAX && i < count / e->group; i++) {
         group_view g = group_at(e, weights, NULL, i);
-        if ((take_exact(e, g) || (e->type == TK_Q4_0 && take_levels(e, g))) && *g.scale != 0)
+        if ((try_exact(e, g) || (e->type == TK_Q4_0 && try_ternary_levels(e, g))) && *g.scale != 0)
             e->codecs->pack[e->type](g.levels, g.scale, 1,
                                      out + tk_type_size(e->type, i * e->group));
     }
@@ -317,7 +337,8 @@ double tk_sum_of_magnitudes(const float *weights, size_t count)
 tk_loss tk_encode_part(tk_type type, tk_method method, const float *weights,
                        const float *importance, size_t count, float mean, void *blocks)
 {
-    encoder e;
+    assert(tk_can_encode(type) && count % tk_type_about(type)->group == 0);
+    encoder e; /* no initializer, which would clear its arrays for every row */
     e.mean = mean;
     e.codecs = tk_codecs_get();
     e.type = type;

@@ -1,6 +1,6 @@
+/* The table behind errors.h. tests/quant/test_search.c checks it against the encoders. */
 #include "quant/codec/errors.h"
 
-/* A test measures them. */
 static const struct {
     double gaussian, ternary;
 } errors[TK_TYPE_COUNT] = {

@@ -7,8 +7,8 @@
 /* For Gaussian weights. */
 double tk_usual_error(tk_type type);
 
-/* For ternary weights with a scale for each 128, spread from 0.6 to 1.4. A low-bit type is taken
- * to hold them. */
+/* For ternary weights whose groups of 128 have scales from 0.6 to 1.4 times their mean. It is 0 for
+ * the low-bit types, which are assumed to hold such weights exactly. */
 double tk_usual_ternary_error(tk_type type);
 
 #endif

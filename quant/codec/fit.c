@@ -1,11 +1,23 @@
-/* For any scale d, the best level of a weight is the nearest one. So as d falls from infinity,
- * the weights step up one at a time, in order of magnitude. After each step the levels l are
- * fixed, the best scale for them is Σwl / Σl², and it removes (Σwl)² / Σl² from the squared error.
- * Trying every step finds the optimum. What costs is the sorting, which search/sorting.h does. */
+/* The least-squares scale of a group, found exactly. ggml's make_qx_quants tries a few scales near
+ * absmax; with so few levels, every possible rounding can be tried instead.
+ *
+ * For a given scale d, the best level of each weight is the nearest one. As d falls from infinity,
+ * all levels start at 0, and the weights then step away from it one at a time, in order of falling
+ * magnitude. So only n sets of levels can be optimal for n ternary weights, and at most 2n if there
+ * is a level +2.
+ *
+ * For fixed levels l, the best scale is Σwl / Σl², and it leaves a squared error of Σw² - (Σwl)² /
+ * Σl². The last term is called the gain. Each step updates both sums in constant time, so one pass
+ * over the sorted weights finds the greatest gain. Level +2 has no negative counterpart, so with it
+ * the pass is made for each sign of d.
+ *
+ * Most of the time goes on sorting, which search/sorting.h does for several groups at once. That
+ * file also has the commonest case, ternary with no importance, entirely in vectors. */
 #include "quant/codec/fit.h"
 
 #include "quant/codec/kernels.h"
 
+#include <assert.h>
 #include <math.h>
 
 typedef struct search {
@@ -45,20 +57,22 @@ static search search_ternary(const sorted_group *g)
     return s;
 }
 
-/* A weight reaches ±1 at d = |w| / 0.5 and, if it has the scale's sign, +2 at d = |w| / 1.5. */
+/* A weight reaches ±1 at d = |w| / 0.5 and, if it has the sign of the scale, +2 at d = |w| / 1.5.
+ * Both sequences of steps are in sorted order, so they are merged. From 1 to 2, l² grows by 3. */
 static search search_four_levels(const sorted_group *g, float sign)
 {
-    uint8_t rising[TK_MAX_GROUP] = {0};
-    size_t risers = 0;
+    uint8_t same_sign[TK_MAX_GROUP] = {0};
+    size_t same_sign_count = 0;
     for (size_t i = 0; i < g->count; i++) {
-        rising[risers] = (uint8_t)i;
-        risers += sign * g->weights[i] > 0;
+        same_sign[same_sign_count] = (uint8_t)i;
+        same_sign_count += sign * g->weights[i] > 0;
     }
     search s = {0};
-    for (size_t one = 0, two = 0; one < g->count || two < risers;) {
-        bool to_two = one == g->count ||
-                      (two < risers && fabsf(g->weights[rising[two]]) > 3 * fabsf(g->weights[one]));
-        size_t i = to_two ? rising[two++] : one++;
+    for (size_t one = 0, two = 0; one < g->count || two < same_sign_count;) {
+        bool to_two =
+            one == g->count || (two < same_sign_count &&
+                                fabsf(g->weights[same_sign[two]]) > 3 * fabsf(g->weights[one]));
+        size_t i = to_two ? same_sign[two++] : one++;
         step(&s, fabsf(g->weights[i]), g->importance[i], to_two ? 3 : 1);
     }
     return s;
@@ -77,17 +91,19 @@ static float fit_sorted(const sorted_group *g, int top)
 void tk_fit_scales(const float *weights, const float *importance, size_t group, size_t groups,
                    int top, float *scales)
 {
+    assert(group == 64 || group == 128 || group == 256);
+    assert(groups <= TK_FIT_BATCH && (top == 1 || top == 2));
     if (top == 1 && !importance) {
         tk_codecs_get()->fit_ternary(weights, group, groups, scales);
         return;
     }
-    uint8_t places[TK_FIT_BATCH * TK_MAX_GROUP];
-    tk_codecs_get()->rank(weights, group, groups, places);
+    uint8_t indices[TK_FIT_BATCH * TK_MAX_GROUP];
+    tk_codecs_get()->argsort(weights, group, groups, indices);
     sorted_group sorted;
     sorted.count = group;
     for (size_t g = 0; g < groups; g++) {
         for (size_t i = 0; i < group; i++) {
-            size_t at = g * group + places[g * group + i];
+            size_t at = g * group + indices[g * group + i];
             sorted.weights[i] = weights[at];
             sorted.importance[i] = importance ? importance[at] : 1;
         }

@@ -50,7 +50,7 @@ static inline uint16_t tk_half_from_float(float value)
         half = TK_HALF_INFINITY | 0x200 | (bits >> 13 & 0x3FF);
     else if (bits >= tk_float_bits(65520))
         half = TK_HALF_INFINITY;
-    else if (bits < tk_float_bits(0x1p-14F)) /* beside 0.5, a float's last place is 2^-24 */
+    else if (bits < tk_float_bits(0x1p-14F)) /* subnormal: adding 0.5 rounds to 2^-24 */
         half = tk_float_bits(tk_float_from_bits(bits) + 0.5F) - tk_float_bits(0.5F);
     else
         half = (bits - ((127U - 15) << 23) + 0xFFF + (bits >> 13 & 1)) >> 13;

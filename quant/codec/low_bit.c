@@ -11,13 +11,13 @@
  *     Q2_0    | d | 16 bytes |
  *     Oxi     | 32 bytes | d |      code 3 means 0
  */
-static void unpack_pairs(const uint8_t *bytes, size_t count, int8_t *levels)
+static void unpack_two_bit(const uint8_t *bytes, size_t count, int8_t *levels)
 {
     for (size_t j = 0; j < count; j++)
         levels[j] = (int8_t)((bytes[j / 4] >> 2 * (j % 4) & 3) - 1);
 }
 
-static void pack_pairs(const int8_t *levels, size_t count, uint8_t *bytes)
+static void pack_two_bit(const int8_t *levels, size_t count, uint8_t *bytes)
 {
     for (size_t i = 0; i < count / 4; i++, levels += 4)
         bytes[i] = (uint8_t)((levels[0] + 1) | (levels[1] + 1) << 2 | (levels[2] + 1) << 4 |
@@ -28,7 +28,7 @@ static void unpack_pq2_0(const uint8_t *in, size_t blocks, int8_t *levels, uint1
 {
     for (size_t b = 0; b < blocks; b++, in += 34, levels += 128) {
         scales[b] = tk_load16(in);
-        unpack_pairs(in + 2, 128, levels);
+        unpack_two_bit(in + 2, 128, levels);
     }
 }
 
@@ -36,7 +36,7 @@ static void pack_pq2_0(const int8_t *levels, const uint16_t *scales, size_t bloc
 {
     for (size_t b = 0; b < blocks; b++, out += 34, levels += 128) {
         tk_store16(out, scales[b]);
-        pack_pairs(levels, 128, out + 2);
+        pack_two_bit(levels, 128, out + 2);
     }
 }
 
@@ -44,7 +44,7 @@ static void unpack_q2_0(const uint8_t *in, size_t blocks, int8_t *levels, uint16
 {
     for (size_t b = 0; b < blocks; b++, in += 18, levels += 64) {
         scales[b] = tk_load16(in);
-        unpack_pairs(in + 2, 64, levels);
+        unpack_two_bit(in + 2, 64, levels);
     }
 }
 
@@ -52,7 +52,7 @@ static void pack_q2_0(const int8_t *levels, const uint16_t *scales, size_t block
 {
     for (size_t b = 0; b < blocks; b++, out += 18, levels += 64) {
         tk_store16(out, scales[b]);
-        pack_pairs(levels, 64, out + 2);
+        pack_two_bit(levels, 64, out + 2);
     }
 }
 
@@ -60,7 +60,7 @@ static void unpack_oxi(const uint8_t *in, size_t blocks, int8_t *levels, uint16_
 {
     for (size_t b = 0; b < blocks; b++, in += 34, levels += 128) {
         scales[b] = tk_load16(in + 32);
-        unpack_pairs(in, 128, levels);
+        unpack_two_bit(in, 128, levels);
         for (size_t j = 0; j < 128; j++)
             levels[j] = (int8_t)(levels[j] == 2 ? 0 : levels[j]);
     }
@@ -91,9 +91,10 @@ static void pack_tq2_0(const int8_t *levels, const uint16_t *scales, size_t bloc
  *     PTQ1_0  | 16 × 5 |  8 × 5 | 2 × 4 | d |
  *     TQ1_0   | 32 × 5 | 16 × 5 | 4 × 4 | d |
  *
- * In a run of c bytes, digit n of byte m is the run's weight n·c + m. A byte is the fraction
- * word / 243 of its five digits, scaled to 256 and rounded up, so that each multiplication by 3
- * pushes the next digit out of the top. */
+ * In a run of c bytes, digit n of byte m is the code of the run's weight n·c + m. Five digits, most
+ * significant first, make a "word" from 0 to 242. The byte is the fraction word / 243 in fixed
+ * point, ceil(word × 256 / 243), so that each multiplication by 3 carries the next digit out of the
+ * top, and decoding needs no division. */
 typedef struct run {
     size_t bytes, digits;
 } run;

@@ -1,9 +1,9 @@
-/* Activations, rounded or copied once for all the kernels that will read them. */
+/* Preparing activations: they are quantized or copied once, for all the products that read them. */
 #include "quant/matmul/tiles.h"
 
 #include <stdlib.h>
 
-/* Fewer inputs than this are done before another thread could wake. */
+/* A task with fewer inputs would be done before another thread could wake. */
 enum { INPUTS_PER_TASK = 1 << 15, CACHE_LINE = 64 };
 
 bool tk_matmul_rounds(tk_type type)
@@ -22,7 +22,7 @@ tk_activations *tk_activations_new(tk_precision precision, tk_report *report)
 void tk_activations_free(tk_activations *activations)
 {
     if (activations)
-        tk_buffer_free(&activations->room);
+        tk_buffer_free(&activations->memory);
     free(activations);
 }
 
@@ -43,7 +43,7 @@ static bool fill_columns(void *context, uint64_t item, unsigned worker, tk_repor
         if (j->to->format == TK_FORMAT_FLOATS)
             memcpy(out, inputs, width * sizeof(float));
         else
-            tk_products_get()->round(j->to->format, inputs, width, out);
+            tk_products_get()->quantize(j->to->format, inputs, width, out);
     }
     return true;
 }
@@ -61,14 +61,14 @@ bool tk_activations_set(tk_activations *activations, tk_type type, const tk_batc
             return TK_FAIL(report, "matmul.shape", tk_nowhere(),
                            "Activations of width %zu cannot meet %s weights. Use a multiple of %u.",
                            batch->width, tk_type_name(type), tk_type_about(type)->group);
-        size = batch->width / group * (sizeof(tk_rounded) + group);
+        size = batch->width / group * (sizeof(tk_q8_block) + group);
     }
     /* An odd number of cache lines keeps neighbouring columns out of each other's cache sets. */
     x->column_size = (tk_divide_up(size, CACHE_LINE) | 1) * CACHE_LINE;
 
     job j = {x, batch->values, batch->columns * batch->planes[0] * batch->planes[1],
              tk_divide_up(INPUTS_PER_TASK, tk_max(batch->width, 1))};
-    x->data = tk_buffer_scratch(&x->room, j.columns * x->column_size, report);
+    x->data = tk_buffer_scratch(&x->memory, j.columns * x->column_size, report);
     if (!x->data)
         return false;
     x->shape = *batch;

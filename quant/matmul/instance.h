@@ -1,5 +1,6 @@
-/* Each of these compiles one of an instruction set's generic kernels for one format. It must have
- * defined that as an inline function, and KERNEL as the attributes that it needs. */
+/* An instruction set writes each kernel once, as an inline function that takes the format as an
+ * argument. These macros instantiate it for a constant format. Before using them, define that
+ * function, and KERNEL as the target attribute that it needs. */
 #ifndef TK_QUANT_MATMUL_INSTANCE_H
 #define TK_QUANT_MATMUL_INSTANCE_H
 
@@ -11,17 +12,30 @@
         gemv(format, interleaved, band, column, sums);                                             \
     }
 
-#define SPREAD(name, format, interleaved)                                                          \
-    KERNEL static void name(const tk_band *band, tk_strip *strip)                                  \
+#define UNPACK(name, format, interleaved)                                                          \
+    KERNEL static void name(const tk_band *band, tk_unpacked_band *unpacked)                       \
     {                                                                                              \
-        spread(format, interleaved, band, strip);                                                  \
+        unpack_band(format, interleaved, band, unpacked);                                          \
     }
 
-#define GEMM(name, format)                                                                         \
-    KERNEL static void name(const tk_strip *strips, size_t blocks, const void *const *columns,     \
-                            tk_tile_sums *sums)                                                    \
+#define GEMM(name, kernel, format)                                                                 \
+    KERNEL static void name(const tk_unpacked_band *unpacked, size_t blocks,                       \
+                            const void *const *columns, tk_tile_sums *sums)                        \
     {                                                                                              \
-        gemm(format, strips, blocks, columns, sums);                                               \
+        kernel(format, unpacked, blocks, columns, sums);                                           \
+    }
+
+/* Defines add_gemms, which installs GEMM for every format. Unpacked, PTQ1_0 is like PQ2_0. */
+#define ALL_GEMMS(kernel)                                                                          \
+    GEMM(gemm_128, kernel, TK_FORMAT_PQ2_0)                                                        \
+    GEMM(gemm_64, kernel, TK_FORMAT_Q2_0)                                                          \
+    GEMM(gemm_q8_0, kernel, TK_FORMAT_Q8_0)                                                        \
+    static void add_gemms(tk_products *products)                                                   \
+    {                                                                                              \
+        products->integer[TK_FORMAT_PQ2_0].gemm = gemm_128;                                        \
+        products->integer[TK_FORMAT_PTQ1_0].gemm = gemm_128;                                       \
+        products->integer[TK_FORMAT_Q2_0].gemm = gemm_64;                                          \
+        products->integer[TK_FORMAT_Q8_0].gemm = gemm_q8_0;                                        \
     }
 
 #define DOT(name, type)                                                                            \

@@ -1,10 +1,13 @@
-/* Checks the shapes of a product, pairs planes with columns, and shares the work among threads. */
+/* The entry points of a product. They check its shapes, and cut it into tasks for the threads.
+ *
+ * Broadcasting and expert routing both come down to the same thing: a list of column ranges, each
+ * multiplied by one plane of weights. A task is one range by some rows, and tiles.c computes it. */
 #include "quant/codec/codec.h"
 #include "quant/matmul/tiles.h"
 
 #include <stdlib.h>
 
-/* A task has whole cache lines of outputs, and enough multiplications to repay handing it out. */
+/* A task has whole cache lines of outputs, and enough multiplications to be worth scheduling. */
 enum { ROW_UNIT = TK_PANEL_ROWS, SMALLEST_TASK = 1 << 17, TASKS_PER_THREAD = 16 };
 
 tk_matrix tk_matrix_of(const tk_tensor *tensor, const void *data)
@@ -47,30 +50,31 @@ static bool check_operands(const tk_matrix *w, const tk_activations *x, tk_repor
     return true;
 }
 
-/* Outputs that one plane of weights makes in one pass: `count` of them, from the `first`. */
-typedef struct share {
+/* Up to TK_MAX_COLUMNS output columns that use one plane of weights. */
+typedef struct column_range {
     size_t plane, first, count;
-} share;
+} column_range;
 
 typedef struct product {
     const tk_matrix *w;
     const tk_activations *x;
     float *y;
     size_t stride;
-    const size_t *order; /* the output columns that shares count through; NULL for 0, 1, 2... */
-    size_t fan_out;      /* consecutive output columns that have the same input */
-    tk_buffer shares;
+    const size_t *order; /* the output column at each position; NULL for 0, 1, 2... */
+    size_t fan_out;      /* this many consecutive output columns have the same input */
+    tk_buffer ranges;    /* of column_range, whose `first` is a position in `order` */
     size_t task_rows;
-    tk_buffer *rooms; /* for each worker's tables, or NULL */
+    tk_buffer *scratches; /* for each worker's tables, or NULL */
 } product;
 
-static bool multiply(const product *p, share s, size_t first_row, size_t end_row, unsigned worker,
-                     tk_report *report)
+static bool multiply(const product *p, column_range s, size_t first_row, size_t end_row,
+                     unsigned worker, tk_report *report)
 {
     size_t rows = end_row - first_row;
-    void *room = NULL;
-    if (p->rooms && tk_table_columns(tk_products_get(), p->x->format, rows, s.count) > 0 &&
-        !(room = tk_buffer_scratch(&p->rooms[worker], tk_table_room(rows, s.count), report)))
+    void *scratch = NULL;
+    if (p->scratches && tk_table_columns(tk_products_get(), p->x->format, rows, s.count) > 0 &&
+        !(scratch = tk_buffer_scratch(&p->scratches[worker], tk_table_scratch_size(rows, s.count),
+                                      report)))
         return false;
     tk_matrix plane = *p->w;
     tk_columns pass;
@@ -82,48 +86,50 @@ static bool multiply(const product *p, share s, size_t first_row, size_t end_row
         pass.inputs[c] = p->x->data + column / p->fan_out * p->x->column_size;
         pass.outputs[c] = p->y + column * p->stride;
     }
-    tk_multiply_rows(tk_products_get(), &plane, first_row, end_row, p->x->format, &pass, room);
+    tk_multiply_rows(tk_products_get(), &plane, first_row, end_row, p->x->format, &pass, scratch);
     return true;
 }
 
 static bool run_task(void *context, uint64_t item, unsigned worker, tk_report *report)
 {
     const product *p = context;
-    size_t cuts = tk_divide_up(p->w->rows, p->task_rows), row = item % cuts * p->task_rows;
-    return multiply(p, ((const share *)p->shares.data)[item / cuts], row,
+    size_t row_tasks = tk_divide_up(p->w->rows, p->task_rows),
+           row = item % row_tasks * p->task_rows;
+    return multiply(p, ((const column_range *)p->ranges.data)[item / row_tasks], row,
                     tk_min(row + p->task_rows, p->w->rows), worker, report);
 }
 
-static bool add_shares(product *p, size_t plane, size_t first, size_t count, tk_report *report)
+static bool add_ranges(product *p, size_t plane, size_t first, size_t count, tk_report *report)
 {
-    for (size_t at = 0; at < count; at += TK_PASS_COLUMNS) {
-        share s = {plane, first + at, tk_min(TK_PASS_COLUMNS, count - at)};
-        if (!tk_buffer_append(&p->shares, &s, sizeof s, report))
+    for (size_t at = 0; at < count; at += TK_MAX_COLUMNS) {
+        column_range s = {plane, first + at, tk_min(TK_MAX_COLUMNS, count - at)};
+        if (!tk_buffer_append(&p->ranges, &s, sizeof s, report))
             return false;
     }
     return true;
 }
 
-static bool run_shares(product *p, const tk_work *work, tk_report *report)
+static bool run_ranges(product *p, const tk_work *work, tk_report *report)
 {
-    size_t shares = p->shares.size / sizeof(share), rows = p->w->rows;
-    if (shares == 0 || rows == 0)
+    size_t ranges = p->ranges.size / sizeof(column_range), rows = p->w->rows;
+    if (ranges == 0 || rows == 0)
         return true;
-    size_t threads = tk_work_threads(work), most = 0;
-    for (size_t i = 0; i < shares; i++)
-        most = tk_max(most, ((const share *)p->shares.data)[i].count);
-    p->task_rows = tk_table_task_rows(p->x->format, rows, most, tk_divide_up(threads, shares));
-    if (p->task_rows > 0 && !(p->rooms = tk_alloc(threads, sizeof *p->rooms, report)))
+    size_t threads = tk_work_threads(work), most_columns = 0;
+    for (size_t i = 0; i < ranges; i++)
+        most_columns = tk_max(most_columns, ((const column_range *)p->ranges.data)[i].count);
+    p->task_rows =
+        tk_table_task_rows(p->x->format, rows, most_columns, tk_divide_up(threads, ranges));
+    if (p->task_rows > 0 && !(p->scratches = tk_alloc(threads, sizeof *p->scratches, report)))
         return false;
     if (p->task_rows == 0)
         p->task_rows =
             tk_round_up(tk_max(rows / threads / TASKS_PER_THREAD,
-                               tk_divide_up(SMALLEST_TASK, tk_max(1, p->w->width * most))),
+                               tk_divide_up(SMALLEST_TASK, tk_max(1, p->w->width * most_columns))),
                         ROW_UNIT);
-    bool ok = tk_parallel(work, shares * tk_divide_up(rows, p->task_rows), run_task, p, report);
-    for (size_t i = 0; p->rooms && i < threads; i++)
-        tk_buffer_free(&p->rooms[i]);
-    free(p->rooms);
+    bool ok = tk_parallel(work, ranges * tk_divide_up(rows, p->task_rows), run_task, p, report);
+    for (size_t i = 0; p->scratches && i < threads; i++)
+        tk_buffer_free(&p->scratches[i]);
+    free(p->scratches);
     return ok;
 }
 
@@ -144,10 +150,10 @@ bool tk_matmul(const tk_matrix *w, const tk_activations *x, float *y, const tk_w
     bool ok = true;
     for (size_t outer = 0; ok && outer < planes[1]; outer++)
         for (size_t inner = 0; ok && inner < w->planes[0]; inner++)
-            ok = add_shares(&p, outer / (planes[1] / w->planes[1]) * w->planes[0] + inner,
+            ok = add_ranges(&p, outer / (planes[1] / w->planes[1]) * w->planes[0] + inner,
                             (outer * w->planes[0] + inner) * columns, columns, report);
-    ok = ok && run_shares(&p, work, report);
-    tk_buffer_free(&p.shares);
+    ok = ok && run_ranges(&p, work, report);
+    tk_buffer_free(&p.ranges);
     return ok;
 }
 
@@ -157,7 +163,7 @@ bool tk_matmul_slice(const tk_matrix *w, const tk_activations *x, float *y, size
     return tk_matmul_slice_in(NULL, w, x, y, stride, report);
 }
 
-bool tk_matmul_slice_in(tk_buffer *room, const tk_matrix *w, const tk_activations *x, float *y,
+bool tk_matmul_slice_in(tk_buffer *scratch, const tk_matrix *w, const tk_activations *x, float *y,
                         size_t stride, tk_report *report)
 {
     if (!check_operands(w, x, report))
@@ -167,17 +173,17 @@ bool tk_matmul_slice_in(tk_buffer *room, const tk_matrix *w, const tk_activation
                        "A slice has %zu × %zu planes of %zu rows, and a stride of %zu. Give one "
                        "plane, and a stride of at least its rows.",
                        w->planes[0], w->planes[1], w->rows, stride);
-    product p = {.w = w, .x = x, .y = y, .stride = stride, .fan_out = 1, .rooms = room};
+    product p = {.w = w, .x = x, .y = y, .stride = stride, .fan_out = 1, .scratches = scratch};
     size_t columns = x->shape.columns * x->shape.planes[0] * x->shape.planes[1];
-    for (size_t at = 0; at < columns; at += TK_PASS_COLUMNS)
-        if (!multiply(&p, (share){0, at, tk_min(TK_PASS_COLUMNS, columns - at)}, 0, w->rows, 0,
-                      report))
+    for (size_t at = 0; at < columns; at += TK_MAX_COLUMNS)
+        if (!multiply(&p, (column_range){0, at, tk_min(TK_MAX_COLUMNS, columns - at)}, 0, w->rows,
+                      0, report))
             return false;
     return true;
 }
 
-static bool check_routes(const tk_matrix *w, const tk_batch *x, const int32_t *ids, size_t used,
-                         tk_report *report)
+static bool check_expert_ids(const tk_matrix *w, const tk_batch *x, const int32_t *ids, size_t used,
+                             tk_report *report)
 {
     if (w->planes[1] != 1 || x->planes[1] != 1)
         return TK_FAIL(report, "matmul.shape", tk_nowhere(),
@@ -199,30 +205,30 @@ static bool check_routes(const tk_matrix *w, const tk_batch *x, const int32_t *i
 bool tk_matmul_experts(const tk_matrix *w, const tk_activations *x, const int32_t *ids, size_t used,
                        float *y, const tk_work *work, tk_report *report)
 {
-    if (!check_operands(w, x, report) || !check_routes(w, &x->shape, ids, used, report))
+    if (!check_operands(w, x, report) || !check_expert_ids(w, &x->shape, ids, used, report))
         return false;
-    size_t experts = w->planes[0], routes = used * x->shape.planes[0];
-    size_t *order = tk_alloc(routes + experts, sizeof *order, report);
+    size_t experts = w->planes[0], outputs = used * x->shape.planes[0];
+    size_t *order = tk_alloc(outputs + experts, sizeof *order, report);
     if (!order)
         return false;
     product p = {w, x, y, w->rows, order, x->shape.columns == 1 ? used : 1};
 
-    /* A counting sort of the routes by expert. */
-    size_t *next = order + routes;
+    /* A counting sort of the output columns by expert. */
+    size_t *next = order + outputs;
     bool ok = true;
-    for (size_t i = 0; i < routes; i++)
+    for (size_t i = 0; i < outputs; i++)
         next[ids[i]]++;
     for (size_t expert = 0, first = 0; expert < experts; expert++) {
         size_t count = next[expert];
-        ok = ok && add_shares(&p, expert, first, count, report);
+        ok = ok && add_ranges(&p, expert, first, count, report);
         next[expert] = first;
         first += count;
     }
-    for (size_t i = 0; i < routes; i++)
+    for (size_t i = 0; i < outputs; i++)
         order[next[ids[i]]++] = i;
 
-    ok = ok && run_shares(&p, work, report);
-    tk_buffer_free(&p.shares);
+    ok = ok && run_ranges(&p, work, report);
+    tk_buffer_free(&p.ranges);
     free(order);
     return ok;
 }

@@ -1,4 +1,4 @@
-/* The private part of ternkit/quant/matmul.h. */
+/* Questions about the matmul kernels, beyond the public <ternkit/quant/matmul.h>. */
 #ifndef TK_QUANT_MATMUL_MATMUL_H
 #define TK_QUANT_MATMUL_MATMUL_H
 
@@ -6,11 +6,11 @@
 #include "gguf/tensor.h"
 #include "ternkit/quant/matmul.h"
 
-/* Whether TK_PRECISION_FAST rounds the activations for weights of this type. */
+/* Whether TK_PRECISION_FAST quantizes the activations for weights of this type. */
 bool tk_matmul_rounds(tk_type type);
 
-/* Whether a kernel reads these weights as they lie. Others give equally right results, but are
- * converted a few rows at a time on the way. `layout` may be NULL. */
+/* Whether a kernel reads these weights in place. Other weights give equally right results, but are
+ * converted a few rows at a time. `layout` may be NULL. */
 bool tk_matmul_is_fast(tk_type type, const tk_layout *layout);
 
 #endif

@@ -1,18 +1,19 @@
-/* The product of float panels, for vectors of any width. Include it after a version of lanes.h.
+/* GEMM on floats, for vectors of any width. Include it after a version of lanes.h.
  *
- * Lanes are rows, and each input is broadcast from memory, so nothing is summed across a register.
- */
+ * This is the usual outer-product kernel of a BLAS. The weights are transposed into a panel, so
+ * that a vector holds one weight from each of LANES rows. Two such vectors are multiplied by one
+ * input from each of several columns, broadcast from memory, and all the sums stay in registers. */
 #ifndef TK_QUANT_MATMUL_PANELS_H
 #define TK_QUANT_MATMUL_PANELS_H
 
 #include "quant/matmul/products.h"
 #include "quant/simd/vectors.h"
 
-/* Two vectors of rows meet this many columns, in all the registers that the CPU has to spare. */
+/* A tile is two vectors of rows by this many columns, as the registers allow. */
 enum { PANEL_COLUMNS = LANES == 16 ? 8 : 6 };
 
-KERNEL TK_INLINE void multiply_corner(const tk_panel *p, size_t row, const tk_columns *columns,
-                                      size_t column, size_t count)
+KERNEL TK_INLINE void multiply_tile(const tk_panel *p, size_t row, const tk_columns *columns,
+                                    size_t column, size_t count)
 {
     const float *inputs[PANEL_COLUMNS], *weights = p->data + row;
     floats sums[PANEL_COLUMNS][2] = {0};
@@ -47,12 +48,13 @@ KERNEL TK_INLINE void multiply_corner(const tk_panel *p, size_t row, const tk_co
     }
 }
 
+/* Takes `count` columns at a time, from `*done`, for as long as that many remain. */
 KERNEL TK_INLINE void multiply_columns(const tk_panel *p, const tk_columns *columns, size_t *done,
                                        size_t count)
 {
     for (; *done + count <= columns->count; *done += count)
         for (size_t row = 0; row < p->rows; row += 2 * LANES)
-            multiply_corner(p, row, columns, *done, count);
+            multiply_tile(p, row, columns, *done, count);
 }
 
 KERNEL static void multiply_panel(const tk_panel *panel, const tk_columns *columns)

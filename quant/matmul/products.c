@@ -1,4 +1,5 @@
-/* The matmul kernels in plain C: the definition of what each computes. */
+/* The matmul kernels in plain C, which define what every vector version must compute, and the
+ * choice among those versions. products.h describes the operands. */
 #include "quant/matmul/products.h"
 
 #include "core/system/system.h"
@@ -7,7 +8,7 @@
 
 #include <math.h>
 
-enum { LARGEST_GROUP = 128, LARGEST_BLOCK = 34 };
+enum { LARGEST_BLOCK = 34 };
 
 tk_format tk_format_of(tk_type type)
 {
@@ -19,7 +20,7 @@ tk_format tk_format_of(tk_type type)
     return tk_type_is_low_bit(type) ? TK_FORMAT_PQ2_0 : TK_FORMAT_FLOATS;
 }
 
-/* One block as plain bytes, from plain rows or from the format's layout. */
+/* Copies one row's block out of a band, undoing any interleaving. */
 static void fetch_block(tk_format_info info, bool interleaved, const tk_band *band, size_t block,
                         size_t row, uint8_t *bytes)
 {
@@ -34,13 +35,13 @@ static void fetch_block(tk_format_info info, bool interleaved, const tk_band *ba
         memcpy(bytes + info.codes_at + i, codes + i * TK_BAND, info.chunk);
 }
 
-static inline void spread_block(tk_format format, bool interleaved, const tk_band *band,
+static inline void unpack_block(tk_format format, bool interleaved, const tk_band *band,
                                 size_t block, int8_t (*quads)[TK_BAND][4], float scales[TK_BAND])
 {
     tk_format_info info = tk_format_about(format);
     for (size_t row = 0; row < TK_BAND; row++) {
         uint8_t bytes[LARGEST_BLOCK];
-        int8_t levels[LARGEST_GROUP];
+        int8_t levels[TK_LARGEST_FORMAT_GROUP];
         uint16_t scale;
         fetch_block(info, interleaved, band, block, row, bytes);
         if (format == TK_FORMAT_Q8_0) {
@@ -58,7 +59,7 @@ static inline void spread_block(tk_format format, bool interleaved, const tk_ban
 }
 
 static inline void add_block(tk_format format, const int8_t *quads, const float scales[TK_BAND],
-                             const tk_rounded *x, float sums[TK_BAND])
+                             const tk_q8_block *x, float sums[TK_BAND])
 {
     for (size_t row = 0; row < TK_BAND; row++) {
         int32_t sum = format == TK_FORMAT_Q8_0 ? 0 : x->bias[0];
@@ -73,35 +74,40 @@ static inline void gemv(tk_format format, bool interleaved, const tk_band *band,
                         float sums[TK_BAND])
 {
     for (size_t b = 0; b < band->blocks; b++) {
-        int8_t quads[LARGEST_GROUP / 4][TK_BAND][4];
+        int8_t quads[TK_LARGEST_FORMAT_GROUP / 4][TK_BAND][4];
         float scales[TK_BAND];
-        spread_block(format, interleaved, band, b, quads, scales);
-        add_block(format, (const int8_t *)quads, scales, tk_rounded_at(column, format, b), sums);
+        unpack_block(format, interleaved, band, b, quads, scales);
+        add_block(format, (const int8_t *)quads, scales, tk_q8_block_at(column, format, b), sums);
     }
 }
 
-static inline void spread(tk_format format, bool interleaved, const tk_band *band, tk_strip *strip)
+static inline void unpack_band(tk_format format, bool interleaved, const tk_band *band,
+                               tk_unpacked_band *unpacked)
 {
     size_t quads = tk_format_about(format).group / 4;
     for (size_t b = 0; b < band->blocks; b++)
-        spread_block(format, interleaved, band, b, strip->quads + b * quads, strip->scales[b]);
+        unpack_block(format, interleaved, band, b, unpacked->quads + b * quads,
+                     unpacked->scales[b]);
 }
 
-static inline void gemm(tk_format format, const tk_strip *strips, size_t blocks,
+static inline void gemm(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
                         const void *const *columns, tk_tile_sums *sums)
 {
     size_t size = (size_t)tk_format_about(format).group * TK_BAND;
     for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
         for (size_t s = 0; s < TK_GEMM_BANDS; s++)
             for (size_t b = 0; b < blocks; b++)
-                add_block(format, (const int8_t *)strips[s].quads + b * size, strips[s].scales[b],
-                          tk_rounded_at(columns[c], format, b), sums[c] + s * TK_BAND);
+                add_block(format, (const int8_t *)unpacked[s].quads + b * size,
+                          unpacked[s].scales[b], tk_q8_block_at(columns[c], format, b),
+                          sums[c] + s * TK_BAND);
 }
 
-/* An input that is not finite gives such a scale, and so NaN in every output of its column. */
-static void round_group(const float *restrict inputs, tk_format_info info, tk_rounded *restrict out)
+/* A NaN or infinite input makes the scale non-finite, and so every output of its column NaN. */
+static void quantize_block(const float *restrict inputs, tk_format_info info,
+                           tk_q8_block *restrict out)
 {
-    const float shift = 0x1.8p23F; /* beside this, a float's last place is 1 */
+    const float shift =
+        0x1.8p23F; /* adding and subtracting it rounds to an integer, ties to even */
     int32_t largest = 0, sum = 0;
     for (size_t j = 0; j < info.group; j++) {
         int32_t magnitude = (int32_t)(tk_float_bits(inputs[j]) & TK_FLOAT_MAGNITUDE);
@@ -109,7 +115,7 @@ static void round_group(const float *restrict inputs, tk_format_info info, tk_ro
     }
     float peak = tk_float_from_bits((uint32_t)largest);
     int8_t values[TK_MAX_GROUP] = {0};
-    if (tk_can_round(peak)) {
+    if (tk_can_quantize(peak)) {
         float inverse = 127 / peak;
         for (size_t j = 0; j < info.group; j++) {
             int32_t value = (int32_t)(inputs[j] * inverse + shift - shift);
@@ -120,18 +126,19 @@ static void round_group(const float *restrict inputs, tk_format_info info, tk_ro
     out->scale = peak / 127;
     out->bias[0] = (int16_t)-sum;
     out->bias[1] = 0;
-    if (!info.dealt)
+    if (!info.is_strided)
         memcpy(out->values, values, info.group);
-    for (size_t j = 0; info.dealt && j < info.group; j += 4)
+    for (size_t j = 0; info.is_strided && j < info.group; j += 4)
         for (size_t n = 0; n < 4; n++)
             out->values[tk_input_slot(info, n) + j / 4] = values[j + n];
 }
 
-static void round_column(tk_format format, const float *inputs, size_t width, void *column)
+static void quantize_column(tk_format format, const float *inputs, size_t width, void *column)
 {
     tk_format_info info = tk_format_about(format);
     for (size_t b = 0; b < width / info.group; b++)
-        round_group(inputs + b * info.group, info, (tk_rounded *)tk_rounded_at(column, format, b));
+        quantize_block(inputs + b * info.group, info,
+                       (tk_q8_block *)tk_q8_block_at(column, format, b));
 }
 
 static float weight_at(tk_type type, const uint8_t *row, size_t j)
@@ -167,13 +174,13 @@ static inline void dot(tk_type type, const tk_float_rows *rows, const void *cons
 
 void tk_products_fill(tk_products *products, tk_features features)
 {
-    *products = (tk_products){round_column};
+    *products = (tk_products){quantize_column};
     add_instances(products);
     tk_products_add_panels(products);
 #if defined(__x86_64__)
     if (features & TK_FEATURE_AVX2) {
         tk_products_add_avx2(products);
-        tk_products_add_rounding_avx2(products);
+        tk_products_add_quantize_avx2(products);
         tk_products_add_panels_avx2(products);
         tk_products_add_tables_avx2(products);
     }

@@ -1,5 +1,23 @@
-/* The table of matmul kernels, and the forms of their operands. Plain C fills it, and an
- * instruction set overwrites what it does faster. */
+/* The table of matmul kernels, and the forms of their operands. Plain C fills the table
+ * (products.c), and each instruction set overwrites the entries that it does faster.
+ *
+ * A product multiplies rows of weights by columns of activations, with one column for each token.
+ * There are five kinds of kernel, and tiles.c chooses among them:
+ *
+ *     weights      few columns   many columns
+ *     quantized    gemv          unpack_band, then gemm; or lookup tables (tables.h)
+ *     floats       dot           fill_panel, then multiply_panel (panels.h)
+ *
+ * The kernels for quantized weights work as ggml's do on its repacked types, such as Q4_0_8x8. The
+ * activations are quantized to 8 bits, in blocks as long as those of the weights, so the dot
+ * product of two blocks is an exact integer. A vector holds four weights from each of eight rows
+ * and is multiplied by four activations, broadcast to all lanes. Each lane thus accumulates one
+ * row, and there are no horizontal sums.
+ *
+ * Four words recur. A "band" is the eight rows that share a vector, and a "quad" is the four
+ * weights of a row that share a lane. A "level" is a weight divided by its scale. A "code" is the
+ * byte that stands for a level: level + 1 for low-bit types, since x86 multiplies unsigned bytes by
+ * signed ones, and the level itself for Q8_0. */
 #ifndef TK_QUANT_MATMUL_PRODUCTS_H
 #define TK_QUANT_MATMUL_PRODUCTS_H
 
@@ -10,15 +28,15 @@
 #include <float.h>
 
 enum {
-    TK_BAND = 8,         /* rows that an integer kernel takes: one per 32-bit lane */
-    TK_GEMM_BANDS = 2,   /* GEMM multiplies this many bands... */
-    TK_GEMM_COLUMNS = 4, /* ...by this many columns */
-    TK_SPAN = 1024,      /* weights of a row that are unpacked at once, to stay in L1 */
-    TK_DOT_ROWS = 4,     /* a float kernel multiplies this many rows... */
-    TK_DOT_COLUMNS = 3   /* ...by one column or by this many */
+    TK_BAND = 8,          /* rows in a band: one per 32-bit lane */
+    TK_GEMM_BANDS = 2,    /* GEMM multiplies this many bands... */
+    TK_GEMM_COLUMNS = 4,  /* ...by this many columns */
+    TK_TILE_DEPTH = 1024, /* weights of a row that are unpacked at once; a tile fits L1 */
+    TK_DOT_ROWS = 4,      /* a float kernel multiplies this many rows... */
+    TK_DOT_COLUMNS = 3    /* ...by one column or by this many */
 };
 
-/* The block formats that have integer kernels. */
+/* The block formats that have integer kernels. Some other types convert to one without loss. */
 typedef enum tk_format {
     TK_FORMAT_PQ2_0,
     TK_FORMAT_Q2_0,
@@ -28,12 +46,14 @@ typedef enum tk_format {
     TK_FORMAT_FLOATS = TK_FORMAT_COUNT /* none of them: the activations stay floats */
 } tk_format;
 
+enum { TK_LARGEST_FORMAT_GROUP = 128 };
+
 typedef struct tk_format_info {
     tk_type type;
-    uint8_t group, bytes; /* the type's, as constants that a kernel can unroll by */
-    uint8_t scale_at, codes_at;
-    uint8_t chunk; /* its own layout is TK_BAND × chunk */
-    bool dealt;    /* see tk_input_slot */
+    uint8_t group, bytes;       /* weights and bytes in a block, as constants for unrolling */
+    uint8_t scale_at, codes_at; /* byte offsets in a block */
+    uint8_t chunk;   /* its interleaved layout takes this many bytes of each row in turn */
+    bool is_strided; /* see tk_input_slot */
 } tk_format_info;
 
 static inline tk_format_info tk_format_about(tk_format format)
@@ -47,47 +67,49 @@ static inline tk_format_info tk_format_about(tk_format format)
     return formats[format];
 }
 
-/* The format that holds a type's levels and scales, or TK_FORMAT_FLOATS. */
+/* The format that can hold the levels and scales of `type` exactly, or TK_FORMAT_FLOATS. */
 tk_format tk_format_of(tk_type type);
 
-/* Where a block's input j is kept. Shifting bytes of two-bit codes yields every fourth weight, so
- * for those formats the inputs are dealt into four piles. */
+/* Where activation j of a block is stored. Shifting and masking bytes of two-bit codes yields every
+ * fourth weight. Rather than shuffle the weights back, those formats store the activations in the
+ * same order, as four runs: 0, 4, 8..., then 1, 5, 9..., and so on. */
 static inline size_t tk_input_slot(tk_format_info info, size_t j)
 {
-    return info.dealt ? j % 4 * (info.group / 4) + j / 4 : j;
+    return info.is_strided ? j % 4 * (info.group / 4) + j / 4 : j;
 }
 
-/* The activations for one block of weights: input = value × scale, with values from -127 to 127.
- * A column is a run of these. */
-typedef struct tk_rounded {
+/* The quantized activations for one block of weights, much like ggml's block_q8_1: input = value ×
+ * scale, with values from -127 to 127. A column is an array of these. */
+typedef struct tk_q8_block {
     float scale;
-    /* Minus the sum of the values, which codes, being level + 1, count too much; then a zero, so
-     * that the two can start a pair of 16-bit sums. */
+    /* bias[0] is minus the sum of the values, which turns Σ code × value into Σ level × value.
+     * bias[1] is 0, so that one 32-bit load initializes a pair of 16-bit accumulators. */
     int16_t bias[2];
     int8_t values[];
-} tk_rounded;
+} tk_q8_block;
 
-static inline const tk_rounded *tk_rounded_at(const void *column, tk_format format, size_t block)
+static inline const tk_q8_block *tk_q8_block_at(const void *column, tk_format format, size_t block)
 {
-    size_t size = sizeof(tk_rounded) + tk_format_about(format).group;
-    return (const tk_rounded *)((const char *)column + block * size);
+    size_t size = sizeof(tk_q8_block) + tk_format_about(format).group;
+    return (const tk_q8_block *)((const char *)column + block * size);
 }
 
-/* The values of a group with any other largest magnitude are zeros. */
-static inline bool tk_can_round(float peak)
+/* Whether 127 / peak is usable, for a block whose largest magnitude is `peak`. If not, all the
+ * values of the block are 0. */
+static inline bool tk_can_quantize(float peak)
 {
     return peak > 0x1p-120F && peak <= FLT_MAX;
 }
 
-/* Some consecutive blocks from each of TK_BAND rows. */
+/* A band as it is stored: the same consecutive blocks from each of TK_BAND rows. */
 typedef struct tk_band {
     const uint8_t *data;
-    size_t row_size; /* from one plain row to the next */
+    size_t row_size; /* in bytes; unused in an interleaved layout */
     size_t blocks;
-    const uint8_t *ahead; /* as many bytes that will be needed soon, to prefetch */
+    const uint8_t *ahead; /* bytes to prefetch meanwhile, as many as the band has */
 } tk_band;
 
-/* Where a block of the first plain row starts, or the blocks of all rows in the format's layout. */
+/* The address of a block of the first row or, if interleaved, of that block of all eight rows. */
 TK_INLINE const uint8_t *tk_block_of(const tk_band *band, tk_format format, bool interleaved,
                                      size_t block)
 {
@@ -102,13 +124,14 @@ TK_INLINE void tk_prefetch_block(const tk_band *band, tk_format format, size_t b
         __builtin_prefetch(band->ahead + block * size + at);
 }
 
-/* Up to TK_SPAN weights of a band, unpacked. A quad meets four consecutive values of a column,
- * and holds codes: level + 1, or Q8_0's own signed bytes. */
-typedef struct tk_strip {
-    _Alignas(64) int8_t quads[TK_SPAN / 4][TK_BAND][4];
-    float scales[TK_SPAN / 32][TK_BAND];
-} tk_strip;
+/* Up to TK_TILE_DEPTH weights of each row of a band, with one code in each byte. quads[q] is one
+ * vector, to be multiplied by values 4q to 4q + 3 of a column. */
+typedef struct tk_unpacked_band {
+    _Alignas(64) int8_t quads[TK_TILE_DEPTH / 4][TK_BAND][4];
+    float scales[TK_TILE_DEPTH / 32][TK_BAND];
+} tk_unpacked_band;
 
+/* One column's outputs for the rows of a GEMM tile. */
 typedef float tk_tile_sums[TK_GEMM_BANDS * TK_BAND];
 
 /* For each block in turn, GEMV and GEMM take the exact integer sum of level × value, and do
@@ -117,26 +140,26 @@ typedef float tk_tile_sums[TK_GEMM_BANDS * TK_BAND];
  *
  * so every version gives the same bits. */
 typedef void tk_gemv_kernel(const tk_band *band, const void *column, float sums[TK_BAND]);
-typedef void tk_spread_kernel(const tk_band *band, tk_strip *strip);
-typedef void tk_gemm_kernel(const tk_strip strips[TK_GEMM_BANDS], size_t blocks,
+typedef void tk_unpack_band_kernel(const tk_band *band, tk_unpacked_band *unpacked);
+typedef void tk_gemm_kernel(const tk_unpacked_band unpacked[TK_GEMM_BANDS], size_t blocks,
                             const void *const columns[TK_GEMM_COLUMNS],
                             tk_tile_sums sums[TK_GEMM_COLUMNS]);
 
 typedef struct tk_integer_kernels {
-    /* For plain rows, then for the format's own layout. */
+    /* Index 0 reads plain rows, and index 1 the interleaved layout of the format. */
     tk_gemv_kernel *gemv[2];
-    tk_spread_kernel *spread[2];
+    tk_unpack_band_kernel *unpack_band[2];
     tk_gemm_kernel *gemm;
 } tk_integer_kernels;
 
-/* Any number of weights of a float type, from each of some rows. */
+/* Rows of F32, F16 or BF16 weights, each `count` long. */
 typedef struct tk_float_rows {
     const uint8_t *data[TK_DOT_ROWS];
     size_t count;
     const uint8_t *ahead; /* as in tk_band */
 } tk_float_rows;
 
-/* For a step that takes eight weights of each row, from weight j. */
+/* Prefetches as many bytes as a kernel reads for weights j to j + 7 of all the rows. */
 TK_INLINE void tk_prefetch_weights(const tk_float_rows *rows, tk_type type, size_t j)
 {
     size_t size = (type == TK_F32 ? 4 : 2) * TK_DOT_ROWS;
@@ -144,84 +167,85 @@ TK_INLINE void tk_prefetch_weights(const tk_float_rows *rows, tk_type type, size
         __builtin_prefetch(rows->ahead + j * size + at);
 }
 
-/* Adds the dot product of row r and the floats of column c to sums[c][r].
- * `columns` holds 1 or TK_DOT_COLUMNS. The order of the additions is each version's own. */
+/* Adds the dot product of row r and column c to sums[c][r]. `column_count` is 1 or TK_DOT_COLUMNS.
+ * Versions differ in the order of their additions. */
 typedef void tk_dot_kernel(const tk_float_rows *rows, const void *const *columns,
                            size_t column_count, float (*sums)[TK_DOT_ROWS]);
 
-/* The same in plain C, from weight `first` on. Vector versions leave their tails to it. */
+/* A dot kernel in plain C that starts at weight `first`. Vector versions use it for their tails. */
 void tk_dot_from(size_t first, tk_type type, const tk_float_rows *rows, const void *const *columns,
                  size_t column_count, float (*sums)[TK_DOT_ROWS]);
 
-/* Columns that meet the weights in one pass. They repay the unpacking. */
-enum { TK_PASS_COLUMNS = 256 };
+/* The most columns in one pass over the weights: enough to amortize unpacking them. */
+enum { TK_MAX_COLUMNS = 256 };
 
 typedef struct tk_columns {
     size_t count;
-    const void *inputs[TK_PASS_COLUMNS];
-    float *outputs[TK_PASS_COLUMNS]; /* where row 0 goes */
+    const void *inputs[TK_MAX_COLUMNS];
+    float *outputs[TK_MAX_COLUMNS]; /* where row 0 goes */
 } tk_columns;
 
 enum { TK_PANEL_ROWS = 32 };
 
-/* Float weights, transposed: the TK_PANEL_ROWS that meet one input lie side by side. All of those
- * are read, however few `rows` count. */
+/* Float weights packed as in a BLAS: transposed, so that the weights of TK_PANEL_ROWS rows for one
+ * input are adjacent. All of those must be readable, even if `rows` is smaller. */
 typedef struct tk_panel {
     const float *data;
-    size_t stride;       /* from one input's weights to the next's */
-    size_t first, depth; /* the inputs that it meets */
-    size_t row, rows;    /* the outputs that it makes */
+    size_t stride;       /* in floats, from one input's weights to the next's */
+    size_t first, depth; /* the range of inputs that it multiplies */
+    size_t row, rows;    /* the range of outputs that it adds to */
 } tk_panel;
 
-/* Ternary weights can meet many columns without a multiplication. For a quad, a table holds the 81
- * signed sums of its four inputs, for each of TK_TABLE_COLUMNS; the quad's levels pick an entry. */
+/* A lookup table has an entry for each of the 3⁴ ternary quads. tables.h explains the method. */
 enum { TK_TABLE_COLUMNS = 32, TK_TABLE_ENTRIES = 81 };
 
-/* Four quads of one row: the byte offsets of their entries, in 16 bits each. */
-typedef uint64_t tk_picks;
+/* For four consecutive quads of a row, the byte offsets of their table entries, in 16 bits each. */
+typedef uint64_t tk_table_offsets;
 
-/* One block of each of some rows. */
+/* The weights of a lookup: one block of each of `rows` rows. */
 typedef struct tk_lookup {
-    size_t rows, group;                    /* the first is a multiple of TK_BAND */
-    const tk_picks *picks;                 /* by four quads, then by row */
-    const float *scales;                   /* by row */
-    int16_t (*partials)[TK_TABLE_COLUMNS]; /* scratch for each row, on a cache line */
-    size_t stride;                         /* from the picks of four quads to the next */
+    size_t rows, group;                    /* `rows` is a multiple of TK_BAND */
+    const tk_table_offsets *offsets;       /* [group / 16][stride] */
+    const float *scales;                   /* [rows] */
+    int16_t (*partials)[TK_TABLE_COLUMNS]; /* [rows] of scratch, aligned to 64 bytes */
+    size_t stride;                         /* at least `rows` */
 } tk_lookup;
 
 typedef float tk_row_sums[TK_TABLE_COLUMNS];
 
 typedef struct tk_table_kernels {
-    /* Stores the picks of a strip's rows, `stride` apart. Returns false if it has a level +2. */
-    bool (*pick)(const tk_strip *strip, size_t count, tk_picks *picks, size_t stride);
-    /* Adds the block to each row's sums, as GEMM would. */
-    void (*look_up)(const tk_lookup *block, const tk_rounded *const x[TK_TABLE_COLUMNS],
+    /* Turns `count` weights of each row into table offsets, laid out as in tk_lookup. Returns false
+     * if a weight has level +2, for which there is no entry. */
+    bool (*to_offsets)(const tk_unpacked_band *unpacked, size_t count, tk_table_offsets *offsets,
+                       size_t stride);
+    /* Adds the block's products to each row's sums, with the same bits as GEMM. */
+    void (*look_up)(const tk_lookup *block, const tk_q8_block *const x[TK_TABLE_COLUMNS],
                     tk_row_sums *sums);
 } tk_table_kernels;
 
 typedef struct tk_products {
-    /* Makes a column of whole groups. */
-    void (*round)(tk_format format, const float *inputs, size_t width, void *column);
+    /* Quantizes `width` inputs, a multiple of the group, to an array of tk_q8_block. */
+    void (*quantize)(tk_format format, const float *inputs, size_t width, void *column);
     tk_integer_kernels integer[TK_FORMAT_COUNT];
-    /* Unless it is NULL, a strip of `count` weights goes through this before GEMM reads it. */
-    void (*arrange)(tk_strip *strip, size_t count);
-    tk_table_kernels tables;         /* NULL where multiplying is as fast */
-    tk_dot_kernel *dot[TK_BF16 + 1]; /* by float type */
+    /* Reorders an unpacked band as this GEMM needs it. NULL if it needs no reordering. */
+    void (*arrange)(tk_unpacked_band *unpacked, size_t count);
+    tk_table_kernels tables;           /* NULL where multiplying is as fast */
+    tk_dot_kernel *dot[TK_TYPE_COUNT]; /* for the float types */
 
-    /* Transposes half of a panel's rows. It takes `depth` up to a multiple of 4. */
+    /* Transposes TK_PANEL_ROWS / 2 rows into a panel. It rounds `depth` up to a multiple of 4. */
     void (*fill_panel)(const float *rows, size_t stride, size_t depth, float *panel);
-    /* Sets the outputs if the panel meets the first inputs, and otherwise adds to them. */
+    /* Overwrites the outputs if panel->first is 0, and otherwise adds to them. */
     void (*multiply_panel)(const tk_panel *panel, const tk_columns *columns);
 } tk_products;
 
-/* The table for the features in use. */
+/* The table for this CPU, as TERNKIT_CPU limits it. */
 const tk_products *tk_products_get(void);
 void tk_products_fill(tk_products *products, tk_features features);
 
 void tk_products_add_panels(tk_products *products);
 void tk_products_add_panels_avx2(tk_products *products);
 void tk_products_add_panels_avx512(tk_products *products);
-void tk_products_add_rounding_avx2(tk_products *products);
+void tk_products_add_quantize_avx2(tk_products *products);
 void tk_products_add_avx2(tk_products *products);
 void tk_products_add_tables_avx2(tk_products *products);
 void tk_products_add_tables_avx512(tk_products *products);

@@ -1,4 +1,4 @@
-/* What the search builds on lanes.h. Include it after one version of that. */
+/* Vector arithmetic for the search. Include it after a version of lanes.h. */
 #ifndef TK_QUANT_SEARCH_ARITHMETIC_H
 #define TK_QUANT_SEARCH_ARITHMETIC_H
 
@@ -28,13 +28,14 @@ KERNEL TK_INLINE ints to_ints(floats integers)
     return __builtin_convertvector(integers, ints);
 }
 
-/* a / b, or 0 where b is as good as zero. */
+/* a / b, or 0 where b is nearly zero. */
 KERNEL TK_INLINE floats ratio(floats a, floats b)
 {
     return only_if(magnitude(b) > 0x1p-100F, a / b);
 }
 
-/* The nearest fp16 number. Adding 2¹³ times its leading bit pushes the other bits off the end. */
+/* The nearest fp16 number, as a float. Adding 2¹³ times its leading bit rounds off the 13 bits of
+ * mantissa that fp16 lacks. */
 KERNEL TK_INLINE floats round_to_half(floats x)
 {
     floats leading = (floats)((ints)x & (int32_t)TK_FLOAT_INFINITY);
@@ -43,7 +44,8 @@ KERNEL TK_INLINE floats round_to_half(floats x)
     return with_sign_of(x, pick(rounded <= 65504, rounded, splat(INFINITY)));
 }
 
-/* Transposes `blocks` runs of `size` floats, and gives the lanes beyond them zeros. */
+/* Loads up to LANES consecutive blocks of `size` floats, one into each lane. Other lanes get
+ * zeros. */
 KERNEL static inline void load_blocks(const float *from, size_t size, size_t blocks, floats *to)
 {
     if (blocks == LANES) {

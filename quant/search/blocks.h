@@ -1,21 +1,33 @@
-/* The search for the blocks of a grid (grids.h), one block in each lane. Include it after a version
- * of lanes.h, to get `search`.
+/* The search that encodes K-quants and their relatives. It does the job of ggml's make_qx_quants
+ * and make_qkx2_quants and their callers, for every type that grids.h describes. It minimizes the
+ * squared error, weighted by importance if there is any, in three steps:
  *
- * 1. Each slice gets its best line, as if its scale and offset could be any floats.
- * 2. The block gets the factors d and m whose multiples come closest to those.
- * 3. Each slice tries the multiples around its own, for the error that they really give.
+ * 1. Each slice gets its best line, weight = scale × level - offset, as if the scale and the offset
+ *    could be any floats. A trial maps the slice's extreme weights to near the ends of the grid,
+ *    rounds the weights to levels, and fits a line to those by least squares. The best trial wins.
+ * 2. The block gets the fp16 factors d and m whose integer multiples come closest to the scales and
+ *    the offsets of its slices. Each slice counts by how much its error would grow.
+ * 3. Each slice tries the integers s that are nearest to scale / d, with an o to match, and keeps
+ *    the one whose error is least once the weights are rounded again.
  *
- * A block whose slices are all ternary skips 1 and 3. Its levels stay as they are, which no fit
- * would think of, and step 2 tries every factor. */
+ * A block whose slices are all ternary skips steps 1 and 3. It keeps its levels, which the trials
+ * of step 1 would not find, so only its scales are rounded, and step 2 tries every factor for them.
+ *
+ * Each lane of a vector holds a different block, and lanes never mix. So the code reads as scalar
+ * code with `pick` for its branches, and gives the same bytes at any width. Include it after a
+ * version of lanes.h, to get `search`. */
 #ifndef TK_QUANT_SEARCH_BLOCKS_H
 #define TK_QUANT_SEARCH_BLOCKS_H
 
 #include "core/bytes.h"
 #include "quant/search/slice.h"
 
-/* The share of its slice's mean importance that is added to each weight's. */
-#define HEDGE 0.016F
+#include <assert.h>
 
+/* The fraction of a slice's mean importance that smooth_importance adds to each weight's. */
+#define IMPORTANCE_SMOOTHING 0.016F
+
+/* LANES blocks, transposed: weights[j] has weight j of each block. */
 typedef struct batch {
     const tk_grid *grid;
     const tk_effort *effort;
@@ -25,13 +37,13 @@ typedef struct batch {
     floats error, signal;
 } batch;
 
-/* Steps 2 and 3 give this. */
+/* The result of steps 2 and 3. */
 typedef struct factors {
     floats d, m;
     floats s[TK_MOST_SLICES], o[TK_MOST_SLICES];
 } factors;
 
-/* `s` is a batch's first slice. */
+/* Slice `index` of a batch, given its first slice. */
 KERNEL TK_INLINE slice slice_at(slice s, size_t index)
 {
     s.weights += index * s.grid->slice;
@@ -54,8 +66,8 @@ KERNEL TK_INLINE void keep_better(fit *best, fit f)
     best->gain = greater(f.gain, best->gain);
 }
 
-/* Step 1. */
-KERNEL TK_INLINE fit fit_slice(slice s, const tk_effort *e, const outline *o)
+/* Step 1. Without an offset, the weight of largest magnitude is tried at each end of the grid. */
+KERNEL TK_INLINE fit fit_slice(slice s, const tk_effort *e, const slice_stats *o)
 {
     const tk_grid *g = s.grid;
     fit best = {.gain = splat(-INFINITY)};
@@ -64,15 +76,15 @@ KERNEL TK_INLINE fit fit_slice(slice s, const tk_effort *e, const outline *o)
         floats range = o->most - least, inverse = ratio(splat(1), range);
         for (int i = 0; i < e->below.count * e->above.count; i++) {
             float below = term(e->below, i % e->below.count);
-            float span = below + g->high + term(e->above, i / e->below.count);
-            keep_better(&best, refit(s, o, inverse * span, -least - range * (below / span)));
+            float steps = below + g->high + term(e->above, i / e->below.count);
+            keep_better(&best, fit_trial(s, o, inverse * steps, -least - range * (below / steps)));
         }
     } else {
         floats inverse = ratio(splat(1), pick(o->most > -o->least, o->most, o->least));
         for (int i = 0; i < e->below.count + e->above.count; i++) {
             float end = i < e->below.count ? g->low - term(e->below, i)
                                            : g->high + term(e->above, i - e->below.count);
-            keep_better(&best, refit(s, o, inverse * end, splat(0)));
+            keep_better(&best, fit_trial(s, o, inverse * end, splat(0)));
         }
     }
     return best;
@@ -83,13 +95,14 @@ KERNEL TK_INLINE floats nearest_multiple(const tk_grid *g, floats x)
     return round_into(x, splat(g->s_low), splat(g->s_high));
 }
 
-/* Numbers that multiples of one factor must stand for. Missing one by x costs its cost × x². */
+/* The scales, or the offsets, that multiples of one factor must approximate. An error of x in
+ * values[i] costs costs[i] × x². */
 typedef struct targets {
     size_t count;
     floats values[TK_MOST_SLICES], costs[TK_MOST_SLICES];
 } targets;
 
-/* The s, and the `level` from 1 to `levels`, whose product is nearest to `x`. */
+/* Returns the s, and sets the `level` from 1 to `levels`, whose product is nearest to `x`. */
 KERNEL TK_INLINE floats nearest_product(const tk_grid *g, floats x, int levels, floats *level)
 {
     floats best = nearest_multiple(g, x);
@@ -103,7 +116,8 @@ KERNEL TK_INLINE floats nearest_product(const tk_grid *g, floats x, int levels, 
     return best;
 }
 
-/* Among fp16's coarse subnormals, rounding down would put the largest target out of reach. */
+/* Rounds a factor to fp16. A subnormal that came out much too small is raised by one step, since it
+ * would put the largest target out of reach. */
 KERNEL TK_INLINE floats round_factor(floats exact)
 {
     floats d = round_to_half(exact);
@@ -111,8 +125,9 @@ KERNEL TK_INLINE floats round_factor(floats exact)
     return d + only_if(is_short, with_sign_of(exact, splat(0x1p-24F)));
 }
 
-/* Step 2. The largest target is made the largest multiple, then the next, for `tries` in all. Each
- * try fixes the other multiples too, and takes the least-squares factor for them. */
+/* Step 2. The first try maps the largest target to the largest multiple, the second to the next,
+ * and so on. Each rounds the other targets to multiples, and fits the factor to those by least
+ * squares. `levels` is 1, except for a ternary block, whose +1 may become a higher level. */
 KERNEL static floats choose_factor(const tk_grid *g, const targets *t, int tries, int levels)
 {
     if (g->s_low == g->s_high)
@@ -134,8 +149,8 @@ KERNEL static floats choose_factor(const tk_grid *g, const targets *t, int tries
         }
         floats d = round_factor(pick(squares > 0, cross / squares, peak / top));
         for (size_t i = 0; i < t->count; i++) {
-            floats by = t->values[i] - d * multiples[i];
-            cost += t->costs[i] * by * by;
+            floats difference = t->values[i] - d * multiples[i];
+            cost += t->costs[i] * difference * difference;
         }
         best = pick((cost < least) | -(k == 0), d, best);
         least = lesser(cost, least);
@@ -144,16 +159,16 @@ KERNEL static floats choose_factor(const tk_grid *g, const targets *t, int tries
 }
 
 /* Step 3. The offset follows the scale, so that the line keeps its value at the mean level. */
-KERNEL TK_INLINE void choose_multiples(slice s, int tries, const fit *free, floats mean, factors *f,
-                                       size_t i)
+KERNEL TK_INLINE void choose_multiples(slice s, int tries, const fit *ideal, floats mean,
+                                       factors *f, size_t i)
 {
-    floats centre = ratio(free->line.scale, f->d), per_m = ratio(splat(1), f->m);
+    floats centre = ratio(ideal->line.scale, f->d), per_m = ratio(splat(1), f->m);
     floats least = splat(INFINITY), best_s = {0}, best_o = {0};
     for (int k = 0; k < tries; k++) {
         floats try_s = nearest_multiple(s.grid, centre + (float)(2 * k + 1 - tries) / 2);
-        floats offset = free->line.offset + (f->d * try_s - free->line.scale) * mean;
+        floats offset = ideal->line.offset + (f->d * try_s - ideal->line.scale) * mean;
         floats try_o = nearest_multiple(s.grid, offset * per_m);
-        floats error = tries > 1 ? error_under(s, (line){f->d * try_s, f->m * try_o}) : splat(0);
+        floats error = tries > 1 ? line_error(s, (line){f->d * try_s, f->m * try_o}) : splat(0);
         ints better = (error < least) | -(k == 0);
         best_s = pick(better, try_s, best_s);
         best_o = pick(better, try_o, best_o);
@@ -171,7 +186,7 @@ KERNEL TK_INLINE void fit_block(const batch *b, slice first, factors *f)
     scales.count = offsets.count = b->slices;
     bool has_offset = first.spacing == TK_SPACING_OFFSET;
     for (size_t i = 0; i < b->slices; i++) {
-        outline o = trace_outline(slice_at(first, i));
+        slice_stats o = measure_slice(slice_at(first, i));
         fits[i] = fit_slice(slice_at(first, i), b->effort, &o);
         scales.values[i] = fits[i].line.scale;
         scales.costs[i] = fits[i].squares;
@@ -189,8 +204,9 @@ KERNEL TK_INLINE void fit_block(const batch *b, slice first, factors *f)
         choose_multiples(slice_at(first, i), b->effort->multiples, &fits[i], means[i], f, i);
 }
 
-/* Neighbours mostly share a value. Moves their costs to the first of each run, and drops what no
- * lane needs then: a term that costs nothing changes no sum. */
+/* Shortens a list of targets, since neighbouring slices of ternary weights mostly share a scale. In
+ * each lane, a run of equal values puts all its cost on its first. A target that is first in no
+ * lane then costs nothing, and is dropped. */
 KERNEL static void merge_runs(const targets *all, targets *merged)
 {
     floats run = {0};
@@ -205,8 +221,9 @@ KERNEL static void merge_runs(const targets *all, targets *merged)
     }
 }
 
-/* Says in which lanes each slice holds only -a, 0 and +a, and gives those the factors that keep
- * the levels. With an offset, that is a too, so that zero stays zero. */
+/* Returns a mask of the lanes in which each slice holds only -a, 0 and +a, for an a of its own. For
+ * those lanes it sets factors that keep the levels. Any offset is made equal to the scale, so that
+ * zero stays exactly zero. */
 KERNEL static ints keep_ternary(const batch *b, bool is_weighted, factors *f)
 {
     const tk_grid *g = b->grid;
@@ -238,9 +255,10 @@ KERNEL static ints keep_ternary(const batch *b, bool is_weighted, factors *f)
     return ternary;
 }
 
-/* Where one weight has nearly all the importance, a line of two unknowns can turn freely about it,
- * and single precision cannot tell which way is best. */
-KERNEL static void hedge_importance(batch *b)
+/* If one weight has nearly all the importance, any line through it fits about as well as another,
+ * and single precision cannot tell which is best. A little importance for every weight keeps the
+ * fit well conditioned. */
+KERNEL static void smooth_importance(batch *b)
 {
     size_t size = b->grid->slice;
     for (floats *at = b->importance; at < b->importance + b->size; at += size) {
@@ -248,7 +266,7 @@ KERNEL static void hedge_importance(batch *b)
         for (size_t j = 0; j < size; j++)
             sum += at[j];
         for (size_t j = 0; j < size; j++)
-            at[j] += sum * (HEDGE / (float)size);
+            at[j] += sum * (IMPORTANCE_SMOOTHING / (float)size);
     }
 }
 
@@ -267,11 +285,12 @@ KERNEL TK_INLINE void search_batch(batch *b, tk_spacing spacing, bool is_weighte
     }
     b->error = b->signal = splat(0);
     for (size_t i = 0; i < b->slices; i++)
-        round_slice(slice_at(first, i), (line){f->d * f->s[i], f->m * f->o[i]},
-                    b->codes + i * b->grid->slice / 4, &b->error, &b->signal);
+        quantize_slice(slice_at(first, i), (line){f->d * f->s[i], f->m * f->o[i]},
+                       b->codes + i * b->grid->slice / 4, &b->error, &b->signal);
 }
 
-KERNEL TK_INLINE void search_spaced(batch *b, tk_spacing spacing, bool is_weighted, factors *f)
+KERNEL TK_INLINE void specialize_weighting(batch *b, tk_spacing spacing, bool is_weighted,
+                                           factors *f)
 {
     if (is_weighted)
         search_batch(b, spacing, true, f);
@@ -279,7 +298,7 @@ KERNEL TK_INLINE void search_spaced(batch *b, tk_spacing spacing, bool is_weight
         search_batch(b, spacing, false, f);
 }
 
-/* Takes one lane's block out of the vectors. */
+/* Copies the block in one lane to `codes`. */
 KERNEL static void save_block(const batch *b, const factors *f, size_t lane, size_t block,
                               tk_codes *codes)
 {
@@ -301,6 +320,7 @@ KERNEL static tk_loss search(tk_type type, const float *weights, const float *im
     b.grid = tk_grid_of(type);
     b.effort = tk_effort_for(type, importance);
     b.size = tk_type_about(type)->group;
+    assert(b.grid && count <= TK_TILE && count % b.size == 0);
     b.slices = b.size / b.grid->slice;
     factors f = {0};
     tk_loss loss = {0};
@@ -310,13 +330,13 @@ KERNEL static tk_loss search(tk_type type, const float *weights, const float *im
         if (importance)
             load_blocks(importance + block * b.size, b.size, blocks, b.importance);
         if (importance && b.grid->spacing == TK_SPACING_OFFSET)
-            hedge_importance(&b);
+            smooth_importance(&b);
         if (b.grid->spacing == TK_SPACING_EVEN)
-            search_spaced(&b, TK_SPACING_EVEN, importance, &f);
+            specialize_weighting(&b, TK_SPACING_EVEN, importance, &f);
         else if (b.grid->spacing == TK_SPACING_OFFSET)
-            search_spaced(&b, TK_SPACING_OFFSET, importance, &f);
+            specialize_weighting(&b, TK_SPACING_OFFSET, importance, &f);
         else
-            search_spaced(&b, TK_SPACING_IQ4, importance, &f);
+            specialize_weighting(&b, TK_SPACING_IQ4, importance, &f);
         for (size_t lane = 0; lane < blocks; lane++) {
             save_block(&b, &f, lane, block + lane, codes);
             loss.error += b.error[lane];

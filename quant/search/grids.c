@@ -1,3 +1,4 @@
+/* The grid of each searched type, and the effort spent on it. */
 #include "quant/search/grids.h"
 
 /* clang-format off */
@@ -15,8 +16,8 @@ static const tk_grid grids[TK_TYPE_COUNT] = {
     [TK_Q5_1]   = {32, TK_SPACING_OFFSET,    0,  31,    1,   1, 1},
 };
 
-/* Tuned on trained weights, with and without importance. Twice the trials gain under 1%. The
- * second row of each is for a fit by importance, whose error has more and narrower dips. */
+/* Tuned on trained weights, where twice as many trials gain under 1%. The second row of each type
+ * is for a fit with importance, whose error has more local minima, and narrower ones. */
 static const tk_effort efforts[TK_TYPE_COUNT][2] = {
     /*              below                 above                d  s */
     [TK_Q2_K]   = {{{2,  0.05F, 0.55F}, {2,  0.10F, 0.50F}, 1, 2},
@@ -44,7 +45,7 @@ static const tk_effort efforts[TK_TYPE_COUNT][2] = {
 
 const tk_grid *tk_grid_of(tk_type type)
 {
-    return (unsigned)type < TK_TYPE_COUNT && grids[type].slice ? &grids[type] : NULL;
+    return grids[type].slice ? &grids[type] : NULL;
 }
 
 const tk_effort *tk_effort_for(tk_type type, bool is_weighted)

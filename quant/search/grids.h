@@ -1,11 +1,14 @@
-/* ggml's K-quants, IQ4 types and their 32-weight relatives, as the search sees them.
+/* One description of ggml's K-quants, IQ4 types and 32-weight types, so that one search fits them
+ * all.
  *
- * A block has fp16 factors d and m, and is cut into slices. A slice has small integers s and o,
- * and each of its weights a level:
+ * A block (ggml's super-block) has fp16 factors d and m (dmin), and is cut into slices
+ * (sub-blocks). A slice has a small integer scale s and offset o (min), and each of its weights has
+ * a level:
  *
  *     weight = d·s × level - m·o
  *
- * Most types have no offset m·o. Where a block is one slice, s and o are 1. */
+ * Most types have no offset m·o. Where a block is one slice, s and o are 1. A type's "grid" is the
+ * range of each of these numbers. */
 #ifndef TK_QUANT_SEARCH_GRIDS_H
 #define TK_QUANT_SEARCH_GRIDS_H
 
@@ -13,9 +16,10 @@
 
 enum { TK_SMALLEST_SLICE = 16, TK_MOST_SLICES = 16 };
 
+/* The levels that a type has. */
 typedef enum tk_spacing {
     TK_SPACING_EVEN,   /* the integers from `low` to `high` */
-    TK_SPACING_OFFSET, /* the same from 0, less the offset */
+    TK_SPACING_OFFSET, /* the same, from 0, in a type that has an offset */
     TK_SPACING_IQ4,    /* tk_iq4_values */
 } tk_spacing;
 
@@ -24,22 +28,22 @@ typedef struct tk_grid {
     tk_spacing spacing;
     float low, high;     /* levels */
     float s_low, s_high; /* the range of s, and of o */
-    int ternary_levels;  /* a ternary slice's +1 may become any level up to this; 0 for none */
+    int ternary_levels;  /* the highest level that may stand for a ternary +1; 0 for none */
 } tk_grid;
 
 /* NULL for a type that is not searched. */
 const tk_grid *tk_grid_of(tk_type type);
 
-/* The numbers first, first + step, and so on. */
+/* `count` numbers: first, first + step, and so on. */
 typedef struct tk_series {
     int count;
     float first, step;
 } tk_series;
 
-/* How hard to search. */
+/* How many candidates each step of the search tries (see blocks.h). */
 typedef struct tk_effort {
-    /* A trial puts a slice's extreme weight this far beyond the lowest level, or the highest. With
-     * an offset there are two extremes, and every pair is tried. */
+    /* A trial scale puts a slice's extreme weight this many levels beyond the lowest level, or the
+     * highest. With an offset both extremes are placed, and every pair is tried. */
     tk_series below, above;
     int factors;   /* values tried for d, and for m */
     int multiples; /* integers tried for each s */
@@ -47,7 +51,7 @@ typedef struct tk_effort {
 
 const tk_effort *tk_effort_for(tk_type type, bool is_weighted);
 
-/* Up to TK_TILE weights, as the numbers that their blocks store. */
+/* The result of a search: the numbers that the blocks of up to TK_TILE weights store, unpacked. */
 struct tk_codes {
     _Alignas(64) uint8_t q[TK_TILE]; /* counted from the lowest level */
     int8_t s[TK_TILE / TK_SMALLEST_SLICE], o[TK_TILE / TK_SMALLEST_SLICE];

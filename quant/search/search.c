@@ -7,5 +7,5 @@ void tk_codecs_add_search(tk_codecs *codecs)
 {
     codecs->search = search;
     codecs->fit_ternary = fit_ternary;
-    codecs->rank = rank;
+    codecs->argsort = argsort;
 }

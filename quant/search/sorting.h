@@ -1,4 +1,9 @@
-/* The kernels that sort each group by magnitude, a group to a lane. fit.c says why. */
+/* Sorting groups by magnitude, for the exact fit of quant/codec/fit.c. Include it after a version
+ * of lanes.h, to get `fit_ternary` and `argsort`.
+ *
+ * Each lane holds a different group, so a sorting network needs only minimum and maximum, with no
+ * shuffles or branches. Runs of eight keys are sorted first, and bitonic merges then double the
+ * runs until they are whole groups. */
 #ifndef TK_QUANT_SEARCH_SORTING_H
 #define TK_QUANT_SEARCH_SORTING_H
 
@@ -12,7 +17,7 @@ KERNEL TK_INLINE void order(floats *larger, floats *smaller)
     *smaller = lesser(a, b);
 }
 
-/* Batcher's network. */
+/* Batcher's odd-even merge sort. */
 KERNEL TK_INLINE void sort_eight(floats *keys)
 {
     static const uint8_t pairs[19][2] = {{0, 1}, {2, 3}, {4, 5}, {6, 7}, {0, 2}, {1, 3}, {4, 6},
@@ -30,9 +35,9 @@ KERNEL TK_INLINE void sort_eight(floats *keys)
         keys[i] = k[i];
 }
 
-/* Several stages of a bitonic merge at once, in registers, on every run of `size` keys. Each pass
- * of the loop takes `held` keys, evenly spaced. The first stage of a merge is `mirrored`: it pairs
- * the halves from the outside in, so that both can be sorted the same way round. */
+/* Does log₂(held) stages of a bitonic merge on every run of `size` keys, with `held` evenly spaced
+ * keys in registers at a time. The first stage of a merge is `mirrored`: it pairs keys from the
+ * outside in, so that both halves may be sorted in the same direction. */
 KERNEL TK_INLINE void merge_stages(floats *keys, size_t count, size_t size, size_t held,
                                    bool mirrored)
 {
@@ -77,7 +82,8 @@ KERNEL static void sort_keys(floats *keys, size_t count)
     }
 }
 
-/* With the k largest at ±1, the scale is their mean, and k times its square leaves the error. */
+/* If the k largest weights get level ±1, the best scale is their mean magnitude, and it reduces the
+ * squared error by k × mean². This tries every k. */
 KERNEL static void fit_ternary(const float *weights, size_t group, size_t groups, float *scales)
 {
     floats keys[TK_MAX_GROUP];
@@ -99,7 +105,8 @@ KERNEL static void fit_ternary(const float *weights, size_t group, size_t groups
     }
 }
 
-KERNEL static void rank(const float *weights, size_t group, size_t groups, uint8_t *places)
+/* Each weight's index replaces the lowest byte of its key, and is sorted along with it. */
+KERNEL static void argsort(const float *weights, size_t group, size_t groups, uint8_t *indices)
 {
     floats keys[TK_MAX_GROUP];
     for (size_t first = 0; first < groups; first += LANES) {
@@ -110,7 +117,7 @@ KERNEL static void rank(const float *weights, size_t group, size_t groups, uint8
         sort_keys(keys, group);
         for (size_t lane = 0; lane < lanes; lane++)
             for (size_t j = 0; j < group; j++)
-                places[(first + lane) * group + j] = (uint8_t)((ints)keys[j])[lane];
+                indices[(first + lane) * group + j] = (uint8_t)((ints)keys[j])[lane];
     }
 }
 

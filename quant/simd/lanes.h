@@ -1,8 +1,9 @@
-/* Vectors for any compiler's base instruction set. x86/lanes_*.h are the same, but wider, so that a
- * kernel is written once and included after each.
+/* Portable vectors of four floats, for the base instruction set. quant/x86/lanes_*.h have the same
+ * interface with eight and sixteen lanes, so a kernel is written once, in a header, and included
+ * after each. KERNEL is the target attribute that its functions need.
  *
- * Every operation but `multiply_add` rounds as IEEE 754 says. So code in which no lane sees
- * another's numbers gives the same bits at any width. */
+ * Every operation but multiply_add rounds as IEEE 754 says. So code that avoids that one, and keeps
+ * its lanes independent, gives the same bits at any width. */
 #ifndef TK_QUANT_SIMD_LANES_H
 #define TK_QUANT_SIMD_LANES_H
 
@@ -22,6 +23,7 @@ TK_INLINE floats splat(float x)
     return (floats){x, x, x, x};
 }
 
+/* Selects `yes` in the lanes where a comparison holds, and `no` in the others. */
 TK_INLINE floats pick(ints condition, floats yes, floats no)
 {
     return (floats)((condition & (ints)yes) | (~condition & (ints)no));
@@ -37,7 +39,7 @@ TK_INLINE floats multiply_add(floats a, floats b, floats c)
 #endif
 }
 
-/* Both give `b` if either is NaN. */
+/* Minimum and maximum as x86 defines them: `b` if either is NaN. */
 TK_INLINE floats lesser(floats a, floats b)
 {
     return pick(a < b, a, b);
@@ -53,7 +55,7 @@ TK_INLINE bool any(ints condition)
     return condition[0] | condition[1] | condition[2] | condition[3];
 }
 
-/* Lane i of to[j] is from[i × stride + j], for j up to 3. */
+/* A transposing load: lane i of to[j] is from[i × stride + j], for j from 0 to 3. */
 TK_INLINE void load_across(const float *from, size_t stride, floats to[4])
 {
     for (size_t j = 0; j < 4; j++)

@@ -1,14 +1,16 @@
-/* Small steps on the vectors of lanes.h. Include it after one version of that. */
+/* Loads, stores and sums for vectors of any width. Include it after a version of lanes.h. */
 #ifndef TK_QUANT_SIMD_VECTORS_H
 #define TK_QUANT_SIMD_VECTORS_H
 
 #include <string.h>
 
-/* A float of this size has no fraction, and the integer added to it shows in its last bits. */
+/* Adding this to a float of magnitude under 2²² rounds it to an integer, which is then in the low
+ * bits of the sum. Subtracting it again gives the integer as a float. */
 #define ROUNDER 0x1.8p23F
 
 typedef float loose_floats __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 
+/* `x` in the lanes where a comparison holds, and 0 in the others. */
 KERNEL TK_INLINE floats only_if(ints condition, floats x)
 {
     return (floats)(condition & (ints)x);
@@ -24,7 +26,7 @@ KERNEL TK_INLINE void store(float *to, floats x)
     *(loose_floats *)to = x;
 }
 
-/* These take the `left` floats that remain of a run, or a vector's worth of them. */
+/* Loads and stores that are safe at the end of an array: they touch at most `left` floats. */
 KERNEL TK_INLINE floats load_or(const float *from, size_t left, float filler)
 {
     if (__builtin_expect(left >= LANES, 1))

@@ -1,26 +1,26 @@
-/* Rounding activations in AVX2. quant/matmul/products.c defines it. */
+/* Quantizing activations in AVX2. quant/matmul/products.c defines the result. */
 #include "quant/matmul/products.h"
 #include "quant/x86/avx2.h"
 
-/* 32 values in order, to eight in each of four piles. */
-TK_AVX2 TK_INLINE void deal(__m256i bytes, size_t pile, int8_t *to)
+/* Stores 32 consecutive values in the order of tk_input_slot: eight in each of four runs. */
+TK_AVX2 TK_INLINE void store_strided(__m256i bytes, size_t run_length, int8_t *to)
 {
     const __m256i order = _mm256_broadcastsi128_si256(
         _mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
-    int8_t piles[4][8];
-    store256(piles, undeal(_mm256_shuffle_epi8(bytes, order)));
+    int8_t runs[4][8];
+    store256(runs, order_packed_dwords(_mm256_shuffle_epi8(bytes, order)));
     for (size_t n = 0; n < 4; n++)
-        memcpy(to + n * pile, piles[n], sizeof piles[n]);
+        memcpy(to + n * run_length, runs[n], sizeof runs[n]);
 }
 
-TK_AVX2 TK_INLINE void round_group(const float *inputs, tk_format_info info, tk_rounded *out)
+TK_AVX2 TK_INLINE void quantize_block(const float *inputs, tk_format_info info, tk_q8_block *out)
 {
     __m256i largest = _mm256_setzero_si256(), sums = largest;
     for (size_t j = 0; j < info.group; j += 8)
         largest = _mm256_max_epi32(largest, magnitude_bits(inputs + j));
-    float peak = first_float(spread_max(largest));
-    *out = (tk_rounded){peak / 127};
-    if (!tk_can_round(peak)) {
+    float peak = first_float(horizontal_max(largest));
+    *out = (tk_q8_block){peak / 127};
+    if (!tk_can_quantize(peak)) {
         memset(out->values, 0, info.group);
         return;
     }
@@ -31,8 +31,8 @@ TK_AVX2 TK_INLINE void round_group(const float *inputs, tk_format_info info, tk_
             values[i] = _mm256_cvtps_epi32(_mm256_loadu_ps(inputs + j + 8 * i) * (127 / peak));
             sums = _mm256_sub_epi32(sums, values[i]);
         }
-        if (info.dealt)
-            deal(narrow_to_bytes(values), info.group / 4, out->values + j / 4);
+        if (info.is_strided)
+            store_strided(narrow_to_bytes(values), info.group / 4, out->values + j / 4);
         else
             store256(out->values + j, narrow_to_bytes(values));
     }
@@ -41,14 +41,16 @@ TK_AVX2 TK_INLINE void round_group(const float *inputs, tk_format_info info, tk_
     out->bias[0] = (int16_t)(_mm_cvtsi128_si32(four) + _mm_extract_epi32(four, 1));
 }
 
-TK_AVX2 static void round_column(tk_format format, const float *inputs, size_t width, void *column)
+TK_AVX2 static void quantize_column(tk_format format, const float *inputs, size_t width,
+                                    void *column)
 {
     tk_format_info info = tk_format_about(format);
     for (size_t b = 0; b < width / info.group; b++)
-        round_group(inputs + b * info.group, info, (tk_rounded *)tk_rounded_at(column, format, b));
+        quantize_block(inputs + b * info.group, info,
+                       (tk_q8_block *)tk_q8_block_at(column, format, b));
 }
 
-void tk_products_add_rounding_avx2(tk_products *products)
+void tk_products_add_quantize_avx2(tk_products *products)
 {
-    products->round = round_column;
+    products->quantize = quantize_column;
 }

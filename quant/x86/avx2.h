@@ -1,4 +1,4 @@
-/* Small steps that the AVX2 files share. */
+/* Helpers that the AVX2 files share. */
 #ifndef TK_QUANT_X86_AVX2_H
 #define TK_QUANT_X86_AVX2_H
 
@@ -57,16 +57,17 @@ TK_AVX2 TK_INLINE __m256i multiply_words(__m256i words, short factor)
     return _mm256_mullo_epi16(words, factors);
 }
 
-/* Packing works within each half, which leaves the dwords of four vectors dealt like cards. */
-TK_AVX2 static inline __m256i undeal(__m256i dealt)
+/* The pack instructions work within each 128-bit half, so packing four vectors interleaves their
+ * dwords. This restores the order. */
+TK_AVX2 static inline __m256i order_packed_dwords(__m256i packed)
 {
-    return _mm256_permutevar8x32_epi32(dealt, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    return _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
 }
 
 /* 32 small signed integers, to bytes in order. */
 TK_AVX2 static inline __m256i narrow_to_bytes(const __m256i v[4])
 {
-    return undeal(
+    return order_packed_dwords(
         _mm256_packs_epi16(_mm256_packs_epi32(v[0], v[1]), _mm256_packs_epi32(v[2], v[3])));
 }
 
@@ -93,7 +94,7 @@ TK_AVX2 static inline __m256i magnitude_bits(const float *from)
 }
 
 /* The largest of eight integers, in every lane. */
-TK_AVX2 static inline __m256i spread_max(__m256i v)
+TK_AVX2 static inline __m256i horizontal_max(__m256i v)
 {
     v = _mm256_max_epi32(v, _mm256_permute2x128_si256(v, v, 1));
     v = _mm256_max_epi32(v, _mm256_shuffle_epi32(v, 0x4E));

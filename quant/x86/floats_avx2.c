@@ -72,7 +72,7 @@ TK_AVX2 static void encode_q8_0(const float *weights, size_t blocks, uint8_t *ou
         __m256i top = _mm256_setzero_si256(), q[4];
         for (size_t j = 0; j < 32; j += 8)
             top = _mm256_max_epi32(top, magnitude_bits(weights + j));
-        float d = first_float(spread_max(top)) / 127;
+        float d = first_float(horizontal_max(top)) / 127;
         __m256 inverse = _mm256_set1_ps(tk_inverse_scale(d));
         for (size_t i = 0; i < 4; i++)
             q[i] = round_away(_mm256_mul_ps(_mm256_loadu_ps(weights + 8 * i), inverse));
@@ -87,7 +87,7 @@ TK_AVX2 static bool all_finite(const float *weights, size_t count)
     size_t i = 0;
     for (; i + 8 <= count; i += 8)
         top = _mm256_max_epi32(top, magnitude_bits(weights + i));
-    bool finite = isfinite(first_float(spread_max(top)));
+    bool finite = isfinite(first_float(horizontal_max(top)));
     for (; i < count; i++)
         finite = finite && isfinite(weights[i]);
     return finite;

@@ -16,7 +16,7 @@ TK_AVX2 static void expand(const int8_t *levels, const uint16_t *scales, size_t 
     }
 }
 
-/* A group has four values, so two tables give each level's low and high byte. */
+/* A group has only four possible weights, so two shuffles look up the low and high byte of each. */
 TK_AVX2 static bool expand_f16(const int8_t *levels, const uint16_t *scales, size_t group,
                                size_t groups, uint8_t *out, double *signal)
 {
@@ -25,7 +25,7 @@ TK_AVX2 static bool expand_f16(const int8_t *levels, const uint16_t *scales, siz
     const __m256i square_of = _mm256_set1_epi32(0x04010001);
     __m256d squares = _mm256_setzero_pd();
     for (size_t g = 0; g < groups; g++) {
-        if ((scales[g] & TK_HALF_MAGNITUDE) >= 0x7800) /* 2^15 */
+        if ((scales[g] & TK_HALF_MAGNITUDE) >= 0x7800) /* from 2^15, level +2 overflows */
             return false;
         __m256 scale = broadcast_half(scales[g]);
         __m256 values = _mm256_mul_ps(scale, _mm256_setr_ps(-1, 0, 1, 2, 0, 0, 0, 0));
@@ -129,7 +129,7 @@ TK_AVX2 static size_t take_ternary(const float *weights, size_t group, size_t gr
             nonzero = _mm256_add_epi8(nonzero, _mm256_abs_epi8(bytes));
             store256(levels, bytes);
         }
-        high = spread_max(high);
+        high = horizontal_max(high);
         __m256i below = _mm256_sub_epi32(high, one);
         __m256i level_with = _mm256_cmpeq_epi32(_mm256_min_epu32(low, below), below);
         float top = first_float(high);
@@ -148,7 +148,7 @@ TK_AVX2 static inline uint16_t least_word(__m256i words)
         _mm_minpos_epu16(_mm_min_epu16(low_half(words), high_half(words))));
 }
 
-/* The same on sixteen halves at a time. */
+/* take_ternary on F16 weights. */
 TK_AVX2 static size_t take_ternary_f16(const uint8_t *in, size_t group, size_t groups,
                                        int8_t *levels, uint16_t *scales, double *signal)
 {
@@ -193,7 +193,7 @@ TK_AVX2 static float peak(const float *weights, size_t count)
         high = _mm256_max_epi32(high, bits);
         low = _mm256_max_epi32(low, _mm256_xor_si256(bits, _mm256_set1_epi32(INT32_MIN)));
     }
-    float up = first_float(spread_max(high)), down = first_float(spread_max(low));
+    float up = first_float(horizontal_max(high)), down = first_float(horizontal_max(low));
     return up >= down ? up : -down;
 }
 

@@ -9,7 +9,7 @@ TK_AVX2 static inline __m256i codes_to_levels(__m256i bits)
 }
 
 /* Each byte gets a dword, and two shifts spread its four codes over that. */
-TK_AVX2 static inline void unpack_pairs(const uint8_t *bytes, size_t count, int8_t *levels)
+TK_AVX2 static inline void unpack_two_bit(const uint8_t *bytes, size_t count, int8_t *levels)
 {
     for (size_t j = 0; j < count; j += 32) {
         __m256i v = _mm256_cvtepu8_epi32(load64(bytes + j / 4));
@@ -19,7 +19,8 @@ TK_AVX2 static inline void unpack_pairs(const uint8_t *bytes, size_t count, int8
     }
 }
 
-/* Per dword, l0 + 4·l1 + 16·l2 + 64·l3. The byte of codes is 85 more. */
+/* For the four levels of each dword, l0 + 4·l1 + 16·l2 + 64·l3. Adding 85 gives their byte of
+ * codes. */
 TK_AVX2 static inline __m256i weigh_fours(const int8_t *levels)
 {
     __m256i pairs = _mm256_maddubs_epi16(_mm256_set1_epi32(0x40100401), load256(levels));
@@ -27,19 +28,20 @@ TK_AVX2 static inline __m256i weigh_fours(const int8_t *levels)
 }
 
 /* 64 levels each from `first` and `second`, to 16 bytes each. */
-TK_AVX2 static inline __m256i pack_pairs(const int8_t *first, const int8_t *second)
+TK_AVX2 static inline __m256i pack_two_bit(const int8_t *first, const int8_t *second)
 {
     const __m256i bias = _mm256_set1_epi16(85);
     __m256i a = _mm256_packs_epi32(weigh_fours(first), weigh_fours(first + 32));
     __m256i b = _mm256_packs_epi32(weigh_fours(second), weigh_fours(second + 32));
-    return undeal(_mm256_packus_epi16(_mm256_add_epi16(a, bias), _mm256_add_epi16(b, bias)));
+    return order_packed_dwords(
+        _mm256_packus_epi16(_mm256_add_epi16(a, bias), _mm256_add_epi16(b, bias)));
 }
 
 TK_AVX2 static void unpack_pq2_0(const uint8_t *in, size_t blocks, int8_t *levels, uint16_t *scales)
 {
     for (size_t b = 0; b < blocks; b++) {
         scales[b] = tk_load16(in + 34 * b);
-        unpack_pairs(in + 34 * b + 2, 128, levels + 128 * b);
+        unpack_two_bit(in + 34 * b + 2, 128, levels + 128 * b);
     }
 }
 
@@ -48,7 +50,7 @@ TK_AVX2 static void pack_pq2_0(const int8_t *levels, const uint16_t *scales, siz
 {
     for (size_t b = 0; b < blocks; b++, out += 34, levels += 128) {
         tk_store16(out, scales[b]);
-        store256(out + 2, pack_pairs(levels, levels + 64));
+        store256(out + 2, pack_two_bit(levels, levels + 64));
     }
 }
 
@@ -56,7 +58,7 @@ TK_AVX2 static void unpack_q2_0(const uint8_t *in, size_t blocks, int8_t *levels
 {
     for (size_t b = 0; b < blocks; b++) {
         scales[b] = tk_load16(in + 18 * b);
-        unpack_pairs(in + 18 * b + 2, 64, levels + 64 * b);
+        unpack_two_bit(in + 18 * b + 2, 64, levels + 64 * b);
     }
 }
 
@@ -65,7 +67,7 @@ TK_AVX2 static void pack_q2_0(const int8_t *levels, const uint16_t *scales, size
 {
     for (size_t b = 0; b < blocks; b++, out += 18, levels += 64) {
         tk_store16(out, scales[b]);
-        store128(out + 2, low_half(pack_pairs(levels, levels)));
+        store128(out + 2, low_half(pack_two_bit(levels, levels)));
     }
 }
 
@@ -77,7 +79,7 @@ TK_AVX2 static void unpack_oxi(const uint8_t *in, size_t blocks, int8_t *levels,
         uint8_t cleared[32];
         store256(cleared, _mm256_andnot_si256(threes, codes));
         scales[b] = tk_load16(in + 32);
-        unpack_pairs(cleared, 128, levels);
+        unpack_two_bit(cleared, 128, levels);
     }
 }
 
@@ -109,8 +111,9 @@ TK_AVX2 static void pack_tq2_0(const int8_t *levels, const uint16_t *scales, siz
     }
 }
 
-/* The level in the top base-3 place of each byte × its word's power, modulo 256. Flipping the top
- * bit lets signed comparisons do, and an odd power keeps it flipped. */
+/* Multiplies each base-3 byte by a power of 3, modulo 256, and returns the level of its leading
+ * digit: -1 below 86, and +1 above 170. AVX2 only compares signed bytes, so the top bit is flipped
+ * first, and multiplying by an odd number keeps it flipped. */
 TK_AVX2 static inline __m256i take_digits(__m256i bytes, __m256i powers)
 {
     const __m256i low_bytes = _mm256_set1_epi16(0xFF);
@@ -161,8 +164,8 @@ TK_AVX2 static void unpack_tq1_0(const uint8_t *in, size_t blocks, int8_t *level
     }
 }
 
-/* Five vectors of levels, most significant first, to ceil(word × 256 / 243). For every word up to
- * 242 that equals (256 × word + 243) × 34521 >> 23. */
+/* Packs five vectors of levels, most significant first, into base-3 bytes. For every word up to
+ * 242, ceil(word × 256 / 243) equals (256 × word + 243) × 34521 >> 23. */
 TK_AVX2 static inline __m256i join_digits(const __m256i digits[5])
 {
     __m256i word = digits[0];

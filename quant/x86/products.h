@@ -1,20 +1,23 @@
-/* The integer kernels in 256 bits. quant/matmul/products.c defines what they compute.
+/* The 256-bit integer kernels that AVX2 and VNNI share. quant/matmul/products.h explains bands and
+ * quads, and products.c there defines the results.
  *
- * A vector holds one quad of each of a band's eight rows, and meets four activations broadcast from
- * memory. So lanes are rows, and nothing is summed across a register.
+ * One set of functions unpacks a block of eight rows into vectors of quads. A `sink` takes each
+ * vector, and either stores it for GEMM or multiplies it at once for GEMV. All is inlined, so the
+ * choice costs nothing. A "word" here is four stored bytes of a row.
  *
- * The file that includes this says how to multiply: sums begin as start_sums, add_quad adds the
- * products with one quad, and widen gives each row's sum in 32 bits. */
+ * The including file supplies the multiplication: start_sums initializes the accumulators, add_quad
+ * adds the products of one vector of quads, and widen gives each row's sum in 32 bits. */
 #include "quant/matmul/products.h"
 #include "quant/x86/avx2.h"
 
-KERNEL TK_INLINE __m256 add_block(__m256 totals, __m256i sums, __m256 scales, const tk_rounded *x)
+KERNEL TK_INLINE __m256 add_block(__m256 totals, __m256i sums, __m256 scales, const tk_q8_block *x)
 {
     return _mm256_fmadd_ps(_mm256_cvtepi32_ps(sums),
                            _mm256_mul_ps(scales, _mm256_set1_ps(x->scale)), totals);
 }
 
-/* Where a block's quads go as they are unpacked: into a strip, or straight into GEMV's sums. */
+/* Where unpacked quads go: into `quads` if it `stores`, and otherwise, times `values`, into
+ * `sums`. */
 typedef struct sink {
     tk_format format;
     bool stores;
@@ -32,7 +35,7 @@ KERNEL TK_INLINE void emit(sink *to, size_t quad, __m256i codes)
             add_quad(to->format, to->sums[quad % 2], codes, broadcast_quad(to->values + 4 * quad));
 }
 
-/* 16 bytes from each of eight plain rows, as four vectors with a word of every row. */
+/* Loads 16 bytes from each of eight plain rows, so that words[i] has word i of every row. */
 KERNEL TK_INLINE void transpose_words(const uint8_t *from, size_t row_size, __m256i words[4])
 {
     __m256i rows[4];
@@ -50,7 +53,7 @@ KERNEL TK_INLINE void transpose_words(const uint8_t *from, size_t row_size, __m2
     words[3] = _mm256_unpackhi_epi64(b, d);
 }
 
-/* In the integer units, which are otherwise idle. */
+/* Loads the scales of eight plain rows through the scalar units, which are otherwise idle. */
 KERNEL TK_INLINE __m256 gather_scales(const uint8_t *from, size_t row_size)
 {
     uint64_t halves[2] = {0};
@@ -91,8 +94,9 @@ KERNEL TK_INLINE __m256 unpack_words(sink *to, bool interleaved, const uint8_t *
     return interleaved ? _mm256_cvtph_ps(load128(block)) : gather_scales(block, row_size);
 }
 
-/* A base-3 byte is a fraction. At the top of 16 bits, times 9, it carries out its next two digits
- * as a number up to 8, which two small tables take apart. */
+/* A base-3 byte is a fraction (see quant/codec/low_bit.c). With the byte at the top of 16 bits, the
+ * high half of its product with 9 is its next two digits, as 3 × first + second. first_digit and
+ * second_digit separate those by table. */
 KERNEL TK_INLINE __m256i carry_out(__m256i low, __m256i high, short factor)
 {
     return _mm256_packus_epi16(_mm256_mulhi_epu16(low, _mm256_set1_epi16(factor)),
@@ -126,7 +130,7 @@ KERNEL TK_INLINE void emit_digits(sink *to, size_t quad, size_t step, __m256i by
     emit(to, quad + 4 * step, carry_out(low, high, 3));
 }
 
-/* Two rounds of an 8x2 layout, as a word of every row. */
+/* The 8x2 layout has two bytes of each row in turn. This joins two such rounds into words. */
 KERNEL TK_INLINE __m256i join_rounds(const uint8_t *from)
 {
     const __m256i order = _mm256_broadcastsi128_si256(
@@ -172,7 +176,7 @@ KERNEL TK_INLINE __m256 unpack_block(sink *to, bool interleaved, const tk_band *
 }
 
 KERNEL TK_INLINE __m256 add_unpacked(tk_format format, bool interleaved, const tk_band *band,
-                                     size_t b, const tk_rounded *x, __m256 totals)
+                                     size_t b, const tk_q8_block *x, __m256 totals)
 {
     sink to = {format, false, NULL, x->values, {start_sums(format, x)}};
     __m256 scales = unpack_block(&to, interleaved, band, b);
@@ -180,22 +184,22 @@ KERNEL TK_INLINE __m256 add_unpacked(tk_format format, bool interleaved, const t
                      scales, x);
 }
 
-KERNEL TK_INLINE void gemm(tk_format format, const tk_strip *strips, size_t blocks,
+KERNEL TK_INLINE void gemm(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
                            const void *const *columns, tk_tile_sums *sums)
 {
     size_t quads = tk_format_about(format).group / 4;
     for (size_t b = 0; b < blocks; b++) {
-        const tk_rounded *x[TK_GEMM_COLUMNS];
+        const tk_q8_block *x[TK_GEMM_COLUMNS];
         __m256i tile[TK_GEMM_COLUMNS][TK_GEMM_BANDS];
 #pragma GCC unroll 4
         for (size_t c = 0; c < TK_GEMM_COLUMNS; c++) {
-            x[c] = tk_rounded_at(columns[c], format, b);
+            x[c] = tk_q8_block_at(columns[c], format, b);
             tile[c][0] = tile[c][1] = start_sums(format, x[c]);
         }
 #pragma GCC unroll 32
         for (size_t q = 0; q < quads; q++) {
-            __m256i upper = load256(strips[0].quads[b * quads + q]);
-            __m256i lower = load256(strips[1].quads[b * quads + q]);
+            __m256i upper = load256(unpacked[0].quads[b * quads + q]);
+            __m256i lower = load256(unpacked[1].quads[b * quads + q]);
 #pragma GCC unroll 4
             for (size_t c = 0; c < TK_GEMM_COLUMNS; c++) {
                 __m256i values = broadcast_quad(x[c]->values + 4 * q);
@@ -208,7 +212,7 @@ KERNEL TK_INLINE void gemm(tk_format format, const tk_strip *strips, size_t bloc
             size_t c = i / TK_GEMM_BANDS, s = i % TK_GEMM_BANDS;
             float *totals = sums[c] + s * TK_BAND;
             _mm256_storeu_ps(totals, add_block(_mm256_loadu_ps(totals), widen(format, tile[c][s]),
-                                               _mm256_load_ps(strips[s].scales[b]), x[c]));
+                                               _mm256_load_ps(unpacked[s].scales[b]), x[c]));
         }
     }
 }

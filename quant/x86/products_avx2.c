@@ -1,16 +1,16 @@
-/* The matmul kernels in AVX2. A whole block of low-bit codes adds up in 16 bits: 32 quads × 2 × 3 ×
- * 127 is 24384. */
+/* The matmul kernels in AVX2, built on vpmaddubsw. A whole block of low-bit codes adds up in 16
+ * bits without overflow: 32 quads × 2 products × code 3 × 127 is 24384. */
 #include "quant/matmul/products.h"
 #include "quant/x86/avx2.h"
 
 #define KERNEL TK_AVX2
 
-TK_AVX2 TK_INLINE __m256i start_sums(tk_format format, const tk_rounded *x)
+TK_AVX2 TK_INLINE __m256i start_sums(tk_format format, const tk_q8_block *x)
 {
     return format == TK_FORMAT_Q8_0 ? _mm256_setzero_si256() : broadcast_quad(x->bias);
 }
 
-/* The multiplication takes one unsigned operand, so Q8_0 hands its signs to the activations. */
+/* vpmaddubsw needs one unsigned operand, so Q8_0's signs move to the activations, as in ggml. */
 TK_AVX2 TK_INLINE __m256i add_quad(tk_format format, __m256i sums, __m256i codes, __m256i values)
 {
     if (format == TK_FORMAT_Q8_0) {
@@ -31,69 +31,71 @@ TK_AVX2 TK_INLINE __m256i widen(tk_format format, __m256i sums)
 
 #include "quant/x86/products.h"
 
-/* GEMV on two-bit codes saves two shifts of three by taking every other code at four times its
- * value. Those sums are kept apart, and hold four vectors' worth. */
+/* Extracting the four codes of a byte takes three shifts. GEMV saves two of them by masking the odd
+ * codes where they are, at four times their value. Their products are summed separately in `fours`,
+ * which has room for four vectors of them before merge_sums must divide it by 4. */
 typedef struct code_sums {
     __m256i ones, fours;
 } code_sums;
 
-TK_AVX2 TK_INLINE void add_codes(code_sums *sums, __m256i bytes, const __m256i piles[4])
+TK_AVX2 TK_INLINE void add_codes(code_sums *sums, __m256i bytes, const __m256i runs[4])
 {
     __m256i high = _mm256_srli_epi16(bytes, 4), products[4];
 #pragma GCC unroll 4
     for (size_t n = 0; n < 4; n++)
         products[n] = _mm256_maddubs_epi16(
-            _mm256_and_si256(n < 2 ? bytes : high, _mm256_set1_epi8(n % 2 ? 12 : 3)), piles[n]);
+            _mm256_and_si256(n < 2 ? bytes : high, _mm256_set1_epi8(n % 2 ? 12 : 3)), runs[n]);
     sums->ones = _mm256_add_epi16(sums->ones, _mm256_add_epi16(products[0], products[2]));
     sums->fours = _mm256_add_epi16(sums->fours, _mm256_add_epi16(products[1], products[3]));
     KEEP_IN_ORDER(sums->ones);
     KEEP_IN_ORDER(sums->fours);
 }
 
-TK_AVX2 TK_INLINE __m256i settle(code_sums sums)
+TK_AVX2 TK_INLINE __m256i merge_sums(code_sums sums)
 {
     return _mm256_add_epi16(sums.ones, _mm256_srai_epi16(sums.fours, 2));
 }
 
 TK_AVX2 TK_INLINE __m256i sum_interleaved_codes(tk_format format, const uint8_t *block,
-                                                const tk_rounded *x)
+                                                const tk_q8_block *x)
 {
-    size_t pile = tk_format_about(format).group / 4;
+    size_t run_length = tk_format_about(format).group / 4;
     code_sums sums = {start_sums(format, x)};
 #pragma GCC unroll 8
-    for (size_t at = 0; at < pile; at += 4) {
-        __m256i piles[4];
+    for (size_t at = 0; at < run_length; at += 4) {
+        __m256i runs[4];
 #pragma GCC unroll 4
         for (size_t n = 0; n < 4; n++)
-            piles[n] = broadcast_quad(x->values + n * pile + at);
-        add_codes(&sums, load256(block + (2 + at) * TK_BAND), piles);
+            runs[n] = broadcast_quad(x->values + n * run_length + at);
+        add_codes(&sums, load256(block + (2 + at) * TK_BAND), runs);
         if (at % 16 == 12)
-            sums = (code_sums){settle(sums)};
+            sums = (code_sums){merge_sums(sums)};
     }
     return sums.ones;
 }
 
-/* With one column it is cheaper to multiply plain rows as they lie, and transpose their sums. */
+/* With one column, it is cheaper to multiply plain rows as they are stored and then transpose their
+ * sums, than to transpose the weights. */
 TK_AVX2 TK_INLINE __m256i sum_plain_codes(tk_format format, const uint8_t *block, size_t row_size,
-                                          const tk_rounded *x)
+                                          const tk_q8_block *x)
 {
     bool wide = format == TK_FORMAT_PQ2_0; /* a row fills a vector, not half of one */
-    __m256i piles[4], rows[4];
+    __m256i runs[4], rows[4];
 #pragma GCC unroll 4
     for (size_t n = 0; n < 4; n++)
-        piles[n] = wide ? load256(x->values + 32 * n)
-                        : _mm256_broadcastsi128_si256(load128(x->values + 16 * n));
+        runs[n] = wide ? load256(x->values + 32 * n)
+                       : _mm256_broadcastsi128_si256(load128(x->values + 16 * n));
 #pragma GCC unroll 4
     for (size_t r = 0; r < 4; r++) {
         const uint8_t *upper = block + 2 + r * row_size, *lower = upper + 4 * row_size;
         code_sums a = {0}, b = {0};
         add_codes(&a, wide ? load256(upper) : _mm256_set_m128i(load128(lower), load128(upper)),
-                  piles);
-        rows[r] = settle(a);
+                  runs);
+        rows[r] = merge_sums(a);
         if (wide) {
-            add_codes(&b, load256(lower), piles);
-            rows[r] = _mm256_add_epi16(_mm256_blend_epi32(rows[r], settle(b), 0xF0),
-                                       _mm256_permute2x128_si256(rows[r], settle(b), 0x21));
+            add_codes(&b, load256(lower), runs);
+            rows[r] = _mm256_add_epi16(_mm256_blend_epi32(rows[r], merge_sums(b), 0xF0),
+                                       _mm256_permute2x128_si256(rows[r], merge_sums(b), 0x21));
         }
         KEEP_IN_ORDER(rows[r]);
     }
@@ -107,10 +109,10 @@ TK_AVX2 TK_INLINE __m256i sum_plain_codes(tk_format format, const uint8_t *block
 }
 
 TK_AVX2 TK_INLINE __m256 gemv_block(tk_format format, bool interleaved, const tk_band *band,
-                                    size_t b, const tk_rounded *x, __m256 totals)
+                                    size_t b, const tk_q8_block *x, __m256 totals)
 {
     const uint8_t *block = tk_block_of(band, format, interleaved, b);
-    if (!tk_format_about(format).dealt)
+    if (!tk_format_about(format).is_strided)
         return add_unpacked(format, interleaved, band, b, x, totals);
     if (interleaved)
         return add_block(totals, widen(format, sum_interleaved_codes(format, block, x)),
@@ -125,19 +127,20 @@ TK_AVX2 TK_INLINE void gemv(tk_format format, bool interleaved, const tk_band *b
     __m256 totals = _mm256_loadu_ps(sums);
     for (size_t b = 0; b < band->blocks; b++) {
         tk_prefetch_block(band, format, b);
-        totals = gemv_block(format, interleaved, band, b, tk_rounded_at(column, format, b), totals);
+        totals =
+            gemv_block(format, interleaved, band, b, tk_q8_block_at(column, format, b), totals);
     }
     _mm256_storeu_ps(sums, totals);
 }
 
-TK_AVX2 TK_INLINE void spread(tk_format format, bool interleaved, const tk_band *band,
-                              tk_strip *strip)
+TK_AVX2 TK_INLINE void unpack_band(tk_format format, bool interleaved, const tk_band *band,
+                                   tk_unpacked_band *unpacked)
 {
     const tk_band local = *band; /* the stores could alias it */
     for (size_t b = 0; b < local.blocks; b++) {
         tk_prefetch_block(&local, format, b);
-        sink to = {format, true, strip->quads + b * tk_format_about(format).group / 4};
-        _mm256_store_ps(strip->scales[b], unpack_block(&to, interleaved, &local, b));
+        sink to = {format, true, unpacked->quads + b * tk_format_about(format).group / 4};
+        _mm256_store_ps(unpacked->scales[b], unpack_block(&to, interleaved, &local, b));
     }
 }
 

@@ -1,4 +1,4 @@
-/* The integer kernels that gain from 512 bits. */
+/* The integer kernels that gain from 512 bits: GEMM, and GEMV on PTQ1_0. The rest are vnni.h's. */
 #define KERNEL TK_AVX512_VNNI
 #define DOT_BYTES _mm256_dpbusd_epi32
 #include "quant/x86/vnni.h"
@@ -8,24 +8,24 @@ KERNEL TK_INLINE __m512i join(__m256i low, __m256i high)
     return _mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
 }
 
-/* A vector has both strips. Even and odd quads have sums of their own, to hide the latency. */
-KERNEL TK_INLINE void wide_gemm(tk_format format, const tk_strip *strips, size_t blocks,
+/* A vector holds both bands. Even and odd quads have separate sums, to hide the latency. */
+KERNEL TK_INLINE void wide_gemm(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
                                 const void *const *columns, tk_tile_sums *sums)
 {
     size_t quads = tk_format_about(format).group / 4;
     for (size_t b = 0; b < blocks; b++) {
-        const tk_rounded *x[TK_GEMM_COLUMNS];
+        const tk_q8_block *x[TK_GEMM_COLUMNS];
         __m512i tile[TK_GEMM_COLUMNS][2];
 #pragma GCC unroll 4
         for (size_t c = 0; c < TK_GEMM_COLUMNS; c++) {
-            x[c] = tk_rounded_at(columns[c], format, b);
+            x[c] = tk_q8_block_at(columns[c], format, b);
             tile[c][0] = _mm512_set1_epi32(first_sum(format, x[c]));
             tile[c][1] = _mm512_setzero_si512();
         }
 #pragma GCC unroll 32
         for (size_t q = 0; q < quads; q++) {
-            __m512i codes = join(load256(strips[0].quads[b * quads + q]),
-                                 load256(strips[1].quads[b * quads + q]));
+            __m512i codes = join(load256(unpacked[0].quads[b * quads + q]),
+                                 load256(unpacked[1].quads[b * quads + q]));
             if (format == TK_FORMAT_Q8_0)
                 codes = _mm512_xor_si512(codes, _mm512_set1_epi8(-128));
 #pragma GCC unroll 4
@@ -33,8 +33,8 @@ KERNEL TK_INLINE void wide_gemm(tk_format format, const tk_strip *strips, size_t
                 tile[c][q % 2] = _mm512_dpbusd_epi32(
                     tile[c][q % 2], codes, _mm512_set1_epi32((int)tk_load32(x[c]->values + 4 * q)));
         }
-        __m512 scales =
-            _mm512_castsi512_ps(join(load256(strips[0].scales[b]), load256(strips[1].scales[b])));
+        __m512 scales = _mm512_castsi512_ps(
+            join(load256(unpacked[0].scales[b]), load256(unpacked[1].scales[b])));
 #pragma GCC unroll 4
         for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
             _mm512_storeu_ps(
@@ -45,8 +45,8 @@ KERNEL TK_INLINE void wide_gemm(tk_format format, const tk_strip *strips, size_t
     }
 }
 
-/* A block of PTQ1_0 as four vectors with eight bytes of each row. The last has only the last run's
- * two. */
+/* Loads a PTQ1_0 block of eight rows as four vectors, each with eight bytes of every row. In the
+ * fourth, only the first two bytes are digits. Returns the fp16 scales. */
 KERNEL TK_INLINE __m128i load_plain_runs(const uint8_t *block, size_t row_size, __m512i runs[4])
 {
     __m512i rows[4], halves[4];
@@ -84,8 +84,9 @@ KERNEL TK_INLINE __m128i load_interleaved_runs(const uint8_t *block, __m512i run
     return load128(block);
 }
 
-/* Tripling a byte r leaves r′ and carries out its digit, which is therefore (3r − r′) / 256. So the
- * inputs meet r and r′, and no digit is taken out. Returns r′. */
+/* Tripling a base-3 byte r carries out a digit and leaves the byte r′, so the digit is (3r − r′) /
+ * 256. This is linear, so no digit need be extracted: sums[0] gets r × inputs, sums[1] gets r′ ×
+ * inputs, and the caller combines them once per block. Returns r′. */
 KERNEL TK_INLINE __m512i add_digits(__m512i sums[2], __m512i bytes, const int8_t *values)
 {
     __m512i eight = _mm512_set1_epi64((long long)tk_load64(values));
@@ -96,7 +97,7 @@ KERNEL TK_INLINE __m512i add_digits(__m512i sums[2], __m512i bytes, const int8_t
 }
 
 /* The last run's two bytes four times over, as they are after 0 to 3 triplings. */
-KERNEL TK_INLINE __m512i spread_last_run(__m512i run)
+KERNEL TK_INLINE __m512i repeat_last_run(__m512i run)
 {
     const __m512i powers = _mm512_set1_epi64(0x001B000900030001);
     __m512i words = _mm512_shuffle_epi8(
@@ -112,7 +113,7 @@ KERNEL TK_INLINE void base3_gemv(bool interleaved, const tk_band *band, const vo
     const tk_format format = TK_FORMAT_PTQ1_0;
     __m256 totals = _mm256_loadu_ps(sums);
     for (size_t b = 0; b < band->blocks; b++) {
-        const tk_rounded *x = tk_rounded_at(column, format, b);
+        const tk_q8_block *x = tk_q8_block_at(column, format, b);
         const uint8_t *block = tk_block_of(band, format, interleaved, b);
         __m512i runs[4], parts[2][2] = {0};
         __m128i scales = interleaved ? load_interleaved_runs(block, runs)
@@ -123,7 +124,7 @@ KERNEL TK_INLINE void base3_gemv(bool interleaved, const tk_band *band, const vo
             runs[i % 3] =
                 add_digits(parts[i % 2], runs[i % 3],
                            x->values + (i % 3 < 2 ? i / 3 * 16 + i % 3 * 8 : 80 + i / 3 * 8));
-        add_digits(parts[1], spread_last_run(runs[3]), x->values + 120);
+        add_digits(parts[1], repeat_last_run(runs[3]), x->values + 120);
         __m512i whole = _mm512_add_epi32(parts[0][0], parts[1][0]),
                 rest = _mm512_add_epi32(parts[0][1], parts[1][1]);
         __m512i both =
@@ -146,13 +147,10 @@ KERNEL static void gemv_ptq1_0_8x2(const tk_band *band, const void *column, floa
     base3_gemv(true, band, column, sums);
 }
 
-#define gemm wide_gemm
-GEMM(gemm_128, TK_FORMAT_PQ2_0)
-GEMM(gemm_64, TK_FORMAT_Q2_0)
-GEMM(gemm_q8_0, TK_FORMAT_Q8_0)
+ALL_GEMMS(wide_gemm)
 
 void tk_products_add_avx512_vnni(tk_products *products)
 {
-    set_kernels(products, (tk_gemm_kernel *[]){gemm_128, gemm_64, gemm_128, gemm_q8_0}, gemv_ptq1_0,
-                gemv_ptq1_0_8x2);
+    add_gemms(products);
+    add_gemvs(products, gemv_ptq1_0, gemv_ptq1_0_8x2);
 }

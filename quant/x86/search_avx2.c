@@ -7,5 +7,5 @@ void tk_codecs_add_search_avx2(tk_codecs *codecs)
 {
     codecs->search = search;
     codecs->fit_ternary = fit_ternary;
-    codecs->rank = rank;
+    codecs->argsort = argsort;
 }

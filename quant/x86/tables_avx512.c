@@ -1,3 +1,4 @@
+/* The lookup tables of quant/matmul/tables.h in AVX-512. They use AVX2's offsets. */
 #include "quant/x86/lanes_avx512.h"
 
 #include "quant/matmul/tables.h"

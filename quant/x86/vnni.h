@@ -1,16 +1,17 @@
-/* The integer kernels in 256 bits with VNNI, where one instruction multiplies and adds a quad.
- * Define KERNEL and DOT_BYTES, its name, before including this. */
+/* The 256-bit integer kernels for VNNI, where vpdpbusd multiplies a quad and adds it up in 32 bits.
+ * AVX-VNNI and AVX-512 name that intrinsic differently, so define it as DOT_BYTES, and KERNEL as
+ * the target attribute, before including this. */
 #include "quant/matmul/instance.h"
 #include "quant/x86/avx2.h"
 
-/* The codes must be unsigned. Q8_0's are made so by adding 128, which counts the inputs that often.
- */
-KERNEL TK_INLINE int first_sum(tk_format format, const tk_rounded *x)
+/* The initial value of a block's sum. vpdpbusd needs unsigned codes, so Q8_0's get 128 added, and
+ * the sum must then cancel 128 times the activations rather than once. */
+KERNEL TK_INLINE int first_sum(tk_format format, const tk_q8_block *x)
 {
     return x->bias[0] * (format == TK_FORMAT_Q8_0 ? 128 : 1);
 }
 
-KERNEL TK_INLINE __m256i start_sums(tk_format format, const tk_rounded *x)
+KERNEL TK_INLINE __m256i start_sums(tk_format format, const tk_q8_block *x)
 {
     return _mm256_set1_epi32(first_sum(format, x));
 }
@@ -37,7 +38,7 @@ KERNEL TK_INLINE void gemv(tk_format format, bool interleaved, const tk_band *ba
     for (size_t b = 0; b < band->blocks; b++) {
         tk_prefetch_block(band, format, b);
         totals =
-            add_unpacked(format, interleaved, band, b, tk_rounded_at(column, format, b), totals);
+            add_unpacked(format, interleaved, band, b, tk_q8_block_at(column, format, b), totals);
     }
     _mm256_storeu_ps(sums, totals);
 }
@@ -45,12 +46,9 @@ KERNEL TK_INLINE void gemv(tk_format format, bool interleaved, const tk_band *ba
 GEMV(gemv_q8_0, TK_FORMAT_Q8_0, false)
 GEMV(gemv_q8_0_8x4, TK_FORMAT_Q8_0, true)
 
-/* Two-bit codes keep AVX2's GEMV, which spends its time on unpacking and has a way to save some. */
-static void set_kernels(tk_products *products, tk_gemm_kernel *const gemms[TK_FORMAT_COUNT],
-                        tk_gemv_kernel *base3, tk_gemv_kernel *base3_8x2)
+/* Two-bit codes keep AVX2's GEMV: the time goes on unpacking, and that version does less of it. */
+static void add_gemvs(tk_products *products, tk_gemv_kernel *base3, tk_gemv_kernel *base3_8x2)
 {
-    for (tk_format format = 0; format < TK_FORMAT_COUNT; format++)
-        products->integer[format].gemm = gemms[format];
     products->integer[TK_FORMAT_Q8_0].gemv[0] = gemv_q8_0;
     products->integer[TK_FORMAT_Q8_0].gemv[1] = gemv_q8_0_8x4;
     products->integer[TK_FORMAT_PTQ1_0].gemv[0] = base3;

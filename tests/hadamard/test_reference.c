@@ -156,54 +156,19 @@ END_TEST
 
 START_TEST(experts_get_any_number_of_tokens)
 {
-    enum { WIDTH = 256, ROWS = 8, USED = 2, ROUTES = 30 };
+    enum { WIDTH = 256, ROWS = 8, USED = 2, OUTPUTS = 30 };
     static const size_t loads[] = {0, 1, 3, 4, 5, 17};
-    int32_t ids[ROUTES];
+    int32_t ids[OUTPUTS];
     for (size_t expert = 0, at = 0; expert < TK_COUNT(loads); expert++)
         for (size_t i = 0; i < loads[expert]; i++, at++)
-            ids[at * 7 % ROUTES] = (int32_t)expert;
-    float *floats, y[ROUTES * ROWS];
+            ids[at * 7 % OUTPUTS] = (int32_t)expert;
+    float *floats, y[OUTPUTS * ROWS];
     tk_matrix w = random_matrix(TK_Q2_0, WIDTH, ROWS, TK_COUNT(loads), &floats);
-    tk_batch x = {gaussians(ROUTES / USED * _i * WIDTH), WIDTH, _i, {ROUTES / USED, 1}};
+    tk_batch x = {gaussians(OUTPUTS / USED * _i * WIDTH), WIDTH, _i, {OUTPUTS / USED, 1}};
     expect_ok(tk_reference_experts(&w, NULL, &x, ids, USED, y, report));
-    for (size_t i = 0; i < ROUTES; i++)
+    for (size_t i = 0; i < OUTPUTS; i++)
         expect_products(floats + ids[i] * ROWS * WIDTH, WIDTH, ROWS,
                         x.values + (_i == 1 ? i / USED : i) * WIDTH, y + i * ROWS);
-}
-END_TEST
-
-static void expect_refusal(bool ok, const char *words)
-{
-    ck_assert(!ok && tk_starts_with(tk_report_at(report, 0)->code, "matmul."));
-    expect_text(tk_report_at(report, 0)->message, words);
-    tk_report_clear(report);
-}
-
-START_TEST(shapes_that_do_not_pair_are_errors)
-{
-    const struct {
-        tk_matrix w;
-        tk_basis basis;
-        const char *words;
-    } cases[] = {
-        {{TK_PQ2_0, NULL, NULL, 256, 8, {1, 1}}, {0}, "as long as a row"},
-        {{TK_TQ2_0, NULL, NULL, 128, 8, {1, 1}}, {0}, "whole blocks"},
-        {{TK_PQ2_0, tk_layout_at(0), NULL, 128, 6, {1, 1}}, {0}, "whole bands"},
-        {{TK_PQ2_0, NULL, NULL, 128, 8, {2, 1}}, {0}, "planes"},
-        {{TK_PQ2_0, NULL, NULL, 128, 8, {1, 0}}, {0}, "planes"},
-        {{TK_PQ2_0, NULL, NULL, 128, 8, {1, 1}}, {256, 128}, "basis"},
-        {{TK_PQ2_0, NULL, NULL, 128, 8, {1, 1}}, {64, 128, NULL, 2, 3}, "basis"},
-        {{TK_I32, NULL, NULL, 128, 8, {1, 1}}, {0}, "no reference kernel"},
-    };
-    const tk_batch x = {NULL, 128, 2, {3, 1}};
-    for (size_t i = 0; i < TK_COUNT(cases); i++)
-        expect_refusal(tk_reference_matmul(&cases[i].w, &cases[i].basis, &x, NULL, report),
-                       cases[i].words);
-    const tk_matrix w = {TK_PQ2_0, NULL, NULL, 128, 8, {1, 1}};
-    const int32_t ids[9] = {0, 0, 8};
-    expect_refusal(tk_reference_experts(&w, NULL, &x, ids, 2, NULL, report), "name an expert");
-    expect_refusal(tk_reference_experts(&w, NULL, &x, ids, 3, NULL, report), "one input");
-    expect_refusal(tk_reference_lookup(&w, NULL, ids, 3, NULL, report), "name a row");
 }
 END_TEST
 
@@ -248,7 +213,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, every_type_and_layout_multiplies);
     tcase_add_loop_test(tests, planes_share_weights_as_in_ggml, 0, 4);
     tcase_add_loop_test(tests, experts_get_any_number_of_tokens, 1, 3);
-    tcase_add_test(tests, shapes_that_do_not_pair_are_errors);
     tcase_add_loop_test(tests, the_kernel_check_catches_a_broken_kernel, 0, 2);
     tcase_add_test(tests, the_table_counts_what_has_no_kernel);
 }

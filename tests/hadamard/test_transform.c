@@ -35,13 +35,13 @@ START_TEST(equals_the_matrix_at_every_size)
     size_t size = (size_t)1 << _i;
     const float *x = random_row(size);
     float *y = memcpy(guarded(4 * size), x, 4 * size);
-    tk_hadamard(y, size);
+    tk_fold_rows(&(tk_basis){size, size}, y, 1, NULL);
     double worst = 0;
     for (size_t r = 0; r < size; r += size <= 2048 ? 1 : 1 + random_below(size / 128))
         worst = fmax(worst, fabs(y[r] - by_definition(x, size, r)));
     ck_assert_double_le(worst, 2e-6);
 
-    tk_hadamard(y, size);
+    tk_fold_rows(&(tk_basis){size, size}, y, 1, NULL);
     for (size_t i = 0; i < size; i++)
         worst = fmax(worst, fabsf(y[i] - x[i]));
     ck_assert_double_le(worst, 2e-6);

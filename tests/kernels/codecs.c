@@ -42,8 +42,8 @@ static void compare_decode(tk_type type, size_t blocks)
 static void compare_encode(tk_type type, size_t blocks)
 {
     size_t count = blocks * tk_type_about(type)->group, size = tk_type_size(type, count);
-    const float *in = tk_type_is_float(type) && turn % 2 ? (float *)random_blocks(4 * count)
-                                                         : finite_floats(count);
+    const float *in = tk_type_is_float(type) && test_round % 2 ? (float *)random_blocks(4 * count)
+                                                               : finite_floats(count);
     uint8_t *out[2] = {guarded(size), guarded(size)};
     plain.codecs.encode[type](in, blocks, out[0]);
     fast.codecs.encode[type](in, blocks, out[1]);
@@ -56,7 +56,7 @@ static void compare_search(tk_type type)
     size_t group = tk_type_about(type)->group, blocks = size_up_to(TK_TILE / group);
     size_t count = blocks * group, size = tk_type_size(type, count);
     const float *in = finite_floats(count);
-    float *importance = turn % 3 ? NULL : guarded(count * sizeof *importance);
+    float *importance = test_round % 3 ? NULL : guarded(count * sizeof *importance);
     for (size_t i = 0; importance && i < count; i++)
         importance[i] = expf(2 * random_gaussian());
     uint8_t *out[2] = {guarded(size), guarded(size)};
@@ -76,27 +76,28 @@ static void compare_search(tk_type type)
 
 static void compare_sorting(void)
 {
-    size_t group = (size_t)64 << turn % 3, groups = size_up_to(TK_TILE / group);
+    size_t group = (size_t)64 << test_round % 3, groups = size_up_to(TK_TILE / group);
     const float *in = finite_floats(group * groups);
     float *scales[2] = {guarded(4 * groups), guarded(4 * groups)};
-    uint8_t *places[2] = {guarded(group * groups), guarded(group * groups)};
+    uint8_t *indices[2] = {guarded(group * groups), guarded(group * groups)};
     for (size_t i = 0; i < 2; i++) {
         (i ? fast : plain).codecs.fit_ternary(in, group, groups, scales[i]);
-        (i ? fast : plain).codecs.rank(in, group, groups, places[i]);
+        (i ? fast : plain).codecs.argsort(in, group, groups, indices[i]);
     }
     expect_same(scales[0], scales[1], 4 * groups, "fit_ternary");
-    expect_same(places[0], places[1], group * groups, "rank");
+    expect_same(indices[0], indices[1], group * groups, "argsort");
     for (size_t i = 1; i < group * groups; i++) {
         const float *weights = in + i / group * group;
-        if (i % group > 0 && tk_float_bits(fabsf(weights[places[1][i - 1]])) >> 8 <
-                                 tk_float_bits(fabsf(weights[places[1][i]])) >> 8)
-            ck_abort_msg("rank is out of order in round %d", turn);
+        if (i % group > 0 && tk_float_bits(fabsf(weights[indices[1][i - 1]])) >> 8 <
+                                 tk_float_bits(fabsf(weights[indices[1][i]])) >> 8)
+            ck_abort_msg("argsort is out of order in round %d", test_round);
     }
     CHECKED(codecs.fit_ternary, "", group * groups, in, group, groups, scales[0]);
-    CHECKED(codecs.rank, "", group * groups, in, group, groups, places[0]);
+    CHECKED(codecs.argsort, "", group * groups, in, group, groups, indices[0]);
 }
 
-/* The long way from one low-bit type to another, for blocks that all have the scale `scale`. */
+/* Converts between low-bit types through levels in plain C, giving every block the scale
+ * `scale`. */
 static uint8_t *recode(tk_type from, const uint8_t *in, size_t count, uint16_t scale, tk_type to)
 {
     int8_t *levels = guarded(count);
@@ -110,36 +111,37 @@ static uint8_t *recode(tk_type from, const uint8_t *in, size_t count, uint16_t s
 }
 
 /* Every value of a byte, in every place of a block, beside random ones. */
-static void compare_base3_short_cuts(tk_type type)
+static void compare_base3_fast_paths(tk_type type)
 {
     enum { BLOCKS = 257, COUNT = 128 * BLOCKS };
-    bool halves = type == TK_Q2_0;
+    bool is_q2_0 = type == TK_Q2_0;
     size_t size = tk_type_size(type, COUNT);
-    uint16_t scale = (uint16_t)(random_below(TK_HALF_INFINITY) | turn << 15);
-    uint8_t *base3 = random_blocks(28 * BLOCKS), *pairs = guarded(size);
+    uint16_t scale = (uint16_t)(random_below(TK_HALF_INFINITY) | test_round << 15);
+    uint8_t *base3 = random_blocks(28 * BLOCKS), *two_bit = guarded(size);
     for (size_t b = 0; b < BLOCKS; b++) {
-        base3[28 * b + turn % 26] = (uint8_t)b;
+        base3[28 * b + test_round % 26] = (uint8_t)b;
         tk_store16(base3 + 28 * b + 26, scale);
     }
-    ck_assert(fast.codecs.base3_to_pairs(base3, BLOCKS, pairs, halves));
-    expect_same(pairs, recode(TK_PTQ1_0, base3, COUNT, scale, type), size, "to pairs");
-    ck_assert(fast.codecs.pairs_to_base3(pairs, halves, BLOCKS, base3));
-    expect_same(base3, recode(type, pairs, COUNT, scale, TK_PTQ1_0), 28 * BLOCKS, "back");
-    CHECKED(codecs.base3_to_pairs, tk_type_name(type), COUNT, base3, BLOCKS, pairs, halves);
-    CHECKED(codecs.pairs_to_base3, tk_type_name(type), COUNT, pairs, halves, BLOCKS, base3);
+    ck_assert(fast.codecs.base3_to_two_bit(base3, BLOCKS, two_bit, is_q2_0));
+    expect_same(two_bit, recode(TK_PTQ1_0, base3, COUNT, scale, type), size, "to pairs");
+    ck_assert(fast.codecs.two_bit_to_base3(two_bit, is_q2_0, BLOCKS, base3));
+    expect_same(base3, recode(type, two_bit, COUNT, scale, TK_PTQ1_0), 28 * BLOCKS, "back");
+    CHECKED(codecs.base3_to_two_bit, tk_type_name(type), COUNT, base3, BLOCKS, two_bit, is_q2_0);
+    CHECKED(codecs.two_bit_to_base3, tk_type_name(type), COUNT, two_bit, is_q2_0, BLOCKS, base3);
 
-    /* Both decline a scale that is not finite. One declines level +2 and two scales as well. */
-    uint8_t *block = pairs + random_below(BLOCKS) * (size / BLOCKS);
+    /* Both directions decline a scale that is not finite. Encoding also declines level +2, and a
+     * pair of Q2_0 blocks with different scales. */
+    uint8_t *block = two_bit + random_below(BLOCKS) * (size / BLOCKS);
     tk_store16(base3 + 28 * random_below(BLOCKS) + 26, TK_HALF_INFINITY);
-    ck_assert(!fast.codecs.base3_to_pairs(base3, BLOCKS, guarded(size), halves));
-    if (turn < 32)
-        block[turn + (halves && turn >= 16 ? 4 : 2)] |= 3 << 2 * random_below(4);
-    else if (halves && turn % 2)
+    ck_assert(!fast.codecs.base3_to_two_bit(base3, BLOCKS, guarded(size), is_q2_0));
+    if (test_round < 32)
+        block[test_round + (is_q2_0 && test_round >= 16 ? 4 : 2)] |= 3 << 2 * random_below(4);
+    else if (is_q2_0 && test_round % 2)
         block[18] ^= 1;
     else
-        for (size_t half = 0; half <= halves; half++)
+        for (size_t half = 0; half <= is_q2_0; half++)
             tk_store16(block + 18 * half, TK_HALF_INFINITY);
-    ck_assert(!fast.codecs.pairs_to_base3(pairs, halves, BLOCKS, base3));
+    ck_assert(!fast.codecs.two_bit_to_base3(two_bit, is_q2_0, BLOCKS, base3));
 }
 
 void check_codecs(void)
@@ -159,8 +161,8 @@ void check_codecs(void)
             compare_search(type);
     }
     compare_sorting();
-    if (b->pairs_to_base3) {
-        compare_base3_short_cuts(TK_PQ2_0);
-        compare_base3_short_cuts(TK_Q2_0);
+    if (b->two_bit_to_base3) {
+        compare_base3_fast_paths(TK_PQ2_0);
+        compare_base3_fast_paths(TK_Q2_0);
     }
 }

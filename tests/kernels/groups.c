@@ -1,7 +1,7 @@
 /* Arithmetic between a group's floats and its levels, bit for bit. */
 #include "tests/kernels/harness.h"
 
-/* It must decline the largest scales, and give what the long way does for all others. */
+/* expand_f16 must decline the largest scales, and otherwise agree with expanding and encoding. */
 static void compare_expand_f16(const int8_t *levels, uint16_t *scales, size_t group)
 {
     if (!fast.codecs.expand_f16)
@@ -55,19 +55,19 @@ static void compare_levels_kernels(size_t group)
     CHECKED(codecs.tally_pairs, "", 4 * size, bytes, size, counts[0]);
 }
 
-typedef struct taking {
+typedef struct ternary_result {
     int8_t *levels;
     uint16_t scales[TK_TILE_GROUPS];
     double signal;
     size_t taken;
-} taking;
+} ternary_result;
 
-static taking new_taking(void)
+static ternary_result new_result(void)
 {
-    return (taking){.levels = guarded(TK_TILE)};
+    return (ternary_result){.levels = guarded(TK_TILE)};
 }
 
-static void expect_same_taking(const taking *a, const taking *b, size_t group)
+static void expect_same_result(const ternary_result *a, const ternary_result *b, size_t group)
 {
     ck_assert(a->taken == b->taken && a->signal == b->signal);
     expect_same(a->levels, b->levels, a->taken * group, "take_ternary");
@@ -76,16 +76,16 @@ static void expect_same_taking(const taking *a, const taking *b, size_t group)
 
 static void compare_take_ternary(const float *weights, size_t group)
 {
-    taking a = new_taking(), b = new_taking();
+    ternary_result a = new_result(), b = new_result();
     a.taken =
         plain.codecs.take_ternary(weights, group, TK_TILE / group, a.levels, a.scales, &a.signal);
     b.taken =
         fast.codecs.take_ternary(weights, group, TK_TILE / group, b.levels, b.scales, &b.signal);
-    expect_same_taking(&a, &b, group);
+    expect_same_result(&a, &b, group);
 }
 
-/* The short cuts must give what the long way does. */
-static void compare_f16_short_cuts(const float *weights, size_t group)
+/* The fast paths must agree with the general kernels. */
+static void compare_f16_fast_paths(const float *weights, size_t group)
 {
     uint8_t *halves[2] = {guarded(2 * TK_TILE), guarded(2 * TK_TILE)};
     float *rounded = guarded(4 * TK_TILE);
@@ -100,21 +100,22 @@ static void compare_f16_short_cuts(const float *weights, size_t group)
     }
     if (!fast.codecs.take_ternary_f16)
         return;
-    taking a = new_taking(), b = new_taking();
+    ternary_result a = new_result(), b = new_result();
     a.taken =
         plain.codecs.take_ternary(rounded, group, TK_TILE / group, a.levels, a.scales, &a.signal);
     b.taken = fast.codecs.take_ternary_f16(halves[0], group, TK_TILE / group, b.levels, b.scales,
                                            &b.signal);
-    expect_same_taking(&a, &b, group);
+    expect_same_result(&a, &b, group);
 }
 
-/* These stop at the first group that is not ternary, so they get weights of their own. */
-static void time_taking(size_t group)
+/* These kernels stop at the first group that is not ternary, so they are timed on ternary
+ * weights. */
+static void time_take_ternary(size_t group)
 {
     static const uint16_t scale = 0x3C00;
     float weights[TK_TILE];
     uint8_t halves[2 * TK_TILE];
-    taking t = new_taking();
+    ternary_result t = new_result();
     plain.codecs.expand(random_levels(TK_TILE, 1), &scale, TK_TILE, 1, weights);
     plain.codecs.encode[TK_F16](weights, TK_TILE, halves);
     CHECKED(codecs.take_ternary, "", TK_TILE, weights, group, TK_TILE / group, t.levels, t.scales,
@@ -127,7 +128,7 @@ static void compare_rounding(const float *weights, size_t group)
 {
     float peaks[2] = {plain.codecs.peak(weights, group), fast.codecs.peak(weights, group)};
     expect_same(&peaks[0], &peaks[1], 4, "peak");
-    float inverse = fabsf(peaks[0]) < 1e-30F ? 1 : (float)(1 + turn % 3) / peaks[0];
+    float inverse = fabsf(peaks[0]) < 1e-30F ? 1 : (float)(1 + test_round % 3) / peaks[0];
     int8_t *levels[2] = {guarded(group), guarded(group)};
     for (int top = 1; top <= 2; top++) {
         tk_moments a = plain.codecs.assign(weights, group, inverse, top, levels[0]);
@@ -148,7 +149,7 @@ static void compare_measures(float *weights, size_t count)
     ck_assert(plain.codecs.all_finite(weights, count) && fast.codecs.all_finite(weights, count));
     CHECKED(codecs.distance, "", count, weights, other, count);
     CHECKED(codecs.all_finite, "", count, weights, count);
-    weights[turn % 3 ? random_below(count) : count - 1] = turn % 2 ? NAN : -INFINITY;
+    weights[test_round % 3 ? random_below(count) : count - 1] = test_round % 2 ? NAN : -INFINITY;
     ck_assert(!plain.codecs.all_finite(weights, count) && !fast.codecs.all_finite(weights, count));
 }
 
@@ -159,9 +160,9 @@ void check_groups(void)
         float *weights = finite_floats(TK_TILE);
         compare_levels_kernels(group);
         compare_take_ternary(weights, group);
-        compare_f16_short_cuts(weights, group);
+        compare_f16_fast_paths(weights, group);
         compare_rounding(weights + TK_TILE - group, group);
-        time_taking(group);
+        time_take_ternary(group);
         compare_measures(weights + TK_TILE - count, count);
         compare_take_ternary(weights, group);
     }

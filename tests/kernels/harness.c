@@ -2,15 +2,15 @@
 
 #include "core/system/system.h"
 
-/* Its floats are Gaussian, and its bytes and levels random. */
+/* In the timed round, floats are Gaussian, and bytes and levels are random. */
 enum { TIMED_ROUND = 5, BATCH = 16, BATCHES = 40 };
-enum { PARTS = 4 }; /* of the rounds, each in a process, whose guard pages are limited */
+enum { PARTS = 4 }; /* the rounds are split over processes, which have limited guard pages */
 enum { ENTRIES = sizeof(kernels) / sizeof(tk_function *) };
 
 kernels plain, fast;
-int turn;
+int test_round;
 
-static kernels below; /* the level that this one builds on */
+static kernels below; /* the kernels of the levels that this one builds on */
 static tk_cpu level;
 static bool is_checked[ENTRIES], is_timed[ENTRIES];
 
@@ -21,6 +21,7 @@ static tk_function *entry_of(const kernels *tables, size_t index)
                                    sizeof entry);
 }
 
+/* Whether the level under test supplies this entry itself, rather than inheriting it. */
 static bool is_own(size_t index)
 {
     return entry_of(&fast, index) != entry_of(&below, index);
@@ -35,12 +36,12 @@ static void print_times(const timer *t)
     fflush(stdout);
 }
 
-/* Batches of calls take turns between the two, and the best of each counts. */
+/* Batches of calls alternate between plain C and the fast kernel, and the best of each counts. */
 bool keep_calling(timer *t)
 {
     size_t index = (size_t)((const char *)t->entry - (const char *)&fast) / sizeof(tk_function *);
     is_checked[index] = true;
-    if (turn != TIMED_ROUND || !is_own(index) || is_timed[index] || !getenv("KERNEL_TIMES"))
+    if (test_round != TIMED_ROUND || !is_own(index) || is_timed[index] || !getenv("KERNEL_TIMES"))
         return false;
     if (t->calls++ % BATCH != 0)
         return true;
@@ -56,7 +57,7 @@ bool keep_calling(timer *t)
 
 size_t size_up_to(size_t most)
 {
-    return turn == TIMED_ROUND ? most : 1 + random_below(most);
+    return test_round == TIMED_ROUND ? most : 1 + random_below(most);
 }
 
 static void fill(kernels *tables, tk_features features)
@@ -70,8 +71,9 @@ static void fill(kernels *tables, tk_features features)
 static void load_level(tk_cpu cpu)
 {
     tk_features features = tk_features_of(level = cpu), fewer = 0;
-    for (tk_cpu other = 0; other < cpu; other++)
-        fewer = tk_features_of(other) & ~features ? fewer : tk_features_of(other);
+    for (tk_cpu other = 0; other < TK_CPU_COUNT; other++)
+        if (other != cpu && !(tk_features_of(other) & ~features))
+            fewer |= tk_features_of(other);
     fill(&plain, 0);
     fill(&below, fewer);
     fill(&fast, features);
@@ -80,7 +82,8 @@ static void load_level(tk_cpu cpu)
 START_TEST(every_entry_of_the_level_is_right)
 {
     load_level(_i / PARTS);
-    for (turn = _i % PARTS * ROUNDS / PARTS; turn < (_i % PARTS + 1) * ROUNDS / PARTS; turn++) {
+    for (test_round = _i % PARTS * ROUNDS / PARTS; test_round < (_i % PARTS + 1) * ROUNDS / PARTS;
+         test_round++) {
         check_codecs();
         check_groups();
         check_products();

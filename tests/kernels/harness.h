@@ -25,7 +25,7 @@ extern kernels plain, fast;
 
 /* Each family's checks are called once for each round, which also picks the style of the input. */
 enum { ROUNDS = 60 };
-extern int turn;
+extern int test_round;
 
 void check_codecs(void);
 void check_groups(void);
@@ -33,7 +33,7 @@ void check_products(void);
 void check_transform(void);
 void check_arithmetic(void);
 
-/* From 1 to `most`, which is what the timed round gets. */
+/* A random size from 1 to `most`. The timed round always gets `most`. */
 size_t size_up_to(size_t most);
 
 float *finite_floats(size_t count);
@@ -56,8 +56,8 @@ typedef struct timer {
 
 bool keep_calling(timer *t);
 
-/* Says that an entry has been checked, and times a call with these arguments that handles so many
- * items. Put it after the checks, since it may change what they read. */
+/* Marks an entry as checked and, if asked to, times calls with these arguments, each of which
+ * handles `items` items. Put it after the checks, since the calls may change what those read. */
 #define CHECKED(entry, label, items, ...)                                                          \
     for (timer t_ = {&fast.entry, #entry, label, items}; keep_calling(&t_);)                       \
     (void)t_.tables->entry(__VA_ARGS__)

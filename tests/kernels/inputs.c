@@ -18,9 +18,9 @@ float *finite_floats(size_t count)
     float *weights = guarded(count * sizeof *weights), scale = 0;
     for (size_t i = 0; i < count; i++) {
         if (i % 256 == 0)
-            scale =
-                turn % 10 < 5 ? tk_half_to_float((uint16_t)random_below(0x7C00)) : extreme_float();
-        switch (turn % 5) {
+            scale = test_round % 10 < 5 ? tk_half_to_float((uint16_t)random_below(0x7C00))
+                                        : extreme_float();
+        switch (test_round % 5) {
         case 0:
             weights[i] = random_gaussian();
             break;
@@ -32,7 +32,7 @@ float *finite_floats(size_t count)
             break;
         default: /* ternary, in one style with a rare flaw */
             weights[i] = scale * (float)((int)random_below(3) - 1);
-            if (turn % 5 == 4 && random_below(600) == 0)
+            if (test_round % 5 == 4 && random_below(600) == 0)
                 weights[i] = scale / 2;
         }
     }
@@ -43,7 +43,7 @@ int8_t *random_levels(size_t count, int top)
 {
     int8_t *levels = guarded(count);
     for (size_t i = 0; i < count; i++)
-        levels[i] = (int8_t)((turn < 4 ? turn : (int)random_below(12)) % (top + 2) - 1);
+        levels[i] = (int8_t)((test_round < 4 ? test_round : (int)random_below(12)) % (top + 2) - 1);
     return levels;
 }
 
@@ -51,8 +51,8 @@ uint8_t *random_blocks(size_t size)
 {
     uint8_t *bytes = guarded(size);
     random_bytes(bytes, size);
-    if (turn < 2)
-        memset(bytes, -turn, size);
+    if (test_round < 2)
+        memset(bytes, -test_round, size);
     return bytes;
 }
 
@@ -72,11 +72,11 @@ void *copy_of(const void *bytes, size_t size)
 void expect_same(const void *a, const void *b, size_t size, const char *what)
 {
     if (memcmp(a, b, size) != 0)
-        ck_abort_msg("%s differs in round %d", what, turn);
+        ck_abort_msg("%s differs in round %d", what, test_round);
 }
 
 void expect_near(double found, double expected)
 {
     if (!(fabs(found - expected) <= 2e-5 * (1 + fabs(expected))))
-        ck_abort_msg("%.9g is not %.9g, in round %d", found, expected, turn);
+        ck_abort_msg("%.9g is not %.9g, in round %d", found, expected, test_round);
 }

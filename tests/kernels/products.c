@@ -1,5 +1,5 @@
 /* The matmul kernels: bit for bit where the sums are integers, and otherwise against double
- * precision. Their items are multiplications. */
+ * precision. Their timings count multiplications. */
 #include "tests/kernels/harness.h"
 
 enum { TABLE_ROWS = 2048 };
@@ -10,28 +10,28 @@ static const char *name_of(tk_format format, bool interleaved)
 }
 
 /* Every fifth round has the largest values of one sign. */
-static const void *rounded_column(tk_format format, size_t width)
+static const void *quantized_column(tk_format format, size_t width)
 {
     float *inputs = gaussians(width, 1);
-    for (size_t j = 0; turn % 5 == 1 && j < width; j++)
-        inputs[j] = turn % 2 ? 1 : -1;
-    void *column = guarded(width + width / tk_format_about(format).group * sizeof(tk_rounded));
-    plain.products.round(format, inputs, width, column);
+    for (size_t j = 0; test_round % 5 == 1 && j < width; j++)
+        inputs[j] = test_round % 2 ? 1 : -1;
+    void *column = guarded(width + width / tk_format_about(format).group * sizeof(tk_q8_block));
+    plain.products.quantize(format, inputs, width, column);
     return column;
 }
 
 static void compare_rounding(tk_format format)
 {
     size_t group = tk_format_about(format).group, groups = size_up_to(32), width = groups * group;
-    size_t size = groups * (sizeof(tk_rounded) + group);
+    size_t size = groups * (sizeof(tk_q8_block) + group);
     float *inputs = finite_floats(width);
     void *out[2] = {guarded(size), guarded(size)};
-    if (turn % 4 == 3)
-        inputs[random_below(width)] = turn % 8 == 3 ? NAN : -INFINITY;
-    plain.products.round(format, inputs, width, out[0]);
-    fast.products.round(format, inputs, width, out[1]);
-    expect_same(out[0], out[1], size, "round");
-    CHECKED(products.round, name_of(format, false), width, format, inputs, width, out[0]);
+    if (test_round % 4 == 3)
+        inputs[random_below(width)] = test_round % 8 == 3 ? NAN : -INFINITY;
+    plain.products.quantize(format, inputs, width, out[0]);
+    fast.products.quantize(format, inputs, width, out[1]);
+    expect_same(out[0], out[1], size, "quantize");
+    CHECKED(products.quantize, name_of(format, false), width, format, inputs, width, out[0]);
 }
 
 /* Rounds 0 and 1 have the extreme bytes. Scales are from 1/8 to 2, of either sign. */
@@ -50,7 +50,7 @@ static void compare_gemv(tk_format format, bool interleaved, size_t blocks)
 {
     size_t width = blocks * tk_format_about(format).group;
     tk_band band = random_band(format, interleaved, blocks);
-    const void *column = rounded_column(format, width);
+    const void *column = quantized_column(format, width);
     float *a = gaussians(TK_BAND, 1), *b = copy_of(a, 4 * TK_BAND);
     plain.products.integer[format].gemv[interleaved](&band, column, a);
     fast.products.integer[format].gemv[interleaved](&band, column, b);
@@ -61,59 +61,59 @@ static void compare_gemv(tk_format format, bool interleaved, size_t blocks)
 
 static void compare_gemm(tk_format format, bool interleaved, size_t blocks)
 {
-    static tk_strip strips[2][TK_GEMM_BANDS];
+    static tk_unpacked_band unpacked[2][TK_GEMM_BANDS];
     size_t width = blocks * tk_format_about(format).group,
            size = TK_GEMM_COLUMNS * sizeof(tk_tile_sums);
     const tk_band bands[] = {random_band(format, interleaved, blocks),
                              random_band(format, interleaved, blocks)};
     const void *columns[TK_GEMM_COLUMNS];
     for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
-        columns[c] = rounded_column(format, width);
+        columns[c] = quantized_column(format, width);
     for (size_t s = 0; s < TK_GEMM_BANDS; s++) {
-        plain.products.integer[format].spread[interleaved](&bands[s], &strips[0][s]);
-        fast.products.integer[format].spread[interleaved](&bands[s], &strips[1][s]);
-        expect_same(strips[0][s].quads, strips[1][s].quads, TK_BAND * width, "spread");
+        plain.products.integer[format].unpack_band[interleaved](&bands[s], &unpacked[0][s]);
+        fast.products.integer[format].unpack_band[interleaved](&bands[s], &unpacked[1][s]);
+        expect_same(unpacked[0][s].quads, unpacked[1][s].quads, TK_BAND * width, "unpack_band");
         if (fast.products.arrange)
-            fast.products.arrange(&strips[1][s], width);
+            fast.products.arrange(&unpacked[1][s], width);
     }
     tk_tile_sums *a = (void *)gaussians(size / 4, 1), *b = copy_of(a, size);
-    plain.products.integer[format].gemm(strips[0], blocks, columns, a);
-    fast.products.integer[format].gemm(strips[1], blocks, columns, b);
+    plain.products.integer[format].gemm(unpacked[0], blocks, columns, a);
+    fast.products.integer[format].gemm(unpacked[1], blocks, columns, b);
     expect_same(a, b, size, name_of(format, interleaved));
     CHECKED(products.integer[format].gemm, text("%s gemm", name_of(format, false)),
-            size / 4 * width, strips[1], blocks, columns, b);
-    CHECKED(products.integer[format].spread[interleaved],
-            text("%s spread", name_of(format, interleaved)), TK_BAND * width, bands, strips[1]);
-    CHECKED(products.arrange, "", TK_BAND * width, strips[1], width);
+            size / 4 * width, unpacked[1], blocks, columns, b);
+    CHECKED(products.integer[format].unpack_band[interleaved],
+            text("%s unpack", name_of(format, interleaved)), TK_BAND * width, bands, unpacked[1]);
+    CHECKED(products.arrange, "", TK_BAND * width, unpacked[1], width);
 }
 
-/* Each band is the same ternary one, which plain C multiplies. */
+/* Every band of rows is a copy of one ternary band, which plain GEMM multiplies for comparison. */
 static void compare_tables(tk_format format, size_t rows)
 {
-    static tk_strip strips[TK_GEMM_BANDS];
+    static tk_unpacked_band unpacked[TK_GEMM_BANDS];
     static _Alignas(64) int16_t partials[TABLE_ROWS][TK_TABLE_COLUMNS];
     size_t group = tk_format_about(format).group;
     const int8_t *levels = random_levels(TK_BAND * group, 1);
-    int8_t *codes = (int8_t *)strips[0].quads;
+    int8_t *codes = (int8_t *)unpacked[0].quads;
     for (size_t i = 0; i < TK_BAND * group; i++)
         codes[i] = (int8_t)(levels[i] + 1);
     float *scales = guarded(4 * rows);
-    tk_picks *picks = guarded(group / 16 * rows * sizeof *picks);
-    memcpy(strips[0].scales[0], gaussians(TK_BAND, 1), 4 * TK_BAND);
+    tk_table_offsets *offsets = guarded(group / 16 * rows * sizeof *offsets);
+    memcpy(unpacked[0].scales[0], gaussians(TK_BAND, 1), 4 * TK_BAND);
     for (size_t row = 0; row < rows; row += TK_BAND) {
-        ck_assert(fast.products.tables.pick(strips, group, picks + row, rows));
-        memcpy(scales + row, strips[0].scales[0], 4 * TK_BAND);
+        ck_assert(fast.products.tables.to_offsets(unpacked, group, offsets + row, rows));
+        memcpy(scales + row, unpacked[0].scales[0], 4 * TK_BAND);
     }
-    const tk_rounded *x[TK_TABLE_COLUMNS];
+    const tk_q8_block *x[TK_TABLE_COLUMNS];
     tk_tile_sums expected[TK_TABLE_COLUMNS] = {0};
     for (size_t c = 0; c < TK_TABLE_COLUMNS; c++)
-        x[c] = rounded_column(format, group);
+        x[c] = quantized_column(format, group);
     tk_row_sums *sums = guarded(rows * sizeof *sums);
-    const tk_lookup block = {rows, group, picks, scales, partials, rows};
+    const tk_lookup block = {rows, group, offsets, scales, partials, rows};
     for (int times = 0; times < 2; times++) {
         fast.products.tables.look_up(&block, x, sums);
         for (size_t c = 0; c < TK_TABLE_COLUMNS; c += TK_GEMM_COLUMNS)
-            plain.products.integer[format].gemm(strips, 1, (const void *const *)x + c,
+            plain.products.integer[format].gemm(unpacked, 1, (const void *const *)x + c,
                                                 expected + c);
     }
     for (size_t row = 0; row < rows; row++)
@@ -122,8 +122,8 @@ static void compare_tables(tk_format format, size_t rows)
     CHECKED(products.tables.look_up, name_of(format, false), rows * group * TK_TABLE_COLUMNS,
             &block, x, sums);
     codes[random_below(TK_BAND * group)] = 3;
-    ck_assert(!fast.products.tables.pick(strips, group, picks, rows));
-    CHECKED(products.tables.pick, "", TK_BAND * group, strips, group, picks, rows);
+    ck_assert(!fast.products.tables.to_offsets(unpacked, group, offsets, rows));
+    CHECKED(products.tables.to_offsets, "", TK_BAND * group, unpacked, group, offsets, rows);
 }
 
 static double dot_of(const float *a, const float *b, size_t count)
@@ -136,7 +136,7 @@ static double dot_of(const float *a, const float *b, size_t count)
 
 static void check_dot(tk_type type)
 {
-    size_t width = size_up_to(1100), count = turn % 2 ? TK_DOT_COLUMNS : 1;
+    size_t width = size_up_to(1100), count = test_round % 2 ? TK_DOT_COLUMNS : 1;
     tk_float_rows rows = {.count = width};
     float *weights[TK_DOT_ROWS], sums[TK_DOT_COLUMNS][TK_DOT_ROWS] = {0};
     const void *columns[] = {gaussians(width, 1), gaussians(width, 1), gaussians(width, 1)};
@@ -155,8 +155,8 @@ static void check_dot(tk_type type)
 
 static void check_panel(void)
 {
-    size_t depth = 4 * size_up_to(64), rows = size_up_to(TK_PANEL_ROWS), first = (size_t)turn % 2,
-           half = TK_PANEL_ROWS / 2;
+    size_t depth = 4 * size_up_to(64), rows = size_up_to(TK_PANEL_ROWS),
+           first = (size_t)test_round % 2, half = TK_PANEL_ROWS / 2;
     float *weights = gaussians(TK_PANEL_ROWS * depth, 0.1F),
           *data = gaussians(TK_PANEL_ROWS * depth, 1);
     tk_columns columns = {size_up_to(24)};
@@ -182,16 +182,17 @@ static void check_panel(void)
 void check_products(void)
 {
     for (tk_format format = 0; format < TK_FORMAT_COUNT; format++) {
-        size_t blocks = size_up_to(TK_SPAN / tk_format_about(format).group);
+        size_t blocks = size_up_to(TK_TILE_DEPTH / tk_format_about(format).group);
         compare_rounding(format);
         for (int interleaved = 0; interleaved < 2; interleaved++) {
             compare_gemv(format, interleaved, blocks);
             compare_gemm(format, interleaved, blocks);
         }
-        if (fast.products.tables.look_up && tk_format_about(format).dealt)
-            compare_tables(format, TK_BAND * size_up_to(turn < 8 ? TABLE_ROWS / TK_BAND : 4));
+        if (fast.products.tables.look_up && tk_format_about(format).is_strided)
+            compare_tables(format, TK_BAND * size_up_to(test_round < 8 ? TABLE_ROWS / TK_BAND : 4));
     }
-    for (tk_type type = TK_F32; type <= TK_BF16; type++)
-        check_dot(type);
+    for (tk_type type = 0; type < TK_TYPE_COUNT; type++)
+        if (tk_type_is_float(type))
+            check_dot(type);
     check_panel();
 }

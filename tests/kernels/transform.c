@@ -3,7 +3,7 @@
 
 void check_transform(void)
 {
-    size_t size = (size_t)1 << (turn + 5) % 17; /* 1024 when it is timed */
+    size_t size = (size_t)1 << (test_round + 5) % 17; /* 1024 when it is timed */
     float *x = gaussians(size, 1), *signs = gaussians(size, 1),
           *out[2] = {guarded(4 * size), guarded(4 * size)};
     for (size_t i = 0; i < size; i++)

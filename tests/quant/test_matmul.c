@@ -12,6 +12,8 @@
 enum { RANDOM = -2, COUNTING = -1 };
 static const int fills[] = {RANDOM, COUNTING, 0x00, 0xFF, 0x80, 0x7F};
 
+static const tk_precision precisions[] = {TK_PRECISION_FAST, TK_PRECISION_FLOAT};
+
 /* Weights in plain rows, and as floats. */
 typedef struct sample {
     tk_matrix w;
@@ -169,11 +171,12 @@ END_TEST
 
 START_TEST(float_kernels_take_any_length)
 {
+    static const tk_type types[] = {TK_F32, TK_F16, TK_BF16};
     static const size_t widths[] = {1, 3, 7, 8, 9, 31, 232, 1024, 1025, 2500};
     for (size_t i = 0; i < TK_COUNT(widths); i++) {
-        sample s = make_sample(_i, widths[i], 1 + random_below(20), 1, RANDOM);
+        sample s = make_sample(types[_i], widths[i], 1 + random_below(20), 1, RANDOM);
         tk_batch batch = {random_floats(widths[i] * (1 + i % 5)), widths[i], 1 + i % 5, {1, 1}};
-        tk_activations *x = activations(TK_PRECISION_FAST, _i, batch);
+        tk_activations *x = activations(TK_PRECISION_FAST, types[_i], batch);
         for (tk_cpu cpu = TK_CPU_SCALAR; cpu < TK_CPU_COUNT; cpu++)
             if (tk_cpu_available(cpu))
                 expect_product(s, batch, multiply_at(cpu, s.w, x), FLOAT_ERROR);
@@ -188,12 +191,13 @@ START_TEST(every_type_and_layout_runs_in_both_precisions)
         for (size_t rows = 19; tk_can_decode(type) && rows <= 24; rows++) {
             sample s = make_sample(type, 1280, rows, 1, RANDOM);
             tk_batch x = whole_numbers(1280, rows - 18, 1);
-            const float *y = multiply(s.w, x, _i, 1);
+            const float *y = multiply(s.w, x, precisions[_i], 1);
             expect_product(s, x, y, FLOAT_ERROR);
             for (size_t i = 0; tk_layout_at(i); i++)
                 if (tk_layout_at(i)->type == type && rows % tk_layout_at(i)->rows == 0)
-                    expect_same_bits(y, multiply(in_layout(s.w, tk_layout_at(i)), x, _i, 1),
-                                     rows * x.columns, s.w);
+                    expect_same_bits(
+                        y, multiply(in_layout(s.w, tk_layout_at(i)), x, precisions[_i], 1),
+                        rows * x.columns, s.w);
         }
     }
 }
@@ -249,7 +253,7 @@ START_TEST(tables_give_the_bits_of_multiplying)
     tk_batch batch = {random_floats(WIDTH * COLUMNS), WIDTH, COLUMNS, {1, 1}};
     tk_activations *x = activations(TK_PRECISION_FAST, type, batch);
     float *expected = guarded(rows * COLUMNS * sizeof *expected);
-    expect_ok(tk_matmul_slice(&w, x, expected, rows, report)); /* which has no room for them */
+    expect_ok(tk_matmul_slice(&w, x, expected, rows, report)); /* which never uses tables */
     tk_activations_free(x);
     expect_same_bits(expected, multiply(w, batch, TK_PRECISION_FAST, 1), rows * COLUMNS, w);
     for (size_t i = 0; rows == ROWS && tk_layout_at(i); i++)
@@ -258,7 +262,7 @@ START_TEST(tables_give_the_bits_of_multiplying)
                              multiply(in_layout(w, tk_layout_at(i)), batch, TK_PRECISION_FAST, 2),
                              rows * COLUMNS, w);
 
-    /* As two experts, which every other token of the first 70 meets in the other order. */
+    /* The same rows as two experts. Each of 70 tokens uses both, in alternating order. */
     int32_t ids[70 * USED];
     for (size_t i = 0; i < TK_COUNT(ids); i++)
         ids[i] = (int32_t)((i + i / USED) % 2);
@@ -300,7 +304,7 @@ START_TEST(slices_fill_a_wider_output)
 {
     sample s = make_sample(TK_PTQ1_0, 256, 37, 1, RANDOM);
     tk_batch batch = whole_numbers(256, 70, 1);
-    tk_activations *x = activations(_i, s.w.type, batch);
+    tk_activations *x = activations(precisions[_i], s.w.type, batch);
     float *y = guarded(37 * 70 * sizeof *y);
     for (size_t row = 37, rows = 1; row > 0; rows += 7) {
         tk_matrix slice = s.w;
@@ -316,21 +320,21 @@ END_TEST
 
 START_TEST(experts_get_any_number_of_tokens)
 {
-    enum { WIDTH = 1152, ROWS = 24, USED = 2, ROUTES = 100 };
+    enum { WIDTH = 1152, ROWS = 24, USED = 2, OUTPUTS = 100 };
     static const size_t loads[] = {1, 3, 0, 4, 5, 17, 70};
     static const tk_type types[] = {TK_PQ2_0, TK_PTQ1_0, TK_F16};
-    int32_t ids[ROUTES];
+    int32_t ids[OUTPUTS];
     for (size_t expert = 0, at = 0; expert < TK_COUNT(loads); expert++)
         for (size_t i = 0; i < loads[expert]; i++, at++)
-            ids[at * 37 % ROUTES] = (int32_t)expert;
+            ids[at * 37 % OUTPUTS] = (int32_t)expert;
 
     sample s = make_sample(types[_i], WIDTH, ROWS, TK_COUNT(loads), RANDOM);
     for (size_t columns = 1; columns <= USED; columns++) {
-        tk_batch batch = whole_numbers(WIDTH, columns, ROUTES / USED);
+        tk_batch batch = whole_numbers(WIDTH, columns, OUTPUTS / USED);
         tk_activations *x = activations(TK_PRECISION_FAST, s.w.type, batch);
-        float *y = guarded(ROUTES * ROWS * sizeof *y);
+        float *y = guarded(OUTPUTS * ROWS * sizeof *y);
         expect_ok(tk_matmul_experts(&s.w, x, ids, USED, y, &(tk_work){.threads = 2}, report));
-        for (size_t i = 0; i < ROUTES; i++)
+        for (size_t i = 0; i < OUTPUTS; i++)
             expect_column(s, ids[i], batch.values + (i / USED * columns + i % columns) * WIDTH,
                           y + i * ROWS, FLOAT_ERROR);
         tk_activations_free(x);
@@ -395,16 +399,15 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, integer_kernels_match_plain_c, 0, TK_FORMAT_COUNT);
-    tcase_add_loop_test(tests, float_kernels_take_any_length, TK_F32, TK_BF16 + 1);
-    tcase_add_loop_test(tests, every_type_and_layout_runs_in_both_precisions, TK_PRECISION_FAST,
-                        TK_PRECISION_FLOAT + 1);
+    tcase_add_loop_test(tests, float_kernels_take_any_length, 0, 3);
+    tcase_add_loop_test(tests, every_type_and_layout_runs_in_both_precisions, 0,
+                        TK_COUNT(precisions));
     tcase_add_test(tests, the_kernels_own_layouts_are_fast);
     tcase_add_loop_test(tests, real_widths_keep_their_bits_in_any_batch, 0, 3);
     tcase_add_loop_test(tests, two_planes_share_a_weight_or_have_their_own, 1, 3);
     tcase_add_loop_test(tests, tables_give_the_bits_of_multiplying, 0, 12);
     tcase_add_test(tests, planes_broadcast_as_in_ggml);
-    tcase_add_loop_test(tests, slices_fill_a_wider_output, TK_PRECISION_FAST,
-                        TK_PRECISION_FLOAT + 1);
+    tcase_add_loop_test(tests, slices_fill_a_wider_output, 0, TK_COUNT(precisions));
     tcase_add_loop_test(tests, experts_get_any_number_of_tokens, 0, 3);
     tcase_add_test(tests, odd_activations_stay_in_their_column);
     tcase_add_test(tests, shapes_that_do_not_pair_are_errors);

@@ -11,7 +11,7 @@
 
 enum { COUNT = 1 << 17 };
 
-/* With what llama-quantize loses on unfolded weights. */
+/* `theirs` is llama-quantize's relative error on unfolded weights. */
 static const struct {
     tk_type type;
     double theirs;
@@ -42,8 +42,8 @@ static float *ternary(size_t group, bool has_half_scales)
     return weights;
 }
 
-/* From the decoded blocks, weighted if there is an `importance`. What the encoder says must agree.
- */
+/* Encodes with the importance `fitted_by`, and returns the relative error of the decoded blocks,
+ * weighted by `importance` if that is not NULL. The encoder's own measure must agree. */
 static double error_of(tk_type type, const float *weights, const float *fitted_by,
                        const float *importance)
 {

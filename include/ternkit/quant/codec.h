@@ -1,7 +1,4 @@
-/* Blocks in memory, to and from floats and levels.
- *
- * Every `count` is in weights, and is a multiple of the group of each type involved. No pointer
- * needs any alignment beyond its own type's. Results are the same at every CPU level. */
+/* Which types ternkit can write, and the methods by which it quantizes floats to a low-bit type. */
 #ifndef TERNKIT_QUANT_CODEC_H
 #define TERNKIT_QUANT_CODEC_H
 
@@ -9,18 +6,19 @@
 
 TK_BEGIN_API
 
+/* Whether a conversion can produce tensors of this type. */
 bool tk_can_encode(tk_type type);
 
-/* How to choose the levels and the scale of a group. */
+/* A low-bit type stores a group of weights as small integers, the levels, times one scale. The
+ * method says how both are chosen. Every method gives the same bytes on every CPU. */
 typedef enum tk_method {
-    /* Finds the levels that the weights lie on, give or take float rounding. A group of mere
-     * noise, judged against all the weights given, becomes zeros: so give one row at a time. */
+    /* For weights that are already ternary, apart from float rounding: recovers their levels. A
+     * group that fits no levels and is negligible beside its row becomes zeros. */
     TK_METHOD_EXACT,
     TK_METHOD_BEST,       /* the least-squares fit with -1, 0 and +1 */
     TK_METHOD_ABSMAX,     /* ggml's reference encoder, byte for byte */
     TK_METHOD_FOUR_LEVEL, /* the least-squares fit with +2 too, and a scale of either sign */
-    /* BitNet's rounding of master weights, with the mean magnitude of all that are given as the one
-     * scale. In a plan, that is the whole tensor's. */
+    /* BitNet's rounding of master weights: the one scale is the tensor's mean magnitude. */
     TK_METHOD_ABSMEAN
 } tk_method;
 

@@ -1,8 +1,5 @@
-/* The one way to read a tensor. It hides the shard, the byte order and the layout.
- *
- * Weights are numbered through the whole tensor, row after row. A range is `count` weights from
- * `first`, both multiples of the type's group. These give the stored basis; hadamard/plain.h
- * gives the plain one. */
+/* The reader: buffers for reading the weights of a tensor, whatever its shard, byte order, layout
+ * and type. Pass it to tk_read_plain_rows, in <ternkit/hadamard/plain.h>. */
 #ifndef TERNKIT_QUANT_SOURCE_H
 #define TERNKIT_QUANT_SOURCE_H
 
@@ -12,9 +9,10 @@
 
 TK_BEGIN_API
 
-/* Scratch space for one thread's reads, from any tensor. */
+/* One reader serves any number of tensors, but only one thread at a time. */
 typedef struct tk_reader tk_reader;
 
+/* Returns NULL if memory runs out. */
 tk_reader *tk_reader_new(tk_report *report);
 void tk_reader_free(tk_reader *reader);
 
