@@ -65,11 +65,6 @@ static void transform_row(const float *in, const float *before, size_t width, si
                          after ? after + at : NULL, out + at);
 }
 
-void tk_hadamard(float *values, size_t size)
-{
-    transform_row(values, NULL, size, size, NULL, values);
-}
-
 static bool permutes(const tk_basis *basis)
 {
     return basis->block > 0 && basis->repeats > 1 && basis->key_heads > 1;

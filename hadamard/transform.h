@@ -4,9 +4,6 @@
 
 #include "ternkit/hadamard/transform.h"
 
-/* H, in place, on `size` values: any power of two. It is its own inverse. */
-void tk_hadamard(float *values, size_t size);
-
 /* Whether two bases of one width are the same rotation. */
 bool tk_basis_equal(const tk_basis *a, const tk_basis *b);
 

@@ -132,7 +132,8 @@ static double quotient(uint64_t a, uint64_t b)
     return (double)whole;
 }
 
-double tk_parameter_default(const tk_hyperparameters *m, tk_parameter parameter)
+/* A few defaults follow from other parameters. */
+static double default_of(const tk_hyperparameters *m, tk_parameter parameter)
 {
     switch (parameter) {
     case TK_PARAMETER_KV_HEADS:
@@ -222,7 +223,7 @@ tk_hyperparameters tk_hyperparameters_read_as(const tk_header *header, tk_builds
     /* A default follows from stored values alone, so these may come in any order. */
     for (tk_parameter p = 0; p < TK_PARAMETER_COUNT; p++)
         if (needs_default[p])
-            tk_parameter_set(&m, p, tk_parameter_default(&m, p));
+            tk_parameter_set(&m, p, default_of(&m, p));
     read_rope_scaling(header, &m.rope);
     if (!tk_parameter_is_read(&m, TK_PARAMETER_MTP_LAYERS))
         m.mtp_layers = 0;

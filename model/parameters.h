@@ -169,9 +169,6 @@ bool tk_parameter_takes_array(tk_parameter parameter);
 double tk_parameter_get(const tk_hyperparameters *model, tk_parameter parameter);
 void tk_parameter_set(tk_hyperparameters *model, tk_parameter parameter, double value);
 
-/* The default that the model's other parameters give this one. */
-double tk_parameter_default(const tk_hyperparameters *model, tk_parameter parameter);
-
 tk_key_use tk_parameter_use(const tk_hyperparameters *model, tk_parameter parameter);
 bool tk_parameter_is_read(const tk_hyperparameters *model, tk_parameter parameter);
 

@@ -15,6 +15,7 @@
 #include "gguf/provider.h"
 #include "quant/codec/interleave.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -132,10 +133,7 @@ bool tk_read_floats(tk_reader *reader, const tk_tensor *tensor, uint64_t first, 
 bool tk_read_levels(tk_reader *reader, const tk_tensor *tensor, uint64_t first, size_t count,
                     int8_t *levels, uint16_t *scales, tk_report *report)
 {
-    if (!tk_type_is_low_bit(tensor->type))
-        return TK_FAIL(report, "usage.not_low_bit", tk_at_tensor(tensor->name),
-                       "%s is %s, which has no levels. Read it as floats.", tensor->name,
-                       tk_tensor_type_label(tensor).text);
+    assert(tk_type_is_low_bit(tensor->type));
     const void *blocks = tk_read_blocks(reader, tensor, first, count, report);
     if (blocks)
         tk_unpack(tensor->type, blocks, count, levels, scales);

@@ -34,14 +34,15 @@ static const tk_architecture architectures[] = {
     {0},
 };
 
+/* clang-format off */
 static const tk_setting settings[] = {
     {"vocab_size", "128256"},      {"hidden_size", "2560"},
     {"intermediate_size", "6912"}, {"num_hidden_layers", "30"},
     {"num_attention_heads", "20"}, {"num_key_value_heads", "5"},
     {"head_dim", "null"},          {"max_position_embeddings", "2048"},
-    {"rms_norm_eps", "1e-5"},      {"attention_bias", "false"},
-    {"rope_theta", "500000"},      {0},
+    {"rms_norm_eps", "1e-5"},      {"attention_bias", "false"}, {"rope_theta", "500000"}, {0},
 };
+/* clang-format on */
 
 static const tk_model_class classes[] = {
     {"BitNet", "bitnet", "bitnet", settings, .is_bitnet = true},

@@ -22,14 +22,15 @@ static const tk_architecture architectures[] = {
     {0},
 };
 
+/* clang-format off */
 static const tk_setting settings[] = {
     {"vocab_size", "32000"},        {"hidden_size", "4096"},
     {"intermediate_size", "11008"}, {"num_hidden_layers", "32"},
     {"num_attention_heads", "32"},  {"num_key_value_heads", "null"},
     {"head_dim", "null"},           {"max_position_embeddings", "2048"},
-    {"rms_norm_eps", "1e-6"},       {"attention_bias", "false"},
-    {"mlp_bias", "false"},          {0},
+    {"rms_norm_eps", "1e-6"},       {"attention_bias", "false"}, {"mlp_bias", "false"}, {0},
 };
+/* clang-format on */
 
 static const tk_model_class classes[] = {{"Llama", "llama", "llama", settings}, {0}};
 

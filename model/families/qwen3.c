@@ -24,39 +24,23 @@ static const tk_architecture architectures[] = {
     {0},
 };
 
+/* clang-format off */
 static const tk_setting dense_settings[] = {
-    {"vocab_size", "151936"},
-    {"hidden_size", "4096"},
-    {"intermediate_size", "22016"},
-    {"num_hidden_layers", "32"},
-    {"num_attention_heads", "32"},
-    {"num_key_value_heads", "32"},
-    {"head_dim", "128"},
-    {"max_position_embeddings", "32768"},
-    {"rms_norm_eps", "1e-6"},
-    {"attention_bias", "false"},
-    {0},
+    {"vocab_size", "151936"}, {"hidden_size", "4096"}, {"intermediate_size", "22016"},
+    {"num_hidden_layers", "32"}, {"num_attention_heads", "32"}, {"num_key_value_heads", "32"},
+    {"head_dim", "128"}, {"max_position_embeddings", "32768"}, {"rms_norm_eps", "1e-6"},
+    {"attention_bias", "false"}, {0},
 };
 
 static const tk_setting moe_settings[] = {
-    {"vocab_size", "151936"},
-    {"hidden_size", "2048"},
-    {"intermediate_size", "6144"},
-    {"num_hidden_layers", "24"},
-    {"num_attention_heads", "32"},
-    {"num_key_value_heads", "4"},
-    {"head_dim", "null"},
-    {"max_position_embeddings", "32768"},
-    {"rms_norm_eps", "1e-6"},
-    {"attention_bias", "false"},
-    {"num_experts", "128"},
-    {"num_experts_per_tok", "8"},
-    {"moe_intermediate_size", "768"},
-    {"norm_topk_prob", "false", "true"},
-    {"decoder_sparse_step", "1", "1"},
-    {"mlp_only_layers", "[]", "[]"},
-    {0},
+    {"vocab_size", "151936"}, {"hidden_size", "2048"}, {"intermediate_size", "6144"},
+    {"num_hidden_layers", "24"}, {"num_attention_heads", "32"}, {"num_key_value_heads", "4"},
+    {"head_dim", "null"}, {"max_position_embeddings", "32768"}, {"rms_norm_eps", "1e-6"},
+    {"attention_bias", "false"}, {"num_experts", "128"}, {"num_experts_per_tok", "8"},
+    {"moe_intermediate_size", "768"}, {"norm_topk_prob", "false", "true"},
+    {"decoder_sparse_step", "1", "1"}, {"mlp_only_layers", "[]", "[]"}, {0},
 };
+/* clang-format on */
 
 static const tk_model_class classes[] = {
     {"Qwen3", "qwen3", "qwen3", dense_settings},

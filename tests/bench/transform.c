@@ -25,7 +25,7 @@ int main(void)
     for (int round = 0; round < ROUNDS; round++) {
         double start = tk_seconds();
         for (int i = 0; i < CALLS; i++)
-            tk_hadamard(values, POINTS);
+            tk_fold_rows(&(tk_basis){POINTS, POINTS}, values, 1, NULL);
         double middle = tk_seconds();
         for (int i = 0; i < CALLS; i++)
             copy(copied, values, POINTS * sizeof *values);
