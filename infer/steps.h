@@ -68,7 +68,8 @@ bool tk_pass_normalize(tk_pass *pass, tk_role role, const char *name, float *x, 
 /* Takes `count` inputs for a matrix that has no experts, and folds a copy if it is folded. */
 bool tk_pass_load(tk_pass *pass, tk_role role, const float *x, size_t count);
 
-/* Multiplies those by some rows, counted through all planes, from the start of a band. */
+/* Multiplies those by some rows of the matrix. Experts' rows are counted on from one expert to the
+ * next. In a repacked matrix, `first_row` must start a group of interleaved rows. */
 bool tk_pass_multiply(tk_pass *pass, const tk_tensor *matrix, size_t first_row, size_t rows,
                       float *y);
 

@@ -128,7 +128,7 @@ void tk_find_violations(const tk_hyperparameters *m, tk_violations *found)
 {
     assert(m->is_known);
     found->count = 0;
-    /* A count that the tensors belie gets a better finding from the check of shapes. */
+    /* If block_count exceeds the number of tensors, the check of shapes has a better finding. */
     require(found, m->layers <= TK_MAX_LAYERS || m->layers > m->header->tensor_count,
             TK_PARAMETER_LAYERS, m->layers, "at most 512");
     require(found, m->layers == 0 || m->mtp_layers <= m->layers, TK_PARAMETER_MTP_LAYERS,

@@ -132,7 +132,7 @@ bool tk_counterpart_of(const tk_hyperparameters *model, const char *name, tk_cou
         !tk_class_setting(class, tk_parameter_about(TK_PARAMETER_EXPERTS)->setting))
         return false;
     *found = (tk_counterpart){.leaf = place.use == TK_USE_BIAS ? ".bias" : ".weight"};
-    if (place.storage == TK_STORED_NORM && class->norms_lack_one)
+    if (place.storage == TK_STORED_NORM && class->norms_are_offsets)
         found->change = TK_PLUS_ONE;
     const char *module = apply_storage(&layer, &place, found);
     if (index == TK_NO_LAYER || tk_name_about(name).is_mtp)

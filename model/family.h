@@ -11,38 +11,50 @@
 typedef struct tk_architecture {
     const char *name; /* its general.architecture */
 
-    /* Turns the plainest layer (see tk_layer_of), which has the sizes that the keys give, into this
-     * architecture's. With NULL its tensors are not checked, and it does not run. */
+    /* Gets a layer that has the sizes that the keys give, and is otherwise the plainest: RMS norms,
+     * causal attention with no window, RoPE on adjacent pairs of the whole head, optional biases on
+     * q, k and v, and a dense gated feed-forward. It sets whatever differs for layer->index. With
+     * NULL, the architecture's tensors are not checked, and it does not run. */
     void (*describe_layer)(const tk_hyperparameters *model, tk_layer *layer);
-    tk_activation activation;
-    tk_ends ends;
-    tk_key_use keys[TK_PARAMETER_COUNT]; /* those that it reads otherwise than the table says */
-    const char *pretokenizer;            /* the usual one */
+    tk_activation activation; /* of the feed-forward's gate */
+    tk_ends ends;             /* the optional tensors outside the layers */
+    /* Where its loader reads or needs a key, and the `use` in parameters.c says otherwise. */
+    tk_key_use keys[TK_PARAMETER_COUNT];
+    /* To suggest for a file that has no tokenizer.ggml.pre. An import goes by tokenizer.json. */
+    const char *pretokenizer;
 
-    /* What runtimes do with it; see tk_ability. */
-    bool folds, folds_head, is_drafter, has_ollama_engine, has_equal_layers, window_is_ignored;
+    bool folds;      /* runtimes apply a Hadamard rotation to it */
+    bool folds_head; /* Prism's fork applies one to its output head, and to no more */
+    bool is_drafter; /* it may take the embedding and the head of the model that it drafts for */
+    bool has_ollama_engine; /* Ollama 0.24 runs it in an engine of its own */
+    bool has_equal_layers;  /* its layers are not described, but all have the same tensors */
+    bool window_is_ignored; /* runtimes attend to all tokens, whatever a layer's window */
 } tk_architecture;
 
-/* A member of config.json that a class reads. Both values are JSON. */
+/* A member of config.json that a class reads. Both values are JSON, as Jansson would print it. */
 typedef struct tk_setting {
     const char *name;
-    const char *fallback; /* transformers' default */
-    const char *only;     /* unless NULL, the one value that GGUF can express */
+    const char
+        *fallback; /* transformers' default. "null" gives the parameter llama.cpp's default. */
+    /* Unless NULL, the one value that GGUF can express. An import refuses any other but null, and
+     * an export writes this one. */
+    const char *only;
 } tk_setting;
 
 typedef struct tk_model_class {
     const char *stem;         /* its name, without "ForCausalLM" */
     const char *model_type;   /* of a checkpoint that holds the language model alone */
     const char *architecture; /* that it converts to */
-    /* They end with {0}. A hyperparameter or a bias is imported and exported only if its setting
-     * is listed here. With "null" it takes llama.cpp's default. */
+    /* They end with {0}. A hyperparameter or a bias is imported and exported only if its setting is
+     * listed here. The activation, tied weights, layer_types and RoPE are read for every class, by
+     * formats/checkpoint/; list rope_theta only if its default is not 10000. */
     const tk_setting *settings;
     const char *multimodal_type; /* the model_type of one that nests this config; or NULL */
 
     bool has_qkv_biases;    /* always, and with no setting */
-    bool norms_lack_one;    /* it stores the gains of its norms less 1 */
+    bool norms_are_offsets; /* a norm multiplies by 1 + its weight, where GGUF stores that sum */
     bool is_bitnet;         /* it may round its weights on use, with code of its own */
-    bool folds_in_mlx;      /* mlx-lm applies a rotation to it */
+    bool folds_in_mlx;      /* mlx-lm applies a Hadamard rotation to it */
     bool plain_rope_in_mlx; /* mlx-lm reads no scaling of RoPE for it */
 } tk_model_class;
 
@@ -55,16 +67,18 @@ typedef struct tk_model_family {
 const tk_architecture *tk_architecture_of(const tk_header *header);
 const tk_architecture *tk_architecture_named(const char *name);
 
+/* What can be asked of an architecture, or listed. The first two say that it has a describe_layer
+ * and a class; the rest are the members of tk_architecture and of its class. */
 typedef enum tk_ability {
-    TK_RUNS,       /* its layers are described, so we check its tensors and compute it */
-    TK_IMPORTS,    /* some class converts to it */
-    TK_FOLDS,      /* runtimes apply a rotation to it */
-    TK_FOLDS_HEAD, /* Prism's fork applies one to its output head, and to no more */
+    TK_RUNS,
+    TK_IMPORTS,
+    TK_FOLDS,
+    TK_FOLDS_HEAD,
     TK_FOLDS_IN_MLX,
-    TK_IS_DRAFTER,        /* it may take its target's embedding and head */
-    TK_HAS_OLLAMA_ENGINE, /* Ollama 0.24 runs it in an engine of its own */
-    TK_HAS_EQUAL_LAYERS,  /* its tensors are not known, but every layer has the same ones */
-    TK_WINDOW_IS_IGNORED, /* runtimes attend to all tokens, whatever a layer's window */
+    TK_IS_DRAFTER,
+    TK_HAS_OLLAMA_ENGINE,
+    TK_HAS_EQUAL_LAYERS,
+    TK_WINDOW_IS_IGNORED
 } tk_ability;
 
 /* False for NULL. */

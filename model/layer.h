@@ -18,7 +18,8 @@ typedef enum tk_mixer_kind {
     TK_MIXER_KINDS
 } tk_mixer_kind;
 
-/* Which values of a head RoPE rotates together. */
+/* Which values of a head RoPE rotates together. Checkpoints always have halves, so with adjacent
+ * pairs an import permutes the rows of q and k, as llama.cpp's converter does for Llama. */
 typedef enum tk_rope_pairing {
     TK_ROPE_ADJACENT, /* 2i and 2i + 1: llama.cpp's NORM */
     TK_ROPE_HALVES,   /* i and i + size / 2: its NEOX */
@@ -35,7 +36,7 @@ typedef struct tk_attention {
     bool has_qk_norms;         /* on each head of the queries and of the keys */
     bool has_gate;             /* attn_q gives a gate after each head, for that head's result */
     bool has_sub_norm;         /* before attn_output */
-    bool may_have_output_bias; /* the other three matrices always may have one */
+    bool may_have_output_bias; /* q, k and v always may have one */
 } tk_attention;
 
 /* The gated delta net; infer/mixers/delta_net.c has its equations. */
@@ -77,8 +78,8 @@ typedef struct tk_ffn {
 
 /* What a model may have outside its layers, besides the embedding and the last norm. */
 typedef struct tk_ends {
-    bool head; /* an output matrix of its own; otherwise the embedding serves */
-    bool head_bias;
+    bool head;       /* the output head, output.weight; without it the embedding serves */
+    bool head_bias;  /* output.bias */
     bool classifier; /* a head for ranking or for embeddings */
     bool classifier_bias;
     bool rope_factors; /* tensors that scale RoPE's frequencies */
@@ -91,14 +92,14 @@ typedef struct tk_layer {
     tk_attention attention;
     tk_delta_net delta_net;
     tk_ffn ffn;
-    bool has_post_attention_norm; /* that is what the feed-forward's norm is called */
-    /* Pairs of our usual name for a value of the pass and llama.cpp's for it here, up to a NULL. */
+    bool ffn_norm_is_renamed; /* its tensor is post_attention_norm, and not ffn_norm */
+    /* Where llama.cpp has other names than usual for the values of this layer, which a trace must
+     * match: pairs such as {"ffn_inp", "attn_residual"}, up to a NULL. */
     const char *const (*value_names)[2];
     tk_ends ends;
 } tk_layer;
 
-/* Takes any model. One that is not known gets the plainest layer: attention, and a dense
- * feed-forward. */
+/* Takes any model. One that no family describes gets plain attention, and a dense feed-forward. */
 tk_layer tk_layer_of(const tk_hyperparameters *model, uint64_t index);
 
 /* Whether the file has the tensor "blk.INDEX.NAME". */

@@ -39,6 +39,13 @@ static size_t window_start(const tk_attention *shape, size_t position)
     return shape->window > 0 && position >= shape->window ? position + 1 - shape->window : 0;
 }
 
+/* From one query's scores to the next's. The padding keeps that from being a power of two, at which
+ * the rows of a block would compete for the same sets of the cache. */
+static size_t score_stride(const attention *a)
+{
+    return a->positions + PANEL / 2;
+}
+
 static float *values_of(const attention *a, size_t sequence, size_t key_head)
 {
     return a->kv +
@@ -86,8 +93,7 @@ static bool attend(void *context, uint64_t item, unsigned worker, tk_report *rep
     for (size_t c = 0; c < by_keys.count; c++) {
         size_t at = ((sequence * pass->length + first + c) * heads + head) * size;
         by_keys.inputs[c] = a->queries + at;
-        by_keys.outputs[c] =
-            a->scores + (worker * QUERIES_AT_ONCE + c) * (a->positions + PANEL / 2);
+        by_keys.outputs[c] = a->scores + (worker * QUERIES_AT_ONCE + c) * score_stride(a);
         by_values.outputs[c] = a->results + at;
     }
     /* The block as a whole sees the positions from `start` up to `end`. */
@@ -119,7 +125,7 @@ static bool prepare(tk_pass *pass, attention *a)
     size_t gates = shape->has_gate ? queries : 0, cache = pass->options.cache;
     a->positions = tk_round_up(cache ? cache : pass->length, PANEL);
     size_t kv = pass->sequences * cache_floats(pass->layer, a->positions);
-    size_t scores = tk_work_threads(pass->work) * (a->positions + PANEL / 2) * QUERIES_AT_ONCE;
+    size_t scores = tk_work_threads(pass->work) * score_stride(a) * QUERIES_AT_ONCE;
     return tk_pass_scratch(pass, (tk_scratch_array[]){{&a->queries, queries + gates},
                                                       {&a->gates, gates},
                                                       {&a->keys, keys},
@@ -131,7 +137,7 @@ static bool prepare(tk_pass *pass, attention *a)
            (!cache || (a->kv = tk_pass_cache(pass, kv)));
 }
 
-static bool norm_and_rotate(tk_pass *pass, tk_role norm, float *x, size_t heads)
+static bool norm_and_rope(tk_pass *pass, tk_role norm, float *x, size_t heads)
 {
     bool is_query = norm == TK_ROLE_QUERY_NORM;
     size_t width = heads * pass->layer->attention.key_size;
@@ -151,9 +157,9 @@ static bool project(tk_pass *pass, const attention *a)
         tk_gather(a->gates, a->queries + size, pass->tokens * shape->heads, size, 2 * size);
         tk_gather(a->queries, a->queries, pass->tokens * shape->heads, size, 2 * size);
     }
-    return norm_and_rotate(pass, TK_ROLE_QUERY_NORM, a->queries, shape->heads) &&
+    return norm_and_rope(pass, TK_ROLE_QUERY_NORM, a->queries, shape->heads) &&
            tk_pass_project(pass, TK_ROLE_KEY, pass->values, a->keys) &&
-           norm_and_rotate(pass, TK_ROLE_KEY_NORM, a->keys, shape->kv_heads) &&
+           norm_and_rope(pass, TK_ROLE_KEY_NORM, a->keys, shape->kv_heads) &&
            tk_pass_project(pass, TK_ROLE_VALUE, pass->values, a->values);
 }
 

@@ -33,7 +33,7 @@ static void describe_dense_layer(const tk_hyperparameters *model, tk_layer *laye
     layer->attention.may_rotate_part = true;
     layer->attention.has_qk_norms = true;
     layer->attention.has_gate = true;
-    layer->has_post_attention_norm = true;
+    layer->ffn_norm_is_renamed = true;
     layer->value_names = value_names;
 }
 
@@ -113,11 +113,11 @@ static const tk_setting next_settings[] = {
 /* clang-format on */
 
 static const tk_model_class classes[] = {
-    {"Qwen3_5", "qwen3_5_text", "qwen35", dense_settings, "qwen3_5", .norms_lack_one = true,
+    {"Qwen3_5", "qwen3_5_text", "qwen35", dense_settings, "qwen3_5", .norms_are_offsets = true,
      .folds_in_mlx = true},
     {"Qwen3_5Moe", "qwen3_5_moe_text", "qwen35moe", moe_settings, "qwen3_5_moe",
-     .norms_lack_one = true},
-    {"Qwen3Next", "qwen3_next", "qwen3next", next_settings, .norms_lack_one = true},
+     .norms_are_offsets = true},
+    {"Qwen3Next", "qwen3_next", "qwen3next", next_settings, .norms_are_offsets = true},
     {0},
 };
 

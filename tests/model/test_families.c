@@ -1,5 +1,5 @@
 /* What every file in model/families/ must hold to, and that the tables agree with each other. */
-#include "tests/support/support.h"
+#include "tests/support/draft.h"
 
 #include "gguf/names.h"
 #include "model/family.h"
@@ -32,6 +32,18 @@ START_TEST(every_class_converts_to_an_architecture_that_runs)
 }
 END_TEST
 
+START_TEST(no_architecture_is_in_two_families)
+{
+    const char *twice =
+        run(0, "cat '" SOURCE_DIR
+               "'/model/families/*.c | sed -n '/^static const tk_architecture/,/^};/p' | "
+               "grep -oE '(^ *\\{|\\.name = )\"[^\"]+' | cut -d'\"' -f2 > names; grep -qx llama "
+               "names && grep -qx gemma2 names && sort names | uniq -d")
+            .out;
+    ck_assert_msg(!*twice, "defined twice, perhaps still in others.c: %s", twice);
+}
+END_TEST
+
 START_TEST(no_layer_has_two_tensors_of_one_name_or_role)
 {
     char *rest = text("%s", tk_architecture_list(TK_RUNS).text);
@@ -41,6 +53,9 @@ START_TEST(no_layer_has_two_tensors_of_one_name_or_role)
                   tk_header_set_number(header, tk_arch_key(header, "block_count").text,
                                        TK_VALUE_U32, 8, report));
         tk_hyperparameters model = tk_hyperparameters_read(header);
+        tk_value pretokenizer = string_value(model.architecture->pretokenizer);
+        ck_assert_msg(tk_builds_knowing(TK_PRETOKENIZERS, &pretokenizer),
+                      "%s names a pre-tokenizer that llama.cpp lacks", name);
         for (uint64_t layer = 0; layer < model.layers; layer++) {
             bool is_filled[TK_ROLE_COUNT][2] = {{false}};
             tk_slot slot;
@@ -83,6 +98,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, every_class_converts_to_an_architecture_that_runs);
+    tcase_add_test(tests, no_architecture_is_in_two_families);
     tcase_add_test(tests, no_layer_has_two_tensors_of_one_name_or_role);
     tcase_add_test(tests, every_parameter_has_a_row_of_its_own);
 }

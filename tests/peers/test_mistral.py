@@ -16,18 +16,7 @@ LONG = [3 + 41 * i % 390 for i in range(150)]
 
 
 def save(folder, window):
-    settings = checkpoints.build("qwen2").config.to_dict()
-    names = "vocab_size hidden_size intermediate_size num_hidden_layers num_attention_heads"
-    config = transformers.MistralConfig(
-        **{name: settings[name] for name in names.split()},
-        num_key_value_heads=2,
-        head_dim=128,
-        max_position_embeddings=256,
-        sliding_window=window,
-        bos_token_id=None,
-        eos_token_id=0,
-    )
-    model = checkpoints.seed(transformers.MistralForCausalLM(config))
+    model = checkpoints.build("mistral", sliding_window=window)
     return model, checkpoints.save(model, folder)
 
 

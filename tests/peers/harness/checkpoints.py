@@ -68,9 +68,10 @@ ROPES: dict[str, Settings] = {
     "llama3": _BANDS | {"rope_type": "llama3", "original_max_position_embeddings": 64},
 }
 
-# By GGUF's name: the model_type, and the settings of its own.
+# By GGUF's name, or else its own: the model_type, and the settings that give it each kind of layer.
 FAMILIES: dict[str, tuple[str, Settings]] = {
     "llama": ("llama", {"attention_bias": True, "mlp_bias": True}),
+    "mistral": ("mistral", {"head_dim": 128}),
     "qwen2": ("qwen2", {"tie_word_embeddings": True}),
     "qwen3": ("qwen3", {"head_dim": 128}),
     "qwen3moe": ("qwen3_moe", _EXPERTS | {"head_dim": 64, "norm_topk_prob": True}),
