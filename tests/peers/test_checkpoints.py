@@ -37,10 +37,6 @@ def go_both_ways(folder, expected, tmp_path):
     return imported
 
 
-def rewrite_json(path, **changes):
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
-
-
 @pytest.mark.parametrize("family", FAMILIES)
 def test_family_goes_in_and_out(family, tmp_path):
     model = checkpoints.build(family)
@@ -68,9 +64,9 @@ def test_stretched_rope_goes_in_and_out(rope, tmp_path):
 def test_older_names_of_rope_are_read(tmp_path):
     model = checkpoints.build("qwen3", rope_parameters=YARN | {"rope_theta": 500})
     folder = checkpoints.save(model, tmp_path / "saved")
-    rewrite_json(folder / "config.json", rope_scaling=YARN)
+    checkpoints.edit_json(folder / "config.json", rope_scaling=YARN)
     assert "both" in tools.attempt("gguf-inspect", folder).messages("error")[0]
-    rewrite_json(folder / "config.json", rope_parameters=None, rope_theta=500)
+    checkpoints.edit_json(folder / "config.json", rope_parameters=None, rope_theta=500)
     go_both_ways(folder, logprobs(model), tmp_path)
 
 
@@ -147,7 +143,7 @@ def test_folded_checkpoint_computes_what_the_plain_one_did(tied, tmp_path):
 def test_mtp_block_is_what_llama_cpp_s_converter_makes(tmp_path):
     folder = checkpoints.save(checkpoints.build("qwen35"), tmp_path / "saved")
     add_mtp(folder)
-    rewrite_json(folder / "config.json", mtp_num_hidden_layers=1)
+    checkpoints.edit_json(folder / "config.json", mtp_num_hidden_layers=1)
     theirs = container.load(convert_with_llama_cpp(folder, tmp_path / "theirs.gguf"))
     imported = tools.quantize(folder, tmp_path / "ours.gguf", "F32")
     for source in imported, export(imported, tmp_path / "again"):
@@ -172,7 +168,7 @@ def make_bitnet(folder, linear_class, mode):
             arrays[f"{name}_scale"] = 1 / scale if linear_class == "bitlinear" else scale
     save_file(arrays, folder / "model.safetensors", {"format": "pt"})
     settings = {"quant_method": "bitnet", "linear_class": linear_class, "quantization_mode": mode}
-    rewrite_json(folder / "config.json", quantization_config=settings)
+    checkpoints.edit_json(folder / "config.json", quantization_config=settings)
     return rounded
 
 

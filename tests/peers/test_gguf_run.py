@@ -88,13 +88,13 @@ def trace_against_transformers(model, tmp_path):
     folder = checkpoints.save(model, tmp_path / "saved")
     with torch.no_grad():
         result = model(torch.tensor([PROMPT]), output_hidden_states=True)
-    names = ["inp_embd", "l_out-0", "result_norm", "result_output"]
+    layers = [f"l_out-{i}" for i in range(model.config.num_hidden_layers - 1)]
+    names = ["inp_embd", *layers, "result_norm", "result_output"]
     values = [*result.hidden_states, result.logits]
     np.savez(tmp_path / "port.npz", **{n: v.numpy() for n, v in zip(names, values, strict=True)})
     ids = ",".join(map(str, PROMPT))
-    assert (
-        run("trace", folder, "--tokens", ids, "--against", tmp_path / "port.npz")["compared"] == 4
-    )
+    traced = run("trace", folder, "--tokens", ids, "--against", tmp_path / "port.npz")
+    assert traced["compared"] == len(names)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
