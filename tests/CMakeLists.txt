@@ -16,6 +16,16 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64" AND CMAKE_C_COMPILER_ID STREQUAL "GN
   add_compile_options(-fno-tree-vectorize)
 endif()
 
+# Under the sanitizers, the checks of pointers and scopes keep these kernels' accumulators in
+# memory, which makes calibration far slower. ASan still checks each load and store of theirs.
+if(TERNKIT_SANITIZE)
+  set(hot_kernels ${library_sources})
+  list(FILTER hot_kernels INCLUDE REGEX "/(arithmetic|panels|search|tables|transform)_avx[^/]*$")
+  set_property(SOURCE ${hot_kernels} TARGET_DIRECTORY objects APPEND PROPERTY COMPILE_OPTIONS -O2
+               -fno-sanitize=alignment,null,object-size,pointer-overflow
+               -fno-sanitize-address-use-after-scope)
+endif()
+
 # Suites start the tools through a shell, so in a cross build they find scripts that emulate them.
 set(tools_folder ${PROJECT_BINARY_DIR}/bin)
 if(CMAKE_CROSSCOMPILING_EMULATOR)

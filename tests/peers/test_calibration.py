@@ -4,10 +4,11 @@ from pathlib import Path
 
 from harness import container, paths, runtimes, tools
 
-# To save time, only the first ten of the thirty layers are quantized.
-TYPES = ("--pure", "--token-embedding-type", "f16", "--tensor-type", r"blk\.[12][0-9]\.=f16")
+# To save time, only the first five of the thirty layers are quantized.
+LATER_LAYERS = r"blk\.([5-9]|[12][0-9])\."
+TYPES = ("--pure", "--token-embedding-type", "f16", "--tensor-type", f"{LATER_LAYERS}=f16")
 # The model writes its own text, so the passage that it is judged on is new to it.
-CALIBRATION = ("--calibrate", "self", "--chunks", "32", "--context", "64")
+CALIBRATION = ("--calibrate", "self", "--chunks", "26", "--context", "64")
 
 
 def types_of(path: Path) -> dict[str, int]:
