@@ -23,7 +23,16 @@ from numpy.typing import NDArray
 from harness import paths, tools
 
 THREADS = 2
-ON_PASSAGE: tuple[str | Path, ...] = ("-f", paths.PASSAGE, "-c", "128", "-b", "128", "-t", f"{THREADS}")
+ON_PASSAGE: tuple[str | Path, ...] = (
+    "-f",
+    paths.PASSAGE,
+    "-c",
+    "128",
+    "-b",
+    "128",
+    "-t",
+    f"{THREADS}",
+)
 _HERE = Path(__file__).parent
 
 
