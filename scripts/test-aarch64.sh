@@ -8,8 +8,8 @@ cd "$(dirname "$0")/.."
 source scripts/cross.sh
 
 prepare_aarch64
-# -O1 compiles faster, and asserts stay on. ./dev release tries the optimized tools.
-configure build-aarch64 aarch64 -DCMAKE_C_FLAGS_RELEASE=-O1
+# -O2 compiles faster than -O3, and asserts stay on. ./dev release tries the tools as shipped.
+configure build-aarch64 aarch64 -DCMAKE_C_FLAGS_RELEASE=-O2
 
 export QEMU_CPU=neoverse-n1
 if (($# > 0)); then

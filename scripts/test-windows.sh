@@ -15,8 +15,8 @@ fi
 source scripts/cross.sh
 
 prepare_windows
-# -O1 compiles faster, and asserts stay on. ./dev release tries the optimized tools.
-configure build-windows windows -DTERNKIT_STATIC=ON -DCMAKE_C_FLAGS_RELEASE=-O1
+# -O2 compiles faster than -O3, and asserts stay on. ./dev release tries the tools as shipped.
+configure build-windows windows -DTERNKIT_STATIC=ON -DCMAKE_C_FLAGS_RELEASE=-O2
 compile build-windows all
 start_wine
 run_suites build-windows "$@"
