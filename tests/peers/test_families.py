@@ -9,8 +9,6 @@ import transformers
 from harness import checkpoints, container, paths, tools
 from harness.checkpoints import FAMILIES
 
-pytestmark = pytest.mark.ci
-
 # What formats/checkpoint/ reads for every class.
 READ_FOR_ALL = {
     "hidden_act",

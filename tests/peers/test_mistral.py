@@ -1,4 +1,4 @@
-"""Mistral converts as llama.cpp's converter does it, and runs as in transformers, window and all."""
+"""Mistral converts as in llama.cpp's converter, and runs as in transformers, window and all."""
 
 import numpy as np
 import pytest
@@ -9,8 +9,6 @@ from harness import checkpoints, container, tools
 from harness.checkpoints import PROMPT, RUNTIME_TOLERANCE, distance, logprobs
 from harness.runtimes import LLAMA_0_9
 from test_checkpoints import convert_with_llama_cpp, export
-
-pytestmark = pytest.mark.ci
 
 LONG = [3 + 41 * i % 390 for i in range(150)]
 

@@ -62,7 +62,7 @@ def test_every_command_works_and_what_it_repairs_runs(bench: trials.Bench, tmp_p
 
 
 def listed_names(catalog: str) -> list[str]:
-    source = (paths.PEERS.parents[1] / "model" / "builds.c").read_text()
+    source = (paths.PEERS.parents[1] / "model/runtimes/builds.c").read_text()
     lists = re.findall(rf"_{catalog}\[\] =(.*?);", source, re.DOTALL)
     return "".join(re.findall(r'"(.*?)"', "".join(lists))).split()
 
