@@ -1,4 +1,6 @@
-/* A calibration as a part of a plan: what it takes on, what it costs, and what came of it. */
+/* Calibration as a part of a plan. The planner chooses the matrices and reads the text. The work
+ * itself is the plan's preparation, which the engine runs just before it writes. calibration.h has
+ * the method. */
 #include "convert/calibrate/calibration.h"
 
 #include "convert/engine/step.h"
@@ -16,80 +18,69 @@
 
 #define METHOD "asymmetric GPTQ, refined"
 
-/* A plain fit with under this share of its type's usual error has found levels to keep. */
+/* If plain rounding leaves less than this share of the type's usual error, the weights were on its
+ * levels already, and calibration could only move them off. */
 #define AS_GOOD_AS_EXACT 0.25
 
 /* Above this KL divergence, the model has been changed rather than rounded. */
 #define RUINOUS_DIVERGENCE 0.5
 
-static bool is_fitted(const tk_step *step)
+static bool is_rounded(const tk_step *step)
 {
-    tk_type type = step->encoding.type;
-    return tk_step_converts(step) && !tk_step_keeps_levels(step) && !tk_type_is_float(type) &&
-           (!tk_type_is_low_bit(type) || step->encoding.method != TK_METHOD_EXACT);
+    return tk_step_encodes_floats(step) && !tk_type_is_float(step->encoding.type) &&
+           !tk_demands_fit(step->encoding);
 }
 
-/* A best fit is shorter than its original by the share that is error. In queries and keys that
- * flattens the attention, so the queries make up for it, unless a norm sets their length. */
+/* A least-squares fit is shorter than its original, by the share that is error. In queries and keys
+ * that flattens the attention, so the queries are lengthened, unless a norm sets their length. */
 static float gain_for(const tk_calibration *c, size_t layer, tk_role role, tk_loss plain)
 {
-    bool is_free = role == TK_ROLE_QUERY && !tk_piece_of(c, layer, TK_ROLE_QUERY_NORM);
-    return is_free ? (float)(1 / (1 - fmin(plain.error / plain.signal, 0.5))) : 1;
+    bool needs_gain = role == TK_ROLE_QUERY && !c->by_role[layer][TK_ROLE_QUERY_NORM];
+    return needs_gain ? (float)(1 / (1 - fmin(plain.error / plain.signal, 0.5))) : 1;
 }
 
-/* A step that would try for an exact fit first takes its inexact one, if a sample has no other. */
-static bool settle(tk_engine *engine, tk_step *step, tk_report *report)
+/* Decides from a sample of its rows whether the tensor in this role is to be calibrated. A head
+ * that is also the embedding is not, since the embedding needs the rows themselves. */
+static bool choose_matrix(tk_calibration *c, tk_engine *engine, size_t layer, tk_role role,
+                          tk_report *report)
 {
-    tk_step trial = *step;
+    tk_calibration_tensor *t = c->by_role[layer][role];
+    if (!t || !tk_can_calibrate(role) || t == c->by_role[c->layer_count][TK_ROLE_EMBEDDING])
+        return true;
+    /* A step may try for an exact fit first, and otherwise round to the same type. */
+    tk_step *step = t->step, trial = *step;
     tk_step_outcome outcome = step->fallback.type == step->encoding.type
                                   ? tk_engine_sample(engine, &trial, report)
                                   : TK_STEP_DONE;
     if (outcome == TK_STEP_MISSED)
         tk_step_fall_back(step);
-    return outcome != TK_STEP_FAILED;
+    if (outcome == TK_STEP_FAILED || !is_rounded(step))
+        return outcome != TK_STEP_FAILED;
+    trial = *step;
+    if (tk_engine_sample(engine, &trial, report) != TK_STEP_DONE)
+        return false;
+    t->is_calibrated = step->is_calibrated =
+        tk_relative_error(trial.loss) > AS_GOOD_AS_EXACT * tk_usual_error(trial.encoding.type);
+    t->gain = gain_for(c, layer, role, trial.loss);
+    return true;
 }
 
-/* A head that is the embedding too must keep its rows as they are. */
-static bool choose_pieces(tk_calibration *c, size_t *widest, tk_report *report)
+static bool choose_matrices(tk_calibration *c, size_t *widest, tk_report *report)
 {
-    size_t layers = c->networks[0]->layer_count;
     tk_engine *engine = tk_engine_new(&c->work, report);
     bool ok = engine != NULL;
-    for (size_t i = 0; ok && i < (layers + 1) * TK_ROLE_COUNT; i++) {
-        tk_role role = (tk_role)(i % TK_ROLE_COUNT);
-        tk_piece *piece = tk_piece_of(c, i / TK_ROLE_COUNT, role);
-        if (!piece || !tk_role_is_staged(role) ||
-            piece == tk_piece_of(c, layers, TK_ROLE_EMBEDDING) ||
-            !(ok = settle(engine, piece->step, report)) || !is_fitted(piece->step))
-            continue;
-        tk_step trial = *piece->step;
-        ok = tk_engine_sample(engine, &trial, report) == TK_STEP_DONE;
-        piece->is_calibrated =
-            tk_relative_error(trial.loss) > AS_GOOD_AS_EXACT * tk_usual_error(trial.encoding.type);
-        piece->gain = gain_for(c, i / TK_ROLE_COUNT, role, trial.loss);
-        piece->step->is_calibrated = piece->is_calibrated;
-        c->outcome.matrices += piece->is_calibrated;
-        *widest = tk_max(*widest, piece->is_calibrated ? piece->result.dims[0] : 0);
-    }
+    for (size_t layer = 0; layer <= c->layer_count; layer++)
+        for (tk_role role = 0; ok && role < TK_ROLE_COUNT; role++)
+            ok = choose_matrix(c, engine, layer, role, report);
     tk_engine_free(engine);
+    for (tk_calibration_tensor *t = c->tensors; t < c->tensors + c->plan->step_count; t++) {
+        c->outcome.matrices += t->is_calibrated;
+        *widest = tk_max(*widest, t->is_calibrated ? t->result.dims[0] : 0);
+    }
     return ok;
 }
 
-static void lay_out(tk_calibration *c)
-{
-    tk_places *p = &c->places;
-    p->seals = sizeof(tk_state_record);
-    p->tokens = p->seals + tk_seal_count(c) * sizeof(tk_seal);
-    p->streams = p->tokens + (c->text.count + c->held) * c->text.length * sizeof(uint32_t);
-    p->stream_size = c->text.count * c->text.length * c->networks[0]->model.width * sizeof(float);
-    p->end = p->streams + 2 * TK_STREAMS * p->stream_size;
-    for (tk_piece *piece = c->pieces; piece < c->pieces + c->plan->step_count; piece++) {
-        piece->result.position = p->end;
-        p->end += tk_step_converts(piece->step) ? piece->result.size : 0;
-    }
-}
-
-static void judge(const tk_calibration *c, tk_report *report)
+static void report_outcome(const tk_calibration *c, tk_report *report)
 {
     const tk_calibration_outcome *o = &c->outcome;
     if (o->plain_experts > 0)
@@ -106,9 +97,10 @@ static void judge(const tk_calibration *c, tk_report *report)
             o->held.ratio.value, o->held.divergence.value);
 }
 
-static bool measure(tk_calibration *c, tk_report *report)
+static bool score_held_out(tk_calibration *c, tk_report *report)
 {
-    const tk_chunks held = {c->text.ids + c->text.count * c->text.length, c->text.length, c->held};
+    const tk_chunks held = {c->text.ids + c->text.count * c->text.length, c->text.length,
+                            c->held_out};
     const tk_scoring scoring = {
         {{c->networks[TK_QUANTIZED], c->networks[TK_ORIGINAL]}, 2, held, TK_PRECISION_FAST}};
     return tk_score(&scoring, &c->outcome.held, &c->arena, c->progress, report);
@@ -127,30 +119,26 @@ static bool prepare(void *context, const char *path, const tk_write_options *opt
                        "A calibration takes the whole model in one run. Write all of its shards.");
     if (!tk_read_networks(c, report))
         return false;
-    lay_out(c);
+    tk_lay_out_state(c);
     if (options->dry_run)
         return tk_estimate_calibration(c, report);
-    const tk_buffer *inputs = &c->plan->inputs;
-    const char *kept = tk_arena_format(&c->arena, report, "%s" TK_CALIBRATION_SUFFIX, path);
+
+    const char *state_path = tk_arena_format(&c->arena, report, "%s" TK_CALIBRATION_SUFFIX, path);
     c->state.no_sync = options->no_sync;
-    if (!kept ||
-        !tk_output_check(
-            kept, 0,
-            &(tk_output_options){true, .inputs = inputs->data, inputs->size / sizeof(char *)},
-            report) ||
+    if (!state_path || !tk_plan_may_replace(c->plan, state_path, report) ||
         !tk_plan_digest(c->plan, true, &job, report) ||
-        !tk_state_open(&c->state, kept, job, c->places.end, c->plan->size, report) ||
-        !tk_calibrate_layers(c, report) || !measure(c, report))
+        !tk_state_open(&c->state, state_path, job, c->offsets.end, c->plan->size, report) ||
+        !tk_calibrate_layers(c, report) || !score_held_out(c, report))
         return false;
-    for (tk_piece *piece = c->pieces; piece < c->pieces + c->plan->step_count; piece++) {
-        piece->step->made = tk_step_converts(piece->step) ? &piece->result : NULL;
-        c->outcome.plain_experts += piece->plain_experts;
+    for (tk_calibration_tensor *t = c->tensors; t < c->tensors + c->plan->step_count; t++) {
+        t->step->made = tk_step_converts(t->step) ? &t->result : NULL;
+        c->outcome.plain_experts += t->plain_experts;
     }
-    judge(c, report);
+    report_outcome(c, report);
     return true;
 }
 
-static bool record(const tk_calibration *c, const char *source, tk_report *report)
+static bool set_keys(const tk_calibration *c, const char *source, tk_report *report)
 {
     tk_header *keys = c->plan->keys;
     return tk_header_set_text(keys, TK_KEY_CALIBRATION_METHOD, METHOD, report) &&
@@ -161,12 +149,16 @@ static bool record(const tk_calibration *c, const char *source, tk_report *repor
                                 report);
 }
 
-static bool plan_calibration(tk_calibration *c, tk_report *report)
+static bool plan_calibration(tk_plan *plan, const tk_header *planned, const void *options,
+                             tk_report *report)
 {
+    (void)planned, (void)options;
+    tk_calibration *c = plan->preparation.context;
     size_t widest = 0;
     tk_label source;
-    if (!(c->pieces = tk_arena_alloc(&c->arena, c->plan->step_count, sizeof *c->pieces, report)) ||
-        !tk_read_networks(c, report) || !choose_pieces(c, &widest, report))
+    if (!(c->tensors =
+              tk_arena_alloc(&c->arena, c->plan->step_count, sizeof *c->tensors, report)) ||
+        !tk_read_networks(c, report) || !choose_matrices(c, &widest, report))
         return false;
     if (c->outcome.matrices == 0) {
         tk_note(report, "calibrate.unused", tk_nowhere(),
@@ -174,9 +166,9 @@ static bool plan_calibration(tk_calibration *c, tk_report *report)
         return true;
     }
     if (!tk_algebra_load(report) || !tk_prepare_text(c, widest, &source, report) ||
-        !record(c, source.text, report))
+        !set_keys(c, source.text, report))
         return false;
-    c->step = tk_step_chunks(c->text);
+    c->batch_chunks = tk_step_chunks(c->text);
     c->outcome.chunks = c->text.count;
     c->outcome.length = c->text.length;
     c->plan->preparation.run = prepare;
@@ -193,7 +185,7 @@ static bool heed_cancellation(void *user, const char *stage, uint64_t done, uint
 static void finish(void *context, bool is_written, tk_report *report)
 {
     tk_calibration *c = context;
-    bool keeps = !is_written && c->state.path && (c->sealed_layers > 0 || c->state.is_resumed);
+    bool keeps = !is_written && c->state.path && (c->committed_layers > 0 || c->state.is_resumed);
     if (keeps)
         tk_note(report, "calibrate.resumable", tk_nowhere(),
                 "The layers that are done are kept in %s. The same command goes on from there; "
@@ -207,7 +199,7 @@ static void free_calibration(void *context)
     tk_calibration *c = context;
     tk_header_free(c->planned);
     for (size_t i = 0; i < TK_MAX_THREADS; i++)
-        tk_buffer_free(&c->rooms[i]);
+        tk_buffer_free(&c->scratch[i]);
     tk_arena_free(&c->arena);
     free(c);
 }
@@ -232,12 +224,6 @@ static bool check_options(const tk_plan *plan, const tk_calibration_options *o, 
     return true;
 }
 
-static bool calibrate(tk_plan *plan, const tk_header *planned, const void *given, tk_report *report)
-{
-    (void)plan, (void)planned;
-    return plan_calibration((tk_calibration *)given, report);
-}
-
 bool tk_plan_calibrate(tk_plan *plan, const tk_calibration_options *options, tk_work *work,
                        tk_report *report)
 {
@@ -249,7 +235,7 @@ bool tk_plan_calibrate(tk_plan *plan, const tk_calibration_options *options, tk_
     *c = (tk_calibration){own, .plan = plan, .progress = work,
                           .work = {tk_work_threads(work), heed_cancellation, c}};
     plan->preparation = (tk_preparation){NULL, finish, free_calibration, c};
-    return tk_plan_apply(plan, calibrate, c, report);
+    return tk_plan_apply(plan, plan_calibration, NULL, report);
 }
 
 const tk_calibration_outcome *tk_calibration_result(const tk_plan *plan)

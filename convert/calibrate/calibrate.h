@@ -8,7 +8,7 @@
 
 #define TK_CALIBRATION_PREFIX "ternkit.calibration."
 
-/* Its progress is kept in a file with the output's name and this after it. */
+/* The state file has the output's name, with this added. */
 #define TK_CALIBRATION_SUFFIX ".calibration"
 
 enum { TK_USUAL_CALIBRATION_CHUNKS = 128, TK_MAX_CALIBRATION_CHUNKS = 1 << 20 };
@@ -21,7 +21,7 @@ typedef struct tk_calibration_outcome {
     double seconds;
     uint64_t memory, disk;
 
-    /* From any other. */
+    /* Results, from a real run. */
     size_t resumed;       /* layers that an earlier run had done */
     size_t plain_experts; /* matrices of experts that met too few tokens */
     tk_scores held;       /* on the chunks that were held back, against the original */

@@ -1,8 +1,30 @@
-/* What the parts of a calibration share.
+/* Calibration: GPTQ (Frantar et al., 2022) with an asymmetric target. This header has what its
+ * files share.
  *
- * Two streams of hidden states go through the layers: the original model's, and that of the model
- * as far as it is quantized. Both lie in the state's file, twice over: a layer reads one copy and
- * writes the other, so that an interrupted one can be done again. */
+ * Plain quantization rounds a matrix W to the nearest weights Q that the type can hold. Calibration
+ * looks instead for the Q whose outputs are nearest, on a sample text. The text goes through two
+ * variants of the model side by side, a layer at a time: the original, and the model as far as it
+ * has been quantized. If W meets the inputs X₀ in the first and X in the second, with a row for
+ * each token, then Q should minimize
+ *
+ *     ‖XQᵀ − X₀Wᵀ‖²
+ *
+ * GPTQ itself has X on both sides. With X₀ on the right, which is the asymmetry, each matrix also
+ * makes up for the errors of those before it.
+ *
+ *     layers.c    takes the layers in order, and within each the stages: the groups of matrices
+ *                 that have one input
+ *     stage.c     runs the text up to a stage, and collects its inputs
+ *     sums.c      sums those into the Hessian H = XᵀX + λI
+ *     solve.c     finds the target: the best matrix, if it did not have to be rounded
+ *     rounding.c  rounds the target under H
+ *
+ * The hidden states of the whole text (hidden.c) and the finished tensors are kept in a state file
+ * (state.c, progress.c). So memory grows with neither the text nor the depth, and an interrupted
+ * run can resume. The engine then copies the tensors from that file into the output.
+ *
+ * Throughout, layer number `layer_count` stands for the tensors outside the layers, such as the
+ * head. A plane is one expert's matrix, or the whole of a tensor that has no experts. */
 #ifndef TK_CONVERT_CALIBRATE_CALIBRATION_H
 #define TK_CONVERT_CALIBRATE_CALIBRATION_H
 
@@ -10,142 +32,113 @@
 #include "convert/calibrate/rounding.h"
 #include "convert/calibrate/state.h"
 
-typedef enum tk_stream { TK_ORIGINAL, TK_QUANTIZED, TK_STREAMS } tk_stream;
+typedef enum tk_variant { TK_ORIGINAL, TK_QUANTIZED, TK_VARIANT_COUNT } tk_variant;
 
-/* One step of the plan. */
-typedef struct tk_piece {
+/* One tensor of the output. */
+typedef struct tk_calibration_tensor {
     tk_step *step;
-    tk_tensor result; /* in the state's file, as plain rows */
-    tk_basis basis, source_basis;
-    float gain; /* on the target */
-    bool is_calibrated;
-    bool is_pending; /* it is, and has not been yet */
-    bool is_sealed;
-    size_t plain_experts;
-} tk_piece;
-
-/* Where things lie in the state's file. */
-typedef struct tk_places {
-    uint64_t seals, tokens, streams, stream_size, end;
-} tk_places;
+    tk_tensor result;             /* in the state file, with its rows not interleaved */
+    tk_basis basis, source_basis; /* of the result, and of the step's source */
+    float gain;                   /* multiplies the target */
+    bool is_calibrated;           /* otherwise it is copied, or rounded as without calibration */
+    bool is_pending;              /* it is to be calibrated, and has not been yet */
+    bool is_committed;            /* the state file has its result, with a valid checksum */
+    size_t plain_experts;         /* planes that met too few tokens to be calibrated */
+} tk_calibration_tensor;
 
 struct tk_calibration {
     tk_calibration_options options;
     tk_calibration_outcome outcome;
     tk_plan *plan;
     tk_header *planned;
-    tk_piece *pieces; /* in the order of the steps */
-    tk_network *networks[TK_STREAMS];
-    tk_chunks text; /* those to calibrate on, and after them `held` more */
-    size_t held;
+    tk_network *networks[TK_VARIANT_COUNT];
+    const tk_hyperparameters *model; /* of both networks, as is the count */
+    size_t layer_count;
+    tk_calibration_tensor *tensors;                   /* one for each step of the plan */
+    tk_calibration_tensor *(*by_role)[TK_ROLE_COUNT]; /* [layer][role]; NULL if there is none */
+
+    tk_chunks text;      /* the chunks to calibrate on */
+    size_t held_out;     /* chunks that follow those in text.ids, to measure the result on */
+    size_t batch_chunks; /* chunks that go through a pass at once */
+
     tk_state state;
-    tk_places places;
-    size_t sealed_layers, damaged_parts;
+    struct {
+        uint64_t tokens, hidden, end;
+    } offsets;               /* in the state file */
+    uint64_t hidden_size;    /* bytes of one variant's hidden states, for the whole text */
+    size_t committed_layers; /* from the first on, those whose matrices are all committed */
+    size_t damaged_parts;
 
     tk_work *progress; /* the caller's */
-    tk_work work;      /* for passes: it heeds a cancellation, but counts nothing */
-    tk_pass *passes[TK_STREAMS];
-    float *hidden[TK_STREAMS];
-    size_t step;          /* the chunks that those hold */
-    tk_observer observer; /* of the inputs in both passes, if it has a function */
-    tk_buffer rooms[TK_MAX_THREADS];
+    tk_work work;      /* for passes: it heeds a cancellation, but counts no progress */
+    tk_pass *passes[TK_VARIANT_COUNT];
+    float *hidden[TK_VARIANT_COUNT]; /* of one batch */
+    tk_observer observer;            /* sees the inputs in both passes, while a stage sets it */
+    tk_buffer scratch[TK_MAX_THREADS];
     tk_arena arena;
 };
 
 /* networks.c */
 
-/* Makes the pieces and both networks, for the plan as it now is. No piece is made yet. */
+/* Sets up the tensors and both networks from the plan as it now is. Both read the sources. */
 bool tk_read_networks(tk_calibration *c, tk_report *report);
 
-/* A network's layers, and after them its ends. */
-tk_network_layer *tk_layer_at(tk_network *network, size_t index);
+tk_network_layer *tk_layer_at(tk_network *network, size_t layer);
 
-/* NULL for a role that is not filled. */
-tk_piece *tk_piece_of(const tk_calibration *c, size_t layer, tk_role role);
-
-/* Has the quantized network use the role's result. */
+/* Has the quantized network read the role's result from now on, if its step converts it. */
 void tk_use_result(tk_calibration *c, size_t layer, tk_role role);
 
-/* Makes the results that need no calibration, unless they are sealed. */
-bool tk_convert_rest(tk_calibration *c, tk_report *report);
+/* Writes the results that need no calibration to the state file, unless they are committed. */
+bool tk_convert_uncalibrated(tk_calibration *c, tk_report *report);
 
-/* The model's own text is written in batches whose caches take this much. */
-#define TK_CACHE_MEMORY (UINT64_C(512) << 20)
+/* progress.c */
 
-/* progress.c: what of the state's file is finished and sound. */
+/* Sets the offsets in the state file, and the position of each result. */
+void tk_lay_out_state(tk_calibration *c);
 
-/* One for the text, one for each copy of the streams, and one for each piece. */
-static inline size_t tk_seal_count(const tk_calibration *c)
-{
-    return 3 + c->plan->step_count;
-}
+/* Where the state file has the hidden states that go into a layer. */
+uint64_t tk_hidden_offset(const tk_calibration *c, tk_variant variant, size_t layer);
 
-bool tk_seal_text(tk_calibration *c, tk_report *report);
+/* Writes the token ids to the state file, and commits them. */
+bool tk_commit_text(tk_calibration *c, tk_report *report);
 
-/* Seals the pieces that are no longer pending, and the streams that go into this layer. */
-bool tk_seal_progress(tk_calibration *c, size_t layer, tk_report *report);
+/* Commits the tensors that are no longer pending, and the hidden states that go into `layer`. */
+bool tk_commit_progress(tk_calibration *c, size_t layer, tk_report *report);
 
-/* Reads the text, if its seal holds. */
+/* Reads the token ids, if an earlier run committed them. */
 bool tk_recover_text(tk_calibration *c, bool *is_recovered, tk_report *report);
 
-/* Sets `is_sealed` of every piece, and `sealed_layers`. */
-bool tk_recover_pieces(tk_calibration *c, tk_report *report);
+/* Verifies every tensor in the file, and sets its `is_committed`, and `committed_layers`. */
+bool tk_recover_tensors(tk_calibration *c, tk_report *report);
 
-/* The last layer, up to `sealed_layers`, whose streams are sound; or SIZE_MAX. */
-bool tk_recover_streams(tk_calibration *c, size_t *layer, tk_report *report);
+/* Finds the last layer, up to `committed_layers`, whose inputs are in the file; or SIZE_MAX. */
+bool tk_recover_hidden(tk_calibration *c, size_t *layer, tk_report *report);
 
 /* text.c */
 
-/* Reads and judges the text, or for the model's own only sets its size. `source` names it. */
+/* A text is generated in batches whose caches take at most this many bytes. */
+#define TK_CACHE_MEMORY (UINT64_C(512) << 20)
+
+/* Reads the text file, or for `self` only allocates the ids, and checks that there are enough
+ * tokens for rows of `widest` weights. `source` receives the text's name for the output's keys. */
 bool tk_prepare_text(tk_calibration *c, size_t widest, tk_label *source, tk_report *report);
-bool tk_write_own_text(tk_calibration *c, tk_report *report);
+
+/* Fills the ids by sampling from the original model. */
+bool tk_generate_text(tk_calibration *c, tk_report *report);
 
 /* layers.c */
 
-/* Whether a matrix with this role can be calibrated. */
-bool tk_role_is_staged(tk_role role);
+bool tk_can_calibrate(tk_role role);
 
-/* Runs the steps that the state has not done. */
+/* Makes every result that the state file lacks. */
 bool tk_calibrate_layers(tk_calibration *c, tk_report *report);
-
-/* Its multiplications and its bytes of memory, roughly. */
-uint64_t tk_layer_cost(const tk_calibration *c, size_t layer, uint64_t *memory);
 
 /* estimate.c */
 
+/* Roughly the multiplications that a layer takes. Raises `memory` to the bytes that it needs. */
+uint64_t tk_layer_cost(const tk_calibration *c, size_t layer, uint64_t *memory);
+
+/* Sets the outcome's time, memory and disk. */
 bool tk_estimate_calibration(tk_calibration *c, tk_report *report);
-
-/* sums.c */
-
-/* What the outputs of a matrix are corrected by. */
-typedef enum tk_aim {
-    TK_AIM_INPUTS, /* how far its inputs are from the original's */
-    TK_AIM_STREAM, /* how far the stream that it adds to would be */
-    TK_AIM_NONE,   /* nothing: the original's inputs belong to other experts */
-} tk_aim;
-
-/* Over the inputs X that one plane met in the quantized stream, in the basis of its result. */
-typedef struct tk_sums {
-    size_t tokens;
-    tk_dense squares; /* XᵀX, from the diagonal on */
-    tk_dense misses;  /* Xᵀ times the original less the quantized, of what the aim names */
-} tk_sums;
-
-/* `inputs` and `misses` have a row for each token. */
-bool tk_add_to_sums(tk_sums *sums, tk_dense inputs, tk_dense misses, tk_work *work,
-                    tk_report *report);
-
-/* Damps the squares, and factors them into `room`, which is as large. */
-bool tk_make_hessian(const tk_sums *sums, float *room, const char *tensor, tk_hessian *h,
-                     tk_report *report);
-
-/* solve.c */
-
-/* Makes one plane of a piece, and adds to its step's loss. With no `h` it takes the plain fit. */
-bool tk_solve_plane(tk_calibration *c, const tk_piece *piece, size_t plane, const tk_hessian *h,
-                    tk_aim aim, tk_dense misses, tk_report *report);
-
-/* A thread's bytes for that. */
-size_t tk_solving_room(const tk_piece *piece);
 
 #endif

@@ -1,5 +1,6 @@
-/* What a calibration would take. The time is its multiplications, at the rate of a trial. */
-#include "convert/calibrate/calibration.h"
+/* What a calibration takes, for a dry run and for the progress bar. The time is the count of its
+ * multiplications, divided by the rate that a short trial reaches on this machine. */
+#include "convert/calibrate/stage.h"
 
 #include "core/bytes.h"
 
@@ -11,15 +12,53 @@ enum { TRIAL_WIDTH = 1536, TRIAL_TOKENS = 512, TRIALS = 3 };
 /* Passes and solving reach about this share of the trial's rate, and generation half of that. */
 #define EFFICIENCY 0.75
 
+/* In units of: forward passes over the text; products of H with each row; and multiplications that
+ * take as long as the search for one weight's level and scale. */
+enum { PASSES = 3, SOLVE_PRODUCTS = 3 + TK_SWEEPS, SEARCH_COST = 4000 };
+
+/* How many of the matrix's planes each token goes through. */
+static uint64_t planes_used(const tk_calibration *c, const tk_tensor *matrix)
+{
+    return matrix->dims[2] > 1 ? c->model->experts_used : 1;
+}
+
+uint64_t tk_layer_cost(const tk_calibration *c, size_t layer, uint64_t *memory)
+{
+    uint64_t cost = 0;
+    for (const tk_stage *s = NULL; (s = tk_next_stage(c, layer, s));) {
+        bool has_sums = false;
+        for (const tk_role *role = s->roles; *role != TK_ROLE_NONE; role++) {
+            const tk_calibration_tensor *t = c->by_role[layer][*role];
+            if (!t)
+                continue;
+            const tk_tensor *m = &t->result;
+            uint64_t width = m->dims[0], chunk_inputs = planes_used(c, m) * c->text.length * width;
+            uint64_t inputs = c->text.count * chunk_inputs;
+            cost += s->sublayer == TK_SUBLAYER_HEAD ? 0 : PASSES * inputs * m->dims[1];
+            if (!t->is_calibrated)
+                continue;
+            cost += m->count * (SOLVE_PRODUCTS * width + SEARCH_COST);
+            uint64_t cross_width = s->objective == TK_MATCH_RESIDUAL ? m->dims[1] : width;
+            if (!has_sums) /* the sums and H's factor, once for the stage */
+                cost += inputs * (width / 2 + cross_width) + m->dims[2] * width * width * width;
+            has_sums = true;
+            uint64_t floats = tk_stage_floats(m, s->objective) + 4 * c->batch_chunks * chunk_inputs;
+            *memory = tk_max(*memory, floats * sizeof(float) +
+                                          tk_work_threads(&c->work) * tk_solve_scratch_size(m));
+        }
+    }
+    return cost;
+}
+
 static bool measure_rate(tk_calibration *c, double *rate, tk_report *report)
 {
     size_t width = TRIAL_WIDTH;
-    float *room = tk_alloc(width * (2 * width + TRIAL_TOKENS), sizeof *room, report);
-    if (!room)
+    float *scratch = tk_alloc(width * (2 * width + TRIAL_TOKENS), sizeof *scratch, report);
+    if (!scratch)
         return false;
-    tk_sums sums = {0, tk_dense_of(room, width, width),
-                    tk_dense_of(room + width * width, width, width)};
-    tk_dense inputs = tk_dense_of(room + 2 * width * width, TRIAL_TOKENS, width);
+    tk_sums sums = {0, tk_dense_of(scratch, width, width),
+                    tk_dense_of(scratch + width * width, width, width)};
+    tk_dense inputs = tk_dense_of(scratch + 2 * width * width, TRIAL_TOKENS, width);
     bool ok = true;
     for (size_t i = 0; ok && i < TRIALS; i++) {
         double started = tk_seconds();
@@ -27,32 +66,33 @@ static bool measure_rate(tk_calibration *c, double *rate, tk_report *report)
         *rate =
             fmax(*rate, 1.5 * TRIAL_TOKENS * TRIAL_WIDTH * TRIAL_WIDTH / (tk_seconds() - started));
     }
-    free(room);
+    free(scratch);
     return ok;
 }
 
-/* For one token of a whole pass. */
+/* The multiplications for one token in a whole forward pass. */
 static uint64_t pass_cost(const tk_calibration *c)
 {
     uint64_t cost = 0;
-    for (const tk_piece *p = c->pieces; p < c->pieces + c->plan->step_count; p++)
-        cost += p->result.dims[0] * p->result.dims[1] *
-                (p->result.dims[2] > 1 ? c->networks[0]->model.experts_used : 1);
+    for (const tk_calibration_tensor *t = c->tensors; t < c->tensors + c->plan->step_count; t++)
+        cost += t->result.dims[0] * t->result.dims[1] * planes_used(c, &t->result);
     return cost;
 }
 
 bool tk_estimate_calibration(tk_calibration *c, tk_report *report)
 {
     const tk_network *network = c->networks[TK_ORIGINAL];
-    size_t length = c->text.length, written = c->options.path ? 0 : c->text.count + c->held;
-    uint64_t memory = tk_min(written * tk_pass_cache_memory(network, length), TK_CACHE_MEMORY);
-    double cost = 2.0 * (double)((c->held + written) * length) * (double)pass_cost(c), rate = 0;
+    size_t length = c->text.length, generated = c->options.path ? 0 : c->text.count + c->held_out;
+    uint64_t memory = tk_min(generated * tk_pass_cache_memory(network, length), TK_CACHE_MEMORY);
+    double cost = 2.0 * (double)((c->held_out + generated) * length) * (double)pass_cost(c),
+           rate = 0;
     for (size_t layer = 0; layer <= network->layer_count; layer++)
         cost += (double)tk_layer_cost(c, layer, &memory);
     if (!measure_rate(c, &rate, report))
         return false;
     c->outcome.seconds = cost / (EFFICIENCY * rate);
-    c->outcome.memory = memory + TK_STREAMS * c->step * length * tk_pass_token_memory(network);
-    c->outcome.disk = c->places.end;
+    c->outcome.memory =
+        memory + TK_VARIANT_COUNT * c->batch_chunks * length * tk_pass_token_memory(network);
+    c->outcome.disk = c->offsets.end;
     return true;
 }

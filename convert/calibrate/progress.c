@@ -1,114 +1,147 @@
-/* The parts of the state's file, and their seals. */
+/* What the state file holds, and which of that a later run can use.
+ *
+ * After the header come, in this order:
+ *
+ *     the commit records   one for each of the parts below
+ *     the token ids        of the whole text, with the chunks that are held out
+ *     two slots            each with the hidden states of both variants, for the whole text
+ *     the tensors          the result of each step that converts its source
+ *
+ * The hidden states that go into layer n are in slot n mod 2, and the slot's commit record has n.
+ * After each layer, its matrices and the slot that it wrote are committed.
+ *
+ * A matrix depends on all before it. So a run that resumes keeps the calibrated matrices only up to
+ * the first layer with one that is missing or damaged. It starts from the latest slot that is not
+ * beyond that layer, or else from the token ids. */
 #include "convert/calibrate/calibration.h"
 
-enum { TEXT_SEAL, FIRST_STREAMS_SEAL, FIRST_PIECE_SEAL = FIRST_STREAMS_SEAL + 2 };
+#include "core/bytes.h"
 
-static tk_state_part part_at(const tk_calibration *c, uint64_t offset, uint64_t size, size_t seal)
+/* The indices of the commit records are part of the file's format. */
+enum { SLOTS = 2, TEXT_RECORD = 0, FIRST_SLOT_RECORD = 1, FIRST_TENSOR_RECORD = 3 };
+
+static uint64_t record_offset(size_t index)
 {
-    return (tk_state_part){offset, size, c->places.seals + seal * sizeof(tk_seal)};
+    return sizeof(tk_state_header) + index * sizeof(tk_commit);
+}
+
+void tk_lay_out_state(tk_calibration *c)
+{
+    size_t length = c->text.length;
+    c->hidden_size = c->text.count * length * c->model->width * sizeof(float);
+    c->offsets.tokens = record_offset(FIRST_TENSOR_RECORD + c->plan->step_count);
+    c->offsets.hidden =
+        c->offsets.tokens + (c->text.count + c->held_out) * length * sizeof(uint32_t);
+    c->offsets.end = c->offsets.hidden + SLOTS * TK_VARIANT_COUNT * c->hidden_size;
+    for (tk_calibration_tensor *t = c->tensors; t < c->tensors + c->plan->step_count; t++) {
+        t->result.position = c->offsets.end;
+        c->offsets.end += tk_step_converts(t->step) ? t->result.size : 0;
+    }
 }
 
 static tk_state_part text_part(const tk_calibration *c)
 {
-    return part_at(c, c->places.tokens, c->places.streams - c->places.tokens, TEXT_SEAL);
+    return (tk_state_part){c->offsets.tokens, c->offsets.hidden - c->offsets.tokens,
+                           record_offset(TEXT_RECORD)};
 }
 
-static tk_state_part streams_part(const tk_calibration *c, size_t copy)
+static tk_state_part slot_part(const tk_calibration *c, size_t slot)
 {
-    uint64_t size = TK_STREAMS * c->places.stream_size;
-    return part_at(c, c->places.streams + copy * size, size, FIRST_STREAMS_SEAL + copy);
+    uint64_t size = TK_VARIANT_COUNT * c->hidden_size;
+    return (tk_state_part){c->offsets.hidden + slot * size, size,
+                           record_offset(FIRST_SLOT_RECORD + slot)};
 }
 
-static tk_state_part piece_part(const tk_calibration *c, const tk_piece *piece)
+static tk_state_part tensor_part(const tk_calibration *c, const tk_calibration_tensor *t)
 {
-    return part_at(c, piece->result.position, piece->result.size,
-                   FIRST_PIECE_SEAL + (size_t)(piece - c->pieces));
+    return (tk_state_part){t->result.position, t->result.size,
+                           record_offset(FIRST_TENSOR_RECORD + (size_t)(t - c->tensors))};
 }
 
-bool tk_seal_text(tk_calibration *c, tk_report *report)
+uint64_t tk_hidden_offset(const tk_calibration *c, tk_variant variant, size_t layer)
+{
+    return slot_part(c, layer % SLOTS).offset + (variant == TK_ORIGINAL ? 0 : c->hidden_size);
+}
+
+bool tk_commit_text(tk_calibration *c, tk_report *report)
 {
     tk_state_part part = text_part(c);
     return tk_state_write(&c->state, part.offset, c->text.ids, part.size, report) &&
-           tk_state_seal(&c->state, part, (tk_seal){0}, report);
+           tk_state_commit(&c->state, part, (tk_commit){0}, report);
 }
 
-bool tk_seal_progress(tk_calibration *c, size_t layer, tk_report *report)
+bool tk_commit_progress(tk_calibration *c, size_t layer, tk_report *report)
 {
-    for (tk_piece *p = c->pieces; p < c->pieces + c->plan->step_count; p++) {
-        if (p->is_sealed || p->is_pending || !tk_step_converts(p->step))
+    for (tk_calibration_tensor *t = c->tensors; t < c->tensors + c->plan->step_count; t++) {
+        if (t->is_committed || t->is_pending || !tk_step_converts(t->step))
             continue;
-        if (!tk_state_seal(&c->state, piece_part(c, p),
-                           (tk_seal){.loss = p->step->loss, p->plain_experts}, report))
+        const tk_commit record = {.loss = t->step->loss, .count = t->plain_experts};
+        if (!tk_state_commit(&c->state, tensor_part(c, t), record, report))
             return false;
-        p->is_sealed = true;
+        t->is_committed = true;
     }
-    bool ok =
-        (layer > c->networks[0]->layer_count ||
-         tk_state_seal(&c->state, streams_part(c, layer % 2), (tk_seal){.count = layer}, report)) &&
-        tk_state_sync(&c->state, report);
-    c->sealed_layers = ok && layer > c->sealed_layers ? layer : c->sealed_layers;
-    return ok;
-}
-
-static bool recover(tk_calibration *c, tk_state_part part, tk_seal *seal, bool *holds,
-                    tk_report *report)
-{
-    *holds = false;
-    return tk_state_read_seal(&c->state, part.seal, seal, report) &&
-           tk_state_test(&c->state, part, *seal, holds, report);
+    /* No hidden states follow the head. */
+    if ((layer <= c->layer_count && !tk_state_commit(&c->state, slot_part(c, layer % SLOTS),
+                                                     (tk_commit){.count = layer}, report)) ||
+        !tk_state_sync(&c->state, report))
+        return false;
+    c->committed_layers = tk_max(c->committed_layers, layer);
+    return true;
 }
 
 bool tk_recover_text(tk_calibration *c, bool *is_recovered, tk_report *report)
 {
     tk_state_part part = text_part(c);
-    tk_seal seal;
-    if (!recover(c, part, &seal, is_recovered, report))
+    tk_commit record;
+    if (!tk_state_verify(&c->state, part, &record, is_recovered, report))
         return false;
-    c->damaged_parts += seal.digest && !*is_recovered;
+    c->damaged_parts += record.checksum && !*is_recovered;
     return !*is_recovered ||
            (tk_state_read(&c->state, part.offset, (uint32_t *)c->text.ids, part.size, report) &&
-            tk_check_ids(c->networks[0], c->text.ids, part.size / sizeof(uint32_t), report));
+            tk_check_ids(c->networks[TK_ORIGINAL], c->text.ids, part.size / sizeof(uint32_t),
+                         report));
 }
 
-static bool is_layer_sealed(const tk_calibration *c, size_t layer)
+static bool is_layer_committed(const tk_calibration *c, size_t layer)
 {
     for (tk_role role = 0; role < TK_ROLE_COUNT; role++) {
-        const tk_piece *piece = tk_piece_of(c, layer, role);
-        if (piece && piece->is_calibrated && !piece->is_sealed)
+        const tk_calibration_tensor *t = c->by_role[layer][role];
+        if (t && t->is_calibrated && !t->is_committed)
             return false;
     }
     return true;
 }
 
-bool tk_recover_pieces(tk_calibration *c, tk_report *report)
+bool tk_recover_tensors(tk_calibration *c, tk_report *report)
 {
-    for (tk_piece *p = c->pieces; p < c->pieces + c->plan->step_count; p++) {
-        tk_seal seal;
-        if (!tk_step_converts(p->step))
+    for (tk_calibration_tensor *t = c->tensors; t < c->tensors + c->plan->step_count; t++) {
+        tk_commit record;
+        if (!tk_step_converts(t->step))
             continue;
-        if (!recover(c, piece_part(c, p), &seal, &p->is_sealed, report))
+        if (!tk_state_verify(&c->state, tensor_part(c, t), &record, &t->is_committed, report))
             return false;
-        c->damaged_parts += seal.digest && !p->is_sealed;
-        p->step->loss = p->is_sealed ? seal.loss : (tk_loss){0};
-        p->plain_experts = p->is_sealed ? seal.count : 0;
+        c->damaged_parts += record.checksum && !t->is_committed;
+        t->step->loss = t->is_committed ? record.loss : (tk_loss){0};
+        t->plain_experts = t->is_committed ? record.count : 0;
     }
-    c->sealed_layers = 0;
-    while (c->sealed_layers <= c->networks[0]->layer_count && is_layer_sealed(c, c->sealed_layers))
-        c->sealed_layers++;
+    c->committed_layers = 0;
+    while (c->committed_layers <= c->layer_count && is_layer_committed(c, c->committed_layers))
+        c->committed_layers++;
     return true;
 }
 
-/* A copy is overwritten while its seal still stands, so one that fails need not be damaged. */
-bool tk_recover_streams(tk_calibration *c, size_t *layer, tk_report *report)
+/* A slot is overwritten while its old record stands, so a wrong checksum here is not damage. */
+bool tk_recover_hidden(tk_calibration *c, size_t *layer, tk_report *report)
 {
     *layer = SIZE_MAX;
-    for (size_t copy = 0; copy < 2; copy++) {
-        tk_seal seal;
-        bool holds;
-        if (!recover(c, streams_part(c, copy), &seal, &holds, report))
+    for (size_t slot = 0; slot < SLOTS; slot++) {
+        tk_commit record;
+        bool is_valid;
+        if (!tk_state_verify(&c->state, slot_part(c, slot), &record, &is_valid, report))
             return false;
-        if (holds && seal.count <= c->sealed_layers && (*layer == SIZE_MAX || seal.count > *layer))
-            *layer = seal.count;
+        if (is_valid && record.count <= c->committed_layers &&
+            (*layer == SIZE_MAX || record.count > *layer))
+            *layer = record.count;
     }
     return true;
 }

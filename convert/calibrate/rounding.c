@@ -1,9 +1,25 @@
-/* Every type is seen as a grid (quant/search/grids.h), with one row in each lane.
+/* Rounding a target row t to the row q of a quantized type that minimizes (t − q)ᵀH(t − q).
  *
- * 1. The columns are rounded in order, and each error is spread over the later ones (GPTQ). A
- *    block's factors are fitted to its weights as they then are. That fit cannot know what the
- *    spreading will add, so each slice tries a few steeper and flatter lines for their true loss.
- * 2. Sweeps move each level, and then each d, to its best value given all the others. */
+ * Every type is seen as a grid (quant/search/grids.h): a block is cut into slices, and within a
+ * slice, weight = scale × level − offset. That pair is the slice's line. Each SIMD lane has one
+ * row.
+ *
+ * Step 1 is GPTQ. With H⁻¹ = UᵀU, the columns are rounded in order. Column j leaves the error
+ *
+ *     e[j] = (t[j] − q[j]) / U[j][j]
+ *
+ * which adds e[j]² to the loss, once every later column k has made up for it as well as it can:
+ *
+ *     t[k] −= e[j] × U[j][k]
+ *
+ * Within a block that update is done at once. From all earlier blocks it is one matrix product.
+ * When a block is reached, the type's usual encoder fits its scales to its weights as they then
+ * are, with the importance 1 / U[j][j]². That fit cannot foresee the updates within the block, so
+ * each slice is also rounded with a few smaller and larger scales, and keeps the best.
+ *
+ * Step 2 is coordinate descent, since GPTQ never returns to a column. With g = H(t − q), the best
+ * value for q[j], given all the others, is q[j] + g[j] / H[j][j], and it takes the nearest level.
+ * Then, if u is what the block's factor d multiplies, the best d is d + uᵀg / uᵀHu. */
 #include "convert/calibrate/rounding.h"
 
 #include "quant/simd/lanes.h"
@@ -11,13 +27,16 @@
 #include "core/bytes.h"
 #include "quant/search/slice.h"
 
+#include <assert.h>
+
 enum { VECTORS = TK_ROWS_AT_ONCE / LANES };
 
-/* The lines that are tried, in steps that widen the grid by this share of a level. */
-enum { FLATTEST = -2, STEEPEST = 4 };
-#define STEP 0.3F
+/* The trial scales, counted in steps from the fitted one. A step widens the grid by this share of a
+ * level. */
+enum { FIRST_TRIAL = -2, LAST_TRIAL = 4 };
+#define TRIAL_STEP 0.3F
 
-typedef floats column[VECTORS];
+typedef floats column[VECTORS]; /* one weight of every row */
 
 /* A block of LANES rows: weight = d·s × level − m·o. */
 typedef struct factors {
@@ -31,23 +50,22 @@ typedef struct rounder {
     const tk_hessian *h;
     const column *target;
     column *levels;
-    column *errors; /* in step 1, over U's diagonal; then, the target less the result */
-    column *block;  /* in step 1, its weights; then, its part of H × errors */
+    column *errors; /* e in step 1, and t − q in step 2 */
+    column *block;  /* for the current block: the updated t in step 1, and g in step 2 */
     factors (*factors)[VECTORS];
 } rounder;
 
+/* Q8_0 and the low-bit types need no search, and so have no grid of their own. */
 static tk_grid grid_of(tk_encoding encoding)
 {
     tk_type type = encoding.type;
-    int top = type == TK_Q8_0                           ? 127
-              : encoding.method == TK_METHOD_FOUR_LEVEL ? tk_top_level(type)
-                                                        : 1;
-    return tk_grid_of(type) ? *tk_grid_of(type) : (tk_grid){tk_type_about(type)->group,
-                                                            TK_SPACING_EVEN,
-                                                            type == TK_Q8_0 ? -127 : -1,
-                                                            (float)top,
-                                                            1,
-                                                            1};
+    if (tk_grid_of(type))
+        return *tk_grid_of(type);
+    float low = type == TK_Q8_0 ? -127 : -1;
+    float high = type != TK_Q8_0 && encoding.method == TK_METHOD_FOUR_LEVEL
+                     ? (float)tk_top_level(type)
+                     : -low;
+    return (tk_grid){tk_type_about(type)->group, TK_SPACING_EVEN, low, high, 1, 1};
 }
 
 static line line_of(const factors *f, size_t index)
@@ -62,9 +80,9 @@ static floats level_for(const rounder *r, floats position)
                : nearest_level((slice){&r->grid, r->grid.spacing}, position);
 }
 
-static float entry(tk_dense m, size_t row, size_t place)
+static float entry(tk_dense m, size_t row, size_t col)
 {
-    return m.at[row * m.stride + place];
+    return m.at[row * m.stride + col];
 }
 
 static tk_dense dense_of(column *columns, size_t count)
@@ -72,7 +90,7 @@ static tk_dense dense_of(column *columns, size_t count)
     return tk_dense_of((const float *)columns, count, TK_ROWS_AT_ONCE);
 }
 
-/* The usual encoders do it, with each weight counting as much as its error will. */
+/* Fits the factors of the block at column `first` with the type's usual encoder. */
 static void fit_block(const rounder *r, size_t first, const floats *w, factors *f)
 {
     tk_type type = r->encoding.type;
@@ -103,42 +121,43 @@ static void fit_block(const rounder *r, size_t first, const floats *w, factors *
     }
 }
 
-/* Rounds a slice from column `first`, and spreads its errors over `reach` weights in all. It
- * replaces the slice's weights with their errors, and returns the loss. */
-static floats round_in_order(const rounder *r, size_t first, line l, size_t reach, floats *w,
+/* GPTQ on the slice at column `first`. It updates the first `updated` of `w`, which start with the
+ * slice's own, leaves e in place of the slice's weights, and returns the sum of e². */
+static floats round_in_order(const rounder *r, size_t first, line l, size_t updated, floats *w,
                              floats *levels)
 {
     floats inverse = ratio(splat(1), l.scale), loss = {0};
     for (size_t j = 0; j < r->grid.slice; j++) {
-        const float *spread = r->h->factor.at + (first + j) * r->width + first;
+        const float *u = r->h->factor.at + (first + j) * r->width + first;
         levels[j] = level_for(r, (w[j] + l.offset) * inverse);
-        floats error = w[j] = (w[j] - (l.scale * levels[j] - l.offset)) * (1 / spread[j]);
+        floats error = w[j] = (w[j] - (l.scale * levels[j] - l.offset)) * (1 / u[j]);
         loss += error * error;
 #pragma GCC unroll 4
-        for (size_t k = j + 1; k < reach; k++)
-            w[k] -= error * spread[k];
+        for (size_t k = j + 1; k < updated; k++)
+            w[k] -= error * u[k];
     }
     return loss;
 }
 
-/* A slice's line is its own through s and o, or where it is the whole block, through d and m. */
+/* Tries scales around the fitted one for slice `index`. They vary s and o, or d and m if the slice
+ * is the whole block. */
 static void choose_line(const rounder *r, size_t first, const floats *w, factors *f, size_t index)
 {
     const tk_grid *g = &r->grid;
     bool is_whole = g->slice == r->size;
     floats *scale = is_whole ? &f->d : &f->s[index], *offset = is_whole ? &f->m : &f->o[index];
     line fitted = {*scale, *offset}, best = fitted;
-    floats least = splat(INFINITY), trial[TK_MAX_GROUP], levels[TK_MAX_GROUP];
-    float step = STEP / (g->spacing == TK_SPACING_IQ4 ? 16 : g->high - g->low + 1);
-    for (int k = FLATTEST; k <= STEEPEST; k++) {
+    floats best_loss = splat(INFINITY), trial[TK_MAX_GROUP], levels[TK_MAX_GROUP];
+    float step = TRIAL_STEP / (g->spacing == TK_SPACING_IQ4 ? 16 : g->high - g->low + 1);
+    for (int k = FIRST_TRIAL; k <= LAST_TRIAL; k++) {
         floats s = fitted.scale * (1 + step * (float)k), o = fitted.offset * (1 + step * (float)k);
         *scale = is_whole ? round_to_half(s) : round_into(s, splat(g->s_low), splat(g->s_high));
         *offset = is_whole ? round_to_half(o) : round_into(o, splat(g->s_low), splat(g->s_high));
         memcpy(trial, w, g->slice * sizeof *w);
         floats loss = round_in_order(r, first, line_of(f, index), g->slice, trial, levels);
-        best = (line){pick(loss < least, *scale, best.scale),
-                      pick(loss < least, *offset, best.offset)};
-        least = lesser(loss, least);
+        best = (line){pick(loss < best_loss, *scale, best.scale),
+                      pick(loss < best_loss, *offset, best.offset)};
+        best_loss = lesser(loss, best_loss);
     }
     *scale = best.scale;
     *offset = best.offset;
@@ -164,9 +183,9 @@ static void round_block(const rounder *r, size_t first, size_t v)
 static void round_blocks(const rounder *r)
 {
     for (size_t first = 0; first < r->width; first += r->size) {
-        tk_dense spread = tk_columns_of(tk_rows_of(r->h->factor, 0, first), first, r->size);
+        tk_dense u = tk_columns_of(tk_rows_of(r->h->factor, 0, first), first, r->size);
         memcpy(r->block, r->target + first, r->size * sizeof(column));
-        tk_multiply_dense(dense_of(r->block, r->size), 1, -1, tk_transposed(spread),
+        tk_multiply_dense(dense_of(r->block, r->size), 1, -1, tk_transposed(u),
                           dense_of(r->errors, first));
         for (size_t v = 0; v < VECTORS; v++)
             round_block(r, first, v);
@@ -182,20 +201,20 @@ static void set_errors(const rounder *r, size_t first, size_t v)
     }
 }
 
-/* `pull` is H × errors, or half of the slope down which the loss falls. */
+/* One sweep over a block's levels, and then over its d. `units` is the u of step 2. */
 static void refine_block(const rounder *r, size_t first, size_t v)
 {
     factors *f = &r->factors[first / r->size][v];
-    const tk_dense h = tk_columns_of(tk_rows_of(r->h->sums, first, r->size), first, r->size);
-    floats pull[TK_MAX_GROUP], units[TK_MAX_GROUP], slope = {0}, curve = {0};
+    const tk_dense h = tk_columns_of(tk_rows_of(r->h->matrix, first, r->size), first, r->size);
+    floats g[TK_MAX_GROUP], units[TK_MAX_GROUP], ug = {0}, uhu = {0};
     for (size_t j = 0; j < r->size; j++)
-        pull[j] = r->block[j][v];
+        g[j] = r->block[j][v];
     for (size_t j = 0; j < r->size; j++) {
         floats *level = &r->levels[first + j][v], scale = line_of(f, j / r->grid.slice).scale;
-        floats better = level_for(r, *level + ratio(pull[j], scale * entry(h, j, j)));
+        floats better = level_for(r, *level + ratio(g[j], scale * entry(h, j, j)));
         floats moved = (better - *level) * scale;
         for (size_t k = any(moved != 0) ? 0 : r->size; k < r->size; k++)
-            pull[k] -= moved * entry(h, j, k);
+            g[k] -= moved * entry(h, j, k);
         *level = better;
         units[j] = better * f->s[j / r->grid.slice];
     }
@@ -203,10 +222,10 @@ static void refine_block(const rounder *r, size_t first, size_t v)
         floats sum = units[j] * (entry(h, j, j) / 2);
         for (size_t k = 0; k < j; k++)
             sum += units[k] * entry(h, j, k);
-        slope += units[j] * pull[j];
-        curve += 2 * units[j] * sum;
+        ug += units[j] * g[j];
+        uhu += 2 * units[j] * sum;
     }
-    f->d = round_to_half(f->d + ratio(slope, curve));
+    f->d = round_to_half(f->d + ratio(ug, uhu));
     set_errors(r, first, v);
 }
 
@@ -217,7 +236,7 @@ static void refine_blocks(const rounder *r)
     for (size_t sweep = 0; sweep < TK_SWEEPS; sweep++) {
         for (size_t first = 0; first < r->width; first += r->size) {
             tk_multiply_dense(dense_of(r->block, r->size), 0, 1,
-                              tk_rows_of(r->h->sums, first, r->size),
+                              tk_rows_of(r->h->matrix, first, r->size),
                               dense_of(r->errors, r->width));
             for (size_t v = 0; v < VECTORS; v++)
                 refine_block(r, first, v);
@@ -252,17 +271,18 @@ static void store_block(const rounder *r, size_t first, size_t v, size_t lanes, 
     }
 }
 
-size_t tk_rounding_room(tk_type type, size_t width)
+size_t tk_rounding_scratch_size(tk_type type, size_t width)
 {
     size_t size = tk_type_about(type)->group;
     return (2 * width + size) * sizeof(column) + width / size * VECTORS * sizeof(factors);
 }
 
 void tk_round_rows(tk_encoding encoding, const tk_hessian *h, const float *target, size_t rows,
-                   void *room, uint8_t *out)
+                   void *scratch, uint8_t *out)
 {
-    size_t width = h->sums.rows, size = tk_type_about(encoding.type)->group;
-    column *columns = room;
+    assert(rows <= TK_ROWS_AT_ONCE);
+    size_t width = h->matrix.rows, size = tk_type_about(encoding.type)->group;
+    column *columns = scratch;
     const rounder r = {encoding,
                        grid_of(encoding),
                        size,

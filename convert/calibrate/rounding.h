@@ -5,23 +5,25 @@
 #include "convert/plan/plan.h"
 #include "core/compute/algebra.h"
 
-/* Rows are rounded this many at a time, and held transposed: a weight of each, side by side. */
+/* Rows are rounded this many at a time. They are held transposed, so that a vector has the same
+ * column of several rows. */
 enum { TK_ROWS_AT_ONCE = 64 };
 
-/* A row w that is rounded to q loses (w − q)ᵀH(w − q). */
+/* Rounding a row t to q costs (t − q)ᵀH(t − q). */
 typedef struct tk_hessian {
-    tk_dense sums;   /* H, damped */
-    tk_dense factor; /* the upper U with H⁻¹ = UᵀU */
+    tk_dense matrix; /* H, with both triangles */
+    tk_dense factor; /* the upper triangular U with H⁻¹ = UᵀU */
 } tk_hessian;
 
-/* How often the levels and scales are gone over again. */
+/* Sweeps of coordinate descent after GPTQ. */
 enum { TK_SWEEPS = 3 };
 
-/* Scratch for one call, in bytes. */
-size_t tk_rounding_room(tk_type type, size_t width);
+/* The bytes of scratch that tk_round_rows needs. */
+size_t tk_rounding_scratch_size(tk_type type, size_t width);
 
-/* Writes the first `rows` of the transposed `target` as plain blocks. `room` is on a cache line. */
+/* `target` is transposed: TK_ROWS_AT_ONCE floats for each column. Its first `rows` rows are written
+ * to `out` as ordinary rows of blocks. `target` and `scratch` must be aligned to 64 bytes. */
 void tk_round_rows(tk_encoding encoding, const tk_hessian *h, const float *target, size_t rows,
-                   void *room, uint8_t *out);
+                   void *scratch, uint8_t *out);
 
 #endif

@@ -1,6 +1,24 @@
-/* One plane of a matrix, from its source's rows to its result's. */
-#include "convert/calibrate/calibration.h"
+/* Quantizing one plane of a matrix, once its sums are known.
+ *
+ * On the quantized model's inputs X, the original weights W miss the wanted outputs by some E, with
+ * a row for each token: E = DWᵀ for TK_MATCH_OUTPUTS, E = D for TK_MATCH_RESIDUAL, and otherwise 0.
+ * The result Q should therefore minimize
+ *
+ *     ‖XQᵀ − (XWᵀ + E)‖² + λ‖Q − W‖²
+ *
+ * If Q could be any real matrix, that least-squares problem would have the solution
+ *
+ *     Tᵀ = Wᵀ + H⁻¹XᵀE
+ *
+ * which is the target. XᵀE follows from the sum XᵀD. Summing the small differences, and not the
+ * outputs themselves, is what lets single precision suffice.
+ *
+ * For any other Q, the loss is higher by (t − q)ᵀH(t − q) for each row q. So the rows are
+ * independent: each task takes TK_ROWS_AT_ONCE of them, finds their targets, and has rounding.c
+ * round those under H. The loss that is recorded is that of Q against W, as for any other step. */
+#include "convert/calibrate/stage.h"
 
+#include "convert/plan/planner.h"
 #include "core/bytes.h"
 #include "quant/codec/kernels.h"
 #include "quant/source.h"
@@ -10,71 +28,60 @@
 
 enum { ROWS = TK_ROWS_AT_ONCE };
 
-typedef struct solving {
+typedef struct solver {
     tk_calibration *c;
-    const tk_piece *piece;
+    const tk_calibration_tensor *tensor;
     size_t plane;
     const tk_hessian *h;
-    tk_aim aim;
-    tk_dense misses;
+    tk_objective objective;
+    tk_dense cross;
     tk_loss *losses; /* for each task, so that they add up in one order */
-} solving;
+} solver;
 
-size_t tk_solving_room(const tk_piece *piece)
+/* The weights, the target and the blocks, and then the scratch of the rounding. */
+size_t tk_solve_scratch_size(const tk_tensor *result)
 {
-    size_t width = piece->result.dims[0];
-    return 3 * width * ROWS * sizeof(float) + tk_rounding_room(piece->result.type, width);
+    size_t width = result->dims[0];
+    return 3 * width * ROWS * sizeof(float) + tk_rounding_scratch_size(result->type, width);
 }
 
-static bool read_rows(const tk_piece *piece, uint64_t first, size_t rows, float *weights,
-                      float *spare, tk_report *report)
-{
-    const tk_step *step = piece->step;
-    size_t width = piece->result.dims[0];
-    tk_reader *reader = tk_reader_new(report);
-    bool ok = reader && tk_read_floats(reader, tk_tensor_values(step->source), first * width,
-                                       rows * width, weights, report);
-    tk_reader_free(reader);
-    if (ok) {
-        tk_unfold_rows(&step->unfold, weights, rows, spare);
-        tk_fold_rows(&step->fold, weights, rows, spare);
-    }
-    return ok;
-}
-
-/* The transposed rows that come closest to the original's outputs, on the quantized inputs: Wᵀ +
- * H⁻¹XᵀE, where E is what the outputs would miss by. Summing that, and not the outputs, keeps the
- * precision. */
-static void find_target(const solving *s, size_t first, tk_dense weights, tk_dense target)
+/* Writes Tᵀ for the rows from `first` on, whose part of W is `weights`. H⁻¹ is UᵀU. */
+static void find_target(const solver *s, size_t first, tk_dense weights, tk_dense target)
 {
     size_t rows = weights.rows, width = weights.columns;
     memset(target.at, 0, width * ROWS * sizeof(float));
-    if (s->aim == TK_AIM_INPUTS)
-        tk_multiply_dense(tk_columns_of(target, 0, rows), 0, 1, s->misses, tk_transposed(weights));
-    for (size_t j = 0; s->aim == TK_AIM_STREAM && j < width; j++)
-        memcpy(target.at + j * ROWS, s->misses.at + j * s->misses.stride + first,
+    if (s->objective == TK_MATCH_OUTPUTS)
+        tk_multiply_dense(tk_columns_of(target, 0, rows), 0, 1, s->cross, tk_transposed(weights));
+    for (size_t j = 0; s->objective == TK_MATCH_RESIDUAL && j < width; j++)
+        memcpy(target.at + j * ROWS, s->cross.at + j * s->cross.stride + first,
                rows * sizeof(float));
     tk_multiply_upper(s->h->factor, target);
     tk_multiply_upper(tk_transposed(s->h->factor), target);
     for (size_t j = 0; j < width; j++)
         for (size_t r = 0; r < rows; r++)
             target.at[j * ROWS + r] =
-                s->piece->gain * (target.at[j * ROWS + r] + weights.at[r * width + j]);
+                s->tensor->gain * (target.at[j * ROWS + r] + weights.at[r * width + j]);
 }
 
 static bool solve_rows(void *context, uint64_t item, unsigned worker, tk_report *report)
 {
-    const solving *s = context;
-    const tk_tensor *result = &s->piece->result;
-    tk_encoding encoding = s->piece->step->encoding;
+    const solver *s = context;
+    const tk_tensor *result = &s->tensor->result;
+    const tk_step *step = s->tensor->step;
+    tk_encoding encoding = step->encoding;
     size_t width = result->dims[0], first = item * ROWS,
            rows = tk_min(ROWS, result->dims[1] - first);
     uint64_t row = s->plane * result->dims[1] + first;
-    float *weights = tk_buffer_scratch(&s->c->rooms[worker], tk_solving_room(s->piece), report);
+    float *weights =
+        tk_buffer_scratch(&s->c->scratch[worker], tk_solve_scratch_size(result), report);
     if (!weights)
         return false;
     float *target = weights + ROWS * width, *blocks = target + ROWS * width;
-    if (!read_rows(s->piece, row, rows, weights, target, report))
+    tk_reader *reader = tk_reader_new(report);
+    bool ok = reader && tk_step_read_rows(step, reader, tk_tensor_values(step->source), row, rows,
+                                          weights, target, report);
+    tk_reader_free(reader);
+    if (!ok)
         return false;
     if (s->h) {
         find_target(s, first, tk_dense_of(weights, rows, width), tk_dense_of(target, width, ROWS));
@@ -95,15 +102,16 @@ static bool solve_rows(void *context, uint64_t item, unsigned worker, tk_report 
            tk_work_advance(&s->c->work, 0, report);
 }
 
-bool tk_solve_plane(tk_calibration *c, const tk_piece *piece, size_t plane, const tk_hessian *h,
-                    tk_aim aim, tk_dense misses, tk_report *report)
+bool tk_quantize_plane(tk_calibration *c, const tk_calibration_tensor *t, size_t plane,
+                       const tk_hessian *h, tk_objective objective, tk_dense cross,
+                       tk_report *report)
 {
-    size_t tasks = tk_divide_up(piece->result.dims[1], ROWS);
-    solving s = {c, piece, plane, h, aim, misses, tk_alloc(tasks, sizeof(tk_loss), report)};
+    size_t tasks = tk_divide_up(t->result.dims[1], ROWS);
+    solver s = {c, t, plane, h, objective, cross, tk_alloc(tasks, sizeof(tk_loss), report)};
     bool ok = s.losses && tk_parallel(&c->work, tasks, solve_rows, &s, report);
     for (size_t i = 0; ok && i < tasks; i++) {
-        piece->step->loss.error += s.losses[i].error;
-        piece->step->loss.signal += s.losses[i].signal;
+        t->step->loss.error += s.losses[i].error;
+        t->step->loss.signal += s.losses[i].signal;
     }
     free(s.losses);
     return ok;

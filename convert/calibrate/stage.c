@@ -1,3 +1,21 @@
+/* Calibrating the matrices that multiply one input, such as the queries, keys and values.
+ *
+ * They have the same X, so they share the sums XᵀX and XᵀD, and one Hessian. To collect those,
+ * each batch of the text is run through the sublayer while an observer waits for the input of the
+ * first matrix. What is run depends on the objective:
+ *
+ *     outputs    the original up to that input, for X₀; then the quantized model, for X
+ *     residual   the quantized model through the whole sublayer, for X and its hidden states;
+ *                the original's are in the state file already
+ *     weights    the quantized model up to that input
+ *
+ * Each expert has sums of its own, over the tokens that the quantized model routes to it. If those
+ * of all experts do not fit in memory, the text is run again for each group of experts. A plane
+ * that met fewer tokens than its rows have weights would have a singular XᵀX, and is rounded as
+ * without calibration.
+ *
+ * X is taken in the basis in which the result is stored. So matrices of one stage that are stored
+ * in different bases are done in separate rounds. */
 #include "convert/calibrate/stage.h"
 
 #include "core/bytes.h"
@@ -5,193 +23,196 @@
 
 #include <stdlib.h>
 
-/* The sums of experts take turns in this many floats. */
-enum { EXPERT_FLOATS = 1 << 27 };
+enum { MAX_SUM_FLOATS = 1 << 27 }; /* for a group of experts */
 
-typedef struct stage {
+/* One round of a stage. */
+typedef struct collector {
     tk_calibration *c;
-    tk_station at;
-    tk_role role; /* whose inputs are watched */
-    const tk_piece *piece;
-    tk_aim aim;
-    size_t first_plane, planes;
-    tk_sums *sums;
+    size_t layer;
+    const tk_stage *stage;
+    tk_role role;                        /* whose input is observed */
+    const tk_calibration_tensor *tensor; /* in that role */
+    size_t first_plane, planes;          /* the group that is being summed */
+    tk_sums *sums;                       /* for each plane of the group */
 
-    tk_stream running;
-    bool has_stopped;
-    float *inputs[TK_STREAMS]; /* in the piece's basis; the original's then become the misses */
-    float *gathered[TK_STREAMS];
-} stage;
+    tk_variant running;
+    bool has_stopped;                     /* the observer ended the pass on purpose */
+    float *inputs;                        /* X, for a batch */
+    float *deltas;                        /* for TK_MATCH_OUTPUTS: X₀, and then D */
+    float *expert_inputs, *expert_deltas; /* the rows of those that go to one expert */
+} collector;
 
-static size_t width_of_misses(const tk_tensor *matrix, tk_aim aim)
+/* The columns of D. */
+static size_t delta_width(const tk_tensor *matrix, tk_objective objective)
 {
-    return aim == TK_AIM_NONE ? 0 : matrix->dims[aim == TK_AIM_STREAM];
+    size_t inputs = matrix->dims[0], outputs = matrix->dims[1];
+    return objective == TK_MATCH_OUTPUTS ? inputs : objective == TK_MATCH_RESIDUAL ? outputs : 0;
 }
 
-static size_t plane_floats(const tk_tensor *matrix, tk_aim aim)
+static size_t plane_floats(const tk_tensor *matrix, tk_objective objective)
 {
-    return matrix->dims[0] * (matrix->dims[0] + width_of_misses(matrix, aim));
+    return matrix->dims[0] * (matrix->dims[0] + delta_width(matrix, objective));
 }
 
-static size_t planes_at_once(const tk_tensor *matrix, tk_aim aim)
+static size_t planes_at_once(const tk_tensor *matrix, tk_objective objective)
 {
-    return tk_min(tk_max(EXPERT_FLOATS / plane_floats(matrix, aim), 1), matrix->dims[2]);
+    return tk_min(tk_max(MAX_SUM_FLOATS / plane_floats(matrix, objective), 1), matrix->dims[2]);
 }
 
-uint64_t tk_stage_floats(const tk_tensor *matrix, tk_aim aim)
+uint64_t tk_stage_floats(const tk_tensor *matrix, tk_objective objective)
 {
-    return planes_at_once(matrix, aim) * plane_floats(matrix, aim) +
+    return planes_at_once(matrix, objective) * plane_floats(matrix, objective) +
            matrix->dims[0] * matrix->dims[0];
 }
 
-static bool add_experts(stage *s, const tk_input *input, tk_report *report)
+static bool add_tokens(const collector *s, tk_sums *sums, const float *inputs, const float *deltas,
+                       size_t tokens, tk_report *report)
 {
-    size_t width = input->plain.width;
+    return tk_add_to_sums(sums, tk_dense_of(inputs, tokens, sums->gram.columns),
+                          tk_dense_of(deltas, tokens, sums->cross.columns), &s->c->work, report);
+}
+
+static bool add_experts(const collector *s, const tk_input *input, tk_report *report)
+{
     for (size_t i = 0; i < s->planes; i++) {
         size_t expert = s->first_plane + i;
-        size_t rows =
-            tk_gather_expert(input, s->inputs[TK_QUANTIZED], expert, s->gathered[TK_QUANTIZED])
-                .columns;
-        if (s->aim == TK_AIM_INPUTS)
-            tk_gather_expert(input, s->inputs[TK_ORIGINAL], expert, s->gathered[TK_ORIGINAL]);
-        if (!tk_add_to_sums(&s->sums[i], tk_dense_of(s->gathered[TK_QUANTIZED], rows, width),
-                            tk_dense_of(s->gathered[TK_ORIGINAL], rows, s->sums[i].misses.columns),
-                            &s->c->work, report))
+        size_t tokens = tk_gather_expert(input, s->inputs, expert, s->expert_inputs).columns;
+        if (s->stage->objective == TK_MATCH_OUTPUTS)
+            tk_gather_expert(input, s->deltas, expert, s->expert_deltas);
+        if (!add_tokens(s, &s->sums[i], s->expert_inputs, s->expert_deltas, tokens, report))
             return false;
     }
     return true;
 }
 
-/* Unless the stream is the aim, nothing is needed of the pass after this. */
-static bool see_input(void *context, const tk_input *input, tk_report *report)
+/* Returns false to stop the pass, once the rest of the sublayer is not needed. */
+static bool observe_input(void *context, const tk_input *input, tk_report *report)
 {
-    stage *s = context;
-    size_t width = input->plain.width, count = input->plain.columns;
+    collector *s = context;
     if (input->role != s->role)
         return true;
-    float *own = memcpy(s->inputs[s->running], input->plain.values, count * width * sizeof *own);
-    tk_fold_rows(&s->piece->basis, own, count, s->gathered[0]);
-    if (s->aim == TK_AIM_STREAM)
+    size_t tokens = input->plain.columns, count = tokens * input->plain.width;
+    float *copy = s->running == TK_ORIGINAL ? s->deltas : s->inputs;
+    memcpy(copy, input->plain.values, count * sizeof *copy);
+    tk_fold_rows(&s->tensor->basis, copy, tokens, s->expert_inputs /* as scratch */);
+    if (s->stage->objective == TK_MATCH_RESIDUAL)
         return true;
-    if (s->running == TK_QUANTIZED && s->aim == TK_AIM_INPUTS)
-        tk_arithmetic_get()->add_scaled(s->inputs[TK_ORIGINAL], own, -1, count * width);
+    if (s->running == TK_QUANTIZED && s->stage->objective == TK_MATCH_OUTPUTS)
+        tk_arithmetic_get()->add_scaled(s->deltas, s->inputs, -1, count);
     s->has_stopped =
         s->running == TK_ORIGINAL ||
         (input->routing ? add_experts(s, input, report)
-                        : tk_add_to_sums(s->sums, tk_dense_of(own, count, width),
-                                         tk_dense_of(s->inputs[TK_ORIGINAL], count, width),
-                                         &s->c->work, report));
+                        : add_tokens(s, s->sums, s->inputs, s->deltas, tokens, report));
     return false;
 }
 
-static bool run(stage *s, tk_stream stream, size_t first, tk_report *report)
+static bool run_batch(collector *s, tk_variant variant, size_t first, tk_report *report)
 {
-    s->running = stream;
+    s->running = variant;
     s->has_stopped = false;
-    return tk_run_half(s->c, stream, s->at, first, report) || s->has_stopped;
+    return tk_run_sublayer(s->c, variant, s->layer, s->stage->sublayer, first, report) ||
+           s->has_stopped;
 }
 
-static bool add_stream(stage *s, size_t first, tk_report *report)
+/* Call it when the quantized model has run the batch through the sublayer. */
+static bool add_residual(const collector *s, size_t first, tk_report *report)
 {
     tk_calibration *c = s->c;
-    size_t tokens = tk_take_chunks(c, TK_ORIGINAL, first), width = s->piece->result.dims[0],
-           rows = s->piece->result.dims[1];
-    if (!tk_load_stream(c, TK_ORIGINAL, s->at.to, first, report))
+    size_t tokens = tk_batch_tokens(c, first);
+    float *deltas = c->hidden[TK_ORIGINAL];
+    if (!tk_load_hidden(c, TK_ORIGINAL, s->layer + 1, first, report))
         return false;
-    tk_arithmetic_get()->add_scaled(c->hidden[TK_ORIGINAL], c->hidden[TK_QUANTIZED], -1,
-                                    tokens * rows);
-    return tk_add_to_sums(s->sums, tk_dense_of(s->inputs[TK_QUANTIZED], tokens, width),
-                          tk_dense_of(c->hidden[TK_ORIGINAL], tokens, rows), &c->work, report);
+    tk_arithmetic_get()->add_scaled(deltas, c->hidden[TK_QUANTIZED], -1, tokens * c->model->width);
+    return add_tokens(s, s->sums, s->inputs, deltas, tokens, report);
 }
 
-static bool gather(stage *s, tk_report *report)
+static bool collect_sums(collector *s, tk_report *report)
 {
     tk_calibration *c = s->c;
+    tk_objective objective = s->stage->objective;
     bool ok = true;
-    c->observer = (tk_observer){NULL, see_input, s};
-    for (size_t first = 0; ok && first < c->text.count; first += c->step)
-        ok = (s->aim != TK_AIM_INPUTS || run(s, TK_ORIGINAL, first, report)) &&
-             run(s, TK_QUANTIZED, first, report) &&
-             (s->aim != TK_AIM_STREAM || add_stream(s, first, report));
+    c->observer = (tk_observer){NULL, observe_input, s};
+    for (size_t first = 0; ok && first < c->text.count; first += c->batch_chunks)
+        ok = (objective != TK_MATCH_OUTPUTS || run_batch(s, TK_ORIGINAL, first, report)) &&
+             run_batch(s, TK_QUANTIZED, first, report) &&
+             (objective != TK_MATCH_RESIDUAL || add_residual(s, first, report));
     c->observer = (tk_observer){0};
     return ok;
 }
 
-/* The pending piece of this role, if the stage's sums serve it. */
-static tk_piece *served(const stage *s, tk_role role)
+static bool is_in_round(const collector *s, const tk_calibration_tensor *t)
 {
-    tk_piece *piece = tk_piece_of(s->c, s->at.layer, role);
-    return piece && piece->is_pending && tk_basis_equal(&piece->basis, &s->piece->basis) ? piece
-                                                                                         : NULL;
+    return t && t->is_pending && tk_basis_equal(&t->basis, &s->tensor->basis);
 }
 
-static bool solve(const stage *s, const tk_role *roles, size_t index, float *room,
-                  tk_report *report)
+/* Quantizes one plane of the group, in every matrix of the round. */
+static bool quantize_plane(const collector *s, size_t index, float *factor, tk_report *report)
 {
     const tk_sums *sums = &s->sums[index];
-    bool is_plain = sums->tokens < sums->squares.rows;
+    bool is_plain = sums->tokens < sums->gram.rows;
     tk_hessian h;
-    if (!is_plain && !tk_make_hessian(sums, room, s->piece->result.name, &h, report))
+    if (!is_plain && !tk_make_hessian(sums, factor, s->tensor->result.name, &h, report))
         return false;
-    for (tk_piece *piece; *roles; roles++) {
-        if (!(piece = served(s, *roles)))
+    for (const tk_role *role = s->stage->roles; *role != TK_ROLE_NONE; role++) {
+        tk_calibration_tensor *t = s->c->by_role[s->layer][*role];
+        if (!is_in_round(s, t))
             continue;
-        piece->plain_experts += is_plain;
-        if (!tk_solve_plane(s->c, piece, s->first_plane + index, is_plain ? NULL : &h, s->aim,
-                            sums->misses, report))
+        t->plain_experts += is_plain;
+        if (!tk_quantize_plane(s->c, t, s->first_plane + index, is_plain ? NULL : &h,
+                               s->stage->objective, sums->cross, report))
             return false;
     }
     return true;
 }
 
-/* `room` has tk_stage_floats. */
-static bool run_planes(stage *s, const tk_role *roles, float *room, tk_report *report)
+/* `floats` has the size that tk_stage_floats gives: the sums come first, and then the factor. */
+static bool run_group(collector *s, float *floats, tk_report *report)
 {
-    const tk_tensor *matrix = &s->piece->result;
-    size_t width = matrix->dims[0], each = plane_floats(matrix, s->aim);
-    memset(room, 0, s->planes * each * sizeof *room);
-    for (size_t i = 0; i < s->planes; i++, room += each)
-        s->sums[i] =
-            (tk_sums){0, tk_dense_of(room, width, width),
-                      tk_dense_of(room + width * width, width, width_of_misses(matrix, s->aim))};
-    bool ok = gather(s, report);
+    const tk_tensor *matrix = &s->tensor->result;
+    size_t width = matrix->dims[0], each = plane_floats(matrix, s->stage->objective);
+    size_t columns = delta_width(matrix, s->stage->objective);
+    memset(floats, 0, s->planes * each * sizeof *floats);
+    for (size_t i = 0; i < s->planes; i++, floats += each)
+        s->sums[i] = (tk_sums){0, tk_dense_of(floats, width, width),
+                               tk_dense_of(floats + width * width, width, columns)};
+    bool ok = collect_sums(s, report);
     for (size_t i = 0; ok && i < s->planes; i++)
-        ok = solve(s, roles, i, room, report);
+        ok = quantize_plane(s, i, floats, report);
     return ok;
 }
 
-static bool run_stage(stage *s, const tk_role *roles, tk_report *report)
+static bool run_round(collector *s, tk_report *report)
 {
-    const tk_tensor *matrix = &s->piece->result;
-    size_t tokens = s->c->step * s->c->text.length, most = planes_at_once(matrix, s->aim);
-    size_t columns = tokens * (s->aim == TK_AIM_NONE ? s->c->networks[0]->model.experts_used : 1);
+    const tk_tensor *matrix = &s->tensor->result;
+    tk_objective objective = s->stage->objective;
+    size_t group = planes_at_once(matrix, objective);
+    size_t batch = s->c->batch_chunks * s->c->text.length * matrix->dims[0] * sizeof(float);
+    /* The experts' down projections have an input for each expert that a token goes to. */
+    size_t copies = objective == TK_MATCH_WEIGHTS ? s->c->model->experts_used : 1;
     tk_arena arena = {0};
-    float *room = tk_arena_alloc(&arena, tk_stage_floats(matrix, s->aim), sizeof *room, report);
-    bool ok = room && (s->sums = tk_arena_alloc(&arena, most, sizeof *s->sums, report));
-    for (tk_stream i = 0; ok && i < TK_STREAMS; i++)
-        ok = (s->inputs[i] =
-                  tk_arena_alloc(&arena, columns * matrix->dims[0], sizeof(float), report)) &&
-             (s->gathered[i] =
-                  tk_arena_alloc(&arena, tokens * matrix->dims[0], sizeof(float), report));
-    for (; ok && s->first_plane < matrix->dims[2]; s->first_plane += most) {
-        s->planes = tk_min(most, matrix->dims[2] - s->first_plane);
-        ok = run_planes(s, roles, room, report);
+    float *floats =
+        tk_arena_alloc(&arena, tk_stage_floats(matrix, objective), sizeof *floats, report);
+    bool ok = floats && (s->sums = tk_arena_alloc(&arena, group, sizeof *s->sums, report)) &&
+              (s->inputs = tk_arena_alloc(&arena, copies, batch, report)) &&
+              (s->deltas = tk_arena_alloc(&arena, 1, batch, report)) &&
+              (s->expert_inputs = tk_arena_alloc(&arena, 1, batch, report)) &&
+              (s->expert_deltas = tk_arena_alloc(&arena, 1, batch, report));
+    for (; ok && s->first_plane < matrix->dims[2]; s->first_plane += group) {
+        s->planes = tk_min(group, matrix->dims[2] - s->first_plane);
+        ok = run_group(s, floats, report);
     }
     tk_arena_free(&arena);
-    for (; ok && *roles; roles++)
-        if (served(s, *roles))
-            tk_use_result(s->c, s->at.layer, *roles);
+    for (const tk_role *role = s->stage->roles; ok && *role != TK_ROLE_NONE; role++)
+        if (is_in_round(s, s->c->by_role[s->layer][*role]))
+            tk_use_result(s->c, s->layer, *role);
     return ok;
 }
 
-/* Matrices in different bases need sums of their own. */
-bool tk_calibrate_stage(tk_calibration *c, tk_station at, const tk_role *roles, tk_aim aim,
-                        tk_report *report)
+bool tk_calibrate_stage(tk_calibration *c, size_t layer, const tk_stage *stage, tk_report *report)
 {
-    for (; *roles; roles++) {
-        const tk_piece *piece = tk_piece_of(c, at.layer, *roles);
-        if (piece && piece->is_pending &&
-            !run_stage(&(stage){c, at, *roles, piece, aim}, roles, report))
+    for (const tk_role *role = stage->roles; *role != TK_ROLE_NONE; role++) {
+        const tk_calibration_tensor *t = c->by_role[layer][*role];
+        if (t && t->is_pending && !run_round(&(collector){c, layer, stage, *role, t}, report))
             return false;
     }
     return true;

@@ -1,3 +1,16 @@
+/* A file of parts that can each be trusted or not, after a crash at any moment.
+ *
+ * The file has its full size from the start, and each part has a fixed place and a commit record.
+ * When a part is finished, its record gets a checksum:
+ *
+ *     XXH3 of (the job's digest, the part's offset, the rest of the record, the part's bytes)
+ *
+ * A later run uses a part only if that still matches. Any other part is made again, whether it was
+ * never finished, reached the disk only in part, or has been damaged since. So the order in which
+ * writes reach the disk does not matter, and no journal is needed.
+ *
+ * The job's digest covers ternkit's version and the inputs' times, so a file serves only on the
+ * machine that wrote it. Numbers are therefore stored as they lie in memory. */
 #include "convert/calibrate/state.h"
 
 #include "core/bytes.h"
@@ -38,7 +51,7 @@ static bool read_tensor(const tk_tensor *tensor, uint64_t start, void *bytes, si
                          report);
 }
 
-static bool check_room(const tk_state *state, uint64_t size, tk_report *report)
+static bool check_disk_space(const tk_state *state, uint64_t size, tk_report *report)
 {
     tk_arena arena = {0};
     uint64_t free_bytes = 0;
@@ -52,7 +65,7 @@ static bool check_room(const tk_state *state, uint64_t size, tk_report *report)
                           state->path, tk_size_label(size).text, tk_size_label(free_bytes).text));
 }
 
-static bool take_file(tk_state *state, tk_report *report)
+static bool lock_file(tk_state *state, tk_report *report)
 {
     int error = tk_lock_file_take(state->path, false, &state->file);
     return error != EBUSY
@@ -65,10 +78,10 @@ static bool take_file(tk_state *state, tk_report *report)
 
 static bool start_afresh(tk_state *state, uint64_t size, uint64_t more, tk_report *report)
 {
-    const tk_state_record record = {MAGIC, state->job};
+    const tk_state_header header = {MAGIC, state->job};
     return check(state, tk_handle_resize(state->file, 0), "write", report) &&
-           check_room(state, size + more, report) &&
-           tk_state_write(state, 0, &record, sizeof record, report) &&
+           check_disk_space(state, size + more, report) &&
+           tk_state_write(state, 0, &header, sizeof header, report) &&
            check(state, tk_handle_reserve(state->file, size), "write", report) &&
            check(state, tk_handle_resize(state->file, size), "write", report);
 }
@@ -77,11 +90,11 @@ bool tk_state_open(tk_state *state, const char *path, uint64_t job, uint64_t siz
                    tk_report *report)
 {
     tk_status status = {0};
-    tk_state_record found = {0};
+    tk_state_header found = {0};
     state->provider.read = read_tensor;
     state->path = path;
     state->job = job;
-    bool ok = take_file(state, report) &&
+    bool ok = lock_file(state, report) &&
               check(state, tk_handle_status(state->file, &status), "read", report) &&
               (status.size < sizeof found || tk_state_read(state, 0, &found, sizeof found, report));
     if (ok && (status.kind != TK_NODE_FILE || (status.size > 0 && found.job != job &&
@@ -97,7 +110,7 @@ bool tk_state_open(tk_state *state, const char *path, uint64_t job, uint64_t siz
     }
     state->is_resumed = found.job == job && status.size == size;
     if (state->is_resumed)
-        return check_room(state, more, report);
+        return check_disk_space(state, more, report);
     if (status.size > 0)
         tk_note(report, "calibrate.restarted", tk_nowhere(),
                 "%s was damaged, or of another model, text or choice of options, so the "
@@ -106,41 +119,37 @@ bool tk_state_open(tk_state *state, const char *path, uint64_t job, uint64_t siz
     return start_afresh(state, size, more, report);
 }
 
-static bool digest_part(const tk_state *state, tk_state_part part, tk_seal seal, uint64_t *digest,
-                        tk_report *report)
+static bool checksum_of(const tk_state *state, tk_state_part part, tk_commit record,
+                        uint64_t *checksum, tk_report *report)
 {
     enum { STEP = 1 << 18 };
     uint8_t *bytes = tk_alloc(STEP, 1, report);
     bool ok = bytes != NULL;
-    seal.digest = part.offset;
-    *digest = XXH3_64bits_withSeed(&seal, sizeof seal, state->job);
+    record.checksum = part.offset;
+    *checksum = XXH3_64bits_withSeed(&record, sizeof record, state->job);
     for (uint64_t at = 0; ok && at < part.size; at += STEP) {
         size_t size = tk_min(STEP, part.size - at);
         ok = tk_state_read(state, part.offset + at, bytes, size, report);
-        *digest = XXH3_64bits_withSeed(bytes, size, *digest);
+        *checksum = XXH3_64bits_withSeed(bytes, size, *checksum);
     }
-    *digest += *digest == 0;
+    *checksum += *checksum == 0; /* 0 means uncommitted */
     free(bytes);
     return ok;
 }
 
-bool tk_state_seal(const tk_state *state, tk_state_part part, tk_seal seal, tk_report *report)
+bool tk_state_commit(const tk_state *state, tk_state_part part, tk_commit record, tk_report *report)
 {
-    return digest_part(state, part, seal, &seal.digest, report) &&
-           tk_state_write(state, part.seal, &seal, sizeof seal, report);
+    return checksum_of(state, part, record, &record.checksum, report) &&
+           tk_state_write(state, part.record, &record, sizeof record, report);
 }
 
-bool tk_state_read_seal(const tk_state *state, uint64_t offset, tk_seal *seal, tk_report *report)
+bool tk_state_verify(const tk_state *state, tk_state_part part, tk_commit *record, bool *is_valid,
+                     tk_report *report)
 {
-    return tk_state_read(state, offset, seal, sizeof *seal, report);
-}
-
-bool tk_state_test(const tk_state *state, tk_state_part part, tk_seal seal, bool *holds,
-                   tk_report *report)
-{
-    uint64_t digest = 0;
-    bool ok = seal.digest == 0 || digest_part(state, part, seal, &digest, report);
-    *holds = digest != 0 && digest == seal.digest;
+    uint64_t checksum = 0;
+    bool ok = tk_state_read(state, part.record, record, sizeof *record, report) &&
+              (record->checksum == 0 || checksum_of(state, part, *record, &checksum, report));
+    *is_valid = ok && checksum != 0 && checksum == record->checksum;
     return ok;
 }
 

@@ -1,4 +1,5 @@
-/* The text to calibrate on: a file's, or the model's own. */
+/* The text to calibrate on: a file's, or one that the model generates. A few chunks beyond those
+ * that are asked for are held out, to measure the result on. */
 #include "convert/calibrate/calibration.h"
 
 #include "convert/plan/planner.h"
@@ -12,13 +13,15 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum {
-    HELD_ONE_IN = 8,
-    MOST_HELD = 8,
-    AMPLE_TOKENS = 4, /* for each weight of the widest row */
-    DISTINCT_ONE_IN =
-        50, /* of the vocabulary or of the text, whichever is smaller; prose has 1 in 8 */
-};
+/* One chunk is held out for every so many, up to a limit. */
+enum { HELD_ONE_IN = 8, MOST_HELD = 8 };
+
+/* Tokens for each weight of the widest row, below which the fit is poor. */
+enum { AMPLE_TOKENS = 4 };
+
+/* The least share of distinct tokens, of the vocabulary or of the text, whichever is smaller. Prose
+ * has about one in 8. */
+enum { DISTINCT_ONE_IN = 50 };
 
 static size_t held_for(size_t chunks)
 {
@@ -37,9 +40,9 @@ static bool name_text(const char *text, size_t size, tk_label *source, tk_report
     return ok;
 }
 
-static bool judge_variety(const tk_calibration *c, tk_report *report)
+static bool check_variety(const tk_calibration *c, tk_report *report)
 {
-    size_t vocabulary = c->networks[0]->model.vocabulary, distinct = 0;
+    size_t vocabulary = c->model->vocabulary, distinct = 0;
     size_t tokens = c->text.count * c->text.length;
     bool *seen = tk_alloc(vocabulary, sizeof *seen, report);
     if (!seen)
@@ -62,32 +65,32 @@ static bool read_text(tk_calibration *c, tk_label *source, tk_report *report)
     const char *text = tk_read_text(&arena, c->options.path, &size, report);
     bool ok = text && tk_plan_protect(c->plan, c->options.path, report) &&
               name_text(text, size, source, report) &&
-              tk_cut_text(c->networks[TK_ORIGINAL], text, size, c->text.length, wanted + c->held,
-                          &c->text, &c->arena, report);
+              tk_cut_text(c->networks[TK_ORIGINAL], text, size, c->text.length,
+                          wanted + c->held_out, &c->text, &c->arena, report);
     tk_arena_free(&arena);
     if (!ok)
         return false;
     size_t all = c->text.count;
-    c->held = all > wanted ? all - wanted : held_for(all);
-    c->text.count = all - c->held;
+    c->held_out = all > wanted ? all - wanted : held_for(all);
+    c->text.count = all - c->held_out;
     if (c->options.chunks > c->text.count && c->text.count > 0)
         tk_warning(
             report, "run.few_chunks", tk_nowhere(),
             "The text has only %zu chunks, of which %zu are held back to measure the result. "
             "Give a longer text for more.",
-            all, c->held);
-    return judge_variety(c, report);
+            all, c->held_out);
+    return check_variety(c, report);
 }
 
 bool tk_prepare_text(tk_calibration *c, size_t widest, tk_label *source, tk_report *report)
 {
     size_t count = c->options.chunks ? c->options.chunks : TK_USUAL_CALIBRATION_CHUNKS;
     c->text = (tk_chunks){NULL, c->options.context, count};
-    c->held = held_for(count);
+    c->held_out = held_for(count);
     *source = tk_label_format("self:%" PRIu64, c->options.seed);
     if (c->options.path
             ? !read_text(c, source, report)
-            : !(c->text.ids = tk_arena_alloc(&c->arena, count + c->held,
+            : !(c->text.ids = tk_arena_alloc(&c->arena, count + c->held_out,
                                              c->text.length * sizeof(uint32_t), report)))
         return false;
     size_t tokens = c->text.count * c->text.length;
@@ -102,48 +105,45 @@ bool tk_prepare_text(tk_calibration *c, size_t widest, tk_label *source, tk_repo
     return tokens >= widest;
 }
 
-typedef struct writer {
+typedef struct generator {
     tk_calibration *c;
     uint32_t *ids; /* of the batch's first chunk */
-    size_t count, at;
-} writer;
+    size_t count;  /* chunks in the batch */
+    size_t at;     /* tokens that each has so far */
+} generator;
 
-static bool take(void *context, const uint32_t *ids, bool *is_done, tk_report *report)
+static bool store_tokens(void *context, const uint32_t *ids, bool *is_done, tk_report *report)
 {
-    writer *w = context;
-    for (size_t i = 0; i < w->count; i++)
-        w->ids[i * w->c->text.length + w->at] = ids[i];
-    *is_done = ++w->at == w->c->text.length;
-    return tk_work_advance(w->c->progress, w->count, report);
+    generator *g = context;
+    for (size_t i = 0; i < g->count; i++)
+        g->ids[i * g->c->text.length + g->at] = ids[i];
+    *is_done = ++g->at == g->c->text.length;
+    return tk_work_advance(g->c->progress, g->count, report);
 }
 
-/* After its start token alone, a model would say much the same each time. So the next is drawn from
- * the whole vocabulary. A text that ends is followed by the next that the model thinks of. */
-static bool write_batch(writer *w, tk_chunks start, uint32_t *prompts, uint64_t *seed,
-                        tk_report *report)
+/* Prompted with its start token alone, a model would say much the same each time. So each prompt
+ * also has a random token. Generation goes on past an end token, until the chunk is full. */
+static bool generate_batch(generator *g, tk_chunks start, uint32_t *prompts, uint64_t *seed,
+                           tk_report *report)
 {
-    tk_calibration *c = w->c;
-    w->at = start.length + 1;
-    for (size_t i = 0; i < w->count; i++) {
-        uint32_t *prompt = prompts + i * w->at;
+    tk_calibration *c = g->c;
+    g->at = start.length + 1;
+    for (size_t i = 0; i < g->count; i++) {
+        uint32_t *prompt = prompts + i * g->at;
         memcpy(prompt, start.ids, start.length * sizeof *prompt);
-        prompt[start.length] = (uint32_t)(tk_random(seed) % c->networks[0]->model.vocabulary);
-        memcpy(w->ids + i * c->text.length, prompt, w->at * sizeof *prompt);
+        prompt[start.length] = (uint32_t)(tk_random(seed) % c->model->vocabulary);
+        memcpy(g->ids + i * c->text.length, prompt, g->at * sizeof *prompt);
     }
-    const tk_generation job = {{prompts, w->at, w->count},
-                               c->text.length - w->at,
-                               1,
-                               tk_random(seed),
-                               TK_PRECISION_FAST,
-                               take,
-                               w};
+    const tk_generation job = {
+        {prompts, g->at, g->count}, c->text.length - g->at, 1, tk_random(seed),
+        TK_PRECISION_FAST,          store_tokens,           g};
     return tk_generate(c->networks[TK_ORIGINAL], &job, &c->work, report);
 }
 
-bool tk_write_own_text(tk_calibration *c, tk_report *report)
+bool tk_generate_text(tk_calibration *c, tk_report *report)
 {
     const tk_network *network = c->networks[TK_ORIGINAL];
-    size_t total = c->text.count + c->held, length = c->text.length;
+    size_t total = c->text.count + c->held_out, length = c->text.length;
     uint64_t each =
         tk_pass_cache_memory(network, length) + network->model.vocabulary * sizeof(float);
     size_t batch = tk_divide_up(total, tk_divide_up(total, tk_max(TK_CACHE_MEMORY / each, 1)));
@@ -158,8 +158,8 @@ bool tk_write_own_text(tk_calibration *c, tk_report *report)
     tk_vocabulary_free(vocabulary);
     tk_work_begin(c->progress, "writing a text", total * length);
     for (size_t first = 0; ok && first < total; first += batch)
-        ok = write_batch(
-            &(writer){c, (uint32_t *)c->text.ids + first * length, tk_min(batch, total - first)},
+        ok = generate_batch(
+            &(generator){c, (uint32_t *)c->text.ids + first * length, tk_min(batch, total - first)},
             start, prompts, &seed, report);
     return ok;
 }

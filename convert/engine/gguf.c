@@ -1,11 +1,18 @@
-/* The writer of GGUF files.
+/* The writer of GGUF files (writer.h), and tk_plan_run.
  *
- * A header's size does not depend on its tensors' types, and a tensor's place depends only on
- * those before it. So the tensors go first and the header last, and when one turns out to need
- * its fallback, only that one is made again. */
+ * A tensor's type may not be certain until all of it has been read: one row that is off the levels
+ * makes its step fall back to another type. But a header's size does not depend on the tensors'
+ * types, and a tensor's offset depends only on the tensors before it. So space is left for the
+ * header, the tensors are written in order, and the header is written last. When a step falls
+ * back, only its own tensor is written again.
+ *
+ * Before anything is written, this file refuses a plan whose output a reader would misread: one
+ * with two meanings for type id 42, an unknown pre-tokenizer, keys that declare the wrong rotation,
+ * or a header beyond the reader's limits. After a lossy run, it reads the tensors back so that
+ * sense.c can run the new model. */
 #include "convert/engine/writer.h"
 
-#include "convert/engine/sense.h"
+#include "convert/engine/findings.h"
 #include "convert/plan/bases.h"
 #include "convert/plan/job.h"
 #include "convert/plan/planner.h"
@@ -18,6 +25,10 @@
 #include "model/tokenizers.h"
 
 #include <inttypes.h>
+
+#define LEGACY_CURE                                                                                \
+    TK_CURE                                                                                        \
+        "Convert the file with the legacy type to PQ2_0 first, with gguf-quantize; that is exact."
 
 typedef struct gguf_writer {
     tk_writer writer; /* first, so that a pointer to it is a pointer to this */
@@ -34,8 +45,8 @@ static bool has_type(const tk_header *header, tk_type type)
     return false;
 }
 
-/* A file can give id 42 only one meaning. OxiBonsai's keys say which, and a graft may not bring in
- * a legacy one. */
+/* Several types claim id 42, and a file can give it only one meaning. OxiBonsai's keys, if it has
+ * them, say which. A grafted tensor may not bring in a legacy meaning that the input lacks. */
 static bool check_id42(const tk_plan *plan, tk_report *report)
 {
     const tk_step *first = NULL;
@@ -45,12 +56,11 @@ static bool check_id42(const tk_plan *plan, tk_report *report)
             continue;
         first = first ? first : step;
         if (type != first->encoding.type)
-            return TK_FAIL(
-                report, "type.id42_mixed", tk_at_tensor(step->name),
-                "%s would be %s and %s %s, but both types have id 42, and no reader "
-                "could tell them apart." TK_CURE "Convert the file with the legacy type to PQ2_0 "
-                "first, with gguf-quantize; that is exact.",
-                step->name, tk_type_name(type), first->name, tk_type_name(first->encoding.type));
+            return TK_FAIL(report, "type.id42_mixed", tk_at_tensor(step->name),
+                           "%s would be %s and %s %s, but both types have id 42, and no reader "
+                           "could tell them apart." LEGACY_CURE,
+                           step->name, tk_type_name(type), first->name,
+                           tk_type_name(first->encoding.type));
     }
     if (!first)
         return true;
@@ -58,10 +68,8 @@ static bool check_id42(const tk_plan *plan, tk_report *report)
     if (meaning != TK_Q2_0 && tk_step_is_graft(plan, first) &&
         !has_type(plan->model->header, meaning))
         return TK_FAIL(report, "type.id42_mixed", tk_at_tensor(first->name),
-                       "%s would be %s, in a file where id 42 means Q2_0." TK_CURE
-                       "Convert the file with the legacy type to PQ2_0 first, with gguf-quantize; "
-                       "that is exact.",
-                       first->name, tk_type_name(meaning));
+                       "%s would be %s, in a file where id 42 means Q2_0." LEGACY_CURE, first->name,
+                       tk_type_name(meaning));
     return !tk_is_marked_oxibonsai(plan->keys) || meaning == TK_Q2_0_OXI ||
            TK_FAIL(
                report, "type.id42_mixed", tk_at_tensor(first->name),
@@ -71,7 +79,8 @@ static bool check_id42(const tk_plan *plan, tk_report *report)
                first->name, tk_type_name(meaning));
 }
 
-/* Runtimes would guess, and a wrong guess makes a model worse without a word. */
+/* Without the key, runtimes would guess the pre-tokenizer of an imported checkpoint, and a wrong
+ * guess silently makes the model worse. */
 static bool check_pretokenizer(const tk_plan *plan, tk_report *report)
 {
     return !plan->model->format || tk_tokenizer_of(plan->keys) != TK_TOKENIZER_BPE ||
@@ -85,7 +94,7 @@ static bool check_pretokenizer(const tk_plan *plan, tk_report *report)
                    tk_plan_path(plan));
 }
 
-/* What the reader would call damaged is not written. */
+/* Refuses a header that our own reader would reject as too large. */
 static bool check_limits(const tk_plan *plan, const tk_header *header, const char *path,
                          tk_report *report)
 {
@@ -134,7 +143,7 @@ static bool lay_out(tk_writer *writer, tk_target *t, tk_report *report)
     t->alignment = tk_header_alignment(header);
     t->data_position = tk_round_up(tk_header_size(header), t->alignment);
     t->size = tk_header_lay_out(header);
-    /* A file with no tensor may end without padding. Such a one stays that way. */
+    /* An input with no tensors may end without padding, and its copy then does too. */
     if (header->tensor_count == 0 && tk_file_size(source->file) < source->data_position)
         t->size = tk_header_size(header);
     bool ok = !t->output || t->data_position == planned_position ||
@@ -167,16 +176,16 @@ static tk_sink place(tk_writer *writer, const tk_target *target, const tk_step *
 }
 
 /* An output file as the provider of the tensors that have been written to it. */
-typedef struct written {
+typedef struct written_file {
     tk_provider provider;
     const tk_output *output;
-} written;
+} written_file;
 
 static bool read_back(const tk_tensor *tensor, uint64_t start, void *bytes, size_t size,
                       tk_report *report)
 {
-    return tk_output_read(((const written *)tensor->provider)->output, tensor->position + start,
-                          bytes, size, report);
+    return tk_output_read(((const written_file *)tensor->provider)->output,
+                          tensor->position + start, bytes, size, report);
 }
 
 static bool judge(tk_writer *writer, const tk_target *targets, size_t count, tk_work *work,
@@ -189,10 +198,10 @@ static bool judge(tk_writer *writer, const tk_target *targets, size_t count, tk_
         return tk_judge_sense(plan, NULL, work, report);
     tk_arena *arena = &plan->arena;
     tk_tensor *results = tk_arena_alloc(arena, plan->step_count, sizeof *results, report);
-    written *files = results ? tk_arena_alloc(arena, count, sizeof *files, report) : NULL;
+    written_file *files = results ? tk_arena_alloc(arena, count, sizeof *files, report) : NULL;
     for (size_t i = 0; files && i < count; i++) {
         uint64_t position = targets[i].data_position;
-        files[i] = (written){{read_back}, targets[i].output};
+        files[i] = (written_file){{read_back}, targets[i].output};
         for (const tk_step *step = targets[i].first; step < targets[i].end; step++) {
             tk_tensor *result = &results[step - plan->steps];
             *result = tk_step_result(step);

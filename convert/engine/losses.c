@@ -1,4 +1,6 @@
-#include "convert/engine/losses.h"
+/* Telling a rounded tensor from a changed one. Each tensor is judged alone, because the overall
+ * error is that of the largest weights, and would hide a small tensor that is ruined. */
+#include "convert/engine/findings.h"
 
 #include "convert/plan/planner.h"
 #include "core/report/report.h"
@@ -13,34 +15,28 @@
 /* The most that an fp16 scale is off by. */
 #define SCALE_ROUNDING 0x1p-11
 
-bool tk_step_is_lossy(const tk_step *step)
-{
-    return tk_type_is_low_bit(step->encoding.type) && step->encoding.method != TK_METHOD_EXACT;
-}
-
 static bool is_ruined_by_fit(const tk_step *step, double error)
 {
     return tk_step_is_lossy(step) && error > RUINOUS_FIT;
 }
 
-/* Weights that were on the levels are off them only by what their own type rounded. F32 may
- * have been F16 before. */
+/* Whether an exact fit has erased a real difference. Weights that were once on the levels are off
+ * them only by the rounding of the source's type. An F32 source may have been F16 before. */
 static bool is_snapped(const tk_step *step, double error)
 {
     tk_type from = step->source->type == TK_F32 ? TK_F16 : step->source->type;
-    return tk_type_is_low_bit(step->encoding.type) && !tk_step_is_lossy(step) &&
-           !step->source->values &&
+    return tk_demands_fit(step->encoding) && !step->source->values &&
            error > SCALE_ROUNDING + (tk_type_is_low_bit(from) ? 0 : 1.5 * tk_usual_error(from));
 }
 
-/* As when the weights are too small for the type, or for its scales. */
+/* This happens when the weights are too small for the type, or for its scales. */
 static bool is_ruined_by_type(const tk_step *step, double error)
 {
     return !tk_type_is_low_bit(step->encoding.type) &&
            error > fmax(3 * tk_usual_error(step->encoding.type), 0.02);
 }
 
-/* Any error is then that of the scale. */
+/* These types keep every level of an I2_S source, so any error is that of its f32 scale. */
 static bool has_rounded_scale(const tk_step *step, double error)
 {
     tk_type to = step->encoding.type;

@@ -1,6 +1,17 @@
+/* The operations that turn a chunk of a source into the result's bytes. A step takes one of three
+ * paths:
+ *
+ *     through floats   decode, unfold, fold, encode
+ *     keeping levels   transcode
+ *     copying          nothing, or clear_scales
+ *
+ * and then interleaves its rows, if it has a layout. The list is worked out once for each tensor.
+ * On the first path, the whole list runs on one small tile of the chunk before it goes on to the
+ * next, so that the floats stay in the CPU's cache from decoding to encoding. A tile is whole rows
+ * if any operation needs that, and otherwise whole blocks. */
 #include "convert/engine/operations.h"
 
-#include "convert/engine/refusal.h"
+#include "convert/engine/findings.h"
 #include "convert/plan/planner.h"
 #include "core/bytes.h"
 #include "quant/codec/idle.h"
@@ -50,16 +61,15 @@ static bool fold(tk_tile *t, tk_report *report)
     return true;
 }
 
-/* The factors for whole rows from weight `first` on. */
-static const float *spread_importance(const tk_step *step, uint64_t first, size_t count,
-                                      float *room)
+/* Fills `out` with the importance of each weight, for whole rows from weight `first` on. */
+static const float *spread_importance(const tk_step *step, uint64_t first, size_t count, float *out)
 {
     if (!step->importance)
         return NULL;
     uint64_t width = step->source->dims[0], plane = width * step->source->dims[1];
     for (size_t at = 0; at < count; at += width)
-        memcpy(room + at, step->importance + (first + at) / plane * width, width * sizeof *room);
-    return room;
+        memcpy(out + at, step->importance + (first + at) / plane * width, width * sizeof *out);
+    return out;
 }
 
 static bool encode(tk_tile *t, tk_report *report)
@@ -73,7 +83,7 @@ static bool encode(tk_tile *t, tk_report *report)
                            spread_importance(step, t->first + at, run, t->spare), run,
                            t->operations->mean, t->encoded + tk_type_size(step->encoding.type, at));
         if (!isfinite(loss.error) && !(judges && isfinite(loss.signal))) {
-            decode(t, report);
+            decode(t, report); /* the message is about the weights before any rotation */
             tk_refuse_values(step, t->floats, t->count, t->first, report);
             return false;
         }
@@ -137,7 +147,7 @@ static bool check_step(const tk_step *step, tk_report *report)
 bool tk_list_operations(const tk_step *step, bool measures, tk_operations *operations,
                         tk_report *report)
 {
-    bool converts = tk_step_converts(step), has_floats = converts && !tk_step_keeps_levels(step);
+    bool converts = tk_step_converts(step), has_floats = tk_step_encodes_floats(step);
     const struct {
         tk_operation *operation;
         bool applies;
@@ -155,8 +165,7 @@ bool tk_list_operations(const tk_step *step, bool measures, tk_operations *opera
         if (all[i].applies)
             o.list[o.count++] = all[i].operation;
 
-    o.judges_rows = has_floats && tk_type_is_low_bit(step->encoding.type) &&
-                    step->encoding.method == TK_METHOD_EXACT;
+    o.judges_rows = has_floats && tk_demands_fit(step->encoding);
     bool needs_rows =
         o.judges_rows || tk_step_makes_weights(step) || step->importance || step->layout;
     if (!check_step(step, report) || (needs_rows && !tk_require_short_rows(step->source, report)))
@@ -170,9 +179,10 @@ bool tk_list_operations(const tk_step *step, bool measures, tk_operations *opera
     return true;
 }
 
-/* Between F16 and levels, exact weights need not become floats. */
-static bool take_short_cut(const tk_operations *o, const tk_chunk *chunk, void *result,
-                           tk_tally *tally)
+/* A fast path between F16 and a low-bit type, for weights that are exactly on the levels. Returns
+ * false if it does not apply. */
+static bool convert_f16_directly(const tk_operations *o, const tk_chunk *chunk, void *result,
+                                 tk_tally *tally)
 {
     tk_type from = o->step->source->type, to = o->step->encoding.type;
     double signal;
@@ -193,15 +203,15 @@ const void *tk_run_operations(const tk_operations *operations, tk_worker *worker
     const tk_step *step = operations->step;
     tk_type from = step->source->type, to = step->encoding.type;
     uint8_t *result = tk_buffer_scratch(&worker->result, tk_type_size(to, chunk->count), report);
-    if (!result || take_short_cut(operations, chunk, result, &worker->tally))
+    if (!result || convert_f16_directly(operations, chunk, result, &worker->tally))
         return result;
 
     size_t size = operations->tile ? operations->tile : chunk->count;
-    bool has_two_stages = step->layout && operations->count > 1;
+    bool needs_plain_rows = step->layout && operations->count > 1;
     float *floats =
         tk_buffer_scratch(&worker->floats, 2 * operations->tile * sizeof *floats, report);
     uint8_t *encoded =
-        tk_buffer_scratch(&worker->encoded, has_two_stages ? tk_type_size(to, size) : 0, report);
+        tk_buffer_scratch(&worker->encoded, needs_plain_rows ? tk_type_size(to, size) : 0, report);
     if (!floats || !encoded)
         return NULL;
     tk_tile t = {operations,       step,
@@ -213,7 +223,7 @@ const void *tk_run_operations(const tk_operations *operations, tk_worker *worker
         t.count = tk_min(chunk->count - at, size);
         t.source = (const uint8_t *)chunk->blocks + tk_type_size(from, at);
         t.result = result + tk_type_size(to, at);
-        t.encoded = has_two_stages ? encoded : t.result;
+        t.encoded = needs_plain_rows ? encoded : t.result;
         for (size_t i = 0; i < operations->count; i++)
             if (!operations->list[i](&t, report))
                 return NULL;

@@ -1,5 +1,4 @@
-/* A step as a list of row operations. The list runs on a tile at a time, so that decoding, rotating
- * and encoding all happen in the L1 cache. */
+/* A step as a list of operations on rows, and the running of that list on one chunk. */
 #ifndef TK_CONVERT_ENGINE_OPERATIONS_H
 #define TK_CONVERT_ENGINE_OPERATIONS_H
 
@@ -8,16 +7,15 @@
 #include "quant/source.h"
 #include "verify/weights/stats.h"
 
-/* What the operations have met with. */
+/* What the operations have counted. */
 typedef struct tk_tally {
     tk_loss loss;
     uint64_t weights;
 
     tk_misfits blocks;
-    uint64_t rows; /* that do not fit, and the first of them */
-    uint64_t first_row;
-    uint64_t cleared; /* scales */
-    double magnitudes;
+    uint64_t rows, first_row; /* the rows that do not fit, and the first of them */
+    uint64_t cleared;         /* scales that were set to zero */
+    double magnitudes;        /* the sum of |weight|, for absmean */
 } tk_tally;
 
 bool tk_tally_has_misfits(const tk_tally *tally);
@@ -26,8 +24,8 @@ bool tk_tally_has_misfits(const tk_tally *tally);
 typedef struct tk_worker {
     tk_buffer floats, encoded, result;
     tk_tally tally;
-    tk_stats source; /* of the chunks that it has read */
-    char apart[64];  /* from the next worker's cache lines */
+    tk_stats source;  /* of the chunks that it has read */
+    char padding[64]; /* against false sharing */
 } tk_worker;
 
 typedef struct tk_tile tk_tile;
@@ -37,17 +35,17 @@ enum { TK_MAX_OPERATIONS = 8 };
 
 typedef struct tk_operations {
     const tk_step *step;
-    tk_operation *list[TK_MAX_OPERATIONS]; /* none copies the bytes */
+    tk_operation *list[TK_MAX_OPERATIONS]; /* if it is empty, the bytes are copied */
     size_t count;
     size_t unit;      /* a chunk must hold a multiple of this many weights */
-    size_t tile;      /* weights; 0 where none becomes a float, and a chunk goes at once */
-    bool judges_rows; /* each must fit the levels */
+    size_t tile;      /* in weights; 0 if no floats are made, and a chunk is one tile */
+    bool judges_rows; /* each row must fit the levels */
     bool stops_at_misfit;
-    float mean; /* magnitude in the whole tensor, for absmean */
+    float mean; /* of |weight| over the whole tensor, for absmean */
 } tk_operations;
 
-/* Fails if the step cannot be done. A list that `measures` sums the magnitudes of what the step
- * would encode, and makes no bytes. */
+/* Lists the operations of a step, or fails if the step cannot be done. With `measures`, the list
+ * sums the magnitudes of the weights that the step would encode, and makes no bytes. */
 bool tk_list_operations(const tk_step *step, bool measures, tk_operations *operations,
                         tk_report *report);
 

@@ -1,4 +1,5 @@
-#include "convert/engine/refusal.h"
+/* The errors for weights that a step cannot write. */
+#include "convert/engine/findings.h"
 
 #include "core/report/report.h"
 #include "core/text/text.h"

@@ -7,7 +7,7 @@
  * names only when all of them are whole, and nothing has objected. */
 #include "convert/engine/writer.h"
 
-#include "convert/engine/losses.h"
+#include "convert/engine/findings.h"
 #include "convert/plan/planner.h"
 #include "core/io/file.h"
 #include "core/report/report.h"
@@ -32,18 +32,20 @@ typedef struct runner {
     tk_target *targets; /* the shards to write, and their files */
     tk_output **outputs;
     size_t count;
-    bool refused;      /* the remaining steps still run, to list every refusal, but write nothing */
+    bool refused; /* if so, the other steps still run to list their refusals, but write nothing */
     tk_report *report; /* of this run alone */
 } runner;
 
-static bool go_on(runner *r, tk_step_outcome outcome)
+/* Returns whether the run can go on. */
+static bool note_outcome(runner *r, tk_step_outcome outcome)
 {
     r->refused |= outcome == TK_STEP_REFUSED;
     return outcome != TK_STEP_FAILED;
 }
 
-/* Settles the types that depend on values, as far as a sample can. It covers the steps of other
- * runs' shards too, so that all agree on the keys. */
+/* Settles the types that depend on values, as far as a sample can. A calibration needs them
+ * certain, and so reads such tensors whole. The steps of other runs' shards are sampled too, so
+ * that all runs agree on the keys. */
 static bool sample_steps(runner *r)
 {
     tk_plan *plan = r->plan;
@@ -61,7 +63,7 @@ static bool sample_steps(runner *r)
         }
         if (!r->options.dry_run)
             step->loss = (tk_loss){0};
-        if (!go_on(r, outcome))
+        if (!note_outcome(r, outcome))
             return false;
     }
     return !r->refused;
@@ -147,7 +149,7 @@ static bool check_space(runner *r)
     return tk_output_check(r->targets[0].path, r->plan->size, &r->output_options, r->report);
 }
 
-/* Judges the input tensor that the engine has just read for this step. */
+/* Reports any damage in the input tensor that the engine has just scanned for this step. */
 static void check_source(runner *r, const tk_step *step, const tk_tensor *tensor)
 {
     tk_stats stats = *tk_engine_source_stats(r->engine);
@@ -157,13 +159,14 @@ static void check_source(runner *r, const tk_step *step, const tk_tensor *tensor
         !tk_check_damage(r->plan->model->header, tensor, &stats, r->plan->allows_errors, r->report);
 }
 
-/* A preparation takes long, so then every tensor is checked before it. */
+/* Most tensors are scanned as they are converted. A preparation takes long, so with one, every
+ * tensor is scanned beforehand. */
 static bool is_checked_first(const runner *r, const tk_step *step)
 {
     return r->plan->preparation.run || !tk_engine_scans(step);
 }
 
-/* A whole tensor is judged as the one that it replaces. */
+/* A tensor that replaces one of the base's is checked under that one's name, by its rules. */
 static bool check_adapter(runner *r, const tk_header *adapter)
 {
     for (const tk_tensor *t = adapter->tensors; t < adapter->tensors + adapter->tensor_count; t++) {
@@ -214,7 +217,7 @@ static bool write_tensors(runner *r, const tk_target *t)
         }
         if (outcome == TK_STEP_DONE && !is_checked_first(r, step))
             check_source(r, step, step->source);
-        if (!go_on(r, outcome))
+        if (!note_outcome(r, outcome))
             return false;
     }
     return true;
@@ -257,7 +260,7 @@ static bool write_files(runner *r)
             tk_output_create(t->path, t->size, &r->output_options, r->report);
         ok = t->output && write_tensors(r, t);
     }
-    /* After a refusal too, since a change would be its true cause. */
+    /* The inputs are checked after a refusal too, since a changed input would be its true cause. */
     ok = !tk_report_blames_environment(r->report) && check_inputs_unchanged(r) && ok;
     ok = ok && !r->refused && conclude(r, true) &&
          (!r->writer->judge ||
@@ -273,9 +276,8 @@ static bool write_files(runner *r)
            tk_output_commit(r->outputs, r->count, r->report);
 }
 
-/* Whether `other` is what this output would be called as one file, or as the first of other shards.
- */
-static bool is_other_edition(const runner *r, tk_arena *arena, const char *path, const char *other)
+/* Whether `other` is the first file of an output with this name, but another number of shards. */
+static bool is_older_output(const runner *r, tk_arena *arena, const char *path, const char *other)
 {
     const char *name = tk_path_name(other), *tag = name, *first = path;
     unsigned long count = 1;
@@ -284,20 +286,17 @@ static bool is_other_edition(const runner *r, tk_arena *arena, const char *path,
     if (count > 1 && count <= MAX_SHARDS)
         first = r->writer->name_shard(r->writer, arena, path, 1, (unsigned)count, NULL);
     return count != r->plan->shard_count && first && strcmp(tk_path_name(first), name) == 0 &&
-           tk_output_check(other, 0,
-                           &(tk_output_options){true, .inputs = r->output_options.inputs,
-                                                r->output_options.input_count},
-                           NULL);
+           tk_plan_may_replace(r->plan, other, NULL);
 }
 
 /* The files are in place by now, so a folder that cannot be listed only loses the note. */
-static void note_other_editions(const runner *r, const char *path)
+static void note_older_outputs(const runner *r, const char *path)
 {
     tk_arena arena = {0};
     const char *folder = tk_path_folder(&arena, path, NULL);
     for (const char **other = folder ? tk_folder_list(&arena, folder, NULL) : NULL; other && *other;
          other++)
-        if (is_other_edition(r, &arena, path, *other))
+        if (is_older_output(r, &arena, path, *other))
             tk_note(r->report, "output.older_set", tk_nowhere(),
                     "%s is of an older output with this name and another number of shards, which "
                     "was left as it is. Delete that one, so that nothing loads it by mistake.",
@@ -322,7 +321,7 @@ bool tk_plan_write(tk_plan *plan, tk_writer *writer, const char *path,
     if (plan->preparation.run)
         plan->preparation.finish(plan->preparation.context, ok, r.report);
     if (ok && !r.options.dry_run)
-        note_other_editions(&r, path);
+        note_older_outputs(&r, path);
     for (size_t i = 0; i < r.count; i++)
         tk_output_close(r.outputs[i]);
     tk_engine_free(r.engine);

@@ -1,6 +1,7 @@
-#include "convert/engine/sense.h"
+/* Whether a lossy conversion leaves a model that talks sense. The new tensors are read back from
+ * the output before it gets its name, so a ruined model is never left on the disk. */
+#include "convert/engine/findings.h"
 
-#include "convert/engine/losses.h"
 #include "convert/plan/planner.h"
 #include "core/report/report.h"
 #include "core/text/text.h"
@@ -11,8 +12,7 @@
 typedef struct side {
     const tk_plan *plan;
     const tk_header *planned;
-
-    const tk_tensor *results; /* NULL for before */
+    const tk_tensor *results; /* NULL for the model before */
 } side;
 
 bool tk_plan_was_lossy(const tk_plan *plan)

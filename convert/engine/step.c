@@ -1,10 +1,23 @@
+/* Running one step of a plan.
+ *
+ * A sweep (quant/source.h) cuts the source into chunks, and shares them among the threads. A thread
+ * scans its chunk for damage, runs the step's operations on it (operations.c), and hands the bytes
+ * to the sink. So the source is read once, and memory is a few buffers for each thread.
+ *
+ * Each thread keeps a tally of the loss, and of the misfits: blocks or rows that are not on the
+ * levels of an exact encoding. If the step has a fallback, the first misfit ends the sweep, and the
+ * caller runs the step again. If it has none, the sweep goes on only to count the misfits, for the
+ * error message.
+ *
+ * The method absmean needs the mean magnitude of the whole tensor, and so takes two sweeps. */
 #include "convert/engine/step.h"
 
+#include "convert/engine/findings.h"
 #include "convert/engine/operations.h"
-#include "convert/engine/refusal.h"
 #include "core/bytes.h"
 #include "gguf/provider.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum { SAMPLES = 8 };
@@ -15,13 +28,13 @@ struct tk_engine {
     tk_stats source; /* of the tensor that was read last */
 };
 
-typedef struct job {
+typedef struct sweep_job {
     tk_engine *engine;
     const tk_sink *sink;
     tk_operations operations;
     tk_tensor result;
-    bool scans; /* the source for damage */
-} job;
+    bool scans; /* whether to scan the source for damage */
+} sweep_job;
 
 tk_engine *tk_engine_new(tk_work *work, tk_report *report)
 {
@@ -45,12 +58,12 @@ void tk_engine_free(tk_engine *engine)
     free(engine);
 }
 
-static bool visit(void *context, const tk_chunk *chunk, tk_report *report)
+static bool convert_chunk(void *context, const tk_chunk *chunk, tk_report *report)
 {
-    const job *j = context;
+    const sweep_job *j = context;
     tk_worker *w = &j->engine->workers[chunk->worker];
     w->tally.weights += chunk->count;
-    if (j->scans) /* a conversion meets NaN and infinity by itself */
+    if (j->scans) /* a conversion notices NaN and infinity by itself */
         tk_stats_scan(&w->source, chunk, !tk_step_converts(j->operations.step));
     tk_chunk made = {&j->result, chunk->first, chunk->count,
                      tk_run_operations(&j->operations, w, chunk, report), chunk->worker};
@@ -61,7 +74,8 @@ static bool visit(void *context, const tk_chunk *chunk, tk_report *report)
     return !j->sink || j->sink->write(j->sink->context, &made, report);
 }
 
-/* A worker meets its chunks in rising order, so its first misfit is its lowest. */
+/* Adds a count of misfits, and keeps the lowest place. A worker gets its chunks in rising order, so
+ * its first misfit is its lowest. */
 static void add_first(uint64_t *count, uint64_t *first, uint64_t more, uint64_t their_first)
 {
     if (more > 0 && (*count == 0 || their_first < *first))
@@ -69,7 +83,7 @@ static void add_first(uint64_t *count, uint64_t *first, uint64_t more, uint64_t 
     *count += more;
 }
 
-static tk_tally collect(tk_engine *engine)
+static tk_tally sum_tallies(tk_engine *engine)
 {
     tk_tally sum = {0};
     for (unsigned i = 0; i < tk_sweep_workers(engine->sweep); i++) {
@@ -90,7 +104,7 @@ static tk_tally collect(tk_engine *engine)
 }
 
 /* Stopping at a misfit fails the sweep, but adds no finding. */
-static bool run_list(job *j, size_t samples, tk_tally *tally, tk_report *report)
+static bool sweep_source(sweep_job *j, size_t samples, tk_tally *tally, tk_report *report)
 {
     tk_cut cut = {j->operations.unit, j->sink && j->sink->widest ? j->sink->widest : j->result.type,
                   samples};
@@ -100,35 +114,30 @@ static bool run_list(job *j, size_t samples, tk_tally *tally, tk_report *report)
         j->engine->workers[i].source = tk_empty_stats;
     tk_report *found = tk_report_begin(report);
     if (found)
-        tk_sweep_tensor(j->engine->sweep, j->operations.step->source, cut, visit, j, found);
-    *tally = collect(j->engine);
+        tk_sweep_tensor(j->engine->sweep, j->operations.step->source, cut, convert_chunk, j, found);
+    *tally = sum_tallies(j->engine);
     return tk_report_end(report, found);
 }
 
-/* Asking for every sample that there is keeps this pass out of the progress bar. */
-static bool find_mean(const job *writing, const tk_step *step, size_t samples, float *mean,
+/* A sweep that samples counts no progress, so the whole tensor is asked for as samples. */
+static bool find_mean(const sweep_job *writing, const tk_step *step, size_t samples, float *mean,
                       tk_report *report)
 {
-    job j = {writing->engine, .result = writing->result};
+    sweep_job j = {writing->engine, .result = writing->result};
     tk_tally t;
     if (!tk_list_operations(step, true, &j.operations, report) ||
-        !run_list(&j, samples ? samples : step->source->count, &t, report))
+        !sweep_source(&j, samples ? samples : step->source->count, &t, report))
         return false;
     *mean = (float)(t.magnitudes / (double)t.weights);
     return true;
 }
 
-/* A type without a decoder is converted from its values. */
-static tk_step as_read(const tk_step *step)
+/* With 0 `samples`, it runs on the whole tensor. */
+static tk_step_outcome run_step(sweep_job j, tk_step *step, size_t samples, tk_report *report)
 {
     tk_step read = *step;
-    read.source = tk_step_converts(step) ? tk_tensor_values(step->source) : step->source;
-    return read;
-}
-
-static tk_step_outcome sweep(job j, tk_step *step, size_t samples, tk_report *report)
-{
-    const tk_step read = as_read(step);
+    if (tk_step_converts(step)) /* I2_S has no decoder, and is converted from its values */
+        read.source = tk_tensor_values(step->source);
     tk_tally t;
     j.engine->source = tk_empty_stats;
     if (step->source->count == 0)
@@ -139,10 +148,9 @@ static tk_step_outcome sweep(job j, tk_step *step, size_t samples, tk_report *re
     j.result = tk_step_result(step);
     bool needs_mean = j.operations.tile && step->encoding.method == TK_METHOD_ABSMEAN;
     if ((needs_mean && !find_mean(&j, &read, samples, &j.operations.mean, report)) ||
-        !run_list(&j, samples, &t, report))
+        !sweep_source(&j, samples, &t, report))
         return TK_STEP_FAILED;
     if (!tk_tally_has_misfits(&t)) {
-
         double share = (double)t.weights / (double)step->source->count;
         step->loss = (tk_loss){t.loss.error / share, t.loss.signal / share};
         step->cleared = t.cleared;
@@ -176,35 +184,38 @@ bool tk_engine_survey(tk_engine *engine, const tk_tensor *tensor, tk_report *rep
 tk_step_outcome tk_engine_run(tk_engine *engine, tk_step *step, const tk_sink *sink,
                               tk_report *report)
 {
-    if (step->made)
-        return sweep(
-            (job){engine, sink},
+    if (step->made) /* only the layout is left to do */
+        return run_step(
+            (sweep_job){engine, sink},
             &(tk_step){step->made, step->name, .encoding = step->encoding, .layout = step->layout},
             0, report);
     const tk_tensor *source = step->source;
-    job j = {engine, .sink = sink, .scans = tk_engine_scans(step)};
+    sweep_job j = {engine, .sink = sink, .scans = tk_engine_scans(step)};
     if (j.scans || tk_step_converts(step) || step->layout != source->layout || source->big_endian ||
         (source->provider && !source->values) || step->clears_scales || (sink && sink->widest))
-        return sweep(j, step, 0, report);
+        return run_step(j, step, 0, report);
 
-    /* Nothing changes, so even an unknown type, or one with a trailer, goes as a row of bytes. */
+    /* Nothing changes, so the tensor is copied as a row of bytes. That also serves an unknown type,
+     * and one with a trailer. */
     tk_tensor bytes = *source;
     bytes.count = bytes.dims[0] = source->size;
     tk_tensor_set_type(&bytes, TK_I8, NULL);
-    return sweep(j, &(tk_step){.source = &bytes, .encoding.type = TK_I8}, 0, report);
+    return run_step(j, &(tk_step){.source = &bytes, .encoding.type = TK_I8}, 0, report);
 }
 
 tk_step_outcome tk_engine_sample(tk_engine *engine, tk_step *step, tk_report *report)
 {
-    tk_step_outcome outcome =
-        tk_step_converts(step) ? sweep((job){engine}, step, SAMPLES, report) : TK_STEP_DONE;
+    tk_step_outcome outcome = tk_step_converts(step)
+                                  ? run_step((sweep_job){engine}, step, SAMPLES, report)
+                                  : TK_STEP_DONE;
     if (outcome == TK_STEP_MISSED && step->fallback.type == TK_UNKNOWN)
-        return sweep((job){engine}, step, 0, report);
+        return run_step((sweep_job){engine}, step, 0, report);
     return outcome;
 }
 
 void tk_step_fall_back(tk_step *step)
 {
+    assert(step->fallback.type != TK_UNKNOWN);
     if (step->fallback.type != step->encoding.type) {
         step->reason = TK_OFF_LEVELS;
         step->layout = NULL;

@@ -9,9 +9,10 @@
 typedef struct tk_sink {
     tk_visitor *write;
     void *context;
-    /* A type that it turns the blocks into. With none, a copy may come as one long row of I8. */
+    /* A type that the sink converts the blocks to, so that chunks are sized for it. Without one, an
+     * unchanged tensor may arrive as one long row of I8. */
     tk_type widest;
-    bool needs_rows; /* whole, in each chunk; with a `widest` */
+    bool needs_rows; /* each chunk must hold whole rows; set `widest` too */
 } tk_sink;
 
 typedef enum tk_step_outcome {
@@ -30,18 +31,21 @@ void tk_engine_free(tk_engine *engine);
 tk_step_outcome tk_engine_run(tk_engine *engine, tk_step *step, const tk_sink *sink,
                               tk_report *report);
 
-/* Tries the step on a few rows, and scales step->loss up to the whole tensor. It is never
- * TK_STEP_REFUSED on the sample's word: then it goes over the whole tensor, to count. */
+/* Tries the step on a few rows, and scales step->loss up to the whole tensor. If those rows do not
+ * fit and there is no fallback, it reads the whole tensor, so that the refusal has true counts. */
 tk_step_outcome tk_engine_sample(tk_engine *engine, tk_step *step, tk_report *report);
 
-/* Whether tk_engine_run looks over the input's weights as it reads them. It cannot where it reads
- * others, such as a merge's. The second reads a tensor only for that, and the third gives what the
- * last of those two found. */
+/* Whether tk_engine_run also scans the step's input tensor for damage. It cannot if it reads
+ * something else, such as merged or calibrated weights. */
 bool tk_engine_scans(const tk_step *step);
+
+/* Reads a tensor only to scan it. */
 bool tk_engine_survey(tk_engine *engine, const tk_tensor *tensor, tk_report *report);
+
+/* What the last tk_engine_run or tk_engine_survey found in its scan. */
 const tk_stats *tk_engine_source_stats(const tk_engine *engine);
 
-/* What to do after TK_STEP_MISSED. */
+/* Switches the step to its fallback. Call it after TK_STEP_MISSED, and run the step again. */
 void tk_step_fall_back(tk_step *step);
 
 #endif

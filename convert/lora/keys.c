@@ -1,4 +1,4 @@
-/* What an adapter says of how its model chats takes the place of the base's. */
+/* An adapter's own tokenizer, chat templates and sampling keys replace those of the base. */
 #include "convert/lora/merger.h"
 
 #include "core/text/text.h"
@@ -29,7 +29,7 @@ static bool check_agreement(const tk_plan *plan, const tk_header *adapter, const
                    adapter->shell_path, key->name);
 }
 
-/* The base's other templates were written to go with its usual one. */
+/* A new default template drops the base's named ones, which were written to go with the old. */
 static void drop_stale_templates(tk_plan *plan, const tk_header *adapter)
 {
     const tk_value *own = tk_header_get(adapter, TK_KEY_CHAT_TEMPLATE);

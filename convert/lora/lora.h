@@ -10,11 +10,11 @@
 tk_model *tk_adapter_open_unmerged(const char *path, const tk_model *base, tk_work *work,
                                    tk_report *report);
 
-/* Once the types are chosen: sets plan->survival. It objects where that is little, and refuses to
- * take a tensor off its levels unasked. */
+/* Sets plan->survival; call it once the types are chosen. It objects if little of the update
+ * survives, and refuses to take a tensor off its levels unless the user has accepted a loss. */
 bool tk_plan_judge_merge(tk_plan *plan, tk_report *report);
 
-/* Refuses an adapter whose updates are all zero. A merge calls it. */
+/* Refuses an adapter whose updates are all zero. tk_plan_merge calls this itself. */
 bool tk_require_trained(const tk_header *adapter, bool allows_errors, tk_report *report);
 
 #endif

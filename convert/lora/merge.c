@@ -1,4 +1,11 @@
-/* Which steps of a plan an adapter changes. */
+/* The planner that merges a LoRA adapter.
+ *
+ * Each step whose tensor the adapter touches gets a new source, which computes the merged weights
+ * (merger.c), and a float type until a later planner chooses one. The step keeps its old source as
+ * `unmerged`, so that survival.c can measure how much of the update the final type keeps.
+ *
+ * Where the base has one tensor for the embedding and the head, and the adapter changes the two
+ * differently, the plan first gets a step for a head of its own. */
 #include "convert/lora/lora.h"
 
 #include "convert/lora/merger.h"
@@ -16,7 +23,7 @@
 
 #include <stdlib.h>
 
-enum { SLICE = 1 << 16 }; /* weights that are looked at at once */
+enum { SLICE = 1 << 16 }; /* weights that are compared at once */
 
 typedef struct merging {
     const tk_model *adapter;
@@ -26,7 +33,7 @@ typedef struct merging {
     tk_report *report;
 } merging;
 
-/* The step's source, with what the adapter has under `name`. */
+/* The step's source, merged with what the adapter has under `name`. */
 static const tk_tensor *merged(const merging *g, const tk_step *step, const char *name)
 {
     tk_tensor placed = *step->source;
@@ -63,7 +70,7 @@ static bool merge_step(const merging *g, tk_step *step)
     return true;
 }
 
-/* A NULL `b` stands for zeros. It stops at the first difference. */
+/* Compares the weights of two tensors, up to the first difference. A NULL `b` stands for zeros. */
 static bool compare(const tk_tensor *a, const tk_tensor *b, bool *is_equal, tk_report *report)
 {
     tk_reader *reader = tk_reader_new(report);
@@ -82,7 +89,7 @@ static bool compare(const tk_tensor *a, const tk_tensor *b, bool *is_equal, tk_r
     return ok;
 }
 
-/* One half of each pair starts as zeros. Some trainers save that start, by mistake. */
+/* Either A or B starts as zeros, and some trainers save that start by mistake. */
 bool tk_require_trained(const tk_header *adapter, bool allows_errors, tk_report *report)
 {
     bool has_pairs = false;
@@ -92,11 +99,11 @@ bool tk_require_trained(const tk_header *adapter, bool allows_errors, tk_report 
         tk_label name =
             tk_label_format("%.*s", (int)(strlen(a->name) - strlen(TK_LORA_A)), a->name);
         const tk_tensor *b = tk_adapter_part(adapter, name.text, TK_LORA_B);
-        bool is_idle = false;
-        if ((b && !compare(b, NULL, &is_idle, report)) ||
-            (!is_idle && !compare(a, NULL, &is_idle, report)))
+        bool is_zero = false;
+        if ((b && !compare(b, NULL, &is_zero, report)) ||
+            (!is_zero && !compare(a, NULL, &is_zero, report)))
             return false;
-        if (!is_idle)
+        if (!is_zero)
             return true;
         has_pairs = true;
     }
@@ -108,7 +115,7 @@ bool tk_require_trained(const tk_header *adapter, bool allows_errors, tk_report 
                adapter->shell_path);
 }
 
-static bool ends_differ(const merging *g, const tk_step *embedding, bool *differ)
+static bool head_differs(const merging *g, const tk_step *embedding, bool *differ)
 {
     const tk_header *adapter = g->adapter->header;
     bool touches = tk_adapter_touches(adapter, TK_EMBEDDING), is_equal = false;
@@ -130,7 +137,7 @@ static bool untie(const merging *g, const tk_header *planned)
         return true;
     const tk_step *step = &g->plan->steps[embedding - planned->tensors];
     bool differ;
-    if (!ends_differ(g, step, &differ))
+    if (!head_differs(g, step, &differ))
         return false;
     if (!differ)
         return true;
@@ -149,7 +156,7 @@ static bool untie(const merging *g, const tk_header *planned)
             "The adapter makes the embedding and the head differ, so the output has a tensor for "
             "each.");
     tk_rotation *rotation = g->rotation;
-    rotation->version = rotation->version > 0;
+    rotation->version = rotation->version > 0; /* version 2 is only for a tied head */
     const tk_tensor *unmerged = step->unmerged;
     tk_step *head = tk_plan_add(g->plan, source, g->report);
     if (head)

@@ -1,3 +1,22 @@
+/* Computing the rows of a tensor with an adapter merged into it.
+ *
+ * A merged tensor is a source like any other: its provider computes rows as they are read, so it is
+ * never whole in memory, and a second adapter can take it as its base. For a base W and the user's
+ * scale s, plain LoRA gives
+ *
+ *     W′ = W + s × (alpha / rank) × BA
+ *
+ * An adapter's folder may have other parts too (model/adapter.h). In all, a row goes through:
+ *
+ *     1. a replacement R, of the whole tensor or of listed rows:   W ← (1 − s)W + sR
+ *     2. the update:   W ← W + s × ((alpha / rank) × BA − B₀A₀ + shift)
+ *     3. DoRA's length m, for each row w:   w ← w × (1 − s + s × m / ‖w‖)
+ *
+ * B₀A₀ is what PiSSA and its relatives took out of the base before training. A row that the base
+ * lacks, for a new token, takes R in full.
+ *
+ * An adapter is trained on the plain basis. Folding is linear, so for a folded base, all that is
+ * added is summed first and then folded, and the base's rows are never rotated. */
 #include "convert/lora/merger.h"
 
 #include "core/bytes.h"
@@ -11,7 +30,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { TERMS = 4 }; /* of the product, added in one sweep over a row */
+enum { TERMS = 4 }; /* of a product, that are added in one loop over a row */
 
 typedef struct product {
     const tk_tensor *a, *b;
@@ -22,13 +41,14 @@ typedef struct merger {
     tk_provider provider;
     tk_tensor merged;
     const tk_tensor *base;
-
     tk_basis basis;
-    product update, origin; /* their tensors may be NULL, and so may these: */
-    const tk_tensor *whole, *rows, *shift, *length;
-    uint32_t *places; /* for each row, 1 more than its place among `rows`, or 0 */
     float scale;
-    bool is_lookup;
+    bool is_lookup; /* the embedding, whose A and B are stored transposed */
+
+    /* The adapter's parts. Any tensor may be NULL. */
+    product update, origin;
+    const tk_tensor *whole, *rows, *shift, *length;
+    uint32_t *row_index; /* for each row, its index in `rows` plus 1, or 0 if it is not there */
 } merger;
 
 /* Some rows of one plane. */
@@ -37,7 +57,9 @@ typedef struct batch {
     tk_reader *reader;
     uint64_t first;
     size_t count, width;
-    float *rows, *update, *spare; /* the last is one row */
+    float *rows;
+    float *update; /* what is to be added to them, in the plain basis */
+    float *spare;  /* one row */
     tk_report *report;
 } batch;
 
@@ -57,8 +79,9 @@ static void add_terms(float *restrict sum, const float *restrict rows, const flo
                   f3 * rows[3 * width + i];
 }
 
-/* The embedding's B has these rows as its columns. */
-static bool read_right(const batch *b, const product *p, size_t rank, float *right)
+/* Reads the product's right factor, as `rank` rows. That is this plane's A, or the embedding's Bᵀ.
+ */
+static bool read_right_factor(const batch *b, const product *p, size_t rank, float *right)
 {
     if (!b->m->is_lookup)
         return read_rows(b, p->a, b->first / b->m->merged.dims[1] * rank, rank, right);
@@ -75,7 +98,7 @@ static bool add_product(const batch *b, const product *p)
     size_t rank = p->b->dims[0], padded = tk_round_up(rank, TERMS);
     float *right = tk_alloc(padded * b->width + b->count * rank, sizeof *right, b->report);
     float *left = right ? right + padded * b->width : NULL;
-    bool ok = right && read_right(b, p, rank, right) &&
+    bool ok = right && read_right_factor(b, p, rank, right) &&
               read_rows(b, b->m->is_lookup ? p->a : p->b, b->first, b->count, left);
     for (size_t k = 0; ok && k < rank; k += TERMS) {
         for (size_t row = 0; row < b->count; row++) {
@@ -100,9 +123,8 @@ static bool add_row(const batch *b, size_t row, const tk_tensor *tensor, uint64_
     return true;
 }
 
-/* Reads the base's rows, and moves each as far towards its replacement as the scale says. A new row
- * has only that. */
-static bool start_rows(const batch *b)
+/* Reads the base's rows, and does step 1: they keep their share, and R's goes to the update. */
+static bool read_base_rows(const batch *b)
 {
     const merger *m = b->m;
     uint64_t old = tk_tensor_rows(m->base);
@@ -110,18 +132,18 @@ static bool start_rows(const batch *b)
     memset(b->rows + kept * b->width, 0, (b->count - kept) * b->width * sizeof *b->rows);
     bool ok = kept == 0 || read_rows(b, m->base, b->first, kept, b->rows);
     for (size_t row = 0; ok && row < b->count; row++) {
-        uint32_t place = m->places ? m->places[b->first + row] : 0;
+        uint32_t index = m->row_index ? m->row_index[b->first + row] : 0;
         float share = row < kept ? m->scale : 1;
-        if (!place && !m->whole)
+        if (!index && !m->whole)
             continue;
         for (size_t i = 0; i < b->width; i++)
             b->rows[row * b->width + i] *= 1 - share;
-        ok = add_row(b, row, place ? m->rows : m->whole, place ? place - 1 : b->first + row, share);
+        ok = add_row(b, row, index ? m->rows : m->whole, index ? index - 1 : b->first + row, share);
     }
     return ok;
 }
 
-/* A rotation keeps a row's length. */
+/* Step 3. A rotation keeps a row's length, so this works in any basis. */
 static bool set_lengths(const batch *b)
 {
     for (size_t row = 0; row < b->count; row++) {
@@ -142,7 +164,7 @@ static bool merge_batch(const batch *b)
     const merger *m = b->m;
     size_t size = b->count * b->width;
     memset(b->update, 0, size * sizeof *b->update);
-    if (!start_rows(b) || (m->origin.a && !add_product(b, &m->origin)) ||
+    if (!read_base_rows(b) || (m->origin.a && !add_product(b, &m->origin)) ||
         (m->update.a && !add_product(b, &m->update)) ||
         (m->shift && !add_row(b, 0, m->shift, 0, m->scale)))
         return false;
@@ -202,15 +224,15 @@ bool tk_adapter_touches(const tk_header *adapter, const char *name)
     return m.update.a || m.whole || m.rows || m.shift;
 }
 
-static bool place_rows(merger *m, const tk_header *adapter, tk_arena *arena, tk_report *report)
+static bool index_rows(merger *m, const tk_header *adapter, tk_arena *arena, tk_report *report)
 {
-    if (!(m->places = tk_arena_alloc(arena, m->merged.dims[1], sizeof *m->places, report)))
+    if (!(m->row_index = tk_arena_alloc(arena, m->merged.dims[1], sizeof *m->row_index, report)))
         return false;
     tk_value rest = *tk_header_get(adapter, m->rows->name), item;
     uint64_t row;
-    for (uint32_t place = 1; tk_value_next(&rest, &item) && tk_value_uint(&item, &row); place++)
+    for (uint32_t index = 1; tk_value_next(&rest, &item) && tk_value_uint(&item, &row); index++)
         if (row < m->merged.dims[1])
-            m->places[row] = place;
+            m->row_index[row] = index;
     return true;
 }
 
@@ -225,7 +247,7 @@ const tk_tensor *tk_merged_tensor(tk_arena *arena, const tk_header *adapter, con
     *m = find_parts(adapter, name, scale);
     m->merged = *(m->base = base);
     m->basis = basis;
-    if (step->unmerged) /* then it only repeats the base */
+    if (step->unmerged) /* after another adapter, merge.c allows only a copy of the base */
         m->whole = NULL;
     m->merged.name = name;
     m->merged.provider = &m->provider;
@@ -235,5 +257,5 @@ const tk_tensor *tk_merged_tensor(tk_arena *arena, const tk_header *adapter, con
         m->merged.count = m->whole->count;
     }
     tk_tensor_set_type(&m->merged, TK_F32, NULL);
-    return !m->rows || place_rows(m, adapter, arena, report) ? &m->merged : NULL;
+    return !m->rows || index_rows(m, adapter, arena, report) ? &m->merged : NULL;
 }

@@ -1,5 +1,4 @@
-/* A merged tensor is a source like any other: a provider adds the update to the rows as they are
- * read. An adapter acts on the plain input, so on a folded tensor its update is folded first. */
+/* What the parts of a LoRA merge share. */
 #ifndef TK_CONVERT_LORA_MERGER_H
 #define TK_CONVERT_LORA_MERGER_H
 
@@ -10,14 +9,14 @@
 /* Whether the adapter has anything for the tensor of this name. */
 bool tk_adapter_touches(const tk_header *adapter, const char *name);
 
-/* The step's source with that merged, in F32. It has the rows of the adapter's whole tensor, if
- * there is one. */
+/* Returns an F32 tensor that reads as the step's source, with what the adapter has for `name`
+ * merged into it. `basis` is the source's. If the adapter replaces the whole tensor, the result has
+ * as many rows as the replacement. */
 const tk_tensor *tk_merged_tensor(tk_arena *arena, const tk_header *adapter, const char *name,
                                   double scale, const tk_step *step, tk_basis basis,
                                   tk_report *report);
 
-/* keys.c. Gives the plan the adapter's own tokenizer, templates and sampling, as far as it has
- * them. */
+/* Gives the plan whatever tokenizer, chat templates and sampling keys the adapter has. */
 bool tk_merge_keys(tk_plan *plan, const tk_header *adapter, tk_report *report);
 
 #endif

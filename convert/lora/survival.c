@@ -1,5 +1,10 @@
-/* How much of an update is left after rounding. It is the least-squares factor of the update in
- * the result: 1 where rounding only adds noise, and 0 where it goes back to the base's levels. */
+/* How much of an adapter's update is left after rounding. With the base W, the update Δ, and the
+ * rounded result Q, that is the least-squares factor of Δ in Q − W:
+ *
+ *     survival = ⟨Q − W, Δ⟩ / ⟨Δ, Δ⟩
+ *
+ * It is 1 where rounding only adds noise, and 0 where it goes back to the base's levels, as it does
+ * for a small update to ternary weights. It is estimated from a sample of each tensor's rows. */
 #include "convert/lora/lora.h"
 
 #include "convert/plan/planner.h"
@@ -10,7 +15,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Shares of the update. Ordinary rounding keeps about all of it, and adds noise. */
+/* A survival below the first is a warning, and below the second an error. */
 #define ENOUGH 0.9
 #define TOO_LITTLE 0.8
 
@@ -18,34 +23,21 @@ enum { SAMPLE_WEIGHTS = 1 << 16, LEAST_ROWS = 8 };
 
 typedef struct tally {
     double update, kept;
-    const tk_step *off_levels; /* the first whose base was on them */
+    const tk_step *off_levels; /* the first step that the update takes off its levels */
 } tally;
 
 typedef struct sample {
-    tk_reader *reader;
     float *base, *merged, *result, *spare; /* a row each */
-    tk_report *report;
 } sample;
 
-static bool read_row(const sample *s, const tk_step *step, const tk_tensor *tensor, uint64_t row,
-                     float *weights)
-{
-    if (!tk_read_floats(s->reader, tensor, row * tensor->dims[0], tensor->dims[0], weights,
-                        s->report))
-        return false;
-    tk_unfold_rows(&step->unfold, weights, 1, s->spare);
-    tk_fold_rows(&step->fold, weights, 1, s->spare);
-    return true;
-}
-
-/* Leaves the blocks in `spare`. */
+/* Encodes a row into `spare`, and returns whether the encoding accepts it. */
 static bool fits(const sample *s, tk_encoding encoding, const float *weights, size_t width)
 {
     tk_loss loss = tk_encode(encoding.type, encoding.method, weights, NULL, width, s->spare);
-    return !tk_type_is_low_bit(encoding.type) || encoding.method != TK_METHOD_EXACT ||
-           tk_relative_error(loss) <= TK_ROW_TOLERANCE;
+    return !tk_demands_fit(encoding) || tk_relative_error(loss) <= TK_ROW_TOLERANCE;
 }
 
+/* Rounds one row as the step would. It stands for `weight` rows of the tensor. */
 static void add_row(const sample *s, const tk_step *step, double weight, tally *t)
 {
     size_t width = step->source->dims[0];
@@ -71,21 +63,21 @@ static bool add_step(const tk_step *step, tally *t, tk_report *report)
     uint64_t width = step->source->dims[0],
              rows = tk_min(tk_tensor_rows(step->source), tk_tensor_rows(step->unmerged));
     uint64_t count = tk_min(rows, tk_max(SAMPLE_WEIGHTS / width, LEAST_ROWS));
-    float *room = tk_alloc(4 * width, sizeof *room, report);
-    if (!room)
+    float *floats = tk_alloc(4 * width, sizeof *floats, report);
+    if (!floats)
         return false;
-    sample s = {tk_reader_new(report), room,  room + width, room + 2 * width,
-                room + 3 * width,      report};
-    bool ok = s.reader != NULL;
+    sample s = {floats, floats + width, floats + 2 * width, floats + 3 * width};
+    tk_reader *reader = tk_reader_new(report);
+    bool ok = reader != NULL;
     for (uint64_t i = 0; ok && i < count; i++) {
         uint64_t row = i * (rows / count);
-        ok = read_row(&s, step, step->unmerged, row, s.base) &&
-             read_row(&s, step, step->source, row, s.merged);
+        ok = tk_step_read_rows(step, reader, step->unmerged, row, 1, s.base, s.spare, report) &&
+             tk_step_read_rows(step, reader, step->source, row, 1, s.merged, s.spare, report);
         if (ok)
             add_row(&s, step, (double)rows / (double)count, t);
     }
-    tk_reader_free(s.reader);
-    free(room);
+    tk_reader_free(reader);
+    free(floats);
     return ok;
 }
 

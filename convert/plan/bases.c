@@ -4,6 +4,10 @@
 #include "core/report/report.h"
 #include "core/text/text.h"
 
+#define KEYS_CURE                                                                                  \
+    TK_CURE "Leave the keys that describe the rotation as they are. To change it, use "            \
+            "gguf-hadamard unfold and then fold."
+
 bool tk_step_know_basis(tk_plan *plan, tk_step *step, const tk_basis *basis, tk_report *report)
 {
     step->source_basis = (void *)tk_arena_copy(&plan->arena, basis, sizeof *basis, report);
@@ -15,7 +19,8 @@ static bool knows_basis(const tk_step *step)
     return tk_step_rotates(step) || step->source_basis;
 }
 
-/* Of the result, where that is known. The fold of a step that only unfolds is the plain basis. */
+/* The basis of the result, if knows_basis. The `fold` of a step that only unfolds is the plain
+ * basis. */
 static tk_basis known_basis(const tk_step *step)
 {
     return tk_step_rotates(step) || !step->source_basis ? step->fold : *step->source_basis;
@@ -48,13 +53,12 @@ static bool check_known(const tk_plan *plan, const tk_header *planned, const tk_
     return count == 0 ||
            TK_FAIL(report, "convert.wrong_basis", tk_at_tensor(first),
                    "The keys would be wrong for %zu tensor%s, so runtimes would compute "
-                   "nonsense: %s is %s." TK_CURE
-                   "Leave the keys that describe the rotation as they are. To change it, use "
-                   "gguf-hadamard unfold and then fold.",
+                   "nonsense: %s is %s." KEYS_CURE,
                    count, tk_plural(count), first, difference);
 }
 
-/* Whether the change is what the warnings on a suspect rotation advise. */
+/* Whether the change is one that the warnings about a suspect rotation advise: declaring a low-bit
+ * tensor as folded, or adding the order of its heads. */
 static bool answers_suspicion(const tk_tensor *tensor, tk_basis from, const tk_basis *to)
 {
     if (from.block == 0)
@@ -125,10 +129,9 @@ bool tk_require_known_bases(const tk_plan *plan, tk_report *report)
     if (ok && rotation)
         ok = check_known(plan, planned, rotation, report);
     else if (ok && knows_folded)
-        ok = TK_FAIL(report, "convert.wrong_basis", tk_nowhere(),
-                     "Some tensors are folded, but the rotation's keys would have errors." TK_CURE
-                     "Leave the keys that describe the rotation as they are. To change it, use "
-                     "gguf-hadamard unfold and then fold.");
+        ok = TK_FAIL(
+            report, "convert.wrong_basis", tk_nowhere(),
+            "Some tensors are folded, but the rotation's keys would have errors." KEYS_CURE);
     tk_rotation_free(rotation);
     tk_header_free(planned);
     return ok;

@@ -8,7 +8,8 @@ static bool is_own_layout(const tk_layout *layout)
     return layout && layout->id >= TK_LAYOUT_FIRST_OWN_ID;
 }
 
-/* Setting the key would also vouch for tensors that were written under another version. */
+/* Setting the version's key would also apply it to tensors that were written under another version.
+ */
 static bool check_no_foreign_layout(const tk_plan *plan, tk_report *report)
 {
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
@@ -24,7 +25,8 @@ static bool check_no_foreign_layout(const tk_plan *plan, tk_report *report)
     return true;
 }
 
-/* The key that vouches for our own layout ids comes and goes with them. */
+/* The key with the version of ternkit's own layouts is set if any tensor has one, and is removed
+ * with the last of them. */
 static bool label_layouts(const tk_plan *plan, tk_header *header, tk_report *report)
 {
     bool had = false;

@@ -1,3 +1,5 @@
+/* Written files carry these digests, so what goes into them, and in which order, must not change.
+ */
 #include "convert/plan/job.h"
 
 #include "convert/plan/planner.h"
@@ -37,7 +39,8 @@ static void mix_basis(uint64_t *digest, const tk_basis *basis)
     mix(digest, basis->signs, basis->signs ? basis->width * sizeof *basis->signs : 0);
 }
 
-/* From the middle, since the first rows of a vocabulary are often left as they were. */
+/* Samples the middle, since fine-tuning often leaves the first rows of a vocabulary as they were.
+ */
 static bool mix_source(uint64_t *digest, const tk_tensor *source, tk_report *report)
 {
     uint8_t bytes[SAMPLE_BYTES];
@@ -66,7 +69,7 @@ static bool mix_step(uint64_t *digest, const tk_step *step, tk_report *report)
     return source->size == 0 || mix_source(digest, source, report);
 }
 
-/* Inputs that are streams have no such status, and count by their samples alone. */
+/* An input that is a pipe has no size or time, and counts by its samples alone. */
 static void mix_inputs(uint64_t *digest, const tk_buffer *inputs)
 {
     mix(digest, TK_VERSION, strlen(TK_VERSION));

@@ -1,4 +1,5 @@
-/* The mark by which shards that were written apart show that they are of one job. */
+/* Digests that identify a job. Shards that separate runs write carry one as a mark, to show that
+ * they belong together, and a calibration resumes only the job that it began. */
 #ifndef TK_CONVERT_PLAN_JOB_H
 #define TK_CONVERT_PLAN_JOB_H
 
@@ -9,8 +10,8 @@
  * mere split has none, and stays llama-gguf-split's byte for byte. */
 bool tk_plan_mark_job(tk_plan *plan, tk_report *report);
 
-/* Of the keys, the steps and a sample of each source. One that `is_local` also has our version and
- * the inputs' times, and so notices any change. */
+/* A digest of the keys, the steps and a sample of each source. With `is_local` it also covers
+ * ternkit's version and the inputs' sizes and times, and so notices any change to them. */
 bool tk_plan_digest(const tk_plan *plan, bool is_local, uint64_t *digest, tk_report *report);
 
 #endif

@@ -1,7 +1,10 @@
+/* Making and freeing plans, and the questions that planners ask about their steps. */
 #include "convert/plan/planner.h"
 
+#include "core/io/output.h"
 #include "gguf/model.h"
 #include "quant/codec/kernels.h"
+#include "quant/source.h"
 
 #include <stdlib.h>
 
@@ -18,6 +21,13 @@ bool tk_plan_protect_model(tk_plan *plan, const tk_model *model, tk_report *repo
         if (!tk_plan_protect(plan, tk_file_path(file), report))
             return false;
     return true;
+}
+
+bool tk_plan_may_replace(const tk_plan *plan, const char *path, tk_report *report)
+{
+    const tk_output_options options = {true, .inputs = plan->inputs.data,
+                                       plan->inputs.size / sizeof(char *)};
+    return tk_output_check(path, 0, &options, report);
 }
 
 tk_step *tk_plan_add(tk_plan *plan, const tk_tensor *source, tk_report *report)
@@ -181,12 +191,23 @@ bool tk_step_converts(const tk_step *step)
     return step->encoding.type != step->source->type || tk_step_makes_weights(step);
 }
 
-bool tk_step_keeps_levels(const tk_step *step)
+bool tk_step_encodes_floats(const tk_step *step)
 {
     tk_type to = step->encoding.type;
-    bool exact = !tk_type_is_low_bit(to) || step->encoding.method == TK_METHOD_EXACT;
-    return tk_type_is_low_bit(step->source->type) && tk_codecs_get()->pack[to] && exact &&
-           !tk_step_rotates(step);
+    bool keeps_levels = tk_type_is_low_bit(step->source->type) && tk_codecs_get()->pack[to] &&
+                        !tk_step_is_lossy(step) && !tk_step_rotates(step);
+    return tk_step_converts(step) && !keeps_levels;
+}
+
+bool tk_step_read_rows(const tk_step *step, tk_reader *reader, const tk_tensor *tensor,
+                       uint64_t first, size_t rows, float *weights, float *spare, tk_report *report)
+{
+    size_t width = tensor->dims[0];
+    if (!tk_read_floats(reader, tensor, first * width, rows * width, weights, report))
+        return false;
+    tk_unfold_rows(&step->unfold, weights, rows, spare);
+    tk_fold_rows(&step->fold, weights, rows, spare);
+    return true;
 }
 
 tk_loss tk_plan_loss(const tk_plan *plan)

@@ -1,4 +1,8 @@
-/* The private part of ternkit/convert/plan.h. */
+/* The private part of ternkit/convert/plan.h.
+ *
+ * A plan describes an output: its keys, and for each tensor a step that makes it from a source. A
+ * new plan copies its model. Planners (planner.h) then change the keys and the steps, and the
+ * engine (convert/engine/) runs the result. */
 #ifndef TK_CONVERT_PLAN_PLAN_H
 #define TK_CONVERT_PLAN_PLAN_H
 
@@ -32,11 +36,11 @@ typedef enum tk_reason {
 typedef struct tk_step {
     const tk_tensor *source;
     const char *name;
-    tk_basis unfold; /* the plain basis skips that stage */
+    tk_basis unfold; /* the plain basis, here or in `fold`, means no rotation */
     tk_basis fold;
     tk_encoding encoding;
-    /* Replaces `encoding` if the tensor does not fit, and is no smaller. Without one (TK_UNKNOWN)
-     * the conversion is refused. */
+    /* Replaces `encoding` if the tensor does not fit, and is never a smaller type. Without one
+     * (TK_UNKNOWN), such a tensor is refused. */
     tk_encoding fallback;
     const tk_layout *layout;
     const float *importance; /* NULL, or dims[0] factors for each plane */
@@ -46,12 +50,12 @@ typedef struct tk_step {
     tk_loss loss; /* of the encoding, once run; from a sample in a dry run */
 
     bool is_typed;                /* a planner has chosen `encoding` since the basis last changed */
-    const tk_basis *source_basis; /* NULL where only the input's keys speak for it */
-    bool clears_scales;           /* of groups of zeros, where they are not finite */
-    uint64_t cleared;             /* how many, once run */
+    const tk_basis *source_basis; /* if a planner has recorded it; see bases.h */
+    bool clears_scales;           /* zero any non-finite scale whose levels are all 0 */
+    uint64_t cleared;             /* how many scales, once run */
     const tk_tensor *unmerged;    /* what `source` was before adapters were added to it, or NULL */
-    bool is_calibrated;           /* so that its loss says nothing of its worth */
-    const tk_tensor *made;        /* its result as plain rows, if that has been made beforehand */
+    bool is_calibrated;           /* its loss then says nothing of its quality */
+    const tk_tensor *made;        /* the result without its layout, if a preparation made it */
 } tk_step;
 
 /* Long work that a run does once its types are certain and its output has been checked, and before
@@ -81,12 +85,12 @@ struct tk_plan {
     /* What planners tell the run. */
     tk_preparation preparation;
     bool keeps_split;          /* each tensor stays in its input's shard */
-    bool has_runtime;          /* it is meant for one, so others are of no concern */
+    bool has_runtime;          /* the output is for one runtime, so warn of no others */
     uint64_t most_bytes;       /* of the output; 0 for no limit */
-    tk_label job;              /* the mark of shards that are written apart, or nothing */
-    bool unlisted_all_weights; /* dropping tensors has left the rotation with none */
+    tk_label job;              /* the mark that job.h describes, or empty */
+    bool unlisted_all_weights; /* dropping tensors has emptied the list of folded weights */
     bool allows_errors;
-    bool has_warnings; /* which a strict run refuses */
+    bool has_warnings; /* from planning; a strict run refuses them */
     double survival;   /* with adapters: the share of their updates that the types keep, or NaN */
 
     /* Set by tk_plan_run. */
@@ -101,8 +105,8 @@ struct tk_plan {
     tk_arena arena;        /* for whatever must last as long as the plan */
 };
 
-/* Appends a step that copies `source`, and returns it. Pointers to earlier steps die. To drop or
- * reorder steps, change the array and `step_count` in place. */
+/* Appends a step that copies `source`, and returns it. Pointers to earlier steps become invalid. To
+ * drop or reorder steps, change the array and `step_count` in place. */
 tk_step *tk_plan_add(tk_plan *plan, const tk_tensor *source, tk_report *report);
 
 /* Names another input, so that the output never replaces it. */
@@ -121,13 +125,16 @@ tk_header *tk_plan_header(const tk_plan *plan, tk_report *report);
 
 /* The tensor that a step makes. */
 tk_tensor tk_step_result(const tk_step *step);
+
 bool tk_step_rotates(const tk_step *step);
+
+/* Whether the result has another type than the source, or other weights. */
 bool tk_step_converts(const tk_step *step);
 
-/* Whether its source is from another model than the plan's. */
+/* Whether the step's source is from another model than the plan's. */
 bool tk_step_is_graft(const tk_plan *plan, const tk_step *step);
 
-/* Over all steps that encoded floats. */
+/* The sum over all steps that encoded floats. */
 tk_loss tk_plan_loss(const tk_plan *plan);
 
 #endif

@@ -5,22 +5,24 @@
 #include "convert/plan/plan.h"
 #include "convert/plan/select.h"
 #include "core/text/text.h"
+#include "quant/source.h"
 
-/* A planner changes the plan. It goes by `planned`, the header that the plan would have written
- * before the call, whose tensor i is made by step i; never by the input. So planners compose. */
+/* A planner changes the plan. It must look at `planned` and never at the input, so that it sees
+ * what earlier planners did. `planned` is the header that the plan would have written before the
+ * call, and its tensor i is made by step i. */
 typedef bool tk_planner(tk_plan *plan, const tk_header *planned, const void *options,
                         tk_report *report);
 
-/* Fails if the planner does, or adds an error. */
+/* Calls the planner. Fails if that returns false, or adds an error. */
 bool tk_plan_apply(tk_plan *plan, tk_planner *planner, const void *options, tk_report *report);
 
 /* A copy to try planners on, but not to run. Free it before the plan. */
 tk_plan *tk_plan_branch(const tk_plan *plan, tk_report *report);
 
-/* Takes the report's warnings as the plan's own. */
+/* Counts the report's warnings against the plan, for a strict run. */
 void tk_plan_own_warnings(tk_plan *plan, const tk_report *report);
 
-/* The input's, for messages. */
+/* The input's path, for messages. */
 const char *tk_plan_path(const tk_plan *plan);
 
 /* tk_selection_check, for the tensors of any header. */
@@ -30,14 +32,36 @@ bool tk_selection_check_in(tk_selection selection, const tk_header *header, cons
 /* Whether the step is a graft that replaced no tensor of the input. */
 bool tk_step_is_new(const tk_plan *plan, const tk_step *step);
 
-/* Whether a rotation or an adapter gives it other weights than the input has. */
+/* Whether a rotation or an adapter gives the step other weights than the input has. */
 static inline bool tk_step_makes_weights(const tk_step *step)
 {
     return tk_step_rotates(step) || step->unmerged;
 }
 
-/* Whether the step carries levels and scales over, so that no weight becomes a float. */
-bool tk_step_keeps_levels(const tk_step *step);
+/* Whether the step decodes its weights to floats and encodes those, rather than copying its bytes
+ * or carrying its levels and scales over. */
+bool tk_step_encodes_floats(const tk_step *step);
+
+/* Whether the encoding takes only weights that are on its levels; see tk_encoding. */
+static inline bool tk_demands_fit(tk_encoding encoding)
+{
+    return tk_type_is_low_bit(encoding.type) && encoding.method == TK_METHOD_EXACT;
+}
+
+/* Whether the step rounds weights to a low-bit type, though they need not lie on its levels. */
+static inline bool tk_step_is_lossy(const tk_step *step)
+{
+    return tk_type_is_low_bit(step->encoding.type) && step->encoding.method != TK_METHOD_EXACT;
+}
+
+/* Reads rows of `tensor`, which is in the basis of the step's source, and rotates them as the step
+ * does. `spare` is scratch for one row. */
+bool tk_step_read_rows(const tk_step *step, tk_reader *reader, const tk_tensor *tensor,
+                       uint64_t first, size_t rows, float *weights, float *spare,
+                       tk_report *report);
+
+/* Fails unless a file may be written at `path`, over any that is there: it must not be an input. */
+bool tk_plan_may_replace(const tk_plan *plan, const char *path, tk_report *report);
 
 /* The general.file_type for a type in a layout, which may be NULL. */
 int tk_file_type_in(tk_type type, const tk_layout *layout);

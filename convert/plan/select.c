@@ -1,3 +1,4 @@
+/* Choosing tensors by patterns on their names. */
 #include "convert/plan/select.h"
 
 #include "convert/plan/planner.h"

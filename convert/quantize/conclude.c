@@ -1,3 +1,5 @@
+/* The last word on a quantization. Types can change while a plan runs, as steps fall back, so only
+ * here are general.file_type set and the notes on the result written. */
 #include "convert/quantize/conclude.h"
 
 #include "convert/plan/planner.h"
@@ -36,11 +38,8 @@ static void count_step(census *c, const tk_step *step, tk_type target)
     tk_type type = step->encoding.type;
     c->weights[type] += step->source->count;
     c->layouts[type] = step->layout ? step->layout : c->layouts[type];
-
     uint64_t weights = step->source->rank >= 2 ? step->source->count : 0;
-
     c->as_asked += type == target || type == tk_stand_in_for(target) ? weights : 0;
-
     c->changed += tk_step_converts(step) || step->layout != step->source->layout;
     c->low_bit += tk_type_is_low_bit(type);
     c->quantized += tk_type_about(type)->group > 1;
@@ -74,7 +73,7 @@ static bool refuse_unpackable(const tk_plan *plan, const census *c, tk_report *r
     return false;
 }
 
-/* Whether the target's name would be false for the result. */
+/* Whether nothing was converted, and no matrix has the type that was asked for. */
 static bool misses_target(const census *c)
 {
     return c->changed == 0 && c->as_asked == 0;
@@ -86,7 +85,7 @@ static const char *target_name(const tk_plan *plan)
     return mix ? mix->name : tk_type_name(plan->target);
 }
 
-/* A K-quant has no label of its own, so it takes that of the mix with its name. */
+/* general.file_type has no value for a plain K-quant, which takes that of the mix with its name. */
 static int choose_file_type(const tk_plan *plan, const census *c)
 {
     const tk_mix *mix = tk_mix_named(target_name(plan));
@@ -137,7 +136,7 @@ static void explain_reasons(const tk_plan *plan, const census *c, tk_report *rep
     }
 }
 
-static void explain_idleness(const tk_plan *plan, const census *c, tk_report *report)
+static void explain_unchanged(const tk_plan *plan, const census *c, tk_report *report)
 {
     const char *target = target_name(plan);
     if (misses_target(c))
@@ -180,7 +179,7 @@ bool tk_conclude_quantize(tk_plan *plan, bool final, tk_report *report)
         return true;
 
     explain_reasons(plan, &c, report);
-    explain_idleness(plan, &c, report);
+    explain_unchanged(plan, &c, report);
     explain_loss(plan, &c, report);
     tk_hyperparameters model = tk_hyperparameters_read(plan->keys);
     tk_check_window(&model, report);

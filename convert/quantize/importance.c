@@ -11,8 +11,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Each folded input is a signed sum of its rotation block's, so if those are unrelated, its square
- * is the mean of theirs. `scratch` holds a row. */
+/* Estimates the mean squares of the folded inputs. Each is a signed sum over its rotation block, so
+ * if the plain inputs are uncorrelated, it has the mean of their squares. A fold with blocks of 1
+ * only reorders the heads. `scratch` holds a row. */
 static void fold_squares(tk_basis basis, float *squares, size_t count, float *scratch)
 {
     size_t block = basis.block;
@@ -57,14 +58,17 @@ static bool is_least_squares(tk_encoding encoding)
 
 static bool is_fitted(const tk_step *step)
 {
-    bool is_encoded = tk_step_converts(step) && !tk_step_keeps_levels(step);
-    return (is_encoded && is_least_squares(step->encoding)) || is_least_squares(step->fallback);
+    return (tk_step_encodes_floats(step) && is_least_squares(step->encoding)) ||
+           is_least_squares(step->fallback);
 }
 
 typedef struct weighing {
     const tk_model *imatrix;
     const tk_rotation *rotation;
-    size_t weighed, unfolded, even, lacking;
+    size_t weighed;
+    size_t unfolded; /* of the weighed tensors, those that the plan unfolds */
+    size_t even;     /* folded so that all columns of a group matter equally */
+    size_t lacking;  /* with no entry in the file */
     const char *first_lacking;
 } weighing;
 
@@ -122,7 +126,7 @@ static bool weigh_step(weighing *w, tk_plan *plan, tk_step *step, tk_report *rep
 static bool weigh_steps(tk_plan *plan, const tk_header *planned, const void *imatrix,
                         tk_report *report)
 {
-    /* Its findings were reported when the types were planned. */
+    /* The rotation's findings were reported when the types were planned. */
     weighing w = {imatrix,
                   tk_plan_adopt(plan, tk_rotation_read(planned, tk_report_quiet(report)), report)};
     if (!w.rotation)

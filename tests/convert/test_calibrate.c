@@ -5,7 +5,7 @@
 #define PLAIN "packs/qwen35-unfolded-F32.gguf"
 #define ON_TEXT " --calibrate text --context 32 --chunks 40"
 
-/* The two have no number in common. */
+/* A text to calibrate on and one to score on, which have no number in common. */
 static void write_texts(void)
 {
     run(0, "seq 1000 3 4000 | tr '\\n' ' ' > text; seq 5001 39 9000 | tr '\\n' ' ' > unseen");

@@ -81,7 +81,8 @@ typedef struct edition {
     double *weights[MOST_TENSORS]; /* in the plain basis */
 } edition;
 
-/* The reference would take too long over the butterflies, and is left the signs and the heads. */
+/* The reference code is too slow for the Hadamard transform, so it does only the signs and the
+ * order of the heads. */
 static void unfold_row(tk_basis basis, const float *row, double *plain)
 {
     float mixed[MOST_WIDTH];

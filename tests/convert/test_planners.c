@@ -238,8 +238,8 @@ START_TEST(two_planners_do_what_two_runs_do)
 }
 END_TEST
 
-/* Those two runs are checked against the packs elsewhere. This goes straight to the known answer.
- */
+/* Other tests check the separate runs against the packs. This compares one plan with the known
+ * answer. */
 START_TEST(a_graft_is_unfolded_from_its_own_basis)
 {
     make_inputs();
