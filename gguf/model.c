@@ -225,8 +225,7 @@ static bool open_model(opening *o, const char *path)
 
 tk_model *tk_gguf_open(const char *path, const tk_open_options *options, tk_report *report)
 {
-    opening o = {.model = tk_alloc(1, sizeof(tk_model), report), .report = report};
-    o.options = *options;
+    opening o = {tk_alloc(1, sizeof(tk_model), report), *options, .report = report};
     bool ok = o.model && open_model(&o, path);
     tk_arena_free(&o.paths);
     if (ok)

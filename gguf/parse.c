@@ -171,7 +171,7 @@ static const char *take_name(parser *p)
     }
     if (!expect(p, length, 1))
         return NULL;
-    char *name = tk_header_adopt(p->header, tk_alloc(length + 1, 1, p->report), p->report);
+    char *name = tk_arena_alloc(tk_header_arena(p->header), length + 1, 1, p->report);
     if (!name || !take(p, name, length))
         return NULL;
     if (strlen(name) != length) {

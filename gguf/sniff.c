@@ -16,9 +16,6 @@ typedef struct sample {
     char bytes[SAMPLE + 1]; /* with a NUL after them */
 } sample;
 
-/* Each of these reports an error and returns true if it knows the file. */
-typedef bool recognizer(const sample *s, tk_report *report);
-
 static const char *skip_blanks(const sample *s)
 {
     const char *text =
@@ -26,101 +23,94 @@ static const char *skip_blanks(const sample *s)
     return text + strspn(text, " \t\r\n");
 }
 
-static bool is_empty(const sample *s, tk_report *report)
+/* Each rule_out_ function fails, with an error, if the file is what it names. */
+static bool rule_out_empty(const sample *s, tk_report *report)
 {
-    if (s->size > 0)
-        return false;
-    tk_error(report, "file.empty", tk_nowhere(),
-             "%s is empty, so its download never started. Check the free space, and download it "
-             "again.",
-             s->path);
-    return true;
+    return s->size > 0 ||
+           TK_FAIL(report, "file.empty", tk_nowhere(),
+                   "%s is empty, so its download never started. Check the free space, and "
+                   "download it again.",
+                   s->path);
 }
 
-static bool is_byte_split_part(const sample *s, tk_report *report)
+static bool rule_out_later_part(const sample *s, tk_report *report)
 {
     tk_part_name part;
     if (!tk_parse_part_name(s->path, &part))
-        return false;
+        return true;
     tk_error(report, "file.byte_split", tk_nowhere(),
              "%s is a later part of a file that was cut by bytes, and is no GGUF file alone. "
              "Download all the parts and join them.",
              s->path);
     tk_offer_join(report, &part);
-    return true;
-}
-
-static bool is_zeros(const sample *s, tk_report *report)
-{
-    for (size_t i = 0; i < s->size; i++)
-        if (s->bytes[i] != 0)
-            return false;
-    tk_error(report, "file.zeros", tk_at_byte(0),
-             "%s starts with nothing but zeros: a downloader reserved the space and never filled "
-             "it. Let the download finish, or download it again.",
-             s->path);
-    return true;
-}
-
-static bool is_lfs_pointer(const sample *s, tk_report *report)
-{
-    const char *hash = strstr(s->bytes, "oid sha256:"), *size = strstr(s->bytes, "\nsize ");
-    if (!tk_starts_with(skip_blanks(s), "version https://") || !hash || !size)
-        return false;
-    hash += strlen("oid sha256:");
-    uint64_t bytes = strtoull(size + strlen("\nsize "), NULL, 10);
-    tk_error(report, "file.lfs_pointer", tk_nowhere(),
-             "%s is a Git LFS pointer, not the file. It stands for %" PRIu64 " bytes (%s) with "
-             "the SHA-256 %.*s. Run git lfs pull in its repository, or download the file itself.",
-             s->path, bytes, tk_size_label(bytes).text, (int)strspn(hash, "0123456789abcdef"),
-             hash);
-    return true;
-}
-
-static bool is_web_page(const sample *s, tk_report *report)
-{
-    static const char *const openings[] = {"<!doctype", "<html", "<head", "<body", "<?xml", "<!--"};
-    for (size_t i = 0; i < TK_COUNT(openings); i++) {
-        if (strncasecmp(skip_blanks(s), openings[i], strlen(openings[i])) != 0)
-            continue;
-        tk_error(
-            report, "file.html", tk_nowhere(),
-            "%s is an HTML or XML page, not the file itself: the server sent a page or an error. "
-            "Download it again from the direct link (on Hugging Face, /resolve/ instead of "
-            "/blob/), signed in if the model is gated.",
-            s->path);
-        return true;
-    }
     return false;
 }
 
-static bool is_safetensors(const sample *s, tk_report *report)
+static bool rule_out_zeros(const sample *s, tk_report *report)
 {
-    if (s->size < 10 || s->bytes[8] != '{' || tk_load64(s->bytes) > UINT32_MAX)
-        return false;
-    tk_error(report, "file.safetensors", tk_nowhere(),
-             "%s is a safetensors file, not a GGUF file. It is a model only with its config.json: "
-             "download the whole checkpoint, and name its folder.",
-             s->path);
+    for (size_t i = 0; i < s->size; i++)
+        if (s->bytes[i] != 0)
+            return true;
+    return TK_FAIL(
+        report, "file.zeros", tk_at_byte(0),
+        "%s starts with nothing but zeros: a downloader reserved the space and never filled "
+        "it. Let the download finish, or download it again.",
+        s->path);
+}
+
+static bool rule_out_lfs_pointer(const sample *s, tk_report *report)
+{
+    const char *hash = strstr(s->bytes, "oid sha256:"), *size = strstr(s->bytes, "\nsize ");
+    if (!tk_starts_with(skip_blanks(s), "version https://") || !hash || !size)
+        return true;
+    hash += strlen("oid sha256:");
+    uint64_t bytes = strtoull(size + strlen("\nsize "), NULL, 10);
+    return TK_FAIL(
+        report, "file.lfs_pointer", tk_nowhere(),
+        "%s is a Git LFS pointer, not the file. It stands for %" PRIu64 " bytes (%s) with "
+        "the SHA-256 %.*s. Run git lfs pull in its repository, or download the file itself.",
+        s->path, bytes, tk_size_label(bytes).text, (int)strspn(hash, "0123456789abcdef"), hash);
+}
+
+static bool rule_out_web_page(const sample *s, tk_report *report)
+{
+    static const char *const openings[] = {"<!doctype", "<html", "<head", "<body", "<?xml", "<!--"};
+    for (size_t i = 0; i < TK_COUNT(openings); i++)
+        if (strncasecmp(skip_blanks(s), openings[i], strlen(openings[i])) == 0)
+            return TK_FAIL(report, "file.html", tk_nowhere(),
+                           "%s is an HTML or XML page, not the file itself: the server sent a page "
+                           "or an error. Download it again from the direct link (on Hugging Face, "
+                           "/resolve/ instead of /blob/), signed in if the model is gated.",
+                           s->path);
     return true;
 }
 
-static bool is_text(const sample *s, tk_report *report)
+static bool rule_out_safetensors(const sample *s, tk_report *report)
+{
+    if (s->size < 10 || s->bytes[8] != '{' || tk_load64(s->bytes) > UINT32_MAX)
+        return true;
+    return TK_FAIL(
+        report, "file.safetensors", tk_nowhere(),
+        "%s is a safetensors file, not a GGUF file. It is a model only with its config.json: "
+        "download the whole checkpoint, and name its folder.",
+        s->path);
+}
+
+static bool rule_out_text(const sample *s, tk_report *report)
 {
     for (size_t i = 0; i < s->size; i++)
         if ((unsigned char)s->bytes[i] < ' ' && (!s->bytes[i] || !strchr("\t\r\n", s->bytes[i])))
-            return false;
+            return true;
     const char *text = skip_blanks(s);
     bool json = text[0] == '{' || text[0] == '[';
-    tk_error(report, json ? "file.json" : "file.not_gguf", tk_nowhere(),
-             "%s is %s, not a GGUF file. It begins: %.*s. If that is a server's answer, check the "
-             "link and your access token, and download it again.",
-             s->path, json ? "JSON" : "text", (int)tk_min(strcspn(text, json ? "" : "\r\n"), 120),
-             text);
-    return true;
+    return TK_FAIL(
+        report, json ? "file.json" : "file.not_gguf", tk_nowhere(),
+        "%s is %s, not a GGUF file. It begins: %.*s. If that is a server's answer, check the "
+        "link and your access token, and download it again.",
+        s->path, json ? "JSON" : "text", (int)tk_min(strcspn(text, json ? "" : "\r\n"), 120), text);
 }
 
-static bool has_other_magic(const sample *s, tk_report *report)
+static bool rule_out_other_formats(const sample *s, tk_report *report)
 {
     static const char old_ggml[] = "a GGML file from before GGUF, which no current runtime loads. "
                                    "Download the model's GGUF edition, or convert it with "
@@ -142,25 +132,20 @@ static bool has_other_magic(const sample *s, tk_report *report)
         {"\xFD\x37zXZ", "file.compressed", "compressed with xz. Unpack it with unxz"},
         {"BZh", "file.compressed", "compressed with bzip2. Unpack it with bunzip2"},
     };
-    for (size_t i = 0; i < TK_COUNT(formats); i++) {
-        if (tk_starts_with(s->bytes, formats[i].magic)) {
-            tk_error(report, formats[i].code, tk_nowhere(), "%s is %s.", s->path, formats[i].what);
-            return true;
-        }
-    }
-    return false;
+    for (size_t i = 0; i < TK_COUNT(formats); i++)
+        if (tk_starts_with(s->bytes, formats[i].magic))
+            return TK_FAIL(report, formats[i].code, tk_nowhere(), "%s is %s.", s->path,
+                           formats[i].what);
+    return true;
 }
 
 static bool explain(const sample *s, tk_report *report)
 {
-    static recognizer *const recognizers[] = {
-        is_empty,       is_lfs_pointer, is_web_page,     is_byte_split_part,
-        is_safetensors, is_zeros,       has_other_magic, is_text,
-    };
-    for (size_t i = 0; i < TK_COUNT(recognizers); i++)
-        if (recognizers[i](s, report))
-            return false;
-    return TK_FAIL(report, "file.not_gguf", tk_at_byte(0),
+    return rule_out_empty(s, report) && rule_out_lfs_pointer(s, report) &&
+           rule_out_web_page(s, report) && rule_out_later_part(s, report) &&
+           rule_out_safetensors(s, report) && rule_out_zeros(s, report) &&
+           rule_out_other_formats(s, report) && rule_out_text(s, report) &&
+           TK_FAIL(report, "file.not_gguf", tk_at_byte(0),
                    "%s is not a GGUF file: it starts with the bytes %08" PRIX32 " instead of "
                    "\"GGUF\". Check the path, or download it again.",
                    s->path, __builtin_bswap32(tk_load32(s->bytes)));
@@ -177,8 +162,9 @@ static bool take_sample(tk_file *file, sample *s, tk_report *report)
 bool tk_check_download(tk_file *file, tk_report *report)
 {
     sample s;
-    return take_sample(file, &s, report) && !is_empty(&s, report) && !is_lfs_pointer(&s, report) &&
-           !is_web_page(&s, report) && !is_zeros(&s, report);
+    return take_sample(file, &s, report) && rule_out_empty(&s, report) &&
+           rule_out_lfs_pointer(&s, report) && rule_out_web_page(&s, report) &&
+           rule_out_zeros(&s, report);
 }
 
 bool tk_sniff(tk_file *file, bool *big_endian, tk_report *report)

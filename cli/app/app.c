@@ -1,4 +1,4 @@
-/* cli_main, and the models and patterns that the app owns. */
+/* Every tool's main(), and the models and patterns that the app owns. */
 #include "cli/app/app.h"
 
 #include "cli/app/options.h"
@@ -78,6 +78,26 @@ const tk_pattern **cli_patterns(cli_app *app, cli_flag flag, size_t *count)
     return patterns;
 }
 
+bool cli_protect_inputs(cli_app *app, cli_flag output, tk_output_options *options)
+{
+    tk_model *const *models = app->models.data;
+    size_t model_count = app->models.size / sizeof(tk_model *), room = app->argument_count;
+    for (size_t m = 0; m < model_count; m++)
+        for (size_t i = 0; tk_model_file(models[m], i); i++)
+            room++;
+    const char **inputs = tk_arena_alloc(&app->arena, room, sizeof *inputs, app->report);
+    if (!inputs)
+        return false;
+    *options = (tk_output_options){.replace = cli_has(app, FLAG_FORCE), .inputs = inputs};
+    for (size_t m = 0; m < model_count; m++)
+        for (size_t i = 0; tk_model_file(models[m], i); i++)
+            inputs[options->input_count++] = tk_file_path(tk_model_file(models[m], i));
+    for (const cli_argument *a = app->arguments; a < app->arguments + app->argument_count; a++)
+        if (a->option->flag != output)
+            inputs[options->input_count++] = a->value;
+    return true;
+}
+
 static bool check_operands(cli_app *app)
 {
     const cli_tool *tool = app->tool;
@@ -105,7 +125,9 @@ static bool run(cli_app *app)
     app->work.threads = (unsigned)threads;
     tk_process_raise_limits();
     cli_start_progress(app);
-    return app->tool->run(app);
+    bool ok = app->tool->run(app);
+    tk_plan_free(app->plan);
+    return ok;
 }
 
 static int exit_code(const cli_app *app, bool ok)
@@ -146,9 +168,9 @@ static void free_app(cli_app *app)
     tk_report_free(app->report);
 }
 
-int cli_main(const cli_tool *tool, int argc, char **argv)
+int main(int argc, char **argv)
 {
-    cli_app app = {.tool = tool, .report = tk_report_new(), .started = tk_seconds()};
+    cli_app app = {.tool = &cli_this_tool, .report = tk_report_new(), .started = tk_seconds()};
     if (!app.report || !(argv = tk_process_start(&argc, argv, &app.arena))) {
         free_app(&app);
         fputs("error: Out of memory. Close other programs, or raise the limit. [system.memory]\n",
@@ -158,7 +180,7 @@ int cli_main(const cli_tool *tool, int argc, char **argv)
     bool ok = cli_parse(&app, argc, argv);
     int code;
     if (cli_has(&app, FLAG_HELP)) {
-        cli_print_help(tool);
+        cli_print_help(app.tool);
         code = flush_results(EXIT_DONE);
     } else {
         app.quiet = cli_has(&app, FLAG_QUIET);

@@ -1,14 +1,16 @@
 /* The frame that every tool runs in.
  *
- * A tool is a cli_tool: tables of options and examples, and one function. cli_main parses the
- * command line by those tables, calls the function, prints the findings or the JSON object, and
- * derives the exit code from the report. Models, patterns and the arena belong to the app and are
- * freed on exit, so a tool's code may return at any point. */
+ * A tool is a cli_tool: tables of options and examples, and one function. The main() in app.c
+ * parses the command line by those tables, calls the function, prints the findings or the JSON
+ * object, and derives the exit code from the report. Models, patterns, the plan and the arena
+ * belong to the app and are freed for the tool, so its code may return at any point. */
 #ifndef CLI_APP_APP_H
 #define CLI_APP_APP_H
 
 #include "cli/app/flags.h"
+#include "convert/plan/plan.h"
 #include "core/compute/work.h"
+#include "core/io/output.h"
 #include "core/text/pattern.h"
 #include "core/text/text.h"
 #include "gguf/model.h"
@@ -73,10 +75,11 @@ struct cli_app {
     tk_arena arena;     /* for anything that should last until exit */
     tk_buffer models;   /* tk_model *, in the order opened */
     tk_buffer patterns; /* tk_pattern * */
+    tk_plan *plan;      /* from cli_new_plan */
 };
 
-/* Parses the arguments, runs the tool, prints the findings, and returns the exit code. */
-int cli_main(const cli_tool *tool, int argc, char **argv);
+/* Each tool defines this in its main.c. */
+extern const cli_tool cli_this_tool;
 
 /* Whether the option was given. One that the tool does not take never is. */
 bool cli_has(const cli_app *app, cli_flag flag);
@@ -149,5 +152,26 @@ const tk_pattern **cli_patterns(cli_app *app, cli_flag flag, size_t *count);
 
 /* Fails if the reference is the model itself, which would agree with anything. */
 bool cli_require_distinct(cli_app *app, const tk_model *model, const tk_model *reference);
+
+/* A scope gives one of several files its own findings and its own JSON object, so that the code
+ * which checks a single file can run unchanged on each. This is the app's state from before it. */
+typedef struct cli_file_scope {
+    tk_report *report;
+    json_t *json;
+    size_t models;
+    bool quiet;
+} cli_file_scope;
+
+/* Until cli_end_file, findings go to a new report, members to `json`, and no summary is printed. */
+bool cli_begin_file(cli_app *app, json_t *json, cli_file_scope *scope);
+
+/* Puts the file's findings into its JSON object, and copies them to the app's report with `path` in
+ * front. Closes the models opened in the scope. Returns false if out of memory or interrupted. */
+bool cli_end_file(cli_app *app, const cli_file_scope *scope, const char *path);
+
+/* Fills `options` for writing the file that the option `output` names; FLAG_NONE if an operand
+ * names it. They heed --force, but never let it replace a file of an open model, or a file that
+ * any other option names. They last until exit. */
+bool cli_protect_inputs(cli_app *app, cli_flag output, tk_output_options *options);
 
 #endif

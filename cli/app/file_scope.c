@@ -1,4 +1,5 @@
-#include "cli/app/file_scope.h"
+/* The findings and the JSON object of one file among several. */
+#include "cli/app/app.h"
 
 #include "cli/output/json.h"
 #include "core/report/report.h"

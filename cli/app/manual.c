@@ -3,60 +3,49 @@
 
 #include "core/bytes.h"
 
+#include <ctype.h>
 #include <stdio.h>
 
-/* Prints `size` bytes, with each character of `special` replaced by its entry in `replacements`. */
-static void print_replacing(const char *text, size_t size, const char *special,
-                            const char *const *replacements)
+/* Prints `text`, with each character of `special` replaced by its entry in `replacements`. */
+static void print_replacing(const char *text, const char *special, const char *const *replacements)
 {
-    for (size_t i = 0; i < size; i++) {
-        const char *found = strchr(special, text[i]);
+    for (; *text; text++) {
+        const char *found = strchr(special, *text);
         if (found)
             fputs(replacements[found - special], stdout);
         else
-            putchar(text[i]);
+            putchar(*text);
     }
 }
 
-static void each_option(const cli_tool *tool, void (*print)(const cli_tool *, const cli_option *))
+/* Prints an option's choices, if it has any, with blanks between them. */
+static void print_choices(const cli_option *option, const char *before, const char *after)
 {
-    const cli_section *section;
-    for (size_t i = 0; (section = cli_section_at(tool, i)); i++)
-        for (const cli_option *option = section->options; option->name; option++)
-            print(tool, option);
+    if (!option->meanings)
+        return;
+    fputs(before, stdout);
+    print_replacing(option->value, "|", (const char *const[]){" "});
+    fputs(after, stdout);
 }
 
-static bool has_choices(const cli_option *option)
+/* Prints the subcommands, if there are any: the first word of each form of the usage. */
+static void print_commands(const cli_tool *tool, const char *before, const char *after)
 {
-    return option->value && strchr(option->value, '|');
-}
-
-static void print_choices(const cli_option *option)
-{
-    print_replacing(option->value, strlen(option->value), "|", (const char *const[]){" "});
-}
-
-/* Prints the subcommands: the first word of each form of the usage, if it is in lower case. */
-static void print_commands(const cli_tool *tool)
-{
+    if (!islower((unsigned char)*tool->usage))
+        return;
+    fputs(before, stdout);
     for (const char *form = tool->usage; form; form = strchr(form, '\n')) {
         form += *form == '\n';
-        if (*form >= 'a' && *form <= 'z')
-            printf(" %.*s", (int)strcspn(form, " \n"), form);
+        printf(" %.*s", (int)strcspn(form, " \n"), form);
     }
-}
-
-static bool has_commands(const cli_tool *tool)
-{
-    return tool->usage[0] >= 'a' && tool->usage[0] <= 'z';
+    fputs(after, stdout);
 }
 
 /* Prints text for roff, with `between` in place of each line break. */
 static void roff(const char *text, const char *between)
 {
     fputs("\\&", stdout);
-    print_replacing(text, strlen(text), "\\-'\n",
-                    (const char *const[]){"\\e", "\\-", "\\(aq", between});
+    print_replacing(text, "\\-'\n", (const char *const[]){"\\e", "\\-", "\\(aq", between});
 }
 
 static void print_roff_section(const cli_section *section)
@@ -102,86 +91,50 @@ static void print_man_page(const cli_tool *tool)
            ".TP\n.B TMPDIR\nwhere a pipe or a gzip file is kept while it is read.\n");
 }
 
-static void print_bash_choices(const cli_tool *tool, const cli_option *option)
-{
-    (void)tool;
-    if (!has_choices(option))
-        return;
-    printf("    [[ $3 == --%s ]] && words='", option->name);
-    print_choices(option);
-    printf("'\n");
-}
-
-static void print_bash_name(const cli_tool *tool, const cli_option *option)
-{
-    (void)tool;
-    printf(" --%s", option->name);
-}
-
 static void print_bash(const cli_tool *tool)
 {
+    const cli_option *option;
     printf("_%s() {\n    local words=\n", tool->name);
-    if (has_commands(tool)) {
-        printf("    ((COMP_CWORD == 1)) && words='");
-        print_commands(tool);
-        printf("'\n");
-    }
-    each_option(tool, print_bash_choices);
+    print_commands(tool, "    ((COMP_CWORD == 1)) && words='", "'\n");
+    for (size_t i = 0; (option = cli_option_at(tool, i)); i++)
+        print_choices(option, tk_label_format("    [[ $3 == --%s ]] && words='", option->name).text,
+                      "'\n");
     printf("    [[ $2 == -* ]] && words='");
-    each_option(tool, print_bash_name);
-    printf(
-        "'\n    COMPREPLY=($(compgen -W \"$words\" -- \"$2\"))\n}\ncomplete -o default -F _%s %s\n",
-        tool->name, tool->name);
-}
-
-static void print_zsh_option(const cli_tool *tool, const cli_option *option)
-{
-    (void)tool;
-    printf("    '*--%s%s[", option->name, option->value ? "=" : "");
-    print_replacing(option->help, strlen(option->help), "'[]\\",
-                    (const char *const[]){"'\\''", "\\[", "\\]", "\\\\"});
-    printf("]%s", has_choices(option) ? ":value:(" : option->value ? ":value:_files" : "");
-    if (has_choices(option)) {
-        print_choices(option);
-        putchar(')');
-    }
-    printf("' \\\n");
+    for (size_t i = 0; (option = cli_option_at(tool, i)); i++)
+        printf(" --%s", option->name);
+    printf("'\n    COMPREPLY=($(compgen -W \"$words\" -- \"$2\"))\n}\n");
+    printf("complete -o default -F _%s %s\n", tool->name, tool->name);
 }
 
 static void print_zsh(const cli_tool *tool)
 {
+    const cli_option *option;
     printf("#compdef %s\n_arguments \\\n", tool->name);
-    each_option(tool, print_zsh_option);
-    if (has_commands(tool)) {
-        printf("    '1:command:(");
-        print_commands(tool);
-        printf(")' \\\n");
+    for (size_t i = 0; (option = cli_option_at(tool, i)); i++) {
+        printf("    '*--%s%s[", option->name, option->value ? "=" : "");
+        print_replacing(option->help, "'[]\\",
+                        (const char *const[]){"'\\''", "\\[", "\\]", "\\\\"});
+        printf("]%s", option->value && !option->meanings ? ":value:_files" : "");
+        print_choices(option, ":value:(", ")");
+        printf("' \\\n");
     }
+    print_commands(tool, "    '1:command:(", ")' \\\n");
     printf("    '*:file:_files'\n");
-}
-
-static void print_fish_option(const cli_tool *tool, const cli_option *option)
-{
-    printf("complete -c %s -l %s%s%s -d '", tool->name, option->name,
-           option->letter ? tk_label_format(" -s %c", option->letter).text : "",
-           option->value ? " -r" : "");
-    print_replacing(option->help, strlen(option->help), "'\\",
-                    (const char *const[]){"\\'", "\\\\"});
-    if (has_choices(option)) {
-        printf("' -f -a '");
-        print_choices(option);
-    }
-    printf("'\n");
 }
 
 static void print_fish(const cli_tool *tool)
 {
-    each_option(tool, print_fish_option);
-    if (has_commands(tool)) {
-        printf("complete -c %s -n __fish_use_subcommand -f -a '", tool->name);
-        print_commands(tool);
+    const cli_option *option;
+    for (size_t i = 0; (option = cli_option_at(tool, i)); i++) {
+        printf("complete -c %s -l %s%s%s -d '", tool->name, option->name,
+               option->letter ? tk_label_format(" -s %c", option->letter).text : "",
+               option->value ? " -r" : "");
+        print_replacing(option->help, "'\\", (const char *const[]){"\\'", "\\\\"});
+        print_choices(option, "' -f -a '", "");
         printf("'\n");
     }
+    tk_label start = tk_label_format("complete -c %s -n __fish_use_subcommand -f -a '", tool->name);
+    print_commands(tool, start.text, "'\n");
 }
 
 bool cli_generate(cli_app *app)

@@ -46,6 +46,16 @@ const cli_section *cli_section_at(const cli_tool *tool, size_t index)
     return index < count ? &tool->sections[index] : index == count ? &common : NULL;
 }
 
+const cli_option *cli_option_at(const cli_tool *tool, size_t index)
+{
+    const cli_section *section;
+    for (size_t i = 0; (section = cli_section_at(tool, i)); i++)
+        for (const cli_option *option = section->options; option->name; option++)
+            if (index-- == 0)
+                return option;
+    return NULL;
+}
+
 bool cli_misuse(cli_app *app, const char *format, ...)
 {
     va_list arguments;
@@ -63,13 +73,11 @@ bool cli_misuse(cli_app *app, const char *format, ...)
  * are offered to `name`, for a hint. */
 static const cli_option *find_option(const cli_tool *tool, char letter, tk_nearest *name)
 {
-    const cli_section *section;
-    for (size_t i = 0; (section = cli_section_at(tool, i)); i++) {
-        for (const cli_option *option = section->options; option->name; option++) {
-            if (letter ? option->letter == letter : strcmp(option->name, name->word) == 0)
-                return option;
-            tk_nearest_offer(name, option->name);
-        }
+    const cli_option *option;
+    for (size_t i = 0; (option = cli_option_at(tool, i)); i++) {
+        if (letter ? option->letter == letter : strcmp(option->name, name->word) == 0)
+            return option;
+        tk_nearest_offer(name, option->name);
     }
     return NULL;
 }
@@ -148,11 +156,10 @@ bool cli_parse(cli_app *app, int argc, char **argv)
 static const cli_option *option_of(const cli_tool *tool, cli_flag flag)
 {
     for (size_t i = 0;; i++) {
-        const cli_section *section = cli_section_at(tool, i);
-        assert(section && "the tool must take this option");
-        for (const cli_option *option = section->options; option->name; option++)
-            if (option->flag == flag)
-                return option;
+        const cli_option *option = cli_option_at(tool, i);
+        assert(option && "the tool must take this option");
+        if (option->flag == flag)
+            return option;
     }
 }
 

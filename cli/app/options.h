@@ -1,4 +1,4 @@
-/* Internal to cli_main: the parser, the help and the manual, which all read a tool's tables. */
+/* Internal to main(): the parser, the help and the manual, which all read a tool's tables. */
 #ifndef CLI_APP_OPTIONS_H
 #define CLI_APP_OPTIONS_H
 
@@ -10,6 +10,8 @@ enum { CLI_MAN_PAGE, CLI_BASH, CLI_ZSH, CLI_FISH };
 
 /* Section `index` of a tool, with the common one last, and then NULL. */
 const cli_section *cli_section_at(const cli_tool *tool, size_t index);
+/* Option `index`, counted through all those sections, and then NULL. */
+const cli_option *cli_option_at(const cli_tool *tool, size_t index);
 
 /* Fills the app's operands and arguments. It reports the first mistake, but reads on, so that a
  * later --json still counts. */

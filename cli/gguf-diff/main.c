@@ -59,7 +59,7 @@ static bool run(cli_app *app)
     return same;
 }
 
-static const cli_tool tool = {
+const cli_tool cli_this_tool = {
     .name = "gguf-diff",
     .summary = "compare two GGUF models by their values, whatever their packing",
     .usage = "A B",
@@ -82,8 +82,3 @@ static const cli_tool tool = {
     .most_operands = 2,
     .run = run,
 };
-
-int main(int argc, char **argv)
-{
-    return cli_main(&tool, argc, argv);
-}

@@ -1,6 +1,5 @@
 /* gguf-edit: applies the edits to a plan that copies the model, and writes that in one pass. */
 #include "cli/gguf-edit/changes.h"
-#include "cli/jobs/types.h"
 #include "cli/jobs/writing.h"
 #include "convert/edit/assign.h"
 #include "convert/edit/edit.h"
@@ -191,18 +190,15 @@ static bool run(cli_app *app)
         !cli_requires(app, FLAG_NO_TENSOR_FIRST_SPLIT, FLAG_SPLIT) ||
         (limit && !parse_limit(app, limit, &split)))
         return false;
-    const tk_model *model = cli_open(app, app->operands[0]);
-    tk_plan *plan = cli_new_plan(app, model);
-    bool ok = plan && restore_rotation(app, plan) && edit_tensors(app, plan) &&
-              repair_tensors(app, plan) && edit_keys(app, plan) &&
-              tk_plan_vet(plan, cli_has(app, FLAG_ALLOW_ERRORS), app->report) &&
-              (!limit || tk_plan_split(plan, &split, app->report)) &&
-              cli_write(app, plan, app->operands[1]) && cli_describe_changes(app, plan);
-    tk_plan_free(plan);
-    return ok;
+    tk_plan *plan = cli_new_plan(app, cli_open(app, app->operands[0]));
+    return plan && restore_rotation(app, plan) && edit_tensors(app, plan) &&
+           repair_tensors(app, plan) && edit_keys(app, plan) &&
+           tk_plan_vet(plan, cli_has(app, FLAG_ALLOW_ERRORS), app->report) &&
+           (!limit || tk_plan_split(plan, &split, app->report)) &&
+           cli_write(app, plan, app->operands[1]) && cli_describe_changes(app, plan);
 }
 
-static const cli_tool tool = {
+const cli_tool cli_this_tool = {
     .name = "gguf-edit",
     .summary = "change the keys and tensors of a GGUF model, and split or merge it",
     .usage = "IN OUT",
@@ -210,8 +206,7 @@ static const cli_tool tool = {
         "Writes an edited copy in one pass. Tensors are copied untouched, whatever their type. "
         "The input may be faulty, but an edit that adds an error is refused.\n"
         "--hadamard-from applies first, then --graft, --drop and the other changes of tensors, "
-        "then the other changes of keys "
-        "in the order given. All of those may be repeated.",
+        "then the other changes of keys in the order given. All of those may be repeated.",
     .sections = (const cli_section[]){{"Keys", key_options},
                                       {"Tensors", tensor_options},
                                       {"Splitting", split_options},
@@ -231,8 +226,3 @@ static const cli_tool tool = {
     .most_operands = 2,
     .run = run,
 };
-
-int main(int argc, char **argv)
-{
-    return cli_main(&tool, argc, argv);
-}

@@ -4,7 +4,7 @@
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "cli/output/progress.h"
-#include "cli/summary/plan.h"
+#include "cli/summary/summary.h"
 #include "convert/export/export.h"
 #include "convert/plan/planner.h"
 #include "core/system/system.h"
@@ -36,30 +36,24 @@ static const cli_option folder_options[] = {
     {0},
 };
 
-static void put_array(json_t *entry, const tk_array *array)
-{
-    cli_put_text(entry, "name", array->name);
-    cli_put_text(entry, "type", tk_type_name(array->type));
-    cli_put_dims(entry, "shape", array->shape, array->rank);
-    cli_put_bool(entry, "folded", array->is_folded);
-}
-
 static void describe_arrays(cli_app *app, const tk_export *job)
 {
     json_t *entries = cli_put_array(app->json, "arrays");
     size_t count = 0, folded = 0, with_levels = 0;
     for (const tk_archive *f = job->archives; f < job->archives + job->archive_count; f++) {
         for (const tk_array *a = f->arrays; a < f->arrays + f->array_count; a++, count++) {
-            put_array(cli_append_object(entries), a);
+            json_t *entry = cli_append_object(entries);
+            cli_put_text(entry, "name", a->name);
+            cli_put_text(entry, "type", tk_type_name(a->type));
+            cli_put_dims(entry, "shape", a->shape, a->rank);
+            cli_put_bool(entry, "folded", a->is_folded);
             folded += a->is_folded;
             with_levels += a->step && tk_type_is_low_bit(a->step->encoding.type);
         }
     }
-    cli_field(app, "arrays", "%zu%s", count,
-              with_levels ? tk_label_format(", with levels and scales for %zu tensor%s",
-                                            with_levels, tk_plural(with_levels))
-                                .text
-                          : "");
+    tk_label levels = tk_label_format(", with levels and scales for %zu tensor%s", with_levels,
+                                      tk_plural(with_levels));
+    cli_field(app, "arrays", "%zu%s", count, with_levels ? levels.text : "");
     cli_field(app, "basis", "%s", folded ? "folded" : "plain");
     cli_put_text(app->json, "basis", folded ? "folded" : "plain");
     if (folded)
@@ -99,19 +93,18 @@ static bool export_folder(cli_app *app)
 {
     tk_checkpoint_options options = {0};
     tk_write_options writing;
-    const tk_model *model =
-        parse_for_folder(app, &options, &writing) ? cli_open(app, app->operands[0]) : NULL;
-    tk_plan *plan = cli_new_plan(app, model);
+    if (!parse_for_folder(app, &options, &writing))
+        return false;
+    tk_plan *plan = cli_new_plan(app, cli_open(app, app->operands[0]));
+    if (!plan)
+        return false;
     cli_catch_signals();
-    if (plan)
-        tk_plan_own_warnings(plan, app->report);
-    bool ok =
-        plan && cli_check_ambiguities(app, model) &&
-        tk_export_checkpoint(plan, app->operands[1], &options, &writing, &app->work, app->report);
-    if (ok)
-        cli_summarize_plan(app, plan, writing.dry_run);
-    tk_plan_free(plan);
-    return ok;
+    tk_plan_own_warnings(plan, app->report);
+    if (!cli_check_ambiguities(app, plan->model) ||
+        !tk_export_checkpoint(plan, app->operands[1], &options, &writing, &app->work, app->report))
+        return false;
+    cli_summarize_plan(app, plan, writing.dry_run);
+    return true;
 }
 
 static bool parse(cli_app *app, tk_export_options *options, tk_write_options *writing)
@@ -176,7 +169,7 @@ static bool run(cli_app *app)
     return ok;
 }
 
-static const cli_tool tool = {
+const cli_tool cli_this_tool = {
     .name = "gguf-export",
     .summary = "write a model for transformers or MLX, or its weights as safetensors or for NumPy",
     .usage = "IN FOLDER --format hf|mlx\nIN OUT.safetensors\nIN OUT.npz",
@@ -205,8 +198,3 @@ static const cli_tool tool = {
     .most_operands = 2,
     .run = run,
 };
-
-int main(int argc, char **argv)
-{
-    return cli_main(&tool, argc, argv);
-}

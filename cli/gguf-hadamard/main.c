@@ -1,6 +1,5 @@
 /* gguf-hadamard: the subcommands check, fold and unfold. */
 #include "cli/jobs/ambiguities.h"
-#include "cli/jobs/types.h"
 #include "cli/jobs/writing.h"
 #include "cli/summary/summary.h"
 #include "convert/quantize/choose.h"
@@ -34,13 +33,12 @@ static bool rotate(cli_app *app, bool folds)
         return false;
     const tk_model *model = cli_open(app, app->operands[1]);
     tk_plan *plan = cli_new_plan(app, model);
-    bool ok = plan && (folds ? cli_plan_fold(app, plan) : tk_plan_unfold(plan, app->report));
-    if (ok && options.type == TK_UNKNOWN)
+    if (!plan || !(folds ? cli_plan_fold(app, plan) : tk_plan_unfold(plan, app->report)))
+        return false;
+    if (options.type == TK_UNKNOWN)
         options.type = folds ? tk_plan_float_type(plan) : TK_F16;
-    ok = ok && tk_plan_quantize(plan, &options, app->report) && cli_check_result(app, plan) &&
-         cli_check_ambiguities(app, model) && cli_write(app, plan, app->operands[2]);
-    tk_plan_free(plan);
-    return ok;
+    return tk_plan_quantize(plan, &options, app->report) && cli_check_result(app, plan) &&
+           cli_check_ambiguities(app, model) && cli_write(app, plan, app->operands[2]);
 }
 
 static bool fold(cli_app *app)
@@ -65,7 +63,7 @@ static bool run(cli_app *app)
     return cli_run_command(app, commands);
 }
 
-static const cli_tool tool = {
+const cli_tool cli_this_tool = {
     .name = "gguf-hadamard",
     .summary = "check, fold and unfold the Hadamard rotation of a GGUF model",
     .usage = "check FILE\nfold IN OUT\nunfold IN OUT",
@@ -92,8 +90,3 @@ static const cli_tool tool = {
     .most_operands = 3,
     .run = run,
 };
-
-int main(int argc, char **argv)
-{
-    return cli_main(&tool, argc, argv);
-}

@@ -3,6 +3,7 @@
 #include "cli/jobs/file_sums.h"
 #include "cli/output/json.h"
 #include "cli/summary/summary.h"
+#include "core/bytes.h"
 #include "core/io/file.h"
 #include "core/system/system.h"
 #include "formats/sums.h"
@@ -21,7 +22,7 @@ bool cli_is_list_of_sums(const char *text)
     while (*(text += strspn(text, " \t\n")) == '#')
         text += strcspn(text, "\n");
     size_t length = strcspn(text, "\n");
-    for (size_t i = 0; i < sizeof starts / sizeof *starts; i++)
+    for (size_t i = 0; i < TK_COUNT(starts); i++)
         if (tk_starts_with(text, starts[i]))
             return true;
     bool is_heading = length > 0 && text[length - 1] == ':';
@@ -113,11 +114,10 @@ bool cli_check_files(cli_app *app, char *text, const char *name)
 {
     const cli_flag *unused = CLI_FLAGS(FLAG_XXH64, FLAG_SHA1, FLAG_UUID, FLAG_WEIGHTS);
     tk_buffer sums = {0};
-    const tk_model *model = cli_forbid(app, unused, "a list of whole files' sums") &&
-                                    tk_parse_sums(text, name, &sums, app->report)
-                                ? cli_open(app, app->operands[0])
-                                : NULL;
-    bool ok = model && check_model(app, model, &sums, name);
+    const tk_model *model;
+    bool ok = cli_forbid(app, unused, "a list of whole files' sums") &&
+              tk_parse_sums(text, name, &sums, app->report) &&
+              (model = cli_open(app, app->operands[0])) && check_model(app, model, &sums, name);
     tk_buffer_free(&sums);
     return ok;
 }

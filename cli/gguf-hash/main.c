@@ -154,7 +154,7 @@ static bool run(cli_app *app)
     return true;
 }
 
-static const cli_tool tool = {
+const cli_tool cli_this_tool = {
     .name = "gguf-hash",
     .summary = "print or check digests of a GGUF model's tensors",
     .usage = "FILE",
@@ -176,8 +176,3 @@ static const cli_tool tool = {
     .most_operands = 1,
     .run = run,
 };
-
-int main(int argc, char **argv)
-{
-    return cli_main(&tool, argc, argv);
-}

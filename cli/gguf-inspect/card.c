@@ -1,7 +1,7 @@
 /* --markdown: the table for a model card. */
 #include "cli/gguf-inspect/views.h"
 
-#include "cli/app/file_scope.h"
+#include "cli/app/app.h"
 #include "cli/jobs/operands.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"

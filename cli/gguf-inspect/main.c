@@ -49,7 +49,7 @@ static bool show(cli_app *app, const tk_model *model, bool has_weights, const tk
     /* JSON always has the summary's members. */
     if (printed == 0 || app->json)
         cli_describe_all(app, model);
-    return cli_write_html(app, model, survey, NULL);
+    return cli_write_page(app, model, cli_page_model, &(cli_map_data){survey});
 }
 
 static bool check_options(cli_app *app)
@@ -95,7 +95,7 @@ static bool run(cli_app *app)
     return show(app, model, has_weights, survey);
 }
 
-static const cli_tool tool = {
+const cli_tool cli_this_tool = {
     .name = "gguf-inspect",
     .summary = "say what a GGUF file is, and what is wrong with it",
     .usage = "FILE\nFILE... --markdown",
@@ -116,8 +116,3 @@ static const cli_tool tool = {
     .most_operands = SIZE_MAX,
     .run = run,
 };
-
-int main(int argc, char **argv)
-{
-    return cli_main(&tool, argc, argv);
-}

@@ -22,25 +22,21 @@ static const char *abridge(cli_app *app, const tk_value *value, size_t longest)
         while (size > 0 && size < value->size && (value->data[size] & 0xC0) == 0x80)
             size--;
         const char *text = cli_escape(arena, value->data, size, app->report);
-        return text ? tk_arena_format(arena, app->report, "\"%s\"%s", text,
-                                      size < value->size
-                                          ? tk_label_format("... (%zu bytes)", value->size).text
-                                          : "")
-                    : NULL;
+        tk_label more = tk_label_format("... (%zu bytes)", value->size);
+        return tk_arena_format(arena, app->report, "\"%s\"%s", text ? text : "",
+                               size < value->size ? more.text : "");
     }
     if (value->type != TK_VALUE_ARRAY)
         return tk_arena_format(arena, app->report, "%s", tk_number_label(value).text);
 
     const char *text = "";
     tk_value rest = *value, item;
-    for (size_t i = 0;
-         text && i < MOST_ITEMS && strlen(text) < longest && tk_value_next(&rest, &item); i++) {
+    for (size_t i = 0; i < MOST_ITEMS && strlen(text) < longest && tk_value_next(&rest, &item);
+         i++) {
         const char *next = abridge(app, &item, MOST_ITEM_TEXT);
-        text =
-            next ? tk_arena_format(arena, app->report, "%s%s%s", text, i ? ", " : "", next) : NULL;
+        text = cli_join(app, text, ", ", next ? next : "");
     }
-    return text ? tk_arena_format(arena, app->report, "[%s%s]", text, rest.count ? ", ..." : "")
-                : NULL;
+    return tk_arena_format(arena, app->report, "[%s%s]", text, rest.count ? ", ..." : "");
 }
 
 static void put_value(json_t *entry, const char *key, const tk_value *value, size_t most_items)

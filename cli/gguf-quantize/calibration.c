@@ -1,4 +1,5 @@
-#include "cli/gguf-quantize/calibration.h"
+/* The options of --calibrate, and its lines of the summary. */
+#include "cli/gguf-quantize/options.h"
 
 #include "cli/output/json.h"
 #include "cli/output/print.h"

@@ -1,4 +1,5 @@
-#include "cli/gguf-quantize/lora.h"
+/* --lora merges adapters into the model, and --base converts an adapter by itself. */
+#include "cli/gguf-quantize/options.h"
 
 #include "cli/jobs/writing.h"
 #include "cli/output/json.h"
@@ -43,18 +44,15 @@ static bool merge(cli_app *app, tk_plan *plan, const char *argument)
 static tk_plan *plan_adapter(cli_app *app)
 {
     const tk_model *base = cli_open(app, cli_value(app, FLAG_BASE));
-    const tk_model *adapter =
-        base ? cli_keep_model(
-                   app, tk_adapter_open_unmerged(app->operands[0], base, &app->work, app->report))
-             : NULL;
-    bool fits = adapter && tk_check_adapter_fit(adapter->header, base->header, false, app->report);
-    fits =
-        fits && tk_require_trained(adapter->header, cli_has(app, FLAG_ALLOW_ERRORS), app->report);
-    tk_plan *plan = cli_new_plan(app, fits ? adapter : NULL);
-    if (!plan || tk_plan_protect_model(plan, base, app->report))
-        return plan;
-    tk_plan_free(plan);
-    return NULL;
+    if (!base)
+        return NULL;
+    const tk_model *adapter = cli_keep_model(
+        app, tk_adapter_open_unmerged(app->operands[0], base, &app->work, app->report));
+    if (!adapter || !tk_check_adapter_fit(adapter->header, base->header, false, app->report) ||
+        !tk_require_trained(adapter->header, cli_has(app, FLAG_ALLOW_ERRORS), app->report))
+        return NULL;
+    tk_plan *plan = cli_new_plan(app, adapter);
+    return plan && tk_plan_protect_model(plan, base, app->report) ? plan : NULL;
 }
 
 tk_plan *cli_plan_with_adapters(cli_app *app)
@@ -63,15 +61,11 @@ tk_plan *cli_plan_with_adapters(cli_app *app)
         return NULL;
     if (cli_has(app, FLAG_BASE))
         return plan_adapter(app);
-    const tk_model *model = cli_open(app, app->operands[0]);
-    tk_plan *plan = cli_new_plan(app, model);
+    tk_plan *plan = cli_new_plan(app, cli_open(app, app->operands[0]));
     const char *argument;
-    for (size_t at = 0; plan && (argument = cli_next(app, FLAG_LORA, &at));) {
-        if (!merge(app, plan, argument)) {
-            tk_plan_free(plan);
+    for (size_t at = 0; plan && (argument = cli_next(app, FLAG_LORA, &at));)
+        if (!merge(app, plan, argument))
             return NULL;
-        }
-    }
     return plan;
 }
 

@@ -3,12 +3,8 @@
  * The plan starts as a copy of the input with any adapters merged. make_plan then changes it step
  * by step: the rotation, what a runtime needs, the types, the importance matrix, the keys, and last
  * the calibration. The output is not written until every step has accepted the plan. */
-#include "cli/gguf-quantize/calibration.h"
-#include "cli/gguf-quantize/lora.h"
-#include "cli/gguf-quantize/rules.h"
-#include "cli/gguf-quantize/runtime.h"
+#include "cli/gguf-quantize/options.h"
 #include "cli/jobs/ambiguities.h"
-#include "cli/jobs/types.h"
 #include "cli/jobs/writing.h"
 #include "convert/edit/assign.h"
 #include "convert/edit/edit.h"
@@ -194,18 +190,16 @@ static bool run(cli_app *app)
         !cli_read_goal(app, r.output, r.has_type, &r.goal))
         return false;
     tk_plan *plan = cli_plan_with_adapters(app);
-    bool ok = plan && make_plan(app, &r, plan) && cli_write(app, plan, r.output);
-    if (ok && tk_calibration_result(plan))
+    if (!plan || !make_plan(app, &r, plan) || !cli_write(app, plan, r.output))
+        return false;
+    if (tk_calibration_result(plan))
         cli_describe_calibration(app, tk_calibration_result(plan));
-    if (ok && cli_has(app, FLAG_LORA))
+    if (cli_has(app, FLAG_LORA))
         cli_describe_merge(app, plan);
-    ok = ok &&
-         (!r.goal.runtime || cli_describe_route(app, plan, &r.goal, r.has_type ? NULL : &r.choice));
-    tk_plan_free(plan);
-    return ok;
+    return !r.goal.runtime || cli_describe_route(app, plan, &r.goal, r.has_type ? NULL : &r.choice);
 }
 
-static const cli_tool tool = {
+const cli_tool cli_this_tool = {
     .name = "gguf-quantize",
     .summary = "convert a GGUF model or a checkpoint to another type, or for a runtime",
     .usage = "IN OUT TYPE\nIN OUT --for RUNTIME [--max-size SIZE]\nIN [OUT] TYPE [THREADS]",
@@ -253,8 +247,3 @@ static const cli_tool tool = {
     .most_operands = 4,
     .run = run,
 };
-
-int main(int argc, char **argv)
-{
-    return cli_main(&tool, argc, argv);
-}

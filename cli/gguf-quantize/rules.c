@@ -1,6 +1,7 @@
-#include "cli/gguf-quantize/rules.h"
+/* --tensor-type and --tensor-type-file. */
+#include "cli/gguf-quantize/options.h"
 
-#include "cli/jobs/types.h"
+#include "cli/jobs/writing.h"
 #include "core/text/textfile.h"
 
 #include <string.h>

@@ -1,4 +1,5 @@
-#include "cli/gguf-quantize/runtime.h"
+/* --for: the types that a runtime needs, and what to do there next. */
+#include "cli/gguf-quantize/options.h"
 
 #include "cli/output/json.h"
 #include "cli/output/print.h"

@@ -102,14 +102,12 @@ static bool run(cli_app *app)
         return false;
     const tk_model *model = cli_open(app, app->operands[0]);
     tk_plan *plan = cli_new_plan(app, model);
-    bool ok = plan && (!is_auto || measure(app, model, &choice)) &&
-              tk_plan_repack(plan, &choice, app->report) && cli_check_result(app, plan) &&
-              cli_write(app, plan, app->operands[1]);
-    tk_plan_free(plan);
-    return ok;
+    return plan && (!is_auto || measure(app, model, &choice)) &&
+           tk_plan_repack(plan, &choice, app->report) && cli_check_result(app, plan) &&
+           cli_write(app, plan, app->operands[1]);
 }
 
-static const cli_tool tool = {
+const cli_tool cli_this_tool = {
     .name = "gguf-repack",
     .summary = "interleave the rows of a GGUF model for CPU kernels, or undo that",
     .usage = "IN OUT --layout NAME|auto|plain\n--list",
@@ -133,8 +131,3 @@ static const cli_tool tool = {
     .most_operands = 2,
     .run = run,
 };
-
-int main(int argc, char **argv)
-{
-    return cli_main(&tool, argc, argv);
-}

@@ -1,7 +1,6 @@
 /* gguf-run generate: continues a prompt, and prints each token as it comes. */
 #include "cli/gguf-run/commands.h"
 
-#include "cli/gguf-run/inputs.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "cli/output/progress.h"

@@ -1,8 +1,7 @@
 /* gguf-run imatrix: gathers an importance matrix on a text, and writes it. */
 #include "cli/gguf-run/commands.h"
 
-#include "cli/gguf-run/inputs.h"
-#include "cli/jobs/protect.h"
+#include "cli/app/app.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "cli/output/progress.h"

@@ -1,4 +1,5 @@
-#include "cli/gguf-run/inputs.h"
+/* The models, texts and prompts that gguf-run's subcommands take. */
+#include "cli/gguf-run/commands.h"
 
 #include "cli/output/json.h"
 #include "cli/output/print.h"

@@ -69,7 +69,7 @@ static bool run(cli_app *app)
     return cli_exclusive(app, FLAG_FAST, FLAG_PRECISE) && cli_run_command(app, commands);
 }
 
-static const cli_tool tool = {
+const cli_tool cli_this_tool = {
     .name = "gguf-run",
     .summary = "measure a model on a text, see it write, or find where a port goes wrong",
     .usage = "score MODEL --text FILE [--against REF]\n"
@@ -78,14 +78,11 @@ static const cli_tool tool = {
              "imatrix MODEL OUT --text FILE",
     .description =
         "MODEL is a GGUF file of any type and layout, folded or plain, or a checkpoint folder. It "
-        "is "
-        "read a layer at a time, and need not fit in memory.\n"
+        "is read a layer at a time, and need not fit in memory.\n"
         "score gives the perplexity as llama-perplexity does, and against a reference the KL "
         "divergence. generate goes on from a prompt. trace lists or saves each layer's values "
-        "under "
-        "llama.cpp's names, and against a reference names the first that differs. imatrix writes "
-        "an "
-        "importance matrix for gguf-quantize or llama-quantize.",
+        "under llama.cpp's names, and against a reference names the first that differs. imatrix "
+        "writes an importance matrix for gguf-quantize or llama-quantize.",
     .sections = (const cli_section[]){{"score and imatrix", text_options},
                                       {"score", score_options},
                                       {"generate and trace", prompt_options},
@@ -108,8 +105,3 @@ static const cli_tool tool = {
     .most_operands = 3,
     .run = run,
 };
-
-int main(int argc, char **argv)
-{
-    return cli_main(&tool, argc, argv);
-}

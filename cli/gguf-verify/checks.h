@@ -6,6 +6,7 @@
 #define CLI_GGUF_VERIFY_CHECKS_H
 
 #include "cli/app/app.h"
+#include "cli/html/html.h"
 #include "model/runtimes/builds.h"
 #include "ternkit/verify/run/run.h"
 #include "verify/against/against.h"
@@ -18,7 +19,7 @@ typedef struct cli_tested {
     tk_builds builds;          /* of the runtimes that --for names, or all */
     tk_compare_options compare;
     tk_run_options run;
-    const double *errors; /* of each tensor, once it has been compared with the reference */
+    cli_map_data figures; /* for --html, as far as the checks have got */
 
     /* For the files of a release. */
     bool is_in_release;   /* not the folder's one model, so --sha256 and --html do not apply */

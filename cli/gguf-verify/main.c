@@ -35,8 +35,7 @@ static void warn_of_unknown_schema(cli_app *app, const cli_tested *tested)
                          .text);
 }
 
-/* Leaves the weights' statistics in `*survey`, if it gets as far as reading them. */
-static bool check(cli_app *app, cli_tested *tested, tk_stats **survey)
+static bool check(cli_app *app, cli_tested *tested)
 {
     const tk_model *model = tested->model;
     tk_check_model_in(model, tested->builds, app->report);
@@ -48,12 +47,10 @@ static bool check(cli_app *app, cli_tested *tested, tk_stats **survey)
     if (!tk_model_check_data(model, tk_report_quiet(app->report)) ||
         (tested->reference && !tk_model_check_data(tested->reference, app->report)))
         return false;
-    *survey = tk_arena_adopt(&app->arena,
-                             tk_survey_weights(model, TK_STATS_QUICK, &app->work, app->report),
-                             app->report);
-    if (!*survey)
+    tk_stats *survey = tk_survey_weights(model, TK_STATS_QUICK, &app->work, app->report);
+    if (!(tested->figures.stats = tk_arena_adopt(&app->arena, survey, app->report)))
         return false;
-    tk_check_survey(model, *survey, cli_has(app, FLAG_ALLOW_ERRORS), app->report);
+    tk_check_survey(model, survey, cli_has(app, FLAG_ALLOW_ERRORS), app->report);
     return tested->is_companion ||
            (cli_verify_matmuls(app, tested) && cli_verify_run(app, tested) &&
             (tk_report_count(app->report, TK_ERROR) > 0 || cli_check_ambiguities(app, model)));
@@ -72,7 +69,7 @@ static bool open_reference(cli_app *app, cli_tested *tested, const char *path)
 bool cli_verify_file(cli_app *app, cli_tested *tested)
 {
     const char *against = cli_value(app, FLAG_AGAINST);
-    tk_stats *survey = NULL;
+
     if (!(tested->model = cli_open(app, tested->path)))
         return false;
     tested->is_companion = tested->is_in_release && tk_is_companion(tested->model->header);
@@ -80,9 +77,9 @@ bool cli_verify_file(cli_app *app, cli_tested *tested)
         (!tested->is_in_release && !cli_check_html(app)))
         return false;
     cli_describe_briefly(app, tested->model);
-    bool ok = check(app, tested, &survey);
+    bool ok = check(app, tested);
     if (!tested->is_in_release && !tk_report_blames_environment(app->report))
-        ok &= cli_write_html(app, tested->model, survey, tested->errors);
+        ok &= cli_write_page(app, tested->model, cli_page_model, &tested->figures);
     return ok;
 }
 
@@ -99,7 +96,7 @@ static bool run(cli_app *app)
     return ok;
 }
 
-static const cli_tool tool = {
+const cli_tool cli_this_tool = {
     .name = "gguf-verify",
     .summary = "check a GGUF model before you deploy it",
     .usage = "FILE...\nFOLDER",
@@ -131,8 +128,3 @@ static const cli_tool tool = {
     .most_operands = SIZE_MAX,
     .run = run,
 };
-
-int main(int argc, char **argv)
-{
-    return cli_main(&tool, argc, argv);
-}

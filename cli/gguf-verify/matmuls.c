@@ -1,7 +1,7 @@
 /* The checks that multiply matrices: the kernel check, --against and --vectors. */
 #include "cli/gguf-verify/checks.h"
 
-#include "cli/jobs/protect.h"
+#include "cli/app/app.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "core/compute/cpu.h"
@@ -96,9 +96,9 @@ static void show_failures(cli_app *app, const tk_header *header, const tk_mismat
     cli_print(app, "%s", "");
 }
 
-static void sum_up(cli_app *app, const cli_tested *tested, const tk_compare_options *options,
-                   const tk_mismatch *results)
+static void sum_up(cli_app *app, const cli_tested *tested, const tk_mismatch *results)
 {
+    const tk_compare_options *options = &tested->compare;
     const tk_header *header = tested->model->header;
     const char *path = tk_file_path(tested->reference->shards[0].file);
     uint64_t rows = 0, all_rows = 0;
@@ -144,8 +144,7 @@ static void sum_up(cli_app *app, const cli_tested *tested, const tk_compare_opti
 }
 
 /* Gives each tensor's relative error, or NULL on failure. */
-static const double *compare(cli_app *app, const cli_tested *tested,
-                             const tk_compare_options *options)
+static const double *compare(cli_app *app, const cli_tested *tested)
 {
     const tk_header *header = tested->model->header;
     size_t count = header->tensor_count;
@@ -153,10 +152,10 @@ static const double *compare(cli_app *app, const cli_tested *tested,
     double *errors = tk_arena_alloc(&app->arena, count, sizeof *errors, app->report);
 
     if (!results || !errors ||
-        !tk_compare_models(tested->model, tested->reference, options, results, &app->work,
+        !tk_compare_models(tested->model, tested->reference, &tested->compare, results, &app->work,
                            app->report))
         return NULL;
-    sum_up(app, tested, options, results);
+    sum_up(app, tested, results);
     if (!app->quiet)
         show_failures(app, header, results);
     for (size_t i = 0; i < count; i++)
@@ -195,6 +194,6 @@ bool cli_verify_matmuls(cli_app *app, cli_tested *tested)
 {
     const char *folder = cli_value(app, FLAG_VECTORS);
     return check_kernels(app, tested->model) &&
-           (!tested->reference || (tested->errors = compare(app, tested, &tested->compare))) &&
+           (!tested->reference || (tested->figures.errors = compare(app, tested))) &&
            (!folder || write_vectors(app, tested, folder));
 }

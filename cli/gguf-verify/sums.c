@@ -66,8 +66,11 @@ bool cli_read_sums(tk_arena *arena, const char *folder, cli_sums *sums, tk_repor
     return sums->path ? text && parse(arena, text, sums, report) : paths != NULL;
 }
 
-static void check_line(cli_app *app, cli_sum *line, json_t *list)
+/* The outcome goes into the JSON array `member`, which is made if need be. */
+static void check_line(cli_app *app, cli_sum *line, const char *member)
 {
+    json_t *list = json_object_get(app->json, member);
+    list = list ? list : cli_put_array(app->json, member);
     line->is_checked = true;
     if (!is_regular(line->path)) {
         tk_error(app->report, "checksum.absent", tk_nowhere(),
@@ -82,28 +85,29 @@ static void check_line(cli_app *app, cli_sum *line, json_t *list)
     tk_file_close(file);
 }
 
-/* Whether the line names this file, or another shard of its set. */
-static bool is_about(const cli_sums *sums, const cli_sum *line, const char *path)
+/* Checks the lines that name this file or another shard of its set, and counts them. */
+static size_t check_lines_about(cli_app *app, const cli_sums *sums, const char *path)
 {
-    const char *listed = line->path + strlen(sums->folder) + 1, *name = tk_path_name(path);
-    return strcmp(listed, name) == 0 || tk_is_same_set(listed, name);
+    size_t count = 0;
+    cli_sum *line;
+    for (size_t i = 0; (line = line_at(sums, i)); i++) {
+        const char *listed = line->path + strlen(sums->folder) + 1, *name = tk_path_name(path);
+        if (strcmp(listed, name) == 0 || tk_is_same_set(listed, name)) {
+            check_line(app, line, "sha256");
+            count++;
+        }
+    }
+    return count;
 }
 
 const char *cli_check_listed(cli_app *app, cli_sums *sums, const char *path)
 {
     if (!sums->path)
         return "none";
-    json_t *list = cli_put_array(app->json, "sha256");
+    cli_put_array(app->json, "sha256");
     const char *name = tk_path_name(path);
-    size_t count = 0, findings = tk_report_size(app->report);
+    size_t findings = tk_report_size(app->report), count = check_lines_about(app, sums, path);
     tk_shard_name shard = {.count = 1};
-    cli_sum *line;
-    for (size_t i = 0; (line = line_at(sums, i)); i++) {
-        if (is_about(sums, line, path)) {
-            check_line(app, line, list);
-            count++;
-        }
-    }
     if (count < (tk_parse_shard_name(name, &shard) ? shard.count : 1))
         (count > 0 || cli_is_operand(app, sums->folder) ? tk_error : tk_warning)(
             app->report, "checksum.unchecked", tk_nowhere(),
@@ -116,11 +120,11 @@ const char *cli_check_listed(cli_app *app, cli_sums *sums, const char *path)
 
 void cli_check_other_sums(cli_app *app, cli_sums *sums)
 {
-    json_t *list = json_object_get(app->json, "other_sha256");
+
     cli_sum *line;
     for (size_t i = 0; (line = line_at(sums, i)) && !tk_report_blames_environment(app->report); i++)
         if (!line->is_checked && strcmp(tk_path_name(line->path), tk_path_name(sums->path)) != 0)
-            check_line(app, line, list = list ? list : cli_put_array(app->json, "other_sha256"));
+            check_line(app, line, "other_sha256");
 }
 
 /* The list beside a single file may be about other things, so its faults are not reported. */
@@ -134,13 +138,10 @@ bool cli_check_sums_beside(cli_app *app, const char *path)
     cli_read_sums(&app->arena, folder, &sums, faults);
     bool ok = !tk_report_find(faults, "system.memory");
     tk_report_free(faults);
-    if (!ok)
+    if (ok)
+        check_lines_about(app, &sums, path);
+    else
         tk_out_of_memory(app->report);
-    json_t *list = NULL;
-    cli_sum *line;
-    for (size_t i = 0; ok && (line = line_at(&sums, i)); i++)
-        if (is_about(&sums, line, path))
-            check_line(app, line, list = list ? list : cli_put_array(app->json, "sha256"));
     tk_buffer_free(&sums.lines);
     return ok;
 }

@@ -1,6 +1,6 @@
 /* Heat maps: a row for each kind of matrix, and a column for each layer. A map is a function from a
  * tensor to one figure. One pass finds the range of the figures, and a second draws the cells. */
-#include "cli/html/page.h"
+#include "cli/html/html.h"
 
 #include "core/bytes.h"
 #include "gguf/names.h"
@@ -15,14 +15,16 @@
 
 enum { MAX_COLUMNS = 256, AXIS_MARKS = 16, LEGEND_STEPS = 8 };
 
-typedef struct figures {
-    const tk_stats *stats;
-    const double *errors;
-} figures;
+/* What is known of one tensor. */
+typedef struct facts {
+    const tk_tensor *tensor;
+    const tk_stats *stats; /* or NULL */
+    double error;          /* or NaN */
+} facts;
 
 typedef struct map {
     const char *title, *meaning;
-    double (*figure)(const tk_tensor *tensor, const tk_stats *stats, double error); /* or NaN */
+    double (*figure)(facts t); /* or NaN */
     bool is_share;    /* a percentage on a linear scale; other figures get a logarithmic one */
     bool is_fallback; /* drawn only for a model with no low-bit tensor */
     bool is_error;    /* on one scale in every page, and with no colour for 0 */
@@ -31,41 +33,38 @@ typedef struct map {
 typedef struct drawing {
     cli_page *page;
     const map *map;
-    figures figures;
+    const cli_map_data *data;
     double low, high;
     uint64_t columns;
 } drawing;
 
-static double zero_share(const tk_tensor *tensor, const tk_stats *stats, double error)
+static double zero_share(facts t)
 {
-    (void)error;
-    bool known = stats && tk_type_is_low_bit(tensor->type);
-    return known ? (double)stats->levels[1] / (double)tensor->count : NAN;
+    bool known = t.stats && tk_type_is_low_bit(t.tensor->type);
+    return known ? (double)t.stats->levels[1] / (double)t.tensor->count : NAN;
 }
 
-static double largest_scale(const tk_tensor *tensor, const tk_stats *stats, double error)
+static double largest_scale(facts t)
 {
-    (void)tensor, (void)error;
-    return stats && stats->has_scales ? fmaxf(-stats->scale_min, stats->scale_max) : NAN;
+    return t.stats && t.stats->has_scales ? fmaxf(-t.stats->scale_min, t.stats->scale_max) : NAN;
 }
 
-static double low_bit_scale(const tk_tensor *tensor, const tk_stats *stats, double error)
+static double low_bit_scale(facts t)
 {
-    return tk_type_is_low_bit(tensor->type) ? largest_scale(tensor, stats, error) : NAN;
+    return tk_type_is_low_bit(t.tensor->type) ? largest_scale(t) : NAN;
 }
 
-static double magnitude(const tk_tensor *tensor, const tk_stats *stats, double error)
+static double magnitude(facts t)
 {
-    (void)error;
-    bool known = stats && stats->has_values && !stats->has_scales;
-    return known && tk_tensor_is_quantizable(tensor) ? sqrt(stats->squares / (double)tensor->count)
-                                                     : NAN;
+    bool known = t.stats && t.stats->has_values && !t.stats->has_scales;
+    return known && tk_tensor_is_quantizable(t.tensor)
+               ? sqrt(t.stats->squares / (double)t.tensor->count)
+               : NAN;
 }
 
-static double relative_error(const tk_tensor *tensor, const tk_stats *stats, double error)
+static double relative_error(facts t)
 {
-    (void)tensor, (void)stats;
-    return error;
+    return t.error;
 }
 
 static const map maps[] = {
@@ -84,8 +83,8 @@ static double cell_of(const drawing *d, size_t index, uint64_t *column)
     tk_name_in_layer(tensor->name, column);
     if (*column >= MAX_COLUMNS || tensor->rank < 2 || tensor->count == 0)
         return NAN;
-    return d->map->figure(tensor, d->figures.stats ? &d->figures.stats[index] : NULL,
-                          d->figures.errors ? d->figures.errors[index] : NAN);
+    return d->map->figure((facts){tensor, d->data->stats ? &d->data->stats[index] : NULL,
+                                  d->data->errors ? d->data->errors[index] : NAN});
 }
 
 /* From dark blue through green to yellow, evenly lighter, so that it reads without colour too. */
@@ -190,13 +189,13 @@ static void draw(const drawing *d)
     cli_markup(page, "</div></div></section>\n");
 }
 
-void cli_page_heat_maps(cli_page *page, const tk_stats *stats, const double *errors)
+void cli_page_heat_maps(cli_page *page, const cli_map_data *data)
 {
     bool has_low_bit = false;
     for (size_t i = 0; i < page->model->header->tensor_count; i++)
         has_low_bit |= tk_type_is_low_bit(page->model->header->tensors[i].type);
     for (const map *m = maps; m < maps + TK_COUNT(maps); m++) {
-        drawing d = {page, m, {stats, errors}};
+        drawing d = {page, m, data};
         if (!(m->is_fallback && has_low_bit) && measure(&d))
             draw(&d);
     }

@@ -2,7 +2,7 @@
  * sizes. */
 #include "cli/html/html.h"
 
-#include "cli/jobs/protect.h"
+#include "cli/app/app.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "cli/summary/summary.h"
@@ -183,8 +183,11 @@ bool cli_check_html(cli_app *app)
                      tk_output_check(path, 0, &options, app->report));
 }
 
-static bool save_page(cli_app *app, const tk_model *model, cli_page_body *body, const void *context)
+bool cli_write_page(cli_app *app, const tk_model *model, cli_page_body *body, const void *context)
 {
+    const char *path = cli_value(app, FLAG_HTML);
+    if (!path)
+        return true;
     cli_page page;
     cli_page_start(&page, app, model);
     write_title(&page);
@@ -192,20 +195,10 @@ static bool save_page(cli_app *app, const tk_model *model, cli_page_body *body, 
     cli_markup(&page, "<footer>%s, ternkit " TK_VERSION "</footer>\n</html>\n", app->tool->name);
 
     tk_output_options options;
-    bool ok = !page.failed && !tk_report_find(app->report, "system.memory") &&
+    bool ok = !tk_report_find(app->report, "system.memory") &&
               cli_protect_inputs(app, FLAG_HTML, &options) &&
-              tk_output_save(cli_value(app, FLAG_HTML), page.html.data, page.html.size, &options,
-                             app->report);
+              tk_output_save(path, page.html.data, page.html.size, &options, app->report);
     tk_buffer_free(&page.html);
-    return ok;
-}
-
-bool cli_write_page(cli_app *app, const tk_model *model, cli_page_body *body, const void *context)
-{
-    const char *path = cli_value(app, FLAG_HTML);
-    if (!path)
-        return true;
-    bool ok = save_page(app, model, body, context);
     if (ok) {
         cli_put_text(app->json, "html", path);
         cli_field(app, "page", "%s", path);
@@ -213,22 +206,10 @@ bool cli_write_page(cli_app *app, const tk_model *model, cli_page_body *body, co
     return ok;
 }
 
-typedef struct maps {
-    const tk_stats *stats;
-    const double *errors;
-} maps;
-
-static void write_model(cli_page *page, const void *context)
+void cli_page_model(cli_page *page, const void *context)
 {
-    const maps *m = context;
     write_summary(page);
     cli_page_findings(page);
     write_bytes(page);
-    cli_page_heat_maps(page, m->stats, m->errors);
-}
-
-bool cli_write_html(cli_app *app, const tk_model *model, const tk_stats *stats,
-                    const double *errors)
-{
-    return cli_write_page(app, model, write_model, &(maps){stats, errors});
+    cli_page_heat_maps(page, context);
 }

@@ -1,4 +1,5 @@
-#include "cli/html/page.h"
+/* An HTML page being built in memory, with the model's tensors grouped into kinds. */
+#include "cli/html/html.h"
 
 #include "cli/output/print.h"
 #include "gguf/names.h"
@@ -42,11 +43,6 @@ void cli_page_start(cli_page *page, cli_app *app, const tk_model *model)
     }
 }
 
-static void append(cli_page *page, const char *bytes, size_t size)
-{
-    page->failed |= !tk_buffer_append(&page->html, bytes, size, page->app->report);
-}
-
 void cli_markup(cli_page *page, const char *format, ...)
 {
     tk_arena arena = {0};
@@ -55,8 +51,7 @@ void cli_markup(cli_page *page, const char *format, ...)
     const char *markup = tk_arena_vformat(&arena, page->app->report, format, arguments);
     va_end(arguments);
     if (markup)
-        append(page, markup, strlen(markup));
-    page->failed |= !markup;
+        tk_buffer_append(&page->html, markup, strlen(markup), page->app->report);
     tk_arena_free(&arena);
 }
 
@@ -64,10 +59,9 @@ static void append_text(cli_page *page, const char *raw, size_t size)
 {
     tk_arena arena = {0};
     const char *text = cli_escape(&arena, raw, size, page->app->report);
-    page->failed |= !text;
     while (text && *text) {
         size_t plain = strcspn(text, "&<>\"'");
-        append(page, text, plain);
+        tk_buffer_append(&page->html, text, plain, page->app->report);
         text += plain;
         if (*text)
             cli_markup(page, "&#%d;", *text++);

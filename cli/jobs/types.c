@@ -1,4 +1,5 @@
-#include "cli/jobs/types.h"
+/* Tensor types and mixes as a command line names them. */
+#include "cli/jobs/writing.h"
 
 #include "convert/plan/plan.h"
 

@@ -1,10 +1,12 @@
 #include "cli/jobs/writing.h"
 
 #include "cli/output/progress.h"
-#include "cli/summary/plan.h"
+#include "cli/summary/summary.h"
 #include "convert/plan/planner.h"
 #include "core/report/commands.h"
 #include "verify/check.h"
+
+#include <assert.h>
 
 const cli_option cli_output_options[] = {
     {FLAG_DRY_RUN, "dry-run", NULL, "print the plan, and write nothing"},
@@ -51,10 +53,11 @@ bool cli_plan_fold(cli_app *app, tk_plan *plan)
 
 tk_plan *cli_new_plan(cli_app *app, const tk_model *model)
 {
-    tk_plan *plan = model ? tk_plan_new(model, app->report) : NULL;
-    if (plan && cli_has(app, FLAG_ALLOW_ERRORS))
-        tk_plan_allow_errors(plan);
-    return plan;
+    assert(!app->plan);
+    app->plan = model ? tk_plan_new(model, app->report) : NULL;
+    if (app->plan && cli_has(app, FLAG_ALLOW_ERRORS))
+        tk_plan_allow_errors(app->plan);
+    return app->plan;
 }
 
 bool cli_check_result(cli_app *app, const tk_plan *plan)

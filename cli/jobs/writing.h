@@ -3,6 +3,7 @@
 #define CLI_JOBS_WRITING_H
 
 #include "cli/app/app.h"
+#include "model/mixes.h"
 #include "ternkit/convert/fold.h"
 
 /* --dry-run, --force, --no-sync and --allow-errors; and --keep-split and --shard. */
@@ -15,7 +16,7 @@ extern const cli_option cli_fold_options[];
 /* Folds as the options say. */
 bool cli_plan_fold(cli_app *app, tk_plan *plan);
 
-/* A plan that copies the model, and heeds --allow-errors. Returns NULL if `model` is NULL. */
+/* The app's one plan, which copies the model and heeds --allow-errors. NULL if `model` is. */
 tk_plan *cli_new_plan(cli_app *app, const tk_model *model);
 
 /* Fails if the output's header would have errors; with --allow-errors, only warns. */
@@ -26,5 +27,14 @@ bool cli_write_options(cli_app *app, tk_write_options *options);
 
 /* Runs the plan as the options say, and sums it up: tensors, sizes, exactness, time. */
 bool cli_write(cli_app *app, tk_plan *plan, const char *path);
+
+/* Parses the name or the file-type number of a type that ternkit can write. */
+bool cli_parse_type(cli_app *app, const char *text, tk_type *type);
+
+/* cli_parse_type for an option; it leaves `*type` alone if the option is absent. */
+bool cli_type(cli_app *app, cli_flag flag, tk_type *type);
+
+/* The mix with this name or file-type number, or NULL. */
+const tk_mix *cli_find_mix(const char *text);
 
 #endif

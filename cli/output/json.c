@@ -42,7 +42,7 @@ json_t *cli_json_bytes(const char *text, size_t size)
     return string;
 }
 
-json_t *cli_json_uint(uint64_t number)
+static json_t *json_uint(uint64_t number)
 {
     return number <= INT64_MAX ? json_integer((json_int_t)number)
                                : json_sprintf("%" PRIu64, number);
@@ -61,7 +61,7 @@ json_t *cli_json_value(const tk_value *value, size_t most_items)
     int64_t negative;
     double real;
     if (tk_value_uint(value, &natural))
-        return cli_json_uint(natural);
+        return json_uint(natural);
     if (tk_value_int(value, &negative))
         return json_integer(negative);
     if (tk_value_real(value, &real))
@@ -92,7 +92,7 @@ void cli_put_text(json_t *object, const char *key, const char *text)
 void cli_put_uint(json_t *object, const char *key, uint64_t number)
 {
     if (object)
-        cli_put(object, key, cli_json_uint(number));
+        cli_put(object, key, json_uint(number));
 }
 
 void cli_put_real(json_t *object, const char *key, double number)
@@ -129,14 +129,14 @@ void cli_put_ids(json_t *object, const char *key, const uint32_t *ids, size_t co
 {
     json_t *array = cli_put_array(object, key);
     for (size_t i = 0; array && i < count; i++)
-        json_array_append_new(array, cli_json_uint(ids[i]));
+        json_array_append_new(array, json_uint(ids[i]));
 }
 
 void cli_put_dims(json_t *object, const char *key, const uint64_t *dims, size_t rank)
 {
     json_t *array = cli_put_array(object, key);
     for (size_t i = 0; array && i < rank; i++)
-        json_array_append_new(array, cli_json_uint(dims[i]));
+        json_array_append_new(array, json_uint(dims[i]));
 }
 
 json_t *cli_append_tensor(json_t *array, const tk_tensor *tensor)

@@ -8,8 +8,8 @@
 /* Invalid UTF-8 becomes U+FFFD. */
 json_t *cli_json_bytes(const char *text, size_t size);
 
-/* Numbers that JSON cannot hold become strings: "nan", "inf", and integers from 2^63. */
-json_t *cli_json_uint(uint64_t number);
+/* Here and below, numbers that JSON cannot hold become strings: "nan", "inf", and integers from
+ * 2^63. */
 json_t *cli_json_real(double number);
 
 /* A metadata value, with at most `most_items` of each array. */
@@ -35,7 +35,7 @@ json_t *cli_append_tensor(json_t *array, const tk_tensor *tensor);
 /* Puts the findings so far into app->json. */
 void cli_put_findings(cli_app *app);
 
-/* For cli_main. cli_finish_json adds "ok" and the findings, prints the object and frees it. */
+/* For main(). cli_finish_json adds "ok" and the findings, prints the object and frees it. */
 void cli_start_json(cli_app *app);
 void cli_finish_json(cli_app *app, int exit_code);
 bool cli_json_ran_out_of_memory(void);

@@ -37,14 +37,10 @@ const char *cli_escape(tk_arena *arena, const char *text, size_t size, tk_report
     return escaped;
 }
 
-static const char *format_escaped(cli_app *app, tk_arena *arena, const char *format,
-                                  va_list arguments) __attribute__((format(printf, 3, 0)));
-
-static const char *format_escaped(cli_app *app, tk_arena *arena, const char *format,
-                                  va_list arguments)
+/* As cli_escape, for a string that may be NULL. Out of memory, it gives "". */
+static const char *escape(cli_app *app, tk_arena *arena, const char *text)
 {
-    const char *raw = tk_arena_vformat(arena, app->report, format, arguments);
-    const char *escaped = raw ? cli_escape(arena, raw, strlen(raw), app->report) : NULL;
+    const char *escaped = text ? cli_escape(arena, text, strlen(text), app->report) : NULL;
     return escaped ? escaped : "";
 }
 
@@ -67,7 +63,7 @@ void cli_print(cli_app *app, const char *format, ...)
     va_list arguments;
     va_start(arguments, format);
     cli_clear_progress();
-    puts(format_escaped(app, &arena, format, arguments));
+    puts(escape(app, &arena, tk_arena_vformat(&arena, app->report, format, arguments)));
     va_end(arguments);
     tk_arena_free(&arena);
 }
@@ -78,9 +74,10 @@ void cli_field(cli_app *app, const char *label, const char *format, ...)
         return;
     va_list arguments;
     va_start(arguments, format);
-    cli_clear_progress();
-    printf("%-*s %s\n", LABEL_WIDTH, label, format_escaped(app, &app->arena, format, arguments));
+    const char *text = tk_arena_vformat(&app->arena, app->report, format, arguments);
     va_end(arguments);
+    if (text)
+        cli_print(app, "%-*s %s", LABEL_WIDTH, label, text);
 }
 
 const char *cli_join(cli_app *app, const char *list, const char *separator, const char *item)
@@ -120,29 +117,18 @@ void cli_wrap(FILE *stream, const char *text, size_t size, size_t column, size_t
     fputc('\n', stream);
 }
 
-static tk_handle handle_of(FILE *stream)
-{
-    return stream == stdout ? TK_STDOUT : TK_STDERR;
-}
-
 /* Only a terminal gets broken lines, so that a log can be searched. */
-static size_t line_width(FILE *stream)
+static size_t line_width(tk_handle stream)
 {
-    size_t width = tk_terminal_width(handle_of(stream));
+    size_t width = tk_terminal_width(stream);
     return width >= 40 ? tk_min(width - 1, 110) : SIZE_MAX;
 }
 
-static bool wants_colour(FILE *stream)
+static bool wants_colour(tk_handle stream)
 {
     const char *no_colour = getenv("NO_COLOR"), *terminal = getenv("TERM");
-    return tk_is_terminal(handle_of(stream)) && !(no_colour && *no_colour) &&
+    return tk_is_terminal(stream) && !(no_colour && *no_colour) &&
            !(terminal && strcmp(terminal, "dumb") == 0);
-}
-
-static const char *escape_string(cli_app *app, const char *text)
-{
-    const char *escaped = text ? cli_escape(&app->arena, text, strlen(text), app->report) : NULL;
-    return escaped ? escaped : "";
 }
 
 static void print_finding(cli_app *app, const tk_finding *finding, FILE *stream)
@@ -150,18 +136,20 @@ static void print_finding(cli_app *app, const tk_finding *finding, FILE *stream)
     static const char *const colours[] = {
         [TK_NOTE] = "36", [TK_WARNING] = "1;33", [TK_ERROR] = "1;31"};
     const char *severity = tk_severity_name(finding->severity);
-    if (wants_colour(stream))
+    tk_handle handle = stream == stdout ? TK_STDOUT : TK_STDERR;
+    if (wants_colour(handle))
         fprintf(stream, "\033[%sm%s\033[0m: ", colours[finding->severity], severity);
     else
         fprintf(stream, "%s: ", severity);
 
     tk_label more = tk_label_format(" (And %" PRIu64 " more like it.)", finding->count - 1);
-    const char *text = escape_string(
-        app, tk_arena_format(&app->arena, app->report, "%s%s [%s]", cli_message(app, finding),
-                             finding->count > 1 ? more.text : "", finding->code));
-    cli_wrap(stream, text, strlen(text), strlen(severity) + 2, 2, line_width(stream));
+    const char *text =
+        escape(app, &app->arena,
+               tk_arena_format(&app->arena, app->report, "%s%s [%s]", cli_message(app, finding),
+                               finding->count > 1 ? more.text : "", finding->code));
+    cli_wrap(stream, text, strlen(text), strlen(severity) + 2, 2, line_width(handle));
     if (finding->fix)
-        fprintf(stream, "    %s\n", escape_string(app, finding->fix));
+        fprintf(stream, "    %s\n", escape(app, &app->arena, finding->fix));
 }
 
 void cli_print_findings(cli_app *app)
@@ -186,7 +174,8 @@ void cli_cell(cli_app *app, cli_table *table, const char *format, ...)
     tk_arena arena = {0};
     va_list arguments;
     va_start(arguments, format);
-    const char *text = format_escaped(app, &arena, format, arguments);
+    const char *text =
+        escape(app, &arena, tk_arena_vformat(&arena, app->report, format, arguments));
     va_end(arguments);
     tk_buffer_append(&table->cells, text, strlen(text) + 1, app->report);
     tk_arena_free(&arena);

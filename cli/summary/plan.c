@@ -1,4 +1,5 @@
-#include "cli/summary/plan.h"
+/* What a plan did, or in a dry run would do. */
+#include "cli/summary/summary.h"
 
 #include "cli/output/json.h"
 #include "cli/output/print.h"

@@ -3,6 +3,7 @@
 #define CLI_SUMMARY_SUMMARY_H
 
 #include "cli/app/app.h"
+#include "convert/plan/plan.h"
 
 /* Prints two lines, and adds no finding:
  *     FILE   6.71 GiB, GGUF v3, complete
@@ -43,5 +44,8 @@ void cli_summarize(cli_summary *summary, const tk_model *model);
 void cli_add_line(cli_summary *summary, const char *label, const char *command, const char *format,
                   ...) TK_PRINTF(4);
 void cli_summarize_contents(cli_summary *summary, const tk_model *model);
+
+/* Prints what a plan did, or in a dry run would do. */
+void cli_summarize_plan(cli_app *app, const tk_plan *plan, bool dry_run);
 
 #endif

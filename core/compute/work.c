@@ -84,23 +84,18 @@ static void run_worker(loop *shared, unsigned worker)
     shared->outcomes[worker].failed = true;
 }
 
-static void run_workers(loop *shared, unsigned threads)
-{
-#ifdef _OPENMP
-#pragma omp parallel num_threads(threads) if (shared->count > 1)
-    run_worker(shared, (unsigned)omp_get_thread_num());
-#else
-    (void)threads;
-    run_worker(shared, 0);
-#endif
-}
-
 bool tk_parallel(const tk_work *work, uint64_t count, tk_task *task, void *context,
                  tk_report *report)
 {
     unsigned threads = tk_work_threads(work), first = threads;
     loop shared = {.task = task, .context = context, .count = count};
-    run_workers(&shared, threads);
+
+#ifdef _OPENMP
+#pragma omp parallel num_threads(threads) if (count > 1)
+    run_worker(&shared, (unsigned)omp_get_thread_num());
+#else
+    run_worker(&shared, 0);
+#endif
 
     for (unsigned i = 0; i < threads; i++)
         if (shared.outcomes[i].failed &&

@@ -44,17 +44,13 @@ struct tk_file {
 
 static bool check_copy(int error, tk_report *report)
 {
-    if (error)
-        tk_system_error(report, error, "keep a copy of the input in " TK_TEMPORARY_SETTING ",",
+    return tk_system_ok(report, error, "keep a copy of the input in " TK_TEMPORARY_SETTING ",",
                         tk_temporary_folder());
-    return !error;
 }
 
 static bool succeeded(const tk_file *file, int error, const char *verb, tk_report *report)
 {
-    if (error)
-        tk_system_error(report, error, verb, file->path);
-    return !error;
+    return tk_system_ok(report, error, verb, file->path);
 }
 
 static bool spool(tk_file *file, const void *bytes, size_t size, tk_report *report)
@@ -80,10 +76,8 @@ static bool inflate_packed(tk_file *file, size_t size, tk_report *report)
         int status = inflate(gzip, Z_NO_FLUSH);
         if (status == Z_BUF_ERROR)
             break;
-        if (status == Z_MEM_ERROR) {
-            tk_out_of_memory(report);
-            return false;
-        }
+        if (status == Z_MEM_ERROR)
+            return tk_out_of_memory(report);
         if (status != Z_OK && status != Z_STREAM_END)
             return TK_FAIL(report, "gzip.corrupt", tk_nowhere(),
                            "The gzip data of %s is damaged (%s). Download it again.", file->path,
@@ -110,10 +104,8 @@ static bool is_gzip(const uint8_t *start, size_t size)
 static bool start_gzip(tk_file *file, tk_report *report)
 {
     z_stream *gzip = tk_arena_alloc(&file->arena, 1, sizeof *gzip, report);
-    if (!gzip || inflateInit2(gzip, MAX_WBITS + 16) != Z_OK) {
-        tk_out_of_memory(report);
-        return false;
-    }
+    if (!gzip || inflateInit2(gzip, MAX_WBITS + 16) != Z_OK)
+        return tk_out_of_memory(report);
     file->gzip = gzip;
     return true;
 }

@@ -67,20 +67,14 @@ static bool check_target(const char *path, const tk_output_options *options, tk_
     int error = tk_link_status(path, &status);
     if (!error)
         return options->replace || refuse_existing(path, report);
-    if (error == ENOENT)
-        return true;
-    tk_system_error(report, error, "write", path);
-    return false;
+    return error == ENOENT || tk_system_ok(report, error, "write", path);
 }
 
 static bool check_folder(const char *folder, const char *path, uint64_t size, tk_report *report)
 {
     uint64_t free_bytes;
-    int error = tk_folder_room(folder, &free_bytes);
-    if (error) {
-        tk_system_error(report, error, "write in the folder", folder);
+    if (!tk_system_ok(report, tk_folder_room(folder, &free_bytes), "write in the folder", folder))
         return false;
-    }
     return size <= free_bytes ||
            TK_FAIL(report, "system.disk_full", tk_nowhere(),
                    "There is no space for %s: it needs %s, and the disk has %s free. Free some "
@@ -133,9 +127,7 @@ static void take_over_from_older(const tk_output *output, tk_report *report)
 
 static bool succeeded(const tk_output *output, int error, tk_report *report)
 {
-    if (error)
-        tk_system_error(report, error, "write", output->path);
-    return !error;
+    return tk_system_ok(report, error, "write", output->path);
 }
 
 static bool choose_names(tk_output *output, const char *path, tk_report *report)
@@ -182,9 +174,7 @@ bool tk_output_read(const tk_output *output, uint64_t offset, void *bytes, size_
 {
     size_t got;
     int error = tk_handle_read_at(output->handle, offset, bytes, size, &got);
-    if (error || got < size)
-        tk_system_error(report, error ? error : EIO, "read", output->path);
-    return !error && got == size;
+    return tk_system_ok(report, !error && got < size ? EIO : error, "read", output->path);
 }
 
 bool tk_output_finish(tk_output *output, uint64_t size, tk_report *report)

@@ -63,34 +63,18 @@ typedef struct listing {
     tk_report *report;
 } listing;
 
-static bool add_path(tk_buffer *paths, const char *path, tk_report *report)
-{
-    return path && tk_buffer_append(paths, &path, sizeof path, report);
-}
-
 static bool take_entry(void *context, const char *name)
 {
     const listing *l = context;
-    return (name[0] == '.' && !l->with_hidden) || strcmp(name, ".") == 0 ||
-           strcmp(name, "..") == 0 ||
-           add_path(l->paths, tk_arena_format(l->arena, l->report, "%s%s", l->start, name),
-                    l->report);
+    if ((name[0] == '.' && !l->with_hidden) || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+        return true;
+    const char *path = tk_arena_format(l->arena, l->report, "%s%s", l->start, name);
+    return path && tk_buffer_append(l->paths, &path, sizeof path, l->report);
 }
 
 static int by_bytes(const void *a, const void *b)
 {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-/* Sorts the paths, ends them with a NULL, and hands them to the arena. */
-static const char **finish_list(tk_arena *arena, tk_buffer *paths, bool ok, tk_report *report)
-{
-    if (!ok || !tk_buffer_append(paths, &(char *){NULL}, sizeof(char *), report)) {
-        tk_buffer_free(paths);
-        return NULL;
-    }
-    qsort(paths->data, paths->size / sizeof(char *) - 1, sizeof(char *), by_bytes);
-    return tk_arena_adopt(arena, paths->data, report);
 }
 
 static const char **list_folder(tk_arena *arena, const char *folder, bool with_hidden,
@@ -104,7 +88,12 @@ static const char **list_folder(tk_arena *arena, const char *folder, bool with_h
                       : ECANCELED;
     if (error && error != ECANCELED)
         tk_system_error(report, error, "list", folder);
-    return finish_list(arena, &paths, !error, report);
+    if (error || !tk_buffer_append(&paths, &(char *){NULL}, sizeof(char *), report)) {
+        tk_buffer_free(&paths);
+        return NULL;
+    }
+    qsort(paths.data, paths.size / sizeof(char *) - 1, sizeof(char *), by_bytes);
+    return tk_arena_adopt(arena, paths.data, report);
 }
 
 const char **tk_folder_list(tk_arena *arena, const char *folder, tk_report *report)
@@ -119,10 +108,8 @@ const char **tk_folder_list_all(tk_arena *arena, const char *folder, tk_report *
 
 bool tk_folder_make(const char *folder, tk_report *report)
 {
-    int error = tk_path_is_folder(folder) ? 0 : tk_folder_create(folder);
-    if (error)
-        tk_system_error(report, error, "create", folder);
-    return !error;
+    return tk_path_is_folder(folder) ||
+           tk_system_ok(report, tk_folder_create(folder), "create", folder);
 }
 
 /* The clock tells apart machines that share a folder and happen on one process id. */

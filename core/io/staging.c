@@ -14,8 +14,8 @@ static const char **list_older(tk_staging *s, tk_report *report)
     const char *name = tk_path_name(s->path);
     tk_status status;
     int error = tk_link_status(s->path, &status);
-    if (error && error != ENOENT)
-        return tk_system_error(report, error, "write", s->path), NULL;
+    if (error != ENOENT && !tk_system_ok(report, error, "write", s->path))
+        return NULL;
     if ((!error && status.kind != TK_NODE_FOLDER) || !name[strspn(name, ".")] ||
         strcmp(s->path, "-") == 0) {
         tk_error(report, "usage.not_a_folder", tk_nowhere(),
@@ -96,8 +96,8 @@ static bool replace_older(tk_staging *s, const char **paths, tk_report *report)
     int error = tk_path_rename(s->path, aside);
     if (!error && (error = tk_path_rename(s->hidden, s->path)))
         tk_path_rename(aside, s->path);
-    if (error)
-        return tk_system_error(report, error, "write", s->path), false;
+    if (!tk_system_ok(report, error, "write", s->path))
+        return false;
     for (; *paths; paths++)
         tk_path_remove(*paths);
     tk_path_remove(aside);
@@ -132,10 +132,8 @@ bool tk_staging_commit(tk_staging *s, tk_report *report)
     if (!older || !parent || !check_older(s, older, report))
         return false;
     inherit_permissions(s, older);
-    int error = *older ? 0 : tk_path_rename(s->hidden, s->path);
-    if (error)
-        tk_system_error(report, error, "write", s->path);
-    if (error || (*older && !replace_older(s, older, report)))
+    if (*older ? !replace_older(s, older, report)
+               : !tk_system_ok(report, tk_path_rename(s->hidden, s->path), "write", s->path))
         return false;
     s->exists = false;
     if (!s->options.no_sync)

@@ -36,42 +36,13 @@ static const tk_command commands[] = {
     [TK_DO_OVERRULE] = {"gguf-edit", "--allow-errors", .writes = true},
 };
 
-static const char *output_for(const char *file)
-{
-    return strstr(file, "out.gguf") ? "new.gguf" : "out.gguf";
-}
-
 const char *tk_spell_command(tk_arena *arena, const tk_command *command, const char *file,
                              tk_report *report)
 {
-    return tk_arena_format(arena, report, "%s %s%s%s%s%s", command->tool, file,
-                           command->writes ? " " : "", command->writes ? output_for(file) : "",
-                           *command->arguments ? " " : "", command->arguments);
-}
-
-static const char *spell_word(tk_arena *arena, const char *key, const char *value,
-                              tk_report *report)
-{
-    if (!key)
-        return value ? value : "";
-    const char *word = value ? tk_arena_format(arena, report, "%s=%s", key, value) : key;
-    return tk_shell_quote(arena, word, report);
-}
-
-static const char *join(tk_arena *arena, const char *start, const char *key, const char *value,
-                        tk_report *report)
-{
-    const char *word = start ? spell_word(arena, key, value, report) : NULL;
-    return word ? tk_arena_format(arena, report, "%s%s%s", start, *word ? " " : "", word) : NULL;
-}
-
-static const char *spell_edit(tk_arena *arena, const char *start, tk_action action, const char *key,
-                              const char *value, tk_report *report)
-{
-    return join(arena,
-                tk_arena_format(arena, report, "%s%s%s", start, *start ? " " : "",
-                                commands[action].arguments),
-                key, value, report);
+    const char *output = strstr(file, "out.gguf") ? " new.gguf" : " out.gguf";
+    return tk_arena_format(arena, report, "%s %s%s%s%s", command->tool, file,
+                           command->writes ? output : "", *command->arguments ? " " : "",
+                           command->arguments);
 }
 
 void tk_offer(tk_report *report, const char *file, tk_action action, const char *key,
@@ -81,12 +52,17 @@ void tk_offer(tk_report *report, const char *file, tk_action action, const char 
     if (!finding)
         return;
     tk_arena arena = {0};
-    const char *fix = finding->fix;
-    fix = fix ? spell_edit(&arena, fix, action, key, value, report)
-              : join(&arena, tk_spell_command(&arena, &commands[action], file, report), key, value,
-                     report);
-    if (fix)
-        tk_suggest(report, "%s", fix);
+    const tk_command *command = &commands[action];
+    const char *start =
+        finding->fix ? tk_arena_format(&arena, report, "%s %s", finding->fix, command->arguments)
+                     : tk_spell_command(&arena, command, file, report);
+    const char *word = value ? value : "";
+    if (key) {
+        word = value ? tk_arena_format(&arena, report, "%s=%s", key, value) : key;
+        word = tk_shell_quote(&arena, word, report);
+    }
+    if (start && word)
+        tk_suggest(report, "%s%s%s", start, *word ? " " : "", word);
     tk_arena_free(&arena);
 }
 

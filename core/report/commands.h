@@ -40,10 +40,6 @@ typedef struct tk_command {
     bool writes;
 } tk_command;
 
-/* The command that converts a model for the runtime of this name, or all zeros for an unknown
- * name. */
-tk_command tk_command_for_runtime(const char *name);
-
 /* Here and below, `file` is quoted for the shell already, as by tk_file_shell_path. */
 const char *tk_spell_command(tk_arena *arena, const tk_command *command, const char *file,
                              tk_report *report);

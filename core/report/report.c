@@ -286,11 +286,12 @@ void tk_suggest(tk_report *report, const char *format, ...)
     va_end(arguments);
 }
 
-void tk_out_of_memory(tk_report *report)
+bool tk_out_of_memory(tk_report *report)
 {
     report = recipient(report, no_memory.code);
     if (report)
         report->out_of_memory = true;
+    return false;
 }
 
 void tk_system_error(tk_report *report, int number, const char *verb, const char *path)
@@ -323,6 +324,13 @@ void tk_system_error(tk_report *report, int number, const char *verb, const char
     else
         tk_error(report, cures[i].code, tk_nowhere(), "Cannot %s %s: %s. %s", verb, path,
                  number == EILSEQ ? "Invalid name" : strerror(number), cures[i].cure);
+}
+
+bool tk_system_ok(tk_report *report, int number, const char *verb, const char *path)
+{
+    if (number != 0)
+        tk_system_error(report, number, verb, path);
+    return number == 0;
 }
 
 const char *tk_severity_name(tk_severity severity)

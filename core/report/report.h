@@ -37,11 +37,13 @@ void tk_note(tk_report *report, const char *code, tk_place place, const char *fo
 /* Gives the finding just added its `fix`. Paths in it must be quoted for the shell. */
 void tk_suggest(tk_report *report, const char *format, ...) TK_PRINTF(2);
 
-/* Adds the error "system.memory", which itself needs no memory. */
-void tk_out_of_memory(tk_report *report);
+/* Adds the error "system.memory", which itself needs no memory. Returns false. */
+bool tk_out_of_memory(tk_report *report);
 
 /* Adds a "system." error for the errno value `number`, met while trying to `verb` `path`. */
 void tk_system_error(tk_report *report, int number, const char *verb, const char *path);
+/* Whether `number` is 0. If not, it calls tk_system_error. */
+bool tk_system_ok(tk_report *report, int number, const char *verb, const char *path);
 
 static inline tk_place tk_nowhere(void)
 {

@@ -31,9 +31,7 @@ bool tk_json_append(tk_buffer *text, json_t *json, tk_report *report)
                                  JSON_ENCODE_ANY | JSON_INDENT(2) | JSON_REAL_PRECISION(15)) == 0 &&
               errno != ENOMEM;
     json_decref(json);
-    if (!ok)
-        tk_out_of_memory(report);
-    return ok;
+    return ok || tk_out_of_memory(report);
 }
 
 /* Jansson often gives no reason when its memory runs out. */

@@ -37,33 +37,21 @@ static bool from_utf16(tk_arena *arena, text *t, const char *path, tk_report *re
     return true;
 }
 
-static tk_place line_at(text t, size_t offset)
-{
-    tk_place place = {.unit = "line", .index = 1};
-    for (size_t at = 0; at < offset; at++)
-        place.index += t.bytes[at] == '\n';
-    return place;
-}
-
 /* Zero bytes are looked for first, since UTF-16 without a mark is often invalid as UTF-8 too. */
 static bool check_utf8(text t, const char *path, tk_report *report)
 {
-    tk_place place;
-    size_t zero = strlen(t.bytes), valid = tk_utf8_valid_size(t.bytes, t.size);
-    if (zero < t.size) {
-        place = line_at(t, zero);
-        return TK_FAIL(report, "text.encoding", place,
-                       "Line %" PRIu64 " of %s has a zero byte: the file is UTF-16 with no "
-                       "byte-order mark, or is not text. Save it as UTF-8.",
-                       place.index, path);
-    }
+    bool has_zero = strlen(t.bytes) < t.size;
+    size_t valid = has_zero ? strlen(t.bytes) : tk_utf8_valid_size(t.bytes, t.size);
     if (valid == t.size)
         return true;
-    place = line_at(t, valid);
-    return TK_FAIL(report, "text.encoding", place,
-                   "Line %" PRIu64 " of %s is not UTF-8: the file is in a legacy encoding such as "
-                   "Windows-1252, or is not text. Save it as UTF-8.",
-                   place.index, path);
+    tk_place place = {.unit = "line", .index = 1};
+    for (size_t at = 0; at < valid; at++)
+        place.index += t.bytes[at] == '\n';
+    return TK_FAIL(
+        report, "text.encoding", place,
+        "Line %" PRIu64 " of %s %s, or is not text. Save it as UTF-8.", place.index, path,
+        has_zero ? "has a zero byte: the file is UTF-16 with no byte-order mark"
+                 : "is not UTF-8: the file is in a legacy encoding such as Windows-1252");
 }
 
 bool tk_is_utf8(const char *string)

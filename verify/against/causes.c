@@ -44,36 +44,11 @@ typedef struct finding {
     tk_report *report;
 } finding;
 
-static const char *explain_basis(finding *f)
-{
-    const tk_diagnosis *d = f->diagnosis;
-    const char *path = f->headers[d->side]->shell_path;
-    if (d->cause == TK_CAUSE_UNDECLARED_ROTATION)
-        return tk_arena_format(
-            &f->arena, f->report,
-            "The weights in %s are rotated, in blocks of %zu, but not declared so, and runtimes "
-            "compute nonsense from them. Restore its prism.hadamard keys.%s",
-            path, d->block,
-            d->stored_alike
-                ? " (If you know that they are plain, the other file is wrong to declare them.)"
-                : "");
-    if (d->cause == TK_CAUSE_NOT_ROTATED)
-        return tk_arena_format(
-            &f->arena, f->report,
-            "The weights in %s are declared as rotated, but are plain, and runtimes compute "
-            "nonsense from them. Take them off the prism.hadamard lists, or fold them.",
-            path);
-    return tk_arena_format(&f->arena, f->report,
-                           "They agree if %s is read with another block size: %zu, not the %zu "
-                           "that it declares. Correct prism.hadamard.block_size%s.",
-                           path, d->block, f->pair->bases[d->side].block,
-                           d->other_signs ? ", and restore the signs, which differ too" : "");
-}
-
 /* The cause and its cure in words, or NULL if memory is short. */
 static const char *explain(finding *f)
 {
     const tk_diagnosis *d = f->diagnosis;
+    const char *path = f->headers[d->side]->shell_path;
     if (d->slip)
         return d->slip;
     if (d->residue > 0)
@@ -85,9 +60,26 @@ static const char *explain(finding *f)
             100 * d->residue);
     switch (d->cause) {
     case TK_CAUSE_UNDECLARED_ROTATION:
+        return tk_arena_format(
+            &f->arena, f->report,
+            "The weights in %s are rotated, in blocks of %zu, but not declared so, and runtimes "
+            "compute nonsense from them. Restore its prism.hadamard keys.%s",
+            path, d->block,
+            d->stored_alike
+                ? " (If you know that they are plain, the other file is wrong to declare them.)"
+                : "");
     case TK_CAUSE_NOT_ROTATED:
+        return tk_arena_format(
+            &f->arena, f->report,
+            "The weights in %s are declared as rotated, but are plain, and runtimes compute "
+            "nonsense from them. Take them off the prism.hadamard lists, or fold them.",
+            path);
     case TK_CAUSE_BLOCK_SIZE:
-        return explain_basis(f);
+        return tk_arena_format(&f->arena, f->report,
+                               "They agree if %s is read with another block size: %zu, not the %zu "
+                               "that it declares. Correct prism.hadamard.block_size%s.",
+                               path, d->block, f->pair->bases[d->side].block,
+                               d->other_signs ? ", and restore the signs, which differ too" : "");
     case TK_CAUSE_SCALE:
         return tk_arena_format(&f->arena, f->report,
                                "The weights are the reference's times %.4g, so a scale was lost or "

@@ -31,9 +31,7 @@ typedef struct comparison {
     tk_rotation *rotations[TK_SIDES];
     tk_hyperparameters model;
     tk_pair_sweep *sweep;
-    bool quick;
-    bool has_tolerance; /* the user gave one; otherwise each tensor gets its default */
-    double tolerance;
+    tk_compare_options options;
     group groups[TK_CAUSE_COUNT];
     bool met_calibration;
     tk_report *report;
@@ -63,7 +61,7 @@ static double expected_loss(const tk_header *header, const tk_tensor *tensor)
 
 static bool allows_for_calibration(const comparison *c, const tk_pair *pair)
 {
-    return !c->has_tolerance &&
+    return !c->options.has_tolerance &&
            (is_calibrated(c->headers[TK_TESTED], pair->tensors[TK_TESTED]) ||
             is_calibrated(c->headers[TK_REFERENCE], pair->tensors[TK_REFERENCE]));
 }
@@ -72,8 +70,8 @@ static double tolerance_for(const comparison *c, const tk_pair *pair)
 {
     double losses = hypot(expected_loss(c->headers[TK_TESTED], pair->tensors[TK_TESTED]),
                           expected_loss(c->headers[TK_REFERENCE], pair->tensors[TK_REFERENCE]));
-    return c->has_tolerance ? c->tolerance
-                            : fmin(fmax(losses, TK_DEFAULT_TOLERANCE), MAX_TOLERANCE);
+    return c->options.has_tolerance ? c->options.tolerance
+                                    : fmin(fmax(losses, TK_DEFAULT_TOLERANCE), MAX_TOLERANCE);
 }
 
 static bool is_within_tolerance(const comparison *c, const tk_pair *pair, const tk_mismatch *result)
@@ -90,14 +88,14 @@ static bool compare_pair(const comparison *c, const tk_pair *pair, tk_mismatch *
     bool can_decode = tk_can_decode(a->type) && tk_can_decode(b->type);
     /* The diagnosis adds the types' rounding itself. Given the default tolerance on top of that, it
      * would accept wrong causes. */
-    double slack = c->has_tolerance ? pair->tolerance : TK_DEFAULT_TOLERANCE;
+    double slack = c->options.has_tolerance ? pair->tolerance : TK_DEFAULT_TOLERANCE;
     if (!tk_tensor_same_shape(a, b)) {
         diagnosis->cause = TK_CAUSE_SHAPE;
         return !can_decode || a->count != b->count ||
                tk_diagnose_pair(pair, result, slack, diagnosis, c->report);
     }
     if (can_decode)
-        return tk_measure_error(c->sweep, pair, c->quick, result, c->report) &&
+        return tk_measure_error(c->sweep, pair, c->options.quick, result, c->report) &&
                (is_within_tolerance(c, pair, result) ||
                 tk_diagnose_pair(pair, result, slack, diagnosis, c->report));
     bool same = false;
@@ -121,7 +119,7 @@ static bool check_residue(const comparison *c, const tk_pair *pair, const tk_mis
     for (size_t side = 0; side < TK_SIDES; side++)
         losses[side] = expected_loss(c->headers[side], pair->tensors[side]);
     size_t coarser = losses[TK_REFERENCE] > losses[TK_TESTED] ? TK_REFERENCE : TK_TESTED;
-    if (c->has_tolerance || !(result->relative_error > TK_DEFAULT_TOLERANCE) ||
+    if (c->options.has_tolerance || !(result->relative_error > TK_DEFAULT_TOLERANCE) ||
         losses[coarser] < TK_DEFAULT_TOLERANCE ||
         (diagnosis->cause != TK_CAUSE_NONE && diagnosis->cause != TK_CAUSE_QUANTIZATION) ||
         allows_for_calibration(c, pair))
@@ -150,7 +148,7 @@ static bool compare_tensor(comparison *c, const tk_tensor *tensor, tk_mismatch *
         return false;
 
     c->met_calibration |= result->relative_error > 0 && allows_for_calibration(c, &pair);
-    if (diagnosis.cause == TK_CAUSE_QUANTIZATION && !c->has_tolerance &&
+    if (diagnosis.cause == TK_CAUSE_QUANTIZATION && !c->options.has_tolerance &&
         tk_type_is_float(pair.tensors[TK_TESTED]->type) &&
         tk_type_is_float(pair.tensors[TK_REFERENCE]->type))
         diagnosis.cause = TK_CAUSE_VALUES; /* the default already covers all that floats lose */
@@ -191,9 +189,7 @@ bool tk_compare_models(const tk_model *model, const tk_model *reference,
     comparison c = {.headers = {model->header, reference->header},
                     .model = tk_hyperparameters_read(reference->header),
                     .sweep = tk_pair_sweep_new(work, report),
-                    .quick = options->quick,
-                    .has_tolerance = options->has_tolerance,
-                    .tolerance = options->tolerance,
+                    .options = *options,
                     .report = report};
     bool ok = c.sweep != NULL;
     for (size_t side = 0; ok && side < TK_SIDES; side++)

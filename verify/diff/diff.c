@@ -1,5 +1,5 @@
 /* gguf-diff: pairs the keys and the tensors of two models by name, and compares each pair. */
-#include "verify/diff/diff_values.h"
+#include "verify/diff/diff.h"
 
 #include "core/bytes.h"
 #include "core/report/commands.h"

@@ -4,6 +4,8 @@
 
 #include "core/compute/work.h"
 #include "gguf/model.h"
+#include "hadamard/rotation.h"
+#include "verify/diff/pair_sweep.h"
 
 /* How a key or a tensor changed from the first model (a) to the second (b). */
 typedef enum tk_diff_change {
@@ -55,5 +57,11 @@ typedef struct tk_diff {
  * repeated. Its figures do not depend on the number of threads. */
 tk_diff *tk_diff_models(const tk_model *a, const tk_model *b, tk_work *work, tk_report *report);
 void tk_diff_free(tk_diff *diff);
+
+/* The step of tk_diff_models for two tensors of one shape: fills in `change` and the figures of
+ * `diff`, with `a` as the reference. If either model's rotation is NULL, the tensors are compared
+ * as they are stored. */
+bool tk_diff_values(tk_pair_sweep *sweep, tk_rotation *const rotations[TK_SIDES],
+                    tk_tensor_diff *diff, tk_report *report);
 
 #endif

@@ -4,7 +4,7 @@
  * packed blocks without decoding them where it can, and stops at the first difference. Only then
  * does a second pass decode and measure them. Tensors with different rotations go straight to the
  * second pass, which unfolds their rows. */
-#include "verify/diff/diff_values.h"
+#include "verify/diff/diff.h"
 
 #include "core/bytes.h"
 #include "gguf/provider.h"
@@ -114,15 +114,6 @@ static bool measure(tk_pair_sweep *sweep, tk_pair_pass pass, tk_tensor_diff *dif
     return true;
 }
 
-static bool compare_unfolded(tk_pair_sweep *sweep, tk_pair_pass pass, tk_tensor_diff *diff,
-                             tk_report *report)
-{
-    pass.width = diff->a->dims[0];
-    pass.chunk_rows = tk_max(CHUNK_BYTES / sizeof(float) / pass.width, 1);
-    diff->unfolded = true;
-    return tk_require_short_rows(diff->a, report) && measure(sweep, pass, diff, report);
-}
-
 static bool compare_stored(tk_pair_sweep *sweep, const tk_tensor *tested,
                            const tk_tensor *reference, tk_tensor_diff *diff, tk_report *report)
 {
@@ -155,9 +146,15 @@ bool tk_diff_values(tk_pair_sweep *sweep, tk_rotation *const rotations[TK_SIDES]
         for (size_t side = 0; side < TK_SIDES; side++)
             pass.bases[side] = tk_rotation_basis(rotations[side], pass.tensors[side]);
     bool same_basis = tk_basis_equal(&pass.bases[TK_TESTED], &pass.bases[TK_REFERENCE]);
-    if (tk_can_decode(tested->type) && tk_can_decode(reference->type))
-        return same_basis ? compare_stored(sweep, tested, reference, diff, report)
-                          : compare_unfolded(sweep, pass, diff, report);
+    bool can_decode = tk_can_decode(tested->type) && tk_can_decode(reference->type);
+    if (can_decode && same_basis)
+        return compare_stored(sweep, tested, reference, diff, report);
+    if (can_decode) {
+        pass.width = diff->a->dims[0];
+        pass.chunk_rows = tk_max(CHUNK_BYTES / sizeof(float) / pass.width, 1);
+        diff->unfolded = true;
+        return tk_require_short_rows(diff->a, report) && measure(sweep, pass, diff, report);
+    }
 
     bool same_bytes = false;
     if (same_basis && !tk_same_bytes(diff->a, diff->b, &same_bytes, report))

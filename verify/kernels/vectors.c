@@ -13,6 +13,8 @@
 #include "model/names.h"
 #include "verify/kernels/probe.h"
 
+#include <stdio.h>
+
 enum { COLUMNS = 4, CHUNK_ROWS = 16, QUICK_ROWS = 64 };
 
 typedef enum array_kind { IDS, ROWS, INPUT, ROTATED, OUTPUT, ARRAY_KINDS } array_kind;
@@ -48,16 +50,13 @@ typedef struct tensor_job {
 static const char *make_stem(job *j, const char *name, tk_report *report)
 {
     static const char safe[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
-    static const char digits[] = "0123456789ABCDEF";
+
     char *spelt = tk_arena_alloc(&j->arena, strlen(name) + 1, 3, report), *end = spelt;
     for (const char *c = name; spelt && *c; c++) {
-        if (strchr(safe, *c) && (c > name || *c != '.')) {
+        if (strchr(safe, *c) && (c > name || *c != '.'))
             *end++ = *c;
-            continue;
-        }
-        *end++ = '%';
-        *end++ = digits[(uint8_t)*c >> 4];
-        *end++ = digits[(uint8_t)*c & 15];
+        else
+            end += snprintf(end, sizeof "%FF", "%%%02X", (uint8_t)*c);
     }
     return spelt;
 }
@@ -69,30 +68,28 @@ typedef struct array {
     uint64_t count;
 } array;
 
+/* Creates the file and writes its header. commit() closes it, after a failure too. */
 static tk_output *start_array(tensor_job *t, const array *a)
 {
-    tk_output *output =
-        tk_output_create(t->files[a->kind].path, 0, &t->job->options->output, t->report);
-    if (output && tk_output_write(output, 0, a->header.bytes, a->header.size, t->report))
-        return output;
-    tk_output_close(output);
-    return NULL;
+    npy_file *file = &t->files[a->kind];
+    file->output = tk_output_create(file->path, 0, &t->job->options->output, t->report);
+    bool ok = file->output &&
+              tk_output_write(file->output, 0, a->header.bytes, a->header.size, t->report);
+    return ok ? file->output : NULL;
 }
 
-static bool end_array(tensor_job *t, const array *a, tk_output *output, bool ok)
+static bool end_array(tensor_job *t, const array *a, tk_output *output)
 {
-    ok = ok && tk_output_finish(output, a->header.size + 4 * COLUMNS * a->count, t->report) &&
-         tk_output_park(output, t->report);
-    t->files[a->kind].output = output;
-    return ok;
+    return tk_output_finish(output, a->header.size + 4 * COLUMNS * a->count, t->report) &&
+           tk_output_park(output, t->report);
 }
 
 static bool save_array(tensor_job *t, const array *a, const void *items)
 {
     tk_output *output = start_array(t, a);
-    return end_array(t, a, output,
-                     output && tk_output_write(output, a->header.size, items,
-                                               4 * COLUMNS * a->count, t->report));
+    return output &&
+           tk_output_write(output, a->header.size, items, 4 * COLUMNS * a->count, t->report) &&
+           end_array(t, a, output);
 }
 
 static bool save_floats(tensor_job *t, array_kind kind)
@@ -158,7 +155,7 @@ static bool write_outputs(tensor_job *t)
             ok = tk_output_write(output, a.header.size + (c * rows + row) * sizeof *y,
                                  y + c * w.rows, w.rows * sizeof *y, t->report);
     }
-    return end_array(t, &a, output, ok);
+    return ok && end_array(t, &a, output);
 }
 
 static bool needs_vectors(const tk_tensor *tensor)
