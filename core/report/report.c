@@ -165,7 +165,11 @@ __attribute__((format(printf, 2, 0))) static int
 message_length(tk_report *report, const char *format, va_list arguments)
 {
     const char *start = tk_arena_copy(&report->strings, format, strcspn(format, TK_CURE), report);
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wformat-nonliteral" /* it is the start of a checked format */
     return start ? vsnprintf(NULL, 0, start, arguments) : -1;
+#pragma GCC diagnostic pop
 }
 
 __attribute__((format(printf, 3, 0))) static void add(tk_report *report, tk_finding finding,
