@@ -29,6 +29,8 @@ static bool malformed(const tk_file *file, const char *detail, tk_report *report
                    detail);
 }
 
+/* Reads a count at `*at`, and steps over it. So many items of `unit` bytes must fit in the rest of
+ * the file. */
 static bool take_count(const tk_file *file, uint64_t *at, uint64_t unit, uint32_t *count,
                        tk_report *report)
 {
@@ -169,7 +171,7 @@ bool tk_imatrix_read(const tk_tensor *entry, size_t width, float *factors, tk_re
     return true;
 }
 
-/* `arrays` gets the floats of each tensor. */
+/* Adds an F32 tensor to the header, and a pointer to its floats to `arrays`. */
 static bool list_array(tk_header *header, tk_buffer *arrays, tk_label name, const float *floats,
                        uint64_t width, uint64_t planes, tk_report *report)
 {

@@ -4,36 +4,28 @@
 #include "formats/archive.h"
 
 #include "core/bytes.h"
+#include "formats/json_tree.h"
 
 enum { WIDEST = 8 };
 
+/* The format names its types as GGUF does. */
 static json_t *describe(const tk_array *array)
 {
-    uint64_t end = array->position + array->size;
     json_t *shape = json_array();
-    bool ok = shape != NULL;
-    for (uint32_t i = 0; ok && i < array->rank; i++)
-        ok = json_array_append_new(shape, json_integer((json_int_t)array->shape[i])) == 0;
-    /* The format names its types as GGUF does. */
-    json_t *entry =
-        ok ? json_pack("{sssOs[II]}", "dtype",
-                       array->dtype ? array->dtype : tk_type_name(array->type), "shape", shape,
-                       "data_offsets", (json_int_t)array->position, (json_int_t)end)
-           : NULL;
-    json_decref(shape);
-    return entry;
+    for (uint32_t i = 0; i < array->rank; i++)
+        tk_json_push(&shape, tk_json_uint(array->shape[i]));
+    return json_pack("{sssos[oo]}", "dtype",
+                     array->dtype ? array->dtype : tk_type_name(array->type), "shape", shape,
+                     "data_offsets", tk_json_uint(array->position),
+                     tk_json_uint(array->position + array->size));
 }
 
 static json_t *make_header(const tk_archive *archive, json_t *metadata)
 {
-    json_t *header = json_object();
-    bool ok = json_object_set(header, TK_METADATA_NAME, metadata) == 0;
-    for (const tk_array *a = archive->arrays; ok && a < archive->arrays + archive->array_count; a++)
-        ok = json_object_set_new(header, a->name, describe(a)) == 0;
-    if (ok)
-        return header;
-    json_decref(header);
-    return NULL;
+    json_t *header = json_pack("{sO}", TK_METADATA_NAME, metadata);
+    for (const tk_array *a = archive->arrays; a < archive->arrays + archive->array_count; a++)
+        tk_json_put(&header, a->name, describe(a));
+    return header;
 }
 
 bool tk_frame_safetensors(tk_archive *archive, json_t *metadata, tk_output *output,

@@ -10,15 +10,24 @@
 #define TK_LORA_A ".lora_a"
 #define TK_LORA_B ".lora_b"
 
-/* These are in no file. They are what only a merge can do with an adapter's folder, in its order. A
- * whole tensor that just repeats the base's has a key of its name, which is true. */
-#define TK_LORA_WHOLE                                                                              \
-    ".lora_whole"                 /* replaces the tensor; at the ends, with any number of rows     \
-                                   */
-#define TK_LORA_ROWS ".lora_rows" /* replace those that the key of the same name lists, as u32 */
-#define TK_LORA_ORIGIN_A ".lora_origin_a" /* B·A was taken out of the base before the training */
+/* The other endings are in no GGUF file. An adapter's folder has them when it is opened for
+ * merging, and a merge applies them in this order. */
+
+/* Replaces the tensor; the embedding and the head may get another number of rows. If it only
+ * repeats the base's tensor, a key of the same name is true. */
+#define TK_LORA_WHOLE ".lora_whole"
+
+/* Replaces the rows that the key of the same name lists, as u32. */
+#define TK_LORA_ROWS ".lora_rows"
+
+/* Their product B·A was taken out of the base before training (PiSSA, OLoRA). */
+#define TK_LORA_ORIGIN_A ".lora_origin_a"
 #define TK_LORA_ORIGIN_B ".lora_origin_b"
-#define TK_LORA_SHIFT ".lora_shift"   /* is added to it */
-#define TK_LORA_LENGTH ".lora_length" /* of each row, in the end (DoRA) */
+
+/* Is added to a bias. */
+#define TK_LORA_SHIFT ".lora_shift"
+
+/* The length that each row is scaled to, last of all (DoRA). */
+#define TK_LORA_LENGTH ".lora_length"
 
 #endif

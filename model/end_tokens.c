@@ -1,3 +1,4 @@
+/* Collecting a model's end tokens from its keys, and from the texts that llama.cpp stops at. */
 #include "model/end_tokens.h"
 
 #include "core/bytes.h"

@@ -12,11 +12,12 @@ typedef struct tk_end_tokens {
     size_t count;
 } tk_end_tokens;
 
+/* Which tokens count. Each rule takes in those of the rule above it. */
 typedef enum tk_end_rule {
-    TK_ENDS_IN_OLLAMA, /* the end token, and the list of them */
-    TK_ENDS_BY_KEYS,   /* those, and the ends of a turn and of a message */
-    TK_ENDS_IN_CHAT,   /* those, and what llama.cpp stops at by its text, if the template uses it */
-    TK_ENDS_ANYWHERE,  /* the same, whether the template uses it or not */
+    TK_ENDS_IN_OLLAMA, /* eos_token_id and eos_token_ids */
+    TK_ENDS_BY_KEYS,   /* eot_token_id and eom_token_id */
+    TK_ENDS_IN_CHAT,   /* tokens that tk_is_end_by_text knows, if the chat template uses them */
+    TK_ENDS_ANYWHERE,  /* all tokens that tk_is_end_by_text knows */
 } tk_end_rule;
 
 tk_end_tokens tk_end_tokens_of(const tk_header *header, tk_end_rule rule);

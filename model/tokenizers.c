@@ -1,7 +1,10 @@
+/* The tables behind tokenizers.h: the kinds of vocabulary, llama.cpp's keys with their defaults,
+ * and the pre-tokenizers' regular expressions. */
 #include "model/tokenizers.h"
 
 #include "core/bytes.h"
 
+#include <assert.h>
 #include <math.h>
 
 static const char *const names[] = {[TK_TOKENIZER_NONE] = "none",
@@ -11,14 +14,15 @@ static const char *const names[] = {[TK_TOKENIZER_NONE] = "none",
 tk_tokenizer tk_tokenizer_of(const tk_header *header)
 {
     const tk_value *name = tk_header_get(header, TK_KEY_TOKENIZER);
-    for (tk_tokenizer kind = TK_TOKENIZER_NONE; kind < TK_COUNT(names); kind++)
-        if (tk_value_is_text(name, names[kind]))
+    for (tk_tokenizer kind = 0; kind < TK_COUNT(names); kind++)
+        if (names[kind] && tk_value_is_text(name, names[kind]))
             return kind;
     return tk_value_is_text(name, "no_vocab") ? TK_TOKENIZER_NONE : TK_TOKENIZER_OTHER;
 }
 
 const char *tk_tokenizer_name(tk_tokenizer tokenizer)
 {
+    assert(tokenizer != TK_TOKENIZER_OTHER);
     return names[tokenizer];
 }
 
@@ -53,7 +57,7 @@ const tk_vocabulary_key tk_vocabulary_keys[] = {
     {TK_KEY_MESSAGE_END_TOKEN, "u32 ", ALL, ALL},
     {"tokenizer.ggml.unknown_token_id", "u32 ", ALL},
     {"tokenizer.ggml.seperator_token_id", "u32 ", ALL},
-    {"tokenizer.ggml.padding_token_id", "u32 ", ALL},
+    {TK_KEY_PADDING_TOKEN, "u32 ", ALL},
     {"tokenizer.ggml.mask_token_id", "u32 ", ALL},
     {"tokenizer.ggml.fim_pre_token_id", "u32 ", ALL},
     {"tokenizer.ggml.fim_suf_token_id", "u32 ", ALL},
@@ -111,35 +115,35 @@ double tk_vocabulary_setting(const tk_header *header, const char *key)
 #define WORDS_AND(digits)                                                                          \
     ANY_CASE_SUFFIX "|" LEAD "\\pL+|" digits "|" SIGNS "[\\r\\n]*|" LINES_AND_SPACES
 
-/* The same in the spelling of the tokenizers library, by which a checkpoint's rule is known. */
-#define THEIR_LEAD "[^\\r\\n\\p{L}\\p{N}]?"
-#define THEIR_WORDS "(?i:'s|'t|'re|'ve|'m|'ll|'d)|" THEIR_LEAD
-#define THEIR_SIGNS " ?[^\\s\\p{L}\\p{N}]+"
-#define THEIR_WORDS_AND(digits)                                                                    \
-    THEIR_WORDS "\\p{L}+|" digits "|" THEIR_SIGNS "[\\r\\n]*|" LINES_AND_SPACES
-#define THEIR_UPPER "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]"
-#define THEIR_LOWER "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]"
+/* The same parts as Hugging Face's tokenizers library spells them. A checkpoint's rule is
+ * recognized by its exact text. */
+#define HF_LEAD "[^\\r\\n\\p{L}\\p{N}]?"
+#define HF_WORDS "(?i:'s|'t|'re|'ve|'m|'ll|'d)|" HF_LEAD
+#define HF_SIGNS " ?[^\\s\\p{L}\\p{N}]+"
+#define HF_WORDS_AND(digits) HF_WORDS "\\p{L}+|" digits "|" HF_SIGNS "[\\r\\n]*|" LINES_AND_SPACES
+#define HF_UPPER "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]"
+#define HF_LOWER "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]"
 
 static const tk_pretokenizer rules[] = {
     {{"gpt-2"}, SUFFIX "| ?\\pL+| ?\\pN+|" SIGNS "|" SPACES},
     {{"smollm"}, SUFFIX "| ?\\pL+|\\pN|" SIGNS "|\\s+(?![^\\s\\pN])|\\s+", .cuts_digits = true},
-    {{"qwen2", "deepseek-r1-qwen"}, WORDS_AND("\\pN"), .split = THEIR_WORDS_AND("\\p{N}")},
+    {{"qwen2", "deepseek-r1-qwen"}, WORDS_AND("\\pN"), .split = HF_WORDS_AND("\\p{N}")},
     {{"qwen35"},
      ANY_CASE_SUFFIX "|" LEAD "[\\pL\\pM]+|\\pN| ?[^\\s\\pL\\pM\\pN]+[\\r\\n]*|" LINES_AND_SPACES,
-     .split = THEIR_WORDS
-     "[\\p{L}\\p{M}]+|\\p{N}| ?[^\\s\\p{L}\\p{M}\\p{N}]+[\\r\\n]*|" LINES_AND_SPACES},
+     .split =
+         HF_WORDS "[\\p{L}\\p{M}]+|\\p{N}| ?[^\\s\\p{L}\\p{M}\\p{N}]+[\\r\\n]*|" LINES_AND_SPACES},
     {{"llama-bpe", "llama3", "llama-v3", "falcon3"},
      WORDS_AND("\\pN{1,3}"),
      .whole_words = true,
      .adds_start = true,
-     .split = THEIR_WORDS_AND("\\p{N}{1,3}")},
-    {{"smaug-bpe", "dbrx"}, WORDS_AND("\\pN{1,3}"), .split = THEIR_WORDS_AND("\\p{N}{1,3}")},
+     .split = HF_WORDS_AND("\\p{N}{1,3}")},
+    {{"smaug-bpe", "dbrx"}, WORDS_AND("\\pN{1,3}"), .split = HF_WORDS_AND("\\p{N}{1,3}")},
     {{"tekken"},
      LEAD UPPER "*" LOWER "+|" LEAD UPPER "+" LOWER "*|\\pN|" SIGNS "[\\r\\n/]*|" LINES_AND_SPACES,
      .whole_words = true,
      .adds_start = true,
-     .split = THEIR_LEAD THEIR_UPPER "*" THEIR_LOWER "+|" THEIR_LEAD THEIR_UPPER "+" THEIR_LOWER
-                                     "*|\\p{N}|" THEIR_SIGNS "[\\r\\n/]*|" LINES_AND_SPACES},
+     .split = HF_LEAD HF_UPPER "*" HF_LOWER "+|" HF_LEAD HF_UPPER "+" HF_LOWER "*|\\p{N}|" HF_SIGNS
+                               "[\\r\\n/]*|" LINES_AND_SPACES},
 };
 
 const tk_pretokenizer *tk_pretokenizer_like(const char *split, bool cuts_digits, bool whole_words)

@@ -56,12 +56,13 @@ tk_tokenizer tk_tokenizer_of(const tk_header *header);
 /* What a file calls it, for any but TK_TOKENIZER_OTHER. */
 const char *tk_tokenizer_name(tk_tokenizer tokenizer);
 
-/* A key that llama.cpp reads. The sets have the bit 1 << tk_tokenizer for each kind. */
+/* A key that llama.cpp reads. `read_by` and `matters_to` are sets of kinds of vocabulary, with the
+ * bit 1 << tk_tokenizer for each. */
 typedef struct tk_vocabulary_key {
     const char *name;
     const char *types;   /* each with a space after it; the first is the usual one */
-    unsigned read_by;    /* kinds */
-    unsigned matters_to; /* kinds, whose tokens it changes */
+    unsigned read_by;    /* the kinds for which it is read */
+    unsigned matters_to; /* the kinds whose tokenization it changes */
     enum {
         TK_ANY_BUILD,
         TK_MISREAD_BY_OLD,
@@ -69,7 +70,7 @@ typedef struct tk_vocabulary_key {
     } age; /* what b9222 does with another type */
 } tk_vocabulary_key;
 
-/* It ends with zeros. */
+/* The list ends with {0}. */
 extern const tk_vocabulary_key tk_vocabulary_keys[];
 
 /* A flag or a token's id, with llama.cpp's default. NaN if there is no such number. */
@@ -83,18 +84,18 @@ typedef struct tk_pretokenizer {
     const char *pattern;
     bool whole_words; /* a word that is in the vocabulary is one token, whatever the merges say */
     bool adds_start;  /* unless tokenizer.ggml.add_bos_token says otherwise */
-    /* As tokenizer.json has it: its own expression, or NULL for that of the byte-level step. */
+    /* The expression of the Split step in tokenizer.json, or NULL if it uses ByteLevel's own. */
     const char *split;
-    bool cuts_digits; /* into single ones, beforehand */
+    bool cuts_digits; /* tokenizer.json first cuts numbers into single digits */
 } tk_pretokenizer;
 
 /* The rule that tokenizer.json describes so, or NULL. */
 const tk_pretokenizer *tk_pretokenizer_like(const char *split, bool cuts_digits, bool whole_words);
 
-/* The rule of this name, which may be NULL; or NULL if it is not known. */
+/* The rule that a value of tokenizer.ggml.pre names. NULL if that is NULL or unknown. */
 const tk_pretokenizer *tk_pretokenizer_named(const tk_value *name);
 
-/* One for text on which all rules agree: ASCII words, with single spaces, commas and stops. */
+/* A rule for text on which all rules agree: ASCII words, with single spaces, commas and stops. */
 const tk_pretokenizer *tk_pretokenizer_for_plain_text(void);
 
 #endif

@@ -1,9 +1,10 @@
 /* Which tensors an export takes, and in what form. */
-#include "convert/export/arrays.h"
+#include "convert/export/export.h"
 
 #include "convert/plan/planner.h"
 #include "core/report/report.h"
 #include "core/text/text.h"
+#include "formats/npy.h"
 #include "gguf/names.h"
 #include "gguf/provider.h"
 
@@ -24,20 +25,13 @@ static bool check_options(const tk_export_options *options, tk_report *report)
                    "Give --levels or --unfold, not both.");
 }
 
-static bool is_plain_number(tk_type type)
-{
-    const tk_type_info *info = tk_type_about(type);
-    return tk_type_is_float(type) || type == TK_F64 ||
-           (info->id >= tk_type_about(TK_I8)->id && info->id <= tk_type_about(TK_I64)->id);
-}
-
 /* A step that keeps a low-bit type stands for levels and scales. */
-static bool shape_step(const tk_export_store *store, tk_step *step, tk_report *report)
+static bool shape_step(const tk_export *job, tk_step *step, tk_report *report)
 {
-    const tk_export_options *options = &store->options;
+    const tk_export_options *options = &job->options;
     const tk_tensor *tensor = step->source = tk_tensor_values(step->source);
     if (options->unfold)
-        step->unfold = tk_rotation_basis(store->rotation, tensor);
+        step->unfold = tk_rotation_basis(job->rotation, tensor);
     step->layout = NULL;
     if (options->levels && tk_type_is_low_bit(tensor->type))
         return true;
@@ -45,7 +39,8 @@ static bool shape_step(const tk_export_store *store, tk_step *step, tk_report *r
         step->encoding.type = options->type ? options->type : TK_F32;
         return true;
     }
-    return (is_plain_number(tensor->type) && !tk_step_rotates(step)) ||
+    /* Integers and doubles are copied as they are. */
+    return (tk_npy_dtype(tensor->type) && !tk_step_rotates(step)) ||
            TK_FAIL(
                report, "export.undecodable", tk_at_tensor(tensor->name),
                "%s is %s, which ternkit cannot decode." TK_CURE
@@ -53,17 +48,17 @@ static bool shape_step(const tk_export_store *store, tk_step *step, tk_report *r
                tensor->name, tk_tensor_type_label(tensor).text);
 }
 
-static bool choose_steps(const tk_export_store *store, tk_report *report)
+static bool choose_steps(const tk_export *job, tk_report *report)
 {
-    const tk_export_options *options = &store->options;
-    tk_plan *plan = store->job.plan;
+    const tk_export_options *options = &job->options;
+    tk_plan *plan = job->plan;
     size_t kept = 0, low_bit = 0;
     bool ok = true;
     for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         if ((options->only.count > 0 && !tk_selects(options->only, step->name)) ||
             tk_selects(options->exclude, step->name))
             continue;
-        ok &= shape_step(store, step, report);
+        ok &= shape_step(job, step, report);
         low_bit += tk_type_is_low_bit(step->source->type);
         plan->steps[kept++] = *step;
     }
@@ -84,33 +79,28 @@ static bool choose_steps(const tk_export_store *store, tk_report *report)
 
 static bool choose(tk_plan *plan, const tk_header *planned, const void *given, tk_report *report)
 {
-    tk_export_store *store = (tk_export_store *)given;
-    return tk_selection_check_in(store->options.only, planned, tk_plan_path(plan), report) &&
-           tk_selection_check_in(store->options.exclude, planned, tk_plan_path(plan), report) &&
-           (store->rotation = tk_plan_adopt(plan, tk_rotation_read(planned, report), report)) &&
-           choose_steps(store, report);
+    tk_export *job = (tk_export *)given;
+    return tk_selection_check_in(job->options.only, planned, tk_plan_path(plan), report) &&
+           tk_selection_check_in(job->options.exclude, planned, tk_plan_path(plan), report) &&
+           (job->rotation = tk_plan_adopt(plan, tk_rotation_read(planned, report), report)) &&
+           choose_steps(job, report);
 }
 
 tk_export *tk_export_new(const tk_model *model, const tk_export_options *options, tk_report *report)
 {
-    tk_export_store *store =
-        check_options(options, report) ? tk_alloc(1, sizeof *store, report) : NULL;
-    if (!store)
+    tk_export *job = check_options(options, report) ? tk_alloc(1, sizeof *job, report) : NULL;
+    if (!job)
         return NULL;
-    store->options = *options;
-    tk_plan *plan = store->job.plan = tk_plan_new(model, report);
-    if (plan && tk_plan_apply(plan, choose, store, report))
-        return &store->job;
-    tk_export_free(&store->job);
+    *job = (tk_export){tk_plan_new(model, report), *options};
+    if (job->plan && tk_plan_apply(job->plan, choose, job, report))
+        return job;
+    tk_export_free(job);
     return NULL;
 }
 
 void tk_export_free(tk_export *job)
 {
-    tk_export_store *store = (tk_export_store *)job;
-    if (!store)
-        return;
-    tk_plan_free(job->plan);
-    tk_arena_free(&store->arena);
-    free(store);
+    if (job)
+        tk_plan_free(job->plan);
+    free(job);
 }

@@ -1,6 +1,6 @@
-/* The writer of exports: the arrays go to their places from all threads, and the frame goes last.
- */
-#include "convert/export/arrays.h"
+/* The writer for files of named arrays. All threads write the arrays to their places, and the
+ * headers around them go last, since those of an .npz hold the arrays' CRCs. */
+#include "convert/export/export.h"
 
 #include "convert/engine/writer.h"
 #include "core/bytes.h"
@@ -18,7 +18,7 @@ static const struct {
 
 typedef struct export_writer {
     tk_writer writer; /* first, so that a pointer to it is a pointer to this */
-    tk_export_store *store;
+    tk_export *job;
     tk_output *output;
     tk_array *array; /* that is being written; levels are followed by their scales */
     tk_buffer scratch[TK_MAX_THREADS];
@@ -44,36 +44,36 @@ bool tk_export_format_of(const char *path, tk_export_format *format, tk_report *
 static const char *name_shard(tk_writer *writer, tk_arena *arena, const char *path, unsigned number,
                               unsigned count, tk_report *report)
 {
-    tk_export_format format = ((export_writer *)writer)->store->options.format;
+    tk_export_format format = ((export_writer *)writer)->job->options.format;
     return tk_arena_format(arena, report, "%.*s-%05u-of-%05u%s", (int)stem_length(path, format),
                            path, number, count, formats[format].ending);
 }
 
-static bool frame(const tk_export_store *store, const tk_target *target, tk_report *report)
+static bool frame(const tk_export *job, const tk_target *target, tk_report *report)
 {
-    tk_archive *archive = &store->job.archives[target->number];
-    json_t *metadata = tk_archive_metadata(store, archive, report);
+    tk_archive *archive = &job->archives[target->number];
+    json_t *metadata = tk_archive_metadata(job, archive, report);
     bool ok =
-        metadata && formats[store->options.format].frame(archive, metadata, target->output, report);
+        metadata && formats[job->options.format].frame(archive, metadata, target->output, report);
     json_decref(metadata);
     return ok;
 }
 
 static bool lay_out(tk_writer *writer, tk_target *target, tk_report *report)
 {
-    tk_export_store *store = ((export_writer *)writer)->store;
-    tk_archive *archive = &store->job.archives[store->job.archive_count++];
+    tk_export *job = ((export_writer *)writer)->job;
+    tk_archive *archive = &job->archives[job->archive_count++];
     archive->path = target->path;
-    bool ok = tk_archive_fill(store, target->first, target->end, archive, report) &&
-              frame(store, target, report);
+    bool ok = tk_archive_fill(job, target->first, target->end, archive, report) &&
+              frame(job, target, report);
     target->size = archive->size;
     return ok;
 }
 
-static bool write_piece(const export_writer *w, tk_array *array, uint64_t offset, const void *bytes,
+static bool write_slice(const export_writer *w, tk_array *array, uint64_t offset, const void *bytes,
                         size_t size, tk_report *report)
 {
-    if (w->store->options.format == TK_NPZ)
+    if (w->job->options.format == TK_NPZ)
         __atomic_fetch_xor(&array->crc, tk_npz_crc_of_slice(array, offset, bytes, size),
                            __ATOMIC_RELAXED);
     return tk_output_write(w->output, array->position + offset, bytes, size, report);
@@ -83,7 +83,7 @@ static bool write_numbers(void *context, const tk_chunk *chunk, tk_report *repor
 {
     const export_writer *w = context;
     tk_type type = chunk->tensor->type;
-    return write_piece(w, w->array, tk_type_size(type, chunk->first), chunk->blocks,
+    return write_slice(w, w->array, tk_type_size(type, chunk->first), chunk->blocks,
                        tk_type_size(type, chunk->count), report);
 }
 
@@ -98,8 +98,8 @@ static bool write_levels(void *context, const tk_chunk *chunk, tk_report *report
         return false;
     uint16_t *scales = (void *)(levels + chunk->count);
     tk_unpack(chunk->tensor->type, chunk->blocks, chunk->count, levels, scales);
-    return write_piece(w, w->array, chunk->first, levels, chunk->count, report) &&
-           write_piece(w, w->array + 1, chunk->first / group * sizeof *scales, scales, scale_bytes,
+    return write_slice(w, w->array, chunk->first, levels, chunk->count, report) &&
+           write_slice(w, w->array + 1, chunk->first / group * sizeof *scales, scales, scale_bytes,
                        report);
 }
 
@@ -108,7 +108,7 @@ static tk_sink place(tk_writer *writer, const tk_target *target, const tk_step *
     export_writer *w = (export_writer *)writer;
     w->output = target->output;
     if (step == target->first)
-        w->array = w->store->job.archives[target->number].arrays;
+        w->array = w->job->archives[target->number].arrays;
     while (w->array->step != step)
         w->array++;
     return tk_type_is_low_bit(step->encoding.type) ? (tk_sink){write_levels, w, TK_I8}
@@ -118,15 +118,15 @@ static tk_sink place(tk_writer *writer, const tk_target *target, const tk_step *
 static bool finish(tk_writer *writer, tk_target *target, tk_report *report)
 {
     export_writer *w = (export_writer *)writer;
-    const tk_archive *archive = &w->store->job.archives[target->number];
+    const tk_archive *archive = &w->job->archives[target->number];
     w->output = target->output;
     for (tk_array *a = archive->arrays; a < archive->arrays + archive->array_count; a++)
-        if (a->bytes && !write_piece(w, a, 0, a->bytes, a->size, report))
+        if (a->bytes && !write_slice(w, a, 0, a->bytes, a->size, report))
             return false;
-    return frame(w->store, target, report);
+    return frame(w->job, target, report);
 }
 
-/* So that the plan's figures are those of what this run writes. */
+/* Drops the other shards' steps, so that the plan's figures describe what this run writes. */
 static void keep_only_shard(tk_plan *plan, size_t shard)
 {
     size_t kept = 0;
@@ -139,11 +139,11 @@ static void keep_only_shard(tk_plan *plan, size_t shard)
 bool tk_export_run(tk_export *job, const char *path, const tk_write_options *options, tk_work *work,
                    tk_report *report)
 {
-    export_writer w = {{name_shard, lay_out, place, finish}, (tk_export_store *)job};
+    export_writer w = {{name_shard, lay_out, place, finish}, job};
     if (options && options->only_shard)
         keep_only_shard(job->plan, options->only_shard - 1);
     job->archives =
-        tk_arena_alloc(&w.store->arena, job->plan->shard_count, sizeof *job->archives, report);
+        tk_arena_alloc(&job->plan->arena, job->plan->shard_count, sizeof *job->archives, report);
     bool ok = job->archives && tk_plan_write(job->plan, &w.writer, path, options, work, report);
     for (size_t i = 0; i < TK_MAX_THREADS; i++)
         tk_buffer_free(&w.scratch[i]);

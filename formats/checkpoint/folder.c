@@ -32,13 +32,12 @@ tk_file *tk_checkpoint_part(tk_checkpoint *c, const char *name)
     if (!path)
         return NULL;
     if (tk_path_status(path, &(tk_status){0}) == ENOENT) {
-        tk_error(
-            c->report, "checkpoint.file_missing", tk_nowhere(),
-            tk_checkpoint_has(c, name)
-                ? "%s is a link that leads nowhere. Download it again; a folder from the hub's "
-                  "cache must be copied with its links followed."
-                : "%s is missing. Download it into the same folder.",
-            path);
+        tk_error(c->report, "checkpoint.file_missing", tk_nowhere(),
+                 tk_checkpoint_has(c, name)
+                     ? "%s is a link that leads nowhere. Download it again; a folder from the "
+                       "hub's cache must be copied with its links followed."
+                     : "%s is missing. Download it into the same folder.",
+                 path);
         return NULL;
     }
     if (tk_file_part(c->folder, TK_MAX_PARTS - 1)) {

@@ -1,3 +1,4 @@
+/* Recognizing a checkpoint, and running the stages that checkpoint.h describes. */
 #include "formats/checkpoint/open.h"
 
 #include "core/bytes.h"
@@ -61,7 +62,8 @@ static const char *folder_of(tk_arena *arena, const char *path, tk_report *repor
     return (tk_path_is_folder(path) ? tk_path_trim : tk_path_folder)(arena, path, report);
 }
 
-/* The shard's header owns all, and the model's borrows from it, as with a GGUF file. */
+/* As with a GGUF file, the shard's header owns the keys and tensors, and the model's header is a
+ * shallow copy of it. */
 static bool fill_model(tk_checkpoint *c, tk_model *model, tk_checkpoint_filler *fill,
                        const void *context)
 {
@@ -86,7 +88,7 @@ tk_model *tk_checkpoint_read(const char *path, bool header_only, tk_checkpoint_f
 {
     tk_checkpoint c = {.header_only = header_only, report};
     if (is_weights(tk_path_name(path)) && !tk_path_is_folder(path))
-        c.named = tk_path_name(path);
+        c.weights_file = tk_path_name(path);
     tk_model *model = tk_alloc(1, sizeof *model, report);
     bool ok = model && (model->shards = tk_alloc(1, sizeof *model->shards, report)) &&
               (c.path = folder_of(&c.scratch, path, report)) &&
@@ -102,7 +104,8 @@ tk_model *tk_checkpoint_read(const char *path, bool header_only, tk_checkpoint_f
     return NULL;
 }
 
-/* The folder's, or in the hub's cache the repository's: models--OWNER--NAME/snapshots/COMMIT. */
+/* general.name is the folder's name or, in the hub's cache, the NAME of
+ * models--OWNER--NAME/snapshots/COMMIT. */
 static bool set_name(tk_checkpoint *c)
 {
     const char *name = tk_path_name(c->path), *repository = strstr(c->path, "models--");
@@ -116,6 +119,7 @@ static bool set_name(tk_checkpoint *c)
            tk_header_set_text(c->header, "general.name", label.text, c->report);
 }
 
+/* general.file_type follows the type that holds the most weights of matrices. */
 static bool label_types(tk_checkpoint *c)
 {
     uint64_t weights[TK_TYPE_COUNT] = {0};
@@ -127,7 +131,8 @@ static bool label_types(tk_checkpoint *c)
         most = weights[t->type] > weights[most] ? t->type : most;
         is_quantized |= !tk_type_is_float(t->type);
     }
-    int label = tk_type_about(most == TK_I2_S ? TK_Q1_0 : most)->file_type; /* they share it */
+    int label =
+        tk_type_about(most == TK_I2_S ? TK_Q1_0 : most)->file_type; /* I2_S uses its number */
     return tk_header_set_number(c->header, TK_KEY_FILE_TYPE, TK_VALUE_U32, (uint64_t)label,
                                 c->report) &&
            (!is_quantized ||
@@ -138,9 +143,9 @@ static bool label_types(tk_checkpoint *c)
 static const char *fill_checkpoint(tk_checkpoint *c, const void *context)
 {
     (void)context;
-    bool has_model =
-        tk_checkpoint_has(c, TK_CONFIG_FILE) &&
-        (c->named ? !tk_is_adapter_file(c->named) : look_in(c->path, c->report).whole_weights);
+    bool has_model = tk_checkpoint_has(c, TK_CONFIG_FILE) &&
+                     (c->weights_file ? !tk_is_adapter_file(c->weights_file)
+                                      : look_in(c->path, c->report).whole_weights);
     if (!has_model && tk_checkpoint_has(c, TK_ADAPTER_CONFIG_FILE)) {
         tk_error(c->report, "checkpoint.adapter", tk_nowhere(),
                  "%s is an adapter, which has a meaning only beside its base model." TK_CURE

@@ -100,7 +100,7 @@ START_TEST(integers_stay_and_every_array_is_aligned)
 }
 END_TEST
 
-/* The matrix is many chunks long, so its CRC is put together from pieces. */
+/* The matrix is many chunks long, so its CRC is put together from slices. */
 START_TEST(npz_members_have_their_checksums)
 {
     draft *d = draft_new("sample");

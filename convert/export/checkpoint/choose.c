@@ -27,12 +27,11 @@ static bool check_model(tk_folder_export *e, const tk_hyperparameters *m, tk_rep
     e->class = tk_class_of(m, &lacking);
     bool is_model = tk_header_kind(header) == TK_KIND_MODEL && !tk_is_mtp_alone(m);
     if (!is_model || !e->class || (e->options.for_mlx && e->class->is_bitnet))
-        return TK_FAIL(
-            report, "export.architecture", tk_at_key(TK_KEY_ARCHITECTURE),
-            "ternkit writes a checkpoint only of a whole model, of %s%s; and %s is none. "
-            "Export the tensors alone, to a .safetensors file.",
-            tk_architecture_list(TK_IMPORTS).text, e->options.for_mlx ? ", BitNet's aside" : "",
-            tk_plan_path(e->plan));
+        return TK_FAIL(report, "export.architecture", tk_at_key(TK_KEY_ARCHITECTURE),
+                       "ternkit writes a checkpoint only of a whole model, of %s%s; and %s is "
+                       "none. Export the tensors alone, to a .safetensors file.",
+                       tk_architecture_list(TK_IMPORTS).text,
+                       e->options.for_mlx ? ", BitNet's aside" : "", tk_plan_path(e->plan));
     tk_report *found = tk_report_begin(report);
     bool ok = found && tk_check_header(header, found);
     if (found && !ok && !tk_report_blames_environment(found)) {
@@ -57,13 +56,15 @@ static bool check_folding(const tk_folder_export *e, tk_report *report)
     if (r->block < LEAST_MLX_BLOCK || r->block > MOST_MLX_BLOCK)
         tk_warning(report, "export.rotation", tk_nowhere(),
                    "The rotation has blocks of %" PRIu32
-                   ", and mlx-lm 0.32 refuses all but %d to %d. "
-                   "The pack is exact, but needs a loader without that limit.",
+                   ", and mlx-lm 0.32 refuses all but %d to %d. The pack is exact, but needs a "
+                   "loader without that limit.",
                    r->block, LEAST_MLX_BLOCK, MOST_MLX_BLOCK);
     return true;
 }
 
-/* MLX has groups of 64 and 128, and one bit or two; a folded pack, just one of those. */
+/* The low-bit type whose blocks MLX will hold for this tensor, or TK_UNKNOWN for floats. MLX's
+ * groups match Q1_0, Q2_0 and PQ2_0, but a folded pack may have only PQ2_0's. Columns that move
+ * must move in whole groups. */
 static tk_type packed_type(const tk_folder_export *e, const tk_tensor *tensor,
                            const tk_counterpart *part)
 {
@@ -134,20 +135,25 @@ static bool add_zero_bias(const tk_folder_export *e, const tk_slot *slot, tk_rep
     return tk_plan_add(e->plan, bias, report) != NULL;
 }
 
+static bool is_bias_of(tk_use use, tk_role role, const char *setting)
+{
+    return use == TK_USE_BIAS && tk_bias_setting(role) &&
+           strcmp(tk_bias_setting(role), setting) == 0;
+}
+
 /* Whether some matrix has a bias under this setting. */
 static bool has_bias_of(const tk_header *header, const char *setting)
 {
     for (const tk_tensor *t = header->tensors; t < header->tensors + header->tensor_count; t++) {
         tk_name_info info = tk_name_about(t->name);
-        const char *its = info.use == TK_USE_BIAS ? tk_bias_setting(info.role) : NULL;
-        if (its && strcmp(its, setting) == 0)
+        if (is_bias_of(info.use, info.role, setting))
             return true;
     }
     return false;
 }
 
-/* A setting gives biases to all matrices of the attention or to none, and so with the feed-forward.
- * Those that the model lacks become zeros. */
+/* attention_bias and mlp_bias each give biases to all of their matrices or to none. If the model
+ * has only some, the rest are written as zeros. */
 static bool complete_biases(const tk_folder_export *e, const tk_hyperparameters *m,
                             const char *setting, tk_report *report)
 {
@@ -160,9 +166,7 @@ static bool complete_biases(const tk_folder_export *e, const tk_hyperparameters 
     tk_slot slot;
     for (uint64_t layer = 0; layer < m->layers; layer++) {
         for (size_t cursor = 0; tk_next_tensor(m, layer, &cursor, &slot);) {
-            const char *its =
-                slot.place.use == TK_USE_BIAS ? tk_bias_setting(slot.place.role) : NULL;
-            if (!its || strcmp(its, setting) != 0)
+            if (!is_bias_of(slot.place.use, slot.place.role, setting))
                 continue;
             bool is_there = tk_header_tensor(m->header, slot.name.text);
             if (is_there && !is_expressible)
@@ -174,7 +178,7 @@ static bool complete_biases(const tk_folder_export *e, const tk_hyperparameters 
     return true;
 }
 
-/* 0 for what is outside the layers. */
+/* The step's layer, counted from 1, or 0 for a tensor outside the layers. */
 static uint64_t group_of(const tk_step *step)
 {
     uint64_t layer;
@@ -188,6 +192,7 @@ static int by_layer(const void *a, const void *b)
                   : strcmp(((const tk_step *)a)->name, ((const tk_step *)b)->name);
 }
 
+/* Assigns the sorted steps to shards of about `limit` bytes, and never cuts a layer. */
 static void split(tk_plan *plan, uint64_t limit)
 {
     uint64_t filled = 0;
@@ -232,11 +237,10 @@ static bool shape_steps(tk_folder_export *e, const tk_hyperparameters *m, tk_rep
             "Pack it first, with gguf-quantize, or give --format hf, which MLX loads too.",
             tk_plan_path(plan));
     if (e->options.for_mlx && unpacked > 0)
-        tk_note(
-            report, "export.unpacked", tk_nowhere(),
-            "%zu low-bit tensor%s written as floats: MLX wants the columns in another order, or "
-            "in other groups.",
-            unpacked, unpacked == 1 ? " is" : "s are");
+        tk_note(report, "export.unpacked", tk_nowhere(),
+                "%zu low-bit tensor%s written as floats: MLX wants the columns in another order, "
+                "or in other groups.",
+                unpacked, unpacked == 1 ? " is" : "s are");
     return true;
 }
 

@@ -1,4 +1,9 @@
-/* What the parts of a checkpoint's export share. */
+/* Exporting a model as a checkpoint's folder, for transformers or MLX.
+ *
+ * choose.c gives each step of the plan its type and its shard. folder.c writes the config and the
+ * tokenizer, with the help of formats/checkpoint/describe/describe.h and mlx.c. weights.c then runs
+ * the plan into safetensors files. All goes into a hidden folder, and takes its place only when it
+ * is complete. */
 #ifndef TK_CONVERT_EXPORT_CHECKPOINT_EXPORTER_H
 #define TK_CONVERT_EXPORT_CHECKPOINT_EXPORTER_H
 
@@ -6,7 +11,7 @@
 #include "convert/plan/planner.h"
 #include "core/io/staging.h"
 #include "formats/archive.h"
-#include "formats/checkpoint/describe.h"
+#include "formats/checkpoint/describe/describe.h"
 
 /* In the metadata of the weights' files, so that an export knows its own. */
 #define TK_PRODUCER_KEY "producer"
@@ -19,9 +24,9 @@ typedef struct tk_folder_export {
     tk_arena *arena; /* the plan's */
 
     const tk_rotation *rotation;
-    bool stays_folded;
-    const tk_tensor *divisors; /* RoPE's, which become settings */
-    tk_header *planned;        /* once the steps are chosen */
+    bool stays_folded;         /* MLX is to apply the rotation */
+    const tk_tensor *divisors; /* of RoPE; the config describes them, and no array has them */
+    tk_header *planned;        /* the header that the chosen steps make */
     tk_hyperparameters model;
     const tk_model_class *class;
 
@@ -34,8 +39,9 @@ typedef struct tk_folder_export {
 /* Chooses the steps, their types and their shards, and fills the fields about the model. */
 bool tk_choose_for_folder(tk_folder_export *e);
 
-/* Takes over a config for transformers, and gives that for MLX. */
-json_t *tk_describe_for_mlx(const tk_folder_export *e, json_t *config);
+/* Turns a config for transformers into one for mlx-lm. It fails if mlx-lm would compute something
+ * else. */
+bool tk_describe_for_mlx(const tk_folder_export *e, json_t **config);
 
 /* Writes the safetensors files into the staging folder. */
 bool tk_write_folder_weights(tk_folder_export *e, const tk_write_options *options, tk_work *work);

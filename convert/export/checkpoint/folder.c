@@ -1,17 +1,18 @@
-/* The folder, and the small files beside the weights. Those are made first, since they may refuse.
- */
+/* The folder of an exported checkpoint, and the small files in it. Those are written before the
+ * weights, so that a model that they cannot describe is refused early. */
 #include "convert/export/checkpoint/exporter.h"
 
 #include "core/bytes.h"
 #include "core/system/system.h"
 #include "model/names.h"
 
+#include <assert.h>
 #include <string.h>
 
 #define INDEX_FILE "model.safetensors.index.json"
 
-/* The mark is in the file's metadata, which comes first. A library that saves the weights again
- * drops it. */
+/* Whether an export wrote this safetensors file. Its metadata, which comes first, then names
+ * ternkit as the producer; a library that saves the weights again drops that. */
 static bool is_marked(const char *path, tk_report *report)
 {
     char start[256] = {0};
@@ -40,16 +41,17 @@ static bool may_replace(void *context, const char *path, tk_report *report)
 static bool save(tk_folder_export *e, const char *name, const void *bytes, size_t size)
 {
     const char *path = tk_staging_file(&e->staging, name, e->report);
+    assert(e->saved_count < TK_COUNT(e->saved));
     e->saved[e->saved_count++] = name;
     return path && (!e->staging.exists ||
                     tk_output_save(path, bytes, size, &e->staging.options, e->report));
 }
 
-/* It takes over the tree. NULL stands for a failure that has been reported. */
+/* Takes over the tree, and reports a NULL one as a lack of memory. */
 static bool save_json(tk_folder_export *e, const char *name, json_t *tree)
 {
     tk_buffer text = {0};
-    bool ok = tree && tk_json_append(&text, tree, e->report) &&
+    bool ok = tk_json_append(&text, tree, e->report) &&
               tk_buffer_append(&text, "\n", 1, e->report) && save(e, name, text.data, text.size);
     tk_buffer_free(&text);
     return ok;
@@ -71,7 +73,7 @@ static bool save_tokenizer(tk_folder_export *e)
     return ok &&
            save_json(e, TK_TOKENIZER_CONFIG_FILE,
                      tk_describe_special_tokens(e->planned, e->report)) &&
-           save_json(e, TK_GENERATION_FILE, tk_describe_generation(e->planned, e->report)) &&
+           save_json(e, TK_GENERATION_FILE, tk_describe_generation(e->planned)) &&
            (!template || template->type != TK_VALUE_STRING || tk_has_named_templates(e->planned) ||
             save(e, TK_TEMPLATE_FILE, template->data, template->size));
 }
@@ -88,31 +90,32 @@ static const char *usual_dtype(const tk_header *header)
 
 static bool save_config(tk_folder_export *e)
 {
-    json_t *config = tk_describe_model(&e->model, e->divisors, e->report);
-    if (config)
-        config = tk_json_made(
-            config, tk_json_put(config, "dtype", json_string(usual_dtype(e->planned))), e->report);
-    return save_json(e, TK_CONFIG_FILE,
-                     config && e->options.for_mlx ? tk_describe_for_mlx(e, config) : config);
+    json_t *config;
+    bool ok = tk_describe_model(&e->model, e->divisors, &config, e->report);
+    tk_json_put(&config, "dtype", json_string(usual_dtype(e->planned)));
+    if (ok && (!e->options.for_mlx || tk_describe_for_mlx(e, &config)))
+        return save_json(e, TK_CONFIG_FILE, config);
+    json_decref(config);
+    return false;
 }
 
 static bool save_index(tk_folder_export *e)
 {
     json_t *places = json_object();
     json_int_t size = 0;
-    bool ok = true;
-    for (const tk_archive *f = e->archives; ok && f < e->archives + e->plan->shard_count; f++) {
+    for (const tk_archive *f = e->archives; f < e->archives + e->plan->shard_count; f++) {
         json_t *file = json_string(tk_path_name(f->path));
-        for (const tk_array *a = f->arrays; ok && a < f->arrays + f->array_count; a++) {
-            ok = json_object_set(places, a->name, file) == 0;
+        for (const tk_array *a = f->arrays; a < f->arrays + f->array_count; a++) {
+            tk_json_put(&places, a->name, json_incref(file));
             size += (json_int_t)a->size;
         }
         json_decref(file);
     }
-    json_t *index = json_pack("{s{sI}so}", "metadata", "total_size", size, "weight_map", places);
-    return save_json(e, INDEX_FILE, tk_json_made(index, ok, e->report));
+    return save_json(e, INDEX_FILE,
+                     json_pack("{s{sI}so}", "metadata", "total_size", size, "weight_map", places));
 }
 
+/* Changes the plan's paths from those in the hidden folder to the final ones. */
 static bool name_results(tk_folder_export *e)
 {
     for (const char **path = e->plan->paths; path < e->plan->paths + e->plan->shard_count; path++)

@@ -1,8 +1,9 @@
-/* What config.json must say otherwise for mlx-lm. */
+/* The config.json of an MLX pack: how it differs from transformers', and what mlx-lm cannot run. */
 #include "convert/export/checkpoint/exporter.h"
 
 #include "model/names.h"
 
+#include <assert.h>
 #include <string.h>
 
 static json_t *describe_packing(tk_type type)
@@ -11,33 +12,34 @@ static json_t *describe_packing(tk_type type)
                      type == TK_Q1_0 ? 1 : 2, "mode", "affine");
 }
 
-/* The first packed matrix sets the rule, and any other of another type is named. */
-static bool put_packing(const tk_folder_export *e, json_t *config)
+/* The first packed matrix gives the default packing, and each module of another type is named. A
+ * folded pack also lists all packed modules, with the block of their rotation. */
+static void put_packing(const tk_folder_export *e, json_t **config)
 {
     json_t *packing = NULL, *modules = e->stays_folded ? json_array() : NULL;
     tk_type usual = TK_UNKNOWN;
-    bool ok = !e->stays_folded || tk_json_put(config, "modules", modules);
-    for (const tk_step *step = e->plan->steps; ok && step < e->plan->steps + e->plan->step_count;
+    for (const tk_step *step = e->plan->steps; step < e->plan->steps + e->plan->step_count;
          step++) {
         tk_type type = step->encoding.type;
         tk_counterpart part;
         if (!tk_type_is_low_bit(type) || !tk_counterpart_of(&e->model, step->name, &part))
             continue;
         tk_label module = tk_stacked_module(&part);
-        if (!usual)
-            ok = tk_json_put(config, "quantization", packing = describe_packing(usual = type));
+        if (usual == TK_UNKNOWN)
+            packing = describe_packing(usual = type);
         else if (type != usual)
-            ok =
-                tk_json_put(packing, tk_label_format("%s%s", tk_folder_prefix(e), module.text).text,
-                            describe_packing(type));
-        ok = ok && (!e->stays_folded ||
-                    json_array_append_new(
-                        modules, json_pack("{sssisbss}", "path", module.text, "block",
-                                           tk_stays_folded(e, step) ? (int)e->rotation->block : 0,
-                                           "embedding", strcmp(step->name, TK_EMBEDDING) == 0,
-                                           "dtype", "float16")) == 0);
+            tk_json_put(&packing, tk_label_format("%s%s", tk_folder_prefix(e), module.text).text,
+                        describe_packing(type));
+        int block = tk_stays_folded(e, step) ? (int)e->rotation->block : 0;
+        if (e->stays_folded)
+            tk_json_push(&modules,
+                         json_pack("{sssisbss}", "path", module.text, "block", block, "embedding",
+                                   strcmp(step->name, TK_EMBEDDING) == 0, "dtype", "float16"));
     }
-    return ok;
+    if (e->stays_folded)
+        tk_json_put(config, "modules", modules);
+    if (usual != TK_UNKNOWN)
+        tk_json_put(config, "quantization", packing);
 }
 
 /* MLX goes by full_attention_interval alone, and reads no sliding window without layer_types. */
@@ -68,26 +70,22 @@ static bool check_rope(const tk_folder_export *e)
 }
 
 /* MLX knows some classes only in their multimodal form, which nests the config. */
-json_t *tk_describe_for_mlx(const tk_folder_export *e, json_t *config)
+bool tk_describe_for_mlx(const tk_folder_export *e, json_t **config)
 {
-    if (!check_layers(e) || !check_rope(e)) {
-        json_decref(config);
-        return NULL;
-    }
-    const char *whole = e->class->multimodal_type;
+    const char *outer = e->class->multimodal_type;
     bool is_tied = !tk_header_tensor(e->planned, TK_OUTPUT_HEAD);
-    if (whole)
-        config = json_pack("{sssbso}", "model_type", whole, "tie_word_embeddings", is_tied,
-                           "text_config", config);
-    bool ok =
-        !e->stays_folded ||
-        (tk_json_put(
-             config, "model_type",
-             json_string(tk_label_format("prism_hadamard_%s", e->class->architecture).text)) &&
-         tk_json_put(config, "base_model_type", json_string(whole)) &&
-         tk_json_put(config, "schema_version", json_integer(2)) &&
-         tk_json_put(config, "tensor_namespace",
-                     json_string(tk_label_format("mlx-vlm-%s", whole).text)) &&
-         tk_json_put(config, "gdn_activation_layout", json_string("grouped")));
-    return tk_json_made(config, ok && put_packing(e, config), e->report);
+    if (outer)
+        *config = json_pack("{sssbso}", "model_type", outer, "tie_word_embeddings", is_tied,
+                            "text_config", *config);
+    if (e->stays_folded) {
+        assert(outer);
+        tk_json_put(config, "model_type",
+                    json_sprintf("prism_hadamard_%s", e->class->architecture));
+        tk_json_put(config, "base_model_type", json_string(outer));
+        tk_json_put(config, "schema_version", json_integer(2));
+        tk_json_put(config, "tensor_namespace", json_sprintf("mlx-vlm-%s", outer));
+        tk_json_put(config, "gdn_activation_layout", json_string("grouped"));
+    }
+    put_packing(e, config);
+    return check_layers(e) && check_rope(e);
 }

@@ -18,8 +18,8 @@ enum { CODES, SCALES, BIASES };
 /* Where one step's result goes. */
 typedef struct destination {
     tk_counterpart part;
-    size_t array;    /* the first, in its archive */
-    bool has_planes; /* in arrays of their own, one after another */
+    size_t array;    /* the index of its first array in its archive */
+    bool has_planes; /* each expert has its own array, and those are consecutive */
 } destination;
 
 typedef struct folder_writer {
@@ -28,10 +28,12 @@ typedef struct folder_writer {
     destination *destinations; /* for each step */
     json_t *metadata;
 
-    tk_output *output; /* these three are of the step that is running */
+    /* Of the step that is running. */
+    tk_output *output;
     const destination *to;
     const tk_array *arrays;
-    atomic_size_t inexact; /* values that do not come back the same from the checkpoint's */
+
+    atomic_size_t inexact; /* how many values an import would not restore exactly */
     tk_buffer scratch[TK_MAX_THREADS];
 } folder_writer;
 
@@ -41,7 +43,8 @@ typedef struct listing {
     tk_report *report;
 } listing;
 
-/* `array` has the shape, but for its last axis. */
+/* Lists an array. `array` has all axes of its shape but the last, which is `last` long. I32 stands
+ * for MLX's U32 codes. */
 static bool add(listing *l, tk_array array, const char *module, const char *leaf, tk_type type,
                 uint64_t last)
 {
@@ -95,6 +98,8 @@ static bool add_matrix(listing *l, const tk_step *step, const destination *d, co
            (!tk_stays_folded(l->e, step) || add_signs(l, module, t));
 }
 
+/* Lists a step's arrays. Two steps that share a joint matrix list it once; `*joint` is the first of
+ * them, while the second is awaited. */
 static bool add_step(listing *l, const tk_step *step, destination *d, const destination **joint)
 {
     const tk_folder_export *e = l->e;
@@ -168,7 +173,8 @@ static void move_columns(const tk_order *order, const tk_tensor *t, const uint8_
     }
 }
 
-/* Writes the rows of one of a matrix's arrays. */
+/* Writes a chunk's rows to their places in one of its matrix's arrays: CODES, SCALES or BIASES, or
+ * 0 for floats. */
 static bool write_rows(const folder_writer *w, const tk_chunk *chunk, size_t which,
                        const uint8_t *bytes, size_t size, tk_report *report)
 {
@@ -255,11 +261,11 @@ static bool finish(tk_writer *writer, tk_target *target, tk_report *report)
 bool tk_write_folder_weights(tk_folder_export *e, const tk_write_options *options, tk_work *work)
 {
     folder_writer w = {{name_shard, lay_out, place, finish}, e};
+    /* The framer reports it if this is NULL. */
+    w.metadata = json_pack("{ssss}", "format", e->options.for_mlx ? "mlx" : "pt", TK_PRODUCER_KEY,
+                           TK_PRODUCER);
     const char *path;
     bool ok =
-        (w.metadata = tk_json_made(json_pack("{ssss}", "format", e->options.for_mlx ? "mlx" : "pt",
-                                             TK_PRODUCER_KEY, TK_PRODUCER),
-                                   true, e->report)) &&
         (w.destinations =
              tk_arena_alloc(e->arena, e->plan->step_count, sizeof *w.destinations, e->report)) &&
         (e->archives =

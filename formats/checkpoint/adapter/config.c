@@ -8,7 +8,7 @@
 #include <ctype.h>
 #include <math.h>
 
-/* Read here, or shown by the arrays that they cause to be saved. */
+/* Members that are read here, or that take effect through the arrays that they make PEFT save. */
 #define USED                                                                                       \
     "peft_type r rank_pattern lora_alpha alpha_pattern use_rslora use_dora init_lora_weights "     \
     "target_modules exclude_modules layers_to_transform layers_pattern target_parameters "         \
@@ -20,7 +20,7 @@
     "lora_dropout merge_weights runtime_config velora_config monteclora_config megatron_core "     \
     "qalora_group_size eva_config loftq_config corda_config astra_config lora_ga_config "
 
-/* Ways to start that leave the base as it is. */
+/* Values of init_lora_weights that leave the base as it is. */
 #define PLAIN_STARTS "gaussian eva orthogonal mica nora "
 
 static bool is_among(const char *word, const char *words)
@@ -38,8 +38,8 @@ static bool is_on(const json_t *value)
 static bool refuse(const tk_checkpoint *c, const char *name)
 {
     return TK_FAIL(c->report, "adapter.unsupported", tk_at_key(name),
-                   "In the config of %s, %.60s is %s, and ternkit does not compute that. "
-                   "Merge the adapter with the program that trained it, and convert the result.",
+                   "In the config of %s, %.60s is %s, and ternkit does not compute that. Merge the "
+                   "adapter with the program that trained it, and convert the result.",
                    c->path, name, tk_json_label(tk_json_get(c->config, name)).text);
 }
 
@@ -58,7 +58,8 @@ static bool check_members(const tk_checkpoint *c)
     return true;
 }
 
-/* The other ways need the training's data, its random numbers or its quantizer. */
+/* Of the initializations that change the base, only PiSSA and OLoRA can be repeated. The others
+ * need the training's data, its random numbers or its quantizer. */
 static bool read_origin(tk_adapter_reading *r)
 {
     const char *name = "init_lora_weights";
@@ -72,14 +73,12 @@ static bool read_origin(tk_adapter_reading *r)
                 : strcmp(start.text, "olora") == 0 ? TK_OLORA
                                                    : TK_WHOLE_BASE;
     return r->origin != TK_WHOLE_BASE ||
-           TK_FAIL(
-               r->c->report, "adapter.moved_base", tk_at_key(name),
-               "In the config of %s, %s is %s, so the adapter was trained on a changed base, which "
-               "cannot be rebuilt from its files. Save it with "
-               "path_initial_model_for_weight_conversion, "
-               "which makes it a plain one; or save the changed base, and merge into that with "
-               "%s set to true.",
-               r->c->path, name, tk_json_label(value).text, name);
+           TK_FAIL(r->c->report, "adapter.moved_base", tk_at_key(name),
+                   "In the config of %s, %s is %s, so the adapter was trained on a changed base, "
+                   "which cannot be rebuilt from its files. Save it with "
+                   "path_initial_model_for_weight_conversion, which makes it a plain one; or save "
+                   "the changed base, and merge into that with %s set to true.",
+                   r->c->path, name, tk_json_label(value).text, name);
 }
 
 static bool add_pattern(const tk_checkpoint *c, const char *name, tk_module_patterns *patterns,
@@ -130,7 +129,7 @@ static bool read_mlx(tk_adapter_reading *r)
 {
     tk_checkpoint *c = r->c;
     const json_t *kind = tk_json_get(c->config, "fine_tune_type");
-    r->is_mlx = c->has_whole_norms = true;
+    r->is_mlx = c->norms_include_one = true;
     r->is_dora = tk_json_is_text(kind, "dora");
     r->alpha = tk_json_is_text(kind, "full");
     if (kind && !r->is_dora && r->alpha == 0 && !tk_json_is_text(kind, "lora"))
@@ -148,8 +147,8 @@ bool tk_read_adapter_config(tk_adapter_reading *r)
     return is_mlx && !tk_json_get(c->config, "peft_type") ? read_mlx(r) : read_peft(r);
 }
 
-/* The module's path as the patterns know it, and then `parameter`. */
-static tk_label pattern_subject(const tk_stored *array, const char *parameter)
+/* The path of an array's module, as PEFT's patterns see it, followed by `parameter`. */
+static tk_label module_path(const tk_stored *array, const char *parameter)
 {
     const char *prefix = "base_model.model.";
     const char *path = array->name + (tk_starts_with(array->name, prefix) ? strlen(prefix) : 0);
@@ -169,7 +168,8 @@ bool tk_targets_parameter(const tk_checkpoint *c, const char *parameter)
     return false;
 }
 
-/* The choice does not apply to an expression, or to a module that is named in full. */
+/* Whether layers_to_transform admits the module. PEFT does not apply that if target_modules is a
+ * regular expression, or names the module in full. */
 static bool is_in_chosen_layer(const tk_checkpoint *c, const char *path)
 {
     const json_t *chosen = tk_json_get(c->config, "layers_to_transform"),
@@ -177,9 +177,8 @@ static bool is_in_chosen_layer(const tk_checkpoint *c, const char *path)
     const char *layers = strstr(path, "layers.");
     if (!layers || !(json_is_number(chosen) || json_array_size(chosen) > 0))
         return true;
-    for (size_t i = 0; i < tk_max(json_array_size(chosen), 1); i++) {
-        double layer =
-            json_number_value(json_is_array(chosen) ? json_array_get(chosen, i) : chosen);
+    for (size_t i = 0; tk_json_item(chosen, i); i++) {
+        double layer = json_number_value(tk_json_item(chosen, i));
         if (tk_starts_with(layers, tk_label_format("layers.%.0f.", layer).text))
             return true;
     }
@@ -189,21 +188,22 @@ static bool is_in_chosen_layer(const tk_checkpoint *c, const char *path)
     return json_is_string(targets);
 }
 
-/* PEFT adds targets of its own for tied ends, and renames those for experts. */
+/* Fails if the config does not target the module. The ends and the experts are exempt, since PEFT
+ * adds targets for tied ends, and renames those for experts. */
 static bool check_target(const tk_adapter_reading *r, const tk_stored *a, const char *path)
 {
     if (r->part.expert || !strstr(path, "layers.") ||
         ((r->targets.entries.size == 0 || tk_module_patterns_find(&r->targets, path)) &&
          !tk_module_patterns_find(&r->excluded, path) && is_in_chosen_layer(r->c, path)))
         return true;
-    return TK_FAIL(
-        r->c->report, "checkpoint.tensor_unknown", tk_at_tensor(a->name),
-        "%s has %s, but its config does not target that module, so PEFT would ignore it. Get the "
-        "config that was saved with these weights.",
-        r->c->path, a->name);
+    return TK_FAIL(r->c->report, "checkpoint.tensor_unknown", tk_at_tensor(a->name),
+                   "%s has %s, but its config does not target that module, so PEFT would ignore "
+                   "it. Get the config that was saved with these weights.",
+                   r->c->path, a->name);
 }
 
-/* The rank that the scale goes by. A start from the base's own directions may have fewer. */
+/* Replaces the stored rank by the config's, which the scale goes by. They must agree, except that
+ * PiSSA and OLoRA store less for a small matrix. */
 static bool find_rank(const tk_adapter_reading *r, const tk_stored *a, const char *path,
                       double *rank)
 {
@@ -225,9 +225,9 @@ bool tk_find_alpha(const tk_adapter_reading *r, const tk_stored *a, const char *
     if (r->is_mlx)
         return true;
     if (!*parameter &&
-        tk_targets_parameter(r->c, tk_label_format(".%s", pattern_subject(a, ".weight").text).text))
+        tk_targets_parameter(r->c, tk_label_format(".%s", module_path(a, ".weight").text).text))
         parameter = ".weight";
-    tk_label path = pattern_subject(a, parameter);
+    tk_label path = module_path(a, parameter);
     const json_t *own = tk_module_patterns_find(&r->alphas, path.text);
     double divisor = (double)rank;
     if (!find_rank(r, a, path.text, &divisor) || (!*parameter && !check_target(r, a, path.text)))

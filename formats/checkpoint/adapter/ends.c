@@ -13,8 +13,7 @@
 
 enum { SAMPLE_ROWS = 64 };
 
-/* A row's error may be this many times its type's usual one. Weights under the second are lost in
- * F16. */
+/* A row's error may be LEEWAY times the usual one of its type. F16 loses weights under TINY. */
 #define LEEWAY 3
 #define TINY 1e-7
 
@@ -42,7 +41,7 @@ static bool compare_row(const comparison *c, uint64_t row, bool *agrees, tk_repo
     return true;
 }
 
-/* `a` is the base's. It looks at every `step`th row. */
+/* Compares every `step`th row of the base's tensor `a` with that of `b`, in the plain basis. */
 static bool compare(const tk_adapter_reading *r, const tk_tensor *a, const tk_tensor *b,
                     uint64_t step, bool *agrees)
 {
@@ -81,6 +80,6 @@ bool tk_find_whether_tied(const tk_adapter_reading *r, bool *is_tied)
 
 bool tk_find_whether_same(const tk_adapter_reading *r, const tk_tensor *saved, bool *is_same)
 {
-    return compare(r, r->is_lent ? tk_header_tensor(r->base, TK_EMBEDDING) : r->tensor, saved, 1,
-                   is_same);
+    return compare(r, r->is_tied_head ? tk_header_tensor(r->base, TK_EMBEDDING) : r->tensor, saved,
+                   1, is_same);
 }

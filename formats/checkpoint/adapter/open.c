@@ -1,3 +1,4 @@
+/* Opening an adapter's folder: the stages that reader.h describes, and the checks of its base. */
 #include "formats/checkpoint/adapter/open.h"
 
 #include "core/report/report.h"
@@ -10,14 +11,14 @@
 
 #include <string.h>
 
-bool tk_allow_for_merging(const tk_adapter_reading *r, const char *subject, const char *what)
+bool tk_allow_for_merging(const tk_adapter_reading *r, const char *name, const char *what)
 {
     return r->for_merging ||
            TK_FAIL(
-               r->c->report, "adapter.merge_only", tk_at_tensor(subject),
+               r->c->report, "adapter.merge_only", tk_at_tensor(name),
                "%s has %s (%s), which llama.cpp's adapters cannot hold." TK_CURE
                "Merge it into the model instead, with gguf-quantize BASE OUT TYPE --lora ADAPTER.",
-               r->c->path, what, subject);
+               r->c->path, what, name);
 }
 
 /* A tensor whose shape is not what the keys say has no counterpart, so its pair is left over. */
@@ -52,7 +53,7 @@ static bool adapt_all(tk_adapter_reading *r)
         return false;
     *head = *embedding;
     head->name = TK_OUTPUT_HEAD;
-    r->is_lent = true;
+    r->is_tied_head = true;
     return adapt(r, head);
 }
 
@@ -65,7 +66,8 @@ static bool check_base(const tk_adapter_reading *r)
                    tk_architecture_list(TK_IMPORTS).text, r->base->shell_path);
 }
 
-/* Weights do not show which base they go with, so this is all that can be said. */
+/* Weights do not show which base they were trained on, so this compares the class and the name that
+ * the config records. */
 static bool compare_names(const tk_adapter_reading *r)
 {
     const tk_checkpoint *c = r->c;

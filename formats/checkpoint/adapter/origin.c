@@ -30,8 +30,7 @@ static bool add_half(const tk_adapter_reading *r, const char *ending, tk_extent 
 {
     tk_checkpoint *c = r->c;
     tk_label name = tk_adapter_name(r, ending);
-    tk_assembly a = {tk_arena_alloc(tk_header_arena(c->header), 1, sizeof *a.matrices, c->report),
-                     1};
+    tk_assembly a = {tk_matrices_new(c, 1), 1};
     uint64_t size = extent.planes * extent.rows * extent.width * sizeof(float);
     region->type = TK_F32;
     if (!a.matrices ||
@@ -42,7 +41,8 @@ static bool add_half(const tk_adapter_reading *r, const char *ending, tk_extent 
         c, &(tk_tensor){name.text, 3, {extent.width, extent.rows, extent.planes}}, &a);
 }
 
-/* Rounding would turn the singular vectors, and a joint matrix is not at hand as one. */
+/* The matrix must be the one that was trained on. Quantizing changes its singular vectors, and a
+ * joint matrix of the checkpoint is two tensors here. */
 static bool check_rebuildable(const tk_adapter_reading *r, uint64_t rank)
 {
     const tk_tensor *t = r->tensor;
@@ -50,9 +50,9 @@ static bool check_rebuildable(const tk_adapter_reading *r, uint64_t rank)
     if (!rotation)
         return false;
     bool is_original = tk_type_is_float(t->type) && !tk_rotation_lists(rotation, t->name) &&
-                       !(r->is_lent && rotation->embedding);
+                       !(r->is_tied_head && rotation->embedding);
     tk_rotation_free(rotation);
-    if (is_original && !r->part.joint_rows && !r->is_lent &&
+    if (is_original && !r->part.joint_rows && !r->is_tied_head &&
         rank <= tk_min(t->dims[0], t->dims[1]) && r->slot.place.shape.dims[1] == t->dims[1])
         return true;
     return TK_FAIL(r->c->report, "adapter.moved_base", tk_at_tensor(t->name),
@@ -64,7 +64,7 @@ static bool check_rebuildable(const tk_adapter_reading *r, uint64_t rank)
                                  "trained on. Name their checkpoint as the base.");
 }
 
-/* A tensor that is saved whole is what was left. */
+/* A tensor that the adapter saved whole has had the part taken out already. */
 bool tk_add_origin(tk_adapter_reading *r, uint64_t rank, double scale)
 {
     if (tk_header_tensor(r->c->header, tk_adapter_name(r, TK_LORA_WHOLE).text))
@@ -88,7 +88,7 @@ static double dot(const float *a, const float *b, size_t count)
     return sum;
 }
 
-/* Gram and Schmidt's way, twice over. Returns false if the rows are not independent. */
+/* Gram-Schmidt, with a second pass for accuracy. Returns false if the rows are not independent. */
 static bool make_orthonormal(tk_dense q)
 {
     for (size_t k = 0; k < q.rows; k++) {
@@ -109,7 +109,7 @@ static bool make_orthonormal(tk_dense q)
     return true;
 }
 
-/* The first in the checkpoint's order. */
+/* Copies to the rows of `q` the columns of W that come first in the checkpoint's order. */
 static void take_first_columns(const job *j, tk_dense w, tk_dense q)
 {
     for (size_t x = 0; x < w.columns; x++) {
@@ -144,7 +144,8 @@ static bool save(const job *j, const tk_region *region, const float *values, siz
                                  report);
 }
 
-/* `q` holds Qᵀ. In the end B takes the place of W. */
+/* Computes and saves the halves: A is QᵀW times the job's factor, and B is Q. `q` gets Qᵀ, and `w`
+ * is overwritten by B. */
 static bool split(const tk_adapter_reading *r, const job *j, tk_dense w, tk_dense q, tk_dense a,
                   tk_report *report)
 {

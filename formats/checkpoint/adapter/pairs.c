@@ -38,7 +38,8 @@ static tk_label module_of(const tk_adapter_reading *r, uint64_t plane)
                                         : tk_stacked_module(&r->part);
 }
 
-/* Adds the base's name with an ending, whose planes have so many rows of this width. */
+/* Adds a tensor with the visited one's name and `ending`. Each of its planes has `rows` rows of
+ * `width` values. */
 static bool add(const tk_adapter_reading *r, const char *ending, array_name name, uint64_t rows,
                 uint64_t width, tk_assembly a)
 {
@@ -47,7 +48,7 @@ static bool add(const tk_adapter_reading *r, const char *ending, array_name name
     a.count = module_count(r);
     tk_extent stored = {dims[2] / a.count, name.is_transposed ? width : rows,
                         name.is_transposed ? rows : width};
-    a.matrices = tk_arena_alloc(tk_header_arena(c->header), a.count, sizeof *a.matrices, c->report);
+    a.matrices = tk_matrices_new(c, a.count);
     for (size_t i = 0; a.matrices && i < a.count; i++)
         if (!tk_matrix_open(c, module_of(r, i).text, name.leaf, stored, false, &a.matrices[i]))
             return false;
@@ -65,16 +66,16 @@ static bool add_lengths(const tk_adapter_reading *r, uint64_t rows)
     if (!r->is_mlx && !tk_checkpoint_find(r->c, module_of(r, 0).text, leaf))
         leaf = ".lora_magnitude_vector";
     if (!r->is_mlx && r->slot.place.use == TK_USE_LOOKUP)
-        return TK_FAIL(
-            r->c->report, "adapter.unsupported", tk_at_key("use_dora"),
-            "%s has DoRA on the embedding, whose columns ternkit does not scale. Merge it with "
-            "PEFT, and convert the result.",
-            r->c->path);
+        return TK_FAIL(r->c->report, "adapter.unsupported", tk_at_key("use_dora"),
+                       "%s has DoRA on the embedding, whose columns ternkit does not scale. Merge "
+                       "it with PEFT, and convert the result.",
+                       r->c->path);
     return tk_allow_for_merging(r, module_of(r, 0).text, "DoRA's magnitudes") &&
            add(r, TK_LORA_LENGTH, (array_name){leaf}, rows, 1, (tk_assembly){.rows = r->part.rows});
 }
 
-/* The rank is 0 if the module has no pair. */
+/* Gives the rank and the alpha of the visited module's pair, whose A is called `name`. The rank is
+ * 0 if there is no pair. */
 static bool find_pair(const tk_adapter_reading *r, array_name name, uint64_t *rank, double *alpha)
 {
     const tk_stored *a = tk_checkpoint_find(r->c, module_of(r, 0).text, name.leaf);
@@ -95,7 +96,7 @@ static bool find_pair(const tk_adapter_reading *r, array_name name, uint64_t *ra
             return tk_refuse_setting(r->c, "alpha_pattern",
                                      tk_json_get(r->c->config, "alpha_pattern"));
     }
-    return !r->is_lent ||
+    return !r->is_tied_head ||
            tk_allow_for_merging(r, a->name,
                                 "an update of a head that the base ties to its embedding");
 }
@@ -120,7 +121,7 @@ static bool add_fused_pair(const tk_adapter_reading *r)
     uint64_t rank = tk_min(tk_max(a->shape[0] / dims[2], 1), TK_MAX_ROW);
     uint64_t rows = dims[1] * (role == TK_ROLE_DOWN ? 1 : 2);
     double alpha;
-    tk_stored_matrix *m = tk_arena_alloc(tk_header_arena(c->header), 2, sizeof *m, c->report);
+    tk_stored_matrix *m = tk_matrices_new(c, 2);
     if (!m || !tk_find_alpha(r, a, strrchr(array.text, '.'), rank, &alpha) ||
         !tk_matrix_open(c, module.text, ".lora_A.weight", (tk_extent){1, dims[2] * rank, dims[0]},
                         false, &m[0]) ||
@@ -128,7 +129,7 @@ static bool add_fused_pair(const tk_adapter_reading *r)
                         false, &m[1]))
         return false;
     m[0].extent = (tk_extent){dims[2], rank, dims[0]};
-    tk_matrix_deal(&m[1], dims[2]);
+    tk_matrix_deinterleave(&m[1], dims[2]);
     tk_assembly b = {&m[1], 1, .rows.offset = role == TK_ROLE_UP ? dims[1] : 0,
                      .factor = factor_for(r, alpha)};
     return tk_checkpoint_assemble(
@@ -158,7 +159,7 @@ static bool choose_names(tk_adapter_reading *r, const pair_names **names)
     return true;
 }
 
-/* PEFT cannot merge such a pair either. */
+/* An update of a bias needs a bias in the base. PEFT cannot merge it otherwise either. */
 static bool check_bias(const tk_adapter_reading *r)
 {
     const char *name = r->tensor->name;

@@ -1,9 +1,14 @@
+/* A pattern that is only a name is kept in a hash table, with a marker for each wildcard. Its
+ * "shape" is its length and the places of those markers, and a config has few shapes. To look a
+ * path up, its end is masked with each shape in turn, and hashed. Only the other patterns are
+ * compiled, and tried one by one. */
 #include "formats/checkpoint/adapter/patterns.h"
 
 #include "core/bytes.h"
 #include "core/text/pattern.h"
 #include "core/text/text.h"
 
+#include <assert.h>
 #include <ctype.h>
 
 /* In a name as it is kept, these stand for any character, and for the start of the path. */
@@ -14,7 +19,8 @@ typedef struct expression {
     size_t position;
 } expression;
 
-/* Returns false if the expression is more than a name. */
+/* Rewrites an expression in place as a name with markers. Returns false if it is more than a name.
+ */
 static bool simplify(char *text)
 {
     char *out = text;
@@ -60,6 +66,7 @@ static bool add_expression(tk_module_patterns *p, const char *text, bool is_whol
 bool tk_module_patterns_add(tk_module_patterns *p, const char *text, tk_module_syntax syntax,
                             const void *entry, tk_report *report)
 {
+    assert(entry);
     size_t position = p->entries.size / sizeof entry;
     char *name = tk_arena_copy(&p->arena, text, strlen(text), report);
     if (!name || !tk_buffer_append(&p->entries, &entry, sizeof entry, report))

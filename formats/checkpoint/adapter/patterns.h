@@ -1,4 +1,5 @@
-/* PEFT's ways to name modules: a regular expression, or a plain name, for the last parts of a path.
+/* How PEFT's config names modules: by a regular expression, or a plain name, for the last parts of
+ * a path.
  *
  * A config may have a pattern for each of a model's thousands of modules. Nearly all are names
  * whose dots happen to be wildcards, and those are found by hashing. */

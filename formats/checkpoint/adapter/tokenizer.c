@@ -2,27 +2,32 @@
 #include "formats/checkpoint/adapter/reader.h"
 
 #include "core/bytes.h"
-#include "formats/checkpoint/vocabulary.h"
+#include "formats/checkpoint/tokenizer/vocabulary.h"
 #include "gguf/names.h"
 #include "model/names.h"
 
 #include <inttypes.h>
 
-/* The first three can name new tokens. */
-static const char *const files[] = {
-    TK_TOKENIZER_FILE,         TK_PIECES_FILE,   "added_tokens.json",  TK_TOKENIZER_CONFIG_FILE,
-    "special_tokens_map.json", TK_TEMPLATE_FILE, "chat_template.json", TK_GENERATION_FILE};
-
-static bool has_any(const tk_checkpoint *c, size_t count)
+static bool can_name_tokens(const tk_checkpoint *c)
 {
-    for (size_t i = 0; i < count; i++)
-        if (tk_checkpoint_has(c, files[i]))
-            return true;
-    return false;
+    return tk_checkpoint_has(c, TK_TOKENIZER_FILE) || tk_checkpoint_has(c, TK_PIECES_FILE) ||
+           tk_checkpoint_has(c, TK_ADDED_TOKENS_FILE);
+}
+
+static bool can_name_roles(const tk_checkpoint *c)
+{
+    return tk_checkpoint_has(c, TK_TOKENIZER_CONFIG_FILE) ||
+           tk_checkpoint_has(c, TK_SPECIAL_TOKENS_FILE);
+}
+
+static bool has_tokenizer_files(const tk_checkpoint *c)
+{
+    return can_name_tokens(c) || can_name_roles(c) || tk_checkpoint_has(c, TK_TEMPLATE_FILE) ||
+           tk_checkpoint_has(c, TK_TEMPLATE_JSON_FILE) || tk_checkpoint_has(c, TK_GENERATION_FILE);
 }
 
 typedef struct changes {
-    size_t ordinary, added; /* tokens that the base has otherwise */
+    size_t ordinary, added; /* how many tokens differ from the base's */
 } changes;
 
 static changes compare_tokens(const tk_header *ours, const tk_header *base)
@@ -35,17 +40,17 @@ static changes compare_tokens(const tk_header *ours, const tk_header *base)
     tk_value rests[] = {*lists[0], *lists[1]}, texts[2];
     for (size_t id = 0; tk_value_next(&rests[0], &texts[0]) && tk_value_next(&rests[1], &texts[1]);
          id++) {
-        tk_draft_token token = tk_draft_token_of(ours, id, &texts[0]);
+        tk_token_entry token = tk_token_entry_of(ours, id, &texts[0]);
         if (token.type == TK_TOKEN_UNUSED || tk_value_equal(&texts[0], &texts[1]))
             continue;
-        bool was_ordinary = tk_draft_token_of(base, id, &texts[1]).type == TK_TOKEN_NORMAL;
+        bool was_ordinary = tk_token_entry_of(base, id, &texts[1]).type == TK_TOKEN_NORMAL;
         found.ordinary += was_ordinary && !token.is_added;
         found.added += token.is_added || !was_ordinary;
     }
     return found;
 }
 
-/* What would make the base chat otherwise than the adapter's model does, or NULL. */
+/* The first key that would make the base chat differently from the adapter's model, or NULL. */
 static const char *find_difference(const tk_header *ours, const tk_header *base, changes tokens)
 {
     const tk_value *template = tk_header_get(ours, TK_KEY_CHAT_TEMPLATE);
@@ -71,13 +76,13 @@ bool tk_read_adapter_tokenizer(const tk_adapter_reading *r)
 {
     tk_checkpoint *c = r->c;
     uint64_t before = c->model.vocabulary;
-    if (r->vocabulary > before && tk_header_get(r->base, TK_KEY_TOKENS) && !has_any(c, 3))
+    if (r->vocabulary > before && tk_header_get(r->base, TK_KEY_TOKENS) && !can_name_tokens(c))
         return TK_FAIL(c->report, "adapter.vocabulary", tk_nowhere(),
                        "%s grew the vocabulary from %" PRIu64 " to %" PRIu64
                        " tokens, and has no " TK_TOKENIZER_FILE
                        " to name them. Save its tokenizer into the folder.",
                        c->path, before, r->vocabulary);
-    if (r->vocabulary == before && !has_any(c, TK_COUNT(files)))
+    if (r->vocabulary == before && !has_tokenizer_files(c))
         return true;
     c->model.vocabulary = r->vocabulary;
     if (!tk_checkpoint_read_vocabulary(c, r->base))
@@ -89,9 +94,7 @@ bool tk_read_adapter_tokenizer(const tk_adapter_reading *r)
             "The tokenizer of %s differs from that of %s in %zu ordinary token%s, so the two are "
             "from different models. Use the base that the adapter was trained on.",
             c->path, r->base->shell_path, tokens.ordinary, tk_plural(tokens.ordinary));
-    if ((tokens.added > 0 || r->vocabulary > before) &&
-        !tk_checkpoint_has(c, TK_TOKENIZER_CONFIG_FILE) &&
-        !tk_checkpoint_has(c, "special_tokens_map.json"))
+    if ((tokens.added > 0 || r->vocabulary > before) && !can_name_roles(c))
         return TK_FAIL(c->report, "checkpoint.file_missing", tk_nowhere(),
                        "%s adds tokens, and lacks the " TK_TOKENIZER_CONFIG_FILE
                        " that says which token ends an answer. Copy that into the folder too.",

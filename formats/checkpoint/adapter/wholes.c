@@ -18,7 +18,7 @@ static bool is_trained_copy(const tk_adapter_reading *r, const tk_stored *array)
     return tk_module_patterns_find(&r->saved, tk_label_format("%.*s", length, array->name).text);
 }
 
-/* The leaf of an end's own weights, or NULL. */
+/* The end of the name under which the embedding's or the head's own weights are saved, or NULL. */
 static const char *own_leaf(const tk_adapter_reading *r, const char *module)
 {
     static const char *const leaves[] = {".base_layer.weight", ".token_adapter.base_layer.weight",
@@ -30,7 +30,7 @@ static const char *own_leaf(const tk_adapter_reading *r, const char *module)
     return array && !is_trained_copy(r, array) ? ".weight" : NULL;
 }
 
-/* The same, unless there is a trained copy. */
+/* As own_leaf, but a trained copy of the module is preferred. */
 static const char *used_leaf(const tk_adapter_reading *r, const char *module)
 {
     return tk_checkpoint_find(r->c, module, ".weight") ? ".weight" : own_leaf(r, module);
@@ -53,7 +53,8 @@ static bool add(const tk_adapter_reading *r, const tk_counterpart *part)
     return tk_checkpoint_add_tensor(r->c, &slot, part);
 }
 
-/* The tensor goes into a header of its own: an adapter that is kept apart must not have it. */
+/* Whether the saved tensor equals the base's. It is assembled in a temporary header, since an
+ * adapter that is not merged must not list it. */
 static bool find_whether_unchanged(const tk_adapter_reading *r, const tk_counterpart *part,
                                    bool *is_same)
 {
@@ -83,8 +84,8 @@ static bool add_end(const tk_adapter_reading *r)
         return r->vocabulary == r->tensor->dims[1] ||
                TK_FAIL(r->c->report, "adapter.vocabulary", tk_at_tensor(r->tensor->name),
                        "%s has %" PRIu64 " rows in %s, where the base has %" PRIu64
-                       ", but has not saved %s. Use the base "
-                       "that it was trained on; if that was resized, save both in modules_to_save.",
+                       ", but has not saved %s. Use the base that it was trained on; if that was "
+                       "resized, save both in modules_to_save.",
                        r->c->path, r->vocabulary, other, r->tensor->dims[1], part.module.text);
     const char *own = own_leaf(r, part.module.text);
     bool is_own = own && strcmp(own, part.leaf) == 0 && !r->is_mlx, is_same = false;
@@ -112,7 +113,8 @@ bool tk_add_whole(const tk_adapter_reading *r)
            (tk_allow_for_merging(r, part.module.text, "a whole trained tensor") && add(r, &part));
 }
 
-/* A list is the embedding's, and a map has one for each module. */
+/* The module's ids in trainable_token_indices, or NULL. That is a list for the embedding, or a map
+ * with a list for each module. */
 static const json_t *trained_rows(const tk_checkpoint *c, const char *module)
 {
     json_t *given = tk_json_get(c->config, "trainable_token_indices"), *rows;
@@ -135,8 +137,8 @@ static bool set_row_list(const tk_adapter_reading *r, const char *key, const jso
         if (!tk_json_count(json_array_get(list, i), &id) || id >= r->vocabulary)
             return TK_FAIL(c->report, "adapter.vocabulary", tk_at_key("trainable_token_indices"),
                            "%s trains the token %s, and the embedding has %" PRIu64
-                           " rows. Use the base that it was "
-                           "trained on, or save the adapter with save_embedding_layers=True.",
+                           " rows. Use the base that it was trained on, or save the adapter with "
+                           "save_embedding_layers=True.",
                            c->path, tk_json_label(json_array_get(list, i)).text, r->vocabulary);
         ids[i] = (uint32_t)id;
     }
@@ -166,8 +168,7 @@ bool tk_add_rows(const tk_adapter_reading *r)
         return true;
     tk_label name = tk_adapter_name(r, TK_LORA_ROWS);
     tk_extent extent = {1, json_array_size(list), r->tensor->dims[0]};
-    tk_assembly a = {tk_arena_alloc(tk_header_arena(c->header), 1, sizeof *a.matrices, c->report),
-                     1};
+    tk_assembly a = {tk_matrices_new(c, 1), 1};
     return a.matrices && tk_allow_for_merging(r, module, "trained rows for some tokens") &&
            set_row_list(r, name.text, list) &&
            tk_matrix_open(c, module, ROWS_LEAF, extent, false, a.matrices) &&

@@ -168,8 +168,8 @@ static bool check_others(const tk_checkpoint *c, const char *const *paths, const
 
 bool tk_checkpoint_list_weights(tk_checkpoint *c, const char *stem)
 {
-    if (c->named)
-        return list_named(c, c->named);
+    if (c->weights_file)
+        return list_named(c, c->weights_file);
     const char **paths = tk_folder_list(&c->scratch, c->path, c->report);
     if (!paths)
         return false;
@@ -180,8 +180,8 @@ bool tk_checkpoint_list_weights(tk_checkpoint *c, const char *stem)
         if (tk_is_pickle(tk_path_name(*path)))
             return TK_FAIL(
                 c->report, "checkpoint.pickle", tk_nowhere(),
-                "%s holds pickled weights, which only Python can load, by running them. Get "
-                "the safetensors edition, or load the model once and save_pretrained it.",
+                "%s holds pickled weights, which only Python can load, by running them. Get the "
+                "safetensors edition, or load the model once and save_pretrained it.",
                 *path);
     return usual || list_file(c, tk_label_format("%s.safetensors", stem).text);
 }

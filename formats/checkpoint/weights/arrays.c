@@ -31,11 +31,15 @@ static tk_label usual_name(const char *module, const char *leaf)
                                                : name;
 }
 
+tk_stored *tk_checkpoint_array(const tk_checkpoint *c, size_t index)
+{
+    return index < c->arrays.size / sizeof(tk_stored) ? (tk_stored *)c->arrays.data + index : NULL;
+}
+
 tk_stored *tk_checkpoint_find(const tk_checkpoint *c, const char *module, const char *leaf)
 {
     tk_label name = usual_name(module, leaf);
-    size_t at = tk_index_find(&c->names, name.text, strlen(name.text));
-    return at == TK_ABSENT ? NULL : (tk_stored *)c->arrays.data + at;
+    return tk_checkpoint_array(c, tk_index_find(&c->names, name.text, strlen(name.text)));
 }
 
 tk_stored *tk_checkpoint_take(tk_checkpoint *c, const char *module, const char *leaf)
@@ -54,7 +58,8 @@ static bool damaged(const tk_checkpoint *c, const tk_file *file, const char *arr
                    tk_file_path(file), array ? array : "", array ? " " : "", fault);
 }
 
-/* The number in a dtype's name is its bits: "BF16", "F8_E4M3". A BOOL has none, and takes 8. */
+/* Fills in an array from its entry in the header. False if the entry is faulty. The number in a
+ * dtype's name gives its bits, as in "BF16" and "F8_E4M3"; BOOL has no number, and takes 8. */
 static bool describe(tk_stored *array, const json_t *entry)
 {
     const json_t *shape = json_object_get(entry, "shape"),
@@ -120,7 +125,7 @@ static int by_position(const void *a, const void *b)
     return (x->size > y->size) - (x->size < y->size);
 }
 
-static bool index_array(tk_checkpoint *c, const tk_stored *array)
+static bool index_array(tk_checkpoint *c, const tk_stored *array, size_t index)
 {
     const tk_stored *twin = tk_checkpoint_find(c, array->name, "");
     if (twin)
@@ -132,8 +137,7 @@ static bool index_array(tk_checkpoint *c, const tk_stored *array)
     tk_label usual = usual_name(array->name, "");
     size_t length = strlen(usual.text);
     const char *key = tk_arena_copy(&c->scratch, usual.text, length, c->report);
-    return key && tk_index_add(&c->names, key, length,
-                               (size_t)(array - (tk_stored *)c->arrays.data), c->report);
+    return key && tk_index_add(&c->names, key, length, index, c->report);
 }
 
 /* The format demands that the arrays fill the rest of the file, with no gap and no overlap. */
@@ -142,19 +146,19 @@ static bool place_arrays(tk_checkpoint *c, const tk_file *file, size_t first, ui
     size_t count = c->arrays.size / sizeof(tk_stored) - first;
     uint64_t end = start, size = tk_file_size(file);
     if (count > 0)
-        qsort((tk_stored *)c->arrays.data + first, count, sizeof(tk_stored), by_position);
+        qsort(tk_checkpoint_array(c, first), count, sizeof(tk_stored), by_position);
     for (size_t i = first; i < first + count; i++) {
-        tk_stored *array = (tk_stored *)c->arrays.data + i;
+        tk_stored *array = tk_checkpoint_array(c, i);
         if ((array->region.position += start) != end)
             return damaged(c, file, array->name, "does not start where the one before it ends");
-        if (!index_array(c, array))
+        if (!index_array(c, array, i))
             return false;
         end += array->size;
     }
     if (end > size)
         return TK_FAIL(c->report, "file.truncated", tk_at_byte(size),
-                       "%s is truncated: it has %" PRIu64 " of %" PRIu64 " bytes, so %s are "
-                       "missing. Resume or repeat the download.",
+                       "%s is truncated: it has %" PRIu64 " of %" PRIu64
+                       " bytes, so %s are missing. Resume or repeat the download.",
                        tk_file_path(file), size, end, tk_size_label(end - size).text);
     return end == size || damaged(c, file, NULL, "bytes follow its last tensor");
 }
@@ -197,23 +201,21 @@ bool tk_checkpoint_check_taken(const tk_checkpoint *c)
 {
     tk_name_list left = {0};
     size_t for_images = 0;
-    for (size_t i = 0; i < c->arrays.size / sizeof(tk_stored); i++) {
-        const tk_stored *array = (tk_stored *)c->arrays.data + i;
+    const tk_stored *array;
+    for (size_t i = 0; (array = tk_checkpoint_array(c, i)); i++) {
         if (is_for_images(usual_name(array->name, "").text))
             for_images++;
         else if (!array->is_taken && !is_harmless(array->name))
             tk_name_list_add(&left, array->name);
     }
     if (for_images > 0)
-        tk_note(
-            c->report, "checkpoint.text_only", tk_nowhere(),
-            "%zu tensor%s for images were left out: runtimes take those from a projector, which "
-            "ternkit does not write.",
-            for_images, tk_plural(for_images));
+        tk_note(c->report, "checkpoint.text_only", tk_nowhere(),
+                "%zu tensor%s for images were left out: runtimes take those from a projector, "
+                "which ternkit does not write.",
+                for_images, tk_plural(for_images));
     return left.count == 0 ||
-           TK_FAIL(
-               c->report, "checkpoint.tensor_unknown", tk_at_tensor(left.first),
-               "No rule takes %s of %s, and the model may compute otherwise without. Check that "
-               "the %s belongs to these weights; if so, ternkit cannot convert them.",
-               tk_name_list_text(&left), c->path, tk_checkpoint_guide(c));
+           TK_FAIL(c->report, "checkpoint.tensor_unknown", tk_at_tensor(left.first),
+                   "No rule takes %s of %s, and the model may compute otherwise without. Check "
+                   "that the %s belongs to these weights; if so, ternkit cannot convert them.",
+                   tk_name_list_text(&left), c->path, tk_checkpoint_guide(c));
 }

@@ -1,5 +1,5 @@
 /* BitNet's matrices, which have one scale each. They are read as F32, which holds them exactly. */
-#include "formats/checkpoint/matrix.h"
+#include "formats/checkpoint/weights/matrix.h"
 
 #include "core/bytes.h"
 #include "core/system/system.h"
@@ -7,18 +7,18 @@
 
 #include <math.h>
 
-enum { PIECE = 4096 };
+enum { SLICE = 4096 };
 
 /* A byte holds a weight from each quarter of the rows. */
 static bool read_packed(tk_stored_matrix *m, uint64_t first, size_t count, void *rows,
                         tk_report *report)
 {
     uint64_t width = m->extent.width, quarter = m->extent.rows / 4 * width;
-    uint8_t codes[PIECE];
+    uint8_t codes[SLICE];
     float *out = rows;
     for (uint64_t at = first * width, end = at + count * width, part; at < end; at += part) {
         unsigned shift = 2 * (unsigned)(at / quarter), beyond = 0;
-        part = tk_min(tk_min(end - at, quarter - at % quarter), PIECE);
+        part = tk_min(tk_min(end - at, quarter - at % quarter), SLICE);
         if (!tk_file_read(m->weights.file, m->weights.position + at % quarter, codes, part, report))
             return false;
         for (size_t i = 0; i < part; i++) {
@@ -57,10 +57,10 @@ bool tk_matrix_open_bitnet(tk_checkpoint *c, const char *module, const tk_stored
 static bool find_mean(tk_stored_matrix *m, tk_report *report)
 {
     uint64_t count = m->extent.rows * m->extent.width;
-    float weights[PIECE];
+    float weights[SLICE];
     double sum = 0;
-    for (uint64_t at = 0; at < count; at += PIECE) {
-        size_t part = tk_min(count - at, PIECE);
+    for (uint64_t at = 0; at < count; at += SLICE) {
+        size_t part = tk_min(count - at, SLICE);
         if (!tk_region_read(&m->weights, at, part, weights, report))
             return false;
         sum += tk_sum_of_magnitudes(weights, part);

@@ -1,7 +1,7 @@
 /* Reading tokenizer.json. Its three long lists (added_tokens, vocab and merges) are walked, for
  * the reason that core/text/json_walk.h gives. The small members that matter are kept as trees
- * in the draft's `steps`. */
-#include "formats/checkpoint/vocabulary.h"
+ * in the table's `steps`. */
+#include "formats/checkpoint/tokenizer/vocabulary.h"
 
 #include "core/bytes.h"
 #include "core/text/json_walk.h"
@@ -12,7 +12,7 @@
  * BPE. */
 #define SPACE_IN_MERGE "Ġ"
 
-static bool read_added_tokens(tk_draft_vocabulary *v, tk_json_walk *w)
+static bool read_added_tokens(tk_token_table *v, tk_json_walk *w)
 {
     bool ok = tk_json_enter(w, '[');
     while (ok && tk_json_next_item(w)) {
@@ -21,21 +21,21 @@ static bool read_added_tokens(tk_draft_vocabulary *v, tk_json_walk *w)
         ok = token && (tk_json_count(tk_json_get(token, "id"), &id) ||
                        TK_FAIL(w->report, "checkpoint.tokenizer", tk_nowhere(),
                                "%s has an added token with no id. Download it again.", w->path));
-        ok = ok && tk_draft_add_token(v, id, token);
+        ok = ok && tk_enter_added_token(v, id, token);
         json_decref(token);
     }
     return ok;
 }
 
-static bool read_tokens(tk_draft_vocabulary *v, tk_json_walk *w)
+static bool read_tokens(tk_token_table *v, tk_json_walk *w)
 {
     if (!tk_json_enter(w, '{'))
         return false;
     size_t size;
     for (const char *text; (text = tk_json_next_member(w, &size));) {
         uint64_t id;
-        tk_draft_token *token =
-            tk_json_take_count(w, &id) ? tk_draft_token_at(v, id, TK_TOKENIZER_FILE) : NULL;
+        tk_token_entry *token =
+            tk_json_take_count(w, &id) ? tk_token_entry_at(v, id, TK_TOKENIZER_FILE) : NULL;
         if (!token)
             return false;
         if (token->text && !token->is_added)
@@ -43,7 +43,7 @@ static bool read_tokens(tk_draft_vocabulary *v, tk_json_walk *w)
                            "%s gives the id %" PRIu64 " to two tokens. Download it again.", w->path,
                            id);
         if (!token->is_added)
-            *token = (tk_draft_token){text, (uint32_t)size, TK_TOKEN_NORMAL};
+            *token = (tk_token_entry){text, (uint32_t)size, TK_TOKEN_NORMAL};
     }
     return true;
 }
@@ -77,7 +77,7 @@ static bool append_merge(tk_buffer *merges, tk_json_walk *w)
                                    "%s has a merge that is no pair. Download it again.", w->path));
 }
 
-static bool read_merges(tk_draft_vocabulary *v, tk_json_walk *w)
+static bool read_merges(tk_token_table *v, tk_json_walk *w)
 {
     for (tk_json_enter(w, '['); tk_json_next_item(w); v->merge_count++) {
         size_t start = v->merges.size;
@@ -89,7 +89,7 @@ static bool read_merges(tk_draft_vocabulary *v, tk_json_walk *w)
     return true;
 }
 
-static bool keep_member(tk_draft_vocabulary *v, tk_json_walk *w, const char *name)
+static bool keep_member(tk_token_table *v, tk_json_walk *w, const char *name)
 {
     static const char *const wanted[] = {
         "normalizer",        "pre_tokenizer", "post_processor", "type",
@@ -107,14 +107,13 @@ static bool keep_member(tk_draft_vocabulary *v, tk_json_walk *w, const char *nam
 
 static bool refuse_kind(const tk_json_walk *w, const char *kind)
 {
-    return TK_FAIL(
-        w->report, "checkpoint.tokenizer", tk_nowhere(),
-        "%s is of the kind %s, and ternkit imports only BPE over bytes. Convert the model "
-        "with llama.cpp's convert_hf_to_gguf.py.",
-        w->path, kind);
+    return TK_FAIL(w->report, "checkpoint.tokenizer", tk_nowhere(),
+                   "%s is of the kind %s, and ternkit imports only BPE over bytes. Convert the "
+                   "model with llama.cpp's convert_hf_to_gguf.py.",
+                   w->path, kind);
 }
 
-static bool read_model(tk_draft_vocabulary *v, tk_json_walk *w)
+static bool read_model(tk_token_table *v, tk_json_walk *w)
 {
     bool ok = tk_json_enter(w, '{');
     for (const char *name; ok && (name = tk_json_next_member(w, NULL));)
@@ -125,7 +124,9 @@ static bool read_model(tk_draft_vocabulary *v, tk_json_walk *w)
     return ok;
 }
 
-static void type_piece(const tk_draft_vocabulary *v, tk_draft_token *t)
+/* Gives a SentencePiece token its type, and the worst score until a merge is found that makes it.
+ */
+static void type_piece(const tk_token_table *v, tk_token_entry *t)
 {
     if (tk_json_is_text(tk_json_get(v->steps, "unk_token"), t->text))
         t->type = TK_TOKEN_UNKNOWN;
@@ -137,11 +138,11 @@ static void type_piece(const tk_draft_vocabulary *v, tk_draft_token *t)
 
 /* SentencePiece merges the pair whose result has the best score, so a token's score is the rank of
  * the first merge that makes it. */
-static bool score_pieces(tk_draft_vocabulary *v)
+static bool score_pieces(tk_token_table *v)
 {
     tk_index ids = {0};
     bool ok = tk_index_reserve(&ids, v->count, v->c->report);
-    for (tk_draft_token *t = v->tokens; ok && t < v->tokens + v->count; t++) {
+    for (tk_token_entry *t = v->tokens; ok && t < v->tokens + v->count; t++) {
         if (t->text)
             type_piece(v, t);
         ok =
@@ -163,7 +164,7 @@ static bool score_pieces(tk_draft_vocabulary *v)
     return ok;
 }
 
-static bool is_byte_level(const tk_draft_vocabulary *v)
+static bool is_byte_level(const tk_token_table *v)
 {
     const json_t *stage = tk_json_get(v->steps, "pre_tokenizer"), *step;
     for (size_t i = 0; (step = tk_tokenizer_step(stage, "pretokenizers", i)); i++)
@@ -172,7 +173,7 @@ static bool is_byte_level(const tk_draft_vocabulary *v)
     return false;
 }
 
-bool tk_read_tokenizer_json(tk_draft_vocabulary *v)
+bool tk_read_tokenizer_json(tk_token_table *v)
 {
     tk_json_walk w;
     v->steps = json_object();

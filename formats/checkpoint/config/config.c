@@ -1,7 +1,8 @@
 /* What config.json says that the model is, and whether GGUF can express it. */
-#include "formats/checkpoint/settings.h"
+#include "formats/checkpoint/config/settings.h"
 
 #include "core/bytes.h"
+#include "formats/json_tree.h"
 #include "gguf/names.h"
 
 #include <float.h>
@@ -12,8 +13,7 @@ bool tk_bad_setting(const tk_checkpoint *c, const char *name, const json_t *valu
 {
     return TK_FAIL(
         c->report, "checkpoint.config", tk_at_key(name),
-        "In the config of %s, %s is %s, and must be %s. Correct it, or download the file "
-        "again.",
+        "In the config of %s, %s is %s, and must be %s. Correct it, or download the file again.",
         c->path, name, tk_json_label(value).text, demand);
 }
 
@@ -66,43 +66,37 @@ static const tk_model_class *find_class(const tk_checkpoint *c, const json_t *ro
     return !act || agrees || tk_refuse_setting(c, "hidden_act", act) ? class : NULL;
 }
 
-static bool set_defaults(tk_checkpoint *c)
-{
-    c->config = tk_checkpoint_keep(c, json_object());
-    for (const tk_setting *s = c->class->settings; s->name; s++)
-        if (json_object_set_new(c->config, s->name,
-                                json_loads(s->fallback, JSON_DECODE_ANY, NULL)) != 0)
-            return false;
-    return true;
-}
-
-/* The defaults, then the members of config.json, then those of its text_config. */
+/* The class's defaults are overridden by the members of config.json, and those by its text_config.
+ */
 static bool merge_settings(tk_checkpoint *c, json_t *root)
 {
-    json_t *nested = tk_json_get(root, "text_config"), *experts;
-    bool is_tied = json_is_true(tk_json_get(root, "tie_word_embeddings"));
-    if (set_defaults(c) && json_object_update(c->config, root) == 0 &&
-        (!json_is_object(nested) || json_object_update(c->config, nested) == 0) &&
-        (!is_tied || json_object_set(c->config, "tie_word_embeddings", json_true()) == 0) &&
-        (!(experts = tk_json_get(c->config, "num_local_experts")) ||
-         json_object_set(c->config, "num_experts", experts) == 0))
-        return true;
-    tk_out_of_memory(c->report);
-    return false;
+    json_t *config = json_object(), *nested = tk_json_get(root, "text_config");
+    for (const tk_setting *s = c->class->settings; s->name; s++)
+        tk_json_put(&config, s->name, json_loads(s->fallback, JSON_DECODE_ANY, NULL));
+    bool ok = json_object_update(config, root) == 0 &&
+              (!json_is_object(nested) || json_object_update(config, nested) == 0);
+    if (json_is_true(tk_json_get(root, "tie_word_embeddings")))
+        tk_json_put(&config, "tie_word_embeddings", json_true());
+    json_t *experts = tk_json_get(config, "num_local_experts");
+    if (experts)
+        tk_json_put(&config, "num_experts", json_incref(experts));
+    if (!ok || !config)
+        tk_out_of_memory(c->report);
+    return (c->config = tk_checkpoint_keep(c, config)) && ok;
 }
 
-static bool check_only_values(const tk_checkpoint *c, const tk_setting *settings)
+bool tk_check_only_values(const tk_checkpoint *c, const json_t *object, const tk_setting *settings)
 {
     for (const tk_setting *s = settings; s->name; s++) {
-        const json_t *value = tk_json_get(c->config, s->name);
+        const json_t *value = tk_json_get(object, s->name);
         if (s->only && value && strcmp(tk_json_label(value).text, s->only) != 0)
             return tk_refuse_setting(c, s->name, value);
     }
     return true;
 }
 
-/* Under a stock class's name, code in the folder may compute anything. That of the first BitNet
- * models is known. */
+/* A folder may bring Python code that computes anything under a stock class's name. Only the code
+ * of the first BitNet models is known to agree with ours. */
 static bool check_own_code(const tk_checkpoint *c)
 {
     const char *name;
@@ -114,8 +108,8 @@ static bool check_own_code(const tk_checkpoint *c)
         if (tk_starts_with(name, "AutoModel") && tk_checkpoint_has(c, file.text))
             return TK_FAIL(
                 c->report, "checkpoint.unsupported", tk_at_key("auto_map"),
-                "%s brings code of its own, in %s, which may compute something else than "
-                "the stock class. If it does not, remove auto_map from " TK_CONFIG_FILE ".",
+                "%s brings code of its own, in %s, which may compute something else than the stock "
+                "class. If it does not, remove auto_map from " TK_CONFIG_FILE ".",
                 c->path, file.text);
     }
     return true;
@@ -128,7 +122,7 @@ static bool read_weights_name(tk_checkpoint *c)
     const char *name = json_string_value(given);
     if (given && (!name || strpbrk(name, "/\\:")))
         return tk_bad_setting(c, "transformers_weights", given, "a file of the same folder");
-    c->named = c->named ? c->named : name;
+    c->weights_file = c->weights_file ? c->weights_file : name;
     return true;
 }
 
@@ -142,8 +136,10 @@ bool tk_checkpoint_read_config(tk_checkpoint *c)
     };
     json_t *root = tk_checkpoint_json(c, TK_CONFIG_FILE, true);
     c->class = root ? find_class(c, root) : NULL;
-    return c->class && merge_settings(c, root) && check_only_values(c, c->class->settings) &&
-           check_only_values(c, of_any_class) && check_own_code(c) && read_weights_name(c) &&
+    return c->class && merge_settings(c, root) &&
+           tk_check_only_values(c, c->config, c->class->settings) &&
+           tk_check_only_values(c, c->config, of_any_class) && check_own_code(c) &&
+           read_weights_name(c) &&
            tk_header_set_text(c->header, TK_KEY_ARCHITECTURE, c->class->architecture, c->report) &&
            tk_header_set_text(c->header, TK_KEY_KIND, "model", c->report);
 }

@@ -1,15 +1,14 @@
 /* How config.json says that the matrices are packed. */
-#include "formats/checkpoint/settings.h"
+#include "formats/checkpoint/config/settings.h"
 
 #include <string.h>
 
 static bool has_plain_floats(const tk_checkpoint *c)
 {
-    for (size_t i = 0; i < c->arrays.size / sizeof(tk_stored); i++) {
-        const tk_stored *array = (tk_stored *)c->arrays.data + i;
+    const tk_stored *array;
+    for (size_t i = 0; (array = tk_checkpoint_array(c, i)); i++)
         if (array->region.type == TK_UNKNOWN || strstr(array->name, "scale"))
             return false;
-    }
     return true;
 }
 
@@ -21,21 +20,22 @@ static bool refuse_scheme(const tk_checkpoint *c, const json_t *name)
                    c->path, tk_json_label(name).text);
 }
 
-/* A model that is dequantized and saved keeps the setting. Some schemes rotate their floats. */
+/* A model that was dequantized and saved again keeps its quantization_config. Accept it if the
+ * arrays are plain floats, unless the scheme has rotated them (transform_config). */
 static bool pass_if_stale(const tk_checkpoint *c, const json_t *name)
 {
     const json_t *settings = tk_json_get(c->config, "quantization_config");
     if (!has_plain_floats(c) || json_object_size(tk_json_get(settings, "transform_config")) > 0)
         return refuse_scheme(c, name);
-    tk_note(
-        c->report, "checkpoint.quantization", tk_at_key("quantization_config"),
-        "The config of %s says that it is quantized as %.60s, but its weights are plain floats, "
-        "and were read as such.",
-        c->path, tk_json_label(name).text);
+    tk_note(c->report, "checkpoint.quantization", tk_at_key("quantization_config"),
+            "The config of %s says that it is quantized as %.60s, but its weights are plain "
+            "floats, and were read as such.",
+            c->path, tk_json_label(name).text);
     return true;
 }
 
-/* The sizes come from the arrays' shapes, so only a mode matters: the pack's, or a module's. */
+/* The bits and groups come from the arrays' shapes, so only the mode matters here, of the pack and
+ * of each module. */
 static bool check_affine(const tk_checkpoint *c, json_t *settings)
 {
     const char *name;

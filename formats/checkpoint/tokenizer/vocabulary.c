@@ -1,4 +1,5 @@
-#include "formats/checkpoint/vocabulary.h"
+/* The table of tokens: the order in which files fill it, and the header's lists that it becomes. */
+#include "formats/checkpoint/tokenizer/vocabulary.h"
 
 #include "core/bytes.h"
 
@@ -7,11 +8,11 @@
 
 enum { GAP_SCORE = -10000 };
 
-tk_draft_token tk_draft_token_of(const tk_header *header, size_t id, const tk_value *text)
+tk_token_entry tk_token_entry_of(const tk_header *header, size_t id, const tk_value *text)
 {
     const tk_value *types = tk_header_get(header, TK_KEY_TOKEN_TYPES),
                    *scores = tk_header_get(header, TK_KEY_SCORES);
-    tk_draft_token t = {text->data, (uint32_t)text->size, TK_TOKEN_NORMAL};
+    tk_token_entry t = {text->data, (uint32_t)text->size, TK_TOKEN_NORMAL};
     if (tk_value_is_array_of(types, TK_VALUE_I32) && id < types->count)
         memcpy(&t.type, types->data + id * sizeof t.type, sizeof t.type);
     if (tk_value_is_array_of(scores, TK_VALUE_F32) && id < scores->count)
@@ -20,19 +21,20 @@ tk_draft_token tk_draft_token_of(const tk_header *header, size_t id, const tk_va
     return t;
 }
 
-tk_draft_token *tk_draft_token_at(tk_draft_vocabulary *v, uint64_t id, const char *file)
+tk_token_entry *tk_token_entry_at(tk_token_table *v, uint64_t id, const char *file)
 {
     if (id < v->count)
         return &v->tokens[id];
     tk_error(v->c->report, "checkpoint.tokenizer", tk_nowhere(),
-             "%s/%s has token %" PRIu64 ", and the embedding has %zu rows, so the two are from "
-             "different models. Get the tokenizer that belongs to these weights.",
+             "%s/%s has token %" PRIu64
+             ", and the embedding has %zu rows, so the two are from different models. Get the "
+             "tokenizer that belongs to these weights.",
              v->c->path, file, id, v->count);
     return NULL;
 }
 
 /* Some models leave their control tokens unmarked, and llama.cpp knows those by their shape. */
-bool tk_draft_add_token(tk_draft_vocabulary *v, uint64_t id, const json_t *token)
+bool tk_enter_added_token(tk_token_table *v, uint64_t id, const json_t *token)
 {
     const json_t *text = tk_json_get(token, "content");
     size_t size = json_string_length(text);
@@ -44,7 +46,7 @@ bool tk_draft_add_token(tk_draft_vocabulary *v, uint64_t id, const json_t *token
     bool is_special = json_is_true(tk_json_get(token, "special")) ||
                       (tk_starts_with(copy, "<|") && tk_ends_with(copy, "|>")) ||
                       (tk_starts_with(copy, "<｜") && tk_ends_with(copy, "｜>"));
-    tk_draft_token added = {copy,
+    tk_token_entry added = {copy,
                             (uint32_t)size,
                             is_special ? TK_TOKEN_CONTROL : TK_TOKEN_USER,
                             .is_added = true,
@@ -58,29 +60,30 @@ bool tk_draft_add_token(tk_draft_vocabulary *v, uint64_t id, const json_t *token
     return true;
 }
 
-/* Where tokenizer.json is absent, or older than the rest, these have the added tokens. */
-static bool add_listed_tokens(tk_draft_vocabulary *v)
+/* tokenizer_config.json and added_tokens.json list added tokens too, which matters where
+ * tokenizer.json is absent or older. */
+static bool add_listed_tokens(tk_token_table *v)
 {
     json_t *by_id = tk_json_get(v->settings, "added_tokens_decoder"), *value;
-    json_t *by_text = tk_checkpoint_json(v->c, "added_tokens.json", false);
+    json_t *by_text = tk_checkpoint_json(v->c, TK_ADDED_TOKENS_FILE, false);
     const char *name;
     uint64_t id;
     json_object_foreach(by_id, name, value)
     {
         id = strtoull(name, NULL, 10);
         if ((id < v->count ? !v->tokens[id].is_added : !v->steps) &&
-            !tk_draft_add_token(v, id, value))
+            !tk_enter_added_token(v, id, value))
             return false;
     }
     json_object_foreach(by_text, name, value)
     {
         if (tk_json_count(value, &id) && id < v->count && !v->tokens[id].text)
-            v->tokens[id] = (tk_draft_token){name, (uint32_t)strlen(name), TK_TOKEN_USER, 0, true};
+            v->tokens[id] = (tk_token_entry){name, (uint32_t)strlen(name), TK_TOKEN_USER, 0, true};
     }
     return by_text != NULL;
 }
 
-/* The header takes the items over. */
+/* Adds an array key. The header takes over the bytes of `items`, which is left empty. */
 static bool set_list(tk_checkpoint *c, const char *key, tk_value_type type, size_t count,
                      tk_buffer *items)
 {
@@ -90,17 +93,17 @@ static bool set_list(tk_checkpoint *c, const char *key, tk_value_type type, size
     return ok && tk_header_add_key(c->header, &list, c->report);
 }
 
-static bool set_tokens(tk_draft_vocabulary *v)
+static bool set_tokens(tk_token_table *v)
 {
     tk_checkpoint *c = v->c;
     tk_buffer texts = {0}, types = {0}, scores = {0};
     bool ok = true;
     for (size_t id = 0; ok && id < v->count; id++) {
-        tk_draft_token t = v->tokens[id];
+        tk_token_entry t = v->tokens[id];
         tk_label gap;
         if (!t.text) {
             gap = tk_label_format("[PAD%zu]", id);
-            t = (tk_draft_token){gap.text, (uint32_t)strlen(gap.text), TK_TOKEN_UNUSED, GAP_SCORE};
+            t = (tk_token_entry){gap.text, (uint32_t)strlen(gap.text), TK_TOKEN_UNUSED, GAP_SCORE};
         }
         ok = tk_buffer_append(&texts, &(uint64_t){t.size}, sizeof(uint64_t), c->report) &&
              tk_buffer_append(&texts, t.text, t.size, c->report) &&
@@ -119,18 +122,19 @@ static bool set_tokens(tk_draft_vocabulary *v)
     return ok;
 }
 
-static bool go_without(tk_checkpoint *c)
+static bool warn_of_no_tokenizer(tk_checkpoint *c)
 {
     tk_warning(c->report, "checkpoint.no_tokenizer", tk_nowhere(),
-               "%s has no " TK_TOKENIZER_FILE ", so the model has no vocabulary, and a runtime can "
-               "give it only token ids. Put the tokenizer's files into the folder.",
+               "%s has no " TK_TOKENIZER_FILE
+               ", so the model has no vocabulary, and a runtime can give it only token ids. Put "
+               "the tokenizer's files into the folder.",
                c->path);
     return tk_header_set_number(c->header,
                                 tk_parameter_key(c->header, TK_PARAMETER_VOCABULARY).text,
                                 TK_VALUE_U32, c->model.vocabulary, c->report);
 }
 
-static bool read_tokens(tk_draft_vocabulary *v)
+static bool read_tokens(tk_token_table *v)
 {
     tk_checkpoint *c = v->c;
     return (!tk_checkpoint_has(c, TK_TOKENIZER_FILE) || tk_read_tokenizer_json(v)) &&
@@ -138,20 +142,20 @@ static bool read_tokens(tk_draft_vocabulary *v)
            (v->kind == TK_TOKENIZER_BPE || !tk_checkpoint_has(c, TK_PIECES_FILE) ||
             tk_read_sentencepiece(v)) &&
            tk_header_set_text(c->header, TK_KEY_TOKENIZER, tk_tokenizer_name(v->kind), c->report) &&
-           (v->kind == TK_TOKENIZER_NONE || tk_draft_set_splitting(v));
+           (v->kind == TK_TOKENIZER_NONE || tk_import_splitting(v));
 }
 
-static bool borrow_tokens(tk_draft_vocabulary *v)
+static bool borrow_tokens(tk_token_table *v)
 {
     const tk_value *texts = tk_header_get(v->base, TK_KEY_TOKENS);
     tk_value rest = tk_value_is_array_of(texts, TK_VALUE_STRING) ? *texts : (tk_value){0}, text;
     for (size_t id = 0; id < v->count && tk_value_next(&rest, &text); id++)
-        v->tokens[id] = tk_draft_token_of(v->base, id, &text);
+        v->tokens[id] = tk_token_entry_of(v->base, id, &text);
     v->kind = texts ? tk_tokenizer_of(v->base) : TK_TOKENIZER_NONE;
     return add_listed_tokens(v);
 }
 
-static bool read_vocabulary(tk_draft_vocabulary *v)
+static bool read_vocabulary(tk_token_table *v)
 {
     tk_checkpoint *c = v->c;
     v->is_borrowed = v->base && !tk_checkpoint_has(c, TK_TOKENIZER_FILE) &&
@@ -160,14 +164,14 @@ static bool read_vocabulary(tk_draft_vocabulary *v)
         !(v->is_borrowed ? borrow_tokens(v) : read_tokens(v)))
         return false;
     if (v->kind == TK_TOKENIZER_NONE)
-        return v->base || go_without(c);
-    return set_tokens(v) && tk_draft_set_special_tokens(v) && tk_draft_set_template(v) &&
-           tk_draft_set_generation(v) && tk_draft_check_added(v);
+        return v->base || warn_of_no_tokenizer(c);
+    return set_tokens(v) && tk_import_special_tokens(v) && tk_import_template(v) &&
+           tk_import_generation(v) && tk_check_added_tokens(v);
 }
 
 bool tk_checkpoint_read_vocabulary(tk_checkpoint *c, const tk_header *base)
 {
-    tk_draft_vocabulary v = {c, TK_TOKENIZER_NONE, base, .count = c->model.vocabulary};
+    tk_token_table v = {c, TK_TOKENIZER_NONE, base, .count = c->model.vocabulary};
     v.tokens = tk_arena_alloc(&c->scratch, v.count, sizeof *v.tokens, c->report);
     bool ok = v.tokens && read_vocabulary(&v);
     json_decref(v.steps);

@@ -1,25 +1,26 @@
 /* The tokens that start and end a text, and the chat template. */
-#include "formats/checkpoint/vocabulary.h"
+#include "formats/checkpoint/tokenizer/vocabulary.h"
 
 #include "core/bytes.h"
 #include "core/system/system.h"
 
 #define TEMPLATE_FOLDER "additional_chat_templates"
 
+/* Places in tk_special_tokens. */
 enum { START, END };
 
-const char *const tk_special_tokens[][2] = {
-    [START] = {"bos_token", TK_KEY_START_TOKEN},
-    [END] = {"eos_token", TK_KEY_END_TOKEN},
-    {"unk_token", "tokenizer.ggml.unknown_token_id"},
-    {"pad_token", TK_KEY_PADDING_TOKEN},
-    {NULL},
+const tk_special_token tk_special_tokens[] = {
+    [START] = {"bos_token", "bos_token_id", TK_KEY_START_TOKEN},
+    [END] = {"eos_token", "eos_token_id", TK_KEY_END_TOKEN},
+    {"unk_token", "unk_token_id", "tokenizer.ggml.unknown_token_id"},
+    {"pad_token", "pad_token_id", TK_KEY_PADDING_TOKEN},
+    {0},
 };
 
 /* Added tokens come last, and win over a plain one with the same text. */
-static size_t id_of(const tk_draft_vocabulary *v, const json_t *token)
+static size_t id_of(const tk_token_table *v, const json_t *token)
 {
-    const json_t *text = json_is_object(token) ? tk_json_get(token, "content") : token;
+    const json_t *text = tk_token_content(token);
     for (size_t id = v->count; json_is_string(text) && id-- > 0;)
         if (v->tokens[id].text && v->tokens[id].size == json_string_length(text) &&
             memcmp(v->tokens[id].text, json_string_value(text), v->tokens[id].size) == 0)
@@ -29,7 +30,7 @@ static size_t id_of(const tk_draft_vocabulary *v, const json_t *token)
 
 /* Finds the tokens that the post-processor puts at the START and the END of a text, each NULL
  * for none. False if it has no template. */
-static bool find_added_ends(const tk_draft_vocabulary *v, const json_t *added[2])
+static bool find_added_ends(const tk_token_table *v, const json_t *added[2])
 {
     const json_t *stage = tk_json_get(v->steps, "post_processor"), *step;
     for (size_t i = 0; (step = tk_tokenizer_step(stage, "processors", i)); i++) {
@@ -45,30 +46,27 @@ static bool find_added_ends(const tk_draft_vocabulary *v, const json_t *added[2]
     return false;
 }
 
-/* Of a list of ids, the first is the usual one. */
-static size_t configured_id(const tk_draft_vocabulary *v, const char *name)
+/* The id that config.json gives. Of a list of ids, the first is the usual one. */
+static size_t configured_id(const tk_token_table *v, const char *name)
 {
-    const json_t *given = tk_json_get(v->c->config, tk_label_format("%s_id", name).text);
+    const json_t *first = tk_json_item(tk_json_get(v->c->config, name), 0);
     uint64_t id;
-    return tk_json_count(json_is_array(given) ? json_array_get(given, 0) : given, &id) &&
-                   id < v->count
-               ? id
-               : TK_ABSENT;
+    return tk_json_count(first, &id) && id < v->count ? id : TK_ABSENT;
 }
 
-bool tk_draft_set_special_tokens(tk_draft_vocabulary *v)
+bool tk_import_special_tokens(tk_token_table *v)
 {
     tk_checkpoint *c = v->c;
-    const json_t *map = tk_checkpoint_json(c, "special_tokens_map.json", false), *added[2] = {NULL};
+    const json_t *map = tk_checkpoint_json(c, TK_SPECIAL_TOKENS_FILE, false), *added[2] = {NULL};
     bool has_processor = find_added_ends(v, added), ok = map != NULL;
-    for (size_t i = 0; ok && tk_special_tokens[i][0]; i++) {
-        const char *name = tk_special_tokens[i][0];
+    for (size_t i = 0; ok && tk_special_tokens[i].name; i++) {
+        const tk_special_token *s = &tk_special_tokens[i];
         size_t id = id_of(v, i == START || i == END ? added[i] : NULL);
-        id = id == TK_ABSENT ? id_of(v, tk_json_get(v->settings, name)) : id;
-        id = id == TK_ABSENT ? id_of(v, tk_json_get(map, name)) : id;
-        id = id == TK_ABSENT ? configured_id(v, name) : id;
-        ok = id == TK_ABSENT ||
-             tk_header_set_number(c->header, tk_special_tokens[i][1], TK_VALUE_U32, id, c->report);
+        id = id == TK_ABSENT ? id_of(v, tk_json_get(v->settings, s->name)) : id;
+        id = id == TK_ABSENT ? id_of(v, tk_json_get(map, s->name)) : id;
+        id = id == TK_ABSENT ? configured_id(v, s->id_name) : id;
+        ok =
+            id == TK_ABSENT || tk_header_set_number(c->header, s->key, TK_VALUE_U32, id, c->report);
     }
     const json_t *start = tk_json_get(v->settings, "add_bos_token");
     bool adds_start = has_processor ? added[START] != NULL
@@ -116,14 +114,14 @@ static bool set_named_templates(tk_checkpoint *c)
 }
 
 /* A file wins over the config, as in transformers. */
-bool tk_draft_set_template(tk_draft_vocabulary *v)
+bool tk_import_template(tk_token_table *v)
 {
     tk_checkpoint *c = v->c;
     if (tk_checkpoint_has(c, TK_TEMPLATE_FILE))
         return set_from_file(c, "default", TK_TEMPLATE_FILE) && set_named_templates(c);
     const json_t *holder = tk_json_get(v->settings, "chat_template")
                                ? v->settings
-                               : tk_checkpoint_json(c, "chat_template.json", false);
+                               : tk_checkpoint_json(c, TK_TEMPLATE_JSON_FILE, false);
     const json_t *given = tk_json_get(holder, "chat_template");
     bool ok = holder && set_template(c, "default", json_string_value(given));
     for (size_t i = 0; ok && i < json_array_size(given); i++) {

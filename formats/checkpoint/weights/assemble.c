@@ -1,12 +1,13 @@
 /* The provider of a checkpoint's tensors: it puts rows and columns in GGUF's order as they are
  * read. */
-#include "formats/checkpoint/matrix.h"
+#include "formats/checkpoint/weights/matrix.h"
 
 #include "core/bytes.h"
 #include "formats/i2_s.h"
 #include "gguf/provider.h"
 #include "quant/codec/codec.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum { BATCH_BYTES = 1 << 16 };
@@ -36,7 +37,7 @@ static void change_values(const tk_assembly *parts, float *values, size_t count)
         values[i] *= parts->factor;
 }
 
-/* For rows that are not yet what the tensor has. */
+/* Reads rows that must be decoded to F32, or have their columns moved, or both. */
 static bool rework_rows(const assembler *a, tk_stored_matrix *m, uint64_t first, size_t count,
                         uint8_t *out, tk_report *report)
 {
@@ -87,7 +88,8 @@ static bool read_tensor(const tk_tensor *tensor, uint64_t start, void *bytes, si
                            size, report);
 }
 
-/* The stored type, if the planes share one and its blocks can move whole. */
+/* The stored type if all planes share it, no value changes, and its blocks can move whole;
+ * otherwise F32. */
 static tk_type choose_type(const tk_assembly *parts)
 {
     tk_type type = parts->matrices[0].type;
@@ -101,6 +103,7 @@ static tk_type choose_type(const tk_assembly *parts)
 
 bool tk_checkpoint_assemble(tk_checkpoint *c, const tk_tensor *shape, const tk_assembly *assembly)
 {
+    assert(assembly->count > 0);
     tk_arena *arena = tk_header_arena(c->header);
     assembler *a = tk_arena_alloc(arena, 1, sizeof *a, c->report);
     tk_tensor tensor = {tk_arena_copy(arena, shape->name, strlen(shape->name), c->report),

@@ -1,6 +1,6 @@
 /* Writing a model's tokenizer as transformers' files. tokenizer.json is appended to a text one
  * entry at a time, since as one Jansson tree it would take 200 MiB. */
-#include "formats/checkpoint/describe.h"
+#include "formats/checkpoint/describe/describe.h"
 
 #include "core/bytes.h"
 #include "core/report/report.h"
@@ -17,11 +17,11 @@
 typedef struct writer {
     const tk_header *header;
     const tk_pretokenizer *rule; /* NULL for SentencePiece */
-    tk_draft_token *tokens;      /* with no text for a gap */
+    tk_token_entry *tokens;      /* with no text for a gap */
     size_t count;
     tk_buffer *text;
-    bool keeps_gaps;
-    bool is_first; /* in its list */
+    bool keeps_gaps; /* the [PADn] tokens that an import made up are listed too */
+    bool is_first;   /* the next item is the first of its list */
     tk_report *report;
 } writer;
 
@@ -51,7 +51,7 @@ static bool start_item(writer *w)
     return put(w, is_first ? "\n" : ",\n");
 }
 
-static json_t *text_of(const tk_draft_token *token)
+static json_t *text_of(const tk_token_entry *token)
 {
     return json_stringn_nocheck(token->text, token->size);
 }
@@ -67,7 +67,7 @@ static bool list_tokens(writer *w)
     if (!(w->tokens = tk_alloc(w->count = rest.count, sizeof *w->tokens, w->report)))
         return false;
     for (size_t id = 0; tk_value_next(&rest, &text); id++) {
-        tk_draft_token t = tk_draft_token_of(w->header, id, &text);
+        tk_token_entry t = tk_token_entry_of(w->header, id, &text);
         if (!is_text(&text))
             return tk_refuse_to_describe(w->header, TK_KEY_TOKENS, w->report);
         if (w->keeps_gaps || t.type != TK_TOKEN_UNUSED ||
@@ -78,7 +78,7 @@ static bool list_tokens(writer *w)
 }
 
 /* The token whose id a key gives, or NULL. */
-static const tk_draft_token *special(const writer *w, const char *key)
+static const tk_token_entry *special(const writer *w, const char *key)
 {
     double id = tk_vocabulary_setting(w->header, key);
     return id >= 0 && id < (double)w->count && w->tokens[(size_t)id].text ? &w->tokens[(size_t)id]
@@ -88,7 +88,7 @@ static const tk_draft_token *special(const writer *w, const char *key)
 static bool put_added_tokens(writer *w)
 {
     bool ok = open_list(w, ",\n\"added_tokens\": [");
-    for (const tk_draft_token *t = w->tokens; ok && t < w->tokens + w->count; t++)
+    for (const tk_token_entry *t = w->tokens; ok && t < w->tokens + w->count; t++)
         ok = !t->is_added ||
              (start_item(w) &&
               put_json(w, "",
@@ -131,7 +131,7 @@ static bool put_listed_merges(writer *w)
 
 static int by_falling_score(const void *a, const void *b)
 {
-    const tk_draft_token *x = a, *y = b;
+    const tk_token_entry *x = a, *y = b;
     return x->score > y->score   ? -1
            : x->score < y->score ? 1
                                  : (x->text > y->text) - (x->text < y->text);
@@ -144,9 +144,9 @@ static bool put_implied_merges(writer *w)
     tk_index known = {0};
     bool ok = tk_index_reserve(&known, w->count, w->report);
     qsort(w->tokens, w->count, sizeof *w->tokens, by_falling_score);
-    for (const tk_draft_token *t = w->tokens; ok && t < w->tokens + w->count; t++)
+    for (const tk_token_entry *t = w->tokens; ok && t < w->tokens + w->count; t++)
         ok = t->type != TK_TOKEN_NORMAL || tk_index_add(&known, t->text, t->size, 0, w->report);
-    for (const tk_draft_token *t = w->tokens; ok && t < w->tokens + w->count; t++)
+    for (const tk_token_entry *t = w->tokens; ok && t < w->tokens + w->count; t++)
         for (size_t cut = 1; ok && t->type == TK_TOKEN_NORMAL && cut < tk_min(t->size, 1024); cut++)
             ok = tk_index_find(&known, t->text, cut) == TK_ABSENT ||
                  tk_index_find(&known, t->text + cut, t->size - cut) == TK_ABSENT ||
@@ -198,47 +198,44 @@ static bool put_piece_stages(writer *w)
            put(w, decoder) && put(w, adds_space ? strip : "") && put(w, "]}");
 }
 
-/* Appends to a template the token that two keys put on one side of a text, if they do. */
-static bool add_special_token(const writer *w, json_t *parts, json_t *known, const char *adds,
+/* Appends to a template the token with the id `key`, if the flag `adds` says to add it to a text.
+ * `known` is the post-processor's table of such tokens. */
+static void add_special_token(const writer *w, json_t **parts, json_t **known, const char *adds,
                               const char *key)
 {
-    const tk_draft_token *token =
+    const tk_token_entry *token =
         tk_vocabulary_setting(w->header, adds) == 1 ? special(w, key) : NULL;
-    json_t *text = token ? text_of(token) : NULL;
-    bool ok = !token || (json_array_append_new(parts, json_pack("{s{sOsi}}", "SpecialToken", "id",
-                                                                text, "type_id", 0)) == 0 &&
-                         tk_json_put(known, json_string_value(text),
-                                     json_pack("{sOs[I]s[O]}", "id", text, "ids",
-                                               (json_int_t)(token - w->tokens), "tokens", text)));
+    if (!token)
+        return;
+    json_t *text = text_of(token);
+    tk_json_push(parts, json_pack("{s{sOsi}}", "SpecialToken", "id", text, "type_id", 0));
+    tk_json_put(known, json_string_value(text),
+                json_pack("{sOs[I]s[O]}", "id", text, "ids", (json_int_t)(token - w->tokens),
+                          "tokens", text));
     json_decref(text);
-    return ok;
 }
 
-static bool add_sequence(const writer *w, json_t *processor, const char *list, const char *id)
+static void add_sequence(const writer *w, json_t **parts, json_t **known, const char *id)
 {
-    json_t *parts = json_object_get(processor, list),
-           *known = json_object_get(processor, "special_tokens");
-    return add_special_token(w, parts, known, TK_KEY_ADDS_START, TK_KEY_START_TOKEN) &&
-           json_array_append_new(parts,
-                                 json_pack("{s{sssi}}", "Sequence", "id", id, "type_id", 0)) == 0 &&
-           add_special_token(w, parts, known, TK_KEY_ADDS_END, TK_KEY_END_TOKEN);
+    add_special_token(w, parts, known, TK_KEY_ADDS_START, TK_KEY_START_TOKEN);
+    tk_json_push(parts, json_pack("{s{sssi}}", "Sequence", "id", id, "type_id", 0));
+    add_special_token(w, parts, known, TK_KEY_ADDS_END, TK_KEY_END_TOKEN);
 }
 
 static bool put_post_processor(writer *w)
 {
-    json_t *processor = json_pack("{sss[]s[]s{}}", "type", "TemplateProcessing", "single", "pair",
-                                  "special_tokens");
-    processor = tk_json_made(processor,
-                             add_sequence(w, processor, "single", "A") &&
-                                 add_sequence(w, processor, "pair", "A") &&
-                                 add_sequence(w, processor, "pair", "B"),
-                             w->report);
-    return processor && put_json(w, ",\n\"post_processor\": ", processor);
+    json_t *single = json_array(), *pair = json_array(), *known = json_object();
+    add_sequence(w, &single, &known, "A");
+    add_sequence(w, &pair, &known, "A");
+    add_sequence(w, &pair, &known, "B");
+    return put_json(w, ",\n\"post_processor\": ",
+                    json_pack("{sssososo}", "type", "TemplateProcessing", "single", single, "pair",
+                              pair, "special_tokens", known));
 }
 
 static bool put_model(writer *w)
 {
-    const tk_draft_token *unknown = NULL;
+    const tk_token_entry *unknown = NULL;
     for (size_t id = w->count; !w->rule && id-- > 0;)
         unknown = w->tokens[id].type == TK_TOKEN_UNKNOWN ? &w->tokens[id] : unknown;
     return put_json(w, ",\n\"model\": {\"type\": \"BPE\", \"unk_token\": ",
@@ -284,7 +281,7 @@ bool tk_describe_pieces(const tk_header *header, tk_buffer *bytes, tk_report *re
     return ok;
 }
 
-/* NULL if the key is no template. */
+/* The name of the chat template that a key holds, or NULL if it holds none. */
 static const char *template_name(const tk_key *key)
 {
     if (key->value.type != TK_VALUE_STRING || !is_text(&key->value) || !tk_is_utf8(key->name))
@@ -302,16 +299,14 @@ bool tk_has_named_templates(const tk_header *header)
     return false;
 }
 
-static bool put_templates(json_t *settings, const tk_header *header)
+static json_t *list_templates(const tk_header *header)
 {
     json_t *list = json_array();
-    bool ok = tk_json_put(settings, "chat_template", list);
-    for (const tk_key *key = header->keys; ok && key < header->keys + header->key_count; key++)
-        ok =
-            !template_name(key) ||
-            json_array_append_new(list, json_pack("{ssss%}", "name", template_name(key), "template",
-                                                  key->value.data, key->value.size)) == 0;
-    return ok;
+    for (const tk_key *key = header->keys; key < header->keys + header->key_count; key++)
+        if (template_name(key))
+            tk_json_push(&list, json_pack("{ssss%}", "name", template_name(key), "template",
+                                          key->value.data, key->value.size));
+    return list;
 }
 
 /* The settings for tokenizer_config.json. PreTrainedTokenizerFast is the only class that takes
@@ -323,12 +318,11 @@ json_t *tk_describe_special_tokens(const tk_header *header, tk_report *report)
     if (list_tokens(&w)) {
         settings = json_pack("{sssb}", "tokenizer_class", "PreTrainedTokenizerFast",
                              "clean_up_tokenization_spaces", 0);
-        bool ok = !tk_has_named_templates(header) || put_templates(settings, header);
-        for (size_t i = 0; ok && tk_special_tokens[i][0]; i++) {
-            const tk_draft_token *token = special(&w, tk_special_tokens[i][1]);
-            ok = !token || tk_json_put(settings, tk_special_tokens[i][0], text_of(token));
-        }
-        settings = tk_json_made(settings, ok, report);
+        if (tk_has_named_templates(header))
+            tk_json_put(&settings, "chat_template", list_templates(header));
+        for (const tk_special_token *s = tk_special_tokens; s->name; s++)
+            if (special(&w, s->key))
+                tk_json_put(&settings, s->name, text_of(special(&w, s->key)));
     }
     free(w.tokens);
     return settings;

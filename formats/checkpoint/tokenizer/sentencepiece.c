@@ -1,7 +1,7 @@
 /* Reading and writing SentencePiece's tokenizer.model, a protocol buffer. Only a few fields
  * matter: each piece's text, score and type, which has GGUF's numbers; the kind of model; and
  * whether a space is put before the text. */
-#include "formats/checkpoint/vocabulary.h"
+#include "formats/checkpoint/tokenizer/vocabulary.h"
 
 #include "core/bytes.h"
 #include "core/text/textfile.h"
@@ -66,10 +66,10 @@ static uint64_t integer_in(message m, uint64_t number, uint64_t fallback)
     return fallback;
 }
 
-static bool read_piece(message m, tk_draft_token *token)
+static bool read_piece(message m, tk_token_entry *token)
 {
     uint64_t type = integer_in(m, TYPE, TK_TOKEN_NORMAL);
-    tk_draft_token piece = {.type = (int32_t)tk_min(type, INT32_MAX)};
+    tk_token_entry piece = {.type = (int32_t)tk_min(type, INT32_MAX)};
     for (field f; next_field(&m, &f);) {
         size_t size = (size_t)(f.bytes.end - f.bytes.at);
         if (f.number == TEXT) {
@@ -84,7 +84,7 @@ static bool read_piece(message m, tk_draft_token *token)
     return m.at == m.end && piece.text && type >= TK_TOKEN_NORMAL && type <= TK_TOKEN_BYTE;
 }
 
-bool tk_read_sentencepiece(tk_draft_vocabulary *v)
+bool tk_read_sentencepiece(tk_token_table *v)
 {
     tk_checkpoint *c = v->c;
     const tk_file *file = tk_checkpoint_part(c, TK_PIECES_FILE);
@@ -107,7 +107,7 @@ bool tk_read_sentencepiece(tk_draft_vocabulary *v)
             v->adds_space = integer_in(f.bytes, ADDS_DUMMY_PREFIX, true);
         if (f.number != PIECE)
             continue;
-        tk_draft_token *token = tk_draft_token_at(v, count++, TK_PIECES_FILE);
+        tk_token_entry *token = tk_token_entry_at(v, count++, TK_PIECES_FILE);
         if (!token)
             return false;
         is_sound = read_piece(f.bytes, token);
@@ -115,11 +115,10 @@ bool tk_read_sentencepiece(tk_draft_vocabulary *v)
     if (!is_sound || m.at != m.end || kind == 0)
         return TK_FAIL(c->report, "checkpoint.tokenizer", tk_at_byte((uint64_t)(m.at - bytes)),
                        "%s is damaged or cut short. Download it again.", path);
-    return kind == BPE ||
-           TK_FAIL(c->report, "checkpoint.tokenizer", tk_nowhere(),
-                   "%s is not of the kind BPE, which is how llama.cpp would apply it to this "
-                   "architecture. Run the model with transformers.",
-                   path);
+    return kind == BPE || TK_FAIL(c->report, "checkpoint.tokenizer", tk_nowhere(),
+                                  "%s is not of the kind BPE, which is how llama.cpp would apply "
+                                  "it to this architecture. Run the model with transformers.",
+                                  path);
 }
 
 /* `integer` is the value of a VARINT, and otherwise the size of `bytes`. */
@@ -146,12 +145,12 @@ static bool put_message(tk_buffer *out, unsigned number, tk_buffer *inner, tk_re
     return put_field(out, number, LENGTH_DELIMITED, size, inner->data, report);
 }
 
-bool tk_write_sentencepiece(const tk_draft_token *tokens, size_t count, bool adds_space,
+bool tk_write_sentencepiece(const tk_token_entry *tokens, size_t count, bool adds_space,
                             tk_buffer *out, tk_report *report)
 {
     tk_buffer inner = {0};
     bool ok = true, has_bytes = false;
-    for (const tk_draft_token *t = tokens; ok && t < tokens + count; t++) {
+    for (const tk_token_entry *t = tokens; ok && t < tokens + count; t++) {
         has_bytes |= t->type == TK_TOKEN_BYTE;
         ok = put_field(&inner, TEXT, LENGTH_DELIMITED, t->size, t->text, report) &&
              put_field(&inner, SCORE, FIXED_32, sizeof t->score, &t->score, report) &&

@@ -1,16 +1,15 @@
 /* Added tokens that would not work in a runtime as they do in transformers. */
-#include "formats/checkpoint/vocabulary.h"
+#include "formats/checkpoint/tokenizer/vocabulary.h"
 
 #include "core/bytes.h"
 #include "gguf/names.h"
 
-static bool is_named(const tk_draft_vocabulary *v, const char *role, const tk_draft_token *t)
+static bool has_role(const tk_token_table *v, const char *role, const tk_token_entry *t)
 {
-    const json_t *token = tk_json_get(v->settings, role);
-    return tk_json_is_text(json_is_object(token) ? tk_json_get(token, "content") : token, t->text);
+    return tk_json_is_text(tk_token_content(tk_json_get(v->settings, role)), t->text);
 }
 
-static bool template_has(const tk_draft_vocabulary *v, const char *before, const tk_draft_token *t,
+static bool template_has(const tk_token_table *v, const char *before, const tk_token_entry *t,
                          const char *after)
 {
     const tk_value *template = tk_header_get(v->c->header, TK_KEY_CHAT_TEMPLATE);
@@ -22,51 +21,49 @@ static bool template_has(const tk_draft_vocabulary *v, const char *before, const
 
 /* Checks the added tokens that have no row in the embedding. Many checkpoints have a spare one
  * that nothing uses, which is only a warning. An adapter's were added in order to be used. */
-static bool check_rowless(const tk_draft_vocabulary *v)
+static bool check_rowless(const tk_token_table *v)
 {
-    const tk_draft_token *tokens = v->beyond.data;
+    const tk_token_entry *tokens = v->beyond.data;
     size_t count = v->beyond.size / sizeof *tokens;
-    for (const tk_draft_token *t = tokens; count > 0 && t < tokens + count; t++)
-        if (is_named(v, "eos_token", t) || is_named(v, "bos_token", t) ||
-            template_has(v, "", t, "") || (v->base && !is_named(v, "pad_token", t)))
-            return TK_FAIL(
-                v->c->report, "checkpoint.tokenizer", tk_nowhere(),
-                "The tokenizer of %s adds %.60s, and the embedding has no row for it. Resize the "
-                "embedding before training, and save it%s.",
-                v->c->path, t->text,
-                v->base ? " with the adapter (save_embedding_layers=True). If the base has that "
-                          "token too, and the training did not use it, take the tokenizer's files "
-                          "out of the adapter's folder"
-                        : "");
+    for (const tk_token_entry *t = tokens; count > 0 && t < tokens + count; t++)
+        if (has_role(v, "eos_token", t) || has_role(v, "bos_token", t) ||
+            template_has(v, "", t, "") || (v->base && !has_role(v, "pad_token", t)))
+            return TK_FAIL(v->c->report, "checkpoint.tokenizer", tk_nowhere(),
+                           "The tokenizer of %s adds %.60s, and the embedding has no row for it. "
+                           "Resize the embedding before training, and save it%s.",
+                           v->c->path, t->text,
+                           v->base ? " with the adapter (save_embedding_layers=True). If the base "
+                                     "has that token too, and the training did not use it, take "
+                                     "the tokenizer's files out of the adapter's folder"
+                                   : "");
     if (count > 0)
         tk_warning(
             v->c->report, "checkpoint.tokenizer", tk_nowhere(),
-            "The tokenizer of %s adds %zu token%s that the embedding has no row for, and so "
-            "the model lacks them. If it needs them, get the edition with a larger embedding.",
+            "The tokenizer of %s adds %zu token%s that the embedding has no row for, and so the "
+            "model lacks them. If it needs them, get the edition with a larger embedding.",
             v->c->path, count, tk_plural(count));
     return true;
 }
 
 /* No GGUF key can say that a token strips white space. For a special token, that matters only if
  * the chat template puts white space beside it. */
-static bool check_stripping(const tk_draft_vocabulary *v, const tk_draft_token *t)
+static bool check_stripping(const tk_token_table *v, const tk_token_entry *t)
 {
     static const char *const spaces[] = {" ", "\n", "\\n"};
     for (size_t i = 0; i < TK_COUNT(spaces); i++)
         if ((t->strips_left && template_has(v, spaces[i], t, "")) ||
             (t->strips_right && template_has(v, "", t, spaces[i])))
-            return TK_FAIL(
-                v->c->report, "checkpoint.tokenizer", tk_nowhere(),
-                "In %s, %.60s swallows the white space that the chat template puts beside it, "
-                "and no key can say so. Take it out of the template, which changes "
-                "no token in transformers.",
-                v->c->path, t->text);
+            return TK_FAIL(v->c->report, "checkpoint.tokenizer", tk_nowhere(),
+                           "In %s, %.60s swallows the white space that the chat template puts "
+                           "beside it, and no key can say so. Take it out of the template, which "
+                           "changes no token in transformers.",
+                           v->c->path, t->text);
     return true;
 }
 
 /* A token that is not special may occur in any text, so none of its matching options can be
  * ignored. */
-static bool check_matching(const tk_draft_vocabulary *v, const tk_draft_token *t)
+static bool check_matching(const tk_token_table *v, const tk_token_entry *t)
 {
     const char *setting = t->strips_left    ? "lstrip"
                           : t->strips_right ? "rstrip"
@@ -81,9 +78,9 @@ static bool check_matching(const tk_draft_vocabulary *v, const tk_draft_token *t
         v->c->path, t->text, setting);
 }
 
-bool tk_draft_check_added(const tk_draft_vocabulary *v)
+bool tk_check_added_tokens(const tk_token_table *v)
 {
-    for (const tk_draft_token *t = v->tokens; t < v->tokens + v->count; t++)
+    for (const tk_token_entry *t = v->tokens; t < v->tokens + v->count; t++)
         if (!check_matching(v, t))
             return false;
     return check_rowless(v);

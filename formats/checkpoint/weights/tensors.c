@@ -1,5 +1,6 @@
-/* model/tensors.c says which tensors the model has, and their counterparts where to find each. */
-#include "formats/checkpoint/matrix.h"
+/* Finding each tensor of the model among the checkpoint's arrays. model/tensors.h says which
+ * tensors there are, and model/counterparts.h what their arrays are called. */
+#include "formats/checkpoint/weights/matrix.h"
 
 #include "core/bytes.h"
 #include "hadamard/rotation.h"
@@ -29,10 +30,10 @@ static bool open_matrices(tk_checkpoint *c, const tk_slot *slot, const tk_counte
         extent.rows *= slot->place.role == TK_ROLE_DOWN ? 1 : 2;
         a->rows.offset = slot->place.role == TK_ROLE_UP ? dims[1] : 0;
     }
-    a->count = are_apart ? tk_min(extent.planes, c->names.count + 1) : 1; /* one will be missing */
+    /* With more experts than arrays, one is sure to be reported missing, so allocate no more. */
+    a->count = are_apart ? tk_min(extent.planes, c->names.count + 1) : 1;
     extent.planes = are_apart ? 1 : extent.planes;
-    a->matrices =
-        tk_arena_alloc(tk_header_arena(c->header), a->count, sizeof *a->matrices, c->report);
+    a->matrices = tk_matrices_new(c, a->count);
     for (size_t i = 0; a->matrices && i < a->count; i++)
         if (!tk_matrix_open(c, are_apart ? tk_expert_module(part, i).text : module.text, leaf,
                             extent, is_linear && extent.planes == 1, &a->matrices[i]))
@@ -40,7 +41,8 @@ static bool open_matrices(tk_checkpoint *c, const tk_slot *slot, const tk_counte
     return a->matrices != NULL;
 }
 
-/* A folded matrix keeps its columns, and the runtime groups the heads of its input instead. */
+/* Lists the tensor in the rotation if its matrices are folded. Its columns can then no longer be
+ * moved, so the runtime is told to group the heads of its input instead. */
 static bool list_as_folded(tk_checkpoint *c, const char *name, tk_assembly *a)
 {
     for (size_t i = 0; i < a->count; i++)
@@ -63,7 +65,7 @@ bool tk_checkpoint_add_tensor(tk_checkpoint *c, const tk_slot *slot, const tk_co
     tk_tensor shape = slot->place.shape;
     shape.name = slot->name.text;
     tk_assembly a = {.rows = part->rows, part->columns, part->change};
-    if (a.change == TK_PLUS_ONE && c->has_whole_norms)
+    if (a.change == TK_PLUS_ONE && c->norms_include_one)
         a.change = TK_SAME_VALUE;
     a.needs_f32 = tk_use_is_elementwise(slot->place.use) || slot->place.role == TK_ROLE_ROUTER ||
                   shape.rank == 1;
@@ -92,7 +94,8 @@ static bool add_layer(tk_checkpoint *c, uint64_t layer)
     return true;
 }
 
-/* Two matrices that were trained apart differ from their start. */
+/* Compares the first bytes of two arrays, which is enough to tell a copy from a matrix that was
+ * trained on its own. */
 static bool starts_alike(const tk_checkpoint *c, const tk_stored *a, const tk_stored *b,
                          bool *is_alike)
 {
@@ -104,20 +107,19 @@ static bool starts_alike(const tk_checkpoint *c, const tk_stored *a, const tk_st
     return ok;
 }
 
-/* A model that makes embeddings needs no head. Where GGUF has no place for one, it may be a copy of
- * the embedding. */
+/* An untied head must be there, unless the model only makes embeddings. If the architecture has no
+ * head of its own, a saved copy of the embedding is passed over. */
 static bool check_head(tk_checkpoint *c)
 {
     const json_t *is_tied = tk_json_get(c->config, "tie_word_embeddings");
     const tk_stored *embedding = tk_checkpoint_find(c, "embed_tokens", ".weight");
     tk_stored *head = tk_checkpoint_find(c, "lm_head", ".weight");
     if (!head && json_is_false(is_tied) && !tk_parameter_value(c->header, TK_PARAMETER_POOLING))
-        return TK_FAIL(
-            c->report, "checkpoint.tensor_missing", tk_at_tensor("lm_head"),
-            "%s lacks lm_head.weight, and its config does not tie that to the embedding, so "
-            "it can write no text. It may have been saved from the bare model: save it from "
-            "the class that ends in ForCausalLM.",
-            c->path);
+        return TK_FAIL(c->report, "checkpoint.tensor_missing", tk_at_tensor("lm_head"),
+                       "%s lacks lm_head.weight, and its config does not tie that to the "
+                       "embedding, so it can write no text. It may have been saved from the bare "
+                       "model: save it from the class that ends in ForCausalLM.",
+                       c->path);
     return !head || !embedding || head->is_taken || !json_is_true(is_tied) ||
            starts_alike(c, head, embedding, &head->is_taken);
 }
@@ -125,17 +127,16 @@ static bool check_head(tk_checkpoint *c)
 /* MLX's own loader tells its files from transformers' by the shape of a convolution. */
 static bool is_saved_by_mlx(const tk_checkpoint *c)
 {
-    for (size_t i = 0; i < c->arrays.size / sizeof(tk_stored); i++) {
-        const tk_stored *array = (tk_stored *)c->arrays.data + i;
+    const tk_stored *array;
+    for (size_t i = 0; (array = tk_checkpoint_array(c, i)); i++)
         if (tk_ends_with(array->name, "linear_attn.conv1d.weight"))
             return array->rank == 3 && array->shape[2] == 1;
-    }
     return c->scheme == TK_AFFINE;
 }
 
 bool tk_checkpoint_add_tensors(tk_checkpoint *c)
 {
-    c->has_whole_norms = is_saved_by_mlx(c);
+    c->norms_include_one = is_saved_by_mlx(c);
     bool ok = add_layer(c, TK_NO_LAYER) && check_head(c);
     for (uint64_t layer = 0; ok && layer < c->model.layers; layer++)
         ok = add_layer(c, layer);

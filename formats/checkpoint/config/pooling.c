@@ -1,5 +1,5 @@
 /* The modules that sentence-transformers runs after the model, to make an embedding. */
-#include "formats/checkpoint/settings.h"
+#include "formats/checkpoint/config/settings.h"
 
 #include "core/bytes.h"
 
@@ -7,25 +7,28 @@
 
 static bool refuse(const tk_checkpoint *c, const char *what)
 {
-    return TK_FAIL(
-        c->report, "checkpoint.unsupported", tk_at_key(MODULES_FILE),
-        "%s/" MODULES_FILE " calls for %.100s, which a GGUF file of this architecture "
-        "cannot hold, so its embeddings would be others. Run it with sentence-transformers.",
-        c->path, what);
+    return TK_FAIL(c->report, "checkpoint.unsupported", tk_at_key(MODULES_FILE),
+                   "%s/" MODULES_FILE
+                   " calls for %.100s, which a GGUF file of this architecture cannot hold, so its "
+                   "embeddings would be others. Run it with sentence-transformers.",
+                   c->path, what);
 }
 
 /* Older files have a flag for each mode, and newer ones its name. */
 static bool set_pooling(tk_checkpoint *c, const char *folder)
 {
-    static const char *const modes[][2] = {/* in the order of llama.cpp's numbers, from 1 */
-                                           {"mean", "pooling_mode_mean_tokens"},
-                                           {"cls", "pooling_mode_cls_token"},
-                                           {"lasttoken", "pooling_mode_lasttoken"}};
+    static const struct {
+        const char *name, *flag;
+        unsigned number; /* llama.cpp's llama_pooling_type */
+    } modes[] = {
+        {"mean", "pooling_mode_mean_tokens", 1},
+        {"cls", "pooling_mode_cls_token", 2},
+        {"lasttoken", "pooling_mode_lasttoken", 3},
+    };
     if (!folder || strpbrk(folder, "./\\:"))
         return refuse(c, "a module outside the folder");
-    json_t *settings =
-               tk_checkpoint_json(c, tk_label_format("%s/" TK_CONFIG_FILE, folder).text, true),
-           *value;
+    tk_label file = tk_label_format("%s/" TK_CONFIG_FILE, folder);
+    json_t *settings = tk_checkpoint_json(c, file.text, true), *value;
     const char *name;
     size_t chosen = 0, count = 0;
     json_object_foreach(settings, name, value)
@@ -34,9 +37,9 @@ static bool set_pooling(tk_checkpoint *c, const char *folder)
             tk_starts_with(name, "pooling_mode") && (json_is_true(value) || json_is_string(value));
     }
     for (size_t i = 0; i < TK_COUNT(modes); i++)
-        if (tk_json_is_text(tk_json_get(settings, "pooling_mode"), modes[i][0]) ||
-            json_is_true(tk_json_get(settings, modes[i][1])))
-            chosen = i + 1;
+        if (tk_json_is_text(tk_json_get(settings, "pooling_mode"), modes[i].name) ||
+            json_is_true(tk_json_get(settings, modes[i].flag)))
+            chosen = modes[i].number;
     return settings &&
            (chosen && count == 1
                 ? tk_set_size(c, TK_PARAMETER_POOLING, chosen)

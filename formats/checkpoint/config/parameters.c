@@ -1,5 +1,5 @@
 /* From the settings of config.json to a header's hyperparameters. */
-#include "formats/checkpoint/settings.h"
+#include "formats/checkpoint/config/settings.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -37,7 +37,8 @@ static bool set_parameter(tk_checkpoint *c, tk_parameter parameter, double value
            tk_set_size(c, parameter, size);
 }
 
-/* A model may have no window, and one with experts no dense feed-forward. */
+/* Whether the parameter gets no key: a window that is null, or a dense FFN's size of 0 in a model
+ * with experts. */
 static bool is_left_out(const tk_hyperparameters *m, tk_parameter parameter, const json_t *value)
 {
     if (parameter == TK_PARAMETER_WINDOW)
@@ -46,8 +47,8 @@ static bool is_left_out(const tk_hyperparameters *m, tk_parameter parameter, con
            json_number_value(value) == 0;
 }
 
-/* Sets the parameters that the config gives, or else those that it has as null. The second kind
- * take their defaults, which follow from the first. */
+/* Sets either the parameters that the config gives, or those that it leaves null. Call it for the
+ * given ones first, since the defaults of the others follow from them. */
 static bool set_from_settings(tk_checkpoint *c, bool are_given)
 {
     tk_hyperparameters m = tk_hyperparameters_read(c->header);

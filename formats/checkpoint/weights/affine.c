@@ -1,7 +1,7 @@
 /* MLX's packs: a weight is scale × code + bias, and a row's codes are one stream of bits, lowest
  * first. Where every group is symmetric, the code bytes are those of a low-bit type as they stand.
  */
-#include "formats/checkpoint/matrix.h"
+#include "formats/checkpoint/weights/matrix.h"
 
 #include "quant/codec/codec.h"
 #include "quant/codec/half.h"
@@ -25,7 +25,8 @@ static bool read_groups(const tk_stored_matrix *m, uint64_t first, uint64_t end,
            tk_region_read(&m->biases, first, g->count, g->biases, report);
 }
 
-/* Two bits are -d, 0, d and 2d, and one bit is -d and d. F16 must hold d. */
+/* Finds each group's scale d in the low-bit type, where two bits stand for -d, 0, d and 2d, and one
+ * bit for -d and d. False unless every bias is -d, and F16 holds every d exactly. */
 static bool find_steps(const tk_stored_matrix *m, groups *g)
 {
     float steps[GROUPS], spread = m->bits == 1 ? 2 : 1;
@@ -77,8 +78,8 @@ static bool read_rows(tk_stored_matrix *m, uint64_t first, size_t count, void *r
         else
             return TK_FAIL(
                 report, "checkpoint.not_ternary", tk_nowhere(),
-                "Some groups in %s are not symmetric, though the first of their matrix "
-                "are. Open the whole model, not just its header, to read them as floats.",
+                "Some groups in %s are not symmetric, though the first of their matrix are. Open "
+                "the whole model, not just its header, to read them as floats.",
                 tk_file_path(m->scales.file));
         out += tk_type_size(m->type, g.count * m->group);
     }
@@ -118,9 +119,9 @@ bool tk_matrix_open_affine(tk_checkpoint *c, const char *module, const tk_stored
     if (bits * width != packed.width * 32 || bits < 1 || bits > 8 ||
         group * grouped.width != width || (group != 32 && group != 64 && group != 128))
         return TK_FAIL(c->report, "checkpoint.shape", tk_at_tensor(codes->name),
-                       "%s has %" PRIu64 " words and %" PRIu64 " scales in a row, which is no "
-                       "packing of the %" PRIu64 " weights that the config calls for. Get the two "
-                       "from one place.",
+                       "%s has %" PRIu64 " words and %" PRIu64
+                       " scales in a row, which is no packing of the %" PRIu64
+                       " weights that the config calls for. Get the two from one place.",
                        codes->name, packed.width, grouped.width, width);
     m->read = read_rows;
     m->scales = scales->region;

@@ -1,12 +1,15 @@
-#include "formats/checkpoint/matrix.h"
+/* Opening a module's arrays as a matrix, and reading matrices of plain floats. affine.c and
+ * bitnet.c read the packed ones. */
+#include "formats/checkpoint/weights/matrix.h"
 
 #include "core/bytes.h"
 #include "quant/codec/codec.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { PIECE = 4096 };
+enum { SLICE = 4096 };
 
 /* Drops the axes of 1, and returns how many are left. */
 static size_t squeeze(const uint64_t *shape, size_t rank, uint64_t *rest)
@@ -33,8 +36,8 @@ bool tk_require_shape(const tk_checkpoint *c, const tk_stored *array, tk_extent 
     return (squeeze(array->shape, array->rank, found) == rank &&
             memcmp(found, wanted, rank * sizeof *found) == 0) ||
            TK_FAIL(c->report, "checkpoint.shape", tk_at_tensor(array->name),
-                   "%s has the shape [%s], where the %s calls for [%s]. The two are from "
-                   "different models or editions: get them from one place.",
+                   "%s has the shape [%s], where the %s calls for [%s]. The two are from different "
+                   "models or editions: get them from one place.",
                    array->name, shape_label(array->shape, array->rank).text, tk_checkpoint_guide(c),
                    shape_label(wanted, rank).text);
 }
@@ -67,9 +70,9 @@ static bool read_bytes(const tk_region *r, uint64_t first, size_t count, void *b
 bool tk_region_read(const tk_region *region, uint64_t first, size_t count, float *values,
                     tk_report *report)
 {
-    float stored[PIECE];
-    for (size_t done = 0; done < count; done += PIECE) {
-        size_t part = tk_min(count - done, PIECE);
+    float stored[SLICE];
+    for (size_t done = 0; done < count; done += SLICE) {
+        size_t part = tk_min(count - done, SLICE);
         if (!read_bytes(region, first + done, part, stored, report))
             return false;
         tk_decode(region->type, stored, part, values + done);
@@ -83,6 +86,11 @@ static bool read_floats(tk_stored_matrix *m, uint64_t first, size_t count, void 
     return read_bytes(&m->weights, first * m->extent.width, count * m->extent.width, rows, report);
 }
 
+tk_stored_matrix *tk_matrices_new(const tk_checkpoint *c, size_t count)
+{
+    return tk_arena_alloc(tk_header_arena(c->header), count, sizeof(tk_stored_matrix), c->report);
+}
+
 tk_stored_matrix tk_matrix_of_floats(const tk_region *region, tk_extent extent)
 {
     return (tk_stored_matrix){read_floats, region->type, extent, .weights = *region};
@@ -91,10 +99,10 @@ tk_stored_matrix tk_matrix_of_floats(const tk_region *region, tk_extent extent)
 static bool read_transposed(tk_stored_matrix *m, uint64_t first, size_t count, void *rows,
                             tk_report *report)
 {
-    float column[PIECE], *out = rows;
+    float column[SLICE], *out = rows;
     for (uint64_t x = 0; x < m->extent.width; x++) {
-        for (size_t done = 0; done < count; done += PIECE) {
-            size_t part = tk_min(count - done, PIECE);
+        for (size_t done = 0; done < count; done += SLICE) {
+            size_t part = tk_min(count - done, SLICE);
             if (!tk_region_read(&m->weights, x * m->extent.rows + first + done, part, column,
                                 report))
                 return false;
@@ -107,13 +115,14 @@ static bool read_transposed(tk_stored_matrix *m, uint64_t first, size_t count, v
 
 void tk_matrix_transpose(tk_stored_matrix *matrix)
 {
+    assert(matrix->read == read_floats && matrix->extent.planes == 1);
     matrix->extent = (tk_extent){1, matrix->extent.width, matrix->extent.rows};
     matrix->read = read_transposed;
     matrix->type = TK_F32;
 }
 
-static bool read_dealt(tk_stored_matrix *m, uint64_t first, size_t count, void *rows,
-                       tk_report *report)
+static bool read_deinterleaved(tk_stored_matrix *m, uint64_t first, size_t count, void *rows,
+                               tk_report *report)
 {
     const tk_extent *e = &m->extent;
     size_t size = tk_type_size(m->type, 1), length = e->width * e->planes;
@@ -128,13 +137,15 @@ static bool read_dealt(tk_stored_matrix *m, uint64_t first, size_t count, void *
     return ok;
 }
 
-void tk_matrix_deal(tk_stored_matrix *matrix, uint64_t planes)
+void tk_matrix_deinterleave(tk_stored_matrix *matrix, uint64_t planes)
 {
+    assert(matrix->read == read_floats && matrix->extent.width % planes == 0);
     matrix->extent = (tk_extent){planes, matrix->extent.rows, matrix->extent.width / planes};
-    matrix->read = read_dealt;
+    matrix->read = read_deinterleaved;
 }
 
-/* transformers matches the start or the end of a module's name. */
+/* Whether modules_to_not_convert lists the module. transformers matches the start or the end of its
+ * name. */
 static bool is_spared(const tk_checkpoint *c, const char *module)
 {
     const json_t *list =

@@ -1,14 +1,8 @@
 /* What a tokenizer does to a text before it looks for tokens. llama.cpp has a fixed set of such
- * rules, and one is named only if tokenizer.json describes just that. */
-#include "formats/checkpoint/vocabulary.h"
+ * rules, and tokenizer.ggml.pre is set only if tokenizer.json describes exactly one of them. */
+#include "formats/checkpoint/tokenizer/vocabulary.h"
 
 #include <string.h>
-
-const json_t *tk_tokenizer_step(const json_t *stage, const char *list, size_t index)
-{
-    const json_t *steps = tk_json_get(stage, list);
-    return steps ? json_array_get(steps, index) : index == 0 ? stage : NULL;
-}
 
 static bool has_type(const json_t *step, const char *type)
 {
@@ -46,7 +40,7 @@ static const tk_pretokenizer *recognize(const json_t *steps)
     return tk_pretokenizer_like(split, cuts_digits, is_set(steps, "ignore_merges"));
 }
 
-static bool set_for_bytes(tk_draft_vocabulary *v)
+static bool set_for_bytes(tk_token_table *v)
 {
     tk_checkpoint *c = v->c;
     const json_t *stage = tk_json_get(v->steps, "normalizer"), *step;
@@ -58,8 +52,9 @@ static bool set_for_bytes(tk_draft_vocabulary *v)
     }
     if (!rule)
         tk_note(c->report, "checkpoint.pretokenizer", tk_at_key(TK_KEY_PRETOKENIZER),
-                "%s/" TK_TOKENIZER_FILE " splits text by none of the rules that ternkit knows "
-                "(" TK_PRETOKENIZER_NAMES "), so the key is not set.",
+                "%s/" TK_TOKENIZER_FILE
+                " splits text by none of the rules that ternkit knows (" TK_PRETOKENIZER_NAMES
+                "), so the key is not set.",
                 c->path);
     return (!rule ||
             tk_header_set_text(c->header, TK_KEY_PRETOKENIZER, rule->names[0], c->report)) &&
@@ -84,7 +79,7 @@ static bool prepends_space(const json_t *steps)
 
 /* The only normalizing that llama.cpp's SentencePiece does is to prepend a space and to mark
  * spaces. */
-static bool check_normalizers(const tk_draft_vocabulary *v)
+static bool check_normalizers(const tk_token_table *v)
 {
     const json_t *stage = tk_json_get(v->steps, "normalizer"), *step;
     for (size_t i = 0; (step = tk_tokenizer_step(stage, "normalizers", i)); i++)
@@ -93,21 +88,21 @@ static bool check_normalizers(const tk_draft_vocabulary *v)
               tk_json_is_text(tk_json_get(tk_json_get(step, "pattern"), "String"), " ")))
             return TK_FAIL(v->c->report, "checkpoint.tokenizer", tk_nowhere(),
                            "%s/" TK_TOKENIZER_FILE
-                           " changes a text by the normalizer %s, and runtimes "
-                           "would not. Remove it there if your prompts do not need it.",
+                           " changes a text by the normalizer %s, and runtimes would not. Remove "
+                           "it there if your prompts do not need it.",
                            v->c->path, tk_json_label(tk_json_get(step, "type")).text);
     return true;
 }
 
-bool tk_draft_set_splitting(tk_draft_vocabulary *v)
+bool tk_import_splitting(tk_token_table *v)
 {
     tk_checkpoint *c = v->c;
     if (is_set(v->settings, "split_special_tokens"))
-        return TK_FAIL(
-            c->report, "checkpoint.tokenizer", tk_at_key("split_special_tokens"),
-            "%s/" TK_TOKENIZER_CONFIG_FILE " sets split_special_tokens, and a runtime would "
-            "keep those tokens whole. Set it to false, if the model was trained with them whole.",
-            c->path);
+        return TK_FAIL(c->report, "checkpoint.tokenizer", tk_at_key("split_special_tokens"),
+                       "%s/" TK_TOKENIZER_CONFIG_FILE
+                       " sets split_special_tokens, and a runtime would keep those tokens whole. "
+                       "Set it to false, if the model was trained with them whole.",
+                       c->path);
     if (v->kind == TK_TOKENIZER_BPE)
         return set_for_bytes(v);
     bool adds_space =

@@ -1,7 +1,9 @@
-/* Folded checkpoints. A manifest declares the rotation for transformers' names, and the config and
- * arrays of signs do for MLX's. Either marks the folded arrays, and the tensors made of those are
- * then listed. */
-#include "formats/checkpoint/matrix.h"
+/* Checkpoints with a Hadamard rotation folded into their weights.
+ *
+ * One for transformers declares it in a manifest. An MLX pack lists its modules in config.json,
+ * and has an array of signs for each. Reading either marks the folded arrays. tensors.c then lists
+ * the tensors made from those, and the rotation's keys are written once all are known. */
+#include "formats/checkpoint/weights/matrix.h"
 
 #include "core/bytes.h"
 #include "hadamard/rotation.h"
@@ -25,7 +27,7 @@ static bool require(const tk_checkpoint *c, bool holds, const json_t *object, co
     return holds || refuse(c, name, tk_json_get(object, name));
 }
 
-/* `value` is spelt as in JSON. */
+/* Requires a member to have this value, which is given as JSON text. */
 static bool expect(const tk_checkpoint *c, const json_t *object, const char *name,
                    const char *value)
 {
@@ -109,17 +111,17 @@ static bool read_own_signs(tk_checkpoint *c, const char *module)
     const float *known = tk_rotation_signs(c->rotation, width);
     float *signs = known ? tk_alloc(width, sizeof *signs, c->report)
                          : tk_rotation_add_signs(c->rotation, (uint32_t)width, c->report);
-    bool ok = signs && tk_region_read(&array->region, 0, width, signs, c->report), are_sound = true;
+    bool ok = signs && tk_region_read(&array->region, 0, width, signs, c->report);
+    bool are_sound = true;
     for (size_t i = 0; ok && i < width; i++)
         are_sound &= known ? signs[i] == known[i] : signs[i] == 1 || signs[i] == -1;
     free(known ? signs : NULL);
     return ok &&
-           (are_sound ||
-            TK_FAIL(c->report, "checkpoint.rotation", tk_at_tensor(array->name),
-                    known ? "%s differs from other signs of its width, which GGUF cannot say. "
-                            "Run the pack with MLX."
-                          : "%s holds more than 1 and -1. Download the pack again.",
-                    array->name));
+           (are_sound || TK_FAIL(c->report, "checkpoint.rotation", tk_at_tensor(array->name),
+                                 known ? "%s differs from other signs of its width, which GGUF "
+                                         "cannot say. Run the pack with MLX."
+                                       : "%s holds more than 1 and -1. Download the pack again.",
+                                 array->name));
 }
 
 static bool read_modules(tk_checkpoint *c)
