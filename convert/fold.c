@@ -1,3 +1,9 @@
+/* The planners that fold a Hadamard rotation into a model's weights, and unfold it again.
+ *
+ * Neither reads a weight. Folding decides which tensors to fold, builds a tk_rotation for them from
+ * a seed or from another model, writes that as keys, and gives each step its basis. Unfolding gives
+ * each step the basis that the keys declare, and removes the keys. The engine then rotates the
+ * rows. */
 #include "ternkit/convert/fold.h"
 
 #include "convert/plan/planner.h"
@@ -13,7 +19,8 @@
 
 enum { LARGEST_DEFAULT_BLOCK = 1024 };
 
-/* A step holds one rotation out and one in, which is all that true keys can call for. */
+/* A step can unfold from one basis and fold into one other. Only keys that were edited in mid-plan
+ * can call for more. */
 static bool refuse_second_rotation(const tk_step *step, tk_report *report)
 {
     return TK_FAIL(report, "usage.plan", tk_at_tensor(step->name),
@@ -59,9 +66,19 @@ bool tk_plan_unfold(tk_plan *plan, tk_report *report)
     return tk_plan_apply(plan, unfold, NULL, report);
 }
 
-typedef enum { FOLDED, NO_MATRIX, NOT_FOLDABLE, MTP, EXCLUDED, UNLIKE, WIDTH, VERDICTS } verdict;
+/* Whether a tensor is folded, and if not, why. */
+typedef enum {
+    FOLDED,
+    NO_MATRIX,
+    NOT_FOLDABLE,
+    MTP,
+    EXCLUDED,
+    PLAIN_IN_OTHER,
+    BAD_WIDTH,
+    VERDICT_COUNT
+} verdict;
 
-typedef struct folder {
+typedef struct folding {
     tk_plan *plan;
     const tk_header *planned;
     tk_hyperparameters model;
@@ -69,9 +86,9 @@ typedef struct folder {
     const tk_rotation *like;
     tk_rotation *rotation;
     tk_report *report;
-} folder;
+} folding;
 
-static verdict judge(const folder *f, const tk_tensor *tensor)
+static verdict judge(const folding *f, const tk_tensor *tensor)
 {
     if (!tk_name_is_foldable(tensor->name) && strcmp(tensor->name, TK_EMBEDDING) != 0)
         return tk_tensor_is_quantizable(tensor) ? NOT_FOLDABLE : NO_MATRIX;
@@ -82,11 +99,12 @@ static verdict judge(const folder *f, const tk_tensor *tensor)
     if (tk_selects(f->options->exclude, tensor->name))
         return EXCLUDED;
     if (f->like)
-        return tk_rotation_lists(f->like, tensor->name) ? FOLDED : UNLIKE;
-    return tensor->dims[0] % tk_max(f->rotation->block, 2) == 0 ? FOLDED : WIDTH;
+        return tk_rotation_lists(f->like, tensor->name) ? FOLDED : PLAIN_IN_OTHER;
+    return tensor->dims[0] % tk_max(f->rotation->block, 2) == 0 ? FOLDED : BAD_WIDTH;
 }
 
-static uint32_t choose_block(const folder *f)
+/* The largest power of two, up to the default limit, that divides every width to be folded. */
+static uint32_t choose_block(const folding *f)
 {
     uint64_t widths = LARGEST_DEFAULT_BLOCK;
     for (size_t i = 0; i < f->plan->step_count; i++)
@@ -96,7 +114,7 @@ static uint32_t choose_block(const folder *f)
 }
 
 /* The signs of a width depend on the seed and on that width alone. */
-static bool add_seeded_signs(const folder *f, uint32_t width)
+static bool add_seeded_signs(const folding *f, uint32_t width)
 {
     if (f->options->identity || tk_rotation_signs(f->rotation, width))
         return true;
@@ -108,18 +126,19 @@ static bool add_seeded_signs(const folder *f, uint32_t width)
     return signs != NULL;
 }
 
-static bool fits_like(const folder *f, const tk_tensor *tensor)
+static bool fits_like(const folding *f, const tk_tensor *tensor)
 {
     uint64_t width = tensor->dims[0];
     return (width % f->like->block == 0 &&
             (f->like->sign_count == 0 || tk_rotation_signs(f->like, width))) ||
            TK_FAIL(f->report, "fold.unlike", tk_at_tensor(tensor->name),
-                   "%s has the width %" PRIu64 ", for which %s has no rotation: it is another "
-                   "model." TK_CURE "Fold without --like.",
+                   "%s has the width %" PRIu64
+                   ", for which %s has no rotation: it is another model." TK_CURE
+                   "Fold without --like.",
                    tensor->name, width, tk_file_path(f->options->like->shards[0].file));
 }
 
-static bool list(const folder *f, const tk_tensor *tensor)
+static bool add_to_rotation(const folding *f, const tk_tensor *tensor)
 {
     tk_rotation *rotation = f->rotation;
     if (!tensor || judge(f, tensor) != FOLDED || tk_rotation_lists(rotation, tensor->name))
@@ -140,7 +159,7 @@ static bool list(const folder *f, const tk_tensor *tensor)
 
 /* Takes over the other model's keys and lists in their order, so that folding an unfolded pack
  * like itself gives back its header. */
-static bool copy_like(folder *f)
+static bool copy_like(folding *f)
 {
     const tk_header *other = f->options->like->header;
     f->like = tk_plan_adopt(f->plan, tk_rotation_read(other, f->report), f->report);
@@ -164,32 +183,28 @@ static bool copy_like(folder *f)
         ok = copy && memcpy(copy, signs->values, signs->width * sizeof *copy);
     }
     for (size_t i = 0; ok && i < f->like->weight_count; i++)
-        ok = list(f, tk_header_tensor(f->planned, f->like->weights[i]));
+        ok = add_to_rotation(f, tk_header_tensor(f->planned, f->like->weights[i]));
     return ok;
 }
 
-static void note_left(const folder *f, verdict wanted, const char *why)
+static void note_unfolded(const folding *f)
 {
-    tk_name_list left = {0};
-    for (size_t i = 0; i < f->plan->step_count; i++)
-        if (judge(f, &f->planned->tensors[i]) == wanted)
-            tk_name_list_add(&left, f->plan->steps[i].name);
-    if (left.count > 0)
-        tk_note(f->report, "fold.left_plain", tk_at_tensor(left.first), "Left unfolded, %s: %s.",
-                why, tk_name_list_text(&left));
-}
-
-static void explain(const folder *f)
-{
-    static const char *const whys[VERDICTS] = {
+    static const char *const reasons[VERDICT_COUNT] = {
         [NOT_FOLDABLE] = "because runtimes do not rotate that kind of tensor",
         [MTP] = "because llama.cpp refuses a folded MTP block unless MTP is on",
         [EXCLUDED] = "as excluded",
-        [UNLIKE] = "as in the other pack",
-        [WIDTH] = "because the block size does not divide their width",
+        [PLAIN_IN_OTHER] = "as in the other pack",
+        [BAD_WIDTH] = "because the block size does not divide their width",
     };
-    for (verdict v = NOT_FOLDABLE; v < VERDICTS; v++)
-        note_left(f, v, whys[v]);
+    for (verdict v = 0; v < VERDICT_COUNT; v++) {
+        tk_name_list left = {0};
+        for (size_t i = 0; reasons[v] && i < f->plan->step_count; i++)
+            if (judge(f, &f->planned->tensors[i]) == v)
+                tk_name_list_add(&left, f->plan->steps[i].name);
+        if (left.count > 0)
+            tk_note(f->report, "fold.left_plain", tk_at_tensor(left.first),
+                    "Left unfolded, %s: %s.", reasons[v], tk_name_list_text(&left));
+    }
 }
 
 static bool check_foldable(const tk_plan *plan, const tk_header *header,
@@ -197,8 +212,8 @@ static bool check_foldable(const tk_plan *plan, const tk_header *header,
 {
     if (options->block != 0 && !tk_is_power_of_two(options->block))
         return TK_FAIL(report, "usage.block", tk_nowhere(),
-                       "The block size %" PRIu32 " is no power of two. Choose one such as 128 or "
-                       "1024.",
+                       "The block size %" PRIu32
+                       " is no power of two. Choose one such as 128 or 1024.",
                        options->block);
     if (tk_rotation_is_declared(header)) {
         tk_error(report, "fold.already_folded", tk_nowhere(),
@@ -207,15 +222,15 @@ static bool check_foldable(const tk_plan *plan, const tk_header *header,
         tk_offer(report, header->shell_path, TK_DO_UNFOLD_TO_F32, NULL, NULL);
         return false;
     }
-    return tk_architecture_is_foldable(header) ||
+    return tk_architecture_can(tk_architecture_of(header), TK_FOLDS) ||
            TK_FAIL(report, "fold.architecture", tk_at_key(TK_KEY_ARCHITECTURE),
-                   "Runtimes refuse a rotation on the architecture '%s'; they "
-                   "take %s. Leave this model plain.",
+                   "Runtimes refuse a rotation on the architecture '%s'; they take %s. Leave this "
+                   "model plain.",
                    tk_text_label(tk_header_get(header, TK_KEY_ARCHITECTURE)).text,
                    tk_architecture_list(TK_FOLDS).text);
 }
 
-static bool choose(folder *f)
+static bool build_rotation(folding *f)
 {
     f->rotation->block = f->options->block;
     if (f->options->like && !copy_like(f))
@@ -223,9 +238,9 @@ static bool choose(folder *f)
     if (f->rotation->block == 0)
         f->rotation->block = choose_block(f);
     for (size_t i = 0; i < f->plan->step_count; i++)
-        if (!list(f, &f->planned->tensors[i]))
+        if (!add_to_rotation(f, &f->planned->tensors[i]))
             return false;
-    explain(f);
+    note_unfolded(f);
     return f->rotation->weight_count > 0 || TK_FAIL(f->report, "fold.nothing", tk_nowhere(),
                                                     "No weight is left to fold." TK_CURE
                                                     "Choose a smaller --block, or exclude less.");
@@ -237,11 +252,9 @@ static bool check_result(const tk_plan *plan, tk_report *report)
     tk_header *header = tk_plan_header(plan, report);
     tk_report *found = header ? tk_report_begin(report) : NULL;
     tk_rotation *rotation = found ? tk_rotation_read(header, found) : NULL;
-    if (found && !rotation)
-        tk_report_merge(report, found);
     bool ok = rotation != NULL;
     tk_rotation_free(rotation);
-    tk_report_free(found);
+    tk_report_end(ok ? NULL : report, found);
     tk_header_free(header);
     return ok;
 }
@@ -252,17 +265,17 @@ static bool fold_step(tk_step *step, const tk_basis *basis, tk_report *report)
         return refuse_second_rotation(step, report);
     step->fold = *basis;
     step->is_typed = false;
-    step->importance = NULL; /* of columns that are now mixed */
+    step->importance = NULL; /* it was for the columns before they were rotated */
     return true;
 }
 
 static bool fold(tk_plan *plan, const tk_header *planned, const void *options, tk_report *report)
 {
-    folder f = {plan, planned, tk_hyperparameters_read(planned), options, .report = report};
+    folding f = {plan, planned, tk_hyperparameters_read(planned), options, .report = report};
     if (!check_foldable(plan, planned, f.options, report) ||
         !tk_selection_check_in(f.options->exclude, planned, tk_plan_path(plan), report) ||
         !(f.rotation = tk_plan_adopt(plan, tk_rotation_new(planned, report), report)) ||
-        !choose(&f))
+        !build_rotation(&f))
         return false;
     f.rotation->version =
         f.rotation->embedding && !tk_header_tensor(planned, TK_OUTPUT_HEAD) ? 2 : 1;

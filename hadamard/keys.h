@@ -19,10 +19,11 @@
 #define TK_TRANSFORM_NAME "normalized-sylvester-walsh-hadamard"
 #define TK_AXIS_NAME "input-last-dimension"
 
-/* Adds to the last finding's command what makes the version and the flag say `tied`. */
+/* Extends the last finding's command so that it sets the version and tied_output to match
+ * `tied`. */
 void tk_offer_tying(const tk_header *header, bool tied, tk_report *report);
 
-/* Warns of what runtimes load without a word, though it is probably a mistake. */
+/* Warns of declarations that runtimes accept, but that are probably mistakes. */
 void tk_rotation_suspect(const tk_rotation *rotation, const tk_header *header, tk_report *report);
 
 #endif

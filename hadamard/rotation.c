@@ -1,4 +1,5 @@
-/* A rotation in memory: building it, asking it, and writing it as keys. */
+/* A rotation in memory: building one, looking up the basis of a tensor, and writing it as keys.
+ * rules.c reads one from keys. */
 #include "hadamard/keys.h"
 
 #include "core/bytes.h"
@@ -18,11 +19,6 @@ typedef struct store {
     tk_arena arena;
 } store;
 
-bool tk_architecture_is_foldable(const tk_header *header)
-{
-    return tk_architecture_can(tk_architecture_of(header), TK_FOLDS);
-}
-
 bool tk_name_is_foldable(const char *name)
 {
     return tk_name_about(name).use == TK_USE_FOLDABLE;
@@ -39,6 +35,12 @@ bool tk_rotation_is_declared(const tk_header *header)
         if (tk_starts_with(header->keys[i].name, TK_ROTATION_PREFIX))
             return true;
     return false;
+}
+
+bool tk_rotation_key_has_items(const tk_header *header, const char *key)
+{
+    const tk_value *list = tk_header_get(header, key);
+    return list && list->count > 0;
 }
 
 tk_rotation *tk_rotation_new(const tk_header *header, tk_report *report)
@@ -147,7 +149,7 @@ static bool write_signs(const tk_rotation *rotation, tk_header *header, tk_repor
     return ok;
 }
 
-/* An optional key that would say nothing is written only if it is there already. */
+/* A flag that is false is written only if its key exists already. */
 static bool write_flag(tk_header *header, const char *key, bool flag, tk_report *report)
 {
     return (!flag && !tk_header_get(header, key)) ||

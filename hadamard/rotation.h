@@ -27,8 +27,9 @@ struct tk_rotation {
     size_t sign_count;
 };
 
-/* The same for a caller that can do without: it keeps the findings to itself, and fails only for
- * want of memory. `is_suspect`, which may be NULL, says whether there were any. */
+/* tk_rotation_read for a caller that can do without: faulty keys give a NULL `rotation` and no
+ * finding, and only a lack of memory fails. `is_suspect`, which may be NULL, is set if the keys
+ * have any error or warning. */
 bool tk_rotation_peek(const tk_header *header, tk_rotation **rotation, bool *is_suspect,
                       tk_report *report);
 
@@ -38,6 +39,7 @@ bool tk_rotation_key_has_items(const tk_header *header, const char *key);
 /* Whether any prism.hadamard key is present, valid or not. */
 bool tk_rotation_is_declared(const tk_header *header);
 
+/* Whether the tensor of this name is folded. */
 bool tk_rotation_lists(const tk_rotation *rotation, const char *name);
 
 /* The signs for rows of this width, or NULL. */
@@ -52,12 +54,11 @@ bool tk_rotation_add_weight(tk_rotation *rotation, const char *name, tk_report *
 /* Adds a width, and returns its signs for the caller to fill. */
 float *tk_rotation_add_signs(tk_rotation *rotation, uint32_t width, tk_report *report);
 
-/* Makes the keys of `header` say `rotation`. Keys that exist keep their places. Version 0 removes
+/* Writes the rotation as keys of `header`. Keys that exist keep their places. Version 0 removes
  * them all. */
 bool tk_rotation_write(const tk_rotation *rotation, tk_header *header, tk_report *report);
 
-/* Whether runtimes apply a rotation to this architecture, and to a weight of this name. */
-bool tk_architecture_is_foldable(const tk_header *header);
+/* Whether runtimes can apply a rotation to a weight of this name. */
 bool tk_name_is_foldable(const char *name);
 
 /* Whether gdn_v_grouped applies to a weight of this name. */

@@ -1,5 +1,6 @@
-/* Reading a declaration, rule by rule. A fault stops only the checks that depend on it, so that
- * one run lists everything and one mistake gives one finding. */
+/* Reading the prism.hadamard keys into a tk_rotation, and checking them as runtimes do. A fault
+ * stops only the checks that depend on it, so that one run lists every fault, and each fault gives
+ * one finding. */
 #include "hadamard/keys.h"
 
 #include "core/bytes.h"
@@ -10,17 +11,19 @@
 
 #include <inttypes.h>
 
+#define RESTORE_KEYS "Restore the keys from a good copy with gguf-edit --hadamard-from."
+
 typedef struct reading {
     const tk_header *header;
     tk_rotation *rotation;
     tk_report *report;
     bool has_signs;      /* explicit mode, with tables that could be read */
-    bool lists_are_read; /* so that what they lack means something */
+    bool lists_are_read; /* so a name that is not in the rotation is truly unlisted */
 } reading;
 
-static void offer_set(const reading *r, const char *key, const char *value)
+static void offer(const reading *r, tk_action action, const char *key, const char *value)
 {
-    tk_offer(r->report, r->header->shell_path, TK_DO_SET, key, value);
+    tk_offer(r->report, r->header->shell_path, action, key, value);
 }
 
 static bool has_type(const tk_value *value, const char *type)
@@ -42,11 +45,11 @@ static const tk_value *optional(const reading *r, const char *key, const char *t
              key, tk_value_type_label(value).text, type);
     uint64_t number;
     if (tk_value_uint(value, &number) && strcmp(type, "u32") == 0)
-        offer_set(r, key, tk_label_format("u32:%" PRIu64, number).text);
+        offer(r, TK_DO_SET, key, tk_label_format("u32:%" PRIu64, number).text);
     if (tk_value_uint(value, &number) && strcmp(type, "bool") == 0)
-        offer_set(r, key, number ? "bool:true" : "bool:false");
+        offer(r, TK_DO_SET, key, number ? "bool:true" : "bool:false");
     if (value->type == TK_VALUE_ARRAY && tk_converts_to(value, type))
-        tk_offer(r->report, r->header->shell_path, TK_DO_RETYPE, key, "i32");
+        offer(r, TK_DO_RETYPE, key, "i32");
     return NULL;
 }
 
@@ -54,9 +57,7 @@ static const tk_value *required(const reading *r, const char *key, const char *t
 {
     if (!tk_header_get(r->header, key))
         tk_error(r->report, "hadamard.key_missing", tk_at_key(key),
-                 "%s is missing, so runtimes refuse the file." TK_CURE
-                 "Restore the keys from a good copy with gguf-edit --hadamard-from.",
-                 key);
+                 "%s is missing, so runtimes refuse the file." TK_CURE RESTORE_KEYS, key);
     return optional(r, key, type);
 }
 
@@ -68,7 +69,7 @@ static void read_version(const reading *r)
         tk_error(r->report, "hadamard.version_missing", tk_at_key(key),
                  "%s is missing while other rotation keys remain, so runtimes %s. Set it.", key,
                  tied ? "refuse the file" : "ignore the rotation and compute nonsense");
-        offer_set(r, key, tied ? "u32:2" : "u32:1");
+        offer(r, TK_DO_SET, key, tied ? "u32:2" : "u32:1");
     }
     const tk_value *value = optional(r, key, "u32");
     uint32_t version = value ? tk_load32(value->data) : 0;
@@ -89,9 +90,8 @@ static void read_block(const reading *r)
         r->rotation->block = block;
     else if (value)
         tk_error(r->report, "hadamard.block_size", tk_at_key(TK_KEY_BLOCK_SIZE),
-                 TK_KEY_BLOCK_SIZE
-                 " is %" PRIu32 ", which is no power of two." TK_CURE
-                 "Restore the keys from a good copy with gguf-edit --hadamard-from.",
+                 TK_KEY_BLOCK_SIZE " is %" PRIu32
+                                   ", which is no power of two." TK_CURE RESTORE_KEYS,
                  block);
 }
 
@@ -99,13 +99,13 @@ static void read_constant(const reading *r, const char *key, const char *code, c
 {
     const tk_value *value = required(r, key, "string");
     if (!tk_header_get(r->header, key))
-        offer_set(r, key, tk_label_format("string:%s", text).text);
+        offer(r, TK_DO_SET, key, tk_label_format("string:%s", text).text);
     if (!value || tk_value_is_text(value, text))
         return;
     tk_error(r->report, code, tk_at_key(key),
              "%s is '%s', and runtimes know only '%s'. Set it to that if it is misspelt.", key,
              tk_text_label(value).text, text);
-    offer_set(r, key, text);
+    offer(r, TK_DO_SET, key, text);
 }
 
 /* Checks the widths, and whether they account for exactly `values` signs. */
@@ -116,15 +116,14 @@ static bool check_widths(const reading *r, const tk_value *widths, uint64_t valu
     if (widths->count == 0)
         return TK_FAIL(r->report, "hadamard.sign_widths", place,
                        TK_KEY_SIGN_WIDTHS
-                       " is empty, though the sign mode is explicit." TK_CURE
-                       "Restore the keys from a good copy with gguf-edit --hadamard-from.");
+                       " is empty, though the sign mode is explicit." TK_CURE RESTORE_KEYS);
     for (uint64_t i = 0; i < widths->count; i++) {
         int32_t width = (int32_t)tk_load32(widths->data + 4 * i);
         if (width <= 0 || (uint64_t)width % block != 0)
             tk_error(r->report, "hadamard.sign_widths", place,
-                     "The sign width %" PRId32 " is not a positive multiple of the block size "
-                     "%" PRIu64 "." TK_CURE
-                     "Restore the keys from a good copy with gguf-edit --hadamard-from.",
+                     "The sign width %" PRId32
+                     " is not a positive multiple of the block size %" PRIu64
+                     "." TK_CURE RESTORE_KEYS,
                      width, block);
         if (width <= 0)
             return false;
@@ -132,9 +131,8 @@ static bool check_widths(const reading *r, const tk_value *widths, uint64_t valu
     }
     return total == values ||
            TK_FAIL(r->report, "hadamard.sign_count", tk_at_key(TK_KEY_SIGN_VALUES),
-                   TK_KEY_SIGN_VALUES
-                   " has %" PRIu64 " signs, but the widths add up to %" PRIu64 "." TK_CURE
-                   "Restore the keys from a good copy with gguf-edit --hadamard-from.",
+                   TK_KEY_SIGN_VALUES " has %" PRIu64 " signs, but the widths add up to %" PRIu64
+                                      "." TK_CURE RESTORE_KEYS,
                    values, total);
 }
 
@@ -142,9 +140,7 @@ static bool read_sign_table(const reading *r, uint32_t width, const char *values
 {
     if (tk_rotation_signs(r->rotation, width))
         return TK_FAIL(r->report, "hadamard.sign_widths", tk_at_key(TK_KEY_SIGN_WIDTHS),
-                       "The sign width %" PRIu32 " is listed twice." TK_CURE
-                       "Restore the keys from a good copy with gguf-edit --hadamard-from.",
-                       width);
+                       "The sign width %" PRIu32 " is listed twice." TK_CURE RESTORE_KEYS, width);
     float *signs = tk_rotation_add_signs(r->rotation, width, r->report);
     for (uint64_t i = 0; signs && i < width; i++) {
         int32_t sign = (int32_t)tk_load32(values + 4 * (first + i));
@@ -152,8 +148,7 @@ static bool read_sign_table(const reading *r, uint32_t width, const char *values
             tk_error(r->report, "hadamard.sign_value",
                      (tk_place){.key = TK_KEY_SIGN_VALUES, .unit = "item", .index = first + i},
                      "Item %" PRIu64 " of " TK_KEY_SIGN_VALUES " is %" PRId32
-                     ", not +1 or -1." TK_CURE
-                     "Restore the keys from a good copy with gguf-edit --hadamard-from.",
+                     ", not +1 or -1." TK_CURE RESTORE_KEYS,
                      first + i, sign);
         signs[i] = (float)sign;
     }
@@ -181,16 +176,17 @@ static void read_signs(reading *r)
     if (tk_value_is_text(mode, "explicit")) {
         r->has_signs = read_sign_tables(r);
     } else if (mode && !tk_value_is_text(mode, "identity")) {
-        tk_error(r->report, "hadamard.sign_mode", tk_at_key(TK_KEY_SIGN_MODE),
-                 TK_KEY_SIGN_MODE " is '%s'. Set it to explicit if the file has sign tables, and "
-                                  "otherwise to identity.",
-                 tk_text_label(mode).text);
-        offer_set(r, TK_KEY_SIGN_MODE, values ? "explicit" : "identity");
+        tk_error(
+            r->report, "hadamard.sign_mode", tk_at_key(TK_KEY_SIGN_MODE),
+            TK_KEY_SIGN_MODE
+            " is '%s'. Set it to explicit if the file has sign tables, and otherwise to identity.",
+            tk_text_label(mode).text);
+        offer(r, TK_DO_SET, TK_KEY_SIGN_MODE, values ? "explicit" : "identity");
     } else if (mode && ((widths && widths->size > 0) || (values && values->size > 0))) {
         tk_error(r->report, "hadamard.signs_ignored", tk_at_key(TK_KEY_SIGN_MODE),
                  TK_KEY_SIGN_MODE " is identity while sign tables are present, so runtimes ignore "
                                   "the signs and compute nonsense. Set it to explicit.");
-        offer_set(r, TK_KEY_SIGN_MODE, "explicit");
+        offer(r, TK_DO_SET, TK_KEY_SIGN_MODE, "explicit");
     }
 }
 
@@ -199,13 +195,13 @@ static void check_width(const reading *r, const tk_tensor *tensor)
     uint64_t width = tensor->dims[0];
     if (r->rotation->block > 0 && width % r->rotation->block != 0)
         tk_error(r->report, "hadamard.block_width", tk_at_tensor(tensor->name),
-                 "The block size %" PRIu32 " does not divide the width %" PRIu64 " of %s." TK_CURE
-                 "Restore the keys from a good copy with gguf-edit --hadamard-from.",
+                 "The block size %" PRIu32 " does not divide the width %" PRIu64
+                 " of %s." TK_CURE RESTORE_KEYS,
                  r->rotation->block, width, tensor->name);
     else if (r->has_signs && !tk_rotation_signs(r->rotation, width))
         tk_error(r->report, "hadamard.signs_missing", tk_at_tensor(tensor->name),
-                 "%s is folded, but no signs are declared for its width %" PRIu64 "." TK_CURE
-                 "Restore the keys from a good copy with gguf-edit --hadamard-from.",
+                 "%s is folded, but no signs are declared for its width %" PRIu64
+                 "." TK_CURE RESTORE_KEYS,
                  tensor->name, width);
 }
 
@@ -219,8 +215,7 @@ static void read_name(const reading *r, const tk_value *item, bool inverse)
 {
     const tk_tensor *tensor = tk_header_tensor_named(r->header, item);
     const tk_label name = tk_text_label(item);
-    const tk_place place = {name.text, inverse ? TK_KEY_INVERSE_NAMES : TK_KEY_WEIGHT_NAMES, NULL,
-                            0};
+    const tk_place place = {name.text, inverse ? TK_KEY_INVERSE_NAMES : TK_KEY_WEIGHT_NAMES};
     bool is_foldable = folds_head_alone(r->header)
                            ? !inverse && tk_value_is_text(item, TK_OUTPUT_HEAD)
                        : inverse ? tk_value_is_text(item, TK_EMBEDDING)
@@ -230,19 +225,17 @@ static void read_name(const reading *r, const tk_value *item, bool inverse)
                  "%s lists %s, which runtimes cannot fold that way. Take it off the list if it is "
                  "stored plain.",
                  place.key, name.text);
-        tk_offer(r->report, r->header->shell_path, TK_DO_TAKE, place.key, name.text);
+        offer(r, TK_DO_TAKE, place.key, name.text);
     } else if (!tensor) {
         tk_error(r->report, "hadamard.tensor_missing", place,
                  "%s lists %s, which is not in the file. Take it off the list.", place.key,
                  name.text);
-        tk_offer(r->report, r->header->shell_path, TK_DO_TAKE, place.key, name.text);
+        offer(r, TK_DO_TAKE, place.key, name.text);
     } else if (tk_rotation_lists(r->rotation, tensor->name)) {
         tk_error(r->report, "hadamard.name_repeated", place,
-                 "%s lists %s twice." TK_CURE
-                 "Restore the keys from a good copy with gguf-edit --hadamard-from.",
-                 place.key, name.text);
-        tk_offer(r->report, r->header->shell_path, TK_DO_TAKE, place.key, name.text);
-        tk_offer(r->report, r->header->shell_path, TK_DO_APPEND, place.key, name.text);
+                 "%s lists %s twice." TK_CURE RESTORE_KEYS, place.key, name.text);
+        offer(r, TK_DO_TAKE, place.key, name.text);
+        offer(r, TK_DO_APPEND, place.key, name.text);
     } else {
         check_width(r, tensor);
         if (inverse)
@@ -258,9 +251,7 @@ static void read_names(reading *r)
     const tk_value *inverse = optional(r, TK_KEY_INVERSE_NAMES, "string[]");
     if (weights && weights->count == 0)
         tk_error(r->report, "hadamard.no_weights", tk_at_key(TK_KEY_WEIGHT_NAMES),
-                 TK_KEY_WEIGHT_NAMES
-                 " is empty." TK_CURE
-                 "Restore the keys from a good copy with gguf-edit --hadamard-from.");
+                 TK_KEY_WEIGHT_NAMES " is empty." TK_CURE RESTORE_KEYS);
     for (tk_value rest = weights ? *weights : (tk_value){0}, item; tk_value_next(&rest, &item);)
         read_name(r, &item, false);
     for (tk_value rest = inverse ? *inverse : (tk_value){0}, item; tk_value_next(&rest, &item);)
@@ -278,9 +269,10 @@ static void read_grouping(const reading *r)
         if (tk_name_has_value_heads(tensor->name) &&
             (keys == 0 || values == 0 || values % keys != 0 || tensor->dims[0] % values != 0))
             tk_error(r->report, "hadamard.head_geometry", tk_at_tensor(tensor->name),
-                     "gdn_v_grouped is set, but the width %" PRIu64 " of %s does not divide into "
-                     "%" PRIu64 " value heads (ssm.time_step_rank) over %" PRIu64 " key heads "
-                     "(ssm.group_count)." TK_CURE "Correct those keys with gguf-edit.",
+                     "gdn_v_grouped is set, but the width %" PRIu64
+                     " of %s does not divide into %" PRIu64
+                     " value heads (ssm.time_step_rank) over %" PRIu64
+                     " key heads (ssm.group_count)." TK_CURE "Correct those keys with gguf-edit.",
                      tensor->dims[0], tensor->name, values, keys);
     }
 }
@@ -297,8 +289,7 @@ static void read_tying(const reading *r)
     if (tied != (rotation->version == 2))
         tk_error(r->report, "hadamard.tied_version", tk_at_key(TK_KEY_TIED),
                  TK_KEY_TIED " is %s in version %" PRIu32
-                             ", but must be true exactly in version 2. "
-                             "Make them agree.",
+                             ", but must be true exactly in version 2. Make them agree.",
                  tied ? "true" : "not true", rotation->version);
     else if (tied && !should_tie && r->lists_are_read)
         tk_error(
@@ -306,8 +297,7 @@ static void read_tying(const reading *r)
             "Version 2 needs a folded embedding and no output.weight, but the file has %s." TK_CURE
             "%s",
             has_head ? "an output.weight" : "no folded embedding",
-            has_head ? "Use version 1."
-                     : "Restore the keys from a good copy with gguf-edit --hadamard-from.");
+            has_head ? "Use version 1." : RESTORE_KEYS);
     else if (!tied && should_tie)
         tk_error(r->report, "hadamard.tied_embedding", tk_at_key(TK_KEY_ROTATION_VERSION),
                  "The folded embedding is also the output head, which needs version 2. Use that.");
@@ -319,10 +309,11 @@ static void read_tying(const reading *r)
 
 static void check_architecture(const reading *r)
 {
-    if (!tk_architecture_is_foldable(r->header) && !folds_head_alone(r->header))
+    if (!tk_architecture_can(tk_architecture_of(r->header), TK_FOLDS) &&
+        !folds_head_alone(r->header))
         tk_error(r->report, "hadamard.architecture", tk_at_key(TK_KEY_ARCHITECTURE),
-                 "Runtimes refuse a rotation on the architecture '%s'; they "
-                 "take %s. Get an edition that is not folded.",
+                 "Runtimes refuse a rotation on the architecture '%s'; they take %s. Get an "
+                 "edition that is not folded.",
                  tk_text_label(tk_header_get(r->header, TK_KEY_ARCHITECTURE)).text,
                  tk_architecture_list(TK_FOLDS).text);
 }
@@ -364,10 +355,4 @@ bool tk_rotation_peek(const tk_header *header, tk_rotation **rotation, bool *is_
     if (!ok)
         tk_out_of_memory(report);
     return ok;
-}
-
-bool tk_rotation_key_has_items(const tk_header *header, const char *key)
-{
-    const tk_value *list = tk_header_get(header, key);
-    return list && list->count > 0;
 }

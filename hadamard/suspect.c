@@ -1,4 +1,4 @@
-/* Declarations that break no rule, and are probably wrong all the same. */
+/* Warnings for rotation keys that break no rule, but are probably wrong all the same. */
 #include "hadamard/keys.h"
 
 #include "core/report/commands.h"
@@ -25,10 +25,11 @@ static void suspect_ungrouped_heads(const tk_rotation *rotation, const tk_header
     for (size_t i = 0; i < rotation->weight_count; i++) {
         if (!tk_name_has_value_heads(rotation->weights[i]))
             continue;
-        tk_warning(report, "hadamard.ungrouped_heads", tk_at_key(TK_KEY_GROUPED),
-                   "ssm_out is folded and value heads share key heads, but gdn_v_grouped is not "
-                   "true. Prism's converter always sets it; if it was lost, runtimes compute "
-                   "nonsense." TK_CURE "Test the file with gguf-verify --run, or set it.");
+        tk_warning(
+            report, "hadamard.ungrouped_heads", tk_at_key(TK_KEY_GROUPED),
+            "ssm_out is folded and value heads share key heads, but gdn_v_grouped is not true. "
+            "Prism's converter always sets it; if it was lost, runtimes compute nonsense." TK_CURE
+            "Test the file with gguf-verify --run, or set it.");
         tk_offer(report, header->shell_path, TK_DO_SET, TK_KEY_GROUPED, "bool:true");
         return;
     }
@@ -65,7 +66,7 @@ void tk_rotation_suspect(const tk_rotation *rotation, const tk_header *header, t
 {
     suspect_ungrouped_heads(rotation, header, report);
     tk_hyperparameters model = tk_hyperparameters_read(header);
-    bool has_peers = rotation->block > 0 && lists_low_bit_weights(rotation, header);
+    bool has_low_bit = rotation->block > 0 && lists_low_bit_weights(rotation, header);
     for (size_t i = 0; i < header->tensor_count; i++) {
         const tk_tensor *tensor = &header->tensors[i];
         bool listed = tk_rotation_lists(rotation, tensor->name);
@@ -76,7 +77,7 @@ void tk_rotation_suspect(const tk_rotation *rotation, const tk_header *header, t
                        "MTP is switched on." TK_CURE
                        "Drop the block with gguf-edit and graft it back, which leaves it plain.",
                        tensor->name);
-        if (!listed && !is_mtp && has_peers)
+        if (!listed && !is_mtp && has_low_bit)
             suspect_unlisted(rotation, header, tensor, report);
     }
 }

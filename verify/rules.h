@@ -6,6 +6,13 @@
 #include "model/family.h"
 #include "verify/check.h"
 
+/* Cures that many rules share. */
+#define TK_CURE_SET_KEY                                                                            \
+    TK_CURE "Set it with gguf-edit to what the original model has, or get another edition."
+#define TK_CURE_GRAFT                                                                              \
+    TK_CURE "Graft it from another edition with gguf-edit, or download the model again."
+
+/* The rules for any GGUF file, in verify/header/. */
 void tk_check_keys(const tk_header *header, tk_report *report);
 void tk_check_alignment(const tk_header *header, tk_report *report);
 void tk_check_table(const tk_header *header, tk_report *report);
@@ -14,24 +21,31 @@ void tk_check_editions(const tk_model *model, tk_report *report);
 void tk_check_placement(const tk_shard *shard, tk_report *report);
 void tk_check_wrapping(const tk_model *model, tk_report *report);
 
-/* llama.cpp converts no value. Each of `types` has a space after it. An absent key passes. */
-bool tk_key_has_type(const tk_header *header, const char *key, const char *types);
-bool tk_check_key_type(const tk_header *header, const char *key, const char *types,
+/* Reports a key whose type is not among `types`, each of which has a space after it; llama.cpp
+ * converts no value. `is_misread` says that old builds take the wrong type's bytes as they are.
+ * Returns whether the key is right, or absent. */
+bool tk_check_key_type(const tk_header *header, const char *key, const char *types, bool is_misread,
                        tk_report *report);
-void tk_report_key_type(const tk_header *header, const char *key, const char *types,
-                        bool is_misread, tk_report *report);
 
-/* It offers to rename a key that is nearly this one, and then returns true. */
+/* If the file has a key that looks like a misspelling of the missing one, this offers to rename it
+ * and returns true. */
 bool tk_report_missing_key(const tk_header *header, const char *key, tk_report *report);
 
-/* What kind of model it is and, through the others, all that follows from that. */
+/* Whether the key is in the table of hyperparameters, or in that of the vocabulary's keys. */
+bool tk_key_is_known(const tk_header *header, const char *key);
+
+/* tk_offer, to set a key to a u32 or to a string. */
+void tk_offer_u32(tk_report *report, const tk_header *header, const char *key, uint64_t number);
+void tk_offer_string(tk_report *report, const tk_header *header, const char *key, const char *text);
+
+/* The rules for a model, in verify/model/. The first calls those of the others that apply. */
 void tk_check_architecture(const tk_header *header, tk_builds builds, tk_report *report);
 void tk_check_parameters(const tk_hyperparameters *model, tk_report *report);
 void tk_check_constraints(const tk_hyperparameters *model, tk_report *report);
 void tk_check_shapes(const tk_hyperparameters *model, tk_report *report);
 void tk_check_vocabulary(const tk_hyperparameters *model, bool is_model, tk_report *report);
 
-/* `tokens` maps those that start with "<" to their ids. */
+/* `tokens` maps the text of each token that starts with "<" to its id. */
 void tk_check_chat_template(const tk_hyperparameters *model, const tk_index *tokens,
                             tk_report *report);
 
@@ -39,9 +53,10 @@ void tk_check_chat_template(const tk_hyperparameters *model, const tk_index *tok
 bool tk_check_dialect(const tk_hyperparameters *model, tk_builds builds, tk_report *report);
 bool tk_is_ollama_layout(const tk_hyperparameters *model);
 
-/* Gives the finding just added a command that sets the sizes to what the tensors have, if they
- * agree on them. With a parameter below TK_PARAMETER_COUNT, they must settle that one. */
-bool tk_offer_fitting_sizes(const tk_hyperparameters *model, tk_parameter needed,
+/* Gives the finding just added a command that sets the keys to the sizes that the tensors have, if
+ * all tensors agree on them. Unless `needed` is TK_PARAMETER_COUNT, it does so only if that would
+ * change this parameter. */
+void tk_offer_fitting_sizes(const tk_hyperparameters *model, tk_parameter needed,
                             tk_report *report);
 
 #endif

@@ -1,4 +1,4 @@
-/* --for: the runtimes table as an exit code. */
+/* gguf-verify --for: an error for each named runtime that is not known to run the file. */
 #include "cli/gguf-verify/checks.h"
 
 #include "cli/output/json.h"
@@ -14,25 +14,26 @@ const cli_option cli_runtime_options[] = {
     {0},
 };
 
-static void report_failure(cli_app *app, const cli_support *o, bool is_checkpoint)
+static void report_failure(cli_app *app, const cli_support *item, bool is_checkpoint)
 {
-    bool refused = o->support.outcome == TK_OUTCOME_REFUSED;
-    tk_label cure = tk_label_format("Convert it. %s.", cli_route_label(o).text);
-    if (o->support.outcome == TK_OUTCOME_UNKNOWN)
+    bool refused = item->support.outcome == TK_OUTCOME_REFUSED;
+    tk_label cure = tk_label_format("Convert it. %s.", cli_route_label(item).text);
+    if (item->support.outcome == TK_OUTCOME_UNKNOWN)
         tk_error(app->report, "runtime.unchecked", tk_nowhere(),
-                 "Nothing can be promised for %s. %s", o->description,
-                 o->command ? cure.text : "Test the file there.");
+                 "Nothing can be promised for %s. %s", item->description,
+                 item->command ? cure.text : "Test the file there.");
     else if (is_checkpoint)
         tk_error(app->report, "runtime.refuses", tk_nowhere(),
-                 "A checkpoint must become a GGUF file for %s. %s", o->runtime->title,
-                 o->command ? cure.text : "No conversion gets this one there.");
+                 "A checkpoint must become a GGUF file for %s. %s", item->runtime->title,
+                 item->command ? cure.text : "No conversion gets this one there.");
     else
         tk_error(app->report, refused ? "runtime.refuses" : "runtime.nonsense", tk_nowhere(),
                  "The file %s %s. %s", refused ? "is refused by" : "loads but computes nonsense in",
-                 o->description,
-                 o->command ? cure.text : "Use another runtime, or another edition of the model.");
-    if (o->command)
-        tk_suggest(app->report, "%s", o->command);
+                 item->description,
+                 item->command ? cure.text
+                               : "Use another runtime, or another edition of the model.");
+    if (item->command)
+        tk_suggest(app->report, "%s", item->command);
 }
 
 bool cli_read_runtimes(cli_app *app, tk_builds *builds)

@@ -1,3 +1,5 @@
+/* The summary's lines on runtimes. Each outcome gets a paragraph, in which runtimes that share a
+ * reason or a conversion stand together so that it is printed once. */
 #include "cli/summary/runtime_support.h"
 
 #include "cli/output/json.h"
@@ -20,29 +22,29 @@ static const struct {
     [TK_OUTCOME_UNKNOWN] = {"not sure of", "unknown"},
 };
 
-static void put_support(json_t *entry, const cli_support *o)
+static void put_support(json_t *entry, const cli_support *item)
 {
-    cli_put_text(entry, "name", o->runtime->name);
-    cli_put_text(entry, "title", o->runtime->title);
-    cli_put_text(entry, "outcome", outcomes[o->support.outcome].word);
-    cli_put_text(entry, "reason", *o->support.reason ? o->description : NULL);
-    cli_put_text(entry, "source", o->runtime->source);
-    if (!o->command)
+    cli_put_text(entry, "name", item->runtime->name);
+    cli_put_text(entry, "title", item->runtime->title);
+    cli_put_text(entry, "outcome", outcomes[item->support.outcome].word);
+    cli_put_text(entry, "reason", *item->support.reason.text ? item->description : NULL);
+    cli_put_text(entry, "source", item->runtime->source);
+    if (!item->command)
         return;
-    cli_put_text(entry, "fix", o->command);
-    cli_put_text(entry, "type", o->route.name.text);
-    cli_put_bool(entry, "exact", o->route.is_exact);
-    cli_put_uint(entry, "bytes", o->route.size);
+    cli_put_text(entry, "fix", item->command);
+    cli_put_text(entry, "type", item->route.name.text);
+    cli_put_bool(entry, "exact", item->route.is_exact);
+    cli_put_uint(entry, "bytes", item->route.size);
 }
 
-static bool find_route(cli_app *app, const tk_model *model, cli_support *o)
+static bool find_route(cli_app *app, const tk_model *model, cli_support *item)
 {
-    if (!tk_find_route(model, o->runtime, &o->route, app->report))
+    if (!tk_find_route(model, item->runtime, &item->route, app->report))
         return false;
-    tk_label arguments = tk_label_format("--for %s", o->runtime->name);
+    tk_label arguments = tk_label_format("--for %s", item->runtime->name);
     tk_command command = {"gguf-quantize", arguments.text, .writes = true};
-    return o->route.size == 0 ||
-           (o->command =
+    return item->route.size == 0 ||
+           (item->command =
                 tk_spell_command(&app->arena, &command, model->header->shell_path, app->report));
 }
 
@@ -51,7 +53,8 @@ bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *run
 {
     for (size_t i = 0; i < count; i++) {
         supports[i] = (cli_support){&runtimes[i], tk_runtime_support(&runtimes[i], model->header)};
-        supports[i].description = cli_join(app, runtimes[i].title, "", supports[i].support.reason);
+        const char *reason = supports[i].support.reason.text;
+        supports[i].description = cli_join(app, runtimes[i].title, *reason ? ", " : "", reason);
         if (supports[i].support.outcome != TK_OUTCOME_RUNS && !find_route(app, model, &supports[i]))
             return false;
         put_support(cli_append_object(entries), &supports[i]);
@@ -59,10 +62,10 @@ bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *run
     return true;
 }
 
-tk_label cli_route_label(const cli_support *o)
+tk_label cli_route_label(const cli_support *item)
 {
-    return tk_label_format("%s as %s, %s", o->route.is_exact ? "Exact" : "Rounded",
-                           o->route.name.text, tk_size_label(o->route.size).text);
+    return tk_label_format("%s as %s, %s", item->route.is_exact ? "Exact" : "Rounded",
+                           item->route.name.text, tk_size_label(item->route.size).text);
 }
 
 /* Whether one conversion serves both runtimes. */
@@ -77,15 +80,15 @@ static size_t select_runtimes(const cli_support *supports, tk_outcome outcome,
                               const cli_support **chosen)
 {
     size_t count = 0;
-    for (const cli_support *o = supports; o < supports + TK_RUNTIME_COUNT; o++) {
-        if (o->support.outcome != outcome)
+    for (const cli_support *item = supports; item < supports + TK_RUNTIME_COUNT; item++) {
+        if (item->support.outcome != outcome)
             continue;
         size_t at = count;
         for (size_t i = 0; i < count; i++)
-            at = share_a_route(chosen[i], o) ? i + 1 : at;
+            at = share_a_route(chosen[i], item) ? i + 1 : at;
         for (size_t i = count++; i > at; i--)
             chosen[i] = chosen[i - 1];
-        chosen[at] = o;
+        chosen[at] = item;
     }
     return count;
 }
@@ -93,7 +96,7 @@ static size_t select_runtimes(const cli_support *supports, tk_outcome outcome,
 static bool share_a_reason(const cli_support *a, const cli_support *b)
 {
     return a->support.outcome != TK_OUTCOME_RUNS &&
-           strcmp(a->support.reason, b->support.reason) == 0 &&
+           strcmp(a->support.reason.text, b->support.reason.text) == 0 &&
            (share_a_route(a, b) || (!a->command && !b->command));
 }
 
@@ -135,20 +138,20 @@ static void add_outcome(cli_summary *s, const cli_support *supports, tk_outcome 
     paragraph p = {s, label, ""};
     const cli_support *leader = NULL; /* the first runtime with the current route */
     for (size_t i = 0; i < count; i++) {
-        const cli_support *o = chosen[i];
-        leader = leader && share_a_route(leader, o) ? leader : o;
+        const cli_support *item = chosen[i];
+        leader = leader && share_a_route(leader, item) ? leader : item;
         bool has_next = i + 1 < count;
-        const char *reason = o->support.reason;
-        add_phrase(&p, "", o->runtime->title, *reason ? "," : "");
-        if (has_next && share_a_reason(o, chosen[i + 1]))
+        const char *reason = item->support.reason.text;
+        add_phrase(&p, "", item->runtime->title, *reason ? "," : "");
+        if (has_next && share_a_reason(item, chosen[i + 1]))
             continue;
-        bool continues = has_next && share_a_route(o, chosen[i + 1]);
+        bool continues = has_next && share_a_route(item, chosen[i + 1]);
         const char *command = continues ? NULL : leader->command;
-        const char *each = i > 0 && share_a_reason(chosen[i - 1], o) ? "each of " : "";
+        const char *each = i > 0 && share_a_reason(chosen[i - 1], item) ? "each of " : "";
         if (*reason)
-            add_phrase(&p, each, reason + strlen(", "), command ? "." : continues ? ";" : "");
+            add_phrase(&p, each, reason, command ? "." : continues ? ";" : "");
         if (command)
-            add_phrase(&p, "", cli_route_label(o).text, ":");
+            add_phrase(&p, "", cli_route_label(item).text, ":");
         end_line(&p, command);
     }
 }

@@ -10,15 +10,15 @@ typedef struct cli_support {
     tk_support support;
     const char *description; /* the runtime's title, and then the reason if there is one */
     tk_route route;
-    const char *command; /* that converts, or NULL; it lasts until exit */
+    const char *command; /* that takes the route, or NULL if there is none; it lasts until exit */
 } cli_support;
 
 /* Fills `supports` for `count` runtimes, and appends each to the JSON array `entries`. */
 bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *runtimes, size_t count,
                       json_t *entries, cli_support *supports);
 
-/* "Exact as Q4_0, 4.29 GiB", if `o->command` is not NULL. */
-tk_label cli_route_label(const cli_support *o);
+/* "Exact as Q4_0, 4.29 GiB", if `item->command` is not NULL. */
+tk_label cli_route_label(const cli_support *item);
 
 /* Adds the lines "runs on", "refused by", "nonsense in" and "not sure of". */
 void cli_summarize_support(cli_summary *summary, const tk_model *model);

@@ -1,3 +1,9 @@
+/* The edits of keys that gguf-edit takes as "KEY=TEXT": set, retype, append, take and rename.
+ *
+ * `apply` splits the argument and calls one edit, which builds the whole new value in a tk_literal
+ * and stores it last, so that a failure changes nothing. A value's type is the one given as
+ * "TYPE:", or else that of the existing key, or of a well-known key. A new key with no type becomes
+ * a string, unless its name looks misspelt or its text looks like a number or a list. */
 #include "convert/edit/assign.h"
 
 #include "convert/edit/known_keys.h"
@@ -15,7 +21,7 @@
 
 typedef struct edit {
     tk_header *header;
-    tk_plan *plan; /* whose keys those are, where a file is read */
+    tk_plan *plan; /* that owns the header; set only for an edit that reads a file */
     const char *key;
     const char *text; /* after the "=" */
     tk_literal result;
@@ -57,7 +63,8 @@ static bool store(const edit *e)
     return tk_header_set(e->header, e->key, &value, e->report);
 }
 
-/* Takes a leading "TYPE:" off the text, if there is one. */
+/* Takes a leading "TYPE:" off the text, if there is one. "int:" and "float:" are the types of
+ * llama.cpp's --override-kv, and keep the width of the existing key. */
 static bool take_type(edit *e)
 {
     const tk_value *old = tk_header_get(e->header, e->key);
@@ -108,6 +115,7 @@ static bool infer_type(edit *e)
                    e->key, tk_nearest_hint(&nearest).text, e->key, e->plan ? "PATH" : "VALUE");
 }
 
+/* For "KEY[INDEX]=VALUE". */
 static bool assign_item(edit *e)
 {
     const char *bracket = strrchr(e->key, '['), *digits = bracket + 1;
@@ -264,7 +272,7 @@ static bool refuse_absent_item(edit *e, tk_value list)
     for (tk_value item; tk_value_next(&list, &item);) {
         tk_label text = tk_text_label(&item);
         tk_nearest_offer(&nearest, text.text);
-        if (nearest.best == text.text) {
+        if (nearest.best == text.text) { /* `text` is about to go, so make the hint now */
             hint = tk_nearest_hint(&nearest);
             nearest.best = "";
         }
@@ -305,7 +313,8 @@ static bool rename_key(edit *e)
            tk_header_remove(e->header, e->key) > 0;
 }
 
-/* A renamed key goes to the end, so the one at `i` is always the next to look at. */
+/* For a name with "*". A renamed key moves to the end, so `i` advances only past the keys that
+ * stay. */
 static bool rename_keys(edit *e)
 {
     edit one = *e;
@@ -315,16 +324,18 @@ static bool rename_keys(edit *e)
         if (!tk_rename(&e->arena, one.key, e->key, e->text, &one.text, e->report) ||
             (one.text && !rename_key(&one)))
             return false;
-        *(one.text ? &count : &i) += 1;
+        if (one.text)
+            count++;
+        else
+            i++;
     }
     return count > 0 || tk_require_key(e->header, e->key, e->report);
 }
 
 bool tk_header_rename(tk_header *header, const char *assignment, tk_report *report)
 {
-    if (strchr(assignment, '*'))
-        return apply((edit){header, .report = report}, assignment, "OLD=NEW", rename_keys);
-    return apply((edit){header, .report = report}, assignment, "OLD=NEW", rename_key);
+    return apply((edit){header, .report = report}, assignment, "OLD=NEW",
+                 strchr(assignment, '*') ? rename_keys : rename_key);
 }
 
 static bool assign_key(tk_plan *plan, const tk_header *planned, const void *assignment,

@@ -15,12 +15,12 @@ bool tk_plan_assign_file(tk_plan *plan, const char *assignment, tk_report *repor
 /* "KEY=TYPE": stores the same value as another type. */
 bool tk_header_retype(tk_header *header, const char *assignment, tk_report *report);
 
-/* "KEY=ITEM". The first makes a list of strings if the key is absent. The second takes off every
- * equal item, and fails if there is none. */
+/* "KEY=ITEM". Appending makes a list of strings if the key is absent. Taking removes every equal
+ * item, and fails if there is none. */
 bool tk_header_append(tk_header *header, const char *assignment, tk_report *report);
 bool tk_header_take(tk_header *header, const char *assignment, tk_report *report);
 
-/* "OLD=NEW". */
+/* "OLD=NEW", where a "*" works as in tk_rename. */
 bool tk_header_rename(tk_header *header, const char *assignment, tk_report *report);
 
 #endif

@@ -1,5 +1,8 @@
-/* Declaring another pack's rotation. Where its weights are in reach, they show whether that is
- * true. */
+/* Copying the rotation keys of another pack, without changing a weight.
+ *
+ * That is right only if the weights are folded as the pack's are. So a few rows of each tensor are
+ * compared with the pack's tensor of that name, and where they show which basis the tensor is in,
+ * its step records that. tk_plan_vet later checks the new keys against those bases. */
 #include "convert/edit/edit.h"
 
 #include "convert/plan/bases.h"
@@ -12,8 +15,9 @@
 
 #include <math.h>
 
-/* A cosine. Rows in different bases give about 0, and a ternary fit of the same row 0.9. */
-#define ALIKE 0.8
+/* Rows count as the same above this. Rows in different bases give about 0, and a ternary fit of the
+ * same row 0.9. */
+#define LEAST_COSINE 0.8
 
 enum { SAMPLE_WEIGHTS = 4096 };
 
@@ -44,26 +48,27 @@ static bool can_sample(const tk_tensor *tensor)
            (tensor->provider || tensor->position + tensor->size <= tk_file_size(tensor->file));
 }
 
-/* Finds the step's basis from a few rows, if they agree with the twin's: as stored, or once each is
- * unfolded by its own keys. Equal bytes under two valid rotations do not say which is right. */
-static bool find_basis(declaring *d, tk_step *step, const tk_tensor *tensor, const tk_tensor *twin)
+/* If the rows agree once each is unfolded by its own keys, the step's present keys are right. If
+ * they agree as stored and the step is declared plain, it is in the pack's basis. Rows that agree
+ * as stored under two valid rotations do not tell which is right. */
+static bool find_basis(declaring *d, tk_step *step, const tk_tensor *tensor, const tk_tensor *other)
 {
-    tk_basis theirs = tk_rotation_basis(d->theirs, twin);
+    tk_basis theirs = tk_rotation_basis(d->theirs, other);
     tk_basis ours =
         d->ours ? tk_rotation_basis(d->ours, tensor) : (tk_basis){.width = theirs.width};
-    size_t rows = tk_min(tk_divide_up(SAMPLE_WEIGHTS, ours.width), tk_tensor_rows(twin)),
+    size_t rows = tk_min(tk_divide_up(SAMPLE_WEIGHTS, ours.width), tk_tensor_rows(other)),
            count = rows * ours.width;
     float *a = tk_buffer_scratch(&d->floats, 3 * count * sizeof *a, d->report);
     if (!a || !tk_read_floats(d->reader, step->source, 0, count, a, d->report) ||
-        !tk_read_floats(d->reader, twin, 0, count, a + count, d->report))
+        !tk_read_floats(d->reader, other, 0, count, a + count, d->report))
         return false;
     double as_stored = cosine(a, a + count, count);
     tk_unfold_rows(&ours, a, rows, a + 2 * count);
     tk_unfold_rows(&theirs, a + count, rows, a + 2 * count);
     double as_plain = cosine(a, a + count, count);
-    if (as_plain > fmax(as_stored, ALIKE))
+    if (as_plain > fmax(as_stored, LEAST_COSINE))
         return tk_step_know_basis(d->plan, step, &ours, d->report);
-    return !(as_stored > ALIKE) || ours.block > 0 ||
+    return !(as_stored > LEAST_COSINE) || ours.block > 0 ||
            tk_step_know_basis(d->plan, step, &theirs, d->report);
 }
 
@@ -75,11 +80,11 @@ static bool find_bases(declaring *d, const tk_header *planned, const tk_model *p
     for (size_t i = 0; ok && !pack->id42_is_ambiguous && i < planned->tensor_count; i++) {
         tk_step *step = &d->plan->steps[i];
         const tk_tensor *tensor = &planned->tensors[i],
-                        *twin = tk_header_tensor(pack->header, tensor->name);
-        if (twin && tk_tensor_same_shape(tensor, twin) && !tk_step_rotates(step) &&
-            !step->source_basis && tk_rotation_lists(d->theirs, twin->name) &&
-            can_sample(step->source) && can_sample(twin))
-            ok = find_basis(d, step, tensor, twin);
+                        *other = tk_header_tensor(pack->header, tensor->name);
+        if (other && tk_tensor_same_shape(tensor, other) && !tk_step_rotates(step) &&
+            !step->source_basis && tk_rotation_lists(d->theirs, other->name) &&
+            can_sample(step->source) && can_sample(other))
+            ok = find_basis(d, step, tensor, other);
     }
     tk_reader_free(d->reader);
     tk_buffer_free(&d->floats);

@@ -1,3 +1,5 @@
+/* The planner that drops tensors. When all tensors of a layer go, the later layers are renumbered
+ * to close the gap, and the counts of layers and the rotation's lists follow. */
 #include "convert/edit/edit.h"
 
 #include "convert/edit/update_keys.h"
@@ -9,19 +11,18 @@
 #include <stdlib.h>
 
 typedef struct layer {
-    bool loses, keeps;   /* a tensor */
+    bool loses_tensor, keeps_tensor;
     uint64_t gone_below; /* how many layers before it go altogether */
 } layer;
 
 typedef struct dropping {
     tk_plan *plan;
-    layer *layers; /* and one more, for all numbers past the declared ones */
+    layer *layers; /* `count` of them, and one more for all other tensors */
     uint64_t count, mtp_count;
     tk_buffer listings;
     tk_report *report;
 } dropping;
 
-/* Tensors outside the layers count with those past the end. */
 static layer *layer_of(const dropping *d, const char *name)
 {
     uint64_t number = d->count;
@@ -35,8 +36,9 @@ static bool relist(dropping *d, const char *name, const char *becomes)
                             d->report);
 }
 
-/* A pattern that matches a name of the input spares grafts, so that one plan can swap tensors. */
-static bool is_aimed_at_grafts(const tk_plan *plan, const tk_pattern *pattern)
+/* A pattern applies to grafted tensors only if it matches no name that the input has. So one plan
+ * can drop a tensor and graft another of that name. */
+static bool targets_grafts(const tk_plan *plan, const tk_pattern *pattern)
 {
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
         if (!tk_step_is_new(plan, step) && tk_pattern_matches(pattern, step->name))
@@ -53,16 +55,16 @@ static bool remove_steps(dropping *d, tk_selection selection)
         return false;
     tk_selection of_grafts = {patterns};
     for (size_t i = 0; i < selection.count; i++)
-        if (is_aimed_at_grafts(plan, selection.patterns[i]))
+        if (targets_grafts(plan, selection.patterns[i]))
             patterns[of_grafts.count++] = selection.patterns[i];
     size_t kept = 0;
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         if (!tk_selects(tk_step_is_graft(plan, step) ? of_grafts : selection, step->name)) {
-            layer_of(d, step->name)->keeps = true;
+            layer_of(d, step->name)->keeps_tensor = true;
             plan->steps[kept++] = *step;
             continue;
         }
-        layer_of(d, step->name)->loses = true;
+        layer_of(d, step->name)->loses_tensor = true;
         if (!relist(d, step->name, NULL))
             return false;
     }
@@ -74,7 +76,7 @@ static bool close_gaps(dropping *d)
 {
     tk_plan *plan = d->plan;
     for (layer *b = d->layers; b < d->layers + d->count; b++)
-        b[1].gone_below = b->gone_below + (b->loses && !b->keeps);
+        b[1].gone_below = b->gone_below + (b->loses_tensor && !b->keeps_tensor);
     for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         uint64_t number, shift = layer_of(d, step->name)->gone_below;
         if (shift == 0 || !tk_name_in_layer(step->name, &number))

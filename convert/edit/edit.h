@@ -4,13 +4,20 @@
 
 #include "convert/plan/plan.h"
 #include "convert/plan/select.h"
+#include "model/runtimes/builds.h"
 #include "ternkit/convert/edit.h"
 
 /* Replaces the prism.hadamard keys with those of `pack`, and changes no weight. */
 bool tk_plan_declare_like(tk_plan *plan, const tk_model *pack, tk_report *report);
 
-/* Checks the planned header, and reports what the input's does not have. It fails for a new
- * error, unless `allow_errors` makes that a warning. */
+/* Checks the planned header, and reports the faults that the input does not have. A new error
+ * fails, unless `allow_errors` makes it a warning. */
 bool tk_plan_vet(const tk_plan *plan, bool allow_errors, tk_report *report);
+
+/* Checks a header that must have no error in `builds`. If it has any, this adds the one finding
+ * `summary`, with the first error appended to its message and gguf-verify as its command. It fails
+ * then, unless `summary` is only a warning. */
+bool tk_vet_header(const tk_header *header, tk_builds builds, tk_finding summary,
+                   tk_report *report);
 
 #endif

@@ -1,3 +1,9 @@
+/* The planner that grafts tensors from another file, the donor.
+ *
+ * Ordinary layers keep their numbers, and the donor's MTP layers are renumbered to follow the
+ * model's last ordinary one. A folded tensor stays folded if the model's rotation would give it the
+ * same basis, and is then added to the rotation's lists. Otherwise it is unfolded, as is every
+ * tensor of an MTP layer. */
 #include "convert/edit/edit.h"
 
 #include "convert/edit/update_keys.h"
@@ -25,15 +31,16 @@ typedef struct grafting {
     const tk_rotation *donor_rotation;
     uint64_t donor_mtp; /* the number of its first MTP layer */
 
-    const tk_header *before;     /* the plan's, with a tensor for each step that it had */
-    tk_rotation *rotation;       /* of that; NULL if it is faulty */
-    uint64_t layers, mtp_layers; /* the first count leaves out the second */
+    const tk_header *before;     /* the planned header before the graft */
+    tk_rotation *rotation;       /* of `before`; NULL if it is faulty */
+    uint64_t layers, mtp_layers; /* `layers` counts only the ordinary ones */
     size_t unfolded;
     tk_buffer listings;
     tk_report *report;
 } grafting;
 
-/* A listed tensor that the model has lost is no fault of its rotation, if the donor has it. */
+/* Reads the model's rotation as if the listed tensors that only the donor has were in place, since
+ * the graft may be what restores them. */
 static bool read_own_rotation(grafting *g)
 {
     static const char *const lists[] = {TK_KEY_WEIGHT_NAMES, TK_KEY_INVERSE_NAMES};
@@ -55,7 +62,8 @@ static bool read_own_rotation(grafting *g)
     return ok;
 }
 
-/* Doubts about the donor's basis are passed on. A folded MTP layer is none: the graft cures it. */
+/* Passes on the warnings about the donor's rotation, except that of a folded MTP layer, which the
+ * graft unfolds. */
 static bool read_donor_rotation(grafting *g)
 {
     tk_report *found = tk_report_begin(g->report);
@@ -63,24 +71,22 @@ static bool read_donor_rotation(grafting *g)
         return false;
     g->donor_rotation = tk_plan_adopt(g->plan, tk_rotation_read(g->donor, found), found);
     for (size_t i = 0; g->donor_rotation && i < tk_report_size(found); i++) {
-        const tk_finding *doubt = tk_report_at(found, i);
-        if (strcmp(doubt->code, "hadamard.mtp_folded") != 0)
-            tk_quote(g->report, TK_WARNING, doubt->code,
-                     tk_label_format("In the donor %.180s: ", g->path).text, doubt);
+        const tk_finding *warning = tk_report_at(found, i);
+        if (strcmp(warning->code, "hadamard.mtp_folded") != 0)
+            tk_quote(g->report, TK_WARNING, warning->code,
+                     tk_label_format("In the donor %.180s: ", g->path).text, warning);
     }
     if (!g->donor_rotation && !tk_report_blames_environment(found))
         tk_error(found, "graft.basis_unknown", tk_nowhere(),
                  "The rotation of %s cannot be read, so the basis of its tensors is unknown. "
                  "Repair that file first.",
                  g->path);
-    if (!g->donor_rotation)
-        tk_report_merge(g->report, found);
-    tk_report_free(found);
+    tk_report_end(g->donor_rotation ? NULL : g->report, found);
     return g->donor_rotation != NULL;
 }
 
-/* A file of loose tensors may lack any of these, and is then taken at its word. A drafter takes
- * tensors from its target, which has another architecture. */
+/* Compares only the keys that both have, since a file of loose tensors may have none. A drafter
+ * takes tensors from its target, whose architecture differs. */
 static void compare_with_donor(const grafting *g)
 {
     static const struct {
@@ -112,7 +118,8 @@ static bool check_donor(grafting *g)
            tk_selection_check(g->options->only, g->options->donor, g->report);
 }
 
-/* A file of loose tensors may not say so in its keys, but an MTP layer has "nextn." tensors. */
+/* UINT64_MAX if there is none. The keys of a file of loose tensors may not tell, so this also goes
+ * by the "nextn." tensors that only MTP layers have. */
 static uint64_t first_mtp_layer(const tk_hyperparameters *model)
 {
     const tk_header *header = model->header;
@@ -131,7 +138,7 @@ static bool is_wanted(const grafting *g, const tk_tensor *tensor, const char *na
                                   : !tk_header_tensor(g->before, name);
 }
 
-/* Ordinary layers keep their numbers, and MTP layers go after them, so those are counted first. */
+/* Counts the ordinary layers that the result will have, since the MTP layers go after them. */
 static bool count_layers(grafting *g)
 {
     uint64_t declared = g->model.layers, layer;

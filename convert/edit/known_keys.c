@@ -1,8 +1,10 @@
+/* The types of optional keys that people often set by hand. They let an edit add such a key without
+ * naming its type, and catch a wrong type. */
 #include "convert/edit/known_keys.h"
 
-#include "convert/edit/template.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "model/tokenizers.h"
 
 #include <string.h>
 
@@ -10,32 +12,19 @@ static const struct known {
     const char *key;
     const char *type;
 } known_keys[] = {
-    {"general.name", "string"},
-    {"general.author", "string"},
-    {"general.basename", "string"},
-    {"general.description", "string"},
-    {"general.finetune", "string"},
-    {"general.languages", "string[]"},
-    {"general.license", "string"},
-    {"general.organization", "string"},
-    {"general.quantized_by", "string"},
-    {"general.repo_url", "string"},
-    {"general.size_label", "string"},
-    {"general.tags", "string[]"},
-    {"general.url", "string"},
-    {"general.version", "string"},
-    {TK_KEY_CHAT_TEMPLATE, "string"},
-    {"tokenizer.chat_templates", "string[]"},
-    {"tokenizer.ggml.pre", "string"},
-    {TK_KEY_ADDS_START, "bool"},
-    {"tokenizer.ggml.add_eos_token", "bool"},
-    {TK_KEY_ADDS_SPACE, "bool"},
-    {TK_KEY_START_TOKEN, "u32"},
-    {"tokenizer.ggml.eom_token_id", "u32"},
-    {"tokenizer.ggml.eos_token_id", "u32"},
-    {"tokenizer.ggml.eot_token_id", "u32"},
-    {"tokenizer.ggml.padding_token_id", "u32"},
-    {"tokenizer.ggml.unknown_token_id", "u32"},
+    {"general.name", "string"},         {"general.author", "string"},
+    {"general.basename", "string"},     {"general.description", "string"},
+    {"general.finetune", "string"},     {"general.languages", "string[]"},
+    {"general.license", "string"},      {"general.organization", "string"},
+    {"general.quantized_by", "string"}, {"general.repo_url", "string"},
+    {"general.size_label", "string"},   {"general.tags", "string[]"},
+    {"general.url", "string"},          {"general.version", "string"},
+    {TK_KEY_CHAT_TEMPLATE, "string"},   {"tokenizer.chat_templates", "string[]"},
+    {TK_KEY_PRETOKENIZER, "string"},    {TK_KEY_ADDS_START, "bool"},
+    {TK_KEY_ADDS_END, "bool"},          {TK_KEY_ADDS_SPACE, "bool"},
+    {TK_KEY_START_TOKEN, "u32"},        {TK_KEY_MESSAGE_END_TOKEN, "u32"},
+    {TK_KEY_END_TOKEN, "u32"},          {TK_KEY_TURN_END_TOKEN, "u32"},
+    {TK_KEY_PADDING_TOKEN, "u32"},      {"tokenizer.ggml.unknown_token_id", "u32"},
 };
 
 bool tk_literal_known_type(tk_literal *literal)
@@ -76,8 +65,4 @@ void tk_check_known_keys(const tk_header *input, const tk_header *result, tk_rep
                      "refuse the file. Set it as %s=%s:VALUE.",
                      k->key, type.text, k->type, k->key, k->type);
     }
-    for (const tk_key *key = result->keys; key < result->keys + result->key_count; key++)
-        if (tk_key_is_template(key->name) && key->value.type == TK_VALUE_STRING &&
-            !tk_value_equal(&key->value, tk_header_get(input, key->name)))
-            tk_check_template(key, report);
 }

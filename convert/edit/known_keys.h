@@ -9,9 +9,13 @@
 /* Gives the literal the type of its key, if that is a well-known one. */
 bool tk_literal_known_type(tk_literal *literal);
 
+/* Offers the name of each well-known key as a match for a mistyped one. */
 void tk_offer_known_keys(tk_nearest *nearest);
 
 /* Checks the well-known keys whose values in `result` are not those in `input`. */
 void tk_check_known_keys(const tk_header *input, const tk_header *result, tk_report *report);
+
+/* Checks that each chat template that is new in `result` looks like a Jinja template. */
+void tk_check_new_templates(const tk_header *input, const tk_header *result, tk_report *report);
 
 #endif

@@ -1,3 +1,9 @@
+/* Parsing a list, as JSON or as one item on each line.
+ *
+ * JSON is handed to Jansson an item at a time, so that a whole vocabulary needs no tree. A file of
+ * lines is ambiguous: a blank line or one that starts with "#" may be a token, or a mistake. Such a
+ * line is accepted if the key's old value has items like it, and is otherwise skipped where it
+ * cannot be an item, or refused. */
 #include "convert/edit/lists.h"
 
 #include "core/bytes.h"
@@ -35,15 +41,15 @@ static bool refuse_json(const scanner *s, const char *why)
                    s->list->key, line, column, why);
 }
 
-static bool take_sign(scanner *s, char sign)
+static bool take_char(scanner *s, char wanted)
 {
     s->at = skip_blanks(s->at);
-    bool is_there = *s->at == sign;
+    bool is_there = *s->at == wanted;
     s->at += is_there;
     return is_there;
 }
 
-/* Our own JSON has these as strings, for want of such numbers. */
+/* ternkit's own JSON output quotes the numbers that JSON cannot hold. */
 static bool is_number_in_quotes(const char *text)
 {
     return strcmp(text, "nan") == 0 || strcmp(text + (*text == '-'), "inf") == 0 ||
@@ -83,8 +89,10 @@ static bool take_item(scanner *s)
         return refuse_json(s, error.text);
     size_t length = (size_t)error.position;
     tk_label spelling = {"..."};
-    if (length < sizeof spelling.text)
-        *((char *)memcpy(spelling.text, s->at, length) + length) = '\0';
+    if (length < sizeof spelling.text) {
+        memcpy(spelling.text, s->at, length);
+        spelling.text[length] = '\0';
+    }
     bool ok = add_item(s, item, spelling.text);
     json_decref(item);
     s->at += length;
@@ -95,10 +103,10 @@ static bool parse_json_from(tk_literal *list, const char *text, const char *at, 
 {
     scanner s = {list, text, at, at + strlen(at), report};
     list->is_typed_in = true;
-    if (!take_sign(&s, '['))
+    if (!take_char(&s, '['))
         return refuse_json(&s, "'[' expected");
-    for (bool is_first = true; !take_sign(&s, ']'); is_first = false)
-        if (!(is_first || take_sign(&s, ',') || refuse_json(&s, "',' or ']' expected")) ||
+    for (bool is_first = true; !take_char(&s, ']'); is_first = false)
+        if (!(is_first || take_char(&s, ',') || refuse_json(&s, "',' or ']' expected")) ||
             !take_item(&s))
             return false;
     return *(s.at = skip_blanks(s.at)) == '\0' || refuse_json(&s, "more follows the list");
@@ -133,8 +141,8 @@ static const char *skip_comments(const char *text)
     }
 }
 
-/* Words before a whole JSON list, or a code fence. Such a text is refused, and must not pass for
- * lines. */
+/* Whether the text is a JSON list after some words, or has a code fence. It must then be refused as
+ * bad JSON, and not be taken for lines. */
 static bool has_preface(const tk_literal *list, const char *text)
 {
     for (size_t line = 0; *text && line < LONGEST_PREFACE; line++, text = next_line(text)) {
@@ -149,12 +157,12 @@ static bool has_preface(const tk_literal *list, const char *text)
     return false;
 }
 
-/* What the key's items so far show a line may be. */
-typedef struct habits {
+/* The kinds of item that the key's old value has. */
+typedef struct precedent {
     tk_value first;
     bool has_blanks, has_comments, has_breaks, has_padding;
     size_t last_blanks; /* how many end the list */
-} habits;
+} precedent;
 
 static bool is_padded(const char *item, size_t size)
 {
@@ -162,22 +170,22 @@ static bool is_padded(const char *item, size_t size)
            (*item == ' ' || *item == '\t' || item[size - 1] == ' ' || item[size - 1] == '\t');
 }
 
-static habits habits_of(const tk_value *old)
+static precedent precedent_of(const tk_value *old)
 {
-    habits h = {0};
+    precedent seen = {0};
     if (!tk_value_is_array_of(old, TK_VALUE_STRING))
-        return h;
+        return seen;
     for (tk_value rest = *old, item; tk_value_next(&rest, &item);) {
         tk_label text = tk_text_label(&item);
         bool is_blank = *skip_blanks(text.text) == '\0';
-        h.first = h.first.data ? h.first : item;
-        h.has_blanks |= is_blank;
-        h.has_comments |= is_comment(text.text);
-        h.has_padding |= is_padded(item.data, item.size);
-        h.has_breaks |= memchr(item.data, '\n', item.size) || memchr(item.data, '\r', item.size);
-        h.last_blanks = is_blank ? h.last_blanks + 1 : 0;
+        seen.first = seen.first.data ? seen.first : item;
+        seen.has_blanks |= is_blank;
+        seen.has_comments |= is_comment(text.text);
+        seen.has_padding |= is_padded(item.data, item.size);
+        seen.has_breaks |= memchr(item.data, '\n', item.size) || memchr(item.data, '\r', item.size);
+        seen.last_blanks = is_blank ? seen.last_blanks + 1 : 0;
     }
-    return h;
+    return seen;
 }
 
 /* Cuts the blank lines off the end, but for `kept` of them. */
@@ -192,43 +200,43 @@ static void trim_end(char *text, size_t kept)
 }
 
 /* A blank line or a comment can be no number, but it can be a string. */
-static bool take_line(tk_literal *list, const char *line, size_t number, const habits *h,
+static bool take_line(tk_literal *list, const char *line, size_t number, const precedent *seen,
                       tk_report *report)
 {
     const char *content = skip_blanks(line);
     bool is_text = list->type == TK_VALUE_STRING;
-    bool is_stray_blank = !*content && !h->has_blanks;
-    bool is_stray_comment =
-        is_comment(content) && !h->has_comments && (!is_text || list->count == 0 || h->first.data);
+    bool is_stray_blank = !*content && !seen->has_blanks;
+    bool is_stray_comment = is_comment(content) && !seen->has_comments &&
+                            (!is_text || list->count == 0 || seen->first.data);
     if ((is_stray_blank && list->count == 0) || (!is_text && (is_stray_blank || is_stray_comment)))
         return true;
-    const char *doubt = is_stray_blank     ? "is blank"
-                        : is_stray_comment ? "looks like a comment"
-                        : is_text && !h->has_padding && is_padded(line, strlen(line))
-                            ? "starts or ends with a space"
-                            : NULL;
-    if (doubt)
-        return TK_FAIL(report, "text.doubtful_item",
-                       (tk_place){.key = list->key, .unit = "line", .index = number},
-                       "Line %zu of the list for %s %s. Correct it, or give a "
-                       "JSON list if that is meant.",
-                       number, list->key, doubt);
+    const char *oddity = is_stray_blank     ? "is blank"
+                         : is_stray_comment ? "looks like a comment"
+                         : is_text && !seen->has_padding && is_padded(line, strlen(line))
+                             ? "starts or ends with a space"
+                             : NULL;
+    if (oddity)
+        return TK_FAIL(
+            report, "text.doubtful_item",
+            (tk_place){.key = list->key, .unit = "line", .index = number},
+            "Line %zu of the list for %s %s. Correct it, or give a JSON list if that is meant.",
+            number, list->key, oddity);
     return tk_literal_parse_item(list, line, report);
 }
 
-static bool parse_lines(tk_literal *list, char *text, const habits *h, tk_report *report)
+static bool parse_lines(tk_literal *list, char *text, const precedent *seen, tk_report *report)
 {
-    if (h->has_breaks)
+    if (seen->has_breaks)
         return TK_FAIL(
             report, "usage.json", tk_at_key(list->key),
             "%s has items with line breaks, so one item on each line would be misread." TK_CURE
             "Give a JSON list, as from gguf-inspect FILE --key %s --json | jq .value",
             list->key, list->key);
     list->is_typed_in = true;
-    trim_end(text, h->last_blanks);
+    trim_end(text, seen->last_blanks);
     size_t number = 0;
     for (char *line; text && *text && (line = tk_next_field(&text, '\n'));)
-        if (!take_line(list, line, ++number, h, report))
+        if (!take_line(list, line, ++number, seen, report))
             return false;
     return list->count > 0 ||
            TK_FAIL(
@@ -239,12 +247,12 @@ static bool parse_lines(tk_literal *list, char *text, const habits *h, tk_report
 
 bool tk_list_parse_file(tk_literal *list, char *text, const tk_value *old, tk_report *report)
 {
-    habits h = habits_of(old);
+    precedent seen = precedent_of(old);
     size_t length = strcspn(text, "\n");
     bool starts_as_before =
-        length > 1 && h.first.size == length && memcmp(h.first.data, text, length) == 0;
+        length > 1 && seen.first.size == length && memcmp(seen.first.data, text, length) == 0;
     const char *content = skip_comments(text);
     if (!starts_as_before && (*content == '[' || *content == '{' || has_preface(list, text)))
         return parse_json_from(list, text, content, report);
-    return parse_lines(list, text, &h, report);
+    return parse_lines(list, text, &seen, report);
 }

@@ -4,11 +4,11 @@
 
 #include "convert/edit/literal.h"
 
-/* It takes an item at a time, so memory is that of the result. */
+/* Adds the items of a JSON list to `list`, in little more memory than the result takes. */
 bool tk_list_parse_json(tk_literal *list, const char *text, tk_report *report);
 
-/* The text of a file, in either form, which it cuts up. `old` is the key's value so far, or NULL.
- * Where a line may be an item or not, as a blank one may, what that holds decides. */
+/* The same for the text of a file, in either form. It overwrites the text. `old` is the key's
+ * present value, or NULL; it decides whether a blank line or a comment is an item. */
 bool tk_list_parse_file(tk_literal *list, char *text, const tk_value *old, tk_report *report);
 
 #endif

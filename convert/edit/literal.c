@@ -1,3 +1,5 @@
+/* Turns typed text into the bytes of a GGUF value. A number that does not fit its type is refused,
+ * and never wrapped or cut. */
 #include "convert/edit/literal.h"
 
 #include "core/bytes.h"
@@ -77,8 +79,8 @@ bool tk_literal_refuse(const tk_literal *literal, const char *text, tk_report *r
                                                               : "a number in its range, as 1.5e-6");
     return TK_FAIL(
         report, "usage.value", tk_at_key(literal->key),
-        "'%.80s' does not fit %s%s, whose type %s takes %s. Correct the value, or give "
-        "another type as KEY=TYPE:VALUE.",
+        "'%.80s' does not fit %s%s, whose type %s takes %s. Correct the value, or give another "
+        "type as KEY=TYPE:VALUE.",
         text, literal->is_list ? tk_label_format("item %" PRIu64 " of ", literal->count).text : "",
         literal->key, tk_value_type_name(type), takes.text);
 }
@@ -95,7 +97,8 @@ bool tk_literal_push(tk_literal *literal, const void *bytes, size_t size, tk_rep
            (size == 0 || tk_buffer_append(&literal->bytes, bytes, size, report));
 }
 
-/* These read a word of `length` bytes into the low bytes of `bits`. */
+/* Like read_real and read_bool, this reads a word of `length` bytes into the low bytes of
+ * `bits`. */
 static bool read_integer(tk_value_type type, const char *word, size_t length, uint64_t *bits)
 {
     size_t sign = *word == '-' || *word == '+';
@@ -122,7 +125,8 @@ static bool read_real(tk_value_type type, const char *word, size_t length, uint6
     return length > 0 && end == word + length && is_in_range;
 }
 
-/* 0.1 is no float, but it comes back as 0.1. 16777217 comes back as another number. */
+/* Warns if the stored number does not print as the one given. 0.1 has no exact f32 but prints as
+ * 0.1, and so passes; 16777217 prints as another number. */
 static void warn_of_rounding(const tk_literal *literal, const char *word, uint64_t bits,
                              tk_report *report)
 {
@@ -167,8 +171,8 @@ bool tk_literal_parse_item(tk_literal *literal, const char *text, tk_report *rep
                 : tk_literal_refuse(literal, text, report);
 }
 
-/* Text that reads back as the same value. On the way to f32 it is the shortest, as a user would
- * type it. */
+/* The item as text that parses to the same value. For a conversion to f32 it is the shortest such
+ * text, as a user would type it. */
 static tk_label spell(const tk_value *item, tk_value_type to)
 {
     double real;

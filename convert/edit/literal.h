@@ -20,7 +20,7 @@ typedef struct tk_literal {
     bool is_list; /* of items of that type */
     uint64_t count;
     tk_buffer bytes;
-    bool is_typed_in; /* so that its length is limited */
+    bool is_typed_in; /* it comes from a user's text, so TK_MAX_LIST_ITEMS applies */
 } tk_literal;
 
 /* An empty literal with the type of `value`. */
@@ -29,8 +29,8 @@ tk_literal tk_literal_like(const char *key, const tk_value *value);
 /* Sets the type from `length` bytes such as "u32", "UINT32" or "string[]", if they name one. */
 bool tk_literal_name_type(tk_literal *literal, const char *name, size_t length);
 
-/* Each adds to the literal: the text of one item, or one item of another value, and fails if that
- * does not fit the type; or the very bytes of an item. */
+/* Each adds one item: from its text, from an item of another value, or from its stored bytes. The
+ * first two fail if the item does not fit the literal's type. */
 bool tk_literal_parse_item(tk_literal *literal, const char *text, tk_report *report);
 bool tk_literal_add(tk_literal *literal, const tk_value *item, tk_report *report);
 bool tk_literal_push(tk_literal *literal, const void *bytes, size_t size, tk_report *report);

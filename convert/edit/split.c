@@ -1,3 +1,5 @@
+/* The planner that splits a model into shards. It fills each shard in the order of the tensors, and
+ * starts the next when a tensor would exceed a limit. */
 #include "convert/edit/edit.h"
 
 #include "convert/plan/job.h"
@@ -59,7 +61,7 @@ static bool split(tk_plan *plan, const tk_header *planned, const void *given, tk
 {
     const tk_split_options *options = given;
     shard current, empty;
-    plan->shard_count = 2; /* so that the headers have their split keys, and room for a mark */
+    plan->shard_count = 2; /* so that the measured headers have the split keys and the job key */
     plan->keeps_split = false;
     if (!tk_plan_mark_job(plan, report) || !start_shard(plan, 0, &current, report) ||
         !start_shard(plan, 1, &empty, report))

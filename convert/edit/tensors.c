@@ -1,3 +1,4 @@
+/* The planners that rename tensors, widen vectors to F32, and clear bad scales. */
 #include "convert/edit/tensors.h"
 
 #include "convert/edit/update_keys.h"

@@ -10,13 +10,13 @@
 bool tk_rename(tk_arena *arena, const char *name, const char *old, const char *new,
                const char **renamed, tk_report *report);
 
-/* Takes "OLD=NEW". The rotation's lists follow. */
+/* Renames the tensors that "OLD=NEW" matches, as in tk_rename, and updates the rotation's lists. */
 bool tk_plan_rename_tensors(tk_plan *plan, const char *assignment, tk_report *report);
 
 /* Stores every norm, bias and convolution as F32. */
 bool tk_plan_widen(tk_plan *plan, tk_report *report);
 
-/* Gives 0 for a NaN or infinite scale to each low-bit group whose levels are all 0. */
+/* Replaces a NaN or infinite scale with 0 in each low-bit group whose levels are all 0. */
 void tk_plan_clear_scales(tk_plan *plan);
 
 #endif

@@ -1,3 +1,4 @@
+/* Keeps the rotation's lists of names, and the counts of layers, in step with a plan's tensors. */
 #include "convert/edit/update_keys.h"
 
 #include "convert/edit/literal.h"
@@ -9,6 +10,7 @@
 #include "model/names.h"
 #include "model/parameters.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 typedef struct relisting {
@@ -111,8 +113,8 @@ static bool set_count(tk_header *keys, tk_parameter parameter, uint64_t count, t
                                 keeps_type ? old->type : TK_VALUE_U32, count, report);
 }
 
-/* A count of 0 may be given or left out. While it is above 0, a mark remembers that it was given.
- */
+/* A file with no MTP layers may give the count as 0 or leave it out. A graft marks a file of the
+ * first kind, so that dropping the layers again restores the original keys. */
 static bool set_mtp_count(tk_header *keys, uint64_t count, tk_report *report)
 {
     static const char mark[] = "ternkit.mtp.was_zero";
@@ -137,6 +139,7 @@ const char *tk_move_to_layer(tk_plan *plan, const char *name, uint64_t number, t
 {
     uint64_t layer;
     const char *rest = tk_name_in_layer(name, &layer);
+    assert(rest);
     return layer == number
                ? name
                : tk_arena_format(&plan->arena, report, "blk.%" PRIu64 ".%s", number, rest);

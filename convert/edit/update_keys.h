@@ -6,14 +6,15 @@
 #include "convert/plan/plan.h"
 #include "core/memory.h"
 
+/* A change to one name in the rotation's lists. */
 typedef struct tk_listing {
     const char *name;
     const char *becomes; /* NULL takes it off its list */
     bool adds;           /* it is listed even if it was not */
 } tk_listing;
 
-/* Applies a buffer of tk_listing to the rotation's lists, and updates what depends on them. The
- * steps are final. */
+/* Applies a buffer of tk_listing to the rotation's lists, and updates the keys that depend on them.
+ * Call it after the plan's steps have been changed. */
 bool tk_update_lists(tk_plan *plan, const tk_buffer *listings, tk_report *report);
 
 /* Sets ARCH.block_count, if there is one, and ARCH.nextn_predict_layers. */

@@ -1,4 +1,8 @@
-/* Telling the faults that an edit adds from those that its input had. */
+/* Telling the faults that an edit adds from those that its input had.
+ *
+ * An edit may be one step in repairing a broken file, so its result need not be free of errors. The
+ * same checks run on the header before and after, and the two reports are compared by code and
+ * place. Only an error that is new stops the edit. */
 #include "convert/edit/edit.h"
 
 #include "convert/edit/known_keys.h"
@@ -14,7 +18,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { ERRORS_SHOWN = 3 };
+enum { MOST_LISTED_ERRORS = 3 };
 
 static bool same_text(const char *a, const char *b)
 {
@@ -34,7 +38,8 @@ static uint64_t count_kind(const tk_report *report, const tk_finding *kind)
     return count;
 }
 
-/* A report folds repeats into a count, and past that point only their number can be compared. */
+/* A report keeps only the first few findings of a code and counts the rest, so beyond those only
+ * the counts can be compared. */
 static bool is_new(const tk_finding *finding, const tk_report *before, const tk_report *after)
 {
     bool grew = count_kind(after, finding) > count_kind(before, finding);
@@ -56,7 +61,8 @@ static bool read_number(const tk_value *value, double *number)
     return (value && value->type == TK_VALUE_BOOL) || tk_value_real(value, number);
 }
 
-/* A wrong number is not judged while its type is wrong too, and is no fault of a change of type. */
+/* Whether the fault was there before, hidden by another: a key's value is not checked while its
+ * type is wrong, so correcting the type can bring a bad value to light. */
 static bool was_hidden(const tk_plan *plan, const tk_finding *finding, const tk_report *before)
 {
     const char *key = finding->place.key;
@@ -70,7 +76,7 @@ static bool was_hidden(const tk_plan *plan, const tk_finding *finding, const tk_
            read_number(tk_header_get(plan->keys, key), &now) && old == now;
 }
 
-/* The errors speak of blocks by their new numbers, which would puzzle without this. */
+/* The errors name blocks by their new numbers, so this says that the blocks have moved. */
 static void explain_moves(const tk_plan *plan, tk_report *report)
 {
     if (tk_hyperparameters_read(plan->keys).layers >=
@@ -93,8 +99,8 @@ static void explain_moves(const tk_plan *plan, tk_report *report)
     }
 }
 
-/* The cure of an ordinary check is left out, since it speaks of a file that has the fault already.
- */
+/* Leaves out the command, and the cure of any check that is not about edits: both are for a file
+ * that already has the fault. */
 static void report_new_fault(tk_report *report, tk_severity severity, const tk_finding *finding)
 {
     const char *cure = tk_starts_with(finding->code, "edit.") ? finding->cure : NULL;
@@ -103,7 +109,6 @@ static void report_new_fault(tk_report *report, tk_severity severity, const tk_f
                   "%s", finding->message);
 }
 
-/* The findings lose their `fix`, which names a file that does not exist yet. */
 static bool compare(const tk_plan *plan, const tk_report *before, const tk_report *after,
                     bool allow_errors, tk_report *report)
 {
@@ -115,7 +120,7 @@ static bool compare(const tk_plan *plan, const tk_report *before, const tk_repor
             kept = !kept && f->severity == TK_ERROR ? f : kept;
         else if (f->severity == TK_WARNING || (f->severity == TK_ERROR && allow_errors))
             report_new_fault(report, TK_WARNING, f);
-        else if (f->severity == TK_ERROR && added++ < ERRORS_SHOWN)
+        else if (f->severity == TK_ERROR && added++ < MOST_LISTED_ERRORS)
             report_new_fault(report, TK_ERROR, f);
     }
     if (added > 0) {
@@ -123,7 +128,7 @@ static bool compare(const tk_plan *plan, const tk_report *before, const tk_repor
         return TK_FAIL(report, "edit.adds_errors", tk_nowhere(),
                        "The edit would add the error%s above%s, so nothing was written." TK_CURE
                        "Correct it, or give --allow-errors.",
-                       tk_plural(added), added > ERRORS_SHOWN ? " and more" : "");
+                       tk_plural(added), added > MOST_LISTED_ERRORS ? " and more" : "");
     }
     if (kept)
         tk_quote(report, TK_WARNING, "edit.errors_remain",
@@ -131,7 +136,7 @@ static bool compare(const tk_plan *plan, const tk_report *before, const tk_repor
     return true;
 }
 
-/* What cannot be seen in one header alone. */
+/* Faults that show only beside the input or the plan. */
 static void check_change(const tk_plan *plan, const tk_header *result, tk_report *report)
 {
     const tk_header *input = plan->model->header;
@@ -152,10 +157,10 @@ static void check_change(const tk_plan *plan, const tk_header *result, tk_report
                        result->tensors[i].name);
 }
 
-/* The rules would take the missing list for a lost key. No file can say this, so nothing allows it.
- */
-static bool check_embedding_has_company(const tk_plan *plan, const tk_header *planned,
-                                        tk_report *report)
+/* Refuses a rotation that would list only the embedding. The keys cannot express that, so
+ * --allow-errors does not apply, and the usual checks would mistake it for a lost key. */
+static bool check_embedding_not_alone(const tk_plan *plan, const tk_header *planned,
+                                      tk_report *report)
 {
     if (!plan->unlisted_all_weights || tk_header_get(planned, TK_KEY_WEIGHT_NAMES) ||
         !tk_rotation_key_has_items(planned, TK_KEY_INVERSE_NAMES))
@@ -172,7 +177,7 @@ static bool validate(tk_plan *plan, const tk_header *planned, const void *allow_
                      tk_report *report)
 {
     plan->allows_errors |= *(const bool *)allow_errors;
-    if (!check_embedding_has_company(plan, planned, report))
+    if (!check_embedding_not_alone(plan, planned, report))
         return false;
     tk_report *before = tk_report_begin(report), *after = tk_report_begin(report);
     bool ok = before && after;
@@ -181,6 +186,7 @@ static bool validate(tk_plan *plan, const tk_header *planned, const void *allow_
         tk_check_header(planned, after);
         check_change(plan, planned, after);
         tk_check_known_keys(plan->model->header, planned, after);
+        tk_check_new_templates(plan->model->header, planned, after);
         tk_check_bases(plan, planned, after);
         ok = !tk_report_blames_environment(before) && !tk_report_blames_environment(after);
         if (!ok)
@@ -195,4 +201,20 @@ static bool validate(tk_plan *plan, const tk_header *planned, const void *allow_
 bool tk_plan_vet(const tk_plan *plan, bool allow_errors, tk_report *report)
 {
     return tk_plan_apply((tk_plan *)plan, validate, &allow_errors, report);
+}
+
+bool tk_vet_header(const tk_header *header, tk_builds builds, tk_finding summary, tk_report *report)
+{
+    tk_report *found = tk_report_begin(report);
+    bool ok = found && tk_check_header_in(header, builds, found);
+    if (found && !ok && !tk_report_blames_environment(found)) {
+        const tk_finding *first = tk_report_first_error(found);
+        summary.place = first->place;
+        summary.cure = first->cure;
+        tk_report_add(report, summary, "%s%s", summary.message, first->message);
+        tk_offer(report, header->shell_path, TK_DO_VERIFY, NULL, NULL);
+        ok = summary.severity != TK_ERROR;
+    }
+    tk_report_end(tk_report_quiet(report), found);
+    return ok;
 }

@@ -8,6 +8,7 @@
 #include "quant/matmul/matmul.h"
 #include "quant/source.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 enum {
@@ -16,11 +17,11 @@ enum {
     SAMPLES = 4,
     ALL_COPIES_BYTES = 44 << 20, /* more than most caches, as a model is */
     READ_BYTES = 1 << 20,
-    BAND = 8, /* whole bands of every layout */
+    BAND = 8, /* rows; a multiple of the band of every layout */
 };
 #define SECONDS_PER_TYPE 0.7
 
-static int by_value(const void *a, const void *b)
+static int compare_doubles(const void *a, const void *b)
 {
     double x = *(const double *)a, y = *(const double *)b;
     return (x > y) - (x < y);
@@ -28,7 +29,7 @@ static int by_value(const void *a, const void *b)
 
 static double median(double *values, size_t count)
 {
-    qsort(values, count, sizeof *values, by_value);
+    qsort(values, count, sizeof *values, compare_doubles);
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
@@ -41,6 +42,7 @@ static bool is_over(const tk_bench *bench, size_t rounds, double started)
 
 bool tk_bench_run(tk_bench *bench, tk_report *report)
 {
+    assert(bench->candidates >= 1 && bench->candidates <= TK_MAX_CANDIDATES);
     for (size_t candidate = 0; candidate < bench->candidates; candidate++)
         if (!bench->run(bench->context, candidate, report))
             return false;
@@ -48,8 +50,8 @@ bool tk_bench_run(tk_bench *bench, tk_report *report)
     double times[TK_MAX_CANDIDATES][MOST_ROUNDS], started = bench->clock(bench->context);
     size_t round = 0;
     for (; !is_over(bench, round, started); round++) {
-        for (size_t turn = 0; turn < bench->candidates; turn++) {
-            size_t candidate = (round + turn) % bench->candidates;
+        for (size_t i = 0; i < bench->candidates; i++) {
+            size_t candidate = (round + i) % bench->candidates;
             double before = bench->clock(bench->context);
             if (!bench->run(bench->context, candidate, report))
                 return false;
@@ -84,16 +86,6 @@ typedef struct trial {
     tk_arena arena;
 } trial;
 
-/* The weights of all tensors that take the layout. */
-static uint64_t weights_taking(const tk_header *header, const tk_layout *layout)
-{
-    uint64_t weights = 0;
-    for (size_t i = 0; i < header->tensor_count; i++)
-        if (tk_tensor_takes_layout(&header->tensors[i], layout))
-            weights += header->tensors[i].count;
-    return weights;
-}
-
 /* Copies the first rows of a tensor into every candidate's layout. */
 static bool add_sample(trial *t, const tk_tensor *tensor, size_t band, tk_report *report)
 {
@@ -127,14 +119,14 @@ static bool add_sample(trial *t, const tk_tensor *tensor, size_t band, tk_report
     return true;
 }
 
-/* Takes tensors at even steps through the weights, so that shapes count as they do in the model.
- * What takes the tallest layout takes them all. */
+/* Takes tensors at even steps through the weights, so that shapes count as they do in the model. A
+ * tensor that takes the layout with the most rows takes all the others. */
 static bool add_samples(trial *t, const tk_header *header, tk_report *report)
 {
     const tk_layout *tallest = t->layouts[1];
     for (size_t i = 2; i < t->candidates; i++)
         tallest = t->layouts[i]->rows > tallest->rows ? t->layouts[i] : tallest;
-    uint64_t step = weights_taking(header, tallest) / SAMPLES, passed = 0;
+    uint64_t step = tk_weights_taking_layout(header, tallest) / SAMPLES, passed = 0;
     for (size_t i = 0; i < header->tensor_count; i++) {
         const tk_tensor *tensor = &header->tensors[i];
         passed += tk_tensor_takes_layout(tensor, tallest) ? tensor->count : 0;
@@ -168,7 +160,7 @@ static bool time_type(trial t, const tk_header *header, tk_type type, tk_tuning 
     const tk_layout *layout;
     t.candidates = 1;
     for (size_t i = 0; (layout = tk_layout_at(i)) && t.candidates < TK_MAX_CANDIDATES; i++)
-        if (layout->type == type && weights_taking(header, layout) > 0)
+        if (layout->type == type && tk_weights_taking_layout(header, layout) > 0)
             t.layouts[t.candidates++] = layout;
     if (t.candidates == 1)
         return true;
@@ -191,7 +183,7 @@ bool tk_tune_layouts(const tk_model *model, tk_tuning *tuning, tk_work *work, tk
     tk_work_begin(work, "timing layouts", 0);
     trial t = {.reader = tk_reader_new(report), .work = work};
     bool ok = t.reader && (t.activations = tk_activations_new(TK_PRECISION_FAST, report));
-    for (tk_type type = TK_F32; ok && type < TK_TYPE_COUNT; type++)
+    for (tk_type type = 0; ok && type < TK_TYPE_COUNT; type++)
         ok = time_type(t, model->header, type, tuning, report);
     tk_activations_free(t.activations);
     tk_reader_free(t.reader);

@@ -11,7 +11,7 @@ typedef struct tk_bench {
     bool (*run)(void *context, size_t candidate, tk_report *report);
     double (*clock)(void *context); /* in seconds */
     void *context;
-    double seconds; /* after this long, it ends as soon as that is fair */
+    double seconds; /* after this long, it ends once each has gone first equally often */
 
     /* The results. The first candidate wins a tie. */
     double medians[TK_MAX_CANDIDATES];
@@ -19,6 +19,6 @@ typedef struct tk_bench {
 } tk_bench;
 
 /* Runs each candidate once untimed, and then in rounds. Each goes first equally often. */
-bool tk_bench_run(tk_bench *race, tk_report *report);
+bool tk_bench_run(tk_bench *bench, tk_report *report);
 
 #endif

@@ -1,12 +1,16 @@
+/* The planner that moves matrices into interleaved layouts and back, and the names by which users
+ * choose layouts. The engine does the interleaving. */
 #include "convert/repack/repack.h"
 
 #include "convert/plan/planner.h"
 #include "core/bytes.h"
 #include "core/report/commands.h"
 #include "gguf/names.h"
+#include "model/family.h"
 #include "model/names.h"
 #include "quant/source.h"
 
+#include <stdio.h>
 #include <strings.h>
 
 /* What other projects call our layouts. */
@@ -68,32 +72,35 @@ bool tk_tensor_takes_layout(const tk_tensor *tensor, const tk_layout *layout)
            !tk_name_is_lookup(tensor->name) && tk_tensor_fits(tensor, layout->type, layout);
 }
 
-static bool has_taker(const tk_header *header, const tk_layout *layout)
+uint64_t tk_weights_taking_layout(const tk_header *header, const tk_layout *layout)
 {
+    uint64_t weights = 0;
     for (size_t i = 0; i < header->tensor_count; i++)
         if (tk_tensor_takes_layout(&header->tensors[i], layout))
-            return true;
-    return false;
+            weights += header->tensors[i].count;
+    return weights;
 }
 
 /* The names of the layouts that some tensor takes, of one type or, for TK_UNKNOWN, of all. */
-static tk_label possible_layouts(const tk_header *header, tk_type type)
+static tk_names possible_layouts(const tk_header *header, tk_type type)
 {
-    tk_label list = {""};
+    tk_names list = {""};
     const tk_layout *layout;
-    for (size_t i = 0; (layout = tk_layout_at(i)); i++)
-        if ((type == TK_UNKNOWN || type == layout->type) && has_taker(header, layout))
-            list = tk_label_format("%s%s%s", list.text, *list.text ? ", " : "", layout->name);
+    for (size_t i = 0, end = 0; (layout = tk_layout_at(i)); i++)
+        if ((type == TK_UNKNOWN || type == layout->type) &&
+            tk_weights_taking_layout(header, layout) > 0)
+            end += (size_t)snprintf(list.text + end, sizeof list.text - end, "%s%s",
+                                    end ? ", " : "", layout->name);
     return list;
 }
 
 bool tk_refuse_repack(const tk_header *header, tk_report *report)
 {
-    tk_label possible = possible_layouts(header, TK_UNKNOWN);
+    tk_names possible = possible_layouts(header, TK_UNKNOWN);
     if (*possible.text)
         return TK_FAIL(report, "repack.nothing_fits", tk_nowhere(),
-                       "No matrix in %s has the type and the rows for that layout. Choose auto, "
-                       "or one that it takes: %s.",
+                       "No matrix in %s has the type and the rows for that layout. Choose auto, or "
+                       "one that it takes: %s.",
                        header->shell_path, possible.text);
     tk_error(report, "repack.nothing_fits", tk_nowhere(),
              "No matrix in %s has the type and the rows for any layout." TK_CURE
@@ -123,9 +130,9 @@ static void explain_plain(const tk_tensor *tensor, const tk_layout *layout, tk_r
 static void explain_unchosen(const tk_header *header, const tk_layout_choice *choice,
                              tk_report *report)
 {
-    for (tk_type type = TK_F32; type < TK_TYPE_COUNT; type++) {
-        tk_label possible = possible_layouts(header, type);
-        if (!choice->chosen[type] && *possible.text)
+    for (tk_type type = 0; type < TK_TYPE_COUNT; type++) {
+        tk_names possible = possible_layouts(header, type);
+        if (type != TK_UNKNOWN && !choice->chosen[type] && *possible.text)
             tk_note(report, "repack.other_type", tk_nowhere(),
                     "The %s matrices stay as they are. To repack them too, add one of these after "
                     "a comma: %s.",
@@ -146,8 +153,8 @@ int tk_file_type_in(tk_type type, const tk_layout *layout)
     return tk_type_about(type)->file_type;
 }
 
-/* The label follows the tensors into a layout and out again. Any other label is left alone, so
- * that undoing restores it. */
+/* Changes general.file_type as tensors enter or leave this layout. A value that is not the expected
+ * one is left alone, so that undoing the repack restores the file. */
 static bool relabel(tk_plan *plan, const tk_header *planned, const tk_layout *layout,
                     tk_report *report)
 {
@@ -167,12 +174,12 @@ static bool relabel(tk_plan *plan, const tk_header *planned, const tk_layout *la
 
 static void explain_readers(const tk_plan *plan, tk_report *report)
 {
-    bool theirs = false, ours = false;
+    bool has_layout = false, ours = false;
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
         ours |= step->layout && step->layout->id >= TK_LAYOUT_FIRST_OWN_ID;
-        theirs |= step->layout != NULL;
+        has_layout |= step->layout != NULL;
     }
-    if (theirs)
+    if (has_layout)
         tk_note(report, "repack.readers", tk_nowhere(),
                 "The output's layouts are for %s; other runtimes refuse it." TK_CURE
                 "--layout plain undoes the repacking.",
@@ -186,9 +193,10 @@ static bool repack(tk_plan *plan, const tk_header *planned, const void *options,
 {
     const tk_layout_choice *choice = options;
     bool asked = false, possible = false;
-    for (tk_type type = TK_F32; type < TK_TYPE_COUNT; type++) {
+    for (tk_type type = 0; type < TK_TYPE_COUNT; type++) {
         asked |= choice->layout[type] != NULL;
-        possible |= choice->layout[type] && has_taker(planned, choice->layout[type]);
+        possible |=
+            choice->layout[type] && tk_weights_taking_layout(planned, choice->layout[type]) > 0;
     }
     if (asked && !possible)
         return tk_refuse_repack(planned, report);

@@ -8,6 +8,9 @@
 /* Whether the tensor can take the layout. Lookup tables never do, since they are read by row. */
 bool tk_tensor_takes_layout(const tk_tensor *tensor, const tk_layout *layout);
 
+/* The number of weights in all tensors that can take the layout. */
+uint64_t tk_weights_taking_layout(const tk_header *header, const tk_layout *layout);
+
 typedef struct tk_layout_speed {
     tk_type type;
     const tk_layout *layout; /* NULL for plain rows */

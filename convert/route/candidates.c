@@ -20,8 +20,8 @@
 
 #define USUAL_MIX "Q4_K_M"
 
-/* A mix, or the widest types that weights on levels and others may have. TK_UNKNOWN sets no bound.
- */
+/* Either a mix, or two bounds: the widest type for tensors that lie on levels, and the widest for
+ * the others. TK_UNKNOWN sets no bound. */
 typedef struct candidate {
     tk_type levels, others;
     const tk_mix *mix;
@@ -41,14 +41,14 @@ static bool is_narrower(tk_type type, tk_type other)
     return type != TK_UNKNOWN && (other == TK_UNKNOWN || tk_type_is_narrower(type, other));
 }
 
-/* TK_UNKNOWN leaves it as it is. */
-static tk_type type_under(const chooser *c, candidate b, size_t i)
+/* The type that step `i` gets under the bounds, or TK_UNKNOWN if it keeps its own. */
+static tk_type type_under(const chooser *c, candidate option, size_t i)
 {
     const tk_step *step = &c->plan->steps[i];
     tk_level_fit weights = c->survey.weights[i];
-    tk_type type = b.levels;
+    tk_type type = option.levels;
     if (weights == TK_ORDINARY)
-        type = tk_tensor_is_quantizable(step->source) ? b.others : TK_UNKNOWN;
+        type = tk_tensor_is_quantizable(step->source) ? option.others : TK_UNKNOWN;
     else if ((weights == TK_ON_LEVELS ||
               !tk_runtime_has_type(c->goal->runtime, step->encoding.type)) &&
              !is_narrower(type, c->survey.smallest))
@@ -58,21 +58,21 @@ static tk_type type_under(const chooser *c, candidate b, size_t i)
 }
 
 /* The file is labelled with the type that most weights change to. */
-static tk_type_request request_for(const chooser *c, candidate b)
+static tk_type_request request_for(const chooser *c, candidate option)
 {
-    tk_type_request request = {c->goal->options, b.mix};
+    tk_type_request request = {c->goal->options, option.mix};
     request.options.allow_requantize = true;
-    if (b.mix) {
-        request.options.mix = b.mix->name;
-        request.options.type = b.mix->type;
+    if (option.mix) {
+        request.options.mix = option.mix->name;
+        request.options.type = option.mix->type;
         return request;
     }
     uint64_t weights[TK_TYPE_COUNT] = {0};
     for (size_t i = 0; i < c->plan->step_count; i++) {
-        tk_type type = c->types[i] = type_under(c, b, i);
+        tk_type type = c->types[i] = type_under(c, option, i);
         weights[type] += type == TK_UNKNOWN ? 0 : c->plan->steps[i].source->count;
-        request.options.type =
-            weights[type] > weights[request.options.type] ? type : request.options.type;
+        if (weights[type] > weights[request.options.type])
+            request.options.type = type;
     }
     for (size_t i = 0; !request.options.type && i < c->plan->step_count; i++)
         if (tk_step_makes_weights(&c->plan->steps[i])) /* so that the file's label follows */
@@ -103,10 +103,10 @@ static double expected_error(const chooser *c, const tk_step *step, tk_level_fit
     return to == c->survey.smallest ? scales : fmax(scales, tk_usual_ternary_error(to));
 }
 
-static bool plan_candidate(const chooser *c, tk_plan *plan, candidate b, tk_route *route,
+static bool plan_candidate(const chooser *c, tk_plan *plan, candidate option, tk_route *route,
                            tk_report *report)
 {
-    tk_type_request request = request_for(c, b);
+    tk_type_request request = request_for(c, option);
     tk_header *header = tk_plan_set_types(plan, &request, report) &&
                                 (!plan->conclude || plan->conclude(plan, false, report))
                             ? tk_plan_header(plan, report)
@@ -125,12 +125,13 @@ static bool plan_candidate(const chooser *c, tk_plan *plan, candidate b, tk_rout
     return header != NULL;
 }
 
-/* Only a failure is reported, since the candidate may not be taken. */
-static bool try_candidate(const chooser *c, candidate b, tk_route *route)
+/* Plans the candidate on a branch. Its notes and warnings are dropped, since it may not be
+ * chosen. */
+static bool try_candidate(const chooser *c, candidate option, tk_route *route)
 {
     tk_report *found = tk_report_begin(c->report);
     tk_plan *branch = found ? tk_plan_branch(c->plan, found) : NULL;
-    bool ok = branch && plan_candidate(c, branch, b, route, found);
+    bool ok = branch && plan_candidate(c, branch, option, route, found);
     tk_plan_free(branch);
     tk_report_end(ok ? NULL : c->report, found);
     return ok;
@@ -141,43 +142,44 @@ typedef struct ranking {
     tk_route fitting, smallest;
 } ranking;
 
-static bool consider(const chooser *c, candidate b, ranking *t)
+static bool consider(const chooser *c, candidate option, ranking *rank)
 {
     tk_route route;
-    if (!try_candidate(c, b, &route))
+    if (!try_candidate(c, option, &route))
         return false;
-    if (!t->smallest.size || route.size < t->smallest.size)
-        t->smallest = route;
-    bool is_better = !t->fitting.size || route.error < t->fitting.error ||
-                     (route.error == t->fitting.error && route.size < t->fitting.size);
+    if (!rank->smallest.size || route.size < rank->smallest.size)
+        rank->smallest = route;
+    bool is_better = !rank->fitting.size || route.error < rank->fitting.error ||
+                     (route.error == rank->fitting.error && route.size < rank->fitting.size);
     if (route.size <= c->goal->most_bytes && is_better) {
-        t->fitting = route;
-        t->best = b;
+        rank->fitting = route;
+        rank->best = option;
     }
     return true;
 }
 
-/* A mix spends bits where ordinary weights need them, so it would waste them on levels. */
+/* Tries every candidate, and chooses the one with the least error that fits. Mixes are not tried on
+ * a model with levels, since they would spend bits that levels do not need. */
 static bool choose_within_limit(const chooser *c, candidate *chosen)
 {
     static const tk_type others[] = {TK_UNKNOWN, TK_Q8_0, TK_Q6_K, TK_Q4_K, TK_Q2_K};
     const tk_type levels[] = {TK_UNKNOWN, c->survey.smallest, TK_Q3_K, TK_Q2_K};
     bool has_levels = c->survey.smallest != TK_UNKNOWN, ok = true;
-    ranking t = {0};
+    ranking rank = {0};
     for (size_t i = 0; ok && !has_levels && i < tk_mix_count; i++)
-        ok = consider(c, (candidate){.mix = &tk_mixes[i]}, &t);
+        ok = consider(c, (candidate){.mix = &tk_mixes[i]}, &rank);
     for (size_t i = 0; ok && i < (has_levels ? TK_COUNT(levels) : 1); i++)
         for (size_t j = 0; ok && j < TK_COUNT(others); j++)
-            ok = consider(c, (candidate){levels[i], others[j]}, &t);
-    *chosen = t.best;
-    if (!ok || t.fitting.size)
+            ok = consider(c, (candidate){levels[i], others[j]}, &rank);
+    *chosen = rank.best;
+    if (!ok || rank.fitting.size)
         return ok;
     return TK_FAIL(c->report, "route.too_large", tk_nowhere(),
                    "Nothing that %s runs fits in %s. The smallest is %s, of %s." TK_CURE
                    "Give --max-size %s or more.",
                    c->goal->runtime->title, tk_limit_label(c->goal->most_bytes).text,
-                   t.smallest.name.text, tk_size_label(t.smallest.size).text,
-                   tk_limit_label(t.smallest.size).text);
+                   rank.smallest.name.text, tk_size_label(rank.smallest.size).text,
+                   tk_limit_label(rank.smallest.size).text);
 }
 
 /* Unfolded, a low-bit model lies on no levels, and as floats it would grow eightfold. */
@@ -223,15 +225,16 @@ bool tk_plan_types_for(tk_plan *plan, const tk_goal *goal, tk_work *work, tk_cho
                        tk_report *report)
 {
     chooser c = {plan, goal, .report = report};
-    candidate b = {.mix = unfolds_levels(plan) ? tk_mix_named(USUAL_MIX) : NULL};
+    candidate option = {.mix = unfolds_levels(plan) ? tk_mix_named(USUAL_MIX) : NULL};
     *choice = (tk_choice){0};
     plan->most_bytes = goal->most_bytes;
     if (!(c.types = tk_arena_alloc(&plan->arena, plan->step_count, sizeof *c.types, report)) ||
-        !tk_survey_plan(plan, goal->runtime, goal->reads_all, work, &c.survey, report) ||
-        !(goal->most_bytes
-              ? choose_within_limit(&c, &b)
-              : b.mix || try_candidate(&c, smaller_candidate(plan, &c.survey), &choice->smaller)) ||
-        !plan_candidate(&c, plan, b, &choice->route, report))
+        !tk_survey_plan(plan, goal->runtime, goal->reads_all, work, &c.survey, report))
+        return false;
+    bool ok = goal->most_bytes ? choose_within_limit(&c, &option)
+                               : option.mix || try_candidate(&c, smaller_candidate(plan, &c.survey),
+                                                             &choice->smaller);
+    if (!ok || !plan_candidate(&c, plan, option, &choice->route, report))
         return false;
     if (choice->smaller.size > choice->route.size / 10 * 9)
         choice->smaller.size = 0;

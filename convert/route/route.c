@@ -1,41 +1,72 @@
+/* The first and last planners of a route, and trying a whole route for a report. candidates.c has
+ * the planner between them, which chooses the types. */
 #include "convert/route/route.h"
 
 #include "convert/edit/assign.h"
 #include "convert/edit/edit.h"
 #include "convert/plan/planner.h"
 #include "convert/repack/repack.h"
+#include "core/bytes.h"
 #include "core/report/commands.h"
+#include "model/end_tokens.h"
 #include "model/kind.h"
+#include "model/parameters.h"
 #include "ternkit/convert/fold.h"
 #include "verify/check.h"
 #include "verify/runtimes/runtimes.h"
 
+#include <inttypes.h>
+
 enum { MOST_EDITS = 8 }; /* more than one model can need */
 
-static bool apply_edit(tk_plan *plan, const tk_obstacle *edit, tk_report *report)
+static bool drop_mtp_layers(tk_plan *plan, const tk_header *planned, tk_report *report)
 {
-    if (edit->action == TK_DO_REMOVE)
-        return tk_header_remove(plan->keys, edit->subject.text) > 0;
-    if (edit->action == TK_DO_SET)
-        return tk_header_assign(plan->keys,
-                                tk_label_format("%s=%s", edit->subject.text, edit->value.text).text,
-                                report);
-    tk_pattern *pattern = tk_pattern_new(edit->subject.text, report);
+    tk_hyperparameters model = tk_hyperparameters_read(planned);
+    uint64_t layer = tk_trunk_layers(&model);
+    const char *text = tk_arena_format(&plan->arena, report, "^blk\\.(%" PRIu64, layer);
+    while (text && ++layer < tk_min(model.layers, TK_MAX_LAYERS))
+        text = tk_arena_format(&plan->arena, report, "%s|%" PRIu64, text, layer);
+    text = text ? tk_arena_format(&plan->arena, report, "%s)\\.", text) : NULL;
+    tk_pattern *pattern = text ? tk_pattern_new(text, report) : NULL;
     bool ok =
         pattern && tk_plan_drop(plan, (tk_selection){(const tk_pattern *[]){pattern}, 1}, report);
     tk_pattern_free(pattern);
     return ok;
 }
 
-static void report_edit(const tk_runtime *runtime, const tk_obstacle *edit, tk_report *report)
+/* The tokens that end a chat turn, as a value to assign: "i32[]:[2,7]". */
+static const char *spell_end_tokens(tk_plan *plan, const tk_header *planned, tk_report *report)
 {
-    tk_label done = edit->action == TK_DO_SET
-                        ? tk_label_format("the key is set to %s", edit->value.text)
-                    : edit->action == TK_DO_REMOVE ? (tk_label){"the key is removed"}
-                                                   : (tk_label){"it is left out"};
-    tk_note(report, "route.edited",
-            edit->action == TK_DO_DROP ? tk_nowhere() : tk_at_key(edit->subject.text),
-            "%s %s, so %s.", runtime->title, edit->reason.text, done.text);
+    tk_end_tokens ends = tk_end_tokens_of(planned, TK_ENDS_IN_CHAT);
+    const char *ids = "";
+    for (size_t i = 0; ids && i < ends.count; i++)
+        ids = tk_arena_format(&plan->arena, report, "%s%s%" PRIu32, ids, i ? "," : "", ends.ids[i]);
+    return ids ? tk_arena_format(&plan->arena, report, "i32[]:[%s]", ids) : NULL;
+}
+
+static bool apply_remedy(tk_plan *plan, const tk_header *planned, const tk_runtime *runtime,
+                         const tk_obstacle *obstacle, tk_report *report)
+{
+    const char *key = obstacle->key.text, *value = "", *done;
+    bool ok;
+    if (obstacle->remedy == TK_REMEDY_DROP_MTP) {
+        ok = drop_mtp_layers(plan, planned, report);
+        done = "it is left out";
+    } else if (obstacle->remedy == TK_REMEDY_REMOVE_KEY) {
+        ok = tk_header_remove(plan->keys, key) > 0;
+        done = "the key is removed";
+    } else {
+        value = obstacle->remedy == TK_REMEDY_SET_KEY ? obstacle->value.text
+                                                      : spell_end_tokens(plan, planned, report);
+        const char *assignment =
+            value ? tk_arena_format(&plan->arena, report, "%s=%s", key, value) : NULL;
+        ok = assignment && tk_header_assign(plan->keys, assignment, report);
+        done = "the key is set to ";
+    }
+    if (ok)
+        tk_note(report, "route.edited", tk_at_key(*key ? key : NULL), "%s %s, so %s%s.",
+                runtime->title, obstacle->reason.text, done, value);
+    return ok;
 }
 
 static bool remove_obstacles(tk_plan *plan, const tk_runtime *runtime, tk_report *report)
@@ -45,12 +76,11 @@ static bool remove_obstacles(tk_plan *plan, const tk_runtime *runtime, tk_report
         if (!planned)
             return false;
         tk_obstacle obstacle = tk_runtime_obstacle(runtime, planned);
+        bool is_done = obstacle.remedy == TK_REMEDY_NONE;
+        bool ok = is_done || apply_remedy(plan, planned, runtime, &obstacle, report);
         tk_header_free(planned);
-        if (obstacle.outcome == TK_OUTCOME_RUNS || !*obstacle.subject.text)
-            break;
-        if (!apply_edit(plan, &obstacle, report))
-            return false;
-        report_edit(runtime, &obstacle, report);
+        if (is_done || !ok)
+            return ok;
     }
     return true;
 }
@@ -72,23 +102,6 @@ bool tk_plan_prepare_for(tk_plan *plan, const tk_runtime *runtime, tk_report *re
            (!tk_runtime_ignores_rotation(runtime, plan->keys) || tk_plan_unfold(plan, report));
 }
 
-static bool check_no_errors(const tk_plan *plan, const tk_header *planned,
-                            const tk_runtime *runtime, tk_report *report)
-{
-    tk_report *found = tk_report_begin(report);
-    if (!found)
-        return false;
-    bool ok = tk_check_header_in(planned, runtime->builds, found);
-    const tk_finding *error = tk_report_first_error(found);
-    if (error && !tk_report_blames_environment(found)) {
-        tk_quote(report, TK_ERROR, "route.faulty",
-                 "The result would not run as it should: ", error);
-        tk_offer(report, plan->model->header->shell_path, TK_DO_VERIFY, NULL, NULL);
-    }
-    tk_report_end(tk_report_quiet(report), found);
-    return ok;
-}
-
 static bool check_for(tk_plan *plan, const tk_header *planned, const void *given, tk_report *report)
 {
     const tk_runtime *runtime = given;
@@ -97,24 +110,25 @@ static bool check_for(tk_plan *plan, const tk_header *planned, const void *given
         return TK_FAIL(report, "runtime.not_a_model", tk_nowhere(),
                        "%s is %s, so no runtime runs it. Name the model's file.",
                        tk_plan_path(plan), kind->description);
-    if (!check_no_errors(plan, planned, runtime, report))
+    tk_finding faulty = {TK_ERROR, "route.faulty", "The result would not run as it should: "};
+    if (!tk_vet_header(planned, runtime->builds, faulty, report))
         return false;
     tk_support support = tk_runtime_support(runtime, planned);
-    if (support.outcome == TK_OUTCOME_RUNS && *support.reason)
-        tk_note(report, "route.recent_build", tk_nowhere(), "The result runs on %s%s.",
-                runtime->title, support.reason);
-    /* What is still unknown is so of the model itself, and no conversion can change it. */
+    if (support.outcome == TK_OUTCOME_RUNS && *support.reason.text)
+        tk_note(report, "route.recent_build", tk_nowhere(), "The result runs on %s, %s.",
+                runtime->title, support.reason.text);
+    /* A risk that remains lies in the model itself, and no conversion can remove it. */
     if (support.outcome == TK_OUTCOME_UNKNOWN)
         return tk_error_unless_allowed(
             report, plan->allows_errors || !tk_runtime_obstacle(runtime, planned).harms_quietly,
             "runtime.unchecked", tk_nowhere(),
-            "Nothing can be promised for %s%s. The result would need a test there.", runtime->title,
-            support.reason);
+            "Nothing can be promised for %s, %s. The result would need a test there.",
+            runtime->title, support.reason.text);
     return support.outcome == TK_OUTCOME_RUNS ||
            TK_FAIL(report, "route.none", tk_nowhere(),
-                   "The result would be refused by %s%s. Choose another runtime, or another type "
+                   "The result would be refused by %s, %s. Choose another runtime, or another type "
                    "or edition of the model.",
-                   runtime->title, support.reason);
+                   runtime->title, support.reason.text);
 }
 
 bool tk_plan_check_for(tk_plan *plan, const tk_runtime *runtime, tk_report *report)
@@ -127,7 +141,7 @@ bool tk_find_route(const tk_model *model, const tk_runtime *runtime, tk_route *r
 {
     *route = (tk_route){.size = 0};
     if (tk_runtime_support(runtime, model->header).outcome == TK_OUTCOME_UNKNOWN &&
-        !*tk_runtime_obstacle(runtime, model->header).subject.text)
+        tk_runtime_obstacle(runtime, model->header).remedy == TK_REMEDY_NONE)
         return true; /* no conversion would settle it */
     tk_choice choice;
     tk_report *refusals = tk_report_begin(report);

@@ -15,8 +15,8 @@ typedef struct tk_route {
     bool is_exact;
 } tk_route;
 
-/* What those planners would do with no limit of size. It reads only a sample of the weights. A
- * model that fails tk_model_check_data has no route. Fails only if the system does. */
+/* Predicts the route that those planners would take with no limit on size, from a sample of the
+ * weights. A model that fails tk_model_check_data has no route. Fails only for a system error. */
 bool tk_find_route(const tk_model *model, const tk_runtime *runtime, tk_route *route,
                    tk_report *report);
 
@@ -26,18 +26,19 @@ bool tk_plan_prepare_for(tk_plan *plan, const tk_runtime *runtime, tk_report *re
 typedef struct tk_goal {
     const tk_runtime *runtime;
     uint64_t most_bytes;         /* 0 for no limit */
-    bool reads_all;              /* and not just a sample, to tell what is exact */
-    tk_quantize_options options; /* for single tensors; they have no type or mix */
+    bool reads_all;              /* read every weight to tell what is exact, not just a sample */
+    tk_quantize_options options; /* the overrides for single tensors, with no type or mix */
 } tk_goal;
 
 typedef struct tk_choice {
     tk_route route;
-    tk_label reason;  /* a clause */
-    tk_route smaller; /* one worth knowing of, unless its size is 0 */
+    tk_label reason;  /* why it was chosen: "the most faithful that fits in 4G" */
+    tk_route smaller; /* a much smaller alternative, unless its size is 0 */
 } tk_choice;
 
-/* For a prepared plan. It takes the smallest exact form that the runtime runs, or else Q4_K_M; or
- * under a limit the most faithful form that fits. */
+/* Chooses the types of a plan that tk_plan_prepare_for has prepared. With no limit, that is the
+ * smallest exact form that the runtime runs, or Q4_K_M if there is none. Under a limit, it is the
+ * most faithful form that fits. */
 bool tk_plan_types_for(tk_plan *plan, const tk_goal *goal, tk_work *work, tk_choice *choice,
                        tk_report *report);
 

@@ -1,3 +1,7 @@
+/* The survey has two passes. The first classifies each tensor by trying to encode it as Q2_0. The
+ * second tries the runtime's low-bit types from the smallest up, until one holds every tensor that
+ * lies on levels. Both use the engine without an output, and skip it where the types alone give the
+ * answer. */
 #include "convert/route/survey.h"
 
 #include "convert/engine/step.h"
@@ -56,7 +60,8 @@ static tk_level_fit try_type(surveyor *s, const tk_step *step, tk_type type, boo
                                    : TK_ON_LEVELS;
 }
 
-/* Every low-bit type carries over to Q2_0, which has the smallest group. */
+/* Q2_0 is the test for levels: it has the smallest group, so every low-bit type carries over to
+ * it. */
 static tk_level_fit classify(surveyor *s, const tk_step *step)
 {
     const tk_tensor *source = step->source;
@@ -88,7 +93,8 @@ static void begin_pass(const surveyor *s)
     tk_work_begin(s->work, "surveying", s->reads_all ? tk_model_size(s->plan->model) : 0);
 }
 
-/* All samples come first, since they rule out most types at once. */
+/* A type is tried on samples of all tensors before any is read whole, since samples rule out most
+ * types at once. The last candidate holds any levels, and needs no trial. */
 static tk_type find_smallest(surveyor *s)
 {
     for (size_t i = 0; i + 1 < TK_COUNT(candidates) && !s->has_failed; i++) {

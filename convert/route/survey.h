@@ -6,7 +6,7 @@
 #include "verify/runtimes/runtimes.h"
 
 typedef enum tk_level_fit {
-    TK_ORDINARY,    /* as are all that the plan rotates */
+    TK_ORDINARY,    /* on no levels; so is every tensor that the plan rotates */
     TK_NEAR_LEVELS, /* within TK_ROW_TOLERANCE, as where the scales are not fp16 numbers */
     TK_ON_LEVELS,
 } tk_level_fit;
@@ -16,8 +16,8 @@ typedef struct tk_survey {
     tk_type smallest;            /* TK_UNKNOWN if all are ordinary */
 } tk_survey;
 
-/* It goes by a few rows of each tensor, unless it `reads_all`. The result lasts as the plan does.
- */
+/* Goes by a few rows of each tensor, unless `reads_all` is set. The result lasts as long as the
+ * plan. */
 bool tk_survey_plan(tk_plan *plan, const tk_runtime *runtime, bool reads_all, tk_work *work,
                     tk_survey *survey, tk_report *report);
 

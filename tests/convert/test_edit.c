@@ -203,7 +203,7 @@ START_TEST(new_errors_are_refused)
     expect_finding(edit(1, PACK, "--set split.count=u16:3"), "edit.split_keys");
     expect_finding(edit(1, PACK, "--hadamard-from packs/qwen3-PQ2_0.gguf"), "edit.no_rotation");
 
-    /* One fault for another of the same kind is new too. */
+    /* Swapping one fault for another of the same kind counts as a new fault. */
     draft *d = draft_from(PACK);
     draft_list(d, NAMES, "blk.9.ffn_up.weight");
     draft_save(d, "in.gguf");
@@ -239,7 +239,7 @@ START_TEST(a_changed_basis_is_told)
         ck_assert_str_eq(fault_codes(edit(1, PACK, changes[i])),
                          "edit.basis_changed edit.adds_errors");
 
-    /* To answer a suspicion is to mend. */
+    /* An edit that does what a warning suggests is a repair. */
     draft *d = draft_from(PACK);
     draft_unlist(d, NAMES, "blk.0.ffn_up.weight");
     draft_save(d, "in.gguf");

@@ -156,6 +156,39 @@ START_TEST(what_would_not_run_is_not_written)
 }
 END_TEST
 
+START_TEST(a_long_list_of_end_tokens_is_set_whole)
+{
+    const char *ids = "2000000";
+    for (int i = 1; i < 22; i++)
+        ids = text("%s,%d", ids, 2000000 + i);
+    run(0,
+        "gguf-edit " PLAIN
+        " in --set 'tokenizer.ggml.eos_token_ids=i32[]:[%s]' --set tokenizer.ggml.eot_token_id=9",
+        ids);
+    expect_text(convert(0, "in", "ollama").out, text("set to i32[]:[2,%s,9].", ids));
+    expect_text(run(0, "gguf-inspect out.gguf --key tokenizer.ggml.eos_token_ids").out,
+                "2000021\n9\n");
+}
+END_TEST
+
+START_TEST(many_mtp_layers_are_all_left_out)
+{
+    enum { MTP_LAYERS = 100 };
+    draft *d = draft_from(FOLDED);
+    uint64_t layers;
+    ck_assert(tk_value_uint(draft_get(d, "qwen35.block_count"), &layers));
+    draft_set(d, "qwen35.block_count", number_value(TK_VALUE_U32, (double)layers + MTP_LAYERS));
+    draft_set(d, "qwen35.nextn_predict_layers", number_value(TK_VALUE_U32, MTP_LAYERS));
+    for (int i = 0; i < MTP_LAYERS; i++)
+        draft_add_gaussian(d, text("blk.%d.attn_norm.weight", (int)layers + i), 256, 1);
+    draft_save(d, "in");
+    expect_finding(convert(0, "in", "ollama"), "route.edited");
+    run(0, "mv out.gguf dropped");
+    convert(0, FOLDED, "ollama");
+    expect_same_tensors("dropped", "out.gguf");
+}
+END_TEST
+
 static const char *const misuses[][2] = {
     {"--max-size 1G", "--for"},
     {"--for ollama --max-size 14", "such as 14G"},
@@ -182,5 +215,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, it_says_what_and_why_and_what_next);
     tcase_add_test(tests, a_named_type_is_unfolded_and_checked);
     tcase_add_test(tests, what_would_not_run_is_not_written);
+    tcase_add_test(tests, a_long_list_of_end_tokens_is_set_whole);
+    tcase_add_test(tests, many_mtp_layers_are_all_left_out);
     tcase_add_loop_test(tests, misuse_is_explained, 0, TK_COUNT(misuses));
 }

@@ -203,7 +203,7 @@ START_TEST(all_faults_are_listed_at_once)
 }
 END_TEST
 
-/* The faults whose finding knows the mend. */
+/* The faults whose finding has a command that repairs them. */
 static const rule mendable[] = {
     {"hadamard.version_missing", PACK, UNSET, TK_KEY_ROTATION_VERSION},
     {"hadamard.version_missing", TIED, UNSET, TK_KEY_ROTATION_VERSION},

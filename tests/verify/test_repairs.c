@@ -213,7 +213,7 @@ START_TEST(tensors_and_items_are_named_with_care)
     expect_finding(run(2, "cp " LLAMA " o.gguf; gguf-edit " HYBRID
                           " o.gguf -f --copy general.name=o.gguf --json"),
                    "usage.output_is_input");
-    /* The rotation's lists follow, there and back. */
+    /* The rotation's lists follow a renaming, and its undoing. */
     run(0, "gguf-edit " HYBRID " a.gguf --rename-tensor 'blk.*=layer.*' --allow-errors && "
            "gguf-edit a.gguf b.gguf --rename-tensor 'layer.*=blk.*'");
     expect_text(run(0, "gguf-inspect a.gguf --key prism.hadamard.weight_names").out,

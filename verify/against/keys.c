@@ -1,5 +1,6 @@
-/* What changes a model's output without touching a weight. Every key that differs counts, unless it
- * is listed as harmless. Where a key's default is known, an absent key counts as that. */
+/* Compares the keys of two models, for differences that change the output though the weights are
+ * the same. Every key that differs counts, unless it is listed as harmless. An absent key counts as
+ * its default, where that is known. */
 #include "verify/against/pair.h"
 
 #include "core/bytes.h"
@@ -7,6 +8,7 @@
 #include "gguf/names.h"
 #include "hadamard/rotation.h"
 #include "model/end_tokens.h"
+#include "verify/rules.h"
 
 #include <math.h>
 
@@ -57,15 +59,15 @@ static void report_key(const comparison *c, const char *code, const char *key, d
     bool is_flag = either && either->type == TK_VALUE_BOOL;
     tk_error(
         c->report, code, tk_at_key(key),
-        "%s is %s here and %s in the reference%s, so the same weights give another output. "
-        "Unless that is meant, give it the reference's value.",
+        "%s is %s here and %s in the reference%s, so the same weights give another output. Unless "
+        "that is meant, give it the reference's value.",
         key, describe(c->tested, key, ours, is_flag).text,
         describe(c->reference, key, theirs, is_flag).text,
         first_difference(tk_header_get(c->tested, key), tk_header_get(c->reference, key)).text);
     offer_copy(c, key);
 }
 
-/* Numbers of two widths may be the same. */
+/* Compares values, and not how they are stored: a u32 may equal an i64, and an f32 an f64. */
 static bool is_same(const tk_value *a, const tk_value *b)
 {
     int64_t x, y;
@@ -83,8 +85,8 @@ static bool is_same(const tk_value *a, const tk_value *b)
     return a->count == b->count;
 }
 
-/* Names, labels, limits and hints. One that ends with a dot stands for all that start so. The
- * rotation's keys are compared through the weights. */
+/* Whether the key cannot change the output. An entry that ends with a dot is a prefix. The
+ * rotation's keys are here because they are compared through the weights. */
 static bool is_harmless(const char *key)
 {
     static const char *const names[] = {"general.",
@@ -120,8 +122,8 @@ static void compare_stored(const comparison *c, const char *code, const char *ke
         report_key(c, code, key, NAN, NAN);
 }
 
-/* What the parameter comes to with its default, or NaN where it has no effect. False for one that
- * can only be compared as it is stored. */
+/* Sets `effect` to the value that a runtime would use, or to NaN where the parameter has no effect.
+ * Returns false if the parameter can only be compared as it is stored. */
 static bool find_effect(const tk_hyperparameters *m, tk_parameter p, double *effect)
 {
     const tk_value *stored = tk_parameter_value(m->header, p);
@@ -165,8 +167,8 @@ static void compare_hyperparameters(const comparison *c)
         const tk_parameter_info *info = tk_parameter_about(p);
         tk_label key = tk_parameter_key(c->tested, p);
         double ours, theirs;
-        /* In a known architecture the checks hold the keys to the tensors, and those are compared.
-         */
+        /* In a known architecture, such a key is checked against the tensors, and the tensors are
+         * compared. */
         if (info->effect == TK_CHANGES_NOTHING ||
             (info->effect == TK_CHANGES_TENSORS && a.is_known))
             continue;
@@ -182,22 +184,12 @@ static void compare_hyperparameters(const comparison *c)
     }
 }
 
-static bool is_in_a_table(const tk_header *header, const char *key)
-{
-    tk_label prefix = tk_arch_key(header, "");
-    for (const tk_vocabulary_key *k = tk_vocabulary_keys; k->name; k++)
-        if (strcmp(k->name, key) == 0)
-            return true;
-    return strcmp(key, TK_KEY_END_TOKENS) == 0 ||
-           (tk_starts_with(key, prefix.text) &&
-            tk_parameter_named(key + strlen(prefix.text)) != TK_PARAMETER_COUNT);
-}
-
-/* The keys of one of the two headers that nothing is known of. */
+/* Compares the keys of `header` that no table lists. It is called for each of the two headers, and
+ * takes a key that both have only once. */
 static void compare_other_keys(const comparison *c, const tk_header *header)
 {
     for (const tk_key *key = header->keys; key < header->keys + header->key_count; key++)
-        if (!is_in_a_table(header, key->name) &&
+        if (!tk_key_is_known(header, key->name) && strcmp(key->name, TK_KEY_END_TOKENS) != 0 &&
             (header == c->tested || !tk_header_get(c->tested, key->name)))
             compare_stored(c,
                            tk_starts_with(key->name, "tokenizer.") ? "against.vocabulary"
@@ -205,8 +197,8 @@ static void compare_other_keys(const comparison *c, const tk_header *header)
                            key->name);
 }
 
-/* Some rules have several names. */
-static bool split_alike(const comparison *c)
+/* Whether both have the same pre-tokenizer, which may go by several names. */
+static bool same_pretokenizer(const comparison *c)
 {
     const tk_pretokenizer *rule =
         tk_pretokenizer_named(tk_header_get(c->tested, TK_KEY_PRETOKENIZER));
@@ -214,7 +206,7 @@ static bool split_alike(const comparison *c)
 }
 
 /* Special tokens take no part in merges, and converters give them different scores. */
-static bool scored_alike(const comparison *c)
+static bool same_scores(const comparison *c)
 {
     const tk_value *ours = tk_header_get(c->tested, TK_KEY_SCORES),
                    *theirs = tk_header_get(c->reference, TK_KEY_SCORES),
@@ -230,8 +222,9 @@ static bool scored_alike(const comparison *c)
     return true;
 }
 
-/* Converters spread the same ends over different keys, or leave them to their texts. */
-static bool end_alike(const comparison *c)
+/* Whether both stop at the same tokens. Converters spread those over different keys, or rely on
+ * llama.cpp to know them by their text. */
+static bool same_end_tokens(const comparison *c)
 {
     tk_end_tokens ours = tk_end_tokens_of(c->tested, TK_ENDS_ANYWHERE),
                   theirs = tk_end_tokens_of(c->reference, TK_ENDS_ANYWHERE);
@@ -246,14 +239,14 @@ static bool agrees_otherwise(const comparison *c, const char *key, bool ends_ali
     if (strcmp(key, TK_KEY_TURN_END_TOKEN) == 0 || strcmp(key, TK_KEY_MESSAGE_END_TOKEN) == 0)
         return ends_alike;
     return strcmp(key, TK_KEY_PRETOKENIZER) == 0
-               ? split_alike(c)
-               : strcmp(key, TK_KEY_SCORES) == 0 && scored_alike(c);
+               ? same_pretokenizer(c)
+               : strcmp(key, TK_KEY_SCORES) == 0 && same_scores(c);
 }
 
 static void compare_vocabularies(const comparison *c)
 {
     tk_tokenizer kind = tk_tokenizer_of(c->reference);
-    bool ends_alike = end_alike(c);
+    bool ends_alike = same_end_tokens(c);
     for (const tk_vocabulary_key *k = tk_vocabulary_keys; k->name; k++) {
         double ours = tk_vocabulary_setting(c->tested, k->name),
                theirs = tk_vocabulary_setting(c->reference, k->name);
@@ -276,11 +269,10 @@ void tk_compare_keys(const tk_header *tested, const tk_model *reference, tk_repo
     const tk_value *ours = tk_header_get(tested, TK_KEY_ARCHITECTURE),
                    *theirs = tk_header_get(c.reference, TK_KEY_ARCHITECTURE);
     if (!is_same(ours, theirs)) {
-        tk_error(
-            report, "against.hyperparameter", tk_at_key(TK_KEY_ARCHITECTURE),
-            "The architecture is '%s' here and '%s' in the reference, so runtimes compute them "
-            "differently. Check that both files are the same model.",
-            tk_text_label(ours).text, tk_text_label(theirs).text);
+        tk_error(report, "against.hyperparameter", tk_at_key(TK_KEY_ARCHITECTURE),
+                 "The architecture is '%s' here and '%s' in the reference, so runtimes compute "
+                 "them differently. Check that both files are the same model.",
+                 tk_text_label(ours).text, tk_text_label(theirs).text);
     } else {
         compare_hyperparameters(&c);
         compare_other_keys(&c, tested);

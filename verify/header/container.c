@@ -42,8 +42,8 @@ void tk_check_alignment(const tk_header *header, tk_report *report)
     tk_value_uint(value, &number);
     tk_error(report, "key.alignment", tk_at_key(TK_KEY_ALIGNMENT),
              TK_KEY_ALIGNMENT " is the %s %" PRIu64
-                              ", and runtimes take only a u32 that is a power "
-                              "of two. Rewrite the file with the default alignment.",
+                              ", and runtimes take only a u32 that is a power of two. Rewrite the "
+                              "file with the default alignment.",
              tk_value_type_label(value).text, number);
     tk_offer(report, header->shell_path, TK_DO_REMOVE, TK_KEY_ALIGNMENT, NULL);
 }
@@ -71,11 +71,6 @@ void tk_check_table(const tk_header *header, tk_report *report)
     }
 }
 
-static void suggest_rewrite(const tk_header *header, tk_report *report)
-{
-    tk_offer(report, header->shell_path, TK_DO_COPY, NULL, NULL);
-}
-
 static void check_end(const tk_shard *shard, tk_report *report)
 {
     const char *path = tk_file_path(shard->file);
@@ -83,13 +78,13 @@ static void check_end(const tk_shard *shard, tk_report *report)
     if (size <= expected || !tk_file_size_is_final(shard->file))
         return;
     tk_warning(report, "file.trailing_bytes", tk_at_byte(expected),
-               "%s has %" PRIu64 " bytes after its last tensor%s. Runtimes ignore them, but a "
-               "download that was resumed wrongly looks like this: compare its checksum, or "
-               "rewrite it without them.",
+               "%s has %" PRIu64
+               " bytes after its last tensor%s. Runtimes ignore them, but a download that was "
+               "resumed wrongly looks like this: compare its checksum, or rewrite it without them.",
                path, size - expected,
                tk_shard_runs_into_another(shard, report) ? ", and they start another GGUF file"
                                                          : "");
-    suggest_rewrite(shard->header, report);
+    tk_offer(report, shard->header->shell_path, TK_DO_COPY, NULL, NULL);
 }
 
 /* The data has another alignment than the header declares. A key that is unusable in itself has
@@ -108,10 +103,9 @@ static void report_lost_alignment(const tk_shard *shard, tk_report *report)
              key ? tk_label_format("says %s", tk_number_label(key).text).text : "does not say so",
              is_wide ? "Set that key" : "Rewrite the file");
     if (is_wide)
-        tk_offer(report, header->shell_path, TK_DO_SET, TK_KEY_ALIGNMENT,
-                 tk_label_format("u32:%" PRIu64, shard->alignment).text);
+        tk_offer_u32(report, header, TK_KEY_ALIGNMENT, shard->alignment);
     else
-        suggest_rewrite(header, report);
+        tk_offer(report, header->shell_path, TK_DO_COPY, NULL, NULL);
 }
 
 static void check_start(const tk_shard *shard, tk_report *report)
@@ -124,7 +118,7 @@ static void check_start(const tk_shard *shard, tk_report *report)
         "The header of %s was padded twice, so runtimes load it, take every tensor from %" PRIu64
         " bytes too early, and compute nonsense. Rewrite the file.",
         tk_file_path(shard->file), shard->alignment);
-    suggest_rewrite(shard->header, report);
+    tk_offer(report, shard->header->shell_path, TK_DO_COPY, NULL, NULL);
 }
 
 /* Each offset must be the padded sum of the sizes before it. */
@@ -140,12 +134,12 @@ void tk_check_placement(const tk_shard *shard, tk_report *report)
     for (size_t i = 0; i < header->tensor_count; i++) {
         const tk_tensor *tensor = &header->tensors[i];
         if (tensor->offset != expected) {
-            tk_error(
-                report, "tensor.misplaced", tk_in_tensor(tensor->name, "byte", tensor->position),
-                "%s is at offset %" PRIu64 ", but llama.cpp insists on %" PRIu64 ", right after "
-                "%s. If the offsets are true, rewriting the file puts it there.",
-                tensor->name, tensor->offset, expected, i ? tensor[-1].name : "the header");
-            suggest_rewrite(header, report);
+            tk_error(report, "tensor.misplaced",
+                     tk_in_tensor(tensor->name, "byte", tensor->position),
+                     "%s is at offset %" PRIu64 ", but llama.cpp insists on %" PRIu64
+                     ", right after %s. If the offsets are true, rewriting the file puts it there.",
+                     tensor->name, tensor->offset, expected, i ? tensor[-1].name : "the header");
+            tk_offer(report, header->shell_path, TK_DO_COPY, NULL, NULL);
         }
         expected = tk_round_up(tensor->offset + tensor->size, alignment);
     }
@@ -161,13 +155,13 @@ void tk_check_wrapping(const tk_model *model, tk_report *report)
                 "%s is big-endian, so it runs only on such a machine. Any rewrite makes it "
                 "little-endian.",
                 tk_file_path(shard->file));
-        suggest_rewrite(model->header, report);
+        tk_offer(report, model->header->shell_path, TK_DO_COPY, NULL, NULL);
     }
     if (tk_file_is_gzip(shard->file)) {
         tk_note(report, "file.gzip", tk_nowhere(),
                 "%s is compressed with gzip, which runtimes do not read. Unpack it to run it.",
                 tk_file_path(shard->file));
         if (!tk_file_gzip_ends_early(shard->file) && !tk_report_find(report, "file.truncated"))
-            suggest_rewrite(model->header, report);
+            tk_offer(report, model->header->shell_path, TK_DO_COPY, NULL, NULL);
     }
 }

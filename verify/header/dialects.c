@@ -1,4 +1,5 @@
-/* Files that one program writes for itself, and that llama.cpp runs after some renaming. */
+/* Files that Ollama or OxiBonsai writes for itself, and that llama.cpp runs only after some
+ * renaming. */
 #include "verify/rules.h"
 
 #include "core/bytes.h"
@@ -10,30 +11,31 @@
 
 #define OXIBONSAI_PREFIX "llm."
 
-static bool is_bare_rate(const tk_tensor *tensor)
+/* Ollama has "ssm_dt" where llama.cpp has "ssm_dt.bias". */
+static bool is_ssm_dt(const tk_tensor *tensor)
 {
     const char *rest = tk_name_in_layer(tensor->name, &(uint64_t){0});
     return rest && strcmp(rest, "ssm_dt") == 0;
 }
 
 /* Ollama keeps the vision tower and the MTP layer in the model's file, under names of its own. */
-static bool is_inlaid(const tk_tensor *tensor)
+static bool is_vision_or_mtp(const tk_tensor *tensor)
 {
     return tk_starts_with(tensor->name, "v.") || tk_starts_with(tensor->name, "mm.") ||
            tk_starts_with(tensor->name, "mtp.");
 }
 
-static bool has_any(const tk_header *header, bool (*is_such)(const tk_tensor *))
+static bool has_any(const tk_header *header, bool (*matches)(const tk_tensor *))
 {
     for (size_t i = 0; i < header->tensor_count; i++)
-        if (is_such(&header->tensors[i]))
+        if (matches(&header->tensors[i]))
             return true;
     return false;
 }
 
 bool tk_is_ollama_layout(const tk_hyperparameters *model)
 {
-    return tk_is_hybrid(model) && has_any(model->header, is_bare_rate);
+    return tk_is_hybrid(model) && has_any(model->header, is_ssm_dt);
 }
 
 static void offer_llama_layout(const tk_hyperparameters *m, tk_report *report)
@@ -45,11 +47,10 @@ static void offer_llama_layout(const tk_hyperparameters *m, tk_report *report)
     for (uint64_t i = 0; heads && heads->type == TK_VALUE_ARRAY && i < heads->count; i++)
         most = tk_max(most, tk_parameter_at(h, TK_PARAMETER_KV_HEADS, i));
     tk_offer(report, h->shell_path, TK_DO_RENAME_TENSOR, "blk.*.ssm_dt", "blk.*.ssm_dt.bias");
-    if (has_any(h, is_inlaid))
+    if (has_any(h, is_vision_or_mtp))
         tk_offer(report, h->shell_path, TK_DO_DROP, "^(v|mm|mtp)\\.", NULL);
     if (most > 0)
-        tk_offer(report, h->shell_path, TK_DO_SET, tk_parameter_key(h, TK_PARAMETER_KV_HEADS).text,
-                 tk_label_format("u32:%" PRIu64, most).text);
+        tk_offer_u32(report, h, tk_parameter_key(h, TK_PARAMETER_KV_HEADS).text, most);
     if (sections && sections->type == TK_VALUE_ARRAY && sections->count == 3)
         tk_offer(report, h->shell_path, TK_DO_APPEND,
                  tk_parameter_key(h, TK_PARAMETER_ROPE_SECTIONS).text, "0");
@@ -84,8 +85,8 @@ bool tk_check_dialect(const tk_hyperparameters *m, tk_builds builds, tk_report *
         tk_parameter_value(header, TK_PARAMETER_LAYERS))
         return false;
     tk_error(report, "model.dialect", tk_at_key(OXIBONSAI_PREFIX "block_count"),
-             "The hyperparameters start with '" OXIBONSAI_PREFIX "', as OxiBonsai writes them, and "
-             "llama.cpp looks for them under '%s'. Rename them.",
+             "The hyperparameters start with '" OXIBONSAI_PREFIX
+             "', as OxiBonsai writes them, and llama.cpp looks for them under '%s'. Rename them.",
              tk_arch_key(header, "").text);
     tk_offer(report, header->shell_path, TK_DO_RENAME, OXIBONSAI_PREFIX "*",
              tk_arch_key(header, "*").text);

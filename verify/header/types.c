@@ -17,18 +17,18 @@ static const char *describe_foreign(uint32_t id)
         const char *what;
     } ranges[] = {
         {31, 33,
-         "a retired repack of Q4_0, which no current runtime loads. Download the plain "
-         "Q4_0 edition"},
+         "a retired repack of Q4_0, which no current runtime loads. Download the plain Q4_0 "
+         "edition"},
         {36, 36,
          "BitNet's I2_S, but big-endian or with a part of a block at its end. Run it with "
          "bitnet.cpp, or download the model's BF16 edition and quantize that"},
         {159, 161,
-         "one of ik_llama.cpp's repacks Q1_0_G128_R8 and PTQ1_0_R8. Run it with that, or "
-         "download the plain edition"},
+         "one of ik_llama.cpp's repacks Q1_0_G128_R8 and PTQ1_0_R8. Run it with that, or download "
+         "the plain edition"},
         {133, 143, "a type of ik_llama.cpp. Run it with that, or download another edition"},
         {144, 158,
-         "a type of ik_llama.cpp, or of another fork with another meaning. Run it with "
-         "the fork that wrote it, or download another edition"},
+         "a type of ik_llama.cpp, or of another fork with another meaning. Run it with the fork "
+         "that wrote it, or download another edition"},
         {202, 399, "a type of ik_llama.cpp. Run it with that, or download another edition"},
         {TK_LAYOUT_FIRST_OWN_ID, TK_LAYOUT_FIRST_OWN_ID + 0xFFFF,
          "a ternkit layout that is newer than this version, or whose " TK_LAYOUT_VERSION_KEY
@@ -60,8 +60,8 @@ static void check_foreign(const tk_header *header, tk_report *report)
         else
             tk_warning(report, tensor->type == TK_I2_S ? "type.i2_s" : "type.unknown",
                        tk_at_tensor(tensor->name),
-                       "%s has the type id %" PRIu32 ", %s. Such tensors can be copied, but not "
-                       "checked or converted.",
+                       "%s has the type id %" PRIu32
+                       ", %s. Such tensors can be copied, but not checked or converted.",
                        tensor->name, tensor->id, describe_foreign(tensor->id));
     }
 }
@@ -95,8 +95,8 @@ static void check_label(const tk_header *header, const uint64_t *weights, tk_rep
         return;
     tk_warning(report, "key.file_type", tk_at_key(TK_KEY_FILE_TYPE),
                TK_KEY_FILE_TYPE " says %s (%" PRIu64
-                                "), but the weights are mostly %s. It is only a "
-                                "label, but people choose files by it: correct it.",
+                                "), but the weights are mostly %s. It is only a label, but people "
+                                "choose files by it: correct it.",
                tk_type_name(claimed), label, tk_type_name(most));
     if (tk_type_about(most)->file_type != TK_NO_FILE_TYPE)
         tk_offer(report, header->shell_path, TK_DO_SET, TK_KEY_FILE_TYPE,

@@ -7,11 +7,12 @@
 /* The rules that need no base. */
 bool tk_check_adapter(const tk_header *adapter, tk_report *report);
 
-/* The others. A merge has fewer limits than a runtime, and one more. */
+/* The rules for an adapter with its base. With `for_merging`, an update to a folded or tied
+ * embedding is allowed, and an adapter that needs trigger tokens (aLoRA) is not. */
 bool tk_check_adapter_fit(const tk_header *adapter, const tk_header *base, bool for_merging,
                           tk_report *report);
 
-/* The tensor with this ending for a tensor of the base, or NULL. */
+/* The adapter's tensor for the base's tensor `name`, with an ending such as TK_LORA_A; or NULL. */
 const tk_tensor *tk_adapter_part(const tk_header *adapter, const char *name, const char *ending);
 
 #endif

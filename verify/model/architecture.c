@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-/* The architecture's name starts every hyperparameter's, so it can be told from them. */
+/* The architecture that the keys imply: the ARCH of a key ARCH.block_count, or nothing. */
 static tk_label name_in_keys(const tk_header *header)
 {
     for (size_t i = 0; i < header->key_count; i++) {
@@ -21,22 +21,14 @@ static tk_label name_in_keys(const tk_header *header)
     return (tk_label){""};
 }
 
-static void offer_name(const tk_header *header, tk_label name, tk_report *report)
-{
-    if (*name.text)
-        tk_offer(report, header->shell_path, TK_DO_SET, TK_KEY_ARCHITECTURE,
-                 tk_label_format("string:%s", name.text).text);
-}
-
 static void report_unknown(const tk_value *name, tk_report *report)
 {
     const char *fork = tk_fork_with(name);
-    tk_warning(
-        report, "model.architecture", tk_at_key(TK_KEY_ARCHITECTURE),
-        "llama.cpp v0.9.0 has no architecture '%s', so it and the apps built on it refuse the "
-        "model. Run it with %s.",
-        tk_text_label(name).text,
-        fork ? fork : "a later build, or with the fork that its page names");
+    tk_warning(report, "model.architecture", tk_at_key(TK_KEY_ARCHITECTURE),
+               "llama.cpp v0.9.0 has no architecture '%s', so it and the apps built on it refuse "
+               "the model. Run it with %s.",
+               tk_text_label(name).text,
+               fork ? fork : "a later build, or with the fork that its page names");
 }
 
 /* Returns whether llama.cpp would go on to read the model's keys. */
@@ -46,18 +38,17 @@ static bool check_name(const tk_header *header, tk_report *report)
     tk_label implied = name_in_keys(header);
     tk_value as_value = {TK_VALUE_STRING, .data = implied.text, .size = strlen(implied.text)};
     if (!name) {
-        if (!tk_report_missing_key(header, TK_KEY_ARCHITECTURE, report))
-            offer_name(header, implied, report);
+        if (!tk_report_missing_key(header, TK_KEY_ARCHITECTURE, report) && *implied.text)
+            tk_offer_string(report, header, TK_KEY_ARCHITECTURE, implied.text);
     } else if (name->type != TK_VALUE_STRING) {
         return false;
     } else if (!tk_parameter_value(header, TK_PARAMETER_LAYERS) &&
                tk_builds_knowing(TK_ARCHITECTURES, &as_value)) {
         tk_error(report, "model.architecture", tk_at_key(TK_KEY_ARCHITECTURE),
-                 TK_KEY_ARCHITECTURE
-                 " is '%s', but the hyperparameters are those of %s, so runtimes "
-                 "refuse the model. Set it to that.",
+                 TK_KEY_ARCHITECTURE " is '%s', but the hyperparameters are those of %s, so "
+                                     "runtimes refuse the model. Set it to that.",
                  tk_text_label(name).text, implied.text);
-        offer_name(header, implied, report);
+        tk_offer_string(report, header, TK_KEY_ARCHITECTURE, implied.text);
     } else if (tk_builds_knowing(TK_ARCHITECTURES, name)) {
         return true;
     } else {
@@ -71,12 +62,12 @@ static void require_tensor(const tk_header *header, const char *name, const char
 {
     if (!tk_header_tensor(header, name))
         tk_error(report, "model.tensor_missing", tk_at_tensor(name),
-                 "%s is missing, though %s, so runtimes refuse the model." TK_CURE
-                 "Graft it from another edition with gguf-edit, or download the model again.",
-                 name, why);
+                 "%s is missing, though %s, so runtimes refuse the model." TK_CURE_GRAFT, name,
+                 why);
 }
 
-/* The first layer follows the last, so a hole anywhere has a neighbour that shows it. */
+/* For an architecture whose tensors are not known: each weight of a layer must be in the next layer
+ * too, and those of the last layer in the first. */
 static void check_layers_alike(const tk_hyperparameters *m, tk_report *report)
 {
     const tk_header *header = m->header;

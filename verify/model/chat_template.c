@@ -9,7 +9,8 @@
 
 enum { LONGEST_MARKER = 40, MOST_MARKERS = 256 };
 
-/* No model means these as plain text, as some do "<|user|>". */
+/* Markers that must be tokens wherever a template has them. Others, such as "<|user|>", are plain
+ * text in some models. */
 #define TURN_MARKERS                                                                               \
     "<|im_start|> <|im_end|> <|start_header_id|> <|eot_id|> <start_of_turn> <end_of_turn> "
 
@@ -23,23 +24,23 @@ typedef struct checking {
     tk_report *report;
 } checking;
 
-/* Of other architectures, Gemma's files rely on the name. */
+/* Checks that a key makes a marker that ends a turn an end token. If llama.cpp knows the marker by
+ * its text, an architecture that ternkit does not know passes: Gemma's files rely on that. */
 static void check_end(const checking *c, const tk_value *marker, size_t id)
 {
     const tk_header *header = c->model->header;
     tk_end_tokens listed = tk_end_tokens_of(header, TK_ENDS_BY_KEYS);
-    bool is_famous = tk_is_end_by_text(marker);
+    bool stops_by_text = tk_is_end_by_text(marker);
     if (!tk_value_is_among(marker, TURN_ENDS) || tk_end_tokens_has(&listed, id) ||
-        (is_famous && !c->model->is_known))
+        (stops_by_text && !c->model->is_known))
         return;
-    (is_famous ? tk_warning : tk_error)(
+    (stops_by_text ? tk_warning : tk_error)(
         c->report, "template.no_stop", tk_at_key(TK_KEY_END_TOKEN),
         "The chat template ends a turn with %s (token %zu), but no key makes that an end token, so "
         "%s on past the answer. Make it the end token.",
         tk_text_label(marker).text, id,
-        is_famous ? "though llama.cpp stops at that name, other runtimes go" : "runtimes go");
-    tk_offer(c->report, header->shell_path, TK_DO_SET, TK_KEY_END_TOKEN,
-             tk_label_format("u32:%zu", id).text);
+        stops_by_text ? "though llama.cpp stops at that name, other runtimes go" : "runtimes go");
+    tk_offer_u32(c->report, header, TK_KEY_END_TOKEN, id);
 }
 
 static void check_marker(const checking *c, const tk_value *marker, size_t id)
@@ -47,11 +48,10 @@ static void check_marker(const checking *c, const tk_value *marker, size_t id)
     bool is_plain = id != TK_ABSENT && c->types && id < c->types->count &&
                     tk_load32(c->types->data + 4 * id) == TK_TOKEN_NORMAL;
     if (id == TK_ABSENT && tk_value_is_among(marker, TURN_MARKERS))
-        tk_error(
-            c->report, "template.marker", tk_at_key(TK_KEY_CHAT_TEMPLATE),
-            "The chat template has the marker %s, which is no token of this vocabulary, so it is "
-            "probably another model's. Set the model's own template.",
-            tk_text_label(marker).text);
+        tk_error(c->report, "template.marker", tk_at_key(TK_KEY_CHAT_TEMPLATE),
+                 "The chat template has the marker %s, which is no token of this vocabulary, so it "
+                 "is probably another model's. Set the model's own template.",
+                 tk_text_label(marker).text);
     if (is_plain && (marker->data[1] == '|' || tk_value_is_among(marker, TURN_MARKERS))) {
         (tk_value_is_among(marker, TURN_MARKERS) ? tk_error : tk_warning)(
             c->report, "template.marker",

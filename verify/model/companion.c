@@ -1,3 +1,4 @@
+/* Checks a projector, a drafter or an adapter against the model that it is to be loaded with. */
 #include "verify/model/companion.h"
 
 #include "core/bytes.h"
@@ -22,8 +23,8 @@ typedef struct pairing {
     tk_report *report;
 } pairing;
 
-/* llama.cpp goes by the last matrix, whose name depends on the kind. The key is the converter's
- * word. */
+/* The width of a projector's output. llama.cpp takes it from the last matrix, whose name depends on
+ * the kind of projector; for kinds not listed here, this trusts the keys. */
 static uint64_t projected_width(const tk_header *projector)
 {
     const tk_tensor *last = tk_header_tensor(projector, "mm.2.weight");
@@ -40,8 +41,8 @@ static void check_width(const pairing *p, uint64_t width)
 {
     if (width == 0 || p->model.width == 0)
         tk_error(p->report, "companion.unchecked", tk_nowhere(),
-                 "One of the two files does not say how wide it is, so %s was not checked "
-                 "against the model. Test them together in a runtime.",
+                 "One of the two files does not say how wide it is, so %s was not checked against "
+                 "the model. Test them together in a runtime.",
                  p->path);
     else if (width != p->model.width)
         tk_error(p->report, "companion.width", tk_nowhere(),
@@ -50,6 +51,7 @@ static void check_width(const pairing *p, uint64_t width)
                  p->path, width, p->model.width);
 }
 
+/* Why llama.cpp would find the two vocabularies incompatible, or nothing. */
 static tk_label vocabulary_difference(const tk_header *a, const tk_header *b)
 {
     const tk_value *ours = tk_header_get(a, TK_KEY_TOKENS),
@@ -65,6 +67,7 @@ static tk_label vocabulary_difference(const tk_header *a, const tk_header *b)
         if (id >= FIRST_COMPARED_TOKEN && !tk_value_equal(&x, &y))
             return tk_label_format("token %zu is '%.40s', not '%.40s'", id, tk_text_label(&y).text,
                                    tk_text_label(&x).text);
+    /* The flags must agree, and so must the id of a token that is added. */
     static const char *const added[][2] = {{TK_KEY_ADDS_START, TK_KEY_START_TOKEN},
                                            {TK_KEY_ADDS_END, TK_KEY_END_TOKEN}};
     for (size_t i = 0; i < TK_COUNT(added); i++)
@@ -75,7 +78,8 @@ static tk_label vocabulary_difference(const tk_header *a, const tk_header *b)
     return (tk_label){""};
 }
 
-/* A runtime rotates by the drafter's own keys, which know nothing of the model's tensors. */
+/* A drafter with no embedding or head of its own uses the model's. A runtime rotates only what the
+ * drafter's own keys list, so those tensors must not be folded. */
 static void check_borrowed(const pairing *p)
 {
     const tk_header *model = p->model.header, *drafter = p->companion.header;
@@ -120,7 +124,8 @@ static void check_drafter(const pairing *p)
                  "%s has another vocabulary than the model (%s), so it cannot draft for it. Get a "
                  "drafter of the same family.",
                  p->path, difference.text);
-    /* These take the model's hidden states, or its tensors. */
+    /* A drafter that takes the model's hidden states or its embedding must be as wide as the
+     * model. */
     if (tk_is_mtp_alone(&p->companion) ||
         (borrows && !tk_header_tensor(p->companion.header, TK_EMBEDDING)))
         check_width(p, p->companion.width);

@@ -11,7 +11,7 @@ typedef enum tk_companion {
     TK_COMPANION_ADAPTER
 } tk_companion;
 
-/* Adds findings on whether the two go together, and says what it took the companion for. */
+/* Reports whatever keeps the two from working together, and returns the kind of the companion. */
 tk_companion tk_check_companion(const tk_header *model, const tk_header *companion,
                                 tk_report *report);
 

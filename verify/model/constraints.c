@@ -19,7 +19,7 @@ static bool has_error(const tk_report *report, const tk_header *header, tk_param
     return false;
 }
 
-/* A key that has an error gets no second one, and neither do those that are judged by it. */
+/* Skips a key that has an error already, and one whose limit comes from such a key. */
 static void report_violation(const tk_hyperparameters *m, const tk_violation *v, tk_report *report)
 {
     bool goes_by_experts =
@@ -31,8 +31,7 @@ static void report_violation(const tk_hyperparameters *m, const tk_violation *v,
     bool is_stored = tk_parameter_value(m->header, v->parameter);
     tk_error(report, "model.key_value", tk_at_key(key.text),
              "%s is %s%" PRIu64
-             ", and llama.cpp refuses the model or aborts unless it is %s." TK_CURE
-             "Set it with gguf-edit to what the original model has, or get another edition.",
+             ", and llama.cpp refuses the model or aborts unless it is %s." TK_CURE_SET_KEY,
              key.text, is_stored ? "" : "absent, so ", v->value, v->demand.text);
     tk_offer_fitting_sizes(m, v->parameter, report);
     if (v->may_be_left_out && is_stored)

@@ -1,4 +1,5 @@
-/* Each hyperparameter by itself, as llama.cpp reads it. */
+/* Checks each hyperparameter by itself: that it is there if needed, and has a type, a length and a
+ * value that llama.cpp accepts. */
 #include "verify/rules.h"
 
 #include "core/bytes.h"
@@ -18,7 +19,7 @@ static bool is_stored_as(const tk_header *header, tk_parameter parameter, uint64
     return value && value->type == TK_VALUE_U32 && tk_load32(value->data) == size;
 }
 
-bool tk_offer_fitting_sizes(const tk_hyperparameters *model, tk_parameter needed, tk_report *report)
+void tk_offer_fitting_sizes(const tk_hyperparameters *model, tk_parameter needed, tk_report *report)
 {
     uint64_t sizes[TK_PARAMETER_COUNT];
     const tk_header *header = model->header;
@@ -26,37 +27,34 @@ bool tk_offer_fitting_sizes(const tk_hyperparameters *model, tk_parameter needed
     if (!tk_report_last(report) || !model->is_known || !tk_fit_sizes(model, sizes) ||
         (needed != TK_PARAMETER_COUNT &&
          (sizes[needed] == 0 || is_stored_as(header, needed, sizes[needed]))))
-        return false;
+        return;
     /* An absent key may stay so if its default will be right once the others are set. */
-    uint64_t share = sizes[TK_PARAMETER_WIDTH] / tk_max(sizes[TK_PARAMETER_HEADS], 1);
+    uint64_t head_size = sizes[TK_PARAMETER_WIDTH] / tk_max(sizes[TK_PARAMETER_HEADS], 1);
     const uint64_t defaults[TK_PARAMETER_COUNT] = {
         [TK_PARAMETER_KV_HEADS] = sizes[TK_PARAMETER_HEADS],
-        [TK_PARAMETER_KEY_SIZE] = share,
-        [TK_PARAMETER_VALUE_SIZE] = share,
+        [TK_PARAMETER_KEY_SIZE] = head_size,
+        [TK_PARAMETER_VALUE_SIZE] = head_size,
         [TK_PARAMETER_ROPE_SIZE] = sizes[TK_PARAMETER_KEY_SIZE],
     };
     for (tk_parameter p = 0; p < TK_PARAMETER_COUNT; p++)
         if (sizes[p] > 0 && sizes[p] <= UINT32_MAX && !is_stored_as(header, p, sizes[p]) &&
             (tk_parameter_value(header, p) || sizes[p] != defaults[p]))
-            tk_offer(report, header->shell_path, TK_DO_SET, tk_parameter_key(header, p).text,
-                     tk_label_format("u32:%" PRIu64, sizes[p]).text);
-    return true;
+            tk_offer_u32(report, header, tk_parameter_key(header, p).text, sizes[p]);
 }
 
 /* After pruning, a list keeps its old length. If its items are equal, one number says the same. */
 static void offer_length(const tk_hyperparameters *m, tk_parameter p, const tk_value *list,
                          tk_report *report)
 {
-    const char *path = m->header->shell_path;
     tk_label key = tk_parameter_key(m->header, p);
     uint64_t first = tk_parameter_at(m->header, p, 0), same = 0;
     while (same < list->count && tk_parameter_at(m->header, p, same) == first)
         same++;
     if (p == TK_PARAMETER_ROPE_SECTIONS && list->count == ROPE_SECTIONS - 1)
-        tk_offer(report, path, TK_DO_APPEND, key.text, "0");
+        tk_offer(report, m->header->shell_path, TK_DO_APPEND, key.text, "0");
     else if (p != TK_PARAMETER_ROPE_SECTIONS && p != TK_PARAMETER_DELTA_LAYERS && first > 0 &&
              same == list->count)
-        tk_offer(report, path, TK_DO_SET, key.text, tk_label_format("u32:%" PRIu64, first).text);
+        tk_offer_u32(report, m->header, key.text, first);
     else
         tk_offer_fitting_sizes(m, p, report);
 }
@@ -67,12 +65,12 @@ static void check_list(const tk_hyperparameters *m, tk_parameter p, const char *
     const tk_value *value = tk_header_get(m->header, key);
     bool per_layer = tk_parameter_about(p)->form != TK_FORM_SECTIONS;
     uint64_t wanted = per_layer ? m->layers : ROPE_SECTIONS;
-    if (!tk_check_key_type(m->header, key, "i32[] u32[] bool[] ", report) || wanted == 0 ||
+    if (!tk_check_key_type(m->header, key, "i32[] u32[] bool[] ", false, report) || wanted == 0 ||
         value->count == wanted)
         return;
     tk_error(report, "model.array_length", tk_at_key(key),
-             "%s has %" PRIu64 " item%s for %" PRIu64 " %s, so runtimes refuse the model." TK_CURE
-             "Set it with gguf-edit to what the original model has, or get another edition.",
+             "%s has %" PRIu64 " item%s for %" PRIu64
+             " %s, so runtimes refuse the model." TK_CURE_SET_KEY,
              key, value->count, tk_plural(value->count), wanted, per_layer ? "blocks" : "sections");
     offer_length(m, p, value, report);
 }
@@ -112,13 +110,12 @@ static void check_parameter(const tk_hyperparameters *m, tk_parameter p, tk_repo
             tk_offer_fitting_sizes(m, p, report);
     } else if (value->type == TK_VALUE_ARRAY && tk_parameter_takes_array(p)) {
         check_list(m, p, key.text, report);
-    } else if (!tk_check_key_type(m->header, key.text, types[info->form], report)) {
+    } else if (!tk_check_key_type(m->header, key.text, types[info->form], false, report)) {
         return;
     } else if (is_judged && tk_value_real(value, &number) && !tk_parameter_allows(p, number)) {
         tk_error(report, "model.key_value", tk_at_key(key.text),
-                 "%s is %s, which no model can have." TK_CURE
-                 "Set it with gguf-edit to what the original model has, or get another edition.",
-                 key.text, tk_number_label(value).text);
+                 "%s is %s, which no model can have." TK_CURE_SET_KEY, key.text,
+                 tk_number_label(value).text);
         tk_offer_fitting_sizes(m, p, report);
     } else {
         check_word(m->header, info, key.text, report);

@@ -18,8 +18,8 @@ typedef struct checking {
     tk_report *report;
 } checking;
 
-/* A letter off, or without its ".weight" or ".bias". */
-static bool is_slip_for(const char *name, const char *right)
+/* Whether `name` is unknown, and is `right` with one letter changed or with its ending left off. */
+static bool is_misspelling_of(const char *name, const char *right)
 {
     tk_nearest nearest = {.word = name};
     tk_nearest_offer(&nearest, right);
@@ -34,7 +34,7 @@ static void report_unused(const checking *c, const tk_tensor *tensor, uint64_t l
     const tk_header *header = c->model.header;
     tk_label missing;
     for (size_t cursor = 0; tk_next_missing_tensor(&c->model, layer, &cursor, &missing);) {
-        if (!is_slip_for(tensor->name, missing.text))
+        if (!is_misspelling_of(tensor->name, missing.text))
             continue;
         tk_error(c->report, "model.tensor_unused", tk_at_tensor(tensor->name),
                  "%s has no place in this model, while %s is missing. Rename it.", tensor->name,
@@ -94,22 +94,20 @@ static void check_complete(const checking *c, uint64_t layer)
     tk_label name;
     for (size_t cursor = 0; tk_next_missing_tensor(&c->model, layer, &cursor, &name);)
         tk_error(c->report, "model.tensor_missing", tk_at_tensor(name.text),
-                 "%s is missing, so runtimes refuse the model." TK_CURE
-                 "Graft it from another edition with gguf-edit, or download the model again.",
-                 name.text);
+                 "%s is missing, so runtimes refuse the model." TK_CURE_GRAFT, name.text);
 }
 
 static void report_layer_count(const checking *c)
 {
     tk_label key = tk_parameter_key(c->model.header, TK_PARAMETER_LAYERS);
     tk_error(c->report, "model.block_count", tk_at_key(key.text),
-             "%s is %" PRIu64 ", and the tensors make %" PRIu64 " block%s, so runtimes refuse the "
-             "model." TK_CURE "If blocks were added or dropped on purpose, correct the key; else "
-             "download the model again.",
+             "%s is %" PRIu64 ", and the tensors make %" PRIu64
+             " block%s, so runtimes refuse the model." TK_CURE
+             "If blocks were added or dropped on purpose, correct the key; else download the model "
+             "again.",
              key.text, c->model.layers, c->end, tk_plural(c->end));
     if (c->end > 0 && c->trunk == c->model.layers)
-        tk_offer(c->report, c->model.header->shell_path, TK_DO_SET, key.text,
-                 tk_label_format("u32:%" PRIu64, c->end).text);
+        tk_offer_u32(c->report, c->model.header, key.text, c->end);
 }
 
 static void report_absent_mtp(const checking *c)
@@ -121,8 +119,7 @@ static void report_absent_mtp(const checking *c)
         "%s counts an MTP block that the file lacks. llama.cpp v0.9.0 does without it, but older "
         "builds and Ollama refuse the model. Count only the blocks that are there.",
         key.text);
-    tk_offer(c->report, header->shell_path, TK_DO_SET, key.text,
-             tk_label_format("u32:%" PRIu64, c->trunk).text);
+    tk_offer_u32(c->report, header, key.text, c->trunk);
     tk_offer(c->report, header->shell_path, TK_DO_REMOVE,
              tk_parameter_key(header, TK_PARAMETER_MTP_LAYERS).text, NULL);
 }
@@ -141,8 +138,9 @@ static void check_layers(const checking *c)
             check_complete(c, layer);
         else
             tk_error(c->report, "model.block_missing", tk_in_tensor(NULL, "block", layer),
-                     "Block %" PRIu64 " of %" PRIu64 " has no tensor, so runtimes refuse the "
-                     "model." TK_CURE "Download it again, or get another edition.",
+                     "Block %" PRIu64 " of %" PRIu64
+                     " has no tensor, so runtimes refuse the model." TK_CURE
+                     "Download it again, or get another edition.",
                      layer, c->model.layers);
     }
 }

@@ -1,4 +1,5 @@
-/* The vocabulary's keys, as llama.cpp reads them. */
+/* Checks the vocabulary as llama.cpp reads it: the types and lengths of its keys, the tokenizer's
+ * name, repeated tokens, and its fit to the embedding. */
 #include "verify/rules.h"
 
 #include "core/bytes.h"
@@ -9,18 +10,18 @@
 
 #include <inttypes.h>
 
-enum { PARTS = 4 };
+enum { PARTS = 4 };         /* of the search for repeated tokens */
 enum { MOST_RENAMED = 16 }; /* repeated tokens, in one command */
 
-/* Only those that start or end a text change what the model does. */
+/* An id out of range is an error only for the tokens that start or end a text, since the others do
+ * not change the output. */
 static void report_token_id(const tk_vocabulary_key *k, uint64_t id, uint64_t tokens,
                             tk_report *report)
 {
     (k->matters_to ? tk_error : tk_warning)(
         report, "model.token_id", tk_at_key(k->name),
-        "%s is %" PRIu64 ", and the vocabulary has %" PRIu64 " tokens. Runtimes fall back on a "
-        "default%s." TK_CURE
-        "Set it with gguf-edit to what the original model has, or get another edition.",
+        "%s is %" PRIu64 ", and the vocabulary has %" PRIu64
+        " tokens. Runtimes fall back on a default%s." TK_CURE_SET_KEY,
         k->name, id, tokens, k->matters_to ? ", and may then start wrongly, or never stop" : "");
 }
 
@@ -28,21 +29,17 @@ static void check_key(const tk_hyperparameters *m, const tk_vocabulary_key *k, u
                       tk_report *report)
 {
     const tk_value *value = tk_header_get(m->header, k->name);
-    bool is_new = m->is_new_build, has_type = tk_key_has_type(m->header, k->name, k->types);
     uint64_t id;
-    if (!value || (k->age == TK_UNREAD_BY_OLD && !is_new))
+    if (!value || (k->age == TK_UNREAD_BY_OLD && !m->is_new_build))
         return;
-    if (!has_type) {
-        tk_report_key_type(m->header, k->name, k->types,
-                           !is_new && k->age == TK_MISREAD_BY_OLD && value->type == TK_VALUE_ARRAY,
-                           report);
+    bool is_misread =
+        !m->is_new_build && k->age == TK_MISREAD_BY_OLD && value->type == TK_VALUE_ARRAY;
+    if (!tk_check_key_type(m->header, k->name, k->types, is_misread, report))
         return;
-    }
     if (k->age == TK_MISREAD_BY_OLD && value->count < tokens)
         tk_error(report, "model.array_length", tk_at_key(k->name),
                  "%s has %" PRIu64 " items for %" PRIu64
-                 " tokens, so runtimes refuse the model." TK_CURE
-                 "Set it with gguf-edit to what the original model has, or get another edition.",
+                 " tokens, so runtimes refuse the model." TK_CURE_SET_KEY,
                  k->name, value->count, tokens);
     else if (tokens > 0 && tk_ends_with(k->name, "_token_id") && tk_value_uint(value, &id) &&
              id >= tokens)
@@ -76,16 +73,15 @@ static void check_pretokenizer(const tk_hyperparameters *m, tk_report *report)
         return;
     }
     const char *usual = m->architecture ? m->architecture->pretokenizer : NULL;
-    tk_warning(report, "tokenizer.no_pretokenizer", tk_at_key(TK_KEY_PRETOKENIZER),
-               TK_KEY_PRETOKENIZER
-               " is missing, so runtimes split text by a default rule that the model "
-               "was not trained with, and it does worse. Set it to the rule of the model's "
-               "tokenizer.json: %s%s.",
-               usual ? "for this architecture that is usually " : "common ones are ",
-               usual ? usual : TK_PRETOKENIZER_NAMES);
+    tk_warning(
+        report, "tokenizer.no_pretokenizer", tk_at_key(TK_KEY_PRETOKENIZER),
+        TK_KEY_PRETOKENIZER
+        " is missing, so runtimes split text by a default rule that the model was not trained "
+        "with, and it does worse. Set it to the rule of the model's tokenizer.json: %s%s.",
+        usual ? "for this architecture that is usually " : "common ones are ",
+        usual ? usual : TK_PRETOKENIZER_NAMES);
     if (usual)
-        tk_offer(report, m->header->shell_path, TK_DO_SET, TK_KEY_PRETOKENIZER,
-                 tk_label_format("string:%s", usual).text);
+        tk_offer_string(report, m->header, TK_KEY_PRETOKENIZER, usual);
 }
 
 typedef struct repeats {
@@ -108,7 +104,8 @@ static void report_repeats(const tk_header *header, const repeats *r, tk_report 
                  tk_label_format("[PAD%zu]", r->ids[i]).text);
 }
 
-/* Equal tokens fall into one part, and llama.cpp gives each empty one a name of its own. */
+/* Searches the tokens of one part. The part follows from the text, so equal tokens are in the same
+ * one. Empty tokens are skipped, since llama.cpp gives each a name of its own. */
 static bool find_repeats(tk_value rest, size_t part, tk_index *index, repeats *r, tk_report *report)
 {
     size_t id = 0;
@@ -129,7 +126,8 @@ static bool find_repeats(tk_value rest, size_t part, tk_index *index, repeats *r
     return true;
 }
 
-/* A part at a time, since an index of them all would take half as much memory as the header. */
+/* Indexes a part of the tokens at a time, since an index of all would take half as much memory as
+ * the header. */
 static void check_repeats(const tk_header *header, const tk_value *tokens, tk_report *report)
 {
     tk_index index = {0};
@@ -142,7 +140,7 @@ static void check_repeats(const tk_header *header, const tk_value *tokens, tk_re
         report_repeats(header, &r, report);
 }
 
-/* The only tokens that are looked up: markers, and bytes. */
+/* Indexes the only tokens that the checks look up: chat markers, and single bytes. */
 static bool index_special_tokens(tk_value rest, tk_index *index, tk_report *report)
 {
     size_t id = 0;
@@ -158,23 +156,24 @@ static bool has_token(const tk_index *index, const char *text)
     return tk_index_find(index, text, strlen(text)) != TK_ABSENT;
 }
 
-/* A line break stands for all bytes. Byte-level BPE spells it U+010A. */
+/* Tests whether the vocabulary can spell any byte, by looking for the line break. Byte-level BPE
+ * spells that U+010A. */
 static void check_bytes(const tk_header *header, const tk_index *index, tk_report *report)
 {
     tk_tokenizer kind = tk_tokenizer_of(header);
     bool suits_bpe = has_token(index, "\xC4\x8A"),
-         suits_pieces = has_token(index, "<0x0A>") || has_token(index, "\n");
-    if (kind == TK_TOKENIZER_OTHER || (kind == TK_TOKENIZER_BPE ? suits_bpe : suits_pieces))
+         suits_sentencepiece = has_token(index, "<0x0A>") || has_token(index, "\n");
+    if (kind == TK_TOKENIZER_OTHER || (kind == TK_TOKENIZER_BPE ? suits_bpe : suits_sentencepiece))
         return;
     bool is_bpe = suits_bpe && tk_header_get(header, TK_KEY_MERGES);
     (is_bpe ? tk_error : tk_warning)(
         report, "tokenizer.no_bytes", tk_at_key(TK_KEY_TOKENS),
         "The vocabulary has no token for a line break, and runtimes drop or abort on text that it "
         "cannot spell. %s",
-        is_bpe || suits_pieces
+        is_bpe || suits_sentencepiece
             ? "Its tokens are those of the other kind of tokenizer: correct " TK_KEY_TOKENIZER "."
             : "Convert the model again with its own tokenizer.");
-    if (is_bpe || suits_pieces)
+    if (is_bpe || suits_sentencepiece)
         tk_offer(report, header->shell_path, TK_DO_SET, TK_KEY_TOKENIZER,
                  tk_tokenizer_name(is_bpe ? TK_TOKENIZER_BPE : TK_TOKENIZER_SENTENCEPIECE));
 }
@@ -183,9 +182,9 @@ static void check_size(const tk_hyperparameters *m, uint64_t tokens, tk_report *
 {
     if (m->vocabulary > 0 && m->vocabulary != tokens && m->is_known)
         tk_error(report, "model.vocabulary", (tk_place){TK_EMBEDDING, TK_KEY_TOKENS},
-                 "The vocabulary has %" PRIu64 " tokens and " TK_EMBEDDING " has %" PRIu64 " rows, "
-                 "so runtimes refuse the model. Convert it again with its own tokenizer, or get "
-                 "another edition.",
+                 "The vocabulary has %" PRIu64 " tokens and " TK_EMBEDDING " has %" PRIu64
+                 " rows, so runtimes refuse the model. Convert it again with its own tokenizer, or "
+                 "get another edition.",
                  tokens, m->vocabulary);
 }
 
@@ -196,9 +195,8 @@ static void check_added_end(const tk_header *header, tk_report *report)
         tk_parameter_value(header, TK_PARAMETER_POOLING))
         return;
     tk_error(report, "tokenizer.adds_end", tk_at_key(TK_KEY_ADDS_END),
-             TK_KEY_ADDS_END
-             " is true, so every prompt ends the text, and llama-completion aborts. "
-             "Unless the model is for embeddings, set it to false.");
+             TK_KEY_ADDS_END " is true, so every prompt ends the text, and llama-completion "
+                             "aborts. Unless the model is for embeddings, set it to false.");
     tk_offer(report, header->shell_path, TK_DO_SET, TK_KEY_ADDS_END, "false");
 }
 

@@ -1,3 +1,6 @@
+/* Each check here compares a valid model with one known limit of a build, and the search keeps the
+ * most severe obstacle that they find. A caller that applies its remedy must search again, since
+ * there may be others. */
 #include "verify/runtimes/obstacles.h"
 
 #include "core/bytes.h"
@@ -13,41 +16,44 @@ enum { OLD_BUILDS = TK_BUILD_B9222 | TK_BUILD_OLLAMA };
 typedef struct search {
     tk_hyperparameters model;
     tk_builds builds;
-    tk_obstacle gravest;
+    tk_obstacle worst;
 } search;
 
-static int gravity(const tk_obstacle *o)
+/* A refusal outranks a risk. A refusal with no remedy is the worst, since it makes every edit
+ * pointless; a risk with one outranks the other risks, so that the edit gets made. */
+static int severity(const tk_obstacle *o)
 {
     if (o->outcome == TK_OUTCOME_RUNS)
         return 0;
-    return o->outcome == TK_OUTCOME_UNKNOWN ? (*o->subject.text || o->harms_quietly ? 2 : 1)
-           : *o->subject.text               ? 3
-                                            : 4;
+    if (o->outcome == TK_OUTCOME_UNKNOWN)
+        return o->remedy != TK_REMEDY_NONE || o->harms_quietly ? 2 : 1;
+    return o->remedy != TK_REMEDY_NONE ? 3 : 4;
 }
 
-static void meet(search *s, tk_obstacle obstacle)
+static void keep_if_worse(search *s, tk_outcome outcome, tk_obstacle obstacle)
 {
-    if (gravity(&obstacle) > gravity(&s->gravest))
-        s->gravest = obstacle;
+    obstacle.outcome = outcome;
+    if (severity(&obstacle) > severity(&s->worst))
+        s->worst = obstacle;
 }
 
-static void doubt(search *s, tk_label reason)
+static void add_risk(search *s, const char *reason)
 {
-    meet(s, (tk_obstacle){TK_OUTCOME_UNKNOWN, reason});
+    keep_if_worse(s, TK_OUTCOME_UNKNOWN, (tk_obstacle){tk_label_format("%s", reason)});
 }
 
-/* A runtime between a build that refuses and one that does not may do either. Of Ollama, only what
- * holds in every version is promised. */
-static void refuse(search *s, tk_builds refusing, tk_obstacle obstacle)
+/* A runtime that lies between a build that refuses and one that does not may do either, so that is
+ * only a risk. For Ollama, only what holds in every version is promised. */
+static void add_refusal(search *s, tk_builds refusing, tk_obstacle obstacle)
 {
-    tk_builds ours = refusing & s->builds;
-    obstacle.outcome =
-        ours == s->builds || (ours & TK_BUILD_OLLAMA) ? TK_OUTCOME_REFUSED : TK_OUTCOME_UNKNOWN;
-    if (ours && ours != s->builds)
-        obstacle.reason = tk_label_format(
-            "in %s %s", ours & TK_BUILD_OLLAMA ? "0.24" : "some builds", obstacle.reason.text);
-    if (ours)
-        meet(s, obstacle);
+    refusing &= s->builds;
+    if (!refusing)
+        return;
+    bool is_ollama = refusing & TK_BUILD_OLLAMA, is_all = refusing == s->builds;
+    if (!is_all)
+        obstacle.reason =
+            tk_label_format("in %s %s", is_ollama ? "0.24" : "some builds", obstacle.reason.text);
+    keep_if_worse(s, is_all || is_ollama ? TK_OUTCOME_REFUSED : TK_OUTCOME_UNKNOWN, obstacle);
 }
 
 static void check_name(search *s, const char *key, tk_catalog catalog, const char *what)
@@ -58,12 +64,11 @@ static void check_name(search *s, const char *key, tk_catalog catalog, const cha
         tk_architecture_can(s->model.architecture, TK_HAS_OLLAMA_ENGINE) &&
         tk_value_is_text(name, s->model.architecture->pretokenizer))
         return;
+    tk_label reason = tk_label_format("lacks the %s '%.60s'", what, tk_text_label(name).text);
     if (lacking == TK_BUILD_OLLAMA && (s->builds & lacking))
-        doubt(s, tk_label_format("in 0.24 lacks the %s '%.60s'", what, tk_text_label(name).text));
+        add_risk(s, tk_label_format("in 0.24 %s", reason.text).text);
     else
-        refuse(s, lacking,
-               (tk_obstacle){.reason = tk_label_format("lacks the %s '%.60s'", what,
-                                                       tk_text_label(name).text)});
+        add_refusal(s, lacking, (tk_obstacle){reason});
 }
 
 static void check_vocabulary(search *s)
@@ -75,77 +80,61 @@ static void check_vocabulary(search *s)
     if (kind == TK_TOKENIZER_BPE && pre && pre->size > 0)
         check_name(s, TK_KEY_PRETOKENIZER, TK_PRETOKENIZERS, "pre-tokenizer");
     else if (kind == TK_TOKENIZER_BPE)
-        meet(s, (tk_obstacle){
-                    TK_OUTCOME_UNKNOWN,
-                    {"splits text by a default rule, since " TK_KEY_PRETOKENIZER " is missing"},
-                    .harms_quietly = true});
+        keep_if_worse(s, TK_OUTCOME_UNKNOWN,
+                      (tk_obstacle){{"splits text by a default rule, since " TK_KEY_PRETOKENIZER
+                                     " is missing"},
+                                    .harms_quietly = true});
     if (kind == TK_TOKENIZER_NONE)
-        doubt(s, (tk_label){"cannot give it text, since it has no vocabulary"});
+        add_risk(s, "cannot give it text, since it has no vocabulary");
     else if (kind == TK_TOKENIZER_OTHER ||
              (kind == TK_TOKENIZER_BPE && tk_value_is_text(pre, "soprano")))
-        doubt(s, (tk_label){"has this kind of vocabulary, but ternkit has not checked it"});
+        add_risk(s, "has this kind of vocabulary, but ternkit has not checked it");
 }
 
-/* One number can stand for a list whose first item is all that counts. */
-static void refuse_list(search *s, tk_builds refusing, tk_parameter parameter)
+/* The remedy is the list's first item, by which llama.cpp shapes every tensor. */
+static void check_not_list(search *s, tk_builds refusing, tk_parameter parameter)
 {
     const tk_header *header = s->model.header;
     const tk_value *value = tk_parameter_value(header, parameter);
     tk_label key = tk_parameter_key(header, parameter);
     if (value && value->type == TK_VALUE_ARRAY)
-        refuse(
+        add_refusal(
             s, refusing,
-            (tk_obstacle){0, tk_label_format("takes no list for %s", key.text), TK_DO_SET, key,
+            (tk_obstacle){tk_label_format("takes no list for %s", key.text), TK_REMEDY_SET_KEY, key,
                           tk_label_format("u32:%" PRIu64, tk_parameter_at(header, parameter, 0))});
-}
-
-static tk_label mtp_pattern(const tk_hyperparameters *m)
-{
-    tk_label numbers = tk_label_format("%" PRIu64, tk_trunk_layers(m));
-    for (uint64_t layer = tk_trunk_layers(m) + 1; layer < tk_min(m->layers, TK_MAX_LAYERS); layer++)
-        numbers = tk_label_format("%s|%" PRIu64, numbers.text, layer);
-    return tk_label_format(m->mtp_layers == 1 ? "blk.%s" : "^blk\\.(%s)\\.", numbers.text);
 }
 
 static void check_layers(search *s)
 {
     const tk_hyperparameters *m = &s->model;
     tk_hyperparameters old = tk_hyperparameters_read_as(m->header, OLD_BUILDS);
-    uint64_t trunk = tk_trunk_layers(m);
     if (tk_is_mtp_alone(m))
-        doubt(s, (tk_label){"takes it only as a drafter, beside its model"});
+        add_risk(s, "takes it only as a drafter, beside its model");
     else if (tk_lacks_mtp(m))
-        refuse(s, OLD_BUILDS,
-               (tk_obstacle){.reason = {"wants every block that block_count counts"}});
-    else if (trunk < m->layers)
-        refuse(s, old.mtp_layers ? TK_BUILD_OLLAMA : OLD_BUILDS,
-               (tk_obstacle){
-                   0, {"takes the MTP block for an ordinary one"}, TK_DO_DROP, mtp_pattern(m)});
+        add_refusal(s, OLD_BUILDS, (tk_obstacle){{"wants every block that block_count counts"}});
+    else if (tk_trunk_layers(m) < m->layers)
+        add_refusal(s, old.mtp_layers ? TK_BUILD_OLLAMA : OLD_BUILDS,
+                    (tk_obstacle){{"takes the MTP block for an ordinary one"}, TK_REMEDY_DROP_MTP});
     if (tk_has_irregular_mixers(m))
-        refuse(s, OLD_BUILDS,
-               (tk_obstacle){.reason = {"does not read attention.recurrent_layers"}});
-    refuse_list(s, OLD_BUILDS, TK_PARAMETER_EXPERTS_USED);
+        add_refusal(s, OLD_BUILDS, (tk_obstacle){{"does not read attention.recurrent_layers"}});
+    check_not_list(s, OLD_BUILDS, TK_PARAMETER_EXPERTS_USED);
     if (tk_parameter_is_read(m, TK_PARAMETER_EXPERT_FFN_SIZE))
-        refuse_list(s, OLD_BUILDS, TK_PARAMETER_EXPERT_FFN_SIZE);
+        check_not_list(s, OLD_BUILDS, TK_PARAMETER_EXPERT_FFN_SIZE);
 }
 
 /* llama.cpp knows the usual ends of a turn by their text, and Ollama's engine only by two keys. */
 static void check_ollama_ends(search *s)
 {
-    tk_end_tokens wanted = tk_end_tokens_of(s->model.header, TK_ENDS_IN_CHAT),
-                  known = tk_end_tokens_of(s->model.header, TK_ENDS_IN_OLLAMA);
-    tk_label ids = {""};
-    for (size_t i = 0; i < wanted.count; i++)
-        ids = tk_label_format("%s%s%" PRIu32, ids.text, i ? "," : "", wanted.ids[i]);
-    if (wanted.count > known.count)
-        meet(s, (tk_obstacle){TK_OUTCOME_UNKNOWN,
-                              {"in 0.24 does not stop at every end token"},
-                              TK_DO_SET,
-                              {TK_KEY_END_TOKENS},
-                              tk_label_format("i32[]:[%s]", ids.text)});
+    const tk_header *header = s->model.header;
+    if (tk_end_tokens_of(header, TK_ENDS_IN_CHAT).count >
+        tk_end_tokens_of(header, TK_ENDS_IN_OLLAMA).count)
+        keep_if_worse(s, TK_OUTCOME_UNKNOWN,
+                      (tk_obstacle){{"in 0.24 does not stop at every end token"},
+                                    TK_REMEDY_LIST_END_TOKENS,
+                                    {TK_KEY_END_TOKENS}});
 }
 
-/* Its own engine has fewer defaults than llama.cpp. */
+/* Ollama's own engine has fewer defaults than llama.cpp. */
 static void check_ollama_engine(search *s)
 {
     const tk_header *h = s->model.header;
@@ -153,54 +142,52 @@ static void check_ollama_engine(search *s)
              factor_key = tk_parameter_key(h, TK_PARAMETER_ROPE_FACTOR);
     double factor;
     if (!tk_header_get(h, base.text))
-        refuse(s, TK_BUILD_OLLAMA,
-               (tk_obstacle){0, tk_label_format("computes NaN without %s", base.text), TK_DO_SET,
-                             base, tk_label_format("f32:%g", s->model.rope.base)});
+        add_refusal(s, TK_BUILD_OLLAMA,
+                    (tk_obstacle){tk_label_format("computes NaN without %s", base.text),
+                                  TK_REMEDY_SET_KEY, base,
+                                  tk_label_format("f32:%g", s->model.rope.base)});
     if (tk_value_real(tk_header_get(h, factor_key.text), &factor) && factor == 0)
-        refuse(s, TK_BUILD_OLLAMA,
-               (tk_obstacle){0, tk_label_format("computes NaN where %s is 0", factor_key.text),
-                             TK_DO_REMOVE, factor_key});
+        add_refusal(s, TK_BUILD_OLLAMA,
+                    (tk_obstacle){tk_label_format("computes NaN where %s is 0", factor_key.text),
+                                  TK_REMEDY_REMOVE_KEY, factor_key});
     if (!tk_header_get(h, TK_KEY_TOKEN_TYPES))
-        refuse(s, TK_BUILD_OLLAMA,
-               (tk_obstacle){.reason = {"crashes without " TK_KEY_TOKEN_TYPES}});
+        add_refusal(s, TK_BUILD_OLLAMA, (tk_obstacle){{"crashes without " TK_KEY_TOKEN_TYPES}});
     check_ollama_ends(s);
-    refuse_list(s, TK_BUILD_OLLAMA, TK_PARAMETER_HEADS);
+    check_not_list(s, TK_BUILD_OLLAMA, TK_PARAMETER_HEADS);
     if (!tk_is_hybrid(&s->model))
-        refuse_list(s, TK_BUILD_OLLAMA, TK_PARAMETER_KV_HEADS);
+        check_not_list(s, TK_BUILD_OLLAMA, TK_PARAMETER_KV_HEADS);
     if (tk_tokenizer_of(h) != TK_TOKENIZER_BPE)
-        doubt(s, (tk_label){"in 0.24 reads every vocabulary of this architecture as BPE"});
+        add_risk(s, "in 0.24 reads every vocabulary of this architecture as BPE");
 }
 
 static void check_ollama(search *s)
 {
     const tk_tensor *bias = tk_header_tensor(s->model.header, "blk.0.attn_q.bias");
     if (tk_parameter_value(s->model.header, TK_PARAMETER_POOLING))
-        doubt(s, (tk_label){"takes it for embeddings, and generates no text with it"});
+        add_risk(s, "takes it for embeddings, and generates no text with it");
     if (tk_architecture_can(s->model.architecture, TK_HAS_OLLAMA_ENGINE))
         check_ollama_engine(s);
     else if (bias && bias->dims[0] != s->model.width)
-        refuse(s, TK_BUILD_OLLAMA,
-               (tk_obstacle){.reason = {"wants attn_q.bias as wide as the model"}});
+        add_refusal(s, TK_BUILD_OLLAMA, (tk_obstacle){{"wants attn_q.bias as wide as the model"}});
 }
 
 tk_obstacle tk_find_obstacle(const tk_header *header, tk_builds builds, bool is_prism)
 {
     search s = {tk_hyperparameters_read_as(header, builds), builds};
     tk_kind kind = tk_header_kind(header);
-    const tk_architecture *architecture = s.model.architecture;
     if (kind == TK_KIND_FRAGMENT)
-        return s.gravest;
+        return s.worst;
     if (kind != TK_KIND_MODEL || !s.model.is_known || tk_is_ollama_layout(&s.model)) {
-        doubt(&s, (tk_label){"may run it, but ternkit does not check the tensors of such a file"});
+        add_risk(&s, "may run it, but ternkit does not check the tensors of such a file");
     } else {
         check_layers(&s);
         if (builds & TK_BUILD_OLLAMA)
             check_ollama(&s);
     }
     if (kind != TK_KIND_MODEL)
-        return s.gravest;
-    if (!is_prism || !tk_architecture_can(architecture, TK_FOLDS_HEAD))
+        return s.worst;
+    if (!is_prism || !tk_architecture_can(s.model.architecture, TK_FOLDS_HEAD))
         check_name(&s, TK_KEY_ARCHITECTURE, TK_ARCHITECTURES, "architecture");
     check_vocabulary(&s);
-    return s.gravest;
+    return s.worst;
 }

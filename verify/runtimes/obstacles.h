@@ -1,8 +1,8 @@
-/* What keeps some builds from running a model that has no fault. */
+/* What keeps some builds of a runtime from running a model that has no fault. */
 #ifndef TK_VERIFY_RUNTIMES_OBSTACLES_H
 #define TK_VERIFY_RUNTIMES_OBSTACLES_H
 
-#include "core/report/commands.h"
+#include "core/text/text.h"
 #include "gguf/header.h"
 #include "model/runtimes/builds.h"
 
@@ -14,18 +14,26 @@ typedef enum tk_outcome {
     TK_OUTCOME_COUNT
 } tk_outcome;
 
+/* An edit that removes an obstacle. convert/route/route.c carries it out. */
+typedef enum tk_remedy {
+    TK_REMEDY_NONE,
+    TK_REMEDY_SET_KEY,
+    TK_REMEDY_REMOVE_KEY,
+    TK_REMEDY_LIST_END_TOKENS, /* set `key` to the list of all tokens that end a chat turn */
+    TK_REMEDY_DROP_MTP,
+} tk_remedy;
+
 typedef struct tk_obstacle {
-    tk_outcome outcome; /* TK_OUTCOME_RUNS if there is none */
-    tk_label reason;    /* goes on from "which" */
-
-    /* An edit that takes it away, if `subject` is not empty. */
-    tk_action action;
-    tk_label subject, value;
-
-    bool harms_quietly; /* a doubt that a test in the runtime would not settle */
+    tk_label reason; /* follows the runtime's name: "lacks the tokenizer 'x'" */
+    tk_remedy remedy;
+    tk_label key;
+    tk_label value;     /* for TK_REMEDY_SET_KEY: one number, as "TYPE:VALUE" */
+    tk_outcome outcome; /* TK_OUTCOME_RUNS if there is no obstacle */
+    bool harms_quietly; /* the model would run, but worse, so a quick test would not show it */
 } tk_obstacle;
 
-/* The gravest, for a runtime that is or lies between `builds`. Types are no part of this. */
+/* The most severe obstacle for a runtime that is one of `builds`, or lies between them. Tensor
+ * types and the rotation are left to tk_runtime_support. */
 tk_obstacle tk_find_obstacle(const tk_header *header, tk_builds builds, bool is_prism);
 
 #endif

@@ -1,73 +1,74 @@
+/* The table of runtimes, and the verdict on a file. A file needs a set of abilities, for its types
+ * and its rotation, and each runtime has a set. What the keys and the architecture add to that is
+ * in obstacles.c. */
 #include "verify/runtimes/runtimes.h"
 
 #include "core/bytes.h"
 #include "core/io/file.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
+#include "model/family.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <strings.h>
 
+/* Abilities. */
 enum {
     GROUP_64 = 1 << 0,  /* id 42 is Q2_0 */
     GROUP_128 = 1 << 1, /* id 42 has the bytes of PQ2_0 */
-    PRISM_TYPES = 1 << 2,
-    FP8 = 1 << 3,
-    ROTATION = 1 << 4,
-    TIED = 1 << 5,    /* a rotation of version 2 */
-    FOREIGN = 1 << 6, /* none has this */
-    TQ_TYPES = 1 << 7,
-    ONE_BIT = 1 << 8,
-    SHARDS = 1 << 9,
-    MAINLINE = TQ_TYPES | ONE_BIT | SHARDS,
-    BETWEEN = TK_BUILD_B9222 | TK_BUILD_V0_9,
+    PQ2_0 = 1 << 2,
+    PTQ1_0 = 1 << 3,
+    TQ_TYPES = 1 << 4,
+    Q1_0 = 1 << 5,
+    FP8 = 1 << 6,
+    FOREIGN = 1 << 7, /* a type or a layout that no runtime here has */
+    ROTATION = 1 << 8,
+    TIED = 1 << 9, /* a rotation of version 2 */
+    SHARDS = 1 << 10,
+    MAINLINE = TQ_TYPES | Q1_0 | SHARDS,
 };
 
+enum { BETWEEN = TK_BUILD_B9222 | TK_BUILD_V0_9 };
+
 const tk_runtime tk_runtimes[TK_RUNTIME_COUNT] = {
-    {"llama.cpp",
-     "llama.cpp b11556 or later",
-     {"mainline", "llamacpp"},
-     MAINLINE | GROUP_64 | FP8 | ROTATION | TIED,
+    {.name = "llama.cpp",
+     .title = "llama.cpp b11556 or later",
+     .aliases = {"mainline", "llamacpp"},
+     .abilities = MAINLINE | GROUP_64 | FP8 | ROTATION | TIED,
      .builds = TK_BUILD_V0_9,
      .source = "run: v0.9.0"},
-    {"prism",
-     "Prism's fork v7 or later",
-     {"prism-v7"},
-     MAINLINE | GROUP_64 | PRISM_TYPES | ROTATION | TIED,
-     TIED,
-     "from about b10777, for the tied head",
-     TK_PTQ1_0,
-     "from about b10683, for PTQ1_0",
-     BETWEEN,
-     "read: its source"},
-    {"llama.cpp-old",
-     "older llama.cpp (as in LM Studio, KoboldCpp)",
-     {"lm-studio", "lmstudio", "koboldcpp"},
-     MAINLINE | GROUP_64,
-     GROUP_64,
-     "built after about July 2026",
+    {.name = "prism",
+     .title = "Prism's fork v7 or later",
+     .aliases = {"prism-v7"},
+     .abilities = MAINLINE | GROUP_64 | PQ2_0 | PTQ1_0 | ROTATION | TIED,
+     .caveats = {{TIED, "from about b10777, for the tied head"},
+                 {PTQ1_0, "from about b10683, for PTQ1_0"}},
+     .builds = BETWEEN,
+     .is_prism = true,
+     .source = "read: its source"},
+    {.name = "llama.cpp-old",
+     .title = "older llama.cpp (as in LM Studio, KoboldCpp)",
+     .aliases = {"lm-studio", "lmstudio", "koboldcpp"},
+     .abilities = MAINLINE | GROUP_64,
+     .caveats = {{GROUP_64, "built after about July 2026"}},
      .builds = BETWEEN,
      .source = "inferred: between b9222 and v0.9.0"},
-    {"llama.cpp-b9222",
-     "llama.cpp before July 2026",
-     {NULL},
-     MAINLINE,
-     .late_type = TK_Q1_0,
-     "unless it predates Q1_0, which b9222 has",
-     TK_BUILD_B9222,
-     "run: b9222"},
-    {"prism-v5",
-     "Prism's fork v5",
-     {NULL},
-     MAINLINE | GROUP_128,
+    {.name = "llama.cpp-b9222",
+     .title = "llama.cpp before July 2026",
+     .abilities = MAINLINE,
+     .caveats = {{Q1_0, "unless it predates Q1_0, which b9222 has"}},
+     .builds = TK_BUILD_B9222,
+     .source = "run: b9222"},
+    {.name = "prism-v5",
+     .title = "Prism's fork v5",
+     .abilities = MAINLINE | GROUP_128,
      .builds = BETWEEN,
+     .is_prism = true,
      .source = "reported: a build of July 2026"},
     /* 0.24 lacks Q1_0, and the parser of 0.40 has no size for TQ1_0 and TQ2_0. */
-    {"ollama",
-     "Ollama",
-     {NULL},
-     0,
+    {.name = "ollama",
+     .title = "Ollama",
      .builds = TK_BUILD_OLLAMA | TK_BUILD_V0_9,
      .source = "run: 0.24; read: the parser of 0.40"},
 };
@@ -75,7 +76,7 @@ const tk_runtime tk_runtimes[TK_RUNTIME_COUNT] = {
 const tk_runtime *tk_runtime_named(const char *name, tk_report *report)
 {
     tk_nearest nearest = {.word = name};
-    tk_label names = {""};
+    tk_names names = {""};
     for (const tk_runtime *runtime = tk_runtimes; runtime < tk_runtimes + TK_RUNTIME_COUNT;
          runtime++) {
         const char *const *alias = runtime->aliases;
@@ -83,7 +84,8 @@ const tk_runtime *tk_runtime_named(const char *name, tk_report *report)
             if (strcasecmp(word, name) == 0)
                 return runtime;
             tk_nearest_offer(&nearest, word);
-            names = tk_label_format("%s%s%s", names.text, *names.text ? ", " : "", word);
+            size_t end = strlen(names.text);
+            snprintf(names.text + end, sizeof names.text - end, "%s%s", end ? ", " : "", word);
         }
     }
     tk_error(report, "usage.runtime", tk_nowhere(),
@@ -95,10 +97,12 @@ const tk_runtime *tk_runtime_named(const char *name, tk_report *report)
 static unsigned needs_of(const tk_tensor *tensor)
 {
     static const unsigned needs[TK_TYPE_COUNT] = {
-        [TK_Q2_0] = GROUP_64,      [TK_Q2_0_LEGACY] = GROUP_128, [TK_PQ2_0] = PRISM_TYPES,
-        [TK_PTQ1_0] = PRISM_TYPES, [TK_F8_E4M3] = FP8,           [TK_Q2_0_OXI] = FOREIGN,
-        [TK_I2_S] = FOREIGN,       [TK_UNKNOWN] = FOREIGN,       [TK_TQ1_0] = TQ_TYPES,
-        [TK_TQ2_0] = TQ_TYPES,     [TK_Q1_0] = ONE_BIT,
+        [TK_Q2_0] = GROUP_64,  [TK_Q2_0_LEGACY] = GROUP_128,
+        [TK_PQ2_0] = PQ2_0,    [TK_PTQ1_0] = PTQ1_0,
+        [TK_F8_E4M3] = FP8,    [TK_Q2_0_OXI] = FOREIGN,
+        [TK_I2_S] = FOREIGN,   [TK_UNKNOWN] = FOREIGN,
+        [TK_TQ1_0] = TQ_TYPES, [TK_TQ2_0] = TQ_TYPES,
+        [TK_Q1_0] = Q1_0,
     };
     return tensor->layout ? FOREIGN : needs[tensor->type];
 }
@@ -138,56 +142,57 @@ static tk_label objection(const tk_runtime *runtime, const tk_tensor *tensor)
     if (tensor->id == tk_type_about(TK_Q2_0)->id && (runtime->abilities & (GROUP_64 | GROUP_128)))
         return (tk_label){"gives type 42 another meaning"};
     return tk_label_format("%slacks %s (type %" PRIu32 ")",
-                           needs_of(tensor) == TQ_TYPES  ? "in 0.40 "
-                           : needs_of(tensor) == ONE_BIT ? "in 0.24 "
-                                                         : "",
+                           needs_of(tensor) == TQ_TYPES ? "in 0.40 "
+                           : needs_of(tensor) == Q1_0   ? "in 0.24 "
+                                                        : "",
                            tk_type_name(tensor->type), tensor->id);
 }
 
-/* By types, layouts, wrapping, shards and rotation: all that a conversion changes. */
+static tk_label caveat_for(const tk_runtime *runtime, unsigned needs)
+{
+    for (size_t i = 0; i < TK_COUNT(runtime->caveats); i++)
+        if (needs & runtime->caveats[i].ability)
+            return tk_label_format("%s", runtime->caveats[i].text);
+    return (tk_label){""};
+}
+
+/* Goes by all that a conversion can change: types, layouts, byte order, compression, shards and
+ * the rotation. */
 static tk_support judge_packing(const tk_runtime *runtime, const tk_header *header)
 {
     unsigned needs = needs_of_rotation(header);
-    bool ignores = tk_runtime_ignores_rotation(runtime, header);
+    bool ignores_rotation = tk_runtime_ignores_rotation(runtime, header);
     uint64_t shards = 1;
     tk_value_uint(tk_header_get(header, TK_KEY_SPLIT_COUNT), &shards);
     tk_label why = {""};
-    bool has_late_type = false;
     for (size_t i = 0; i < header->tensor_count && !*why.text; i++) {
         needs |= needs_of(&header->tensors[i]);
-        has_late_type |= runtime->type_caveat && header->tensors[i].type == runtime->late_type;
         why = objection(runtime, &header->tensors[i]);
     }
     if (!*why.text && shards > 1 && !(runtime->abilities & SHARDS))
         why = (tk_label){"in 0.24 takes no shards"};
 
-    tk_support p = {*why.text ? TK_OUTCOME_REFUSED
-                    : ignores ? TK_OUTCOME_NONSENSE
-                              : TK_OUTCOME_RUNS};
-    if (p.outcome != TK_OUTCOME_RUNS)
-        snprintf(p.reason, sizeof p.reason, ", which %s%s%s", why.text,
-                 *why.text && ignores ? " and " : "", ignores ? "ignores the rotation" : "");
-    else if ((needs & runtime->late) || has_late_type)
-        snprintf(p.reason, sizeof p.reason, ", %s",
-                 needs & runtime->late ? runtime->caveat : runtime->type_caveat);
-    return p;
+    if (*why.text)
+        return (tk_support){TK_OUTCOME_REFUSED,
+                            tk_label_format("which %s%s", why.text,
+                                            ignores_rotation ? " and ignores the rotation" : "")};
+    if (ignores_rotation)
+        return (tk_support){TK_OUTCOME_NONSENSE, {"which ignores the rotation"}};
+    return (tk_support){TK_OUTCOME_RUNS, caveat_for(runtime, needs)};
 }
 
 tk_obstacle tk_runtime_obstacle(const tk_runtime *runtime, const tk_header *header)
 {
-    return tk_find_obstacle(header, runtime->builds,
-                            runtime->abilities & (PRISM_TYPES | GROUP_128));
+    return tk_find_obstacle(header, runtime->builds, runtime->is_prism);
 }
 
-/* What nothing can cure is said first, and then what a conversion can. */
+/* An incurable refusal is named first, then what a conversion can cure, and then the rest. */
 tk_support tk_runtime_support(const tk_runtime *runtime, const tk_header *header)
 {
-    tk_support p = judge_packing(runtime, header);
+    tk_support packing = judge_packing(runtime, header);
     tk_obstacle obstacle = tk_runtime_obstacle(runtime, header);
-    bool is_final = obstacle.outcome == TK_OUTCOME_REFUSED && !*obstacle.subject.text;
-    if (is_final || (obstacle.outcome != TK_OUTCOME_RUNS && p.outcome == TK_OUTCOME_RUNS)) {
-        p.outcome = obstacle.outcome;
-        snprintf(p.reason, sizeof p.reason, ", which %.190s", obstacle.reason.text);
-    }
-    return p;
+    bool is_final = obstacle.outcome == TK_OUTCOME_REFUSED && obstacle.remedy == TK_REMEDY_NONE;
+    if (is_final || (obstacle.outcome != TK_OUTCOME_RUNS && packing.outcome == TK_OUTCOME_RUNS))
+        return (tk_support){obstacle.outcome, tk_label_format("which %s", obstacle.reason.text)};
+    return packing;
 }

@@ -8,31 +8,35 @@
 
 enum { TK_RUNTIME_COUNT = 6 };
 
+/* An ability that only a runtime's later builds have. */
+typedef struct tk_caveat {
+    unsigned ability;
+    const char *text; /* follows the runtime's title */
+} tk_caveat;
+
 typedef struct tk_runtime {
     const char *name;
     const char *title;
     const char *aliases[5]; /* with a NULL after the last */
-
-    /* The library's own: what it can do; and which of that only its later builds can, in words. */
-    unsigned abilities, late;
-    const char *caveat;
-    tk_type late_type;
-    const char *type_caveat;
-    unsigned builds;    /* the measured ones that it is, or lies between */
-    const char *source; /* of what the row says */
+    unsigned abilities;     /* bits that runtimes.c defines */
+    tk_caveat caveats[2];   /* only the first that applies to a file is printed */
+    tk_builds builds;       /* the measured builds that it is, or lies between */
+    bool is_prism;
+    const char *source; /* how all this is known */
 } tk_runtime;
 
 extern const tk_runtime tk_runtimes[TK_RUNTIME_COUNT];
 
-/* By name or alias, ignoring case. If there is none it fails, and offers the nearest. */
+/* Looks a runtime up by name or alias, ignoring case. An unknown name is a usage error. */
 const tk_runtime *tk_runtime_named(const char *name, tk_report *report);
 
 typedef struct tk_support {
     tk_outcome outcome;
-    char reason[200]; /* goes on from the runtime's title: ", which lacks ...". May be empty. */
+    tk_label
+        reason; /* follows the title and a comma: "which lacks ...". Empty if it simply runs. */
 } tk_support;
 
-/* The header may be a model's, or a plan's. */
+/* Whether the runtime runs a file with this header, which may be a model's or a planned one. */
 tk_support tk_runtime_support(const tk_runtime *runtime, const tk_header *header);
 
 bool tk_runtime_has_type(const tk_runtime *runtime, tk_type type);
@@ -40,6 +44,7 @@ bool tk_runtime_has_type(const tk_runtime *runtime, tk_type type);
 /* Whether the keys declare a rotation that the runtime would not apply. */
 bool tk_runtime_ignores_rotation(const tk_runtime *runtime, const tk_header *keys);
 
+/* tk_find_obstacle, for the builds of this runtime. */
 tk_obstacle tk_runtime_obstacle(const tk_runtime *runtime, const tk_header *header);
 
 #endif
