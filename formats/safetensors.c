@@ -4,7 +4,7 @@
 #include "formats/archive.h"
 
 #include "core/bytes.h"
-#include "formats/json_tree.h"
+#include "core/text/json.h"
 
 enum { WIDEST = 8 };
 

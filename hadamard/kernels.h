@@ -2,7 +2,7 @@
 #ifndef TK_HADAMARD_KERNELS_H
 #define TK_HADAMARD_KERNELS_H
 
-#include "core/compute/features.h"
+#include "core/compute/cpu.h"
 
 /* out = after ⊙ scale·H(before ⊙ in) on one block, whose `size` is a power of two. H is not
  * normalized here. Either vector of signs may be NULL, and `out` may be `in`. To give the same

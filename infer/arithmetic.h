@@ -3,7 +3,7 @@
 #ifndef TK_INFER_ARITHMETIC_H
 #define TK_INFER_ARITHMETIC_H
 
-#include "core/compute/features.h"
+#include "core/compute/cpu.h"
 
 /* One token's step through one head of a delta net; see delta_net.c. */
 typedef struct tk_delta_step {

@@ -187,7 +187,7 @@ void tk_network_free(tk_network *network)
 void tk_network_substitute(tk_network *network, tk_substitute *substitute, void *context)
 {
     for (size_t i = 0; i <= network->layer_count; i++) {
-        tk_network_layer *layer = i < network->layer_count ? &network->layers[i] : &network->ends;
+        tk_network_layer *layer = tk_layer_at(network, i);
         for (tk_role_tensors *w = layer->roles; w < layer->roles + TK_ROLE_COUNT; w++) {
             const tk_tensor *bias = w->bias ? substitute(context, w->bias).weight : NULL;
             if (w->weight)

@@ -28,6 +28,12 @@ typedef struct tk_network {
     tk_network_layer layers[];
 } tk_network;
 
+/* A layer, or for the index after the last, the ends. */
+static inline tk_network_layer *tk_layer_at(tk_network *network, size_t index)
+{
+    return index < network->layer_count ? &network->layers[index] : &network->ends;
+}
+
 /* A model under test, and perhaps a reference with a vocabulary of the same size. */
 enum { TK_MAX_MODELS = 2 };
 

@@ -8,11 +8,6 @@
 
 #include <stdlib.h>
 
-tk_network_layer *tk_layer_at(tk_network *network, size_t layer)
-{
-    return layer < network->layer_count ? &network->layers[layer] : &network->ends;
-}
-
 static tk_calibration_tensor *tensor_named(const tk_calibration *c, const char *name)
 {
     return &c->tensors[tk_header_tensor(c->planned, name) - c->planned->tensors];

@@ -110,8 +110,7 @@ bool tk_quantize_plane(tk_calibration *c, const tk_calibration_tensor *t, size_t
     solver s = {c, t, plane, h, objective, cross, tk_alloc(tasks, sizeof(tk_loss), report)};
     bool ok = s.losses && tk_parallel(&c->work, tasks, solve_rows, &s, report);
     for (size_t i = 0; ok && i < tasks; i++) {
-        t->step->loss.error += s.losses[i].error;
-        t->step->loss.signal += s.losses[i].signal;
+        tk_loss_add(&t->step->loss, s.losses[i]);
     }
     free(s.losses);
     return ok;

@@ -89,8 +89,7 @@ static bool encode(tk_tile *t, tk_report *report)
         }
         if (judges && !(tk_relative_error(loss) <= TK_ROW_TOLERANCE) && t->tally->rows++ == 0)
             t->tally->first_row = (t->first + at) / t->width;
-        t->tally->loss.error += loss.error;
-        t->tally->loss.signal += loss.signal;
+        tk_loss_add(&t->tally->loss, loss);
     }
     return true;
 }

@@ -88,8 +88,7 @@ static tk_tally sum_tallies(tk_engine *engine)
     tk_tally sum = {0};
     for (unsigned i = 0; i < tk_sweep_workers(engine->sweep); i++) {
         tk_tally *t = &engine->workers[i].tally;
-        sum.loss.error += t->loss.error;
-        sum.loss.signal += t->loss.signal;
+        tk_loss_add(&sum.loss, t->loss);
         sum.weights += t->weights;
         tk_stats_add(&engine->source, &engine->workers[i].source);
         sum.cleared += t->cleared;

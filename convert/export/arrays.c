@@ -5,7 +5,7 @@
 #include "core/report/report.h"
 #include "core/text/text.h"
 #include "core/text/textfile.h"
-#include "formats/json_tree.h"
+#include "core/text/json.h"
 #include "quant/source.h"
 
 #include <inttypes.h>

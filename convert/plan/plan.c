@@ -214,8 +214,7 @@ tk_loss tk_plan_loss(const tk_plan *plan)
 {
     tk_loss loss = {0};
     for (size_t i = 0; i < plan->step_count; i++) {
-        loss.error += plan->steps[i].loss.error;
-        loss.signal += plan->steps[i].loss.signal;
+        tk_loss_add(&loss, plan->steps[i].loss);
     }
     return loss;
 }

@@ -157,10 +157,9 @@ static void plan_step(const planner *p, tk_step *step, const tk_tensor *tensor,
 static void warn_of_requantizing(const tk_plan *plan, tk_report *report)
 {
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        tk_type to = step->encoding.type;
-        bool judged = tk_type_is_low_bit(to) && step->encoding.method == TK_METHOD_EXACT;
+        
         if (tk_type_about(tk_tensor_values(step->source)->type)->family == TK_FAMILY_QUANTIZED &&
-            tk_step_converts(step) && !tk_type_is_float(to) && !judged) {
+            tk_step_converts(step) && !tk_type_is_float(step->encoding.type) && !tk_demands_fit(step->encoding)) {
             tk_warning(
                 report, "quantize.requantized", tk_at_tensor(step->name),
                 "%s is %s already, so it is rounded a second time." TK_CURE

@@ -1,5 +1,5 @@
 /* Detecting the CPU's features, and the levels by which TERNKIT_CPU names sets of them. */
-#include "core/compute/features.h"
+#include "core/compute/cpu.h"
 
 #include "core/system/system.h"
 

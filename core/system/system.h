@@ -5,7 +5,7 @@
 #ifndef TK_CORE_SYSTEM_SYSTEM_H
 #define TK_CORE_SYSTEM_SYSTEM_H
 
-#include "core/compute/features.h"
+#include "core/compute/cpu.h"
 #include "core/memory.h"
 
 #include <stdatomic.h>

@@ -109,12 +109,6 @@ json_t *tk_checkpoint_json(tk_checkpoint *c, const char *name, bool is_required)
 /* Takes over a tree until the model is open, and returns it. It passes NULL through. */
 json_t *tk_checkpoint_keep(tk_checkpoint *c, json_t *tree);
 
-/* For a setting that is a list or a single value: its items, and then NULL. */
-static inline const json_t *tk_json_item(const json_t *setting, size_t index)
-{
-    return json_is_array(setting) ? json_array_get(setting, index) : index == 0 ? setting : NULL;
-}
-
 /* weights/files.c. Lists the arrays of `weights_file`, or else of STEM.safetensors or its shards.
  * In the second case it refuses other weights in the folder, which would be left unread. */
 bool tk_checkpoint_list_weights(tk_checkpoint *c, const char *stem);

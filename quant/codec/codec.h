@@ -56,6 +56,12 @@ typedef struct tk_loss {
     double signal;
 } tk_loss;
 
+static inline void tk_loss_add(tk_loss *sum, tk_loss more)
+{
+    sum->error += more.error;
+    sum->signal += more.signal;
+}
+
 /* sqrt(error / signal), and 0 if nothing was lost. */
 double tk_relative_error(tk_loss loss);
 

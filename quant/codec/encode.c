@@ -353,8 +353,7 @@ tk_loss tk_encode_part(tk_type type, tk_method method, const float *weights,
         tk_loss part =
             encode_tile(&e, weights + at, importance ? importance + at : NULL,
                         tk_min(count - at, TK_TILE), (uint8_t *)blocks + tk_type_size(type, at));
-        loss.error += part.error;
-        loss.signal += part.signal;
+        tk_loss_add(&loss, part);
     }
     return loss;
 }

@@ -3,7 +3,7 @@
 #ifndef TK_QUANT_CODEC_KERNELS_H
 #define TK_QUANT_CODEC_KERNELS_H
 
-#include "core/compute/features.h"
+#include "core/compute/cpu.h"
 #include "quant/codec/codec.h"
 
 /* A tile is the weights that a function keeps on its stack at once. It is whole blocks of any type,

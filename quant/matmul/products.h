@@ -22,7 +22,7 @@
 #define TK_QUANT_MATMUL_PRODUCTS_H
 
 #include "core/bytes.h"
-#include "core/compute/features.h"
+#include "core/compute/cpu.h"
 #include "gguf/layouts.h"
 
 #include <float.h>

@@ -2,7 +2,7 @@
 #ifndef TK_QUANT_X86_LANES_AVX512_H
 #define TK_QUANT_X86_LANES_AVX512_H
 
-#include "core/compute/features.h"
+#include "core/compute/cpu.h"
 
 #include <immintrin.h>
 

@@ -71,8 +71,7 @@ static bool measure_chunk(void *context, tk_pair_chunk *chunk, tk_report *report
     size_t width = chunk->pass->width;
     for (size_t at = 0; at < chunk->count; at += width) {
         tk_loss loss = measure_row(chunk, at / width);
-        chunk->sums.loss.error += loss.error;
-        chunk->sums.loss.signal += loss.signal;
+        tk_loss_add(&chunk->sums.loss, loss);
         chunk->sums.tested_signal +=
             tk_codecs_get()->distance(tested, tested, tk_min(width, chunk->count - at)).signal;
     }

@@ -39,8 +39,7 @@ bool tk_difference_add_weights(tk_difference *sums, const float *tested, const f
 {
     assert(count <= UINT32_MAX);
     tk_loss loss = tk_codecs_get()->distance(reference, tested, count);
-    sums->loss.error += loss.error;
-    sums->loss.signal += loss.signal;
+    tk_loss_add(&sums->loss, loss);
     if (loss.error == 0)
         return false;
     uint32_t found = 0;
@@ -68,8 +67,7 @@ void tk_difference_add_row(tk_difference *sums, uint64_t row, double error)
 void tk_difference_merge(tk_difference *sums, const tk_difference *later)
 {
     sums->compared += later->compared;
-    sums->loss.error += later->loss.error;
-    sums->loss.signal += later->loss.signal;
+    tk_loss_add(&sums->loss, later->loss);
     sums->tested_signal += later->tested_signal;
     tk_difference_add_row(sums, later->worst_row, later->worst_error);
     if (sums->count == 0)

@@ -3,7 +3,7 @@
 #include "verify/digest/hashing.h"
 
 #include "core/bytes.h"
-#include "core/compute/features.h"
+#include "core/compute/cpu.h"
 #include "core/memory.h"
 #include "core/report/report.h"
 #include "hadamard/rotation.h"

@@ -2,7 +2,7 @@
 #include "formats/checkpoint/config/settings.h"
 
 #include "core/bytes.h"
-#include "formats/json_tree.h"
+#include "core/text/json.h"
 #include "gguf/names.h"
 
 #include <float.h>

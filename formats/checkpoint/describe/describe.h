@@ -6,7 +6,7 @@
 #define TK_FORMATS_CHECKPOINT_DESCRIBE_DESCRIBE_H
 
 #include "formats/checkpoint/tokenizer/vocabulary.h"
-#include "formats/json_tree.h"
+#include "core/text/json.h"
 
 /* Makes the language model's part of config.json, which the caller frees even on failure.
  * `divisors` is the tensor of RoPE's divisors, or NULL. tk_describe_rope adds RoPE's members. */
