@@ -10,7 +10,6 @@
 #include "core/bytes.h"
 #include "core/report/commands.h"
 #include "gguf/names.h"
-#include "hadamard/keys.h"
 #include "model/family.h"
 #include "model/names.h"
 #include "quant/source.h"
@@ -203,7 +202,7 @@ static void note_unfolded(const folding *f)
                 tk_name_list_add(&left, f->plan->steps[i].name);
         if (left.count > 0)
             tk_note(f->report, "fold.left_plain", tk_at_tensor(left.first),
-                    "Left unfolded, %s: %s.", reasons[v], tk_name_list_text(&left));
+                    "Left unfolded, %s: %s.", reasons[v], left.text);
     }
 }
 

@@ -7,7 +7,6 @@
 #include "formats/i2_s.h"
 
 #include "core/bytes.h"
-#include "core/memory.h"
 #include "gguf/provider.h"
 
 #include <math.h>

@@ -10,7 +10,6 @@
 
 #include "core/bytes.h"
 #include "core/text/text.h"
-#include "gguf/header.h"
 #include "gguf/writer.h"
 
 #include <inttypes.h>

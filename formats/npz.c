@@ -9,7 +9,6 @@
 #include "formats/archive.h"
 
 #include "core/bytes.h"
-#include "core/text/text.h"
 #include "formats/npy.h"
 
 #include <zlib.h>

@@ -4,7 +4,6 @@
 #include "formats/archive.h"
 
 #include "core/bytes.h"
-#include "core/text/json.h"
 
 enum { WIDEST = 8 };
 

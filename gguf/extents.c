@@ -8,7 +8,6 @@
 
 #include "core/bytes.h"
 #include "core/report/commands.h"
-#include "gguf/names.h"
 #include "gguf/paths.h"
 
 #include <inttypes.h>

@@ -10,7 +10,6 @@
 #include "gguf/reader.h"
 
 #include "core/bytes.h"
-#include "core/report/report.h"
 #include "gguf/names.h"
 
 #include <stdlib.h>

@@ -2,10 +2,7 @@
 #include "gguf/reader.h"
 
 #include "core/bytes.h"
-#include "core/io/file.h"
-#include "core/report/report.h"
 #include "core/system/system.h"
-#include "gguf/model.h"
 #include "gguf/names.h"
 #include "gguf/paths.h"
 

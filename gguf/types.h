@@ -5,12 +5,12 @@
 #include "core/report/report.h"
 #include "ternkit/gguf/types.h"
 
-typedef enum tk_family {
-    TK_FAMILY_OTHER,    /* integers, doubles and unknown types */
-    TK_FAMILY_FLOAT,    /* F32, F16 and BF16 */
-    TK_FAMILY_LOW_BIT,  /* level × scale, with at most four levels */
-    TK_FAMILY_QUANTIZED /* every other block format */
-} tk_family;
+typedef enum tk_type_class {
+    TK_CLASS_OTHER,    /* integers, doubles and unknown types */
+    TK_CLASS_FLOAT,    /* F32, F16 and BF16 */
+    TK_CLASS_LOW_BIT,  /* level × scale, with at most four levels */
+    TK_CLASS_QUANTIZED /* every other block format */
+} tk_type_class;
 
 enum { TK_NO_FILE_TYPE = -1, TK_MAX_GROUP = 256 };
 
@@ -18,7 +18,7 @@ typedef struct tk_type_info {
     const char *name;
     uint32_t id;
     int file_type; /* its general.file_type, or TK_NO_FILE_TYPE if it has none or several */
-    tk_family family;
+    tk_type_class class;
     uint16_t group; /* weights in a block */
     uint16_t bytes; /* bytes in a block */
     /* A block has `scales` fp16 numbers, from the byte `scale_at`. */

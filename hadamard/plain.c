@@ -1,7 +1,6 @@
 /* Reading rows in the plain basis: decoding, then unfolding. */
 #include "ternkit/hadamard/plain.h"
 
-#include "core/memory.h"
 #include "hadamard/rotation.h"
 #include "quant/source.h"
 

@@ -4,7 +4,6 @@
 
 #include "core/bytes.h"
 #include "core/index.h"
-#include "model/family.h"
 #include "model/names.h"
 #include "model/tensors.h"
 

@@ -2,7 +2,6 @@
 #include "hadamard/keys.h"
 
 #include "core/report/commands.h"
-#include "gguf/names.h"
 #include "model/layer.h"
 #include "model/names.h"
 

@@ -1,8 +1,6 @@
 #include "infer/batches.h"
 
 #include "core/bytes.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
 
 #include <stdlib.h>
 

@@ -103,8 +103,8 @@ static bool multiply_chunk(void *context, uint64_t chunk, unsigned worker, tk_re
     tk_matrix w = {p->matrix->type, p->matrix->layout, bytes, p->matrix->dims[0], rows, {1, 1}};
     return bytes &&
            tk_tensor_read(p->matrix, (p->first_row + first) * p->row_bytes, bytes, size, report) &&
-           tk_matmul_slice_in(&p->pass->tables[worker], &w, p->pass->input, p->y + first, p->rows,
-                              report) &&
+           tk_matmul_slice_with_scratch(&p->pass->tables[worker], &w, p->pass->input, p->y + first,
+                                        p->rows, report) &&
            tk_work_advance(p->pass->work, size, report);
 }
 

@@ -9,7 +9,6 @@
 #include "model/names.h"
 #include "quant/source.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #define ELSEWHERE "Test the file in a runtime, such as llama-perplexity."

@@ -1,8 +1,6 @@
 #include "infer/text.h"
 
 #include "core/bytes.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
 #include "model/names.h"
 
 #include <inttypes.h>

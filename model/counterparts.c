@@ -3,13 +3,12 @@
 #include "core/bytes.h"
 #include "model/family.h"
 #include "model/names.h"
-#include "model/tensors.h"
 
 #include <inttypes.h>
 #include <math.h>
 
 /* A key head's share of the joint matrix is q, k, `repeats` heads of v, and as many of z. */
-static tk_stretch place_in_qkvz(const tk_order *o, uint64_t index)
+static tk_segment place_in_qkvz(const tk_order *o, uint64_t index)
 {
     uint64_t keys = o->key_heads * o->head, values = o->repeats * o->head;
     uint64_t size = values, start = 2 * o->head + (o->shuffle == TK_Z_OF_QKVZ ? values : 0);
@@ -20,21 +19,21 @@ static tk_stretch place_in_qkvz(const tk_order *o, uint64_t index)
     } else if (o->shuffle == TK_QKV_OF_QKVZ) {
         index -= 2 * keys;
     }
-    return (tk_stretch){index / size * 2 * (o->head + values) + start + index % size,
+    return (tk_segment){index / size * 2 * (o->head + values) + start + index % size,
                         size - index % size};
 }
 
-tk_stretch tk_order_at(const tk_order *o, uint64_t index)
+tk_segment tk_order_at(const tk_order *o, uint64_t index)
 {
     if (o->shuffle == TK_IN_ORDER || index < o->kept)
-        return (tk_stretch){o->offset + index, o->kept > index ? o->kept - index : UINT64_MAX};
+        return (tk_segment){o->offset + index, o->kept > index ? o->kept - index : UINT64_MAX};
     uint64_t head = (index - o->kept) / o->head, within = (index - o->kept) % o->head;
     if (o->shuffle == TK_ROPE_PAIRS)
-        return (tk_stretch){head * o->head + within / 2 + within % 2 * (o->head / 2), 1};
+        return (tk_segment){head * o->head + within / 2 + within % 2 * (o->head / 2), 1};
     if (o->shuffle != TK_VALUE_HEADS)
         return place_in_qkvz(o, index);
     head = head % o->key_heads * o->repeats + head / o->key_heads;
-    return (tk_stretch){o->kept + head * o->head + within, o->head - within};
+    return (tk_segment){o->kept + head * o->head + within, o->head - within};
 }
 
 float tk_transform_value(tk_value_transform change, float value)

@@ -21,12 +21,12 @@ typedef struct tk_order {
     uint64_t offset; /* added to every place */
 } tk_order;
 
-typedef struct tk_stretch {
+typedef struct tk_segment {
     uint64_t place;
     uint64_t length; /* how many from there on stay together; it may pass the last */
-} tk_stretch;
+} tk_segment;
 
-tk_stretch tk_order_at(const tk_order *order, uint64_t index);
+tk_segment tk_order_at(const tk_order *order, uint64_t index);
 
 /* What turns the checkpoint's value into GGUF's. */
 typedef enum tk_value_transform { TK_SAME_VALUE, TK_PLUS_ONE, TK_MINUS_EXP } tk_value_transform;

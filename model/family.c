@@ -3,16 +3,14 @@
 #include "core/bytes.h"
 #include "gguf/names.h"
 
-#include <assert.h>
-#include <stdio.h>
 #include <strings.h>
 
 /* The build writes families.inc, with a line FAMILY(NAME) for each model/families/NAME.c. */
-#define FAMILY(name) extern const tk_model_family tk_##name##_family;
+#define FAMILY(name) extern const tk_family tk_##name##_family;
 #include <families.inc>
 #undef FAMILY
 
-static const tk_model_family *const families[] = {
+static const tk_family *const families[] = {
 #define FAMILY(name) &tk_##name##_family,
 #include <families.inc>
 #undef FAMILY
@@ -87,39 +85,21 @@ bool tk_architecture_can(const tk_architecture *a, tk_ability ability)
     return abilities[ability];
 }
 
-/* Puts a name in front of the `count` that the list has. */
-static void prepend(tk_names *list, size_t count, const char *name)
+tk_name_list tk_architecture_list(tk_ability ability)
 {
-    tk_names rest = *list;
-    snprintf(list->text, sizeof list->text, "%s%s%s", name,
-             count == 0   ? ""
-             : count == 1 ? " and "
-                          : ", ",
-             rest.text);
-    assert(strlen(list->text) + 1 < sizeof list->text);
-}
-
-tk_names tk_architecture_list(tk_ability ability)
-{
-    tk_names list = {""};
-    size_t total = 0, count = 0;
-    while (architecture_at(total))
-        total++;
-    while (total-- > 0)
-        if (tk_architecture_can(architecture_at(total), ability))
-            prepend(&list, count++, architecture_at(total)->name);
+    tk_name_list list = {0};
+    for (size_t i = 0; architecture_at(i); i++)
+        if (tk_architecture_can(architecture_at(i), ability))
+            tk_name_list_add(&list, architecture_at(i)->name);
     return list;
 }
 
-tk_names tk_model_type_list(void)
+tk_name_list tk_model_type_list(void)
 {
-    tk_names list = {""};
-    size_t total = 0, count = 0;
-    while (class_at(total))
-        total++;
-    for (const char *last = ""; total-- > 0; last = class_at(total)->model_type)
-        if (strcmp(class_at(total)->model_type, last) != 0)
-            prepend(&list, count++, class_at(total)->model_type);
+    tk_name_list list = {0};
+    for (size_t i = 0; class_at(i); i++)
+        if (i == 0 || strcmp(class_at(i)->model_type, class_at(i - 1)->model_type) != 0)
+            tk_name_list_add(&list, class_at(i)->model_type);
     return list;
 }
 

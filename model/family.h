@@ -1,11 +1,12 @@
 /* The families of models that ternkit knows. Each is one file in model/families/, which the build
- * finds: NAME.c defines `const tk_model_family tk_NAME_family`.
+ * finds: NAME.c defines `const tk_family tk_NAME_family`.
  *
  * A family has architectures, as GGUF files name them, and classes, as the checkpoints of
  * transformers do. It may lack either: a class can convert to another family's architecture. */
 #ifndef TK_MODEL_FAMILY_H
 #define TK_MODEL_FAMILY_H
 
+#include "core/text/text.h"
 #include "model/layer.h"
 
 typedef struct tk_architecture {
@@ -58,10 +59,10 @@ typedef struct tk_model_class {
     bool plain_rope_in_mlx; /* mlx-lm reads no scaling of RoPE for it */
 } tk_model_class;
 
-typedef struct tk_model_family {
+typedef struct tk_family {
     const tk_architecture *architectures; /* each list ends with {0}, or is NULL */
     const tk_model_class *classes;
-} tk_model_family;
+} tk_family;
 
 /* The one that general.architecture names, or NULL. */
 const tk_architecture *tk_architecture_of(const tk_header *header);
@@ -84,13 +85,8 @@ typedef enum tk_ability {
 /* False for NULL. */
 bool tk_architecture_can(const tk_architecture *architecture, tk_ability ability);
 
-/* Names for a message, as "a, b and c". There is room for all that the families have. */
-typedef struct tk_names {
-    char text[2048];
-} tk_names;
-
-tk_names tk_architecture_list(tk_ability ability);
-tk_names tk_model_type_list(void);
+tk_name_list tk_architecture_list(tk_ability ability);
+tk_name_list tk_model_type_list(void);
 
 /* The class of a checkpoint, by its name or, if that is NULL, its model_type; or NULL. Where it
  * converts to several architectures, this prefers one with the given activation. */

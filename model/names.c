@@ -84,7 +84,7 @@ bool tk_tensor_is_quantizable(const tk_tensor *tensor)
         "time_mix_g2",
     };
     if (tensor->rank < 2 || tensor->count == 0 ||
-        tk_type_about(tensor->type)->family == TK_FAMILY_OTHER)
+        tk_type_about(tensor->type)->class == TK_CLASS_OTHER)
         return false;
     tk_use use = tk_name_about(tensor->name).use;
     return use ? !tk_use_is_elementwise(use) && use != TK_USE_DELICATE

@@ -171,7 +171,7 @@ static size_t least_common_multiple(size_t a, size_t b)
     return a / x * b;
 }
 
-static size_t chunk_weights(const tk_tensor *tensor, tk_cut cut)
+static size_t chunk_weights(const tk_tensor *tensor, tk_chunking cut)
 {
     size_t unit = least_common_multiple(tk_type_about(tensor->type)->group, tk_max(cut.unit, 1));
     if (tensor->layout && tensor->dims[0] <= TK_MAX_ROW)
@@ -207,7 +207,7 @@ static bool visit_chunk(void *context, uint64_t item, unsigned worker, tk_report
            tk_work_advance(p->sweep->work, done, report);
 }
 
-bool tk_sweep_tensor(tk_sweep *sweep, const tk_tensor *tensor, tk_cut cut, tk_visitor *visit,
+bool tk_sweep_tensor(tk_sweep *sweep, const tk_tensor *tensor, tk_chunking cut, tk_visitor *visit,
                      void *context, tk_report *report)
 {
     if (tensor->count == 0)

@@ -44,11 +44,11 @@ typedef struct tk_chunk {
 typedef bool tk_visitor(void *context, const tk_chunk *chunk, tk_report *report);
 
 /* How a sweep cuts a tensor into chunks. All zeros is the default. */
-typedef struct tk_cut {
+typedef struct tk_chunking {
     size_t unit;    /* chunks hold a multiple of this many weights; 0 for just whole blocks */
     tk_type widest; /* chunks are short enough to stay in cache as this type too */
     size_t samples; /* if not 0, visit only this many small chunks, spread over the tensor */
-} tk_cut;
+} tk_chunking;
 
 tk_sweep *tk_sweep_new(tk_work *work, tk_report *report);
 void tk_sweep_free(tk_sweep *sweep);
@@ -57,7 +57,7 @@ unsigned tk_sweep_workers(const tk_sweep *sweep);
 /* Calls `visit` on the chunks of a tensor of known type, in parallel and in no set order. The
  * chunks do not depend on the number of threads. Unless it samples, it adds the size of the tensor
  * to the progress of the work. */
-bool tk_sweep_tensor(tk_sweep *sweep, const tk_tensor *tensor, tk_cut cut, tk_visitor *visit,
+bool tk_sweep_tensor(tk_sweep *sweep, const tk_tensor *tensor, tk_chunking cut, tk_visitor *visit,
                      void *context, tk_report *report);
 
 #endif

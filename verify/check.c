@@ -1,6 +1,7 @@
 /* The checks that read no weights: runs the rules of verify/header and verify/model in order. */
 #include "verify/check.h"
 
+#include "core/report/commands.h"
 #include "hadamard/rotation.h"
 #include "verify/rules.h"
 
@@ -54,4 +55,20 @@ bool tk_check_model_in(const tk_model *model, tk_builds builds, tk_report *repor
     if (found)
         check_model(model, builds, found);
     return tk_report_end(report, found);
+}
+
+bool tk_vet_header(const tk_header *header, tk_builds builds, tk_finding summary, tk_report *report)
+{
+    tk_report *found = tk_report_begin(report);
+    bool ok = found && tk_check_header_in(header, builds, found);
+    if (found && !ok && !tk_report_blames_environment(found)) {
+        const tk_finding *first = tk_report_first_error(found);
+        summary.place = first->place;
+        summary.cure = first->cure;
+        tk_report_add(report, summary, "%s%s", summary.message, first->message);
+        tk_offer(report, header->shell_path, TK_DO_VERIFY, NULL, NULL);
+        ok = summary.severity != TK_ERROR;
+    }
+    tk_report_end(tk_report_quiet(report), found);
+    return ok;
 }

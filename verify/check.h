@@ -17,6 +17,12 @@ bool tk_check_header(const tk_header *header, tk_report *report);
 bool tk_check_model_in(const tk_model *model, tk_builds builds, tk_report *report);
 bool tk_check_header_in(const tk_header *header, tk_builds builds, tk_report *report);
 
+/* Checks a header that must have no error in `builds`. If it has any, this adds the one finding
+ * `summary`, with the first error appended to its message and gguf-verify as its command. It fails
+ * then, unless `summary` is only a warning. */
+bool tk_vet_header(const tk_header *header, tk_builds builds, tk_finding summary,
+                   tk_report *report);
+
 /* The two halves of tk_check_weights, for a caller that wants the statistics too. The survey has
  * one tk_stats for each tensor, in the header's order; free it with free(). */
 tk_stats *tk_survey_weights(const tk_model *model, tk_stats_depth depth, tk_work *work,

@@ -7,7 +7,6 @@
 #include "cli/output/progress.h"
 #include "core/compute/cpu.h"
 #include "core/system/system.h"
-#include "gguf/model.h"
 
 #include <errno.h>
 #include <string.h>

@@ -2,7 +2,6 @@
 #include "cli/app/app.h"
 
 #include "cli/output/json.h"
-#include "core/report/report.h"
 
 #include <string.h>
 

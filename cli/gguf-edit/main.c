@@ -7,9 +7,6 @@
 #include "core/bytes.h"
 #include "gguf/names.h"
 
-#include <stdlib.h>
-#include <strings.h>
-
 static const cli_option key_options[] = {
     {FLAG_SET, "set", "KEY=[TYPE:]VALUE",
      "set a key, keeping its type unless one is given: u32, f32, bool, string, i32[]...; a list is "

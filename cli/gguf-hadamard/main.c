@@ -3,7 +3,6 @@
 #include "cli/jobs/writing.h"
 #include "cli/summary/summary.h"
 #include "convert/quantize/choose.h"
-#include "convert/quantize/quantize.h"
 
 static const cli_option type_options[] = {
     {FLAG_TYPE, "type", "TYPE",

@@ -4,10 +4,8 @@
 #include "cli/output/json.h"
 #include "cli/summary/summary.h"
 #include "core/bytes.h"
-#include "core/io/file.h"
 #include "core/system/system.h"
 #include "formats/sums.h"
-#include "gguf/model.h"
 #include "verify/digest/digest.h"
 
 #include <string.h>

@@ -1,14 +1,11 @@
 /* --markdown: the table for a model card. */
 #include "cli/gguf-inspect/views.h"
 
-#include "cli/app/app.h"
 #include "cli/jobs/operands.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "cli/summary/runtime_support.h"
-#include "core/bytes.h"
 #include "core/system/system.h"
-#include "hadamard/rotation.h"
 #include "model/kind.h"
 #include "model/runtimes/memory.h"
 #include "verify/check.h"

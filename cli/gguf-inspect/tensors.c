@@ -5,7 +5,6 @@
 #include "cli/output/print.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
-#include "hadamard/rotation.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -8,7 +8,6 @@
 #include "cli/jobs/writing.h"
 #include "convert/edit/assign.h"
 #include "convert/edit/edit.h"
-#include "convert/plan/planner.h"
 #include "core/system/system.h"
 
 #include <string.h>

@@ -1,11 +1,9 @@
 /* gguf-run imatrix: gathers an importance matrix on a text, and writes it. */
 #include "cli/gguf-run/commands.h"
 
-#include "cli/app/app.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "cli/output/progress.h"
-#include "core/report/report.h"
 #include "core/system/system.h"
 #include "infer/importance.h"
 

@@ -1,7 +1,6 @@
 /* The page of score --html: the figures, and how they settle as the chunks add up. */
 #include "cli/gguf-run/commands.h"
 
-#include "cli/html/html.h"
 #include "cli/summary/scores.h"
 #include "core/system/system.h"
 

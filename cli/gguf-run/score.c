@@ -1,7 +1,6 @@
 /* gguf-run score: perplexity and KL divergence on a text, with optional limits on them. */
 #include "cli/gguf-run/commands.h"
 
-#include "cli/html/html.h"
 #include "cli/output/json.h"
 #include "cli/summary/scores.h"
 

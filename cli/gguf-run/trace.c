@@ -1,7 +1,6 @@
 /* gguf-run trace: lists, saves or compares the intermediate values of a prompt. */
 #include "cli/gguf-run/commands.h"
 
-#include "cli/app/app.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "cli/output/progress.h"

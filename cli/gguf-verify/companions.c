@@ -1,7 +1,6 @@
 /* --with and --lora: the files that a runtime loads beside the model. */
 #include "cli/gguf-verify/checks.h"
 
-#include "cli/app/app.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "convert/lora/lora.h"

@@ -1,16 +1,13 @@
 /* The checks that multiply matrices: the kernel check, --against and --vectors. */
 #include "cli/gguf-verify/checks.h"
 
-#include "cli/app/app.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "core/compute/cpu.h"
 #include "gguf/names.h"
-#include "verify/against/against.h"
 #include "verify/kernels/kernels.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 enum { MOST_FAILURES_LISTED = 12 };
 

@@ -5,8 +5,6 @@
 #include "cli/output/print.h"
 #include "core/bytes.h"
 #include "core/text/textfile.h"
-#include "model/tokenizers.h"
-#include "verify/run/passage.h"
 
 #include <math.h>
 

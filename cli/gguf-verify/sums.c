@@ -4,7 +4,6 @@
 #include "cli/jobs/operands.h"
 #include "cli/output/json.h"
 #include "core/bytes.h"
-#include "core/io/file.h"
 #include "core/system/system.h"
 #include "core/text/textfile.h"
 #include "formats/sums.h"

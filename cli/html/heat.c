@@ -3,7 +3,6 @@
 #include "cli/html/html.h"
 
 #include "core/bytes.h"
-#include "gguf/names.h"
 #include "model/names.h"
 
 #include <inttypes.h>

@@ -2,17 +2,12 @@
  * sizes. */
 #include "cli/html/html.h"
 
-#include "cli/app/app.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "cli/summary/summary.h"
 #include "core/bytes.h"
-#include "core/io/output.h"
-#include "core/report/report.h"
 #include "core/system/system.h"
-#include "core/text/text.h"
 #include "gguf/names.h"
-#include "verify/check.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

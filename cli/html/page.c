@@ -2,7 +2,6 @@
 #include "cli/html/html.h"
 
 #include "cli/output/print.h"
-#include "gguf/names.h"
 #include "model/names.h"
 
 #include <string.h>

@@ -1,11 +1,5 @@
 #include "cli/jobs/ambiguities.h"
 
-#include "core/report/report.h"
-#include "core/text/text.h"
-#include "hadamard/keys.h"
-#include "ternkit/verify/run/run.h"
-#include "verify/run/passage.h"
-
 #include <math.h>
 
 /* A model that cannot be run gives TK_VERDICT_NOT_CHECKED, and no finding. */

@@ -1,6 +1,5 @@
 #include "cli/jobs/operands.h"
 
-#include "core/report/report.h"
 #include "core/system/system.h"
 #include "formats/checkpoint/open.h"
 #include "formats/sums.h"

@@ -1,8 +1,6 @@
 /* Tensor types and mixes as a command line names them. */
 #include "cli/jobs/writing.h"
 
-#include "convert/plan/plan.h"
-
 #include <string.h>
 #include <strings.h>
 
@@ -43,7 +41,7 @@ bool cli_parse_type(cli_app *app, const char *text, tk_type *type)
                        mix->name, tk_type_name(mix->type));
     bool is_llama_only = is_number ? number <= LAST_LLAMA_FILE_TYPE
                                    : is_llama_quantize_type(text) ||
-                                         tk_type_about(*type)->family == TK_FAMILY_QUANTIZED;
+                                         tk_type_about(*type)->class == TK_CLASS_QUANTIZED;
     if (is_llama_only)
         return TK_FAIL(
             app->report, "usage.type", tk_nowhere(),

@@ -3,7 +3,6 @@
 #include "cli/output/progress.h"
 #include "cli/summary/summary.h"
 #include "convert/plan/planner.h"
-#include "core/report/commands.h"
 #include "verify/check.h"
 
 #include <assert.h>
@@ -62,19 +61,11 @@ tk_plan *cli_new_plan(cli_app *app, const tk_model *model)
 
 bool cli_check_result(cli_app *app, const tk_plan *plan)
 {
+    tk_finding faulty = {
+        plan->allows_errors ? TK_WARNING : TK_ERROR, "convert.errors_remain",
+        "The output would have errors. The first: ", .can_be_allowed = !plan->allows_errors};
     tk_header *planned = tk_plan_header(plan, app->report);
-    tk_report *found = planned ? tk_report_begin(app->report) : NULL;
-    bool ok = found && tk_check_header(planned, found);
-    if (found && !ok && !tk_report_blames_environment(found)) {
-        const tk_finding *first = tk_report_first_error(found);
-        ok = tk_error_unless_allowed(app->report, plan->allows_errors, "convert.errors_remain",
-                                     first->place, "The output would have errors. The first: %s",
-                                     first->message);
-        if (first->cure)
-            tk_advise(app->report, "%s", first->cure);
-        tk_offer(app->report, plan->model->header->shell_path, TK_DO_VERIFY, NULL, NULL);
-    }
-    tk_report_end(tk_report_quiet(app->report), found);
+    bool ok = planned && tk_vet_header(planned, TK_ALL_BUILDS, faulty, app->report);
     tk_header_free(planned);
     return ok;
 }

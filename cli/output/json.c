@@ -2,8 +2,6 @@
 
 #include "cli/output/print.h"
 #include "core/bytes.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
 #include "gguf/names.h"
 
 #include <inttypes.h>

@@ -2,9 +2,7 @@
 
 #include "cli/output/progress.h"
 #include "core/bytes.h"
-#include "core/report/report.h"
 #include "core/system/system.h"
-#include "core/text/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -6,7 +6,6 @@
 #include "gguf/names.h"
 #include "model/kind.h"
 #include "model/names.h"
-#include "model/parameters.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -96,7 +95,7 @@ static void describe_weights(cli_summary *s, const tk_header *header)
     for (const type_total *k = totals; k < totals + count; k++) {
         const tk_type_info *info = tk_type_about(k->example->type);
         tk_label name = tk_tensor_type_label(k->example), detail = {""};
-        if (info->family == TK_FAMILY_LOW_BIT)
+        if (info->class == TK_CLASS_LOW_BIT)
             detail = tk_label_format(" (%.5g bits, group %u)", 8.0 * info->bytes / info->group,
                                      info->group);
         text =
@@ -129,7 +128,7 @@ const char *cli_matrix_types(cli_app *app, const tk_header *header)
     const tk_tensor *examples[TK_TYPE_COUNT] = {0};
     for (const tk_tensor *t = header->tensors; t < header->tensors + header->tensor_count; t++) {
         bool is_matrix =
-            tk_tensor_is_quantizable(t) || tk_type_about(t->type)->family == TK_FAMILY_OTHER;
+            tk_tensor_is_quantizable(t) || tk_type_about(t->type)->class == TK_CLASS_OTHER;
         weights[t->type] += is_matrix ? (double)t->count : 0;
         examples[t->type] = t;
     }

@@ -3,13 +3,11 @@
 
 #include "cli/output/json.h"
 #include "cli/output/print.h"
-#include "convert/plan/planner.h"
 #include "convert/quantize/quantize.h"
 #include "core/system/system.h"
 #include "gguf/names.h"
 #include "model/mixes.h"
 #include "quant/codec/errors.h"
-#include "verify/run/passage.h"
 
 #include <math.h>
 #include <string.h>
@@ -24,7 +22,7 @@ static bool is_notable(const tk_plan *plan, const tk_step *step)
     double error = tk_relative_error(step->loss);
     if (step->is_calibrated)
         return false;
-    if (tk_type_about(type)->family != TK_FAMILY_QUANTIZED)
+    if (tk_type_about(type)->class != TK_CLASS_QUANTIZED)
         return step->reason != TK_AS_ASKED || error >= NOTABLE_ERROR;
     return error >= fmax(NOTABLE_ERROR, 1.5 * tk_usual_error(type)) ||
            (step->reason != TK_AS_ASKED &&

@@ -4,7 +4,6 @@
 
 #include "cli/output/json.h"
 #include "cli/output/print.h"
-#include "convert/route/route.h"
 #include "core/report/commands.h"
 #include "model/kind.h"
 #include "verify/check.h"

@@ -4,7 +4,6 @@
 #include "cli/output/print.h"
 #include "cli/summary/runtime_support.h"
 #include "core/bytes.h"
-#include "hadamard/rotation.h"
 
 #include <inttypes.h>
 #include <string.h>

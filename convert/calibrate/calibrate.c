@@ -7,9 +7,6 @@
 #include "convert/plan/job.h"
 #include "convert/plan/planner.h"
 #include "core/bytes.h"
-#include "core/io/output.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
 #include "gguf/names.h"
 #include "quant/codec/errors.h"
 

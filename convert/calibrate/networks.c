@@ -3,10 +3,7 @@
 #include "convert/calibrate/calibration.h"
 
 #include "convert/engine/step.h"
-#include "convert/plan/planner.h"
 #include "core/bytes.h"
-
-#include <stdlib.h>
 
 static tk_calibration_tensor *tensor_named(const tk_calibration *c, const char *name)
 {

@@ -259,7 +259,7 @@ static void store_block(const rounder *r, size_t first, size_t v, size_t lanes, 
         }
         for (size_t j = 0; j < r->size; j++) {
             floats level = r->levels[first + j][v];
-            floats code = r->grid.spacing == TK_SPACING_IQ4 ? climb_iq4(level, true)
+            floats code = r->grid.spacing == TK_SPACING_IQ4 ? nearest_iq4(level, true)
                           : tk_grid_of(type)                ? level - r->grid.low
                                                             : level;
             c.q[j] = (uint8_t)to_ints(code)[lane];

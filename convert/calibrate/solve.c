@@ -21,7 +21,6 @@
 #include "convert/plan/planner.h"
 #include "core/bytes.h"
 #include "quant/codec/kernels.h"
-#include "quant/source.h"
 
 #include <math.h>
 #include <stdlib.h>

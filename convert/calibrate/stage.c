@@ -21,8 +21,6 @@
 #include "core/bytes.h"
 #include "infer/arithmetic.h"
 
-#include <stdlib.h>
-
 enum { MAX_SUM_FLOATS = 1 << 27 }; /* for a group of experts */
 
 /* One round of a stage. */

@@ -23,18 +23,23 @@
 
 #define MAGIC "ternkit calibration\n"
 
+static bool check(const tk_state *state, int error, const char *verb, tk_report *report)
+{
+    return tk_system_ok(report, error, verb, state->path);
+}
+
 bool tk_state_read(const tk_state *state, uint64_t offset, void *bytes, size_t size,
                    tk_report *report)
 {
     size_t got;
     int error = tk_handle_read_at(state->file, offset, bytes, size, &got);
-    return tk_system_ok(report, error || got == size ? error : EIO, "read", state->path);
+    return check(state, error || got == size ? error : EIO, "read", report);
 }
 
 bool tk_state_write(const tk_state *state, uint64_t offset, const void *bytes, size_t size,
                     tk_report *report)
 {
-    return tk_system_ok(report, tk_handle_write_at(state->file, offset, bytes, size), "write", state->path);
+    return check(state, tk_handle_write_at(state->file, offset, bytes, size), "write", report);
 }
 
 static bool read_tensor(const tk_tensor *tensor, uint64_t start, void *bytes, size_t size,
@@ -49,7 +54,7 @@ static bool check_disk_space(const tk_state *state, uint64_t size, tk_report *re
     tk_arena arena = {0};
     uint64_t free_bytes = 0;
     const char *folder = tk_path_folder(&arena, state->path, report);
-    bool ok = folder && tk_system_ok(report, tk_folder_room(folder, &free_bytes), "write", state->path);
+    bool ok = folder && check(state, tk_folder_room(folder, &free_bytes), "write", report);
     tk_arena_free(&arena);
     return ok && (size <= free_bytes ||
                   TK_FAIL(report, "system.disk_full", tk_nowhere(),
@@ -62,7 +67,7 @@ static bool lock_file(tk_state *state, tk_report *report)
 {
     int error = tk_lock_file_take(state->path, false, &state->file);
     return error != EBUSY
-               ? tk_system_ok(report, error, "create", state->path)
+               ? check(state, error, "create", report)
                : TK_FAIL(report, "system.busy", tk_nowhere(),
                          "Another run is calibrating for this output, and holds %s. Wait for it, "
                          "stop it, or choose another output.",
@@ -72,11 +77,11 @@ static bool lock_file(tk_state *state, tk_report *report)
 static bool start_afresh(tk_state *state, uint64_t size, uint64_t more, tk_report *report)
 {
     const tk_state_header header = {MAGIC, state->job};
-    return tk_system_ok(report, tk_handle_resize(state->file, 0), "write", state->path) &&
+    return check(state, tk_handle_resize(state->file, 0), "write", report) &&
            check_disk_space(state, size + more, report) &&
            tk_state_write(state, 0, &header, sizeof header, report) &&
-           tk_system_ok(report, tk_handle_reserve(state->file, size), "write", state->path) &&
-           tk_system_ok(report, tk_handle_resize(state->file, size), "write", state->path);
+           check(state, tk_handle_reserve(state->file, size), "write", report) &&
+           check(state, tk_handle_resize(state->file, size), "write", report);
 }
 
 bool tk_state_open(tk_state *state, const char *path, uint64_t job, uint64_t size, uint64_t more,
@@ -88,7 +93,7 @@ bool tk_state_open(tk_state *state, const char *path, uint64_t job, uint64_t siz
     state->path = path;
     state->job = job;
     bool ok = lock_file(state, report) &&
-              tk_system_ok(report, tk_handle_status(state->file, &status), "read", state->path) &&
+              check(state, tk_handle_status(state->file, &status), "read", report) &&
               (status.size < sizeof found || tk_state_read(state, 0, &found, sizeof found, report));
     if (ok && (status.kind != TK_NODE_FILE || (status.size > 0 && found.job != job &&
                                                memcmp(found.magic, MAGIC, sizeof MAGIC) != 0)))
@@ -148,7 +153,7 @@ bool tk_state_verify(const tk_state *state, tk_state_part part, tk_commit *recor
 
 bool tk_state_sync(const tk_state *state, tk_report *report)
 {
-    return tk_system_ok(report, state->no_sync ? 0 : tk_handle_sync(state->file), "write", state->path);
+    return check(state, state->no_sync ? 0 : tk_handle_sync(state->file), "write", report);
 }
 
 void tk_state_close(tk_state *state, bool keeps)

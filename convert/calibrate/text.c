@@ -2,10 +2,7 @@
  * that are asked for are held out, to measure the result on. */
 #include "convert/calibrate/calibration.h"
 
-#include "convert/plan/planner.h"
 #include "core/bytes.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
 #include "core/text/textfile.h"
 #include "infer/generate.h"
 #include "verify/digest/hashing.h"

@@ -8,9 +8,6 @@
 #include "convert/plan/bases.h"
 #include "convert/plan/planner.h"
 #include "core/bytes.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
-#include "gguf/names.h"
 #include "quant/source.h"
 
 #include <math.h>

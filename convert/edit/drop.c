@@ -6,7 +6,6 @@
 #include "convert/plan/planner.h"
 #include "core/bytes.h"
 #include "model/names.h"
-#include "model/parameters.h"
 
 #include <stdlib.h>
 

@@ -14,10 +14,4 @@ bool tk_plan_declare_like(tk_plan *plan, const tk_model *pack, tk_report *report
  * fails, unless `allow_errors` makes it a warning. */
 bool tk_plan_vet(const tk_plan *plan, bool allow_errors, tk_report *report);
 
-/* Checks a header that must have no error in `builds`. If it has any, this adds the one finding
- * `summary`, with the first error appended to its message and gguf-verify as its command. It fails
- * then, unless `summary` is only a warning. */
-bool tk_vet_header(const tk_header *header, tk_builds builds, tk_finding summary,
-                   tk_report *report);
-
 #endif

@@ -11,14 +11,10 @@
 #include "convert/plan/planner.h"
 #include "convert/quantize/choose.h"
 #include "core/bytes.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
 #include "model/family.h"
 #include "model/names.h"
-#include "model/tensors.h"
-#include "model/tokenizers.h"
 
 #include <inttypes.h>
 

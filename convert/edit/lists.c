@@ -7,9 +7,7 @@
 #include "convert/edit/lists.h"
 
 #include "core/bytes.h"
-#include "core/report/report.h"
 #include "core/text/json.h"
-#include "core/text/text.h"
 #include "gguf/names.h"
 
 #include <stdlib.h>

@@ -5,7 +5,6 @@
 #include "convert/plan/job.h"
 #include "convert/plan/planner.h"
 #include "core/bytes.h"
-#include "gguf/names.h"
 #include "gguf/writer.h"
 
 /* A shard that is being filled. */

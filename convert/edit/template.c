@@ -2,9 +2,7 @@
  * string, a web page, or a code fence. */
 #include "convert/edit/known_keys.h"
 
-#include "core/report/report.h"
 #include "core/text/json.h"
-#include "core/text/text.h"
 #include "model/tokenizers.h"
 
 #include <string.h>

@@ -77,7 +77,7 @@ static bool widen(tk_plan *plan, const tk_header *planned, const void *options, 
     size_t count = 0;
     for (size_t i = 0; i < plan->step_count; i++) {
         const tk_tensor *t = &planned->tensors[i];
-        if (t->type == TK_F32 || tk_type_about(t->type)->family == TK_FAMILY_OTHER ||
+        if (t->type == TK_F32 || tk_type_about(t->type)->class == TK_CLASS_OTHER ||
             !tk_name_is_elementwise(t->name))
             continue;
         plan->steps[i].encoding = (tk_encoding){TK_F32};

@@ -2,13 +2,9 @@
 #include "convert/edit/update_keys.h"
 
 #include "convert/edit/literal.h"
-#include "convert/plan/planner.h"
 #include "core/bytes.h"
-#include "core/index.h"
-#include "gguf/names.h"
 #include "hadamard/keys.h"
 #include "model/names.h"
-#include "model/parameters.h"
 
 #include <assert.h>
 #include <inttypes.h>

@@ -12,7 +12,6 @@
 #include "gguf/names.h"
 #include "hadamard/keys.h"
 #include "model/names.h"
-#include "model/parameters.h"
 #include "verify/check.h"
 
 #include <inttypes.h>
@@ -201,20 +200,4 @@ static bool validate(tk_plan *plan, const tk_header *planned, const void *allow_
 bool tk_plan_vet(const tk_plan *plan, bool allow_errors, tk_report *report)
 {
     return tk_plan_apply((tk_plan *)plan, validate, &allow_errors, report);
-}
-
-bool tk_vet_header(const tk_header *header, tk_builds builds, tk_finding summary, tk_report *report)
-{
-    tk_report *found = tk_report_begin(report);
-    bool ok = found && tk_check_header_in(header, builds, found);
-    if (found && !ok && !tk_report_blames_environment(found)) {
-        const tk_finding *first = tk_report_first_error(found);
-        summary.place = first->place;
-        summary.cure = first->cure;
-        tk_report_add(report, summary, "%s%s", summary.message, first->message);
-        tk_offer(report, header->shell_path, TK_DO_VERIFY, NULL, NULL);
-        ok = summary.severity != TK_ERROR;
-    }
-    tk_report_end(tk_report_quiet(report), found);
-    return ok;
 }

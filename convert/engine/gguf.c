@@ -17,18 +17,16 @@
 #include "convert/plan/job.h"
 #include "convert/plan/planner.h"
 #include "core/bytes.h"
-#include "core/io/output.h"
 #include "gguf/names.h"
 #include "gguf/paths.h"
 #include "gguf/provider.h"
 #include "gguf/writer.h"
-#include "model/tokenizers.h"
 
 #include <inttypes.h>
 
 #define LEGACY_CURE                                                                                \
     TK_CURE                                                                                        \
-        "Convert the file with the legacy type to PQ2_0 first, with gguf-quantize; that is exact."
+    "Convert the file with the legacy type to PQ2_0 first, with gguf-quantize; that is exact."
 
 typedef struct gguf_writer {
     tk_writer writer; /* first, so that a pointer to it is a pointer to this */

@@ -3,8 +3,6 @@
 #include "convert/engine/findings.h"
 
 #include "convert/plan/planner.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
 #include "quant/codec/errors.h"
 
 #include <math.h>
@@ -85,7 +83,7 @@ bool tk_judge_losses(const tk_plan *plan, tk_report *report)
             "after a fine-tune, and packing would erase that difference: %s." TK_CURE
             "To keep it, choose F16 or F32; to erase it on purpose, give --lossy.",
             s.names.count, s.names.count == 1 ? " is" : "s are",
-            tk_type_name(s.worst->source->type), 100 * s.error, tk_name_list_text(&s.names));
+            tk_type_name(s.worst->source->type), 100 * s.error, s.names.text);
     if (find(plan, has_rounded_scale, &s))
         tk_note(report, "quantize.scale_rounded", tk_at_tensor(s.worst->name),
                 "Every level is kept, but the f32 scale of %zu I2_S tensor%s rounds to F16, by up "
@@ -97,6 +95,6 @@ bool tk_judge_losses(const tk_plan *plan, tk_report *report)
             "%s cannot hold the values of %zu tensor%s, which change by up to %.3g%%: %s. "
             "Choose F32 or BF16, which have the range for small values.",
             tk_type_name(s.worst->encoding.type), s.names.count, tk_plural(s.names.count),
-            100 * s.error, tk_name_list_text(&s.names));
+            100 * s.error, s.names.text);
     return ok;
 }

@@ -1,9 +1,6 @@
 /* The errors for weights that a step cannot write. */
 #include "convert/engine/findings.h"
 
-#include "core/report/report.h"
-#include "core/text/text.h"
-
 #include <inttypes.h>
 #include <math.h>
 

@@ -9,11 +9,7 @@
 
 #include "convert/engine/findings.h"
 #include "convert/plan/planner.h"
-#include "core/io/file.h"
-#include "core/report/report.h"
 #include "core/system/system.h"
-#include "core/text/text.h"
-#include "gguf/model.h"
 #include "model/adapter.h"
 #include "verify/check.h"
 

@@ -3,10 +3,7 @@
 #include "convert/engine/findings.h"
 
 #include "convert/plan/planner.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
 #include "gguf/provider.h"
-#include "verify/run/passage.h"
 
 /* The model before the conversion, or after it. */
 typedef struct side {

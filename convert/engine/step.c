@@ -105,8 +105,8 @@ static tk_tally sum_tallies(tk_engine *engine)
 /* Stopping at a misfit fails the sweep, but adds no finding. */
 static bool sweep_source(sweep_job *j, size_t samples, tk_tally *tally, tk_report *report)
 {
-    tk_cut cut = {j->operations.unit, j->sink && j->sink->widest ? j->sink->widest : j->result.type,
-                  samples};
+    tk_chunking cut = {j->operations.unit,
+                       j->sink && j->sink->widest ? j->sink->widest : j->result.type, samples};
     if (j->sink && j->sink->needs_rows)
         cut.unit = tk_max(cut.unit, j->result.dims[0]); /* one divides the other */
     for (unsigned i = 0; i < tk_sweep_workers(j->engine->sweep); i++)

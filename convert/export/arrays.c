@@ -1,11 +1,7 @@
 /* What one exported file holds, whatever its format. */
 #include "convert/export/export.h"
 
-#include "core/index.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
 #include "core/text/textfile.h"
-#include "core/text/json.h"
 #include "quant/source.h"
 
 #include <inttypes.h>

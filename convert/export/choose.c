@@ -2,8 +2,6 @@
 #include "convert/export/export.h"
 
 #include "convert/plan/planner.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
 #include "formats/npy.h"
 #include "gguf/names.h"
 #include "gguf/provider.h"

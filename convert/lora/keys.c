@@ -1,11 +1,8 @@
 /* An adapter's own tokenizer, chat templates and sampling keys replace those of the base. */
 #include "convert/lora/merger.h"
 
-#include "core/text/text.h"
 #include "model/adapter.h"
 #include "model/names.h"
-#include "model/parameters.h"
-#include "model/tokenizers.h"
 
 #include <string.h>
 
@@ -65,7 +62,6 @@ bool tk_merge_keys(tk_plan *plan, const tk_header *adapter, tk_report *report)
     }
     if (changed.count > 0)
         tk_note(report, "adapter.tokenizer", tk_at_key(changed.first),
-                "%s has a tokenizer of its own, which sets %s.", adapter->shell_path,
-                tk_name_list_text(&changed));
+                "%s has a tokenizer of its own, which sets %s.", adapter->shell_path, changed.text);
     return set_vocabulary_size(plan, adapter, report);
 }

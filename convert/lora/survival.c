@@ -9,8 +9,6 @@
 
 #include "convert/plan/planner.h"
 #include "core/bytes.h"
-#include "core/report/report.h"
-#include "quant/source.h"
 
 #include <math.h>
 #include <stdlib.h>

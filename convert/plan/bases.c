@@ -1,9 +1,5 @@
 #include "convert/plan/bases.h"
 
-#include "convert/plan/planner.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
-
 #define KEYS_CURE                                                                                  \
     TK_CURE "Leave the keys that describe the rotation as they are. To change it, use "            \
             "gguf-hadamard unfold and then fold."

@@ -2,10 +2,8 @@
  */
 #include "convert/plan/job.h"
 
-#include "convert/plan/planner.h"
 #include "core/bytes.h"
 #include "core/system/system.h"
-#include "gguf/names.h"
 
 #include <inttypes.h>
 #include <xxhash.h>

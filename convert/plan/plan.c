@@ -2,9 +2,7 @@
 #include "convert/plan/planner.h"
 
 #include "core/io/output.h"
-#include "gguf/model.h"
 #include "quant/codec/kernels.h"
-#include "quant/source.h"
 
 #include <stdlib.h>
 

@@ -3,8 +3,6 @@
 
 #include "convert/plan/planner.h"
 #include "core/report/commands.h"
-#include "core/text/pattern.h"
-#include "gguf/names.h"
 
 #include <string.h>
 

@@ -1,6 +1,5 @@
 #include "convert/quantize/choose.h"
 
-#include "core/text/pattern.h"
 #include "model/adapter.h"
 
 typedef struct chooser {
@@ -63,7 +62,7 @@ static tk_type type_in_mix(const chooser *c, const tk_step *step, const tk_tenso
         return type;
     /* A pack's embedding is often quantized already, and would only be rounded again. */
     bool is_kept = c->spares_plain && !c->options->pure &&
-                   tk_type_about(tensor->type)->family == TK_FAMILY_QUANTIZED &&
+                   tk_type_about(tensor->type)->class == TK_CLASS_QUANTIZED &&
                    !tk_type_is_narrower(type, tensor->type);
     return tk_mix_takes(tensor) && !is_kept ? type : TK_UNKNOWN;
 }

@@ -2,8 +2,6 @@
 #include "convert/quantize/importance.h"
 
 #include "convert/plan/planner.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
 #include "formats/imatrix.h"
 #include "model/names.h"
 #include "quant/search/grids.h"

@@ -7,18 +7,11 @@
 #include "convert/quantize/quantize.h"
 
 #include "convert/lora/lora.h"
-#include "convert/plan/planner.h"
 #include "convert/quantize/conclude.h"
 #include "convert/quantize/importance.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
-#include "gguf/names.h"
 #include "gguf/provider.h"
-#include "model/names.h"
-#include "quant/source.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 typedef struct planner {
     const tk_type_request *request;
@@ -54,7 +47,7 @@ static bool stays_low_bit(const tk_step *step)
 /* Q8_0 is nearly lossless, but there is no point in widening a narrower type to it. */
 static tk_encoding as_q8_0(const tk_step *step)
 {
-    bool wider = tk_type_about(step->encoding.type)->family != TK_FAMILY_QUANTIZED ||
+    bool wider = tk_type_about(step->encoding.type)->class != TK_CLASS_QUANTIZED ||
                  tk_type_has_levels(step->encoding.type) || tk_step_awaits_type(step);
     return wider && tk_tensor_fits(step->source, TK_Q8_0, NULL) ? (tk_encoding){TK_Q8_0}
                                                                 : as_it_is(step);
@@ -157,9 +150,10 @@ static void plan_step(const planner *p, tk_step *step, const tk_tensor *tensor,
 static void warn_of_requantizing(const tk_plan *plan, tk_report *report)
 {
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        
-        if (tk_type_about(tk_tensor_values(step->source)->type)->family == TK_FAMILY_QUANTIZED &&
-            tk_step_converts(step) && !tk_type_is_float(step->encoding.type) && !tk_demands_fit(step->encoding)) {
+
+        if (tk_type_about(tk_tensor_values(step->source)->type)->class == TK_CLASS_QUANTIZED &&
+            tk_step_converts(step) && !tk_type_is_float(step->encoding.type) &&
+            !tk_demands_fit(step->encoding)) {
             tk_warning(
                 report, "quantize.requantized", tk_at_tensor(step->name),
                 "%s is %s already, so it is rounded a second time." TK_CURE

@@ -5,7 +5,6 @@
 #include "core/bytes.h"
 #include "core/system/system.h"
 #include "quant/codec/interleave.h"
-#include "quant/matmul/matmul.h"
 #include "quant/source.h"
 
 #include <assert.h>

@@ -6,11 +6,9 @@
 #include "core/bytes.h"
 #include "core/report/commands.h"
 #include "gguf/names.h"
-#include "model/family.h"
 #include "model/names.h"
 #include "quant/source.h"
 
-#include <stdio.h>
 #include <strings.h>
 
 /* What other projects call our layouts. */
@@ -82,21 +80,20 @@ uint64_t tk_weights_taking_layout(const tk_header *header, const tk_layout *layo
 }
 
 /* The names of the layouts that some tensor takes, of one type or, for TK_UNKNOWN, of all. */
-static tk_names possible_layouts(const tk_header *header, tk_type type)
+static tk_name_list possible_layouts(const tk_header *header, tk_type type)
 {
-    tk_names list = {""};
+    tk_name_list list = {0};
     const tk_layout *layout;
-    for (size_t i = 0, end = 0; (layout = tk_layout_at(i)); i++)
+    for (size_t i = 0; (layout = tk_layout_at(i)); i++)
         if ((type == TK_UNKNOWN || type == layout->type) &&
             tk_weights_taking_layout(header, layout) > 0)
-            end += (size_t)snprintf(list.text + end, sizeof list.text - end, "%s%s",
-                                    end ? ", " : "", layout->name);
+            tk_name_list_add(&list, layout->name);
     return list;
 }
 
 bool tk_refuse_repack(const tk_header *header, tk_report *report)
 {
-    tk_names possible = possible_layouts(header, TK_UNKNOWN);
+    tk_name_list possible = possible_layouts(header, TK_UNKNOWN);
     if (*possible.text)
         return TK_FAIL(report, "repack.nothing_fits", tk_nowhere(),
                        "No matrix in %s has the type and the rows for that layout. Choose auto, or "
@@ -131,7 +128,7 @@ static void explain_unchosen(const tk_header *header, const tk_layout_choice *ch
                              tk_report *report)
 {
     for (tk_type type = 0; type < TK_TYPE_COUNT; type++) {
-        tk_names possible = possible_layouts(header, type);
+        tk_name_list possible = possible_layouts(header, type);
         if (type != TK_UNKNOWN && !choice->chosen[type] && *possible.text)
             tk_note(report, "repack.other_type", tk_nowhere(),
                     "The %s matrices stay as they are. To repack them too, add one of these after "

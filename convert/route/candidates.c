@@ -6,15 +6,10 @@
  * estimated from what its types usually lose. */
 #include "convert/route/route.h"
 
-#include "convert/plan/planner.h"
 #include "convert/route/survey.h"
 #include "core/bytes.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
 #include "gguf/writer.h"
-#include "model/names.h"
 #include "quant/codec/errors.h"
-#include "verify/runtimes/runtimes.h"
 
 #include <math.h>
 

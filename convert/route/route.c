@@ -4,16 +4,12 @@
 
 #include "convert/edit/assign.h"
 #include "convert/edit/edit.h"
-#include "convert/plan/planner.h"
 #include "convert/repack/repack.h"
 #include "core/bytes.h"
-#include "core/report/commands.h"
 #include "model/end_tokens.h"
 #include "model/kind.h"
-#include "model/parameters.h"
 #include "ternkit/convert/fold.h"
 #include "verify/check.h"
-#include "verify/runtimes/runtimes.h"
 
 #include <inttypes.h>
 

@@ -10,7 +10,6 @@
 #include "core/bytes.h"
 #include "gguf/provider.h"
 #include "model/names.h"
-#include "verify/runtimes/runtimes.h"
 
 /* By size. Q2_K holds ternary weights that have one scale for each 256, and Q4_0 any levels. */
 static const tk_type candidates[] = {TK_Q1_0,  TK_TQ1_0, TK_PTQ1_0, TK_TQ2_0,

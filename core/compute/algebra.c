@@ -7,12 +7,10 @@
  * become lower ones. Each string argument has its length appended to the arguments. */
 #include "core/compute/algebra.h"
 
-#include "core/memory.h"
 #include "core/system/system.h"
 
 #include <assert.h>
 #include <stdlib.h>
-#include <string.h>
 
 typedef const char *letter;
 typedef const int *number;

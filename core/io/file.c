@@ -11,7 +11,6 @@
 #include "core/report/commands.h"
 #include "core/report/shell.h"
 #include "core/system/system.h"
-#include "core/text/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

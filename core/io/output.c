@@ -8,7 +8,6 @@
 #include "core/io/output.h"
 
 #include "core/io/file.h"
-#include "core/report/report.h"
 #include "core/system/system.h"
 #include "core/text/text.h"
 

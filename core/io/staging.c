@@ -1,7 +1,6 @@
 /* Building a folder under a hidden name, and swapping it with the older one. */
 #include "core/io/staging.h"
 
-#include "core/report/report.h"
 #include "core/system/system.h"
 
 #include <errno.h>

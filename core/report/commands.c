@@ -3,7 +3,6 @@
 
 #include "core/bytes.h"
 #include "core/report/shell.h"
-#include "core/text/text.h"
 
 #include <string.h>
 

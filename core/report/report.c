@@ -7,7 +7,6 @@
 #include "core/report/report.h"
 
 #include "core/bytes.h"
-#include "core/memory.h"
 #include "core/text/text.h"
 
 #include <errno.h>

@@ -40,6 +40,14 @@ tk_label tk_limit_label(uint64_t bytes)
                            "BKMGTPE"[(digits + 2) / 3]);
 }
 
+tk_label tk_sizes_label(const uint64_t *sizes, size_t count)
+{
+    tk_label label = {""};
+    for (size_t i = 0; i < count; i++)
+        label = tk_label_format("%s%s%" PRIu64, label.text, i ? ", " : "", sizes[i]);
+    return label;
+}
+
 const char *tk_plural(uint64_t count)
 {
     return count == 1 ? "" : "s";
@@ -103,21 +111,13 @@ char *tk_next_field(char **rest, char separator)
 
 void tk_name_list_add(tk_name_list *list, const char *name)
 {
-    enum { MOST_LISTED = 12 }; /* of 80 bytes each, which leaves room for "and N more" */
-    size_t length = strlen(list->text);
+    char *end = list->text + list->length;
+    size_t room = sizeof list->text - list->length;
     list->first = list->count++ ? list->first : name;
-    if (list->listed < MOST_LISTED)
-        snprintf(list->text + length, sizeof list->text - length, "%s%.80s",
-                 list->listed++ ? ", " : "", name);
-}
-
-const char *tk_name_list_text(tk_name_list *list)
-{
-    size_t length = strlen(list->text);
-    if (list->count > list->listed)
-        snprintf(list->text + length, sizeof list->text - length, " and %zu more",
-                 list->count - list->listed);
-    return list->text;
+    if (room > sizeof list->text / 2)
+        list->length += (size_t)snprintf(end, room, "%s%.200s", list->listed++ ? ", " : "", name);
+    else
+        snprintf(end, room, " and %zu more", list->count - list->listed);
 }
 
 enum { LONGEST_COMPARED = 127 };

@@ -17,6 +17,9 @@ tk_label tk_size_label(uint64_t bytes);
 /* "14.1G": three digits in powers of 1000, rounded up, so that `bytes` is within it. */
 tk_label tk_limit_label(uint64_t bytes);
 
+/* "2, 3, 4", in the order given. */
+tk_label tk_sizes_label(const uint64_t *sizes, size_t count);
+
 /* "s", unless there is exactly one. */
 const char *tk_plural(uint64_t count);
 
@@ -35,16 +38,15 @@ size_t tk_utf8_valid_size(const char *text, size_t size);
 char *tk_put_text(char *end, const char *text);
 char *tk_next_field(char **rest, char separator);
 
-/* Names for a message: "a, b and 3 more". All zeros is an empty list. */
+/* Names for a message: "a, b, c". All zeros is an empty list. Our own tables fit whole. An input
+ * may have thousands of names, so those past half of `text` are counted: "a, b and 3 more". */
 typedef struct tk_name_list {
-    size_t count, listed;
+    size_t count, listed, length; /* `length` is the bytes of the names listed */
     const char *first;
     char text[1024];
 } tk_name_list;
 
 void tk_name_list_add(tk_name_list *list, const char *name);
-/* Gives the text. Call it once, after the last name. */
-const char *tk_name_list_text(tk_name_list *list);
 
 /* Finds the nearest match to a mistyped word: set `word`, offer every candidate, read `best`. */
 typedef struct tk_nearest {

@@ -3,9 +3,7 @@
 #include "formats/checkpoint/checkpoint.h"
 
 #include "core/bytes.h"
-#include "core/io/file.h"
 #include "core/system/system.h"
-#include "core/text/json_walk.h"
 #include "core/text/textfile.h"
 #include "gguf/reader.h"
 

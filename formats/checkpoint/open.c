@@ -2,10 +2,7 @@
 #include "formats/checkpoint/open.h"
 
 #include "core/bytes.h"
-#include "core/io/file.h"
-#include "core/report/report.h"
 #include "core/system/system.h"
-#include "core/text/text.h"
 #include "core/text/textfile.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "gguf/names.h"

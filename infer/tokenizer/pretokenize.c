@@ -1,5 +1,4 @@
 #include "infer/tokenizer/pretokenize.h"
-#include "core/report/report.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>

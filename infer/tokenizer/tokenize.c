@@ -3,8 +3,6 @@
 #include "infer/tokenizer/vocabulary.h"
 
 #include "core/bytes.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
 #include "gguf/names.h"
 #include "infer/tokenizer/merge.h"
 #include "infer/tokenizer/pretokenize.h"

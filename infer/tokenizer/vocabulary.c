@@ -2,8 +2,6 @@
 #include "infer/tokenizer/vocabulary.h"
 
 #include "core/bytes.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
 #include "gguf/names.h"
 
 #include <stdlib.h>

@@ -2,8 +2,6 @@
 #include "infer/trace/tracer.h"
 
 #include "core/bytes.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
 #include "quant/codec/kernels.h"
 
 #include <inttypes.h>
@@ -43,14 +41,6 @@ static bool starts_with_tokens(const tk_npy_array *array, size_t tokens)
     return tokens == 1 || (axis < array->rank && array->shape[axis] % tokens == 0);
 }
 
-static tk_label shape_label(const tk_npy_array *array)
-{
-    tk_label label = {""};
-    for (size_t axis = 0; axis < array->rank; axis++)
-        label = tk_label_format("%s%s%" PRIu64, label.text, axis ? ", " : "", array->shape[axis]);
-    return label;
-}
-
 bool tk_trace_compare_array(tk_npz *arrays, const tk_batch *value, tk_traced *traced,
                             tk_report *report)
 {
@@ -71,7 +61,7 @@ bool tk_trace_compare_array(tk_npz *arrays, const tk_batch *value, tk_traced *tr
             report, "trace.shape", tk_nowhere(),
             "%s has the shape (%s) in the reference, and (%zu, %zu) here. Save a row for "
             "each token, or only the last token's, and give the same prompt.",
-            traced->name, shape_label(&array).text, tokens, width);
+            traced->name, tk_sizes_label(array.shape, array.rank).text, tokens, width);
     tk_trace_compare(value, &expected, traced);
     return true;
 }
@@ -120,7 +110,7 @@ static void report_strangers(const tk_npz *arrays, const tk_trace *trace, tk_rep
          : tk_error)(report, "trace.unknown_value", tk_nowhere(),
                      "The pass has no such values, so these were not compared: %s.%s" TK_CURE
                      "A trace without --against lists the names.",
-                     tk_name_list_text(&strangers), tk_nearest_hint(&nearest).text);
+                     strangers.text, tk_nearest_hint(&nearest).text);
 }
 
 static void report_difference(const tk_trace *trace, tk_report *report)

@@ -34,4 +34,4 @@ static const tk_setting settings[] = {
 
 static const tk_model_class classes[] = {{"Llama", "llama", "llama", settings}, {0}};
 
-const tk_model_family tk_llama_family = {architectures, classes};
+const tk_family tk_llama_family = {architectures, classes};

@@ -18,4 +18,4 @@ static const tk_setting settings[] = {
 
 static const tk_model_class classes[] = {{"Mistral", "mistral", "llama", settings}, {0}};
 
-const tk_model_family tk_mistral_family = {.classes = classes};
+const tk_family tk_mistral_family = {.classes = classes};

@@ -16,4 +16,4 @@ static const tk_architecture architectures[] = {
     {0},
 };
 
-const tk_model_family tk_others_family = {architectures};
+const tk_family tk_others_family = {architectures};

@@ -26,4 +26,4 @@ static const tk_setting settings[] = {
 static const tk_model_class classes[] = {
     {"Qwen2", "qwen2", "qwen2", settings, .has_qkv_biases = true}, {0}};
 
-const tk_model_family tk_qwen2_family = {architectures, classes};
+const tk_family tk_qwen2_family = {architectures, classes};

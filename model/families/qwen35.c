@@ -121,4 +121,4 @@ static const tk_model_class classes[] = {
     {0},
 };
 
-const tk_model_family tk_qwen35_family = {architectures, classes};
+const tk_family tk_qwen35_family = {architectures, classes};

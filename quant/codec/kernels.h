@@ -77,7 +77,7 @@ typedef struct tk_codecs {
     bool (*two_bit_to_base3)(const uint8_t *in, bool is_q2_0, size_t blocks, uint8_t *out);
     bool (*base3_to_two_bit)(const uint8_t *in, size_t blocks, uint8_t *out, bool is_q2_0);
     /* Adds the two-bit codes in any number of bytes to counts[code]. */
-    void (*tally_pairs)(const uint8_t *bytes, size_t size, uint64_t counts[4]);
+    void (*tally_two_bit)(const uint8_t *bytes, size_t size, uint64_t counts[4]);
     /* As take_ternary, straight from F16. */
     size_t (*take_ternary_f16)(const uint8_t *in, size_t group, size_t groups, int8_t *levels,
                                uint16_t *scales, double *signal);

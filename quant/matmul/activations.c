@@ -6,7 +6,7 @@
 /* A task with fewer inputs would be done before another thread could wake. */
 enum { INPUTS_PER_TASK = 1 << 15, CACHE_LINE = 64 };
 
-bool tk_matmul_rounds(tk_type type)
+bool tk_matmul_quantizes(tk_type type)
 {
     return tk_format_of(type) != TK_FORMAT_FLOATS;
 }

@@ -23,7 +23,7 @@ bool tk_reads_in_place(tk_type type, const tk_layout *layout, tk_format format)
 
 bool tk_matmul_is_fast(tk_type type, const tk_layout *layout)
 {
-    if (!tk_matmul_rounds(type))
+    if (!tk_matmul_quantizes(type))
         return tk_type_is_float(type);
     return tk_reads_in_place(type, layout, tk_format_of(type));
 }

@@ -160,11 +160,11 @@ bool tk_matmul(const tk_matrix *w, const tk_activations *x, float *y, const tk_w
 bool tk_matmul_slice(const tk_matrix *w, const tk_activations *x, float *y, size_t stride,
                      tk_report *report)
 {
-    return tk_matmul_slice_in(NULL, w, x, y, stride, report);
+    return tk_matmul_slice_with_scratch(NULL, w, x, y, stride, report);
 }
 
-bool tk_matmul_slice_in(tk_buffer *scratch, const tk_matrix *w, const tk_activations *x, float *y,
-                        size_t stride, tk_report *report)
+bool tk_matmul_slice_with_scratch(tk_buffer *scratch, const tk_matrix *w, const tk_activations *x,
+                                  float *y, size_t stride, tk_report *report)
 {
     if (!check_operands(w, x, report))
         return false;

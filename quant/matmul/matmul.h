@@ -7,7 +7,7 @@
 #include "ternkit/quant/matmul.h"
 
 /* Whether TK_PRECISION_FAST quantizes the activations for weights of this type. */
-bool tk_matmul_rounds(tk_type type);
+bool tk_matmul_quantizes(tk_type type);
 
 /* Whether a kernel reads these weights in place. Other weights give equally right results, but are
  * converted a few rows at a time. `layout` may be NULL. */

@@ -42,7 +42,7 @@ size_t tk_table_task_rows(tk_format format, size_t rows, size_t columns, size_t 
 
 /* tk_matmul_slice, but able to use lookup tables, for which it grows `scratch`. That may be
  * NULL. */
-bool tk_matmul_slice_in(tk_buffer *scratch, const tk_matrix *w, const tk_activations *x, float *y,
-                        size_t stride, tk_report *report);
+bool tk_matmul_slice_with_scratch(tk_buffer *scratch, const tk_matrix *w, const tk_activations *x,
+                                  float *y, size_t stride, tk_report *report);
 
 #endif

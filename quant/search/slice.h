@@ -35,7 +35,7 @@ KERNEL TK_INLINE floats weigh(slice s, size_t j, floats x)
 }
 
 /* The IQ4 level that is nearest to `x`, or its index. It counts the midpoints below `x`. */
-KERNEL TK_INLINE floats climb_iq4(floats x, bool as_index)
+KERNEL TK_INLINE floats nearest_iq4(floats x, bool as_index)
 {
     static const int32_t values[16] = {TK_IQ4_VALUES};
     ints sum = (ints){0} + (as_index ? 0 : values[0]);
@@ -55,7 +55,7 @@ KERNEL TK_INLINE floats position(slice s, size_t j, floats inverse, floats offse
 KERNEL TK_INLINE floats nearest_level(slice s, floats position)
 {
     return s.spacing == TK_SPACING_IQ4
-               ? climb_iq4(position, false)
+               ? nearest_iq4(position, false)
                : round_into(position, splat(s.grid->low), splat(s.grid->high));
 }
 
@@ -136,7 +136,7 @@ KERNEL TK_INLINE void quantize_slice(slice s, line l, ints *codes, floats *error
             floats difference = residual(s, j, l, level);
             errors += difference * difference;
             squares += s.weights[j] * s.weights[j];
-            floats code = s.spacing == TK_SPACING_IQ4 ? climb_iq4(x, true) : level - s.grid->low;
+            floats code = s.spacing == TK_SPACING_IQ4 ? nearest_iq4(x, true) : level - s.grid->low;
             four |= to_ints(code) << 8 * (int)(j - first);
         }
         codes[first / 4] = four;

@@ -78,7 +78,7 @@ TK_AVX2 static void tally(const int8_t *levels, size_t count, uint64_t counts[4]
 
 /* Three tables give how often a nibble holds code 1, 2 and 3. Each byte adds at most 4, so
  * counters of one byte last for 63 vectors. */
-TK_AVX2 static void tally_pairs(const uint8_t *bytes, size_t size, uint64_t counts[4])
+TK_AVX2 static void tally_two_bit(const uint8_t *bytes, size_t size, uint64_t counts[4])
 {
     static const uint8_t tables[3][16] = {{0, 1, 0, 0, 1, 2, 1, 1, 0, 1, 0, 0, 0, 1, 0, 0},
                                           {0, 0, 1, 0, 0, 0, 1, 0, 1, 1, 2, 1, 0, 0, 1, 0},
@@ -232,7 +232,7 @@ void tk_codecs_add_groups_avx2(tk_codecs *codecs)
     codecs->expand = expand;
     codecs->expand_f16 = expand_f16;
     codecs->tally = tally;
-    codecs->tally_pairs = tally_pairs;
+    codecs->tally_two_bit = tally_two_bit;
     codecs->take_ternary = take_ternary;
     codecs->take_ternary_f16 = take_ternary_f16;
     codecs->peak = peak;

@@ -213,6 +213,11 @@ static const struct {
     {CONFIG(".num_hidden_layers = 2"), "checkpoint.tensor_missing", "model.layers.1."},
     {CONFIG(".tie_word_embeddings = false"), "checkpoint.tensor_missing", "lm_head"},
     {"echo '{\"schema_version\": 9}' > m/hadamard_packing.json", "checkpoint.rotation", "is 9"},
+    {"jq -n '{schema_version: 2, kind: \"hadamard-weight-fold\", status: "
+     "\"requires-matching-runtime\", transform: {block_size: 2, sign_mode: \"explicit\", name: "
+     "\"normalized-signed-sylvester-walsh-hadamard\"}, signs: {\"02\": [1, 1]}}' "
+     "> m/hadamard_packing.json",
+     "checkpoint.rotation", "signs for 02"},
     {TOKENIZER(".model.vocab.z = 4"), "checkpoint.tokenizer", "4 rows"},
     {TOKENIZER(".model.vocab = []"), "checkpoint.tokenizer", "Unigram"},
     {"printf '\\n\\5ab' > m/tokenizer.model", "checkpoint.tokenizer", "cut short"},

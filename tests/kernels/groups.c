@@ -46,13 +46,13 @@ static void compare_levels_kernels(size_t group)
 
     size_t size = size_up_to(9000) - 1;
     const uint8_t *bytes = random_blocks(size);
-    for (size_t pair = 0; fast.codecs.tally_pairs && pair < 4 * size; pair++)
+    for (size_t pair = 0; fast.codecs.tally_two_bit && pair < 4 * size; pair++)
         counts[0][bytes[pair / 4] >> 2 * (pair % 4) & 3]++;
-    if (fast.codecs.tally_pairs)
-        fast.codecs.tally_pairs(bytes, size, counts[1]);
-    expect_same(counts[0], counts[1], sizeof counts[0], "tally_pairs");
+    if (fast.codecs.tally_two_bit)
+        fast.codecs.tally_two_bit(bytes, size, counts[1]);
+    expect_same(counts[0], counts[1], sizeof counts[0], "tally_two_bit");
     CHECKED(codecs.tally, "", TK_TILE, levels, TK_TILE, counts[0]);
-    CHECKED(codecs.tally_pairs, "", 4 * size, bytes, size, counts[0]);
+    CHECKED(codecs.tally_two_bit, "", 4 * size, bytes, size, counts[0]);
 }
 
 typedef struct ternary_result {

@@ -5,14 +5,27 @@
 #include "model/family.h"
 #include "model/tensors.h"
 
-/* Takes the next name off a list of the form "a, b and c". */
+/* Takes the next name off a list of the form "a, b, c". */
 static const char *next_name(char **rest)
 {
     const char *name;
-    while ((name = strsep(rest, ", ")) && (!*name || strcmp(name, "and") == 0))
+    while ((name = strsep(rest, ", ")) && !*name)
         continue;
     return name;
 }
+
+START_TEST(the_lists_in_messages_are_whole)
+{
+    tk_name_list lists[] = {tk_model_type_list(), tk_architecture_list(TK_RUNS)};
+    for (size_t i = 0; i < TK_COUNT(lists); i++)
+        ck_assert_uint_eq(lists[i].listed, lists[i].count);
+
+    tk_name_list many = {0};
+    for (int i = 0; i < 1000; i++)
+        tk_name_list_add(&many, "a.weight");
+    ck_assert(tk_ends_with(many.text, text(", a.weight and %zu more", 1000 - many.listed)));
+}
+END_TEST
 
 START_TEST(every_class_converts_to_an_architecture_that_runs)
 {
@@ -97,6 +110,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, the_lists_in_messages_are_whole);
     tcase_add_test(tests, every_class_converts_to_an_architecture_that_runs);
     tcase_add_test(tests, no_architecture_is_in_two_families);
     tcase_add_test(tests, no_layer_has_two_tensors_of_one_name_or_role);

@@ -44,7 +44,7 @@ def family_source(model_type):
 def test_every_class_is_tested(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "none"}')
     listed = re.search(r"imports only (.*)\. Convert", tools.refusal("gguf-inspect", tmp_path))[1]
-    assert set(re.split(", | and ", listed)) == {own for own, _ in FAMILIES.values()}
+    assert set(listed.split(", ")) == {own for own, _ in FAMILIES.values()}
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -60,9 +60,8 @@ END_TEST
 
 START_TEST(only_the_model_folder_names_an_architecture)
 {
-    const char *names = run(0, "echo '%s' | sed 's/, /|/g; s/ and /|/' | tr -d '\\n'",
-                            tk_architecture_list(TK_RUNS).text)
-                            .out;
+    const char *names =
+        run(0, "echo '%s' | sed 's/, /|/g' | tr -d '\\n'", tk_architecture_list(TK_RUNS).text).out;
     expect_text(names, "llama|qwen2|");
     expect_none(text(
         "grep -rniwE '%s' include %s | grep -v '^model/' | sed -E "

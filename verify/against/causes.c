@@ -1,7 +1,6 @@
 /* The words of --against: one finding for each cause of a mismatch. */
 #include "verify/against/pair.h"
 
-#include "core/memory.h"
 #include "core/report/commands.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
@@ -49,8 +48,8 @@ static const char *explain(finding *f)
 {
     const tk_diagnosis *d = f->diagnosis;
     const char *path = f->headers[d->side]->shell_path;
-    if (d->slip)
-        return d->slip;
+    if (d->mistake)
+        return d->mistake;
     if (d->residue > 0)
         return tk_arena_format(
             &f->arena, f->report,
@@ -163,8 +162,8 @@ void tk_report_cause(const tk_header *const headers[TK_SIDES], const tk_pair *pa
     else if (figures->cause == TK_CAUSE_SHAPE)
         tk_error(report, code, tk_at_tensor(a->name), "%s is %s here and %s in %s. %s%s", a->name,
                  tk_shape_label(a).text, tk_shape_label(b).text, path,
-                 diagnosis->slip
-                     ? diagnosis->slip
+                 diagnosis->mistake
+                     ? diagnosis->mistake
                      : "It cannot be compared: check that both files are the same model.",
                  others);
     else if (figures->cause == TK_CAUSE_EXTRA)

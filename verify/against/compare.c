@@ -8,11 +8,9 @@
 
 #include "core/bytes.h"
 #include "core/report/commands.h"
-#include "gguf/model.h"
 #include "gguf/names.h"
 #include "gguf/provider.h"
 #include "model/names.h"
-#include "quant/codec/codec.h"
 #include "quant/codec/errors.h"
 #include "verify/run/applied.h"
 

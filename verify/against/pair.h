@@ -34,7 +34,7 @@ bool tk_measure_residue(const tk_pair *pair, size_t side, double *residue, tk_re
 
 typedef struct tk_diagnosis {
     tk_cause cause;
-    const char *slip; /* for weights in another order: the mistake and its cure, in words */
+    const char *mistake; /* for weights in another order: the mistake and its cure, in words */
     /* For a wrong rotation: the tensors agree if `side` is read with this block size, and perhaps
      * with other signs. */
     size_t side, block;
@@ -45,7 +45,7 @@ typedef struct tk_diagnosis {
 } tk_diagnosis;
 
 /* Finds the cause of a mismatch. The tensors must be decodable, and have equally many weights. If
- * their shapes differ, the cause is TK_CAUSE_SHAPE, and `slip` is set if they are transposed. */
+ * their shapes differ, the cause is TK_CAUSE_SHAPE, and `mistake` is set if they are transposed. */
 bool tk_diagnose_pair(const tk_pair *pair, const tk_mismatch *figures, double tolerance,
                       tk_diagnosis *diagnosis, tk_report *report);
 

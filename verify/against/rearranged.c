@@ -174,7 +174,7 @@ bool tk_find_rearrangement(const tk_sample *s, tk_diagnosis *diagnosis)
                 return false;
             if (matches) {
                 diagnosis->cause = p->cause;
-                diagnosis->slip = p->text;
+                diagnosis->mistake = p->text;
                 return true;
             }
         }

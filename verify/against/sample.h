@@ -33,7 +33,7 @@ bool tk_sample_matches(const tk_sample *sample, const float *rows, const float *
  * exact or ruinous. */
 double tk_rounding_of(tk_type type);
 
-/* Sets `cause` and `slip` if the tested tensor has the reference's weights in another order. */
+/* Sets `cause` and `mistake` if the tested tensor has the reference's weights in another order. */
 bool tk_find_rearrangement(const tk_sample *sample, tk_diagnosis *diagnosis);
 
 #endif

@@ -126,11 +126,12 @@ static bool multiply_chunk(void *context, tk_pair_chunk *chunk, tk_report *repor
 static bool set_inputs(products *p, const tk_pair_pass *pass, tk_report *report)
 {
     const tk_basis *bases = pass->bases;
-    size_t seeded = tk_matmul_rounds(pass->tensors[TK_REFERENCE]->type) ? TK_REFERENCE : TK_TESTED;
+    size_t seeded =
+        tk_matmul_quantizes(pass->tensors[TK_REFERENCE]->type) ? TK_REFERENCE : TK_TESTED;
     size_t other = !seeded;
     tk_type seeded_type = pass->tensors[seeded]->type, other_type = pass->tensors[other]->type;
     bool one_basis = tk_basis_equal(&bases[seeded], &bases[other]);
-    p->columns = one_basis && tk_matmul_rounds(seeded_type) && tk_matmul_rounds(other_type)
+    p->columns = one_basis && tk_matmul_quantizes(seeded_type) && tk_matmul_quantizes(other_type)
                      ? COLUMNS
                      : FLOAT_COLUMNS;
     p->inputs[seeded] = tk_activations_new(TK_PRECISION_FAST, report);

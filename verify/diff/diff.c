@@ -3,7 +3,6 @@
 
 #include "core/bytes.h"
 #include "core/report/commands.h"
-#include "gguf/model.h"
 #include "gguf/names.h"
 
 #include <stdlib.h>

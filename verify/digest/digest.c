@@ -1,11 +1,6 @@
 /* The digests of a model and of a file, made from spans.c and weights_digest.c. */
 #include "verify/digest/hashing.h"
 
-#include "core/io/file.h"
-#include "core/memory.h"
-#include "core/report/report.h"
-#include "gguf/model.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
 

@@ -1,7 +1,6 @@
 /* xxHash and SHA behind one interface. */
 #include "verify/digest/hashing.h"
 
-#include "core/memory.h"
 #include "verify/digest/sha.h"
 
 #include <assert.h>

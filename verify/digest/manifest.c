@@ -1,8 +1,6 @@
 /* Parses a manifest into lines. */
 #include "verify/digest/manifest.h"
 
-#include "core/report/report.h"
-#include "core/text/text.h"
 #include "core/text/textfile.h"
 
 #include <stdlib.h>

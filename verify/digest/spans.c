@@ -7,7 +7,6 @@
 #include "verify/digest/hashing.h"
 
 #include "core/bytes.h"
-#include "core/memory.h"
 
 enum { SLICE = 1 << 18, WINDOW = 16 * SLICE };
 

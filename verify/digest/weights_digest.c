@@ -4,8 +4,6 @@
 
 #include "core/bytes.h"
 #include "core/compute/cpu.h"
-#include "core/memory.h"
-#include "core/report/report.h"
 #include "hadamard/rotation.h"
 #include "quant/source.h"
 #include "verify/digest/canonical.h"
@@ -105,7 +103,7 @@ static bool hash_chunk(void *context, const tk_chunk *chunk, tk_report *report)
 static bool put_values(job *j, const tk_tensor *tensor, tk_report *report)
 {
     memset(j->sums, 0, sizeof j->sums);
-    if (!tk_sweep_tensor(j->sweep, tensor, (tk_cut){.unit = TK_FORM_WEIGHTS}, hash_chunk, j,
+    if (!tk_sweep_tensor(j->sweep, tensor, (tk_chunking){.unit = TK_FORM_WEIGHTS}, hash_chunk, j,
                          report))
         return false;
     for (unsigned worker = 1; worker < tk_sweep_workers(j->sweep); worker++)

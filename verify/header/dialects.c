@@ -7,8 +7,6 @@
 #include "gguf/names.h"
 #include "model/names.h"
 
-#include <inttypes.h>
-
 #define OXIBONSAI_PREFIX "llm."
 
 /* Ollama has "ssm_dt" where llama.cpp has "ssm_dt.bias". */

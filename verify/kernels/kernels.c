@@ -4,7 +4,6 @@
 
 #include "core/bytes.h"
 #include "core/compute/cpu.h"
-#include "gguf/names.h"
 #include "hadamard/rotation.h"
 #include "quant/codec/kernels.h"
 #include "quant/source.h"

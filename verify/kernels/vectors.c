@@ -4,10 +4,8 @@
 #include "verify/kernels/kernels.h"
 
 #include "core/bytes.h"
-#include "core/io/output.h"
 #include "core/system/system.h"
 #include "formats/npy.h"
-#include "gguf/model.h"
 #include "gguf/names.h"
 #include "hadamard/rotation.h"
 #include "model/names.h"

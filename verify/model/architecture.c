@@ -1,7 +1,6 @@
 /* Which rules apply to a file, by its kind and its architecture. */
 #include "verify/rules.h"
 
-#include "core/report/commands.h"
 #include "gguf/names.h"
 #include "model/kind.h"
 #include "model/names.h"

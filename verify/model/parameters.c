@@ -4,7 +4,6 @@
 
 #include "core/bytes.h"
 #include "core/report/commands.h"
-#include "core/report/report.h"
 #include "gguf/names.h"
 #include "model/fit.h"
 #include "model/names.h"

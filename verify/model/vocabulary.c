@@ -53,14 +53,15 @@ static void check_name(const tk_header *header, const char *key, tk_catalog cata
     if (!name || name->type != TK_VALUE_STRING || tk_builds_knowing(catalog, name))
         return;
     tk_label nearest = tk_nearest_known(catalog, name);
-    tk_warning(report, "tokenizer.unknown", tk_at_key(key),
-               "%s is '%s', which llama.cpp v0.9.0 does not know, so it refuses the model. %s", key,
-               tk_text_label(name).text,
-               *nearest.text ? tk_label_format(
-                                   "If that is a slip for '%s', set it; if not, use a later build.",
-                                   nearest.text)
-                                   .text
-                             : "Use a later build, or the fork that the model's page names.");
+    tk_warning(
+        report, "tokenizer.unknown", tk_at_key(key),
+        "%s is '%s', which llama.cpp v0.9.0 does not know, so it refuses the model. %s", key,
+        tk_text_label(name).text,
+        *nearest.text
+            ? tk_label_format("If that is a mistake for '%s', set it; if not, use a later build.",
+                              nearest.text)
+                  .text
+            : "Use a later build, or the fork that the model's page names.");
     if (*nearest.text)
         tk_offer(report, header->shell_path, TK_DO_SET, key, nearest.text);
 }

@@ -1,10 +1,8 @@
 #include "verify/run/repair.h"
 
 #include "core/bytes.h"
-#include "gguf/names.h"
 #include "hadamard/keys.h"
 #include "model/names.h"
-#include "verify/run/applied.h"
 
 #include <inttypes.h>
 

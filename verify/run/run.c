@@ -4,7 +4,6 @@
 #include "core/bytes.h"
 #include "core/report/commands.h"
 #include "gguf/model.h"
-#include "gguf/names.h"
 #include "infer/score.h"
 #include "verify/run/applied.h"
 #include "verify/run/guesses.h"

@@ -4,13 +4,10 @@
 #include "verify/runtimes/runtimes.h"
 
 #include "core/bytes.h"
-#include "core/io/file.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
-#include "model/family.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <strings.h>
 
 /* Abilities. */
@@ -76,7 +73,7 @@ const tk_runtime tk_runtimes[TK_RUNTIME_COUNT] = {
 const tk_runtime *tk_runtime_named(const char *name, tk_report *report)
 {
     tk_nearest nearest = {.word = name};
-    tk_names names = {""};
+    tk_name_list names = {0};
     for (const tk_runtime *runtime = tk_runtimes; runtime < tk_runtimes + TK_RUNTIME_COUNT;
          runtime++) {
         const char *const *alias = runtime->aliases;
@@ -84,8 +81,7 @@ const tk_runtime *tk_runtime_named(const char *name, tk_report *report)
             if (strcasecmp(word, name) == 0)
                 return runtime;
             tk_nearest_offer(&nearest, word);
-            size_t end = strlen(names.text);
-            snprintf(names.text + end, sizeof names.text - end, "%s%s", end ? ", " : "", word);
+            tk_name_list_add(&names, word);
         }
     }
     tk_error(report, "usage.runtime", tk_nowhere(),

@@ -95,9 +95,9 @@ static void add_two_bit_codes(tk_stats *stats, tk_type type, const uint8_t *bloc
     for (size_t g = 0, groups = count / info->group; g < groups; g += STEP) {
         uint16_t scales[STEP];
         size_t step = tk_min(groups - g, STEP);
-        tk_codecs_get()->tally_pairs(blocks + g * info->bytes, step * info->bytes, stats->levels);
+        tk_codecs_get()->tally_two_bit(blocks + g * info->bytes, step * info->bytes, stats->levels);
         gather_scales(info, blocks + g * info->bytes, step, 0, scales);
-        tk_codecs_get()->tally_pairs((const uint8_t *)scales, 2 * step, of_scales);
+        tk_codecs_get()->tally_two_bit((const uint8_t *)scales, 2 * step, of_scales);
         add_scale_range(stats, scales, step, first + g * info->group, info->group);
     }
     for (size_t code = 0; code < 4; code++)
@@ -211,7 +211,7 @@ static bool add_chunk(void *context, const tk_chunk *chunk, tk_report *report)
     tk_stats stats = r->parts[chunk->worker]; /* a copy, away from the other workers' cache lines */
     tk_type type = chunk->tensor->type;
     bool has_two_bit_codes =
-        tk_type_is_low_bit(type) && tk_top_level(type) == 2 && tk_codecs_get()->tally_pairs;
+        tk_type_is_low_bit(type) && tk_top_level(type) == 2 && tk_codecs_get()->tally_two_bit;
     if (has_two_bit_codes)
         add_two_bit_codes(&stats, type, chunk->blocks, chunk->count, chunk->first);
     for (size_t at = 0; !has_two_bit_codes && at < chunk->count; at += TK_TILE) {
@@ -259,12 +259,12 @@ bool tk_tensor_stats(tk_sweep *sweep, const tk_tensor *tensor, tk_stats_depth de
         return true;
 
     reading r;
-    r.decode = tk_can_decode(tensor->type) && info->family != TK_FAMILY_LOW_BIT &&
+    r.decode = tk_can_decode(tensor->type) && info->class != TK_CLASS_LOW_BIT &&
                (info->scales == 0 || depth == TK_STATS_VALUES);
     unsigned workers = tk_sweep_workers(sweep);
     for (unsigned i = 0; i < workers; i++)
         r.parts[i] = tk_empty_stats;
-    if (!tk_sweep_tensor(sweep, tensor, (tk_cut){0}, add_chunk, &r, report))
+    if (!tk_sweep_tensor(sweep, tensor, (tk_chunking){0}, add_chunk, &r, report))
         return false;
     for (unsigned i = 0; i < workers; i++)
         tk_stats_add(stats, &r.parts[i]);

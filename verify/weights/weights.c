@@ -3,8 +3,6 @@
 #include "verify/check.h"
 
 #include "core/report/commands.h"
-#include "gguf/model.h"
-#include "gguf/names.h"
 #include "model/adapter.h"
 #include "model/names.h"
 

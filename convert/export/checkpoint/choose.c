@@ -2,14 +2,10 @@
 #include "convert/export/checkpoint/exporter.h"
 
 #include "convert/quantize/choose.h"
-#include "core/bytes.h"
-#include "core/report/commands.h"
 #include "gguf/names.h"
 #include "gguf/provider.h"
 #include "model/kind.h"
 #include "model/names.h"
-#include "model/tensors.h"
-#include "quant/source.h"
 #include "verify/check.h"
 
 #include <inttypes.h>
@@ -32,14 +28,8 @@ static bool check_model(tk_folder_export *e, const tk_hyperparameters *m, tk_rep
                        "none. Export the tensors alone, to a .safetensors file.",
                        tk_architecture_list(TK_IMPORTS).text,
                        e->options.for_mlx ? ", BitNet's aside" : "", tk_plan_path(e->plan));
-    tk_report *found = tk_report_begin(report);
-    bool ok = found && tk_check_header(header, found);
-    if (found && !ok && !tk_report_blames_environment(found)) {
-        tk_quote(report, TK_ERROR, "export.faulty",
-                 "The model has errors. The first: ", tk_report_first_error(found));
-        tk_offer(report, header->shell_path, TK_DO_VERIFY, NULL, NULL);
-    }
-    tk_report_end(tk_report_quiet(report), found);
+    tk_finding faulty = {TK_ERROR, "export.faulty", "The model has errors. The first: "};
+    bool ok = tk_vet_header(header, TK_ALL_BUILDS, faulty, report);
     lacking = tk_has_counterparts(m) ? lacking : TK_PARAMETER_HEADS;
     return ok && (lacking == TK_PARAMETER_COUNT ||
                   tk_refuse_to_describe(header, tk_parameter_key(header, lacking).text, report));

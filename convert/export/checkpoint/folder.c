@@ -4,7 +4,6 @@
 
 #include "core/bytes.h"
 #include "core/system/system.h"
-#include "model/names.h"
 
 #include <assert.h>
 #include <string.h>

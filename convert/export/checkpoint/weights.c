@@ -4,9 +4,6 @@
 
 #include "convert/engine/writer.h"
 #include "core/bytes.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
-#include "model/tensors.h"
 #include "quant/codec/half.h"
 
 #include <math.h>
@@ -166,9 +163,9 @@ static void move_columns(const tk_order *order, const tk_tensor *t, const uint8_
 {
     for (uint64_t at = 0, length; at < count; at += length) {
         uint64_t column = at % t->dims[0];
-        tk_stretch stretch = tk_order_at(order, column);
-        length = tk_min(stretch.length, t->dims[0] - column);
-        memcpy(to + tk_type_size(t->type, at - column + stretch.place),
+        tk_segment segment = tk_order_at(order, column);
+        length = tk_min(segment.length, t->dims[0] - column);
+        memcpy(to + tk_type_size(t->type, at - column + segment.place),
                from + tk_type_size(t->type, at), tk_type_size(t->type, length));
     }
 }
@@ -184,10 +181,10 @@ static bool write_rows(const folder_writer *w, const tk_chunk *chunk, size_t whi
     uint64_t row_size = size / tk_max(count, 1);
     for (uint64_t done = 0, length; done < count; done += length) {
         uint64_t plane = (first + done) / t->dims[1], row = (first + done) % t->dims[1];
-        tk_stretch stretch = tk_order_at(&d->part.rows, row);
-        length = tk_min(tk_min(stretch.length, t->dims[1] - row), count - done);
+        tk_segment segment = tk_order_at(&d->part.rows, row);
+        length = tk_min(tk_min(segment.length, t->dims[1] - row), count - done);
         const tk_array *array = &w->arrays[d->array + (d->has_planes ? plane : which)];
-        uint64_t place = stretch.place + (d->has_planes ? 0 : plane * t->dims[1]);
+        uint64_t place = segment.place + (d->has_planes ? 0 : plane * t->dims[1]);
         if (!tk_output_write(w->output, array->position + place * row_size, bytes + done * row_size,
                              length * row_size, report))
             return false;

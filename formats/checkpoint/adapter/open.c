@@ -1,9 +1,7 @@
 /* Opening an adapter's folder: the stages that reader.h describes, and the checks of its base. */
 #include "formats/checkpoint/adapter/open.h"
 
-#include "core/report/report.h"
 #include "core/system/system.h"
-#include "core/text/text.h"
 #include "formats/checkpoint/adapter/reader.h"
 #include "gguf/names.h"
 #include "model/names.h"

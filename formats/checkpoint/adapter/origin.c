@@ -7,7 +7,6 @@
 
 #include "core/bytes.h"
 #include "core/compute/algebra.h"
-#include "core/io/file.h"
 #include "hadamard/rotation.h"
 #include "quant/source.h"
 

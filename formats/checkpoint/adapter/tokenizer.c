@@ -3,7 +3,6 @@
 
 #include "core/bytes.h"
 #include "formats/checkpoint/tokenizer/vocabulary.h"
-#include "gguf/names.h"
 #include "model/names.h"
 
 #include <inttypes.h>

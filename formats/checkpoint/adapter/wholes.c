@@ -6,7 +6,6 @@
 #include "formats/checkpoint/adapter/reader.h"
 
 #include "core/bytes.h"
-#include "model/names.h"
 
 #include <inttypes.h>
 

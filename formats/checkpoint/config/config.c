@@ -2,7 +2,6 @@
 #include "formats/checkpoint/config/settings.h"
 
 #include "core/bytes.h"
-#include "core/text/json.h"
 #include "gguf/names.h"
 
 #include <float.h>

@@ -2,7 +2,6 @@
 #include "formats/checkpoint/config/settings.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 enum { MAX_SIZE = 1 << 20 }; /* of all but the context, so that no product of three overflows */
 

@@ -2,10 +2,8 @@
 #include "formats/checkpoint/describe/describe.h"
 
 #include "core/bytes.h"
-#include "formats/checkpoint/config/settings.h"
 #include "gguf/names.h"
 #include "model/names.h"
-#include "quant/source.h"
 
 #include <assert.h>
 #include <math.h>

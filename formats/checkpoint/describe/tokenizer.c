@@ -3,8 +3,6 @@
 #include "formats/checkpoint/describe/describe.h"
 
 #include "core/bytes.h"
-#include "core/report/report.h"
-#include "core/text/text.h"
 #include "core/text/textfile.h"
 #include "gguf/names.h"
 

@@ -2,8 +2,6 @@
  * rules, and tokenizer.ggml.pre is set only if tokenizer.json describes exactly one of them. */
 #include "formats/checkpoint/tokenizer/vocabulary.h"
 
-#include <string.h>
-
 static bool has_type(const json_t *step, const char *type)
 {
     return tk_json_is_text(tk_json_get(step, "type"), type);

@@ -4,7 +4,6 @@
 #include "formats/checkpoint/tokenizer/vocabulary.h"
 
 #include "core/bytes.h"
-#include "core/text/json_walk.h"
 
 #include <inttypes.h>
 

@@ -7,7 +7,6 @@
 #include "quant/codec/half.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 enum { GROUPS = 512, MOST_GROUP_BYTES = 128 };
 

@@ -2,7 +2,6 @@
 #include "formats/checkpoint/checkpoint.h"
 
 #include "core/bytes.h"
-#include "core/text/json_walk.h"
 #include "core/text/textfile.h"
 #include "formats/archive.h"
 
@@ -217,5 +216,5 @@ bool tk_checkpoint_check_taken(const tk_checkpoint *c)
            TK_FAIL(c->report, "checkpoint.tensor_unknown", tk_at_tensor(left.first),
                    "No rule takes %s of %s, and the model may compute otherwise without. Check "
                    "that the %s belongs to these weights; if so, ternkit cannot convert them.",
-                   tk_name_list_text(&left), c->path, tk_checkpoint_guide(c));
+                   left.text, c->path, tk_checkpoint_guide(c));
 }

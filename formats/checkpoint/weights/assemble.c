@@ -22,9 +22,9 @@ typedef struct assembler {
 static void move_columns(const assembler *a, const uint8_t *from, uint8_t *to)
 {
     for (uint64_t at = 0, length; at < a->width; at += length) {
-        tk_stretch stretch = tk_order_at(&a->parts.columns, at);
-        length = tk_min(stretch.length, a->width - at);
-        memcpy(to + tk_type_size(a->type, at), from + tk_type_size(a->type, stretch.place),
+        tk_segment segment = tk_order_at(&a->parts.columns, at);
+        length = tk_min(segment.length, a->width - at);
+        memcpy(to + tk_type_size(a->type, at), from + tk_type_size(a->type, segment.place),
                tk_type_size(a->type, length));
     }
 }
@@ -67,9 +67,9 @@ static bool make_rows(const tk_provider *provider, uint64_t first, size_t count,
     for (uint64_t at = first, length; at < first + count; at += length) {
         uint64_t plane = at / a->rows, row = at % a->rows;
         tk_stored_matrix *m = &parts->matrices[parts->count > 1 ? plane : 0];
-        tk_stretch stretch = tk_order_at(&parts->rows, row);
-        uint64_t source = stretch.place + (parts->count > 1 ? 0 : plane * m->extent.rows);
-        length = tk_min(tk_min(stretch.length, a->rows - row), first + count - at);
+        tk_segment segment = tk_order_at(&parts->rows, row);
+        uint64_t source = segment.place + (parts->count > 1 ? 0 : plane * m->extent.rows);
+        length = tk_min(tk_min(segment.length, a->rows - row), first + count - at);
         if (m->type == a->type && !parts->columns.shuffle
                 ? !m->read(m, source, length, out, report)
                 : !rework_rows(a, m, source, length, out, report))

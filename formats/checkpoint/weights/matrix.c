@@ -6,7 +6,6 @@
 #include "quant/codec/codec.h"
 
 #include <assert.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
 enum { SLICE = 4096 };
@@ -21,14 +20,6 @@ static size_t squeeze(const uint64_t *shape, size_t rank, uint64_t *rest)
     return kept;
 }
 
-static tk_label shape_label(const uint64_t *shape, size_t rank)
-{
-    tk_label label = {""};
-    for (size_t i = 0; i < rank; i++)
-        label = tk_label_format("%s%s%" PRIu64, label.text, i ? ", " : "", shape[i]);
-    return label;
-}
-
 bool tk_require_shape(const tk_checkpoint *c, const tk_stored *array, tk_extent extent)
 {
     uint64_t found[TK_MAX_RANK], wanted[3];
@@ -38,8 +29,8 @@ bool tk_require_shape(const tk_checkpoint *c, const tk_stored *array, tk_extent 
            TK_FAIL(c->report, "checkpoint.shape", tk_at_tensor(array->name),
                    "%s has the shape [%s], where the %s calls for [%s]. The two are from different "
                    "models or editions: get them from one place.",
-                   array->name, shape_label(array->shape, array->rank).text, tk_checkpoint_guide(c),
-                   shape_label(wanted, rank).text);
+                   array->name, tk_sizes_label(array->shape, array->rank).text,
+                   tk_checkpoint_guide(c), tk_sizes_label(wanted, rank).text);
 }
 
 tk_stored *tk_require_floats(tk_checkpoint *c, const char *module, const char *leaf,

@@ -11,6 +11,7 @@
 #include "quant/source.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define MANIFEST "hadamard_packing.json"
 
@@ -51,7 +52,7 @@ static bool read_listed_signs(tk_checkpoint *c, json_t *lists)
     json_object_foreach(lists, name, list)
     {
         size_t width = json_array_size(list);
-        if (width == 0 || strtoull(name, NULL, 10) != width)
+        if (width == 0 || strcmp(name, tk_label_format("%zu", width).text) != 0)
             return refuse(c, tk_label_format("list of signs for %.20s", name).text, list);
         float *signs = tk_rotation_add_signs(c->rotation, (uint32_t)width, c->report);
         if (!signs)
