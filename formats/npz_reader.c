@@ -45,10 +45,8 @@ static bool report_zip_error(const tk_npz *npz, const char *member, zip_error_t 
     if (npz->read_failed)
         return false;
     if (code == ZIP_ER_MEMORY ||
-        (code == ZIP_ER_ZLIB && zip_error_code_system(error) == Z_MEM_ERROR)) {
-        tk_out_of_memory(npz->report);
-        return false;
-    }
+        (code == ZIP_ER_ZLIB && zip_error_code_system(error) == Z_MEM_ERROR))
+        return tk_out_of_memory(npz->report);
     if (code == ZIP_ER_NOZIP && !member)
         return malformed(npz, "it has no ZIP directory, and may be cut short", npz->report);
     tk_label detail = tk_label_format("%.80s cannot be read (%s)",

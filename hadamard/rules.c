@@ -352,7 +352,5 @@ bool tk_rotation_peek(const tk_header *header, tk_rotation **rotation, bool *is_
     if (is_suspect)
         *is_suspect = ok && tk_report_size(found) > 0;
     tk_report_free(found);
-    if (!ok)
-        tk_out_of_memory(report);
-    return ok;
+    return ok || tk_out_of_memory(report);
 }

@@ -107,4 +107,7 @@ static inline void tk_gather(float *to, const float *from, size_t count, size_t 
         memmove(to + i * size, from + i * stride, size * sizeof *to);
 }
 
+/* RoPE: rotates `heads` heads of each token in place, as the layer's attention says. */
+bool tk_pass_rope(tk_pass *pass, float *x, size_t heads);
+
 #endif

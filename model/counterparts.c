@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 
 /* A key head's share of the joint matrix is q, k, `repeats` heads of v, and as many of z. */
 static tk_segment place_in_qkvz(const tk_order *o, uint64_t index)
@@ -34,6 +35,19 @@ tk_segment tk_order_at(const tk_order *o, uint64_t index)
         return place_in_qkvz(o, index);
     head = head % o->key_heads * o->repeats + head / o->key_heads;
     return (tk_segment){o->kept + head * o->head + within, o->head - within};
+}
+
+void tk_move_columns(const tk_order *order, tk_direction direction, tk_type type, uint64_t width,
+                     size_t rows, const uint8_t *from, uint8_t *to)
+{
+    for (uint64_t at = 0, length; at < rows * width; at += length) {
+        tk_segment segment = tk_order_at(order, at % width);
+        uint64_t stored = at - at % width + segment.place;
+        length = tk_min(segment.length, width - at % width);
+        memcpy(to + tk_type_size(type, direction == TK_TO_GGUF ? at : stored),
+               from + tk_type_size(type, direction == TK_TO_GGUF ? stored : at),
+               tk_type_size(type, length));
+    }
 }
 
 float tk_transform_value(tk_value_transform change, float value)

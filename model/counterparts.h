@@ -28,6 +28,13 @@ typedef struct tk_segment {
 
 tk_segment tk_order_at(const tk_order *order, uint64_t index);
 
+typedef enum tk_direction { TK_TO_GGUF, TK_TO_CHECKPOINT } tk_direction;
+
+/* Copies rows of `width` weights, with their columns in the other side's order. The order's
+ * segments must be whole groups of the type. */
+void tk_move_columns(const tk_order *order, tk_direction direction, tk_type type, uint64_t width,
+                     size_t rows, const uint8_t *from, uint8_t *to);
+
 /* What turns the checkpoint's value into GGUF's. */
 typedef enum tk_value_transform { TK_SAME_VALUE, TK_PLUS_ONE, TK_MINUS_EXP } tk_value_transform;
 

@@ -35,8 +35,8 @@ typedef struct tk_architecture {
 /* A member of config.json that a class reads. Both values are JSON, as Jansson would print it. */
 typedef struct tk_setting {
     const char *name;
-    const char
-        *fallback; /* transformers' default. "null" gives the parameter llama.cpp's default. */
+    /* transformers' default. "null" gives the parameter llama.cpp's default. */
+    const char *fallback;
     /* Unless NULL, the one value that GGUF can express. An import refuses any other but null, and
      * an export writes this one. */
     const char *only;

@@ -1,8 +1,8 @@
-#include "model/fit.h"
+/* The sizes that a model's tensors call for. */
+#include "model/tensors.h"
 
 #include "core/bytes.h"
 #include "model/names.h"
-#include "model/tensors.h"
 
 /* Of the first tensor with this name in any layer, or 0. */
 static uint64_t dim(const tk_header *header, const char *rest, size_t axis)

@@ -123,4 +123,8 @@ bool tk_name_is_mtp(const tk_hyperparameters *model, const char *name);
 bool tk_lacks_mtp(const tk_hyperparameters *model);
 bool tk_is_mtp_alone(const tk_hyperparameters *model);
 
+/* The bytes that llama.cpp takes for one sequence of `context` tokens: F16 keys and values, and the
+ * F32 state of the delta nets. 0 if the architecture's tensors are not known. */
+uint64_t tk_cache_size(const tk_hyperparameters *model, uint64_t context);
+
 #endif

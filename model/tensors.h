@@ -118,4 +118,8 @@ bool tk_next_tensor(const tk_hyperparameters *model, uint64_t index, size_t *cur
 bool tk_next_missing_tensor(const tk_hyperparameters *model, uint64_t index, size_t *cursor,
                             tk_label *name);
 
+/* Finds the sizes that the tensors call for, where the keys say otherwise: sets `sizes[p]` for each
+ * parameter that they settle, and the rest to 0. Returns whether all shapes agree with those. */
+bool tk_fit_sizes(const tk_hyperparameters *model, uint64_t sizes[TK_PARAMETER_COUNT]);
+
 #endif

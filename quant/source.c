@@ -13,7 +13,6 @@
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "gguf/provider.h"
-#include "quant/codec/interleave.h"
 
 #include <assert.h>
 #include <inttypes.h>

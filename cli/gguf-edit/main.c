@@ -3,7 +3,6 @@
 #include "cli/jobs/writing.h"
 #include "convert/edit/assign.h"
 #include "convert/edit/edit.h"
-#include "convert/edit/tensors.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
 

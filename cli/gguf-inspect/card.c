@@ -7,7 +7,6 @@
 #include "cli/summary/runtime_support.h"
 #include "core/system/system.h"
 #include "model/kind.h"
-#include "model/runtimes/memory.h"
 #include "verify/check.h"
 #include "verify/model/companion.h"
 

@@ -5,7 +5,6 @@
 #include "cli/output/print.h"
 #include "core/system/system.h"
 #include "core/text/textfile.h"
-#include "verify/run/applied.h"
 #include "verify/run/runnable.h"
 
 #include <assert.h>

@@ -1,7 +1,6 @@
 /* --sha256: whole files against their published sums. */
 #include "cli/gguf-verify/checks.h"
 
-#include "cli/gguf-verify/sums.h"
 #include "cli/jobs/file_sums.h"
 #include "cli/output/json.h"
 #include "core/system/system.h"

@@ -3,7 +3,6 @@
  * code. */
 #include "cli/gguf-verify/checks.h"
 
-#include "cli/gguf-verify/sums.h"
 #include "cli/jobs/operands.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"

@@ -1,4 +1,5 @@
-#include "cli/gguf-verify/sums.h"
+/* The SHA256SUMS that comes with a release. */
+#include "cli/gguf-verify/checks.h"
 
 #include "cli/jobs/file_sums.h"
 #include "cli/jobs/operands.h"
@@ -119,7 +120,6 @@ const char *cli_check_listed(cli_app *app, cli_sums *sums, const char *path)
 
 void cli_check_other_sums(cli_app *app, cli_sums *sums)
 {
-
     cli_sum *line;
     for (size_t i = 0; (line = line_at(sums, i)) && !tk_report_blames_environment(app->report); i++)
         if (!line->is_checked && strcmp(tk_path_name(line->path), tk_path_name(sums->path)) != 0)
@@ -135,12 +135,10 @@ bool cli_check_sums_beside(cli_app *app, const char *path)
         return false;
     cli_sums sums = {0};
     cli_read_sums(&app->arena, folder, &sums, faults);
-    bool ok = !tk_report_find(faults, "system.memory");
+    bool ok = !tk_report_find(faults, "system.memory") || tk_out_of_memory(app->report);
     tk_report_free(faults);
     if (ok)
         check_lines_about(app, &sums, path);
-    else
-        tk_out_of_memory(app->report);
     tk_buffer_free(&sums.lines);
     return ok;
 }

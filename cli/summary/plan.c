@@ -7,7 +7,6 @@
 #include "core/system/system.h"
 #include "gguf/names.h"
 #include "model/mixes.h"
-#include "quant/codec/errors.h"
 
 #include <math.h>
 #include <string.h>

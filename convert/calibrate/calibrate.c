@@ -4,11 +4,10 @@
 #include "convert/calibrate/calibration.h"
 
 #include "convert/engine/step.h"
-#include "convert/plan/job.h"
 #include "convert/plan/planner.h"
 #include "core/bytes.h"
 #include "gguf/names.h"
-#include "quant/codec/errors.h"
+#include "quant/codec/codec.h"
 
 #include <math.h>
 #include <stdlib.h>

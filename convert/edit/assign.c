@@ -7,8 +7,8 @@
 #include "convert/edit/assign.h"
 
 #include "convert/edit/known_keys.h"
-#include "convert/edit/lists.h"
-#include "convert/edit/tensors.h"
+#include "convert/edit/literal.h"
+#include "convert/edit/edit.h"
 #include "convert/plan/planner.h"
 #include "core/report/commands.h"
 #include "core/text/textfile.h"

@@ -4,7 +4,7 @@
  * lines is ambiguous: a blank line or one that starts with "#" may be a token, or a mistake. Such a
  * line is accepted if the key's old value has items like it, and is otherwise skipped where it
  * cannot be an item, or refused. */
-#include "convert/edit/lists.h"
+#include "convert/edit/literal.h"
 
 #include "core/bytes.h"
 #include "core/text/json.h"
@@ -79,10 +79,8 @@ static bool take_item(scanner *s)
     json_error_t error;
     json_t *item = json_loadb(s->at, (size_t)(s->end - s->at),
                               JSON_ALLOW_NUL | JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &error);
-    if (!item && tk_json_lacked_memory(&error)) {
-        tk_out_of_memory(s->report);
-        return false;
-    }
+    if (!item && tk_json_lacked_memory(&error))
+        return tk_out_of_memory(s->report);
     if (!item && json_error_code(&error) != json_error_numeric_overflow)
         return refuse_json(s, error.text);
     size_t length = (size_t)error.position;

@@ -41,4 +41,13 @@ bool tk_literal_refuse(const tk_literal *literal, const char *text, tk_report *r
 /* A view that lasts until the literal next changes. */
 tk_value tk_literal_value(const tk_literal *literal);
 
+/* lists.c: lists as people type and save them: JSON, or one item on each line. */
+
+/* Adds the items of a JSON list to `list`, in little more memory than the result takes. */
+bool tk_list_parse_json(tk_literal *list, const char *text, tk_report *report);
+
+/* The same for the text of a file, in either form. It overwrites the text. `old` is the key's
+ * present value, or NULL; it decides whether a blank line or a comment is an item. */
+bool tk_list_parse_file(tk_literal *list, char *text, const tk_value *old, tk_report *report);
+
 #endif

@@ -2,7 +2,6 @@
  * starts the next when a tensor would exceed a limit. */
 #include "convert/edit/edit.h"
 
-#include "convert/plan/job.h"
 #include "convert/plan/planner.h"
 #include "core/bytes.h"
 #include "gguf/writer.h"

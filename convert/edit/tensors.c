@@ -1,5 +1,5 @@
 /* The planners that rename tensors, widen vectors to F32, and clear bad scales. */
-#include "convert/edit/tensors.h"
+#include "convert/edit/edit.h"
 
 #include "convert/edit/update_keys.h"
 #include "convert/plan/planner.h"

@@ -187,9 +187,8 @@ static bool validate(tk_plan *plan, const tk_header *planned, const void *allow_
         tk_check_known_keys(plan->model->header, planned, after);
         tk_check_new_templates(plan->model->header, planned, after);
         tk_check_bases(plan, planned, after);
-        ok = !tk_report_blames_environment(before) && !tk_report_blames_environment(after);
-        if (!ok)
-            tk_out_of_memory(report);
+        ok = (!tk_report_blames_environment(before) && !tk_report_blames_environment(after)) ||
+             tk_out_of_memory(report);
     }
     ok = ok && compare(plan, before, after, *(const bool *)allow_errors, report);
     tk_report_free(before);

@@ -14,7 +14,6 @@
 
 #include "convert/engine/findings.h"
 #include "convert/plan/bases.h"
-#include "convert/plan/job.h"
 #include "convert/plan/planner.h"
 #include "core/bytes.h"
 #include "gguf/names.h"

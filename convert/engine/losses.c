@@ -3,7 +3,6 @@
 #include "convert/engine/findings.h"
 
 #include "convert/plan/planner.h"
-#include "quant/codec/errors.h"
 
 #include <math.h>
 

@@ -14,8 +14,6 @@
 #include "convert/engine/findings.h"
 #include "convert/plan/planner.h"
 #include "core/bytes.h"
-#include "quant/codec/idle.h"
-#include "quant/codec/interleave.h"
 #include "quant/search/grids.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 /* An adapter's own tokenizer, chat templates and sampling keys replace those of the base. */
-#include "convert/lora/merger.h"
+#include "convert/lora/lora.h"
 
 #include "model/adapter.h"
 #include "model/names.h"

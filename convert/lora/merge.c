@@ -8,7 +8,6 @@
  * differently, the plan first gets a step for a head of its own. */
 #include "convert/lora/lora.h"
 
-#include "convert/lora/merger.h"
 #include "convert/plan/planner.h"
 #include "convert/quantize/choose.h"
 #include "core/bytes.h"

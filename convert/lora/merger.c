@@ -17,7 +17,7 @@
  *
  * An adapter is trained on the plain basis. Folding is linear, so for a folded base, all that is
  * added is summed first and then folded, and the base's rows are never rotated. */
-#include "convert/lora/merger.h"
+#include "convert/lora/lora.h"
 
 #include "core/bytes.h"
 #include "gguf/provider.h"

@@ -1,7 +1,6 @@
 /* Opening an adapter, whether it is a GGUF file or a folder. */
 #include "convert/lora/lora.h"
 
-#include "formats/checkpoint/adapter/open.h"
 #include "formats/checkpoint/open.h"
 #include "model/kind.h"
 

@@ -1,6 +1,6 @@
 /* Written files carry these digests, so what goes into them, and in which order, must not change.
  */
-#include "convert/plan/job.h"
+#include "convert/plan/planner.h"
 
 #include "core/bytes.h"
 #include "core/system/system.h"

@@ -1,13 +1,10 @@
 /* The last word on a quantization. Types can change while a plan runs, as steps fall back, so only
  * here are general.file_type set and the notes on the result written. */
-#include "convert/quantize/conclude.h"
-
-#include "convert/plan/planner.h"
 #include "convert/quantize/quantize.h"
+
 #include "core/report/commands.h"
 #include "gguf/names.h"
 #include "model/constraints.h"
-#include "model/mixes.h"
 
 typedef struct census {
     uint64_t weights[TK_TYPE_COUNT];

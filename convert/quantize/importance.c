@@ -1,9 +1,7 @@
 /* The planner that weights a fit by an importance matrix. */
-#include "convert/quantize/importance.h"
+#include "convert/quantize/quantize.h"
 
-#include "convert/plan/planner.h"
 #include "formats/imatrix.h"
-#include "model/names.h"
 #include "quant/search/grids.h"
 
 #include <inttypes.h>

@@ -7,8 +7,6 @@
 #include "convert/quantize/quantize.h"
 
 #include "convert/lora/lora.h"
-#include "convert/quantize/conclude.h"
-#include "convert/quantize/importance.h"
 #include "gguf/provider.h"
 
 #include <inttypes.h>

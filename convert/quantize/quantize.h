@@ -4,6 +4,7 @@
 
 #include "convert/quantize/choose.h"
 #include "core/text/pattern.h"
+#include "convert/plan/plan.h"
 
 /* The two halves of tk_plan_quantize. The first reads no weight, so it can be tried on branches of
  * a plan. The second loads the importance matrix, if there is one, and judges merged adapters. */
@@ -15,5 +16,14 @@ const char *tk_quantize_name(const tk_quantize_options *options);
 
 /* A few words for a table: "not on the levels". */
 const char *tk_reason_text(tk_reason reason);
+
+/* A plan's `conclude`: refuses if nothing could be packed, labels the file, and says what the
+ * user should know about it. */
+bool tk_conclude_quantize(tk_plan *plan, bool final, tk_report *report);
+
+/* Gives each least-squares step its column weights from llama-imatrix's file, in the step's basis,
+ * and notes the steps for which it has none, or for which a rotation evens them out. Call it after
+ * tk_plan_quantize. */
+bool tk_plan_weigh(tk_plan *plan, const char *path, tk_report *report);
 
 #endif

@@ -4,7 +4,6 @@
 #include "convert/repack/layout_bench.h"
 #include "core/bytes.h"
 #include "core/system/system.h"
-#include "quant/codec/interleave.h"
 #include "quant/source.h"
 
 #include <assert.h>

@@ -9,7 +9,6 @@
 #include "convert/route/survey.h"
 #include "core/bytes.h"
 #include "gguf/writer.h"
-#include "quant/codec/errors.h"
 
 #include <math.h>
 

@@ -86,9 +86,8 @@ static const char **list_folder(tk_arena *arena, const char *folder, bool with_h
     int error = start ? tk_folder_visit(folder, take_entry,
                                         &(listing){arena, start, with_hidden, &paths, report})
                       : ECANCELED;
-    if (error && error != ECANCELED)
-        tk_system_error(report, error, "list", folder);
-    if (error || !tk_buffer_append(&paths, &(char *){NULL}, sizeof(char *), report)) {
+    if (error == ECANCELED || !tk_system_ok(report, error, "list", folder) ||
+        !tk_buffer_append(&paths, &(char *){NULL}, sizeof(char *), report)) {
         tk_buffer_free(&paths);
         return NULL;
     }

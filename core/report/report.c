@@ -297,7 +297,7 @@ bool tk_out_of_memory(tk_report *report)
     return false;
 }
 
-void tk_system_error(tk_report *report, int number, const char *verb, const char *path)
+bool tk_system_ok(tk_report *report, int number, const char *verb, const char *path)
 {
     static const struct {
         int number;
@@ -319,21 +319,15 @@ void tk_system_error(tk_report *report, int number, const char *verb, const char
         {EMFILE, "system.io", "Raise the limit on open files (ulimit -n)."},
         {0, "system.io", "Check the path and the disk, and try again."},
     };
+    if (number == 0)
+        return true;
+    if (number == ENOMEM)
+        return tk_out_of_memory(report);
     size_t i = 0;
     while (cures[i].number != 0 && cures[i].number != number)
         i++;
-    if (number == ENOMEM)
-        tk_out_of_memory(report);
-    else
-        tk_error(report, cures[i].code, tk_nowhere(), "Cannot %s %s: %s. %s", verb, path,
-                 number == EILSEQ ? "Invalid name" : strerror(number), cures[i].cure);
-}
-
-bool tk_system_ok(tk_report *report, int number, const char *verb, const char *path)
-{
-    if (number != 0)
-        tk_system_error(report, number, verb, path);
-    return number == 0;
+    return TK_FAIL(report, cures[i].code, tk_nowhere(), "Cannot %s %s: %s. %s", verb, path,
+                   number == EILSEQ ? "Invalid name" : strerror(number), cures[i].cure);
 }
 
 const char *tk_severity_name(tk_severity severity)

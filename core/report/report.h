@@ -40,27 +40,23 @@ void tk_suggest(tk_report *report, const char *format, ...) TK_PRINTF(2);
 /* Adds the error "system.memory", which itself needs no memory. Returns false. */
 bool tk_out_of_memory(tk_report *report);
 
-/* Adds a "system." error for the errno value `number`, met while trying to `verb` `path`. */
-void tk_system_error(tk_report *report, int number, const char *verb, const char *path);
-/* Whether `number` is 0. If not, it calls tk_system_error. */
+/* Whether the errno value `number`, from trying to `verb` `path`, is 0. If not, it adds a "system."
+ * error. */
 bool tk_system_ok(tk_report *report, int number, const char *verb, const char *path);
 
 static inline tk_place tk_nowhere(void)
 {
-    tk_place place = {NULL, NULL, NULL, 0};
-    return place;
+    return (tk_place){NULL, NULL, NULL, 0};
 }
 
 static inline tk_place tk_at_key(const char *key)
 {
-    tk_place place = {NULL, key, NULL, 0};
-    return place;
+    return (tk_place){NULL, key, NULL, 0};
 }
 
 static inline tk_place tk_in_tensor(const char *tensor, const char *unit, uint64_t index)
 {
-    tk_place place = {tensor, NULL, unit, index};
-    return place;
+    return (tk_place){tensor, NULL, unit, index};
 }
 
 static inline tk_place tk_at_byte(uint64_t offset)

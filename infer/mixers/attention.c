@@ -4,7 +4,7 @@
  * its weights in panels: PANEL outputs side by side for each input. So keys are stored transposed,
  * PANEL positions at a time, while values are a panel as they come. A task takes QUERIES_AT_ONCE
  * queries of one head, so that each key and value is loaded once for all of them. */
-#include "infer/mixers/rope.h"
+#include "infer/steps.h"
 
 #include "quant/matmul/products.h"
 

@@ -1,4 +1,5 @@
-#include "infer/mixers/rope.h"
+/* RoPE: each pair of a head's values is rotated by an angle that grows with the position. */
+#include "infer/steps.h"
 
 #include <math.h>
 

@@ -5,10 +5,8 @@
 
 static bool fail_to_match(int error, tk_report *report)
 {
-    if (error == PCRE2_ERROR_NOMEMORY || error == PCRE2_ERROR_HEAP_FAILED) {
-        tk_out_of_memory(report);
-        return false;
-    }
+    if (error == PCRE2_ERROR_NOMEMORY || error == PCRE2_ERROR_HEAP_FAILED)
+        return tk_out_of_memory(report);
     PCRE2_UCHAR reason[128];
     pcre2_get_error_message(error, reason, sizeof reason);
     return TK_FAIL(report, "system.pcre2", tk_nowhere(),

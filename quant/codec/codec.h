@@ -8,6 +8,7 @@
 #ifndef TK_QUANT_CODEC_CODEC_H
 #define TK_QUANT_CODEC_CODEC_H
 
+#include "gguf/layouts.h"
 #include "gguf/types.h"
 #include "ternkit/quant/codec.h"
 
@@ -75,5 +76,28 @@ double tk_relative_error(tk_loss loss);
  * one row at a time. TK_METHOD_ABSMEAN takes its mean over all of them too. */
 tk_loss tk_encode(tk_type type, tk_method method, const float *weights, const float *importance,
                   size_t count, void *blocks);
+
+/* An idle group is one whose levels are all 0. Its scale should not matter, but some encoders leave
+ * 0/0 there, and 0 × NaN is NaN. This counts the idle groups of a low-bit type whose scale is not
+ * finite. Unless `copy` is NULL, it is a copy of the blocks, in which those scales are set to 0. */
+size_t tk_clear_idle_scales(tk_type type, const void *blocks, size_t count, void *copy);
+
+/* errors.c: the relative errors that types usually cause: to plan by, and to tell what is unusual.
+ */
+
+/* For Gaussian weights. */
+double tk_usual_error(tk_type type);
+
+/* For ternary weights whose groups of 128 have scales from 0.6 to 1.4 times their mean. It is 0 for
+ * the low-bit types, which are assumed to hold such weights exactly. */
+double tk_usual_ternary_error(tk_type type);
+
+/* interleave.c: moving blocks between plain rows and a layout. gguf/layouts.h defines the order. */
+
+/* `rows` rows of `width` weights: whole bands, and whole blocks. The buffers do not overlap. */
+void tk_interleave(const tk_layout *layout, const void *plain, size_t width, size_t rows,
+                   void *interleaved);
+void tk_deinterleave(const tk_layout *layout, const void *interleaved, size_t width, size_t rows,
+                     void *plain);
 
 #endif

@@ -1,5 +1,5 @@
-/* The table behind errors.h. tests/quant/test_search.c checks it against the encoders. */
-#include "quant/codec/errors.h"
+/* The types' usual errors. tests/quant/test_search.c checks them against the encoders. */
+#include "quant/codec/codec.h"
 
 static const struct {
     double gaussian, ternary;

@@ -1,8 +1,8 @@
-#include "quant/codec/idle.h"
+/* Groups whose levels are all 0. */
+#include "quant/codec/codec.h"
 
 #include "core/bytes.h"
 #include "quant/codec/half.h"
-#include "quant/codec/kernels.h"
 
 size_t tk_clear_idle_scales(tk_type type, const void *blocks, size_t count, void *copy)
 {

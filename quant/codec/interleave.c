@@ -2,7 +2,7 @@
  * layout stores its transpose. One function, move_bands, walks that in either direction. It is
  * compiled for each shape (4 or 8 rows; chunks of 1, 2, 4 or 8 bytes), so that moving a chunk is
  * one load and one store. */
-#include "quant/codec/interleave.h"
+#include "quant/codec/codec.h"
 
 #include "core/bytes.h"
 #include "core/compute/cpu.h"

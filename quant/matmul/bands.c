@@ -8,7 +8,6 @@
 #include "quant/matmul/bands.h"
 
 #include "quant/codec/codec.h"
-#include "quant/codec/interleave.h"
 
 #include <assert.h>
 

@@ -9,7 +9,6 @@
 #include "core/bytes.h"
 #include "core/system/system.h"
 #include "quant/codec/codec.h"
-#include "quant/codec/interleave.h"
 #include "quant/matmul/matmul.h"
 
 #include <math.h>

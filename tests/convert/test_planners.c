@@ -4,7 +4,6 @@
 
 #include "convert/edit/assign.h"
 #include "convert/edit/edit.h"
-#include "convert/quantize/importance.h"
 #include "convert/quantize/quantize.h"
 #include "convert/repack/repack.h"
 #include "ternkit/convert/fold.h"

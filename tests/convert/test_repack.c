@@ -4,7 +4,7 @@
 #include "convert/repack/layout_bench.h"
 #include "gguf/names.h"
 #include "model/names.h"
-#include "quant/codec/interleave.h"
+#include "quant/codec/codec.h"
 
 #define PACK "packs/qwen35-PQ2_0.gguf"
 #define UP "blk.0.ffn_up.weight"

@@ -4,7 +4,7 @@
 
 #include "core/bytes.h"
 #include "core/text/text.h"
-#include "formats/checkpoint/adapter/open.h"
+#include "formats/checkpoint/open.h"
 #include "verify/check.h"
 
 #include <stdio.h>

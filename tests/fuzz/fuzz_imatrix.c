@@ -1,7 +1,6 @@
 /* Any bytes as an importance matrix, for a fit of the model that $FUZZ_MODEL names. */
 #include "tests/fuzz/input.h"
 
-#include "convert/quantize/importance.h"
 #include "convert/quantize/quantize.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,7 +1,7 @@
 /* The file of a list: a byte that picks the type of its items, then the text. */
 #include "tests/fuzz/input.h"
 
-#include "convert/edit/lists.h"
+#include "convert/edit/literal.h"
 #include "core/memory.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

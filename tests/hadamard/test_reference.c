@@ -5,7 +5,6 @@
 #include "hadamard/reference.h"
 #include "hadamard/rotation.h"
 #include "quant/codec/codec.h"
-#include "quant/codec/interleave.h"
 #include "quant/matmul/products.h"
 #include "verify/against/against.h"
 #include "verify/kernels/kernels.h"

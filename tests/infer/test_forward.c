@@ -5,7 +5,6 @@
 #include "gguf/names.h"
 #include "model/names.h"
 #include "quant/codec/codec.h"
-#include "quant/codec/interleave.h"
 #include "quant/codec/kernels.h"
 #include "ternkit/verify/run/run.h"
 

@@ -3,7 +3,6 @@
 #include "tests/support/support.h"
 
 #include "quant/codec/codec.h"
-#include "quant/codec/interleave.h"
 #include "quant/matmul/tiles.h"
 
 #include <math.h>

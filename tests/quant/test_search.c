@@ -2,7 +2,6 @@
 #include "tests/support/advice.h"
 
 #include "quant/codec/codec.h"
-#include "quant/codec/errors.h"
 #include "quant/codec/half.h"
 
 #include <math.h>

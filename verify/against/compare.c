@@ -11,8 +11,7 @@
 #include "gguf/names.h"
 #include "gguf/provider.h"
 #include "model/names.h"
-#include "quant/codec/errors.h"
-#include "verify/run/applied.h"
+#include "verify/run/runnable.h"
 
 #include <math.h>
 

@@ -4,7 +4,7 @@
  * The simplest are tried first: an offset or a factor, weights in another order (rearranged.c), and
  * another rotation than the one declared. Failing those, the error is put down to a few damaged
  * rows, to quantization if it is no larger than the types explain, or else to different values. */
-#include "verify/against/sample.h"
+#include "verify/against/pair.h"
 
 #include "core/bytes.h"
 #include "hadamard/rotation.h"

@@ -4,7 +4,7 @@
  * one table describes them all. A mistake is tested by looking up, for each sampled weight of the
  * reference, the place where that mistake would have put it in the tested tensor. Both directions
  * of the swap are tried. */
-#include "verify/against/sample.h"
+#include "verify/against/pair.h"
 
 #include "core/bytes.h"
 #include "model/tensors.h"

@@ -7,7 +7,6 @@
 #include "verify/against/pair.h"
 
 #include "core/bytes.h"
-#include "quant/source.h"
 
 #include <stdlib.h>
 

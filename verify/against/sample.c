@@ -1,5 +1,5 @@
 /* Chooses and reads the rows on which causes are tested. */
-#include "verify/against/sample.h"
+#include "verify/against/pair.h"
 
 #include "core/bytes.h"
 #include "quant/codec/kernels.h"

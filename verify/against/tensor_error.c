@@ -14,8 +14,7 @@
 #include "core/bytes.h"
 #include "quant/codec/kernels.h"
 #include "quant/matmul/products.h"
-#include "quant/source.h"
-#include "verify/kernels/probe.h"
+#include "verify/kernels/kernels.h"
 
 #include <assert.h>
 #include <math.h>

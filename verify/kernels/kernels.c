@@ -7,7 +7,6 @@
 #include "hadamard/rotation.h"
 #include "quant/codec/kernels.h"
 #include "quant/source.h"
-#include "verify/kernels/probe.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -6,6 +6,7 @@
 #include "core/compute/work.h"
 #include "core/io/output.h"
 #include "gguf/model.h"
+#include "hadamard/reference.h"
 
 typedef enum tk_case { TK_CASE_PASSED, TK_CASE_FAILED, TK_CASE_UNSUPPORTED, TK_CASE_COUNT } tk_case;
 
@@ -35,5 +36,24 @@ typedef struct tk_vector_options {
  * creates, and counts the matrices. It checks every name first, and a failure changes no file. */
 bool tk_write_vectors(const tk_model *model, const char *folder, const tk_vector_options *options,
                       size_t *count, tk_work *work, tk_report *report);
+
+/* probe.c: seeded inputs for the checks that multiply, and which tensors the reference kernels
+ * take. */
+
+/* The same inputs on every run and machine. None is small, so that every weight counts. They are
+ * multiples of 1/128 with the peak in every 32, so rounding to 8 bits leaves them as they are. */
+void tk_seed_inputs(float *inputs, size_t count);
+
+bool tk_tensor_is_matrix(const tk_tensor *tensor);
+
+/* Whether the reference kernels, which are slow, can take this tensor or this rotation in
+ * reasonable time. */
+bool tk_reference_takes(const tk_tensor *tensor);
+bool tk_reference_rotates(const tk_basis *basis);
+
+/* Reads rows as they are stored into `room`, and describes them in `matrix`. In an interleaved
+ * layout, the rows must be whole bands. */
+bool tk_read_matrix(const tk_tensor *tensor, uint64_t first_row, size_t rows, void *room,
+                    tk_matrix *matrix, tk_report *report);
 
 #endif

@@ -1,4 +1,5 @@
-#include "verify/kernels/probe.h"
+/* Seeded inputs for the checks that multiply, and which tensors the reference kernels take. */
+#include "verify/kernels/kernels.h"
 
 #include "core/bytes.h"
 #include "quant/codec/codec.h"

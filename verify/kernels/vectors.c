@@ -9,7 +9,6 @@
 #include "gguf/names.h"
 #include "hadamard/rotation.h"
 #include "model/names.h"
-#include "verify/kernels/probe.h"
 
 #include <stdio.h>
 

@@ -5,7 +5,7 @@
 #include "core/bytes.h"
 #include "core/report/commands.h"
 #include "gguf/names.h"
-#include "model/fit.h"
+#include "model/tensors.h"
 #include "model/names.h"
 
 #include <inttypes.h>

@@ -1,4 +1,5 @@
-#include "verify/run/guesses.h"
+/* A few of a model's guesses, which tell a person more than a perplexity does. */
+#include "verify/run/explain.h"
 
 #include "core/bytes.h"
 

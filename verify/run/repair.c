@@ -1,4 +1,5 @@
-#include "verify/run/repair.h"
+/* What a faulty rotation might have been meant to be. */
+#include "verify/run/explain.h"
 
 #include "core/bytes.h"
 #include "hadamard/keys.h"

@@ -1,4 +1,5 @@
-#include "verify/run/rounded.h"
+/* Whether a model's levels come from rounding ordinary weights. */
+#include "verify/run/explain.h"
 
 #include "core/bytes.h"
 #include "quant/codec/kernels.h"

@@ -5,11 +5,8 @@
 #include "core/report/commands.h"
 #include "gguf/model.h"
 #include "infer/score.h"
-#include "verify/run/applied.h"
-#include "verify/run/guesses.h"
 #include "verify/run/passage.h"
-#include "verify/run/repair.h"
-#include "verify/run/rounded.h"
+#include "verify/run/explain.h"
 #include "verify/run/runnable.h"
 
 #include <math.h>

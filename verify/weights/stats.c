@@ -8,7 +8,6 @@
 
 #include "gguf/provider.h"
 #include "quant/codec/half.h"
-#include "quant/codec/idle.h"
 #include "quant/codec/kernels.h"
 
 #include <math.h>

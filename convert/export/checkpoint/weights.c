@@ -158,18 +158,6 @@ static bool undo_change(folder_writer *w, const tk_tensor *tensor, float *values
     return true;
 }
 
-static void move_columns(const tk_order *order, const tk_tensor *t, const uint8_t *from,
-                         size_t count, uint8_t *to)
-{
-    for (uint64_t at = 0, length; at < count; at += length) {
-        uint64_t column = at % t->dims[0];
-        tk_segment segment = tk_order_at(order, column);
-        length = tk_min(segment.length, t->dims[0] - column);
-        memcpy(to + tk_type_size(t->type, at - column + segment.place),
-               from + tk_type_size(t->type, at), tk_type_size(t->type, length));
-    }
-}
-
 /* Writes a chunk's rows to their places in one of its matrix's arrays: CODES, SCALES or BIASES, or
  * 0 for floats. */
 static bool write_rows(const folder_writer *w, const tk_chunk *chunk, size_t which,
@@ -228,7 +216,7 @@ static bool write_chunk(void *context, const tk_chunk *chunk, tk_report *report)
     if (!room)
         return false;
     if (part->columns.shuffle || part->change) {
-        move_columns(&part->columns, t, bytes, chunk->count, room);
+        tk_move_columns(&part->columns, TK_TO_CHECKPOINT, t->type, t->dims[0], chunk->count / t->dims[0], bytes, room);
         bytes = room;
     }
     return undo_change(w, t, (float *)(void *)room, chunk->count, report) &&

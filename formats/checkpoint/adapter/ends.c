@@ -4,7 +4,7 @@
 #include "core/bytes.h"
 #include "hadamard/rotation.h"
 #include "model/names.h"
-#include "quant/codec/errors.h"
+#include "quant/codec/codec.h"
 #include "quant/codec/kernels.h"
 #include "quant/source.h"
 

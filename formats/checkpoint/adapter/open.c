@@ -1,5 +1,5 @@
 /* Opening an adapter's folder: the stages that reader.h describes, and the checks of its base. */
-#include "formats/checkpoint/adapter/open.h"
+#include "formats/checkpoint/open.h"
 
 #include "core/system/system.h"
 #include "formats/checkpoint/adapter/reader.h"

@@ -99,9 +99,7 @@ static bool keep_member(tk_token_table *v, tk_json_walk *w, const char *name)
     for (size_t i = 0; value && i < TK_COUNT(wanted); i++)
         ok &= strcmp(name, wanted[i]) != 0 || json_object_set(v->steps, name, value) == 0;
     json_decref(value);
-    if (!ok)
-        tk_out_of_memory(w->report);
-    return ok;
+    return ok || tk_out_of_memory(w->report);
 }
 
 static bool refuse_kind(const tk_json_walk *w, const char *kind)

@@ -19,16 +19,6 @@ typedef struct assembler {
     uint64_t rows, width; /* of a plane */
 } assembler;
 
-static void move_columns(const assembler *a, const uint8_t *from, uint8_t *to)
-{
-    for (uint64_t at = 0, length; at < a->width; at += length) {
-        tk_segment segment = tk_order_at(&a->parts.columns, at);
-        length = tk_min(segment.length, a->width - at);
-        memcpy(to + tk_type_size(a->type, at), from + tk_type_size(a->type, segment.place),
-               tk_type_size(a->type, length));
-    }
-}
-
 static void change_values(const tk_assembly *parts, float *values, size_t count)
 {
     for (size_t i = 0; parts->change && i < count; i++)
@@ -52,7 +42,7 @@ static bool rework_rows(const assembler *a, tk_stored_matrix *m, uint64_t first,
         if (ok && m->type != a->type)
             tk_decode(m->type, stored, a->width, (float *)(void *)decoded);
         if (ok)
-            move_columns(a, m->type != a->type ? decoded : stored, out);
+            tk_move_columns(&a->parts.columns, TK_TO_GGUF, a->type, a->width, 1, m->type != a->type ? decoded : stored, out);
     }
     free(decoded);
     return ok;
