@@ -83,8 +83,6 @@ struct tk_calibration {
 /* Sets up the tensors and both networks from the plan as it now is. Both read the sources. */
 bool tk_read_networks(tk_calibration *c, tk_report *report);
 
-
-
 /* Has the quantized network read the role's result from now on, if its step converts it. */
 void tk_use_result(tk_calibration *c, size_t layer, tk_role role);
 

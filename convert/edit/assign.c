@@ -6,9 +6,9 @@
  * a string, unless its name looks misspelt or its text looks like a number or a list. */
 #include "convert/edit/assign.h"
 
+#include "convert/edit/edit.h"
 #include "convert/edit/known_keys.h"
 #include "convert/edit/literal.h"
-#include "convert/edit/edit.h"
 #include "convert/plan/planner.h"
 #include "core/report/commands.h"
 #include "core/text/textfile.h"

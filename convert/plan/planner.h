@@ -70,8 +70,8 @@ int tk_file_type_in(tk_type type, const tk_layout *layout);
 tk_header *tk_plan_shard_header(const tk_plan *plan, size_t shard, size_t first_step,
                                 tk_report *report);
 
-/* job.c: digests that identify a job. Shards that separate runs write carry one as a mark, to show that
- * they belong together, and a calibration resumes only the job that it began. */
+/* job.c: digests that identify a job. Shards that separate runs write carry one as a mark, to show
+ * that they belong together, and a calibration resumes only the job that it began. */
 
 /* Gives the plan its mark, if it writes several shards and changes anything. It is a digest of the
  * plan and of a little of each source, so it is the same on every machine, whatever the paths. A

@@ -2,9 +2,9 @@
 #ifndef TK_CONVERT_QUANTIZE_QUANTIZE_H
 #define TK_CONVERT_QUANTIZE_QUANTIZE_H
 
+#include "convert/plan/plan.h"
 #include "convert/quantize/choose.h"
 #include "core/text/pattern.h"
-#include "convert/plan/plan.h"
 
 /* The two halves of tk_plan_quantize. The first reads no weight, so it can be tried on branches of
  * a plan. The second loads the importance matrix, if there is one, and judges merged adapters. */

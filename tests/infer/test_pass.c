@@ -88,10 +88,8 @@ START_TEST(a_window_hides_the_tokens_before_it)
     uint32_t text[COUNT];
     for (size_t i = 0; i < COUNT; i++)
         text[i] = (uint32_t)(3 + 37 * i % 200);
-    run(0,
-        "gguf-edit packs/llama-PTQ1_0.gguf one.gguf --drop blk.1 && gguf-edit one.gguf "
-        "window.gguf --set llama.attention.sliding_window=u32:%zu",
-        window);
+    run(0, "gguf-edit packs/llama-PTQ1_0.gguf one.gguf --drop blk.1");
+    run(0, "gguf-edit one.gguf window.gguf --set llama.attention.sliding_window=u32:%zu", window);
     expect_finding(run(0, "gguf-verify window.gguf --json"), "model.window_ignored");
     size_t count = tk_header_tensor(open_model("one.gguf")->header, "token_embd.weight")->dims[1];
     const float *all =

@@ -90,8 +90,10 @@ static void expect_verdict(const draft *d, tk_verdict verdict, const char *code,
     ck_assert_pstr_eq(finding->fix,
                       repair ? text("gguf-edit model.gguf out.gguf %s", repair) : NULL);
     ck_assert(repair ? result->repaired_perplexity < 1.1 : isnan(result->repaired_perplexity));
-    if (repair)
-        run(0, "%s && gguf-verify out.gguf --run", finding->fix);
+    if (repair) {
+        run(0, "%s", finding->fix);
+        run(0, "gguf-verify out.gguf --run");
+    }
     tk_run_result_free(result);
 }
 

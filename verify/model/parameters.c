@@ -5,8 +5,8 @@
 #include "core/bytes.h"
 #include "core/report/commands.h"
 #include "gguf/names.h"
-#include "model/tensors.h"
 #include "model/names.h"
+#include "model/tensors.h"
 
 #include <inttypes.h>
 

@@ -18,9 +18,9 @@ typedef struct tk_repair {
     double perplexity;
 } tk_repair;
 
-/* Corrects what the rotation's keys plainly get wrong, scores that with every combination of at most three
- * guesses at what they leave out, and gives the best. It lasts as long as the arena. `scoring` says
- * what to score; the network gets its rotation back. */
+/* Corrects what the rotation's keys plainly get wrong, scores that with every combination of at
+ * most three guesses at what they leave out, and gives the best. It lasts as long as the arena.
+ * `scoring` says what to score; the network gets its rotation back. */
 bool tk_find_repair(tk_network *network, const tk_scoring *scoring, tk_repair *best,
                     tk_arena *arena, tk_work *work, tk_report *report);
 

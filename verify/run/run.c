@@ -5,8 +5,8 @@
 #include "core/report/commands.h"
 #include "gguf/model.h"
 #include "infer/score.h"
-#include "verify/run/passage.h"
 #include "verify/run/explain.h"
+#include "verify/run/passage.h"
 #include "verify/run/runnable.h"
 
 #include <math.h>

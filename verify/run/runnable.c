@@ -1,8 +1,8 @@
 #include "verify/run/runnable.h"
 
+#include "hadamard/keys.h"
 #include "model/kind.h"
 #include "model/tokenizers.h"
-#include "hadamard/keys.h"
 
 tk_network *tk_network_of(const tk_model *model, tk_report *report)
 {

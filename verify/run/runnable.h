@@ -3,8 +3,8 @@
 #define TK_VERIFY_RUN_RUNNABLE_H
 
 #include "gguf/model.h"
-#include "infer/network.h"
 #include "hadamard/rotation.h"
+#include "infer/network.h"
 
 /* tk_network_read for a file that is whole, and is a model. */
 tk_network *tk_network_of(const tk_model *model, tk_report *report);

@@ -216,7 +216,8 @@ static bool write_chunk(void *context, const tk_chunk *chunk, tk_report *report)
     if (!room)
         return false;
     if (part->columns.shuffle || part->change) {
-        tk_move_columns(&part->columns, TK_TO_CHECKPOINT, t->type, t->dims[0], chunk->count / t->dims[0], bytes, room);
+        tk_move_columns(&part->columns, TK_TO_CHECKPOINT, t->type, t->dims[0],
+                        chunk->count / t->dims[0], bytes, room);
         bytes = room;
     }
     return undo_change(w, t, (float *)(void *)room, chunk->count, report) &&

@@ -5,8 +5,8 @@
 #ifndef TK_FORMATS_CHECKPOINT_DESCRIBE_DESCRIBE_H
 #define TK_FORMATS_CHECKPOINT_DESCRIBE_DESCRIBE_H
 
-#include "formats/checkpoint/tokenizer/vocabulary.h"
 #include "core/text/json.h"
+#include "formats/checkpoint/tokenizer/vocabulary.h"
 
 /* Makes the language model's part of config.json, which the caller frees even on failure.
  * `divisors` is the tensor of RoPE's divisors, or NULL. tk_describe_rope adds RoPE's members. */

@@ -42,7 +42,8 @@ static bool rework_rows(const assembler *a, tk_stored_matrix *m, uint64_t first,
         if (ok && m->type != a->type)
             tk_decode(m->type, stored, a->width, (float *)(void *)decoded);
         if (ok)
-            tk_move_columns(&a->parts.columns, TK_TO_GGUF, a->type, a->width, 1, m->type != a->type ? decoded : stored, out);
+            tk_move_columns(&a->parts.columns, TK_TO_GGUF, a->type, a->width, 1,
+                            m->type != a->type ? decoded : stored, out);
     }
     free(decoded);
     return ok;
