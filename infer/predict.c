@@ -3,6 +3,7 @@
 #include "core/bytes.h"
 #include "infer/arithmetic.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 /* One token's logits so far. Sums are relative to the highest, and shrink when that rises. */
@@ -56,6 +57,7 @@ static bool tally_token(void *context, uint64_t token, unsigned worker, tk_repor
 static bool add_slice(reducing *s, tk_work *work, tk_report *report)
 {
     const tk_predicting *job = s->job;
+    assert(job->models > 0);
     for (size_t i = 0; i < job->models; i++)
         if (!(s->logits[i] = tk_pass_logits(job->passes[i], s->first, s->rows)))
             return false;

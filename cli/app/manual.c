@@ -3,6 +3,7 @@
 
 #include "core/bytes.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <stdio.h>
 
@@ -23,6 +24,7 @@ static void print_choices(const cli_option *option, const char *before, const ch
 {
     if (!option->meanings)
         return;
+    assert(option->value);
     fputs(before, stdout);
     print_replacing(option->value, "|", (const char *const[]){" "});
     fputs(after, stdout);

@@ -87,7 +87,7 @@ struct tk_plan {
     bool keeps_split;          /* each tensor stays in its input's shard */
     bool has_runtime;          /* the output is for one runtime, so warn of no others */
     uint64_t most_bytes;       /* of the output; 0 for no limit */
-    tk_label job;              /* the mark that job.h describes, or empty */
+    tk_label job;              /* from tk_plan_mark_job, or empty */
     bool unlisted_all_weights; /* dropping tensors has emptied the list of folded weights */
     bool allows_errors;
     bool has_warnings; /* from planning; a strict run refuses them */

@@ -64,6 +64,7 @@ static void count_levels(tk_pair_chunk *chunk, size_t at, size_t count)
     for (size_t side = 0; side < TK_SIDES; side++) {
         tk_type type = chunk->pass->tensors[side]->type;
         groups[side] = tk_type_about(type)->group;
+        assert(groups[side] > 0);
         tk_unpack(type, chunk->blocks[side] + tk_type_size(type, at), count, levels[side],
                   scales[side]);
     }
