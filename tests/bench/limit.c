@@ -11,7 +11,7 @@
 
 #include <stdlib.h>
 
-enum { CHUNK = 1 << 19, MOST_INPUTS = 4, PAGE = 4096 };
+enum { CHUNK = 1 << 19, MOST_INPUTS = 8, PAGE = 4096 };
 
 typedef struct job {
     tk_file *inputs[MOST_INPUTS];
