@@ -54,7 +54,7 @@ list(FILTER suites EXCLUDE REGEX "${other_system}\\.c$")
 if(WIN32)
   # The others need bash.
   list(FILTER suites INCLUDE REGEX
-       "test_(codecs|forward|matmul|pass|system|tokenizer|transform|verdict|windows)\\.c$")
+       "test_(codecs|forward|jinja|matmul|pass|system|tokenizer|transform|verdict|windows)\\.c$")
 endif()
 foreach(source IN LISTS suites)
   get_filename_component(suite ${source} NAME_WE)

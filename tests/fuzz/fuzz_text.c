@@ -1,7 +1,6 @@
-/* Any text as a chat template, and as a list of sums. */
+/* Any text as a list of sums. */
 #include "tests/fuzz/input.h"
 
-#include "formats/jinja.h"
 #include "formats/sums.h"
 
 #include <stdlib.h>
@@ -12,8 +11,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     char *text = strndup((const char *)data, size);
     if (!text)
         return 0;
-    insist(strchr(text, '{') || !*tk_jinja_fault(text).text);
-    tk_jinja_fault(text);
     tk_buffer list = {0};
     tk_report *report = fresh_report();
     explained(tk_parse_sums(text, "sums", &list, report), report);

@@ -99,15 +99,18 @@ START_TEST(write_seeds)
                                 "f32[]:[1.5,-2e3]\n3a=i64\n4a=d\n"
                                 "0e=bool:true\n0f=int:-3\n0g=float:0.25\n0h=str:text\n0i=u64[]:["
                                 "18446744073709551615]\n1c=4\n0c[1]=2\n4*=k.*\n";
-    run(0, "mkdir -p $FUZZ_SEEDS/{header,rotation,imatrix,manifest,assign,list,text,convert,npz}");
+    run(0, "mkdir -p "
+           "$FUZZ_SEEDS/{header,rotation,imatrix,manifest,assign,list,text,template,convert,npz}");
     write_file(seed("assign/edits"), edits, sizeof edits - 1);
     static const char *const lists[] = {"i/* a */ # b\n[\"a\\u00e9\", \"\"]\n", "ia\n\n# b\nc\n\n",
                                         "g[1e3, \"inf\", -0.5]", "k# n\n18446744073709551615\n",
                                         "hx = [true, false]"};
     for (size_t i = 0; i < TK_COUNT(lists); i++)
         write_file(seed(text("list/%zu", i)), lists[i], strlen(lists[i]));
-    run(0, "cd $FUZZ_SEEDS/text; echo \"{%% if a %%}{{ {'b': 1} }}{# c #}{%% endif %%}\" > 'a\\b'; "
+    run(0, "cd $FUZZ_SEEDS/text; echo a > 'a\\b'; "
            "sha256sum a* > sums; sha256sum --tag a* >> sums");
+    run(0, "i=0; jq -c '.[] | arrays | .[][0]' packs/jinja.json | while read -r line; do jq -j . "
+           "<<< \"$line\" > $FUZZ_SEEDS/template/$((i++)); done");
     write_imatrices();
     write_models();
     write_checkpoints();

@@ -3,8 +3,6 @@
 #include "tests/support/advice.h"
 #include "tests/support/draft.h"
 
-#include "formats/jinja.h"
-
 #define LLAMA "packs/llama-TQ2_0.gguf"
 #define HYBRID "packs/qwen35-PQ2_0.gguf"
 #define MOE "packs/qwen3moe-PQ2_0.gguf"
@@ -222,28 +220,6 @@ START_TEST(tensors_and_items_are_named_with_care)
 }
 END_TEST
 
-START_TEST(jinja_is_judged_by_its_tags)
-{
-    static const char *const cases[][2] = {
-        {"{%- if a -%}{{ {'a': {'b': 1}} }}{% else %}{# {% if #}{% endif %}", ""},
-        {"{{ '{% if %}' ~ \"}}\\\"\" }}{ {% set x %}{% endset %}", ""},
-        {"{% for a in b %}{% if a %}{% endfor %}", "an 'endfor' ends no 'for'"},
-        {"{% macro a() %}", "a 'macro' has no 'endmacro'"},
-        {"{% IF a %}", "llama.cpp has no statement 'IF'"},
-        {"{{ a }", "a '{{' has no '}}'"},
-        {"{% if 'a %}{% endif %}", "a '{% if' has no '%}'"},
-        {"{% if f(a=1) >= b[0] and c != '=' %}{% endif %}{% for (a, b) in c +%}{% endfor %}", ""},
-        {"{{ a[0 }}", "the brackets in a '{{' do not pair"},
-        {"{{ a | -}}", "a '{{' ends with '|'"},
-        {"{% if a = 1 %}{% endif %}", "a '{% if' has '=' for '=='"},
-        {"{% for a inputs %}{% endfor %}", "a '{% for' has no 'in'"},
-        {"{# a", "a '{#' has no '#}'"},
-    };
-    for (size_t i = 0; i < TK_COUNT(cases); i++)
-        ck_assert_str_eq(text("%s", tk_jinja_fault(cases[i][0]).text), cases[i][1]);
-}
-END_TEST
-
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_fault_is_named_and_repaired, 0, TK_COUNT(faults));
@@ -255,5 +231,4 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_header_that_was_padded_twice_is_named, 0, 64);
     tcase_add_loop_test(tests, an_alignment_that_disagrees_with_the_data_is_named, 0, 6);
     tcase_add_test(tests, tensors_and_items_are_named_with_care);
-    tcase_add_test(tests, jinja_is_judged_by_its_tags);
 }

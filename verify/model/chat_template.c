@@ -3,7 +3,7 @@
 
 #include "core/bytes.h"
 #include "core/report/commands.h"
-#include "formats/jinja.h"
+#include "formats/jinja/jinja.h"
 #include "gguf/names.h"
 #include "model/end_tokens.h"
 
@@ -93,15 +93,11 @@ void tk_check_chat_template(const tk_hyperparameters *model, const tk_index *tok
     const char *text = template && template->type == TK_VALUE_STRING
                            ? tk_arena_copy(&arena, template->data, template->size, report)
                            : NULL;
-    tk_label fault = tk_jinja_fault(text ? text : "");
-    if (*fault.text)
-        tk_error(report, "template.syntax", tk_at_key(TK_KEY_CHAT_TEMPLATE),
-                 "llama.cpp cannot parse the chat template, so its programs do not start: %s. Set "
-                 "the model's own template again.",
-                 fault.text);
-    else if (text)
+    tk_jinja *parsed = text ? tk_jinja_parse(text, template->size, report) : NULL;
+    if (parsed)
         check_markers(
             &(checking){model, tk_value_is_array_of(types, TK_VALUE_I32) ? types : NULL, report},
             text, tokens);
+    tk_jinja_free(parsed);
     tk_arena_free(&arena);
 }
