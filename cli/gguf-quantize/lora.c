@@ -5,12 +5,9 @@
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "convert/lora/lora.h"
-#include "core/system/system.h"
 #include "verify/model/adapter.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 const cli_option cli_lora_options[] = {
     {FLAG_LORA, "lora", "ADAPTER[:SCALE]",
@@ -19,27 +16,6 @@ const cli_option cli_lora_options[] = {
      "IN is an adapter's folder for MODEL: write it as llama.cpp's adapter"},
     {0},
 };
-
-/* Merges the adapter of one ADAPTER[:SCALE]. If a file has the whole argument as its name, a colon
- * in it is part of the path. */
-static bool merge(cli_app *app, tk_plan *plan, const char *argument)
-{
-    const char *colon = tk_path_exists(argument) ? NULL : strrchr(argument, ':'), *path = argument;
-    char *end = NULL;
-    double scale = colon ? strtod(colon + 1, &end) : 1;
-    if (colon &&
-        !(path = tk_arena_copy(&app->arena, argument, (size_t)(colon - argument), app->report)))
-        return false;
-    if (colon && (end == colon + 1 || *end || !isfinite((float)scale))) {
-        if (tk_path_exists(path))
-            return cli_misuse(app, "--lora takes a scale such as 0.5 after the colon, not '%s'.",
-                              colon + 1);
-        path = argument;
-    }
-    const tk_model *adapter =
-        cli_keep_model(app, tk_adapter_open(path, plan->model, &app->work, app->report));
-    return adapter && tk_plan_merge(plan, adapter, scale, app->report);
-}
 
 static tk_plan *plan_adapter(cli_app *app)
 {
@@ -61,12 +37,7 @@ tk_plan *cli_plan_with_adapters(cli_app *app)
         return NULL;
     if (cli_has(app, FLAG_BASE))
         return plan_adapter(app);
-    tk_plan *plan = cli_new_plan(app, cli_open(app, app->operands[0]));
-    const char *argument;
-    for (size_t at = 0; plan && (argument = cli_next(app, FLAG_LORA, &at));)
-        if (!merge(app, plan, argument))
-            return NULL;
-    return plan;
+    return cli_plan_merged(app, cli_open(app, app->operands[0]));
 }
 
 void cli_describe_merge(cli_app *app, const tk_plan *plan)

@@ -7,6 +7,7 @@
 #include "infer/score.h"
 
 bool cli_score(cli_app *app);
+bool cli_prompt(cli_app *app);
 bool cli_generate_text(cli_app *app);
 bool cli_trace(cli_app *app);
 bool cli_imatrix(cli_app *app);
@@ -21,11 +22,14 @@ typedef struct cli_models {
 
 typedef bool cli_job(cli_app *app, const cli_models *models);
 
-/* Opens MODEL and `reference`, which may be NULL, and runs the job on them. */
+/* Opens MODEL, with its adapters, and `reference`, which may be NULL, and runs the job on them. */
 bool cli_with_models(cli_app *app, const char *reference, cli_job *job);
 
-/* Fails if a model's file has been written since it was opened. */
-bool cli_check_unchanged(cli_app *app, const cli_models *models);
+/* The model's keys and tensors with each --lora merged. The caller frees it. */
+tk_header *cli_merged_header(cli_app *app, const tk_model *model);
+
+/* Fails if a file of a model or an adapter has been written since it was opened. */
+bool cli_check_unchanged(cli_app *app);
 
 /* Reads and tokenizes --text, and cuts it as --context, --chunks and --memory say. */
 bool cli_read_batch_job(cli_app *app, const cli_models *models, tk_batch_job *job);
@@ -33,10 +37,15 @@ bool cli_read_batch_job(cli_app *app, const cli_models *models, tk_batch_job *jo
 /* Prints how much text was run, and how long that took. */
 void cli_describe_chunks(cli_app *app, tk_chunks chunks);
 
-/* Fails unless exactly one of --prompt and --tokens is given. */
+/* Whether --chat or --messages is given; and its text by the model's template, which lasts until
+ * exit. */
+bool cli_has_chat(const cli_app *app);
+const char *cli_render_chat(cli_app *app, const tk_header *header, size_t *size);
+
+/* Fails unless exactly one of those, --prompt and --tokens is given. */
 bool cli_require_prompt(cli_app *app);
 
-/* Reads a prompt of 1 to `most` tokens. Only --prompt needs a `vocabulary`. */
+/* Reads a prompt of 1 to `most` tokens. All but --tokens need a `vocabulary`. */
 bool cli_read_prompt(cli_app *app, const tk_network *network, const tk_vocabulary *vocabulary,
                      size_t most, tk_chunks *prompt);
 

@@ -6,38 +6,34 @@
 #include "cli/output/progress.h"
 #include "core/bytes.h"
 #include "infer/generate.h"
+#include "model/end_tokens.h"
 
-enum { DEFAULT_COUNT = 128, LONGEST_CHARACTER = 4 };
+enum { DEFAULT_COUNT = 128, DEFAULT_ANSWER = 1024, LONGEST_CHARACTER = 4 };
 
 typedef struct stream {
     cli_app *app;
     const tk_vocabulary *vocabulary; /* without one, ids are printed */
+    tk_end_tokens ends;
     tk_buffer ids, text;
     size_t printed; /* bytes of the text */
     bool has_ended;
 } stream;
 
-/* Prints the new text, escaped except for line ends and tabs. A token may end inside a UTF-8
- * character, whose bytes then wait for the next token. */
+/* Prints the new text. A token may end inside a UTF-8 character, whose bytes then wait for the next
+ * token. */
 static bool print_text(stream *s, bool is_last)
 {
     const char *text = s->text.data;
-    tk_arena arena = {0};
-    bool ok = true;
-    cli_clear_progress();
-    for (size_t length; ok && !s->app->json && s->printed < s->text.size; s->printed += length) {
+    size_t start = s->printed;
+    for (size_t length; !s->app->json && s->printed < s->text.size;
+         s->printed += tk_max(length, 1)) {
         size_t left = s->text.size - s->printed;
-        const char *at = text + s->printed, *escaped;
-        length = tk_utf8_decode(at, left, &(uint32_t){0});
+        length = tk_utf8_decode(text + s->printed, left, &(uint32_t){0});
         if (length == 0 && left < LONGEST_CHARACTER && !is_last)
             break;
-        length = tk_max(length, 1);
-        if (*at == '\n' || *at == '\t')
-            putchar(*at);
-        else if ((ok = (escaped = cli_escape(&arena, at, length, s->app->report)) != NULL))
-            fputs(escaped, stdout);
     }
-    tk_arena_free(&arena);
+    cli_clear_progress();
+    bool ok = s->printed == start || cli_print_lines(s->app, text + start, s->printed - start);
     fflush(stdout);
     return ok;
 }
@@ -60,7 +56,7 @@ static bool on_token(void *context, const uint32_t *id, bool *is_done, tk_report
 {
     stream *s = context;
     s->app->work.stage = NULL; /* from now on, the text shows the progress */
-    s->has_ended = s->vocabulary && tk_token_ends_text(s->vocabulary, *id);
+    s->has_ended = tk_end_tokens_has(&s->ends, *id);
     *is_done = s->has_ended || ferror(stdout);
     return s->has_ended || (tk_buffer_append(&s->ids, id, sizeof *id, report) &&
                             add_token(s, *id, report) && print_text(s, false));
@@ -88,17 +84,21 @@ static bool write_text(stream *s, const cli_models *models, tk_generation *job)
             app->report, "run.long_context", tk_nowhere(),
             "The text is longer than the model's context of %zu tokens, so its end may be poor.",
             context);
+    if (cli_has_chat(app) && !s->has_ended && count == job->count)
+        tk_note(app->report, "run.unfinished", tk_nowhere(),
+                "The answer had not ended after %zu token%s." TK_CURE "Allow more with -n.", count,
+                tk_plural(count));
     cli_put_ids(app->json, "generated", s->ids.data, count);
     cli_put(app->json, "text",
             cli_json_bytes(s->text.size ? (char *)s->text.data + echo : "", s->text.size - echo));
     cli_put_bool(app->json, "ended", s->has_ended);
-    return cli_check_unchanged(app, models);
+    return cli_check_unchanged(app);
 }
 
 static bool generate(cli_app *app, const cli_models *models)
 {
-    stream s = {app};
-    uint64_t count = DEFAULT_COUNT;
+    stream s = {app, .ends = tk_end_tokens_of(models->networks[0]->model.header, TK_ENDS_IN_CHAT)};
+    uint64_t count = cli_has_chat(app) ? DEFAULT_ANSWER : DEFAULT_COUNT;
     tk_generation job = {.precision = models->precision, on_token, &s};
     if (!cli_uint(app, FLAG_PREDICT, 1, TK_MAX_CONTEXT, &count) ||
         !cli_real(app, FLAG_TEMP, 0, 100, &job.temperature) ||
@@ -107,7 +107,7 @@ static bool generate(cli_app *app, const cli_models *models)
     job.count = count;
     bool has_ids = cli_has(app, FLAG_TOKENS);
     tk_report *found = has_ids ? tk_report_quiet(app->report) : app->report;
-    tk_vocabulary *vocabulary = tk_vocabulary_read(models->models[0]->header, found);
+    tk_vocabulary *vocabulary = tk_vocabulary_read(models->networks[0]->model.header, found);
     s.vocabulary = vocabulary;
     bool ok = (vocabulary || (has_ids && !tk_report_blames_environment(app->report))) &&
               write_text(&s, models, &job);

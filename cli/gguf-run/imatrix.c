@@ -33,7 +33,7 @@ static bool gather(cli_app *app, const cli_models *models)
     if (!cli_protect_inputs(app, FLAG_NONE, &output) ||
         !tk_output_check(path, 0, &output, app->report) || !cli_read_batch_job(app, models, &job) ||
         !tk_gather_importance(&job, &imatrix, &app->arena, &app->work, app->report) ||
-        !cli_check_unchanged(app, models))
+        !cli_check_unchanged(app))
         return false;
     if (cli_has(app, FLAG_STRICT) && tk_report_count(app->report, TK_WARNING) > 0)
         return TK_FAIL(app->report, "convert.strict", tk_nowhere(),

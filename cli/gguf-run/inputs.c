@@ -1,8 +1,10 @@
 /* The models, texts and prompts that gguf-run's subcommands take. */
 #include "cli/gguf-run/commands.h"
 
+#include "cli/jobs/writing.h"
 #include "cli/output/json.h"
 #include "cli/output/print.h"
+#include "core/bytes.h"
 #include "core/system/system.h"
 #include "core/text/textfile.h"
 #include "verify/run/runnable.h"
@@ -12,11 +14,17 @@
 
 /* A model with a faulty rotation may be measured as runtimes would run it. A reference must be
  * sound, and so must a model whose importance matrix is gathered. */
-static tk_rotation *read_rotation(cli_app *app, const tk_model *model, bool is_reference)
+static tk_rotation *read_rotation(cli_app *app, const tk_header *header, bool is_reference)
 {
     bool must_be_sound = is_reference || strcmp(app->operands[0], "imatrix") == 0;
-    return must_be_sound ? tk_rotation_read(model->header, app->report)
-                         : tk_rotation_as_applied(model->header, NULL, app->report);
+    return must_be_sound ? tk_rotation_read(header, app->report)
+                         : tk_rotation_as_applied(header, NULL, app->report);
+}
+
+tk_header *cli_merged_header(cli_app *app, const tk_model *model)
+{
+    const tk_plan *plan = cli_plan_merged(app, model);
+    return plan ? tk_plan_header(plan, app->report) : NULL;
 }
 
 bool cli_with_models(cli_app *app, const char *reference, cli_job *job)
@@ -26,27 +34,37 @@ bool cli_with_models(cli_app *app, const char *reference, cli_job *job)
                     .precision =
                         cli_has(app, FLAG_PRECISE) ? TK_PRECISION_FLOAT : TK_PRECISION_FAST};
 
+    tk_header *merged = NULL;
     bool ok = true;
     cli_put_text(app->json, "file", paths[0]);
     cli_put_text(app->json, "reference", cli_value(app, FLAG_AGAINST));
     for (size_t i = 0; ok && i < m.count; i++) {
         ok = (m.models[i] = cli_open(app, paths[i])) &&
-             (m.networks[i] = tk_network_of(m.models[i], app->report)) &&
-             (m.networks[i]->rotation = read_rotation(app, m.models[i], i > 0));
+             (m.networks[i] = tk_network_of(m.models[i], app->report));
+        if (ok && i == 0 && cli_has(app, FLAG_LORA)) {
+            tk_network_free(m.networks[i]);
+            merged = cli_merged_header(app, m.models[i]);
+            m.networks[i] = merged ? tk_plan_network(app->plan, merged, NULL, app->report) : NULL;
+            ok = m.networks[i] != NULL;
+        }
+        ok = ok &&
+             (m.networks[i]->rotation = read_rotation(app, m.networks[i]->model.header, i > 0));
     }
     ok = ok &&
-         (!reference || (cli_require_distinct(app, m.models[0], m.models[1]) &&
+         (!reference || ((merged || cli_require_distinct(app, m.models[0], m.models[1])) &&
                          tk_require_same_vocabulary(m.networks[0], m.networks[1], app->report))) &&
          job(app, &m);
     for (size_t i = 0; i < TK_MAX_MODELS; i++)
         tk_network_free(m.networks[i]);
+    tk_header_free(merged);
     return ok;
 }
 
-bool cli_check_unchanged(cli_app *app, const cli_models *models)
+bool cli_check_unchanged(cli_app *app)
 {
-    for (size_t i = 0; i < models->count; i++)
-        if (!tk_model_check_unchanged(models->models[i], app->report))
+    const tk_model *const *models = app->models.data;
+    for (size_t i = 0; i < app->models.size / sizeof(tk_model *); i++)
+        if (!tk_model_check_unchanged(models[i], app->report))
             return false;
     return true;
 }
@@ -77,20 +95,32 @@ bool cli_read_batch_job(cli_app *app, const cli_models *models, tk_batch_job *jo
 
 bool cli_require_prompt(cli_app *app)
 {
-    return cli_exclusive(app, FLAG_PROMPT, FLAG_TOKENS) &&
-           (cli_has(app, FLAG_PROMPT) || cli_has(app, FLAG_TOKENS) ||
-            cli_misuse(app, "%s needs a prompt. Give --prompt TEXT or --tokens IDS.",
-                       app->operands[0]));
+    static const cli_flag forms[] = {FLAG_PROMPT, FLAG_TOKENS, FLAG_CHAT, FLAG_MESSAGES};
+    bool has_one = false;
+    for (size_t i = 0; i < TK_COUNT(forms); i++) {
+        for (size_t other = 0; other < i; other++)
+            if (!cli_exclusive(app, forms[other], forms[i]))
+                return false;
+        has_one |= cli_has(app, forms[i]);
+    }
+    return has_one || cli_misuse(app,
+                                 "%s needs a prompt. Give --prompt TEXT, --chat TEXT, --messages "
+                                 "FILE or --tokens IDS.",
+                                 app->operands[0]);
 }
 
 bool cli_read_prompt(cli_app *app, const tk_network *network, const tk_vocabulary *vocabulary,
                      size_t most, tk_chunks *prompt)
 {
     const char *text = cli_value(app, FLAG_PROMPT);
+    size_t size = text ? strlen(text) : 0;
+    tk_text_kind kind = cli_has_chat(app) ? TK_TEXT_CHAT : TK_TEXT_PROMPT;
+    if (kind == TK_TEXT_CHAT && !(text = cli_render_chat(app, network->model.header, &size)))
+        return false;
     assert(vocabulary || !text);
     *prompt = (tk_chunks){.count = 1};
-    if (text ? !tk_tokenize_for(network, vocabulary, text, strlen(text), TK_TEXT_PROMPT, prompt,
-                                &app->arena, app->report)
+    if (text ? !tk_tokenize_for(network, vocabulary, text, size, kind, prompt, &app->arena,
+                                app->report)
              : !cli_tokens(app, FLAG_TOKENS, &prompt->ids, &prompt->length) ||
                    !tk_check_ids(network, prompt->ids, prompt->length, app->report))
         return false;

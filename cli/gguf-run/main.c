@@ -24,8 +24,16 @@ static const cli_option prompt_options[] = {
     {0},
 };
 
+static const cli_option chat_options[] = {
+    {FLAG_CHAT, "chat", "TEXT", "a user's message, which goes through the model's chat template"},
+    {FLAG_MESSAGES, "messages", "FILE",
+     "a conversation in JSON: a list of messages, or an object with messages, tools and other "
+     "variables; - is standard input"},
+    {0},
+};
+
 static const cli_option generate_options[] = {
-    {FLAG_PREDICT, "predict", "N", "add at most N tokens (default: 128)", 'n'},
+    {FLAG_PREDICT, "predict", "N", "add at most N tokens (default: 128, and 1024 in a chat)", 'n'},
     {FLAG_TEMP, "temp", "T",
      "sample at this temperature (default: 0, which takes the likeliest token)"},
     {FLAG_SEED, "seed", "S", "the seed of the sampling (default: 0)"},
@@ -44,6 +52,8 @@ static const cli_option trace_options[] = {
 static const cli_option shared_options[] = {
     {FLAG_AGAINST, "against", "REF",
      "score and trace: run this model too, and compare; trace also takes an .npz file"},
+    {FLAG_LORA, "lora", "ADAPTER[:SCALE]",
+     "add a LoRA adapter to MODEL, as gguf-quantize would merge it; may be repeated"},
     {FLAG_PRECISE, "precise", NULL,
      "keep activations as floats rather than 8 bits, as trace does; slower"},
     {FLAG_FORCE, "force", NULL, "replace an output if it exists; an input is never replaced", 'f'},
@@ -53,14 +63,18 @@ static const cli_option shared_options[] = {
 static const cli_command commands[] = {
     {"score", "MODEL --text FILE", 1, cli_score,
      CLI_FLAGS(FLAG_TEXT, FLAG_CONTEXT, FLAG_CHUNKS, FLAG_MEMORY, FLAG_AGAINST, FLAG_MAX_KL,
-               FLAG_MAX_RATIO, FLAG_HTML, FLAG_PRECISE, FLAG_FORCE)},
+               FLAG_MAX_RATIO, FLAG_HTML, FLAG_PRECISE, FLAG_LORA, FLAG_FORCE)},
+    {"prompt", "MODEL --messages FILE", 1, cli_prompt,
+     CLI_FLAGS(FLAG_CHAT, FLAG_MESSAGES, FLAG_LORA)},
     {"generate", "MODEL --prompt TEXT", 1, cli_generate_text,
-     CLI_FLAGS(FLAG_PROMPT, FLAG_TOKENS, FLAG_PREDICT, FLAG_TEMP, FLAG_SEED, FLAG_PRECISE)},
+     CLI_FLAGS(FLAG_PROMPT, FLAG_TOKENS, FLAG_CHAT, FLAG_MESSAGES, FLAG_PREDICT, FLAG_TEMP,
+               FLAG_SEED, FLAG_PRECISE, FLAG_LORA)},
     {"trace", "MODEL --prompt TEXT", 1, cli_trace,
-     CLI_FLAGS(FLAG_PROMPT, FLAG_TOKENS, FLAG_OUT, FLAG_AGAINST, FLAG_TOLERANCE, FLAG_ALL,
-               FLAG_FAST, FLAG_PRECISE, FLAG_FORCE)},
+     CLI_FLAGS(FLAG_PROMPT, FLAG_TOKENS, FLAG_CHAT, FLAG_MESSAGES, FLAG_OUT, FLAG_AGAINST,
+               FLAG_TOLERANCE, FLAG_ALL, FLAG_FAST, FLAG_PRECISE, FLAG_LORA, FLAG_FORCE)},
     {"imatrix", "MODEL OUT --text FILE", 2, cli_imatrix,
-     CLI_FLAGS(FLAG_TEXT, FLAG_CONTEXT, FLAG_CHUNKS, FLAG_MEMORY, FLAG_PRECISE, FLAG_FORCE)},
+     CLI_FLAGS(FLAG_TEXT, FLAG_CONTEXT, FLAG_CHUNKS, FLAG_MEMORY, FLAG_PRECISE, FLAG_LORA,
+               FLAG_FORCE)},
     {0},
 };
 
@@ -73,18 +87,21 @@ const cli_tool cli_this_tool = {
     .name = "gguf-run",
     .summary = "measure a model on a text, see it write, or find where a port goes wrong",
     .usage = "score MODEL --text FILE [--against REF]\n"
-             "generate MODEL --prompt TEXT\n"
+             "prompt MODEL --messages FILE\n"
+             "generate MODEL --prompt TEXT | --chat TEXT\n"
              "trace MODEL --prompt TEXT [--out FILE.npz] [--against REF]\n"
              "imatrix MODEL OUT --text FILE",
     .description =
         "MODEL is a GGUF file of any type and layout, folded or plain, or a checkpoint folder. It "
         "is read a layer at a time, and need not fit in memory.\n"
         "score gives the perplexity as llama-perplexity does, and against a reference the KL "
-        "divergence. generate goes on from a prompt. trace lists or saves each layer's values "
+        "divergence. prompt prints a conversation as the chat template renders it. generate goes "
+        "on from a prompt, or answers a chat. trace lists or saves each layer's values "
         "under llama.cpp's names, and against a reference names the first that differs. imatrix "
         "writes an importance matrix for gguf-quantize or llama-quantize.",
     .sections = (const cli_section[]){{"score and imatrix", text_options},
                                       {"score", score_options},
+                                      {"prompt, generate and trace", chat_options},
                                       {"generate and trace", prompt_options},
                                       {"generate", generate_options},
                                       {"trace", trace_options},
@@ -96,6 +113,10 @@ const cli_tool cli_this_tool = {
              "judge a conversion"},
             {"gguf-run generate pack.gguf --prompt 'The capital of France is'",
              "see that it talks sense"},
+            {"gguf-run generate model.gguf --chat 'What is the capital of France?'",
+             "see that it answers, and stops"},
+            {"gguf-run prompt model.gguf --messages chat.json",
+             "see what the model is really given"},
             {"gguf-run trace pack.gguf --tokens 1,75,104 --against port.npz",
              "find a port's first wrong value"},
             {"gguf-run imatrix pack.gguf imatrix.gguf --text wiki.txt",

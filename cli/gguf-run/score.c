@@ -41,8 +41,7 @@ static bool score(cli_app *app, const cli_models *models)
     if (!cli_real(app, kl.flag, 0, 1e6, &kl.limit) ||
         !cli_real(app, ratio.flag, 0, 1e6, &ratio.limit) || !cli_check_html(app) ||
         !cli_read_batch_job(app, models, &options.job) ||
-        !tk_score(&options, &m, &app->arena, &app->work, app->report) ||
-        !cli_check_unchanged(app, models))
+        !tk_score(&options, &m, &app->arena, &app->work, app->report) || !cli_check_unchanged(app))
         return false;
     cli_print_scores(app, &m, has_reference);
     cli_describe_chunks(app, options.job.chunks);

@@ -61,7 +61,7 @@ static void describe(cli_app *app, const tk_trace_options *options, const tk_tra
 
 static bool read_prompt(cli_app *app, const tk_network *network, tk_chunks *prompt)
 {
-    bool has_text = cli_has(app, FLAG_PROMPT);
+    bool has_text = !cli_has(app, FLAG_TOKENS);
     tk_vocabulary *vocabulary =
         has_text ? tk_vocabulary_read(network->model.header, app->report) : NULL;
     bool ok = (vocabulary || !has_text) &&
@@ -89,8 +89,7 @@ static bool trace_prompt(cli_app *app, const cli_models *models)
                    (options.output = tk_output_create(path, 0, &output, app->report)))) &&
         tk_trace_prompt(models->networks[0], &options, &trace, &app->arena, &app->work,
                         app->report) &&
-        cli_check_unchanged(app, models) &&
-        (!path || tk_output_commit(&options.output, 1, app->report));
+        cli_check_unchanged(app) && (!path || tk_output_commit(&options.output, 1, app->report));
     if (ok)
         describe(app, &options, &trace);
     tk_output_close(options.output);

@@ -19,6 +19,9 @@ bool cli_plan_fold(cli_app *app, tk_plan *plan);
 /* The app's one plan, which copies the model and heeds --allow-errors. NULL if `model` is. */
 tk_plan *cli_new_plan(cli_app *app, const tk_model *model);
 
+/* The same, with each --lora merged. */
+tk_plan *cli_plan_merged(cli_app *app, const tk_model *model);
+
 /* Fails if the output's header would have errors; with --allow-errors, only warns. */
 bool cli_check_result(cli_app *app, const tk_plan *plan);
 

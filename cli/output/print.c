@@ -53,6 +53,20 @@ const char *cli_message(cli_app *app, const tk_finding *finding)
     return whole ? whole : finding->message;
 }
 
+bool cli_print_lines(cli_app *app, const char *text, size_t size)
+{
+    tk_arena arena = {0};
+    const char *escaped = "";
+    for (size_t at = 0, end = 0; escaped && at < size; at = ++end) {
+        while (end < size && text[end] != '\n' && text[end] != '\t')
+            end++;
+        if ((escaped = cli_escape(&arena, text + at, end - at, app->report)))
+            printf("%s%.*s", escaped, end < size, text + end);
+        tk_arena_free(&arena);
+    }
+    return escaped != NULL;
+}
+
 void cli_print(cli_app *app, const char *format, ...)
 {
     if (app->json)

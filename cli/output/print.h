@@ -19,6 +19,9 @@ void cli_print_findings(cli_app *app);
 /* `size` bytes with controls, invalid UTF-8 and direction marks spelt out, as "\n" or "\x1b". */
 const char *cli_escape(tk_arena *arena, const char *text, size_t size, tk_report *report);
 
+/* Prints text with escapes, as cli_escape makes them, but for its line ends and tabs. */
+bool cli_print_lines(cli_app *app, const char *text, size_t size);
+
 /* Returns `list` with `item` added, after `separator` unless the list is empty. The result has no
  * limit of length, and lasts until exit. Out of memory, it reports that and returns `list`. */
 const char *cli_join(cli_app *app, const char *list, const char *separator, const char *item);

@@ -3,14 +3,6 @@
 #include "convert/engine/findings.h"
 
 #include "convert/plan/planner.h"
-#include "gguf/provider.h"
-
-/* The model before the conversion, or after it. */
-typedef struct side {
-    const tk_plan *plan;
-    const tk_header *planned;
-    const tk_tensor *results; /* NULL for the model before */
-} side;
 
 bool tk_plan_was_lossy(const tk_plan *plan)
 {
@@ -20,26 +12,13 @@ bool tk_plan_was_lossy(const tk_plan *plan)
     return false;
 }
 
-/* A tensor with no basis of its own takes the one that the output declares. */
-static tk_role_tensors weights_of(void *context, const tk_tensor *tensor)
-{
-    const side *s = context;
-    size_t index = (size_t)(tk_header_tensor(s->planned, tensor->name) - s->planned->tensors);
-    const tk_step *step = &s->plan->steps[index];
-    if (s->results && tk_step_converts(step))
-        return (tk_role_tensors){&s->results[index]};
-    return (tk_role_tensors){tk_tensor_values(step->source),
-                             .basis = tk_step_rotates(step) ? &step->unfold : NULL};
-}
-
 /* A model that cannot be run gets no score. */
-static bool score(side s, tk_passage_score *result, tk_work *work, tk_report *report)
+static bool score(const tk_plan *plan, const tk_header *planned, const tk_tensor *results,
+                  tk_passage_score *result, tk_work *work, tk_report *report)
 {
     tk_report *quiet = tk_report_quiet(report);
-    tk_network *network = tk_network_read(s.planned, quiet);
-    bool can_run = network && (network->rotation = tk_rotation_read(s.planned, quiet));
-    if (can_run)
-        tk_network_substitute(network, weights_of, &s);
+    tk_network *network = tk_plan_network(plan, planned, results, quiet);
+    bool can_run = network && (network->rotation = tk_rotation_read(planned, quiet));
     bool ok = can_run ? tk_score_passage(network, result, work, report)
                       : !tk_report_blames_environment(report);
     tk_network_free(network);
@@ -74,8 +53,8 @@ static bool judge(const tk_plan *plan, bool is_whole, tk_report *report)
 bool tk_judge_sense(tk_plan *plan, const tk_tensor *results, tk_work *work, tk_report *report)
 {
     tk_header *planned = tk_plan_header(plan, report);
-    bool ok = planned && score((side){plan, planned}, &plan->before, work, report) &&
-              (!results || score((side){plan, planned, results}, &plan->after, work, report));
+    bool ok = planned && score(plan, planned, NULL, &plan->before, work, report) &&
+              (!results || score(plan, planned, results, &plan->after, work, report));
     tk_header_free(planned);
     return ok && judge(plan, results != NULL, report);
 }

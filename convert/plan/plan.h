@@ -10,6 +10,7 @@
 #include "core/text/text.h"
 #include "gguf/model.h"
 #include "hadamard/rotation.h"
+#include "infer/network.h"
 #include "quant/codec/codec.h"
 #include "ternkit/convert/plan.h"
 #include "verify/run/passage.h"
@@ -122,6 +123,11 @@ void tk_plan_keep_split(tk_plan *plan);
 
 /* The keys and all tensors as now planned. Free it before the plan. */
 tk_header *tk_plan_header(const tk_plan *plan, tk_report *report);
+
+/* tk_network_read for that header. The network reads each step's source, with any adapters merged;
+ * or, where the step converts, its entry in `results`, if those are given. */
+tk_network *tk_plan_network(const tk_plan *plan, const tk_header *planned, const tk_tensor *results,
+                            tk_report *report);
 
 /* The tensor that a step makes. */
 tk_tensor tk_step_result(const tk_step *step);

@@ -181,6 +181,16 @@ static bool add_start(tokenizing *t, tk_report *report)
     return add_id(t, id, report);
 }
 
+static void drop_repeated_start(tk_buffer *ids, size_t first)
+{
+    const size_t width = sizeof(uint32_t);
+    uint8_t *start = (uint8_t *)ids->data + first;
+    if (ids->size >= first + 2 * width && memcmp(start, start + width, width) == 0) {
+        ids->size -= width;
+        memmove(start, start + width, ids->size - first);
+    }
+}
+
 bool tk_tokenize(const tk_vocabulary *vocabulary, const char *text, size_t size, tk_text_kind kind,
                  tk_buffer *ids, tk_report *report)
 {
@@ -199,7 +209,10 @@ bool tk_tokenize(const tk_vocabulary *vocabulary, const char *text, size_t size,
                        kind == TK_TEXT_CORPUS
                            ? "Correct it if it is wrong, or use a runtime that has this one."
                            : "Leave out the text, or give token ids with --tokens.");
+    size_t first = ids->size;
     bool ok = add_start(&t, report) && add_text(&t, text, size, report);
+    if (ok && kind == TK_TEXT_CHAT && tk_vocabulary_adds_start(vocabulary))
+        drop_repeated_start(ids, first);
     if (ok && t.lacking > 0)
         tk_note(report, "text.unspelt", tk_nowhere(),
                 "The vocabulary cannot spell %zu character%s of the text, which %s.", t.lacking,

@@ -183,9 +183,3 @@ tk_label tk_detokenize(const tk_vocabulary *vocabulary, const uint32_t *ids, siz
         size += tk_token_bytes(vocabulary, ids[i], label.text + size, sizeof label.text - 1 - size);
     return label;
 }
-
-bool tk_token_ends_text(const tk_vocabulary *vocabulary, uint32_t id)
-{
-    return (id < vocabulary->count && vocabulary->tokens[id].is_control) ||
-           tk_vocabulary_setting(vocabulary->header, TK_KEY_END_TOKEN) == id;
-}

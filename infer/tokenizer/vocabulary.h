@@ -40,14 +40,12 @@ bool tk_vocabulary_spell(const tk_vocabulary *vocabulary, const char *bytes, siz
  * more than its spelling has. */
 size_t tk_token_bytes(const tk_vocabulary *vocabulary, uint32_t id, char *bytes, size_t room);
 
-/* Whether a model that makes this token has ended its text: the end token, or any control token. */
-bool tk_token_ends_text(const tk_vocabulary *vocabulary, uint32_t id);
-
 /* The text that some tokens stand for, cut to fit. An id that it lacks gives nothing. */
 tk_label tk_detokenize(const tk_vocabulary *vocabulary, const uint32_t *ids, size_t count);
 
 typedef enum tk_text_kind {
     TK_TEXT_PROMPT, /* the spelling of a control token is that token */
+    TK_TEXT_CHAT,   /* a prompt that may begin with the start token, and then gets no second */
     TK_TEXT_CORPUS, /* it is ordinary text, and what has no token is passed over */
     TK_TEXT_PLAIN,  /* a prompt that needs no pre-tokenizer; see tk_pretokenizer_for_plain_text */
 } tk_text_kind;

@@ -44,6 +44,11 @@ static void make_inputs(void)
     edit_json("b/adapter_config.json", ".init_lora_weights = \"pissa\"");
     run(0, "gguf-quantize small.gguf floats.gguf F32; echo '{{ a }}' > b/chat_template.jinja");
     run(0, "gguf-export small.gguf m --format mlx --split 1K");
+    run(0, "echo '[{\"role\": \"a\", \"thinking\": \"é\"}]' > chat.json; gguf-edit small.gguf "
+           "chat.gguf --set "
+           "'tokenizer.chat_template={%% macro f(m) %%}{{ m.role }}{%% endmacro %%}{%% for m in "
+           "messages|select "
+           "if m|string|lower %%}{{ f(m) ~ \"b\" }}{%% endfor %%}'");
     run(0,
         "set -e; mkdir o; gguf-quantize small.gguf in.gguf Q2_0 --fold --lossy --pure; gzip -k "
         "in.gguf\n"

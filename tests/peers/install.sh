@@ -59,7 +59,8 @@ install_node() {
 }
 
 # Gives node-llama-cpp's prebuilt libraries a short path, and the headers that they were built
-# from, which the package carries in a Git bundle, with the Python converters.
+# from, which the package carries in a Git bundle, with the Python converters and the chat
+# templates that llama.cpp is tested on.
 install_ggml() {
     need git "to unpack ggml's headers"
     rm -rf "$cache/ggml"
@@ -71,6 +72,7 @@ install_ggml() {
     cp "$checkout"/ggml/include/*.h "$checkout/include/llama.h" "$cache/ggml/include/"
     mkdir "$cache/ggml/converter"
     (cd "$checkout" && cp -R convert_*_to_gguf.py conversion gguf-py ../converter/)
+    cp -R "$checkout/models/templates" "$cache/ggml/"
     rm -rf "$checkout"
 }
 
@@ -94,7 +96,7 @@ install_models() {
 
 part venv "$torch_package $(cat "$here/requirements.txt" "$here/frameworks.txt")"
 part node "$(cat "$here/package.json")"
-part ggml "converter $(cat "$here/package.json")"
+part ggml "converter templates $(cat "$here/package.json")"
 part llama "$llama_package"
 part ollama "$ollama_package"
 part powershell "$powershell_package"

@@ -53,6 +53,8 @@ class Tuned:
         options = [part for adapter in adapters for part in ("--lora", adapter)]
         merged = tools.quantize(self.base, self.folder / "merged.gguf", "F32", "-f", *options)
         assert distance(LLAMA_0_9.logprobs(merged, PROMPT), self.expected) < RUNTIME_TOLERANCE
+        ids = ",".join(map(str, PROMPT))
+        tools.run("gguf-run", "trace", self.base, *options, "--tokens", ids, "--against", merged)
 
     def check_all(self):
         adapter = self.convert()
