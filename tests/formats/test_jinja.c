@@ -7,8 +7,7 @@ static const struct tm noon = {5, 4, 12, 3, 1, 2025 - 1900, .tm_wday = 1, .tm_yd
 
 static const json_t *stored(const char *name)
 {
-    static json_t *all;
-    all = all ? all : json_load_file("packs/jinja.json", 0, NULL);
+    const json_t *all = json_load_file("packs/jinja.json", 0, NULL);
     ck_assert_ptr_nonnull(json_object_get(all, name));
     return json_object_get(all, name);
 }
