@@ -87,6 +87,16 @@ size_t tk_utf8_decode(const char *text, size_t size, uint32_t *code_point)
     return value < smallest[length] || value > 0x10FFFF || surrogate ? 0 : length;
 }
 
+size_t tk_utf8_encode(uint32_t code, char *bytes)
+{
+    static const uint8_t leads[] = {0, 0, 0xC0, 0xE0, 0xF0};
+    size_t size = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
+    for (size_t i = size - 1; i > 0; i--, code >>= 6)
+        bytes[i] = (char)(0x80 | (code & 0x3F));
+    bytes[0] = (char)(leads[size] | code);
+    return size;
+}
+
 size_t tk_utf8_valid_size(const char *text, size_t size)
 {
     size_t at = 0;

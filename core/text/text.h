@@ -29,6 +29,9 @@ bool tk_ends_with(const char *text, const char *suffix);
 /* The length of the valid UTF-8 sequence at `text`, with its code point, or 0 if there is none. */
 size_t tk_utf8_decode(const char *text, size_t size, uint32_t *code_point);
 
+/* Writes a code point as up to 4 bytes of UTF-8, and gives their number. */
+size_t tk_utf8_encode(uint32_t code, char *bytes);
+
 /* How many of the first bytes are valid UTF-8. */
 size_t tk_utf8_valid_size(const char *text, size_t size);
 

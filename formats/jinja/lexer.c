@@ -80,7 +80,7 @@ static char *unescape(lexer *l, char *out)
         tk_jinja_lack(l->p, "an escape of a name, a surrogate or a letter beyond ASCII");
         return out;
     }
-    return out + tk_jinja_encode(code, out);
+    return out + tk_utf8_encode(code, out);
 }
 
 static void lex_string(lexer *l)

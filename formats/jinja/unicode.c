@@ -7,16 +7,6 @@ size_t tk_jinja_character_size(const char *text)
     return first < 0x80 ? 1 : first < 0xE0 ? 2 : first < 0xF0 ? 3 : 4;
 }
 
-size_t tk_jinja_encode(uint32_t code, char *bytes)
-{
-    static const uint8_t leads[] = {0, 0, 0xC0, 0xE0, 0xF0};
-    size_t size = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
-    for (size_t i = size - 1; i > 0; i--, code >>= 6)
-        bytes[i] = (char)(0x80 | (code & 0x3F));
-    bytes[0] = (char)(leads[size] | code);
-    return size;
-}
-
 static bool is_space(const char *character)
 {
     static const uint16_t ranges[][2] = {

@@ -110,7 +110,4 @@ size_t tk_jinja_trailing_space(const char *text, size_t size);
 /* Where the last character starts, in a string that is not empty. */
 size_t tk_jinja_last_character(const char *text, size_t size);
 
-/* Writes a code point as UTF-8, and gives the number of bytes. */
-size_t tk_jinja_encode(uint32_t code, char *bytes);
-
 #endif

@@ -125,8 +125,8 @@ static bool spell_byte(const tk_vocabulary *v, uint8_t byte, tk_buffer *spelling
 {
     uint32_t character = character_of(byte);
     if (v->is_bpe && character >= 0x80) {
-        const uint8_t utf8[] = {(uint8_t)(0xC0 | character >> 6), 0x80 | (character & 0x3F)};
-        return tk_buffer_append(spelling, utf8, sizeof utf8, report);
+        char utf8[4];
+        return tk_buffer_append(spelling, utf8, tk_utf8_encode(character, utf8), report);
     }
     return byte == ' ' ? tk_buffer_append(spelling, "▁", strlen("▁"), report)
                        : tk_buffer_append(spelling, &byte, 1, report);
