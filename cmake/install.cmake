@@ -74,5 +74,5 @@ set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
     "Inspects, converts and verifies GGUF files with ternary weights and Hadamard rotations.")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libopenblas0)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS
-    "libxxhash-dev, libzip-dev, zlib1g-dev, libssl-dev, libpcre2-dev, libjansson-dev, libunistring-dev")
+    "libxxhash-dev, libzip-dev, zlib1g-dev, libssl-dev, libpcre2-dev, libjansson-dev, libunistring-dev, libyaml-dev")
 include(CPack)

@@ -39,6 +39,37 @@ bool tk_buffer_append(tk_buffer *buffer, const void *bytes, size_t size, tk_repo
     return room != NULL;
 }
 
+static size_t formatted_size(const char *format, va_list arguments)
+    __attribute__((format(printf, 1, 0)));
+static size_t formatted_size(const char *format, va_list arguments)
+{
+    va_list again;
+    va_copy(again, arguments);
+    int length = vsnprintf(NULL, 0, format, again);
+    va_end(again);
+    return length > 0 ? (size_t)length : 0;
+}
+
+bool tk_buffer_vformat(tk_buffer *buffer, tk_report *report, const char *format, va_list arguments)
+{
+    size_t size = formatted_size(format, arguments) + 1;
+    char *room = tk_buffer_extend(buffer, size, report);
+    if (!room)
+        return false;
+    vsnprintf(room, size, format, arguments);
+    buffer->size--;
+    return true;
+}
+
+bool tk_buffer_format(tk_buffer *buffer, tk_report *report, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    bool ok = tk_buffer_vformat(buffer, report, format, arguments);
+    va_end(arguments);
+    return ok;
+}
+
 void *tk_buffer_scratch(tk_buffer *buffer, size_t size, tk_report *report)
 {
     buffer->size = 0;
@@ -78,12 +109,7 @@ char *tk_arena_copy(tk_arena *arena, const void *bytes, size_t size, tk_report *
 
 char *tk_arena_vformat(tk_arena *arena, tk_report *report, const char *format, va_list arguments)
 {
-    va_list again;
-    va_copy(again, arguments);
-    int length = vsnprintf(NULL, 0, format, again);
-    va_end(again);
-
-    size_t size = length > 0 ? (size_t)length + 1 : 1;
+    size_t size = formatted_size(format, arguments) + 1;
     char *text = tk_arena_alloc(arena, size, 1, report);
     if (text)
         vsnprintf(text, size, format, arguments);

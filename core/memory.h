@@ -21,6 +21,11 @@ typedef struct tk_buffer {
 void *tk_buffer_extend(tk_buffer *buffer, size_t size, tk_report *report);
 bool tk_buffer_append(tk_buffer *buffer, const void *bytes, size_t size, tk_report *report);
 
+/* Appends text. A NUL lies after it, but is not counted. */
+bool tk_buffer_format(tk_buffer *buffer, tk_report *report, const char *format, ...) TK_PRINTF(3);
+bool tk_buffer_vformat(tk_buffer *buffer, tk_report *report, const char *format, va_list arguments)
+    __attribute__((format(printf, 3, 0)));
+
 /* Drops the buffer's content, and returns `size` uninitialized bytes that start on a cache line. */
 void *tk_buffer_scratch(tk_buffer *buffer, size_t size, tk_report *report);
 void tk_buffer_free(tk_buffer *buffer);

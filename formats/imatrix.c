@@ -9,12 +9,18 @@
 #include "formats/imatrix.h"
 
 #include "core/bytes.h"
+#include "core/system/system.h"
 #include "core/text/text.h"
+#include "core/text/textfile.h"
+#include "gguf/names.h"
 #include "gguf/writer.h"
 
 #include <inttypes.h>
 #include <math.h>
 
+#define CREDIT "quantize.imatrix."
+#define KEY_CHUNKS "imatrix.chunk_count"
+#define KEY_DATASETS "imatrix.datasets"
 #define KEY_BASIS "ternkit.imatrix.basis"
 
 /* The least importance of a column, relative to the largest, even if the calibration never used
@@ -64,6 +70,22 @@ static bool take_entry(const tk_file *file, uint64_t *at, tk_header *entries, tk
     return tk_header_add_tensor(entries, &entry, report);
 }
 
+/* What follows the entries, in all but the oldest files, becomes the GGUF format's keys. */
+static bool take_trailer(const tk_file *file, uint64_t at, tk_header *keys, tk_report *report)
+{
+    uint32_t numbers[2]; /* the chunks, and the length of the text's name */
+    tk_label name = {""};
+    if (tk_file_size(file) - at < sizeof numbers)
+        return true;
+    if (!tk_file_read(file, at, numbers, sizeof numbers, report))
+        return false;
+    at += sizeof numbers;
+    size_t length = tk_min(tk_min(numbers[1], tk_file_size(file) - at), sizeof name.text - 1);
+    return tk_file_read(file, at, name.text, length, report) &&
+           tk_header_set_number(keys, KEY_CHUNKS, TK_VALUE_U32, numbers[0], report) &&
+           tk_header_set_texts(keys, KEY_DATASETS, &(const char *){name.text}, 1, report);
+}
+
 static bool list_binary(const tk_file *file, tk_header *entries, tk_report *report)
 {
     uint64_t at = 0;
@@ -75,7 +97,7 @@ static bool list_binary(const tk_file *file, tk_header *entries, tk_report *repo
     for (uint32_t i = 0; i < count; i++)
         if (!take_entry(file, &at, entries, report))
             return false;
-    return true;
+    return take_trailer(file, at, entries, report);
 }
 
 /* The model takes over the file, which is closed on failure. */
@@ -147,6 +169,27 @@ bool tk_imatrix_is_plain(const tk_model *imatrix)
     return tk_value_is_text(tk_header_get(imatrix->header, KEY_BASIS), "plain");
 }
 
+bool tk_imatrix_credit(const tk_model *imatrix, tk_header *keys, tk_report *report)
+{
+    const tk_header *header = imatrix->header;
+    const tk_value *datasets = tk_header_get(header, KEY_DATASETS);
+    const char *name = tk_path_name(tk_file_path(imatrix->shards[0].file));
+    tk_value rest = tk_value_is_array_of(datasets, TK_VALUE_STRING) ? *datasets : (tk_value){0},
+             first;
+    tk_label dataset = tk_text_label(tk_value_next(&rest, &first) ? &first : NULL);
+    uint64_t entries = 0, chunks = 0;
+    for (size_t i = 0; i < header->tensor_count; i++)
+        entries += tk_ends_with(header->tensors[i].name, ".in_sum2");
+    tk_value_uint(tk_header_get(header, KEY_CHUNKS), &chunks);
+    tk_header_remove_prefix(keys, CREDIT);
+    return (!tk_is_utf8(name) || tk_header_set_text(keys, CREDIT "file", name, report)) &&
+           (!*dataset.text || !tk_is_utf8(dataset.text) ||
+            tk_header_set_text(keys, CREDIT "dataset", tk_path_name(dataset.text), report)) &&
+           tk_header_set_number(keys, CREDIT "entries_count", TK_VALUE_U32, entries, report) &&
+           (chunks == 0 ||
+            tk_header_set_number(keys, CREDIT "chunks_count", TK_VALUE_U32, chunks, report));
+}
+
 static bool normalize(float *run, size_t width)
 {
     float top = 0;
@@ -186,13 +229,13 @@ static bool list_array(tk_header *header, tk_buffer *arrays, tk_label name, cons
 static bool describe(const tk_imatrix *imatrix, tk_header *header, tk_buffer *arrays,
                      tk_report *report)
 {
-    bool ok = tk_header_set_text(header, "general.type", "imatrix", report) &&
-              tk_header_set_texts(header, "imatrix.datasets", &imatrix->dataset, 1, report) &&
-              tk_header_set_number(header, "imatrix.chunk_count", TK_VALUE_U32,
-                                   imatrix->chunk_count, report) &&
-              tk_header_set_number(header, "imatrix.chunk_size", TK_VALUE_U32, imatrix->chunk_size,
-                                   report) &&
-              tk_header_set_text(header, KEY_BASIS, "plain", report);
+    bool ok =
+        tk_header_set_text(header, "general.type", "imatrix", report) &&
+        tk_header_set_texts(header, KEY_DATASETS, &imatrix->dataset, 1, report) &&
+        tk_header_set_number(header, KEY_CHUNKS, TK_VALUE_U32, imatrix->chunk_count, report) &&
+        tk_header_set_number(header, "imatrix.chunk_size", TK_VALUE_U32, imatrix->chunk_size,
+                             report) &&
+        tk_header_set_text(header, KEY_BASIS, "plain", report);
     for (const tk_importance *e = imatrix->entries;
          ok && e < imatrix->entries + imatrix->entry_count; e++) {
         const char *name = e->matrix->name;

@@ -15,6 +15,10 @@ const tk_tensor *tk_imatrix_entry(const tk_model *imatrix, const char *name, con
 /* Whether the file says that its usual entries are in the plain basis, as ours does. */
 bool tk_imatrix_is_plain(const tk_model *imatrix);
 
+/* Sets the quantize.imatrix.* keys of a model that it was used for. They name files without their
+ * folders, which are nobody else's business. */
+bool tk_imatrix_credit(const tk_model *imatrix, tk_header *keys, tk_report *report);
+
 /* Reads an F32 entry, and scales each run of `width` factors so that the largest is 1. */
 bool tk_imatrix_read(const tk_tensor *entry, size_t width, float *factors, tk_report *report);
 

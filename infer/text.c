@@ -1,6 +1,7 @@
 #include "infer/text.h"
 
 #include "core/bytes.h"
+#include "infer/chat/records.h"
 #include "model/names.h"
 
 #include <inttypes.h>
@@ -36,9 +37,9 @@ bool tk_tokenize_for(const tk_network *network, const tk_vocabulary *vocabulary,
 
 /* Tokenizes ever longer starts of the text, until one has more tokens than are needed. A cut
  * changes only the last few. */
-bool tk_tokenize_start(const tk_network *network, const tk_vocabulary *vocabulary, const char *text,
-                       size_t size, uint64_t needed, tk_chunks *tokens, tk_arena *arena,
-                       tk_report *report)
+static bool tokenize_start(const tk_network *network, const tk_vocabulary *vocabulary,
+                           const char *text, size_t size, uint64_t needed, tk_chunks *tokens,
+                           tk_arena *arena, tk_report *report)
 {
     enum { MARGIN = 512, BYTES_A_TOKEN = 6 };
     size -= size > 0 && text[size - 1] == '\n';
@@ -54,6 +55,23 @@ bool tk_tokenize_start(const tk_network *network, const tk_vocabulary *vocabular
         if (is_last)
             return ok;
     }
+}
+
+bool tk_tokenize_start(const tk_network *network, const tk_vocabulary *vocabulary, const char *text,
+                       size_t size, uint64_t needed, tk_chunks *tokens, tk_arena *arena,
+                       tk_report *report)
+{
+    enum { MOST_BYTES_A_TOKEN = 64 }; /* on average, in any text worth reading */
+    if (!tk_looks_like_records(text, size))
+        return tokenize_start(network, vocabulary, text, size, needed, tokens, arena, report);
+    tk_buffer rendered = {0};
+    bool ok = tk_render_records(network->model.header, text, size,
+                                tk_min(needed, UINT32_MAX) * MOST_BYTES_A_TOKEN + 4096, &rendered,
+                                report) &&
+              tokenize_start(network, vocabulary, rendered.size ? rendered.data : "", rendered.size,
+                             needed, tokens, arena, report);
+    tk_buffer_free(&rendered);
+    return ok;
 }
 
 bool tk_cut_tokens(const tk_network *network, const tk_vocabulary *vocabulary, tk_chunks all,

@@ -22,7 +22,8 @@ bool tk_tokenize_for(const tk_network *network, const tk_vocabulary *vocabulary,
 bool tk_check_ids(const tk_network *network, const uint32_t *ids, size_t count, tk_report *report);
 
 /* Cuts as llama-perplexity does: into as many whole chunks as there are, up to `most`, each with
- * the start token in place of its first if the model has one. Fails if there is not one. */
+ * the start token in place of its first if the model has one. Fails if there is not one. Markers
+ * become their tokens, and JSON Lines are rendered as chat/records.h says. */
 bool tk_cut_text(const tk_network *network, const char *text, size_t size, size_t length,
                  size_t most, tk_chunks *chunks, tk_arena *arena, tk_report *report);
 

@@ -102,6 +102,28 @@ double tk_vocabulary_setting(const tk_header *header, const char *key)
     return NAN;
 }
 
+tk_value tk_token_text(const tk_header *header, double id)
+{
+    const tk_value *all = tk_header_get(header, TK_KEY_TOKENS);
+    tk_value token = {0};
+    if (!tk_value_is_array_of(all, TK_VALUE_STRING) || !(id >= 0 && id < (double)all->count))
+        return token;
+    tk_value rest = *all;
+    for (uint64_t at = 0; at <= (uint64_t)id; at++)
+        tk_value_next(&rest, &token);
+    return token;
+}
+
+void tk_note_nfc(tk_report *report)
+{
+    if (!tk_report_find(report, "tokenizer.nfc"))
+        tk_note(
+            report, "tokenizer.nfc", tk_at_key(TK_KEY_NFC),
+            "The tokenizer composes accents (NFC), which llama.cpp b9222 and Ollama 0.24 do not. "
+            "There \"cafe\" and U+0301 gets other tokens than \"café\", and in the source the "
+            "same.");
+}
+
 #define SUFFIX "'(?:[stmd]|re|ve|ll)"
 #define ANY_CASE_SUFFIX "'(?:[sStTmMdD]|[rRvV][eE]|[lL][lL])"
 #define LEAD "[^\\r\\n\\pL\\pN]?"

@@ -10,6 +10,7 @@
 
 #define TK_KEY_TOKEN_TYPES "tokenizer.ggml.token_type"
 #define TK_KEY_CHAT_TEMPLATE "tokenizer.chat_template"
+#define TK_KEY_TOOL_TEMPLATE TK_KEY_CHAT_TEMPLATE ".tool_use"
 #define TK_KEY_MERGES "tokenizer.ggml.merges"
 #define TK_KEY_SCORES "tokenizer.ggml.scores"
 #define TK_KEY_ADDS_SPACE "tokenizer.ggml.add_space_prefix"
@@ -75,6 +76,12 @@ extern const tk_vocabulary_key tk_vocabulary_keys[];
 
 /* A flag or a token's id, with llama.cpp's default. NaN if there is no such number. */
 double tk_vocabulary_setting(const tk_header *header, const char *key);
+
+/* The string of the token with such an id. All zeros if there is none, as for NaN. */
+tk_value tk_token_text(const tk_header *header, double id);
+
+/* Says once that older builds ignore TK_KEY_NFC. */
+void tk_note_nfc(tk_report *report);
 
 #define TK_PRETOKENIZER_NAMES "gpt-2, llama-bpe, qwen2, qwen35, smaug-bpe, smollm and tekken"
 

@@ -26,7 +26,7 @@ unpack_arm64_libraries() {
     # OpenSSL's package has another name in each release of Debian.
     private_apt "${arm64[@]}" download libxxhash{0,-dev} zlib1g{,-dev} libpcre2-{8-0,dev} \
         '?name(^libssl[0-9t]+$)' libssl-dev libjansson{4,-dev} check libsubunit{0,-dev} \
-        libunistring{2,-dev} libopenblas-openmp-dev
+        libunistring{2,-dev} libyaml{-0-2,-dev} libopenblas-openmp-dev
     mkdir -p root/usr/lib
     ln -s usr/lib root/lib
     for package in *.deb; do
@@ -75,7 +75,16 @@ build_libzip() {
         -DBUILD_{TOOLS,REGRESS,EXAMPLES,DOC}=OFF -DCMAKE_POSITION_INDEPENDENT_CODE=ON "$@"
 }
 
-# for_windows FUNCTION [WORD...] runs one of the two above with the cross compiler.
+# build_yaml [CMAKE OPTION...]. Its CMake files, unlike its others, make no file for pkg-config.
+build_yaml() {
+    build_static libyaml fa240dbf262be053f3898006d502d514936c818e422afdcf33921c63bed9bf2e . \
+        -DBUILD_TESTING=OFF "$@"
+    mkdir -p "$cache/windows/lib/pkgconfig"
+    printf 'Name: LibYAML\nDescription:\nVersion: 0.2.5\nCflags: -I%s\nLibs: -L%s -lyaml\n' \
+        "$cache"/windows/{include,lib} >"$cache/windows/lib/pkgconfig/yaml-0.1.pc"
+}
+
+# for_windows FUNCTION [WORD...] runs one of the three above with the cross compiler.
 for_windows() {
     "$@" -DCMAKE_TOOLCHAIN_FILE="$toolchains/windows.cmake" -DCMAKE_INSTALL_PREFIX="$cache/windows"
 }
@@ -105,6 +114,7 @@ prepare_windows() {
     once windows-check for_windows build_static check \
         8451b68ac5d6f3157b24f22eceff575bcf566264f6d78f3852f89d4e08cf42e1 . \
         -DBUILD_TESTING=OFF
+    once windows-yaml for_windows build_yaml
     once windows-libzip for_windows build_libzip
 }
 

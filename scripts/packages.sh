@@ -19,6 +19,7 @@ unistr.h        cc-header      libunistring-dev libunistring-devel   libunistrin
 libcrypto       pkg-config     libssl-dev       openssl-devel        openssl
 libpcre2-8      pkg-config     libpcre2-dev     pcre2-devel          pcre2
 jansson         pkg-config     libjansson-dev   jansson-devel        jansson
+yaml-0.1        pkg-config     libyaml-dev      libyaml-devel        libyaml
 check           pkg-config     check            check-devel          check
 lapack          pkg-config     libopenblas-dev  lapack-devel         -
 stdio.h         cc-header      libc6-dev        glibc-devel          gcc
@@ -95,7 +96,8 @@ need() {
 }
 
 need_to_build() {
-    need cc stdio.h make cmake pkg-config libxxhash zlib libzip unistr.h libcrypto libpcre2-8 jansson
+    need cc stdio.h make cmake pkg-config libxxhash zlib libzip unistr.h libcrypto libpcre2-8 \
+        jansson yaml-0.1
 }
 
 # need_debs PACKAGE...: the same by Debian's names, for what only Debian offers.

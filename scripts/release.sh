@@ -13,7 +13,7 @@ static=(-DTERNKIT_STATIC=ON -DTERNKIT_TESTS=OFF)
 
 # What is linked in, and the Debian package that has its licence.
 everywhere=(xxhash:libxxhash-dev zlib:zlib1g-dev pcre2:libpcre2-dev jansson:libjansson-dev
-    libzip:libzip-dev openblas:libopenblas-openmp-dev gcc-runtime:libgomp1)
+    libzip:libzip-dev libyaml:libyaml-dev openblas:libopenblas-openmp-dev gcc-runtime:libgomp1)
 on_linux=(glibc:libc6 openssl:libssl-dev libunistring:libunistring-dev)
 on_windows=(mingw-w64:mingw-w64-common)
 

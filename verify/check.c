@@ -3,6 +3,7 @@
 
 #include "core/report/commands.h"
 #include "hadamard/rotation.h"
+#include "verify/chat/chat.h"
 #include "verify/rules.h"
 
 bool tk_check_header_in(const tk_header *header, tk_builds builds, tk_report *report)
@@ -42,6 +43,7 @@ static void check_model(const tk_model *model, tk_builds builds, tk_report *repo
     tk_check_editions(model, report);
     tk_check_wrapping(model, report);
     tk_check_header_in(model->header, builds, report);
+    tk_check_turns(model->header, report);
 }
 
 bool tk_check_model(const tk_model *model, tk_report *report)

@@ -9,6 +9,7 @@
 #include "convert/edit/assign.h"
 #include "convert/edit/edit.h"
 #include "core/system/system.h"
+#include "formats/metadata.h"
 
 #include <string.h>
 #include <strings.h>
@@ -39,6 +40,8 @@ static const cli_option tensor_options[] = {
 };
 
 static const cli_option key_options[] = {
+    {FLAG_METADATA, "metadata", "FILE",
+     "set the name, the licence and the like from JSON, as convert_hf_to_gguf.py does"},
     {FLAG_OVERRIDE_KV, "override-kv", "KEY=TYPE:VALUE",
      "set a key; TYPE is int, float, bool, str or any of gguf-edit's; may be repeated"},
     {0},
@@ -143,7 +146,10 @@ static bool read_options(cli_app *app, tk_quantize_options *options)
 
 static bool override_keys(cli_app *app, tk_plan *plan)
 {
-    const char *assignment;
+    const char *assignment, *metadata = cli_value(app, FLAG_METADATA);
+    if (metadata && !(tk_plan_protect(plan, metadata, app->report) &&
+                      tk_import_metadata(plan->keys, metadata, app->report)))
+        return false;
     for (size_t at = 0; (assignment = cli_next(app, FLAG_OVERRIDE_KV, &at));)
         if (!tk_plan_assign(plan, assignment, app->report))
             return false;
@@ -176,6 +182,7 @@ static bool make_plan(cli_app *app, request *r, tk_plan *plan)
            (!runtime || tk_plan_prepare_for(plan, runtime, app->report)) &&
            plan_types(app, r, plan) && override_keys(app, plan) &&
            (!runtime || tk_plan_check_for(plan, runtime, app->report)) &&
+           cli_plan_modelfile(app, plan, r->output) &&
            (cli_has(app, FLAG_DRY_RUN) || cli_check_ambiguities(app, plan->model)) &&
            (!cli_has(app, FLAG_CALIBRATE) ||
             tk_plan_calibrate(plan, &r->calibrating, &app->work, app->report));
@@ -204,7 +211,8 @@ const cli_tool cli_this_tool = {
     .usage = "IN OUT TYPE\nIN OUT --for RUNTIME [--max-size SIZE]\nIN [OUT] TYPE [THREADS]",
     .description =
         "--for takes the smallest exact form that the runtime runs. If the runtime ignores the "
-        "rotation, it unfolds the model and takes Q4_K_M.\n"
+        "rotation, it unfolds the model and takes Q4_K_M. For Ollama it also writes OUT.Modelfile, "
+        "with the chat template, the stop tokens and the sampling defaults.\n"
         "TYPE is a low-bit type (PQ2_0, PTQ1_0, Q2_0, TQ1_0, TQ2_0, Q1_0), one of llama.cpp's "
         "mixes (Q2_K, Q2_K_S, Q3_K_S, Q3_K_M, Q3_K_L, IQ4_XS, IQ4_NL, Q4_K_S, Q4_K_M, Q5_0, Q5_1, "
         "Q5_K_S, Q5_K_M, Q6_K), Q8_0, Q4_0, F16, BF16, F32, a file-type number, or COPY. Without "

@@ -20,6 +20,9 @@ extern const cli_option cli_goal_options[];
 /* Leaves the goal without a runtime if there is no --for. */
 bool cli_read_goal(cli_app *app, const char *output, bool has_type, tk_goal *goal);
 
+/* For Ollama, has the plan write OUT.Modelfile too. */
+bool cli_plan_modelfile(cli_app *app, tk_plan *plan, const char *output);
+
 /* Prints the runtime, the types and the next command, after the plan has run. `choice` is NULL if
  * the user named the type. */
 bool cli_describe_route(cli_app *app, const tk_plan *plan, const tk_goal *goal,

@@ -3,9 +3,11 @@
 
 #include "cli/output/json.h"
 #include "cli/output/print.h"
+#include "convert/modelfile/modelfile.h"
 #include "core/bytes.h"
 #include "core/report/shell.h"
 #include "core/system/system.h"
+#include "model/kind.h"
 
 #include <ctype.h>
 #include <strings.h>
@@ -16,22 +18,21 @@ const cli_option cli_goal_options[] = {
      "llama.cpp-b9222, prism or prism-v5"},
     {FLAG_MAX_SIZE, "max-size", "SIZE",
      "take the most faithful types that fit in SIZE, such as 14G or 7.5GiB"},
+    {FLAG_WITH, "with", "PROJECTOR", "for Ollama: name this projector in OUT.Modelfile too"},
     {0},
 };
 
 static bool is_for_ollama(const cli_app *app)
 {
-    return strcasecmp(cli_value(app, FLAG_FOR), "ollama") == 0;
+    return cli_has(app, FLAG_FOR) && strcasecmp(cli_value(app, FLAG_FOR), "ollama") == 0;
 }
 
-/* A Modelfile has no escapes, so what follows a line break or a quote would be a directive. */
 static bool check_name(cli_app *app, const char *output)
 {
-    for (const char *c = tk_path_name(output); is_for_ollama(app) && *c; c++)
-        if (*c == '"' || iscntrl((unsigned char)*c))
-            return cli_misuse(app, "Ollama's Modelfile cannot name a file with a quote or a "
-                                   "control character in its name. Choose another OUT.");
-    return true;
+    const char *name = tk_path_name(output);
+    return !is_for_ollama(app) || tk_modelfile_can_hold(name, strlen(name)) ||
+           cli_misuse(app, "Ollama's Modelfile cannot name a file with a quote or a control "
+                           "character in its name. Choose another OUT.");
 }
 
 bool cli_read_goal(cli_app *app, const char *output, bool has_type, tk_goal *goal)
@@ -40,6 +41,9 @@ bool cli_read_goal(cli_app *app, const char *output, bool has_type, tk_goal *goa
     const char *name = cli_next(app, FLAG_FOR, &at), *size = cli_value(app, FLAG_MAX_SIZE);
     if (!cli_requires(app, FLAG_MAX_SIZE, FLAG_FOR) || !cli_exclusive(app, FLAG_FOR, FLAG_FOLD))
         return false;
+    if (cli_has(app, FLAG_WITH) && !is_for_ollama(app))
+        return cli_misuse(app,
+                          "--with names a projector in Ollama's Modelfile. Give --for ollama.");
     if (!name)
         return true;
     if (cli_next(app, FLAG_FOR, &at))
@@ -53,6 +57,17 @@ bool cli_read_goal(cli_app *app, const char *output, bool has_type, tk_goal *goa
         return false;
     goal->reads_all = !cli_has(app, FLAG_DRY_RUN);
     return (goal->runtime = tk_runtime_named(name, app->report)) != NULL;
+}
+
+bool cli_plan_modelfile(cli_app *app, tk_plan *plan, const char *output)
+{
+    const char *with = cli_value(app, FLAG_WITH);
+    const tk_model *projector = with ? cli_open(app, with) : NULL;
+    if (with && !projector)
+        return false;
+    if (tk_header_kind(plan->model->header) != TK_KIND_MODEL)
+        return cli_forbid(app, CLI_FLAGS(FLAG_WITH), "the conversion of what is no model");
+    return !is_for_ollama(app) || tk_plan_modelfile(plan, output, projector, app->report);
 }
 
 /* Ollama takes up to 80 letters, digits, dots and dashes, and a letter or digit first. */
@@ -73,33 +88,36 @@ static const char *quote(cli_app *app, const char *word)
     return tk_shell_quote(&app->arena, word, app->report);
 }
 
-/* The command that writes OUT.Modelfile and imports the model. FROM is relative to that file. An
- * existing Modelfile may hold the user's own settings, so it is used as it is. */
-static const char *import_to_ollama(cli_app *app, const char *path)
+/* The command that takes the output to the runtime. */
+static const char *next_command(cli_app *app, const char *path)
 {
-    tk_arena *arena = &app->arena;
-    const char *file = tk_path_name(path);
-    const char *line = quote(app, tk_arena_format(arena, app->report, "FROM \"./%s\"", file));
-    const char *beside = tk_arena_format(arena, app->report, "%s.Modelfile", path);
-    const char *modelfile = quote(app, beside);
-    const char *create = modelfile ? tk_arena_format(arena, app->report, "ollama create %s -f %s",
-                                                     name_for_ollama(file).text, modelfile)
-                                   : NULL;
-    return create && tk_path_exists(beside)
-               ? create
-               : tk_shell_fill(arena, tk_native_shell()->save,
-                               (const char *[]){line, modelfile, create}, 3, app->report);
+    const char *name = cli_value(app, FLAG_FOR), *start = "llama-cli -m";
+    tk_label create =
+        tk_label_format("ollama create %s -f", name_for_ollama(tk_path_name(path)).text);
+    if (is_for_ollama(app)) {
+        start = create.text;
+        path = tk_arena_format(&app->arena, app->report, "%s" TK_MODELFILE_ENDING, path);
+    } else if (strncasecmp(name, "lm", 2) == 0) {
+        start = "lms import";
+    } else if (strcasecmp(name, "koboldcpp") == 0) {
+        start = "koboldcpp --model";
+    }
+    const char *quoted = quote(app, path);
+    return quoted ? tk_arena_format(&app->arena, app->report, "%s %s", start, quoted) : NULL;
 }
 
-static const char *next_step(cli_app *app, const char *path)
+/* A projector or an adapter runs only beside its model, so no command starts it. */
+static void advise_companion(cli_app *app, tk_kind kind, const char *path)
 {
-    const char *name = cli_value(app, FLAG_FOR), *quoted = quote(app, path);
-    if (is_for_ollama(app))
-        return import_to_ollama(app, path);
-    const char *start = strncasecmp(name, "lm", 2) == 0      ? "lms import"
-                        : strcasecmp(name, "koboldcpp") == 0 ? "koboldcpp --model"
-                                                             : "llama-cli -m";
-    return quoted ? tk_arena_format(&app->arena, app->report, "%s %s", start, quoted) : NULL;
+    const char *quoted = quote(app, path);
+    if (quoted && is_for_ollama(app) && kind == TK_KIND_PROJECTOR)
+        tk_note(app->report, "route.companion", tk_nowhere(),
+                "Ollama takes a projector only from its model's Modelfile." TK_CURE
+                "Convert the model into the same folder, with --for ollama --with %s.",
+                quoted);
+    else
+        tk_note(app->report, "route.companion", tk_nowhere(), "The result is %s.",
+                tk_kind_about(kind)->description);
 }
 
 static void describe_choice(cli_app *app, const tk_choice *choice, json_t *json)
@@ -129,7 +147,15 @@ bool cli_describe_route(cli_app *app, const tk_plan *plan, const tk_goal *goal,
         describe_choice(app, choice, json);
     if (cli_has(app, FLAG_DRY_RUN) || !plan->paths[0])
         return true;
-    const char *next = next_step(app, plan->paths[0]);
+    tk_kind kind = tk_header_kind(plan->model->header);
+    if (kind != TK_KIND_MODEL) {
+        advise_companion(app, kind, plan->paths[0]);
+        return true;
+    }
+    if (plan->side_file.path)
+        cli_field(app, "beside it", "%s", plan->side_file.path);
+    cli_put_text(json, "modelfile", plan->side_file.path);
+    const char *next = next_command(app, plan->paths[0]);
     if (next) {
         cli_field(app, "next", "%s", next);
         cli_put_text(json, "next", next);

@@ -4,7 +4,8 @@
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "core/system/system.h"
-#include "infer/chat.h"
+#include "infer/chat/conversation.h"
+#include "infer/chat/template.h"
 
 bool cli_has_chat(const cli_app *app)
 {
@@ -16,11 +17,14 @@ const char *cli_render_chat(cli_app *app, const tk_header *header, size_t *size)
     const char *question = cli_value(app, FLAG_CHAT);
     json_t *conversation = question ? tk_chat_of_question(question, app->report)
                                     : tk_chat_read(cli_value(app, FLAG_MESSAGES), app->report);
-    if (!conversation)
-        return NULL;
+    tk_chat_template *template = conversation ? tk_chat_template_open(header, app->report) : NULL;
     time_t now = time(NULL);
-    const char *text =
-        tk_chat_render(header, conversation, localtime(&now), size, &app->arena, app->report);
+    const char *text = template ? tk_chat_render(template, conversation, localtime(&now), size,
+                                                 &app->arena, app->report)
+                                : NULL;
+    if (text)
+        tk_chat_warn_of_unused(template, conversation, app->report);
+    tk_chat_template_free(template);
     json_decref(conversation);
     return text;
 }

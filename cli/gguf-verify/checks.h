@@ -34,6 +34,7 @@ bool cli_verify_checksum(cli_app *app, const cli_tested *tested);
 
 extern const cli_option cli_runtime_options[];
 bool cli_read_runtimes(cli_app *app, tk_builds *builds);
+void cli_verify_required(cli_app *app, const cli_tested *tested);
 bool cli_verify_runtime(cli_app *app, const cli_tested *tested);
 
 extern const cli_option cli_companion_options[];

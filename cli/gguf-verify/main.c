@@ -7,6 +7,7 @@
 #include "gguf/names.h"
 #include "model/family.h"
 #include "model/kind.h"
+#include "verify/chat/chat.h"
 #include "verify/check.h"
 #include "verify/model/companion.h"
 
@@ -40,6 +41,7 @@ static bool check(cli_app *app, cli_tested *tested)
     const tk_model *model = tested->model;
     tk_check_model_in(model, tested->builds, app->report);
     warn_of_unknown_schema(app, tested);
+    cli_verify_required(app, tested);
     if (!cli_verify_runtime(app, tested) || !cli_verify_checksum(app, tested) ||
         !cli_verify_companions(app, tested))
         return false;
@@ -50,7 +52,8 @@ static bool check(cli_app *app, cli_tested *tested)
     tk_stats *survey = tk_survey_weights(model, TK_STATS_QUICK, &app->work, app->report);
     if (!(tested->figures.stats = tk_arena_adopt(&app->arena, survey, app->report)))
         return false;
-    tk_check_survey(model, survey, cli_has(app, FLAG_ALLOW_ERRORS), app->report);
+    if (tk_check_survey(model, survey, cli_has(app, FLAG_ALLOW_ERRORS), app->report))
+        tk_check_markers_trained(model->header, app->report);
     return tested->is_companion ||
            (cli_verify_matmuls(app, tested) && cli_verify_run(app, tested) &&
             (tk_report_count(app->report, TK_ERROR) > 0 || cli_check_ambiguities(app, model)));

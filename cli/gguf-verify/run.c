@@ -10,7 +10,8 @@
 
 const cli_option cli_run_options[] = {
     {FLAG_RUN, "run", NULL,
-     "score a short English passage, and say whether the model talks sense; with --against, also "
+     "score a short English passage, and say whether the model talks sense; ask a chat model a "
+     "question, and see that the answer ends; with --against, also "
      "give the KL divergence"},
     {FLAG_TEXT, "text", "FILE",
      "score this text instead, as gguf-run score does, with no verdict (SentencePiece, and BPE "
@@ -59,6 +60,12 @@ static void print_result(cli_app *app, const tk_run_result *result)
     if (!isnan(result->reference_perplexity))
         cli_field(app, "", "the reference's perplexity is %s",
                   tk_perplexity_label(result->reference_perplexity).text);
+    if (result->answer) {
+        cli_field(app, "question", "%s", TK_RUN_QUESTION);
+        cli_field(app, "answer", "%s (%s %zu token%s)", result->answer,
+                  result->answer_ends ? "ends after" : "has not ended after", result->answer_tokens,
+                  tk_plural(result->answer_tokens));
+    }
     if (result->verdict != TK_VERDICT_NONE)
         cli_field(app, "verdict", "%s", tk_verdict_name(result->verdict));
 }
@@ -99,6 +106,10 @@ static void put_result(cli_app *app, const tk_run_result *result)
     put_figure(app, "reference_perplexity", result->reference_perplexity);
     put_figure(app, "kl_divergence", result->divergence);
     put_figure(app, "top1_agreement", result->agreement);
+    json_t *chat = result->answer ? cli_put_object(app->json, "chat") : NULL;
+    cli_put_text(chat, "question", TK_RUN_QUESTION);
+    cli_put_text(chat, "answer", result->answer);
+    cli_put_bool(chat, "ended", result->answer_ends);
     if (result->verdict != TK_VERDICT_NOT_CHECKED)
         put_details(app, result);
 }

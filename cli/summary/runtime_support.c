@@ -51,7 +51,8 @@ bool cli_find_support(cli_app *app, const tk_model *model, const tk_runtime *run
                       json_t *entries, cli_support *supports)
 {
     for (size_t i = 0; i < count; i++) {
-        supports[i] = (cli_support){&runtimes[i], tk_runtime_support(&runtimes[i], model->header)};
+        supports[i] = (cli_support){&runtimes[i],
+                                    tk_runtime_support(&runtimes[i], model->header, app->report)};
         const char *reason = supports[i].support.reason.text;
         supports[i].description = cli_join(app, runtimes[i].title, *reason ? ", " : "", reason);
         if (supports[i].support.outcome != TK_OUTCOME_RUNS && !find_route(app, model, &supports[i]))

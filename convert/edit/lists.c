@@ -77,10 +77,11 @@ static bool take_item(scanner *s)
     if (*s->at == '[' || *s->at == '{')
         return tk_literal_refuse(s->list, *s->at == '[' ? "[...]" : "{...}", s->report);
     json_error_t error;
-    json_t *item = json_loadb(s->at, (size_t)(s->end - s->at),
-                              JSON_ALLOW_NUL | JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &error);
-    if (!item && tk_json_lacked_memory(&error))
-        return tk_out_of_memory(s->report);
+    json_t *item;
+    if (!tk_json_load(s->at, (size_t)(s->end - s->at),
+                      JSON_ALLOW_NUL | JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK, &item, &error,
+                      s->report))
+        return false;
     if (!item && json_error_code(&error) != json_error_numeric_overflow)
         return refuse_json(s, error.text);
     size_t length = (size_t)error.position;

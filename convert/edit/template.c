@@ -29,11 +29,10 @@ static const char *how_to_unwrap(const json_t *json)
 static bool check_json(const char *key, const char *text, tk_report *report)
 {
     json_error_t error;
-    json_t *json = json_loads(text, JSON_ALLOW_NUL | JSON_DECODE_ANY, &error);
+    json_t *json;
+    tk_json_load(text, strlen(text), JSON_ALLOW_NUL | JSON_DECODE_ANY, &json, &error, report);
     bool is_wrapped = json_is_string(json) || json_is_array(json) || json_is_object(json);
-    if (!json && tk_json_lacked_memory(&error))
-        tk_out_of_memory(report);
-    else if (json_is_object(json))
+    if (json_is_object(json))
         tk_error(report, "edit.template_is_json", tk_at_key(key),
                  "%s would be a whole JSON object, such as tokenizer_config.json, and not a Jinja "
                  "template." TK_CURE "%s",

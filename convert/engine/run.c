@@ -25,8 +25,8 @@ typedef struct runner {
     tk_output_options output_options;
     tk_work *work;
     tk_engine *engine;
-    tk_target *targets; /* the shards to write, and their files */
-    tk_output **outputs;
+    tk_target *targets;  /* the shards to write */
+    tk_output **outputs; /* their files, and then the side file's */
     size_t count;
     bool refused; /* if so, the other steps still run to list their refusals, but write nothing */
     tk_report *report; /* of this run alone */
@@ -99,7 +99,7 @@ static bool choose_targets(runner *r, const char *path)
     if (!check_shards(plan, only, r->report) ||
         !(plan->paths = tk_arena_alloc(arena, shards, sizeof *plan->paths, r->report)) ||
         !(r->targets = tk_arena_alloc(arena, shards, sizeof *r->targets, r->report)) ||
-        !(r->outputs = tk_arena_alloc(arena, shards, sizeof(tk_output *), r->report)))
+        !(r->outputs = tk_arena_alloc(arena, shards + 1, sizeof(tk_output *), r->report)))
         return false;
     tk_step *step = plan->steps;
     for (size_t shard = 0; shard < shards; shard++) {
@@ -130,6 +130,13 @@ static void add_up_sizes(runner *r)
         r->plan->size += r->targets[i].size;
 }
 
+static tk_output_options side_options(const runner *r)
+{
+    tk_output_options options = r->output_options;
+    options.replace = r->plan->side_file.replaces;
+    return options;
+}
+
 static bool check_space(runner *r)
 {
     for (size_t i = 0; i < r->count; i++)
@@ -142,7 +149,10 @@ static bool check_space(runner *r)
                        "The output would be %s too large." TK_CURE "Give --max-size %s or more.",
                        tk_size_label(r->plan->size - limit).text,
                        tk_limit_label(r->plan->size).text);
-    return tk_output_check(r->targets[0].path, r->plan->size, &r->output_options, r->report);
+    const char *side = r->plan->side_file.path;
+    tk_output_options options = side_options(r);
+    return tk_output_check(r->targets[0].path, r->plan->size, &r->output_options, r->report) &&
+           (!side || tk_output_check(side, 0, &options, r->report));
 }
 
 /* Reports any damage in the input tensor that the engine has just scanned for this step. */
@@ -242,6 +252,17 @@ static bool check_inputs_unchanged(const runner *r)
     return tk_model_check_unchanged(plan->model, r->report);
 }
 
+static bool write_side_file(runner *r)
+{
+    const tk_side_file *side = &r->plan->side_file;
+    tk_output_options options = side_options(r);
+    size_t size = strlen(side->text);
+    tk_output *output = r->outputs[r->count] =
+        tk_output_create(side->path, size, &options, r->report);
+    return output && tk_output_write(output, 0, side->text, size, r->report) &&
+           tk_output_finish(output, size, r->report);
+}
+
 static bool write_files(runner *r)
 {
     tk_target *const end = r->targets + r->count;
@@ -268,8 +289,9 @@ static bool write_files(runner *r)
         ok = tk_work_advance(r->work, 0, r->report) && r->writer->finish(r->writer, t, r->report) &&
              tk_output_finish(t->output, t->size, r->report);
     add_up_sizes(r);
-    return ok && tk_work_advance(r->work, 0, r->report) &&
-           tk_output_commit(r->outputs, r->count, r->report);
+    bool has_side_file = r->plan->side_file.path != NULL;
+    return ok && (!has_side_file || write_side_file(r)) && tk_work_advance(r->work, 0, r->report) &&
+           tk_output_commit(r->outputs, r->count + has_side_file, r->report);
 }
 
 /* Whether `other` is the first file of an output with this name, but another number of shards. */
@@ -318,7 +340,7 @@ bool tk_plan_write(tk_plan *plan, tk_writer *writer, const char *path,
         plan->preparation.finish(plan->preparation.context, ok, r.report);
     if (ok && !r.options.dry_run)
         note_older_outputs(&r, path);
-    for (size_t i = 0; i < r.count; i++)
+    for (size_t i = 0; r.outputs && i <= r.count; i++)
         tk_output_close(r.outputs[i]);
     tk_engine_free(r.engine);
     tk_report_end(report, r.report);

@@ -69,6 +69,12 @@ typedef struct tk_preparation {
     void *context;
 } tk_preparation;
 
+/* A small text file that appears together with the output, or not at all. */
+typedef struct tk_side_file {
+    const char *path, *text; /* NULL if there is none */
+    bool replaces;           /* an older one, whatever the run's options say */
+} tk_side_file;
+
 struct tk_plan {
     const tk_model *model;
     tk_header *keys; /* of the output; it has no tensors */
@@ -85,6 +91,7 @@ struct tk_plan {
 
     /* What planners tell the run. */
     tk_preparation preparation;
+    tk_side_file side_file;
     bool keeps_split;          /* each tensor stays in its input's shard */
     bool has_runtime;          /* the output is for one runtime, so warn of no others */
     uint64_t most_bytes;       /* of the output; 0 for no limit */

@@ -131,7 +131,7 @@ static bool weigh_steps(tk_plan *plan, const tk_header *planned, const void *ima
         if (is_fitted(step) && !weigh_step(&w, plan, step, report))
             return false;
     explain(&w, report);
-    return true;
+    return w.weighed == 0 || tk_imatrix_credit(imatrix, plan->keys, report);
 }
 
 bool tk_plan_weigh(tk_plan *plan, const char *path, tk_report *report)

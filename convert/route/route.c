@@ -71,7 +71,7 @@ static bool remove_obstacles(tk_plan *plan, const tk_runtime *runtime, tk_report
         tk_header *planned = tk_plan_header(plan, report);
         if (!planned)
             return false;
-        tk_obstacle obstacle = tk_runtime_obstacle(runtime, planned);
+        tk_obstacle obstacle = tk_runtime_obstacle(runtime, planned, report);
         bool is_done = obstacle.remedy == TK_REMEDY_NONE;
         bool ok = is_done || apply_remedy(plan, planned, runtime, &obstacle, report);
         tk_header_free(planned);
@@ -109,14 +109,16 @@ static bool check_for(tk_plan *plan, const tk_header *planned, const void *given
     tk_finding faulty = {TK_ERROR, "route.faulty", "The result would not run as it should: "};
     if (!tk_vet_header(planned, runtime->builds, faulty, report))
         return false;
-    tk_support support = tk_runtime_support(runtime, planned);
+    tk_support support = tk_runtime_support(runtime, planned, report);
     if (support.outcome == TK_OUTCOME_RUNS && *support.reason.text)
         tk_note(report, "route.recent_build", tk_nowhere(), "The result runs on %s, %s.",
                 runtime->title, support.reason.text);
+    tk_warn_of_limits(runtime, planned, &support, report);
     /* A risk that remains lies in the model itself, and no conversion can remove it. */
     if (support.outcome == TK_OUTCOME_UNKNOWN)
         return tk_error_unless_allowed(
-            report, plan->allows_errors || !tk_runtime_obstacle(runtime, planned).harms_quietly,
+            report,
+            plan->allows_errors || !tk_runtime_obstacle(runtime, planned, report).harms_quietly,
             "runtime.unchecked", tk_nowhere(),
             "Nothing can be promised for %s, %s. The result would need a test there.",
             runtime->title, support.reason.text);
@@ -136,8 +138,8 @@ bool tk_find_route(const tk_model *model, const tk_runtime *runtime, tk_route *r
                    tk_report *report)
 {
     *route = (tk_route){.size = 0};
-    if (tk_runtime_support(runtime, model->header).outcome == TK_OUTCOME_UNKNOWN &&
-        tk_runtime_obstacle(runtime, model->header).remedy == TK_REMEDY_NONE)
+    if (tk_runtime_support(runtime, model->header, report).outcome == TK_OUTCOME_UNKNOWN &&
+        tk_runtime_obstacle(runtime, model->header, report).remedy == TK_REMEDY_NONE)
         return true; /* no conversion would settle it */
     tk_choice choice;
     tk_report *refusals = tk_report_begin(report);

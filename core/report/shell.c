@@ -83,7 +83,6 @@ const tk_shell tk_bash = {
     quote_for_bash,
     "{ curl -fsL %1 || test $? = 23; } | %2",
     "(set -C; printf '%s\\0' %1%2 | sort -zV | xargs -0 cat -- > %3)",
-    "echo %1 > %2 && %3",
 };
 
 /* In PowerShell 5, "curl" is something else, and ">" writes UTF-16. Escaping does not keep all
@@ -96,7 +95,6 @@ const tk_shell tk_powershell = {
     "Where-Object { $_.Name -match ('^' + [regex]::Escape($stem) + '(.*)') -and $Matches[1] -like "
     "'%2' } | Sort-Object { $_.Name.Length }, Name | "
     "ForEach-Object { $in = $_.OpenRead(); $in.CopyTo($out); $in.Close() }; $out.Close() } %1",
-    "$null = New-Item -Force -ItemType File %2 -Value %1; %3",
 };
 
 const tk_shell *tk_native_shell(void)

@@ -11,7 +11,6 @@ typedef struct tk_shell {
     /* Templates for tk_shell_fill. %1, %2 and %3 stand for quoted words, and occur once each. */
     const char *download; /* pipes the URL %1 into the command %2, which may stop early */
     const char *join;     /* joins the files that match %1 and the glob %2, as a new %3 */
-    const char *save;     /* saves the line %1 as the file %2, and runs the command %3 */
 } tk_shell;
 
 extern const tk_shell tk_bash, tk_powershell;

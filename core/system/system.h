@@ -158,6 +158,10 @@ double tk_seconds(void);
  * Returns false at an unpaired surrogate. */
 bool tk_utf16_to_utf8(const uint16_t *units, size_t count, char *utf8, size_t *size);
 
+/* Valid UTF-8, which is not empty, in Unicode's normal form C, which the caller frees. NULL for
+ * lack of memory. */
+char *tk_compose(const char *text, size_t size, size_t *composed_size);
+
 /* The features of an Arm CPU beyond NEON, which only the system can tell. */
 tk_features tk_system_arm_features(void);
 

@@ -34,10 +34,18 @@ bool tk_json_append(tk_buffer *text, json_t *json, tk_report *report)
     return ok || tk_out_of_memory(report);
 }
 
-/* Jansson often gives no reason when its memory runs out. */
-bool tk_json_lacked_memory(const json_error_t *error)
+/* When its memory runs out, Jansson often gives no reason, or goes on with a part of a string. */
+bool tk_json_load(const char *text, size_t size, size_t flags, json_t **json, json_error_t *error,
+                  tk_report *report)
 {
-    return !error->text[0] || json_error_code(error) == json_error_out_of_memory;
+    errno = 0;
+    *json = json_loadb(text, size, flags, error);
+    if (errno != ENOMEM &&
+        (*json || (error->text[0] && json_error_code(error) != json_error_out_of_memory)))
+        return true;
+    json_decref(*json);
+    *json = NULL;
+    return tk_out_of_memory(report);
 }
 
 bool tk_json_count(const json_t *json, uint64_t *count)

@@ -14,8 +14,9 @@ const char *tk_json_text(tk_arena *arena, json_t *json, tk_report *report);
  * to it. */
 bool tk_json_append(tk_buffer *text, json_t *json, tk_report *report);
 
-/* Whether Jansson failed to parse for lack of memory. */
-bool tk_json_lacked_memory(const json_error_t *error);
+/* As json_loadb, but it fails only for lack of memory. `*json` is NULL if the text is no JSON. */
+bool tk_json_load(const char *text, size_t size, size_t flags, json_t **json, json_error_t *error,
+                  tk_report *report);
 
 /* Gives the value, if it is a whole number from 0 to 2^53. */
 bool tk_json_count(const json_t *json, uint64_t *count);

@@ -5,8 +5,6 @@
 #include "core/bytes.h"
 #include "core/text/json.h"
 
-#include <errno.h>
-
 static bool fail(tk_json_walk *w, const char *cause)
 {
     if (!w->has_failed)
@@ -72,17 +70,13 @@ json_t *tk_json_take(tk_json_walk *w)
         return NULL;
     size_t size = tk_min((size_t)(w->end - w->at), TK_MAX_JSON_VALUE);
     json_error_t error;
-    errno = 0;
-    json_t *json = json_loadb(w->at, size, flags, &error);
-    bool lacked_memory = errno == ENOMEM || (!json && tk_json_lacked_memory(&error));
+    json_t *json;
+    w->has_failed = !tk_json_load(w->at, size, flags, &json, &error, w->report);
     for (const char *end = w->at + tk_min((size_t)error.position, size); w->at < end; w->at++)
         w->line_ends += *w->at == '\n';
-    if (json && !lacked_memory)
+    if (json || w->has_failed)
         return json;
-    json_decref(json);
-    if (lacked_memory)
-        tk_out_of_memory(w->report);
-    else if (error.position >= TK_MAX_JSON_VALUE)
+    if (error.position >= TK_MAX_JSON_VALUE)
         tk_error(w->report, "limit.json", tk_nowhere(),
                  "%s has a value of over %s, far more than belongs there. Download it again.",
                  w->path, tk_size_label(TK_MAX_JSON_VALUE).text);

@@ -4,6 +4,7 @@
 #include "core/bytes.h"
 #include "core/system/system.h"
 #include "core/text/textfile.h"
+#include "formats/card.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "gguf/names.h"
 #include "gguf/paths.h"
@@ -116,6 +117,15 @@ static bool set_name(tk_checkpoint *c)
            tk_header_set_text(c->header, "general.name", label.text, c->report);
 }
 
+/* The card is no part of the model, so it is not among the folder's files. */
+static bool read_card(tk_checkpoint *c)
+{
+    const char *path = tk_arena_format(&c->scratch, c->report, "%s/" TK_CARD_FILE, c->path);
+    tk_status status;
+    return path && (tk_path_status(path, &status) != 0 || status.kind != TK_NODE_FILE ||
+                    tk_import_card(c->header, path, c->report));
+}
+
 /* general.file_type follows the type that holds the most weights of matrices. */
 static bool label_types(tk_checkpoint *c)
 {
@@ -151,7 +161,7 @@ static const char *fill_checkpoint(tk_checkpoint *c, const void *context)
                  c->path);
         return NULL;
     }
-    bool ok = tk_checkpoint_read_config(c) && set_name(c) &&
+    bool ok = tk_checkpoint_read_config(c) && set_name(c) && read_card(c) &&
               tk_checkpoint_list_weights(c, TK_MODEL_STEM) && tk_checkpoint_read_scheme(c) &&
               tk_checkpoint_set_parameters(c) && tk_checkpoint_read_pooling(c) &&
               tk_checkpoint_read_rotation(c) && tk_checkpoint_add_tensors(c) &&

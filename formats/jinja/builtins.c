@@ -375,6 +375,7 @@ static value invoke(renderer *r, const builtin *row, call c)
 value tk_jinja_apply(renderer *r, node_kind kind, const char *name, call c)
 {
     const builtin *row = row_named(table_of(kind), name);
+    tk_jinja_note_use(r, kind == NODE_FILTER ? "filter" : "test", name, c);
     if (row)
         return invoke(r, row, c);
     if (tk_jinja_has_builtin(kind, name))
@@ -384,8 +385,8 @@ value tk_jinja_apply(renderer *r, node_kind kind, const char *name, call c)
 
 value tk_jinja_call_function(renderer *r, const function *f, call c)
 {
+    const char *noun = is(f->self, NONE) ? "function" : "method";
     c.self = f->self;
-    return f->row ? invoke(r, f->row, c)
-                  : tk_jinja_refuse(r, "the %s '%s'", is(c.self, NONE) ? "function" : "method",
-                                    f->name);
+    tk_jinja_note_use(r, noun, f->name, c);
+    return f->row ? invoke(r, f->row, c) : tk_jinja_refuse(r, "the %s '%s'", noun, f->name);
 }

@@ -57,20 +57,44 @@ static value evaluate_call(renderer *r, const node *n, value a)
                         : tk_jinja_call_function(r, a.function, c);
 }
 
+/* llama.cpp adds nothing to a string where Python would fail for the lack of a value. */
+static value operate(renderer *r, operation op, value a, value b)
+{
+    tk_jinja_note_use(r, "operator", tk_jinja_operator_name(op), call_on(a, &b));
+    if (r->builds && op == OP_ADD && is(a, STRING) != is(b, STRING) &&
+        is(is(a, STRING) ? b : a, NONE | UNDEFINED))
+        return is(a, STRING) ? a : b;
+    return tk_jinja_operate(r, op, a, b);
+}
+
 /* a < b < c is a < b and b < c. */
 static value compare(renderer *r, value left, const node *chain)
 {
     for (const node *link = chain; link; link = link->next) {
         value right = tk_jinja_evaluate(r, link->b);
-        if (!tk_jinja_is_true(tk_jinja_operate(r, link->op, left, right)))
+        if (!tk_jinja_is_true(operate(r, link->op, left, right)))
             return boolean_of(false);
+        if (link->next)
+            tk_jinja_note_use(r, "operator", "chained", call_on(left, NULL));
         left = right;
     }
     return boolean_of(true);
 }
 
+static value slice(renderer *r, value object, const node *bound)
+{
+    value bounds[3];
+    for (size_t i = 0; i < TK_COUNT(bounds); i++, bound = bound->next) {
+        bounds[i] = tk_jinja_evaluate(r, bound);
+        if (bound->kind != NODE_CONSTANT || !bound->name)
+            tk_jinja_note_use(r, "operator", "[:]", call_on(object, &bounds[i]));
+    }
+    return r->has_failed ? tk_jinja_stop(r) : tk_jinja_slice(r, object, bounds);
+}
+
 static value with_sign(renderer *r, operation op, value number)
 {
+    tk_jinja_note_use(r, "operator", "sign", call_on(number, NULL));
     if (!tk_jinja_require(r, number, NUMBER, "a sign"))
         return tk_jinja_stop(r);
     return tk_jinja_operate(r, OP_MULTIPLY, number, integer_of(op == OP_ADD ? 1 : -1));
@@ -81,19 +105,21 @@ static value evaluate_on(renderer *r, const node *n, value a)
 {
     switch (n->kind) {
     case NODE_ATTRIBUTE:
+        tk_jinja_note_use(r, "member", n->name, call_on(a, NULL));
         return tk_jinja_attribute(r, a, n->name);
-    case NODE_ITEM:
-        return tk_jinja_item(r, a, tk_jinja_evaluate(r, n->b));
-    case NODE_SLICE: {
-        value bounds = evaluate_all(r, n->b, LIST);
-        return r->has_failed ? tk_jinja_stop(r) : tk_jinja_slice(r, a, bounds.items);
+    case NODE_ITEM: {
+        value key = tk_jinja_evaluate(r, n->b);
+        tk_jinja_note_use(r, "operator", "[]", call_on(a, &key));
+        return tk_jinja_item(r, a, key);
     }
+    case NODE_SLICE:
+        return slice(r, a, n->b);
     case NODE_NOT:
         return boolean_of(!tk_jinja_is_true(a));
     case NODE_SIGN:
         return with_sign(r, n->op, a);
     case NODE_BINARY:
-        return tk_jinja_operate(r, n->op, a, tk_jinja_evaluate(r, n->b));
+        return operate(r, n->op, a, tk_jinja_evaluate(r, n->b));
     case NODE_COMPARE:
         return compare(r, a, n->b);
     case NODE_AND:

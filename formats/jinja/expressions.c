@@ -23,6 +23,14 @@ static const struct binary {
     {"**", LEVEL_POWER, OP_POWER},
 };
 
+const char *tk_jinja_operator_name(operation op)
+{
+    const struct binary *b = binaries;
+    while (b->op != (op == OP_NOT_IN ? OP_IN : op))
+        b++;
+    return b->word;
+}
+
 static node *constant(parser *p, value v)
 {
     return tk_jinja_node(p, (node){NODE_CONSTANT, .constant = v});
@@ -109,6 +117,8 @@ static node *primary(parser *p)
     if (tk_jinja_accept(p, "(")) {
         node *inner =
             tk_jinja_sees(p, ")") ? tk_jinja_node(p, (node){NODE_TUPLE}) : tk_jinja_tuple(p, true);
+        if (!p->has_failed && p->at[-1].kind == TOKEN_SYMBOL && strchr("(,", *p->at[-1].word))
+            tk_jinja_note_quirk(p, false, "a tuple that is empty or ends in a comma");
         tk_jinja_expect(p, ")");
         return inner;
     }
@@ -153,10 +163,12 @@ static node *arguments(parser *p)
     return all;
 }
 
+/* One that is left out is a none with a name. */
 static node *bound(parser *p)
 {
-    return tk_jinja_sees(p, ":") || tk_jinja_sees(p, "]") ? constant(p, (value){NONE})
-                                                          : tk_jinja_expression(p);
+    return tk_jinja_sees(p, ":") || tk_jinja_sees(p, "]")
+               ? tk_jinja_node(p, (node){NODE_CONSTANT, .name = "", .constant = {NONE}})
+               : tk_jinja_expression(p);
 }
 
 /* After the opening bracket. */
@@ -166,7 +178,9 @@ static node *subscript(parser *p, node *object)
     bool is_slice = tk_jinja_accept(p, ":");
     if (is_slice) {
         node *stop = bound(p);
-        stop->next = tk_jinja_accept(p, ":") ? bound(p) : constant(p, (value){NONE});
+        if (!tk_jinja_sees(p, "]"))
+            tk_jinja_expect(p, ":");
+        stop->next = bound(p);
         first->next = stop;
     }
     tk_jinja_expect(p, "]");
@@ -182,6 +196,7 @@ static node *call_of(parser *p, node *callee)
 static node *after_dot(parser *p, node *object)
 {
     if (p->at->kind == TOKEN_LITERAL && p->at->constant.kind == INTEGER) {
+        tk_jinja_note_quirk(p, true, "an index after a dot");
         node *index = tk_jinja_atom(p);
         return tk_jinja_node(p, (node){NODE_ITEM, .a = object, .b = index});
     }
@@ -235,8 +250,10 @@ static node *test(parser *p, node *input)
     else if (tk_jinja_sees(p, "is"))
         tk_jinja_reject(p, "one test follows another");
     else if (has_name || p->at->kind == TOKEN_LITERAL || tk_jinja_sees(p, "[") ||
-             tk_jinja_sees(p, "{"))
+             tk_jinja_sees(p, "{")) {
+        tk_jinja_note_quirk(p, true, "a test's argument without brackets");
         tested->b = postfix(p, primary(p));
+    }
     return is_negated ? tk_jinja_node(p, (node){NODE_NOT, .a = tested}) : tested;
 }
 
@@ -245,6 +262,10 @@ static node *signed_value(parser *p)
     bool is_negative = tk_jinja_accept(p, "-");
     if (!is_negative && !tk_jinja_accept(p, "+"))
         return postfix(p, primary(p));
+    if (!p->at[-1].constant.integer)
+        tk_jinja_note_quirk(p, true, "a sign before what is no number");
+    else if (p->at[-2].kind == TOKEN_NAME)
+        tk_jinja_note_quirk(p, false, "a signed number straight after a word");
     if (!tk_jinja_descend(p))
         return &p->dummy;
     node *operand = signed_value(p);

@@ -8,11 +8,13 @@
  *     evaluate.c, render.c                   the tree to text (runtime.h)
  *     values.c, operators.c, members.c,      Python's values
  *     print.c, unicode.c
- *     builtins.c, strings.c, sequences.c     filters, tests, methods and global functions */
+ *     builtins.c, strings.c, sequences.c     filters, tests, methods and global functions
+ *     llama_cpp.c                            what llama.cpp's own engine lacks */
 #ifndef TK_FORMATS_JINJA_JINJA_H
 #define TK_FORMATS_JINJA_JINJA_H
 
 #include "core/text/json.h"
+#include "model/runtimes/builds.h"
 
 #include <time.h>
 
@@ -36,10 +38,18 @@ void tk_jinja_free(tk_jinja *template);
 /* Whether the name occurs anywhere as a variable. */
 bool tk_jinja_mentions(const tk_jinja *template, const char *name);
 
+/* The time for a rendering that is only a trial. */
+extern const struct tm tk_any_day;
+
 /* Gives valid UTF-8, which may hold NULs, and lasts as long as the arena. `variables` is an object.
  * The errors are "template.raised" if the template calls raise_exception, "template.fails" where
  * Python would raise, and "template.unsupported" for what this engine lacks. */
-const char *tk_jinja_render(const tk_jinja *template, const json_t *variables, const struct tm *now,
-                            size_t *size, tk_arena *arena, tk_report *report);
+char *tk_jinja_render(const tk_jinja *template, const json_t *variables, const struct tm *now,
+                      size_t *size, tk_arena *arena, tk_report *report);
+
+/* Renders as far as the engine of one build of llama.cpp would get. Besides the errors above, it
+ * fails with "template.lacking", whose message is a clause: "line 3 uses the filter 'center'". */
+char *tk_jinja_try_in(tk_builds build, const tk_jinja *template, const json_t *variables,
+                      tk_arena *arena, tk_report *report);
 
 #endif

@@ -62,6 +62,9 @@ static char *unescape(lexer *l, char *out)
     const char *letter = c ? strchr(letters, c) : NULL;
     size_t digits = c == 'x' ? 2 : c == 'u' ? 4 : c == 'U' ? 8 : 0;
     uint32_t code = '\\';
+    if (!letter || c == 'a')
+        tk_jinja_note_quirk(l->p, c == 'x',
+                            tk_label_format("the escape \\%c", c & 0x80 ? '?' : c).text);
     if (skip(l, "\n"))
         return out;
     if (letter) {
@@ -115,6 +118,8 @@ static void lex_number(lexer *l)
         end += *end == '.' && isdigit((uint8_t)end[1]) ? 1 + strspn(end + 1, DIGITS) : 0;
         const char *exponent = *end == 'e' || *end == 'E' ? end + 1 : "";
         exponent += *exponent == '+' || *exponent == '-';
+        if (isdigit((uint8_t)*exponent))
+            tk_jinja_note_quirk(l->p, false, "a number with an exponent");
         end = isdigit((uint8_t)*exponent) ? exponent + strspn(exponent, DIGITS) : end;
     }
     errno = 0;
@@ -147,7 +152,10 @@ static int lex_symbol(lexer *l)
                                           ">",  "<",  "=",  ".",  ":",  "|",  ","};
     for (size_t i = 0; i < TK_COUNT(symbols); i++) {
         if (skip(l, symbols[i])) {
-            add(l, TOKEN_SYMBOL, symbols[i], (value){0});
+            add(l, TOKEN_SYMBOL, symbols[i], boolean_of(isdigit((uint8_t)*l->at)));
+            if (strcmp(symbols[i], "**") == 0 || strcmp(symbols[i], "//") == 0)
+                tk_jinja_note_quirk(l->p, false,
+                                    tk_label_format("the operator '%s'", symbols[i]).text);
             return (strchr("[({", *symbols[i]) != NULL) - (strchr("])}", *symbols[i]) != NULL);
         }
     }
@@ -165,6 +173,8 @@ static bool is_at_closer(const lexer *l, const char *closer)
 /* Takes the end of a tag, and the white space that goes with it. */
 static void skip_closer(lexer *l, const char *closer)
 {
+    if (*l->at == '+' && *closer != '#')
+        tk_jinja_note_quirk(l->p, false, "a '+' in a tag's delimiter");
     bool strips = skip(l, "-"), keeps = skip(l, "+") || *closer == '}';
     skip(l, closer);
     if (strips)
@@ -236,6 +246,8 @@ static void lex_text_and_tag(lexer *l)
     advance(l, (size_t)(tag - l->at));
     if (tag == l->end)
         return;
+    if (tag[2] == '+' && tag[1] != '#')
+        tk_jinja_note_quirk(l->p, tag[1] == '{', "a '+' in a tag's delimiter");
     advance(l, tag[2] == '-' || tag[2] == '+' ? 3 : 2);
     if (tag[1] == '#')
         skip_comment(l);

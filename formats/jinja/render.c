@@ -4,6 +4,8 @@
  * has none. A macro sees the scope in which it was defined, as that is when it is called. */
 #include "formats/jinja/builtins.h"
 
+const struct tm tk_any_day = {.tm_year = 125, .tm_mon = 5, .tm_mday = 15, .tm_yday = 165};
+
 typedef enum flow { GO_ON, CONTINUED, BROKEN } flow;
 
 static flow run_all(renderer *r, const node *statements);
@@ -75,7 +77,9 @@ bool tk_jinja_loop_reaches(renderer *r, loop *l, size_t index)
 
 static loop *start_loop(renderer *r, const node *statement)
 {
-    value all = tk_jinja_items(r, tk_jinja_evaluate(r, statement->b));
+    value given = tk_jinja_evaluate(r, statement->b);
+    tk_jinja_note_use(r, "statement", "for", call_on(given, NULL));
+    value all = tk_jinja_items(r, given);
     size_t passed = statement->condition ? 0 : all.count;
     loop l = {statement, r->scope, all, .tested = passed, .count = passed};
     l.taken = tk_jinja_keep(r, passed ? all.items : NULL, all.count * sizeof *l.taken);
@@ -111,6 +115,8 @@ static void bind_parameters(renderer *r, const node *macro, call c)
         value v = count < c.given.count ? c.given.items[count]
                                         : tk_jinja_lookup(r, c.keywords, word_of(p->name));
         is_missing[count] = v.kind == ABSENT;
+        if (is_missing[count] && !p->a)
+            tk_jinja_note_use(r, "statement", "macro", call_on(v, NULL));
         named += count >= c.given.count && !is_missing[count];
         tk_jinja_bind(r, r->scope, p->name, is_missing[count] ? undefined(p->name) : v);
     }
@@ -197,27 +203,41 @@ static flow run_all(renderer *r, const node *statements)
 static void check_obstacles(renderer *r)
 {
     const tk_jinja *t = r->template;
-    if ((r->line = t->unknown_builtin.line))
+    const struct obstacle *quirk = r->builds == TK_BUILD_B9222 ? &t->old_quirk : &t->new_quirk;
+    if (r->builds && quirk->line)
+        tk_jinja_report_lacking(r, quirk->line, quirk->what.text);
+    else if ((r->line = t->unknown_builtin.line))
         tk_jinja_raise(r, "%s", t->unknown_builtin.what.text);
     else if ((r->line = t->lack.line))
         tk_jinja_refuse(r, "%s", t->lack.what.text);
     r->line = 1;
 }
 
-const char *tk_jinja_render(const tk_jinja *template, const json_t *variables, const struct tm *now,
-                            size_t *size, tk_arena *arena, tk_report *report)
+static char *render(renderer *r, const json_t *variables, tk_arena *arena, size_t *size)
 {
-    renderer r = {template, now, report};
-    check_obstacles(&r);
-    r.variables = tk_jinja_from_json(&r, variables);
-    run_block(&r, template->root);
-    *size = r.text.size;
-    const char *text =
-        r.has_failed ? NULL : tk_arena_copy(arena, *size ? r.text.data : "", *size, report);
+    check_obstacles(r);
+    r->variables = tk_jinja_from_json(r, variables);
+    run_block(r, r->template->root);
+    *size = r->text.size;
+    char *text =
+        r->has_failed ? NULL : tk_arena_copy(arena, *size ? r->text.data : "", *size, r->report);
     for (size_t i = 0; i < CLASS_COUNT; i++)
-        tk_pattern_free(r.classes[i]);
-    tk_buffer_free(&r.text);
-    tk_buffer_free(&r.items);
-    tk_arena_free(&r.arena);
+        tk_pattern_free(r->classes[i]);
+    tk_buffer_free(&r->text);
+    tk_buffer_free(&r->items);
+    tk_arena_free(&r->arena);
     return text;
+}
+
+char *tk_jinja_render(const tk_jinja *template, const json_t *variables, const struct tm *now,
+                      size_t *size, tk_arena *arena, tk_report *report)
+{
+    return render(&(renderer){template, now, report}, variables, arena, size);
+}
+
+char *tk_jinja_try_in(tk_builds build, const tk_jinja *template, const json_t *variables,
+                      tk_arena *arena, tk_report *report)
+{
+    return render(&(renderer){template, &tk_any_day, report, build}, variables, arena,
+                  &(size_t){0});
 }

@@ -58,6 +58,7 @@ typedef struct renderer {
     const tk_jinja *template;
     const struct tm *now;
     tk_report *report;
+    tk_builds builds; /* whose engine it stands in for; else 0 */
     value variables;
     scope *scope;
     tk_arena arena;
@@ -171,5 +172,15 @@ typedef struct call {
 } call;
 
 value tk_jinja_call_macro(renderer *r, const closure *macro, call c);
+
+/* llama_cpp.c. Stops the rendering if it stands in for an engine that lacks this use of a "filter",
+ * "test", "method", "function", "member", "operator" or "statement". */
+void tk_jinja_note_use(renderer *r, const char *noun, const char *name, call c);
+void tk_jinja_report_lacking(renderer *r, unsigned line, const char *what);
+
+static inline call call_on(value subject, const value *argument)
+{
+    return (call){subject, {LIST, .count = argument != NULL, .items = argument}};
+}
 
 #endif

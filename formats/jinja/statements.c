@@ -7,8 +7,18 @@ static node *statements(parser *p, const char *opener, bool has_else);
 
 static void end_header(parser *p)
 {
-    tk_jinja_accept(p, ":");
+    if (tk_jinja_accept(p, ":"))
+        tk_jinja_note_quirk(p, false, "a colon at the end of a tag");
     tk_jinja_expect(p, "%}");
+}
+
+/* An expression, or several with commas. */
+static node *bare_tuple(parser *p, bool with_if)
+{
+    node *parsed = tk_jinja_tuple(p, with_if);
+    if (!p->has_failed && parsed->kind == NODE_TUPLE && strcmp(p->at[-1].word, ")") != 0)
+        tk_jinja_note_quirk(p, false, "a tuple without brackets");
+    return parsed;
 }
 
 /* Starts a frame, and gives the one to return to. */
@@ -112,7 +122,7 @@ static node *parse_if(parser *p)
     node *first = NULL, **otherwise = &first;
     p->frame.open_ifs++;
     do {
-        node *condition = tk_jinja_tuple(p, false);
+        node *condition = bare_tuple(p, false);
         node *branch = *otherwise = tk_jinja_node(p, (node){NODE_IF, .a = condition});
         end_header(p);
         branch->b = statements(p, "if", true);
@@ -130,7 +140,7 @@ static node *parse_for(parser *p)
 {
     node *variables = targets(p, false);
     tk_jinja_expect(p, "in");
-    node *items = tk_jinja_tuple(p, false);
+    node *items = bare_tuple(p, false);
     node *loop = tk_jinja_node(p, (node){NODE_FOR, .a = variables, .b = items});
     if (tk_jinja_accept(p, "if")) {
         frame outer = enter_frame(p, false);
@@ -259,7 +269,7 @@ static node *output(parser *p)
 {
     node *shown;
     if (tk_jinja_accept(p, "{{")) {
-        shown = tk_jinja_tuple(p, true);
+        shown = bare_tuple(p, true);
         tk_jinja_expect(p, "}}");
     } else {
         value text = tk_jinja_take(p)->constant;

@@ -22,7 +22,7 @@ typedef struct token {
     token_kind kind;
     unsigned line;
     const char *word; /* of a name or a symbol; else what to call it in a message */
-    value constant;   /* of text or a literal */
+    value constant;   /* of text or a literal; for a symbol, whether a digit follows at once */
 } token;
 
 /* Each kind says what it has in a node. A plural is a list, linked by `next`. */
@@ -82,6 +82,7 @@ struct tk_jinja {
         unsigned line;
         tk_label what;
     } lack, unknown_builtin;
+    struct obstacle old_quirk, new_quirk; /* that b9222 and v0.9.0 of llama.cpp cannot parse */
 };
 
 /* Every name is also entered under this frame. Those of blocks start at 1. */
@@ -123,6 +124,9 @@ void tk_jinja_abandon(parser *p);
 /* Notes valid Jinja that this engine lacks. The parser goes on. */
 void tk_jinja_lack(parser *p, const char *what);
 
+/* Notes valid Jinja that llama.cpp cannot parse: b9222 alone, or v0.9.0 too. */
+void tk_jinja_note_quirk(parser *p, bool is_old_only, const char *what);
+
 /* These take the name or symbol `word`: only look, take it if it is there, or insist on it. */
 bool tk_jinja_sees(const parser *p, const char *word);
 bool tk_jinja_accept(parser *p, const char *word);
@@ -145,6 +149,9 @@ void tk_jinja_note_name(parser *p, const char *name, bool is_set);
  * "if" belongs to the statement. */
 node *tk_jinja_expression(parser *p);
 node *tk_jinja_tuple(parser *p, bool with_if);
+
+/* As it is written. "not in" gives "in". */
+const char *tk_jinja_operator_name(operation op);
 
 /* A name, a number, strings, or a constant such as "true". It records no name. */
 node *tk_jinja_atom(parser *p);

@@ -44,6 +44,14 @@ void tk_jinja_lack(parser *p, const char *what)
         p->template->lack = (struct obstacle){p->line, tk_label_format("%s", what)};
 }
 
+void tk_jinja_note_quirk(parser *p, bool is_old_only, const char *what)
+{
+    struct obstacle *quirks[] = {&p->template->old_quirk, &p->template->new_quirk};
+    for (size_t i = 0; i < (is_old_only ? 1U : 2U); i++)
+        if (!quirks[i]->line)
+            *quirks[i] = (struct obstacle){p->line, tk_label_format("%s", what)};
+}
+
 const token *tk_jinja_take(parser *p)
 {
     const token *taken = p->at;

@@ -3,6 +3,7 @@
 #include "infer/tokenizer/vocabulary.h"
 
 #include "core/bytes.h"
+#include "core/system/system.h"
 #include "gguf/names.h"
 #include "infer/tokenizer/merge.h"
 #include "infer/tokenizer/pretokenize.h"
@@ -16,7 +17,8 @@ enum { MAX_MERGE_BYTES = 4096 }; /* real ones have a few hundred */
 typedef struct tokenizing {
     const tk_vocabulary *vocabulary;
     const tk_pretokenizer *rule; /* NULL for SentencePiece */
-    bool adds_space, finds_controls;
+    bool adds_space, composes, is_corpus;
+    size_t markers; /* control tokens in the text */
     size_t lacking; /* characters of a corpus that had no token */
     tk_buffer spelling;
     tk_merger merger;
@@ -73,7 +75,7 @@ static bool add_piece(tokenizing *t, const char *piece, size_t size, tk_report *
         return add_id(t, id, report);
     for (size_t i = 0; i < size; i++) {
         id = tk_index_find(ids, tk_label_format("<0x%02X>", (uint8_t)piece[i]).text, 6);
-        if (id == TK_ABSENT && !t->finds_controls)
+        if (id == TK_ABSENT && t->is_corpus)
             return add_unknown(t, report);
         if (id == TK_ABSENT)
             return TK_FAIL(report, "run.unsupported", tk_at_key(TK_KEY_TOKENS),
@@ -113,7 +115,7 @@ static bool is_inside_character(const char *text, size_t size, size_t at)
 }
 
 /* Marks each byte of a special token with the token's size. Longer tokens have the first pick. */
-static void mark_special(const tokenizing *t, const char *text, size_t size, uint8_t *marks)
+static void mark_special(tokenizing *t, const char *text, size_t size, uint8_t *marks)
 {
     const tk_vocabulary *v = t->vocabulary;
     for (size_t length = TK_MAX_SPECIAL_BYTES; length > 0; length--) {
@@ -123,11 +125,32 @@ static void mark_special(const tokenizing *t, const char *text, size_t size, uin
                 is_inside_character(text, size, at + length))
                 continue;
             size_t id = tk_index_find(&v->ids, text + at, length);
-            if (id != TK_ABSENT && v->tokens[id].is_special &&
-                (t->finds_controls || !v->tokens[id].is_control))
-                memset(marks + at, (int)length, length);
+            if (id == TK_ABSENT || !v->tokens[id].is_special ||
+                (t->is_corpus && v->tokens[id].is_unknown))
+                continue;
+            t->markers += v->tokens[id].is_control;
+            memset(marks + at, (int)length, length);
         }
     }
+}
+
+static bool is_ascii(const char *text, size_t size)
+{
+    while (size > 0 && !(text[size - 1] & 0x80))
+        size--;
+    return size == 0;
+}
+
+/* What lies between special tokens. */
+static bool add_plain(tokenizing *t, const char *text, size_t size, tk_report *report)
+{
+    char *composed = NULL;
+    if (t->composes && !is_ascii(text, size) && !(text = composed = tk_compose(text, size, &size)))
+        return tk_out_of_memory(report);
+    bool ok = t->rule ? tk_pretokenize(t->rule, text, size, add_word, t, report)
+                      : add_word(t, text, size, report);
+    free(composed);
+    return ok;
 }
 
 static bool add_text(tokenizing *t, const char *text, size_t size, tk_report *report)
@@ -141,10 +164,8 @@ static bool add_text(tokenizing *t, const char *text, size_t size, tk_report *re
             length++;
         if (length == 0)
             ok = add_piece(t, text + at, length = marks[at], report);
-        else if (t->rule)
-            ok = tk_pretokenize(t->rule, text + at, length, add_word, t, report);
         else
-            ok = add_word(t, text + at, length, report);
+            ok = add_plain(t, text + at, length, report);
     }
     free(marks);
     return ok;
@@ -195,7 +216,10 @@ bool tk_tokenize(const tk_vocabulary *vocabulary, const char *text, size_t size,
                  tk_buffer *ids, tk_report *report)
 {
     const tk_value *pre = tk_header_get(vocabulary->header, TK_KEY_PRETOKENIZER);
-    tokenizing t = {.vocabulary = vocabulary, .finds_controls = kind != TK_TEXT_CORPUS, .ids = ids};
+    tokenizing t = {.vocabulary = vocabulary,
+                    .composes = flag_of(vocabulary->header, TK_KEY_NFC, false),
+                    .is_corpus = kind == TK_TEXT_CORPUS,
+                    .ids = ids};
     if (!vocabulary->is_bpe)
         t.adds_space = flag_of(vocabulary->header, TK_KEY_ADDS_SPACE, true);
     else if (tk_pretokenizer_named(pre) || kind == TK_TEXT_PLAIN)
@@ -211,8 +235,12 @@ bool tk_tokenize(const tk_vocabulary *vocabulary, const char *text, size_t size,
                            : "Leave out the text, or give token ids with --tokens.");
     size_t first = ids->size;
     bool ok = add_start(&t, report) && add_text(&t, text, size, report);
-    if (ok && kind == TK_TEXT_CHAT && tk_vocabulary_adds_start(vocabulary))
+    if (ok && (kind == TK_TEXT_CHAT || t.is_corpus) && tk_vocabulary_adds_start(vocabulary))
         drop_repeated_start(ids, first);
+    if (ok && t.is_corpus && t.markers > 0)
+        tk_note(report, "text.markers", tk_nowhere(),
+                "The text has markers, which are read as their tokens. llama-perplexity would "
+                "spell them out.");
     if (ok && t.lacking > 0)
         tk_note(report, "text.unspelt", tk_nowhere(),
                 "The vocabulary cannot spell %zu character%s of the text, which %s.", t.lacking,

@@ -55,9 +55,12 @@ static bool read_tokens(tk_vocabulary *v, tk_report *report)
     for (tk_value rest = *list, item; tk_value_next(&rest, &item);) {
         double type = next_number(&types);
         bool is_special = tk_token_is_special(type);
-        v->tokens[v->count++] =
-            (tk_token){item.data, (uint32_t)item.size, (float)next_number(&scores), is_special,
-                       is_special && type != TK_TOKEN_USER};
+        v->tokens[v->count++] = (tk_token){item.data,
+                                           (uint32_t)item.size,
+                                           (float)next_number(&scores),
+                                           is_special,
+                                           is_special && type != TK_TOKEN_USER,
+                                           type == TK_TOKEN_UNKNOWN};
         if (is_special && item.size <= TK_MAX_SPECIAL_BYTES)
             v->has_special_of_size[item.size] = true;
     }

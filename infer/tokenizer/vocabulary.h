@@ -16,6 +16,7 @@ typedef struct tk_token {
     float score;
     bool is_special; /* it stands for its own text, and takes no part in merges */
     bool is_control; /* a special token that is no part of any text, such as the end token */
+    bool is_unknown; /* the one for what has no other; some corpora have its name as a word */
 } tk_token;
 
 typedef struct tk_vocabulary {
@@ -46,7 +47,7 @@ tk_label tk_detokenize(const tk_vocabulary *vocabulary, const uint32_t *ids, siz
 typedef enum tk_text_kind {
     TK_TEXT_PROMPT, /* the spelling of a control token is that token */
     TK_TEXT_CHAT,   /* a prompt that may begin with the start token, and then gets no second */
-    TK_TEXT_CORPUS, /* it is ordinary text, and what has no token is passed over */
+    TK_TEXT_CORPUS, /* the same, but what has no token is passed over */
     TK_TEXT_PLAIN,  /* a prompt that needs no pre-tokenizer; see tk_pretokenizer_for_plain_text */
 } tk_text_kind;
 

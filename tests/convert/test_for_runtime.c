@@ -118,7 +118,7 @@ START_TEST(it_says_what_and_why_and_what_next)
     expect_text(out, "Q4_K_M: the usual mix");
     expect_text(out, "relative error of 0.06");
     const char *next = strstr(out, "\nnext ") + strlen("\nnext ");
-    ck_assert_str_eq(run(0, "ollama() { echo $2; cat \"$4\"; }; %s", next).out,
+    ck_assert_str_eq(run(0, "ollama() { echo $2; grep FROM \"$4\"; }; %s", next).out,
                      "it-s-2\nFROM \"./It's 2.gguf\"\n");
 
     out = run(0, "gguf-quantize " PLAIN " o.gguf --for llama.cpp-b9222").out;

@@ -46,31 +46,10 @@ START_TEST(permissions_are_passed_on)
 }
 END_TEST
 
-START_TEST(a_modelfile_gets_no_directive_from_a_name)
-{
-    static const char *const names[] = {"$'a\\nSYSTEM b.gguf'", "'a\"b.gguf'"};
-    for (size_t i = 0; i < TK_COUNT(names); i++)
-        expect_finding(run(2, "gguf-quantize " PACK " %s --for ollama --json", names[i]),
-                       "usage.arguments");
-    ck_assert_str_eq(run(0, "ls").out, "packs\n");
-}
-END_TEST
-
-START_TEST(a_modelfile_of_the_user_s_is_not_overwritten)
-{
-    outcome result =
-        run(0, "touch a.gguf.Modelfile; gguf-quantize " PACK " a.gguf --for ollama --json");
-    ck_assert_str_eq(text_of(json_object_get(result.json, "for"), "next"),
-                     "ollama create a -f a.gguf.Modelfile");
-}
-END_TEST
-
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, weights_of_another_name_are_kept);
     tcase_add_test(tests, weights_that_were_saved_again_are_kept);
     tcase_add_test(tests, a_file_that_would_not_be_written_anew_is_kept);
     tcase_add_test(tests, permissions_are_passed_on);
-    tcase_add_test(tests, a_modelfile_gets_no_directive_from_a_name);
-    tcase_add_test(tests, a_modelfile_of_the_user_s_is_not_overwritten);
 }

@@ -50,6 +50,15 @@ static void make_inputs(void)
            "messages|select "
            "if m|string|lower %%}{{ f(m) ~ \"b\" }}{%% endfor %%}'");
     run(0,
+        "gguf-edit small.gguf tools.gguf --set 'tokenizer.chat_template={{ strftime_now(\"%%Y\") }}"
+        "{%% for t in tools or [] %%}{{ t|tojson }}{%% endfor %%}{%% for m in messages %%}{{ "
+        "m.content|trim }}b{%% endfor %%}"
+        "{# <tool_call> </think> #}'");
+    run(0, "printf -- '---\\nlicense: &a mit\\ntags: [a, *a]\\nbase_model: a/b\\n---\\n' > "
+           "m/README.md; "
+           "echo '{\"general.datasets\": [{\"name\": \"a\"}]}' > metadata.json; "
+           "printf '{\"text\": \"aaaaaa\"}\\n{\"messages\": [{\"role\": \"a\"}]}' > text.jsonl");
+    run(0,
         "set -e; mkdir o; gguf-quantize small.gguf in.gguf Q2_0 --fold --lossy --pure; gzip -k "
         "in.gguf\n"
         "gguf-hadamard unfold in.gguf plain.gguf --type F32; gguf-edit in.gguf s.gguf --split 8\n"
@@ -112,6 +121,7 @@ static outcome attempt(const job *j, const char *kind, long at)
 {
     unlink("fault-was-reached");
     unlink("o/out.calibration");
+    unlink("o/out.Modelfile");
     write_older(j->output);
     return run(ANY_STATUS, "FAULT=%s FAULT_AT=%ld exec " FAULTY_TOOLS "/%s -t 1", kind, at,
                j->command);
@@ -152,6 +162,7 @@ static void expect_survival(const job *j, const fault *f, long at)
         result.status == 2 && (strstr(result.out, f->cause) || strstr(result.err, f->cause));
     bool whole = left == j->older || (f->may_follow_output && left == j->written);
     size_t kept = strstr(result.err, "[calibrate.resumable]") != NULL;
+    kept += strstr(j->command, "--for ollama") && left == j->written && strstr(j->command, "o/out");
     ck_assert_msg((unaffected || (explained && whole)) && count_outputs() == 1 + kept,
                   "%s\nexited with %d:\n%.1000s%.1000s", result.command, result.status, result.out,
                   result.err);

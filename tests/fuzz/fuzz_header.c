@@ -24,7 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         walk(model->header->keys[i].value);
     explained(tk_check_model(model, report), report);
     for (size_t i = 0; i < TK_RUNTIME_COUNT; i++)
-        tk_runtime_support(&tk_runtimes[i], model->header);
+        tk_runtime_support(&tk_runtimes[i], model->header, report);
     tk_check_companion(model->header, model->header, report);
     tk_model_close(model);
     return 0;

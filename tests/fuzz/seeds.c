@@ -100,7 +100,8 @@ START_TEST(write_seeds)
                                 "0e=bool:true\n0f=int:-3\n0g=float:0.25\n0h=str:text\n0i=u64[]:["
                                 "18446744073709551615]\n1c=4\n0c[1]=2\n4*=k.*\n";
     run(0, "mkdir -p "
-           "$FUZZ_SEEDS/{header,rotation,imatrix,manifest,assign,list,text,template,convert,npz}");
+           "$FUZZ_SEEDS/"
+           "{header,rotation,imatrix,manifest,assign,list,text,template,convert,npz,card,chat}");
     write_file(seed("assign/edits"), edits, sizeof edits - 1);
     static const char *const lists[] = {"i/* a */ # b\n[\"a\\u00e9\", \"\"]\n", "ia\n\n# b\nc\n\n",
                                         "g[1e3, \"inf\", -0.5]", "k# n\n18446744073709551615\n",
@@ -111,6 +112,18 @@ START_TEST(write_seeds)
            "sha256sum a* > sums; sha256sum --tag a* >> sums");
     run(0, "i=0; jq -c '.[] | arrays | .[][0]' packs/jinja.json | while read -r line; do jq -j . "
            "<<< \"$line\" > $FUZZ_SEEDS/template/$((i++)); done");
+    static const char *const texts[][2] = {
+        {"card/a",
+         "---\nlicense: [&a mit, *a]\nbase_model: a/b-v1\ndatasets:\n- {name: c}\ntags: ~\n---\n"},
+        {"card/b", "{\"general.tags\": [\"a\"], \"general.datasets\": [{\"url\": \"b\"}]}"},
+        {"chat/a",
+         "{{ tools | tojson }}{{ strftime_now('%d %b') }}{# </think> #}{% for m in messages %}"
+         "{{ m.reasoning_content }}{{ m.content | trim }}{% for c in m.tool_calls %}<a>"
+         "{{ c.function | tojson }}{% endfor %}{% endfor %}"},
+        {"chat/b", "{\"text\": \"a\"}\n{\"messages\": [{\"role\": \"user\"}]}"},
+    };
+    for (size_t i = 0; i < TK_COUNT(texts); i++)
+        write_file(seed(texts[i][0]), texts[i][1], strlen(texts[i][1]));
     write_imatrices();
     write_models();
     write_checkpoints();

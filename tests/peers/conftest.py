@@ -13,7 +13,9 @@ os.environ["OMP_WAIT_POLICY"] = "passive"
 # What CI runs: the trained model, each runtime and every kind of writer, in a few minutes.
 IN_CI = {
     "test_adapter_kinds",
+    "test_answers",
     "test_calibration",
+    "test_cards",
     "test_chat",
     "test_checkpoint_settings",
     "test_checkpoints",
@@ -26,6 +28,7 @@ IN_CI = {
     "test_lora",
     "test_mistral",
     "test_mlx",
+    "test_modelfile",
     "test_models",
     "test_ollama",
     "test_readers",
@@ -33,6 +36,7 @@ IN_CI = {
     "test_requantize",
     "test_rotation",
     "test_runtime_support",
+    "test_server_templates",
     "test_shards",
     "test_slips",
     "test_tokenizers",

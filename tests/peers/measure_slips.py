@@ -1,10 +1,13 @@
-"""Print the table of verdicts in docs/runtimes.md, and every wrong one. It takes ten minutes."""
+"""Print the table of verdicts in docs/runtimes.md, and every wrong one. It takes ten minutes.
+With --templates it prints that of docs/chat.md instead."""
 
+import sys
 from collections.abc import Sequence
 
-from harness import slips, trials
+from harness import slips, template_slips, trials
 
 OLLAMA_SAMPLE = 600
+TEMPLATE_SAMPLE = 10000
 
 
 def print_row(runtime: str, everything: Sequence[trials.Trial]) -> None:
@@ -20,15 +23,18 @@ def print_row(runtime: str, everything: Sequence[trials.Trial]) -> None:
 
 
 def main() -> None:
-    everything = trials.try_all(list(slips.generate()))
-    everything += trials.try_in_ollama(slips.sample(OLLAMA_SAMPLE))
+    if "--templates" in sys.argv:
+        everything = trials.try_all(template_slips.sample(TEMPLATE_SAMPLE, 7), "try_templates")
+    else:
+        everything = trials.try_all(list(slips.generate()))
+        everything += trials.try_in_ollama(slips.sample(OLLAMA_SAMPLE))
     for trial in everything:
         if trial.is_false_pass or trial.is_false_alarm:
             cause = repr(trial.failure or trial.errors[0])
             print(trial.runtime, trial.slip, cause, *trial.warnings, sep="; ")
     print("| `--for` | slips | make no token | of those, pass |", end=" ")
     print("run, but said not to | run, but wrong or `unknown` |")
-    for runtime in (*trials.BUILDS, "ollama"):
+    for runtime in dict.fromkeys(trial.runtime for trial in everything):
         print_row(runtime, everything)
 
 

@@ -85,10 +85,7 @@ def test_other_rule_is_never_guessed(model, tmp_path):
     assert "--override-kv tokenizer.ggml.pre=str:NAME" in message
 
 
-@pytest.mark.parametrize("kept", ["tokenizer.model", "tokenizer.json"])
-def test_sentencepiece_is_read_from_either_file(kept, model, tmp_path):
-    folder = tmp_path / "saved"
-    model.save_pretrained(folder)
+def train_pieces(folder):
     sentencepiece.SentencePieceTrainer.train(
         input=paths.PASSAGE,
         model_prefix=folder / "tokenizer",
@@ -99,6 +96,13 @@ def test_sentencepiece_is_read_from_either_file(kept, model, tmp_path):
         remove_extra_whitespaces=False,
         minloglevel=2,
     )
+
+
+@pytest.mark.parametrize("kept", ["tokenizer.model", "tokenizer.json"])
+def test_sentencepiece_is_read_from_either_file(kept, model, tmp_path):
+    folder = tmp_path / "saved"
+    model.save_pretrained(folder)
+    train_pieces(folder)
     pieces = sentencepiece.SentencePieceProcessor(str(folder / "tokenizer.model"), add_bos=True)
     settings = {"bos_token": "<s>", "eos_token": "</s>", "add_bos_token": True}
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))
@@ -108,3 +112,55 @@ def test_sentencepiece_is_read_from_either_file(kept, model, tmp_path):
     check_both_ways(folder, pieces.encode, tmp_path, TEXTS[:2])
     exported = sentencepiece.SentencePieceProcessor(str(tmp_path / "again" / "tokenizer.model"))
     assert exported.encode(TEXTS[:2], add_bos=True) == pieces.encode(TEXTS[:2])
+
+
+def ours(model, text):
+    """The tokens that gguf-run gives a text."""
+    return tools.run("gguf-run", "generate", model, "--prompt", text, "-n", "1").fields["tokens"]
+
+
+@pytest.mark.parametrize("chats", [True, False])
+def test_a_space_before_the_first_word_only(chats, model, tmp_path):
+    """The text that the warning shows does differ, and the other kind does not."""
+    folder = tmp_path / "saved"
+    model.save_pretrained(folder)
+    train_pieces(folder)
+    source = transformers.LlamaTokenizer.from_pretrained(folder, add_bos_token=True)
+    source.chat_template = "{{ messages[0].content }}</s>" if chats else None
+    source.save_pretrained(folder)
+    output = tmp_path / "model.gguf"
+    [message] = tools.run("gguf-quantize", folder, output, "F16").messages("warning")
+    differing, same = ("Hello", "</s>Hello") if chats else ("</s>Hello", "Hello")
+    assert f': "{differing}" is' in message
+    assert runtimes.tokenize(output, differing) != source.encode(differing)
+    assert runtimes.tokenize(output, same) == source.encode(same)
+
+
+@pytest.mark.parametrize("setting", [True, False])
+@pytest.mark.parametrize("processor", ["none", "bytes", "template", "sequence"])
+def test_the_start_token_is_that_of_transformers(processor, setting, model, tmp_path):
+    tokenizer = checkpoints.train_tokenizer(RULES["gpt-2"])
+    start = {"id": "start", "ids": [1], "tokens": ["<|im_start|>"]}
+    template = processors.TemplateProcessing("start $A", None, [start])
+    tokenizer.post_processor = {
+        "none": None,
+        "bytes": processors.ByteLevel(),
+        "template": template,
+        "sequence": processors.Sequence([processors.ByteLevel(), template]),
+    }[processor]
+    folder = checkpoints.save(model, tmp_path / "saved", tokenizer)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    settings = {"bos_token": "<|im_start|>", "add_bos_token": setting}
+    checkpoints.edit_json(folder / "tokenizer_config.json", **settings)
+    imported = tools.quantize(folder, tmp_path / "model.gguf", "F16")
+    expected = transformers.AutoTokenizer.from_pretrained(folder).encode("Hello")
+    assert runtimes.tokenize(imported, "Hello") == ours(imported, "Hello") == expected
+
+
+def test_accents_are_composed_as_in_the_source(model, tmp_path):
+    tokenizer = checkpoints.train_tokenizer(RULES["qwen2"])
+    tokenizer.normalizer = normalizers.NFC()
+    folder = checkpoints.save(model, tmp_path / "saved", tokenizer)
+    output, text = tmp_path / "model.gguf", "cafe\u0301"
+    assert "U+0301" in tools.run("gguf-quantize", folder, output, "F16").messages("note")[0]
+    assert ours(output, text) == tokenizer.encode(text).ids != runtimes.tokenize(output, text)

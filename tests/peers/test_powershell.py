@@ -64,4 +64,4 @@ def test_the_modelfile_is_plain_text(name, tmp_path):
     result = on_windows(tmp_path, "gguf-quantize.exe", "--for", "ollama", "--", "in", name)
     stand_in = "function ollama { Get-Content -Raw -LiteralPath $args[3] | Set-Content seen }"
     assert in_powershell(tmp_path, result["for"]["next"], stand_in) == 0
-    assert (tmp_path / "seen").read_text().strip() == f'FROM "./{name}"'
+    assert f'FROM "./{name}"' in (tmp_path / "seen").read_text().splitlines()

@@ -5,7 +5,8 @@
 
 /* Strings that look like codes, but name keys, tensors, files or programs. */
 #define NO_CODE                                                                                    \
-    "^(attention|classifier|clip|decision|general|indexer|mlp|mtp|nextn|rope|sam|ssm)\\.|^"        \
+    "^(attention|classifier|clip|decision|general|indexer|license|mlp|mtp|nextn|qwen3|rope|sam|"   \
+    "sampling|source|ssm)\\.|^"                                                                    \
     "tokenizer\\.chat|"                                                                            \
     "\\.(cpp|gguf|weight)$|^(model\\.safetensors|modules\\.json)$|"                                \
     "^(imatrix\\.(chunk_(count|size)|datasets)|output\\.bias|model\\.(embed_tokens|norm))$"

@@ -65,4 +65,12 @@ draft *draft_small_model(void);
 draft_tensor *draft_find(draft *d, const char *name);
 void draft_drop(draft *d, const char *name);
 
+/* The pack llama-TQ2_0 with the markers <|im_start|> and <|im_end|>, of which the second ends a
+ * turn, and with this chat template. It is saved at `path` too. */
+#define CHATML                                                                                     \
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"     \
+    "{{ '<|im_start|>assistant\n' if add_generation_prompt }}"
+enum { TURN_START = 300, TURN_END = 301 };
+draft *draft_chat_model(const char *template, const char *path);
+
 #endif

@@ -42,3 +42,18 @@ draft *draft_small_model(void)
     draft_add_ternary(d, "blk.0.ffn_down.weight", TK_Q4_0, 32, WIDTH);
     return d;
 }
+
+draft *draft_chat_model(const char *template, const char *path)
+{
+    run(0,
+        "gguf-edit packs/llama-TQ2_0.gguf %s -f --no-sync --set "
+        "'tokenizer.ggml.tokens[300]=<|im_start|>' "
+        "--set 'tokenizer.ggml.tokens[301]=<|im_end|>' --set "
+        "'tokenizer.ggml.token_type[300]=i32:3' "
+        "--set 'tokenizer.ggml.token_type[301]=i32:3' --set tokenizer.ggml.eos_token_id=301",
+        path);
+    draft *d = draft_from(path);
+    draft_set(d, "tokenizer.chat_template", string_value(template));
+    draft_save(d, path);
+    return d;
+}

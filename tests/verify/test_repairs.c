@@ -9,7 +9,8 @@
 #define T "tokenizer.ggml."
 #define BPE "--set " T "model=gpt2 --set '" T "tokens[13]=Ċ' --set '" T "merges=string[]:[]' "
 #define CHAT                                                                                       \
-    "--set '" T "tokens[300]=<|im_end|>' --set 'tokenizer.chat_template={{ x }}<|im_end|>' "
+    "--set '" T "tokens[300]=<|im_end|>' --set 'tokenizer.chat_template={{ messages "              \
+    "}}<|im_end|>' "
 
 static const struct {
     const char *pack, *edit, *code;

@@ -18,12 +18,18 @@ typedef struct comparison {
     tk_report *report;
 } comparison;
 
+void tk_offer_reference_key(tk_report *report, const tk_header *tested, const tk_header *reference,
+                            const char *path, const char *key)
+{
+    bool is_there = tk_header_get(reference, key);
+    if (is_there || tk_header_get(tested, key))
+        tk_offer(report, tested->shell_path, is_there ? TK_DO_COPY_KEY : TK_DO_REMOVE, key,
+                 is_there ? path : NULL);
+}
+
 static void offer_copy(const comparison *c, const char *key)
 {
-    bool is_there = tk_header_get(c->reference, key);
-    if (is_there || tk_header_get(c->tested, key))
-        tk_offer(c->report, c->tested->shell_path, is_there ? TK_DO_COPY_KEY : TK_DO_REMOVE, key,
-                 is_there ? c->path : NULL);
+    tk_offer_reference_key(c->report, c->tested, c->reference, c->path, key);
 }
 
 static tk_label describe(const tk_header *header, const char *key, double fallback, bool is_flag)
@@ -86,7 +92,8 @@ static bool is_same(const tk_value *a, const tk_value *b)
 }
 
 /* Whether the key cannot change the output. An entry that ends with a dot is a prefix. The
- * rotation's keys are here because they are compared through the weights. */
+ * rotation's keys are here because they are compared through the weights, and the templates through
+ * what they render. */
 static bool is_harmless(const char *key)
 {
     static const char *const names[] = {"general.",
@@ -98,6 +105,8 @@ static bool is_harmless(const char *key)
                                         TK_ROTATION_PREFIX,
                                         "tokenizer.huggingface.json",
                                         "tokenizer.chat_templates",
+                                        TK_KEY_CHAT_TEMPLATE,
+                                        TK_KEY_TOOL_TEMPLATE,
                                         "tokenizer.ggml.token_type_count",
                                         TK_KEY_PADDING_TOKEN,
                                         "tokenizer.ggml.unknown_token_id",
@@ -279,4 +288,5 @@ void tk_compare_keys(const tk_header *tested, const tk_model *reference, tk_repo
         compare_other_keys(&c, c.reference);
     }
     compare_vocabularies(&c);
+    tk_compare_chats(tested, c.reference, c.path, report);
 }

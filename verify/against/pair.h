@@ -90,4 +90,12 @@ double tk_rounding_of(tk_type type);
 /* Sets `cause` and `mistake` if the tested tensor has the reference's weights in another order. */
 bool tk_find_rearrangement(const tk_sample *sample, tk_diagnosis *diagnosis);
 
+/* Gives the finding just added the command that makes a key as in the reference, at `path`. */
+void tk_offer_reference_key(tk_report *report, const tk_header *tested, const tk_header *reference,
+                            const char *path, const char *key);
+
+/* chats.c. Call it once the vocabularies' keys have been compared. */
+void tk_compare_chats(const tk_header *tested, const tk_header *reference, const char *path,
+                      tk_report *report);
+
 #endif

@@ -15,7 +15,8 @@ static bool is_label(const char *key)
     for (size_t i = 0; i < TK_COUNT(labels); i++)
         if (strcmp(key, labels[i]) == 0)
             return true;
-    return tk_starts_with(key, "split.") || tk_starts_with(key, "ternkit.");
+    return tk_starts_with(key, "split.") || tk_starts_with(key, "ternkit.") ||
+           tk_starts_with(key, "quantize.");
 }
 
 static tk_value as_bytes(const tk_value *string)

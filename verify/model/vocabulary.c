@@ -69,18 +69,19 @@ static void check_name(const tk_header *header, const char *key, tk_catalog cata
 static void check_pretokenizer(const tk_hyperparameters *m, tk_report *report)
 {
     const tk_value *name = tk_header_get(m->header, TK_KEY_PRETOKENIZER);
-    if (name && !tk_value_is_text(name, "")) {
+    bool is_default = tk_value_is_text(name, "default");
+    if (name && !is_default && !tk_value_is_text(name, "")) {
         check_name(m->header, TK_KEY_PRETOKENIZER, TK_PRETOKENIZERS, report);
         return;
     }
     const char *usual = m->architecture ? m->architecture->pretokenizer : NULL;
-    tk_warning(
-        report, "tokenizer.no_pretokenizer", tk_at_key(TK_KEY_PRETOKENIZER),
-        TK_KEY_PRETOKENIZER
-        " is missing, so runtimes split text by a default rule that the model was not trained "
-        "with, and it does worse. Set it to the rule of the model's tokenizer.json: %s%s.",
-        usual ? "for this architecture that is usually " : "common ones are ",
-        usual ? usual : TK_PRETOKENIZER_NAMES);
+    tk_warning(report, "tokenizer.no_pretokenizer", tk_at_key(TK_KEY_PRETOKENIZER),
+               TK_KEY_PRETOKENIZER
+               " is %s, so runtimes split text by a default rule that the model was not trained "
+               "with, and it does worse. Set it to the rule of the model's tokenizer.json: %s%s.",
+               is_default ? "'default'" : "missing",
+               usual ? "for this architecture that is usually " : "common ones are ",
+               usual ? usual : TK_PRETOKENIZER_NAMES);
     if (usual)
         tk_offer_string(report, m->header, TK_KEY_PRETOKENIZER, usual);
 }

@@ -34,4 +34,10 @@ bool tk_choose_guesses(const tk_vocabulary *vocabulary, tk_chunks text,
                        const tk_prediction *predictions, tk_run_result *result, tk_arena *arena,
                        tk_report *report);
 
+/* answer.c. Fills in the result's answer, if the model has a chat template. Fails only if the
+ * system does. */
+bool tk_ask_question(const tk_network *network, const tk_vocabulary *vocabulary,
+                     tk_precision precision, tk_run_result *result, tk_arena *arena, tk_work *work,
+                     tk_report *report);
+
 #endif

@@ -279,7 +279,9 @@ static bool measure(run *r, tk_report *report)
     tk_chunks last = {chunks.ids + result->token_count - scores.last_count, scores.last_count, 1};
     return (!r->vocabulary || tk_choose_guesses(r->vocabulary, last, scores.last_predictions,
                                                 result, r->arena, report)) &&
-           (!judges || judge(r, report));
+           (!judges || (tk_ask_question(r->networks[MODEL], r->vocabulary, r->scoring.job.precision,
+                                        result, r->arena, r->work, report) &&
+                        judge(r, report)));
 }
 
 tk_run_result *tk_run(const tk_model *model, const tk_run_options *options, tk_work *work,

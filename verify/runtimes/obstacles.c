@@ -17,6 +17,7 @@ typedef struct search {
     tk_hyperparameters model;
     tk_builds builds;
     tk_obstacle worst;
+    tk_label tools_fail;
 } search;
 
 /* A refusal outranks a risk. A refusal with no remedy is the worst, since it makes every edit
@@ -89,6 +90,28 @@ static void check_vocabulary(search *s)
     else if (kind == TK_TOKENIZER_OTHER ||
              (kind == TK_TOKENIZER_BPE && tk_value_is_text(pre, "soprano")))
         add_risk(s, "has this kind of vocabulary, but ternkit has not checked it");
+}
+
+/* Ollama goes by a Modelfile instead. */
+static void check_template(search *s, tk_report *report)
+{
+    static const tk_builds builds[] = {TK_BUILD_V0_9, TK_BUILD_B9222};
+    tk_builds refusing = 0;
+    tk_obstacle refusal = {0};
+    for (size_t i = 0; i < TK_COUNT(builds) && !(s->builds & TK_BUILD_OLLAMA); i++) {
+        if (!(s->builds & builds[i]))
+            continue;
+        tk_obstacle found = tk_find_template_obstacle(s->model.header, builds[i], report);
+        if (*found.tools_fail.text)
+            s->tools_fail = found.tools_fail;
+        if (found.outcome == TK_OUTCOME_UNKNOWN)
+            add_risk(s, found.reason.text);
+        if (found.outcome == TK_OUTCOME_REFUSED) {
+            refusal = refusing ? refusal : found;
+            refusing |= builds[i];
+        }
+    }
+    add_refusal(s, refusing, refusal);
 }
 
 /* The remedy is the list's first item, by which llama.cpp shapes every tensor. */
@@ -171,7 +194,8 @@ static void check_ollama(search *s)
         add_refusal(s, TK_BUILD_OLLAMA, (tk_obstacle){{"wants attn_q.bias as wide as the model"}});
 }
 
-tk_obstacle tk_find_obstacle(const tk_header *header, tk_builds builds, bool is_prism)
+tk_obstacle tk_find_obstacle(const tk_header *header, tk_builds builds, bool is_prism,
+                             tk_report *report)
 {
     search s = {tk_hyperparameters_read_as(header, builds), builds};
     tk_kind kind = tk_header_kind(header);
@@ -189,5 +213,7 @@ tk_obstacle tk_find_obstacle(const tk_header *header, tk_builds builds, bool is_
     if (!is_prism || !tk_architecture_can(s.model.architecture, TK_FOLDS_HEAD))
         check_name(&s, TK_KEY_ARCHITECTURE, TK_ARCHITECTURES, "architecture");
     check_vocabulary(&s);
+    check_template(&s, report);
+    s.worst.tools_fail = s.tools_fail;
     return s.worst;
 }

@@ -27,13 +27,18 @@ typedef struct tk_obstacle {
     tk_label reason; /* follows the runtime's name: "lacks the tokenizer 'x'" */
     tk_remedy remedy;
     tk_label key;
-    tk_label value;     /* for TK_REMEDY_SET_KEY: one number, as "TYPE:VALUE" */
-    tk_outcome outcome; /* TK_OUTCOME_RUNS if there is no obstacle */
-    bool harms_quietly; /* the model would run, but worse, so a quick test would not show it */
+    tk_label value;      /* for TK_REMEDY_SET_KEY: one number, as "TYPE:VALUE" */
+    tk_outcome outcome;  /* TK_OUTCOME_RUNS if there is no obstacle */
+    bool harms_quietly;  /* the model would run, but worse, so a quick test would not show it */
+    tk_label tools_fail; /* why chats with tools fail, in the manner of `reason`; or empty */
 } tk_obstacle;
 
 /* The most severe obstacle for a runtime that is one of `builds`, or lies between them. Tensor
- * types and the rotation are left to tk_runtime_support. */
-tk_obstacle tk_find_obstacle(const tk_header *header, tk_builds builds, bool is_prism);
+ * types and the rotation are left to tk_runtime_support. Only a lack of memory is reported. */
+tk_obstacle tk_find_obstacle(const tk_header *header, tk_builds builds, bool is_prism,
+                             tk_report *report);
+
+/* server.c. What keeps one build of llama.cpp from chatting by the model's template. */
+tk_obstacle tk_find_template_obstacle(const tk_header *header, tk_builds build, tk_report *report);
 
 #endif

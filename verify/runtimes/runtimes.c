@@ -6,6 +6,7 @@
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "hadamard/keys.h"
+#include "model/tokenizers.h"
 
 #include <inttypes.h>
 #include <strings.h>
@@ -177,18 +178,32 @@ static tk_support judge_packing(const tk_runtime *runtime, const tk_header *head
     return (tk_support){TK_OUTCOME_RUNS, caveat_for(runtime, needs)};
 }
 
-tk_obstacle tk_runtime_obstacle(const tk_runtime *runtime, const tk_header *header)
+tk_obstacle tk_runtime_obstacle(const tk_runtime *runtime, const tk_header *header,
+                                tk_report *report)
 {
-    return tk_find_obstacle(header, runtime->builds, runtime->is_prism);
+    return tk_find_obstacle(header, runtime->builds, runtime->is_prism, report);
 }
 
 /* An incurable refusal is named first, then what a conversion can cure, and then the rest. */
-tk_support tk_runtime_support(const tk_runtime *runtime, const tk_header *header)
+tk_support tk_runtime_support(const tk_runtime *runtime, const tk_header *header, tk_report *report)
 {
     tk_support packing = judge_packing(runtime, header);
-    tk_obstacle obstacle = tk_runtime_obstacle(runtime, header);
+    tk_obstacle obstacle = tk_runtime_obstacle(runtime, header, report);
     bool is_final = obstacle.outcome == TK_OUTCOME_REFUSED && obstacle.remedy == TK_REMEDY_NONE;
     if (is_final || (obstacle.outcome != TK_OUTCOME_RUNS && packing.outcome == TK_OUTCOME_RUNS))
         return (tk_support){obstacle.outcome, tk_label_format("which %s", obstacle.reason.text)};
+    packing.tools_fail = obstacle.tools_fail;
     return packing;
+}
+
+void tk_warn_of_limits(const tk_runtime *runtime, const tk_header *header,
+                       const tk_support *support, tk_report *report)
+{
+    if (runtime->builds != TK_BUILD_V0_9 && tk_value_is_true(tk_header_get(header, TK_KEY_NFC)))
+        tk_note_nfc(report);
+    if (support->outcome == TK_OUTCOME_RUNS && *support->tools_fail.text)
+        tk_warning(report, "runtime.no_tools", tk_at_key(TK_KEY_CHAT_TEMPLATE),
+                   "Chats with tools may fail in %s, which then %s." TK_CURE
+                   "Use a later build, or set a template that does without that.",
+                   runtime->title, support->tools_fail.text);
 }

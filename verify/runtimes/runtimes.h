@@ -34,10 +34,16 @@ typedef struct tk_support {
     tk_outcome outcome;
     tk_label
         reason; /* follows the title and a comma: "which lacks ...". Empty if it simply runs. */
+    tk_label tools_fail; /* as in tk_obstacle */
 } tk_support;
 
 /* Whether the runtime runs a file with this header, which may be a model's or a planned one. */
-tk_support tk_runtime_support(const tk_runtime *runtime, const tk_header *header);
+tk_support tk_runtime_support(const tk_runtime *runtime, const tk_header *header,
+                              tk_report *report);
+
+/* Says which texts and chats the runtime gets wrong, though it runs the file. */
+void tk_warn_of_limits(const tk_runtime *runtime, const tk_header *header,
+                       const tk_support *support, tk_report *report);
 
 bool tk_runtime_has_type(const tk_runtime *runtime, tk_type type);
 
@@ -45,6 +51,7 @@ bool tk_runtime_has_type(const tk_runtime *runtime, tk_type type);
 bool tk_runtime_ignores_rotation(const tk_runtime *runtime, const tk_header *keys);
 
 /* tk_find_obstacle, for the builds of this runtime. */
-tk_obstacle tk_runtime_obstacle(const tk_runtime *runtime, const tk_header *header);
+tk_obstacle tk_runtime_obstacle(const tk_runtime *runtime, const tk_header *header,
+                                tk_report *report);
 
 #endif

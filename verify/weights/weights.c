@@ -5,6 +5,7 @@
 #include "core/report/commands.h"
 #include "model/adapter.h"
 #include "model/names.h"
+#include "verify/chat/chat.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -178,6 +179,8 @@ bool tk_check_weights(const tk_model *model, tk_work *work, tk_report *report)
 {
     tk_stats *survey = tk_survey_weights(model, TK_STATS_QUICK, work, report);
     bool ok = survey && tk_check_survey(model, survey, false, report);
+    if (ok)
+        tk_check_markers_trained(model->header, report);
     free(survey);
     return ok;
 }

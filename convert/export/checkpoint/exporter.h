@@ -31,7 +31,7 @@ typedef struct tk_folder_export {
     const tk_model_class *class;
 
     tk_staging staging;
-    const char *saved[8]; /* the names of the small files so far */
+    const char *saved[10]; /* the names of the small files so far */
     size_t saved_count;
     tk_archive *archives; /* one for each shard */
 } tk_folder_export;

@@ -4,6 +4,8 @@
 
 #include "core/bytes.h"
 #include "core/system/system.h"
+#include "core/text/textfile.h"
+#include "formats/card.h"
 
 #include <assert.h>
 #include <string.h>
@@ -22,7 +24,17 @@ static bool is_marked(const char *path, tk_report *report)
     return ok && strstr(start + sizeof(uint64_t), "\"" TK_PRODUCER_KEY "\":\"" TK_PRODUCER "\"");
 }
 
-/* Weights may go only if an export wrote them, and another file only if it is written anew. */
+static bool is_bare_card(const char *path, tk_report *report)
+{
+    tk_arena arena = {0};
+    const char *text = tk_read_text(&arena, path, NULL, tk_report_quiet(report));
+    bool is_bare = text && tk_is_bare_card(text);
+    tk_arena_free(&arena);
+    return is_bare;
+}
+
+/* Weights and a card may go only if an export wrote them, and another file only if it is written
+ * anew. */
 static bool may_replace(void *context, const char *path, tk_report *report)
 {
     const tk_folder_export *e = context;
@@ -31,6 +43,8 @@ static bool may_replace(void *context, const char *path, tk_report *report)
         return false;
     if (tk_ends_with(name, ".safetensors"))
         return tk_is_weights_of(name, TK_MODEL_STEM) && is_marked(path, report);
+    if (strcmp(name, TK_CARD_FILE) == 0)
+        return is_bare_card(path, report);
     for (size_t i = 0; i < e->saved_count; i++)
         if (strcmp(name, e->saved[i]) == 0)
             return true;
@@ -75,6 +89,15 @@ static bool save_tokenizer(tk_folder_export *e)
            save_json(e, TK_GENERATION_FILE, tk_describe_generation(e->planned)) &&
            (!template || template->type != TK_VALUE_STRING || tk_has_named_templates(e->planned) ||
             save(e, TK_TEMPLATE_FILE, template->data, template->size));
+}
+
+static bool save_card(tk_folder_export *e)
+{
+    tk_buffer text = {0};
+    bool ok = tk_describe_card(e->planned, &text, e->report) &&
+              (text.size == 0 || save(e, TK_CARD_FILE, text.data, text.size));
+    tk_buffer_free(&text);
+    return ok;
 }
 
 static const char *usual_dtype(const tk_header *header)
@@ -135,7 +158,7 @@ bool tk_export_checkpoint(tk_plan *plan, const char *folder, const tk_checkpoint
                           &plan->arena, .staging = {output, may_replace, &e}};
     bool ok = tk_staging_prepare(&e.staging, folder, report) && tk_choose_for_folder(&e) &&
               (writing->dry_run || tk_staging_create(&e.staging, report)) && save_config(&e) &&
-              save_tokenizer(&e) && tk_staging_check(&e.staging, report) &&
+              save_tokenizer(&e) && save_card(&e) && tk_staging_check(&e.staging, report) &&
               tk_write_folder_weights(&e, writing, work) &&
               (plan->shard_count == 1 || save_index(&e)) && name_results(&e) &&
               (writing->dry_run || tk_staging_commit(&e.staging, report));

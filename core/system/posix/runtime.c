@@ -3,6 +3,7 @@
 
 #include <dlfcn.h>
 #include <time.h>
+#include <uninorm.h>
 #include <unistr.h>
 
 #if defined(__aarch64__) && defined(__linux__)
@@ -52,4 +53,9 @@ bool tk_utf16_to_utf8(const uint16_t *units, size_t count, char *utf8, size_t *s
 {
     *size = 3 * count;
     return u16_to_u8(units, count, (uint8_t *)utf8, size) != NULL;
+}
+
+char *tk_compose(const char *text, size_t size, size_t *composed_size)
+{
+    return (char *)u8_normalize(UNINORM_NFC, (const uint8_t *)text, size, NULL, composed_size);
 }

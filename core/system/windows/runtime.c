@@ -1,7 +1,9 @@
 /* Shared libraries, the clock, UTF-16, and a correct fmaf. */
 #include "core/system/windows/native.h"
 
+#include <limits.h>
 #include <math.h>
+#include <stdlib.h>
 
 /* The search leaves out the current folder, where a downloaded file might have that name. */
 void *tk_library_open(const char *name)
@@ -32,6 +34,20 @@ bool tk_utf16_to_utf8(const uint16_t *units, size_t count, char *utf8, size_t *s
     *size = (size_t)WideCharToMultiByte(CP_UTF8, WC_ERR_INVALID_CHARS, units, (int)count, utf8,
                                         (int)(3 * count), NULL, NULL);
     return *size > 0;
+}
+
+/* Composing makes a text at most three times as long. */
+char *tk_compose(const char *text, size_t size, size_t *composed_size)
+{
+    int room = size < INT_MAX / 9 ? (int)size : 0;
+    wchar_t *wide = malloc(4 * (size_t)room * sizeof *wide), *composed = wide + room;
+    int count = wide ? MultiByteToWideChar(CP_UTF8, 0, text, room, wide, room) : 0;
+    count = count > 0 ? NormalizeString(NormalizationC, wide, count, composed, 3 * room) : 0;
+    char *utf8 = count > 0 ? malloc(3 * (size_t)count) : NULL;
+    if (utf8)
+        tk_utf16_to_utf8(composed, (size_t)count, utf8, composed_size);
+    free(wide);
+    return utf8;
 }
 
 /* Replaces mingw-w64's fmaf, which rounds twice. The product of two floats is exact as a double.

@@ -45,6 +45,15 @@ static bool check_rowless(const tk_token_table *v)
     return true;
 }
 
+/* A text that the source and a runtime would tokenize differently. */
+static tk_label example_of(const tk_token_entry *t)
+{
+    return tk_label_format(t->strips_right  ? "\"%.60s a\""
+                           : t->strips_left ? "\"a %.60s\""
+                                            : "\"a%.60sb\"",
+                           t->text);
+}
+
 /* No GGUF key can say that a token strips white space. For a special token, that matters only if
  * the chat template puts white space beside it. */
 static bool check_stripping(const tk_token_table *v, const tk_token_entry *t)
@@ -55,9 +64,17 @@ static bool check_stripping(const tk_token_table *v, const tk_token_entry *t)
             (t->strips_right && template_has(v, "", t, spaces[i])))
             return TK_FAIL(v->c->report, "checkpoint.tokenizer", tk_nowhere(),
                            "In %s, %.60s swallows the white space that the chat template puts "
-                           "beside it, and no key can say so. Take it out of the template, which "
+                           "beside it, and no key can say so: %s would get other tokens. Take it "
+                           "out of the template, which "
                            "changes no token in transformers.",
-                           v->c->path, t->text);
+                           v->c->path, t->text, example_of(t).text);
+    tk_note(v->c->report, "tokenizer.differs", tk_nowhere(),
+            "In %s, %.60s %s, and no key can say so. Chats get the right tokens, but %s does not.",
+            v->c->path, t->text,
+            t->is_word && !t->strips_left && !t->strips_right
+                ? "matches only as a whole word"
+                : "swallows the white space beside it",
+            example_of(t).text);
     return true;
 }
 
@@ -73,9 +90,9 @@ static bool check_matching(const tk_token_table *v, const tk_token_entry *t)
         return !setting || check_stripping(v, t);
     return TK_FAIL(
         v->c->report, "checkpoint.tokenizer", tk_nowhere(),
-        "In %s, the added token %.60s has %s, which no key can say, so a runtime would split a "
-        "text with it otherwise. To accept that, set it to false in " TK_TOKENIZER_FILE ".",
-        v->c->path, t->text, setting);
+        "In %s, the added token %.60s has %s, which no key can say, so a runtime would split "
+        "%s otherwise. To accept that, set it to false in " TK_TOKENIZER_FILE ".",
+        v->c->path, t->text, setting, example_of(t).text);
 }
 
 bool tk_check_added_tokens(const tk_token_table *v)

@@ -28,22 +28,47 @@ static size_t id_of(const tk_token_table *v, const json_t *token)
     return TK_ABSENT;
 }
 
-/* Finds the tokens that the post-processor puts at the START and the END of a text, each NULL
- * for none. False if it has no template. */
+/* The token that a part of a post-processor's template stands for. Its name need not be its text.
+ */
+static const json_t *token_of_part(const json_t *step, const json_t *part, size_t *count)
+{
+    const json_t *name = tk_json_get(tk_json_get(part, "SpecialToken"), "id");
+    const json_t *known = json_is_string(name) ? tk_json_get(tk_json_get(step, "special_tokens"),
+                                                             json_string_value(name))
+                                               : NULL;
+    const json_t *texts = tk_json_get(known, "tokens");
+    *count += texts ? json_array_size(texts) : name != NULL;
+    return texts ? json_array_get(texts, 0) : name;
+}
+
+/* Finds the tokens that the post-processor puts at the START and the END of a text, each NULL for
+ * none. It fails if there are several at either. */
 static bool find_added_ends(const tk_token_table *v, const json_t *added[2])
 {
-    const json_t *stage = tk_json_get(v->steps, "post_processor"), *step;
+    static const char *const of_bert[] = {[START] = "cls", [END] = "sep"}; /* and of RoBERTa */
+    const json_t *stage = tk_json_get(v->steps, "post_processor"), *step, *part;
+    size_t counts[2] = {0};
     for (size_t i = 0; (step = tk_tokenizer_step(stage, "processors", i)); i++) {
-        const json_t *parts = tk_json_get(step, "single");
-        if (json_array_size(parts) == 0)
-            continue;
-        const json_t *first = json_array_get(parts, 0),
-                     *last = json_array_get(parts, json_array_size(parts) - 1);
-        added[START] = tk_json_get(tk_json_get(first, "SpecialToken"), "id");
-        added[END] = tk_json_get(tk_json_get(last, "SpecialToken"), "id");
-        return true;
+        size_t side = START;
+        for (size_t p = 0; (part = json_array_get(tk_json_get(step, "single"), p)); p++) {
+            if (tk_json_get(part, "Sequence"))
+                side = END;
+            else
+                added[side] = token_of_part(step, part, &counts[side]);
+        }
+        for (side = START; side <= END; side++) {
+            if ((part = json_array_get(tk_json_get(step, of_bert[side]), 0))) {
+                added[side] = part;
+                counts[side]++;
+            }
+        }
     }
-    return false;
+    return (counts[START] < 2 && counts[END] < 2) ||
+           TK_FAIL(v->c->report, "checkpoint.tokenizer", tk_nowhere(),
+                   "%s/" TK_TOKENIZER_FILE " puts several tokens %s every text, and a key can name "
+                   "only one. Take the others out of its post_processor, and put them into your "
+                   "prompts.",
+                   v->c->path, counts[START] > 1 ? "before" : "after");
 }
 
 /* The id that config.json gives. Of a list of ids, the first is the usual one. */
@@ -58,7 +83,7 @@ bool tk_import_special_tokens(tk_token_table *v)
 {
     tk_checkpoint *c = v->c;
     const json_t *map = tk_checkpoint_json(c, TK_SPECIAL_TOKENS_FILE, false), *added[2] = {NULL};
-    bool has_processor = find_added_ends(v, added), ok = map != NULL;
+    bool ok = map && find_added_ends(v, added);
     for (size_t i = 0; ok && tk_special_tokens[i].name; i++) {
         const tk_special_token *s = &tk_special_tokens[i];
         size_t id = id_of(v, i == START || i == END ? added[i] : NULL);
@@ -68,12 +93,13 @@ bool tk_import_special_tokens(tk_token_table *v)
         ok =
             id == TK_ABSENT || tk_header_set_number(c->header, s->key, TK_VALUE_U32, id, c->report);
     }
+    /* With a tokenizer.json, transformers heeds these two settings no more. */
     const json_t *start = tk_json_get(v->settings, "add_bos_token");
-    bool adds_start = has_processor ? added[START] != NULL
-                      : start       ? json_is_true(start)
-                                    : v->kind == TK_TOKENIZER_SENTENCEPIECE && !v->steps;
-    bool adds_end = has_processor ? added[END] != NULL
-                                  : json_is_true(tk_json_get(v->settings, "add_eos_token"));
+    bool adds_start = v->steps ? added[START] != NULL
+                      : start  ? json_is_true(start)
+                               : v->kind == TK_TOKENIZER_SENTENCEPIECE;
+    bool adds_end =
+        v->steps ? added[END] != NULL : json_is_true(tk_json_get(v->settings, "add_eos_token"));
     if (v->is_borrowed) /* the base's keys say what is added */
         return ok;
     return ok &&

@@ -2,6 +2,8 @@
  * rules, and tokenizer.ggml.pre is set only if tokenizer.json describes exactly one of them. */
 #include "formats/checkpoint/tokenizer/vocabulary.h"
 
+#include "gguf/names.h"
+
 static bool has_type(const json_t *step, const char *type)
 {
     return tk_json_is_text(tk_json_get(step, "type"), type);
@@ -54,25 +56,78 @@ static bool set_for_bytes(tk_token_table *v)
                 " splits text by none of the rules that ternkit knows (" TK_PRETOKENIZER_NAMES
                 "), so the key is not set.",
                 c->path);
+    if (composes)
+        tk_note_nfc(c->report);
     return (!rule ||
             tk_header_set_text(c->header, TK_KEY_PRETOKENIZER, rule->names[0], c->report)) &&
            (!composes ||
             tk_header_set_number(c->header, TK_KEY_NFC, TK_VALUE_BOOL, true, c->report));
 }
 
-static bool prepends_space(const json_t *steps)
+/* Where a SentencePiece tokenizer puts a space before a text. */
+typedef enum prefixing {
+    NEVER,
+    ALWAYS,       /* after each marker too, as llama.cpp does */
+    UNLESS_THERE, /* the same, but not before another space: Metaspace's "always" */
+    FIRST,        /* the same, and not after a marker */
+} prefixing;
+
+static prefixing prefixing_of_steps(const json_t *steps)
 {
     const json_t *step;
     for (size_t i = 0;
          (step = tk_tokenizer_step(tk_json_get(steps, "normalizer"), "normalizers", i)); i++)
         if (has_type(step, "Prepend"))
-            return true;
+            return ALWAYS;
     for (size_t i = 0;
-         (step = tk_tokenizer_step(tk_json_get(steps, "pre_tokenizer"), "pretokenizers", i)); i++)
-        if (has_type(step, "Metaspace"))
-            return !tk_json_is_text(tk_json_get(step, "prepend_scheme"), "never") &&
-                   !json_is_false(tk_json_get(step, "add_prefix_space"));
-    return false;
+         (step = tk_tokenizer_step(tk_json_get(steps, "pre_tokenizer"), "pretokenizers", i)); i++) {
+        const json_t *scheme = tk_json_get(step, "prepend_scheme");
+        if (has_type(step, "Metaspace") && !tk_json_is_text(scheme, "never") &&
+            !json_is_false(tk_json_get(step, "add_prefix_space")))
+            return tk_json_is_text(scheme, "first") ? FIRST : UNLESS_THERE;
+    }
+    return NEVER;
+}
+
+/* transformers' LlamaTokenizer makes its own steps, whatever tokenizer.json has. */
+static prefixing prefixing_of(const tk_token_table *v)
+{
+    const json_t *class = tk_json_get(v->settings, "tokenizer_class");
+    bool is_off = json_is_false(tk_json_get(v->settings, "add_prefix_space"));
+    if (tk_json_is_text(class, "LlamaTokenizer") || tk_json_is_text(class, "LlamaTokenizerFast"))
+        return is_off ? NEVER : is_set(v->settings, "legacy") ? UNLESS_THERE : FIRST;
+    return v->steps ? prefixing_of_steps(v->steps) : v->adds_space && !is_off ? ALWAYS : NEVER;
+}
+
+/* For FIRST neither value of the key is right. A chat begins with a marker, so false gives all of
+ * its tokens; true gives those of a text with no marker. */
+static bool set_prefixing(tk_token_table *v)
+{
+    tk_checkpoint *c = v->c;
+    prefixing source = prefixing_of(v);
+    bool is_for_chat = source == FIRST && tk_header_get(c->header, TK_KEY_CHAT_TEMPLATE);
+    tk_value token = tk_token_text(c->header, tk_vocabulary_setting(c->header, TK_KEY_END_TOKEN));
+    tk_label end = token.data ? tk_text_label(&token) : (tk_label){"</s>"};
+    const char *marker = is_for_chat ? "" : end.text;
+    if (source == FIRST)
+        tk_warning(
+            c->report, "tokenizer.differs", tk_at_key(TK_KEY_ADDS_SPACE),
+            "The tokenizer of %s puts a space before a text but not after a marker "
+            "(Metaspace's \"first\"), and no key can say so. %s: \"%sHello\" is \"%s%sHello\" "
+            "in the source, and \"%s%sHello\" in a runtime." TK_CURE
+            "If the other kind matters more, give --override-kv " TK_KEY_ADDS_SPACE "=bool:%s.",
+            c->path,
+            is_for_chat ? "Chats get the right tokens, and bare texts do not"
+                        : "Bare texts get the right tokens, and those with markers do not",
+            marker, marker, is_for_chat ? "▁" : "", marker, is_for_chat ? "" : "▁",
+            is_for_chat ? "true" : "false");
+    else if (source == UNLESS_THERE)
+        tk_note(c->report, "tokenizer.differs", tk_at_key(TK_KEY_ADDS_SPACE),
+                "The tokenizer of %s puts no space before another, and runtimes do: \" Hello\" is "
+                "\"▁Hello\" in the source, and \"▁▁Hello\" in a runtime.",
+                c->path);
+    return tk_header_set_number(c->header, TK_KEY_ADDS_SPACE, TK_VALUE_BOOL,
+                                source != NEVER && !is_for_chat, c->report);
 }
 
 /* The only normalizing that llama.cpp's SentencePiece does is to prepend a space and to mark
@@ -103,10 +158,7 @@ bool tk_import_splitting(tk_token_table *v)
                        c->path);
     if (v->kind == TK_TOKENIZER_BPE)
         return set_for_bytes(v);
-    bool adds_space =
-        v->steps ? prepends_space(v->steps)
-                 : v->adds_space && !json_is_false(tk_json_get(v->settings, "add_prefix_space"));
     return check_normalizers(v) &&
            tk_header_set_text(c->header, TK_KEY_PRETOKENIZER, "default", c->report) &&
-           tk_header_set_number(c->header, TK_KEY_ADDS_SPACE, TK_VALUE_BOOL, adds_space, c->report);
+           set_prefixing(v);
 }

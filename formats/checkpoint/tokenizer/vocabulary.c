@@ -141,8 +141,7 @@ static bool read_tokens(tk_token_table *v)
            add_listed_tokens(v) &&
            (v->kind == TK_TOKENIZER_BPE || !tk_checkpoint_has(c, TK_PIECES_FILE) ||
             tk_read_sentencepiece(v)) &&
-           tk_header_set_text(c->header, TK_KEY_TOKENIZER, tk_tokenizer_name(v->kind), c->report) &&
-           (v->kind == TK_TOKENIZER_NONE || tk_import_splitting(v));
+           tk_header_set_text(c->header, TK_KEY_TOKENIZER, tk_tokenizer_name(v->kind), c->report);
 }
 
 static bool borrow_tokens(tk_token_table *v)
@@ -166,7 +165,8 @@ static bool read_vocabulary(tk_token_table *v)
     if (v->kind == TK_TOKENIZER_NONE)
         return v->base || warn_of_no_tokenizer(c);
     return set_tokens(v) && tk_import_special_tokens(v) && tk_import_template(v) &&
-           tk_import_generation(v) && tk_check_added_tokens(v);
+           tk_import_generation(v) && (v->is_borrowed || tk_import_splitting(v)) &&
+           tk_check_added_tokens(v);
 }
 
 bool tk_checkpoint_read_vocabulary(tk_checkpoint *c, const tk_header *base)

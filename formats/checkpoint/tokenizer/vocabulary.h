@@ -74,11 +74,11 @@ bool tk_read_sentencepiece(tk_token_table *v);
 bool tk_write_sentencepiece(const tk_token_entry *tokens, size_t count, bool adds_space,
                             tk_buffer *out, tk_report *report);
 
-/* Each sets one group of keys, once the table is full. */
-bool tk_import_splitting(tk_token_table *v);
+/* Each sets one group of keys, in this order, once the table is full. */
 bool tk_import_special_tokens(tk_token_table *v);
 bool tk_import_template(tk_token_table *v);
 bool tk_import_generation(tk_token_table *v);
+bool tk_import_splitting(tk_token_table *v);
 
 /* Refuses added tokens that would not work as they do in transformers. Call it last. */
 bool tk_check_added_tokens(const tk_token_table *v);

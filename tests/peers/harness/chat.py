@@ -47,9 +47,9 @@ def ours(template: str, conversation: dict[str, Any], folder: Path) -> Rendering
 
 
 class Transformers:
-    def __init__(self) -> None:
+    def __init__(self, special_tokens: dict[str, str] = SPECIAL_TOKENS) -> None:
         file = str(paths.TRAINED_CHECKPOINT / "tokenizer.json")
-        self.tokenizer = PreTrainedTokenizerFast(tokenizer_file=file, **SPECIAL_TOKENS)
+        self.tokenizer = PreTrainedTokenizerFast(tokenizer_file=file, **special_tokens)
 
     def render(self, template: str, conversation: dict[str, Any]) -> Rendering:
         variables = {"add_generation_prompt": True} | json.loads(json.dumps(conversation))

@@ -19,6 +19,10 @@ TEMPLATE = (
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
 
+_ENDS = ["<|eot_id|>", "<end_of_turn>", "<|eot|>", "<|end|>", "<|END_OF_TURN_TOKEN|>"]
+_ENDS += ["<|end_of_role|>", "<|end_of_turn|>", "</s>"]
+_MARKERS = ["<|start_header_id|>", "<start_of_turn>", *_ENDS[:-1]]
+
 Shapes = dict[str, list[int]]
 
 
@@ -61,6 +65,19 @@ def build(name: str, vocabulary: str) -> Gguf:
     ]
     random = np.random.default_rng(1)
     return Gguf(keys, [_tensor(*entry, random) for entry in _shapes(design).items()])
+
+
+def with_template(name: str, template: str) -> Gguf:
+    """A model with BPE whose vocabulary has the markers that must be tokens, and stops at them."""
+    model = build(name, "bpe")
+    tokens, types = (model.key(f"tokenizer.ggml.{key}").value for key in ("tokens", "token_type"))
+    for number, marker in enumerate(_MARKERS, TOKENS - len(_MARKERS)):
+        tokens[number], types[number] = marker, TokenType.CONTROL
+    ends = [tokens.index(marker) for marker in _ENDS if marker in template]
+    model.put("tokenizer.ggml.eos_token_ids", [I32], [4, *ends])
+    model.put("tokenizer.chat_template", STRING, template)
+    model.put(f"{DESIGNS[name].architecture}.context_length", U32, 16384)
+    return model
 
 
 def _parameters(design: Design) -> list[Key]:

@@ -1,22 +1,18 @@
 """A private Ollama server: a loopback port, a home and a model folder of its own."""
 
-import json
 import os
-import socket
 import subprocess
 import time
 import urllib.error
-import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import paths, tools
+from harness import loopback, paths, tools
 
 _PROGRAM = paths.OLLAMA_PREFIX / "bin" / "ollama"
-_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @dataclass(frozen=True)
@@ -36,13 +32,7 @@ class Ollama:
         }
 
     def ask(self, route: str, request: dict[str, Any] | None = None) -> dict[str, Any]:
-        body = json.dumps(request).encode() if request else None
-        try:
-            with _DIRECT.open(f"http://{self.address}/api/{route}", body, 60) as reply:
-                answer: dict[str, Any] = json.load(reply)
-        except urllib.error.HTTPError as error:
-            return {"error": error.read().decode(errors="replace") or str(error)}
-        return answer
+        return loopback.ask(f"http://{self.address}/api/{route}", request)
 
     def failure(self, model: Path) -> str:
         """Why Ollama does not import the file and make a token from it; empty if it does."""
@@ -69,6 +59,20 @@ class Ollama:
         request["logprobs"] = True  # so that NaN fails; on some CPUs it makes a token otherwise
         return self.ask("generate", request | {"keep_alive": 0, "options": options})
 
+    def chat(self, name: str, conversation: dict[str, Any], **more: Any) -> dict[str, Any]:
+        """Its answer to a conversation in transformers' form."""
+        names = {"reasoning": "thinking", "name": "tool_name"}
+        messages = [{names.get(k, k): v for k, v in m.items()} for m in conversation["messages"]]
+        options = {"num_ctx": 16384, "num_thread": 1, "temperature": 0, "num_predict": 200}
+        request = {"model": name, "messages": messages, "stream": False, "options": options}
+        request |= {"tools": conversation.get("tools"), "think": conversation.get("enable_thinking")}
+        return self.ask("chat", request | more)
+
+    def prompt(self, name: str, conversation: dict[str, Any]) -> str:
+        """What it renders, or its error."""
+        reply = self.chat(name, conversation, _debug_render_only=True)
+        return str(reply.get("error") or reply["_debug_info"]["rendered_template"])
+
     def follow(self, command: str) -> None:
         """Run a shell command that calls `ollama`."""
         search = f"{_PROGRAM.parent}:{os.environ['PATH']}"
@@ -79,12 +83,6 @@ class Ollama:
             check=True,
             timeout=tools.TIMEOUT_SECONDS,
         )
-
-
-def _free_address() -> str:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
 def _wait_for(server: Ollama, process: subprocess.Popen[bytes]) -> None:
@@ -100,7 +98,7 @@ def _wait_for(server: Ollama, process: subprocess.Popen[bytes]) -> None:
 
 @contextmanager
 def serve(folder: Path) -> Iterator[Ollama]:
-    server = Ollama(folder, _free_address())
+    server = Ollama(folder, loopback.free_address())
     with (
         (folder / "log").open("wb") as log,
         subprocess.Popen(

@@ -73,8 +73,9 @@ def _complete(path: Path) -> str:
 class Bench:
     """One long-lived process for each build of llama.cpp, which tries file after file."""
 
-    def __init__(self, processes: dict[str, subprocess.Popen[str]]) -> None:
+    def __init__(self, processes: dict[str, subprocess.Popen[str]], driver: str) -> None:
         self._processes = processes
+        self._completes = driver == "try_libllama"
 
     def failure(self, runtime: str, path: Path) -> str:
         process = self._processes[runtime]
@@ -84,14 +85,15 @@ class Bench:
         answer: str = process.stdout.readline()
         if not answer:
             raise RuntimeError(f"the driver of {runtime} has ended")
-        return answer.strip() or (_complete(path) if runtime == "llama.cpp-b9222" else "")
+        completes = self._completes and runtime == "llama.cpp-b9222"
+        return answer.strip() or (_complete(path) if completes else "")
 
 
 @contextmanager
-def open_bench() -> Iterator[Bench]:
+def open_bench(driver: str = "try_libllama") -> Iterator[Bench]:
     processes = {
         name: subprocess.Popen(
-            [sys.executable, "-B", "-m", "harness.try_libllama", *arguments],
+            [sys.executable, "-B", "-m", f"harness.{driver}", *arguments],
             cwd=paths.PEERS,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -102,25 +104,26 @@ def open_bench() -> Iterator[Bench]:
         for name, arguments in BUILDS.items()
     }
     try:
-        yield Bench(processes)
+        yield Bench(processes, driver)
     finally:
         for process in processes.values():
             process.communicate()
 
 
-def _try_some(slips: Sequence[Slip]) -> list[Trial]:
+def _try_some(slips: Sequence[Slip], driver: str) -> list[Trial]:
     trials = []
-    with tempfile.TemporaryDirectory() as folder, open_bench() as bench:
+    with tempfile.TemporaryDirectory() as folder, open_bench(driver) as bench:
         for slip in slips:
             path = slip.model.save(Path(folder) / "slip.gguf")
             trials += [judge(slip.name, path, name, bench.failure(name, path)) for name in BUILDS]
     return trials
 
 
-def try_all(slips: Sequence[Slip]) -> list[Trial]:
+def try_all(slips: Sequence[Slip], driver: str = "try_libllama") -> list[Trial]:
     shares = [slips[start :: runtimes.THREADS] for start in range(runtimes.THREADS)]
     with ThreadPoolExecutor(runtimes.THREADS) as pool:
-        return [trial for share in pool.map(_try_some, shares) for trial in share]
+        tried = pool.map(_try_some, shares, [driver] * len(shares))
+        return [trial for share in tried for trial in share]
 
 
 def try_in_ollama(slips: Sequence[Slip]) -> list[Trial]:

@@ -10,12 +10,15 @@ import os
 import resource
 import signal
 import sys
+from collections.abc import Callable
 from ctypes import c_bool, c_char_p, c_int32, c_void_p
 from pathlib import Path
 
 import numpy as np
 
 from harness.run_libllama import evaluate, load_model, open_context, open_library
+
+Job = Callable[[ctypes.CDLL, str], None]
 
 PROMPT = b"Hi the\n"
 SECONDS = 60
@@ -25,13 +28,15 @@ TEMPLATES_INIT = (
 )
 
 
-def parse_template(folder: Path, model: int) -> None:
+def parse_template(folder: Path, model: int) -> tuple[ctypes.CDLL, c_void_p]:
     """What the build's programs do first. It is C++, which returns its result through a pointer,
     and takes three strings that are empty here. An exception aborts."""
     common = ctypes.CDLL(str(folder / "libllama-common.so"))
     empty = (c_void_p * 4)()
     empty[0] = ctypes.addressof(empty) + 16
-    common[TEMPLATES_INIT]((c_void_p * 1)(), c_void_p(model), empty, empty, empty)
+    templates = (c_void_p * 1)()
+    common[TEMPLATES_INIT](templates, c_void_p(model), empty, empty, empty)
+    return common, c_void_p(templates[0])
 
 
 def make_token(llama: ctypes.CDLL, path: str) -> None:
@@ -50,13 +55,13 @@ def make_token(llama: ctypes.CDLL, path: str) -> None:
         raise RuntimeError("the logits are not finite")
 
 
-def attempt(llama: ctypes.CDLL, path: str) -> str:
+def attempt(job: Job, llama: ctypes.CDLL, path: str) -> str:
     log = Path(f"{path}.log")
     if os.fork() == 0:
         os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), sys.stderr.fileno())
         signal.alarm(SECONDS)
         try:
-            make_token(llama, path)
+            job(llama, path)
         except (RuntimeError, ValueError) as error:
             print("error:", error, file=sys.stderr, flush=True)
             os._exit(1)
@@ -67,13 +72,13 @@ def attempt(llama: ctypes.CDLL, path: str) -> str:
     return f"status {status}: {(reasons or lines or [''])[0 if reasons else -1]}" if status else ""
 
 
-def main() -> None:
+def main(job: Job) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     llama = open_library(Path(sys.argv[1]))
     llama.llama_tokenize.argtypes = [c_void_p, c_char_p, c_int32, c_void_p, c_int32, c_bool, c_bool]
     for line in sys.stdin:
-        print(attempt(llama, line.rstrip("\n")), flush=True)
+        print(attempt(job, llama, line.rstrip("\n")), flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(make_token)

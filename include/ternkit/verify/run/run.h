@@ -11,6 +11,8 @@ TK_BEGIN_API
 /* Memory grows with the tokens, by about 0.25 MiB each for a 27B model, and not with the layers. */
 enum { TK_RUN_MAX_TOKENS = 1024, TK_RUN_MAX_GUESSES = 5 };
 
+#define TK_RUN_QUESTION "What is the capital of France? Answer briefly."
+
 /* All zeros scores the built-in passage, which alone gives a verdict. */
 typedef struct tk_run_options {
     const char *text; /* UTF-8, to score in chunks as llama-perplexity does */
@@ -57,6 +59,12 @@ typedef struct tk_run_result {
     double divergence; /* the mean over all tokens of KL(reference ‖ model), in nats */
     double agreement;  /* the share of tokens after which both have the same best guess */
     double perplexity_error, divergence_error; /* standard errors */
+
+    /* With the passage, a chat model is also asked TK_RUN_QUESTION, and takes its likeliest tokens.
+     */
+    const char *answer; /* its start; NULL if the model was not asked */
+    size_t answer_tokens;
+    bool answer_ends;
 } tk_run_result;
 
 /* Runs the model as a runtime would, faulty rotation included, and adds a finding unless it talks
