@@ -2,6 +2,7 @@
  * for one; gguf/provider.h says how it supplies bytes that lie otherwise. */
 #include "formats/checkpoint/open.h"
 
+#include "core/io/stores.h"
 #include "formats/i2_s.h"
 #include "gguf/reader.h"
 
@@ -27,13 +28,21 @@ static const format formats[] = {
     {NULL, open_gguf},
 };
 
-tk_model *tk_model_open(const char *path, const tk_open_options *options, tk_report *report)
+static tk_model *open_path(const char *path, const tk_open_options *options, tk_report *report)
 {
     const format *f = formats;
     uint64_t errors = tk_report_count(report, TK_ERROR);
     while (f->probe && !f->probe(path, report))
         f++;
-    if (tk_report_count(report, TK_ERROR) > errors)
-        return NULL;
-    return f->open(path, options ? options : &(tk_open_options){0}, report);
+    return tk_report_count(report, TK_ERROR) > errors ? NULL : f->open(path, options, report);
+}
+
+tk_model *tk_model_open(const char *path, const tk_open_options *options, tk_report *report)
+{
+    tk_arena arena = {0};
+    path = tk_store_path(&arena, path, report);
+    tk_model *model =
+        path ? open_path(path, options ? options : &(tk_open_options){0}, report) : NULL;
+    tk_arena_free(&arena);
+    return model;
 }

@@ -4,6 +4,7 @@
 #define TK_INFER_ARITHMETIC_H
 
 #include "core/compute/cpu.h"
+#include "model/layer.h"
 
 /* One token's step through one head of a delta net; see delta_net.c. */
 typedef struct tk_delta_step {
@@ -21,6 +22,9 @@ typedef struct tk_arithmetic {
     /* y += factor × x, and y += a ⊙ b */
     void (*add_scaled)(float *y, const float *x, float factor, size_t size);
     void (*add_products)(float *y, const float *a, const float *b, size_t size);
+    /* y = a ⊙ b, and x *= factor */
+    void (*multiply)(float *y, const float *a, const float *b, size_t size);
+    void (*scale)(float *x, float factor, size_t size);
     /* y = x / √(mean x² + epsilon) ⊙ weights. `y` may be `x`. */
     void (*rms_norm)(const float *x, const float *weights, size_t size, float epsilon, float *y);
 
@@ -33,7 +37,11 @@ typedef struct tk_arithmetic {
     /* y = f(gates) ⊙ x. `y` may be either, and a NULL `x` is all ones. */
     void (*sigmoid)(const float *gates, const float *x, size_t size, float *y);
     void (*silu)(const float *gates, const float *x, size_t size, float *y);
-    void (*squared_relu)(const float *gates, const float *x, size_t size, float *y);
+    /* The same for a feed-forward, whose `x` are its ups. */
+    void (*activate)(tk_activation activation, const float *gates, const float *x, size_t size,
+                     float *y);
+    /* In place: cap × tanh(scale × x / cap). */
+    void (*soft_cap)(float *x, size_t size, float scale, float cap);
 
     /* Updates a state of size × size, and gives qᵀS. */
     void (*delta)(float *state, size_t size, const tk_delta_step *step, float *out);

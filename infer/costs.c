@@ -49,7 +49,7 @@ uint64_t tk_pass_cache_memory(const tk_network *network, size_t positions)
     uint64_t floats = 0;
     for (size_t i = 0; i < network->layer_count; i++) {
         const tk_layer *layer = &network->layers[i].description;
-        floats += tk_mixer_of(layer)->cache_floats(layer, positions);
+        floats += tk_mixer_of(layer)->cache_floats(layer, network->model.width, positions);
     }
     return floats * sizeof(float);
 }

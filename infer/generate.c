@@ -26,43 +26,70 @@ static uint32_t sample(float *logits, size_t count, double temperature, uint64_t
     return id;
 }
 
-/* `ids` has room for a step of each prompt. */
-static bool read_prompts(tk_pass *pass, tk_chunks prompts, size_t step, uint32_t *ids)
+typedef struct generator {
+    const tk_network *network;
+    const tk_generation *job;
+    tk_pass *pass;
+    uint32_t *texts;     /* each sequence so far, `room` apart */
+    size_t room, length; /* of a sequence */
+    uint32_t *ids;       /* for a step of each */
+} generator;
+
+/* Runs the texts so far through a new pass. */
+static bool start(generator *g, tk_work *work, tk_report *report)
 {
-    for (size_t at = 0, length; at < prompts.length; at += length) {
-        length = tk_min(step, prompts.length - at);
-        for (size_t i = 0; i < prompts.count; i++)
-            memcpy(ids + i * length, prompts.ids + i * prompts.length + at, length * sizeof *ids);
-        tk_pass_resize(pass, prompts.count, length);
-        if (!tk_pass_run(pass, ids, length - 1))
+    size_t sequences = g->job->prompts.count, step = tk_min(g->length, TK_STEP_TOKENS);
+    const tk_pass_options options = {sequences, step, g->job->precision, .cache = g->room,
+                                     .whole_length = g->length};
+    tk_pass_free(g->pass);
+    if (!(g->pass = tk_pass_new(g->network, &options, work, report)))
+        return false;
+    for (size_t at = 0, length; at < g->length; at += length) {
+        length = tk_min(step, g->length - at);
+        for (size_t i = 0; i < sequences; i++)
+            memcpy(g->ids + i * length, g->texts + i * g->room + at, length * sizeof *g->ids);
+        tk_pass_resize(g->pass, sequences, length);
+        if (!tk_pass_run(g->pass, g->ids, length - 1))
             return false;
     }
-    tk_pass_resize(pass, prompts.count, 1);
+    tk_pass_resize(g->pass, sequences, 1);
     return true;
+}
+
+/* Adds a token to each text, and leaves those in g->ids. */
+static bool choose_next(generator *g, uint64_t *state, tk_report *report)
+{
+    size_t vocabulary = g->network->model.vocabulary;
+    float *logits = tk_pass_logits(g->pass, 0, vocabulary);
+    for (size_t i = 0; logits && i < g->job->prompts.count; i++) {
+        g->ids[i] = sample(logits + i * vocabulary, vocabulary, g->job->temperature, state);
+        if (g->ids[i] == TK_NO_TOKEN)
+            return tk_refuse_not_finite(g->network, report);
+        g->texts[i * g->room + g->length] = g->ids[i];
+    }
+    g->length++;
+    return logits != NULL;
 }
 
 bool tk_generate(const tk_network *network, const tk_generation *job, tk_work *work,
                  tk_report *report)
 {
-    size_t sequences = job->prompts.count, vocabulary = network->model.vocabulary;
-    size_t step = tk_min(job->prompts.length, TK_STEP_TOKENS);
-    const tk_pass_options options = {sequences, step, job->precision,
-                                     .cache = job->prompts.length + job->count};
-    uint32_t *ids = tk_alloc(sequences * step, sizeof *ids, report);
-    tk_pass *pass = ids ? tk_pass_new(network, &options, work, report) : NULL;
-    bool ok = pass && read_prompts(pass, job->prompts, step, ids), is_done = false;
+    tk_chunks prompts = job->prompts;
+    generator g = {network, job, .room = prompts.length + job->count, prompts.length};
+    bool ok = (g.texts = tk_alloc(prompts.count * g.room, sizeof *g.texts, report)) &&
+              (g.ids = tk_alloc(prompts.count * TK_STEP_TOKENS, sizeof *g.ids, report)),
+         is_done = false;
+    for (size_t i = 0; ok && i < prompts.count; i++)
+        memcpy(g.texts + i * g.room, prompts.ids + i * prompts.length,
+               prompts.length * sizeof *g.texts);
     uint64_t state = job->seed;
-    for (size_t made = 0; ok && !is_done && made < job->count; made++) {
-        float *logits =
-            made == 0 || tk_pass_run(pass, ids, 0) ? tk_pass_logits(pass, 0, vocabulary) : NULL;
-        ok = logits != NULL;
-        for (size_t i = 0; ok && i < sequences; i++) {
-            ids[i] = sample(logits + i * vocabulary, vocabulary, job->temperature, &state);
-            ok = ids[i] != TK_NO_TOKEN || tk_refuse_not_finite(network, report);
-        }
-        ok = ok && job->take(job->context, ids, &is_done, report);
+    while (ok && !is_done && g.length < g.room) {
+        bool is_fresh = !g.pass || g.length - 1 == tk_network_turning_point(network);
+        ok = (is_fresh ? start(&g, work, report) : tk_pass_run(g.pass, g.ids, 0)) &&
+             choose_next(&g, &state, report) && job->take(job->context, g.ids, &is_done, report);
     }
-    tk_pass_free(pass);
-    free(ids);
+    tk_pass_free(g.pass);
+    free(g.texts);
+    free(g.ids);
     return ok;
 }

@@ -50,6 +50,18 @@ KERNEL static void add_products(float *y, const float *a, const float *b, size_t
                                 load_some(y + i, size - i)));
 }
 
+KERNEL static void multiply(float *y, const float *a, const float *b, size_t size)
+{
+    for (size_t i = 0; i < size; i += LANES)
+        store_some(y + i, size - i, load_some(a + i, size - i) * load_some(b + i, size - i));
+}
+
+KERNEL static void scale_by(float *x, float factor, size_t size)
+{
+    for (size_t i = 0; i < size; i += LANES)
+        store_some(x + i, size - i, load_some(x + i, size - i) * factor);
+}
+
 KERNEL static void rms_norm(const float *x, const float *weights, size_t size, float epsilon,
                             float *y)
 {
@@ -96,32 +108,56 @@ KERNEL static tk_masses masses(const float *logits, const float *others, size_t 
     return (tk_masses){sum_of(mass), sum_of(lead)};
 }
 
-typedef enum gate_kind { SIGMOID, SILU, SQUARED_RELU } gate_kind;
-
-KERNEL TK_INLINE void gate(gate_kind kind, const float *gates, const float *x, size_t size,
-                           float *y)
+KERNEL TK_INLINE floats times_sigmoid(floats x, floats of)
 {
-    for (size_t i = 0; i < size; i += LANES) {
-        floats g = load_some(gates + i, size - i);
-        g = kind == SQUARED_RELU ? only_if(~(g < 0), g * g)
-                                 : (kind == SILU ? g : splat(1)) / (1 + exponential(-g));
-        store_some(y + i, size - i, x ? g * load_some(x + i, size - i) : g);
+    return x / (1 + exponential(-of));
+}
+
+/* (1 + tanh y) / 2 is the sigmoid of 2y. */
+KERNEL TK_INLINE floats gated(tk_activation activation, floats g, floats up)
+{
+    switch (activation) {
+    case TK_SQUARED_RELU:
+        return only_if(~(g < 0), g * g) * up;
+    case TK_GELU:
+        return times_sigmoid(g, g * multiply_add(g * g, splat(0.0713548163F), splat(1.59576912F))) *
+               up;
+    case TK_CLAMPED_SILU:
+        g = lesser(splat(7), g);
+        return times_sigmoid(g, g * 1.702F) * (lesser(splat(7), greater(splat(-7), up)) + 1);
+    default:
+        return times_sigmoid(g, g) * up;
     }
 }
 
-KERNEL static void sigmoid(const float *gates, const float *x, size_t size, float *y)
+KERNEL static void activate(tk_activation activation, const float *gates, const float *x,
+                            size_t size, float *y)
 {
-    gate(SIGMOID, gates, x, size, y);
+    for (size_t i = 0; i < size; i += LANES)
+        store_some(y + i, size - i,
+                   gated(activation, load_some(gates + i, size - i),
+                         x ? load_some(x + i, size - i) : splat(1)));
 }
 
 KERNEL static void silu(const float *gates, const float *x, size_t size, float *y)
 {
-    gate(SILU, gates, x, size, y);
+    activate(TK_SILU, gates, x, size, y);
 }
 
-KERNEL static void squared_relu(const float *gates, const float *x, size_t size, float *y)
+KERNEL static void sigmoid(const float *gates, const float *x, size_t size, float *y)
 {
-    gate(SQUARED_RELU, gates, x, size, y);
+    for (size_t i = 0; i < size; i += LANES) {
+        floats g = times_sigmoid(splat(1), load_some(gates + i, size - i));
+        store_some(y + i, size - i, x ? g * load_some(x + i, size - i) : g);
+    }
+}
+
+KERNEL static void soft_cap(float *x, size_t size, float scale, float cap)
+{
+    for (size_t i = 0; i < size; i += LANES)
+        store_some(x + i, size - i,
+                   times_sigmoid(splat(2 * cap), load_some(x + i, size - i) * (2 * scale / cap)) -
+                       cap);
 }
 
 /* The columns of a state do not meet, so it goes in strips of `count` vectors, from `first`. */
@@ -164,7 +200,8 @@ KERNEL static void delta(float *state, size_t size, const tk_delta_step *step, f
         delta_strip(state, size, &local, out, first, 1);
 }
 
-static const tk_arithmetic kernels = {dot,    add_scaled, add_products, rms_norm,     peak, softmax,
-                                      masses, sigmoid,    silu,         squared_relu, delta};
+static const tk_arithmetic kernels = {dot,      add_scaled, add_products, multiply, scale_by,
+                                      rms_norm, peak,       softmax,      masses,   sigmoid,
+                                      silu,     activate,   soft_cap,     delta};
 
 #endif

@@ -108,6 +108,17 @@ static bool multiply_chunk(void *context, uint64_t chunk, unsigned worker, tk_re
            tk_work_advance(p->pass->work, size, report);
 }
 
+static bool apply_factor(tk_pass *pass, size_t expert, float *y, size_t count)
+{
+    const tk_tensor *factors = pass->roles[pass->loaded.role].factors;
+    float factor = 1;
+    if (factors && !tk_read_floats(pass->reader, factors, expert, 1, &factor, pass->report))
+        return false;
+    if (factors)
+        pass->math->scale(y, factor, count);
+    return true;
+}
+
 bool tk_pass_multiply(tk_pass *pass, const tk_tensor *matrix, size_t first_row, size_t rows,
                       float *y)
 {
@@ -120,7 +131,8 @@ bool tk_pass_multiply(tk_pass *pass, const tk_tensor *matrix, size_t first_row, 
     if (p.chunk_rows == 0)
         p.chunk_rows = tk_round_up(tk_max(tk_min(CHUNK_BYTES / p.row_bytes, share), 1), unit);
     return tk_parallel(pass->work, tk_divide_up(rows, p.chunk_rows), multiply_chunk, &p,
-                       pass->report);
+                       pass->report) &&
+           apply_factor(pass, first_row / matrix->dims[1], y, rows * pass->input->shape.columns);
 }
 
 bool tk_pass_add_bias(tk_pass *pass, tk_role role, float *y)
@@ -176,6 +188,18 @@ tk_batch tk_gather_expert(const tk_input *input, const float *columns, size_t ex
     return batch;
 }
 
+static bool add_expert_biases(tk_pass *pass, tk_role role, const tk_routing *routing, float *y)
+{
+    const tk_tensor *tensor = pass->roles[role].bias;
+    if (!tensor)
+        return true;
+    const float *biases = tk_pass_vector(pass, tensor);
+    size_t rows = tensor->dims[0];
+    for (size_t r = 0; biases && r < routing->count; r++)
+        pass->math->add_scaled(y + r * rows, biases + routing->experts[r] * rows, 1, rows);
+    return biases && tk_pass_observe_product(pass, role, true, y, routing->used * rows);
+}
+
 bool tk_pass_project_experts(tk_pass *pass, tk_role role, const tk_routing *routing, const float *x,
                              size_t columns, float *y)
 {
@@ -183,6 +207,8 @@ bool tk_pass_project_experts(tk_pass *pass, tk_role role, const tk_routing *rout
     for (size_t expert = 0; ok && expert < pass->layer->ffn.experts; expert++)
         ok = run_expert(pass, expert, y);
     pass->input = NULL;
-    return ok && tk_pass_observe_product(pass, role, false, y,
-                                         routing->used * pass->roles[role].weight->dims[1]);
+    return ok &&
+           tk_pass_observe_product(pass, role, false, y,
+                                   routing->used * pass->roles[role].weight->dims[1]) &&
+           add_expert_biases(pass, role, routing, y);
 }

@@ -7,6 +7,7 @@
 #include "model/constraints.h"
 #include "model/family.h"
 #include "model/names.h"
+#include "quant/factors.h"
 #include "quant/source.h"
 
 #include <stdlib.h>
@@ -42,7 +43,8 @@ static uint64_t limit_of(const tk_hyperparameters *m, const tk_layer *layer, tk_
         [TK_PARAMETER_LAYERS] = TK_MAX_LAYERS,
         [TK_PARAMETER_WIDTH] = MAX_WIDTH,
         [TK_PARAMETER_HEADS] = MAX_COUNT,
-        [TK_PARAMETER_KV_HEADS] = MAX_COUNT,
+        [TK_PARAMETER_KV_HEADS] = layer->attention.has_own_kv_heads ? 0 : MAX_COUNT,
+        [TK_PARAMETER_CONV_KERNEL] = MAX_CONV_KERNEL,
         [TK_PARAMETER_KEY_SIZE] = tk_max(MAX_WIDTH / tk_max(m->heads, 1), 1),
         [TK_PARAMETER_VALUE_SIZE] = MAX_WIDTH,
         [TK_PARAMETER_ROPE_SIZE] = MAX_WIDTH,
@@ -100,10 +102,12 @@ static bool check_keys(const tk_hyperparameters *m, tk_report *report)
                           report);
     if (m->mtp_layers == m->layers)
         return refuse_key(header, TK_PARAMETER_MTP_LAYERS, "below block_count", report);
+    if (tk_first_attention(m).attention.kv_heads == 0 && first.mixer == TK_MIXER_ATTENTION)
+        return refuse_key(header, TK_PARAMETER_KV_HEADS, "a positive integer", report);
     if (!m->is_causal)
         return refuse_feature(header, TK_PARAMETER_CAUSAL, "asks to look ahead", report);
     tk_label scaling = tk_text_label(tk_parameter_value(header, TK_PARAMETER_ROPE_SCALING));
-    return m->rope.scaling == TK_SCALING_LINEAR || m->rope.scaling == TK_SCALING_YARN ||
+    return m->rope.scaling != TK_SCALING_OTHER ||
            refuse_feature(header, TK_PARAMETER_ROPE_SCALING,
                           tk_label_format("is '%.40s'", scaling.text).text, report);
 }
@@ -127,6 +131,8 @@ static bool bind_tensor(tk_network *n, const tk_tensor *tensor, tk_report *repor
                        tk_shape_label(&place.shape).text);
     tk_role_tensors *weights = &(is_in_layer ? &n->layers[layer] : &n->ends)->roles[place.role];
     *(place.use == TK_USE_BIAS ? &weights->bias : &weights->weight) = tensor;
+    if (place.use != TK_USE_BIAS)
+        weights->factors = tk_factor_of(n->model.header, tensor->name);
     return tk_require_decodable(tensor, report);
 }
 
@@ -147,7 +153,8 @@ static bool bind_tensors(tk_network *network, tk_report *report)
     /* An embedding with no row, or with more than ids can count, then has the wrong shape. */
     model->vocabulary = tk_min(tk_max(model->vocabulary, 1), UINT32_MAX);
     for (const tk_tensor *t = header->tensors; t < header->tensors + header->tensor_count; t++)
-        if (!tk_name_is_mtp(model, t->name) && !bind_tensor(network, tk_tensor_values(t), report))
+        if (!tk_name_is_mtp(model, t->name) && !tk_is_factor(header, t) &&
+            !bind_tensor(network, tk_tensor_values(t), report))
             return false;
     for (size_t layer = 0; layer < network->layer_count; layer++)
         if (!check_complete(network, layer, report))
@@ -189,11 +196,21 @@ void tk_network_substitute(tk_network *network, tk_substitute *substitute, void 
         tk_network_layer *layer = tk_layer_at(network, i);
         for (tk_role_tensors *w = layer->roles; w < layer->roles + TK_ROLE_COUNT; w++) {
             const tk_tensor *bias = w->bias ? substitute(context, w->bias).weight : NULL;
+            const tk_tensor *factors = w->factors ? substitute(context, w->factors).weight : NULL;
             if (w->weight)
                 *w = substitute(context, w->weight);
             w->bias = bias;
+            w->factors = factors;
         }
     }
+}
+
+size_t tk_network_turning_point(const tk_network *network)
+{
+    const tk_role_tensors *ends = network->ends.roles;
+    return ends[TK_ROLE_LONG_ROPE_FACTORS].weight || ends[TK_ROLE_SHORT_ROPE_FACTORS].weight
+               ? network->model.rope.context
+               : SIZE_MAX;
 }
 
 bool tk_refuse_not_finite(const tk_network *network, tk_report *report)

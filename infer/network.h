@@ -10,7 +10,8 @@
 typedef struct tk_role_tensors {
     const tk_tensor *weight;
     const tk_tensor *bias;
-    const tk_basis *basis; /* of `weight`, if that is not the one that the rotation gives */
+    const tk_basis *basis;    /* of `weight`, if that is not the one that the rotation gives */
+    const tk_tensor *factors; /* see quant/factors.h */
 } tk_role_tensors;
 
 typedef struct tk_network_layer {
@@ -48,6 +49,10 @@ typedef tk_role_tensors tk_substitute(void *context, const tk_tensor *tensor);
 
 /* Has a network read other tensors of the same shapes. */
 void tk_network_substitute(tk_network *network, tk_substitute *substitute, void *context);
+
+/* With LongRoPE, a text of more tokens than this is computed otherwise from its start, so a cache
+ * of fewer is of no use. SIZE_MAX for other models. */
+size_t tk_network_turning_point(const tk_network *network);
 
 /* Adds the error "run.not_finite", for a model that computes NaN or infinity. Returns false. */
 bool tk_refuse_not_finite(const tk_network *network, tk_report *report);

@@ -2,12 +2,15 @@
 #include "infer/steps.h"
 
 /* With a bias, the product and the sum may each have another name. */
-static const struct {
+typedef struct product_names {
     const char *name, *before_bias, *after_bias;
-} products[TK_ROLE_COUNT] = {
+} product_names;
+
+static const product_names products[TK_ROLE_COUNT] = {
     [TK_ROLE_QUERY] = {"Qcur_full", NULL, "Qcur_b"},
     [TK_ROLE_KEY] = {"Kcur_full", NULL, "Kcur_b"},
     [TK_ROLE_VALUE] = {"Vcur", "Vcur_full"},
+    [TK_ROLE_QKV] = {"wqkv", NULL, "wqkv_b"},
     [TK_ROLE_ATTENTION_OUT] = {"attn_out", "kqv_wo"},
     [TK_ROLE_DELTA_QKV] = {"linear_attn_qkv_mixed"},
     [TK_ROLE_DELTA_GATE] = {"z"},
@@ -16,7 +19,10 @@ static const struct {
     [TK_ROLE_DELTA_QKVZ] = {"linear_attn_mixed_qkvz"},
     [TK_ROLE_DELTA_BETA_ALPHA] = {"linear_attn_mixed_ba"},
     [TK_ROLE_DELTA_OUT] = {"linear_attn_out"},
-    [TK_ROLE_ROUTER] = {"ffn_moe_logits"},
+    [TK_ROLE_CONV_IN] = {"conv_in"},
+    [TK_ROLE_CONV_OUT] = {"conv_out"},
+    [TK_ROLE_ROUTER] = {"ffn_moe_logits", NULL, "ffn_moe_logits_biased"},
+    [TK_ROLE_GATE_UP] = {"ffn_up"},
     [TK_ROLE_GATE] = {"ffn_gate", NULL, "ffn_gate_b"},
     [TK_ROLE_UP] = {"ffn_up", NULL, "ffn_up_b"},
     [TK_ROLE_DOWN] = {"ffn_out", "ffn_down"},
@@ -26,11 +32,11 @@ static const struct {
     [TK_ROLE_SHARED_DOWN] = {"ffn_shexp"},
 };
 
-static const char *const expert_products[TK_ROLE_COUNT] = {
-    [TK_ROLE_GATE] = "ffn_moe_gate",
-    [TK_ROLE_UP] = "ffn_moe_up",
-    [TK_ROLE_DOWN] = "ffn_moe_down",
-    [TK_ROLE_GATE_UP] = "ffn_moe_gate_up",
+static const product_names expert_products[TK_ROLE_COUNT] = {
+    [TK_ROLE_GATE] = {"ffn_moe_gate", NULL, "ffn_moe_gate_biased"},
+    [TK_ROLE_UP] = {"ffn_moe_up", NULL, "ffn_moe_up_biased"},
+    [TK_ROLE_DOWN] = {"ffn_moe_down", NULL, "ffn_moe_down_biased"},
+    [TK_ROLE_GATE_UP] = {"ffn_moe_gate_up"},
 };
 
 static bool observe(const tk_pass *pass, const char *name, const tk_tensor *source,
@@ -57,10 +63,9 @@ bool tk_pass_observe_product(const tk_pass *pass, tk_role role, bool has_bias, c
                              size_t width)
 {
     tk_role_tensors linear = pass->roles[role];
-    const char *name = has_bias                                  ? products[role].after_bias
-                       : linear.bias                             ? products[role].before_bias
-                       : pass->layer->ffn.kind == TK_FFN_EXPERTS ? expert_products[role]
-                                                                 : NULL;
-    return observe(pass, name ? name : products[role].name, has_bias ? linear.bias : linear.weight,
-                   values, width);
+    bool is_expert = pass->layer->ffn.kind == TK_FFN_EXPERTS && expert_products[role].name;
+    const product_names *names = is_expert ? &expert_products[role] : &products[role];
+    const char *name = has_bias ? names->after_bias : linear.bias ? names->before_bias : NULL;
+    return observe(pass, name ? name : names->name, has_bias ? linear.bias : linear.weight, values,
+                   width);
 }

@@ -10,6 +10,7 @@ const tk_sublayer *tk_mixer_of(const tk_layer *layer)
     static const tk_sublayer *const mixers[TK_MIXER_KINDS] = {
         [TK_MIXER_ATTENTION] = &tk_attention_mixer,
         [TK_MIXER_DELTA_NET] = &tk_delta_net_mixer,
+        [TK_MIXER_SHORT_CONV] = &tk_short_conv_mixer,
     };
     return mixers[layer->mixer];
 }
@@ -118,7 +119,10 @@ bool tk_pass_embed(tk_pass *pass, const uint32_t *ids, float *hidden)
                             hidden + token * width, pass->report))
             return false;
     tk_unfold_rows(&basis, hidden, pass->tokens, pass->values);
-    return tk_pass_observe(pass, "inp_embd", TK_ROLE_EMBEDDING, hidden, width);
+    float scale = (float)tk_embedding_scale(pass->model);
+    pass->math->scale(hidden, scale, pass->tokens * width);
+    return tk_pass_observe(pass, scale == 1 ? "inp_embd" : "inp_scaled", TK_ROLE_EMBEDDING, hidden,
+                           width);
 }
 
 typedef struct norming {
@@ -154,7 +158,8 @@ bool tk_pass_normalize(tk_pass *pass, tk_role role, const char *name, float *x, 
 
 static bool add_values(tk_pass *pass, float *hidden, const char *name)
 {
-    pass->math->add_scaled(hidden, pass->values, 1, pass->tokens * pass->model->width);
+    pass->math->add_scaled(hidden, pass->values, (float)pass->model->residual_scale,
+                           pass->tokens * pass->model->width);
     return tk_pass_observe(pass, name, TK_ROLE_NONE, hidden, pass->model->width);
 }
 
@@ -163,7 +168,10 @@ bool tk_pass_mixer(tk_pass *pass, size_t layer, float *hidden)
     enter(pass, layer);
     return normalize(pass, TK_ROLE_MIXER_NORM, "attn_norm", hidden, pass->model->width,
                      pass->values) &&
-           tk_mixer_of(pass->layer)->forward(pass) && add_values(pass, hidden, "ffn_inp");
+           tk_mixer_of(pass->layer)->forward(pass) &&
+           tk_pass_normalize(pass, TK_ROLE_MIXER_POST_NORM, "attn_post_norm", pass->values,
+                             pass->model->width) &&
+           add_values(pass, hidden, "ffn_inp");
 }
 
 bool tk_pass_ffn(tk_pass *pass, size_t layer, float *hidden)
@@ -171,7 +179,10 @@ bool tk_pass_ffn(tk_pass *pass, size_t layer, float *hidden)
     enter(pass, layer);
     return normalize(pass, TK_ROLE_FFN_NORM, "ffn_norm", hidden, pass->model->width,
                      pass->values) &&
-           tk_ffn_of(pass->layer)->forward(pass) && add_values(pass, hidden, "l_out");
+           tk_ffn_of(pass->layer)->forward(pass) &&
+           tk_pass_normalize(pass, TK_ROLE_FFN_POST_NORM, "ffn_post_norm", pass->values,
+                             pass->model->width) &&
+           add_values(pass, hidden, "l_out");
 }
 
 bool tk_pass_layer(tk_pass *pass, size_t layer, float *hidden)
@@ -205,8 +216,14 @@ bool tk_pass_run(tk_pass *pass, const uint32_t *ids, size_t skipped)
 float *tk_pass_logits(tk_pass *pass, size_t first, size_t count)
 {
     assert(pass->loaded.role == TK_ROLE_OUTPUT && first % 8 == 0);
-    float *logits = tk_buffer_scratch(
-        &pass->scratch, pass->loaded.plain.columns * count * sizeof *logits, pass->report);
-    return logits && tk_pass_multiply(pass, pass->loaded.matrix, first, count, logits) ? logits
-                                                                                       : NULL;
+    size_t size = pass->loaded.plain.columns * count;
+    float scale = (float)(1 / pass->model->logit_divisor), cap = (float)pass->model->logit_cap;
+    float *logits = tk_buffer_scratch(&pass->scratch, size * sizeof *logits, pass->report);
+    if (!logits || !tk_pass_multiply(pass, pass->loaded.matrix, first, count, logits))
+        return NULL;
+    if (cap != 0)
+        pass->math->soft_cap(logits, size, scale, cap);
+    else if (scale != 1)
+        pass->math->scale(logits, scale, size);
+    return logits;
 }

@@ -60,6 +60,8 @@ typedef struct tk_pass_options {
     /* With 0, each batch starts at position 0. Otherwise the layers keep a cache of this many
      * positions, and each batch goes on where the last one ended. */
     size_t cache;
+    size_t
+        whole_length; /* of a prompt that comes in several batches; see tk_network_turning_point */
 } tk_pass_options;
 
 /* Tokens in a batch that repay reading the weights, and whose values still fit in the CPU's caches.

@@ -92,10 +92,11 @@ typedef struct tk_sublayer {
     /* About how many floats of scratch it takes for each token. */
     size_t (*token_floats)(const tk_layer *layer, size_t width);
     /* The floats that it keeps of one sequence between batches. NULL for none. */
-    size_t (*cache_floats)(const tk_layer *layer, size_t positions);
+    size_t (*cache_floats)(const tk_layer *layer, size_t width, size_t positions);
 } tk_sublayer;
 
-extern const tk_sublayer tk_attention_mixer, tk_delta_net_mixer, tk_dense_ffn, tk_experts_ffn;
+extern const tk_sublayer tk_attention_mixer, tk_delta_net_mixer, tk_short_conv_mixer;
+extern const tk_sublayer tk_dense_ffn, tk_experts_ffn;
 
 const tk_sublayer *tk_mixer_of(const tk_layer *layer);
 const tk_sublayer *tk_ffn_of(const tk_layer *layer);

@@ -49,17 +49,35 @@ static void check_item(const tk_hyperparameters *m, uint64_t index, tk_parameter
             .text);
 }
 
+/* The layers with a window may have keys of their own for a head's size, but not other tensors. */
+static void check_window_sizes(const tk_hyperparameters *m, const tk_attention *a,
+                               tk_violations *found)
+{
+    static const tk_parameter sizes[] = {TK_PARAMETER_WINDOW_KEY_SIZE,
+                                         TK_PARAMETER_WINDOW_VALUE_SIZE};
+    for (size_t i = 0; i < TK_COUNT(sizes); i++) {
+        uint64_t size = a->key_size;
+        tk_value_uint(tk_parameter_value(m->header, sizes[i]), &size);
+        allow_removal(require(found, size == a->key_size, sizes[i], size,
+                              with_size("a head's size", a->key_size).text));
+    }
+}
+
 static void check_attention(const tk_hyperparameters *m, const tk_layer *layer,
                             tk_violations *found)
 {
     const tk_attention *a = &layer->attention;
     uint64_t rope = a->rope.size;
-    check_item(m, layer->index, TK_PARAMETER_HEADS, false, found);
-    check_item(m, layer->index, TK_PARAMETER_KV_HEADS, layer->mixer == TK_MIXER_ATTENTION, found);
+    check_item(m, layer->index, TK_PARAMETER_HEADS, a->has_own_heads, found);
+    if (!a->has_own_kv_heads)
+        check_item(m, layer->index, TK_PARAMETER_KV_HEADS, layer->mixer == TK_MIXER_ATTENTION,
+                   found);
     require(found, a->kv_heads == 0 || a->heads % a->kv_heads == 0, TK_PARAMETER_KV_HEADS,
             a->kv_heads, with_size("a divisor of head_count", a->heads).text);
     if (a->key_size == 0)
         return;
+    if (a->window > 0 && !tk_architecture_can(m->architecture, TK_WINDOW_IS_IGNORED))
+        check_window_sizes(m, a, found);
     require(found, a->value_size == a->key_size, TK_PARAMETER_VALUE_SIZE, a->value_size,
             with_size("key_length", a->key_size).text);
     require(found, !a->heads_fill_width || a->heads * a->key_size == m->width,
@@ -124,6 +142,29 @@ static void check_delta_net(const tk_hyperparameters *m, const tk_delta_net *net
             with_size("a divisor of time_step_rank", net->value_heads).text);
 }
 
+/* Where a loader needs a key or has a default for it, the graph takes no 0 for none. */
+static void check_not_zero(const tk_hyperparameters *m, tk_violations *found)
+{
+    static const tk_parameter divisors[] = {TK_PARAMETER_WINDOW, TK_PARAMETER_ATTENTION_CAP,
+                                            TK_PARAMETER_LOGIT_CAP};
+    for (const tk_parameter *p = divisors; p < divisors + TK_COUNT(divisors); p++)
+        if (m->architecture->fallbacks[*p] != 0 ||
+            (tk_parameter_is_needed(m, *p) && tk_parameter_value(m->header, *p)))
+            require(found, tk_parameter_get(m, *p) != 0, *p, 0, "above 0");
+    require(found, m->conv_kernel != 1 || !tk_parameter_is_read(m, TK_PARAMETER_CONV_KERNEL),
+            TK_PARAMETER_CONV_KERNEL, 1, "above 1");
+}
+
+static void check_pattern(const tk_hyperparameters *m, tk_violations *found)
+{
+    bool is_used =
+        m->window == 0 || m->layers == 0 || !tk_parameter_is_read(m, TK_PARAMETER_WINDOW_PATTERN);
+    for (uint64_t index = 0; !is_used && index < tk_min(m->layers, TK_MAX_LAYERS); index++)
+        is_used = tk_layer_of(m, index).attention.window > 0;
+    allow_removal(require(found, is_used, TK_PARAMETER_WINDOW_PATTERN, m->window_pattern,
+                          "such that some layer has the window"));
+}
+
 void tk_find_violations(const tk_hyperparameters *m, tk_violations *found)
 {
     assert(m->is_known);
@@ -134,6 +175,8 @@ void tk_find_violations(const tk_hyperparameters *m, tk_violations *found)
     require(found, m->layers == 0 || m->mtp_layers <= m->layers, TK_PARAMETER_MTP_LAYERS,
             m->mtp_layers, with_size("at most block_count", m->layers).text);
     check_sections(m, found);
+    check_not_zero(m, found);
+    check_pattern(m, found);
     for (uint64_t index = 0; index < tk_min(tk_max(tk_trunk_layers(m), 1), TK_MAX_LAYERS);
          index++) {
         tk_layer layer = tk_layer_of(m, index);
@@ -143,17 +186,4 @@ void tk_find_violations(const tk_hyperparameters *m, tk_violations *found)
         if (tk_is_hybrid(m))
             check_delta_net(m, &layer.delta_net, found);
     }
-}
-
-void tk_check_window(const tk_hyperparameters *m, tk_report *report)
-{
-    uint64_t window = tk_layer_of(m, 0).attention.window;
-    if (window > 0 && window < m->context &&
-        tk_architecture_can(m->architecture, TK_WINDOW_IS_IGNORED))
-        tk_warning(report, "model.window_ignored",
-                   tk_at_key(tk_parameter_key(m->header, TK_PARAMETER_WINDOW).text),
-                   "The model attends to a sliding window of %" PRIu64
-                   " tokens, and llama.cpp and Ollama attend to all. They agree with it only on "
-                   "texts up to that length." TK_CURE "Give them a context of at most %" PRIu64 ".",
-                   window, window);
 }

@@ -20,7 +20,4 @@ typedef struct tk_violations {
 /* The model must be known. A size of 0 passes where it can only stand for a faulty key. */
 void tk_find_violations(const tk_hyperparameters *model, tk_violations *found);
 
-/* Warns if runtimes would attend past a layer's sliding window within the model's context. */
-void tk_check_window(const tk_hyperparameters *model, tk_report *report);
-
 #endif

@@ -77,12 +77,19 @@ static void take_from_qkvz(const tk_delta_net *net, tk_shuffle shuffle, tk_count
     c->joint_rows = tk_delta_net_channels(net) + net->value_heads * net->head_size;
 }
 
+static const char *module_of(const tk_model_class *class, const tk_placement *place)
+{
+    const char *own = class->modules[place->role];
+    return !own ? place->module : *own ? own : NULL;
+}
+
 /* Sets the orders and the transform, and returns the name of the module within its layer. */
-static const char *apply_storage(const tk_layer *layer, const tk_placement *place,
-                                 tk_counterpart *c)
+static const char *apply_storage(const tk_model_class *class, const tk_layer *layer,
+                                 const tk_placement *place, tk_counterpart *c)
 {
     const tk_delta_net *net = &layer->delta_net;
     uint64_t keys = 2 * net->key_heads * net->head_size;
+    const char *module = module_of(class, place);
     bool is_z = place->storage == TK_STORED_DELTA_Z;
     if (net->groups_heads && (is_z || place->storage == TK_STORED_DELTA_QKV)) {
         take_from_qkvz(net, is_z ? TK_Z_OF_QKVZ : TK_QKV_OF_QKVZ, c);
@@ -92,9 +99,14 @@ static const char *apply_storage(const tk_layer *layer, const tk_placement *plac
     case TK_STORED_ALIKE:
     case TK_STORED_NORM:
         break;
+    case TK_STORED_BARE:
+        c->leaf = "";
+        break;
     case TK_STORED_EXPERTS:
         c->expert = place->module;
-        return "mlp";
+        c->own_expert = module;
+        c->alternates = class->alternates_experts;
+        return class->experts_module ? class->experts_module : "mlp";
     case TK_STORED_ROPE_HEADS:
         if (layer->attention.pairing == TK_ROPE_ADJACENT)
             *(place->use == TK_USE_BIAS ? &c->columns : &c->rows) =
@@ -118,16 +130,17 @@ static const char *apply_storage(const tk_layer *layer, const tk_placement *plac
         c->leaf = "";
         break;
     }
-    return place->module;
+    return module;
 }
 
 bool tk_has_counterparts(const tk_hyperparameters *m)
 {
-    bool can_pair = tk_layer_of(m, 0).attention.pairing == TK_ROPE_HALVES || m->key_size % 2 == 0;
+    tk_layer layer = tk_first_attention(m);
+    bool can_pair = layer.attention.pairing == TK_ROPE_HALVES || m->key_size % 2 == 0;
     bool can_group = m->delta_head_size && m->delta_key_heads && m->delta_value_heads &&
                      m->delta_value_heads % m->delta_key_heads == 0;
-    return tk_architecture_can(m->architecture, TK_IMPORTS) && m->heads && m->kv_heads &&
-           m->key_size && can_pair && (!tk_is_hybrid(m) || can_group);
+    return tk_architecture_can(m->architecture, TK_IMPORTS) && m->heads &&
+           layer.attention.kv_heads && m->key_size && can_pair && (!tk_is_hybrid(m) || can_group);
 }
 
 bool tk_counterpart_of(const tk_hyperparameters *model, const char *name, tk_counterpart *found)
@@ -137,7 +150,7 @@ bool tk_counterpart_of(const tk_hyperparameters *model, const char *name, tk_cou
     tk_name_in_layer(name, &index);
     tk_layer layer = tk_layer_of(model, index);
     tk_placement place;
-    if (!tk_place_tensor(model, &(tk_tensor){.name = name}, &place) || !place.module)
+    if (!tk_place_tensor(model, &(tk_tensor){.name = name}, &place) || !module_of(class, &place))
         return false;
     /* The table has the names that experts have in the classes that we know. */
     bool is_of_experts = place.storage == TK_STORED_EXPERTS || place.role == TK_ROLE_ROUTER;
@@ -147,7 +160,10 @@ bool tk_counterpart_of(const tk_hyperparameters *model, const char *name, tk_cou
     *found = (tk_counterpart){.leaf = place.use == TK_USE_BIAS ? ".bias" : ".weight"};
     if (place.storage == TK_STORED_NORM && class->norms_are_offsets)
         found->change = TK_PLUS_ONE;
-    const char *module = apply_storage(&layer, &place, found);
+    tk_role last_of_queries = layer.attention.has_qk_norms ? TK_ROLE_QUERY_NORM : TK_ROLE_QUERY;
+    if (place.role == last_of_queries && model->query_factor != 1)
+        found->factor = (float)model->query_factor;
+    const char *module = apply_storage(class, &layer, &place, found);
     if (index == TK_NO_LAYER || tk_name_about(name).is_mtp)
         found->module = tk_label_format("%s", module);
     else
@@ -169,7 +185,7 @@ const char *tk_bias_setting(tk_role role)
 
 tk_label tk_expert_module(const tk_counterpart *c, uint64_t expert)
 {
-    return tk_label_format("%s.experts.%" PRIu64 ".%s", c->module.text, expert, c->expert);
+    return tk_label_format("%s.experts.%" PRIu64 ".%s", c->module.text, expert, c->own_expert);
 }
 
 tk_label tk_stacked_module(const tk_counterpart *c)
@@ -180,5 +196,7 @@ tk_label tk_stacked_module(const tk_counterpart *c)
 tk_label tk_fused_array(const tk_counterpart *c)
 {
     bool is_down = strcmp(c->expert, "down_proj") == 0;
-    return tk_label_format("%s.experts.%s", c->module.text, is_down ? "down_proj" : "gate_up_proj");
+    int layer = (int)(strrchr(c->module.text, '.') - c->module.text);
+    return tk_label_format("%.*s.mlp.experts.%s", layer, c->module.text,
+                           is_down ? "down_proj" : "gate_up_proj");
 }

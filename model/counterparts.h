@@ -44,10 +44,13 @@ float tk_restore_value(tk_value_transform change, float value);
 typedef struct tk_counterpart {
     tk_label module;        /* "model.layers.3.mlp.up_proj"; of experts, up to "mlp" */
     const char *expert;     /* then "up_proj"; else NULL */
+    const char *own_expert; /* what the class calls that, in the module of one expert */
     const char *leaf;       /* ".weight", ".bias" or "" */
     tk_order rows, columns; /* a vector is one row */
     uint64_t joint_rows;    /* of a matrix that holds more than this tensor; else 0 */
     tk_value_transform change;
+    float factor;    /* multiplies the values after that; 0 for none. An export leaves it in. */
+    bool alternates; /* see tk_model_class.alternates_experts */
 } tk_counterpart;
 
 /* Whether checkpoints have the architecture, and its sizes are such that the orders exist. */

@@ -131,7 +131,8 @@ const tk_model_class *tk_class_named(const char *name, const char *model_type,
 const tk_setting *tk_class_setting(const tk_model_class *class, const char *name)
 {
     for (const tk_setting *setting = class->settings; name && setting->name; setting++)
-        if (strcmp(setting->name, name) == 0)
+        if (strcmp(setting->name, name) == 0 ||
+            (setting->stands_for && strcmp(setting->stands_for, name) == 0))
             return setting;
     return NULL;
 }

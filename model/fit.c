@@ -33,6 +33,13 @@ static uint64_t head_size(const tk_hyperparameters *m)
                                                                      : 0;
 }
 
+static uint64_t key_rows(const tk_header *header)
+{
+    uint64_t own = dim(header, "attn_k.weight", 1), fused = dim(header, "attn_qkv.weight", 1),
+             queries = dim(header, "attn_output.weight", 0);
+    return own || fused <= queries ? own : quotient(fused - queries, 2);
+}
+
 static void read_sizes(const tk_hyperparameters *m, uint64_t *sizes)
 {
     const tk_header *h = m->header;
@@ -47,7 +54,9 @@ static void read_sizes(const tk_hyperparameters *m, uint64_t *sizes)
     sizes[TK_PARAMETER_KEY_SIZE] = sizes[TK_PARAMETER_VALUE_SIZE] = head;
     sizes[TK_PARAMETER_ROPE_SIZE] = layer.attention.may_rotate_part ? 0 : head;
     sizes[TK_PARAMETER_HEADS] = quotient(dim(h, "attn_output.weight", 0), head);
-    sizes[TK_PARAMETER_KV_HEADS] = quotient(dim(h, "attn_k.weight", 1), head);
+    sizes[TK_PARAMETER_KV_HEADS] =
+        layer.attention.has_own_kv_heads ? 0 : quotient(key_rows(h), head);
+    sizes[TK_PARAMETER_CONV_KERNEL] = dim(h, "shortconv.conv.weight", 0);
     sizes[TK_PARAMETER_DELTA_CONV_KERNEL] = dim(h, "ssm_conv1d.weight", 0);
     sizes[TK_PARAMETER_DELTA_HEAD_SIZE] = state;
     sizes[TK_PARAMETER_DELTA_WIDTH] = values;

@@ -22,6 +22,10 @@ const tk_kind_info *tk_kind_about(tk_kind kind)
              true},
         [TK_KIND_IMATRIX] = {"imatrix",
                              "an importance matrix, which weights the fit of a quantizer"},
+        [TK_KIND_KEY_MEANS] = {"kv_mean_center",
+                               "a kv-mean-center file, with the means of a model's keys for a "
+                               "quantized cache in Prism's fork",
+                               true},
     };
     return &kinds[kind];
 }
@@ -49,6 +53,7 @@ tk_kind tk_header_kind(const tk_header *header)
     } marks[] = {
         {TK_KEY_KIND, "imatrix", TK_KIND_IMATRIX},
         {"imatrix.chunk_count", NULL, TK_KIND_IMATRIX},
+        {TK_KEY_KIND, "kv-mean-center", TK_KIND_KEY_MEANS},
         {TK_KEY_KIND, "adapter", TK_KIND_ADAPTER},
         {TK_KEY_ADAPTER_TYPE, NULL, TK_KIND_ADAPTER},
         {TK_KEY_KIND, "mmproj", TK_KIND_PROJECTOR},

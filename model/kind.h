@@ -12,6 +12,7 @@ typedef enum tk_kind {
     TK_KIND_ADAPTER,
     TK_KIND_CONTROL_VECTOR,
     TK_KIND_IMATRIX,
+    TK_KIND_KEY_MEANS,
 } tk_kind;
 
 typedef struct tk_kind_info {

@@ -15,6 +15,7 @@ typedef enum tk_mixer_kind {
     TK_MIXER_NONE,
     TK_MIXER_ATTENTION,
     TK_MIXER_DELTA_NET,
+    TK_MIXER_SHORT_CONV,
     TK_MIXER_KINDS
 } tk_mixer_kind;
 
@@ -28,8 +29,14 @@ typedef enum tk_rope_pairing {
 typedef struct tk_attention {
     uint64_t heads, kv_heads, key_size, value_size;
     uint64_t window; /* a token sees only this many, itself included; 0 for all */
+    double scale;    /* multiplies the scores */
+    double cap;      /* then a score x becomes cap × tanh(x / cap); 0 for none */
     tk_rope rope;
     tk_rope_pairing pairing;
+    bool skips_rope;
+    bool has_own_kv_heads;     /* head_count_kv may differ from layer to layer */
+    bool has_own_heads;        /* the graph takes its own item of a list of head counts */
+    bool has_sinks;            /* each head has one more score, which attends to nothing */
     bool may_rotate_part;      /* rope.size may be less than key_size */
     bool heads_fill_width;     /* heads × key_size must be the model's width */
     bool is_fused;             /* attn_qkv stands for attn_q, attn_k and attn_v */
@@ -37,6 +44,7 @@ typedef struct tk_attention {
     bool has_gate;             /* attn_q gives a gate after each head, for that head's result */
     bool has_sub_norm;         /* before attn_output */
     bool may_have_output_bias; /* q, k and v always may have one */
+    bool needs_output_bias;
 } tk_attention;
 
 /* The gated delta net; infer/mixers/delta_net.c has its equations. */
@@ -61,7 +69,15 @@ static inline uint64_t tk_delta_net_state_size(const tk_delta_net *net)
 }
 
 typedef enum tk_ffn_kind { TK_FFN_NONE, TK_FFN_DENSE, TK_FFN_EXPERTS, TK_FFN_KINDS } tk_ffn_kind;
-typedef enum tk_activation { TK_SILU, TK_SQUARED_RELU } tk_activation;
+
+/* What a feed-forward makes of its gates g and its ups u. */
+typedef enum tk_activation {
+    TK_SILU,         /* silu(g) u */
+    TK_SQUARED_RELU, /* max(g, 0)² u */
+    TK_GELU,         /* gelu(g) u, in the form with tanh */
+    TK_CLAMPED_SILU, /* g sigmoid(1.702 g) (u + 1), with g at most 7, and u within ±7 */
+    TK_ACTIVATIONS
+} tk_activation;
 
 typedef struct tk_ffn {
     tk_ffn_kind kind;
@@ -71,18 +87,23 @@ typedef struct tk_ffn {
     uint64_t experts, experts_used;
     bool has_shared_expert; /* one more, which takes every token */
     uint64_t shared_size;
-    bool is_fused;     /* ffn_gate_up_exps stands for ffn_gate_exps and ffn_up_exps */
+    bool is_fused;     /* one matrix gives the gates, then the ups: ffn_up, or ffn_gate_up_exps */
     bool has_sub_norm; /* before ffn_down */
-    bool may_have_biases;
+    bool may_have_biases;   /* if it is dense */
+    bool has_expert_biases; /* on the router too */
 } tk_ffn;
 
 /* What a model may have outside its layers, besides the embedding and the last norm. */
 typedef struct tk_ends {
-    bool head;       /* the output head, output.weight; without it the embedding serves */
+    bool head; /* the output head, output.weight; without it the embedding serves */
+    bool needs_head;
     bool head_bias;  /* output.bias */
     bool classifier; /* a head for ranking or for embeddings */
     bool classifier_bias;
-    bool rope_factors; /* tensors that scale RoPE's frequencies */
+    bool rope_factors; /* tensors that scale RoPE's frequencies: LongRoPE's, if the keys say so */
+    bool long_rope;    /* LongRoPE's, whatever the keys say */
+    bool norm_is_renamed;  /* its tensor is token_embd_norm, and not output_norm */
+    bool scales_embedding; /* by the root of its width */
 } tk_ends;
 
 typedef struct tk_layer {
@@ -91,7 +112,9 @@ typedef struct tk_layer {
     tk_mixer_kind mixer;
     tk_attention attention;
     tk_delta_net delta_net;
+    uint64_t conv_kernel; /* how many tokens a short convolution sees */
     tk_ffn ffn;
+    bool has_post_norms;      /* the result of each half is normalized before it is added */
     bool ffn_norm_is_renamed; /* its tensor is post_attention_norm, and not ffn_norm */
     /* Where llama.cpp has other names than usual for the values of this layer, which a trace must
      * match: pairs such as {"ffn_inp", "attn_residual"}, up to a NULL. */
@@ -101,6 +124,12 @@ typedef struct tk_layer {
 
 /* Takes any model. One that no family describes gets plain attention, and a dense feed-forward. */
 tk_layer tk_layer_of(const tk_hyperparameters *model, uint64_t index);
+
+/* The first layer that attends, or else layer 0. */
+tk_layer tk_first_attention(const tk_hyperparameters *model);
+
+/* What the embedding's rows are multiplied by. */
+double tk_embedding_scale(const tk_hyperparameters *model);
 
 /* Whether the file has the tensor "blk.INDEX.NAME". */
 bool tk_layer_has(const tk_hyperparameters *model, uint64_t index, const char *name);
@@ -114,8 +143,9 @@ static inline bool tk_is_hybrid(const tk_hyperparameters *model)
     return tk_parameter_is_read(model, TK_PARAMETER_ATTENTION_INTERVAL);
 }
 
-/* Whether a hybrid's mixers follow a list that full_attention_interval cannot stand for. */
-bool tk_has_irregular_mixers(const tk_hyperparameters *model);
+/* The key that lists the layers' mixers or windows in a way that older builds, which read only an
+ * interval, get wrong. TK_PARAMETER_COUNT if there is none. */
+tk_parameter tk_irregular_layers(const tk_hyperparameters *model);
 
 bool tk_name_is_mtp(const tk_hyperparameters *model, const char *name);
 
@@ -124,7 +154,7 @@ bool tk_lacks_mtp(const tk_hyperparameters *model);
 bool tk_is_mtp_alone(const tk_hyperparameters *model);
 
 /* The bytes that llama.cpp takes for one sequence of `context` tokens: F16 keys and values, and the
- * F32 state of the delta nets. 0 if the architecture's tensors are not known. */
+ * F32 state of the other mixers. 0 if the architecture's tensors are not known. */
 uint64_t tk_cache_size(const tk_hyperparameters *model, uint64_t context);
 
 #endif

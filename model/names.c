@@ -81,7 +81,7 @@ bool tk_tensor_is_quantizable(const tk_tensor *tensor)
         "time_mix_v1",      "time_mix_v2",
         "time_mix_a0",      "time_mix_a1",
         "time_mix_a2",      "time_mix_g1",
-        "time_mix_g2",
+        "time_mix_g2",      "mm.input_projection",
     };
     if (tensor->rank < 2 || tensor->count == 0 ||
         tk_type_about(tensor->type)->class == TK_CLASS_OTHER)

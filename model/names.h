@@ -9,6 +9,8 @@
 #define TK_EMBEDDING "token_embd.weight"
 #define TK_OUTPUT_HEAD "output.weight"
 #define TK_ROPE_FREQS "rope_freqs.weight"
+#define TK_LONG_ROPE_FACTORS "rope_factors_long.weight"
+#define TK_SHORT_ROPE_FACTORS "rope_factors_short.weight"
 
 /* For "blk.N.REST", gives REST and stores N. NULL for any other name. */
 const char *tk_name_in_layer(const char *name, uint64_t *layer);

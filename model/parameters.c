@@ -58,6 +58,17 @@ static const tk_parameter_info parameters[TK_PARAMETER_COUNT] = {
     [TK_PARAMETER_LABEL_POOLING]      = {"classifier.pooling_type",              TK_FORM_COUNT,     TK_KEY_READ_IF_NEW,       TK_CHANGES_OUTPUT},
     [TK_PARAMETER_LABEL_ACTIVATION]   = {"classifier.activation",                TK_FORM_TEXT,      TK_KEY_READ_IF_NEW,       TK_CHANGES_OUTPUT,  .words = "gelu silu tanh "},
     [TK_PARAMETER_DECISIONS]          = {"decision.labels",                      TK_FORM_TEXTS,     TK_KEY_READ_IF_NEW,       TK_CHANGES_OUTPUT},
+    [TK_PARAMETER_WINDOW_PATTERN]     = {"attention.sliding_window_pattern",     TK_FORM_PER_LAYER, TK_KEY_UNREAD,            TK_CHANGES_OUTPUT,  FIELD(window_pattern)},
+    [TK_PARAMETER_WINDOW_ROPE_BASE]   = {"rope.freq_base_swa",                   TK_FORM_REAL,      TK_KEY_UNREAD,            TK_CHANGES_OUTPUT,  FIELD(window_rope_base)},
+    [TK_PARAMETER_ROPE_ROUNDS_RAMP]   = {"rope.scaling.yarn_truncate",           TK_FORM_FLAG,      TK_KEY_UNREAD,            TK_CHANGES_OUTPUT,  FIELD(rope.rounds_ramp),   1},
+    [TK_PARAMETER_ATTENTION_SCALE]    = {"attention.scale",                      TK_FORM_REAL,      TK_KEY_UNREAD,            TK_CHANGES_OUTPUT,  FIELD(attention_scale),    0, "attention_multiplier"},
+    [TK_PARAMETER_ATTENTION_CAP]      = {"attn_logit_softcapping",               TK_FORM_REAL,      TK_KEY_UNREAD,            TK_CHANGES_OUTPUT,  FIELD(attention_cap),      0, "attn_logit_softcapping"},
+    [TK_PARAMETER_QUERY_FACTOR]       = {"attention.query_factor",               TK_FORM_REAL,      TK_KEY_UNREAD,            TK_CHANGES_NOTHING, FIELD(query_factor),       1},
+    [TK_PARAMETER_EMBEDDING_SCALE]    = {"embedding_scale",                      TK_FORM_REAL,      TK_KEY_UNREAD,            TK_CHANGES_OUTPUT,  FIELD(embedding_scale),    1, "embedding_multiplier"},
+    [TK_PARAMETER_RESIDUAL_SCALE]     = {"residual_scale",                       TK_FORM_REAL,      TK_KEY_UNREAD,            TK_CHANGES_OUTPUT,  FIELD(residual_scale),     1, "residual_multiplier"},
+    [TK_PARAMETER_LOGIT_DIVISOR]      = {"logit_scale",                          TK_FORM_REAL,      TK_KEY_UNREAD,            TK_CHANGES_OUTPUT,  FIELD(logit_divisor),      1, "logits_scaling"},
+    [TK_PARAMETER_LOGIT_CAP]          = {"final_logit_softcapping",              TK_FORM_REAL,      TK_KEY_UNREAD,            TK_CHANGES_OUTPUT,  FIELD(logit_cap),          0, "final_logit_softcapping"},
+    [TK_PARAMETER_CONV_KERNEL]        = {"shortconv.l_cache",                    TK_FORM_SIZE,      TK_KEY_UNREAD,            TK_CHANGES_OUTPUT,  FIELD(conv_kernel),        0, "conv_L_cache"},
 };
 /* clang-format on */
 
@@ -135,7 +146,13 @@ static double quotient(uint64_t a, uint64_t b)
 /* A few defaults follow from other parameters. */
 static double default_of(const tk_hyperparameters *m, tk_parameter parameter)
 {
+    if (m->architecture && m->architecture->fallbacks[parameter] != 0)
+        return m->architecture->fallbacks[parameter];
     switch (parameter) {
+    case TK_PARAMETER_WINDOW_ROPE_BASE:
+        return m->rope.base;
+    case TK_PARAMETER_ATTENTION_SCALE:
+        return m->key_size ? 1 / sqrt((double)m->key_size) : 0;
     case TK_PARAMETER_KV_HEADS:
         return (double)m->heads;
     case TK_PARAMETER_KEY_SIZE:
@@ -170,7 +187,8 @@ bool tk_parameter_is_read(const tk_hyperparameters *model, tk_parameter paramete
 bool tk_parameter_allows(tk_parameter parameter, double value)
 {
     tk_parameter_form form = parameters[parameter].form;
-    if (form == TK_FORM_SIZE || form == TK_FORM_HEADS || parameter == TK_PARAMETER_ROPE_BASE)
+    if (form == TK_FORM_SIZE || form == TK_FORM_HEADS || parameter == TK_PARAMETER_ROPE_BASE ||
+        parameter == TK_PARAMETER_WINDOW_ROPE_BASE || parameter == TK_PARAMETER_LOGIT_DIVISOR)
         return isfinite(value) && value > 0;
     return isfinite(value) && (parameter != TK_PARAMETER_EPSILON || value >= 0);
 }
@@ -203,6 +221,20 @@ static void read_rope_scaling(const tk_header *header, tk_rope *rope)
         rope->factor = 1;
 }
 
+/* A real number or a flag that the loader does not read has no effect, and llama.cpp takes a 0 in
+ * some keys for none. */
+static bool takes_default(const tk_hyperparameters *m, tk_parameter p, double stored)
+{
+    static const bool zero_is_absent[TK_PARAMETER_COUNT] = {
+        [TK_PARAMETER_EXPERT_FFN_SIZE] = true, [TK_PARAMETER_SHARED_FFN_SIZE] = true,
+        [TK_PARAMETER_ATTENTION_SCALE] = true, [TK_PARAMETER_EMBEDDING_SCALE] = true,
+        [TK_PARAMETER_RESIDUAL_SCALE] = true,
+    };
+    bool is_size = parameters[p].form != TK_FORM_REAL && parameters[p].form != TK_FORM_FLAG;
+    return !tk_parameter_value(m->header, p) || (zero_is_absent[p] && stored == 0) ||
+           (m->is_known && !is_size && !tk_parameter_is_read(m, p));
+}
+
 tk_hyperparameters tk_hyperparameters_read_as(const tk_header *header, tk_builds builds)
 {
     const tk_architecture *architecture = tk_architecture_of(header);
@@ -215,12 +247,10 @@ tk_hyperparameters tk_hyperparameters_read_as(const tk_header *header, tk_builds
         if (!parameters[p].field)
             continue;
         double stored = stored_number(header, p);
-        bool zero_is_absent =
-            p == TK_PARAMETER_EXPERT_FFN_SIZE || p == TK_PARAMETER_SHARED_FFN_SIZE;
-        needs_default[p] = zero_is_absent ? stored == 0 : !tk_parameter_value(header, p);
+        needs_default[p] = takes_default(&m, p, stored);
         tk_parameter_set(&m, p, stored);
     }
-    /* A default follows from stored values alone, so these may come in any order. */
+    /* A default follows from stored values, and from the defaults before it. */
     for (tk_parameter p = 0; p < TK_PARAMETER_COUNT; p++)
         if (needs_default[p])
             tk_parameter_set(&m, p, default_of(&m, p));

@@ -57,6 +57,17 @@ typedef enum tk_parameter {
     TK_PARAMETER_LABEL_POOLING,
     TK_PARAMETER_LABEL_ACTIVATION,
     TK_PARAMETER_DECISIONS,
+    TK_PARAMETER_WINDOW_PATTERN,
+    TK_PARAMETER_WINDOW_ROPE_BASE,
+    TK_PARAMETER_ROPE_ROUNDS_RAMP,
+    TK_PARAMETER_ATTENTION_SCALE,
+    TK_PARAMETER_ATTENTION_CAP,
+    TK_PARAMETER_QUERY_FACTOR,
+    TK_PARAMETER_EMBEDDING_SCALE,
+    TK_PARAMETER_RESIDUAL_SCALE,
+    TK_PARAMETER_LOGIT_DIVISOR,
+    TK_PARAMETER_LOGIT_CAP,
+    TK_PARAMETER_CONV_KERNEL,
     TK_PARAMETER_COUNT
 } tk_parameter;
 
@@ -117,6 +128,7 @@ typedef struct tk_rope {
     double factor;      /* positions are divided by this */
     double attn_factor; /* the cosines and sines are multiplied by this */
     uint64_t context;   /* before it was scaled */
+    bool rounds_ramp;   /* YaRN's ramp starts and ends at whole pairs, as always in llama.cpp */
 } tk_rope;
 
 /* What the keys say. It takes model/layer.h to tell which of it applies to a layer.
@@ -133,13 +145,16 @@ typedef struct tk_hyperparameters {
     uint64_t vocabulary;         /* the rows of the embedding */
     uint64_t context, width, pooling;
     double epsilon;
+    double embedding_scale, residual_scale, logit_divisor, logit_cap;
 
-    uint64_t heads, kv_heads, key_size, value_size, window;
+    uint64_t heads, kv_heads, key_size, value_size, window, window_pattern;
+    double attention_scale, attention_cap, window_rope_base;
+    double query_factor; /* an import has multiplied the checkpoint's queries by this */
     bool is_causal;
     tk_rope rope;
 
     uint64_t delta_key_heads, delta_value_heads, delta_head_size, delta_width, delta_conv_kernel;
-    uint64_t attention_interval;
+    uint64_t attention_interval, conv_kernel;
 
     uint64_t ffn_size, expert_ffn_size, shared_ffn_size;
     uint64_t experts, experts_used, expert_groups, expert_groups_used;

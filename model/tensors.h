@@ -29,6 +29,7 @@ typedef enum tk_storage {
     TK_STORED_ALIKE,
     TK_STORED_NORM,       /* some classes keep the gains less 1 */
     TK_STORED_EXPERTS,    /* as a module for each expert */
+    TK_STORED_BARE,       /* in an array that has no ".weight" */
     TK_STORED_ROPE_HEADS, /* with each head's RoPE pairs in halves */
     /* The rest have a delta net's value heads, grouped by key head. */
     TK_STORED_DELTA_QKV,    /* in the rows, after the queries and the keys */
@@ -47,13 +48,19 @@ typedef enum tk_role {
     TK_ROLE_OUTPUT_NORM,
     TK_ROLE_OUTPUT,
     TK_ROLE_ROPE_FACTORS,
+    TK_ROLE_SHORT_ROPE_FACTORS, /* LongRoPE's, within the original context and beyond it */
+    TK_ROLE_LONG_ROPE_FACTORS,
 
     TK_ROLE_MIXER_NORM,
     TK_ROLE_FFN_NORM,
+    TK_ROLE_MIXER_POST_NORM,
+    TK_ROLE_FFN_POST_NORM,
 
     TK_ROLE_QUERY,
     TK_ROLE_KEY,
     TK_ROLE_VALUE,
+    TK_ROLE_QKV,
+    TK_ROLE_SINKS,
     TK_ROLE_QUERY_NORM,
     TK_ROLE_KEY_NORM,
     TK_ROLE_ATTENTION_SUB_NORM,
@@ -69,6 +76,10 @@ typedef enum tk_role {
     TK_ROLE_DELTA_OUT,
     TK_ROLE_DELTA_QKVZ, /* these two fuse others, a key head at a time */
     TK_ROLE_DELTA_BETA_ALPHA,
+
+    TK_ROLE_CONV_IN,
+    TK_ROLE_CONV,
+    TK_ROLE_CONV_OUT,
 
     TK_ROLE_ROUTER,
     TK_ROLE_GATE, /* these three have a plane for each expert, if there is a router */

@@ -6,6 +6,7 @@
 
 #include <assert.h>
 #include <math.h>
+#include <strings.h>
 
 static const char *const names[] = {[TK_TOKENIZER_NONE] = "none",
                                     [TK_TOKENIZER_BPE] = "gpt2",
@@ -124,6 +125,29 @@ void tk_note_nfc(tk_report *report)
             "same.");
 }
 
+const char *const tk_tokens_for_stripping[4] = {"</s>", "<unk>", "<s>", "<|endoftext|>"};
+
+const char *tk_find_stripping_word(const tk_header *header)
+{
+    static const char *const words[] = {"phi-3", "phi3"};
+    const tk_value *name = tk_header_get(header, "general.name");
+    for (size_t at = 0; name && name->type == TK_VALUE_STRING && at < name->size; at++)
+        for (size_t i = 0; i < TK_COUNT(words); i++)
+            if (name->size - at >= strlen(words[i]) &&
+                strncasecmp(name->data + at, words[i], strlen(words[i])) == 0)
+                return name->data + at;
+    return NULL;
+}
+
+bool tk_token_would_strip(const char *text, size_t size, bool is_special)
+{
+    for (size_t i = 0; i < TK_COUNT(tk_tokens_for_stripping); i++)
+        if (strlen(tk_tokens_for_stripping[i]) == size &&
+            memcmp(text, tk_tokens_for_stripping[i], size) == 0)
+            return i == 0;
+    return is_special;
+}
+
 #define SUFFIX "'(?:[stmd]|re|ve|ll)"
 #define ANY_CASE_SUFFIX "'(?:[sStTmMdD]|[rRvV][eE]|[lL][lL])"
 #define LEAD "[^\\r\\n\\pL\\pN]?"
@@ -140,7 +164,8 @@ void tk_note_nfc(tk_report *report)
 /* The same parts as Hugging Face's tokenizers library spells them. A checkpoint's rule is
  * recognized by its exact text. */
 #define HF_LEAD "[^\\r\\n\\p{L}\\p{N}]?"
-#define HF_WORDS "(?i:'s|'t|'re|'ve|'m|'ll|'d)|" HF_LEAD
+#define HF_SUFFIX "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+#define HF_WORDS HF_SUFFIX "|" HF_LEAD
 #define HF_SIGNS " ?[^\\s\\p{L}\\p{N}]+"
 #define HF_WORDS_AND(digits) HF_WORDS "\\p{L}+|" digits "|" HF_SIGNS "[\\r\\n]*|" LINES_AND_SPACES
 #define HF_UPPER "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]"
@@ -148,18 +173,27 @@ void tk_note_nfc(tk_report *report)
 
 static const tk_pretokenizer rules[] = {
     {{"gpt-2"}, SUFFIX "| ?\\pL+| ?\\pN+|" SIGNS "|" SPACES},
-    {{"smollm"}, SUFFIX "| ?\\pL+|\\pN|" SIGNS "|\\s+(?![^\\s\\pN])|\\s+", .cuts_digits = true},
+    {{"smollm", "refact", "starcoder"},
+     SUFFIX "| ?\\pL+|\\pN|" SIGNS "|\\s+(?![^\\s\\pN])|\\s+",
+     .cuts_digits = true},
     {{"qwen2", "deepseek-r1-qwen"}, WORDS_AND("\\pN"), .split = HF_WORDS_AND("\\p{N}")},
     {{"qwen35"},
      ANY_CASE_SUFFIX "|" LEAD "[\\pL\\pM]+|\\pN| ?[^\\s\\pL\\pM\\pN]+[\\r\\n]*|" LINES_AND_SPACES,
      .split =
          HF_WORDS "[\\p{L}\\p{M}]+|\\p{N}| ?[^\\s\\p{L}\\p{M}\\p{N}]+[\\r\\n]*|" LINES_AND_SPACES},
-    {{"llama-bpe", "llama3", "llama-v3", "falcon3"},
+    {{"llama-bpe", "llama3", "llama-v3", "falcon3", "lfm2"},
      WORDS_AND("\\pN{1,3}"),
      .whole_words = true,
      .adds_start = true,
      .split = HF_WORDS_AND("\\p{N}{1,3}")},
     {{"smaug-bpe", "dbrx"}, WORDS_AND("\\pN{1,3}"), .split = HF_WORDS_AND("\\p{N}{1,3}")},
+    {{"gpt-4o"},
+     LEAD UPPER "*" LOWER "+(?:" ANY_CASE_SUFFIX ")?|" LEAD UPPER "+" LOWER "*(?:" ANY_CASE_SUFFIX
+                ")?|\\pN{1,3}|" SIGNS "[\\r\\n/]*|" LINES_AND_SPACES,
+     .split =
+         HF_LEAD HF_UPPER "*" HF_LOWER "+" HF_SUFFIX "?|" HF_LEAD HF_UPPER "+" HF_LOWER
+                          "*" HF_SUFFIX "?|\\p{N}{1,3}|" HF_SIGNS "[\\r\\n/]*|" LINES_AND_SPACES,
+     .stands_for_whole_words = true},
     {{"tekken"},
      LEAD UPPER "*" LOWER "+|" LEAD UPPER "+" LOWER "*|\\pN|" SIGNS "[\\r\\n/]*|" LINES_AND_SPACES,
      .whole_words = true,
@@ -172,7 +206,8 @@ const tk_pretokenizer *tk_pretokenizer_like(const char *split, bool cuts_digits,
 {
     for (const tk_pretokenizer *r = rules; r < rules + TK_COUNT(rules); r++)
         if ((split && r->split ? strcmp(split, r->split) == 0 : split == r->split) &&
-            r->cuts_digits == cuts_digits && r->whole_words == whole_words)
+            r->cuts_digits == cuts_digits &&
+            (r->whole_words == whole_words || r->stands_for_whole_words))
             return r;
     return NULL;
 }

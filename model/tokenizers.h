@@ -83,14 +83,29 @@ tk_value tk_token_text(const tk_header *header, double id);
 /* Says once that older builds ignore TK_KEY_NFC. */
 void tk_note_nfc(tk_report *report);
 
-#define TK_PRETOKENIZER_NAMES "gpt-2, llama-bpe, qwen2, qwen35, smaug-bpe, smollm and tekken"
+/* No key says that a marker swallows the white space after it. llama.cpp has nearly all markers do
+ * so if general.name holds one of two words, and then refuses a vocabulary without certain tokens.
+ */
+#define TK_STRIPPING_WORD "Phi-3"
+extern const char *const tk_tokens_for_stripping[4];
+
+/* Where general.name has such a word, or NULL. */
+const char *tk_find_stripping_word(const tk_header *header);
+
+/* Whether this token then swallows it. */
+bool tk_token_would_strip(const char *text, size_t size, bool is_special);
+
+#define TK_PRETOKENIZER_NAMES                                                                      \
+    "gpt-2, gpt-4o, llama-bpe, qwen2, qwen35, smaug-bpe, smollm and tekken"
 
 /* A rule by which byte-level BPE first cuts a text into words. */
 typedef struct tk_pretokenizer {
-    const char *names[6]; /* the values of tokenizer.ggml.pre that mean it */
+    const char *names[7]; /* the values of tokenizer.ggml.pre that mean it */
     const char *pattern;
     bool whole_words; /* a word that is in the vocabulary is one token, whatever the merges say */
-    bool adds_start;  /* unless tokenizer.ggml.add_bos_token says otherwise */
+    bool stands_for_whole_words; /* it lacks that, and llama.cpp uses it for tokenizers that have it
+                                  */
+    bool adds_start;             /* unless tokenizer.ggml.add_bos_token says otherwise */
     /* The expression of the Split step in tokenizer.json, or NULL if it uses ByteLevel's own. */
     const char *split;
     bool cuts_digits; /* tokenizer.json first cuts numbers into single digits */

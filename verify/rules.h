@@ -59,4 +59,10 @@ bool tk_is_ollama_layout(const tk_hyperparameters *model);
 void tk_offer_fitting_sizes(const tk_hyperparameters *model, tk_parameter needed,
                             tk_report *report);
 
+/* model/projector.c and model/key_means.c: two kinds of file that go beside a model. */
+void tk_check_projector(const tk_header *header, tk_report *report);
+void tk_check_key_means(const tk_header *header, tk_report *report);
+void tk_check_key_means_fit(const tk_header *means, const tk_hyperparameters *model,
+                            tk_report *report);
+
 #endif

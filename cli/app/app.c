@@ -6,6 +6,7 @@
 #include "cli/output/print.h"
 #include "cli/output/progress.h"
 #include "core/compute/cpu.h"
+#include "core/io/stores.h"
 #include "core/system/system.h"
 
 #include <errno.h>
@@ -20,7 +21,8 @@ static tk_model *open_model(cli_app *app, const char *path, bool header_only)
         return NULL;
     /* --id42 may be meant for the first model only, so clear evidence overrules it in the rest. */
     tk_open_options options = {header_only, (tk_type)id42, .id42_yields = app->models.size > 0,
-                               .i2_s_is_arm = order == CLI_ORDER_ARM};
+                               .i2_s_is_arm = order == CLI_ORDER_ARM,
+                               .projector = cli_has(app, FLAG_PROJECTOR)};
     return cli_keep_model(app, tk_model_open(path, &options, app->report));
 }
 
@@ -97,6 +99,16 @@ bool cli_protect_inputs(cli_app *app, cli_flag output, tk_output_options *option
     return true;
 }
 
+/* So that the tools see a folder of several models, or the files beside one, as they do by its
+ * path. */
+static bool find_named_models(cli_app *app)
+{
+    for (size_t i = 0; i < app->operand_count; i++)
+        if (!(app->operands[i] = tk_store_path(&app->arena, app->operands[i], app->report)))
+            return false;
+    return true;
+}
+
 static bool check_operands(cli_app *app)
 {
     const cli_tool *tool = app->tool;
@@ -118,7 +130,7 @@ static bool run(cli_app *app)
     if (cli_has(app, FLAG_GENERATE))
         return cli_generate(app);
     uint64_t threads = 0;
-    if (!check_operands(app) || !tk_cpu_check_setting(app->report) ||
+    if (!check_operands(app) || !find_named_models(app) || !tk_cpu_check_setting(app->report) ||
         !cli_uint(app, FLAG_THREADS, 1, UINT16_MAX, &threads))
         return false;
     app->work.threads = (unsigned)threads;

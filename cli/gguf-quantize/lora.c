@@ -5,6 +5,7 @@
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "convert/lora/lora.h"
+#include "model/kind.h"
 #include "verify/model/adapter.h"
 
 #include <math.h>
@@ -35,9 +36,19 @@ tk_plan *cli_plan_with_adapters(cli_app *app)
 {
     if (!cli_exclusive(app, FLAG_BASE, FLAG_LORA) || !cli_exclusive(app, FLAG_BASE, FLAG_FOR))
         return NULL;
+    if (!cli_exclusive(app, FLAG_PROJECTOR, FLAG_BASE) ||
+        !cli_exclusive(app, FLAG_PROJECTOR, FLAG_LORA))
+        return NULL;
     if (cli_has(app, FLAG_BASE))
         return plan_adapter(app);
-    return cli_plan_merged(app, cli_open(app, app->operands[0]));
+    const tk_model *model = cli_open(app, app->operands[0]);
+    if (model && cli_has(app, FLAG_PROJECTOR) &&
+        tk_header_kind(model->header) != TK_KIND_PROJECTOR) {
+        cli_misuse(app, "--projector takes the vision tower from a checkpoint, and a GGUF model "
+                        "has none. Name the checkpoint's folder.");
+        return NULL;
+    }
+    return cli_plan_merged(app, model);
 }
 
 void cli_describe_merge(cli_app *app, const tk_plan *plan)

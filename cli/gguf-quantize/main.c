@@ -8,6 +8,7 @@
 #include "cli/jobs/writing.h"
 #include "convert/edit/assign.h"
 #include "convert/edit/edit.h"
+#include "core/io/stores.h"
 #include "core/system/system.h"
 #include "formats/metadata.h"
 
@@ -27,6 +28,7 @@ static const cli_option loss_options[] = {
 };
 
 static const cli_option tensor_options[] = {
+    {FLAG_PROJECTOR, "projector", NULL, "of a checkpoint, write the vision tower, for --mmproj"},
     {FLAG_PURE, "pure", NULL, "give every matrix TYPE, the embedding and the output head too"},
     {FLAG_LEAVE_OUTPUT_TENSOR, "leave-output-tensor", NULL, "copy output.weight as it is"},
     {FLAG_OUTPUT_TENSOR_TYPE, "output-tensor-type", "TYPE", "the type of output.weight"},
@@ -103,7 +105,11 @@ static bool read_operands(cli_app *app, request *r)
                               app->operands[at + 1]);
         app->work.threads = (unsigned)number;
     }
-    const char *input = app->operands[0];
+    /* Nothing is written among downloads, so the output of a model from there goes here. */
+    const char *input = app->operands[0],
+               *folder = omits_output ? tk_path_folder(&app->arena, input, app->report) : NULL;
+    if (folder && tk_is_in_store(folder, app->report))
+        input = "";
     if (omits_output)
         r->output = tk_arena_format(&app->arena, app->report, "%.*sggml-model-%s.gguf",
                                     (int)(tk_path_name(input) - input), input,

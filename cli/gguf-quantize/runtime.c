@@ -14,8 +14,8 @@
 
 const cli_option cli_goal_options[] = {
     {FLAG_FOR, "for", "RUNTIME",
-     "make a file that RUNTIME runs: ollama, lm-studio, koboldcpp, llama.cpp, llama.cpp-old, "
-     "llama.cpp-b9222, prism or prism-v5"},
+     "make a file that RUNTIME runs: llama.cpp, ollama, prism, ik_llama.cpp, koboldcpp or "
+     "lm-studio; or an older one, such as ollama@0.24 or llama.cpp@b9222"},
     {FLAG_MAX_SIZE, "max-size", "SIZE",
      "take the most faithful types that fit in SIZE, such as 14G or 7.5GiB"},
     {FLAG_WITH, "with", "PROJECTOR", "for Ollama: name this projector in OUT.Modelfile too"},
@@ -24,7 +24,11 @@ const cli_option cli_goal_options[] = {
 
 static bool is_for_ollama(const cli_app *app)
 {
-    return cli_has(app, FLAG_FOR) && strcasecmp(cli_value(app, FLAG_FOR), "ollama") == 0;
+    const tk_runtime *runtime =
+        cli_has(app, FLAG_FOR)
+            ? tk_runtime_named(cli_value(app, FLAG_FOR), tk_report_quiet(app->report))
+            : NULL;
+    return runtime && runtime->takes_modelfile;
 }
 
 static bool check_name(cli_app *app, const char *output)
@@ -67,7 +71,9 @@ bool cli_plan_modelfile(cli_app *app, tk_plan *plan, const char *output)
         return false;
     if (tk_header_kind(plan->model->header) != TK_KIND_MODEL)
         return cli_forbid(app, CLI_FLAGS(FLAG_WITH), "the conversion of what is no model");
-    return !is_for_ollama(app) || tk_plan_modelfile(plan, output, projector, app->report);
+    return !is_for_ollama(app) ||
+           tk_plan_modelfile(plan, tk_runtime_named(cli_value(app, FLAG_FOR), app->report)->builds,
+                             output, projector, app->report);
 }
 
 /* Ollama takes up to 80 letters, digits, dots and dashes, and a letter or digit first. */
@@ -139,10 +145,14 @@ bool cli_describe_route(cli_app *app, const tk_plan *plan, const tk_goal *goal,
         tk_rotation_is_declared(plan->model->header) && !tk_rotation_is_declared(plan->keys);
     cli_field(app, "for", "%s%s", goal->runtime->title,
               unfolds && !cli_has(app, FLAG_UNFOLD)
-                  ? ", which ignores the rotation, so it is unfolded"
+                  ? goal->runtime->doubts ? ", which may ignore the rotation, so it is unfolded"
+                                          : ", which ignores the rotation, so it is unfolded"
                   : "");
     cli_put_text(json, "runtime", goal->runtime->name);
+    cli_put_text(json, "older", goal->runtime->older);
     cli_put_bool(json, "unfolded", unfolds);
+    if (goal->runtime->older)
+        cli_field(app, "", "for an older one, give --for %s", goal->runtime->older);
     if (choice)
         describe_choice(app, choice, json);
     if (cli_has(app, FLAG_DRY_RUN) || !plan->paths[0])

@@ -11,7 +11,8 @@
 
 const cli_option cli_companion_options[] = {
     {FLAG_WITH, "with", "FILE",
-     "check that this projector or drafter goes with the model; may be repeated"},
+     "check that this projector, drafter or kv-mean-center file goes with the model; may be "
+     "repeated"},
     {FLAG_LORA, "lora", "ADAPTER", "the same for a LoRA adapter: a GGUF file or a PEFT folder"},
     {0},
 };
@@ -31,7 +32,8 @@ static bool check(cli_app *app, const cli_tested *tested, const char *path, bool
     static const char *const roles[] = {[TK_COMPANION_OTHER] = "other",
                                         [TK_COMPANION_PROJECTOR] = "projector",
                                         [TK_COMPANION_DRAFTER] = "drafter",
-                                        [TK_COMPANION_ADAPTER] = "adapter"};
+                                        [TK_COMPANION_ADAPTER] = "adapter",
+                                        [TK_COMPANION_KEY_MEANS] = "kv-mean-center"};
     cli_file_scope scope;
     if (!cli_begin_file(app, entry, &scope))
         return false;

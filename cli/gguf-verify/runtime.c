@@ -16,8 +16,8 @@
 
 const cli_option cli_runtime_options[] = {
     {FLAG_FOR, "for", "RUNTIME",
-     "fail unless RUNTIME runs the file: llama.cpp, prism, ollama, llama.cpp-old (or lm-studio, "
-     "koboldcpp), llama.cpp-b9222 or prism-v5; may be repeated"},
+     "fail unless RUNTIME runs the file: llama.cpp, ollama, prism, ik_llama.cpp, koboldcpp or "
+     "lm-studio; or an older one, such as ollama@0.24 or llama.cpp@b9222; may be repeated"},
     {FLAG_REQUIRE, "require", "rotation|no-rotation",
      "fail unless the file has a valid rotation, or has none; that catches keys which were "
      "stripped",
@@ -99,7 +99,7 @@ static void check_modelfile(cli_app *app, const cli_tested *tested)
         "so chats may reach the model as bare text." TK_CURE "gguf-quantize writes one.",
         beside);
     const char *fix =
-        tk_spell_command(&app->arena, &(tk_command){"gguf-quantize", "--for ollama", true},
+        tk_spell_command(&app->arena, &(tk_command){"gguf-quantize", "--for ollama@0.24", true},
                          header->shell_path, app->report);
     if (fix)
         tk_suggest(app->report, "%s", fix);

@@ -132,7 +132,7 @@ static void add_outcome(cli_summary *s, const cli_support *supports, tk_outcome 
     const cli_support *chosen[TK_RUNTIME_COUNT];
     size_t count = select_runtimes(supports, outcome, chosen);
     if (outcome == TK_OUTCOME_RUNS && count == TK_RUNTIME_COUNT) {
-        cli_add_line(s, label, NULL, "llama.cpp old and new, its apps, Ollama, and Prism's fork");
+        cli_add_line(s, label, NULL, "llama.cpp old and new, its apps and forks, and Ollama");
         return;
     }
     paragraph p = {s, label, ""};

@@ -8,6 +8,7 @@
 #include "core/bytes.h"
 #include "gguf/names.h"
 #include "quant/codec/codec.h"
+#include "quant/factors.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -36,12 +37,14 @@ static float gain_for(const tk_calibration *c, size_t layer, tk_role role, tk_lo
 }
 
 /* Decides from a sample of its rows whether the tensor in this role is to be calibrated. A head
- * that is also the embedding is not, since the embedding needs the rows themselves. */
+ * that is also the embedding is not, since the embedding needs the rows themselves; nor is a matrix
+ * with factors of its own. */
 static bool choose_matrix(tk_calibration *c, tk_engine *engine, size_t layer, tk_role role,
                           tk_report *report)
 {
     tk_calibration_tensor *t = c->by_role[layer][role];
-    if (!t || !tk_can_calibrate(role) || t == c->by_role[c->layer_count][TK_ROLE_EMBEDDING])
+    if (!t || !tk_can_calibrate(role) || tk_factor_of(c->model->header, t->result.name) ||
+        t == c->by_role[c->layer_count][TK_ROLE_EMBEDDING])
         return true;
     /* A step may try for an exact fit first, and otherwise round to the same type. */
     tk_step *step = t->step, trial = *step;

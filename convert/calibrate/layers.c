@@ -9,22 +9,33 @@ static const tk_stage stages[] = {
     {TK_SUBLAYER_MIXER,
      TK_FFN_NONE,
      TK_MATCH_OUTPUTS,
-     {TK_ROLE_QUERY, TK_ROLE_KEY, TK_ROLE_VALUE, TK_ROLE_DELTA_QKV, TK_ROLE_DELTA_QKVZ,
-      TK_ROLE_DELTA_GATE, TK_ROLE_DELTA_BETA, TK_ROLE_DELTA_ALPHA, TK_ROLE_DELTA_BETA_ALPHA}},
-    {TK_SUBLAYER_MIXER, TK_FFN_NONE, TK_MATCH_RESIDUAL, {TK_ROLE_ATTENTION_OUT, TK_ROLE_DELTA_OUT}},
+     {TK_ROLE_QUERY, TK_ROLE_KEY, TK_ROLE_VALUE, TK_ROLE_QKV, TK_ROLE_CONV_IN, TK_ROLE_DELTA_QKV,
+      TK_ROLE_DELTA_QKVZ, TK_ROLE_DELTA_GATE, TK_ROLE_DELTA_BETA, TK_ROLE_DELTA_ALPHA,
+      TK_ROLE_DELTA_BETA_ALPHA}},
+    {TK_SUBLAYER_MIXER,
+     TK_FFN_NONE,
+     TK_MATCH_RESIDUAL,
+     {TK_ROLE_ATTENTION_OUT, TK_ROLE_DELTA_OUT, TK_ROLE_CONV_OUT}},
+    {TK_SUBLAYER_MIXER, TK_FFN_NONE, TK_MATCH_OUTPUTS, {TK_ROLE_ATTENTION_OUT}, true},
     {TK_SUBLAYER_FFN, TK_FFN_NONE, TK_MATCH_OUTPUTS, {TK_ROLE_GATE, TK_ROLE_UP, TK_ROLE_GATE_UP}},
     {TK_SUBLAYER_FFN, TK_FFN_EXPERTS, TK_MATCH_WEIGHTS, {TK_ROLE_DOWN}},
     {TK_SUBLAYER_FFN, TK_FFN_EXPERTS, TK_MATCH_OUTPUTS, {TK_ROLE_SHARED_GATE, TK_ROLE_SHARED_UP}},
     {TK_SUBLAYER_FFN, TK_FFN_EXPERTS, TK_MATCH_OUTPUTS, {TK_ROLE_SHARED_DOWN}},
     {TK_SUBLAYER_FFN, TK_FFN_DENSE, TK_MATCH_RESIDUAL, {TK_ROLE_DOWN}},
+    {TK_SUBLAYER_FFN, TK_FFN_DENSE, TK_MATCH_OUTPUTS, {TK_ROLE_DOWN}, true},
     {TK_SUBLAYER_HEAD, TK_FFN_NONE, TK_MATCH_OUTPUTS, {TK_ROLE_OUTPUT}},
 };
 
+static bool applies(const tk_stage *s, const tk_layer *layer)
+{
+    return (s->ffn == TK_FFN_NONE || s->ffn == layer->ffn.kind) &&
+           (layer->has_post_norms ? s->objective != TK_MATCH_RESIDUAL : !s->is_before_norm);
+}
+
 const tk_stage *tk_next_stage(const tk_calibration *c, size_t layer, const tk_stage *previous)
 {
-    tk_ffn_kind ffn = tk_layer_at(c->networks[TK_ORIGINAL], layer)->description.ffn.kind;
     for (const tk_stage *s = previous ? previous + 1 : stages; s < stages + TK_COUNT(stages); s++)
-        if (s->ffn == TK_FFN_NONE || s->ffn == ffn)
+        if (applies(s, &tk_layer_at(c->networks[TK_ORIGINAL], layer)->description))
             return s;
     return NULL;
 }

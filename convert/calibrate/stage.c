@@ -121,6 +121,8 @@ static bool add_residual(const collector *s, size_t first, tk_report *report)
     if (!tk_load_hidden(c, TK_ORIGINAL, s->layer + 1, first, report))
         return false;
     tk_arithmetic_get()->add_scaled(deltas, c->hidden[TK_QUANTIZED], -1, tokens * c->model->width);
+    tk_arithmetic_get()->scale(deltas, (float)(1 / c->model->residual_scale),
+                               tokens * c->model->width);
     return add_tokens(s, s->sums, s->inputs, deltas, tokens, report);
 }
 

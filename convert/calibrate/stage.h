@@ -13,7 +13,8 @@ typedef enum tk_objective {
     /* The original's outputs. D = X₀ − X. */
     TK_MATCH_OUTPUTS,
     /* The original's hidden states after the sublayer, for a matrix whose outputs are added to
-     * them. D is those less the quantized model's, with W not yet rounded. */
+     * them. D is those less the quantized model's, with W not yet rounded, over any
+     * multiplier of the sublayer's result. */
     TK_MATCH_RESIDUAL,
     /* Its own outputs XWᵀ, as in plain GPTQ, with no D. This is for the experts' down projections:
      * the original may have routed a token to other experts, and then has no X₀ for it. */
@@ -24,7 +25,10 @@ typedef struct tk_stage {
     tk_sublayer sublayer;
     tk_ffn_kind ffn; /* that the layer must have; TK_FFN_NONE for any */
     tk_objective objective;
-    tk_role roles[10]; /* ended by TK_ROLE_NONE */
+    tk_role roles[12]; /* ended by TK_ROLE_NONE */
+    /* A matrix whose outputs pass a norm adds nothing to the hidden states directly. In such
+     * layers, this stage takes the place of one that matches the residual. */
+    bool is_before_norm;
 } tk_stage;
 
 /* layers.c */

@@ -14,6 +14,7 @@
 #include "gguf/provider.h"
 #include "model/adapter.h"
 #include "model/names.h"
+#include "quant/factors.h"
 #include "quant/source.h"
 #include "verify/model/adapter.h"
 
@@ -55,6 +56,11 @@ static bool merge_step(const merging *g, tk_step *step)
                        "%s replaces weights of %s, and so would undo what an earlier adapter did "
                        "there. If it was trained on top of that one, merge them in two runs.",
                        adapter->shell_path, step->name);
+    if (tk_factor_of(g->plan->model->header, step->name))
+        return TK_FAIL(g->report, "adapter.unsupported", tk_at_tensor(step->name),
+                       "%s has a factor in a tensor of its own, which would multiply the update "
+                       "too. Merge the adapter into the model in floats.",
+                       step->name);
     const tk_tensor *source = merged(g, step, step->name);
     if (!source)
         return false;

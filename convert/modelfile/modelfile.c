@@ -24,6 +24,7 @@
 typedef struct request {
     const char *path;
     const tk_model *projector;
+    bool is_old; /* for 0.24, and not only for the versions that run on llama.cpp */
 } request;
 
 bool tk_modelfile_can_hold(const char *name, size_t size)
@@ -76,10 +77,11 @@ static void note_default_thinking(prober *p)
             "Send \"think\": false, or type /set nothink.");
 }
 
-static bool put_format(tk_plan *plan, prober *p, chat_format *format, tk_buffer *text)
+static bool put_format(tk_plan *plan, prober *p, bool is_old, chat_format *format, tk_buffer *text)
 {
     uint32_t print = tk_fingerprint(p);
-    const tk_ollama_renderer *renderer = tk_ollama_renderer_like(p->header, print);
+    const tk_ollama_renderer *renderer = is_old ? NULL : tk_ollama_later_renderer(p->header);
+    renderer = renderer ? renderer : tk_ollama_renderer_like(p->header, print);
     tk_find_parts(p, format);
     bool is_expressed = renderer || tk_find_gaps(p, format);
     if (format->thinking_tags)
@@ -97,7 +99,8 @@ static bool put_format(tk_plan *plan, prober *p, chat_format *format, tk_buffer 
         "would give the model bare text." TK_CURE "Use llama.cpp, which runs the template itself.");
 }
 
-static bool put_chat(tk_plan *plan, const tk_header *planned, tk_buffer *text, tk_report *report)
+static bool put_chat(tk_plan *plan, const tk_header *planned, bool is_old, tk_buffer *text,
+                     tk_report *report)
 {
     const tk_ollama_renderer *usual = tk_ollama_renderer_of(planned);
     if (!tk_has_chat_template(planned))
@@ -106,7 +109,7 @@ static bool put_chat(tk_plan *plan, const tk_header *planned, tk_buffer *text, t
     tk_chat_template *template = tk_chat_template_open(planned, report);
     chat_format *format = template ? tk_alloc(1, sizeof *format, report) : NULL;
     prober p = tk_prober_open(template, planned, report);
-    bool ok = format && put_format(plan, &p, format, text);
+    bool ok = format && put_format(plan, &p, is_old, format, text);
     tk_prober_close(&p);
     free(format);
     tk_chat_template_free(template);
@@ -170,7 +173,7 @@ static bool check_projector(tk_plan *plan, const tk_header *planned, const reque
     if (tk_header_kind(r->projector->header) != TK_KIND_PROJECTOR)
         return TK_FAIL(report, "usage.projector", tk_nowhere(), "%s is %s. Name a projector.", path,
                        tk_kind_about(tk_header_kind(r->projector->header))->description);
-    if (!tk_ollama_takes_projector(planned))
+    if (r->is_old && !tk_ollama_takes_projector(planned))
         return TK_FAIL(
             report, "modelfile.projector", tk_nowhere(),
             "Ollama 0.24 fails to load this architecture with a projector." TK_CURE
@@ -233,13 +236,15 @@ static bool plan_modelfile(tk_plan *plan, const tk_header *planned, const void *
         (!r->projector || (check_projector(plan, planned, r, report) &&
                            put_from(&body, tk_file_path(r->projector->shards[0].file), report))) &&
         put_stops(planned, &body, report) && put_sampling(planned, &body, report) &&
-        put_chat(plan, planned, &body, report) && attach(plan, r->path, body.data, report);
+        put_chat(plan, planned, r->is_old, &body, report) &&
+        attach(plan, r->path, body.data, report);
     tk_buffer_free(&body);
     return ok;
 }
 
-bool tk_plan_modelfile(tk_plan *plan, const char *path, const tk_model *projector,
+bool tk_plan_modelfile(tk_plan *plan, tk_builds builds, const char *path, const tk_model *projector,
                        tk_report *report)
 {
-    return tk_plan_apply(plan, plan_modelfile, &(request){path, projector}, report);
+    return tk_plan_apply(plan, plan_modelfile,
+                         &(request){path, projector, builds & TK_BUILD_OLLAMA}, report);
 }

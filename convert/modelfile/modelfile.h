@@ -3,6 +3,7 @@
 #define TK_CONVERT_MODELFILE_MODELFILE_H
 
 #include "convert/plan/plan.h"
+#include "model/runtimes/builds.h"
 
 #define TK_MODELFILE_ENDING ".Modelfile"
 
@@ -12,7 +13,7 @@
  *
  * An older Modelfile is replaced only if nobody has edited it, and is otherwise kept, with a
  * warning. */
-bool tk_plan_modelfile(tk_plan *plan, const char *path, const tk_model *projector,
+bool tk_plan_modelfile(tk_plan *plan, tk_builds builds, const char *path, const tk_model *projector,
                        tk_report *report);
 
 /* Whether a Modelfile can hold this name. It has no escapes, so what follows a line break or a

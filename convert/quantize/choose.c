@@ -1,11 +1,13 @@
 #include "convert/quantize/choose.h"
 
 #include "model/adapter.h"
+#include "model/projectors.h"
 
 typedef struct chooser {
     const tk_type_request *request;
     const tk_quantize_options *options;
     bool spares_plain;
+    const tk_header *header;
     tk_mix_state mix;
 } chooser;
 
@@ -91,6 +93,9 @@ static tk_type_choice choose(const chooser *c, const tk_step *step, const tk_ten
         return by_rule;
     if (tk_is_head(tensor) && o->leave_output)
         return (tk_type_choice){TK_UNKNOWN};
+    tk_type fixed = tk_vision_type_for(c->header, tensor->name, o->type);
+    if (fixed != TK_UNKNOWN)
+        return (tk_type_choice){fixed};
     if (c->request->types)
         return (tk_type_choice){c->request->types[index]};
     if (c->request->mix)
@@ -109,7 +114,8 @@ bool tk_spares_plain_tensors(const tk_header *planned, const tk_quantize_options
 const tk_type_choice *tk_choose_types(tk_plan *plan, const tk_header *planned,
                                       const tk_type_request *request, tk_report *report)
 {
-    chooser c = {request, &request->options, tk_spares_plain_tensors(planned, &request->options)};
+    chooser c = {request, &request->options, tk_spares_plain_tensors(planned, &request->options),
+                 planned};
     tk_type_choice *choices =
         tk_arena_alloc(&plan->arena, plan->step_count, sizeof *choices, report);
     if (!choices || !apply_rules(&plan->arena, c.options, planned, choices, report))

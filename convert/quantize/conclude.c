@@ -4,7 +4,7 @@
 
 #include "core/report/commands.h"
 #include "gguf/names.h"
-#include "model/constraints.h"
+#include "model/departures.h"
 
 typedef struct census {
     uint64_t weights[TK_TYPE_COUNT];
@@ -179,7 +179,7 @@ bool tk_conclude_quantize(tk_plan *plan, bool final, tk_report *report)
     explain_unchanged(plan, &c, report);
     explain_loss(plan, &c, report);
     tk_hyperparameters model = tk_hyperparameters_read(plan->keys);
-    tk_check_window(&model, report);
+    tk_report_departures(&model, report);
     if (tk_rotation_is_declared(plan->keys) && !plan->has_runtime &&
         c.weights[TK_PQ2_0] + c.weights[TK_PTQ1_0] + c.weights[TK_UNKNOWN] == 0)
         tk_warning(

@@ -138,8 +138,9 @@ bool tk_find_route(const tk_model *model, const tk_runtime *runtime, tk_route *r
                    tk_report *report)
 {
     *route = (tk_route){.size = 0};
+    tk_obstacle obstacle = tk_runtime_obstacle(runtime, model->header, report);
     if (tk_runtime_support(runtime, model->header, report).outcome == TK_OUTCOME_UNKNOWN &&
-        tk_runtime_obstacle(runtime, model->header, report).remedy == TK_REMEDY_NONE)
+        obstacle.outcome == TK_OUTCOME_UNKNOWN && obstacle.remedy == TK_REMEDY_NONE)
         return true; /* no conversion would settle it */
     tk_choice choice;
     tk_report *refusals = tk_report_begin(report);

@@ -8,6 +8,7 @@
 #include "core/io/output.h"
 
 #include "core/io/file.h"
+#include "core/io/stores.h"
 #include "core/system/system.h"
 #include "core/text/text.h"
 
@@ -72,6 +73,13 @@ static bool check_target(const char *path, const tk_output_options *options, tk_
 static bool check_folder(const char *folder, const char *path, uint64_t size, tk_report *report)
 {
     uint64_t free_bytes;
+    if (tk_is_in_store(folder, report))
+        return TK_FAIL(report, "usage.in_store", tk_nowhere(),
+                       "%s lies among the downloads of Hugging Face or Ollama, where ternkit "
+                       "writes nothing. Name an output elsewhere.",
+                       folder);
+    if (tk_report_blames_environment(report))
+        return false;
     if (!tk_system_ok(report, tk_folder_room(folder, &free_bytes), "write in the folder", folder))
         return false;
     return size <= free_bytes ||

@@ -6,8 +6,8 @@
  * model/counterparts.h what each is called in a checkpoint.
  *
  * weights/ lists the arrays of the safetensors files, and takes for each tensor those that make
- * it: one array of floats, one for each expert, or the codes and scales of an MLX or BitNet
- * packing. The tensor gets a provider, which reads them on demand, in GGUF's type and order of
+ * it: one array of floats, one for each expert, or the codes and scales of a quantized
+ * matrix. The tensor gets a provider, which reads them on demand, in GGUF's type and order of
  * rows and columns. An array that no tensor takes is an error.
  *
  * Last, tokenizer/ turns the tokenizer's files, the chat template and generation_config.json into
@@ -20,6 +20,7 @@
 #define TK_FORMATS_CHECKPOINT_CHECKPOINT_H
 
 #include "core/index.h"
+#include "core/io/columns.h"
 #include "core/text/json.h"
 #include "core/text/json_walk.h"
 #include "gguf/header.h"
@@ -63,6 +64,12 @@ typedef enum tk_scheme {
     TK_BITNET_DIVIDING,    /* a weight is its level over the scale */
     TK_BITNET_MULTIPLYING, /* a weight is its level times the scale */
     TK_BITNET_MASTERS,     /* floats, which are rounded on use */
+    TK_FP8,                /* E4M3 numbers times scales */
+    TK_COMPRESSED,         /* compressed-tensors: those, or codes of 4 bits */
+    TK_GPTQ,               /* whose stored zeros are one too low */
+    TK_GPTQ_V2,
+    TK_AWQ,
+    TK_MX, /* experts in MXFP4 */
 } tk_scheme;
 
 typedef struct tk_checkpoint {
@@ -73,11 +80,17 @@ typedef struct tk_checkpoint {
     tk_file *folder;
     tk_header *header; /* the model's, which the stages fill */
 
-    tk_buffer arrays;            /* tk_stored */
-    tk_index names;              /* of the arrays, without wrappers' prefixes */
-    const tk_model_class *class; /* NULL for an adapter */
-    json_t *config;              /* the language model's settings, over the defaults */
+    tk_buffer arrays;             /* tk_stored */
+    tk_index names;               /* of the arrays, without wrappers' prefixes */
+    const tk_model_class *class;  /* NULL for an adapter */
+    const struct tk_tower *tower; /* the kind of its vision tower, or NULL */
+    bool is_projector;            /* that tower is opened, and not the language model */
+    json_t *config;               /* the language model's settings, over the defaults */
     tk_scheme scheme;
+    uint64_t block[2]; /* the rows and the columns that share a scale, if the config says; or 0 */
+    bool has_zero_points, has_shuffled_groups; /* in every matrix of 4 bits, as the config says */
+    tk_arena *lasting;                         /* the arena of the model's header */
+    tk_column_cache *columns;                  /* once a transposed array needs it */
     bool norms_include_one; /* MLX saves the 1 that transformers subtracts from some norms */
     tk_hyperparameters model;
     struct tk_rotation *rotation; /* NULL unless something is folded */
@@ -112,6 +125,14 @@ json_t *tk_checkpoint_keep(tk_checkpoint *c, json_t *tree);
 /* weights/files.c. Lists the arrays of `weights_file`, or else of STEM.safetensors or its shards.
  * In the second case it refuses other weights in the folder, which would be left unread. */
 bool tk_checkpoint_list_weights(tk_checkpoint *c, const char *stem);
+/* weights/subfolders.c. Lists the arrays of an MTP block in mtp/, under names that start so. */
+#define TK_MTP_FOLDER "mtp/"
+bool tk_checkpoint_list_mtp(tk_checkpoint *c);
+bool tk_checkpoint_has_mtp_folder(const tk_checkpoint *c);
+/* Names the files of weights that nothing has read. */
+bool tk_checkpoint_name_unread(tk_checkpoint *c);
+/* Whether this file of the folder has been opened. */
+bool tk_checkpoint_has_read(const tk_checkpoint *c, const char *path);
 /* Whether the name is STEM.safetensors, or that of one of its numbered shards. */
 bool tk_is_weights_of(const char *name, const char *stem);
 /* Whether the name is that of weights as torch.save writes them. */
@@ -119,8 +140,8 @@ bool tk_is_pickle(const char *name);
 /* Whether the name is that of an adapter's weights. */
 bool tk_is_adapter_file(const char *name);
 
-/* weights/arrays.c. Adds the arrays of one safetensors file. */
-bool tk_checkpoint_list_arrays(tk_checkpoint *c, const tk_file *file);
+/* weights/arrays.c. Adds the arrays of one safetensors file, with a prefix before their names. */
+bool tk_checkpoint_list_arrays(tk_checkpoint *c, const tk_file *file, const char *prefix);
 /* The arrays by index, and NULL past the last. */
 tk_stored *tk_checkpoint_array(const tk_checkpoint *c, size_t index);
 /* The array whose name is `module` followed by `leaf`, or NULL. Taking it marks it as used. */
@@ -138,6 +159,8 @@ bool tk_checkpoint_read_pooling(tk_checkpoint *c);
 bool tk_checkpoint_read_rotation(tk_checkpoint *c);
 bool tk_checkpoint_add_tensors(tk_checkpoint *c);
 bool tk_checkpoint_declare_rotation(tk_checkpoint *c);
+/* For a projector, this one takes the place of all after the scheme. */
+bool tk_checkpoint_read_tower(tk_checkpoint *c);
 /* `base` is the header of an adapter's base model, or NULL. Its tokens are used if the folder has
  * no tokenizer. */
 bool tk_checkpoint_read_vocabulary(tk_checkpoint *c, const tk_header *base);

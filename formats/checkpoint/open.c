@@ -12,6 +12,8 @@
 
 #include <limits.h>
 
+enum { MXFP4_MOE_FILE_TYPE = 38 };
+
 static bool is_config(const char *name)
 {
     return strcmp(name, TK_CONFIG_FILE) == 0 || strcmp(name, TK_ADAPTER_CONFIG_FILE) == 0;
@@ -70,6 +72,7 @@ static bool fill_model(tk_checkpoint *c, tk_model *model, tk_checkpoint_filler *
     if (!(shard->file = c->folder = tk_file_for_folder(c->path, c->report)) ||
         !(shard->header = c->header = tk_header_new(c->report)))
         return false;
+    c->lasting = tk_header_arena(c->header);
     c->header->shell_path = tk_file_shell_path(c->folder);
     if (!(model->format = fill(c, context)) ||
         !(model->header = tk_header_copy(c->header, c->report)))
@@ -139,7 +142,9 @@ static bool label_types(tk_checkpoint *c)
         is_quantized |= !tk_type_is_float(t->type);
     }
     int label =
-        tk_type_about(most == TK_I2_S ? TK_Q1_0 : most)->file_type; /* I2_S uses its number */
+        most == TK_MXFP4
+            ? MXFP4_MOE_FILE_TYPE
+            : tk_type_about(most == TK_I2_S ? TK_Q1_0 : most)->file_type; /* I2_S uses its number */
     return tk_header_set_number(c->header, TK_KEY_FILE_TYPE, TK_VALUE_U32, (uint64_t)label,
                                 c->report) &&
            (!is_quantized ||
@@ -147,9 +152,31 @@ static bool label_types(tk_checkpoint *c)
                                  TK_QUANTIZATION_VERSION, c->report));
 }
 
+static bool read_language_model(tk_checkpoint *c)
+{
+    return tk_checkpoint_list_mtp(c) && tk_checkpoint_set_parameters(c) &&
+           tk_checkpoint_read_pooling(c) && tk_checkpoint_read_rotation(c) &&
+           tk_checkpoint_add_tensors(c) && tk_checkpoint_declare_rotation(c) &&
+           tk_checkpoint_check_taken(c) && tk_checkpoint_name_unread(c) && label_types(c) &&
+           tk_checkpoint_read_vocabulary(c, NULL);
+}
+
 static const char *fill_checkpoint(tk_checkpoint *c, const void *context)
 {
-    (void)context;
+    static const char *const formats[] = {
+        [TK_UNPACKED] = "Hugging Face checkpoint",
+        [TK_AFFINE] = "MLX pack",
+        [TK_BITNET_DIVIDING] = "BitNet checkpoint",
+        [TK_BITNET_MULTIPLYING] = "BitNet checkpoint",
+        [TK_BITNET_MASTERS] = "BitNet checkpoint",
+        [TK_FP8] = "FP8 checkpoint",
+        [TK_COMPRESSED] = "compressed-tensors checkpoint",
+        [TK_GPTQ] = "GPTQ checkpoint",
+        [TK_GPTQ_V2] = "GPTQ checkpoint",
+        [TK_AWQ] = "AWQ checkpoint",
+        [TK_MX] = "MXFP4 checkpoint",
+    };
+    c->is_projector = ((const tk_open_options *)context)->projector;
     bool has_model = tk_checkpoint_has(c, TK_CONFIG_FILE) &&
                      (c->weights_file ? !tk_is_adapter_file(c->weights_file)
                                       : look_in(c->path, c->report).whole_weights);
@@ -163,17 +190,13 @@ static const char *fill_checkpoint(tk_checkpoint *c, const void *context)
     }
     bool ok = tk_checkpoint_read_config(c) && set_name(c) && read_card(c) &&
               tk_checkpoint_list_weights(c, TK_MODEL_STEM) && tk_checkpoint_read_scheme(c) &&
-              tk_checkpoint_set_parameters(c) && tk_checkpoint_read_pooling(c) &&
-              tk_checkpoint_read_rotation(c) && tk_checkpoint_add_tensors(c) &&
-              tk_checkpoint_declare_rotation(c) && tk_checkpoint_check_taken(c) && label_types(c) &&
-              tk_checkpoint_read_vocabulary(c, NULL);
-    return !ok                        ? NULL
-           : c->scheme == TK_UNPACKED ? "Hugging Face checkpoint"
-           : c->scheme == TK_AFFINE   ? "MLX pack"
-                                      : "BitNet checkpoint";
+              (c->is_projector
+                   ? tk_checkpoint_read_tower(c) && tk_checkpoint_check_taken(c) && label_types(c)
+                   : read_language_model(c));
+    return ok ? formats[c->scheme] : NULL;
 }
 
 tk_model *tk_checkpoint_open(const char *path, const tk_open_options *options, tk_report *report)
 {
-    return tk_checkpoint_read(path, options->header_only, fill_checkpoint, NULL, report);
+    return tk_checkpoint_read(path, options->header_only, fill_checkpoint, options, report);
 }

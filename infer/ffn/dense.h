@@ -10,6 +10,9 @@ typedef struct tk_gated {
     size_t width;
 } tk_gated;
 
+/* Takes `count` runs of `width` gates and as many ups apart. `fused` may be inner.gates. */
+void tk_split_gated(const float *fused, size_t count, size_t width, tk_gated inner);
+
 /* Replaces the gates with f(gates) ⊙ ups, and shows them under `name`. */
 bool tk_pass_activate(tk_pass *pass, tk_gated inner, const char *name);
 

@@ -61,8 +61,7 @@ static bool project_gates_and_ups(tk_pass *pass, mixture *m)
     if (!tk_pass_project_experts(pass, TK_ROLE_GATE_UP, &m->routing, pass->values, tokens,
                                  m->results))
         return false;
-    tk_gather(g->gates, m->results, m->routing.count, width, 2 * width);
-    tk_gather(g->ups, m->results + width, m->routing.count, width, 2 * width);
+    tk_split_gated(m->results, m->routing.count, width, *g);
     return true;
 }
 

@@ -1,4 +1,4 @@
-/* Causal attention with grouped queries, and perhaps a sliding window.
+/* Causal attention with grouped queries, and perhaps a sliding window, a cap and sinks.
  *
  * Both products, queries by keys and scores by values, use the float matmul's kernel. That reads
  * its weights in panels: PANEL outputs side by side for each input. So keys are stored transposed,
@@ -8,8 +8,6 @@
 
 #include "quant/matmul/products.h"
 
-#include <math.h>
-
 enum { PANEL = TK_PANEL_ROWS, QUERIES_AT_ONCE = 24 };
 
 typedef struct attention {
@@ -17,12 +15,15 @@ typedef struct attention {
     size_t size;      /* of a head */
     size_t positions; /* that `kv` has room for: whole panels */
     float *queries, *gates, *keys, *values, *results;
-    float *kv;     /* for each sequence and key head: its values, then its keys, transposed */
-    float *scores; /* for each worker */
+    float *fused;       /* what one matrix gives for q, k and v */
+    const float *sinks; /* or NULL */
+    float *kv;          /* for each sequence and key head: its values, then its keys, transposed */
+    float *scores;      /* for each worker */
 } attention;
 
-static size_t cache_floats(const tk_layer *layer, size_t positions)
+static size_t cache_floats(const tk_layer *layer, size_t width, size_t positions)
 {
+    (void)width;
     return 2 * layer->attention.kv_heads * layer->attention.key_size *
            tk_round_up(positions, PANEL);
 }
@@ -30,7 +31,8 @@ static size_t cache_floats(const tk_layer *layer, size_t positions)
 static size_t token_floats(const tk_layer *layer, size_t width)
 {
     (void)width;
-    return 4 * (layer->attention.heads + layer->attention.kv_heads) * layer->attention.key_size;
+    return (layer->attention.is_fused ? 6 : 4) *
+           (layer->attention.heads + layer->attention.kv_heads) * layer->attention.key_size;
 }
 
 /* The first position that a token sees. */
@@ -73,6 +75,21 @@ static bool store_head(void *context, uint64_t item, unsigned worker, tk_report 
     return true;
 }
 
+/* Turns a query's scores into shares. A sink takes its part of them from the place after the last.
+ */
+static void share_out(const attention *a, size_t head, float *scores, size_t count)
+{
+    const tk_attention *shape = &a->pass->layer->attention;
+    float scale = (float)shape->scale;
+    if (shape->cap != 0) {
+        a->pass->math->soft_cap(scores, count, scale, (float)shape->cap);
+        scale = 1;
+    }
+    if (a->sinks)
+        scores[count++] = a->sinks[head] / scale;
+    a->pass->math->softmax(scores, count, scale);
+}
+
 /* Items count a head's blocks of queries from the last, which take longest; then heads and
  * sequences. */
 static bool attend(void *context, uint64_t item, unsigned worker, tk_report *report)
@@ -106,7 +123,7 @@ static bool attend(void *context, uint64_t item, unsigned worker, tk_report *rep
         float *scores = by_keys.outputs[c];
         size_t from = window_start(&pass->layer->attention, position);
         memset(scores + start, 0, (from - start) * sizeof *scores);
-        pass->math->softmax(scores + from, position + 1 - from, 1 / sqrtf((float)size));
+        share_out(a, head, scores + from, position + 1 - from);
         memset(scores + position + 1, 0, (end - position - 1) * sizeof *scores);
         by_values.inputs[c] = scores + start;
     }
@@ -124,16 +141,21 @@ static bool prepare(tk_pass *pass, attention *a)
            keys = pass->tokens * shape->kv_heads * a->size;
     size_t gates = shape->has_gate ? queries : 0, cache = pass->options.cache;
     a->positions = tk_round_up(cache ? cache : pass->length, PANEL);
-    size_t kv = pass->sequences * cache_floats(pass->layer, a->positions);
+    size_t kv = pass->sequences * cache_floats(pass->layer, 0, a->positions);
     size_t scores = tk_work_threads(pass->work) * score_stride(a) * QUERIES_AT_ONCE;
-    return tk_pass_scratch(pass, (tk_scratch_array[]){{&a->queries, queries + gates},
-                                                      {&a->gates, gates},
-                                                      {&a->keys, keys},
-                                                      {&a->values, keys},
-                                                      {&a->results, queries},
-                                                      {&a->kv, cache ? 0 : kv},
-                                                      {&a->scores, scores},
-                                                      {0}}) &&
+    const tk_tensor *sinks = pass->roles[TK_ROLE_SINKS].weight;
+    return (!sinks || (a->sinks = tk_pass_vector(pass, sinks))) &&
+           tk_pass_scratch(
+               pass,
+               (tk_scratch_array[]){{&a->queries, queries + gates},
+                                    {&a->fused, shape->is_fused ? queries + gates + 2 * keys : 0},
+                                    {&a->gates, gates},
+                                    {&a->keys, keys},
+                                    {&a->values, keys},
+                                    {&a->results, queries},
+                                    {&a->kv, cache ? 0 : kv},
+                                    {&a->scores, scores},
+                                    {0}}) &&
            (!cache || (a->kv = tk_pass_cache(pass, kv)));
 }
 
@@ -142,25 +164,37 @@ static bool norm_and_rope(tk_pass *pass, tk_role norm, float *x, size_t heads)
     bool is_query = norm == TK_ROLE_QUERY_NORM;
     size_t width = heads * pass->layer->attention.key_size;
     return tk_pass_normalize(pass, norm, is_query ? "Qcur_normed" : "Kcur_normed", x, width) &&
-           tk_pass_rope(pass, x, heads) &&
+           (pass->layer->attention.skips_rope || tk_pass_rope(pass, x, heads)) &&
            tk_pass_observe(pass, is_query ? "Qcur" : "Kcur", TK_ROLE_ROPE_FACTORS, x, width);
+}
+
+/* Gives `width` values for each token. A fused matrix has them from `start` on. */
+static bool take(tk_pass *pass, const attention *a, tk_role role, size_t start, size_t width,
+                 float *y)
+{
+    if (!pass->layer->attention.is_fused)
+        return tk_pass_project(pass, role, pass->values, y);
+    tk_gather(y, a->fused + start, pass->tokens, width, pass->roles[TK_ROLE_QKV].weight->dims[1]);
+    return tk_pass_add_bias(pass, role, y);
 }
 
 /* With a gate, each query head is followed by its own. */
 static bool project(tk_pass *pass, const attention *a)
 {
     const tk_attention *shape = &pass->layer->attention;
-    size_t size = a->size;
-    if (!tk_pass_project(pass, TK_ROLE_QUERY, pass->values, a->queries))
+    size_t size = a->size, queries = shape->heads * size * (shape->has_gate ? 2 : 1),
+           keys = shape->kv_heads * size;
+    if ((shape->is_fused && !tk_pass_project(pass, TK_ROLE_QKV, pass->values, a->fused)) ||
+        !take(pass, a, TK_ROLE_QUERY, 0, queries, a->queries))
         return false;
     if (shape->has_gate) {
         tk_gather(a->gates, a->queries + size, pass->tokens * shape->heads, size, 2 * size);
         tk_gather(a->queries, a->queries, pass->tokens * shape->heads, size, 2 * size);
     }
     return norm_and_rope(pass, TK_ROLE_QUERY_NORM, a->queries, shape->heads) &&
-           tk_pass_project(pass, TK_ROLE_KEY, pass->values, a->keys) &&
+           take(pass, a, TK_ROLE_KEY, queries, keys, a->keys) &&
            norm_and_rope(pass, TK_ROLE_KEY_NORM, a->keys, shape->kv_heads) &&
-           tk_pass_project(pass, TK_ROLE_VALUE, pass->values, a->values);
+           take(pass, a, TK_ROLE_VALUE, queries + keys, keys, a->values);
 }
 
 static bool apply_gates(tk_pass *pass, const attention *a, size_t width)

@@ -6,7 +6,7 @@
  * k are then scaled to length 1. g = ssm_a × softplus(alpha + bias), and β = sigmoid(beta). Each
  * head's o is normalized, and multiplied by the SiLU of its gate z.
  */
-#include "infer/steps.h"
+#include "infer/mixers/convolution.h"
 
 #include <math.h>
 
@@ -14,18 +14,16 @@ typedef struct delta_net {
     tk_pass *pass;
     size_t size, heads, key_heads;
     size_t channels; /* for each token: the query heads, the key heads, the value heads */
-    size_t lag;      /* how many earlier tokens the convolution sees */
     const float *norm;
-    float *taps; /* all channels' first, then their second... */
     float *qkv, *convolved, *alphas, *betas, *fused;
     float *gates;  /* which become the results */
     float *states; /* for each worker: S, and one row more */
-    float *cache;  /* or NULL. For each sequence: every S, then the last `lag` of qkv */
+    float *cache;  /* or NULL. For each sequence: every S, then the last few of qkv */
 } delta_net;
 
-static size_t cache_floats(const tk_layer *layer, size_t positions)
+static size_t cache_floats(const tk_layer *layer, size_t width, size_t positions)
 {
-    (void)positions;
+    (void)width, (void)positions;
     return tk_delta_net_state_size(&layer->delta_net);
 }
 
@@ -40,35 +38,15 @@ static size_t token_floats(const tk_layer *layer, size_t width)
  */
 static float *cached(const delta_net *d, size_t sequence, size_t head)
 {
-    return d->cache + sequence * cache_floats(d->pass->layer, 0) + head * d->size * d->size;
+    return d->cache + sequence * cache_floats(d->pass->layer, 0, 0) + head * d->size * d->size;
 }
 
-static bool convolve_token(void *context, uint64_t token, unsigned worker, tk_report *report)
+static bool convolve(tk_pass *pass, const delta_net *d)
 {
-    (void)worker, (void)report;
-    const delta_net *d = context;
-    const tk_pass *pass = d->pass;
-    size_t place = token % pass->length;
-    float *y = memset(d->convolved + token * d->channels, 0, d->channels * sizeof *y);
-    for (size_t back = 0; back <= d->lag && (back <= place || d->cache); back++) {
-        const float *x = back <= place ? d->qkv + (token - back) * d->channels
-                                       : cached(d, token / pass->length, d->heads) +
-                                             (d->lag + place - back) * d->channels;
-        pass->math->add_products(y, x, d->taps + (d->lag - back) * d->channels, d->channels);
-    }
-    pass->math->silu(y, NULL, d->channels, y);
-    return true;
-}
-
-static void keep_inputs(const delta_net *d)
-{
-    size_t length = d->pass->length, fresh = tk_min(length, d->lag), row = d->channels;
-    for (size_t sequence = 0; d->cache && sequence < d->pass->sequences; sequence++) {
-        float *earlier = cached(d, sequence, d->heads);
-        memmove(earlier, earlier + fresh * row, (d->lag - fresh) * row * sizeof(float));
-        memcpy(earlier + (d->lag - fresh) * row, d->qkv + ((sequence + 1) * length - fresh) * row,
-               fresh * row * sizeof(float));
-    }
+    return tk_pass_convolve(pass, &(tk_convolution){TK_ROLE_DELTA_CONV, d->qkv, d->convolved, true,
+                                                    d->cache ? cached(d, 0, d->heads) : NULL,
+                                                    cache_floats(pass->layer, 0, 0)}) &&
+           tk_pass_observe(pass, "conv_output_silu", TK_ROLE_DELTA_CONV, d->convolved, d->channels);
 }
 
 static bool scale_to_unit(void *context, uint64_t token, unsigned worker, tk_report *report)
@@ -114,9 +92,8 @@ static bool prepare(tk_pass *pass, delta_net *d)
 {
     size_t qkv = pass->tokens * d->channels, heads = pass->tokens * d->heads;
     size_t fused = pass->layer->delta_net.is_fused ? qkv + heads * d->size : 0;
-    size_t states = tk_work_threads(pass->work) * d->size * (d->size + 1), taps = d->lag + 1;
-    const float *stored = tk_pass_vector(pass, pass->roles[TK_ROLE_DELTA_CONV].weight);
-    if (!stored || !(d->norm = tk_pass_vector(pass, pass->roles[TK_ROLE_DELTA_NORM].weight)) ||
+    size_t states = tk_work_threads(pass->work) * d->size * (d->size + 1);
+    if (!(d->norm = tk_pass_vector(pass, pass->roles[TK_ROLE_DELTA_NORM].weight)) ||
         !tk_pass_scratch(pass, (tk_scratch_array[]){{&d->qkv, qkv},
                                                     {&d->convolved, qkv},
                                                     {&d->gates, heads * d->size},
@@ -124,14 +101,11 @@ static bool prepare(tk_pass *pass, delta_net *d)
                                                     {&d->betas, heads},
                                                     {&d->states, states},
                                                     {&d->fused, tk_max(fused, 2 * heads)},
-                                                    {&d->taps, taps * d->channels},
+
                                                     {0}}))
         return false;
-    for (size_t tap = 0; tap < taps; tap++)
-        for (size_t channel = 0; channel < d->channels; channel++)
-            d->taps[tap * d->channels + channel] = stored[channel * taps + tap];
     return !pass->options.cache ||
-           (d->cache = tk_pass_cache(pass, pass->sequences * cache_floats(pass->layer, 0)));
+           (d->cache = tk_pass_cache(pass, pass->sequences * cache_floats(pass->layer, 0, 0)));
 }
 
 /* A fused matrix gives, for each key head: its query, its key, its values and their gates. */
@@ -184,18 +158,10 @@ static bool finish_rates(tk_pass *pass, const delta_net *d)
 static bool forward(tk_pass *pass)
 {
     const tk_delta_net *net = &pass->layer->delta_net;
-    delta_net d = {pass,
-                   net->head_size,
-                   net->value_heads,
-                   net->key_heads,
-                   tk_delta_net_channels(net),
-                   net->conv_kernel - 1};
-    if (!prepare(pass, &d) || !project_heads(pass, &d) || !project_rates(pass, &d) ||
-        !finish_rates(pass, &d) ||
-        !tk_parallel(pass->work, pass->tokens, convolve_token, &d, pass->report))
-        return false;
-    keep_inputs(&d);
-    return tk_pass_observe(pass, "conv_output_silu", TK_ROLE_DELTA_CONV, d.convolved, d.channels) &&
+    delta_net d = {pass, net->head_size, net->value_heads, net->key_heads,
+                   tk_delta_net_channels(net)};
+    return prepare(pass, &d) && project_heads(pass, &d) && project_rates(pass, &d) &&
+           finish_rates(pass, &d) && convolve(pass, &d) &&
            tk_parallel(pass->work, pass->tokens, scale_to_unit, &d, pass->report) &&
            tk_parallel(pass->work, pass->sequences * d.heads, scan_head, &d, pass->report) &&
            tk_pass_observe(pass, "final_output", TK_ROLE_DELTA_NORM, d.gates, d.heads * d.size) &&

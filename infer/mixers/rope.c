@@ -1,38 +1,30 @@
 /* RoPE: each pair of a head's values is rotated by an angle that grows with the position. */
 #include "infer/steps.h"
 
+#include "model/rope.h"
+
 #include <math.h>
 
 /* For each position and each pair, a cosine and a sine. Layers with equal settings share one. */
 typedef struct table {
     tk_rope rope;
+    const tk_tensor *factors;
     float *cos_sin;
 } table;
 
-/* The pair that makes this many full cycles within the original context. */
-static double pair_with_cycles(const tk_rope *rope, double cycles)
+/* What divides the frequencies, or NULL. LongRoPE goes by the length of the text so far. */
+static const tk_tensor *factors_for(const tk_pass *pass, const tk_rope *rope)
 {
-    return (double)rope->size / 2 * log((double)rope->context / (2 * M_PI * cycles)) /
-           log(rope->base);
+    const tk_role_tensors *ends = pass->network->ends.roles;
+    bool is_long =
+        tk_max(pass->position + pass->length, pass->options.whole_length) > rope->context;
+    return ends[TK_ROLE_ROPE_FACTORS].weight
+               ? ends[TK_ROLE_ROPE_FACTORS].weight
+               : ends[is_long ? TK_ROLE_LONG_ROPE_FACTORS : TK_ROLE_SHORT_ROPE_FACTORS].weight;
 }
 
-/* Radians per token. Linear scaling slows every pair; YaRN spares those that make 32 cycles or
- * more, slows those that make under one, and blends between. */
-static double frequency_of(const tk_rope *rope, size_t pair)
+static float *make_table(tk_pass *pass, const tk_rope *rope, const tk_tensor *freqs)
 {
-    double slowed = 1;
-    if (rope->scaling == TK_SCALING_YARN) {
-        double first = fmax(floor(pair_with_cycles(rope, 32)), 0);
-        double last = fmin(ceil(pair_with_cycles(rope, 1)), (double)rope->size - 1);
-        slowed = fmin(fmax(((double)pair - first) / fmax(last - first, 0.001), 0), 1);
-    }
-    return pow(rope->base, -2 * (double)pair / (double)rope->size) *
-           (1 - slowed + slowed / rope->factor);
-}
-
-static float *make_table(tk_pass *pass, const tk_rope *rope)
-{
-    const tk_tensor *freqs = pass->network->ends.roles[TK_ROLE_ROPE_FACTORS].weight;
     const float *divisors = freqs ? tk_pass_vector(pass, freqs) : NULL;
     size_t positions = tk_max(pass->options.length, pass->options.cache);
     float *cos_sin =
@@ -40,9 +32,9 @@ static float *make_table(tk_pass *pass, const tk_rope *rope)
     if (!cos_sin || (freqs && !divisors))
         return NULL;
     double gain = rope->attn_factor *
-                  (rope->scaling == TK_SCALING_YARN ? 1 + 0.1 * log(fmax(rope->factor, 1)) : 1);
+                  (rope->scaling == TK_SCALING_YARN ? 1 + tk_yarn_boost(rope->factor) : 1);
     for (size_t pair = 0; pair < rope->size / 2; pair++) {
-        double frequency = frequency_of(rope, pair) / (divisors ? divisors[pair] : 1);
+        double frequency = tk_rope_frequency(rope, pair) / (divisors ? divisors[pair] : 1);
         for (size_t position = 0; position < positions; position++) {
             float *entry = cos_sin + position * rope->size + 2 * pair;
             entry[0] = (float)(gain * cos(frequency * (double)position));
@@ -61,10 +53,11 @@ static bool is_same(const tk_rope *a, const tk_rope *b)
 static const float *table_for(tk_pass *pass, const tk_rope *rope)
 {
     const table *tables = pass->rope_tables.data;
+    const tk_tensor *factors = factors_for(pass, rope);
     for (size_t i = 0; i < pass->rope_tables.size / sizeof *tables; i++)
-        if (is_same(&tables[i].rope, rope))
+        if (is_same(&tables[i].rope, rope) && tables[i].factors == factors)
             return tables[i].cos_sin;
-    table made = {*rope, make_table(pass, rope)};
+    table made = {*rope, factors, make_table(pass, rope, factors)};
     return made.cos_sin && tk_buffer_append(&pass->rope_tables, &made, sizeof made, pass->report)
                ? made.cos_sin
                : NULL;

@@ -8,6 +8,7 @@
 #include "infer/tokenizer/merge.h"
 #include "infer/tokenizer/pretokenize.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 #define KEY_START TK_KEY_START_TOKEN
@@ -156,16 +157,21 @@ static bool add_plain(tokenizing *t, const char *text, size_t size, tk_report *r
 static bool add_text(tokenizing *t, const char *text, size_t size, tk_report *report)
 {
     uint8_t *marks = tk_alloc(size, 1, report);
-    bool ok = marks != NULL;
+    bool ok = marks != NULL, strips = tk_find_stripping_word(t->vocabulary->header);
     if (ok)
         mark_special(t, text, size, marks);
     for (size_t at = 0, length; ok && at < size; at += length) {
         for (length = 0; at + length < size && !marks[at + length];)
             length++;
-        if (length == 0)
-            ok = add_piece(t, text + at, length = marks[at], report);
-        else
+        if (length > 0) {
             ok = add_plain(t, text + at, length, report);
+            continue;
+        }
+        ok = add_piece(t, text + at, length = marks[at], report);
+        bool swallows = strips && tk_token_would_strip(text + at, length, true);
+        while (swallows && at + length < size && !marks[at + length] &&
+               isspace((unsigned char)text[at + length]))
+            length++;
     }
     free(marks);
     return ok;

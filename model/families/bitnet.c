@@ -45,9 +45,9 @@ static const tk_setting settings[] = {
 /* clang-format on */
 
 static const tk_model_class classes[] = {
-    {"BitNet", "bitnet", "bitnet", settings, .is_bitnet = true},
-    {"BitNet", "bitnet", "bitnet-b1.58", settings, .is_bitnet = true},
-    {"BitNet", "bitnet", "bitnet-25", settings, .is_bitnet = true},
+    {"BitNet", "bitnet", "bitnet", settings, .is_bitnet = true, .lacks_mlx = true},
+    {"BitNet", "bitnet", "bitnet-b1.58", settings, .is_bitnet = true, .lacks_mlx = true},
+    {"BitNet", "bitnet", "bitnet-25", settings, .is_bitnet = true, .lacks_mlx = true},
     {0},
 };
 

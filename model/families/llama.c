@@ -3,7 +3,6 @@
 
 static void describe_layer(const tk_hyperparameters *model, tk_layer *layer)
 {
-    layer->attention.window = model->window;
     layer->attention.may_have_output_bias = true;
     layer->ffn.kind = model->experts ? TK_FFN_EXPERTS : TK_FFN_DENSE;
     layer->ffn.may_have_biases = true;

@@ -6,13 +6,7 @@ static const tk_architecture architectures[] = {
     {"dflash", .is_drafter = true},
     {"eagle3", .is_drafter = true},
     {"gemma", .has_equal_layers = true},
-    {"gemma2", .has_equal_layers = true},
-    {"gemma3", .has_equal_layers = true},
-    {"gpt-oss", .has_equal_layers = true},
-    {"granite", .has_equal_layers = true},
     {"olmo2", .has_equal_layers = true},
-    {"phi3", .has_equal_layers = true},
-    {"smollm3", .has_equal_layers = true},
     {0},
 };
 

@@ -114,9 +114,9 @@ static const tk_setting next_settings[] = {
 
 static const tk_model_class classes[] = {
     {"Qwen3_5", "qwen3_5_text", "qwen35", dense_settings, "qwen3_5", .norms_are_offsets = true,
-     .folds_in_mlx = true},
+     .is_nested_in_mlx = true, .folds_in_mlx = true},
     {"Qwen3_5Moe", "qwen3_5_moe_text", "qwen35moe", moe_settings, "qwen3_5_moe",
-     .norms_are_offsets = true},
+     .norms_are_offsets = true, .is_nested_in_mlx = true},
     {"Qwen3Next", "qwen3_next", "qwen3next", next_settings, .norms_are_offsets = true},
     {0},
 };

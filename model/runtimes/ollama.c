@@ -2,6 +2,7 @@
 
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "model/tokenizers.h"
 
 #define HOW_LFM2_DIFFERS "how it lists tools, and in showing earlier calls of tools"
 #define UNMEASURED "ways that ternkit has not measured"
@@ -42,6 +43,22 @@ const tk_ollama_renderer *tk_ollama_renderer_of(const tk_header *header)
                               renderers[i].architectures))
             return &renderers[i];
     return NULL;
+}
+
+const tk_ollama_renderer *tk_ollama_later_renderer(const tk_header *header)
+{
+    static const tk_ollama_renderer renderer = {"qwen3.8", "qwen3.5", 0, "qwen35 qwen35moe ",
+                                                UNMEASURED};
+    static const char *const words[] = {"resolved_reasoning_effort", "preserve_thinking"};
+    const tk_value *template = tk_header_get(header, TK_KEY_CHAT_TEMPLATE);
+    for (size_t i = 0; i < TK_COUNT(words); i++)
+        if (!template || template->type != TK_VALUE_STRING ||
+            !tk_value_contains(
+                template, &(tk_value){TK_VALUE_STRING, .data = words[i], .size = strlen(words[i])}))
+            return NULL;
+    return tk_value_is_among(tk_header_get(header, TK_KEY_ARCHITECTURE), renderer.architectures)
+               ? &renderer
+               : NULL;
 }
 
 const char *tk_ollama_parser_for(const char *call, bool thinks)

@@ -21,6 +21,9 @@ typedef struct tk_ollama_renderer {
 const tk_ollama_renderer *tk_ollama_renderer_like(const tk_header *header, uint32_t fingerprint);
 const tk_ollama_renderer *tk_ollama_renderer_of(const tk_header *header);
 
+/* One that only later versions have, by the words of the template that they go by too; or NULL. */
+const tk_ollama_renderer *tk_ollama_later_renderer(const tk_header *header);
+
 /* The parser of calls whose arguments are no JSON, by the prompt from a call's name on; or NULL. */
 const char *tk_ollama_parser_for(const char *call, bool thinks);
 

@@ -176,17 +176,6 @@ static void store_iq4_nl(const tk_codes *c, size_t blocks, uint8_t *out)
     }
 }
 
-/*     MXFP4  | e | nibbles |      w = 2^(e - 127) × the E2M1 float q */
-static void decode_mxfp4(const uint8_t *in, size_t blocks, float *weights)
-{
-    static const float doubled[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
-    for (; blocks > 0; blocks--, in += 17, weights += 32) {
-        float halved = ldexpf(1, in[0] - 128);
-        for (size_t j = 0; j < 32; j++)
-            weights[j] = doubled[nibble(in + 1, j)] * halved;
-    }
-}
-
 void tk_codecs_add_block32(tk_codecs *codecs)
 {
     codecs->decode[TK_Q8_0] = decode_q8_0;
@@ -195,7 +184,6 @@ void tk_codecs_add_block32(tk_codecs *codecs)
     codecs->decode[TK_Q5_0] = decode_q5_0;
     codecs->decode[TK_Q5_1] = decode_q5_1;
     codecs->decode[TK_IQ4_NL] = decode_iq4_nl;
-    codecs->decode[TK_MXFP4] = decode_mxfp4;
     codecs->encode[TK_Q8_0] = encode_q8_0;
     codecs->encode[TK_Q4_0] = encode_q4_0;
     codecs->pack[TK_Q8_0] = pack_q8_0;

@@ -13,6 +13,8 @@ void tk_codecs_fill(tk_codecs *codecs, tk_features features)
     tk_codecs_add_floats(codecs);
     tk_codecs_add_block32(codecs);
     tk_codecs_add_block256(codecs);
+    tk_codecs_add_iq(codecs);
+    tk_codecs_add_minifloats(codecs);
     tk_codecs_add_groups(codecs);
     tk_codecs_add_search(codecs);
 #if defined(__x86_64__)

@@ -88,6 +88,10 @@ size_t tk_clear_idle_scales(tk_type type, const void *blocks, size_t count, void
 /* For Gaussian weights. */
 double tk_usual_error(tk_type type);
 
+/* Whether several weights together take an entry of a codebook, so that one may not get the level
+ * nearest to it. */
+bool tk_type_has_codebook(tk_type type);
+
 /* For ternary weights whose groups of 128 have scales from 0.6 to 1.4 times their mean. It is 0 for
  * the low-bit types, which are assumed to hold such weights exactly. */
 double tk_usual_ternary_error(tk_type type);

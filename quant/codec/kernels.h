@@ -98,6 +98,8 @@ void tk_codecs_add_low_bit(tk_codecs *codecs);
 void tk_codecs_add_floats(tk_codecs *codecs);
 void tk_codecs_add_block32(tk_codecs *codecs);
 void tk_codecs_add_block256(tk_codecs *codecs);
+void tk_codecs_add_iq(tk_codecs *codecs);
+void tk_codecs_add_minifloats(tk_codecs *codecs);
 void tk_codecs_add_groups(tk_codecs *codecs);
 void tk_codecs_add_search(tk_codecs *codecs);
 

@@ -151,7 +151,7 @@ class Suite:
                 peer = self.quantizer(source, 4, type_name)
                 self.time(Job(f"1 GB of F16 to {type_name}", command, peer=peer))
         with self.replica("PQ2_0", FULL if self.full else SMALL) as pack:
-            command = self.write("gguf-quantize", pack, "--for", "ollama")
+            command = self.write("gguf-quantize", pack, "--for", "ollama@0.24")
             self.time(Job("PQ2_0 --for ollama", command, [pack]))
 
     def checkpoints(self) -> None:

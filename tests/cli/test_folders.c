@@ -31,7 +31,7 @@ START_TEST(a_folder_gives_one_table)
     make_release();
     const char *out = run(0, "gguf-verify r --for prism --strict").out;
     expect_text(out, "\nr/a b.gguf ");
-    expect_text(out, "PTQ1_0  matches  passed\npassed\n");
+    expect_text(out, "PTQ1_0  matches  passed\n");
     outcome result = run(1, "gguf-verify r/*.gguf " LLAMA " --for llama.cpp --json");
     ck_assert_uint_eq(json_array_size(json_object_get(result.json, "files")), 4);
     for (size_t i = 0; i < 4; i++)
@@ -147,7 +147,7 @@ END_TEST
 
 START_TEST(unchecked_tensors_are_not_said_to_run)
 {
-    make_drafter(LLAMA, "llama", "gemma3", "");
+    make_drafter(LLAMA, "llama", "olmo2", "");
     const char *out = run(1, "gguf-verify d.gguf --for llama.cpp").out;
     expect_text(run(0, "gguf-verify d.gguf").out, "\nnot fully checked");
     ck_assert(!strstr(out, "runs on") && !strstr(run(0, "gguf-inspect d.gguf").out, "runs on"));

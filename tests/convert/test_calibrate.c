@@ -111,13 +111,13 @@ END_TEST
 
 START_TEST(the_model_writes_its_own_text_from_a_seed)
 {
-    const char *job = "gguf-quantize packs/qwen35-PQ2_0.gguf --for ollama --calibrate self "
+    const char *job = "gguf-quantize packs/qwen35-PQ2_0.gguf --for ollama@0.24 --calibrate self "
                       "--context 32 --chunks 64";
     run(0, "set -e; %s a.gguf --seed 5; %s b.gguf --seed 5; %s c.gguf --seed 6", job, job, job);
     expect_same_file("a.gguf", "b.gguf");
     run(1, "gguf-diff a.gguf c.gguf");
     expect_text(key_of("a.gguf", "text"), "self:5");
-    run(0, "gguf-verify a.gguf --for llama.cpp-b9222");
+    run(0, "gguf-verify a.gguf --for llama.cpp@b9222");
 }
 END_TEST
 

@@ -337,7 +337,7 @@ START_TEST(undecodable_tensors_are_only_copied_on_request)
 {
     draft *d = draft_new("test");
     draft_add(d, UP, TK_F32, WIDTH, ROWS, gaussian(COUNT));
-    draft_tensor *opaque = draft_add(d, DOWN, TK_IQ2_XS, WIDTH, ROWS, NULL);
+    draft_tensor *opaque = draft_add(d, DOWN, TK_Q8_K, WIDTH, ROWS, NULL);
     random_bytes(opaque->bytes, opaque->size);
     draft_save(d, "in.gguf");
     expect_finding(quantize(1, "F16"), "type.undecodable");

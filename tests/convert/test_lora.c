@@ -79,9 +79,9 @@ START_TEST(what_rounding_takes_away_is_said)
     ck_assert_double_lt(
         survival(run(0, "%s PQ2_0 --lossy --lora a.gguf:0.00001 --allow-errors", merge)), 0.05);
     expect_finding(run(0, "%s F16 --lora a.gguf:0", merge), "adapter.ignored");
-    ck_assert_double_gt(survival(run(0, "%s --for llama.cpp-b9222 --lora a.gguf:0.005", merge)),
+    ck_assert_double_gt(survival(run(0, "%s --for llama.cpp@b9222 --lora a.gguf:0.005", merge)),
                         0.9);
-    run(0, "gguf-verify o.gguf --for llama.cpp-b9222");
+    run(0, "gguf-verify o.gguf --for llama.cpp@b9222");
 }
 END_TEST
 

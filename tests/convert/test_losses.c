@@ -79,9 +79,9 @@ END_TEST
 START_TEST(a_job_that_changes_nothing_says_so)
 {
     draft *d = draft_new("llama");
-    draft_add(d, "blk.0.ffn_up.weight", TK_F32, 256, 4, NULL)->id = tk_type_about(TK_IQ2_S)->id;
-    d->tensors[0].size = tk_type_size(TK_IQ2_S, 1024);
-    draft_save(d, "iq2.gguf");
+    draft_add(d, "blk.0.ffn_up.weight", TK_F32, 256, 4, NULL)->id = tk_type_about(TK_Q8_K)->id;
+    d->tensors[0].size = tk_type_size(TK_Q8_K, 1024);
+    draft_save(d, "opaque.gguf");
     d = draft_new("llama");
     draft_set(d, "general.type", string_value("adapter"));
     draft_set(d, "adapter.type", string_value("lora"));
@@ -89,7 +89,7 @@ START_TEST(a_job_that_changes_nothing_says_so)
     draft_add_gaussian(d, "blk.0.ffn_up.weight.lora_b", 8, 256);
     draft_save(d, "adapter.gguf");
 
-    expect_finding(run(1, "gguf-quantize iq2.gguf o.gguf Q8_0 --json"), "type.undecodable");
+    expect_finding(run(1, "gguf-quantize opaque.gguf o.gguf Q8_0 --json"), "type.undecodable");
     expect_finding(run(1, "gguf-quantize adapter.gguf o.gguf Q4_0 --strict --json"),
                    "quantize.unchanged");
     /* To ask for what is there already is no fault. */

@@ -1,10 +1,10 @@
-/* The file that --for ollama writes beside the model. The peer tests hold its template against
+/* The file that --for ollama@0.24 writes beside the model. The peer tests hold its template against
  * Ollama and transformers. */
 #include "tests/support/advice.h"
 #include "tests/support/draft.h"
 
 #define PACK "packs/llama-TQ2_0.gguf"
-#define CONVERT "gguf-quantize in.gguf a.gguf Q8_0 --for ollama --no-sync --json"
+#define CONVERT "gguf-quantize in.gguf a.gguf Q8_0 --for ollama@0.24 --no-sync --json"
 
 static const char *modelfile(void)
 {
@@ -25,8 +25,8 @@ START_TEST(it_has_the_file_the_stops_the_sampling_and_the_template)
     expect_text(modelfile(), "if eq $after \"start\"");
     expect_text(modelfile(), "\"<|im_end|>\\n<|im_start|>assistant\\n\"");
     ck_assert_msg(!strstr(modelfile(), "<s>"), "Ollama adds the start token itself");
-    run(0, "gguf-verify a.gguf --for ollama --strict; rm a.gguf.Modelfile");
-    expect_diagnosis(run(0, "gguf-verify a.gguf --for ollama --json"), "runtime.no_modelfile",
+    run(0, "gguf-verify a.gguf --for ollama@0.24 --strict; rm a.gguf.Modelfile");
+    expect_diagnosis(run(0, "gguf-verify a.gguf --for ollama@0.24 --json"), "runtime.no_modelfile",
                      "bare text");
 }
 END_TEST
@@ -35,7 +35,7 @@ START_TEST(a_failure_or_a_dry_run_writes_none)
 {
     draft_chat_model(CHATML, "in.gguf");
     run(0, CONVERT " --dry-run");
-    run(1, "gguf-quantize in.gguf a.gguf --for ollama --max-size 1K");
+    run(1, "gguf-quantize in.gguf a.gguf --for ollama@0.24 --max-size 1K");
     run(2, "mkdir a.gguf.Modelfile; " CONVERT);
     ck_assert_str_eq(run(0, "rmdir a.gguf.Modelfile; ls").out, "in.gguf\npacks\n");
 }
@@ -98,7 +98,7 @@ START_TEST(a_modelfile_gets_no_directive_from_a_name)
 {
     static const char *const names[] = {"$'a\\nSYSTEM b.gguf'", "'a\"b.gguf'"};
     for (size_t i = 0; i < TK_COUNT(names); i++)
-        expect_finding(run(2, "gguf-quantize " PACK " %s --for ollama --json", names[i]),
+        expect_finding(run(2, "gguf-quantize " PACK " %s --for ollama@0.24 --json", names[i]),
                        "usage.arguments");
     ck_assert_str_eq(run(0, "ls").out, "packs\n");
 }
@@ -111,7 +111,7 @@ START_TEST(a_projector_is_named_or_gets_its_next_step)
     draft_set(d, "clip.vision.projection_dim", number_value(TK_VALUE_U32, 256));
     draft_add_gaussian(d, "mm.0.weight", 32, 256);
     draft_save(d, "eyes.gguf");
-    outcome alone = run(0, "gguf-quantize eyes.gguf mmproj.gguf --for ollama --json");
+    outcome alone = run(0, "gguf-quantize eyes.gguf mmproj.gguf --for ollama@0.24 --json");
     expect_text(text_of(expect_finding(alone, "route.companion"), "message"), "--with mmproj.gguf");
     ck_assert(!json_object_get(json_object_get(alone.json, "for"), "next") &&
               !file_exists("mmproj.gguf.Modelfile"));
@@ -119,10 +119,9 @@ START_TEST(a_projector_is_named_or_gets_its_next_step)
     expect_finding(run(2, "mkdir d; cp eyes.gguf d/far.gguf; " CONVERT " --with d/far.gguf"),
                    "usage.projector");
     expect_finding(run(2, CONVERT " --with " PACK), "usage.projector");
-    expect_finding(
-        run(1,
-            "gguf-quantize packs/qwen35-PQ2_0.gguf a.gguf --for ollama --with mmproj.gguf --json"),
-        "modelfile.projector");
+    expect_finding(run(1, "gguf-quantize packs/qwen35-PQ2_0.gguf a.gguf --for ollama@0.24 --with "
+                          "mmproj.gguf --json"),
+                   "modelfile.projector");
     run(0, CONVERT " --with mmproj.gguf");
     expect_text(modelfile(), "\nFROM \"./a.gguf\"\nFROM \"./mmproj.gguf\"\n");
 }

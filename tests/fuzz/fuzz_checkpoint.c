@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+enum { FOLDERS = 11 };
+
 static const char *const names[] = {
     "config.json",
     "model.safetensors",
@@ -25,6 +27,8 @@ static const char *const names[] = {
     "a/tokenizer.json",
     "generation_config.json",
     "modules.json",
+    "preprocessor_config.json",
+    "mtp/head.safetensors",
 };
 
 static void use(const tk_model *model, tk_report *report)
@@ -43,7 +47,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size == 0)
         return 0;
     size_t which = data[0] % 16 % TK_COUNT(names);
-    tk_label folder = tk_label_format("%s/folder-%d", getenv("FUZZ_SEEDS"), data[0] / 16 % 2);
+    tk_label folder = tk_label_format("%s/folder-%d", getenv("FUZZ_SEEDS"), data[0] / 16 % FOLDERS);
     tk_label path = tk_label_format("%s/%s", folder.text, names[which]);
     unlink(path.text);
     insist(symlink(input_file(data + 1, size - 1), path.text) == 0);
@@ -55,11 +59,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     tk_model *adapter =
         model && tk_starts_with(names[which], "a/")
             ? tk_adapter_folder_open(tk_label_format("%s/a", folder.text).text, model,
-                                     data[0] / 32 % 2 == 0, &(tk_work){1}, report)
+                                     data[0] / 16 < FOLDERS, &(tk_work){1}, report)
             : NULL;
     if (adapter)
         use(adapter, report);
     tk_model_close(adapter);
+    tk_model_close(model);
+    model =
+        tk_model_open(folder.text, &(tk_open_options){.projector = true}, report = fresh_report());
+    if (explained(model, report))
+        use(model, report);
     tk_model_close(model);
 
     tk_label original = tk_label_format("%s/original/%s", folder.text, names[which]);

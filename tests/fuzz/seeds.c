@@ -58,12 +58,12 @@ static void write_imatrices(void)
     write_file(seed("imatrix/binary"), entry, sizeof entry);
 }
 
-/* The first byte of a seed is the file's place in the fuzzer's list, and 16 for the second folder.
+/* The first byte of a seed is the file's place in the fuzzer's list, and 16 for each later folder.
  */
 static void write_checkpoints(void)
 {
     save_small_adapter("a");
-    run(0, "set -e; s=$FUZZ_SEEDS; rm -rf $s/folder-?; mkdir -p $s/folder-{0,1} $s/checkpoint\n"
+    run(0, "set -e; s=$FUZZ_SEEDS; rm -rf $s/folder-*; mkdir -p $s/folder-{0,1} $s/checkpoint\n"
            "gguf-export small.gguf 0 --format hf --split 1K; gguf-export small.gguf one "
            "--format mlx\n"
            "gguf-export packs/qwen35-tied-PTQ1_0.gguf 1 --format mlx\n"
@@ -77,7 +77,7 @@ static void write_checkpoints(void)
            "a/*.json | seed 7 b\n"
            "echo '{\"trainable_token_indices\": {\"lm_head\": [1]}, \"lora_parameters\": "
            "{\"scale\": 2}}' | seed 7 c\n"
-           "seed 11 < 0/tokenizer_config.json; seed 12 < 0/tokenizer.json; seed 52 < "
+           "seed 11 < 0/tokenizer_config.json; seed 12 < 0/tokenizer.json; seed 272 < "
            "0/tokenizer.json\n"
            "echo '{\"eos_token_id\": [1, 2], \"do_sample\": true, \"top_k\": 2, \"a\": NaN}' | "
            "seed 13\n"
@@ -91,6 +91,19 @@ static void write_checkpoints(void)
            "sign_mode: \"explicit\"}, "
            "signs: {\"2\": [1, -1]}, tensors: [{name: \"model.layers.0.mlp.up_proj.weight\", axis: "
            "-1}]}' | seed 6");
+    run(0, "set -e; s=$FUZZ_SEEDS; i=2; for c in packs/checkpoints/*/; do f=$s/folder-$i; mkdir "
+           "$f; cp -RL $c $f/original; ln -s $f/original/* $f; cp -R a $f/original; cp -R a $f\n"
+           "seed() { { printf \"\\\\$(printf %%o $((16 * i + $1)))\"; cat; } > "
+           "$s/checkpoint/$i-$1; }\n"
+           "seed 0 < $c/config.json; seed 1 < $c/model.safetensors; [ ! -f $c/prep* ] || seed 13 < "
+           "$c/prep*; i=$((i + 1)); done\n"
+           "for f in $s/folder-*; do mkdir $f/mtp; done\n"
+           "mkdir -p $s/store $s/stores/{manifests/a/b/c,models--a--b/{refs,snapshots/c},blobs}; "
+           "touch $s/stores/blobs/sha256-a\n"
+           "printf hf:a/b/c > $s/store/a; printf ollama:a/b/c:latest > $s/store/b; printf c > "
+           "$s/store/c\n"
+           "jq -nc '{layers: [{mediaType: \"application/vnd.ollama.image.model\", digest: "
+           "\"sha256:a\"}]}' > $s/store/d");
 }
 
 START_TEST(write_seeds)

@@ -50,6 +50,10 @@ static tk_matrix random_matrix(tk_type type, size_t width, size_t rows, size_t p
             tk_store16(blocks + at + info->scale_at + 2 * s, 0x3000 + random_below(0x1000));
         if (type == TK_MXFP4)
             blocks[at] = 125;
+        if (type == TK_IQ1_M) /* which has the top of its scale last */
+            blocks[at + info->bytes - 1] = 0x30;
+        if (type == TK_F8_E4M3)
+            blocks[at] &= 0xBF;
     }
     if (tk_type_is_float(type))
         tk_encode(type, TK_METHOD_ABSMAX, gaussians(count), NULL, count, blocks);

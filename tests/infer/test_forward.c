@@ -236,7 +236,7 @@ static const struct {
     const char *code, *words;
 } obstacles[] = {
     {"general.architecture", "mamba", 0, "run.not_checked", "'mamba'"},
-    {"qwen35.rope.scaling.type", "longrope", 0, "run.not_checked", "'longrope'"},
+    {"qwen35.rope.scaling.type", "dynamic", 0, "run.not_checked", "'dynamic'"},
     {"qwen35.attention.value_length", NULL, 64, "run.key", "value_length must be key_length"},
     {"qwen35.embedding_length", NULL, 4e9, "run.not_checked", "takes at most 131072"},
     {"qwen35.block_count", NULL, 1, "run.not_checked", "blk.1."},
@@ -266,8 +266,8 @@ START_TEST(tensors_that_it_cannot_use_stop_it)
     draft_add(d, "blk.0.ffn_up_shexp.weight", TK_F16, 256, 4, NULL);
     expect_not_run(d, "run.not_checked", "ffn_up_shexp");
     d = draft_from("packs/qwen3-PQ2_0.gguf");
-    draft_add(d, TK_OUTPUT_HEAD, TK_IQ1_S, 256, 320, NULL);
-    expect_not_run(d, "run.not_checked", "IQ1_S");
+    draft_add(d, TK_OUTPUT_HEAD, TK_Q8_K, 256, 320, NULL);
+    expect_not_run(d, "run.not_checked", "Q8_K");
 }
 END_TEST
 

@@ -39,19 +39,35 @@ static void check_exponentials(size_t n, float scale)
     fast.math.softmax(shares, n, 1);
     fast.math.sigmoid(a, NULL, n, sigmoid);
     fast.math.silu(a, b, n, silu);
-    fast.math.squared_relu(a, b, n, relu);
+    fast.math.activate(TK_SQUARED_RELU, a, b, n, relu);
+    float *gelu = gaussians(n, 0), *clamped = gaussians(n, 0), *capped = copy_of(a, n * sizeof *a),
+          *product = gaussians(n, 0);
+    fast.math.activate(TK_GELU, a, b, n, gelu);
+    fast.math.activate(TK_CLAMPED_SILU, a, b, n, clamped);
+    fast.math.soft_cap(capped, n, 0.5F, 3);
+    fast.math.multiply(product, a, b, n);
+    fast.math.scale(product, 2, n);
     for (size_t i = 0; i < n; i++) {
         expect_near(shares[i], exp(a[i] - top) / mass);
         expect_near(sigmoid[i], 1 / (1 + exp(-(double)a[i])));
         expect_near(silu[i], a[i] / (1 + exp(-(double)a[i])) * b[i]);
         expect_near(relu[i], pow(fmax(a[i], 0), 2) * b[i]);
+        double x = a[i], g = fmin(x, 7);
+        expect_near(gelu[i],
+                    x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * pow(x, 3)))) * b[i]);
+        expect_near(clamped[i], g / (1 + exp(-1.702 * g)) * (fmax(fmin(b[i], 7), -7) + 1));
+        expect_near(capped[i], 3 * tanh(x / 6));
+        expect_near(product[i], 2 * x * b[i]);
     }
     CHECKED(math.peak, "", n, a, n);
     CHECKED(math.masses, "", n, a, b, n, top);
     CHECKED(math.softmax, "", n, shares, n, 1);
     CHECKED(math.sigmoid, "", n, a, NULL, n, sigmoid);
     CHECKED(math.silu, "", n, a, b, n, silu);
-    CHECKED(math.squared_relu, "", n, a, b, n, relu);
+    CHECKED(math.activate, "", n, TK_GELU, a, b, n, gelu);
+    CHECKED(math.soft_cap, "", n, capped, n, 1, 3);
+    CHECKED(math.multiply, "", n, product, a, b, n);
+    CHECKED(math.scale, "", n, product, 1, n);
 }
 
 static void check_delta(size_t n)

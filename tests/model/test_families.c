@@ -66,7 +66,8 @@ START_TEST(no_layer_has_two_tensors_of_one_name_or_role)
                   tk_header_set_number(header, tk_arch_key(header, "block_count").text,
                                        TK_VALUE_U32, 8, report));
         tk_hyperparameters model = tk_hyperparameters_read(header);
-        tk_value pretokenizer = string_value(model.architecture->pretokenizer);
+        tk_value pretokenizer = string_value(
+            model.architecture->pretokenizer ? model.architecture->pretokenizer : "default");
         ck_assert_msg(tk_builds_knowing(TK_PRETOKENIZERS, &pretokenizer),
                       "%s names a pre-tokenizer that llama.cpp lacks", name);
         for (uint64_t layer = 0; layer < model.layers; layer++) {

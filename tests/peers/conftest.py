@@ -41,12 +41,22 @@ IN_CI = {
     "test_slips",
     "test_tokenizers",
 }
+# These families would double the time of those files, so CI tries them only in the tests below.
+# The suites hold stored answers for them too.
+TRIED_ONCE = {"mixtral", "gemma2", "gemma3", "phi3", "smollm3", "granite", "lfm2", "gpt-oss"}
+ALSO_IN_CI = {"test_all_compute_the_same", "test_every_size_and_tensor_is_checked"}
+
+
+def is_in_ci(item) -> bool:
+    values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    is_repeat = bool(TRIED_ONCE & set(map(str, values)))
+    return item.originalname in ALSO_IN_CI or (item.path.stem in IN_CI and not is_repeat)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.stem in IN_CI:
+        if is_in_ci(item):
             item.add_marker(pytest.mark.ci)
 
 

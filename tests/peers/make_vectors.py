@@ -9,6 +9,7 @@ ENCODED = ["Q2_0", "TQ1_0", "TQ2_0", "Q1_0", "Q8_0", "Q4_0"]
 DECODED = [
     *ENCODED,
     *["Q4_1", "Q5_0", "Q5_1", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4"],
+    *["IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S", "NVFP4", "F8_E4M3"],
 ]
 WIDTH = 512
 

@@ -10,6 +10,7 @@ import transformers
 
 from harness import checkpoints, container, tools
 from harness.checkpoints import PROMPT, VOCABULARY, distance, edit_json, logprobs
+from test_mlx import CHANGES, IN_MLX
 
 # isort: split
 import mlx.core as mx
@@ -254,7 +255,7 @@ def tune_with_mlx(folder, family, kind, keys):
 @pytest.mark.parametrize(
     ("family", "kind", "keys"),
     [
-        *((family, "lora", None) for family in checkpoints.FAMILIES if family != "bitnet"),
+        *((family, "lora", None) for family in IN_MLX if family not in CHANGES),
         ("llama", "dora", None),
         ("llama", "full", None),
         ("qwen2", "lora", ["model.embed_tokens"]),

@@ -8,6 +8,7 @@ import transformers
 
 from harness import checkpoints, container, tools
 from harness.checkpoints import FAMILIES, PROMPT, ROPES, distance, edit_json, logprobs
+from test_mlx import CHANGES, IN_MLX
 
 CLOSE = 2e-3
 
@@ -17,14 +18,15 @@ def computed(source):
     return found.fields["last_logprobs"]
 
 
-@pytest.mark.parametrize("family", [family for family in FAMILIES if family != "bitnet"])
+@pytest.mark.parametrize("family", [family for family in IN_MLX if family not in ("gemma3", "phi3")])
 @pytest.mark.parametrize("rope", ["linear", "yarn", "yarn-gain"])
 def test_mlx_computes_the_same_rope_or_gets_no_folder(family, rope, tmp_path):
     own = FAMILIES[family][1].get("rope_parameters", {"rope_theta": 5000.0})
-    model = checkpoints.build(family, ternary=True, rope_parameters=own | ROPES[rope])
+    changes = CHANGES.get(family, {}) | {"rope_parameters": own | ROPES[rope]}
+    model = checkpoints.build(family, ternary=True, **changes)
     pack = tools.quantize(checkpoints.save(model, tmp_path / "saved"), tmp_path / "p.gguf", "PQ2_0")
     export = ("gguf-export", pack, tmp_path / "mlx")
-    if family == "qwen3moe":
+    if family in ("qwen3moe", "mixtral", "gemma2", "lfm2"):
         assert "mlx-lm reads no setting" in tools.refusal(*export, "--format", "mlx")
         return
     tools.run(*export, "--format", "mlx", "--no-sync")

@@ -30,8 +30,13 @@ HARMLESS = {
     "router_aux_loss_coef",
     "use_cache",
     "max_window_layers",
+    "embd_pdrop",
+    "resid_pdrop",
+    "router_jitter_noise",
+    "_sliding_window_pattern",
 }
 HARMLESS_IN = {"qwen2": {"sliding_window"}, "qwen3": {"sliding_window"}}
+HARMLESS_IN["smollm3"] = {"sliding_window"}
 HARMLESS_IN["qwen3_moe"] = {"sliding_window", "num_local_experts"}
 
 

@@ -89,7 +89,8 @@ def trace_against_transformers(model, tmp_path):
     with torch.no_grad():
         result = model(torch.tensor([PROMPT]), output_hidden_states=True)
     layers = [f"l_out-{i}" for i in range(model.config.num_hidden_layers - 1)]
-    names = ["inp_embd", *layers, "result_norm", "result_output"]
+    is_scaled = model.config.model_type.startswith(("gemma", "granite"))
+    names = ["inp_scaled" if is_scaled else "inp_embd", *layers, "result_norm", "result_output"]
     values = [*result.hidden_states, result.logits]
     np.savez(tmp_path / "port.npz", **{n: v.numpy() for n, v in zip(names, values, strict=True)})
     ids = ",".join(map(str, PROMPT))

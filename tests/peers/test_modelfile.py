@@ -124,7 +124,7 @@ def test_prompt_equals_that_of_transformers(family, server, peer, tmp_path):
     model.put("general.sampling.temp", F32, 0.6)
     model.put("general.sampling.top_k", I32, 20)
     (tmp_path / "made").mkdir()
-    options = ("F16", "--for", "ollama", "--strict")
+    options = ("F16", "--for", "ollama@0.24", "--strict")
     tools.run("gguf-quantize", model.save(tmp_path / "in"), tmp_path / "made/m.gguf", *options)
     shutil.move(tmp_path / "made", tmp_path / "moved")
     server.follow(f"ollama create m -f {tmp_path}/moved/m.gguf.Modelfile")
@@ -151,7 +151,7 @@ def test_every_difference_is_said(server, peer, tmp_path):
     for file in sorted(paths.CHAT_TEMPLATES.glob("*.jinja")):
         source = models.with_template("llama", published(file.stem)).save(tmp_path / "in")
         output = tmp_path / f"{file.stem}.gguf"
-        report = tools.attempt("gguf-quantize", source, output, "F16", "--for", "ollama", "--no-sync")
+        report = tools.attempt("gguf-quantize", source, output, "F16", "--for", "ollama@0.24", "--no-sync")
         said = " ".join(finding["message"] for finding in report.fields["findings"])
         if report.status:
             assert "even one question" in said

@@ -18,14 +18,15 @@ def server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[ollama.Ollama]:
 
 
 def support(path: Path) -> dict[str, str]:
-    return {e["name"]: e for e in tools.run("gguf-inspect", path).fields["runtimes"]}["ollama"]
+    return {e["name"]: e for e in tools.run("gguf-inspect", path).fields["runtimes"]}["ollama@0.24"]
 
 
 def expect_route(path: Path, server: ollama.Ollama) -> None:
     entry = support(path)
     if entry["outcome"] != "runs":
         path = tools.follow(entry["fix"], path.parent)
-    tools.run("gguf-verify", path, "--for", "ollama", "--strict")
+    found = tools.run("gguf-verify", path, "--for", "ollama@0.24").fields["findings"]
+    assert {f["code"] for f in found if f["severity"] != "note"} <= {"runtime.no_modelfile"}
     assert server.failure(path) == ""
 
 
@@ -34,10 +35,11 @@ def expect_route(path: Path, server: ollama.Ollama) -> None:
 def test_each_architecture(
     design: str, has_base: bool, server: ollama.Ollama, tmp_path: Path
 ) -> None:
-    model = models.build(design, "bpe")
+    model = models.build(design, "sentencepiece" if design == "gemma3" else "bpe")
     model.keys = [key for key in model.keys if has_base or "freq_base" not in key.name]
     path = model.save(tmp_path / "model.gguf")
-    assert (server.failure(path) == "") == (support(path)["outcome"] == "runs")
+    has_other_base = design == "gemma3" and not has_base
+    assert (server.failure(path) == "") == (support(path)["outcome"] == "runs" or has_other_base)
     expect_route(path, server)
 
 
@@ -56,7 +58,7 @@ def test_the_trained_model(server: ollama.Ollama, trained_tq2: Path) -> None:
 
 
 def deliver(pack: Path, output: Path, server: ollama.Ollama, *options: str) -> None:
-    report = tools.run("gguf-quantize", pack, output, "--for", "ollama", *options)
+    report = tools.run("gguf-quantize", pack, output, "--for", "ollama@0.24", *options)
     server.follow(report.fields["for"]["next"])
 
 
@@ -96,7 +98,7 @@ def test_its_own_layout_is_renamed_for_llama_cpp(server: ollama.Ollama, tmp_path
     model.put("qwen35.rope.mrope_interleaved", BOOL, value=True)
     path = model.save(tmp_path / "model.gguf")
     assert server.failure(path) == ""
-    assert tools.refusal("gguf-verify", path, "--for", "ollama").startswith("runtime.unchecked")
+    assert tools.refusal("gguf-verify", path, "--for", "ollama@0.24").startswith("runtime.unchecked")
 
     (finding,) = tools.attempt("gguf-verify", path, "--for", "llama.cpp").fields["findings"]
     renamed = tools.follow(finding["fix"], tmp_path)

@@ -61,7 +61,7 @@ def test_parts_are_joined_in_order(name, tmp_path):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_modelfile_is_plain_text(name, tmp_path):
     shutil.copy(PACK, tmp_path / "in")
-    result = on_windows(tmp_path, "gguf-quantize.exe", "--for", "ollama", "--", "in", name)
+    result = on_windows(tmp_path, "gguf-quantize.exe", "--for", "ollama@0.24", "--", "in", name)
     stand_in = "function ollama { Get-Content -Raw -LiteralPath $args[3] | Set-Content seen }"
     assert in_powershell(tmp_path, result["for"]["next"], stand_in) == 0
     assert f'FROM "./{name}"' in (tmp_path / "seen").read_text().splitlines()

@@ -9,7 +9,7 @@ import pytest
 from harness import packs, tools
 from harness.runtimes import LLAMA_0_9, LLAMA_9222, RefusedError, Runtime
 
-RUNTIMES = {"llama.cpp": LLAMA_0_9, "llama.cpp-b9222": LLAMA_9222}
+RUNTIMES = {"llama.cpp": LLAMA_0_9, "llama.cpp@b9222": LLAMA_9222}
 
 # Each pack as it is (COPY), or in a type that lets an old runtime load it.
 FILES = [

@@ -18,7 +18,7 @@ def test_published_templates():
     everything = trials.try_all(slips, "try_templates")
     assert [t for t in everything if bool(t.failure) != bool(t.errors + t.doubts)] == []
     assert {(t.runtime, t.slip) for t in everything if t.failure} == {
-        ("llama.cpp-b9222", name) for name in REFUSED_BY_B9222
+        ("llama.cpp@b9222", name) for name in REFUSED_BY_B9222
     }
 
 
@@ -41,7 +41,7 @@ def test_no_false_pass():
 )
 def test_the_server_itself(use, starts, tmp_path):
     path = models.with_template("llama", use + models.TEMPLATE).save(tmp_path / "model.gguf")
-    assert (tools.attempt("gguf-verify", path, "--for", "llama.cpp-b9222").status == 0) == starts
+    assert (tools.attempt("gguf-verify", path, "--for", "llama.cpp@b9222").status == 0) == starts
     if starts:
         with llama_server.serve(path) as server:
             request = {"messages": [{"role": "user", "content": "Hi"}]}

@@ -11,7 +11,10 @@ import pytest
 from harness import container, packs, paths, tools
 from harness.container import F32, I32, STRING, U32
 
-RULES = ["gpt-2", "smollm", "qwen2", "deepseek-r1-qwen", "qwen35", "llama-bpe", "falcon3", "tekken"]
+RULES = [
+    *["gpt-2", "smollm", "refact", "qwen2", "deepseek-r1-qwen", "qwen35"],
+    *["llama-bpe", "falcon3", "lfm2", "gpt-4o", "tekken"],
+]
 WORDS = (
     "the The THE camelCase HTTPServer don't I'M we'LL they're 'tis 7 2024 1234567 3.14 "
     "naïve cafe\u0301 ÉCOLE straße Привет 日本語 हिन्दी مرحبا ½ ٣٤ 😀 — “q” … a/b ?!/ <s>"
@@ -102,6 +105,15 @@ def test_sentence_pieces(tmp_path: Path) -> None:
     model = tiny_model(sentence_pieces(), tmp_path / "model.gguf")
     for text in texts():
         assert_same_tokens(model, text, tmp_path)
+
+
+def test_markers_strip_spaces_in_a_model_named_as_phi3(tmp_path: Path) -> None:
+    model = container.load(tiny_model(sentence_pieces(), tmp_path / "model.gguf"))
+    model.put("general.name", STRING, "My PHI-3 tune")
+    model.key("tokenizer.ggml.tokens").value[-2:] = ["<|endoftext|>", "<|user|>"]
+    model.key("tokenizer.ggml.token_type").value[-2:] = [CONTROL, CONTROL]
+    text = "a <|user|> \n the<s> the</s>  the<|endoftext|> the<|user|>"
+    assert_same_tokens(model.save(tmp_path / "named.gguf"), text, tmp_path)
 
 
 def test_trained_vocabulary(tmp_path: Path) -> None:

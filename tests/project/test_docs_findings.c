@@ -5,6 +5,7 @@
 
 /* Strings that look like codes, but name keys, tensors, files or programs. */
 #define NO_CODE                                                                                    \
+    "^(conv|encoder|mm|shortconv)\\.|^model\\.embedding_norm$|"                                    \
     "^(attention|classifier|clip|decision|general|indexer|license|mlp|mtp|nextn|qwen3|rope|sam|"   \
     "sampling|source|ssm)\\.|^"                                                                    \
     "tokenizer\\.chat|"                                                                            \

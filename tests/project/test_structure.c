@@ -62,7 +62,7 @@ START_TEST(only_the_model_folder_names_an_architecture)
 {
     const char *names =
         run(0, "echo '%s' | sed 's/, /|/g' | tr -d '\\n'", tk_architecture_list(TK_RUNS).text).out;
-    expect_text(names, "llama|qwen2|");
+    expect_text(names, "|llama|");
     expect_none(text(
         "grep -rniwE '%s' include %s | grep -v '^model/' | sed -E "
         "'s/llama[.-][a-z]|qwen2\\.5//gi; s/BitNet|bitnet\\.c|method, .bitnet//g' | grep -iwE '%s'",
@@ -74,10 +74,11 @@ START_TEST(every_flag_that_the_library_names_exists)
 {
     run(0, "for tool in '" TOOLS_DIR "'/gguf-*; do \"$tool\" --help | grep -oE '^  (-., "
            ")?--[a-z0-9-]+' | grep -oE -e '--.*'; done > flags; grep -x -e --force flags");
-    expect_none(text("grep -rh '\"' " LIBRARY_FOLDERS
-                     " | grep -vE 'llama-|given beside' | grep -oE '[\" ]--[a-z][a-z0-9-]+' | "
-                     "cut -c2- | grep -vxFf '%s/flags'",
-                     run(0, "printf %%s \"$PWD\"").out));
+    expect_none(
+        text("grep -rh '\"' " LIBRARY_FOLDERS
+             " | grep -vE 'llama-|given beside|convert_hf' | grep -oE '[\" ]--[a-z][a-z0-9-]+' | "
+             "cut -c2- | grep -vxFf '%s/flags'",
+             run(0, "printf %%s \"$PWD\"").out));
 }
 END_TEST
 

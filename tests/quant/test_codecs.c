@@ -52,7 +52,7 @@ START_TEST(blocks_decode_and_encode_as_in_ggml)
             encoded++;
         }
     }
-    ck_assert(decoded == 17 && encoded == 6);
+    ck_assert(decoded == 26 && encoded == 6);
 }
 END_TEST
 

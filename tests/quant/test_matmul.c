@@ -31,6 +31,10 @@ static void fill_blocks(tk_type type, uint8_t *blocks, size_t count, int fill)
             tk_store16(blocks + info->scale_at + 2 * s, 0x3000 | (random_below(1 << 16) & 0x8FFF));
         if (type == TK_MXFP4)
             blocks[0] = 120 + random_below(10);
+        if (type == TK_IQ1_M) /* which has the top of its scale last */
+            blocks[info->bytes - 1] = 0x30;
+        if (type == TK_F8_E4M3)
+            blocks[0] &= 0xBF;
     }
 }
 

@@ -33,7 +33,9 @@ static bool bring_packs(const char *from, const char *to, bool links)
     bool ok = packs && tk_folder_create(to) == 0;
     for (; ok && *packs; packs++) {
         const char *name = text("%s/%s", to, tk_path_name(*packs));
-        ok = links ? tk_path_link(*packs, name) == 0 : CopyFileW(wide(*packs), wide(name), TRUE);
+        ok = tk_path_is_folder(*packs) ? bring_packs(*packs, name, links)
+             : links                   ? tk_path_link(*packs, name) == 0
+                                       : CopyFileW(wide(*packs), wide(name), TRUE);
     }
     tk_arena_free(&arena);
     return ok;

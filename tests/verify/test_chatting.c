@@ -42,7 +42,7 @@ START_TEST(what_a_runtime_s_engine_lacks_fails_for_it)
 {
     draft_chat_model(text("%s%s", lacking[_i].use, CHATML), "in.gguf");
     run(0, VERIFY);
-    expect_text(text_of(expect_finding(run(1, VERIFY " --for llama.cpp-b9222"), "runtime.refuses"),
+    expect_text(text_of(expect_finding(run(1, VERIFY " --for llama.cpp@b9222"), "runtime.refuses"),
                         "message"),
                 lacking[_i].said);
     run(!lacking[_i].is_old_only, VERIFY " --for llama.cpp");

@@ -94,8 +94,8 @@ START_TEST(it_lists_tensors)
     draft_add(b, "added", TK_F32, 8, 1, NULL);
     draft_add(a, "reshaped", TK_F32, 8, 2, NULL);
     draft_add(b, "reshaped", TK_F32, 2, 8, NULL);
-    draft_add(a, "same", TK_IQ3_S, 256, 2, NULL);
-    draft_add(b, "same", TK_IQ3_S, 256, 2, NULL);
+    draft_add(a, "same", TK_Q8_K, 256, 2, NULL);
+    draft_add(b, "same", TK_Q8_K, 256, 2, NULL);
     draft_add(a, "undecodable", TK_I32, 8, 1, NULL);
     draft_add(b, "undecodable", TK_I32, 8, 1, NULL)->bytes[31] = 1;
     outcome result = diff_drafts(1, a, b, "--json");

@@ -152,7 +152,7 @@ START_TEST(an_mtp_block_may_come_or_not_or_alone)
     follow_advice(expect_diagnosis(verify(d, 0), "model.mtp_missing", "older builds"), "out.gguf");
     expect_same_file("out.gguf", HYBRID);
     run(0, "gguf-verify in.gguf --for llama.cpp");
-    run(1, "gguf-verify in.gguf --for llama.cpp-b9222");
+    run(1, "gguf-verify in.gguf --for llama.cpp@b9222");
 
     for (size_t i = 0, count = d->tensor_count; i < count; i++) {
         if (!tk_starts_with(d->tensors[i].name, "blk.1."))

@@ -87,8 +87,8 @@ START_TEST(what_runtimes_take_is_no_fault)
            "image_token_id=i32:7 --set llama.context_length=0 && "
            "gguf-verify in.gguf --for llama.cpp --strict --run --tokens 1,2,3");
     run(0, "gguf-edit " LLAMA " new.gguf --allow-errors --set llama.rope.section_order=u32:1 && "
-           "gguf-verify new.gguf --for llama.cpp-b9222 --strict");
-    run(1, "gguf-verify new.gguf --for llama.cpp-b9222 --for llama.cpp");
+           "gguf-verify new.gguf --for llama.cpp@b9222 --strict");
+    run(1, "gguf-verify new.gguf --for llama.cpp@b9222 --for llama.cpp");
 }
 END_TEST
 

@@ -213,7 +213,7 @@ START_TEST(a_suspect_rotation_is_run_before_it_is_passed_on)
     draft_unset(d, TK_KEY_GROUPED);
     draft_save(d, "model.gguf");
     run(1, "gguf-hadamard unfold model.gguf out.gguf");
-    run(1, "gguf-quantize model.gguf out.gguf --for ollama");
+    run(1, "gguf-quantize model.gguf out.gguf --for ollama@0.24");
     run(1, "gguf-verify model.gguf");
     ck_assert(!file_exists("out.gguf"));
 }

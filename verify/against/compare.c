@@ -11,6 +11,7 @@
 #include "gguf/names.h"
 #include "gguf/provider.h"
 #include "model/names.h"
+#include "quant/factors.h"
 #include "verify/run/runnable.h"
 
 #include <math.h>
@@ -32,6 +33,7 @@ typedef struct comparison {
     group groups[TK_CAUSE_COUNT];
     bool met_calibration;
     tk_report *report;
+    tk_arena arena;
 } comparison;
 
 /* Trained weights have outliers, and an importance matrix spares some at the cost of others, so
@@ -107,8 +109,8 @@ static bool compare_pair(const comparison *c, const tk_pair *pair, tk_mismatch *
 }
 
 /* A type's default tolerance is meant for its rounding, and must not hide that the weights were
- * different to begin with. A calibrated tensor is skipped: it was not rounded to the nearest level,
- * so the two cannot be told apart. */
+ * different to begin with. A tensor that was calibrated or has a codebook is skipped: it was not
+ * rounded to the nearest level, so the two cannot be told apart. */
 static bool check_residue(const comparison *c, const tk_pair *pair, const tk_mismatch *result,
                           tk_diagnosis *diagnosis)
 {
@@ -118,6 +120,7 @@ static bool check_residue(const comparison *c, const tk_pair *pair, const tk_mis
     size_t coarser = losses[TK_REFERENCE] > losses[TK_TESTED] ? TK_REFERENCE : TK_TESTED;
     if (c->options.has_tolerance || !(result->relative_error > TK_DEFAULT_TOLERANCE) ||
         losses[coarser] < TK_DEFAULT_TOLERANCE ||
+        tk_type_has_codebook(pair->tensors[coarser]->type) ||
         (diagnosis->cause != TK_CAUSE_NONE && diagnosis->cause != TK_CAUSE_QUANTIZATION) ||
         allows_for_calibration(c, pair))
         return true;
@@ -138,7 +141,13 @@ static bool compare_tensor(comparison *c, const tk_tensor *tensor, tk_mismatch *
     pair.tolerance = tolerance_for(c, &pair);
     tk_diagnosis diagnosis = {0};
     *result = (tk_mismatch){NAN, NAN, NAN};
-    if (!reference)
+    for (size_t side = 0; reference && side < TK_SIDES; side++)
+        if (!(pair.tensors[side] =
+                  tk_factored_values(c->headers[side], pair.tensors[side], &c->arena, c->report)))
+            return false;
+    if (tk_is_factor(c->headers[TK_TESTED], tensor)) /* it counts in its matrix */
+        *result = (tk_mismatch){.cosine = 1, .rows = 1};
+    else if (!reference)
         diagnosis.cause = TK_CAUSE_EXTRA;
     else if (!compare_pair(c, &pair, result, &diagnosis) ||
              !check_residue(c, &pair, result, &diagnosis))
@@ -169,7 +178,7 @@ static void report_all(comparison *c)
                    "that are unrelated. Run both models to see how close they are.");
     for (size_t i = 0; i < reference->tensor_count; i++) {
         const char *name = reference->tensors[i].name;
-        if (tk_header_tensor(tested, name))
+        if (tk_header_tensor(tested, name) || tk_is_factor(reference, &reference->tensors[i]))
             continue;
         tk_error(c->report, "against.missing", tk_at_tensor(name),
                  "%s is in the reference, but is missing from %s." TK_CURE
@@ -203,5 +212,6 @@ bool tk_compare_models(const tk_model *model, const tk_model *reference,
     tk_rotation_free(c.rotations[TK_TESTED]);
     tk_rotation_free(c.rotations[TK_REFERENCE]);
     tk_pair_sweep_free(c.sweep);
+    tk_arena_free(&c.arena);
     return ok;
 }

@@ -8,6 +8,8 @@
 #include "gguf/names.h"
 #include "hadamard/rotation.h"
 #include "model/end_tokens.h"
+#include "model/layer.h"
+#include "model/names.h"
 #include "verify/rules.h"
 
 #include <math.h>
@@ -139,10 +141,13 @@ static bool find_effect(const tk_hyperparameters *m, tk_parameter p, double *eff
     if (p == TK_PARAMETER_ROPE_SCALING)
         *effect = m->rope.scaling;
     else if (p == TK_PARAMETER_ROPE_LINEAR_FACTOR || /* it counts as rope.scaling.factor */
-             (p == TK_PARAMETER_ROPE_CONTEXT && m->rope.scaling == TK_SCALING_LINEAR))
+             (p == TK_PARAMETER_ROPE_CONTEXT && m->rope.scaling == TK_SCALING_LINEAR &&
+              !tk_header_tensor(m->header, TK_LONG_ROPE_FACTORS)))
         *effect = NAN;
     else if (!tk_parameter_about(p)->field)
         return false;
+    else if (p == TK_PARAMETER_WINDOW_ROPE_BASE && m->window_rope_base == m->rope.base)
+        *effect = 0; /* a change of both counts once */
     else if (p == TK_PARAMETER_EXPERT_GROUPS || p == TK_PARAMETER_EXPERT_GROUPS_USED)
         *effect = fmax(tk_parameter_get(m, p), 1);
     else if (p == TK_PARAMETER_WINDOW && m->is_known && m->window >= m->context)
@@ -150,7 +155,8 @@ static bool find_effect(const tk_hyperparameters *m, tk_parameter p, double *eff
     else
         *effect = tk_parameter_about(p)->form == TK_FORM_REAL ? (float)tk_parameter_get(m, p)
                                                               : tk_parameter_get(m, p);
-    return m->is_known || !stored || stored->type != TK_VALUE_ARRAY;
+    return (m->is_known && p != TK_PARAMETER_WINDOW_PATTERN) || !stored ||
+           stored->type != TK_VALUE_ARRAY;
 }
 
 /* RoPE's factor has an older key too, and the type of scaling can turn it off. */
@@ -178,7 +184,10 @@ static void compare_hyperparameters(const comparison *c)
         double ours, theirs;
         /* In a known architecture, such a key is checked against the tensors, and the tensors are
          * compared. */
-        if (info->effect == TK_CHANGES_NOTHING ||
+        bool switches_rope =
+            p == TK_PARAMETER_ROPE_TUNED &&
+            tk_layer_of(&a, 0).attention.skips_rope != tk_layer_of(&b, 0).attention.skips_rope;
+        if ((info->effect == TK_CHANGES_NOTHING && !switches_rope) ||
             (info->effect == TK_CHANGES_TENSORS && a.is_known))
             continue;
         if (!find_effect(&a, p, &ours) || !find_effect(&b, p, &theirs))

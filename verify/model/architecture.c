@@ -90,10 +90,10 @@ void tk_check_architecture(const tk_header *header, tk_builds builds, tk_report 
         tk_note(report, "model.incomplete", tk_nowhere(),
                 "The file declares few of a model's hyperparameters, or none, so llama.cpp cannot "
                 "load it, and its tensors were not checked against an architecture.");
-    if (kind == TK_KIND_PROJECTOR && header->tensor_count == 0)
-        tk_error(report, "model.tensor_missing", tk_nowhere(),
-                 "The projector has no tensors, so runtimes refuse it. Download it again, or "
-                 "convert it again.");
+    if (kind == TK_KIND_PROJECTOR)
+        tk_check_projector(header, report);
+    if (kind == TK_KIND_KEY_MEANS)
+        tk_check_key_means(header, report);
     if (kind == TK_KIND_ADAPTER)
         tk_check_adapter(header, report);
     if (kind == TK_KIND_MODEL || kind == TK_KIND_VOCABULARY)

@@ -1,4 +1,5 @@
-/* Checks a projector, a drafter or an adapter against the model that it is to be loaded with. */
+/* Checks a projector, a drafter, an adapter or the means of keys against the model that it is to be
+ * loaded with. */
 #include "verify/model/companion.h"
 
 #include "core/bytes.h"
@@ -8,8 +9,10 @@
 #include "model/family.h"
 #include "model/kind.h"
 #include "model/names.h"
+#include "model/projectors.h"
 #include "model/tokenizers.h"
 #include "verify/model/adapter.h"
+#include "verify/rules.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -29,7 +32,7 @@ static uint64_t projected_width(const tk_header *projector)
 {
     const tk_tensor *last = tk_header_tensor(projector, "mm.2.weight");
     uint64_t width = 0;
-    if (last && tk_value_is_among(tk_header_get(projector, "clip.projector_type"),
+    if (last && tk_value_is_among(tk_header_get(projector, TK_KEY_PROJECTOR_TYPE),
                                   "mlp pixtral qwen2vl_merger qwen2.5vl_merger qwen3vl_merger "))
         return last->dims[1];
     if (!tk_value_uint(tk_header_get(projector, "clip.vision.projection_dim"), &width))
@@ -153,12 +156,17 @@ tk_companion tk_check_companion(const tk_header *model, const tk_header *compani
         tk_check_adapter_fit(companion, model, false, report);
         return TK_COMPANION_ADAPTER;
     }
+    if (kind == TK_KIND_KEY_MEANS && p.model.is_known) {
+        tk_check_key_means_fit(companion, &p.model, report);
+        return TK_COMPANION_KEY_MEANS;
+    }
     if (kind == TK_KIND_MODEL) {
         check_drafter(&p);
         return TK_COMPANION_DRAFTER;
     }
     tk_error(report, "companion.unchecked", tk_nowhere(),
-             "%s is %s. Only a projector, a drafter or an adapter is checked against the model: "
+             "%s is %s. Only a projector, a drafter, an adapter, or the means of the keys of a "
+             "known architecture are checked against the model: "
              "test these two together in a runtime.",
              p.path, tk_kind_about(kind)->description);
     return TK_COMPANION_OTHER;

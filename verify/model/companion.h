@@ -8,7 +8,8 @@ typedef enum tk_companion {
     TK_COMPANION_OTHER,
     TK_COMPANION_PROJECTOR,
     TK_COMPANION_DRAFTER,
-    TK_COMPANION_ADAPTER
+    TK_COMPANION_ADAPTER,
+    TK_COMPANION_KEY_MEANS
 } tk_companion;
 
 /* Reports whatever keeps the two from working together, and returns the kind of the companion. */

@@ -2,6 +2,7 @@
 #include "model/constraints.h"
 
 #include "core/report/commands.h"
+#include "model/departures.h"
 #include "verify/rules.h"
 
 #include <inttypes.h>
@@ -59,5 +60,5 @@ void tk_check_constraints(const tk_hyperparameters *model, tk_report *report)
     for (size_t i = 0; i < violations.count; i++)
         report_violation(model, &violations.items[i], report);
     check_section_order(model, report);
-    tk_check_window(model, report);
+    tk_report_departures(model, report);
 }

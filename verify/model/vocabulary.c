@@ -219,6 +219,24 @@ static void check_presence(const tk_hyperparameters *m, bool is_model, tk_report
         tk_report_missing_key(header, missing, report);
 }
 
+static void check_stripping_name(const tk_header *header, const tk_value *tokens, tk_report *report)
+{
+    for (size_t i = 0; tk_find_stripping_word(header) && i < TK_COUNT(tk_tokens_for_stripping);
+         i++) {
+        bool is_there = false;
+        for (tk_value rest = *tokens, token; !is_there && tk_value_next(&rest, &token);)
+            is_there = tk_value_is_text(&token, tk_tokens_for_stripping[i]);
+        if (is_there)
+            continue;
+        tk_error(report, "tokenizer.name", tk_at_key("general.name"),
+                 "By general.name, llama.cpp takes the vocabulary for " TK_STRIPPING_WORD
+                 "'s, and refuses it for lack of %s." TK_CURE "Give the model another name.",
+                 tk_tokens_for_stripping[i]);
+        tk_offer(report, header->shell_path, TK_DO_REMOVE, "general.name", NULL);
+        return;
+    }
+}
+
 void tk_check_vocabulary(const tk_hyperparameters *m, bool is_model, tk_report *report)
 {
     const tk_header *header = m->header;
@@ -241,6 +259,7 @@ void tk_check_vocabulary(const tk_hyperparameters *m, bool is_model, tk_report *
     tk_index index = {0};
     if (has_tokens && index_special_tokens(*tokens, &index, report)) {
         check_repeats(header, tokens, report);
+        check_stripping_name(header, tokens, report);
         check_size(m, tokens->count, report);
         check_bytes(header, &index, report);
         tk_check_chat_template(m, &index, report);

@@ -63,6 +63,7 @@ static void check_name(search *s, const char *key, tk_catalog catalog, const cha
     tk_builds lacking = TK_ALL_BUILDS ^ tk_builds_knowing(catalog, name);
     if (catalog == TK_PRETOKENIZERS &&
         tk_architecture_can(s->model.architecture, TK_HAS_OLLAMA_ENGINE) &&
+        s->model.architecture->pretokenizer &&
         tk_value_is_text(name, s->model.architecture->pretokenizer))
         return;
     tk_label reason = tk_label_format("lacks the %s '%.60s'", what, tk_text_label(name).text);
@@ -127,6 +128,14 @@ static void check_not_list(search *s, tk_builds refusing, tk_parameter parameter
                           tk_label_format("u32:%" PRIu64, tk_parameter_at(header, parameter, 0))});
 }
 
+static bool has_only_windows(const tk_hyperparameters *m)
+{
+    bool all = tk_parameter_is_read(m, TK_PARAMETER_WINDOW_PATTERN);
+    for (uint64_t index = 0; all && index < tk_min(m->layers, TK_MAX_LAYERS); index++)
+        all = tk_layer_of(m, index).attention.window > 0;
+    return all;
+}
+
 static void check_layers(search *s)
 {
     const tk_hyperparameters *m = &s->model;
@@ -138,8 +147,13 @@ static void check_layers(search *s)
     else if (tk_trunk_layers(m) < m->layers)
         add_refusal(s, old.mtp_layers ? TK_BUILD_OLLAMA : OLD_BUILDS,
                     (tk_obstacle){{"takes the MTP block for an ordinary one"}, TK_REMEDY_DROP_MTP});
-    if (tk_has_irregular_mixers(m))
-        add_refusal(s, OLD_BUILDS, (tk_obstacle){{"does not read attention.recurrent_layers"}});
+    tk_parameter list = tk_irregular_layers(m);
+    if (list != TK_PARAMETER_COUNT)
+        add_refusal(s, OLD_BUILDS,
+                    (tk_obstacle){tk_label_format("does not read the list %s",
+                                                  tk_parameter_about(list)->suffix)});
+    if (has_only_windows(&old))
+        add_refusal(s, TK_BUILD_B9222, (tk_obstacle){{"aborts unless some layer sees all tokens"}});
     check_not_list(s, OLD_BUILDS, TK_PARAMETER_EXPERTS_USED);
     if (tk_parameter_is_read(m, TK_PARAMETER_EXPERT_FFN_SIZE))
         check_not_list(s, OLD_BUILDS, TK_PARAMETER_EXPERT_FFN_SIZE);
@@ -165,10 +179,11 @@ static void check_ollama_engine(search *s)
              factor_key = tk_parameter_key(h, TK_PARAMETER_ROPE_FACTOR);
     double factor;
     if (!tk_header_get(h, base.text))
-        add_refusal(s, TK_BUILD_OLLAMA,
-                    (tk_obstacle){tk_label_format("computes NaN without %s", base.text),
-                                  TK_REMEDY_SET_KEY, base,
-                                  tk_label_format("f32:%g", s->model.rope.base)});
+        add_refusal(
+            s, TK_BUILD_OLLAMA,
+            (tk_obstacle){
+                tk_label_format("computes NaN, or assumes another base, without %s", base.text),
+                TK_REMEDY_SET_KEY, base, tk_label_format("f32:%g", s->model.rope.base)});
     if (tk_value_real(tk_header_get(h, factor_key.text), &factor) && factor == 0)
         add_refusal(s, TK_BUILD_OLLAMA,
                     (tk_obstacle){tk_label_format("computes NaN where %s is 0", factor_key.text),
@@ -177,10 +192,13 @@ static void check_ollama_engine(search *s)
         add_refusal(s, TK_BUILD_OLLAMA, (tk_obstacle){{"crashes without " TK_KEY_TOKEN_TYPES}});
     check_ollama_ends(s);
     check_not_list(s, TK_BUILD_OLLAMA, TK_PARAMETER_HEADS);
-    if (!tk_is_hybrid(&s->model))
+    if (!tk_is_hybrid(&s->model) && !tk_layer_of(&s->model, 0).attention.has_own_kv_heads)
         check_not_list(s, TK_BUILD_OLLAMA, TK_PARAMETER_KV_HEADS);
-    if (tk_tokenizer_of(h) != TK_TOKENIZER_BPE)
-        add_risk(s, "in 0.24 reads every vocabulary of this architecture as BPE");
+    bool pieces = s->model.architecture->ollama_reads_pieces;
+    if (tk_tokenizer_of(h) != (pieces ? TK_TOKENIZER_SENTENCEPIECE : TK_TOKENIZER_BPE))
+        add_risk(s, pieces
+                        ? "in 0.24 splits text rightly for this architecture only by SentencePiece"
+                        : "in 0.24 reads every vocabulary of this architecture as BPE");
 }
 
 static void check_ollama(search *s)
@@ -194,7 +212,7 @@ static void check_ollama(search *s)
         add_refusal(s, TK_BUILD_OLLAMA, (tk_obstacle){{"wants attn_q.bias as wide as the model"}});
 }
 
-tk_obstacle tk_find_obstacle(const tk_header *header, tk_builds builds, bool is_prism,
+tk_obstacle tk_find_obstacle(const tk_header *header, tk_builds builds, const char *fork,
                              tk_report *report)
 {
     search s = {tk_hyperparameters_read_as(header, builds), builds};
@@ -210,7 +228,8 @@ tk_obstacle tk_find_obstacle(const tk_header *header, tk_builds builds, bool is_
     }
     if (kind != TK_KIND_MODEL)
         return s.worst;
-    if (!is_prism || !tk_architecture_can(s.model.architecture, TK_FOLDS_HEAD))
+    const char *owners = tk_fork_with(tk_header_get(header, TK_KEY_ARCHITECTURE));
+    if (!fork || !owners || !strstr(owners, fork))
         check_name(&s, TK_KEY_ARCHITECTURE, TK_ARCHITECTURES, "architecture");
     check_vocabulary(&s);
     check_template(&s, report);

@@ -35,7 +35,7 @@ typedef struct tk_obstacle {
 
 /* The most severe obstacle for a runtime that is one of `builds`, or lies between them. Tensor
  * types and the rotation are left to tk_runtime_support. Only a lack of memory is reported. */
-tk_obstacle tk_find_obstacle(const tk_header *header, tk_builds builds, bool is_prism,
+tk_obstacle tk_find_obstacle(const tk_header *header, tk_builds builds, const char *fork,
                              tk_report *report);
 
 /* server.c. What keeps one build of llama.cpp from chatting by the model's template. */

@@ -9,6 +9,7 @@
 #include "model/tokenizers.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <strings.h>
 
 /* Abilities. */
@@ -29,66 +30,126 @@ enum {
 
 enum { BETWEEN = TK_BUILD_B9222 | TK_BUILD_V0_9 };
 
+/* An older row has only what holds in every version before the later one. */
 const tk_runtime tk_runtimes[TK_RUNTIME_COUNT] = {
     {.name = "llama.cpp",
      .title = "llama.cpp b11556 or later",
      .aliases = {"mainline", "llamacpp"},
+     .since = "b11556",
+     .older = "llama.cpp@b9222",
      .abilities = MAINLINE | GROUP_64 | FP8 | ROTATION | TIED,
      .builds = TK_BUILD_V0_9,
      .source = "run: v0.9.0"},
+    /* Its parser has no size for TQ1_0 and TQ2_0. */
+    {.name = "ollama",
+     .title = "Ollama 0.40.6 or later",
+     .since = "0.40.6",
+     .older = "ollama@0.24",
+     .abilities = Q1_0 | SHARDS | GROUP_64 | ROTATION | TIED,
+     .builds = TK_BUILD_V0_9,
+     .takes_modelfile = true,
+     .source = "read: its release notes, its users' reports, and the parser of 0.40.4"},
     {.name = "prism",
      .title = "Prism's fork v7 or later",
      .aliases = {"prism-v7"},
+     .since = "v7",
+     .older = "prism-v5",
      .abilities = MAINLINE | GROUP_64 | PQ2_0 | PTQ1_0 | ROTATION | TIED,
      .caveats = {{TIED, "from about b10777, for the tied head"},
                  {PTQ1_0, "from about b10683, for PTQ1_0"}},
      .builds = BETWEEN,
-     .is_prism = true,
+     .fork = "Prism's fork",
      .source = "read: its source"},
-    {.name = "llama.cpp-old",
-     .title = "older llama.cpp (as in LM Studio, KoboldCpp)",
-     .aliases = {"lm-studio", "lmstudio", "koboldcpp"},
+    {.name = "ik_llama.cpp",
+     .title = "ik_llama.cpp from October 2026",
+     .aliases = {"ik_llama", "ik"},
+     .abilities = Q1_0 | SHARDS | PQ2_0 | PTQ1_0 | ROTATION,
+     .doubts = TQ_TYPES | GROUP_64 | TIED,
+     .builds = BETWEEN,
+     .fork = "ik_llama.cpp",
+     .source = "read: its pull request 2550, and a user's test"},
+    {.name = "koboldcpp",
+     .title = "KoboldCpp and LM Studio",
+     .aliases = {"lm-studio", "lmstudio"},
      .abilities = MAINLINE | GROUP_64,
+     .doubts = ROTATION | TIED,
      .caveats = {{GROUP_64, "built after about July 2026"}},
      .builds = BETWEEN,
-     .source = "inferred: between b9222 and v0.9.0"},
-    {.name = "llama.cpp-b9222",
-     .title = "llama.cpp before July 2026",
+     .source = "inferred: they follow llama.cpp"},
+    {.name = "llama.cpp@b9222",
+     .title = "older llama.cpp (as b9222)",
+     .aliases = {"llama.cpp-old", "llama.cpp-b9222"},
      .abilities = MAINLINE,
      .caveats = {{Q1_0, "unless it predates Q1_0, which b9222 has"}},
      .builds = TK_BUILD_B9222,
      .source = "run: b9222"},
+    {.name = "ollama@0.24",
+     .title = "older Ollama (as 0.24)",
+     .builds = TK_BUILD_OLLAMA | TK_BUILD_V0_9,
+     .takes_modelfile = true,
+     .source = "run: 0.24; read: the parser of 0.40"},
     {.name = "prism-v5",
      .title = "Prism's fork v5",
      .abilities = MAINLINE | GROUP_128,
      .builds = BETWEEN,
-     .is_prism = true,
+     .fork = "Prism's fork",
      .source = "reported: a build of July 2026"},
-    /* 0.24 lacks Q1_0, and the parser of 0.40 has no size for TQ1_0 and TQ2_0. */
-    {.name = "ollama",
-     .title = "Ollama",
-     .builds = TK_BUILD_OLLAMA | TK_BUILD_V0_9,
-     .source = "run: 0.24; read: the parser of 0.40"},
 };
+
+static const tk_runtime *find_row(const char *name, tk_nearest *nearest, tk_name_list *names)
+{
+    for (const tk_runtime *runtime = tk_runtimes; runtime < tk_runtimes + TK_RUNTIME_COUNT;
+         runtime++) {
+        const char *const *alias = runtime->aliases;
+        tk_name_list_add(names, runtime->name);
+        for (const char *word = runtime->name; word; word = *alias++) {
+            if (strcasecmp(word, name) == 0)
+                return runtime;
+            tk_nearest_offer(nearest, word);
+        }
+    }
+    return NULL;
+}
+
+/* "0.40.6", "v7" or "b9222" as one number, which orders those of one form. 0 for anything else. */
+static uint64_t number_of(const char *version)
+{
+    uint64_t number = 0;
+    const char *at = version + (*version == 'b' || *version == 'v');
+    for (size_t part = 0; part < 3; part++) {
+        size_t digits = strspn(at, "0123456789");
+        if (digits > 6 || (*at && digits == 0))
+            return 0;
+        number = number * 1000000 + strtoull(at, NULL, 10);
+        at += digits + (at[digits] == '.');
+    }
+    return *at ? 0 : number;
+}
+
+/* A program that counts builds took up dotted versions only after `since`. */
+static const tk_runtime *find_version(const char *name)
+{
+    const char *at = strchr(name, '@');
+    const tk_runtime *later = at ? find_row(tk_label_format("%.*s", (int)(at - name), name).text,
+                                            &(tk_nearest){.word = ""}, &(tk_name_list){0})
+                                 : NULL;
+    if (!later || !later->since || number_of(at + 1) == 0)
+        return NULL;
+    bool is_later =
+        (*later->since == 'b' && strchr(at, '.')) || number_of(at + 1) >= number_of(later->since);
+    return is_later ? later : find_row(later->older, &(tk_nearest){.word = ""}, &(tk_name_list){0});
+}
 
 const tk_runtime *tk_runtime_named(const char *name, tk_report *report)
 {
     tk_nearest nearest = {.word = name};
     tk_name_list names = {0};
-    for (const tk_runtime *runtime = tk_runtimes; runtime < tk_runtimes + TK_RUNTIME_COUNT;
-         runtime++) {
-        const char *const *alias = runtime->aliases;
-        for (const char *word = runtime->name; word; word = *alias++) {
-            if (strcasecmp(word, name) == 0)
-                return runtime;
-            tk_nearest_offer(&nearest, word);
-            tk_name_list_add(&names, word);
-        }
-    }
-    tk_error(report, "usage.runtime", tk_nowhere(),
-             "'%s' is no runtime that ternkit knows.%s The names are %s.", name,
-             tk_nearest_hint(&nearest).text, names.text);
-    return NULL;
+    const tk_runtime *runtime = find_row(name, &nearest, &names);
+    if (!runtime && !(runtime = find_version(name)))
+        tk_error(report, "usage.runtime", tk_nowhere(),
+                 "'%s' is no runtime that ternkit knows.%s The names are %s.", name,
+                 tk_nearest_hint(&nearest).text, names.text);
+    return runtime;
 }
 
 static unsigned needs_of(const tk_tensor *tensor)
@@ -130,7 +191,7 @@ static tk_label objection(const tk_runtime *runtime, const tk_tensor *tensor)
         return (tk_label){"does not unpack gzip"};
     if (tensor->big_endian)
         return (tk_label){"reads big-endian files only on such a machine"};
-    if (!(needs_of(tensor) & ~runtime->abilities))
+    if (!(needs_of(tensor) & ~(runtime->abilities | runtime->doubts)))
         return (tk_label){""};
     if (tensor->layout)
         return tk_label_format("lacks the layout %s", tensor->layout->name);
@@ -158,7 +219,7 @@ static tk_label caveat_for(const tk_runtime *runtime, unsigned needs)
 static tk_support judge_packing(const tk_runtime *runtime, const tk_header *header)
 {
     unsigned needs = needs_of_rotation(header);
-    bool ignores_rotation = tk_runtime_ignores_rotation(runtime, header);
+    bool ignores_rotation = needs & ~(runtime->abilities | runtime->doubts);
     uint64_t shards = 1;
     tk_value_uint(tk_header_get(header, TK_KEY_SPLIT_COUNT), &shards);
     tk_label why = {""};
@@ -175,13 +236,20 @@ static tk_support judge_packing(const tk_runtime *runtime, const tk_header *head
                                             ignores_rotation ? " and ignores the rotation" : "")};
     if (ignores_rotation)
         return (tk_support){TK_OUTCOME_NONSENSE, {"which ignores the rotation"}};
+    if (needs & runtime->doubts)
+        return (tk_support){
+            TK_OUTCOME_UNKNOWN,
+            tk_label_format("of which it is not known whether, or since when, it %s",
+                            needs & runtime->doubts & ROTATION ? "applies the rotation"
+                            : needs & runtime->doubts & TIED   ? "rotates a tied head"
+                                                               : "has these types")};
     return (tk_support){TK_OUTCOME_RUNS, caveat_for(runtime, needs)};
 }
 
 tk_obstacle tk_runtime_obstacle(const tk_runtime *runtime, const tk_header *header,
                                 tk_report *report)
 {
-    return tk_find_obstacle(header, runtime->builds, runtime->is_prism, report);
+    return tk_find_obstacle(header, runtime->builds, runtime->fork, report);
 }
 
 /* An incurable refusal is named first, then what a conversion can cure, and then the rest. */

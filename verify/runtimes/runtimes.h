@@ -6,7 +6,7 @@
 #include "gguf/header.h"
 #include "verify/runtimes/obstacles.h"
 
-enum { TK_RUNTIME_COUNT = 6 };
+enum { TK_RUNTIME_COUNT = 8 };
 
 /* An ability that only a runtime's later builds have. */
 typedef struct tk_caveat {
@@ -18,16 +18,22 @@ typedef struct tk_runtime {
     const char *name;
     const char *title;
     const char *aliases[5]; /* with a NULL after the last */
-    unsigned abilities;     /* bits that runtimes.c defines */
-    tk_caveat caveats[2];   /* only the first that applies to a file is printed */
-    tk_builds builds;       /* the measured builds that it is, or lies between */
-    bool is_prism;
+    /* Of a program that has two rows: the first version of the later one, and the name of the
+     * other. */
+    const char *since, *older;
+    unsigned abilities;   /* bits that runtimes.c defines */
+    unsigned doubts;      /* abilities that it may or may not have */
+    tk_caveat caveats[2]; /* only the first that applies to a file is printed */
+    tk_builds builds;     /* the measured builds that it is, or lies between */
+    const char *fork;     /* as tk_fork_with names it, or NULL */
+    bool takes_modelfile;
     const char *source; /* how all this is known */
 } tk_runtime;
 
 extern const tk_runtime tk_runtimes[TK_RUNTIME_COUNT];
 
-/* Looks a runtime up by name or alias, ignoring case. An unknown name is a usage error. */
+/* Looks a runtime up by name or alias, ignoring case, or as NAME@VERSION. An unknown name is a
+ * usage error. */
 const tk_runtime *tk_runtime_named(const char *name, tk_report *report);
 
 typedef struct tk_support {

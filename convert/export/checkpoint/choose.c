@@ -6,6 +6,7 @@
 #include "gguf/provider.h"
 #include "model/kind.h"
 #include "model/names.h"
+#include "quant/factors.h"
 #include "verify/check.h"
 
 #include <inttypes.h>
@@ -22,12 +23,12 @@ static bool check_model(tk_folder_export *e, const tk_hyperparameters *m, tk_rep
     tk_parameter lacking;
     e->class = tk_class_of(m, &lacking);
     bool is_model = tk_header_kind(header) == TK_KIND_MODEL && !tk_is_mtp_alone(m);
-    if (!is_model || !e->class || (e->options.for_mlx && e->class->is_bitnet))
+    if (!is_model || !e->class || (e->options.for_mlx && e->class->lacks_mlx))
         return TK_FAIL(report, "export.architecture", tk_at_key(TK_KEY_ARCHITECTURE),
                        "ternkit writes a checkpoint only of a whole model, of %s%s; and %s is "
                        "none. Export the tensors alone, to a .safetensors file.",
                        tk_architecture_list(TK_IMPORTS).text,
-                       e->options.for_mlx ? ", BitNet's aside" : "", tk_plan_path(e->plan));
+                       e->options.for_mlx ? ", where mlx-lm has it" : "", tk_plan_path(e->plan));
     tk_finding faulty = {TK_ERROR, "export.faulty", "The model has errors. The first: "};
     bool ok = tk_vet_header(header, TK_ALL_BUILDS, faulty, report);
     lacking = tk_has_counterparts(m) ? lacking : TK_PARAMETER_HEADS;
@@ -203,15 +204,30 @@ static void split(tk_plan *plan, uint64_t limit)
     }
 }
 
+static bool take_for_rope(tk_rope_tensors *rope, const tk_step *step)
+{
+    tk_role role = tk_name_about(step->name).role;
+    const tk_tensor **place = role == TK_ROLE_ROPE_FACTORS         ? &rope->divisors
+                              : role == TK_ROLE_LONG_ROPE_FACTORS  ? &rope->long_factors
+                              : role == TK_ROLE_SHORT_ROPE_FACTORS ? &rope->short_factors
+                                                                   : NULL;
+    if (place)
+        *place = step->source;
+    return place != NULL;
+}
+
 static bool shape_steps(tk_folder_export *e, const tk_hyperparameters *m, tk_report *report)
 {
     tk_plan *plan = e->plan;
     size_t kept = 0, packed = 0, unpacked = 0;
     for (tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        bool is_divisors = strcmp(step->name, TK_ROPE_FREQS) == 0;
-        e->divisors = is_divisors ? step->source : e->divisors;
-        if (is_divisors || (e->options.for_mlx && tk_name_is_mtp(m, step->name)))
+        if (take_for_rope(&e->rope, step) || tk_is_factor(m->header, step->source) ||
+            (e->options.for_mlx && tk_name_is_mtp(m, step->name)))
             continue;
+        if (tk_factor_of(m->header, step->name) &&
+            !(step->source =
+                  tk_factored_values(plan->model->header, step->source, e->arena, report)))
+            return false;
         if (!shape_step(e, m, step, report))
             return false;
         packed += tk_type_is_low_bit(step->encoding.type);
@@ -250,7 +266,8 @@ static bool choose(tk_plan *plan, const tk_header *planned, const void *given, t
     e->stays_folded = e->options.for_mlx && e->rotation->version > 0;
     if ((e->stays_folded && !check_folding(e, report)) ||
         !complete_biases(e, &m, "attention_bias", report) ||
-        !complete_biases(e, &m, "mlp_bias", report) || !shape_steps(e, &m, report))
+        !complete_biases(e, &m, "mlp_bias", report) || !shape_steps(e, &m, report) ||
+        (e->class->alternates_experts && !tk_alternate_experts(e, &m, report)))
         return false;
     qsort(plan->steps, plan->step_count, sizeof *plan->steps, by_layer);
     match_joint_types(&m, plan);

@@ -24,9 +24,9 @@ typedef struct tk_folder_export {
     tk_arena *arena; /* the plan's */
 
     const tk_rotation *rotation;
-    bool stays_folded;         /* MLX is to apply the rotation */
-    const tk_tensor *divisors; /* of RoPE; the config describes them, and no array has them */
-    tk_header *planned;        /* the header that the chosen steps make */
+    bool stays_folded;    /* MLX is to apply the rotation */
+    tk_rope_tensors rope; /* the config describes them, and no array has them */
+    tk_header *planned;   /* the header that the chosen steps make */
     tk_hyperparameters model;
     const tk_model_class *class;
 
@@ -39,6 +39,10 @@ typedef struct tk_folder_export {
 /* Chooses the steps, their types and their shards, and fills the fields about the model. */
 bool tk_choose_for_folder(tk_folder_export *e);
 
+/* Replaces the experts' steps by those of the arrays that tk_model_class.alternates_experts
+ * describes. The gates' step then makes the ups too. */
+bool tk_alternate_experts(tk_folder_export *e, const tk_hyperparameters *model, tk_report *report);
+
 /* Turns a config for transformers into one for mlx-lm. It fails if mlx-lm would compute something
  * else. */
 bool tk_describe_for_mlx(const tk_folder_export *e, json_t **config);
@@ -49,7 +53,7 @@ bool tk_write_folder_weights(tk_folder_export *e, const tk_write_options *option
 /* What comes before every name in the files. */
 static inline const char *tk_folder_prefix(const tk_folder_export *e)
 {
-    return e->options.for_mlx && e->class->multimodal_type ? "language_model." : "";
+    return e->options.for_mlx && e->class->is_nested_in_mlx ? "language_model." : "";
 }
 
 static inline bool tk_stays_folded(const tk_folder_export *e, const tk_step *step)

@@ -113,7 +113,7 @@ static const char *usual_dtype(const tk_header *header)
 static bool save_config(tk_folder_export *e)
 {
     json_t *config;
-    bool ok = tk_describe_model(&e->model, e->divisors, &config, e->report);
+    bool ok = tk_describe_model(&e->model, &e->rope, &config, e->report);
     tk_json_put(&config, "dtype", json_string(usual_dtype(e->planned)));
     if (ok && (!e->options.for_mlx || tk_describe_for_mlx(e, &config)))
         return save_json(e, TK_CONFIG_FILE, config);

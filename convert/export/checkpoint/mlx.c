@@ -42,14 +42,14 @@ static void put_packing(const tk_folder_export *e, json_t **config)
         tk_json_put(config, "quantization", packing);
 }
 
-/* MLX goes by full_attention_interval alone, and reads no sliding window without layer_types. */
+/* MLX goes by intervals alone, and has a sliding window only where they place it. */
 static bool check_layers(const tk_folder_export *e)
 {
     const tk_hyperparameters *m = &e->model;
     uint64_t window = tk_layer_of(m, 0).attention.window;
-    tk_parameter lost = tk_has_irregular_mixers(m)          ? TK_PARAMETER_DELTA_LAYERS
-                        : window > 0 && window < m->context ? TK_PARAMETER_WINDOW
-                                                            : TK_PARAMETER_COUNT;
+    tk_parameter lost = tk_irregular_layers(m);
+    if (window > 0 && window < m->context && !tk_class_setting(e->class, "sliding_window_pattern"))
+        lost = TK_PARAMETER_WINDOW;
     return lost == TK_PARAMETER_COUNT ||
            tk_refuse_to_describe(e->planned, tk_parameter_key(e->planned, lost).text, e->report);
 }
@@ -58,6 +58,11 @@ static bool check_layers(const tk_folder_export *e)
 static bool check_rope(const tk_folder_export *e)
 {
     const tk_rope *rope = &e->model.rope;
+    if (tk_has_long_rope(&e->rope))
+        return TK_FAIL(e->report, "export.inexpressible", tk_at_tensor(TK_LONG_ROPE_FACTORS),
+                       "mlx-lm reads no setting that has LongRoPE stretch long texts alone, as in "
+                       "%s, and would compute something else. Export it for transformers.",
+                       e->planned->shell_path);
     bool is_ignored = rope->factor != 1 && e->class->plain_rope_in_mlx;
     tk_label key = tk_parameter_key(e->planned, is_ignored ? TK_PARAMETER_ROPE_FACTOR
                                                            : TK_PARAMETER_ROPE_ATTN_FACTOR);
@@ -72,7 +77,7 @@ static bool check_rope(const tk_folder_export *e)
 /* MLX knows some classes only in their multimodal form, which nests the config. */
 bool tk_describe_for_mlx(const tk_folder_export *e, json_t **config)
 {
-    const char *outer = e->class->multimodal_type;
+    const char *outer = e->class->is_nested_in_mlx ? e->class->multimodal_type : NULL;
     bool is_tied = !tk_header_tensor(e->planned, TK_OUTPUT_HEAD);
     if (outer)
         *config = json_pack("{sssbso}", "model_type", outer, "tie_word_embeddings", is_tied,

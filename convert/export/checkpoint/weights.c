@@ -80,7 +80,7 @@ static bool add_matrix(listing *l, const tk_step *step, const destination *d, co
     tk_array array = {0};
     if (t->rank > 2 && !d->has_planes)
         array.shape[array.rank++] = t->dims[2];
-    if (use != TK_USE_VECTOR && use != TK_USE_BIAS)
+    if ((use != TK_USE_VECTOR && use != TK_USE_BIAS) || d->part.expert)
         array.shape[array.rank++] = d->part.joint_rows ? d->part.joint_rows : t->dims[1];
     if (use == TK_USE_CONVOLUTION) {
         array.shape[array.rank++] = l->e->options.for_mlx ? t->dims[0] : 1;
@@ -101,12 +101,16 @@ static bool add_step(listing *l, const tk_step *step, destination *d, const dest
 {
     const tk_folder_export *e = l->e;
     tk_counterpart_of(&e->model, step->name, &d->part);
-    if (e->options.for_mlx && d->part.change == TK_PLUS_ONE)
+    if (e->options.for_mlx && tk_is_hybrid(&e->model) && d->part.change == TK_PLUS_ONE)
         d->part.change = TK_SAME_VALUE;
     if (tk_stays_folded(e, step))
         d->part.columns = (tk_order){TK_IN_ORDER};
-    d->has_planes = d->part.expert && !e->options.for_mlx;
+    d->has_planes = d->part.expert && !e->options.for_mlx && !d->part.alternates;
     d->array = l->arrays.size / sizeof(tk_array);
+    if (d->part.alternates) {
+        d->part.leaf = tk_name_about(step->name).use == TK_USE_BIAS ? "_bias" : "";
+        return add_matrix(l, step, d, tk_fused_array(&d->part).text);
+    }
     if (d->part.joint_rows && *joint) {
         d->array = (*joint)->array;
         *joint = NULL;
@@ -260,10 +264,12 @@ bool tk_write_folder_weights(tk_folder_export *e, const tk_write_options *option
         tk_plan_write(e->plan, &w.writer, path, options, work, e->report);
     if (ok && w.inexact > 0)
         tk_note(e->report, "export.reparameterized", tk_nowhere(),
-                "A checkpoint holds a hybrid's decay rates as logarithms%s. %zu such value%s would "
+                "A checkpoint of this class holds %s. %zu such value%s would "
                 "come back different, by the rounding of F32.",
-                e->options.for_mlx ? "" : ", and its norms less 1", (size_t)w.inexact,
-                tk_plural(w.inexact));
+                !tk_is_hybrid(&e->model) ? "its norms less 1"
+                : e->options.for_mlx     ? "its decay rates as logarithms"
+                                         : "its decay rates as logarithms, and its norms less 1",
+                (size_t)w.inexact, tk_plural(w.inexact));
     json_decref(w.metadata);
     for (size_t i = 0; i < TK_MAX_THREADS; i++)
         tk_buffer_free(&w.scratch[i]);

@@ -23,7 +23,8 @@ static const pair_names peft_linear = {{".lora_A.weight"}, {".lora_B.weight"}},
 
 static float factor_for(const tk_adapter_reading *r, double alpha)
 {
-    return alpha == r->alpha ? 0 : (float)(alpha / r->alpha);
+    double own = r->part.factor != 0 ? r->part.factor : 1;
+    return alpha == r->alpha ? r->part.factor : (float)(own * alpha / r->alpha);
 }
 
 /* PEFT has a module for each expert, and MLX one for all. */
@@ -52,8 +53,8 @@ static bool add(const tk_adapter_reading *r, const char *ending, array_name name
     for (size_t i = 0; a.matrices && i < a.count; i++)
         if (!tk_matrix_open(c, module_of(r, i).text, name.leaf, stored, false, &a.matrices[i]))
             return false;
-    if (a.matrices && name.is_transposed)
-        tk_matrix_transpose(a.matrices);
+    if (a.matrices && name.is_transposed && !tk_matrix_transpose(c, a.matrices))
+        return false;
     tk_label full = tk_adapter_name(r, ending);
     tk_tensor shape = {
         full.text, dims[2] > 1 ? 3 : 2, {width, a.rows.shuffle ? dims[1] : rows, dims[2]}};
@@ -71,7 +72,8 @@ static bool add_lengths(const tk_adapter_reading *r, uint64_t rows)
                        "it with PEFT, and convert the result.",
                        r->c->path);
     return tk_allow_for_merging(r, module_of(r, 0).text, "DoRA's magnitudes") &&
-           add(r, TK_LORA_LENGTH, (array_name){leaf}, rows, 1, (tk_assembly){.rows = r->part.rows});
+           add(r, TK_LORA_LENGTH, (array_name){leaf}, rows, 1,
+               (tk_assembly){.rows = r->part.rows, .factor = r->part.factor});
 }
 
 /* Gives the rank and the alpha of the visited module's pair, whose A is called `name`. The rank is
@@ -115,7 +117,7 @@ static bool add_fused_pair(const tk_adapter_reading *r)
     const tk_stored *a = tk_checkpoint_find(c, module.text, ".lora_A.weight");
     if (!a || !tk_targets_parameter(c, tk_label_format(".%s", array.text).text))
         return true;
-    if (r->origin != TK_WHOLE_BASE || r->is_dora)
+    if (r->origin != TK_WHOLE_BASE || r->is_dora || r->part.alternates)
         return tk_refuse_setting(c, "target_parameters",
                                  tk_json_get(c->config, "target_parameters"));
     uint64_t rank = tk_min(tk_max(a->shape[0] / dims[2], 1), TK_MAX_ROW);

@@ -3,8 +3,11 @@
 
 #include "core/bytes.h"
 #include "gguf/names.h"
+#include "model/projectors.h"
 
+#include <ctype.h>
 #include <float.h>
+#include <stdlib.h>
 #include <string.h>
 
 bool tk_bad_setting(const tk_checkpoint *c, const char *name, const json_t *value,
@@ -39,7 +42,7 @@ bool tk_real_setting(const tk_checkpoint *c, const json_t *object, const char *n
            tk_bad_setting(c, name, value, "a number above 0");
 }
 
-static const tk_model_class *find_class(const tk_checkpoint *c, const json_t *root)
+static const tk_model_class *find_class(tk_checkpoint *c, const json_t *root)
 {
     const json_t *nested = tk_json_get(root, "text_config"), *own = nested ? nested : root;
     const json_t *act = tk_json_get(own, "hidden_act"),
@@ -50,6 +53,12 @@ static const tk_model_class *find_class(const tk_checkpoint *c, const json_t *ro
         return tk_bad_setting(c, "architectures", NULL, "a list with the model's class"), NULL;
     /* Where a class has both activations, its default is the squared ReLU. */
     tk_activation wanted = !act || tk_json_is_text(act, "relu2") ? TK_SQUARED_RELU : TK_SILU;
+    c->tower = tk_tower_in(model_type);
+    if (c->tower && c->tower->text_type) {
+        const char *own_type = json_string_value(tk_json_get(nested, "model_type"));
+        model_type = own_type ? own_type : c->tower->text_type;
+        name = NULL;
+    }
     const tk_model_class *class =
         tk_class_named(type ? NULL : name, model_type ? model_type : "", wanted);
     if (!class) {
@@ -59,9 +68,11 @@ static const tk_model_class *find_class(const tk_checkpoint *c, const json_t *ro
                  c->path, name ? name : model_type, tk_model_type_list().text);
         return NULL;
     }
-    bool agrees = tk_architecture_named(class->architecture)->activation == TK_SILU
+    /* The classes with other activations do not read hidden_act. */
+    tk_activation own_kind = tk_architecture_named(class->architecture)->activation;
+    bool agrees = own_kind == TK_SILU
                       ? tk_json_is_text(act, "silu") || tk_json_is_text(act, "swish")
-                      : wanted == TK_SQUARED_RELU;
+                      : own_kind != TK_SQUARED_RELU || wanted == TK_SQUARED_RELU;
     return !act || agrees || tk_refuse_setting(c, "hidden_act", act) ? class : NULL;
 }
 
@@ -69,6 +80,9 @@ static const tk_model_class *find_class(const tk_checkpoint *c, const json_t *ro
  */
 static bool merge_settings(tk_checkpoint *c, json_t *root)
 {
+    static const char *const aliases[][2] = {{"num_local_experts", "num_experts"},
+                                             {"block_ff_dim", "intermediate_size"},
+                                             {"tie_embedding", "tie_word_embeddings"}};
     json_t *config = json_object(), *nested = tk_json_get(root, "text_config");
     for (const tk_setting *s = c->class->settings; s->name; s++)
         tk_json_put(&config, s->name, json_loads(s->fallback, JSON_DECODE_ANY, NULL));
@@ -76,9 +90,9 @@ static bool merge_settings(tk_checkpoint *c, json_t *root)
               (!json_is_object(nested) || json_object_update(config, nested) == 0);
     if (json_is_true(tk_json_get(root, "tie_word_embeddings")))
         tk_json_put(&config, "tie_word_embeddings", json_true());
-    json_t *experts = tk_json_get(config, "num_local_experts");
-    if (experts)
-        tk_json_put(&config, "num_experts", json_incref(experts));
+    for (size_t i = 0; i < TK_COUNT(aliases); i++)
+        if (tk_json_get(config, aliases[i][0]))
+            tk_json_put(&config, aliases[i][1], json_incref(tk_json_get(config, aliases[i][0])));
     if (!ok || !config)
         tk_out_of_memory(c->report);
     return (c->config = tk_checkpoint_keep(c, config)) && ok;
@@ -88,14 +102,17 @@ bool tk_check_only_values(const tk_checkpoint *c, const json_t *object, const tk
 {
     for (const tk_setting *s = settings; s->name; s++) {
         const json_t *value = tk_json_get(object, s->name);
-        if (s->only && value && strcmp(tk_json_label(value).text, s->only) != 0)
+        if (s->only && value &&
+            (json_is_number(value) ? json_number_value(value) != strtod(s->only, NULL) ||
+                                         !isdigit((unsigned char)*s->only)
+                                   : strcmp(tk_json_label(value).text, s->only) != 0))
             return tk_refuse_setting(c, s->name, value);
     }
     return true;
 }
 
 /* A folder may bring Python code that computes anything under a stock class's name. Only the code
- * of the first BitNet models is known to agree with ours. */
+ * of the first BitNet models, and a class's own_code, are known to agree with ours. */
 static bool check_own_code(const tk_checkpoint *c)
 {
     const char *name;
@@ -104,7 +121,8 @@ static bool check_own_code(const tk_checkpoint *c)
     {
         const char *class = json_is_string(value) ? json_string_value(value) : "";
         tk_label file = tk_label_format("%.*s.py", (int)strcspn(class, "."), class);
-        if (tk_starts_with(name, "AutoModel") && tk_checkpoint_has(c, file.text))
+        bool is_known = c->class->own_code && strcmp(file.text, c->class->own_code) == 0;
+        if (tk_starts_with(name, "AutoModel") && !is_known && tk_checkpoint_has(c, file.text))
             return TK_FAIL(
                 c->report, "checkpoint.unsupported", tk_at_key("auto_map"),
                 "%s brings code of its own, in %s, which may compute something else than the stock "

@@ -1,7 +1,10 @@
 /* From the settings of config.json to a header's hyperparameters. */
 #include "formats/checkpoint/config/settings.h"
 
+#include "core/bytes.h"
+
 #include <inttypes.h>
+#include <math.h>
 
 enum { MAX_SIZE = 1 << 20 }; /* of all but the context, so that no product of three overflows */
 
@@ -23,24 +26,29 @@ static bool require(const tk_checkpoint *c, bool holds, const char *name, const 
 }
 
 /* `value` is the default, and is used if the config has none. */
-static bool set_parameter(tk_checkpoint *c, tk_parameter parameter, double value)
+static bool set_parameter(tk_checkpoint *c, tk_parameter parameter, const char *name, double value)
 {
-    const tk_parameter_info *info = tk_parameter_about(parameter);
-    if (info->form == TK_FORM_REAL)
-        return tk_real_setting(c, c->config, info->setting, &value) &&
-               tk_set_real(c, parameter, value);
+    if (tk_parameter_about(parameter)->form == TK_FORM_REAL)
+        return tk_real_setting(c, c->config, name, &value) && tk_set_real(c, parameter, value);
     uint64_t size = (uint64_t)value;
     bool is_length = parameter == TK_PARAMETER_CONTEXT || parameter == TK_PARAMETER_WINDOW;
-    return tk_size_setting(c, c->config, info->setting, &size) &&
-           require(c, size <= MAX_SIZE || is_length, info->setting, "at most 2^20") &&
+    return tk_size_setting(c, c->config, name, &size) &&
+           require(c, size <= MAX_SIZE || is_length, name, "at most 2^20") &&
            tk_set_size(c, parameter, size);
 }
 
-/* Whether the parameter gets no key: a window that is null, or a dense FFN's size of 0 in a model
- * with experts. */
+/* Whether null means that the model has none. For other parameters it means the default. */
+static bool is_optional(tk_parameter parameter)
+{
+    return parameter == TK_PARAMETER_WINDOW || parameter == TK_PARAMETER_ATTENTION_CAP ||
+           parameter == TK_PARAMETER_LOGIT_CAP;
+}
+
+/* Whether the parameter gets no key: an optional one that is null, or a dense FFN's size of 0 in a
+ * model with experts. */
 static bool is_left_out(const tk_hyperparameters *m, tk_parameter parameter, const json_t *value)
 {
-    if (parameter == TK_PARAMETER_WINDOW)
+    if (is_optional(parameter))
         return !value;
     return parameter == TK_PARAMETER_FFN_SIZE && tk_layer_of(m, 0).ffn.size_key != parameter &&
            json_number_value(value) == 0;
@@ -54,8 +62,11 @@ static bool set_from_settings(tk_checkpoint *c, bool are_given)
     for (tk_parameter p = 0; p < TK_PARAMETER_COUNT; p++) {
         const tk_setting *setting = tk_class_setting(c->class, tk_parameter_about(p)->setting);
         const json_t *value = setting ? tk_json_get(c->config, setting->name) : NULL;
+        if (setting && !value && is_optional(p) &&
+            (m.architecture->fallbacks[p] != 0 || tk_parameter_is_needed(&m, p)))
+            return tk_refuse_setting(c, setting->name, json_null());
         if (setting && (value != NULL) == are_given && !is_left_out(&m, p, value) &&
-            !set_parameter(c, p, are_given ? 0 : tk_parameter_get(&m, p)))
+            !set_parameter(c, p, setting->name, are_given ? 0 : tk_parameter_get(&m, p)))
             return false;
     }
     return true;
@@ -69,37 +80,11 @@ static bool set_layers(tk_checkpoint *c, uint64_t *layers, uint64_t *mtp)
            tk_checkpoint_find(c, tk_label_format("mtp.layers.%" PRIu64, *mtp).text,
                               ".input_layernorm.weight"))
         ++*mtp;
+    *mtp += *mtp == 0 && tk_checkpoint_has_mtp_folder(c);
     return tk_size_setting(c, c->config, "num_hidden_layers", layers) &&
            require(c, *layers + *mtp <= TK_MAX_LAYERS, "num_hidden_layers", "at most 512") &&
            tk_set_size(c, TK_PARAMETER_LAYERS, *layers + *mtp) &&
            (*mtp == 0 || tk_set_size(c, TK_PARAMETER_MTP_LAYERS, *mtp));
-}
-
-/* Older runtimes read only the interval, so the list is written only where that will not do. */
-static bool set_layer_kinds(tk_checkpoint *c, bool is_hybrid, uint64_t layers, uint64_t mtp)
-{
-    const json_t *kinds = tk_json_get(c->config, "layer_types");
-    uint64_t interval = kinds ? layers + 1 : 0;
-    char is_delta[TK_MAX_LAYERS] = {0};
-    if (kinds && !require(c, json_array_size(kinds) == layers, "layer_types",
-                          "a list with an item for each layer"))
-        return false;
-    bool is_regular = true;
-    for (uint64_t i = 0; kinds && i < layers; i++) {
-        const json_t *kind = json_array_get(kinds, i);
-        is_delta[i] = (char)(is_hybrid && tk_json_is_text(kind, "linear_attention"));
-        if (!is_delta[i] && !tk_json_is_text(kind, "full_attention"))
-            return tk_refuse_setting(c, "layer_types", kind);
-        interval = !is_delta[i] && i < interval ? i + 1 : interval;
-        is_regular &= is_delta[i] == (interval == 0 || (i + 1) % interval != 0);
-    }
-    tk_value list = {TK_VALUE_ARRAY, TK_VALUE_BOOL, layers + mtp, is_delta, layers + mtp};
-    return !is_hybrid ||
-           ((kinds || tk_size_setting(c, c->config, "full_attention_interval", &interval)) &&
-            tk_set_size(c, TK_PARAMETER_ATTENTION_INTERVAL, interval) &&
-            (is_regular ||
-             tk_header_set(c->header, tk_parameter_key(c->header, TK_PARAMETER_DELTA_LAYERS).text,
-                           &list, c->report)));
 }
 
 static bool set_delta_net(tk_checkpoint *c, const tk_hyperparameters *m)
@@ -112,6 +97,44 @@ static bool set_delta_net(tk_checkpoint *c, const tk_hyperparameters *m)
            require(c, m->delta_value_heads % m->delta_key_heads == 0, "linear_num_key_heads",
                    "a divisor of linear_num_value_heads") &&
            tk_set_size(c, TK_PARAMETER_DELTA_WIDTH, m->delta_value_heads * m->delta_head_size);
+}
+
+/* With block_auto_adjust_ff_dim, the config has the size of a feed-forward without a gate. */
+static bool adjust_ffn(tk_checkpoint *c, const tk_hyperparameters *m)
+{
+    const char *name = "block_auto_adjust_ff_dim", *factor_name = "block_ffn_dim_multiplier";
+    if (!tk_class_setting(c->class, name) || !json_is_true(tk_json_get(c->config, name)))
+        return true;
+    uint64_t size = 2 * m->ffn_size / 3, step = 1;
+    double factor = 1;
+    if (tk_json_get(c->config, factor_name) &&
+        !(tk_real_setting(c, c->config, factor_name, &factor) &&
+          tk_size_setting(c, c->config, "block_multiple_of", &step)))
+        return false;
+    size = tk_round_up((uint64_t)fmin(factor * (double)size, 2 * MAX_SIZE), step);
+    return require(c, size > 0 && size <= MAX_SIZE, "intermediate_size",
+                   "such that the adjusted size is from 1 to 2^20") &&
+           tk_set_size(c, TK_PARAMETER_FFN_SIZE, size);
+}
+
+/* No key has the scale of these scores. Where runtimes assume another, the queries make up for it.
+ */
+static bool set_query_factor(tk_checkpoint *c, const tk_hyperparameters *m)
+{
+    double scalar = 0;
+    if (!tk_class_setting(c->class, TK_QUERY_SCALAR))
+        return true;
+    if (!tk_real_setting(c, c->config, TK_QUERY_SCALAR, &scalar))
+        return false;
+    double factor = 1 / sqrt(scalar) / tk_layer_of(m, 0).attention.scale;
+    if ((float)factor == 1)
+        return true;
+    tk_note(c->report, "checkpoint.rescaled", tk_at_key(TK_QUERY_SCALAR),
+            "No key has " TK_QUERY_SCALAR
+            ", and llama.cpp assumes another than %g. The queries were multiplied by %g, "
+            "which gives the same scores.",
+            scalar, factor);
+    return tk_set_real(c, TK_PARAMETER_QUERY_FACTOR, factor);
 }
 
 bool tk_checkpoint_set_parameters(tk_checkpoint *c)
@@ -128,10 +151,14 @@ bool tk_checkpoint_set_parameters(tk_checkpoint *c)
               require(c, vocabulary <= TK_MAX_VOCABULARY, "vocab_size", "at most 2^21") &&
               (!tk_parameter_is_read(&m, TK_PARAMETER_VOCABULARY) ||
                tk_set_size(c, TK_PARAMETER_VOCABULARY, vocabulary)) &&
-              (!tk_is_hybrid(&m) || set_delta_net(c, &m)) &&
-              set_layer_kinds(c, tk_is_hybrid(&m), layers, mtp) && tk_checkpoint_set_rope(c, &m);
+              (!tk_is_hybrid(&m) || set_delta_net(c, &m)) && adjust_ffn(c, &m) &&
+              set_query_factor(c, &m) && tk_checkpoint_set_layers(c, &m) &&
+              tk_checkpoint_set_rope(c, &m);
     c->model = tk_hyperparameters_read(c->header);
     c->model.vocabulary = vocabulary;
 
-    return ok && require(c, tk_has_counterparts(&c->model), "head_dim", "even");
+    return ok &&
+           require(c, tk_first_attention(&c->model).mixer == TK_MIXER_ATTENTION || tk_is_hybrid(&m),
+                   "layer_types", "such that some layer attends") &&
+           require(c, tk_has_counterparts(&c->model), "head_dim", "even");
 }

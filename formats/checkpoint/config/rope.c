@@ -1,15 +1,16 @@
 /* RoPE's settings in config.json, read and written.
  *
  * Older configs have rope_theta at the top, and the scaling in rope_scaling. Newer ones have both
- * in rope_parameters. Linear and YaRN scaling become keys. The type "llama3" has no keys: GGUF
- * holds only its result, a tensor with a divisor for each pair of values, so an export must
- * search for settings that give that tensor. */
+ * in rope_parameters. Linear and YaRN scaling become keys, and LongRoPE two tensors. The type
+ * "llama3" has no keys: GGUF holds only its result, a tensor with a divisor for each pair of
+ * values, so an export must search for settings that give that tensor. */
 #include "formats/checkpoint/config/settings.h"
 
 #include "core/bytes.h"
 #include "formats/checkpoint/describe/describe.h"
 #include "gguf/provider.h"
 #include "model/names.h"
+#include "model/rope.h"
 #include "quant/source.h"
 
 #include <math.h>
@@ -28,12 +29,6 @@ static float divisor_of(const rope_bands *b, double base, uint64_t size, uint64_
     double cycles = b->context / (2 * M_PI * pow(base, 2 * (double)pair / (double)size));
     double kept = fmin(fmax((cycles - b->low) / (b->high - b->low), 0), 1);
     return (float)(1 / (kept + (1 - kept) / b->factor));
-}
-
-/* By default YaRN multiplies the cosines and sines by 1 plus this. */
-static double yarn_boost(double factor)
-{
-    return 0.1 * log(fmax(factor, 1));
 }
 
 typedef struct reading {
@@ -69,6 +64,19 @@ static bool set_linear(const reading *r)
     return real_of(r, "factor", &factor) && set_type(r->c, "linear", factor);
 }
 
+/* llama.cpp rounds the ramp anyway. That is accepted where every model of the class has false. */
+static bool set_ramp(const reading *r)
+{
+    if (!json_is_false(tk_json_get(r->own, "truncate")))
+        return true;
+    return tk_parameter_is_read(r->model, TK_PARAMETER_ROPE_ROUNDS_RAMP)
+               ? tk_header_set_number(
+                     r->c->header,
+                     tk_parameter_key(r->c->header, TK_PARAMETER_ROPE_ROUNDS_RAMP).text,
+                     TK_VALUE_BOOL, false, r->c->report)
+               : tk_refuse_setting(r->c, "truncate", json_false());
+}
+
 /* llama.cpp reads no key for YaRN's ramp in these architectures, so that must have its defaults.
  * Its attn_factor multiplies the default gain, whereas transformers' attention_factor replaces it.
  */
@@ -76,17 +84,16 @@ static bool set_yarn(const reading *r)
 {
     static const tk_setting fixed[] = {{"beta_fast", .only = "32"},
                                        {"beta_slow", .only = "1"},
-                                       {"truncate", .only = "true"},
                                        {"mscale_all_dim", .only = "0"},
                                        {0}};
     uint64_t longest = r->model->context, context = longest;
-    if (!tk_check_only_values(r->c, r->own, fixed) ||
+    if (!tk_check_only_values(r->c, r->own, fixed) || !set_ramp(r) ||
         !tk_size_setting(r->c, holder(r, ORIGINAL_CONTEXT), ORIGINAL_CONTEXT, &context))
         return false;
     double factor = (double)longest / (double)context;
     if (!real_of(r, "factor", &factor))
         return false;
-    double usual = 1 + yarn_boost(factor), mlx_scale = 1;
+    double usual = 1 + tk_yarn_boost(factor), mlx_scale = 1;
     if (r->c->scheme == TK_AFFINE &&
         !real_of(r, "mscale", &mlx_scale)) /* transformers ignores it without mscale_all_dim */
         return false;
@@ -109,37 +116,109 @@ static bool read_table(const tk_tensor *tensor, uint64_t start, void *bytes, siz
     return true;
 }
 
-static bool add_divisors(const reading *r)
+/* Adds a tensor with a divisor for each pair, and gives those for the caller to fill. */
+static float *add_table(const reading *r, const char *name)
 {
-    rope_bands bands = {8, 1, 4, 8192};
     uint64_t pairs = r->size / 2;
     table *t = tk_arena_alloc(tk_header_arena(r->c->header), 1, sizeof *t + pairs * sizeof(float),
                               r->c->report);
-    if (!t || !real_of(r, "factor", &bands.factor) || !real_of(r, "low_freq_factor", &bands.low) ||
+    if (!t)
+        return NULL;
+    t->provider.read = read_table;
+    tk_tensor tensor = {name,
+                        1,
+                        {pairs, 1, 1, 1, 1, 1, 1, 1},
+                        pairs,
+                        .file = r->c->folder,
+                        .provider = &t->provider};
+    tk_tensor_set_type(&tensor, TK_F32, NULL);
+    return tk_header_add_tensor(r->c->header, &tensor, r->c->report) ? t->divisors : NULL;
+}
+
+static bool add_divisors(const reading *r)
+{
+    rope_bands bands = {8, 1, 4, 8192};
+    float *divisors = add_table(r, TK_ROPE_FREQS);
+    if (!divisors || !real_of(r, "factor", &bands.factor) ||
+        !real_of(r, "low_freq_factor", &bands.low) ||
         !real_of(r, "high_freq_factor", &bands.high) ||
         !real_of(r, ORIGINAL_CONTEXT, &bands.context))
         return false;
-    t->provider.read = read_table;
-    for (uint64_t pair = 0; pair < pairs; pair++)
-        t->divisors[pair] = divisor_of(&bands, r->base, r->size, pair);
-    tk_tensor tensor = {
-        TK_ROPE_FREQS,           1, {pairs, 1, 1, 1, 1, 1, 1, 1}, pairs, .file = r->c->folder,
-        .provider = &t->provider};
-    tk_tensor_set_type(&tensor, TK_F32, NULL);
-    return tk_header_add_tensor(r->c->header, &tensor, r->c->report);
+    for (uint64_t pair = 0; pair < r->size / 2; pair++)
+        divisors[pair] = divisor_of(&bands, r->base, r->size, pair);
+    return true;
 }
 
+static bool add_listed(const reading *r, const char *tensor, const char *setting)
+{
+    const json_t *list = tk_json_get(r->own, setting);
+    float *divisors = add_table(r, tensor);
+    for (uint64_t pair = 0; divisors && pair < r->size / 2; pair++) {
+        divisors[pair] = (float)json_number_value(json_array_get(list, pair));
+        if (json_array_size(list) != r->size / 2 || !isnormal(divisors[pair]) || divisors[pair] < 0)
+            return tk_bad_setting(r->c, setting, list,
+                                  "a number above 0 for each pair that RoPE rotates");
+    }
+    return divisors != NULL;
+}
+
+/* A class that has the original context among its own settings goes by that one. */
+static bool set_long_rope(const reading *r, bool needs_type)
+{
+    tk_checkpoint *c = r->c;
+    uint64_t context = r->model->context;
+    if (!tk_size_setting(c,
+                         tk_class_setting(c->class, ORIGINAL_CONTEXT) ? c->config
+                                                                      : holder(r, ORIGINAL_CONTEXT),
+                         ORIGINAL_CONTEXT, &context))
+        return false;
+    double stretch = (double)r->model->context / (double)context;
+    if (!real_of(r, "factor", &stretch))
+        return false;
+    double gain = sqrt(1 + log(fmax(stretch, 1)) / log((double)context));
+    return real_of(r, "attention_factor", &gain) && (!needs_type || set_type(c, "longrope", 1)) &&
+           tk_set_size(c, TK_PARAMETER_ROPE_CONTEXT, context) &&
+           tk_set_real(c, TK_PARAMETER_ROPE_ATTN_FACTOR, gain) &&
+           add_listed(r, TK_LONG_ROPE_FACTORS, "long_factor") &&
+           add_listed(r, TK_SHORT_ROPE_FACTORS, "short_factor");
+}
+
+/* NULL for plain RoPE. */
+static const json_t *scaling_of(const json_t *own)
+{
+    const json_t *type = tk_json_get(own, "rope_type");
+    type = type ? type : tk_json_get(own, "type");
+    return tk_json_is_text(type, "default") || tk_json_is_text(type, "mrope") ? NULL : type;
+}
+
+/* LongRoPE's first configs called it su or yarn. */
 static bool set_scaling(const reading *r)
 {
-    const json_t *type = tk_json_get(r->own, "rope_type");
-    type = type ? type : tk_json_get(r->own, "type");
-    if (!type || tk_json_is_text(type, "default") || tk_json_is_text(type, "mrope"))
+    const json_t *type = scaling_of(r->own);
+    tk_ends ends = tk_layer_of(r->model, TK_NO_LAYER).ends;
+    if (!type)
         return true;
-    if (tk_json_is_text(type, "llama3") && tk_layer_of(r->model, TK_NO_LAYER).ends.rope_factors)
+    if (tk_json_is_text(type, "llama3") && ends.rope_factors)
         return add_divisors(r);
+    if (ends.long_rope ? tk_json_is_text(type, "longrope") || tk_json_is_text(type, "su") ||
+                             tk_json_is_text(type, "yarn")
+                       : ends.rope_factors && tk_json_is_text(type, "longrope"))
+        return set_long_rope(r, !ends.long_rope);
     return tk_json_is_text(type, "linear") ? set_linear(r)
            : tk_json_is_text(type, "yarn") ? set_yarn(r)
                                            : tk_refuse_setting(r->c, "rope_type", type);
+}
+
+/* Layers with a window have a base of their own, and can have no scaling but the others' gain. */
+static bool set_window_base(tk_checkpoint *c, const json_t *own)
+{
+    bool is_nested = tk_json_get(own, "rope_theta");
+    double base = 0;
+    if (scaling_of(own) || tk_parameter_value(c->header, TK_PARAMETER_ROPE_ATTN_FACTOR))
+        return tk_refuse_setting(c, "sliding_attention", own);
+    return tk_real_setting(c, is_nested ? own : c->config,
+                           is_nested ? "rope_theta" : TK_WINDOW_ROPE_BASE, &base) &&
+           tk_set_real(c, TK_PARAMETER_WINDOW_ROPE_BASE, base);
 }
 
 static bool set_sections(const reading *r)
@@ -165,7 +244,9 @@ bool tk_checkpoint_set_rope(tk_checkpoint *c, const tk_hyperparameters *model)
 {
     const char *name = "partial_rotary_factor";
     json_t *old = tk_json_get(c->config, "rope_scaling"),
-           *own = tk_json_get(c->config, "rope_parameters");
+           *both = tk_json_get(c->config, "rope_parameters");
+    bool has_two = tk_class_setting(c->class, TK_WINDOW_ROPE_BASE);
+    json_t *own = has_two ? tk_json_get(both, "full_attention") : both;
     reading r = {c, json_object_size(old) ? old : own, model, .base = 10000};
     double share = 1;
     if (!real_of(&r, "rope_theta", &r.base) || !real_of(&r, name, &share))
@@ -177,7 +258,7 @@ bool tk_checkpoint_set_rope(tk_checkpoint *c, const tk_hyperparameters *model)
                        "then ignores the second, with its rope_theta, which can hardly be meant. "
                        "Move the scaling into rope_parameters.",
                        c->path);
-    if (share > 1 || (share < 1 && !tk_layer_of(model, 0).attention.may_rotate_part))
+    if (share > 1 || (share < 1 && !tk_class_setting(c->class, name)))
         return tk_refuse_setting(c, name, tk_json_get(holder(&r, name), name));
     r.size = (uint64_t)((double)model->key_size * share);
     if (r.size == 0 || r.size % 2 != 0)
@@ -185,6 +266,7 @@ bool tk_checkpoint_set_rope(tk_checkpoint *c, const tk_hyperparameters *model)
                               "such that RoPE rotates an even number of values");
     return tk_set_size(c, TK_PARAMETER_ROPE_SIZE, r.size) &&
            tk_set_real(c, TK_PARAMETER_ROPE_BASE, r.base) && set_scaling(&r) &&
+           (!has_two || set_window_base(c, tk_json_get(both, "sliding_attention"))) &&
            (!tk_parameter_is_read(model, TK_PARAMETER_ROPE_SECTIONS) || set_sections(&r));
 }
 
@@ -213,17 +295,54 @@ static bool search_bands(const tk_rope *rope, const float *divisors, double fact
     return false;
 }
 
-static bool find_bands(const tk_hyperparameters *m, const tk_tensor *tensor, rope_bands *bands,
-                       tk_report *report)
+static float *read_divisors(const tk_tensor *tensor, tk_report *report)
 {
     tk_reader *reader = tk_reader_new(report);
     float *divisors = reader ? tk_alloc(tensor->count, sizeof *divisors, report) : NULL;
-    bool ok = divisors && tk_read_floats(reader, tensor, 0, tensor->count, divisors, report) &&
-              (search_bands(&m->rope, divisors, divisors[tensor->count - 1], bands) ||
-               tk_refuse_to_describe(m->header, tensor->name, report));
-    free(divisors);
+    bool ok = divisors && tk_read_floats(reader, tensor, 0, tensor->count, divisors, report);
     tk_reader_free(reader);
+    if (!ok)
+        free(divisors);
+    return ok ? divisors : NULL;
+}
+
+static bool find_bands(const tk_hyperparameters *m, const tk_tensor *tensor, rope_bands *bands,
+                       tk_report *report)
+{
+    float *divisors = read_divisors(tensor, report);
+    bool ok = divisors && (search_bands(&m->rope, divisors, divisors[tensor->count - 1], bands) ||
+                           tk_refuse_to_describe(m->header, tensor->name, report));
+    free(divisors);
     return ok;
+}
+
+/* llama.cpp takes a tensor that is absent for ones. */
+static bool put_listed(json_t **object, const char *name, const tk_hyperparameters *m,
+                       const tk_tensor *tensor, tk_report *report)
+{
+    float *divisors = tensor ? read_divisors(tensor, report) : NULL;
+    if (tensor && !divisors)
+        return false;
+    json_t *list = json_array();
+    bool ok = true;
+    for (uint64_t pair = 0; ok && pair < m->rope.size / 2; pair++)
+        if ((ok = !tensor || isfinite(divisors[pair]) ||
+                  tk_refuse_to_describe(m->header, tensor->name, report)))
+            tk_json_push(&list, tk_json_f32(tensor ? divisors[pair] : 1));
+    tk_json_put(object, name, list);
+    free(divisors);
+    return ok;
+}
+
+static bool describe_long_rope(const tk_hyperparameters *m, const tk_rope_tensors *tensors,
+                               json_t **own, tk_report *report)
+{
+    *own = json_pack("{sssssososI}", "rope_type", "longrope", "type", "longrope", "factor",
+                     tk_json_f32(fmax((double)m->context / (double)tk_max(m->rope.context, 1), 1)),
+                     "attention_factor", tk_json_f32(m->rope.attn_factor), ORIGINAL_CONTEXT,
+                     (json_int_t)m->rope.context);
+    return put_listed(own, "long_factor", m, tensors->long_factors, report) &&
+           put_listed(own, "short_factor", m, tensors->short_factors, report);
 }
 
 static json_t *describe_scaling(const tk_rope *rope, const rope_bands *bands)
@@ -239,8 +358,10 @@ static json_t *describe_scaling(const tk_rope *rope, const rope_bands *bands)
                                              tk_json_f32(rope->factor));
     json_t *yarn = json_pack("{sssosI}", "rope_type", "yarn", "factor", tk_json_f32(rope->factor),
                              ORIGINAL_CONTEXT, (json_int_t)rope->context);
+    if (!rope->rounds_ramp)
+        tk_json_put(&yarn, "truncate", json_false());
     /* transformers reads the gain from attention_factor, and MLX from mscale. */
-    double boost = yarn_boost(rope->factor), gain = rope->attn_factor * (1 + boost);
+    double boost = tk_yarn_boost(rope->factor), gain = rope->attn_factor * (1 + boost);
     if (rope->attn_factor != 1)
         tk_json_put(&yarn, "attention_factor", tk_json_f32(gain));
     if (rope->attn_factor != 1 && boost != 0)
@@ -250,21 +371,33 @@ static json_t *describe_scaling(const tk_rope *rope, const rope_bands *bands)
 
 static void put_base_and_share(json_t **object, const tk_hyperparameters *m)
 {
+    const tk_model_class *class = tk_class_of(m, NULL);
+    if (tk_class_setting(class, TK_WINDOW_ROPE_BASE))
+        tk_json_put(object, TK_WINDOW_ROPE_BASE, tk_json_f32(m->window_rope_base));
+    if (tk_class_setting(class, ORIGINAL_CONTEXT))
+        tk_json_put(object, ORIGINAL_CONTEXT, tk_json_uint(m->rope.context));
     tk_json_put(object, "rope_theta", tk_json_f32(m->rope.base));
-    if (tk_layer_of(m, 0).attention.may_rotate_part)
+    if (tk_class_setting(class, "partial_rotary_factor"))
         tk_json_put(object, "partial_rotary_factor",
                     json_real((double)m->rope.size / (double)m->key_size));
 }
 
 /* Every version of transformers reads the older form, except in the families with sections, which
  * have only ever had rope_parameters. */
-bool tk_describe_rope(const tk_hyperparameters *m, const tk_tensor *divisors, json_t **config,
+bool tk_describe_rope(const tk_hyperparameters *m, const tk_rope_tensors *tensors, json_t **config,
                       tk_report *report)
 {
     rope_bands bands = {0};
-    if (divisors && !find_bands(m, divisors, &bands, report))
+    if (tensors->divisors && !find_bands(m, tensors->divisors, &bands, report))
         return false;
-    json_t *own = describe_scaling(&m->rope, &bands);
+    json_t *own = tk_has_long_rope(tensors) ? NULL : describe_scaling(&m->rope, &bands);
+    if (tk_has_long_rope(tensors) && !describe_long_rope(m, tensors, &own, report)) {
+        json_decref(own);
+        return false;
+    }
+    /* For a class that is scaled by default, null would not do. */
+    if (json_is_null(own) && tk_class_setting(tk_class_of(m, NULL), "rope_parameters"))
+        own = json_pack("{ss}", "rope_type", "default");
     if (!tk_parameter_is_read(m, TK_PARAMETER_ROPE_SECTIONS)) {
         tk_json_put(config, "rope_scaling", own);
         put_base_and_share(config, m);

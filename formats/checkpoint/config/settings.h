@@ -4,6 +4,9 @@
 
 #include "formats/checkpoint/checkpoint.h"
 
+#define TK_QUERY_SCALAR "query_pre_attn_scalar"
+#define TK_WINDOW_ROPE_BASE "rope_local_base_freq"
+
 /* Both report an error that names the setting, and return false. A bad setting is not what `demand`
  * says that it must be. A refused one is valid, but no GGUF file can express it. */
 bool tk_bad_setting(const tk_checkpoint *c, const char *name, const json_t *value,
@@ -24,7 +27,10 @@ bool tk_real_setting(const tk_checkpoint *c, const json_t *object, const char *n
 bool tk_set_size(tk_checkpoint *c, tk_parameter parameter, uint64_t size);
 bool tk_set_real(tk_checkpoint *c, tk_parameter parameter, double number);
 
-/* Sets RoPE's keys and, for the scaling "llama3", adds the tensor of divisors. */
+/* Sets the keys that say which layers have which mixer, and which a window. */
+bool tk_checkpoint_set_layers(tk_checkpoint *c, const tk_hyperparameters *model);
+
+/* Sets RoPE's keys, and adds any tensors of divisors. */
 bool tk_checkpoint_set_rope(tk_checkpoint *c, const tk_hyperparameters *model);
 
 #endif

@@ -2,6 +2,7 @@
 #include "formats/checkpoint/describe/describe.h"
 
 #include "core/bytes.h"
+#include "formats/checkpoint/config/settings.h"
 #include "gguf/names.h"
 #include "model/names.h"
 
@@ -24,18 +25,25 @@ json_t *tk_json_f32(double number)
     return json_real(strtod(tk_number_label(&value).text, NULL));
 }
 
-static void put_hybrid_layers(json_t **config, const tk_hyperparameters *m)
+static void put_hybrid(json_t **config, const tk_hyperparameters *m)
 {
-    json_t *kinds = json_array();
-    for (uint64_t layer = 0; layer < tk_trunk_layers(m); layer++) {
-        bool is_delta = tk_layer_of(m, layer).mixer == TK_MIXER_DELTA_NET;
-        tk_json_push(&kinds, json_string(is_delta ? "linear_attention" : "full_attention"));
-    }
-    tk_json_put(config, "layer_types", kinds);
     tk_json_put(config, "full_attention_interval", tk_json_uint(m->attention_interval));
     tk_json_put(config, "linear_value_head_dim", tk_json_uint(m->delta_head_size));
     if (m->mtp_layers > 0 && !tk_lacks_mtp(m))
         tk_json_put(config, "mtp_num_hidden_layers", tk_json_uint(m->mtp_layers));
+}
+
+/* The value of a parameter's setting. Null is a window or a cap that the model lacks. */
+static json_t *describe_parameter(const tk_hyperparameters *m, tk_parameter p)
+{
+    double value = p == TK_PARAMETER_KV_HEADS ? (double)tk_first_attention(m).attention.kv_heads
+                                              : tk_parameter_get(m, p);
+    if (p == TK_PARAMETER_WINDOW && value == 0)
+        return tk_parameter_is_read(m, TK_PARAMETER_WINDOW_PATTERN) ? tk_json_uint(m->context)
+                                                                    : json_null();
+    if (tk_parameter_about(p)->form != TK_FORM_REAL)
+        return tk_json_uint((uint64_t)value);
+    return value == 0 && p != TK_PARAMETER_EPSILON ? json_null() : tk_json_f32(value);
 }
 
 static void put_parameters(json_t **config, const tk_model_class *class,
@@ -44,13 +52,19 @@ static void put_parameters(json_t **config, const tk_model_class *class,
     tk_json_put(config, "vocab_size", tk_json_uint(m->vocabulary));
     tk_json_put(config, "num_hidden_layers", tk_json_uint(tk_trunk_layers(m)));
     for (tk_parameter p = 0; p < TK_PARAMETER_COUNT; p++) {
-        const tk_parameter_info *info = tk_parameter_about(p);
-        if (!tk_class_setting(class, info->setting))
-            continue;
-        double value = tk_parameter_get(m, p);
-        tk_json_put(config, info->setting,
-                    info->form == TK_FORM_REAL ? tk_json_f32(value)
-                                               : tk_json_uint((uint64_t)value));
+        const tk_setting *setting = tk_class_setting(class, tk_parameter_about(p)->setting);
+        if (setting)
+            tk_json_put(config, setting->name, describe_parameter(m, p));
+    }
+    if (tk_class_setting(class, TK_QUERY_SCALAR))
+        tk_json_put(config, TK_QUERY_SCALAR,
+                    tk_json_uint((uint64_t)round(pow(tk_layer_of(m, 0).attention.scale, -2))));
+    if (tk_class_setting(class, "block_auto_adjust_ff_dim")) {
+        tk_json_put(config, "block_auto_adjust_ff_dim", json_false());
+        tk_json_put(config, "block_ff_dim", tk_json_uint(m->ffn_size));
+        tk_json_put(config, "block_dim", tk_json_uint(m->width));
+        tk_json_put(config, "block_multiple_of", json_integer(1));
+        tk_json_put(config, "block_ffn_dim_multiplier", json_real(1));
     }
     for (const tk_setting *s = class->settings; s->name; s++)
         if (s->only && strcmp(s->only, "null") != 0)
@@ -66,35 +80,45 @@ static void put_token_ids(json_t **config, const tk_header *header)
     }
 }
 
-static void put_features(json_t **config, const tk_hyperparameters *m)
+static void put_features(json_t **config, const tk_model_class *class, const tk_hyperparameters *m)
 {
-    bool is_silu = tk_layer_of(m, 0).ffn.activation == TK_SILU;
+    static const char *const activations[TK_ACTIVATIONS] = {"silu", "relu2", "gelu_pytorch_tanh",
+                                                            "silu"};
     bool is_tied = !tk_header_tensor(m->header, TK_OUTPUT_HEAD);
-    tk_json_put(config, "hidden_act", json_string(is_silu ? "silu" : "relu2"));
+    tk_json_put(config, "hidden_act", json_string(activations[tk_layer_of(m, 0).ffn.activation]));
     tk_json_put(config, "tie_word_embeddings", json_boolean(is_tied));
     tk_json_put(config, "attention_bias", json_boolean(tk_layer_has(m, 0, "attn_output.bias")));
-    if (tk_layer_has(m, 0, "ffn_up.bias"))
-        tk_json_put(config, "mlp_bias", json_true());
+    if (tk_class_setting(class, "mlp_bias"))
+        tk_json_put(config, "mlp_bias", json_boolean(tk_layer_has(m, 0, "ffn_up.bias")));
 }
 
 /* Refuses the first key whose value config.json cannot express. */
-static bool check_keys(const tk_hyperparameters *m, bool has_divisors, tk_report *report)
+static bool check_keys(const tk_hyperparameters *m, const tk_model_class *class,
+                       const tk_rope_tensors *tensors, tk_report *report)
 {
     const tk_rope *rope = &m->rope;
+    bool is_long = tk_has_long_rope(tensors), has_divisors = tensors->divisors || is_long;
+    bool lacks_yarn = tk_layer_of(m, TK_NO_LAYER).ends.long_rope;
     const struct {
         bool holds;
         tk_parameter parameter;
     } rules[] = {
         {m->is_causal, TK_PARAMETER_CAUSAL},
         {m->pooling == 0, TK_PARAMETER_POOLING},
-        {rope->scaling == TK_SCALING_LINEAR || rope->scaling == TK_SCALING_YARN,
+        {rope->scaling != TK_SCALING_OTHER && (rope->scaling != TK_SCALING_YARN || !lacks_yarn),
          TK_PARAMETER_ROPE_SCALING},
         {rope->factor > 0 && isfinite(rope->factor) && (!has_divisors || rope->factor == 1),
          TK_PARAMETER_ROPE_FACTOR},
         {rope->attn_factor == 1 ||
-             (rope->scaling == TK_SCALING_YARN && isfinite(rope->attn_factor)),
+             ((rope->scaling == TK_SCALING_YARN || is_long) && isfinite(rope->attn_factor) &&
+              !tk_class_setting(class, TK_WINDOW_ROPE_BASE)),
          TK_PARAMETER_ROPE_ATTN_FACTOR},
         {isfinite(rope->base), TK_PARAMETER_ROPE_BASE},
+        {m->window_rope_base == rope->base || tk_class_setting(class, TK_WINDOW_ROPE_BASE),
+         TK_PARAMETER_WINDOW_ROPE_BASE},
+        {rope->size == m->key_size || tk_class_setting(class, "partial_rotary_factor"),
+         TK_PARAMETER_ROPE_SIZE},
+        {!tk_layer_of(m, 0).attention.skips_rope, TK_PARAMETER_ROPE_TUNED},
         {isfinite(m->epsilon), TK_PARAMETER_EPSILON},
         {m->mtp_layers <= tk_is_hybrid(m), TK_PARAMETER_MTP_LAYERS},
         {m->expert_groups <= 1, TK_PARAMETER_EXPERT_GROUPS},
@@ -106,7 +130,7 @@ static bool check_keys(const tk_hyperparameters *m, bool has_divisors, tk_report
     return true;
 }
 
-bool tk_describe_model(const tk_hyperparameters *m, const tk_tensor *divisors, json_t **config,
+bool tk_describe_model(const tk_hyperparameters *m, const tk_rope_tensors *tensors, json_t **config,
                        tk_report *report)
 {
     const tk_model_class *class = tk_class_of(m, NULL);
@@ -114,14 +138,15 @@ bool tk_describe_model(const tk_hyperparameters *m, const tk_tensor *divisors, j
     *config =
         json_pack("{s[s]ss}", "architectures", tk_label_format("%sForCausalLM", class->stem).text,
                   "model_type", class->model_type);
-    if (!check_keys(m, divisors != NULL, report))
+    if (!check_keys(m, class, tensors, report))
         return false;
     put_parameters(config, class, m);
     put_token_ids(config, m->header);
-    put_features(config, m);
-    if (!tk_describe_rope(m, divisors, config, report))
+    put_features(config, class, m);
+    if (!tk_describe_rope(m, tensors, config, report))
         return false;
+    tk_describe_layers(m, class, config);
     if (tk_is_hybrid(m))
-        put_hybrid_layers(config, m);
+        put_hybrid(config, m);
     return true;
 }

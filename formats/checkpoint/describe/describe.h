@@ -8,12 +8,24 @@
 #include "core/text/json.h"
 #include "formats/checkpoint/tokenizer/vocabulary.h"
 
-/* Makes the language model's part of config.json, which the caller frees even on failure.
- * `divisors` is the tensor of RoPE's divisors, or NULL. tk_describe_rope adds RoPE's members. */
-bool tk_describe_model(const tk_hyperparameters *model, const tk_tensor *divisors, json_t **config,
-                       tk_report *report);
-bool tk_describe_rope(const tk_hyperparameters *model, const tk_tensor *divisors, json_t **config,
-                      tk_report *report);
+/* The tensors that scale RoPE's frequencies. Any may be NULL. */
+typedef struct tk_rope_tensors {
+    const tk_tensor *divisors, *long_factors, *short_factors;
+} tk_rope_tensors;
+
+static inline bool tk_has_long_rope(const tk_rope_tensors *tensors)
+{
+    return tensors->long_factors || tensors->short_factors;
+}
+
+/* Makes the language model's part of config.json, which the caller frees even on failure. The other
+ * two add the members about RoPE, and about the kinds of layers. */
+bool tk_describe_model(const tk_hyperparameters *model, const tk_rope_tensors *tensors,
+                       json_t **config, tk_report *report);
+bool tk_describe_rope(const tk_hyperparameters *model, const tk_rope_tensors *tensors,
+                      json_t **config, tk_report *report);
+void tk_describe_layers(const tk_hyperparameters *model, const tk_model_class *class,
+                        json_t **config);
 
 /* Appends the text of tokenizer.json. */
 bool tk_describe_tokenizer(const tk_header *header, tk_buffer *text, tk_report *report);

@@ -91,7 +91,9 @@ static bool put_added_tokens(writer *w)
              (start_item(w) &&
               put_json(w, "",
                        json_pack("{sIsosbsbsbsbsb}", "id", (json_int_t)(t - w->tokens), "content",
-                                 text_of(t), "single_word", 0, "lstrip", 0, "rstrip", 0,
+                                 text_of(t), "single_word", 0, "lstrip", 0, "rstrip",
+                                 tk_find_stripping_word(w->header) &&
+                                     tk_token_would_strip(t->text, t->size, true),
                                  "normalized", 0, "special", t->type != TK_TOKEN_USER)));
     return ok && put(w, "]");
 }

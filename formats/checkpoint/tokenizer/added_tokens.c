@@ -54,11 +54,20 @@ static tk_label example_of(const tk_token_entry *t)
                            t->text);
 }
 
+static const char *const spaces[] = {" ", "\n", "\\n"};
+
+static bool precedes_space(const tk_token_table *v, const tk_token_entry *t)
+{
+    for (size_t i = 0; i < TK_COUNT(spaces); i++)
+        if (template_has(v, "", t, spaces[i]))
+            return true;
+    return false;
+}
+
 /* No GGUF key can say that a token strips white space. For a special token, that matters only if
  * the chat template puts white space beside it. */
 static bool check_stripping(const tk_token_table *v, const tk_token_entry *t)
 {
-    static const char *const spaces[] = {" ", "\n", "\\n"};
     for (size_t i = 0; i < TK_COUNT(spaces); i++)
         if ((t->strips_left && template_has(v, spaces[i], t, "")) ||
             (t->strips_right && template_has(v, "", t, spaces[i])))
@@ -95,10 +104,62 @@ static bool check_matching(const tk_token_table *v, const tk_token_entry *t)
         v->c->path, t->text, setting, example_of(t).text);
 }
 
-bool tk_check_added_tokens(const tk_token_table *v)
+static bool has_token(const tk_token_table *v, const char *text)
 {
     for (const tk_token_entry *t = v->tokens; t < v->tokens + v->count; t++)
-        if (!check_matching(v, t))
+        if (t->text && t->size == strlen(text) && memcmp(t->text, text, t->size) == 0)
+            return true;
+    return false;
+}
+
+/* Whether llama.cpp's stripping is closer to this tokenizer than none is. */
+static bool wants_stripping(const tk_token_table *v)
+{
+    size_t helped = 0, harmed = 0;
+    for (const tk_token_entry *t = v->tokens; t < v->tokens + v->count; t++) {
+        if (!t->text || !tk_token_would_strip(t->text, t->size, tk_token_is_special(t->type)))
+            continue;
+        if (!t->strips_right && precedes_space(v, t))
             return false;
+        ++*(t->strips_right ? &helped : &harmed);
+    }
+    for (size_t i = 0; i < TK_COUNT(tk_tokens_for_stripping); i++)
+        if (helped > harmed && !has_token(v, tk_tokens_for_stripping[i]))
+            return false;
+    return helped > harmed;
+}
+
+/* Adds the word to general.name, or breaks it there. */
+static bool name_for_stripping(const tk_token_table *v, bool strips)
+{
+    tk_checkpoint *c = v->c;
+    for (const char *word; ((word = tk_find_stripping_word(c->header)) != NULL) != strips;) {
+        const tk_value *old = tk_header_get(c->header, "general.name");
+        const char *text = old ? old->data : "", *end = text + (old ? old->size : 0),
+                   *digit = word ? memchr(word, '3', (size_t)(end - word)) : NULL;
+        const char *name =
+            word ? tk_arena_format(&c->scratch, c->report, "%.*s %.*s", (int)(word + 3 - text),
+                                   text, (int)(end - digit), digit)
+                 : tk_arena_format(&c->scratch, c->report, "%.*s (" TK_STRIPPING_WORD ")",
+                                   (int)(end - text), text);
+        if (!name || !tk_header_set_text(c->header, "general.name", name, c->report))
+            return false;
+    }
+    return true;
+}
+
+bool tk_check_added_tokens(const tk_token_table *v)
+{
+    bool strips = v->base ? tk_find_stripping_word(v->base) != NULL : wants_stripping(v);
+    if (!v->base && !name_for_stripping(v, strips))
+        return false;
+    for (const tk_token_entry *t = v->tokens; t < v->tokens + v->count; t++) {
+        tk_token_entry left = *t;
+        left.strips_right &=
+            !(strips && t->text &&
+              tk_token_would_strip(t->text, t->size, tk_token_is_special(t->type)));
+        if (!check_matching(v, &left))
+            return false;
+    }
     return check_rowless(v);
 }

@@ -56,6 +56,12 @@ static bool set_for_bytes(tk_token_table *v)
                 " splits text by none of the rules that ternkit knows (" TK_PRETOKENIZER_NAMES
                 "), so the key is not set.",
                 c->path);
+    if (rule && !rule->whole_words && is_set(v->steps, "ignore_merges"))
+        tk_note(c->report, "tokenizer.differs", tk_at_key(TK_KEY_PRETOKENIZER),
+                "The tokenizer of %s looks each word up whole, and runtimes only merge. That "
+                "differs for a token that its own "
+                "letters do not merge into, if the vocabulary has one.",
+                c->path);
     if (composes)
         tk_note_nfc(c->report);
     return (!rule ||

@@ -57,6 +57,16 @@ static void make_blocks(const groups *g, const uint8_t *codes, size_t size, uint
     }
 }
 
+/* MLX has neighbours in one byte, and Q4_1 weights 16 apart. */
+static void make_q4_1(const groups *g, const uint8_t *codes, uint8_t *blocks)
+{
+    for (size_t i = 0; i < g->count; i++, codes += 16, blocks += 20) {
+        tk_store16(blocks, tk_half_from_float(g->scales[i]));
+        tk_store16(blocks + 2, tk_half_from_float(g->biases[i]));
+        tk_spread_nibbles(codes, blocks + 4);
+    }
+}
+
 static bool read_rows(tk_stored_matrix *m, uint64_t first, size_t count, void *rows,
                       tk_report *report)
 {
@@ -72,6 +82,8 @@ static bool read_rows(tk_stored_matrix *m, uint64_t first, size_t count, void *r
         codes[g.count * size] = 0;
         if (m->type == TK_F32)
             expand(m, &g, codes, (float *)(void *)out);
+        else if (m->type == TK_Q4_1)
+            make_q4_1(&g, codes, out);
         else if (find_steps(m, &g))
             make_blocks(&g, codes, size, out);
         else
@@ -127,5 +139,11 @@ bool tk_matrix_open_affine(tk_checkpoint *c, const char *module, const tk_stored
     m->biases = biases->region;
     m->bits = (unsigned)bits;
     m->group = (unsigned)group;
+    /* A block beside a pack stays as small as it is. A whole model is converted anyway. */
+    if (tk_starts_with(module, TK_MTP_FOLDER) && bits == 4 && group == 32 &&
+        m->scales.type == TK_F16 && m->biases.type == TK_F16) {
+        m->type = TK_Q4_1;
+        return true;
+    }
     return choose_type(c, m);
 }

@@ -16,6 +16,11 @@ static tk_label usual_name(const char *module, const char *leaf)
         {"base_model.model.", ""},
         {"_orig_mod.", ""},
         {"language_model.", ""},
+        {"text_model.", ""},
+        {"vision_tower.vision_model.", "visual."},
+        {"vision_tower.", "visual."},
+        {"vision_model.", "visual."},
+        {".block_sparse_moe.", ".mlp."},
         {".inner_attn_ln.", ".attn_sub_norm."},
         {".ffn_layernorm.", ".ffn_sub_norm."},
     };
@@ -84,9 +89,10 @@ static bool describe(tk_stored *array, const json_t *entry)
     return bits == 8 * array->size;
 }
 
-static bool add_array(tk_checkpoint *c, const tk_file *file, const char *name, const json_t *entry)
+static bool add_array(tk_checkpoint *c, const tk_file *file, const char *prefix, const char *name,
+                      const json_t *entry)
 {
-    tk_stored array = {tk_arena_copy(&c->scratch, name, strlen(name), c->report),
+    tk_stored array = {tk_arena_format(&c->scratch, c->report, "%s%s", prefix, name),
                        .region.file = file};
     if (c->arrays.size / sizeof array == TK_MAX_ARRAYS)
         return TK_FAIL(c->report, "limit.checkpoint", tk_nowhere(),
@@ -98,7 +104,7 @@ static bool add_array(tk_checkpoint *c, const tk_file *file, const char *name, c
            tk_buffer_append(&c->arrays, &array, sizeof array, c->report);
 }
 
-static bool read_header(tk_checkpoint *c, const tk_file *file, size_t size)
+static bool read_header(tk_checkpoint *c, const tk_file *file, const char *prefix, size_t size)
 {
     char *text = tk_alloc(size + 1, 1, c->report);
     if (!text)
@@ -108,7 +114,8 @@ static bool read_header(tk_checkpoint *c, const tk_file *file, size_t size)
         tk_file_read(file, sizeof(uint64_t), text, size, c->report) && tk_json_enter(&walk, '{');
     for (const char *name; ok && (name = tk_json_next_member(&walk, NULL));) {
         json_t *entry = tk_json_take(&walk);
-        ok = entry && (strcmp(name, TK_METADATA_NAME) == 0 || add_array(c, file, name, entry));
+        ok = entry &&
+             (strcmp(name, TK_METADATA_NAME) == 0 || add_array(c, file, prefix, name, entry));
         json_decref(entry);
     }
     ok = ok && tk_json_finish(&walk);
@@ -162,7 +169,7 @@ static bool place_arrays(tk_checkpoint *c, const tk_file *file, size_t first, ui
     return end == size || damaged(c, file, NULL, "bytes follow its last tensor");
 }
 
-bool tk_checkpoint_list_arrays(tk_checkpoint *c, const tk_file *file)
+bool tk_checkpoint_list_arrays(tk_checkpoint *c, const tk_file *file, const char *prefix)
 {
     uint8_t start[sizeof(uint64_t) + 1];
     if (!tk_file_read(file, 0, start, sizeof start, c->report))
@@ -181,37 +188,60 @@ bool tk_checkpoint_list_arrays(tk_checkpoint *c, const tk_file *file)
             "%s declares a header of %s, and ternkit reads at most %s. Download it again.",
             tk_file_path(file), tk_size_label(size).text, tk_size_label(TK_MAX_TEXT_BYTES).text);
     size_t first = c->arrays.size / sizeof(tk_stored);
-    return read_header(c, file, size) && place_arrays(c, file, first, sizeof size + size);
+    return read_header(c, file, prefix, size) && place_arrays(c, file, first, sizeof size + size);
 }
 
 static bool is_for_images(const char *name)
 {
-    return tk_starts_with(name, "visual.") || tk_starts_with(name, "vision_tower.");
+    return tk_starts_with(name, "visual.") || tk_starts_with(name, "multi_modal_projector.") ||
+           tk_starts_with(name, "connector.");
 }
 
-/* Tensors that a runtime computes for itself, or that only the training of an adapter reads. */
+/* Tensors that a runtime computes for itself, that only the training of an adapter or of a vision
+ * tower reads, or by which a quantized checkpoint rounds its activations and its cache. */
 static bool is_harmless(const char *name)
 {
-    return tk_ends_with(name, ".rotary_emb.inv_freq") || strstr(name, ".lora_velora_embed") ||
-           strstr(name, ".lora_monteclora_sampler.");
+    static const char *const endings[] = {".rotary_emb.inv_freq",
+                                          ".input_scale",
+                                          ".activation_scale",
+                                          ".input_zero_point",
+                                          ".k_scale",
+                                          ".v_scale",
+                                          ".kv_scale"};
+    for (size_t i = 0; i < TK_COUNT(endings); i++)
+        if (tk_ends_with(name, endings[i]))
+            return true;
+    return tk_starts_with(usual_name(name, "").text, "visual.head.") ||
+           strstr(name, ".lora_velora_embed") || strstr(name, ".lora_monteclora_sampler.");
+}
+
+static void note_tower(const tk_checkpoint *c, size_t count)
+{
+    tk_note(c->report, "checkpoint.text_only", tk_nowhere(),
+            "The vision tower was left out, with %zu tensor%s for images: runtimes take it from a "
+            "projector." TK_CURE "%s",
+            count, tk_plural(count),
+            c->tower ? "Write that too, with --projector."
+                     : "ternkit does not convert this kind: in llama.cpp, use "
+                       "convert_hf_to_gguf.py --mmproj.");
+    if (c->tower)
+        tk_suggest(c->report, "gguf-quantize %s mmproj.gguf F16 --projector",
+                   c->header->shell_path);
 }
 
 bool tk_checkpoint_check_taken(const tk_checkpoint *c)
 {
     tk_name_list left = {0};
-    size_t for_images = 0;
+    size_t of_other_part = 0;
     const tk_stored *array;
     for (size_t i = 0; (array = tk_checkpoint_array(c, i)); i++) {
-        if (is_for_images(usual_name(array->name, "").text))
-            for_images++;
+        if (is_for_images(usual_name(array->name, "").text) != c->is_projector)
+            of_other_part++;
         else if (!array->is_taken && !is_harmless(array->name))
             tk_name_list_add(&left, array->name);
     }
-    if (for_images > 0)
-        tk_note(c->report, "checkpoint.text_only", tk_nowhere(),
-                "%zu tensor%s for images were left out: runtimes take those from a projector, "
-                "which ternkit does not write.",
-                for_images, tk_plural(for_images));
+    if (of_other_part > 0 && !c->is_projector)
+        note_tower(c, of_other_part);
     return left.count == 0 ||
            TK_FAIL(c->report, "checkpoint.tensor_unknown", tk_at_tensor(left.first),
                    "No rule takes %s of %s, and the model may compute otherwise without. Check "

@@ -10,7 +10,7 @@
 static bool list_file(tk_checkpoint *c, const char *name)
 {
     const tk_file *part = tk_checkpoint_part(c, name);
-    return part && tk_checkpoint_list_arrays(c, part);
+    return part && tk_checkpoint_list_arrays(c, part, "");
 }
 
 static bool follow_entry(tk_checkpoint *c, tk_json_walk *walk, const char *array, tk_index *files)
@@ -131,11 +131,14 @@ static bool is_harmless(const char *name, const char *stem)
            (strcmp(stem, TK_MODEL_STEM) != 0 && tk_starts_with(name, TK_MODEL_STEM));
 }
 
-static bool was_read(const tk_checkpoint *c, const char *name)
+bool tk_checkpoint_has_read(const tk_checkpoint *c, const char *path)
 {
+    tk_status wanted, status;
     const tk_file *part;
-    for (size_t i = 0; (part = tk_file_part(c->folder, i)); i++)
-        if (strcmp(tk_path_name(tk_file_path(part)), name) == 0)
+    for (size_t i = 0; tk_link_status(path, &wanted) == 0 && (part = tk_file_part(c->folder, i));
+         i++)
+        if (strcmp(tk_path_name(tk_file_path(part)), tk_path_name(path)) == 0 &&
+            tk_link_status(tk_file_path(part), &status) == 0 && tk_is_same_file(&wanted, &status))
             return true;
     return false;
 }
@@ -147,7 +150,7 @@ static bool check_others(const tk_checkpoint *c, const char *const *paths, const
         const char *name = tk_path_name(*path);
         bool is_beside = usual && strcmp(stem, TK_MODEL_STEM) == 0 && tk_is_adapter_file(name);
         if (!(tk_ends_with(name, ".safetensors") || (is_beside && tk_is_pickle(name))) ||
-            is_harmless(name, stem) || was_read(c, name))
+            is_harmless(name, stem) || tk_checkpoint_has_read(c, *path))
             continue;
         if (is_beside)
             return TK_FAIL(c->report, "checkpoint.adapter", tk_nowhere(),

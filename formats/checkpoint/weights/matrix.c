@@ -1,9 +1,10 @@
-/* Opening a module's arrays as a matrix, and reading matrices of plain floats. affine.c and
- * bitnet.c read the packed ones. */
+/* Opening a module's arrays as a matrix, and reading matrices of plain floats. Each
+ * packing has a file of its own. */
 #include "formats/checkpoint/weights/matrix.h"
 
 #include "core/bytes.h"
 #include "quant/codec/codec.h"
+#include "quant/source.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -33,22 +34,41 @@ bool tk_require_shape(const tk_checkpoint *c, const tk_stored *array, tk_extent 
                    tk_checkpoint_guide(c), tk_sizes_label(wanted, rank).text);
 }
 
-tk_stored *tk_require_floats(tk_checkpoint *c, const char *module, const char *leaf,
-                             tk_extent extent)
+static tk_stored *require(tk_checkpoint *c, const char *module, const char *leaf)
 {
     tk_stored *array = tk_checkpoint_take(c, module, leaf);
     if (!array)
         tk_error(c->report, "checkpoint.tensor_missing", tk_at_tensor(module),
                  "%s lacks %s%s, which the %s calls for. Download the whole folder again.", c->path,
                  module, leaf, tk_checkpoint_guide(c));
-    else if (array->region.type == TK_UNKNOWN)
+    return array;
+}
+
+tk_stored *tk_require_floats(tk_checkpoint *c, const char *module, const char *leaf,
+                             tk_extent extent)
+{
+    tk_stored *array = require(c, module, leaf);
+    if (array && array->region.type == TK_UNKNOWN) {
         tk_error(c->report, "checkpoint.dtype", tk_at_tensor(array->name),
                  "%s is %s, and the config declares no packing that ternkit reads it by. Get the "
                  "edition in BF16, F16 or F32.",
                  array->name, array->dtype);
-    else if (tk_require_shape(c, array, extent))
-        return array;
-    return NULL;
+        return NULL;
+    }
+    return array && tk_require_shape(c, array, extent) ? array : NULL;
+}
+
+tk_stored *tk_require_array(tk_checkpoint *c, const char *module, const char *leaf,
+                            const char *dtype, tk_extent extent)
+{
+    tk_stored *array = require(c, module, leaf);
+    if (array && strcmp(array->dtype, dtype) != 0) {
+        tk_error(c->report, "checkpoint.dtype", tk_at_tensor(array->name),
+                 "%s is %s, where the config's packing has %s. Get the two from one place.",
+                 array->name, array->dtype, dtype);
+        return NULL;
+    }
+    return array && tk_require_shape(c, array, extent) ? array : NULL;
 }
 
 static bool read_bytes(const tk_region *r, uint64_t first, size_t count, void *bytes,
@@ -87,29 +107,83 @@ tk_stored_matrix tk_matrix_of_floats(const tk_region *region, tk_extent extent)
     return (tk_stored_matrix){read_floats, region->type, extent, .weights = *region};
 }
 
+static bool read_items(const tk_table *table, uint64_t row, uint64_t first, size_t count,
+                       void *items, tk_report *report)
+{
+    return tk_file_read(table->source,
+                        table->start + (row * table->columns + first) * table->item_size, items,
+                        count * table->item_size, report);
+}
+
+bool tk_matrix_use_columns(tk_checkpoint *c, tk_stored_matrix *matrix)
+{
+    c->columns = c->columns ? c->columns : tk_column_cache_new(c->lasting, c->report);
+    return (matrix->columns = c->columns) != NULL;
+}
+
+bool tk_region_columns(const tk_stored_matrix *matrix, const tk_region *region, tk_extent extent,
+                       uint64_t plane, uint64_t first, size_t count, void *columns,
+                       tk_report *report)
+{
+    size_t size = region->type ? tk_type_size(region->type, 1) : sizeof(uint32_t);
+    const tk_table table = {
+        read_items,  region->file, region->position + plane * extent.rows * extent.width * size,
+        extent.rows, extent.width, size};
+    return tk_read_columns(matrix->columns, &table, first, count, columns, report);
+}
+
 static bool read_transposed(tk_stored_matrix *m, uint64_t first, size_t count, void *rows,
                             tk_report *report)
 {
-    float column[SLICE], *out = rows;
-    for (uint64_t x = 0; x < m->extent.width; x++) {
-        for (size_t done = 0; done < count; done += SLICE) {
-            size_t part = tk_min(count - done, SLICE);
-            if (!tk_region_read(&m->weights, x * m->extent.rows + first + done, part, column,
-                                report))
-                return false;
-            for (size_t y = 0; y < part; y++)
-                out[(done + y) * m->extent.width + x] = column[y];
-        }
+    const tk_extent *e = &m->extent, stored = {e->planes, e->width, e->rows};
+    for (uint64_t at = first, part; at < first + count; at += part) {
+        part = tk_min(first + count - at, e->rows - at % e->rows);
+        if (!tk_region_columns(m, &m->weights, stored, at / e->rows, at % e->rows, part,
+                               (uint8_t *)rows + tk_type_size(m->type, (at - first) * e->width),
+                               report))
+            return false;
     }
     return true;
 }
 
-void tk_matrix_transpose(tk_stored_matrix *matrix)
+bool tk_matrix_transpose(tk_checkpoint *c, tk_stored_matrix *matrix)
 {
-    assert(matrix->read == read_floats && matrix->extent.planes == 1);
-    matrix->extent = (tk_extent){1, matrix->extent.width, matrix->extent.rows};
+    assert(matrix->read == read_floats);
+    matrix->extent = (tk_extent){matrix->extent.planes, matrix->extent.width, matrix->extent.rows};
     matrix->read = read_transposed;
-    matrix->type = TK_F32;
+    if (matrix->extent.width > TK_MAX_ROW)
+        return TK_FAIL(
+            c->report, "limit.checkpoint", tk_nowhere(),
+            "%s has a transposed matrix with over %d rows, which no model has. Download it again.",
+            c->path, TK_MAX_ROW);
+    return tk_matrix_use_columns(c, matrix);
+}
+
+static bool read_alternate(tk_stored_matrix *m, uint64_t first, size_t count, void *rows,
+                           tk_report *report)
+{
+    enum { BATCH = 16 };
+    size_t size = tk_type_size(m->type, m->extent.width);
+    uint8_t *pairs = tk_alloc(2 * tk_min(count, BATCH), size, report);
+    bool ok = pairs != NULL;
+    for (size_t row = 0; ok && row < count; row++) {
+        ok = row % BATCH != 0 || m->whole->read(m->whole, 2 * (first + row),
+                                                2 * tk_min(count - row, BATCH), pairs, report);
+        memcpy((uint8_t *)rows + row * size, pairs + (row % BATCH * 2 + m->phase) * size, size);
+    }
+    free(pairs);
+    return ok;
+}
+
+bool tk_matrix_alternate(tk_checkpoint *c, tk_stored_matrix *matrix, unsigned phase)
+{
+    tk_stored_matrix *whole = tk_matrices_new(c, 1);
+    if (!whole)
+        return false;
+    *whole = *matrix;
+    *matrix = (tk_stored_matrix){read_alternate, whole->type, whole->extent, .whole = whole, phase};
+    matrix->extent.rows /= 2;
+    return true;
 }
 
 static bool read_deinterleaved(tk_stored_matrix *m, uint64_t first, size_t count, void *rows,
@@ -157,7 +231,16 @@ bool tk_matrix_open(tk_checkpoint *c, const char *module, const char *leaf, tk_e
     if (array)
         *matrix = (tk_stored_matrix){read_floats, array->region.type, extent, array->is_folded,
                                      .weights = array->region};
-    if (array && c->scheme == TK_AFFINE && strcmp(array->dtype, "U32") == 0)
+    if (!array && extent.planes == 1 && strcmp(leaf, ".weight") == 0 &&
+        tk_find_four_bit_codes(c, module)) {
+        *matrix = (tk_stored_matrix){.extent = extent};
+        return tk_matrix_open_four_bit(c, module, matrix);
+    }
+    if (array && (c->scheme == TK_FP8 || c->scheme == TK_COMPRESSED) &&
+        strcmp(array->dtype, "F8_E4M3") == 0)
+        return tk_require_shape(c, array, extent) && tk_matrix_open_fp8(c, module, leaf, matrix);
+    if (array && (c->scheme == TK_AFFINE || tk_starts_with(module, TK_MTP_FOLDER)) &&
+        strcmp(array->dtype, "U32") == 0)
         return tk_matrix_open_affine(c, module, array, matrix);
     if (array && is_linear && strcmp(array->dtype, "U8") == 0 &&
         (c->scheme == TK_BITNET_DIVIDING || c->scheme == TK_BITNET_MULTIPLYING))

@@ -10,8 +10,42 @@
 bool tk_checkpoint_has_tensor(const tk_checkpoint *c, const tk_counterpart *part)
 {
     return tk_checkpoint_find(c, tk_stacked_module(part).text, part->leaf) ||
+           (strcmp(part->leaf, ".weight") == 0 && tk_find_four_bit_codes(c, part->module.text)) ||
            (part->expert && (tk_checkpoint_find(c, tk_fused_array(part).text, "") ||
                              tk_checkpoint_find(c, tk_expert_module(part, 0).text, part->leaf)));
+}
+
+/* See tk_model_class.alternates_experts. */
+static bool open_alternating(tk_checkpoint *c, const tk_slot *slot, const tk_counterpart *part,
+                             tk_assembly *a)
+{
+    const uint64_t *dims = slot->place.shape.dims;
+    unsigned sides = slot->place.role == TK_ROLE_DOWN ? 1 : 2,
+             side = slot->place.role == TK_ROLE_UP;
+    tk_label name = tk_fused_array(part);
+    tk_stored_matrix *m = a->matrices = tk_matrices_new(c, a->count = 1);
+    const tk_stored *floats;
+    if (!m)
+        return false;
+    if (slot->place.use == TK_USE_BIAS) {
+        tk_extent extent = {1, dims[1], sides * dims[0]};
+        if (!(floats = tk_require_floats(c, name.text, "_bias", extent)))
+            return false;
+        *m = tk_matrix_of_floats(&floats->region, extent);
+        tk_matrix_deinterleave(m, sides);
+        a->rows.offset = side * dims[1];
+        return true;
+    }
+    if (c->scheme == TK_MX && tk_checkpoint_find(c, name.text, "_blocks")) {
+        m->extent = (tk_extent){dims[2], sides * dims[1], dims[0]};
+        return tk_matrix_open_mxfp4(c, name.text, m) &&
+               (sides == 1 || tk_matrix_alternate(c, m, side));
+    }
+    tk_extent extent = {dims[2], dims[0], sides * dims[1]};
+    if (!(floats = tk_require_floats(c, name.text, "", extent)))
+        return false;
+    *m = tk_matrix_of_floats(&floats->region, extent);
+    return tk_matrix_transpose(c, m) && (sides == 1 || tk_matrix_alternate(c, m, side));
 }
 
 static bool open_matrices(tk_checkpoint *c, const tk_slot *slot, const tk_counterpart *part,
@@ -64,12 +98,13 @@ bool tk_checkpoint_add_tensor(tk_checkpoint *c, const tk_slot *slot, const tk_co
 {
     tk_tensor shape = slot->place.shape;
     shape.name = slot->name.text;
-    tk_assembly a = {.rows = part->rows, part->columns, part->change};
+    tk_assembly a = {.rows = part->rows, part->columns, part->change, part->factor};
     if (a.change == TK_PLUS_ONE && c->norms_include_one)
         a.change = TK_SAME_VALUE;
     a.needs_f32 = tk_use_is_elementwise(slot->place.use) || slot->place.role == TK_ROLE_ROUTER ||
                   shape.rank == 1;
-    return tk_require_short_rows(&shape, c->report) && open_matrices(c, slot, part, &a) &&
+    return tk_require_short_rows(&shape, c->report) &&
+           (part->alternates ? open_alternating : open_matrices)(c, slot, part, &a) &&
            list_as_folded(c, shape.name, &a) && tk_checkpoint_assemble(c, &shape, &a);
 }
 
@@ -82,12 +117,23 @@ static bool is_switched_off(const tk_checkpoint *c, const tk_slot *slot)
     return !setting || !json_is_true(tk_json_get(c->config, setting->name));
 }
 
+/* In its own folder, the MTP block has GGUF's names and values. */
+static bool find_counterpart(const tk_checkpoint *c, const char *name, tk_counterpart *part)
+{
+    if (!tk_name_is_mtp(&c->model, name) || !tk_checkpoint_has_mtp_folder(c))
+        return tk_counterpart_of(&c->model, name, part);
+    const char *rest = tk_name_in_layer(name, &(uint64_t){0}), *leaf = strrchr(name, '.');
+    *part = (tk_counterpart){tk_label_format(TK_MTP_FOLDER "%.*s", (int)(leaf - rest), rest),
+                             .leaf = leaf};
+    return true;
+}
+
 static bool add_layer(tk_checkpoint *c, uint64_t layer)
 {
     tk_counterpart part;
     tk_slot slot;
     for (size_t cursor = 0; tk_next_tensor(&c->model, layer, &cursor, &slot);)
-        if (tk_counterpart_of(&c->model, slot.name.text, &part) && !is_switched_off(c, &slot) &&
+        if (find_counterpart(c, slot.name.text, &part) && !is_switched_off(c, &slot) &&
             (slot.is_required || tk_checkpoint_has_tensor(c, &part)) &&
             !tk_checkpoint_add_tensor(c, &slot, &part))
             return false;
@@ -114,7 +160,8 @@ static bool check_head(tk_checkpoint *c)
     const json_t *is_tied = tk_json_get(c->config, "tie_word_embeddings");
     const tk_stored *embedding = tk_checkpoint_find(c, "embed_tokens", ".weight");
     tk_stored *head = tk_checkpoint_find(c, "lm_head", ".weight");
-    if (!head && json_is_false(is_tied) && !tk_parameter_value(c->header, TK_PARAMETER_POOLING))
+    if (!tk_header_tensor(c->header, TK_OUTPUT_HEAD) && !head && json_is_false(is_tied) &&
+        !tk_parameter_value(c->header, TK_PARAMETER_POOLING))
         return TK_FAIL(c->report, "checkpoint.tensor_missing", tk_at_tensor("lm_head"),
                        "%s lacks lm_head.weight, and its config does not tie that to the "
                        "embedding, so it can write no text. It may have been saved from the bare "
@@ -124,14 +171,15 @@ static bool check_head(tk_checkpoint *c)
            starts_alike(c, head, embedding, &head->is_taken);
 }
 
-/* MLX's own loader tells its files from transformers' by the shape of a convolution. */
+/* MLX adds the 1 to the norms of the hybrids alone. Its loader tells its own files from
+ * transformers' by the shape of a convolution. */
 static bool is_saved_by_mlx(const tk_checkpoint *c)
 {
     const tk_stored *array;
     for (size_t i = 0; (array = tk_checkpoint_array(c, i)); i++)
         if (tk_ends_with(array->name, "linear_attn.conv1d.weight"))
             return array->rank == 3 && array->shape[2] == 1;
-    return c->scheme == TK_AFFINE;
+    return c->scheme == TK_AFFINE && tk_is_hybrid(&c->model);
 }
 
 bool tk_checkpoint_add_tensors(tk_checkpoint *c)

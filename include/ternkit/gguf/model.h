@@ -36,10 +36,12 @@ typedef struct tk_open_options {
     tk_type id42;
     bool id42_yields; /* clear evidence overrules `id42` without an error */
     bool i2_s_is_arm; /* I2_S has the order of recent ARM builds, which the file does not say */
+    bool projector;   /* of a checkpoint, open the vision tower in place of the language model */
 } tk_open_options;
 
 /* Opens a file, any shard of a set, a folder that holds one model or a checkpoint, a gzip file, or
- * "-" for standard input, and reads the header. `options` may be NULL. A file whose header can be
+ * "-" for standard input, and reads the header. hf:OWNER/NAME[/FILE] and ollama:NAME[:TAG] name a
+ * model in the local store of those programs. `options` may be NULL. A file whose header can be
  * parsed opens even if it is faulty; call tk_model_check_data before you trust its weights. */
 tk_model *tk_model_open(const char *path, const tk_open_options *options, tk_report *report);
 void tk_model_close(tk_model *model);

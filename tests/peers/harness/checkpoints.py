@@ -68,6 +68,38 @@ ROPES: dict[str, Settings] = {
     "llama3": _BANDS | {"rope_type": "llama3", "original_max_position_embeddings": 64},
 }
 
+_GEMMA: Settings = {"head_dim": 32, "query_pre_attn_scalar": 32, "sliding_window": 9}
+_TWO_ROPES: Settings = {
+    "rope_parameters": {
+        "full_attention": ROPES["linear"] | {"rope_theta": 5000.0},
+        "sliding_attention": {"rope_type": "default", "rope_theta": 300.0},
+    }
+}
+_LONG_ROPE: Settings = {
+    "original_max_position_embeddings": 32,
+    "rope_parameters": {
+        "rope_type": "longrope",
+        "rope_theta": 500.0,
+        "partial_rotary_factor": 0.75,
+        "original_max_position_embeddings": 32,
+        "short_factor": [1 + i / 50 for i in range(24)],
+        "long_factor": [1 + i / 3 for i in range(24)],
+    },
+}
+_MULTIPLIERS: Settings = {
+    "embedding_multiplier": 6.0,
+    "residual_multiplier": 0.4,
+    "attention_multiplier": 0.05,
+    "logits_scaling": 2.0,
+}
+_ALTERNATING: Settings = {
+    "head_dim": 32,
+    "sliding_window": 9,
+    "intermediate_size": 128,
+    "num_local_experts": 4,
+    "num_experts_per_tok": 2,
+}
+
 # By GGUF's name, or else its own: the model_type, and the settings that give it each kind of layer.
 FAMILIES: dict[str, tuple[str, Settings]] = {
     "llama": ("llama", {"attention_bias": True, "mlp_bias": True}),
@@ -79,7 +111,18 @@ FAMILIES: dict[str, tuple[str, Settings]] = {
     "qwen35": ("qwen3_5_text", _HYBRID | _SECTIONS),
     "qwen35moe": ("qwen3_5_moe_text", _HYBRID | _SECTIONS | _SHARED),
     "bitnet": ("bitnet", {"hidden_act": "silu", "tie_word_embeddings": True}),
+    "mixtral": ("mixtral", {"num_local_experts": 4, "num_experts_per_tok": 2}),
+    "gemma2": ("gemma2", _GEMMA | {"attn_logit_softcapping": 3.0, "final_logit_softcapping": 4.0}),
+    "gemma3": ("gemma3_text", _GEMMA | _TWO_ROPES | {"num_hidden_layers": 6}),
+    "phi3": ("phi3", _LONG_ROPE | {"pad_token_id": None}),
+    "smollm3": ("smollm3", {"num_hidden_layers": 4, "pad_token_id": None}),
+    "granite": ("granite", _MULTIPLIERS | {"attention_bias": True}),
+    "lfm2": ("lfm2", {"num_hidden_layers": 3, "full_attn_idxs": [1], "intermediate_size": 700}),
+    "gpt-oss": ("gpt_oss", _ALTERNATING | {"rope_parameters": YARN | {"rope_theta": 5000.0}}),
 }
+
+
+_DELICATE = ("conv1d", "conv.conv", "gate.w", "router", "bias", "_a.", "_b.", "_ba.")
 
 
 def seed(model: Any, *, ternary: bool = False) -> Any:
@@ -87,7 +130,7 @@ def seed(model: Any, *, ternary: bool = False) -> Any:
     torch.manual_seed(1)
     for name, weights in model.named_parameters():
         noise = torch.randn_like(weights)
-        is_delicate = any(part in name for part in ("conv1d", "gate.w", "_a.", "_b.", "_ba."))
+        is_delicate = any(part in name for part in _DELICATE)
         if weights.dim() == 1:
             weights.data += 0.2 * noise
         elif ternary and not is_delicate:
@@ -95,14 +138,16 @@ def seed(model: Any, *, ternary: bool = False) -> Any:
             scales = 0.06 * (0.6 + 0.8 * torch.rand(len(groups), 1))
             weights.data = (groups * scales.bfloat16()).reshape(weights.shape)
         else:
-            weights.data = noise * (0.4 if "conv1d" in name else 0.06)
+            weights.data = noise * (0.4 if "conv1d" in name or "conv.conv" in name else 0.06)
     return model.eval()
 
 
 def build(family: str, *, ternary: bool = False, **changes: Any) -> Any:
     model_type, own = FAMILIES[family]
     config = transformers.AutoConfig.for_model(model_type, **(_COMMON | own | changes))
-    return seed(transformers.AutoModelForCausalLM.from_config(config), ternary=ternary)
+    # Its usual attention ignores a soft cap.
+    model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager")
+    return seed(model, ternary=ternary)
 
 
 def train_tokenizer(steps: Any, **options: Any) -> Any:
@@ -133,7 +178,7 @@ def save(model: Any, folder: Path, tokenizer: Any = None, **options: Any) -> Pat
 def load(folder: Path) -> Any:
     """The model in F32. Every tensor must be used, and none missing."""
     model, found = transformers.AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, output_loading_info=True
+        folder, dtype=torch.float32, output_loading_info=True, attn_implementation="eager"
     )
     if any(found.values()):
         raise ValueError(f"transformers did not take {folder} as it is: {found}")

@@ -32,10 +32,26 @@ class Design:
     is_sparse: bool = False
     is_hybrid: bool = False
     has_mtp: bool = False
+    keys: tuple[Key, ...] = ()  # its own, or in place of the usual ones
 
     @property
     def heads(self) -> int:
-        return WIDTH // HEAD if self.architecture in ("qwen2", "bitnet") else HEADS
+        fills_width = self.architecture in ("qwen2", "bitnet", "phi3", "lfm2")
+        return WIDTH // HEAD if fills_width else HEADS
+
+
+_WINDOW = Key("attention.sliding_window", U32, 7)
+_CAPS = (Key("attn_logit_softcapping", F32, 2.0), Key("final_logit_softcapping", F32, 3.0))
+_TWO_ROPES = (Key("attention.sliding_window_pattern", U32, 2), Key("rope.freq_base_swa", F32, 90.0))
+_LONG_ROPE = (
+    Key("rope.scaling.original_context_length", U32, 16),
+    Key("rope.scaling.attn_factor", F32, 1.2),
+)
+_MULTIPLIERS = tuple(
+    Key(name, F32, 0.6 + i)
+    for i, name in enumerate(("attention.scale", "embedding_scale", "residual_scale", "logit_scale"))
+)
+_CONVOLUTIONS = (Key("shortconv.l_cache", U32, 3), Key("attention.head_count_kv", [I32], [0, 2]))
 
 
 DESIGNS = {
@@ -49,6 +65,13 @@ DESIGNS = {
     "qwen35-mtp": Design("qwen35", is_hybrid=True, has_mtp=True),
     "qwen35moe": Design("qwen35moe", is_sparse=True, is_hybrid=True),
     "qwen3next": Design("qwen3next", is_sparse=True, is_hybrid=True),
+    "gemma2": Design("gemma2", keys=(_WINDOW, *_CAPS)),
+    "gemma3": Design("gemma3", keys=(_WINDOW, *_TWO_ROPES)),
+    "phi3": Design("phi3", keys=_LONG_ROPE),
+    "smollm3": Design("smollm3"),
+    "granite": Design("granite", keys=_MULTIPLIERS),
+    "lfm2": Design("lfm2", keys=_CONVOLUTIONS),
+    "gpt-oss": Design("gpt-oss", is_sparse=True, keys=(_WINDOW,)),
 }
 VOCABULARIES = ("bpe", "sentencepiece")
 
@@ -113,7 +136,7 @@ def _parameters(design: Design) -> list[Key]:
     keys += [Key("attention.layer_norm_rms_epsilon", F32, 1e-6), Key("rope.freq_base", F32, 1e6)]
     if design.architecture.startswith("qwen35"):
         keys.append(Key("rope.dimension_sections", [I32], [3, 3, 2, 0]))
-    return keys
+    return list({key.name: key for key in (*keys, *design.keys)}.values())
 
 
 def _vocabulary(kind: str) -> list[Key]:
@@ -147,6 +170,14 @@ def _attention(design: Design) -> Shapes:
         "attn_v.weight": [WIDTH, KV_HEADS * HEAD],
         "attn_output.weight": [design.heads * HEAD, WIDTH],
     }
+    if design.architecture == "phi3":
+        fused = [WIDTH, WIDTH + 2 * KV_HEADS * HEAD]
+        return {"attn_qkv.weight": fused, "attn_output.weight": [WIDTH, WIDTH]}
+    if design.architecture in ("gemma2", "smollm3", "granite"):
+        return shapes
+    if design.architecture == "gpt-oss":
+        shapes |= {f"{name[:-6]}bias": [dims[1]] for name, dims in shapes.items()}
+        return shapes | {"attn_sinks.weight": [design.heads]}
     if design.architecture == "llama":
         return shapes | {"attn_k.bias": [KV_HEADS * HEAD], "attn_output.bias": [WIDTH]}
     if design.architecture == "qwen2":
@@ -173,6 +204,16 @@ def _delta_net(design: Design) -> Shapes:
     return shapes | {f"ssm_{rate}.weight": [WIDTH, VALUE_HEADS] for rate in ("alpha", "beta")}
 
 
+def _mixer(design: Design, layer: int) -> Shapes:
+    if design.architecture == "lfm2" and layer == 0:
+        return {
+            "shortconv.in_proj.weight": [WIDTH, 3 * WIDTH],
+            "shortconv.conv.weight": [3, WIDTH],
+            "shortconv.out_proj.weight": [WIDTH, WIDTH],
+        }
+    return _delta_net(design) if design.is_hybrid and layer == 0 else _attention(design)
+
+
 def _feed_forward(design: Design) -> Shapes:
     def matrices(suffix: str, feed: int, *planes: int) -> Shapes:
         return {
@@ -181,29 +222,35 @@ def _feed_forward(design: Design) -> Shapes:
             f"ffn_down{suffix}.weight": [feed, WIDTH, *planes],
         }
 
+    if design.architecture == "phi3":
+        return {"ffn_up.weight": [WIDTH, 2 * FEED], "ffn_down.weight": [FEED, WIDTH]}
     if not design.is_sparse:
         return matrices("", FEED)
     feed = FEED if design.architecture == "llama" else EXPERT_FEED
     shapes = {"ffn_gate_inp.weight": [WIDTH, EXPERTS]} | matrices("_exps", feed, EXPERTS)
+    if design.architecture == "gpt-oss":
+        shapes |= {f"{name[:-6]}bias": dims[1:] for name, dims in shapes.items()}
     if design.is_hybrid:
         shapes |= {"ffn_gate_inp_shexp.weight": [WIDTH]} | matrices("_shexp", SHARED_FEED)
     return shapes
 
 
 def _shapes(design: Design) -> Shapes:
-    shapes = {
-        "token_embd.weight": [WIDTH, TOKENS],
-        "output_norm.weight": [WIDTH],
-    }
-    if design.architecture != "bitnet":
+    last_norm = "token_embd_norm" if design.architecture == "lfm2" else "output_norm"
+    shapes = {"token_embd.weight": [WIDTH, TOKENS], f"{last_norm}.weight": [WIDTH]}
+    if design.architecture == "phi3":
+        shapes |= {f"rope_factors_{kind}.weight": [HEAD // 2] for kind in ("long", "short")}
+    if design.architecture not in ("bitnet", "gemma2"):
         shapes["output.weight"] = [WIDTH, TOKENS]
     if design.architecture == "llama":
         shapes["rope_freqs.weight"] = [HEAD // 2]
     for layer in range(LAYERS + design.has_mtp):
-        second_norm = "post_attention_norm" if design.is_hybrid else "ffn_norm"
+        is_renamed = design.is_hybrid or design.architecture == "gpt-oss"
+        second_norm = "post_attention_norm" if is_renamed else "ffn_norm"
         own = {"attn_norm.weight": [WIDTH], f"{second_norm}.weight": [WIDTH]}
-        own |= _delta_net(design) if design.is_hybrid and layer == 0 else _attention(design)
-        own |= _feed_forward(design)
+        if design.architecture.startswith("gemma"):
+            own |= {"post_attention_norm.weight": [WIDTH], "post_ffw_norm.weight": [WIDTH]}
+        own |= _mixer(design, layer) | _feed_forward(design)
         if layer == LAYERS:
             own["nextn.eh_proj.weight"] = [2 * WIDTH, WIDTH]
             own |= {"nextn.enorm.weight": [WIDTH], "nextn.hnorm.weight": [WIDTH]}
@@ -217,6 +264,6 @@ def _tensor(name: str, dims: list[int], random: np.random.Generator) -> Tensor:
         weights += 1
     if name.endswith("ssm_a"):
         weights -= 1
-    if len(dims) == 1 or "conv1d" in name or "gate_inp" in name:
+    if len(dims) == 1 or any(part in name for part in ("conv1d", ".conv.", "gate_inp", ".bias")):
         return Tensor(name, dims, GGMLQuantizationType.F32, weights.astype("<f4").tobytes())
     return Tensor(name, dims, GGMLQuantizationType.F16, weights.astype("<f2").tobytes())

@@ -20,6 +20,7 @@ class TensorType:
 _ALL = [
     *(TensorType(t.name, t.value, *size) for t, size in gguf.GGML_QUANT_SIZES.items()),
     TensorType("Q2_0", 42, 64, 18),
+    TensorType("F8_E4M3", 43, 1, 1),
     TensorType("PQ2_0", 142, 128, 34),
     TensorType("PTQ1_0", 143, 128, 28),
 ]

@@ -15,7 +15,7 @@ from harness.slips import Slip
 
 BUILDS: dict[str, tuple[str | Path, ...]] = {
     "llama.cpp": (paths.GGML_LIBRARIES / "libllama.v0.9.0.so", "--template"),
-    "llama.cpp-b9222": (paths.LLAMA_9222_PREFIX / "lib" / "libllama.so",),
+    "llama.cpp@b9222": (paths.LLAMA_9222_PREFIX / "lib" / "libllama.so",),
 }
 
 _DOUBTS = {
@@ -85,7 +85,7 @@ class Bench:
         answer: str = process.stdout.readline()
         if not answer:
             raise RuntimeError(f"the driver of {runtime} has ended")
-        completes = self._completes and runtime == "llama.cpp-b9222"
+        completes = self._completes and runtime == "llama.cpp@b9222"
         return answer.strip() or (_complete(path) if completes else "")
 
 
@@ -133,5 +133,5 @@ def try_in_ollama(slips: Sequence[Slip]) -> list[Trial]:
         for slip in slips:
             path = slip.model.save(Path(folder) / "slip.gguf")
             with ollama.serve(Path(folder)) as server:
-                trials.append(judge(slip.name, path, "ollama", server.failure(path)))
+                trials.append(judge(slip.name, path, "ollama@0.24", server.failure(path)))
     return trials
