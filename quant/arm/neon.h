@@ -71,9 +71,20 @@ static inline uint8x16_t take_digits(uint8x16_t bytes, uint8x16_t powers)
 TK_INLINE float32x4_t add_block(tk_format format, float32x4_t totals, int32x4_t sums,
                                 float32x4_t scales, const tk_q8_block *x)
 {
-    if (format != TK_FORMAT_Q8_0)
-        sums = vaddq_s32(sums, vdupq_n_s32(x->bias[0]));
+    if (tk_format_about(format).zero)
+        sums = vaddq_s32(sums, vdupq_n_s32(tk_whole_bias(x)));
     return vfmaq_f32(totals, vcvtq_f32_s32(sums), vmulq_n_f32(scales, x->scale));
+}
+
+/* The same for the four rows from `row` of an unpacked band. */
+TK_INLINE float32x4_t add_unpacked_block(tk_format format, float32x4_t totals, int32x4_t sums,
+                                         const tk_unpacked_band *unpacked, size_t b, size_t row,
+                                         const tk_q8_block *x)
+{
+    totals = add_block(format, totals, sums, vld1q_f32(unpacked->scales[b] + row), x);
+    if (!tk_format_about(format).has_offsets)
+        return totals;
+    return vfmaq_n_f32(totals, vld1q_f32(unpacked->offsets[b] + row), x->minus_sum);
 }
 
 #endif

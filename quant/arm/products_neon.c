@@ -1,5 +1,5 @@
 /* The matmul kernels for NEON without sdot. Each byte of a quad has its own 16-bit accumulator.
- * Q8_0's sums need 32 bits, so its products are added in pairs. */
+ * Only low-bit sums fit that, so other formats' products are added in pairs. */
 #include "quant/arm/neon.h"
 #include "quant/matmul/products.h"
 
@@ -7,7 +7,7 @@ typedef int32x4x2_t row_sums; /* rows 0 and 1, then 2 and 3 */
 
 TK_INLINE int32x4_t add_products(tk_format format, int32x4_t sums, int8x8_t codes, int8x8_t values)
 {
-    if (format == TK_FORMAT_Q8_0)
+    if (!tk_format_is_low_bit(format))
         return vpadalq_s16(sums, vmull_s8(codes, values));
     return vreinterpretq_s32_s16(vmlal_s8(vreinterpretq_s16_s32(sums), codes, values));
 }
@@ -23,7 +23,7 @@ TK_INLINE row_sums add_quad(tk_format format, row_sums sums, int8x16_t codes, co
 
 TK_INLINE int32x4_t total_of(tk_format format, row_sums sums)
 {
-    if (format == TK_FORMAT_Q8_0)
+    if (!tk_format_is_low_bit(format))
         return vpaddq_s32(sums.val[0], sums.val[1]);
     return vpaddlq_s16(
         vpaddq_s16(vreinterpretq_s16_s32(sums.val[0]), vreinterpretq_s16_s32(sums.val[1])));

@@ -45,8 +45,8 @@ KERNEL TK_INLINE void gemm_block(tk_format format, const tk_unpacked_band *unpac
         int32x4_t four = c % 2 ? vcombine_s32(vget_high_s32(upper), vget_high_s32(lower))
                                : vcombine_s32(vget_low_s32(upper), vget_low_s32(lower));
         float *totals = sums[c] + first_row + row;
-        vst1q_f32(totals, add_block(format, vld1q_f32(totals), four,
-                                    vld1q_f32(unpacked->scales[b] + row), x[c]));
+        vst1q_f32(totals,
+                  add_unpacked_block(format, vld1q_f32(totals), four, unpacked, b, row, x[c]));
     }
 }
 

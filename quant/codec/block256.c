@@ -4,24 +4,11 @@
  * (sub-block) of 16 or 32 weights has a small integer scale `s`, and perhaps an offset `o` (min).
  * Decoding multiplies in ggml's order, to give its bits. The store functions pack what the search
  * in quant/search/ has chosen. */
+#include "quant/codec/block256.h"
+
 #include "quant/codec/block32.h"
 #include "quant/codec/half.h"
 #include "quant/search/grids.h"
-
-/* Where some bits of an array of small integers are stored. The lowest `bits` bits of `run`
- * consecutive bytes belong to the first `run` integers, their next bits to the next `run`, and so
- * on. When those bytes are full, the next `run` bytes follow. */
-typedef struct field {
-    size_t at; /* in the block */
-    size_t bits, run;
-    size_t shift; /* where the bits belong in a number */
-} field;
-
-/* An array of integers whose low bits, and any high bits, are stored apart, as in ggml's ql and
- * qh. */
-typedef struct numbers {
-    field low, high;
-} numbers;
 
 TK_INLINE void read_field(field f, const uint8_t *restrict block, size_t count,
                           uint8_t *restrict values)
@@ -87,8 +74,6 @@ TK_INLINE void expand(const uint8_t *restrict q, size_t count, float scale, int 
 }
 
 /*     Q2_K   | 16 × (s, o) nibbles | 2-bit q | d | m |      w = d·s × q - m·o */
-static const numbers q2_k = {{16, 2, 32}};
-
 static void decode_q2_k(const uint8_t *in, size_t blocks, float *weights)
 {
     for (uint8_t q[256]; blocks > 0; blocks--, in += 84, weights += 256) {
@@ -112,8 +97,6 @@ static void store_q2_k(const tk_codes *c, size_t blocks, uint8_t *out)
 }
 
 /*     Q3_K   | third bits | 2-bit q | 16 × 6-bit s | d |      w = d·(s - 32) × (q - 4) */
-static const numbers q3_k = {{32, 2, 32}, {0, 1, 32, 2}}, q3_k_s = {{96, 4, 8}, {104, 2, 4, 4}};
-
 static void decode_q3_k(const uint8_t *in, size_t blocks, float *weights)
 {
     for (uint8_t q[256], s[16]; blocks > 0; blocks--, in += 110, weights += 256) {
@@ -139,8 +122,6 @@ static void store_q3_k(const tk_codes *c, size_t blocks, uint8_t *out)
  *
  * The 6-bit scales (which = 0) and offsets (which = 1) take 12 bytes. The first four of each fill
  * bytes 0-7; the others use those bytes' top bits, and bytes 8-11. */
-static const numbers q4_k = {{16, 4, 32}}, q5_k = {{48, 4, 32}, {16, 1, 32, 4}};
-
 static float six_bits(const uint8_t *bytes, size_t which, size_t slice)
 {
     int first = bytes[4 * which + slice % 4];
@@ -197,8 +178,6 @@ static void store_q5_k(const tk_codes *c, size_t blocks, uint8_t *out)
 }
 
 /*     Q6_K   | 4-bit q | its top 2 bits | 16 × i8 s | d |      w = d·s × (q - 32) */
-static const numbers q6_k = {{0, 4, 64}, {128, 2, 32, 4}};
-
 static void decode_q6_k(const uint8_t *in, size_t blocks, float *weights)
 {
     for (uint8_t q[256]; blocks > 0; blocks--, in += 210, weights += 256) {
@@ -219,8 +198,6 @@ static void store_q6_k(const tk_codes *c, size_t blocks, uint8_t *out)
 }
 
 /*     IQ4_XS | d | top 2 bits of s | 8 × 4-bit s | 4-bit q |      w = d·(s - 32) × value[q] */
-static const numbers iq4_xs = {{8, 4, 16}}, iq4_xs_s = {{4, 4, 1}, {2, 2, 1, 4}};
-
 static void decode_iq4_xs(const uint8_t *in, size_t blocks, float *weights)
 {
     for (uint8_t q[256], s[8]; blocks > 0; blocks--, in += 136, weights += 256) {

@@ -9,6 +9,9 @@
 #define TK_IQ4_VALUES -127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113
 extern const int8_t tk_iq4_values[16];
 
+/* Twice the values of MXFP4's and NVFP4's codes. */
+#define TK_FP4_VALUES 0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12
+
 /* 1/scale, or 0 where that is not finite. Such a scale is stored as 0 in any case. */
 static inline float tk_inverse_scale(float scale)
 {

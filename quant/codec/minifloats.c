@@ -1,11 +1,12 @@
 /* Decoders of the types made of floats with 8 and 4 bits: E4M3 and E2M1. */
 #include "quant/codec/kernels.h"
 
+#include "quant/codec/block32.h"
 #include "quant/codec/half.h"
 
 #include <math.h>
 
-static const float doubled_e2m1[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+static const float doubled_e2m1[16] = {TK_FP4_VALUES};
 
 /* Without its sign, and with no NaN. Subnormal floats are slow, so this makes none. */
 static inline float magnitude_of_e4m3(unsigned byte)

@@ -1,10 +1,10 @@
-/* The integer kernels know four formats, each as plain rows or in one interleaved layout, and they
- * always read eight rows. Weights that are stored that way are read in place.
+/* The integer kernels read plain rows of most types, and one interleaved layout of four of them,
+ * always eight rows at a time. Weights that are stored that way are read in place.
  *
  * Anything else is staged: a window of the matrix is converted into a buffer on the stack, small
- * enough to stay in L1. Other layouts are deinterleaved, Q4_0 is widened to Q8_0, the other low-bit
- * types are repacked as PQ2_0, and a short last band is padded with zeros. No step changes a
- * weight's value, so staged weights give the same bits as those read in place. */
+ * enough to stay in L1. Other layouts are deinterleaved, the other low-bit types are repacked as
+ * PQ2_0, and a short last band is padded with zeros. No step changes a weight's value, so staged
+ * weights give the same bits as those read in place. */
 #include "quant/matmul/bands.h"
 
 #include "quant/codec/codec.h"
@@ -17,7 +17,8 @@ bool tk_reads_in_place(tk_type type, const tk_layout *layout, tk_format format)
     if (layout && (layout->rows != TK_BAND || layout->chunk != info.chunk || layout->flip ||
                    layout->is_transposed))
         return false;
-    return type == info.type || type == TK_Q2_0_LEGACY;
+    return type == info.type || type == TK_Q2_0_LEGACY ||
+           (!layout && !tk_format_is_low_bit(format));
 }
 
 bool tk_matmul_is_fast(tk_type type, const tk_layout *layout)
@@ -63,20 +64,6 @@ const uint8_t *tk_plain_rows(const tk_matrix *w, tk_window at, tk_staging scratc
     return scratch;
 }
 
-static void widen_q4_0(const uint8_t *restrict in, size_t count, uint8_t *restrict out)
-{
-    for (size_t b = 0; b < count / 32; b++, in += 18, out += 34) {
-        uint8_t codes[16], levels[32];
-        memcpy(codes, in + 2, sizeof codes);
-        for (size_t j = 0; j < 16; j++) {
-            levels[j] = (uint8_t)((codes[j] & 15) - 8);
-            levels[j + 16] = (uint8_t)((codes[j] >> 4) - 8);
-        }
-        memcpy(out, in, 2);
-        memcpy(out + 2, levels, sizeof levels);
-    }
-}
-
 /* A block of 256 weights becomes two with the same scale. */
 static void recode_as_pq2_0(tk_type type, const uint8_t *in, size_t count, uint8_t *out)
 {
@@ -92,20 +79,19 @@ static void recode_as_pq2_0(tk_type type, const uint8_t *in, size_t count, uint8
 static tk_band stage_band(const tk_matrix *w, tk_window at, tk_format format, tk_staging scratch)
 {
     assert(at.rows <= TK_BAND && at.count <= TK_TILE_DEPTH);
-    tk_format_info info = tk_format_about(format);
+    bool keeps_type = tk_reads_in_place(w->type, NULL, format);
+    tk_type type = keeps_type ? w->type : TK_PQ2_0;
     tk_staging plain;
-    size_t stride, blocks = at.count / info.group, size = blocks * info.bytes;
+    size_t stride, size = tk_type_size(type, at.count);
     const uint8_t *rows = tk_plain_rows(w, at, plain, &stride);
     for (size_t r = 0; r < at.rows; r++) {
-        if (tk_reads_in_place(w->type, NULL, format))
+        if (keeps_type)
             memcpy(scratch + r * size, rows + r * stride, size);
-        else if (w->type == TK_Q4_0)
-            widen_q4_0(rows + r * stride, at.count, scratch + r * size);
         else
             recode_as_pq2_0(w->type, rows + r * stride, at.count, scratch + r * size);
     }
     memset(scratch + at.rows * size, 0, (TK_BAND - at.rows) * size);
-    return (tk_band){scratch, size, blocks, scratch};
+    return (tk_band){scratch, size, at.count / tk_type_about(type)->group, scratch};
 }
 
 tk_band tk_band_of(const tk_matrix *w, tk_window at, tk_format format, size_t lead,
@@ -113,9 +99,8 @@ tk_band tk_band_of(const tk_matrix *w, tk_window at, tk_format format, size_t le
 {
     if (at.rows < TK_BAND || !tk_reads_in_place(w->type, w->layout, format))
         return stage_band(w, at, format, scratch);
-    tk_format_info info = tk_format_about(format);
-    size_t row_size = w->width / info.group * info.bytes, skip = at.first / info.group * info.bytes;
-    return (tk_band){(const uint8_t *)w->data + at.row * row_size +
-                         skip * (w->layout ? TK_BAND : 1),
-                     row_size, at.count / info.group, tk_prefetch_address(w, at, lead)};
+    size_t row_size = tk_type_size(w->type, w->width), skip = tk_type_size(w->type, at.first);
+    return (tk_band){
+        (const uint8_t *)w->data + at.row * row_size + skip * (w->layout ? TK_BAND : 1), row_size,
+        at.count / tk_type_about(w->type)->group, tk_prefetch_address(w, at, lead)};
 }

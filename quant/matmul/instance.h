@@ -30,12 +30,24 @@
     GEMM(gemm_128, kernel, TK_FORMAT_PQ2_0)                                                        \
     GEMM(gemm_64, kernel, TK_FORMAT_Q2_0)                                                          \
     GEMM(gemm_q8_0, kernel, TK_FORMAT_Q8_0)                                                        \
+    GEMM(gemm_centred_32, kernel, TK_FORMAT_CENTRED_32)                                            \
+    GEMM(gemm_centred_16, kernel, TK_FORMAT_CENTRED_16)                                            \
+    GEMM(gemm_offset_32, kernel, TK_FORMAT_OFFSET_32)                                              \
+    GEMM(gemm_offset_16, kernel, TK_FORMAT_OFFSET_16)                                              \
     static void add_gemms(tk_products *products)                                                   \
     {                                                                                              \
-        products->integer[TK_FORMAT_PQ2_0].gemm = gemm_128;                                        \
-        products->integer[TK_FORMAT_PTQ1_0].gemm = gemm_128;                                       \
-        products->integer[TK_FORMAT_Q2_0].gemm = gemm_64;                                          \
-        products->integer[TK_FORMAT_Q8_0].gemm = gemm_q8_0;                                        \
+        tk_gemm_kernel *const gemms[TK_FORMAT_COUNT] = {                                           \
+            gemm_128,        gemm_64,         gemm_128,       gemm_q8_0,                           \
+            gemm_centred_32, gemm_centred_16, gemm_offset_32, gemm_offset_16};                     \
+        for (tk_format format = 0; format < TK_FORMAT_COUNT; format++)                             \
+            products->integer[format].gemm = gemms[format];                                        \
+    }
+
+#define GEMV_UNPACKED(name, format)                                                                \
+    KERNEL static void name(const tk_unpacked_band *unpacked, size_t blocks, const void *column,   \
+                            float sums[TK_BAND])                                                   \
+    {                                                                                              \
+        gemv_unpacked(format, unpacked, blocks, column, sums);                                     \
     }
 
 #define DOT(name, type)                                                                            \

@@ -37,9 +37,9 @@ typedef struct table_product {
 
 size_t tk_table_columns(const tk_products *products, tk_format format, size_t rows, size_t columns)
 {
-    bool is_low_bit = format != TK_FORMAT_Q8_0 && format != TK_FORMAT_FLOATS;
     size_t fewest = columns > TK_TABLE_COLUMNS ? FEWEST_ROWS : FEWEST_ROWS_FOR_ONE_TILE;
-    if (!products->tables.look_up || !is_low_bit || rows < fewest || rows > TK_TABLE_ROWS)
+    if (!products->tables.look_up || !tk_format_is_low_bit(format) || rows < fewest ||
+        rows > TK_TABLE_ROWS)
         return 0;
     size_t rest = columns % TK_TABLE_COLUMNS;
     return rest < FEWEST_COLUMNS ? columns - rest : columns;

@@ -12,11 +12,22 @@ enum { LARGEST_BLOCK = 34 };
 
 tk_format tk_format_of(tk_type type)
 {
-    if (type == TK_Q4_0)
-        return TK_FORMAT_Q8_0;
-    for (tk_format format = 0; format < TK_FORMAT_COUNT; format++)
-        if (tk_format_about(format).type == type)
-            return format;
+    static const struct {
+        tk_type type;
+        tk_format format;
+    } formats[] = {
+        {TK_PQ2_0, TK_FORMAT_PQ2_0},      {TK_Q2_0, TK_FORMAT_Q2_0},
+        {TK_PTQ1_0, TK_FORMAT_PTQ1_0},    {TK_Q8_0, TK_FORMAT_Q8_0},
+        {TK_IQ4_NL, TK_FORMAT_Q8_0},      {TK_IQ4_XS, TK_FORMAT_Q8_0},
+        {TK_Q4_0, TK_FORMAT_CENTRED_32},  {TK_Q5_0, TK_FORMAT_CENTRED_32},
+        {TK_MXFP4, TK_FORMAT_CENTRED_32}, {TK_Q3_K, TK_FORMAT_CENTRED_16},
+        {TK_Q6_K, TK_FORMAT_CENTRED_16},  {TK_Q4_1, TK_FORMAT_OFFSET_32},
+        {TK_Q4_K, TK_FORMAT_OFFSET_32},   {TK_Q5_1, TK_FORMAT_OFFSET_16},
+        {TK_Q2_K, TK_FORMAT_OFFSET_16},   {TK_Q5_K, TK_FORMAT_OFFSET_16},
+    };
+    for (size_t i = 0; i < TK_COUNT(formats); i++)
+        if (formats[i].type == type)
+            return formats[i].format;
     return tk_type_is_low_bit(type) ? TK_FORMAT_PQ2_0 : TK_FORMAT_FLOATS;
 }
 
@@ -53,7 +64,7 @@ static inline void unpack_block(tk_format format, bool interleaved, const tk_ban
         scales[row] = tk_half_to_float(scale);
         for (size_t j = 0; j < info.group; j++) {
             size_t slot = tk_input_slot(info, j);
-            quads[slot / 4][row][slot % 4] = (int8_t)(levels[j] + (format != TK_FORMAT_Q8_0));
+            quads[slot / 4][row][slot % 4] = (int8_t)(levels[j] + info.zero);
         }
     }
 }
@@ -62,7 +73,7 @@ static inline void add_block(tk_format format, const int8_t *quads, const float 
                              const tk_q8_block *x, float sums[TK_BAND])
 {
     for (size_t row = 0; row < TK_BAND; row++) {
-        int32_t sum = format == TK_FORMAT_Q8_0 ? 0 : x->bias[0];
+        int32_t sum = tk_format_about(format).zero ? tk_whole_bias(x) : 0;
         for (size_t j = 0; j < tk_format_about(format).group; j += 4)
             for (size_t i = 0; i < 4; i++)
                 sum += quads[j * TK_BAND + 4 * row + i] * x->values[j + i];
@@ -90,16 +101,25 @@ static inline void unpack_band(tk_format format, bool interleaved, const tk_band
                      unpacked->scales[b]);
 }
 
+static inline void gemv_unpacked(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
+                                 const void *column, float sums[TK_BAND])
+{
+    tk_format_info info = tk_format_about(format);
+    for (size_t b = 0; b < blocks; b++) {
+        const tk_q8_block *x = tk_q8_block_at(column, format, b);
+        add_block(format, (const int8_t *)unpacked->quads + b * info.group * TK_BAND,
+                  unpacked->scales[b], x, sums);
+        for (size_t row = 0; info.has_offsets && row < TK_BAND; row++)
+            sums[row] = fmaf(unpacked->offsets[b][row], x->minus_sum, sums[row]);
+    }
+}
+
 static inline void gemm(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
                         const void *const *columns, tk_tile_sums *sums)
 {
-    size_t size = (size_t)tk_format_about(format).group * TK_BAND;
     for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
         for (size_t s = 0; s < TK_GEMM_BANDS; s++)
-            for (size_t b = 0; b < blocks; b++)
-                add_block(format, (const int8_t *)unpacked[s].quads + b * size,
-                          unpacked[s].scales[b], tk_q8_block_at(columns[c], format, b),
-                          sums[c] + s * TK_BAND);
+            gemv_unpacked(format, &unpacked[s], blocks, columns[c], sums[c] + s * TK_BAND);
 }
 
 /* A NaN or infinite input makes the scale non-finite, and so every output of its column NaN. */
@@ -108,7 +128,7 @@ static void quantize_block(const float *restrict inputs, tk_format_info info,
 {
     const float shift =
         0x1.8p23F; /* adding and subtracting it rounds to an integer, ties to even */
-    int32_t largest = 0, sum = 0;
+    int32_t largest = 0, sums[2] = {0};
     for (size_t j = 0; j < info.group; j++) {
         int32_t magnitude = (int32_t)(tk_float_bits(inputs[j]) & TK_FLOAT_MAGNITUDE);
         largest = magnitude > largest ? magnitude : largest;
@@ -120,12 +140,11 @@ static void quantize_block(const float *restrict inputs, tk_format_info info,
         for (size_t j = 0; j < info.group; j++) {
             int32_t value = (int32_t)(inputs[j] * inverse + shift - shift);
             values[j] = (int8_t)value;
-            sum += value;
+            sums[tk_input_slot(info, j) / 2 % 2] += value;
         }
     }
     out->scale = peak / 127;
-    out->bias[0] = (int16_t)-sum;
-    out->bias[1] = 0;
+    tk_set_bias(out, info, sums[0], sums[1]);
     if (!info.is_strided)
         memcpy(out->values, values, info.group);
     for (size_t j = 0; info.is_strided && j < info.group; j += 4)
@@ -176,11 +195,13 @@ void tk_products_fill(tk_products *products, tk_features features)
 {
     *products = (tk_products){quantize_column};
     add_instances(products);
+    tk_products_add_unpackers(products);
     tk_products_add_panels(products);
 #if defined(__x86_64__)
     if (features & TK_FEATURE_AVX2) {
         tk_products_add_avx2(products);
         tk_products_add_quantize_avx2(products);
+        tk_products_add_unpackers_avx2(products);
         tk_products_add_panels_avx2(products);
         tk_products_add_tables_avx2(products);
     }

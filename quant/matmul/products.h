@@ -2,11 +2,12 @@
  * (products.c), and each instruction set overwrites the entries that it does faster.
  *
  * A product multiplies rows of weights by columns of activations, with one column for each token.
- * There are five kinds of kernel, and tiles.c chooses among them:
+ * tiles.c chooses among the kernels:
  *
- *     weights      few columns   many columns
- *     quantized    gemv          unpack_band, then gemm; or lookup tables (tables.h)
- *     floats       dot           fill_panel, then multiply_panel (panels.h)
+ *     weights             few columns                  many columns
+ *     low-bit and Q8_0    gemv                         unpack_band, then gemm; or tables.h
+ *     4 to 6 bits, Q2_K   unpack, then gemv_unpacked   unpack (unpackers.h), then gemm
+ *     floats              dot                          fill_panel, then multiply_panel (panels.h)
  *
  * The kernels for quantized weights work as ggml's do on its repacked types, such as Q4_0_8x8. The
  * activations are quantized to 8 bits, in blocks as long as those of the weights, so the dot
@@ -16,8 +17,8 @@
  *
  * Four words recur. A "band" is the eight rows that share a vector, and a "quad" is the four
  * weights of a row that share a lane. A "level" is a weight divided by its scale. A "code" is the
- * byte that stands for a level: level + 1 for low-bit types, since x86 multiplies unsigned bytes by
- * signed ones, and the level itself for Q8_0. */
+ * byte that stands for a level: the level plus the format's `zero`, since x86 multiplies unsigned
+ * bytes by signed ones. Only Q8_0's codes are signed. */
 #ifndef TK_QUANT_MATMUL_PRODUCTS_H
 #define TK_QUANT_MATMUL_PRODUCTS_H
 
@@ -36,35 +37,54 @@ enum {
     TK_DOT_COLUMNS = 3    /* ...by one column or by this many */
 };
 
-/* The block formats that have integer kernels. Some other types convert to one without loss. */
+/* What the integer kernels multiply. The first four are stored types, which some others convert to
+ * without loss. The rest exist only unpacked: a block there is one slice of a K-quant. Their levels
+ * are as large as lets half of a block's products add up in 16 bits. */
 typedef enum tk_format {
     TK_FORMAT_PQ2_0,
     TK_FORMAT_Q2_0,
     TK_FORMAT_PTQ1_0,
     TK_FORMAT_Q8_0,
+    TK_FORMAT_CENTRED_32, /* levels from -16 to 15 */
+    TK_FORMAT_CENTRED_16, /* from -32 to 31 */
+    TK_FORMAT_OFFSET_32,  /* from 0 to 15, and weight = scale × level - offset */
+    TK_FORMAT_OFFSET_16,  /* from 0 to 31, likewise */
     TK_FORMAT_COUNT,
+    TK_STORED_FORMATS = TK_FORMAT_Q8_0 + 1,
     TK_FORMAT_FLOATS = TK_FORMAT_COUNT /* none of them: the activations stay floats */
 } tk_format;
 
-enum { TK_LARGEST_FORMAT_GROUP = 128 };
+enum { TK_SMALLEST_FORMAT_GROUP = 16, TK_LARGEST_FORMAT_GROUP = 128 };
 
 typedef struct tk_format_info {
-    tk_type type;
-    uint8_t group, bytes;       /* weights and bytes in a block, as constants for unrolling */
-    uint8_t scale_at, codes_at; /* byte offsets in a block */
-    uint8_t chunk;   /* its interleaved layout takes this many bytes of each row in turn */
+    uint8_t group; /* weights in a block, as a constant for unrolling */
+    uint8_t zero;  /* the code of level 0 */
+    bool has_offsets;
     bool is_strided; /* see tk_input_slot */
+    /* Of a stored format: */
+    tk_type type;
+    uint8_t bytes, scale_at, codes_at; /* of a block, and offsets in it */
+    uint8_t chunk; /* its interleaved layout takes this many bytes of each row in turn */
 } tk_format_info;
 
 static inline tk_format_info tk_format_about(tk_format format)
 {
     static const tk_format_info formats[TK_FORMAT_COUNT] = {
-        [TK_FORMAT_PQ2_0] = {TK_PQ2_0, 128, 34, 0, 2, 4, true},
-        [TK_FORMAT_Q2_0] = {TK_Q2_0, 64, 18, 0, 2, 4, true},
-        [TK_FORMAT_PTQ1_0] = {TK_PTQ1_0, 128, 28, 26, 0, 2, false},
-        [TK_FORMAT_Q8_0] = {TK_Q8_0, 32, 34, 0, 2, 4, false},
+        [TK_FORMAT_PQ2_0] = {128, 1, false, true, TK_PQ2_0, 34, 0, 2, 4},
+        [TK_FORMAT_Q2_0] = {64, 1, false, true, TK_Q2_0, 18, 0, 2, 4},
+        [TK_FORMAT_PTQ1_0] = {128, 1, false, false, TK_PTQ1_0, 28, 26, 0, 2},
+        [TK_FORMAT_Q8_0] = {32, 0, false, false, TK_Q8_0, 34, 0, 2, 4},
+        [TK_FORMAT_CENTRED_32] = {32, 16},
+        [TK_FORMAT_CENTRED_16] = {16, 32},
+        [TK_FORMAT_OFFSET_32] = {32, 0, true},
+        [TK_FORMAT_OFFSET_16] = {16, 0, true},
     };
     return formats[format];
+}
+
+static inline bool tk_format_is_low_bit(tk_format format)
+{
+    return format < TK_FORMAT_Q8_0;
 }
 
 /* The format that can hold the levels and scales of `type` exactly, or TK_FORMAT_FLOATS. */
@@ -82,11 +102,33 @@ static inline size_t tk_input_slot(tk_format_info info, size_t j)
  * scale, with values from -127 to 127. A column is an array of these. */
 typedef struct tk_q8_block {
     float scale;
-    /* bias[0] is minus the sum of the values, which turns Σ code × value into Σ level × value.
-     * bias[1] is 0, so that one 32-bit load initializes a pair of 16-bit accumulators. */
-    int16_t bias[2];
+    union {
+        /* Together, minus `zero` times the sum of the values, which turns Σ code × value into Σ
+         * level × value. bias[0] has the first two values of each quad and bias[1] the others, so
+         * that one 32-bit load initializes a pair of 16-bit accumulators. Those may wrap around on
+         * the way, and still end with the right sum. */
+        int16_t bias[2];
+        float minus_sum; /* of the inputs, if the format has offsets */
+    };
     int8_t values[];
 } tk_q8_block;
+
+/* Q8_0's codes need no bias, but a kernel may make them unsigned, and so needs the sums. */
+static inline void tk_set_bias(tk_q8_block *x, tk_format_info info, int32_t first, int32_t second)
+{
+    int32_t zero = info.zero ? info.zero : 1;
+    if (info.has_offsets) {
+        x->minus_sum = (float)-(first + second) * x->scale;
+    } else {
+        x->bias[0] = (int16_t)(-zero * first);
+        x->bias[1] = (int16_t)(-zero * second);
+    }
+}
+
+static inline int32_t tk_whole_bias(const tk_q8_block *x)
+{
+    return x->bias[0] + x->bias[1];
+}
 
 static inline const tk_q8_block *tk_q8_block_at(const void *column, tk_format format, size_t block)
 {
@@ -116,19 +158,25 @@ TK_INLINE const uint8_t *tk_block_of(const tk_band *band, tk_format format, bool
     return band->data + block * tk_format_about(format).bytes * (interleaved ? TK_BAND : 1);
 }
 
+TK_INLINE void tk_prefetch_bytes(const uint8_t *from, size_t size)
+{
+#pragma GCC unroll 5
+    for (size_t at = 0; at < size; at += 64)
+        __builtin_prefetch(from + at);
+}
+
 TK_INLINE void tk_prefetch_block(const tk_band *band, tk_format format, size_t block)
 {
     size_t size = (size_t)tk_format_about(format).bytes * TK_BAND;
-#pragma GCC unroll 5
-    for (size_t at = 0; at < size; at += 64)
-        __builtin_prefetch(band->ahead + block * size + at);
+    tk_prefetch_bytes(band->ahead + block * size, size);
 }
 
 /* Up to TK_TILE_DEPTH weights of each row of a band, with one code in each byte. quads[q] is one
  * vector, to be multiplied by values 4q to 4q + 3 of a column. */
 typedef struct tk_unpacked_band {
     _Alignas(64) int8_t quads[TK_TILE_DEPTH / 4][TK_BAND][4];
-    float scales[TK_TILE_DEPTH / 32][TK_BAND];
+    float scales[TK_TILE_DEPTH / TK_SMALLEST_FORMAT_GROUP][TK_BAND];
+    float offsets[TK_TILE_DEPTH / TK_SMALLEST_FORMAT_GROUP][TK_BAND];
 } tk_unpacked_band;
 
 /* One column's outputs for the rows of a GEMM tile. */
@@ -137,18 +185,22 @@ typedef float tk_tile_sums[TK_GEMM_BANDS * TK_BAND];
 /* For each block in turn, GEMV and GEMM take the exact integer sum of level × value, and do
  *
  *     sums[row] = fma(integer sum, weight scale × activation scale, sums[row])
+ *     sums[row] = fma(offset, minus_sum, sums[row])         if the format has offsets
  *
  * so every version gives the same bits. */
 typedef void tk_gemv_kernel(const tk_band *band, const void *column, float sums[TK_BAND]);
 typedef void tk_unpack_band_kernel(const tk_band *band, tk_unpacked_band *unpacked);
+typedef void tk_gemv_unpacked_kernel(const tk_unpacked_band *unpacked, size_t blocks,
+                                     const void *column, float sums[TK_BAND]);
 typedef void tk_gemm_kernel(const tk_unpacked_band unpacked[TK_GEMM_BANDS], size_t blocks,
                             const void *const columns[TK_GEMM_COLUMNS],
                             tk_tile_sums sums[TK_GEMM_COLUMNS]);
 
 typedef struct tk_integer_kernels {
-    /* Index 0 reads plain rows, and index 1 the interleaved layout of the format. */
+    /* For a stored format. Index 0 reads plain rows, and index 1 its interleaved layout. */
     tk_gemv_kernel *gemv[2];
     tk_unpack_band_kernel *unpack_band[2];
+    tk_gemv_unpacked_kernel *gemv_unpacked; /* for a format that `unpack` gives */
     tk_gemm_kernel *gemm;
 } tk_integer_kernels;
 
@@ -227,6 +279,8 @@ typedef struct tk_products {
     /* Quantizes `width` inputs, a multiple of the group, to an array of tk_q8_block. */
     void (*quantize)(tk_format format, const float *inputs, size_t width, void *column);
     tk_integer_kernels integer[TK_FORMAT_COUNT];
+    /* Unpacks plain rows of a type to its format. NULL for the types of unpack_band and `dot`. */
+    tk_unpack_band_kernel *unpack[TK_TYPE_COUNT];
     /* Reorders an unpacked band as this GEMM needs it. NULL if it needs no reordering. */
     void (*arrange)(tk_unpacked_band *unpacked, size_t count);
     tk_table_kernels tables;           /* NULL where multiplying is as fast */
@@ -242,6 +296,8 @@ typedef struct tk_products {
 const tk_products *tk_products_get(void);
 void tk_products_fill(tk_products *products, tk_features features);
 
+void tk_products_add_unpackers(tk_products *products);
+void tk_products_add_unpackers_avx2(tk_products *products);
 void tk_products_add_panels(tk_products *products);
 void tk_products_add_panels_avx2(tk_products *products);
 void tk_products_add_panels_avx512(tk_products *products);

@@ -4,8 +4,9 @@
  *
  * With quantized activations, a tile is two bands (integer_tile). GEMM unpacks them to a byte per
  * weight and takes the columns four at a time. Unpacking does not pay for fewer, so leftover
- * columns go to GEMV, which reads the packed weights. Large ternary products are first offered to
- * the lookup tables of lookups.c, and only the columns that those leave are tiled.
+ * columns go to GEMV, which for low-bit types and Q8_0 reads the packed weights. Large ternary
+ * products are first offered to the lookup tables of lookups.c, and only the columns that those
+ * leave are tiled.
  *
  * With float activations, a few columns use dot products (float_tile). Many columns repay
  * transposing the weights into a panel for a BLAS-style kernel (panel_tile). In both cases,
@@ -40,10 +41,11 @@ static void integer_tile(const tk_products *products, const tk_matrix *w, size_t
     _Alignas(64) tk_tile_sums sums[TK_MAX_COLUMNS];
     tk_unpacked_band unpacked[TK_GEMM_BANDS];
     tk_staging scratch;
+    tk_unpack_band_kernel *unpack = products->unpack[w->type];
     size_t group = tk_format_about(format).group, columns = pass->count - column;
     size_t by_gemm = gemm_columns(format, columns), all = tk_max(by_gemm, columns);
-    bool needs_no_buffer =
-        tk_reads_in_place(w->type, w->layout, format) && rows == TK_TILE_ROWS && !by_gemm;
+    bool needs_no_buffer = tk_reads_in_place(w->type, w->layout, format) && rows == TK_TILE_ROWS &&
+                           !by_gemm && !unpack;
     size_t depth = needs_no_buffer ? w->width : TK_TILE_DEPTH;
     memset(sums, 0, all * sizeof sums[0]);
     if (rows <= TK_BAND)
@@ -59,12 +61,17 @@ static void integer_tile(const tk_products *products, const tk_matrix *w, size_t
             tk_window at = {row + r, tk_min(TK_BAND, rows - r), first, count};
             tk_band band = tk_band_of(w, at, format, by_gemm ? TK_TILE_ROWS : TK_BAND, scratch);
             bool interleaved = tk_band_is_interleaved(w, &band, scratch);
-            if (by_gemm)
-                kernels->unpack_band[interleaved](&band, &unpacked[r / TK_BAND]);
+            tk_unpacked_band *to = &unpacked[r / TK_BAND];
+            if (unpack || by_gemm)
+                (unpack ? unpack : kernels->unpack_band[interleaved])(&band, to);
+            for (size_t c = by_gemm; c < columns; c++) {
+                if (unpack)
+                    kernels->gemv_unpacked(to, count / group, inputs[c], sums[c] + r);
+                else
+                    kernels->gemv[interleaved](&band, inputs[c], sums[c] + r);
+            }
             if (by_gemm && products->arrange)
-                products->arrange(&unpacked[r / TK_BAND], count);
-            for (size_t c = by_gemm; c < columns; c++)
-                kernels->gemv[interleaved](&band, inputs[c], sums[c] + r);
+                products->arrange(to, count);
         }
         for (size_t c = 0; c < by_gemm; c += TK_GEMM_COLUMNS)
             kernels->gemm(unpacked, count / group, inputs + c, sums + c);

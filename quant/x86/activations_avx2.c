@@ -13,41 +13,63 @@ TK_AVX2 TK_INLINE void store_strided(__m256i bytes, size_t run_length, int8_t *t
         memcpy(to + n * run_length, runs[n], sizeof runs[n]);
 }
 
+/* Sums the values as vpmaddubsw does: the first two of each quad, and the last two. */
+TK_AVX2 TK_INLINE void set_bias(tk_format_info info, tk_q8_block *out)
+{
+    __m128i sums = _mm_setzero_si128();
+    for (size_t j = 0; j < info.group; j += 16)
+        sums = _mm_add_epi16(sums, _mm_maddubs_epi16(_mm_set1_epi8(1), load128(out->values + j)));
+    sums = _mm_add_epi16(sums, _mm_shuffle_epi32(sums, 0x4E));
+    int both = _mm_cvtsi128_si32(_mm_add_epi16(sums, _mm_shuffle_epi32(sums, 0xB1)));
+    tk_set_bias(out, info, (int16_t)both, both >> 16);
+}
+
 TK_AVX2 TK_INLINE void quantize_block(const float *inputs, tk_format_info info, tk_q8_block *out)
 {
-    __m256i largest = _mm256_setzero_si256(), sums = largest;
+    __m256i largest = _mm256_setzero_si256();
     for (size_t j = 0; j < info.group; j += 8)
         largest = _mm256_max_epi32(largest, magnitude_bits(inputs + j));
     float peak = first_float(horizontal_max(largest));
-    *out = (tk_q8_block){peak / 127};
-    if (!tk_can_quantize(peak)) {
+    out->scale = peak / 127;
+    if (!tk_can_quantize(peak))
         memset(out->values, 0, info.group);
-        return;
-    }
-    for (size_t j = 0; j < info.group; j += 32) {
+    for (size_t j = 0; j < info.group && tk_can_quantize(peak); j += 32) {
         __m256i values[4];
 #pragma GCC unroll 4
-        for (size_t i = 0; i < 4; i++) {
-            values[i] = _mm256_cvtps_epi32(_mm256_loadu_ps(inputs + j + 8 * i) * (127 / peak));
-            sums = _mm256_sub_epi32(sums, values[i]);
-        }
+        for (size_t i = 0; i < 4; i++) /* a block of 16 is taken twice */
+            values[i] =
+                _mm256_cvtps_epi32(_mm256_loadu_ps(inputs + j + 8 * i % info.group) * (127 / peak));
         if (info.is_strided)
             store_strided(narrow_to_bytes(values), info.group / 4, out->values + j / 4);
+        else if (info.group == 16)
+            store128(out->values, low_half(narrow_to_bytes(values)));
         else
             store256(out->values + j, narrow_to_bytes(values));
     }
-    __m128i four = _mm_add_epi32(low_half(sums), high_half(sums));
-    four = _mm_add_epi32(four, _mm_shuffle_epi32(four, 0x4E));
-    out->bias[0] = (int16_t)(_mm_cvtsi128_si32(four) + _mm_extract_epi32(four, 1));
+    set_bias(info, out);
 }
 
+TK_AVX2 TK_INLINE void quantize_blocks(tk_format format, size_t group, const float *inputs,
+                                       size_t width, void *column)
+{
+    tk_format_info info = tk_format_about(format);
+    info.group = (uint8_t)group;
+    info.is_strided &= group > 32;
+    for (size_t b = 0; b < width / group; b++)
+        quantize_block(inputs + b * group, info, (tk_q8_block *)tk_q8_block_at(column, format, b));
+}
+
+/* The short blocks gain from a loop whose length is a constant. */
 TK_AVX2 static void quantize_column(tk_format format, const float *inputs, size_t width,
                                     void *column)
 {
-    tk_format_info info = tk_format_about(format);
-    for (size_t b = 0; b < width / info.group; b++)
-        quantize_block(inputs + b * info.group, info,
-                       (tk_q8_block *)tk_q8_block_at(column, format, b));
+    size_t group = tk_format_about(format).group;
+    if (group == 16)
+        quantize_blocks(format, 16, inputs, width, column);
+    else if (group == 32)
+        quantize_blocks(format, 32, inputs, width, column);
+    else
+        quantize_blocks(format, group, inputs, width, column);
 }
 
 void tk_products_add_quantize_avx2(tk_products *products)

@@ -50,6 +50,25 @@ TK_AVX2 static inline __m128i high_half(__m256i value)
     return _mm256_extracti128_si256(value, 1);
 }
 
+/* Loads 16 bytes from each of eight plain rows, so that words[i] has four bytes, word i, of every
+ * row. */
+TK_AVX2 TK_INLINE void transpose_words(const uint8_t *from, size_t row_size, __m256i words[4])
+{
+    __m256i rows[4];
+#pragma GCC unroll 4
+    for (size_t r = 0; r < 4; r++)
+        rows[r] =
+            _mm256_set_m128i(load128(from + (r + 4) * row_size), load128(from + r * row_size));
+    __m256i a = _mm256_unpacklo_epi32(rows[0], rows[1]),
+            b = _mm256_unpackhi_epi32(rows[0], rows[1]);
+    __m256i c = _mm256_unpacklo_epi32(rows[2], rows[3]),
+            d = _mm256_unpackhi_epi32(rows[2], rows[3]);
+    words[0] = _mm256_unpacklo_epi64(a, c);
+    words[1] = _mm256_unpackhi_epi64(a, c);
+    words[2] = _mm256_unpacklo_epi64(b, d);
+    words[3] = _mm256_unpackhi_epi64(b, d);
+}
+
 TK_AVX2 TK_INLINE __m256i multiply_words(__m256i words, short factor)
 {
     __m256i factors = _mm256_set1_epi16(factor);

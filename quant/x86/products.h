@@ -35,24 +35,6 @@ KERNEL TK_INLINE void emit(sink *to, size_t quad, __m256i codes)
             add_quad(to->format, to->sums[quad % 2], codes, broadcast_quad(to->values + 4 * quad));
 }
 
-/* Loads 16 bytes from each of eight plain rows, so that words[i] has word i of every row. */
-KERNEL TK_INLINE void transpose_words(const uint8_t *from, size_t row_size, __m256i words[4])
-{
-    __m256i rows[4];
-#pragma GCC unroll 4
-    for (size_t r = 0; r < 4; r++)
-        rows[r] =
-            _mm256_set_m128i(load128(from + (r + 4) * row_size), load128(from + r * row_size));
-    __m256i a = _mm256_unpacklo_epi32(rows[0], rows[1]),
-            b = _mm256_unpackhi_epi32(rows[0], rows[1]);
-    __m256i c = _mm256_unpacklo_epi32(rows[2], rows[3]),
-            d = _mm256_unpackhi_epi32(rows[2], rows[3]);
-    words[0] = _mm256_unpacklo_epi64(a, c);
-    words[1] = _mm256_unpackhi_epi64(a, c);
-    words[2] = _mm256_unpacklo_epi64(b, d);
-    words[3] = _mm256_unpackhi_epi64(b, d);
-}
-
 /* Loads the scales of eight plain rows through the scalar units, which are otherwise idle. */
 KERNEL TK_INLINE __m256 gather_scales(const uint8_t *from, size_t row_size)
 {
@@ -184,6 +166,34 @@ KERNEL TK_INLINE __m256 add_unpacked(tk_format format, bool interleaved, const t
                      scales, x);
 }
 
+KERNEL TK_INLINE __m256 add_unpacked_block(tk_format format, __m256 totals, __m256i sums,
+                                           const tk_unpacked_band *unpacked, size_t b,
+                                           const tk_q8_block *x)
+{
+    totals = add_block(totals, widen(format, sums), _mm256_load_ps(unpacked->scales[b]), x);
+    if (!tk_format_about(format).has_offsets)
+        return totals;
+    return _mm256_fmadd_ps(_mm256_load_ps(unpacked->offsets[b]), _mm256_set1_ps(x->minus_sum),
+                           totals);
+}
+
+KERNEL TK_INLINE void gemv_unpacked(tk_format format, const tk_unpacked_band *unpacked,
+                                    size_t blocks, const void *column, float *sums)
+{
+    size_t quads = tk_format_about(format).group / 4;
+    __m256 totals = _mm256_loadu_ps(sums);
+    for (size_t b = 0; b < blocks; b++) {
+        const tk_q8_block *x = tk_q8_block_at(column, format, b);
+        __m256i sum = start_sums(format, x);
+#pragma GCC unroll 8
+        for (size_t q = 0; q < quads; q++)
+            sum = add_quad(format, sum, load256(unpacked->quads[b * quads + q]),
+                           broadcast_quad(x->values + 4 * q));
+        totals = add_unpacked_block(format, totals, sum, unpacked, b, x);
+    }
+    _mm256_storeu_ps(sums, totals);
+}
+
 KERNEL TK_INLINE void gemm(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
                            const void *const *columns, tk_tile_sums *sums)
 {
@@ -211,8 +221,8 @@ KERNEL TK_INLINE void gemm(tk_format format, const tk_unpacked_band *unpacked, s
         for (size_t i = 0; i < TK_GEMM_COLUMNS * TK_GEMM_BANDS; i++) {
             size_t c = i / TK_GEMM_BANDS, s = i % TK_GEMM_BANDS;
             float *totals = sums[c] + s * TK_BAND;
-            _mm256_storeu_ps(totals, add_block(_mm256_loadu_ps(totals), widen(format, tile[c][s]),
-                                               _mm256_load_ps(unpacked[s].scales[b]), x[c]));
+            _mm256_storeu_ps(totals, add_unpacked_block(format, _mm256_loadu_ps(totals), tile[c][s],
+                                                        &unpacked[s], b, x[c]));
         }
     }
 }

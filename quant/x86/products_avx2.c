@@ -1,5 +1,5 @@
-/* The matmul kernels in AVX2, built on vpmaddubsw. A whole block of low-bit codes adds up in 16
- * bits without overflow: 32 quads × 2 products × code 3 × 127 is 24384. */
+/* The matmul kernels in AVX2, built on vpmaddubsw. But for Q8_0, a whole block adds up in two
+ * halves of 16 bits: at most 16 products of level -16 and 127, say, which make -32512. */
 #include "quant/matmul/products.h"
 #include "quant/x86/avx2.h"
 
@@ -7,7 +7,7 @@
 
 TK_AVX2 TK_INLINE __m256i start_sums(tk_format format, const tk_q8_block *x)
 {
-    return format == TK_FORMAT_Q8_0 ? _mm256_setzero_si256() : broadcast_quad(x->bias);
+    return tk_format_about(format).zero ? broadcast_quad(x->bias) : _mm256_setzero_si256();
 }
 
 /* vpmaddubsw needs one unsigned operand, so Q8_0's signs move to the activations, as in ggml. */

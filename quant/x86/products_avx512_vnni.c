@@ -8,6 +8,11 @@ KERNEL TK_INLINE __m512i join(__m256i low, __m256i high)
     return _mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1);
 }
 
+KERNEL TK_INLINE __m512 join_floats(const float *low, const float *high)
+{
+    return _mm512_castsi512_ps(join(load256(low), load256(high)));
+}
+
 /* A vector holds both bands. Even and odd quads have separate sums, to hide the latency. */
 KERNEL TK_INLINE void wide_gemm(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
                                 const void *const *columns, tk_tile_sums *sums)
@@ -33,15 +38,18 @@ KERNEL TK_INLINE void wide_gemm(tk_format format, const tk_unpacked_band *unpack
                 tile[c][q % 2] = _mm512_dpbusd_epi32(
                     tile[c][q % 2], codes, _mm512_set1_epi32((int)tk_load32(x[c]->values + 4 * q)));
         }
-        __m512 scales = _mm512_castsi512_ps(
-            join(load256(unpacked[0].scales[b]), load256(unpacked[1].scales[b])));
+        __m512 scales = join_floats(unpacked[0].scales[b], unpacked[1].scales[b]);
 #pragma GCC unroll 4
-        for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
-            _mm512_storeu_ps(
-                sums[c],
-                _mm512_fmadd_ps(_mm512_cvtepi32_ps(_mm512_add_epi32(tile[c][0], tile[c][1])),
-                                _mm512_mul_ps(scales, _mm512_set1_ps(x[c]->scale)),
-                                _mm512_loadu_ps(sums[c])));
+        for (size_t c = 0; c < TK_GEMM_COLUMNS; c++) {
+            __m512 totals = _mm512_fmadd_ps(
+                _mm512_cvtepi32_ps(_mm512_add_epi32(tile[c][0], tile[c][1])),
+                _mm512_mul_ps(scales, _mm512_set1_ps(x[c]->scale)), _mm512_loadu_ps(sums[c]));
+            if (tk_format_about(format).has_offsets)
+                totals =
+                    _mm512_fmadd_ps(join_floats(unpacked[0].offsets[b], unpacked[1].offsets[b]),
+                                    _mm512_set1_ps(x[c]->minus_sum), totals);
+            _mm512_storeu_ps(sums[c], totals);
+        }
     }
 }
 

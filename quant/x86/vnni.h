@@ -8,7 +8,9 @@
  * the sum must then cancel 128 times the activations rather than once. */
 KERNEL TK_INLINE int first_sum(tk_format format, const tk_q8_block *x)
 {
-    return x->bias[0] * (format == TK_FORMAT_Q8_0 ? 128 : 1);
+    if (tk_format_about(format).has_offsets)
+        return 0;
+    return tk_whole_bias(x) * (format == TK_FORMAT_Q8_0 ? 128 : 1);
 }
 
 KERNEL TK_INLINE __m256i start_sums(tk_format format, const tk_q8_block *x)

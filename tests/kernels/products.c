@@ -6,6 +6,9 @@ enum { TABLE_ROWS = 2048 };
 
 static const char *name_of(tk_format format, bool interleaved)
 {
+    tk_format_info info = tk_format_about(format);
+    if (format >= TK_STORED_FORMATS)
+        return text("%s %d", info.has_offsets ? "offset" : "centred", info.group);
     return text("%s%s", tk_type_name(tk_format_about(format).type), interleaved ? " 8x" : "");
 }
 
@@ -59,32 +62,98 @@ static void compare_gemv(tk_format format, bool interleaved, size_t blocks)
             text("%s gemv", name_of(format, interleaved)), TK_BAND * width, &band, column, a);
 }
 
-static void compare_gemm(tk_format format, bool interleaved, size_t blocks)
+/* Plain C has unpacked the first tile, and the level under test the second. */
+static void compare_gemm_of(tk_format format, tk_unpacked_band unpacked[2][TK_GEMM_BANDS],
+                            size_t blocks)
 {
-    static tk_unpacked_band unpacked[2][TK_GEMM_BANDS];
     size_t width = blocks * tk_format_about(format).group,
            size = TK_GEMM_COLUMNS * sizeof(tk_tile_sums);
-    const tk_band bands[] = {random_band(format, interleaved, blocks),
-                             random_band(format, interleaved, blocks)};
     const void *columns[TK_GEMM_COLUMNS];
     for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
         columns[c] = quantized_column(format, width);
     for (size_t s = 0; s < TK_GEMM_BANDS; s++) {
-        plain.products.integer[format].unpack_band[interleaved](&bands[s], &unpacked[0][s]);
-        fast.products.integer[format].unpack_band[interleaved](&bands[s], &unpacked[1][s]);
-        expect_same(unpacked[0][s].quads, unpacked[1][s].quads, TK_BAND * width, "unpack_band");
+        expect_same(unpacked[0][s].quads, unpacked[1][s].quads, TK_BAND * width, "unpacking");
         if (fast.products.arrange)
             fast.products.arrange(&unpacked[1][s], width);
     }
     tk_tile_sums *a = (void *)gaussians(size / 4, 1), *b = copy_of(a, size);
     plain.products.integer[format].gemm(unpacked[0], blocks, columns, a);
     fast.products.integer[format].gemm(unpacked[1], blocks, columns, b);
-    expect_same(a, b, size, name_of(format, interleaved));
+    expect_same(a, b, size, name_of(format, false));
     CHECKED(products.integer[format].gemm, text("%s gemm", name_of(format, false)),
             size / 4 * width, unpacked[1], blocks, columns, b);
-    CHECKED(products.integer[format].unpack_band[interleaved],
-            text("%s unpack", name_of(format, interleaved)), TK_BAND * width, bands, unpacked[1]);
     CHECKED(products.arrange, "", TK_BAND * width, unpacked[1], width);
+}
+
+static void compare_gemm(tk_format format, bool interleaved, size_t blocks)
+{
+    static tk_unpacked_band unpacked[2][TK_GEMM_BANDS];
+    const tk_band bands[] = {random_band(format, interleaved, blocks),
+                             random_band(format, interleaved, blocks)};
+    for (size_t s = 0; s < TK_GEMM_BANDS; s++) {
+        plain.products.integer[format].unpack_band[interleaved](&bands[s], &unpacked[0][s]);
+        fast.products.integer[format].unpack_band[interleaved](&bands[s], &unpacked[1][s]);
+    }
+    compare_gemm_of(format, unpacked, blocks);
+    CHECKED(products.integer[format].unpack_band[interleaved],
+            text("%s unpack", name_of(format, interleaved)),
+            TK_BAND * blocks * tk_format_about(format).group, bands, unpacked[1]);
+}
+
+/* Random bytes of a type, but for scales that are finite. */
+static tk_band random_rows(tk_type type, size_t width)
+{
+    const tk_type_info *info = tk_type_about(type);
+    size_t blocks = width / info->group;
+    uint8_t *data = random_blocks(TK_BAND * blocks * info->bytes);
+    for (uint8_t *block = data; block < data + TK_BAND * blocks * info->bytes;
+         block += info->bytes) {
+        for (size_t s = 0; s < info->scales; s++)
+            tk_store16(block + info->scale_at + 2 * s, random_below(1 << 16) & 0xBFFF);
+        if (type == TK_MXFP4)
+            block[0] = random_below(140);
+    }
+    return (tk_band){data, blocks * info->bytes, blocks, data};
+}
+
+/* What is unpacked must be the decoder's weights, bit for bit. */
+static void expect_weights(tk_type type, const tk_band *band, const tk_unpacked_band *u,
+                           size_t width)
+{
+    tk_format_info info = tk_format_about(tk_format_of(type));
+    for (size_t r = 0; r < TK_BAND; r++) {
+        float weights[TK_TILE_DEPTH];
+        tk_decode(type, band->data + r * band->row_size, width, weights);
+        for (size_t j = 0; j < width; j++)
+            if (weights[j] !=
+                u->scales[j / info.group][r] * (float)(u->quads[j / 4][r][j % 4] - info.zero) -
+                    (info.has_offsets ? u->offsets[j / info.group][r] : 0))
+                ck_abort_msg("%s, row %zu, weight %zu", tk_type_name(type), r, j);
+    }
+}
+
+static void compare_unpacked(tk_type type)
+{
+    static tk_unpacked_band unpacked[2][TK_GEMM_BANDS];
+    tk_format format = tk_format_of(type);
+    size_t group = tk_type_about(type)->group, width = group * size_up_to(TK_TILE_DEPTH / group);
+    size_t blocks = width / tk_format_about(format).group;
+    for (size_t s = 0; s < TK_GEMM_BANDS; s++) {
+        tk_band band = random_rows(type, width);
+        plain.products.unpack[type](&band, &unpacked[0][s]);
+        fast.products.unpack[type](&band, &unpacked[1][s]);
+        expect_weights(type, &band, &unpacked[1][s], width);
+        CHECKED(products.unpack[type], text("%s unpack", tk_type_name(type)), TK_BAND * width,
+                &band, &unpacked[1][s]);
+    }
+    const void *column = quantized_column(format, width);
+    float *a = gaussians(TK_BAND, 1), *b = copy_of(a, 4 * TK_BAND);
+    plain.products.integer[format].gemv_unpacked(unpacked[0], blocks, column, a);
+    fast.products.integer[format].gemv_unpacked(unpacked[1], blocks, column, b);
+    expect_same(a, b, 4 * TK_BAND, tk_type_name(type));
+    CHECKED(products.integer[format].gemv_unpacked, text("%s gemv", name_of(format, false)),
+            TK_BAND * width, unpacked[1], blocks, column, b);
+    compare_gemm_of(format, unpacked, blocks);
 }
 
 /* Every band of rows is a copy of one ternary band, which plain GEMM multiplies for comparison. */
@@ -184,15 +253,18 @@ void check_products(void)
     for (tk_format format = 0; format < TK_FORMAT_COUNT; format++) {
         size_t blocks = size_up_to(TK_TILE_DEPTH / tk_format_about(format).group);
         compare_rounding(format);
-        for (int interleaved = 0; interleaved < 2; interleaved++) {
+        for (int interleaved = 0; format < TK_STORED_FORMATS && interleaved < 2; interleaved++) {
             compare_gemv(format, interleaved, blocks);
             compare_gemm(format, interleaved, blocks);
         }
         if (fast.products.tables.look_up && tk_format_about(format).is_strided)
             compare_tables(format, TK_BAND * size_up_to(test_round < 8 ? TABLE_ROWS / TK_BAND : 4));
     }
-    for (tk_type type = 0; type < TK_TYPE_COUNT; type++)
+    for (tk_type type = 0; type < TK_TYPE_COUNT; type++) {
         if (tk_type_is_float(type))
             check_dot(type);
+        if (plain.products.unpack[type])
+            compare_unpacked(type);
+    }
     check_panel();
 }

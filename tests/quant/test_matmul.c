@@ -69,14 +69,14 @@ static tk_matrix in_layout(tk_matrix w, const tk_layout *layout)
     return w;
 }
 
-/* Whole numbers with a 127 in every 32, which rounding to 8 bits leaves as they are. The first two
+/* Whole numbers with a 127 in every 16, which rounding to 8 bits leaves as they are. The first two
  * columns are the extremes. */
 static tk_batch whole_numbers(size_t width, size_t columns, size_t planes)
 {
     size_t count = width * columns * planes;
     float *values = guarded(count * sizeof *values);
     for (size_t i = 0; i < count; i++) {
-        values[i] = i % 32 == i / 32 % 32 ? 127 : (float)random_below(255) - 127;
+        values[i] = i % 16 == i / 16 % 16 ? 127 : (float)random_below(255) - 127;
         if (columns > 2 && i < 2 * width)
             values[i] = i < width ? 127 : -127;
     }
@@ -146,16 +146,18 @@ static void expect_same_bits(const float *a, const float *b, size_t count, tk_ma
 
 START_TEST(integer_kernels_match_plain_c)
 {
-    tk_type type = tk_format_about(_i).type;
-    for (size_t round = 0; round < 2 * TK_COUNT(fills); round++) {
-        /* The first width is one block, where the only rounding is that of the exact sum. */
+    tk_type type = _i;
+    for (size_t round = 0; tk_matmul_quantizes(type) && round < 2 * TK_COUNT(fills); round++) {
+        /* The sums of a block are exact, so the only roundings are those of adding the blocks. */
         size_t width = (round % 2 ? 2 + random_below(12) : 1) * tk_type_about(type)->group;
         sample s = make_sample(type, width, round % 2 ? 24 : 256, 1, fills[round / 2]);
         tk_batch batch = whole_numbers(width, 3 + round % 5, 1);
         tk_activations *x = activations(TK_PRECISION_FAST, type, batch);
         const float *plain = multiply_at(TK_CPU_SCALAR, s.w, x);
         size_t count = s.w.rows * batch.columns;
-        expect_product(s, batch, plain, round % 2 ? FLOAT_ERROR : 0x1p-24);
+        tk_format_info info = tk_format_about(x->format);
+        size_t roundings = width / info.group * (info.has_offsets ? 3 : 1);
+        expect_product(s, batch, plain, (double)roundings * 0x1p-24);
         for (tk_cpu cpu = TK_CPU_SCALAR; cpu < TK_CPU_COUNT; cpu++) {
             if (!tk_cpu_available(cpu))
                 continue;
@@ -216,15 +218,18 @@ START_TEST(the_kernels_own_layouts_are_fast)
         if (tk_matmul_is_fast(type, NULL))
             names = text("%s %s", names, tk_type_name(type));
     ck_assert_str_eq(names, " PQ2_0_8x4 Q2_0_8x4 PTQ1_0_8x2 Q8_0_8x4"
-                            " F32 F16 BF16 PQ2_0 PTQ1_0 Q2_0 Q2_0_LEGACY Q8_0");
+                            " F32 F16 BF16 PQ2_0 PTQ1_0 Q2_0 Q2_0_LEGACY Q8_0 "
+                            "Q4_0 Q4_1 Q5_0 Q5_1 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4");
 }
 END_TEST
 
 START_TEST(real_widths_keep_their_bits_in_any_batch)
 {
     static const size_t widths[] = {5120, 6144, 17408};
-    for (tk_format format = 0; format < TK_FORMAT_COUNT; format++) {
-        sample s = make_sample(tk_format_about(format).type, widths[_i], 35, 1, RANDOM);
+    static const tk_type types[] = {TK_PQ2_0, TK_Q2_0, TK_PTQ1_0, TK_Q8_0,
+                                    TK_Q5_0,  TK_Q6_K, TK_Q4_K,   TK_Q2_K};
+    for (size_t i = 0; i < TK_COUNT(types); i++) {
+        sample s = make_sample(types[i], widths[_i], 35, 1, RANDOM);
         tk_batch x = {random_floats(widths[_i] * 5), widths[_i], 5, {1, 1}}, first = x;
         const float *y = multiply(s.w, x, TK_PRECISION_FAST, 1);
         /* Each input is off by up to 1/254 of the peak, and the errors add up at random. */
@@ -401,7 +406,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, integer_kernels_match_plain_c, 0, TK_FORMAT_COUNT);
+    tcase_add_loop_test(tests, integer_kernels_match_plain_c, TK_F32, TK_TYPE_COUNT);
     tcase_add_loop_test(tests, float_kernels_take_any_length, 0, 3);
     tcase_add_loop_test(tests, every_type_and_layout_runs_in_both_precisions, 0,
                         TK_COUNT(precisions));

@@ -41,7 +41,7 @@ bool tk_write_vectors(const tk_model *model, const char *folder, const tk_vector
  * take. */
 
 /* The same inputs on every run and machine. None is small, so that every weight counts. They are
- * multiples of 1/128 with the peak in every 32, so rounding to 8 bits leaves them as they are. */
+ * multiples of 1/128 with the peak in every 16, so rounding to 8 bits leaves them as they are. */
 void tk_seed_inputs(float *inputs, size_t count);
 
 bool tk_tensor_is_matrix(const tk_tensor *tensor);

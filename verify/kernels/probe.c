@@ -12,7 +12,7 @@ void tk_seed_inputs(float *inputs, size_t count)
     uint64_t state = 0;
     for (size_t i = 0; i < count; i++) {
         uint64_t bits = tk_random(&state);
-        int magnitude = i % 32 ? 43 + (int)((bits >> 1) % 85) : 127, sign = 1 - 2 * (int)(bits & 1);
+        int magnitude = i % 16 ? 43 + (int)((bits >> 1) % 85) : 127, sign = 1 - 2 * (int)(bits & 1);
         inputs[i] = (float)(sign * magnitude) / 128;
     }
 }
