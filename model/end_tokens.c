@@ -6,12 +6,7 @@
 
 #define END_TEXTS                                                                                  \
     "<|im_end|> <|eot_id|> <|eom_id|> <|eot|> <|end|> <end_of_turn> <|endoftext|> "                \
-    "<|end_of_text|> </s> "
-
-bool tk_is_end_by_text(const tk_value *token)
-{
-    return token->size > 0 && token->data[0] == '<' && tk_value_is_among(token, END_TEXTS);
-}
+    "<|end_of_text|> </s> <|return|> <|call|> <|calls|> <|flush|> "
 
 bool tk_end_tokens_has(const tk_end_tokens *set, uint64_t id)
 {
@@ -40,6 +35,24 @@ static tk_value items_of(const tk_header *header, const char *key)
     return list ? *list : (tk_value){0};
 }
 
+bool tk_ends_only_a_message(const tk_header *header, const tk_value *token)
+{
+    if (!tk_value_is_text(token, "<|end|>"))
+        return false;
+    bool ends_turns = false, ends_calls = false;
+    for (tk_value rest = items_of(header, TK_KEY_TOKENS), other; tk_value_next(&rest, &other);) {
+        ends_turns |= tk_value_is_among(&other, "<|return|> <|flush|> ");
+        ends_calls |= tk_value_is_among(&other, "<|call|> <|calls|> ");
+    }
+    return ends_turns && ends_calls;
+}
+
+bool tk_is_end_by_text(const tk_header *header, const tk_value *token)
+{
+    return token->size > 0 && token->data[0] == '<' && tk_value_is_among(token, END_TEXTS) &&
+           !tk_ends_only_a_message(header, token);
+}
+
 static void add_by_text(tk_end_tokens *set, const tk_header *header, bool needs_use)
 {
     const tk_value *template = tk_header_get(header, TK_KEY_CHAT_TEMPLATE);
@@ -47,7 +60,8 @@ static void add_by_text(tk_end_tokens *set, const tk_header *header, bool needs_
     if (needs_use && !template)
         return;
     for (tk_value rest = items_of(header, TK_KEY_TOKENS), token; tk_value_next(&rest, &token); id++)
-        if (tk_is_end_by_text(&token) && (!needs_use || tk_value_contains(template, &token)))
+        if (tk_is_end_by_text(header, &token) &&
+            (!needs_use || tk_value_contains(template, &token)))
             tk_end_tokens_add(set, id);
 }
 

@@ -26,6 +26,9 @@ void tk_end_tokens_add(tk_end_tokens *set, uint32_t id);
 bool tk_end_tokens_has(const tk_end_tokens *set, uint64_t id);
 
 /* Whether llama.cpp stops at a token with this text, whatever the keys say. */
-bool tk_is_end_by_text(const tk_value *token);
+bool tk_is_end_by_text(const tk_header *header, const tk_value *token);
+
+/* In some vocabularies "<|end|>" parts the thinking from the answer, and others end the turn. */
+bool tk_ends_only_a_message(const tk_header *header, const tk_value *token);
 
 #endif

@@ -26,6 +26,22 @@ START_TEST(a_template_is_judged_by_what_it_renders)
 }
 END_TEST
 
+/* Granite has a marker after the role, and gpt-oss one after its thinking. */
+START_TEST(a_marker_within_a_turn_does_not_end_it)
+{
+    draft_chat_model(CHATML, "in.gguf");
+    run(0,
+        "gguf-edit in.gguf out.gguf --set 'tokenizer.chat_template={%% for m in messages "
+        "%%}<|im_start|>{{ m.role }}%s{{ m.content }}<|im_end|>{%% endfor %%}' "
+        "--set 'tokenizer.ggml.tokens[297]=<|return|>' --set 'tokenizer.ggml.tokens[298]=<|call|>' "
+        "--set 'tokenizer.ggml.tokens[299]=%s' --set 'tokenizer.ggml.token_type[299]=i32:3'",
+        _i ? "<|end|>" : "<|end_of_role|>", _i ? "<|end|>" : "<|end_of_role|>");
+    run(0, "gguf-verify out.gguf --strict && gguf-quantize out.gguf o.gguf --for ollama && grep "
+           "'stop.*im_end' o.gguf.Modelfile");
+    run(1, "grep 'stop.*<|end' o.gguf.Modelfile");
+}
+END_TEST
+
 static const struct {
     const char *use, *said;
     bool is_old_only;
@@ -158,6 +174,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, a_marker_within_a_turn_does_not_end_it, 0, 2);
     tcase_add_loop_test(tests, a_template_is_judged_by_what_it_renders, 0, TK_COUNT(faults));
     tcase_add_loop_test(tests, what_a_runtime_s_engine_lacks_fails_for_it, 0, TK_COUNT(lacking));
     tcase_add_test(tests, a_branch_that_is_not_taken_is_harmless);

@@ -16,7 +16,7 @@ enum { LONGEST_MARKER = 40, MOST_MARKERS = 256 };
 
 #define TURN_ENDS                                                                                  \
     "<|im_end|> <|eot_id|> <|eot|> <|end|> <end_of_turn> "                                         \
-    "<|end_of_turn|> <|END_OF_TURN_TOKEN|> <|endofturn|> <|turn_end|> <|end_of_role|> "
+    "<|end_of_turn|> <|END_OF_TURN_TOKEN|> <|endofturn|> <|turn_end|> "
 
 typedef struct checking {
     const tk_hyperparameters *model;
@@ -25,14 +25,15 @@ typedef struct checking {
 } checking;
 
 /* Checks that a key makes a marker that ends a turn an end token. If llama.cpp knows the marker by
- * its text, an architecture that ternkit does not know passes: Gemma's files rely on that. */
+ * its text, an architecture that ternkit does not know passes, since published files rely on that.
+ */
 static void check_end(const checking *c, const tk_value *marker, size_t id)
 {
     const tk_header *header = c->model->header;
     tk_end_tokens listed = tk_end_tokens_of(header, TK_ENDS_BY_KEYS);
-    bool stops_by_text = tk_is_end_by_text(marker);
+    bool stops_by_text = tk_is_end_by_text(header, marker);
     if (!tk_value_is_among(marker, TURN_ENDS) || tk_end_tokens_has(&listed, id) ||
-        (stops_by_text && !c->model->is_known))
+        (stops_by_text && !c->model->is_known) || tk_ends_only_a_message(header, marker))
         return;
     (stops_by_text ? tk_warning : tk_error)(
         c->report, "template.no_stop", tk_at_key(TK_KEY_END_TOKEN),

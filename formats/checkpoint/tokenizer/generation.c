@@ -50,7 +50,7 @@ static bool set_end_tokens(const tk_token_table *v, const tk_end_tokens *ends)
     for (size_t i = 1; i < ends->count; i++) {
         const tk_token_entry *token = &v->tokens[ends->ids[i]];
         if (tk_is_end_by_text(
-                &(tk_value){TK_VALUE_STRING, .data = token->text, .size = token->size}))
+                c->header, &(tk_value){TK_VALUE_STRING, .data = token->text, .size = token->size}))
             continue;
         if (used == TK_COUNT(keys))
             return TK_FAIL(c->report, "checkpoint.unsupported", tk_at_key("eos_token_id"),

@@ -20,7 +20,7 @@ TEMPLATE = (
 )
 
 _ENDS = ["<|eot_id|>", "<end_of_turn>", "<|eot|>", "<|end|>", "<|END_OF_TURN_TOKEN|>"]
-_ENDS += ["<|end_of_role|>", "<|end_of_turn|>", "</s>"]
+_ENDS += ["<|end_of_text|>", "<|end_of_turn|>", "</s>"]
 _MARKERS = ["<|start_header_id|>", "<start_of_turn>", *_ENDS[:-1]]
 
 Shapes = dict[str, list[int]]
@@ -49,7 +49,9 @@ _LONG_ROPE = (
 )
 _MULTIPLIERS = tuple(
     Key(name, F32, 0.6 + i)
-    for i, name in enumerate(("attention.scale", "embedding_scale", "residual_scale", "logit_scale"))
+    for i, name in enumerate(
+        ("attention.scale", "embedding_scale", "residual_scale", "logit_scale")
+    )
 )
 _CONVOLUTIONS = (Key("shortconv.l_cache", U32, 3), Key("attention.head_count_kv", [I32], [0, 2]))
 
