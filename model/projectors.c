@@ -36,7 +36,7 @@ typedef struct row {
     const char *name, *array;
     unsigned owners;
     axis dims[4];
-    int form;
+    tk_vision_form form;
 } row;
 
 static const row end_rows[] = {

@@ -65,16 +65,18 @@ typedef struct tk_projector {
 
 tk_projector tk_projector_read(const tk_header *header, const tk_tower *tower);
 
+typedef enum tk_vision_form {
+    TK_VISION_PLAIN,
+    TK_VISION_TABLE,    /* of positions, which stays F32 */
+    TK_VISION_PLUS_ONE, /* GGUF has 1 more than the checkpoint */
+    TK_VISION_FRAME_0,  /* one frame of a filter that takes two */
+    TK_VISION_FRAME_1
+} tk_vision_form;
+
 typedef struct tk_vision_slot {
     tk_label name, array; /* in GGUF, and in a checkpoint */
     tk_tensor shape;
-    enum {
-        TK_VISION_PLAIN,
-        TK_VISION_TABLE,
-        TK_VISION_PLUS_ONE,
-        TK_VISION_FRAME_0,
-        TK_VISION_FRAME_1
-    } form;
+    tk_vision_form form;
 } tk_vision_slot;
 
 /* Gives the tensors that the keys call for, one for each call. `*cursor` starts at 0. */

@@ -24,8 +24,8 @@ static void make_stores(void)
 }
 
 static const char *const found[] = {
-    "gguf-diff hf:a/b " PACK,
-    "gguf-diff " PACK " hf:a/b/m.gguf",
+    ("gguf-diff hf:a/b " PACK),
+    ("gguf-diff " PACK " hf:a/b/m.gguf"),
     "gguf-diff hf:a/b/sub packs/checkpoints/lfm2 | grep -q '^same weights'",
     "gguf-verify ollama:m --against hf:a/b",
     "gguf-hash ollama:me/n:1b --weights",

@@ -124,11 +124,12 @@ static void expect_weights(tk_type type, const tk_band *band, const tk_unpacked_
     for (size_t r = 0; r < TK_BAND; r++) {
         float weights[TK_TILE_DEPTH];
         tk_decode(type, band->data + r * band->row_size, width, weights);
-        for (size_t j = 0; j < width; j++)
-            if (weights[j] !=
-                u->scales[j / info.group][r] * (float)(u->quads[j / 4][r][j % 4] - info.zero) -
-                    (info.has_offsets ? u->offsets[j / info.group][r] : 0))
+        for (size_t j = 0; j < width; j++) {
+            int level = u->quads[j / 4][r][j % 4] - info.zero;
+            float offset = info.has_offsets ? u->offsets[j / info.group][r] : 0;
+            if (weights[j] != u->scales[j / info.group][r] * (float)level - offset)
                 ck_abort_msg("%s, row %zu, weight %zu", tk_type_name(type), r, j);
+        }
     }
 }
 

@@ -33,7 +33,8 @@ FOLDERS: dict[str, tuple[str, str, checkpoints.Settings]] = {
 
 
 def build(family: str, changes: checkpoints.Settings) -> Any:
-    model = checkpoints.build(family, **(SMALL | changes))
+    settings: checkpoints.Settings = SMALL | changes
+    model = checkpoints.build(family, **settings)
     if family == "gemma3":
         settings = {"text_config": model.config.to_dict(), "vision_config": TOWER}
         config = transformers.AutoConfig.for_model(family, **settings, mm_tokens_per_image=4)

@@ -46,7 +46,9 @@ def scripted(family, template, words, folder):
 
 def deliver(folder, server):
     output = folder.parent / "said.gguf"
-    server.follow(tools.run("gguf-quantize", folder, output, "--for", "ollama@0.24").fields["for"]["next"])
+    server.follow(
+        tools.run("gguf-quantize", folder, output, "--for", "ollama@0.24").fields["for"]["next"]
+    )
     return output
 
 

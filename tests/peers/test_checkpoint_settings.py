@@ -18,7 +18,9 @@ def computed(source):
     return found.fields["last_logprobs"]
 
 
-@pytest.mark.parametrize("family", [family for family in IN_MLX if family not in ("gemma3", "phi3")])
+@pytest.mark.parametrize(
+    "family", [family for family in IN_MLX if family not in ("gemma3", "phi3")]
+)
 @pytest.mark.parametrize("rope", ["linear", "yarn", "yarn-gain"])
 def test_mlx_computes_the_same_rope_or_gets_no_folder(family, rope, tmp_path):
     own = FAMILIES[family][1].get("rope_parameters", {"rope_theta": 5000.0})

@@ -129,7 +129,9 @@ def test_irregular_windows_need_a_new_build(tmp_path):
     imported = go_both_ways(model, folder, tmp_path)
     assert distance(LLAMA_0_9.logprobs(imported, PROMPT), logprobs(model)) < RUNTIME_TOLERANCE
     assert distance(LLAMA_9222.logprobs(imported, PROMPT), logprobs(model)) > RUNTIME_TOLERANCE
-    assert "sliding_window_pattern" in tools.refusal("gguf-verify", imported, "--for", "llama.cpp@b9222")
+    assert "sliding_window_pattern" in tools.refusal(
+        "gguf-verify", imported, "--for", "llama.cpp@b9222"
+    )
 
 
 @pytest.mark.parametrize(

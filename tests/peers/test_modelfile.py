@@ -60,7 +60,11 @@ CONVERSATIONS = {
     "tools": [SYSTEM, *TURNS],
     "quotes in a tool's description": [ASKS],
     "calls of tools": [ASKS, CALLS, result(1), *TURNS[1:]],
-    "several calls at once": [ASKS, CALLS | {"tool_calls": [call(1), call(2)]}, *map(result, (1, 2))],
+    "several calls at once": [
+        ASKS,
+        CALLS | {"tool_calls": [call(1), call(2)]},
+        *map(result, (1, 2)),
+    ],
     "words beside a call": [ASKS, CALLS | {"content": "I will look."}, result(1)],
     "thinking before a call": [ASKS, CALLS | {"reasoning": "Look it up."}, result(1)],
 }
@@ -104,8 +108,14 @@ def compare(server, name, template, peer, start=""):
             continue
         for thinks in (True, False) if "thinking" in abilities else (None,):
             conversation = {"messages": messages}
-            conversation |= {} if topic in PLAIN_TOPICS else {"tools": [QUOTING if "quotes" in topic else SEARCH]}
-            conversation |= {} if thinks is None else {"enable_thinking": thinks, "thinking": thinks}
+            conversation |= (
+                {}
+                if topic in PLAIN_TOPICS
+                else {"tools": [QUOTING if "quotes" in topic else SEARCH]}
+            )
+            conversation |= (
+                {} if thinks is None else {"enable_thinking": thinks, "thinking": thinks}
+            )
             theirs = peer.render(template, conversation).text
             mine = start + server.prompt(name, conversation)
             if has_renderer:
@@ -151,7 +161,9 @@ def test_every_difference_is_said(server, peer, tmp_path):
     for file in sorted(paths.CHAT_TEMPLATES.glob("*.jinja")):
         source = models.with_template("llama", published(file.stem)).save(tmp_path / "in")
         output = tmp_path / f"{file.stem}.gguf"
-        report = tools.attempt("gguf-quantize", source, output, "F16", "--for", "ollama@0.24", "--no-sync")
+        report = tools.attempt(
+            "gguf-quantize", source, output, "F16", "--for", "ollama@0.24", "--no-sync"
+        )
         said = " ".join(finding["message"] for finding in report.fields["findings"])
         if report.status:
             assert "even one question" in said

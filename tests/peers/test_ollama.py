@@ -98,7 +98,9 @@ def test_its_own_layout_is_renamed_for_llama_cpp(server: ollama.Ollama, tmp_path
     model.put("qwen35.rope.mrope_interleaved", BOOL, value=True)
     path = model.save(tmp_path / "model.gguf")
     assert server.failure(path) == ""
-    assert tools.refusal("gguf-verify", path, "--for", "ollama@0.24").startswith("runtime.unchecked")
+    assert tools.refusal("gguf-verify", path, "--for", "ollama@0.24").startswith(
+        "runtime.unchecked"
+    )
 
     (finding,) = tools.attempt("gguf-verify", path, "--for", "llama.cpp").fields["findings"]
     renamed = tools.follow(finding["fix"], tmp_path)

@@ -108,7 +108,7 @@ static bool is_harmless(const char *key)
                                         "tokenizer.huggingface.json",
                                         "tokenizer.chat_templates",
                                         TK_KEY_CHAT_TEMPLATE,
-                                        TK_KEY_TOOL_TEMPLATE,
+                                        (TK_KEY_TOOL_TEMPLATE),
                                         "tokenizer.ggml.token_type_count",
                                         TK_KEY_PADDING_TOKEN,
                                         "tokenizer.ggml.unknown_token_id",
@@ -146,12 +146,11 @@ static bool find_effect(const tk_hyperparameters *m, tk_parameter p, double *eff
         *effect = NAN;
     else if (!tk_parameter_about(p)->field)
         return false;
-    else if (p == TK_PARAMETER_WINDOW_ROPE_BASE && m->window_rope_base == m->rope.base)
-        *effect = 0; /* a change of both counts once */
+    else if ((p == TK_PARAMETER_WINDOW && m->is_known && m->window >= m->context) ||
+             (p == TK_PARAMETER_WINDOW_ROPE_BASE && m->window_rope_base == m->rope.base))
+        *effect = 0; /* the window is never felt, or a change of both bases counts once */
     else if (p == TK_PARAMETER_EXPERT_GROUPS || p == TK_PARAMETER_EXPERT_GROUPS_USED)
         *effect = fmax(tk_parameter_get(m, p), 1);
-    else if (p == TK_PARAMETER_WINDOW && m->is_known && m->window >= m->context)
-        *effect = 0;
     else
         *effect = tk_parameter_about(p)->form == TK_FORM_REAL ? (float)tk_parameter_get(m, p)
                                                               : tk_parameter_get(m, p);

@@ -39,8 +39,9 @@ bool tk_utf16_to_utf8(const uint16_t *units, size_t count, char *utf8, size_t *s
 /* Composing makes a text at most three times as long. */
 char *tk_compose(const char *text, size_t size, size_t *composed_size)
 {
-    int room = size < INT_MAX / 9 ? (int)size : 0;
-    wchar_t *wide = malloc(4 * (size_t)room * sizeof *wide), *composed = wide + room;
+    int room = (int)size;
+    wchar_t *wide = size > 0 && size < INT_MAX / 9 ? malloc(4 * size * sizeof *wide) : NULL;
+    wchar_t *composed = wide ? wide + room : NULL;
     int count = wide ? MultiByteToWideChar(CP_UTF8, 0, text, room, wide, room) : 0;
     count = count > 0 ? NormalizeString(NormalizationC, wide, count, composed, 3 * room) : 0;
     char *utf8 = count > 0 ? malloc(3 * (size_t)count) : NULL;

@@ -35,7 +35,8 @@ def _is_ready(server: Server) -> bool:
 def serve(model: Path, *options: str | Path) -> Iterator[Server]:
     server, log = Server(loopback.free_address()), model.with_suffix(".log")
     host, port = server.address.split(":")
-    command = [paths.LLAMA_9222_PREFIX / "bin" / "llama-server", "-m", model, "--host", host]
+    program = paths.LLAMA_9222_PREFIX / "bin" / "llama-server"
+    command: list[str | Path] = [program, "-m", model, "--host", host]
     command += ["--port", port, "-t", "1", "-c", "2048", "-fit", "off", "--no-warmup", *options]
     with log.open("wb") as file, subprocess.Popen(command, stdout=file, stderr=file) as process:
         try:

@@ -65,7 +65,10 @@ class Ollama:
         messages = [{names.get(k, k): v for k, v in m.items()} for m in conversation["messages"]]
         options = {"num_ctx": 16384, "num_thread": 1, "temperature": 0, "num_predict": 200}
         request = {"model": name, "messages": messages, "stream": False, "options": options}
-        request |= {"tools": conversation.get("tools"), "think": conversation.get("enable_thinking")}
+        request |= {
+            "tools": conversation.get("tools"),
+            "think": conversation.get("enable_thinking"),
+        }
         return self.ask("chat", request | more)
 
     def prompt(self, name: str, conversation: dict[str, Any]) -> str:

@@ -1,24 +1,28 @@
 """The published chat templates, each with one small fault or one unusual construct."""
 
 import re
+from collections.abc import Callable
 from random import Random
 
 from harness import models, paths
 from harness.slips import Slip
 
 # Put after a value.
-_SUFFIXES = (
-    "|wordwrap |center |striptags |groupby(0) |truncate |urlencode |count |first |list |reverse"
-    " |trim |upper |title |length |string |int |safe |tojson(sort_keys=true) |default |nofilter"
-    " .zfill(3) .partition('a') .format(1) .splitlines() .strip() .nomethod() [0] [::-1]"
-).split()
+_SUFFIXES = [
+    *["|wordwrap", "|center", "|striptags", "|groupby(0)", "|truncate", "|urlencode", "|count"],
+    *["|first", "|list", "|reverse", "|trim", "|upper", "|title", "|length", "|string", "|int"],
+    *["|safe", "|tojson(sort_keys=true)", "|default", "|nofilter", ".zfill(3)"],
+    *[".partition('a')", ".format(1)", ".splitlines()", ".strip()", ".nomethod()", "[0]"],
+    *["[::-1]"],
+]
 # Put into a tag of their own.
-_EXPRESSIONS = (
-    "7 // 2; 2 ** 3; '%s' % 'a'; cycler(1).next(); dict(a=1); ','.join(['a']); 1 < 2 < 3; 1e3;"
-    " '\\u00e9'; (1,); -messages|length; 1 is divisibleby 1; 'a' < 'b'; [1, 2]|max; [1] * 2;"
-    " 'a'.startswith(('a', 'b')); missing.member; raise_exception('no'); 1 + 'a'; true + 1;"
-    " messages|map('string')|list; messages|selectattr('role')|list; messages|unique|list"
-).split("; ")
+_EXPRESSIONS = [
+    *["7 // 2", "2 ** 3", "'%s' % 'a'", "cycler(1).next()", "dict(a=1)", "','.join(['a'])"],
+    *["1 < 2 < 3", "1e3", "'\\u00e9'", "(1,)", "-messages|length", "1 is divisibleby 1"],
+    *["'a' < 'b'", "[1, 2]|max", "[1] * 2", "'a'.startswith(('a', 'b'))", "missing.member"],
+    *["raise_exception('no')", "1 + 'a'", "true + 1", "messages|map('string')|list"],
+    *["messages|selectattr('role')|list", "messages|unique|list"],
+]
 
 
 def published() -> dict[str, str]:
@@ -35,16 +39,15 @@ def _slip(text: str, random: Random) -> tuple[str, str]:
         )
 
     variable = r"\b(messages?|content|role|tools?|add_generation_prompt|loop)\b"
-    return random.choice(
-        [
-            lambda: change(r"\{%.*?%\}", ""),
-            lambda: change(r"[{}%()\[\]'|,]", random.choice(["", "&&"])),
-            lambda: change(variable, "&x"),
-            lambda: change(variable, "&" + random.choice(_SUFFIXES)),
-            lambda: change(r"content['\"]\]|\.content|\}\}", "&" + random.choice(_SUFFIXES)),
-            lambda: change(r"^|%\}", "&{{ " + random.choice(_EXPRESSIONS) + " }}"),
-        ]
-    )()
+    changes: list[Callable[[], tuple[str, str]]] = [
+        lambda: change(r"\{%.*?%\}", ""),
+        lambda: change(r"[{}%()\[\]'|,]", random.choice(["", "&&"])),
+        lambda: change(variable, "&x"),
+        lambda: change(variable, "&" + random.choice(_SUFFIXES)),
+        lambda: change(r"content['\"]\]|\.content|\}\}", "&" + random.choice(_SUFFIXES)),
+        lambda: change(r"^|%\}", "&{{ " + random.choice(_EXPRESSIONS) + " }}"),
+    ]
+    return random.choice(changes)()
 
 
 def sample(count: int, seed: int = 0) -> list[Slip]:
