@@ -14,6 +14,7 @@ class Peer:
     name: str
     command: Command
     speedup: float  # how many times as fast we should be; below 1 allows us to be slower
+    other: "Peer | None" = None  # another build of it, of which the faster counts
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,11 @@ class Job:
     peer: Peer | None = None
     scales: bool = False  # it is bound by the processor, so two threads should be 1.7x one
     mebibytes: int = 64
+    warms_up: bool = True
+
+
+def peers_of(job: Job) -> list[Peer]:
+    return [peer for peer in (job.peer, job.peer and job.peer.other) if peer]
 
 
 @dataclass
@@ -56,7 +62,8 @@ class Bench:
 
     def race(self, job: Job) -> dict[str, Sample]:
         """Warm up, then run each contender once a round, with another one first each time."""
-        self.run(job.command, Sample())
+        if job.warms_up:
+            self.run(job.command, Sample())
         written = self.output.stat().st_size if self.output.exists() else 0
         contenders = {"ours": job.command}
         if job.inputs:
@@ -66,8 +73,7 @@ class Bench:
                 str(written),
                 *job.inputs,
             ]
-        if job.peer:
-            contenders["peer"] = job.peer.command
+        contenders |= {peer.name: peer.command for peer in peers_of(job)}
         if job.scales:
             contenders["one"] = [*job.command, "--threads", "1"]
 
@@ -95,8 +101,9 @@ def table_row(job: Job, samples: dict[str, Sample]) -> str:
         if job.within and ratio > job.within:
             missed.append(f"{job.within}x the limit")
     if job.peer:
-        ratio = samples["peer"].median / ours.median
-        peer = f"{ratio:.1f}x as fast as {job.peer.name}, {samples['peer'].median:.3f} s"
+        seconds, name = min((samples[peer.name].median, peer.name) for peer in peers_of(job))
+        ratio = seconds / ours.median
+        peer = f"{ratio:.2f}x as fast as {name}, {seconds:.3f} s"
         if ratio < job.peer.speedup:
             missed.append(f"{job.peer.speedup:.3g}x the peer")
     if job.scales:

@@ -31,6 +31,7 @@ ONE_GB_OF_F16: Shape = (1, 11520)
 TEN_GB_OF_F16: Shape = (13, 3072)
 
 
+LARGER_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 LIBLLAMA = {"v0.9.0": "ggml/lib/libllama.v0.9.0.so", "b9222": "llama/lib/libllama.so"}
 
 
@@ -217,36 +218,54 @@ class Suite:
             print(flush=True)
             subprocess.run([PROGRAMS / "bench_forward", pack], check=True)
 
-    def score(self, name: str, model: Path, chunks: int, speedup: float, builds: list[str]) -> None:
+    def run_model(
+        self, name: str, model: Path, job: str, count: int, speedup: float, builds: list[str]
+    ) -> None:
+        """The model has just been written, so it is in the cache."""
         text = self.bench.output.with_name("text")
-        text.write_text((TESTS / "peers" / "passage.txt").read_text() * 4 * chunks)
-        command: Command = ["gguf-run", "score", model, "--text", text, "--chunks", str(chunks)]
-        script: Command = [sys.executable, TESTS / "bench" / "llama_score.py"]
+        text.write_text((TESTS / "peers" / "passage.txt").read_text() * 4 * count)
+        options: Command = (
+            ["--text", text, "--chunks"] if job == "score" else ["--prompt", "Once", "-n"]
+        )
+        script: Command = [sys.executable, TESTS / "bench" / "llama_run.py"]
+        peer = None
         for build in builds:
-            peer = Peer(
-                build, [*script, cached(LIBLLAMA[build]), model, str(chunks), THREADS], speedup
-            )
-            self.time(Job(f"score {name}", command, peer=peer, mebibytes=2048))
-        if not builds:
-            self.time(Job(f"score {name}", command, mebibytes=2048))
+            theirs: Command = [*script, cached(LIBLLAMA[build]), model, job, str(count), THREADS]
+            peer = Peer(build, theirs, speedup, peer)
+        command: Command = ["gguf-run", job, model, *options, str(count)]
+        self.time(Job(f"{job} {name}", command, peer=peer, mebibytes=2048, warms_up=False))
 
     def scores(self) -> None:
-        trained, model = (self.bench.output.with_name(name) for name in ("F16.gguf", "model.gguf"))
+        model = self.bench.output.with_name("model.gguf")
         subprocess.run(
-            ["gguf-quantize", cached("models/smollm2"), trained, "F16", "-q"], check=True
+            [
+                Path(sys.executable).with_name("hf"),
+                "download",
+                LARGER_MODEL,
+                "--include",
+                "*.json",
+                "--include",
+                "model.safetensors",
+                "--quiet",
+            ],
+            check=True,
+            stdout=subprocess.DEVNULL,
         )
-        for type_name in "F16", "Q8_0", "Q4_K_M":
-            subprocess.run(
-                [llama("llama-quantize"), trained, model, type_name],
-                check=True,
-                capture_output=True,
-            )
-            self.score(f"SmolLM2-135M, {type_name}", model, 4, 1, list(LIBLLAMA))
+        for type_name in "Q8_0", "Q4_0", "Q4_K_M", "Q6_K", "IQ4_XS", "F16":
+            name = f"SmolLM2-1.7B, {type_name}"
+            if re.search(self.only, f"score {name}\ngenerate {name}"):
+                subprocess.run(
+                    ["gguf-quantize", f"hf:{LARGER_MODEL}", model, type_name, "-fq"], check=True
+                )
+                self.run_model(
+                    name, model, "score", 1, 1 if type_name == "F16" else 2, list(LIBLLAMA)
+                )
+                self.run_model(name, model, "generate", 48, 1, list(LIBLLAMA))
         with self.replica("Q2_0", (4, 11520)) as pack:
-            self.score("4 layers of the 27B, Q2_0", pack, 1, 2, ["v0.9.0"])
+            self.run_model("4 layers of the 27B, Q2_0", pack, "score", 1, 5, ["v0.9.0"])
         if self.full:
             with self.replica("PQ2_0", FULL) as pack:
-                self.score("the 27B, PQ2_0", pack, 1, 0, [])
+                self.run_model("the 27B, PQ2_0", pack, "score", 1, 0, [])
 
 
 def main() -> None:
@@ -262,7 +281,7 @@ def main() -> None:
     if set(options.parts) - set(parts):
         parser.error(f"the parts are: {' '.join(parts)}")
 
-    needed, free = 32 if options.full else 5, shutil.disk_usage(options.scratch).free / 1e9
+    needed, free = 32 if options.full else 8, shutil.disk_usage(options.scratch).free / 1e9
     if free < needed:
         parser.error(f"this needs {needed} GB, and {options.scratch} has {free:.0f}: use --scratch")
     os.environ["PATH"] = f"{BUILD / 'bin'}{os.pathsep}{os.environ['PATH']}"
