@@ -117,7 +117,7 @@ static void decode_iq2_s(const uint8_t *in, size_t blocks, float *weights)
     for (; blocks > 0; blocks--, in += 82) {
         float d = tk_half_at(in);
         for (size_t run = 0; run < RUNS; run++, weights += RUN) {
-            size_t index = in[2 + run] | (in[66 + run / 4] >> 2 * (run % 4) & 3U) << 8;
+            size_t index = in[2 + run] | ((unsigned)in[66 + run / 4] >> 2 * (run % 4) & 3U) << 8;
             put_signed(tables.iq2_s[index], in[34 + run], iq2_scale(d, nibble(in + 74, run / 2)),
                        weights);
         }
@@ -146,7 +146,7 @@ static void decode_iq3_s(const uint8_t *in, size_t blocks, float *weights)
     for (; blocks > 0; blocks--, in += 110) {
         float d = tk_half_at(in);
         for (size_t run = 0; run < RUNS; run++, weights += RUN) {
-            unsigned high = in[66 + run / 4] >> 2 * (run % 4);
+            unsigned high = (unsigned)in[66 + run / 4] >> 2 * (run % 4);
             put_pair(tables.iq3_s[in[2 + 2 * run] | (high & 1) << 8],
                      tables.iq3_s[in[3 + 2 * run] | (high & 2) << 7], in[74 + run],
                      d * (float)(1 + 2 * nibble(in + 106, run / RUNS_IN_GROUP)), weights);
@@ -182,7 +182,7 @@ static void decode_iq1_m(const uint8_t *in, size_t blocks, float *weights)
         float d = tk_half_to_float((uint16_t)bits);
         for (size_t run = 0; run < RUNS; run++, weights += RUN) {
             unsigned high = nibble(in + 32, run),
-                     scale = tk_load16(in + 48 + run / 8 * 2) >> 3 * (run / 2 % 4) & 7U;
+                     scale = (unsigned)tk_load16(in + 48 + run / 8 * 2) >> 3 * (run / 2 % 4) & 7U;
             put_shifted(in[run] | (high & 7) << 8, high >> 3, d * (float)(2 * scale + 1), weights);
         }
     }
