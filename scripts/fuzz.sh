@@ -8,7 +8,8 @@ shift
 export FUZZ_SEEDS=$PWD/build-fuzz/work
 export FUZZ_MODEL=$FUZZ_SEEDS/floats.gguf
 programs=$PWD/build-fuzz/tests/fuzz
-(($# > 0)) || set -- header rotation imatrix manifest assign list text template convert checkpoint npz
+(($# > 0)) || set -- header rotation imatrix manifest assign list text template convert checkpoint npz \
+    card chat store
 
 "$programs/make_seeds"
 cd "$FUZZ_SEEDS"
