@@ -32,11 +32,13 @@ def test_a_model_without_a_slip_runs_and_passes(
 
 def test_no_false_pass_and_few_false_alarms() -> None:
     everything = trials.try_all(slips.sample(SAMPLE))
+    # A file that one build refuses is faulty, whatever the other makes of it.
+    faulty = {trial.slip for trial in everything if trial.failure}
     for runtime in trials.BUILDS:
         own = [trial for trial in everything if trial.runtime == runtime]
         assert 0.5 * SAMPLE < sum(bool(trial.failure) for trial in own) < 0.9 * SAMPLE
         assert [trial for trial in own if trial.is_false_pass] == []
-        assert sum(trial.is_false_alarm for trial in own) < 0.01 * SAMPLE
+        assert sum(t.is_false_alarm and t.slip not in faulty for t in own) < 0.005 * SAMPLE
 
 
 def repair(path: Path, runtime: str) -> int:
