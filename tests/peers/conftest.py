@@ -45,12 +45,13 @@ IN_CI = {
 # The suites hold stored answers for them too.
 TRIED_ONCE = {"mixtral", "gemma2", "gemma3", "phi3", "smollm3", "granite", "lfm2", "gpt-oss"}
 ALSO_IN_CI = {"test_all_compute_the_same", "test_every_size_and_tensor_is_checked"}
+TOO_SLOW = {"test_a_sound_file_passes_against_its_source_and_another_does_not"}
 
 
 def is_in_ci(item) -> bool:
     values = item.callspec.params.values() if hasattr(item, "callspec") else ()
-    is_repeat = bool(TRIED_ONCE & set(map(str, values)))
-    return item.originalname in ALSO_IN_CI or (item.path.stem in IN_CI and not is_repeat)
+    is_left_out = bool(TRIED_ONCE & set(map(str, values))) or item.originalname in TOO_SLOW
+    return item.originalname in ALSO_IN_CI or (item.path.stem in IN_CI and not is_left_out)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -150,7 +150,11 @@ START_TEST(integer_kernels_match_plain_c)
     for (size_t round = 0; tk_matmul_quantizes(type) && round < 2 * TK_COUNT(fills); round++) {
         /* The sums of a block are exact, so the only roundings are those of adding the blocks. */
         size_t width = (round % 2 ? 2 + random_below(12) : 1) * tk_type_about(type)->group;
-        sample s = make_sample(type, width, round % 2 ? 24 : 256, 1, fills[round / 2]);
+        bool is_unpacked =
+            tk_products_get()->unpack[type] != NULL; /* test_kernels tries more bytes */
+        width = is_unpacked ? tk_min(width, 512) : width;
+        sample s =
+            make_sample(type, width, round % 2 || is_unpacked ? 24 : 256, 1, fills[round / 2]);
         tk_batch batch = whole_numbers(width, 3 + round % 5, 1);
         tk_activations *x = activations(TK_PRECISION_FAST, type, batch);
         const float *plain = multiply_at(TK_CPU_SCALAR, s.w, x);
