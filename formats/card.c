@@ -95,7 +95,7 @@ static json_t *value_of(const struct field *f, const json_t *card)
 /* The line of three dashes that starts at or after `from`, or NULL. */
 static char *find_fence(char *from)
 {
-    for (char *line = from; line; line = strchr(line, '\n'), line += line != NULL)
+    for (char *line = from; *line; line += strcspn(line, "\n"), line += *line != '\0')
         if (tk_starts_with(line, "---") && strchr("\n", line[3 + strspn(line + 3, " \t")]))
             return line;
     return NULL;
