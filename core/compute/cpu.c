@@ -12,6 +12,7 @@
 
 enum {
     AVX512 = TK_FEATURE_AVX2 | TK_FEATURE_AVX512,
+    VBMI = AVX512 | TK_FEATURE_AVX512_VNNI | TK_FEATURE_AVX512_VBMI,
     DOT = TK_FEATURE_NEON | TK_FEATURE_DOT_PRODUCT
 };
 
@@ -28,8 +29,8 @@ static const struct {
     [TK_CPU_AVX_VNNI] = {"avx-vnni", 2, TK_FEATURE_AVX2 | TK_FEATURE_AVX_VNNI},
     [TK_CPU_AVX512] = {"avx512", 3, AVX512},
     [TK_CPU_AVX512_VNNI] = {"avx512-vnni", 4, AVX512 | TK_FEATURE_AVX512_VNNI},
-    [TK_CPU_AVX512_VBMI] = {"avx512-vbmi", 5,
-                            AVX512 | TK_FEATURE_AVX512_VNNI | TK_FEATURE_AVX512_VBMI},
+    [TK_CPU_AVX512_VBMI] = {"avx512-vbmi", 5, VBMI},
+    [TK_CPU_AVX512_BF16] = {"avx512-bf16", 6, VBMI | TK_FEATURE_AVX512_BF16},
 };
 
 static tk_features detect(void)
@@ -49,6 +50,10 @@ static tk_features detect(void)
         features |= TK_FEATURE_AVX512_VNNI;
     if ((features & TK_FEATURE_AVX512_VNNI) && __builtin_cpu_supports("avx512vbmi"))
         features |= TK_FEATURE_AVX512_VBMI;
+    /* Intel's cores take longer over vdpbf16ps than over the two FMAs that it replaces. */
+    if ((features & TK_FEATURE_AVX512_VBMI) && __builtin_cpu_supports("avx512bf16") &&
+        __builtin_cpu_is("amd"))
+        features |= TK_FEATURE_AVX512_BF16;
 #elif defined(__aarch64__)
     features |= TK_FEATURE_NEON | tk_system_arm_features();
 #endif

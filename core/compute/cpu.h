@@ -16,6 +16,7 @@ enum {
     TK_FEATURE_AVX512_VBMI = 1 << 5,
     TK_FEATURE_AVX_VNNI = 1 << 6,
     TK_FEATURE_I8MM = 1 << 7,
+    TK_FEATURE_AVX512_BF16 = 1 << 8,
 };
 
 typedef enum tk_cpu {
@@ -28,6 +29,7 @@ typedef enum tk_cpu {
     TK_CPU_AVX512,      /* F, BW, DQ and VL */
     TK_CPU_AVX512_VNNI, /* with VNNI too */
     TK_CPU_AVX512_VBMI, /* with VNNI and VBMI */
+    TK_CPU_AVX512_BF16, /* with those, and a fast BF16 dot product */
     TK_CPU_COUNT
 } tk_cpu;
 
@@ -56,6 +58,7 @@ bool tk_cpu_check_setting(tk_report *report);
 #define TK_AVX512 TK_BEYOND_AVX2("avx512f,avx512bw,avx512dq,avx512vl")
 #define TK_AVX512_VNNI TK_BEYOND_AVX2("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")
 #define TK_AVX512_VBMI TK_BEYOND_AVX2("avx512f,avx512bw,avx512dq,avx512vl,avx512vbmi")
+#define TK_AVX512_BF16 TK_BEYOND_AVX2("avx512f,avx512bw,avx512dq,avx512vl,avx512bf16")
 
 /* Plain NEON needs no attribute on aarch64. */
 #if defined(__ARM_FEATURE_DOTPROD)

@@ -152,30 +152,6 @@ TK_INLINE void unpack_band(tk_format format, bool interleaved, const tk_band *ba
     }
 }
 
-TK_INLINE void gemv_unpacked(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
-                             const void *column, float *sums)
-{
-    size_t quads = tk_format_about(format).group / 4;
-    float32x4_t totals[2] = {vld1q_f32(sums), vld1q_f32(sums + HALF)};
-    for (size_t b = 0; b < blocks; b++) {
-        const tk_q8_block *x = tk_q8_block_at(column, format, b);
-#pragma GCC unroll 2
-        for (size_t i = 0; i < 2; i++) {
-            row_sums sum = {0};
-#pragma GCC unroll 8
-            for (size_t q = 0; q < quads; q++)
-                sum = add_quad(
-                    format, sum,
-                    vld1q_s8((const int8_t *)&unpacked->quads[b * quads + q] + 4 * HALF * i),
-                    x->values, q);
-            totals[i] = add_unpacked_block(format, totals[i], total_of(format, sum), unpacked, b,
-                                           i * HALF, x);
-        }
-    }
-    vst1q_f32(sums, totals[0]);
-    vst1q_f32(sums + HALF, totals[1]);
-}
-
 /* Multiplies block `b` of one band by all the columns. */
 TK_INLINE void gemm_block(tk_format format, const tk_unpacked_band *unpacked, size_t b,
                           const tk_q8_block *const x[TK_GEMM_COLUMNS], tk_tile_sums *sums,

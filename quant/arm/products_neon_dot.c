@@ -33,9 +33,11 @@ TK_INLINE int32x4_t total_of(tk_format format, row_sums sums)
 #include "quant/arm/products.h"
 
 #define KERNEL TK_NEON_DOT
+#include "quant/arm/unpackers.h"
 #include "quant/matmul/instances.h"
 
 void tk_products_add_neon_dot(tk_products *products)
 {
     add_instances(products);
+    memcpy(products->unpackers, unpackers, sizeof unpackers);
 }

@@ -1,6 +1,8 @@
 /* Preparing activations: they are quantized or copied once, for all the products that read them. */
 #include "quant/matmul/tiles.h"
 
+#include "quant/codec/codec.h"
+
 #include <stdlib.h>
 
 /* A task with fewer inputs would be done before another thread could wake. */
@@ -42,10 +44,21 @@ static bool fill_columns(void *context, uint64_t item, unsigned worker, tk_repor
         char *out = j->to->data + c * j->to->column_size;
         if (j->to->format == TK_FORMAT_FLOATS)
             memcpy(out, inputs, width * sizeof(float));
+        else if (j->to->format == TK_FORMAT_BFLOATS)
+            tk_encode(TK_BF16, TK_METHOD_ABSMAX, inputs, NULL, width, out);
         else
             tk_products_get()->quantize(j->to->format, inputs, width, out);
     }
     return true;
+}
+
+static tk_format format_for(tk_precision precision, tk_type type, const tk_batch *batch)
+{
+    if (precision != TK_PRECISION_FAST)
+        return TK_FORMAT_FLOATS;
+    bool takes_pairs = type == TK_BF16 && tk_products_get()->multiply_bfloats &&
+                       batch->width % 2 == 0 && batch->columns >= TK_FEWEST_PANEL_COLUMNS;
+    return takes_pairs ? TK_FORMAT_BFLOATS : tk_format_of(type);
 }
 
 bool tk_activations_set(tk_activations *activations, tk_type type, const tk_batch *batch,
@@ -53,9 +66,9 @@ bool tk_activations_set(tk_activations *activations, tk_type type, const tk_batc
 {
     tk_activations *x = activations;
     x->shape = (tk_batch){0};
-    x->format = x->precision == TK_PRECISION_FAST ? tk_format_of(type) : TK_FORMAT_FLOATS;
-    size_t size = batch->width * sizeof(float);
-    if (x->format != TK_FORMAT_FLOATS) {
+    x->format = format_for(x->precision, type, batch);
+    size_t size = tk_type_size(x->format == TK_FORMAT_BFLOATS ? TK_BF16 : TK_F32, batch->width);
+    if (x->format < TK_FORMAT_COUNT) {
         size_t group = tk_format_about(x->format).group;
         if (batch->width % group != 0)
             return TK_FAIL(report, "matmul.shape", tk_nowhere(),

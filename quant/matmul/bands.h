@@ -38,10 +38,13 @@ const uint8_t *tk_plain_rows(const tk_matrix *w, tk_window at, tk_staging scratc
 tk_band tk_band_of(const tk_matrix *w, tk_window at, tk_format format, size_t lead,
                    tk_staging scratch);
 
-static inline bool tk_band_is_interleaved(const tk_matrix *w, const tk_band *band,
-                                          const uint8_t *scratch)
+/* The kernels that read a band from tk_band_of. */
+static inline tk_band_kernels tk_kernels_for(const tk_products *products, const tk_matrix *w,
+                                             const tk_band *band, const uint8_t *scratch)
 {
-    return w->layout && band->data != scratch;
+    return products->unpackers[w->type].gemv
+               ? products->unpackers[w->type]
+               : products->stored[tk_format_of(w->type)][w->layout && band->data != scratch];
 }
 
 #endif

@@ -39,15 +39,7 @@
         tk_gemm_kernel *const gemms[TK_FORMAT_COUNT] = {                                           \
             gemm_128,        gemm_64,         gemm_128,       gemm_q8_0,                           \
             gemm_centred_32, gemm_centred_16, gemm_offset_32, gemm_offset_16};                     \
-        for (tk_format format = 0; format < TK_FORMAT_COUNT; format++)                             \
-            products->integer[format].gemm = gemms[format];                                        \
-    }
-
-#define GEMV_UNPACKED(name, format)                                                                \
-    KERNEL static void name(const tk_unpacked_band *unpacked, size_t blocks, const void *column,   \
-                            float sums[TK_BAND])                                                   \
-    {                                                                                              \
-        gemv_unpacked(format, unpacked, blocks, column, sums);                                     \
+        memcpy(products->gemm, gemms, sizeof gemms);                                               \
     }
 
 #define DOT(name, type)                                                                            \

@@ -80,8 +80,7 @@ static bool make_offsets(const table_product *t, size_t first, size_t count)
         tk_band band = tk_band_of(t->w, at, t->format, 0, scratch);
         tk_prefetch_window(t->w, (tk_window){at.row + TK_TILE_ROWS, TK_BAND, first, count});
         band.ahead = band.data;
-        t->products->integer[t->format].unpack_band[tk_band_is_interleaved(t->w, &band, scratch)](
-            &band, &unpacked);
+        tk_kernels_for(t->products, t->w, &band, scratch).unpack(&band, &unpacked);
         if (!t->products->tables.to_offsets(&unpacked, count, t->offsets + r,
                                             t->first_block.stride))
             return false;

@@ -43,7 +43,8 @@ static bool check_operands(const tk_matrix *w, const tk_activations *x, tk_repor
         return TK_FAIL(report, "matmul.shape", tk_nowhere(),
                        "%zu rows are not whole bands of %s. Use a multiple of %u.", w->rows,
                        w->layout->name, w->layout->rows);
-    if (x->format != TK_FORMAT_FLOATS && x->format != tk_format_of(w->type))
+    if (x->format != TK_FORMAT_FLOATS && x->format != tk_format_of(w->type) &&
+        !(x->format == TK_FORMAT_BFLOATS && w->type == TK_BF16))
         return TK_FAIL(report, "matmul.type", tk_nowhere(),
                        "The activations were rounded for another type. Set them again for %s.",
                        info->name);

@@ -2,12 +2,18 @@
  *
  * This is the usual outer-product kernel of a BLAS. The weights are transposed into a panel, so
  * that a vector holds one weight from each of LANES rows. Two such vectors are multiplied by one
- * input from each of several columns, broadcast from memory, and all the sums stay in registers. */
+ * input from each of several columns, broadcast from memory, and all the sums stay in registers.
+ *
+ * An including file may define MULTIPLY_ADD, to give the 32 bits of a lane another meaning. */
 #ifndef TK_QUANT_MATMUL_PANELS_H
 #define TK_QUANT_MATMUL_PANELS_H
 
 #include "quant/matmul/products.h"
 #include "quant/simd/vectors.h"
+
+#ifndef MULTIPLY_ADD
+#define MULTIPLY_ADD multiply_add
+#endif
 
 /* A tile is two vectors of rows by this many columns, as the registers allow. */
 enum { PANEL_COLUMNS = LANES == 16 ? 8 : 6 };
@@ -29,8 +35,8 @@ KERNEL TK_INLINE void multiply_tile(const tk_panel *p, size_t row, const tk_colu
 #pragma GCC unroll 8
         for (size_t c = 0; c < count; c++) {
             floats x = splat(inputs[c][j]);
-            sums[c][0] = multiply_add(upper, x, sums[c][0]);
-            sums[c][1] = multiply_add(lower, x, sums[c][1]);
+            sums[c][0] = MULTIPLY_ADD(upper, x, sums[c][0]);
+            sums[c][1] = MULTIPLY_ADD(lower, x, sums[c][1]);
         }
     }
     float tile[PANEL_COLUMNS][2 * LANES];
@@ -65,7 +71,7 @@ KERNEL static void multiply_panel(const tk_panel *panel, const tk_columns *colum
     multiply_columns(panel, columns, &done, 1);
 }
 
-KERNEL static void fill_panel(const float *rows, size_t stride, size_t depth, float *panel)
+KERNEL static inline void fill_panel(const float *rows, size_t stride, size_t depth, float *panel)
 {
     for (size_t r = 0; r < TK_PANEL_ROWS / 2; r += LANES) {
         for (size_t j = 0; j < depth; j += 4) {

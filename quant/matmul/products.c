@@ -10,27 +10,6 @@
 
 enum { LARGEST_BLOCK = 34 };
 
-tk_format tk_format_of(tk_type type)
-{
-    static const struct {
-        tk_type type;
-        tk_format format;
-    } formats[] = {
-        {TK_PQ2_0, TK_FORMAT_PQ2_0},      {TK_Q2_0, TK_FORMAT_Q2_0},
-        {TK_PTQ1_0, TK_FORMAT_PTQ1_0},    {TK_Q8_0, TK_FORMAT_Q8_0},
-        {TK_IQ4_NL, TK_FORMAT_Q8_0},      {TK_IQ4_XS, TK_FORMAT_Q8_0},
-        {TK_Q4_0, TK_FORMAT_CENTRED_32},  {TK_Q5_0, TK_FORMAT_CENTRED_32},
-        {TK_MXFP4, TK_FORMAT_CENTRED_32}, {TK_Q3_K, TK_FORMAT_CENTRED_16},
-        {TK_Q6_K, TK_FORMAT_CENTRED_16},  {TK_Q4_1, TK_FORMAT_OFFSET_32},
-        {TK_Q4_K, TK_FORMAT_OFFSET_32},   {TK_Q5_1, TK_FORMAT_OFFSET_16},
-        {TK_Q2_K, TK_FORMAT_OFFSET_16},   {TK_Q5_K, TK_FORMAT_OFFSET_16},
-    };
-    for (size_t i = 0; i < TK_COUNT(formats); i++)
-        if (formats[i].type == type)
-            return formats[i].format;
-    return tk_type_is_low_bit(type) ? TK_FORMAT_PQ2_0 : TK_FORMAT_FLOATS;
-}
-
 /* Copies one row's block out of a band, undoing any interleaving. */
 static void fetch_block(tk_format_info info, bool interleaved, const tk_band *band, size_t block,
                         size_t row, uint8_t *bytes)
@@ -101,25 +80,21 @@ static inline void unpack_band(tk_format format, bool interleaved, const tk_band
                      unpacked->scales[b]);
 }
 
-static inline void gemv_unpacked(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
-                                 const void *column, float sums[TK_BAND])
-{
-    tk_format_info info = tk_format_about(format);
-    for (size_t b = 0; b < blocks; b++) {
-        const tk_q8_block *x = tk_q8_block_at(column, format, b);
-        add_block(format, (const int8_t *)unpacked->quads + b * info.group * TK_BAND,
-                  unpacked->scales[b], x, sums);
-        for (size_t row = 0; info.has_offsets && row < TK_BAND; row++)
-            sums[row] = fmaf(unpacked->offsets[b][row], x->minus_sum, sums[row]);
-    }
-}
-
 static inline void gemm(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
                         const void *const *columns, tk_tile_sums *sums)
 {
-    for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
-        for (size_t s = 0; s < TK_GEMM_BANDS; s++)
-            gemv_unpacked(format, &unpacked[s], blocks, columns[c], sums[c] + s * TK_BAND);
+    tk_format_info info = tk_format_about(format);
+    for (size_t i = 0; i < TK_GEMM_COLUMNS * TK_GEMM_BANDS; i++) {
+        const tk_unpacked_band *band = &unpacked[i % TK_GEMM_BANDS];
+        float *totals = sums[i / TK_GEMM_BANDS] + i % TK_GEMM_BANDS * TK_BAND;
+        for (size_t b = 0; b < blocks; b++) {
+            const tk_q8_block *x = tk_q8_block_at(columns[i / TK_GEMM_BANDS], format, b);
+            add_block(format, (const int8_t *)band->quads + b * info.group * TK_BAND,
+                      band->scales[b], x, totals);
+            for (size_t row = 0; info.has_offsets && row < TK_BAND; row++)
+                totals[row] = fmaf(band->offsets[b][row], x->minus_sum, totals[row]);
+        }
+    }
 }
 
 /* A NaN or infinite input makes the scale non-finite, and so every output of its column NaN. */
@@ -213,6 +188,8 @@ void tk_products_fill(tk_products *products, tk_features features)
     }
     if (features & TK_FEATURE_AVX512_VNNI)
         tk_products_add_avx512_vnni(products);
+    if (features & TK_FEATURE_AVX512_BF16)
+        tk_products_add_bfloats_avx512(products);
 #elif defined(__aarch64__)
     if (features & TK_FEATURE_NEON)
         tk_products_add_neon(products);

@@ -4,10 +4,10 @@
  * A product multiplies rows of weights by columns of activations, with one column for each token.
  * tiles.c chooses among the kernels:
  *
- *     weights             few columns                  many columns
- *     low-bit and Q8_0    gemv                         unpack_band, then gemm; or tables.h
- *     4 to 6 bits, Q2_K   unpack, then gemv_unpacked   unpack (unpackers.h), then gemm
- *     floats              dot                          fill_panel, then multiply_panel (panels.h)
+ *     weights             few columns          many columns
+ *     low-bit and Q8_0    gemv                 unpack, then gemm; or tables.h
+ *     4 to 6 bits, Q2_K   gemv (unpackers.h)   unpack (unpackers.h), then gemm
+ *     floats              dot                  fill_panel, then multiply_panel (panels.h)
  *
  * The kernels for quantized weights work as ggml's do on its repacked types, such as Q4_0_8x8. The
  * activations are quantized to 8 bits, in blocks as long as those of the weights, so the dot
@@ -51,7 +51,8 @@ typedef enum tk_format {
     TK_FORMAT_OFFSET_16,  /* from 0 to 31, likewise */
     TK_FORMAT_COUNT,
     TK_STORED_FORMATS = TK_FORMAT_Q8_0 + 1,
-    TK_FORMAT_FLOATS = TK_FORMAT_COUNT /* none of them: the activations stay floats */
+    TK_FORMAT_FLOATS = TK_FORMAT_COUNT, /* none of them: the activations stay floats... */
+    TK_FORMAT_BFLOATS                   /* ...or are rounded to BF16, for multiply_bfloats */
 } tk_format;
 
 enum { TK_SMALLEST_FORMAT_GROUP = 16, TK_LARGEST_FORMAT_GROUP = 128 };
@@ -88,7 +89,35 @@ static inline bool tk_format_is_low_bit(tk_format format)
 }
 
 /* The format that can hold the levels and scales of `type` exactly, or TK_FORMAT_FLOATS. */
-tk_format tk_format_of(tk_type type);
+TK_INLINE tk_format tk_format_of(tk_type type)
+{
+    switch (type) {
+    case TK_Q2_0:
+        return TK_FORMAT_Q2_0;
+    case TK_PTQ1_0:
+        return TK_FORMAT_PTQ1_0;
+    case TK_Q8_0:
+    case TK_IQ4_NL:
+    case TK_IQ4_XS:
+        return TK_FORMAT_Q8_0;
+    case TK_Q4_0:
+    case TK_Q5_0:
+    case TK_MXFP4:
+        return TK_FORMAT_CENTRED_32;
+    case TK_Q3_K:
+    case TK_Q6_K:
+        return TK_FORMAT_CENTRED_16;
+    case TK_Q4_1:
+    case TK_Q4_K:
+        return TK_FORMAT_OFFSET_32;
+    case TK_Q5_1:
+    case TK_Q2_K:
+    case TK_Q5_K:
+        return TK_FORMAT_OFFSET_16;
+    default:
+        return tk_type_is_low_bit(type) ? TK_FORMAT_PQ2_0 : TK_FORMAT_FLOATS;
+    }
+}
 
 /* Where activation j of a block is stored. Shifting and masking bytes of two-bit codes yields every
  * fourth weight. Rather than shuffle the weights back, those formats store the activations in the
@@ -190,19 +219,15 @@ typedef float tk_tile_sums[TK_GEMM_BANDS * TK_BAND];
  * so every version gives the same bits. */
 typedef void tk_gemv_kernel(const tk_band *band, const void *column, float sums[TK_BAND]);
 typedef void tk_unpack_band_kernel(const tk_band *band, tk_unpacked_band *unpacked);
-typedef void tk_gemv_unpacked_kernel(const tk_unpacked_band *unpacked, size_t blocks,
-                                     const void *column, float sums[TK_BAND]);
 typedef void tk_gemm_kernel(const tk_unpacked_band unpacked[TK_GEMM_BANDS], size_t blocks,
                             const void *const columns[TK_GEMM_COLUMNS],
                             tk_tile_sums sums[TK_GEMM_COLUMNS]);
 
-typedef struct tk_integer_kernels {
-    /* For a stored format. Index 0 reads plain rows, and index 1 its interleaved layout. */
-    tk_gemv_kernel *gemv[2];
-    tk_unpack_band_kernel *unpack_band[2];
-    tk_gemv_unpacked_kernel *gemv_unpacked; /* for a format that `unpack` gives */
-    tk_gemm_kernel *gemm;
-} tk_integer_kernels;
+/* What reads one kind of stored band. */
+typedef struct tk_band_kernels {
+    tk_gemv_kernel *gemv;
+    tk_unpack_band_kernel *unpack;
+} tk_band_kernels;
 
 /* Rows of F32, F16 or BF16 weights, each `count` long. */
 typedef struct tk_float_rows {
@@ -278,9 +303,9 @@ typedef struct tk_table_kernels {
 typedef struct tk_products {
     /* Quantizes `width` inputs, a multiple of the group, to an array of tk_q8_block. */
     void (*quantize)(tk_format format, const float *inputs, size_t width, void *column);
-    tk_integer_kernels integer[TK_FORMAT_COUNT];
-    /* Unpacks plain rows of a type to its format. NULL for the types of unpack_band and `dot`. */
-    tk_unpack_band_kernel *unpack[TK_TYPE_COUNT];
+    tk_band_kernels stored[TK_STORED_FORMATS][2]; /* for plain rows, and for the layout */
+    tk_band_kernels unpackers[TK_TYPE_COUNT];     /* for plain rows of the other integer types */
+    tk_gemm_kernel *gemm[TK_FORMAT_COUNT];
     /* Reorders an unpacked band as this GEMM needs it. NULL if it needs no reordering. */
     void (*arrange)(tk_unpacked_band *unpacked, size_t count);
     tk_table_kernels tables;           /* NULL where multiplying is as fast */
@@ -290,6 +315,9 @@ typedef struct tk_products {
     void (*fill_panel)(const float *rows, size_t stride, size_t depth, float *panel);
     /* Overwrites the outputs if panel->first is 0, and otherwise adds to them. */
     void (*multiply_panel)(const tk_panel *panel, const tk_columns *columns);
+    /* The same where each float of the panel and of the inputs is really two BF16 numbers. NULL
+     * unless the CPU does that faster. */
+    void (*multiply_bfloats)(const tk_panel *panel, const tk_columns *columns);
 } tk_products;
 
 /* The table for this CPU, as TERNKIT_CPU limits it. */
@@ -301,6 +329,7 @@ void tk_products_add_unpackers_avx2(tk_products *products);
 void tk_products_add_panels(tk_products *products);
 void tk_products_add_panels_avx2(tk_products *products);
 void tk_products_add_panels_avx512(tk_products *products);
+void tk_products_add_bfloats_avx512(tk_products *products);
 void tk_products_add_quantize_avx2(tk_products *products);
 void tk_products_add_avx2(tk_products *products);
 void tk_products_add_tables_avx2(tk_products *products);

@@ -4,8 +4,8 @@
  *
  * With quantized activations, a tile is two bands (integer_tile). GEMM unpacks them to a byte per
  * weight and takes the columns four at a time. Unpacking does not pay for fewer, so leftover
- * columns go to GEMV, which for low-bit types and Q8_0 reads the packed weights. Large ternary
- * products are first offered to the lookup tables of lookups.c, and only the columns that those
+ * columns go to GEMV, which reads the packed weights. Large ternary products
+ * are first offered to the lookup tables of lookups.c, and only the columns that those
  * leave are tiled.
  *
  * With float activations, a few columns use dot products (float_tile). Many columns repay
@@ -18,10 +18,7 @@
 
 #include <assert.h>
 
-enum {
-    PANEL_DEPTH = TK_MAX_GROUP,
-    FEWEST_PANEL_COLUMNS = 8, /* with fewer, transposing the weights does not pay */
-};
+enum { PANEL_DEPTH = TK_MAX_GROUP };
 
 /* How many of `count` columns GEMM takes, as a multiple of TK_GEMM_COLUMNS. The last group is
  * padded if that is cheaper than GEMV on each of its columns. If it is the only group, it must also
@@ -37,15 +34,13 @@ static size_t gemm_columns(tk_format format, size_t count)
 static void integer_tile(const tk_products *products, const tk_matrix *w, size_t row, size_t rows,
                          tk_format format, const tk_columns *pass, size_t column)
 {
-    const tk_integer_kernels *kernels = &products->integer[format];
     _Alignas(64) tk_tile_sums sums[TK_MAX_COLUMNS];
     tk_unpacked_band unpacked[TK_GEMM_BANDS];
     tk_staging scratch;
-    tk_unpack_band_kernel *unpack = products->unpack[w->type];
     size_t group = tk_format_about(format).group, columns = pass->count - column;
     size_t by_gemm = gemm_columns(format, columns), all = tk_max(by_gemm, columns);
-    bool needs_no_buffer = tk_reads_in_place(w->type, w->layout, format) && rows == TK_TILE_ROWS &&
-                           !by_gemm && !unpack;
+    bool needs_no_buffer =
+        tk_reads_in_place(w->type, w->layout, format) && rows == TK_TILE_ROWS && !by_gemm;
     size_t depth = needs_no_buffer ? w->width : TK_TILE_DEPTH;
     memset(sums, 0, all * sizeof sums[0]);
     if (rows <= TK_BAND)
@@ -60,21 +55,16 @@ static void integer_tile(const tk_products *products, const tk_matrix *w, size_t
         for (size_t r = 0; r < rows; r += TK_BAND) {
             tk_window at = {row + r, tk_min(TK_BAND, rows - r), first, count};
             tk_band band = tk_band_of(w, at, format, by_gemm ? TK_TILE_ROWS : TK_BAND, scratch);
-            bool interleaved = tk_band_is_interleaved(w, &band, scratch);
-            tk_unpacked_band *to = &unpacked[r / TK_BAND];
-            if (unpack || by_gemm)
-                (unpack ? unpack : kernels->unpack_band[interleaved])(&band, to);
-            for (size_t c = by_gemm; c < columns; c++) {
-                if (unpack)
-                    kernels->gemv_unpacked(to, count / group, inputs[c], sums[c] + r);
-                else
-                    kernels->gemv[interleaved](&band, inputs[c], sums[c] + r);
-            }
+            tk_band_kernels kernels = tk_kernels_for(products, w, &band, scratch);
+            for (size_t c = by_gemm; c < columns; c++)
+                kernels.gemv(&band, inputs[c], sums[c] + r);
+            if (by_gemm)
+                kernels.unpack(&band, &unpacked[r / TK_BAND]);
             if (by_gemm && products->arrange)
-                products->arrange(to, count);
+                products->arrange(&unpacked[r / TK_BAND], count);
         }
         for (size_t c = 0; c < by_gemm; c += TK_GEMM_COLUMNS)
-            kernels->gemm(unpacked, count / group, inputs + c, sums + c);
+            products->gemm[format](unpacked, count / group, inputs + c, sums + c);
     }
     /* A full tile has a loop of its own, so that its copies have a constant size. */
     for (size_t c = 0; c < columns && rows == TK_TILE_ROWS; c++)
@@ -109,11 +99,11 @@ static void add_dots(const tk_products *products, const tk_matrix *w, tk_window 
     }
 }
 
-/* Multiplies up to TK_TILE_ROWS rows by fewer than FEWEST_PANEL_COLUMNS columns of floats. */
+/* Multiplies up to TK_TILE_ROWS rows by fewer than TK_FEWEST_PANEL_COLUMNS columns of floats. */
 static void float_tile(const tk_products *products, const tk_matrix *w, size_t row, size_t rows,
                        const tk_columns *pass)
 {
-    float sums[TK_TILE_ROWS / TK_DOT_ROWS][FEWEST_PANEL_COLUMNS][TK_DOT_ROWS];
+    float sums[TK_TILE_ROWS / TK_DOT_ROWS][TK_FEWEST_PANEL_COLUMNS][TK_DOT_ROWS];
     tk_staging scratch;
     size_t depth = tk_type_is_float(w->type) && pass->count == 1 ? w->width : TK_TILE_DEPTH;
     for (size_t r = 0; r < rows; r += TK_DOT_ROWS)
@@ -157,6 +147,7 @@ static void fill_half_panel(const tk_products *products, const tk_matrix *w, tk_
 
 /* Multiplies up to TK_PANEL_ROWS rows by many columns of floats. */
 static void panel_tile(const tk_products *products, const tk_matrix *w, size_t row, size_t rows,
+                       void (*multiply)(const tk_panel *, const tk_columns *),
                        const tk_columns *pass)
 {
     _Alignas(64) float panel[PANEL_DEPTH * TK_PANEL_ROWS];
@@ -167,7 +158,7 @@ static void panel_tile(const tk_products *products, const tk_matrix *w, size_t r
                 products, w,
                 (tk_window){row + r, tk_min(rows - tk_min(rows, r), half), first, depth},
                 panel + r);
-        products->multiply_panel(&(tk_panel){panel, TK_PANEL_ROWS, first, depth, row, rows}, pass);
+        multiply(&(tk_panel){panel, TK_PANEL_ROWS, first, depth, row, rows}, pass);
     }
 }
 
@@ -177,7 +168,8 @@ void tk_multiply_rows(const tk_products *products, const tk_matrix *w, size_t fi
     assert(first % TK_BAND == 0 && first <= end && end <= w->rows);
     assert(pass->count <= TK_MAX_COLUMNS);
     bool is_float = format == TK_FORMAT_FLOATS;
-    bool has_panels = is_float && pass->count >= FEWEST_PANEL_COLUMNS;
+    bool has_panels =
+        format == TK_FORMAT_BFLOATS || (is_float && pass->count >= TK_FEWEST_PANEL_COLUMNS);
     for (size_t c = 0; w->width == 0 && c < pass->count; c++)
         memset(pass->outputs[c] + first, 0, (end - first) * sizeof(float));
     size_t done = scratch ? tk_table_columns(products, format, end - first, pass->count) : 0;
@@ -185,8 +177,11 @@ void tk_multiply_rows(const tk_products *products, const tk_matrix *w, size_t fi
         done = 0;
     for (size_t row = first, rows; row < end && w->width > 0 && done < pass->count; row += rows) {
         rows = tk_min(has_panels ? TK_PANEL_ROWS : TK_TILE_ROWS, end - row);
-        if (has_panels)
-            panel_tile(products, w, row, rows, pass);
+        if (format == TK_FORMAT_BFLOATS) /* a pair of weights is moved about as one float */
+            panel_tile(products, &(tk_matrix){TK_F32, NULL, w->data, w->width / 2, w->rows}, row,
+                       rows, products->multiply_bfloats, pass);
+        else if (has_panels)
+            panel_tile(products, w, row, rows, products->multiply_panel, pass);
         else if (is_float)
             float_tile(products, w, row, rows, pass);
         else

@@ -16,6 +16,9 @@ struct tk_activations {
     tk_buffer memory;   /* which holds `data` */
 };
 
+/* With fewer columns of floats, transposing the weights does not pay. */
+enum { TK_FEWEST_PANEL_COLUMNS = 8 };
+
 /* Multiplies rows `first` to `end` - 1 of the first plane by the columns of `pass`. `first` is a
  * multiple of TK_BAND. `scratch` is NULL, or tk_table_scratch_size bytes aligned to 64, which
  * allows lookup tables. */

@@ -13,7 +13,9 @@
 #include <arm_neon.h>
 #endif
 
+#ifndef KERNEL
 #define KERNEL
+#endif
 enum { LANES = 4 };
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES))); /* a comparison gives -1 or 0 */

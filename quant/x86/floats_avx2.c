@@ -23,15 +23,6 @@ TK_AVX2 static void encode_f16(const float *weights, size_t count, uint8_t *out)
         tk_store16(out + 2 * i, tk_half_from_float(weights[i]));
 }
 
-TK_AVX2 static void decode_bf16(const uint8_t *in, size_t count, float *weights)
-{
-    size_t i = 0;
-    for (; i + 8 <= count; i += 8)
-        store256(weights + i, _mm256_slli_epi32(_mm256_cvtepu16_epi32(load128(in + 2 * i)), 16));
-    for (; i < count; i++)
-        weights[i] = tk_bfloat_to_float(tk_load16(in + 2 * i));
-}
-
 TK_AVX2 static void encode_bf16(const float *weights, size_t count, uint8_t *out)
 {
     size_t i = 0;
@@ -153,7 +144,6 @@ void tk_codecs_add_floats_avx2(tk_codecs *codecs)
 {
     codecs->decode[TK_F16] = decode_f16;
     codecs->encode[TK_F16] = encode_f16;
-    codecs->decode[TK_BF16] = decode_bf16;
     codecs->encode[TK_BF16] = encode_bf16;
     codecs->decode[TK_Q8_0] = decode_q8_0;
     codecs->encode[TK_Q8_0] = encode_q8_0;

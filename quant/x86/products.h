@@ -7,14 +7,7 @@
  *
  * The including file supplies the multiplication: start_sums initializes the accumulators, add_quad
  * adds the products of one vector of quads, and widen gives each row's sum in 32 bits. */
-#include "quant/matmul/products.h"
-#include "quant/x86/avx2.h"
-
-KERNEL TK_INLINE __m256 add_block(__m256 totals, __m256i sums, __m256 scales, const tk_q8_block *x)
-{
-    return _mm256_fmadd_ps(_mm256_cvtepi32_ps(sums),
-                           _mm256_mul_ps(scales, _mm256_set1_ps(x->scale)), totals);
-}
+#include "quant/x86/totals.h"
 
 /* Where unpacked quads go: into `quads` if it `stores`, and otherwise, times `values`, into
  * `sums`. */
@@ -171,33 +164,15 @@ KERNEL TK_INLINE __m256 add_unpacked_block(tk_format format, __m256 totals, __m2
                                            const tk_q8_block *x)
 {
     totals = add_block(totals, widen(format, sums), _mm256_load_ps(unpacked->scales[b]), x);
-    if (!tk_format_about(format).has_offsets)
-        return totals;
-    return _mm256_fmadd_ps(_mm256_load_ps(unpacked->offsets[b]), _mm256_set1_ps(x->minus_sum),
-                           totals);
-}
-
-KERNEL TK_INLINE void gemv_unpacked(tk_format format, const tk_unpacked_band *unpacked,
-                                    size_t blocks, const void *column, float *sums)
-{
-    size_t quads = tk_format_about(format).group / 4;
-    __m256 totals = _mm256_loadu_ps(sums);
-    for (size_t b = 0; b < blocks; b++) {
-        const tk_q8_block *x = tk_q8_block_at(column, format, b);
-        __m256i sum = start_sums(format, x);
-#pragma GCC unroll 8
-        for (size_t q = 0; q < quads; q++)
-            sum = add_quad(format, sum, load256(unpacked->quads[b * quads + q]),
-                           broadcast_quad(x->values + 4 * q));
-        totals = add_unpacked_block(format, totals, sum, unpacked, b, x);
-    }
-    _mm256_storeu_ps(sums, totals);
+    return add_offsets(format, totals, _mm256_load_ps(unpacked->offsets[b]), x);
 }
 
 KERNEL TK_INLINE void gemm(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
                            const void *const *columns, tk_tile_sums *sums)
 {
     size_t quads = tk_format_about(format).group / 4;
+    __m256 totals[TK_GEMM_COLUMNS][TK_GEMM_BANDS]; /* stores to `sums` could alias the operands */
+    memcpy(totals, sums, sizeof totals);
     for (size_t b = 0; b < blocks; b++) {
         const tk_q8_block *x[TK_GEMM_COLUMNS];
         __m256i tile[TK_GEMM_COLUMNS][TK_GEMM_BANDS];
@@ -220,9 +195,9 @@ KERNEL TK_INLINE void gemm(tk_format format, const tk_unpacked_band *unpacked, s
 #pragma GCC unroll 8
         for (size_t i = 0; i < TK_GEMM_COLUMNS * TK_GEMM_BANDS; i++) {
             size_t c = i / TK_GEMM_BANDS, s = i % TK_GEMM_BANDS;
-            float *totals = sums[c] + s * TK_BAND;
-            _mm256_storeu_ps(totals, add_unpacked_block(format, _mm256_loadu_ps(totals), tile[c][s],
-                                                        &unpacked[s], b, x[c]));
+            totals[c][s] =
+                add_unpacked_block(format, totals[c][s], tile[c][s], &unpacked[s], b, x[c]);
         }
     }
+    memcpy(sums, totals, sizeof totals);
 }

@@ -13,44 +13,69 @@ KERNEL TK_INLINE __m512 join_floats(const float *low, const float *high)
     return _mm512_castsi512_ps(join(load256(low), load256(high)));
 }
 
-/* A vector holds both bands. Even and odd quads have separate sums, to hide the latency. */
+/* Interleaves each two quads, so that a vector has eight adjacent weights of each row of a band. */
+KERNEL static void pair_quads(tk_unpacked_band *unpacked, size_t count)
+{
+    const __m512i order = _mm512_setr_epi32(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15);
+    for (size_t q = 0; q < count / 4; q += 2)
+        _mm512_store_si512(unpacked->quads[q],
+                           _mm512_permutexvar_epi32(order, _mm512_load_si512(unpacked->quads[q])));
+}
+
+/* Each row has two adjacent sums. This adds them, and puts both bands in one vector. */
+KERNEL TK_INLINE __m512i join_sums(const __m512i bands[TK_GEMM_BANDS])
+{
+    const __m512i even =
+        _mm512_setr_epi32(0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30);
+    return _mm512_add_epi32(_mm512_permutex2var_epi32(bands[0], even, bands[1]),
+                            _mm512_permutex2var_epi32(
+                                bands[0], _mm512_add_epi32(even, _mm512_set1_epi32(1)), bands[1]));
+}
+
+/* A broadcast of eight activations serves both bands, so eight products take six loads. Cores that
+ * do two of either in a cycle are then bound by the products. */
 KERNEL TK_INLINE void wide_gemm(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
                                 const void *const *columns, tk_tile_sums *sums)
 {
     size_t quads = tk_format_about(format).group / 4;
+    __m512 totals[TK_GEMM_COLUMNS];
+#pragma GCC unroll 4
+    for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
+        totals[c] = _mm512_loadu_ps(sums[c]);
     for (size_t b = 0; b < blocks; b++) {
         const tk_q8_block *x[TK_GEMM_COLUMNS];
-        __m512i tile[TK_GEMM_COLUMNS][2];
+        __m512i tile[TK_GEMM_COLUMNS][TK_GEMM_BANDS];
 #pragma GCC unroll 4
         for (size_t c = 0; c < TK_GEMM_COLUMNS; c++) {
             x[c] = tk_q8_block_at(columns[c], format, b);
-            tile[c][0] = _mm512_set1_epi32(first_sum(format, x[c]));
-            tile[c][1] = _mm512_setzero_si512();
+            tile[c][0] = tile[c][1] = _mm512_set1_epi64((uint32_t)first_sum(format, x[c]));
         }
-#pragma GCC unroll 32
-        for (size_t q = 0; q < quads; q++) {
-            __m512i codes = join(load256(unpacked[0].quads[b * quads + q]),
-                                 load256(unpacked[1].quads[b * quads + q]));
-            if (format == TK_FORMAT_Q8_0)
-                codes = _mm512_xor_si512(codes, _mm512_set1_epi8(-128));
+#pragma GCC unroll 16
+        for (size_t q = 0; q < quads; q += 2) {
+            const __m512i flip = _mm512_set1_epi8(format == TK_FORMAT_Q8_0 ? -128 : 0);
+            __m512i upper = _mm512_load_si512(unpacked[0].quads[b * quads + q]) ^ flip;
+            __m512i lower = _mm512_load_si512(unpacked[1].quads[b * quads + q]) ^ flip;
 #pragma GCC unroll 4
-            for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
-                tile[c][q % 2] = _mm512_dpbusd_epi32(
-                    tile[c][q % 2], codes, _mm512_set1_epi32((int)tk_load32(x[c]->values + 4 * q)));
+            for (size_t c = 0; c < TK_GEMM_COLUMNS; c++) {
+                __m512i eight = _mm512_set1_epi64((long long)tk_load64(x[c]->values + 4 * q));
+                tile[c][0] = _mm512_dpbusd_epi32(tile[c][0], upper, eight);
+                tile[c][1] = _mm512_dpbusd_epi32(tile[c][1], lower, eight);
+            }
         }
         __m512 scales = join_floats(unpacked[0].scales[b], unpacked[1].scales[b]);
 #pragma GCC unroll 4
         for (size_t c = 0; c < TK_GEMM_COLUMNS; c++) {
-            __m512 totals = _mm512_fmadd_ps(
-                _mm512_cvtepi32_ps(_mm512_add_epi32(tile[c][0], tile[c][1])),
-                _mm512_mul_ps(scales, _mm512_set1_ps(x[c]->scale)), _mm512_loadu_ps(sums[c]));
+            totals[c] = _mm512_fmadd_ps(_mm512_cvtepi32_ps(join_sums(tile[c])),
+                                        scales * x[c]->scale, totals[c]);
             if (tk_format_about(format).has_offsets)
-                totals =
+                totals[c] =
                     _mm512_fmadd_ps(join_floats(unpacked[0].offsets[b], unpacked[1].offsets[b]),
-                                    _mm512_set1_ps(x[c]->minus_sum), totals);
-            _mm512_storeu_ps(sums[c], totals);
+                                    _mm512_set1_ps(x[c]->minus_sum), totals[c]);
         }
     }
+#pragma GCC unroll 4
+    for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
+        _mm512_storeu_ps(sums[c], totals[c]);
 }
 
 /* Loads a PTQ1_0 block of eight rows as four vectors, each with eight bytes of every row. In the
@@ -159,6 +184,7 @@ ALL_GEMMS(wide_gemm)
 
 void tk_products_add_avx512_vnni(tk_products *products)
 {
+    products->arrange = pair_quads;
     add_gemms(products);
     add_gemvs(products, gemv_ptq1_0, gemv_ptq1_0_8x2);
 }

@@ -1,7 +1,8 @@
 /* quant/matmul/unpackers.h in AVX2, which the wider levels use too. */
 #include "quant/x86/lanes_avx2.h"
 
-#include "quant/x86/avx2.h"
+#include "quant/x86/maddubs.h"
+#include "quant/x86/totals.h"
 
 typedef uint32_t words __attribute__((vector_size(4 * LANES)));
 
@@ -25,9 +26,19 @@ KERNEL TK_INLINE words look_up(const int8_t table[16], words w)
     return (words)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load128(table)), (__m256i)w);
 }
 
+KERNEL TK_INLINE floats add_slice(tk_format format, floats totals, const words *quads, floats scale,
+                                  floats offset, const tk_q8_block *x)
+{
+    __m256i sums = start_sums(format, x);
+#pragma GCC unroll 8
+    for (size_t q = 0; q < tk_format_about(format).group / 4U; q++)
+        sums = add_quad(format, sums, (__m256i)quads[q], broadcast_quad(x->values + 4 * q));
+    return add_offsets(format, add_block(totals, widen(format, sums), scale, x), offset, x);
+}
+
 #include "quant/matmul/unpackers.h"
 
 void tk_products_add_unpackers_avx2(tk_products *products)
 {
-    memcpy(products->unpack, unpackers, sizeof unpackers);
+    memcpy(products->unpackers, unpackers, sizeof unpackers);
 }

@@ -51,8 +51,8 @@ GEMV(gemv_q8_0_8x4, TK_FORMAT_Q8_0, true)
 /* Two-bit codes keep AVX2's GEMV: the time goes on unpacking, and that version does less of it. */
 static void add_gemvs(tk_products *products, tk_gemv_kernel *base3, tk_gemv_kernel *base3_8x2)
 {
-    products->integer[TK_FORMAT_Q8_0].gemv[0] = gemv_q8_0;
-    products->integer[TK_FORMAT_Q8_0].gemv[1] = gemv_q8_0_8x4;
-    products->integer[TK_FORMAT_PTQ1_0].gemv[0] = base3;
-    products->integer[TK_FORMAT_PTQ1_0].gemv[1] = base3_8x2;
+    products->stored[TK_FORMAT_Q8_0][0].gemv = gemv_q8_0;
+    products->stored[TK_FORMAT_Q8_0][1].gemv = gemv_q8_0_8x4;
+    products->stored[TK_FORMAT_PTQ1_0][0].gemv = base3;
+    products->stored[TK_FORMAT_PTQ1_0][1].gemv = base3_8x2;
 }

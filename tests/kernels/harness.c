@@ -32,11 +32,11 @@ static void print_times(const timer *t)
     const char *name = strchr(t->name, '.') + 1;
     printf("%-12s %-20.*s %-12s %8.2f G/s", tk_cpu_name(level), (int)strcspn(name, "["), name,
            t->label, 1e-9 * BATCH * (double)t->items / t->best[1]);
-    printf(t->best[0] > 0 ? " %6.1f× plain C\n" : "\n", t->best[0] / t->best[1]);
+    printf(t->best[0] > 0 ? " %6.1f× the level below\n" : "\n", t->best[0] / t->best[1]);
     fflush(stdout);
 }
 
-/* Batches of calls alternate between plain C and the fast kernel, and the best of each counts. */
+/* Batches of calls alternate between the level below and this one, and the best of each counts. */
 bool keep_calling(timer *t)
 {
     size_t index = (size_t)((const char *)t->entry - (const char *)&fast) / sizeof(tk_function *);
@@ -48,7 +48,7 @@ bool keep_calling(timer *t)
     double *best = &t->best[t->tables == &fast], seconds = tk_seconds() - t->started;
     if (t->tables && (*best == 0 || seconds < *best))
         *best = seconds;
-    t->tables = ++t->batch % 2 && entry_of(&plain, index) ? &plain : &fast;
+    t->tables = ++t->batch % 2 && entry_of(&below, index) ? &below : &fast;
     if ((is_timed[index] = t->batch > BATCHES))
         print_times(t);
     t->started = tk_seconds();

@@ -55,10 +55,10 @@ static void compare_gemv(tk_format format, bool interleaved, size_t blocks)
     tk_band band = random_band(format, interleaved, blocks);
     const void *column = quantized_column(format, width);
     float *a = gaussians(TK_BAND, 1), *b = copy_of(a, 4 * TK_BAND);
-    plain.products.integer[format].gemv[interleaved](&band, column, a);
-    fast.products.integer[format].gemv[interleaved](&band, column, b);
+    plain.products.stored[format][interleaved].gemv(&band, column, a);
+    fast.products.stored[format][interleaved].gemv(&band, column, b);
     expect_same(a, b, 4 * TK_BAND, name_of(format, interleaved));
-    CHECKED(products.integer[format].gemv[interleaved],
+    CHECKED(products.stored[format][interleaved].gemv,
             text("%s gemv", name_of(format, interleaved)), TK_BAND * width, &band, column, a);
 }
 
@@ -77,11 +77,11 @@ static void compare_gemm_of(tk_format format, tk_unpacked_band unpacked[2][TK_GE
             fast.products.arrange(&unpacked[1][s], width);
     }
     tk_tile_sums *a = (void *)gaussians(size / 4, 1), *b = copy_of(a, size);
-    plain.products.integer[format].gemm(unpacked[0], blocks, columns, a);
-    fast.products.integer[format].gemm(unpacked[1], blocks, columns, b);
+    plain.products.gemm[format](unpacked[0], blocks, columns, a);
+    fast.products.gemm[format](unpacked[1], blocks, columns, b);
     expect_same(a, b, size, name_of(format, false));
-    CHECKED(products.integer[format].gemm, text("%s gemm", name_of(format, false)),
-            size / 4 * width, unpacked[1], blocks, columns, b);
+    CHECKED(products.gemm[format], text("%s gemm", name_of(format, false)), size / 4 * width,
+            unpacked[1], blocks, columns, b);
     CHECKED(products.arrange, "", TK_BAND * width, unpacked[1], width);
 }
 
@@ -91,11 +91,11 @@ static void compare_gemm(tk_format format, bool interleaved, size_t blocks)
     const tk_band bands[] = {random_band(format, interleaved, blocks),
                              random_band(format, interleaved, blocks)};
     for (size_t s = 0; s < TK_GEMM_BANDS; s++) {
-        plain.products.integer[format].unpack_band[interleaved](&bands[s], &unpacked[0][s]);
-        fast.products.integer[format].unpack_band[interleaved](&bands[s], &unpacked[1][s]);
+        plain.products.stored[format][interleaved].unpack(&bands[s], &unpacked[0][s]);
+        fast.products.stored[format][interleaved].unpack(&bands[s], &unpacked[1][s]);
     }
     compare_gemm_of(format, unpacked, blocks);
-    CHECKED(products.integer[format].unpack_band[interleaved],
+    CHECKED(products.stored[format][interleaved].unpack,
             text("%s unpack", name_of(format, interleaved)),
             TK_BAND * blocks * tk_format_about(format).group, bands, unpacked[1]);
 }
@@ -139,21 +139,24 @@ static void compare_unpacked(tk_type type)
     tk_format format = tk_format_of(type);
     size_t group = tk_type_about(type)->group, width = group * size_up_to(TK_TILE_DEPTH / group);
     size_t blocks = width / tk_format_about(format).group;
+    tk_band band;
     for (size_t s = 0; s < TK_GEMM_BANDS; s++) {
-        tk_band band = random_rows(type, width);
-        plain.products.unpack[type](&band, &unpacked[0][s]);
-        fast.products.unpack[type](&band, &unpacked[1][s]);
+        band = random_rows(type, width);
+        plain.products.unpackers[type].unpack(&band, &unpacked[0][s]);
+        fast.products.unpackers[type].unpack(&band, &unpacked[1][s]);
         expect_weights(type, &band, &unpacked[1][s], width);
-        CHECKED(products.unpack[type], text("%s unpack", tk_type_name(type)), TK_BAND * width,
-                &band, &unpacked[1][s]);
+        CHECKED(products.unpackers[type].unpack, text("%s unpack", tk_type_name(type)),
+                TK_BAND * width, &band, &unpacked[1][s]);
     }
     const void *column = quantized_column(format, width);
-    float *a = gaussians(TK_BAND, 1), *b = copy_of(a, 4 * TK_BAND);
-    plain.products.integer[format].gemv_unpacked(unpacked[0], blocks, column, a);
-    fast.products.integer[format].gemv_unpacked(unpacked[1], blocks, column, b);
-    expect_same(a, b, 4 * TK_BAND, tk_type_name(type));
-    CHECKED(products.integer[format].gemv_unpacked, text("%s gemv", name_of(format, false)),
-            TK_BAND * width, unpacked[1], blocks, column, b);
+    tk_tile_sums *a = (void *)gaussians(TK_GEMM_COLUMNS * sizeof *a / 4, 1);
+    float *b = copy_of(a[0] + TK_BAND, 4 * TK_BAND);
+    plain.products.gemm[format](unpacked[0], blocks,
+                                (const void *[]){column, column, column, column}, a);
+    fast.products.unpackers[type].gemv(&band, column, b);
+    expect_same(a[0] + TK_BAND, b, 4 * TK_BAND, tk_type_name(type));
+    CHECKED(products.unpackers[type].gemv, text("%s gemv", tk_type_name(type)), TK_BAND * width,
+            &band, column, b);
     compare_gemm_of(format, unpacked, blocks);
 }
 
@@ -183,8 +186,7 @@ static void compare_tables(tk_format format, size_t rows)
     for (int times = 0; times < 2; times++) {
         fast.products.tables.look_up(&block, x, sums);
         for (size_t c = 0; c < TK_TABLE_COLUMNS; c += TK_GEMM_COLUMNS)
-            plain.products.integer[format].gemm(unpacked, 1, (const void *const *)x + c,
-                                                expected + c);
+            plain.products.gemm[format](unpacked, 1, (const void *const *)x + c, expected + c);
     }
     for (size_t row = 0; row < rows; row++)
         for (size_t c = 0; c < TK_TABLE_COLUMNS; c++)
@@ -249,6 +251,31 @@ static void check_panel(void)
     CHECKED(products.multiply_panel, "", rows * depth * columns.count, &panel, &columns);
 }
 
+static void check_bfloats(void)
+{
+    size_t depth = 4 * size_up_to(64), rows = size_up_to(TK_PANEL_ROWS), half = TK_PANEL_ROWS / 2;
+    tk_columns columns = {size_up_to(24)};
+    size_t count = 2 * depth * (TK_PANEL_ROWS + columns.count); /* the rows, then the columns */
+    float *values = gaussians(count, 0.3F), *pairs = guarded(2 * count);
+    float *data = guarded(4 * TK_PANEL_ROWS * depth);
+    plain.codecs.encode[TK_BF16](values, count, (uint8_t *)pairs);
+    plain.codecs.decode[TK_BF16]((uint8_t *)pairs, count, values);
+    for (size_t c = 0; c < columns.count; c++) {
+        columns.inputs[c] = pairs + (TK_PANEL_ROWS + c) * depth;
+        columns.outputs[c] = guarded(4 * rows);
+    }
+    fast.products.fill_panel(pairs, depth, depth, data);
+    fast.products.fill_panel(pairs + half * depth, depth, depth, data + half);
+    const tk_panel panel = {data, TK_PANEL_ROWS, 0, depth, 0, rows};
+    fast.products.multiply_bfloats(&panel, &columns);
+    for (size_t c = 0; c < columns.count; c++)
+        for (size_t r = 0; r < rows; r++)
+            expect_near(columns.outputs[c][r],
+                        dot_of(values + 2 * r * depth, values + 2 * (TK_PANEL_ROWS + c) * depth,
+                               2 * depth));
+    CHECKED(products.multiply_bfloats, "", 2 * rows * depth * columns.count, &panel, &columns);
+}
+
 void check_products(void)
 {
     for (tk_format format = 0; format < TK_FORMAT_COUNT; format++) {
@@ -264,8 +291,10 @@ void check_products(void)
     for (tk_type type = 0; type < TK_TYPE_COUNT; type++) {
         if (tk_type_is_float(type))
             check_dot(type);
-        if (plain.products.unpack[type])
+        if (plain.products.unpackers[type].unpack)
             compare_unpacked(type);
     }
     check_panel();
+    if (fast.products.multiply_bfloats)
+        check_bfloats();
 }

@@ -151,7 +151,7 @@ START_TEST(integer_kernels_match_plain_c)
         /* The sums of a block are exact, so the only roundings are those of adding the blocks. */
         size_t width = (round % 2 ? 2 + random_below(12) : 1) * tk_type_about(type)->group;
         bool is_unpacked =
-            tk_products_get()->unpack[type] != NULL; /* test_kernels tries more bytes */
+            tk_products_get()->unpackers[type].unpack != NULL; /* test_kernels tries more bytes */
         width = is_unpacked ? tk_min(width, 512) : width;
         sample s =
             make_sample(type, width, round % 2 || is_unpacked ? 24 : 256, 1, fills[round / 2]);
@@ -304,7 +304,7 @@ START_TEST(planes_broadcast_as_in_ggml)
     tk_batch x = {random_floats(WIDTH * COLUMNS * 24), WIDTH, COLUMNS, {4, 6}};
     s.w.planes[0] = 2;
     s.w.planes[1] = 3;
-    const float *y = multiply(s.w, x, TK_PRECISION_FAST, 2);
+    const float *y = multiply(s.w, x, TK_PRECISION_FLOAT, 2);
     for (size_t c = 0; c < COLUMNS * 24; c++) {
         size_t i2 = c / COLUMNS % 4, i3 = c / COLUMNS / 4;
         expect_column(s, i3 / 2 * 2 + i2 / 2, x.values + c * WIDTH, y + c * ROWS, FLOAT_ERROR);
@@ -408,6 +408,18 @@ START_TEST(shapes_that_do_not_pair_are_errors)
 }
 END_TEST
 
+/* Whole numbers up to 127 lose nothing if the CPU has them rounded to BF16. */
+START_TEST(bf16_weights_take_many_columns)
+{
+    static const size_t widths[] = {2, 31, 514, 2050};
+    for (size_t i = 0; i < TK_COUNT(widths); i++) {
+        sample s = make_sample(TK_BF16, widths[i], 45, 1, RANDOM);
+        tk_batch x = whole_numbers(widths[i], i % 2 ? 8 : TK_MAX_COLUMNS + 1, 1);
+        expect_product(s, x, multiply(s.w, x, TK_PRECISION_FAST, 2), FLOAT_ERROR);
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, integer_kernels_match_plain_c, TK_F32, TK_TYPE_COUNT);
@@ -423,4 +435,5 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, experts_get_any_number_of_tokens, 0, 3);
     tcase_add_test(tests, odd_activations_stay_in_their_column);
     tcase_add_test(tests, shapes_that_do_not_pair_are_errors);
+    tcase_add_test(tests, bf16_weights_take_many_columns);
 }
