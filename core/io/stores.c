@@ -189,7 +189,8 @@ bool tk_is_in_store(const char *folder, tk_report *report)
     const char *hub = root_of(&arena, hub_places, report),
                *ollama = root_of(&arena, ollama_places, report);
     const char *parts[] = {ollama ? tk_arena_format(&arena, report, "%s/blobs", ollama) : NULL,
-                           ollama ? tk_arena_format(&arena, report, "%s/manifests", ollama) : NULL};
+                           ollama ? tk_arena_format(&arena, report, "%s/manifests", ollama) : NULL,
+                           SERVICE_STORE "/blobs", SERVICE_STORE "/manifests"};
     bool is_inside = false;
     tk_status status, parent;
     for (size_t depth = 0; !is_inside && depth < MOST_DEPTH && tk_path_status(folder, &status) == 0;
@@ -199,8 +200,9 @@ bool tk_is_in_store(const char *folder, tk_report *report)
         if (!above || !snapshots || tk_path_status(above, &parent) != 0 ||
             tk_is_same_file(&status, &parent))
             break;
-        is_inside = is_at(&status, parts[0]) || is_at(&status, parts[1]) ||
-                    (is_at(&parent, hub) && tk_path_is_folder(snapshots));
+        is_inside = is_at(&parent, hub) && tk_path_is_folder(snapshots);
+        for (size_t i = 0; i < TK_COUNT(parts); i++)
+            is_inside |= is_at(&status, parts[i]);
         folder = above;
     }
     tk_arena_free(&arena);
