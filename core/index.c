@@ -14,11 +14,15 @@ struct tk_index_slot {
     uint32_t position;
 };
 
-/* The slot that holds the name, or the empty one where it belongs. The table's address seeds the
- * hash, so a file cannot be built to collide. */
+uint64_t tk_index_hash(const void *table, const char *name, size_t size)
+{
+    return XXH3_64bits_withSeed(name, size, (uintptr_t)table);
+}
+
+/* The slot that holds the name, or the empty one where it belongs. */
 static struct tk_index_slot *probe(const tk_index *index, const char *name, size_t size)
 {
-    uint64_t hash = XXH3_64bits_withSeed(name, size, (uintptr_t)index->slots);
+    uint64_t hash = tk_index_hash(index->slots, name, size);
     for (size_t at = (hash >> 32) * index->capacity >> 32;;
          at = at + 1 < index->capacity ? at + 1 : 0) {
         struct tk_index_slot *slot = &index->slots[at];

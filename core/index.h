@@ -13,6 +13,9 @@ typedef struct tk_index {
     size_t count;
 } tk_index;
 
+/* The table's address seeds the hash, so a file cannot be built to collide. */
+uint64_t tk_index_hash(const void *table, const char *name, size_t size);
+
 /* A name that is there already keeps its first position. */
 bool tk_index_add(tk_index *index, const char *name, size_t size, size_t position,
                   tk_report *report);

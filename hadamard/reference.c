@@ -9,6 +9,8 @@
 #include <assert.h>
 #include <math.h>
 
+enum { FACTOR_SIZE = 8 };
+
 /* P moves input i + hd·(k + nk·r) to position i + hd·(r + rep·k). This gives the input for a
  * position. */
 static size_t input_at(const tk_basis *basis, size_t position)
@@ -31,17 +33,16 @@ static double hadamard_entry(size_t r, size_t c)
     return 1 - 2 * __builtin_parityll(r & c);
 }
 
-/* Adds value × column c of √block × H. An entry is the product of those for the high and the low
- * bits of its row, which saves most of the parities. */
-static void add_column(double value, size_t c, size_t block, double *sums)
+/* An entry of H is the product of those for each few bits of its row and column. So H is applied as
+ * several small matrices. This applies one, to `count` values that lie `stride` apart. */
+static void apply_factor(double *values, size_t count, size_t stride)
 {
-    double low[32];
-    size_t run = tk_min(block, TK_COUNT(low));
-    for (size_t r = 0; r < run; r++)
-        low[r] = hadamard_entry(r, c) * value;
-    for (size_t high = 0; high < block; high += run)
-        for (size_t r = 0; r < run; r++)
-            sums[high + r] += hadamard_entry(high, c) * low[r];
+    double results[FACTOR_SIZE] = {0};
+    for (size_t c = 0; c < count; c++)
+        for (size_t r = 0; r < count; r++)
+            results[r] += hadamard_entry(r, c) * values[c * stride];
+    for (size_t r = 0; r < count; r++)
+        values[r * stride] = results[r];
 }
 
 void tk_reference_fold(const tk_basis *basis, const float *x, double *folded)
@@ -49,10 +50,12 @@ void tk_reference_fold(const tk_basis *basis, const float *x, double *folded)
     size_t block = basis->block;
     assert(!block || (tk_is_power_of_two(block) && basis->width % block == 0));
     for (size_t j = 0; j < basis->width; j++)
-        folded[j] = block ? 0 : x[j];
-    for (size_t j = 0; block && j < basis->width; j++) {
-        double input = sign_at(basis, j) * x[input_at(basis, j)] / sqrt((double)block);
-        add_column(input, j % block, block, folded + j - j % block);
+        folded[j] = block ? sign_at(basis, j) * x[input_at(basis, j)] / sqrt((double)block) : x[j];
+    for (size_t stride = 1; stride < block; stride *= FACTOR_SIZE) {
+        size_t count = tk_min(FACTOR_SIZE, block / stride);
+        for (size_t first = 0; first < basis->width; first += count * stride)
+            for (size_t j = first; j < first + stride; j++)
+                apply_factor(folded + j, count, stride);
     }
 }
 

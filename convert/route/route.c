@@ -139,8 +139,8 @@ bool tk_find_route(const tk_model *model, const tk_runtime *runtime, tk_route *r
 {
     *route = (tk_route){.size = 0};
     tk_obstacle obstacle = tk_runtime_obstacle(runtime, model->header, report);
-    if (tk_runtime_support(runtime, model->header, report).outcome == TK_OUTCOME_UNKNOWN &&
-        obstacle.outcome == TK_OUTCOME_UNKNOWN && obstacle.remedy == TK_REMEDY_NONE)
+    if (obstacle.outcome == TK_OUTCOME_UNKNOWN && obstacle.remedy == TK_REMEDY_NONE &&
+        tk_runtime_support(runtime, model->header, report).outcome == TK_OUTCOME_UNKNOWN)
         return true; /* no conversion would settle it */
     tk_choice choice;
     tk_report *refusals = tk_report_begin(report);

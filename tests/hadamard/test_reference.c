@@ -185,7 +185,7 @@ START_TEST(the_kernel_check_catches_a_broken_kernel)
     const tk_model *model = open_model(_i ? PACK : "packs/qwen3moe-PQ2_0.gguf");
     tk_kernel_table sound, broken;
     expect_ok(tk_check_kernels(model, &sound, NULL, report) && tk_report_size(report) == 0);
-    ((tk_products *)tk_products_get())->integer[TK_FORMAT_PQ2_0].gemv[0] = forget_the_sums;
+    ((tk_products *)tk_products_get())->stored[TK_FORMAT_PQ2_0][0].gemv = forget_the_sums;
     expect_ok(tk_check_kernels(model, &broken, NULL, report));
     ck_assert(tk_report_find(report, "kernel.mismatch"));
     for (size_t i = 0; i < sound.count; i++) {

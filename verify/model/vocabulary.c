@@ -9,9 +9,10 @@
 #include "model/tokenizers.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
-enum { PARTS = 4 };         /* of the search for repeated tokens */
-enum { MOST_RENAMED = 16 }; /* repeated tokens, in one command */
+enum { MARKS_PER_TOKEN = 16 }; /* in the search for repeated tokens */
+enum { MOST_RENAMED = 16 };    /* repeated tokens, in one command */
 
 /* An id out of range is an error only for the tokens that start or end a text, since the others do
  * not change the output. */
@@ -106,14 +107,24 @@ static void report_repeats(const tk_header *header, const repeats *r, tk_report 
                  tk_label_format("[PAD%zu]", r->ids[i]).text);
 }
 
-/* Searches the tokens of one part. The part follows from the text, so equal tokens are in the same
- * one. Empty tokens are skipped, since llama.cpp gives each a name of its own. */
-static bool find_repeats(tk_value rest, size_t part, tk_index *index, repeats *r, tk_report *report)
+/* Two bits for each place: whether a token has fallen on it, and whether a second one has. */
+typedef struct marks {
+    uint8_t *bits;
+    size_t places;
+} marks;
+
+static size_t place_of(marks m, const tk_value *token)
+{
+    return (size_t)((tk_index_hash(m.bits, token->data, token->size) >> 32) * m.places >> 32);
+}
+
+/* Empty tokens are skipped, since llama.cpp gives each a name of its own. */
+static bool find_repeats(tk_value rest, marks m, tk_index *index, repeats *r, tk_report *report)
 {
     size_t id = 0;
     for (tk_value item; tk_value_next(&rest, &item); id++) {
-        size_t known = index->count;
-        if (item.size == 0 || (item.size + (uint8_t)item.data[item.size - 1]) % PARTS != part)
+        size_t known = index->count, place = place_of(m, &item);
+        if (item.size == 0 || !(m.bits[place / 4] >> 2 * (place % 4) & 2))
             continue;
         if (!tk_index_add(index, item.data, item.size, id, report))
             return false;
@@ -128,18 +139,24 @@ static bool find_repeats(tk_value rest, size_t part, tk_index *index, repeats *r
     return true;
 }
 
-/* Indexes a part of the tokens at a time, since an index of all would take half as much memory as
- * the header. */
+/* An index of all tokens would take half as much memory as the header, and most of the time of a
+ * check. So only those are indexed whose hashes fall on one place, which is about one in 16. */
 static void check_repeats(const tk_header *header, const tk_value *tokens, tk_report *report)
 {
+    size_t places = tk_min((tokens->count + 1) * MARKS_PER_TOKEN, UINT32_C(1) << 30);
+    marks m = {tk_alloc(places / 4, 1, report), places};
+    tk_value rest = *tokens;
+    for (tk_value item; m.bits && tk_value_next(&rest, &item);) {
+        size_t place = place_of(m, &item);
+        unsigned once = 1U << 2 * (place % 4);
+        m.bits[place / 4] |= (uint8_t)((m.bits[place / 4] & once) << 1 | once);
+    }
     tk_index index = {0};
     repeats r = {0};
-    bool ok = tk_index_reserve(&index, tokens->count / (PARTS - 1), report);
-    for (size_t part = 0; ok && part < PARTS; part++, tk_index_clear(&index))
-        ok = find_repeats(*tokens, part, &index, &r, report);
-    tk_index_free(&index);
-    if (ok && r.count > 0)
+    if (m.bits && find_repeats(*tokens, m, &index, &r, report) && r.count > 0)
         report_repeats(header, &r, report);
+    tk_index_free(&index);
+    free(m.bits);
 }
 
 /* Indexes the only tokens that the checks look up: chat markers, and single bytes. */

@@ -13,6 +13,7 @@
 #include <math.h>
 
 enum {
+    STEP = 512,          /* blocks whose scales are taken at once */
     MIN_ZERO_RUN = 4096, /* bytes */
     CHANCE_ZEROS = 256,  /* this many bytes next to a row of zeros may be zero by chance */
 };
@@ -68,18 +69,23 @@ static void add_scale_range(tk_stats *stats, const uint16_t *scales, size_t coun
 static void gather_scales(const tk_type_info *info, const uint8_t *blocks, size_t count,
                           size_t which, uint16_t *scales)
 {
-    for (size_t g = 0; g < count; g++)
-        scales[g] = tk_load16(blocks + g * info->bytes + info->scale_at + 2 * which);
+    const uint8_t *at = blocks + info->scale_at + 2 * which;
+#pragma GCC unroll 8
+    for (size_t g = 0, size = info->bytes; g < count; g++)
+        scales[g] = tk_load16(at + g * size);
 }
 
 static void add_scales(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
                        uint64_t first)
 {
     const tk_type_info *info = tk_type_about(type);
-    uint16_t scales[TK_TILE_GROUPS];
-    for (size_t which = 0; which < info->scales; which++) {
-        gather_scales(info, blocks, count / info->group, which, scales);
-        add_scale_range(stats, scales, count / info->group, first, info->group);
+    for (size_t g = 0, groups = count / info->group; g < groups; g += STEP) {
+        uint16_t scales[STEP];
+        size_t step = tk_min(groups - g, STEP);
+        for (size_t which = 0; which < info->scales; which++) {
+            gather_scales(info, blocks + g * info->bytes, step, which, scales);
+            add_scale_range(stats, scales, step, first + g * info->group, info->group);
+        }
     }
 }
 
@@ -88,7 +94,6 @@ static void add_scales(tk_stats *stats, tk_type type, const uint8_t *blocks, siz
 static void add_two_bit_codes(tk_stats *stats, tk_type type, const uint8_t *blocks, size_t count,
                               uint64_t first)
 {
-    enum { STEP = 512 };
     const tk_type_info *info = tk_type_about(type);
     uint64_t of_scales[4] = {0};
     for (size_t g = 0, groups = count / info->group; g < groups; g += STEP) {
@@ -189,14 +194,13 @@ void tk_stats_scan(tk_stats *stats, const tk_chunk *chunk, bool finds_non_finite
                        (!tk_type_is_float(type) ||
                         may_be_non_finite(type, chunk->blocks, tk_type_size(type, chunk->count)));
     uint64_t known = stats->non_finite;
-    for (size_t at = 0; at < chunk->count; at += TK_TILE) {
-        const uint8_t *blocks = (const uint8_t *)chunk->blocks + tk_type_size(type, at);
-        size_t count = tk_min(chunk->count - at, TK_TILE);
-        if (finds_non_finite && has_scales)
-            add_scales(stats, type, blocks, count, chunk->first + at);
-        if (tk_can_decode(type) && (decodes_all || stats->largest == 0))
-            add_values(stats, type, blocks, count, chunk->first + at);
-    }
+    if (finds_non_finite && has_scales)
+        add_scales(stats, type, chunk->blocks, chunk->count, chunk->first);
+    for (size_t at = 0;
+         at < chunk->count && tk_can_decode(type) && (decodes_all || stats->largest == 0);
+         at += TK_TILE)
+        add_values(stats, type, (const uint8_t *)chunk->blocks + tk_type_size(type, at),
+                   tk_min(chunk->count - at, TK_TILE), chunk->first + at);
     if (stats->non_finite > known && tk_type_is_low_bit(type))
         stats->idle += tk_clear_idle_scales(type, chunk->blocks, chunk->count, NULL);
     stats->has_values = tk_can_decode(type);
