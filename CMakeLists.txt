@@ -32,6 +32,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 add_compile_definitions(_GNU_SOURCE _DARWIN_C_SOURCE)
 # A fused multiply-add rounds differently, and files must be the same on every CPU.
 add_compile_options(-ffp-contract=off -fno-math-errno)
+# Many plain C kernels count on being vectorized, which GCC mostly does not do at -O2.
+add_compile_options($<$<C_COMPILER_ID:GNU>:-ftree-vectorize>)
 add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wstrict-prototypes
                     -Wmissing-prototypes -Wformat=2 -Wundef -Wvla -Wwrite-strings
                     -Wno-missing-field-initializers

@@ -176,17 +176,18 @@ bool tk_list_operations(const tk_step *step, bool measures, tk_operations *opera
     return true;
 }
 
-/* A fast path between F16 and a low-bit type, for weights that are exactly on the levels. Returns
- * false if it does not apply. */
-static bool convert_f16_directly(const tk_operations *o, const tk_chunk *chunk, void *result,
-                                 tk_tally *tally)
+/* A fast path between 16-bit floats and a low-bit type, for weights that are exactly on the levels.
+ * Returns false if it does not apply. */
+static bool convert_directly(const tk_operations *o, const tk_chunk *chunk, void *result,
+                             tk_tally *tally)
 {
     tk_type from = o->step->source->type, to = o->step->encoding.type;
     double signal;
     if (o->count != 2 || o->list[1] != encode || o->step->encoding.method == TK_METHOD_ABSMEAN ||
-        !(from == TK_F16 ? tk_pack_ternary_f16(chunk->blocks, chunk->count, to, result, &signal)
-                         : to == TK_F16 && tk_unpack_to_f16(from, chunk->blocks, chunk->count,
-                                                            result, &signal)))
+        !(from == TK_F16 || from == TK_BF16
+              ? tk_pack_ternary_16(from, chunk->blocks, chunk->count, to, result, &signal)
+              : to == TK_F16 &&
+                    tk_unpack_to_f16(from, chunk->blocks, chunk->count, result, &signal)))
         return false;
     tally->loss.signal += signal;
     return true;
@@ -200,7 +201,7 @@ const void *tk_run_operations(const tk_operations *operations, tk_worker *worker
     const tk_step *step = operations->step;
     tk_type from = step->source->type, to = step->encoding.type;
     uint8_t *result = tk_buffer_scratch(&worker->result, tk_type_size(to, chunk->count), report);
-    if (!result || convert_f16_directly(operations, chunk, result, &worker->tally))
+    if (!result || convert_directly(operations, chunk, result, &worker->tally))
         return result;
 
     size_t size = operations->tile ? operations->tile : chunk->count;

@@ -50,7 +50,7 @@ static tk_features detect(void)
         features |= TK_FEATURE_AVX512_VNNI;
     if ((features & TK_FEATURE_AVX512_VNNI) && __builtin_cpu_supports("avx512vbmi"))
         features |= TK_FEATURE_AVX512_VBMI;
-    /* Intel's cores take longer over vdpbf16ps than over the two FMAs that it replaces. */
+    /* Intel's cores take at least as long over vdpbf16ps as over the two FMAs that it replaces. */
     if ((features & TK_FEATURE_AVX512_VBMI) && __builtin_cpu_supports("avx512bf16") &&
         __builtin_cpu_is("amd"))
         features |= TK_FEATURE_AVX512_BF16;

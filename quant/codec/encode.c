@@ -287,20 +287,20 @@ static tk_loss encode_tile(encoder *e, const float *weights, const float *import
     return measure(e, weights, count, out);
 }
 
-bool tk_pack_ternary_f16(const void *halves, size_t count, tk_type type, void *blocks,
-                         double *signal)
+bool tk_pack_ternary_16(tk_type from, const void *halves, size_t count, tk_type type, void *blocks,
+                        double *signal)
 {
     const tk_codecs *codecs = tk_codecs_get();
     size_t group = tk_type_about(type)->group;
-    if (!codecs->take_ternary_f16 || !tk_type_is_low_bit(type) || type == TK_Q1_0)
+    if (!codecs->take_ternary_16 || !tk_type_is_low_bit(type) || type == TK_Q1_0)
         return false;
     *signal = 0;
     for (size_t at = 0; at < count; at += TK_TILE) {
         _Alignas(64) int8_t levels[TK_TILE];
         uint16_t scales[TK_TILE_GROUPS];
         size_t groups = tk_min(count - at, TK_TILE) / group;
-        if (codecs->take_ternary_f16((const uint8_t *)halves + 2 * at, group, groups, levels,
-                                     scales, signal) < groups)
+        if (codecs->take_ternary_16(from, (const uint8_t *)halves + 2 * at, group, groups, levels,
+                                    scales, signal) < groups)
             return false;
         codecs->pack[type](levels, scales, groups, (uint8_t *)blocks + tk_type_size(type, at));
     }

@@ -78,9 +78,9 @@ typedef struct tk_codecs {
     bool (*base3_to_two_bit)(const uint8_t *in, size_t blocks, uint8_t *out, bool is_q2_0);
     /* Adds the two-bit codes in any number of bytes to counts[code]. */
     void (*tally_two_bit)(const uint8_t *bytes, size_t size, uint64_t counts[4]);
-    /* As take_ternary, straight from F16. */
-    size_t (*take_ternary_f16)(const uint8_t *in, size_t group, size_t groups, int8_t *levels,
-                               uint16_t *scales, double *signal);
+    /* As take_ternary, straight from F16 or BF16. */
+    size_t (*take_ternary_16)(tk_type from, const uint8_t *in, size_t group, size_t groups,
+                              int8_t *levels, uint16_t *scales, double *signal);
     /* As expand, straight to F16, adding the squares to `*signal`. Returns false if some level
      * under some scale would not be finite. */
     bool (*expand_f16)(const int8_t *levels, const uint16_t *scales, size_t group, size_t groups,
@@ -120,11 +120,11 @@ tk_loss tk_encode_part(tk_type type, tk_method method, const float *weights,
                        const float *importance, size_t count, float mean, void *blocks);
 double tk_sum_of_magnitudes(const float *weights, size_t count);
 
-/* A fast path from F16 weights that are exactly ternary to a low-bit type. It gives what tk_encode
- * would, by any method but absmean, and stores the sum of the squared weights in `*signal`. If it
- * returns false, decode the weights and call tk_encode. */
-bool tk_pack_ternary_f16(const void *halves, size_t count, tk_type type, void *blocks,
-                         double *signal);
+/* A fast path from F16 or BF16 weights that are exactly ternary to a low-bit type. It gives what
+ * tk_encode would, by any method but absmean, and stores the sum of the squared weights in
+ * `*signal`. If it returns false, decode the weights and call tk_encode. */
+bool tk_pack_ternary_16(tk_type from, const void *halves, size_t count, tk_type type, void *blocks,
+                        double *signal);
 
 /* The fast path in the other direction, which is exact. It too returns false to decline. */
 bool tk_unpack_to_f16(tk_type type, const void *blocks, size_t count, void *halves, double *signal);

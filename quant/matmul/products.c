@@ -48,8 +48,8 @@ static inline void unpack_block(tk_format format, bool interleaved, const tk_ban
     }
 }
 
-static inline void add_block(tk_format format, const int8_t *quads, const float scales[TK_BAND],
-                             const tk_q8_block *x, float sums[TK_BAND])
+TK_INLINE void add_block(tk_format format, const int8_t *quads, const float scales[TK_BAND],
+                         const tk_q8_block *x, float sums[TK_BAND])
 {
     for (size_t row = 0; row < TK_BAND; row++) {
         int32_t sum = tk_format_about(format).zero ? tk_whole_bias(x) : 0;
@@ -80,8 +80,8 @@ static inline void unpack_band(tk_format format, bool interleaved, const tk_band
                      unpacked->scales[b]);
 }
 
-static inline void gemm(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
-                        const void *const *columns, tk_tile_sums *sums)
+TK_INLINE void gemm(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
+                    const void *const *columns, tk_tile_sums *sums)
 {
     tk_format_info info = tk_format_about(format);
     for (size_t i = 0; i < TK_GEMM_COLUMNS * TK_GEMM_BANDS; i++) {

@@ -148,9 +148,9 @@ TK_AVX2 static inline uint16_t least_word(__m256i words)
         _mm_minpos_epu16(_mm_min_epu16(low_half(words), high_half(words))));
 }
 
-/* take_ternary on F16 weights. */
-TK_AVX2 static size_t take_ternary_f16(const uint8_t *in, size_t group, size_t groups,
-                                       int8_t *levels, uint16_t *scales, double *signal)
+/* In both F16 and BF16, the bits of magnitudes order as integers do. */
+TK_AVX2 static size_t take_ternary_16(tk_type from, const uint8_t *in, size_t group, size_t groups,
+                                      int8_t *levels, uint16_t *scales, double *signal)
 {
     const __m256i one = _mm256_set1_epi16(1), ones = _mm256_set1_epi16(-1);
     double squares = *signal;
@@ -174,10 +174,11 @@ TK_AVX2 static size_t take_ternary_f16(const uint8_t *in, size_t group, size_t g
             store256(levels, _mm256_permute4x64_epi64(bytes, 0xD8));
         }
         uint16_t top = (uint16_t)~least_word(_mm256_xor_si256(high, ones));
-        if (least_word(low) != (uint16_t)(top - 1) || !tk_half_is_finite(top))
+        scales[g] = from == TK_F16 ? top : narrow_to_half(tk_bfloat_to_float(top));
+        double scale = _cvtsh_ss(scales[g]);
+        if (least_word(low) != (uint16_t)(top - 1) || !tk_half_is_finite(scales[g]) ||
+            (from != TK_F16 && scale != tk_bfloat_to_float(top)))
             break;
-        double scale = _cvtsh_ss(top);
-        scales[g] = top;
         squares += scale * scale * nonzero;
     }
     *signal = squares;
@@ -234,7 +235,7 @@ void tk_codecs_add_groups_avx2(tk_codecs *codecs)
     codecs->tally = tally;
     codecs->tally_two_bit = tally_two_bit;
     codecs->take_ternary = take_ternary;
-    codecs->take_ternary_f16 = take_ternary_f16;
+    codecs->take_ternary_16 = take_ternary_16;
     codecs->peak = peak;
     codecs->assign = assign;
 }

@@ -98,14 +98,16 @@ static void compare_f16_fast_paths(const float *weights, size_t group)
         ck_assert(fabs(loss.signal - expected.signal) <= 2e-5 * expected.signal);
         CHECKED(codecs.round_to_f16, "", TK_TILE, weights, TK_TILE, halves[1], &loss);
     }
-    if (!fast.codecs.take_ternary_f16)
-        return;
-    ternary_result a = new_result(), b = new_result();
-    a.taken =
-        plain.codecs.take_ternary(rounded, group, TK_TILE / group, a.levels, a.scales, &a.signal);
-    b.taken = fast.codecs.take_ternary_f16(halves[0], group, TK_TILE / group, b.levels, b.scales,
-                                           &b.signal);
-    expect_same_result(&a, &b, group);
+    for (tk_type type = TK_F16; fast.codecs.take_ternary_16 && type <= TK_BF16; type++) {
+        ternary_result a = new_result(), b = new_result();
+        plain.codecs.encode[type](weights, TK_TILE, halves[0]);
+        plain.codecs.decode[type](halves[0], TK_TILE, rounded);
+        a.taken = plain.codecs.take_ternary(rounded, group, TK_TILE / group, a.levels, a.scales,
+                                            &a.signal);
+        b.taken = fast.codecs.take_ternary_16(type, halves[0], group, TK_TILE / group, b.levels,
+                                              b.scales, &b.signal);
+        expect_same_result(&a, &b, group);
+    }
 }
 
 /* These kernels stop at the first group that is not ternary, so they are timed on ternary
@@ -120,7 +122,7 @@ static void time_take_ternary(size_t group)
     plain.codecs.encode[TK_F16](weights, TK_TILE, halves);
     CHECKED(codecs.take_ternary, "", TK_TILE, weights, group, TK_TILE / group, t.levels, t.scales,
             &t.signal);
-    CHECKED(codecs.take_ternary_f16, "", TK_TILE, halves, group, TK_TILE / group, t.levels,
+    CHECKED(codecs.take_ternary_16, "", TK_TILE, TK_F16, halves, group, TK_TILE / group, t.levels,
             t.scales, &t.signal);
 }
 

@@ -8,34 +8,56 @@
 
 #include <inttypes.h>
 
-enum { GROUPS = 512, MOST_GROUP_BYTES = 128 };
+enum { GROUPS = 2048, CODE_BYTES = 1 << 16 }; /* the most that are read at once */
 
 typedef struct groups {
     size_t count;
     float scales[GROUPS], biases[GROUPS];
     uint16_t steps[GROUPS]; /* the scales of the low-bit type */
+    bool is_symmetric;      /* and so has those */
 } groups;
 
-static bool read_groups(const tk_stored_matrix *m, uint64_t first, uint64_t end, groups *g,
-                        tk_report *report)
+static bool read_floats(const tk_stored_matrix *m, uint64_t first, groups *g, tk_report *report)
 {
-    g->count = tk_min(end - first, GROUPS);
     return tk_region_read(&m->scales, first, g->count, g->scales, report) &&
            tk_region_read(&m->biases, first, g->count, g->biases, report);
 }
 
-/* Finds each group's scale d in the low-bit type, where two bits stand for -d, 0, d and 2d, and one
- * bit for -d and d. False unless every bias is -d, and F16 holds every d exactly. */
-static bool find_steps(const tk_stored_matrix *m, groups *g)
+/* The usual case needs no floats: the scales are the steps, and each bias has the other sign. */
+static bool read_halves(const tk_stored_matrix *m, uint64_t first, groups *g, tk_report *report)
 {
-    float steps[GROUPS], spread = m->bits == 1 ? 2 : 1;
-    bool are_symmetric = true;
+    uint16_t biases[GROUPS], differ = 0;
+    if (!tk_region_bytes(&m->scales, first, g->count, g->steps, report) ||
+        !tk_region_bytes(&m->biases, first, g->count, biases, report))
+        return false;
+    for (size_t i = 0; i < g->count; i++)
+        differ |=
+            (uint16_t)((g->steps[i] ^ biases[i] ^ TK_HALF_SIGN) | !tk_half_is_finite(g->steps[i]));
+    g->is_symmetric = !differ;
+    return true;
+}
+
+/* Finds each group's scale d in the low-bit type, where two bits stand for -d, 0, d and 2d, and one
+ * bit for -d and d. They are symmetric if every bias is -d, and F16 holds every d exactly. */
+static bool read_steps(const tk_stored_matrix *m, uint64_t first, groups *g, tk_report *report)
+{
+    bool has_halves = m->bits == 2 && m->scales.type == TK_F16 && m->biases.type == TK_F16;
+    if (has_halves && !read_halves(m, first, g, report))
+        return false;
+    if (has_halves && g->is_symmetric)
+        return true;
+    if (!read_floats(m, first, g, report))
+        return false;
+    float factor = m->bits == 1 ? 0.5F : 1;
+    unsigned differ = 0;
     for (size_t i = 0; i < g->count; i++) {
-        steps[i] = g->scales[i] / spread;
-        are_symmetric &= steps[i] == -g->biases[i];
+        g->scales[i] *= factor;
+        differ |= g->scales[i] != -g->biases[i];
     }
-    return are_symmetric &&
-           tk_encode(TK_F16, TK_METHOD_EXACT, steps, NULL, g->count, g->steps).error == 0;
+    g->is_symmetric =
+        !differ &&
+        tk_encode(TK_F16, TK_METHOD_EXACT, g->scales, NULL, g->count, g->steps).error == 0;
+    return true;
 }
 
 static void expand(const tk_stored_matrix *m, const groups *g, const uint8_t *codes, float *weights)
@@ -48,12 +70,13 @@ static void expand(const tk_stored_matrix *m, const groups *g, const uint8_t *co
     }
 }
 
+/* A group has 16 or 32 bytes of codes, so two copies of a constant size cover them. */
 static void make_blocks(const groups *g, const uint8_t *codes, size_t size, uint8_t *blocks)
 {
-    for (size_t i = 0; i < g->count; i++, codes += size, blocks += sizeof *g->steps + size) {
+    for (size_t i = 0, count = g->count; i < count; i++, codes += size, blocks += 2 + size) {
         tk_store16(blocks, g->steps[i]);
-        for (size_t at = 0; at < size; at += 16)
-            memcpy(blocks + sizeof *g->steps + at, codes + at, 16);
+        memcpy(blocks + 2, codes, 16);
+        memcpy(blocks + 2 + size - 16, codes + size - 16, 16);
     }
 }
 
@@ -72,10 +95,11 @@ static bool read_rows(tk_stored_matrix *m, uint64_t first, size_t count, void *r
 {
     uint64_t in_row = m->extent.width / m->group, end = (first + count) * in_row;
     size_t size = m->group * m->bits / 8;
-    uint8_t codes[GROUPS * MOST_GROUP_BYTES + 1], *out = rows;
+    uint8_t codes[CODE_BYTES + 1], *out = rows;
     groups g;
     for (uint64_t at = first * in_row; at < end; at += g.count) {
-        if (!read_groups(m, at, end, &g, report) ||
+        g.count = tk_min(end - at, tk_min(GROUPS, CODE_BYTES / size));
+        if (!(tk_type_is_low_bit(m->type) ? read_steps : read_floats)(m, at, &g, report) ||
             !tk_file_read(m->weights.file, m->weights.position + at * size, codes, g.count * size,
                           report))
             return false;
@@ -84,7 +108,7 @@ static bool read_rows(tk_stored_matrix *m, uint64_t first, size_t count, void *r
             expand(m, &g, codes, (float *)(void *)out);
         else if (m->type == TK_Q4_1)
             make_q4_1(&g, codes, out);
-        else if (find_steps(m, &g))
+        else if (g.is_symmetric)
             make_blocks(&g, codes, size, out);
         else
             return TK_FAIL(
@@ -106,9 +130,10 @@ static bool choose_type(const tk_checkpoint *c, tk_stored_matrix *m)
     uint64_t end = m->extent.planes * m->extent.rows * (m->extent.width / m->group);
     groups g;
     for (uint64_t at = 0; m->type != TK_F32 && at < (c->header_only ? 1 : end); at += g.count) {
-        if (!read_groups(m, at, end, &g, c->report))
+        g.count = tk_min(end - at, GROUPS);
+        if (!read_steps(m, at, &g, c->report))
             return false;
-        m->type = find_steps(m, &g) ? m->type : TK_F32;
+        m->type = g.is_symmetric ? m->type : TK_F32;
     }
     return true;
 }

@@ -71,8 +71,8 @@ tk_stored *tk_require_array(tk_checkpoint *c, const char *module, const char *le
     return array && tk_require_shape(c, array, extent) ? array : NULL;
 }
 
-static bool read_bytes(const tk_region *r, uint64_t first, size_t count, void *bytes,
-                       tk_report *report)
+bool tk_region_bytes(const tk_region *r, uint64_t first, size_t count, void *bytes,
+                     tk_report *report)
 {
     return tk_file_read(r->file, r->position + tk_type_size(r->type, first), bytes,
                         tk_type_size(r->type, count), report);
@@ -84,7 +84,7 @@ bool tk_region_read(const tk_region *region, uint64_t first, size_t count, float
     float stored[SLICE];
     for (size_t done = 0; done < count; done += SLICE) {
         size_t part = tk_min(count - done, SLICE);
-        if (!read_bytes(region, first + done, part, stored, report))
+        if (!tk_region_bytes(region, first + done, part, stored, report))
             return false;
         tk_decode(region->type, stored, part, values + done);
     }
@@ -94,7 +94,8 @@ bool tk_region_read(const tk_region *region, uint64_t first, size_t count, float
 static bool read_floats(tk_stored_matrix *m, uint64_t first, size_t count, void *rows,
                         tk_report *report)
 {
-    return read_bytes(&m->weights, first * m->extent.width, count * m->extent.width, rows, report);
+    return tk_region_bytes(&m->weights, first * m->extent.width, count * m->extent.width, rows,
+                           report);
 }
 
 tk_stored_matrix *tk_matrices_new(const tk_checkpoint *c, size_t count)
@@ -194,7 +195,7 @@ static bool read_deinterleaved(tk_stored_matrix *m, uint64_t first, size_t count
     uint8_t *stored = tk_alloc(length, size, report), *out = rows;
     bool ok = stored != NULL;
     for (uint64_t row = first; ok && row < first + count; row++) {
-        ok = read_bytes(&m->weights, row % e->rows * length, length, stored, report);
+        ok = tk_region_bytes(&m->weights, row % e->rows * length, length, stored, report);
         for (uint64_t x = 0; x < e->width; x++, out += size)
             memcpy(out, stored + (x * e->planes + row / e->rows) * size, size);
     }

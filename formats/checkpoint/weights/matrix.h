@@ -71,7 +71,9 @@ bool tk_region_columns(const tk_stored_matrix *matrix, const tk_region *region, 
                        uint64_t plane, uint64_t first, size_t count, void *columns,
                        tk_report *report);
 
-/* Reads a range of a region's numbers as F32. */
+/* Read a range of a region's numbers as they are stored, or as F32. */
+bool tk_region_bytes(const tk_region *r, uint64_t first, size_t count, void *bytes,
+                     tk_report *report);
 bool tk_region_read(const tk_region *region, uint64_t first, size_t count, float *values,
                     tk_report *report);
 
