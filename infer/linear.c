@@ -5,6 +5,8 @@
 
 enum {
     CHUNK_BYTES = 1 << 18, /* of weights: they are still in L2 when the kernel reads them */
+    SLAB_BYTES = 1 << 25,  /* of mapped weights that are in memory at once */
+    FAULT_BYTES = 1 << 15, /* half of what Linux maps around a page fault */
     CHUNKS_PER_THREAD = 4, /* at least, so that threads end together */
 };
 
@@ -87,10 +89,14 @@ bool tk_pass_load(tk_pass *pass, tk_role role, const float *x, size_t count)
            (pass->input || set_activations(pass, &pass->loaded.rotated));
 }
 
+/* Some rows of a matrix, from the byte `start`. */
 typedef struct product {
     tk_pass *pass;
     const tk_tensor *matrix;
-    size_t first_row, rows, row_bytes, chunk_rows;
+    size_t row_bytes, chunk_rows, stride;
+    uint64_t start;
+    size_t rows;
+    const char *mapped; /* those rows, or NULL if they must be read */
     float *y;
 } product;
 
@@ -98,14 +104,36 @@ static bool multiply_chunk(void *context, uint64_t chunk, unsigned worker, tk_re
 {
     const product *p = context;
     size_t first = chunk * p->chunk_rows, rows = tk_min(p->chunk_rows, p->rows - first);
-    size_t size = rows * p->row_bytes;
-    void *bytes = tk_buffer_scratch(&p->pass->chunks[worker], size, report);
-    tk_matrix w = {p->matrix->type, p->matrix->layout, bytes, p->matrix->dims[0], rows, {1, 1}};
-    return bytes &&
-           tk_tensor_read(p->matrix, (p->first_row + first) * p->row_bytes, bytes, size, report) &&
-           tk_matmul_slice_with_scratch(&p->pass->tables[worker], &w, p->pass->input, p->y + first,
-                                        p->rows, report) &&
+    size_t at = first * p->row_bytes, size = rows * p->row_bytes;
+    void *room = p->mapped ? NULL : tk_buffer_scratch(&p->pass->chunks[worker], size, report);
+    if (!p->mapped && !(room && tk_tensor_read(p->matrix, p->start + at, room, size, report)))
+        return false;
+    /* The kernels prefetch, which is slow and useless where no fault has mapped the page yet. */
+    for (size_t page = 0; p->mapped && page < size; page += FAULT_BYTES)
+        (void)*(const volatile char *)(p->mapped + at + page);
+    const tk_tensor *m = p->matrix;
+    tk_matrix w = {m->type, m->layout, p->mapped ? p->mapped + at : room, m->dims[0], rows, {1, 1}};
+    return tk_matmul_slice_with_scratch(&p->pass->tables[worker], &w, p->pass->input, p->y + first,
+                                        p->stride, report) &&
            tk_work_advance(p->pass->work, size, report);
+}
+
+static const char *mapped_rows(const product *p)
+{
+    const tk_tensor *m = p->matrix;
+    return tk_tensor_is_as_stored(m)
+               ? tk_file_mapped(m->file, m->position + p->start, p->rows * p->row_bytes)
+               : NULL;
+}
+
+static bool multiply_slab(product *p)
+{
+    p->mapped = mapped_rows(p);
+    bool ok = tk_parallel(p->pass->work, tk_divide_up(p->rows, p->chunk_rows), multiply_chunk, p,
+                          p->pass->report);
+    if (p->mapped)
+        tk_file_release(p->matrix->file, p->matrix->position + p->start, p->rows * p->row_bytes);
+    return ok;
 }
 
 static bool apply_factor(tk_pass *pass, size_t expert, float *y, size_t count)
@@ -122,17 +150,23 @@ static bool apply_factor(tk_pass *pass, size_t expert, float *y, size_t count)
 bool tk_pass_multiply(tk_pass *pass, const tk_tensor *matrix, size_t first_row, size_t rows,
                       float *y)
 {
-    product p = {pass,  matrix, first_row, rows, tk_type_size(matrix->type, matrix->dims[0]),
-                 .y = y};
-    size_t share = rows / tk_work_threads(pass->work) / CHUNKS_PER_THREAD;
+    product p = {pass, matrix, tk_type_size(matrix->type, matrix->dims[0]), .stride = rows};
+    size_t threads = tk_work_threads(pass->work), share = rows / threads / CHUNKS_PER_THREAD;
     size_t unit = tk_round_up(TK_PANEL_ROWS, matrix->layout ? matrix->layout->rows : 1);
-    p.chunk_rows = tk_table_task_rows(pass->input->format, rows, pass->input->shape.columns,
-                                      tk_work_threads(pass->work));
+    p.chunk_rows =
+        tk_table_task_rows(pass->input->format, rows, pass->input->shape.columns, threads);
+    size_t most = mapped_rows(&p) ? SLAB_BYTES / threads / CHUNKS_PER_THREAD : CHUNK_BYTES;
     if (p.chunk_rows == 0)
-        p.chunk_rows = tk_round_up(tk_max(tk_min(CHUNK_BYTES / p.row_bytes, share), 1), unit);
-    return tk_parallel(pass->work, tk_divide_up(rows, p.chunk_rows), multiply_chunk, &p,
-                       pass->report) &&
-           apply_factor(pass, first_row / matrix->dims[1], y, rows * pass->input->shape.columns);
+        p.chunk_rows = tk_round_up(tk_max(tk_min(most / p.row_bytes, share), 1), unit);
+    size_t slab = tk_round_up(tk_divide_up(SLAB_BYTES, p.row_bytes), threads * p.chunk_rows);
+    for (size_t done = 0; done < rows; done += slab) {
+        p.start = (first_row + done) * p.row_bytes;
+        p.rows = tk_min(slab, rows - done);
+        p.y = y + done;
+        if (!multiply_slab(&p))
+            return false;
+    }
+    return apply_factor(pass, first_row / matrix->dims[1], y, rows * pass->input->shape.columns);
 }
 
 bool tk_pass_add_bias(tk_pass *pass, tk_role role, float *y)

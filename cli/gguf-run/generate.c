@@ -52,9 +52,31 @@ static bool add_token(stream *s, uint32_t id, tk_report *report)
     return room != NULL;
 }
 
+static atomic_bool has_lost_pages;
+
+/* Each token takes all of the weights, so copying them out of the system's cache would cost as much
+ * as multiplying them. A file that cannot be mapped is read. */
+static void map_weights(const tk_model *model)
+{
+    if (model->format || !tk_process_catch_lost_pages(&has_lost_pages))
+        return;
+    for (size_t i = 0; i < model->shard_count; i++)
+        tk_file_map(model->shards[i].file, NULL);
+}
+
+static bool check_pages(cli_app *app)
+{
+    return !has_lost_pages ||
+           (cli_check_unchanged(app) &&
+            TK_FAIL(app->report, "system.io", tk_nowhere(),
+                    "A part of the model could not be read. Check its disk, and try again."));
+}
+
 static bool on_token(void *context, const uint32_t *id, bool *is_done, tk_report *report)
 {
     stream *s = context;
+    if (!check_pages(s->app))
+        return false;
     s->app->work.stage = NULL; /* from now on, the text shows the progress */
     s->has_ended = tk_end_tokens_has(&s->ends, *id);
     *is_done = s->has_ended || ferror(stdout);
@@ -105,6 +127,7 @@ static bool generate(cli_app *app, const cli_models *models)
         !cli_uint(app, FLAG_SEED, 0, UINT64_MAX, &job.seed))
         return false;
     job.count = count;
+    map_weights(models->models[0]);
     bool has_ids = cli_has(app, FLAG_TOKENS);
     tk_report *found = has_ids ? tk_report_quiet(app->report) : app->report;
     tk_vocabulary *vocabulary = tk_vocabulary_read(models->networks[0]->model.header, found);

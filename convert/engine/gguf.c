@@ -162,6 +162,17 @@ static bool write_chunk(void *context, const tk_chunk *chunk, tk_report *report)
                            tk_type_size(type, chunk->count), report);
 }
 
+/* The chunk is the source's own. */
+static bool copy_chunk(void *context, const tk_chunk *chunk, tk_report *report)
+{
+    const gguf_writer *w = context;
+    const tk_tensor *t = chunk->tensor;
+    uint64_t at = tk_type_size(t->type, chunk->first);
+    return tk_output_copy(
+        w->output, w->position + at, chunk->blocks, tk_type_size(t->type, chunk->count),
+        &(tk_origin){t->file, t->position + at, t->position, t->position + t->size}, report);
+}
+
 static tk_sink place(tk_writer *writer, const tk_target *target, const tk_step *step)
 {
     gguf_writer *w = (gguf_writer *)writer;
@@ -169,7 +180,7 @@ static tk_sink place(tk_writer *writer, const tk_target *target, const tk_step *
     w->position = step == target->first
                       ? target->data_position
                       : w->position + tk_round_up(tk_step_result(step - 1).size, target->alignment);
-    return (tk_sink){write_chunk, w};
+    return (tk_sink){write_chunk, w, .copy = copy_chunk};
 }
 
 /* An output file as the provider of the tensors that have been written to it. */

@@ -71,6 +71,10 @@ static bool convert_chunk(void *context, const tk_chunk *chunk, tk_report *repor
         return false;
     if (tk_tally_has_misfits(&w->tally))
         return !j->operations.stops_at_misfit;
+    bool is_unchanged =
+        j->operations.count == 0 && tk_tensor_is_as_stored(chunk->tensor) && !chunk->tensor->layout;
+    if (is_unchanged && j->sink && j->sink->copy)
+        return j->sink->copy(j->sink->context, chunk, report);
     return !j->sink || j->sink->write(j->sink->context, &made, report);
 }
 

@@ -13,6 +13,9 @@ typedef struct tk_sink {
      * unchanged tensor may arrive as one long row of I8. */
     tk_type widest;
     bool needs_rows; /* each chunk must hold whole rows; set `widest` too */
+    /* If it is not NULL, it gets in place of `write` any chunk of the source that lies in its file
+     * just as the result needs it. */
+    tk_visitor *copy;
 } tk_sink;
 
 typedef enum tk_step_outcome {

@@ -18,6 +18,7 @@
 
 enum {
     STREAM_STEP = 1 << 18,
+    HUGE_PAGE = 1 << 21,
     /* Weights barely compress, so more than this is a bomb, or a file of zeros. */
     GZIP_FREE_BYTES = 1 << 26,
     GZIP_MAX_RATIO = 100,
@@ -406,4 +407,23 @@ const void *tk_file_map(tk_file *file, tk_report *report)
     if (!file->mapping && tk_file_reach(file, UINT64_MAX, report))
         succeeded(file, tk_handle_map(file->handle, file->size, &file->mapping), "map", report);
     return file->mapping;
+}
+
+const void *tk_file_mapped(const tk_file *file, uint64_t offset, size_t size)
+{
+    bool is_inside = size <= file->size && offset <= file->size - size;
+    return file->mapping && is_inside ? (const char *)file->mapping + offset : NULL;
+}
+
+/* A fault brings in the pages around it too, up to a huge page. */
+void tk_file_release(const tk_file *file, uint64_t offset, size_t size)
+{
+    uint64_t start = offset - offset % HUGE_PAGE;
+    tk_release_pages((char *)file->mapping + start,
+                     tk_min(tk_round_up(offset + size, HUGE_PAGE), file->size) - start);
+}
+
+bool tk_file_share(const tk_file *file, uint64_t start, tk_handle to, uint64_t offset, size_t size)
+{
+    return tk_handle_share(file->handle, start, to, offset, size) == 0;
 }

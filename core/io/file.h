@@ -6,6 +6,7 @@
 #define TK_CORE_IO_FILE_H
 
 #include "core/report/report.h"
+#include "core/system/system.h"
 #include "ternkit/core/file.h"
 
 /* What tk_file_path gives for "-". */
@@ -35,6 +36,14 @@ bool tk_file_size_is_final(const tk_file *file);
 /* Reads exactly `size` bytes. Threads may share the file. */
 bool tk_file_read(const tk_file *file, uint64_t offset, void *bytes, size_t size,
                   tk_report *report);
+
+/* Those bytes in place, or NULL unless tk_file_map has been called. They count towards the
+ * process's memory until they are released. */
+const void *tk_file_mapped(const tk_file *file, uint64_t offset, size_t size);
+void tk_file_release(const tk_file *file, uint64_t offset, size_t size);
+
+/* Tries tk_handle_share from this file. */
+bool tk_file_share(const tk_file *file, uint64_t start, tk_handle to, uint64_t offset, size_t size);
 
 /* Fails if the file has been written since it was opened. A job calls it after its last read. */
 bool tk_file_check_unchanged(const tk_file *file, tk_report *report);

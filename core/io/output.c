@@ -7,6 +7,7 @@
  * failure the older files are moved back. */
 #include "core/io/output.h"
 
+#include "core/bytes.h"
 #include "core/io/file.h"
 #include "core/io/stores.h"
 #include "core/system/system.h"
@@ -29,6 +30,7 @@ struct tk_output {
     bool aside_exists;
     bool replace;
     bool sync;
+    atomic_bool cannot_share; /* it has been tried */
     tk_arena arena;
 };
 
@@ -174,6 +176,28 @@ bool tk_output_write(tk_output *output, uint64_t offset, const void *bytes, size
 {
     assert(output->handle != TK_NO_HANDLE);
     return succeeded(output, tk_handle_write_at(output->handle, offset, bytes, size), report);
+}
+
+/* Sharing takes in the blocks at both ends of the part, so that no block of the whole is left half
+ * done by each of two parts. What lies outside the whole's own blocks is written. */
+bool tk_output_copy(tk_output *output, uint64_t offset, const void *bytes, size_t size,
+                    const tk_origin *from, tk_report *report)
+{
+    uint64_t end = from->at + size;
+    uint64_t first = tk_max(from->at / TK_DISK_BLOCK, tk_divide_up(from->start, TK_DISK_BLOCK));
+    uint64_t last = tk_min(tk_divide_up(end, TK_DISK_BLOCK), from->end / TK_DISK_BLOCK);
+    if (output->cannot_share || first >= last || (offset - from->at) % TK_DISK_BLOCK != 0)
+        return tk_output_write(output, offset, bytes, size, report);
+    first *= TK_DISK_BLOCK;
+    last *= TK_DISK_BLOCK;
+    if (!tk_file_share(from->file, first, output->handle, offset - from->at + first,
+                       last - first)) {
+        output->cannot_share = true;
+        return tk_output_write(output, offset, bytes, size, report);
+    }
+    size_t head = tk_max(first, from->at) - from->at, tail = tk_min(last, end) - from->at;
+    return tk_output_write(output, offset, bytes, head, report) &&
+           tk_output_write(output, offset + tail, (const char *)bytes + tail, size - tail, report);
 }
 
 bool tk_output_read(const tk_output *output, uint64_t offset, void *bytes, size_t size,

@@ -8,6 +8,7 @@
 
 #include "core/memory.h"
 #include "core/report/report.h"
+#include "ternkit/core/file.h"
 
 typedef struct tk_output_options {
     bool replace;              /* a file may be replaced, and passes on its permissions */
@@ -29,6 +30,17 @@ tk_output *tk_output_create(const char *path, uint64_t size, const tk_output_opt
 /* Threads may share the output. Bytes that are never written read as zeros. */
 bool tk_output_write(tk_output *output, uint64_t offset, const void *bytes, size_t size,
                      tk_report *report);
+
+/* Where some bytes were read: `at` in a file, as a part of a range that is all to be copied. */
+typedef struct tk_origin {
+    const tk_file *file;
+    uint64_t at, start, end;
+} tk_origin;
+
+/* As tk_output_write, but the two files share their blocks if the file system can, and if the bytes
+ * have moved by whole blocks. */
+bool tk_output_copy(tk_output *output, uint64_t offset, const void *bytes, size_t size,
+                    const tk_origin *from, tk_report *report);
 
 /* Sets the final size and syncs. All that can fail for lack of space has then been done. */
 bool tk_output_finish(tk_output *output, uint64_t size, tk_report *report);

@@ -108,6 +108,11 @@ int tk_handle_read(tk_handle file, void *bytes, size_t size, size_t *got);
 int tk_handle_read_at(tk_handle file, uint64_t offset, void *bytes, size_t size, size_t *got);
 int tk_handle_write_at(tk_handle file, uint64_t offset, const void *bytes, size_t size);
 
+/* Makes whole blocks of one file those of another too, as Btrfs and XFS can, or fails. Unlike
+ * copy_file_range, it never copies, which is slower than writing bytes that have just been read. */
+enum { TK_DISK_BLOCK = 4096 };
+int tk_handle_share(tk_handle from, uint64_t start, tk_handle to, uint64_t offset, size_t size);
+
 /* Claims space where the file system can: a full disk shows at once, and writing is faster. */
 int tk_handle_reserve(tk_handle file, uint64_t size);
 int tk_handle_resize(tk_handle file, uint64_t size);
@@ -126,12 +131,14 @@ void tk_unlock_file(const char *path, tk_handle file);
 /* Maps a file read-only. */
 int tk_handle_map(tk_handle file, size_t size, void **mapping);
 void tk_unmap(void *mapping, size_t size);
+/* Takes whole pages of a mapping out of the process's memory. They can still be read. */
+void tk_release_pages(void *start, size_t size);
 
 bool tk_is_terminal(tk_handle file);
 /* In columns, or 0 if it is no terminal. */
 size_t tk_terminal_width(tk_handle file);
 
-/* The next four functions change the whole process, so only the tools call them. */
+/* The next five functions change the whole process, so only the tools call them. */
 
 /* Makes the standard streams binary and a console fit for UTF-8 and colours. It gives the arguments
  * in UTF-8, or NULL for lack of memory. */
@@ -143,6 +150,9 @@ void tk_process_raise_limits(void);
 void tk_process_catch_stops(void (*handler)(int number));
 /* Ends the process as that request would have. */
 void tk_process_stop(int number);
+/* A mapped page that cannot be read, as in a file that has shrunk, kills the process. From now on
+ * it reads as zeros instead, and `*is_lost` is set. Returns false if the system has no means. */
+bool tk_process_catch_lost_pages(atomic_bool *is_lost);
 
 long tk_process_id(void);
 

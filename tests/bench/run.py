@@ -18,7 +18,7 @@ TESTS = Path(__file__).resolve().parents[1]
 BUILD = TESTS.parent / "build"
 PROGRAMS = BUILD / "tests"
 THREADS = "2"
-RELEASE = "bcdaf8b"
+RELEASE = "2d0521b"
 TIMING = {"KERNEL_TIMES": "1"}
 
 # Replicas, as (blocks, vocabulary). A block has 0.38 billion weights.

@@ -3,7 +3,7 @@ if(NOT TARGET test_support OR NOT CMAKE_SYSTEM_NAME STREQUAL Linux OR CMAKE_CROS
   return()
 endif()
 
-set(calls malloc calloc realloc open pread pwrite fallocate ftruncate fsync link linkat rename)
+set(calls malloc calloc realloc open pread pwrite ioctl fallocate ftruncate fsync link linkat rename)
 list(TRANSFORM calls PREPEND LINKER:--wrap=)
 add_library(inject OBJECT inject.c)
 foreach(tool IN LISTS tools)

@@ -4,15 +4,18 @@
  *     FAULT_AT=N                     which of them, from 1; 0 only counts them
  *     FAULT_RUN=COMMAND              run this before the call, instead of failing it
  *     FAULT_OLD_DISK=1               besides, have no nameless files and no hard links
+ *     FAULT_SHARING=1                besides, share blocks as XFS does, and list each in "shared"
  *
  * It creates the file "fault-was-reached" when it strikes. With FAULT_AT=0 it writes the number of
  * calls to the file "fault-calls" at exit. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -108,6 +111,22 @@ WRAP(ssize_t, pread, (int file, void *bytes, size_t size, off_t offset))
 WRAP(ssize_t, pwrite, (int file, const void *bytes, size_t size, off_t offset))
 {
     return fails("write", ENOSPC) ? -1 : __real_pwrite(file, bytes, size, offset);
+}
+
+WRAP(int, ioctl, (int file, unsigned long request, void *argument))
+{
+    if (request != FICLONERANGE || !getenv("FAULT_SHARING"))
+        return __real_ioctl(file, request, argument);
+    const struct file_clone_range *r = argument;
+    off_t from = (off_t)r->src_offset, to = (off_t)r->dest_offset;
+    if (r->src_length == 0 || (r->src_offset | r->dest_offset | r->src_length) % 4096 != 0 ||
+        copy_file_range((int)r->src_fd, &from, file, &to, r->src_length, 0) !=
+            (ssize_t)r->src_length)
+        abort();
+    FILE *list = fopen("shared", "a");
+    for (uint64_t at = 0; at < r->src_length; at += 4096)
+        fprintf(list, "%llu\n", r->dest_offset + at);
+    return fclose(list);
 }
 
 WRAP(int, fallocate, (int file, int mode, off_t offset, off_t size))

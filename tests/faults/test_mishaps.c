@@ -304,6 +304,39 @@ START_TEST(a_second_signal_leaves_no_folder)
 }
 END_TEST
 
+/* Its embedding takes several chunks. A longer header moves the data off its place in the blocks.
+ */
+START_TEST(an_edit_shares_the_blocks_that_have_not_moved)
+{
+    run(0, "gguf-quantize packs/qwen35-PQ2_0.gguf in.gguf F32");
+    for (int moves = 1; moves >= 0; moves--) {
+        const char *edit = moves ? "general.url=string:a-text-of-more-than-thirty-two-bytes"
+                                 : "qwen35.context_length=512";
+        run(0,
+            "gguf-edit in.gguf plain.gguf -f --set %s && FAULT_SHARING=1 " FAULTY_TOOLS
+            "/gguf-edit in.gguf out.gguf -f --set %s -t 1",
+            edit, edit);
+        expect_same_file("plain.gguf", "out.gguf");
+        ck_assert(file_exists("shared") == !moves);
+    }
+    run(0, "test $(sort -u shared | wc -l) -gt $(($(stat -c %%s in.gguf) / 4096 * 9 / 10))");
+}
+END_TEST
+
+/* Generation maps the weights, so a page beyond the file's new end would kill it. */
+START_TEST(a_model_that_shrinks_ends_generation_with_an_error)
+{
+    set_up(false);
+    const char *generate = FAULTY_TOOLS "/gguf-run generate in.gguf --tokens 1,2 -n 4 --json";
+    run(0, "FAULT=read FAULT_AT=0 %s", generate);
+    outcome result = run(2,
+                         "FAULT=read FAULT_AT=$(cat fault-calls) FAULT_RUN='cp in.gguf copy; "
+                         "truncate -s 100000 in.gguf' %s",
+                         generate);
+    ck_assert_str_eq(fault_codes(result), "system.input_changed");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_signal_leaves_nothing, 0, 2);
@@ -326,4 +359,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, an_older_set_of_another_count_is_named);
     tcase_add_loop_test(tests, vectors_are_replaced_whole_or_not_at_all, 0, 2);
     tcase_add_test(tests, a_second_signal_leaves_no_folder);
+    tcase_add_test(tests, an_edit_shares_the_blocks_that_have_not_moved);
+    tcase_add_test(tests, a_model_that_shrinks_ends_generation_with_an_error);
 }

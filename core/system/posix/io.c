@@ -2,7 +2,14 @@
 #include "core/system/posix/native.h"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+
+#ifdef __linux__
+#include <linux/fs.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
+#endif
 
 int tk_handle_read(tk_handle file, void *bytes, size_t size, size_t *got)
 {
@@ -36,10 +43,24 @@ int tk_handle_write_at(tk_handle file, uint64_t offset, const void *bytes, size_
     return 0;
 }
 
+int tk_handle_share(tk_handle from, uint64_t start, tk_handle to, uint64_t offset, size_t size)
+{
+#ifdef FICLONERANGE
+    return error_of(
+        ioctl((int)to, FICLONERANGE, &(struct file_clone_range){from, start, size, offset}));
+#else
+    (void)from, (void)start, (void)to, (void)offset, (void)size;
+    return ENOSYS;
+#endif
+}
+
 int tk_handle_reserve(tk_handle file, uint64_t size)
 {
 #ifdef __linux__
-    if (size > 0 && fallocate((int)file, 0, 0, (off_t)size) != 0 &&
+    /* Btrfs would keep the space even where shared blocks then take its place. */
+    struct statfs system;
+    bool is_btrfs = fstatfs((int)file, &system) == 0 && system.f_type == BTRFS_SUPER_MAGIC;
+    if (size > 0 && !is_btrfs && fallocate((int)file, 0, 0, (off_t)size) != 0 &&
         (errno == ENOSPC || errno == EDQUOT || errno == EFBIG))
         return errno;
 #endif
@@ -67,4 +88,9 @@ int tk_handle_map(tk_handle file, size_t size, void **mapping)
 void tk_unmap(void *mapping, size_t size)
 {
     munmap(mapping, size);
+}
+
+void tk_release_pages(void *start, size_t size)
+{
+    madvise(start, size, MADV_DONTNEED);
 }

@@ -5,6 +5,7 @@
 
 #include <signal.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 bool tk_is_terminal(tk_handle file)
@@ -60,6 +61,27 @@ void tk_process_stop(int number)
 {
     signal(number, SIG_DFL);
     raise(number);
+}
+
+static atomic_bool *has_lost_pages;
+static uintptr_t page_size;
+
+static void on_lost_page(int number, siginfo_t *info, void *context)
+{
+    (void)context;
+    char *page = (char *)info->si_addr - (uintptr_t)info->si_addr % page_size;
+    *has_lost_pages = true;
+    if (info->si_code != BUS_ADRERR ||
+        mmap(page, page_size, PROT_READ, MAP_PRIVATE | MAP_ANON | MAP_FIXED, -1, 0) == MAP_FAILED)
+        tk_process_stop(number);
+}
+
+bool tk_process_catch_lost_pages(atomic_bool *is_lost)
+{
+    struct sigaction action = {.sa_sigaction = on_lost_page, .sa_flags = SA_SIGINFO};
+    has_lost_pages = is_lost;
+    page_size = (uintptr_t)sysconf(_SC_PAGESIZE);
+    return sigaction(SIGBUS, &action, NULL) == 0;
 }
 
 long tk_process_id(void)

@@ -51,6 +51,12 @@ int tk_handle_write_at(tk_handle file, uint64_t offset, const void *bytes, size_
     return error;
 }
 
+int tk_handle_share(tk_handle from, uint64_t start, tk_handle to, uint64_t offset, size_t size)
+{
+    (void)from, (void)start, (void)to, (void)offset, (void)size;
+    return ENOSYS;
+}
+
 /* FAT32 reports a file over 4 GiB as a full disk, so that case is recognized first. */
 int tk_handle_reserve(tk_handle file, uint64_t size)
 {
@@ -92,4 +98,10 @@ void tk_unmap(void *mapping, size_t size)
 {
     (void)size;
     UnmapViewOfFile(mapping);
+}
+
+/* Unlocking pages that are not locked takes them out of the working set. */
+void tk_release_pages(void *start, size_t size)
+{
+    VirtualUnlock(start, size);
 }

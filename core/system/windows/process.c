@@ -95,6 +95,12 @@ void tk_process_stop(int number)
     exit((int)CONTROL_C_EXIT);
 }
 
+bool tk_process_catch_lost_pages(atomic_bool *is_lost)
+{
+    (void)is_lost;
+    return false;
+}
+
 long tk_process_id(void)
 {
     return (long)GetCurrentProcessId();
