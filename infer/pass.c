@@ -185,6 +185,14 @@ bool tk_pass_ffn(tk_pass *pass, size_t layer, float *hidden)
            add_values(pass, hidden, "l_out");
 }
 
+bool tk_pass_end_sublayer(tk_pass *pass, size_t layer, tk_role role, const float *x, float *hidden)
+{
+    enter(pass, layer);
+    assert(!pass->layer->has_post_norms);
+    return tk_pass_project(pass, role, x, pass->values) &&
+           add_values(pass, hidden, role == TK_ROLE_DOWN ? "l_out" : "ffn_inp");
+}
+
 bool tk_pass_layer(tk_pass *pass, size_t layer, float *hidden)
 {
     return tk_pass_mixer(pass, layer, hidden) && tk_pass_ffn(pass, layer, hidden);

@@ -89,6 +89,10 @@ bool tk_pass_mixer(tk_pass *pass, size_t layer, float *hidden);
 bool tk_pass_ffn(tk_pass *pass, size_t layer, float *hidden);
 bool tk_pass_layer(tk_pass *pass, size_t layer, float *hidden);
 
+/* Only the last step of a half that has no norm after it: adds the role's outputs for the inputs
+ * `x` to `hidden`. */
+bool tk_pass_end_sublayer(tk_pass *pass, size_t layer, tk_role role, const float *x, float *hidden);
+
 /* Ends a batch, and readies the output head for all but the first `skipped` of each sequence. */
 bool tk_pass_end(tk_pass *pass, const float *hidden, size_t skipped);
 

@@ -15,7 +15,8 @@
  *     layers.c    takes the layers in order, and within each the stages: the groups of matrices
  *                 that have one input
  *     stage.c     runs the text up to a stage, and collects its inputs
- *     sums.c      sums those into the Hessian H = XᵀX + λI
+ *     sums.c      sums those into XᵀX
+ *     hessian.c   makes the Hessian H = XᵀX + Λ of that, and factors it
  *     solve.c     finds the target: the best matrix, if it did not have to be rounded
  *     rounding.c  rounds the target under H
  *
@@ -63,7 +64,7 @@ struct tk_calibration {
 
     tk_state state;
     struct {
-        uint64_t tokens, hidden, end;
+        uint64_t tokens, hidden, inputs, end;
     } offsets;               /* in the state file */
     uint64_t hidden_size;    /* bytes of one variant's hidden states, for the whole text */
     size_t committed_layers; /* from the first on, those whose matrices are all committed */
@@ -73,6 +74,7 @@ struct tk_calibration {
     tk_work work;      /* for passes: it heeds a cancellation, but counts no progress */
     tk_pass *passes[TK_VARIANT_COUNT];
     float *hidden[TK_VARIANT_COUNT]; /* of one batch */
+    tk_role kept_role;               /* whose inputs tk_keep_inputs has, or TK_ROLE_NONE */
     tk_observer observer;            /* sees the inputs in both passes, while a stage sets it */
     tk_buffer scratch[TK_MAX_THREADS];
     tk_arena arena;
@@ -127,6 +129,9 @@ bool tk_generate_text(tk_calibration *c, tk_report *report);
 /* layers.c */
 
 bool tk_can_calibrate(tk_role role);
+
+/* The widest input of a matrix that is fitted to the residual. */
+size_t tk_widest_kept_input(const tk_calibration *c);
 
 /* Makes every result that the state file lacks. */
 bool tk_calibrate_layers(tk_calibration *c, tk_report *report);

@@ -14,7 +14,7 @@ enum { TRIAL_WIDTH = 1536, TRIAL_TOKENS = 512, TRIALS = 3 };
 
 /* In units of: forward passes over the text; products of H with each row; and multiplications that
  * take as long as the search for one weight's level and scale. */
-enum { PASSES = 3, SOLVE_PRODUCTS = 3 + TK_SWEEPS, SEARCH_COST = 4000 };
+enum { PASSES = 2, SOLVE_PRODUCTS = 2 + (TK_SWEEPS + 1) / 2, SEARCH_COST = 4000 };
 
 /* How many of the matrix's planes each token goes through. */
 static uint64_t planes_used(const tk_calibration *c, const tk_tensor *matrix)
@@ -40,7 +40,7 @@ uint64_t tk_layer_cost(const tk_calibration *c, size_t layer, uint64_t *memory)
             cost += m->count * (SOLVE_PRODUCTS * width + SEARCH_COST);
             uint64_t cross_width = s->objective == TK_MATCH_RESIDUAL ? m->dims[1] : width;
             if (!has_sums) /* the sums and H's factor, once for the stage */
-                cost += inputs * (width / 2 + cross_width) + m->dims[2] * width * width * width;
+                cost += inputs * (width / 2 + cross_width) + m->dims[2] * width * width * width / 6;
             has_sums = true;
             uint64_t floats = tk_stage_floats(m, s->objective) + 4 * c->batch_chunks * chunk_inputs;
             *memory = tk_max(*memory, floats * sizeof(float) +

@@ -49,6 +49,17 @@ bool tk_can_calibrate(tk_role role)
     return false;
 }
 
+size_t tk_widest_kept_input(const tk_calibration *c)
+{
+    size_t widest = 0;
+    for (size_t layer = 0; layer < c->layer_count; layer++)
+        for (const tk_stage *s = NULL; (s = tk_next_stage(c, layer, s));)
+            for (const tk_role *role = s->roles; *role != TK_ROLE_NONE; role++)
+                if (s->objective == TK_MATCH_RESIDUAL && c->by_role[layer][*role])
+                    widest = tk_max(widest, c->by_role[layer][*role]->result.dims[0]);
+    return widest;
+}
+
 /* Runs either the sublayer's stages that match the residual, or all of its others. */
 static bool run_stages(tk_calibration *c, size_t layer, tk_sublayer sublayer, bool residual,
                        tk_report *report)

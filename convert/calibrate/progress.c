@@ -5,6 +5,7 @@
  *     the commit records   one for each of the parts below
  *     the token ids        of the whole text, with the chunks that are held out
  *     two slots            each with the hidden states of both variants, for the whole text
+ *     some inputs          see tk_keep_inputs; they are never committed
  *     the tensors          the result of each step that converts its source
  *
  * The hidden states that go into layer n are in slot n mod 2, and the slot's commit record has n.
@@ -32,7 +33,9 @@ void tk_lay_out_state(tk_calibration *c)
     c->offsets.tokens = record_offset(FIRST_TENSOR_RECORD + c->plan->step_count);
     c->offsets.hidden =
         c->offsets.tokens + (c->text.count + c->held_out) * length * sizeof(uint32_t);
-    c->offsets.end = c->offsets.hidden + SLOTS * TK_VARIANT_COUNT * c->hidden_size;
+    c->offsets.inputs = c->offsets.hidden + SLOTS * TK_VARIANT_COUNT * c->hidden_size;
+    c->offsets.end =
+        c->offsets.inputs + c->text.count * length * tk_widest_kept_input(c) * sizeof(float);
     for (tk_calibration_tensor *t = c->tensors; t < c->tensors + c->plan->step_count; t++) {
         t->result.position = c->offsets.end;
         c->offsets.end += tk_step_converts(t->step) ? t->result.size : 0;

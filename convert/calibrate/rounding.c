@@ -12,14 +12,21 @@
  *
  *     t[k] −= e[j] × U[j][k]
  *
- * Within a block that update is done at once. From all earlier blocks it is one matrix product.
+ * That is how it goes within a panel of columns (hessian.h). What all earlier panels leave of its
+ * target needs neither the whole of U nor t itself. With H = RRᵀ and t = start + H⁻¹ pull, it is
+ *
+ *     start + Uᵀ(R⁻¹ pull + Rᵀ(start − q))       with U the panel's, and q the earlier columns'
+ *
  * When a block is reached, the type's usual encoder fits its scales to its weights as they then
  * are, with the importance 1 / U[j][j]². That fit cannot foresee the updates within the block, so
  * each slice is also rounded with a few smaller and larger scales, and keeps the best.
  *
  * Step 2 is coordinate descent, since GPTQ never returns to a column. With g = H(t − q), the best
  * value for q[j], given all the others, is q[j] + g[j] / H[j][j], and it takes the nearest level.
- * Then, if u is what the block's factor d multiplies, the best d is d + uᵀg / uᵀHu. */
+ * Then, if u is what the block's factor d multiplies, the best d is d + uᵀg / uᵀHu.
+ *
+ * The sweeps go back and forth. A block's g has one part from the columns on each side of it, and
+ * those that a sweep has yet to reach are as the last sweep saw them. So it reuses their part. */
 #include "convert/calibrate/rounding.h"
 
 #include "quant/simd/lanes.h"
@@ -48,10 +55,11 @@ typedef struct rounder {
     tk_grid grid;
     size_t size, width; /* of a block and of a row */
     const tk_hessian *h;
-    const column *target;
+    const column *start, *pull;
     column *levels;
-    column *errors; /* e in step 1, and t − q in step 2 */
-    column *block;  /* for the current block: the updated t in step 1, and g in step 2 */
+    column *errors; /* start − q */
+    column *parts;  /* R⁻¹ pull in step 1, and the reusable part of g in step 2 */
+    column *panel;  /* the updated t and then e in step 1, and a block's g in step 2 */
     factors (*factors)[VECTORS];
 } rounder;
 
@@ -85,7 +93,7 @@ static float entry(tk_dense m, size_t row, size_t col)
     return m.at[row * m.stride + col];
 }
 
-static tk_dense dense_of(column *columns, size_t count)
+static tk_dense dense_of(const void *columns, size_t count)
 {
     return tk_dense_of((const float *)columns, count, TK_ROWS_AT_ONCE);
 }
@@ -163,41 +171,47 @@ static void choose_line(const rounder *r, size_t first, const floats *w, factors
     *offset = best.offset;
 }
 
+static void set_errors(const rounder *r, size_t first, size_t v)
+{
+    for (size_t j = 0; j < r->size; j++) {
+        line l = line_of(&r->factors[first / r->size][v], j / r->grid.slice);
+        r->errors[first + j][v] =
+            r->start[first + j][v] - (l.scale * r->levels[first + j][v] - l.offset);
+    }
+}
+
 static void round_block(const rounder *r, size_t first, size_t v)
 {
     factors *f = &r->factors[first / r->size][v];
     floats w[TK_MAX_GROUP], levels[TK_MAX_GROUP];
     for (size_t j = 0; j < r->size; j++)
-        w[j] = r->block[j][v];
+        w[j] = r->panel[first % TK_FACTOR_PANEL + j][v];
     fit_block(r, first, w, f);
     for (size_t at = 0, index = 0; at < r->size; at += r->grid.slice, index++) {
         choose_line(r, first + at, w + at, f, index);
         round_in_order(r, first + at, line_of(f, index), r->size - at, w + at, levels + at);
     }
     for (size_t j = 0; j < r->size; j++) {
-        r->errors[first + j][v] = w[j];
+        r->panel[first % TK_FACTOR_PANEL + j][v] = w[j];
         r->levels[first + j][v] = levels[j];
     }
+    set_errors(r, first, v);
 }
 
-static void round_blocks(const rounder *r)
+static void round_panel(const rounder *r, size_t first)
 {
-    for (size_t first = 0; first < r->width; first += r->size) {
-        tk_dense u = tk_columns_of(tk_rows_of(r->h->factor, 0, first), first, r->size);
-        memcpy(r->block, r->target + first, r->size * sizeof(column));
-        tk_multiply_dense(dense_of(r->block, r->size), 1, -1, tk_transposed(u),
-                          dense_of(r->errors, first));
+    tk_dense u = tk_inverse_at(r->h, first);
+    tk_dense above = tk_columns_of(tk_rows_of(r->h->factor, 0, first), first, u.rows);
+    tk_dense parts = dense_of(r->parts + first, u.rows);
+    tk_multiply_dense(parts, 1, 1, tk_transposed(above), dense_of(r->errors, first));
+    memcpy(r->panel, r->start + first, u.rows * sizeof(column));
+    tk_multiply_dense(dense_of(r->panel, u.rows), 1, 1, tk_transposed(u), parts);
+    for (size_t at = 0; at < u.rows; at += r->size) {
+        tk_multiply_dense(dense_of(r->panel + at, r->size), 1, -1,
+                          tk_transposed(tk_columns_of(tk_rows_of(u, 0, at), at, r->size)),
+                          dense_of(r->panel, at));
         for (size_t v = 0; v < VECTORS; v++)
-            round_block(r, first, v);
-    }
-}
-
-static void set_errors(const rounder *r, size_t first, size_t v)
-{
-    for (size_t j = 0; j < r->size; j++) {
-        line l = line_of(&r->factors[first / r->size][v], j / r->grid.slice);
-        r->errors[first + j][v] =
-            r->target[first + j][v] - (l.scale * r->levels[first + j][v] - l.offset);
+            round_block(r, first + at, v);
     }
 }
 
@@ -208,7 +222,7 @@ static void refine_block(const rounder *r, size_t first, size_t v)
     const tk_dense h = tk_columns_of(tk_rows_of(r->h->matrix, first, r->size), first, r->size);
     floats g[TK_MAX_GROUP], units[TK_MAX_GROUP], ug = {0}, uhu = {0};
     for (size_t j = 0; j < r->size; j++)
-        g[j] = r->block[j][v];
+        g[j] = r->panel[j][v] + r->parts[first + j][v] + r->pull[first + j][v];
     for (size_t j = 0; j < r->size; j++) {
         floats *level = &r->levels[first + j][v], scale = line_of(f, j / r->grid.slice).scale;
         floats better = level_for(r, *level + ratio(g[j], scale * entry(h, j, j)));
@@ -229,15 +243,28 @@ static void refine_block(const rounder *r, size_t first, size_t v)
     set_errors(r, first, v);
 }
 
+/* Adds to `sum`, or with a `beta` of 0 writes to it, what the errors of the columns from `from` to
+ * `to` give to the g of the block at `first`. */
+static void add_part(const rounder *r, size_t first, size_t from, size_t to, float beta,
+                     column *sum)
+{
+    tk_multiply_dense(dense_of(sum, r->size), beta, 1,
+                      tk_columns_of(tk_rows_of(r->h->matrix, first, r->size), from, to - from),
+                      dense_of(r->errors + from, to - from));
+}
+
 static void refine_blocks(const rounder *r)
 {
-    for (size_t i = 0; i < r->width / r->size * VECTORS; i++)
-        set_errors(r, i / VECTORS * r->size, i % VECTORS);
+    for (size_t first = 0; first < r->width; first += r->size)
+        add_part(r, first, first + r->size, r->width, 0, r->parts + first);
     for (size_t sweep = 0; sweep < TK_SWEEPS; sweep++) {
-        for (size_t first = 0; first < r->width; first += r->size) {
-            tk_multiply_dense(dense_of(r->block, r->size), 0, 1,
-                              tk_rows_of(r->h->matrix, first, r->size),
-                              dense_of(r->errors, r->width));
+        bool goes_back = sweep % 2 == 1;
+        for (size_t at = 0; at < r->width; at += r->size) {
+            size_t first = goes_back ? r->width - r->size - at : at, end = first + r->size;
+            memcpy(r->panel, r->parts + first, r->size * sizeof(column));
+            add_part(r, first, first, end, 1, r->panel);
+            add_part(r, first, goes_back ? end : 0, goes_back ? r->width : first, 0,
+                     r->parts + first);
             for (size_t v = 0; v < VECTORS; v++)
                 refine_block(r, first, v);
         }
@@ -274,12 +301,14 @@ static void store_block(const rounder *r, size_t first, size_t v, size_t lanes, 
 size_t tk_rounding_scratch_size(tk_type type, size_t width)
 {
     size_t size = tk_type_about(type)->group;
-    return (2 * width + size) * sizeof(column) + width / size * VECTORS * sizeof(factors);
+    return (3 * width + TK_FACTOR_PANEL) * sizeof(column) +
+           width / size * VECTORS * sizeof(factors);
 }
 
-void tk_round_rows(tk_encoding encoding, const tk_hessian *h, const float *target, size_t rows,
-                   void *scratch, uint8_t *out)
+void tk_round_rows(tk_encoding encoding, const tk_hessian *h, tk_target_rows target, void *scratch,
+                   uint8_t *out)
 {
+    size_t rows = target.rows;
     assert(rows <= TK_ROWS_AT_ONCE);
     size_t width = h->matrix.rows, size = tk_type_about(encoding.type)->group;
     column *columns = scratch;
@@ -288,12 +317,17 @@ void tk_round_rows(tk_encoding encoding, const tk_hessian *h, const float *targe
                        size,
                        width,
                        h,
-                       (const column *)target,
+                       (const column *)target.start,
+                       (const column *)target.pull,
                        columns,
                        columns + width,
                        columns + 2 * width,
-                       (void *)(columns + 2 * width + size)};
-    round_blocks(&r);
+                       columns + 3 * width,
+                       (void *)(columns + 3 * width + TK_FACTOR_PANEL)};
+    tk_solve_factor(h, dense_of(r.pull, width), dense_of(r.parts, width),
+                    dense_of(r.panel, TK_FACTOR_PANEL));
+    for (size_t first = 0; first < width; first += TK_FACTOR_PANEL)
+        round_panel(&r, first);
     refine_blocks(&r);
     for (size_t row = 0; row < rows; row += LANES)
         for (size_t first = 0; first < width; first += size)

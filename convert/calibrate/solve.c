@@ -1,21 +1,20 @@
 /* Quantizing one plane of a matrix, once its sums are known.
  *
- * On the quantized model's inputs X, the original weights W miss the wanted outputs by some E, with
- * a row for each token: E = DWᵀ for TK_MATCH_OUTPUTS, E = D for TK_MATCH_RESIDUAL, and otherwise 0.
- * The result Q should therefore minimize
+ * With the wanted outputs Y, a row for each token, the result Q should minimize
  *
- *     ‖XQᵀ − (XWᵀ + E)‖² + λ‖Q − W‖²
+ *     ‖XQᵀ − Y‖² + ‖Λ^½ (Q − W)ᵀ‖²
  *
- * If Q could be any real matrix, that least-squares problem would have the solution
+ * If Q could be any real matrix, that least-squares problem would have the solution T, which is the
+ * target:
  *
- *     Tᵀ = Wᵀ + H⁻¹XᵀE
- *
- * which is the target. XᵀE follows from the sum XᵀD. Summing the small differences, and not the
- * outputs themselves, is what lets single precision suffice.
+ *     objective   Y              Tᵀ
+ *     outputs     (X + D)Wᵀ      Wᵀ + H⁻¹(XᵀD)Wᵀ
+ *     residual    D              H⁻¹(XᵀD + ΛWᵀ)
+ *     weights     XWᵀ            Wᵀ
  *
  * For any other Q, the loss is higher by (t − q)ᵀH(t − q) for each row q. So the rows are
- * independent: each task takes TK_ROWS_AT_ONCE of them, finds their targets, and has rounding.c
- * round those under H. The loss that is recorded is that of Q against W, as for any other step. */
+ * independent: each task takes TK_ROWS_AT_ONCE of them, and has rounding.c round their targets
+ * under H. The loss that is recorded is that of Q against W, as for any other step. */
 #include "convert/calibrate/stage.h"
 
 #include "convert/plan/planner.h"
@@ -37,29 +36,33 @@ typedef struct solver {
     tk_loss *losses; /* for each task, so that they add up in one order */
 } solver;
 
-/* The weights, the target and the blocks, and then the scratch of the rounding. */
+/* The weights, the two parts of the target and the blocks, and then the scratch of the rounding. */
 size_t tk_solve_scratch_size(const tk_tensor *result)
 {
     size_t width = result->dims[0];
-    return 3 * width * ROWS * sizeof(float) + tk_rounding_scratch_size(result->type, width);
+    return 4 * width * ROWS * sizeof(float) + tk_rounding_scratch_size(result->type, width);
 }
 
-/* Writes Tᵀ for the rows from `first` on, whose part of W is `weights`. H⁻¹ is UᵀU. */
-static void find_target(const solver *s, size_t first, tk_dense weights, tk_dense target)
+/* Writes the two parts of Tᵀ for the rows from `first` on, whose part of W is `weights`. */
+static void find_target(const solver *s, size_t first, tk_dense weights, float *start, float *pull)
 {
     size_t rows = weights.rows, width = weights.columns;
-    memset(target.at, 0, width * ROWS * sizeof(float));
+    float gain = s->tensor->gain;
+    memset(start, 0, width * ROWS * sizeof(float));
+    memset(pull, 0, width * ROWS * sizeof(float));
     if (s->objective == TK_MATCH_OUTPUTS)
-        tk_multiply_dense(tk_columns_of(target, 0, rows), 0, 1, s->cross, tk_transposed(weights));
-    for (size_t j = 0; s->objective == TK_MATCH_RESIDUAL && j < width; j++)
-        memcpy(target.at + j * ROWS, s->cross.at + j * s->cross.stride + first,
-               rows * sizeof(float));
-    tk_multiply_upper(s->h->factor, target);
-    tk_multiply_upper(tk_transposed(s->h->factor), target);
-    for (size_t j = 0; j < width; j++)
-        for (size_t r = 0; r < rows; r++)
-            target.at[j * ROWS + r] =
-                s->tensor->gain * (target.at[j * ROWS + r] + weights.at[r * width + j]);
+        tk_multiply_dense(tk_columns_of(tk_dense_of(pull, width, ROWS), 0, rows), 0, gain, s->cross,
+                          tk_transposed(weights));
+    for (size_t j = 0; j < width; j++) {
+        for (size_t r = 0; r < rows; r++) {
+            float weight = weights.at[r * width + j];
+            if (s->objective == TK_MATCH_RESIDUAL)
+                pull[j * ROWS + r] = gain * (s->cross.at[j * s->cross.stride + first + r] +
+                                             s->h->damping[j] * weight);
+            else
+                start[j * ROWS + r] = gain * weight;
+        }
+    }
 }
 
 static bool solve_rows(void *context, uint64_t item, unsigned worker, tk_report *report)
@@ -75,7 +78,8 @@ static bool solve_rows(void *context, uint64_t item, unsigned worker, tk_report 
         tk_buffer_scratch(&s->c->scratch[worker], tk_solve_scratch_size(result), report);
     if (!weights)
         return false;
-    float *target = weights + ROWS * width, *blocks = target + ROWS * width;
+    float *target = weights + ROWS * width, *pull = target + ROWS * width,
+          *blocks = pull + ROWS * width;
     tk_reader *reader = tk_reader_new(report);
     bool ok = reader && tk_step_read_rows(step, reader, tk_tensor_values(step->source), row, rows,
                                           weights, target, report);
@@ -83,10 +87,11 @@ static bool solve_rows(void *context, uint64_t item, unsigned worker, tk_report 
     if (!ok)
         return false;
     if (s->h) {
-        find_target(s, first, tk_dense_of(weights, rows, width), tk_dense_of(target, width, ROWS));
-        if (!tk_codecs_get()->all_finite(target, width * ROWS))
+        find_target(s, first, tk_dense_of(weights, rows, width), target, pull);
+        if (!tk_codecs_get()->all_finite(target, 2 * width * ROWS))
             return tk_refuse_not_finite(s->c->networks[TK_ORIGINAL], report);
-        tk_round_rows(encoding, s->h, target, rows, blocks + ROWS * width, (uint8_t *)blocks);
+        tk_round_rows(encoding, s->h, (tk_target_rows){target, pull, rows}, blocks + ROWS * width,
+                      (uint8_t *)blocks);
     } else {
         tk_encode(encoding.type, encoding.method, weights, NULL, rows * width, blocks);
     }

@@ -5,8 +5,8 @@
  * first matrix. What is run depends on the objective:
  *
  *     outputs    the original up to that input, for X₀; then the quantized model, for X
- *     residual   the quantized model through the whole sublayer, for X and its hidden states;
- *                the original's are in the state file already
+ *     residual   the quantized model up to that input; the hidden states of both are in the
+ *                state file already
  *     weights    the quantized model up to that input
  *
  * Each expert has sums of its own, over the tokens that the quantized model routes to it. If those
@@ -20,6 +20,7 @@
 
 #include "core/bytes.h"
 #include "infer/arithmetic.h"
+#include "quant/source.h"
 
 enum { MAX_SUM_FLOATS = 1 << 27 }; /* for a group of experts */
 
@@ -34,6 +35,8 @@ typedef struct collector {
     tk_sums *sums;                       /* for each plane of the group */
 
     tk_variant running;
+    size_t first;                         /* chunk of the batch */
+    const float *bias;                    /* for TK_MATCH_RESIDUAL, if the role has one */
     bool has_stopped;                     /* the observer ended the pass on purpose */
     float *inputs;                        /* X, for a batch */
     float *deltas;                        /* for TK_MATCH_OUTPUTS: X₀, and then D */
@@ -60,7 +63,7 @@ static size_t planes_at_once(const tk_tensor *matrix, tk_objective objective)
 uint64_t tk_stage_floats(const tk_tensor *matrix, tk_objective objective)
 {
     return planes_at_once(matrix, objective) * plane_floats(matrix, objective) +
-           matrix->dims[0] * matrix->dims[0];
+           tk_hessian_floats(matrix->dims[0]);
 }
 
 static bool add_tokens(const collector *s, tk_sums *sums, const float *inputs, const float *deltas,
@@ -83,6 +86,23 @@ static bool add_experts(const collector *s, const tk_input *input, tk_report *re
     return true;
 }
 
+/* The pass has not yet added to the quantized model's hidden states. */
+static bool add_residual(const collector *s, const tk_input *input, tk_report *report)
+{
+    tk_calibration *c = s->c;
+    const tk_arithmetic *math = tk_arithmetic_get();
+    size_t tokens = input->plain.columns, width = c->model->width;
+    float *deltas = c->hidden[TK_ORIGINAL];
+    if (!tk_load_hidden(c, TK_ORIGINAL, s->layer + 1, s->first, report))
+        return false;
+    math->add_scaled(deltas, c->hidden[TK_QUANTIZED], -1, tokens * width);
+    math->scale(deltas, (float)(1 / c->model->residual_scale), tokens * width);
+    for (size_t token = 0; s->bias && token < tokens; token++)
+        math->add_scaled(deltas + token * width, s->bias, -1, width);
+    return tk_keep_inputs(c, input, s->first, report) &&
+           add_tokens(s, s->sums, s->inputs, deltas, tokens, report);
+}
+
 /* Returns false to stop the pass, once the rest of the sublayer is not needed. */
 static bool observe_input(void *context, const tk_input *input, tk_report *report)
 {
@@ -93,37 +113,22 @@ static bool observe_input(void *context, const tk_input *input, tk_report *repor
     float *copy = s->running == TK_ORIGINAL ? s->deltas : s->inputs;
     memcpy(copy, input->plain.values, count * sizeof *copy);
     tk_fold_rows(&s->tensor->basis, copy, tokens, s->expert_inputs /* as scratch */);
-    if (s->stage->objective == TK_MATCH_RESIDUAL)
-        return true;
     if (s->running == TK_QUANTIZED && s->stage->objective == TK_MATCH_OUTPUTS)
         tk_arithmetic_get()->add_scaled(s->deltas, s->inputs, -1, count);
     s->has_stopped =
         s->running == TK_ORIGINAL ||
-        (input->routing ? add_experts(s, input, report)
-                        : add_tokens(s, s->sums, s->inputs, s->deltas, tokens, report));
+        (s->stage->objective == TK_MATCH_RESIDUAL ? add_residual(s, input, report)
+         : input->routing                         ? add_experts(s, input, report)
+                          : add_tokens(s, s->sums, s->inputs, s->deltas, tokens, report));
     return false;
 }
 
-static bool run_batch(collector *s, tk_variant variant, size_t first, tk_report *report)
+static bool run_batch(collector *s, tk_variant variant, tk_report *report)
 {
     s->running = variant;
     s->has_stopped = false;
-    return tk_run_sublayer(s->c, variant, s->layer, s->stage->sublayer, first, report) ||
+    return tk_run_sublayer(s->c, variant, s->layer, s->stage->sublayer, s->first, report) ||
            s->has_stopped;
-}
-
-/* Call it when the quantized model has run the batch through the sublayer. */
-static bool add_residual(const collector *s, size_t first, tk_report *report)
-{
-    tk_calibration *c = s->c;
-    size_t tokens = tk_batch_tokens(c, first);
-    float *deltas = c->hidden[TK_ORIGINAL];
-    if (!tk_load_hidden(c, TK_ORIGINAL, s->layer + 1, first, report))
-        return false;
-    tk_arithmetic_get()->add_scaled(deltas, c->hidden[TK_QUANTIZED], -1, tokens * c->model->width);
-    tk_arithmetic_get()->scale(deltas, (float)(1 / c->model->residual_scale),
-                               tokens * c->model->width);
-    return add_tokens(s, s->sums, s->inputs, deltas, tokens, report);
 }
 
 static bool collect_sums(collector *s, tk_report *report)
@@ -132,10 +137,9 @@ static bool collect_sums(collector *s, tk_report *report)
     tk_objective objective = s->stage->objective;
     bool ok = true;
     c->observer = (tk_observer){NULL, observe_input, s};
-    for (size_t first = 0; ok && first < c->text.count; first += c->batch_chunks)
-        ok = (objective != TK_MATCH_OUTPUTS || run_batch(s, TK_ORIGINAL, first, report)) &&
-             run_batch(s, TK_QUANTIZED, first, report) &&
-             (objective != TK_MATCH_RESIDUAL || add_residual(s, first, report));
+    for (s->first = 0; ok && s->first < c->text.count; s->first += c->batch_chunks)
+        ok = (objective != TK_MATCH_OUTPUTS || run_batch(s, TK_ORIGINAL, report)) &&
+             run_batch(s, TK_QUANTIZED, report);
     c->observer = (tk_observer){0};
     return ok;
 }
@@ -151,7 +155,8 @@ static bool quantize_plane(const collector *s, size_t index, float *factor, tk_r
     const tk_sums *sums = &s->sums[index];
     bool is_plain = sums->tokens < sums->gram.rows;
     tk_hessian h;
-    if (!is_plain && !tk_make_hessian(sums, factor, s->tensor->result.name, &h, report))
+    if (!is_plain && !tk_make_hessian(sums->gram, sums->tokens, factor, s->tensor->result.name, &h,
+                                      &s->c->work, report))
         return false;
     for (const tk_role *role = s->stage->roles; *role != TK_ROLE_NONE; role++) {
         tk_calibration_tensor *t = s->c->by_role[s->layer][*role];
@@ -181,6 +186,20 @@ static bool run_group(collector *s, float *floats, tk_report *report)
     return ok;
 }
 
+static bool read_bias(collector *s, tk_arena *arena, tk_report *report)
+{
+    const tk_tensor *bias =
+        tk_layer_at(s->c->networks[TK_QUANTIZED], s->layer)->roles[s->role].bias;
+    if (!bias || s->stage->objective != TK_MATCH_RESIDUAL)
+        return true;
+    float *values = tk_arena_alloc(arena, bias->count, sizeof *values, report);
+    tk_reader *reader = values ? tk_reader_new(report) : NULL;
+    bool ok = reader && tk_read_floats(reader, bias, 0, bias->count, values, report);
+    tk_reader_free(reader);
+    s->bias = values;
+    return ok;
+}
+
 static bool run_round(collector *s, tk_report *report)
 {
     const tk_tensor *matrix = &s->tensor->result;
@@ -192,7 +211,8 @@ static bool run_round(collector *s, tk_report *report)
     tk_arena arena = {0};
     float *floats =
         tk_arena_alloc(&arena, tk_stage_floats(matrix, objective), sizeof *floats, report);
-    bool ok = floats && (s->sums = tk_arena_alloc(&arena, group, sizeof *s->sums, report)) &&
+    bool ok = floats && read_bias(s, &arena, report) &&
+              (s->sums = tk_arena_alloc(&arena, group, sizeof *s->sums, report)) &&
               (s->inputs = tk_arena_alloc(&arena, copies, batch, report)) &&
               (s->deltas = tk_arena_alloc(&arena, 1, batch, report)) &&
               (s->expert_inputs = tk_arena_alloc(&arena, 1, batch, report)) &&

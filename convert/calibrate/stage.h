@@ -13,8 +13,7 @@ typedef enum tk_objective {
     /* The original's outputs. D = X₀ − X. */
     TK_MATCH_OUTPUTS,
     /* The original's hidden states after the sublayer, for a matrix whose outputs are added to
-     * them. D is those less the quantized model's, with W not yet rounded, over any
-     * multiplier of the sublayer's result. */
+     * them. D is the outputs that would get there from the quantized model's states before it. */
     TK_MATCH_RESIDUAL,
     /* Its own outputs XWᵀ, as in plain GPTQ, with no D. This is for the experts' down projections:
      * the original may have routed a token to other experts, and then has no X₀ for it. */
@@ -52,6 +51,10 @@ bool tk_load_hidden(tk_calibration *c, tk_variant variant, size_t layer, size_t 
 bool tk_run_sublayer(tk_calibration *c, tk_variant variant, size_t layer, tk_sublayer sublayer,
                      size_t first, tk_report *report);
 
+/* Keeps a batch's inputs of the matrix that ends the sublayer, in the state file. The quantized
+ * model's tk_advance_hidden then runs only that matrix. */
+bool tk_keep_inputs(tk_calibration *c, const tk_input *input, size_t first, tk_report *report);
+
 /* Runs the whole text through a mixer or an FFN, and stores the result in the state file. */
 bool tk_advance_hidden(tk_calibration *c, tk_variant variant, size_t layer, tk_sublayer sublayer,
                        tk_report *report);
@@ -77,11 +80,6 @@ typedef struct tk_sums {
 /* Adds rows of X and of D. */
 bool tk_add_to_sums(tk_sums *sums, tk_dense inputs, tk_dense deltas, tk_work *work,
                     tk_report *report);
-
-/* Turns the Gram matrix into H, in place, and factors H into `factor`, which is as large. `tensor`
- * is the name for findings. */
-bool tk_make_hessian(const tk_sums *sums, float *factor, const char *tensor, tk_hessian *h,
-                     tk_report *report);
 
 /* solve.c */
 

@@ -11,6 +11,7 @@
 
 #include <assert.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef const char *letter;
 typedef const int *number;
@@ -18,9 +19,6 @@ typedef const int *number;
 typedef void multiplier(letter, letter, number m, number n, number k, const float *alpha,
                         const float *a, number lda, const float *b, number ldb, const float *beta,
                         float *c, number ldc, size_t, size_t);
-typedef void triangular_multiplier(letter, letter, letter, letter, number m, number n,
-                                   const float *alpha, const float *a, number lda, float *b,
-                                   number ldb, size_t, size_t, size_t, size_t);
 typedef void factorer(letter, number n, float *a, number lda, int *info, size_t);
 typedef void inverter(letter, letter, number n, float *a, number lda, int *info, size_t, size_t);
 typedef void eigensolver(letter, letter, letter, number n, float *a, number lda, const float *low,
@@ -33,7 +31,6 @@ typedef int threading_getter(void);
 
 static struct {
     multiplier *gemm;
-    triangular_multiplier *trmm;
     factorer *potrf;
     inverter *trtri;
     eigensolver *syevr;
@@ -42,7 +39,6 @@ static struct {
 
 #ifdef TK_LAPACK_IS_LINKED
 multiplier sgemm_;
-triangular_multiplier strmm_;
 factorer spotrf_;
 inverter strtri_;
 eigensolver ssyevr_;
@@ -51,7 +47,6 @@ thread_setter openblas_set_num_threads;
 static void find_functions(void)
 {
     blas.gemm = sgemm_;
-    blas.trmm = strmm_;
     blas.potrf = spotrf_;
     blas.trtri = strtri_;
     blas.syevr = ssyevr_;
@@ -64,7 +59,6 @@ static void find_functions(void)
     if (!library)
         return;
     blas.gemm = (multiplier *)tk_library_function(library, "sgemm_");
-    blas.trmm = (triangular_multiplier *)tk_library_function(library, "strmm_");
     blas.potrf = (factorer *)tk_library_function(library, "spotrf_");
     blas.trtri = (inverter *)tk_library_function(library, "strtri_");
     blas.syevr = (eigensolver *)tk_library_function(library, "ssyevr_");
@@ -82,7 +76,7 @@ bool tk_algebra_load(tk_report *report)
 {
     static atomic_bool once;
     tk_run_once(&once, find_functions);
-    return (blas.gemm && blas.trmm && blas.potrf && blas.trtri && blas.syevr) ||
+    return (blas.gemm && blas.potrf && blas.trtri && blas.syevr) ||
            TK_FAIL(report, "system.blas", tk_nowhere(),
                    "This job needs a BLAS with LAPACK, and " TK_LAPACK " did not load. Install "
                    "OpenBLAS: libopenblas0 on Debian and Ubuntu.");
@@ -102,6 +96,12 @@ static void unlock_blas(tk_lock *lock)
 
 #define INT(size) (&(int){(int)(size)})
 
+void tk_copy_dense(tk_dense to, tk_dense from)
+{
+    for (size_t row = 0; row < from.rows; row++)
+        memcpy(to.at + row * to.stride, from.at + row * from.stride, from.columns * sizeof(float));
+}
+
 void tk_multiply_dense(tk_dense c, float beta, float alpha, tk_dense a, tk_dense b)
 {
     assert(blas.gemm);
@@ -110,16 +110,6 @@ void tk_multiply_dense(tk_dense c, float beta, float alpha, tk_dense a, tk_dense
     blas.gemm(b.is_transposed ? "T" : "N", a.is_transposed ? "T" : "N", INT(c.columns), INT(c.rows),
               INT(a.is_transposed ? a.rows : a.columns), &alpha, b.at, INT(b.stride), a.at,
               INT(a.stride), &beta, c.at, INT(c.stride), 1, 1);
-    unlock_blas(&lock);
-}
-
-void tk_multiply_upper(tk_dense u, tk_dense b)
-{
-    assert(blas.trmm && u.rows == u.columns);
-    tk_lock lock;
-    lock_blas(&lock);
-    blas.trmm("R", "L", u.is_transposed ? "T" : "N", "N", INT(b.columns), INT(b.rows), &(float){1},
-              u.at, INT(u.stride), b.at, INT(b.stride), 1, 1, 1, 1);
     unlock_blas(&lock);
 }
 

@@ -33,14 +33,14 @@ static inline tk_dense tk_transposed(tk_dense m)
     return m;
 }
 
+/* Neither is transposed. */
+void tk_copy_dense(tk_dense to, tk_dense from);
+
 /* Call this before the functions below. It fails with "system.blas" if there is no LAPACK. */
 bool tk_algebra_load(tk_report *report);
 
 /* C = beta × C + alpha × AB */
 void tk_multiply_dense(tk_dense c, float beta, float alpha, tk_dense a, tk_dense b);
-
-/* B = UB, for an upper triangular U. */
-void tk_multiply_upper(tk_dense u, tk_dense b);
 
 /* Replaces the upper triangle of a whole symmetric H with the U for which H⁻¹ = UᵀU. Returns false
  * unless H is positive definite. */

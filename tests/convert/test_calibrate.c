@@ -161,7 +161,7 @@ START_TEST(a_dry_run_estimates_and_writes_nothing)
     /* Each token has its id, and two copies of two hidden states of 256 floats. */
     ck_assert_double_eq(number_of(estimates[1], "disk_bytes") -
                             number_of(estimates[0], "disk_bytes"),
-                        100 * 256 * (4 + 2 * 2 * 256 * 4));
+                        100 * 256 * (4 + 2 * 2 * 256 * 4 + 512 * 4));
     ck_assert_str_eq(run(0, "ls").out, "packs\ntext\n");
 }
 END_TEST
