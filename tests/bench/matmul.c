@@ -1,7 +1,7 @@
-/* Matrix products on 5120 × 17408, beside the first release and ggml: bench_matmul [COLUMNS...].
+/* Matrix products on 5120 × 17408, beside release 0.2.0 and ggml: bench_matmul [COLUMNS...].
  *
  * Each time includes rounding the activations. The contestants take turns, and each has several
- * copies of the same ternary weights, so that a call finds none of them in cache. A busy machine
+ * copies of the same weights, so that a call finds none of them in cache. A busy machine
  * only ever adds time, so each figure is the contestant's best. */
 #include "tests/bench/support/bench.h"
 #include "tests/bench/support/ggml.h"
@@ -14,10 +14,9 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
-enum { WIDTH = 5120, ROWS = 17408, COPIES = 6, MOST_COLUMNS = 256 };
-enum { TOKENS = 64, USED = 2, EXPERT_ROUNDS = 3 };
+enum { WIDTH = 5120, ROWS = 17408, BAND = 1024, COPIES = 4, MOST_COLUMNS = 256 };
+enum { TOKENS = 64, USED = 2, EXPERT_ROUNDS = 2 };
 
 /* The public functions, of this version or of the release. */
 typedef struct version {
@@ -38,13 +37,14 @@ typedef struct contestant {
 } contestant;
 
 static contestant field[] = {
-    {"PQ2_0", TK_PQ2_0, TK_TQ2_0},   {"PQ2_0_8x4", TK_PQ2_0},   {"Q2_0", TK_Q2_0, TK_Q2_0},
-    {"PTQ1_0", TK_PTQ1_0, TK_TQ1_0}, {"PTQ1_0_8x2", TK_PTQ1_0},
+    {"PQ2_0", TK_PQ2_0, TK_TQ2_0},   {"PQ2_0_8x4", TK_PQ2_0},    {"Q2_0", TK_Q2_0, TK_Q2_0},
+    {"PTQ1_0", TK_PTQ1_0, TK_TQ1_0}, {"PTQ1_0_8x2", TK_PTQ1_0},  {"Q8_0", TK_Q8_0, TK_Q8_0},
+    {"Q2_K", TK_Q2_K, TK_Q2_K},      {"Q4_K", TK_Q4_K, TK_Q4_K}, {"Q6_K", TK_Q6_K, TK_Q6_K},
 };
 
 static version versions[GGML];
 static tk_report *report;
-static tk_work work;
+static tk_work work = {.threads = 1};
 static float *inputs, *outputs;
 static uint64_t seed = 1;
 
@@ -61,11 +61,24 @@ static void load_versions(void)
     bench_require(versions[NOW].rounded && versions[RELEASE].rounded, report);
 }
 
-static void give_weights(contestant *c, const int8_t *levels, const uint16_t *scales)
+/* Every band of rows has the same ternary weights, so that encoding them takes no time. */
+static void encode(tk_type type, char *blocks)
+{
+    static float weights[BAND * WIDTH];
+    uint64_t state = 1;
+    for (size_t i = 0; i < TK_COUNT(weights); i++)
+        weights[i] = (float)((int)(tk_random(&state) % 3) - 1) / 64;
+    size_t size = tk_type_size(type, TK_COUNT(weights));
+    tk_encode(type, TK_METHOD_ABSMAX, weights, NULL, TK_COUNT(weights), blocks);
+    for (size_t i = 1; i < ROWS / BAND; i++)
+        memcpy(blocks + i * size, blocks, size);
+}
+
+static void give_weights(contestant *c)
 {
     size_t count = (size_t)WIDTH * ROWS, size = tk_type_size(c->type, count);
-    char *plain = bench_allocate(count / 3), *copies = bench_allocate(COPIES * size);
-    tk_pack(c->type, levels, scales, count, plain);
+    char *plain = bench_allocate(2 * count), *copies = bench_allocate(COPIES * size);
+    encode(c->type, plain);
     c->w = (tk_matrix){c->type, NULL, copies, WIDTH, ROWS, {COPIES, 1}};
     for (size_t i = 0; tk_layout_at(i); i++)
         if (strcmp(tk_layout_at(i)->name, c->name) == 0)
@@ -77,7 +90,7 @@ static void give_weights(contestant *c, const int8_t *levels, const uint16_t *sc
             memcpy(copies + i * size, plain, size);
     }
     if (c->peer_type)
-        tk_pack(c->peer_type, levels, scales, count, plain);
+        encode(c->peer_type, plain);
     for (size_t i = 0; c->peer_type && i < COPIES; i++)
         c->tensors[i] = bench_ggml_matrix(c->peer_type, plain, WIDTH, ROWS);
     free(plain);
@@ -85,18 +98,6 @@ static void give_weights(contestant *c, const int8_t *levels, const uint16_t *sc
 
 static void make_operands(void)
 {
-    size_t count = (size_t)WIDTH * ROWS;
-    int8_t *levels = bench_allocate(count);
-    uint16_t *scales = bench_allocate(count / 64 * sizeof *scales);
-    for (size_t i = 0; i < count; i++)
-        levels[i] = (int8_t)((int)(tk_random(&seed) % 3) - 1);
-    for (size_t i = 0; i < count / 64; i++)
-        scales[i] = 0x2400;
-    for (size_t i = 0; i < TK_COUNT(field); i++)
-        give_weights(&field[i], levels, scales);
-    free(levels);
-    free(scales);
-
     inputs = bench_allocate(sizeof(float) * WIDTH * MOST_COLUMNS);
     outputs = bench_allocate(sizeof(float) * ROWS * MOST_COLUMNS);
     for (size_t i = 0; i < (size_t)WIDTH * MOST_COLUMNS; i++)
@@ -120,7 +121,8 @@ static double time_plane(const contestant *c, size_t side, size_t plane, size_t 
     return tk_seconds() - start;
 }
 
-/* Speed counts only if the release gives the same bits, and ggml the same but for its rounding. */
+/* Speed counts only if the others give the same but for rounding. The release has the same bits,
+ * except for K-quants, which it multiplies as floats. */
 static void check_outputs(const contestant *c, size_t side, size_t columns)
 {
     static float expected[ROWS * MOST_COLUMNS];
@@ -132,7 +134,7 @@ static void check_outputs(const contestant *c, size_t side, size_t columns)
         signal += pow(expected[i], 2);
     }
     bench_require(
-        error <= (side == GGML ? 1e-4 * signal : 0) ||
+        error <= (side == GGML || tk_type_about(c->type)->group == 256 ? 1e-4 * signal : 0) ||
             TK_FAIL(report, "bench.wrong", tk_nowhere(), "%s computes another product.", c->name),
         report);
 }
@@ -144,8 +146,6 @@ static double speed_of(size_t columns, double seconds)
 
 static void take_turn(contestant *c, size_t side, size_t columns)
 {
-    /* Lets the last one's threads stop spinning, then wakes this one's. */
-    nanosleep(&(struct timespec){0, work.threads > 1 ? 15000000 : 0}, NULL);
     time_plane(c, side, c->next++ % COPIES, 1);
     for (size_t call = 0; call < (columns <= 4 ? COPIES - 1 : 1); call++)
         c->speeds[side] = fmax(c->speeds[side],
@@ -153,20 +153,15 @@ static void take_turn(contestant *c, size_t side, size_t columns)
     check_outputs(c, side, columns);
 }
 
-static void race(size_t columns)
+static void race(contestant *c, size_t columns)
 {
-    printf("| %zu | %u |", columns, work.threads);
-    for (contestant *c = field; c < field + TK_COUNT(field); c++) {
-        memset(c->speeds, 0, sizeof c->speeds);
-        for (size_t round = 0; round < (columns > 64 ? 4 : 8); round++)
-            for (size_t side = 0;
-                 side < (c->peer_type && (columns == 1 || round == 0) ? SIDES : GGML); side++)
-                take_turn(c, side, columns);
-        printf(" %.0f, %.2f×", c->speeds[NOW], c->speeds[NOW] / c->speeds[RELEASE]);
-        printf(c->peer_type ? ", %.1f× |" : " |", c->speeds[NOW] / c->speeds[GGML]);
-    }
-    printf("\n");
-    fflush(stdout);
+    memset(c->speeds, 0, sizeof c->speeds);
+    for (size_t round = 0; round < (columns > 64 ? 2 : 6); round++)
+        for (size_t side = 0; side < (c->peer_type && (columns == 1 || round == 0) ? SIDES : GGML);
+             side++)
+            take_turn(c, side, columns);
+    printf(" %.0f, %.2f×", c->speeds[NOW], c->speeds[NOW] / c->speeds[RELEASE]);
+    printf(c->peer_type ? ", %.1f× |" : " |", c->speeds[NOW] / c->speeds[GGML]);
 }
 
 /* The copies serve as experts. */
@@ -194,39 +189,32 @@ static void race_experts(const contestant *c)
     printf(" %.0f, %.2f× GEMV |", batched, batched / single);
 }
 
-static void race_all(void)
-{
-    static const size_t counts[] = {1, 2, 3, 4, 6, 8, 16, 24, 28, 32, 64, MOST_COLUMNS};
-    for (size_t i = 0; i < TK_COUNT(counts); i++)
-        if (work.threads == 1 || counts[i] == 1 || counts[i] == MOST_COLUMNS)
-            race(counts[i]);
-    printf("| experts | %u |", work.threads);
-    for (size_t i = 0; i < TK_COUNT(field); i++)
-        race_experts(&field[i]);
-    printf("\n");
-}
-
 int main(int argc, char **argv)
 {
     if (!tk_cpu_available(TK_CPU_AVX2)) {
         printf("The matmul benchmark is skipped: its peer needs AVX2.\n");
         return 0;
     }
+    const char *const usual[] = {"1", "8", "256", NULL};
+    const char *const *counts = argc > 1 ? (const char *const *)argv + 1 : usual;
     report = tk_report_new();
     load_versions();
-    const char *peer = bench_load_ggml((size_t)COPIES * WIDTH * ROWS);
+    const char *peer = bench_load_ggml((size_t)4 * COPIES * WIDTH * ROWS);
     make_operands();
-    printf(
-        "G multiplications a second in %s, whose peak for one thread is %.0f; times the release's; "
-        "times ggml's (%s)\n\n| columns | threads |",
-        tk_cpu_name(tk_cpu_level()), bench_peak(), peer);
-    for (size_t i = 0; i < TK_COUNT(field); i++)
-        printf(" %s |", field[i].name);
-    printf("\n");
-    work.threads = 1;
-    for (int i = 1; i < argc; i++)
-        race(tk_min(tk_max(strtoul(argv[i], NULL, 10), 1), MOST_COLUMNS));
-    for (; argc == 1 && work.threads <= 2; work.threads++)
-        race_all();
+    printf("G multiplications a second on one thread in %s, whose peak is %.0f; times the "
+           "release's; times ggml's (%s)\n\n| columns |",
+           tk_cpu_name(tk_cpu_level()), bench_peak(), peer);
+    for (size_t i = 0; counts[i]; i++)
+        printf(" %s |", counts[i]);
+    printf(" experts |\n");
+    for (contestant *c = field; c < field + TK_COUNT(field); c++) {
+        give_weights(c);
+        printf("| %s |", c->name);
+        for (size_t i = 0; counts[i]; i++)
+            race(c, tk_min(tk_max(strtoul(counts[i], NULL, 10), 1), MOST_COLUMNS));
+        race_experts(c);
+        printf("\n");
+        free((void *)c->w.data);
+    }
     return 0;
 }

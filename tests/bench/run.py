@@ -43,16 +43,28 @@ def llama(tool: str) -> Path:
     return cached("llama/bin") / tool
 
 
-def build_release() -> None:
-    """The first release's library, from the repository's history."""
+def build_release() -> Path:
+    """Release 0.2.0, from the repository's history. Gives the folder of its tools."""
     folder = cached("release")
-    if (folder / "libternkit.so").exists():
-        return
-    script = f"""mkdir -p "$1/source" && git archive {RELEASE} | tar -x -C "$1/source" &&
-        cmake -S "$1/source" -B "$1" && cmake --build "$1" --target ternkit_shared --parallel 2"""
+    if (folder / "bin" / "gguf-run").exists():
+        return folder / "bin"
+    script = f"""rm -rf "$1" && mkdir -p "$1/source" &&
+        git archive {RELEASE} | tar -x -C "$1/source" &&
+        cmake -S "$1/source" -B "$1" &&
+        cmake --build "$1" --target ternkit_shared gguf-quantize gguf-run --parallel 2"""
     subprocess.run(
         ["sh", "-c", script, "sh", folder], cwd=TESTS.parent, check=True, stdout=subprocess.DEVNULL
     )
+    return folder / "bin"
+
+
+def larger_model() -> str:
+    hf = Path(sys.executable).with_name("hf")
+    patterns = ["--include", "*.json", "--include", "model.safetensors"]
+    subprocess.run(
+        [hf, "download", LARGER_MODEL, *patterns, "--quiet"], check=True, stdout=subprocess.DEVNULL
+    )
+    return f"hf:{LARGER_MODEL}"
 
 
 @dataclass(frozen=True)
@@ -153,7 +165,7 @@ class Suite:
                 self.time(Job(f"1 GB of F16 to {type_name}", command, peer=peer))
         with self.replica("PQ2_0", FULL if self.full else SMALL) as pack:
             command = self.write("gguf-quantize", pack, "--for", "ollama@0.24")
-            self.time(Job("PQ2_0 --for ollama", command, [pack]))
+            self.time(Job("PQ2_0 --for ollama@0.24", command, [pack], 2.5))
 
     def checkpoints(self) -> None:
         folder = self.bench.output.with_name("checkpoint")
@@ -221,7 +233,8 @@ class Suite:
     def run_model(
         self, name: str, model: Path, job: str, count: int, speedup: float, builds: list[str]
     ) -> None:
-        """The model has just been written, so it is in the cache."""
+        """Without builds of llama.cpp, the peer is the release."""
+        subprocess.run(["cat", model], check=True, stdout=subprocess.DEVNULL)  # into the cache
         text = self.bench.output.with_name("text")
         text.write_text((TESTS / "peers" / "passage.txt").read_text() * 4 * count)
         options: Command = (
@@ -233,44 +246,50 @@ class Suite:
             theirs: Command = [*script, cached(LIBLLAMA[build]), model, job, str(count), THREADS]
             peer = Peer(build, theirs, speedup, peer)
         command: Command = ["gguf-run", job, model, *options, str(count)]
+        peer = peer or Peer("0.2.0", [build_release() / "gguf-run", *command[1:]], 1)
         self.time(Job(f"{job} {name}", command, peer=peer, mebibytes=2048, warms_up=False))
 
     def scores(self) -> None:
         model = self.bench.output.with_name("model.gguf")
-        subprocess.run(
-            [
-                Path(sys.executable).with_name("hf"),
-                "download",
-                LARGER_MODEL,
-                "--include",
-                "*.json",
-                "--include",
-                "model.safetensors",
-                "--quiet",
-            ],
-            check=True,
-            stdout=subprocess.DEVNULL,
-        )
-        for type_name in "Q8_0", "Q4_0", "Q4_K_M", "Q6_K", "IQ4_XS", "F16":
+        for type_name in "Q8_0", "Q6_K", "Q4_K_M", "IQ4_XS", "Q4_0", "F16":
             name = f"SmolLM2-1.7B, {type_name}"
             if re.search(self.only, f"score {name}\ngenerate {name}"):
                 subprocess.run(
-                    ["gguf-quantize", f"hf:{LARGER_MODEL}", model, type_name, "-fq"], check=True
+                    ["gguf-quantize", larger_model(), model, type_name, "-fq"], check=True
                 )
-                self.run_model(
-                    name, model, "score", 1, 1 if type_name == "F16" else 2, list(LIBLLAMA)
-                )
+                builds = [] if type_name == "F16" else list(LIBLLAMA)
+                self.run_model(name, model, "score", 1, 2, builds)
                 self.run_model(name, model, "generate", 48, 1, list(LIBLLAMA))
-        with self.replica("Q2_0", (4, 11520)) as pack:
-            self.run_model("4 layers of the 27B, Q2_0", pack, "score", 1, 5, ["v0.9.0"])
+        with self.replica("Q2_0", (2, 11520)) as pack:
+            self.run_model("2 layers of the 27B, Q2_0", pack, "score", 1, 5, ["v0.9.0"])
+            self.run_model("2 layers of the 27B, Q2_0", pack, "generate", 48, 1, ["v0.9.0"])
         if self.full:
             with self.replica("PQ2_0", FULL) as pack:
                 self.run_model("the 27B, PQ2_0", pack, "score", 1, 0, [])
 
+    def calibration(self) -> None:
+        """Layers cost alike, so only the first is timed, unless --full. The vocabulary's share of
+        the time is then larger than in the whole model."""
+        whole, model = (self.bench.output.with_name(name) for name in ("whole.gguf", "model.gguf"))
+        subprocess.run(["gguf-quantize", larger_model(), whole, "BF16", "-fq"], check=True)
+        layers = 24 if self.full else 1
+        cut = [f"--drop=blk.{layer}" for layer in range(layers, 24)]
+        subprocess.run(
+            ["gguf-edit", whole, model, "--set", f"llama.block_count={layers}", *cut, "-fq"],
+            check=True,
+        )
+        text = self.bench.output.with_name("text")
+        text.write_text("".join(p.read_text() for p in sorted(TESTS.parent.glob("docs/*.md"))))
+        options = ["Q2_K", "--calibrate", str(text), "--chunks", "24"]
+        command = self.write("gguf-quantize", model, *options)
+        peer = Peer("0.2.0", [build_release() / "gguf-quantize", *command[1:]], 1.5)
+        name = f"calibrate {layers} of SmolLM2-1.7B's 24 layers"
+        self.time(Job(name, command, peer=peer, mebibytes=2048, warms_up=False))
+
 
 def main() -> None:
     parts = ["headers", "packs", "floats", "k_quants", "checkpoints", "rotations", "hashes"]
-    parts += ["memory", "kernels", "forward", "scores"]
+    parts += ["memory", "kernels", "forward", "scores", "calibration"]
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of: {' '.join(parts)} (default: all)")
     parser.add_argument("--full", action="store_true", help="use a replica of the whole 27B")
