@@ -67,24 +67,43 @@ static inline uint8x16_t take_digits(uint8x16_t bytes, uint8x16_t powers)
     return vshrq_n_u8(vhaddq_u8(bytes, vshrq_n_u8(bytes, 1)), 6);
 }
 
-/* Adds four rows' integer sums for one block to their totals. */
-TK_INLINE float32x4_t add_block(tk_format format, float32x4_t totals, int32x4_t sums,
-                                float32x4_t scales, const tk_q8_block *x)
+/* Turns four rows' sums of code × value into those of level × value. */
+TK_INLINE int32x4_t add_bias(tk_format format, int32x4_t sums, const tk_q8_block *x)
 {
-    if (tk_format_about(format).zero)
-        sums = vaddq_s32(sums, vdupq_n_s32(tk_whole_bias(x)));
+    return tk_format_about(format).zero ? vaddq_s32(sums, vdupq_n_s32(tk_whole_bias(x))) : sums;
+}
+
+/* Adds four rows' integer sums for one span to their totals. */
+TK_INLINE float32x4_t add_span(float32x4_t totals, int32x4_t sums, float32x4_t scales,
+                               const tk_q8_block *x)
+{
     return vfmaq_f32(totals, vcvtq_f32_s32(sums), vmulq_n_f32(scales, x->scale));
 }
 
-/* The same for the four rows from `row` of an unpacked band. */
-TK_INLINE float32x4_t add_unpacked_block(tk_format format, float32x4_t totals, int32x4_t sums,
-                                         const tk_unpacked_band *unpacked, size_t b, size_t row,
-                                         const tk_q8_block *x)
+/* What GEMM keeps for one band and one column. */
+typedef struct band_totals {
+    float32x4_t totals[2];
+    int32x4_t wholes[2]; /* of the span so far */
+} band_totals;
+
+/* Takes the sums of code × value for block `b` of half a band. */
+TK_INLINE void add_unpacked_block(tk_format format, band_totals *to, size_t half, int32x4_t sums,
+                                  const tk_unpacked_band *unpacked, size_t b, const tk_q8_block *x)
 {
-    totals = add_block(format, totals, sums, vld1q_f32(unpacked->scales[b] + row), x);
-    if (!tk_format_about(format).has_offsets)
-        return totals;
-    return vfmaq_n_f32(totals, vld1q_f32(unpacked->offsets[b] + row), x->minus_sum);
+    tk_format_info info = tk_format_about(format);
+    size_t row = 4 * half;
+    float32x4_t *totals = &to->totals[half];
+    if (info.has_offsets)
+        *totals = vfmaq_n_f32(*totals, vld1q_f32(unpacked->offsets[b] + row), x->minus_sum);
+    sums = add_bias(format, sums, x);
+    if (info.span > 1) {
+        int16x8_t twice = vld1q_s16((const int16_t *)&unpacked->multiples[b] + 2 * row);
+        sums = vmlaq_s32(to->wholes[half], sums, vshrq_n_s32(vreinterpretq_s32_s16(twice), 16));
+        to->wholes[half] = (b + 1) % info.span ? sums : vdupq_n_s32(0);
+    }
+    if ((b + 1) % info.span == 0)
+        *totals = add_span(*totals, sums,
+                           vld1q_f32(tk_span_scales(unpacked, format, b + 1 - info.span) + row), x);
 }
 
 #endif

@@ -132,7 +132,7 @@ TK_INLINE void gemv(tk_format format, bool interleaved, const tk_band *band, con
             half_block h = {format, interleaved, false, i * HALF, NULL, x->values};
             float32x4_t scales = unpack_half(&h, band, b);
             int32x4_t both = vaddq_s32(total_of(format, h.sums[0]), total_of(format, h.sums[1]));
-            totals[i] = add_block(format, totals[i], both, scales, x);
+            totals[i] = add_span(totals[i], add_bias(format, both, x), scales, x);
         }
     }
     vst1q_f32(sums, totals[0]);
@@ -152,10 +152,8 @@ TK_INLINE void unpack_band(tk_format format, bool interleaved, const tk_band *ba
     }
 }
 
-/* Multiplies block `b` of one band by all the columns. */
 TK_INLINE void gemm_block(tk_format format, const tk_unpacked_band *unpacked, size_t b,
-                          const tk_q8_block *const x[TK_GEMM_COLUMNS], tk_tile_sums *sums,
-                          size_t first_row)
+                          const tk_q8_block *const x[TK_GEMM_COLUMNS], band_totals *totals)
 {
     size_t group = tk_format_about(format).group;
     const int8_t *codes = (const int8_t *)unpacked->quads + b * group * TK_BAND;
@@ -170,24 +168,12 @@ TK_INLINE void gemm_block(tk_format format, const tk_unpacked_band *unpacked, si
         }
     }
 #pragma GCC unroll 8
-    for (size_t i = 0; i < TK_GEMM_COLUMNS * 2; i++) {
-        float *totals = sums[i / 2] + first_row + i % 2 * HALF;
-        vst1q_f32(totals, add_unpacked_block(format, vld1q_f32(totals), total_of(format, tile[i]),
-                                             unpacked, b, i % 2 * HALF, x[i / 2]));
-    }
+    for (size_t i = 0; i < TK_GEMM_COLUMNS * 2; i++)
+        add_unpacked_block(format, &totals[i / 2], i % 2, total_of(format, tile[i]), unpacked, b,
+                           x[i / 2]);
 }
 
-TK_INLINE void gemm(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
-                    const void *const *columns, tk_tile_sums *sums)
-{
-    for (size_t b = 0; b < blocks; b++) {
-        const tk_q8_block *x[TK_GEMM_COLUMNS];
-        for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
-            x[c] = tk_q8_block_at(columns[c], format, b);
-        for (size_t s = 0; s < TK_GEMM_BANDS; s++)
-            gemm_block(format, &unpacked[s], b, x, sums, s * TK_BAND);
-    }
-}
+#include "quant/arm/gemm.h"
 
 TK_INLINE float32x4_t load_weights(tk_type type, const uint8_t *row, size_t j)
 {

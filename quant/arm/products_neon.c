@@ -29,9 +29,9 @@ TK_INLINE int32x4_t total_of(tk_format format, row_sums sums)
         vpaddq_s16(vreinterpretq_s16_s32(sums.val[0]), vreinterpretq_s16_s32(sums.val[1])));
 }
 
+#define KERNEL
 #include "quant/arm/products.h"
 
-#define KERNEL
 #include "quant/arm/unpackers.h"
 #include "quant/matmul/instances.h"
 

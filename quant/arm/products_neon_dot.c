@@ -30,9 +30,9 @@ TK_INLINE int32x4_t total_of(tk_format format, row_sums sums)
     return sums;
 }
 
+#define KERNEL TK_NEON_DOT
 #include "quant/arm/products.h"
 
-#define KERNEL TK_NEON_DOT
 #include "quant/arm/unpackers.h"
 #include "quant/matmul/instances.h"
 

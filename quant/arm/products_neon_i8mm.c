@@ -23,8 +23,7 @@ static void pair_quads(tk_unpacked_band *unpacked, size_t count)
 
 /* A vector of the tile has two rows of one column, then of the next. */
 KERNEL TK_INLINE void gemm_block(tk_format format, const tk_unpacked_band *unpacked, size_t b,
-                                 const tk_q8_block *const x[TK_GEMM_COLUMNS], tk_tile_sums *sums,
-                                 size_t first_row)
+                                 const tk_q8_block *const x[TK_GEMM_COLUMNS], band_totals *totals)
 {
     size_t group = tk_format_about(format).group;
     const int8_t *codes = (const int8_t *)unpacked->quads + b * group * TK_BAND;
@@ -44,23 +43,11 @@ KERNEL TK_INLINE void gemm_block(tk_format format, const tk_unpacked_band *unpac
         int32x4_t upper = tile[c / 2][row / 2], lower = tile[c / 2][row / 2 + 1];
         int32x4_t four = c % 2 ? vcombine_s32(vget_high_s32(upper), vget_high_s32(lower))
                                : vcombine_s32(vget_low_s32(upper), vget_low_s32(lower));
-        float *totals = sums[c] + first_row + row;
-        vst1q_f32(totals,
-                  add_unpacked_block(format, vld1q_f32(totals), four, unpacked, b, row, x[c]));
+        add_unpacked_block(format, &totals[c], i % 2, four, unpacked, b, x[c]);
     }
 }
 
-KERNEL TK_INLINE void gemm(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
-                           const void *const *columns, tk_tile_sums *sums)
-{
-    for (size_t b = 0; b < blocks; b++) {
-        const tk_q8_block *x[TK_GEMM_COLUMNS];
-        for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
-            x[c] = tk_q8_block_at(columns[c], format, b);
-        for (size_t s = 0; s < TK_GEMM_BANDS; s++)
-            gemm_block(format, &unpacked[s], b, x, sums, s * TK_BAND);
-    }
-}
+#include "quant/arm/gemm.h"
 
 ALL_GEMMS(gemm)
 

@@ -22,15 +22,20 @@ TK_INLINE words look_up(const int8_t table[16], words w)
     return vreinterpretq_u32_s8(vqtbl1q_s8(vld1q_s8(table), vreinterpretq_u8_u32(w)));
 }
 
-TK_INLINE floats add_slice(tk_format format, floats totals, const words *quads, floats scale,
-                           floats offset, const tk_q8_block *x)
+TK_INLINE ints block_sums(tk_format format, const words *quads, words multiples,
+                          const tk_q8_block *x)
 {
     row_sums sums = {0};
 #pragma GCC unroll 8
     for (size_t q = 0; q < tk_format_about(format).group / 4U; q++)
         sums = add_quad(format, sums, vreinterpretq_s8_u32(quads[q]), x->values, q);
-    totals = add_block(format, totals, total_of(format, sums), scale, x);
-    return tk_format_about(format).has_offsets ? vfmaq_n_f32(totals, offset, x->minus_sum) : totals;
+    ints whole = add_bias(format, total_of(format, sums), x);
+    return tk_format_about(format).span > 1 ? whole * ((ints)multiples >> 16) : whole;
+}
+
+TK_INLINE floats fused(floats a, floats b, floats c)
+{
+    return multiply_add(a, b, c);
 }
 
 #include "quant/matmul/unpackers.h"

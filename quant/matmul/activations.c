@@ -70,7 +70,7 @@ bool tk_activations_set(tk_activations *activations, tk_type type, const tk_batc
     size_t size = tk_type_size(x->format == TK_FORMAT_BFLOATS ? TK_BF16 : TK_F32, batch->width);
     if (x->format < TK_FORMAT_COUNT) {
         size_t group = tk_format_about(x->format).group;
-        if (batch->width % group != 0)
+        if (batch->width % (group * tk_format_about(x->format).span) != 0)
             return TK_FAIL(report, "matmul.shape", tk_nowhere(),
                            "Activations of width %zu cannot meet %s weights. Use a multiple of %u.",
                            batch->width, tk_type_name(type), tk_type_about(type)->group);

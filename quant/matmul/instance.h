@@ -31,14 +31,18 @@
     GEMM(gemm_64, kernel, TK_FORMAT_Q2_0)                                                          \
     GEMM(gemm_q8_0, kernel, TK_FORMAT_Q8_0)                                                        \
     GEMM(gemm_centred_32, kernel, TK_FORMAT_CENTRED_32)                                            \
-    GEMM(gemm_centred_16, kernel, TK_FORMAT_CENTRED_16)                                            \
     GEMM(gemm_offset_32, kernel, TK_FORMAT_OFFSET_32)                                              \
     GEMM(gemm_offset_16, kernel, TK_FORMAT_OFFSET_16)                                              \
+    GEMM(gemm_k_centred_16, kernel, TK_FORMAT_K_CENTRED_16)                                        \
+    GEMM(gemm_k_offset_32, kernel, TK_FORMAT_K_OFFSET_32)                                          \
+    GEMM(gemm_k_offset_16, kernel, TK_FORMAT_K_OFFSET_16)                                          \
     static void add_gemms(tk_products *products)                                                   \
     {                                                                                              \
-        tk_gemm_kernel *const gemms[TK_FORMAT_COUNT] = {                                           \
-            gemm_128,        gemm_64,         gemm_128,       gemm_q8_0,                           \
-            gemm_centred_32, gemm_centred_16, gemm_offset_32, gemm_offset_16};                     \
+        tk_gemm_kernel *const gemms[TK_FORMAT_COUNT] = {gemm_128,         gemm_64,                 \
+                                                        gemm_128,         gemm_q8_0,               \
+                                                        gemm_centred_32,  gemm_offset_32,          \
+                                                        gemm_offset_16,   gemm_k_centred_16,       \
+                                                        gemm_k_offset_32, gemm_k_offset_16};       \
         memcpy(products->gemm, gemms, sizeof gemms);                                               \
     }
 

@@ -48,16 +48,13 @@ static inline void unpack_block(tk_format format, bool interleaved, const tk_ban
     }
 }
 
-TK_INLINE void add_block(tk_format format, const int8_t *quads, const float scales[TK_BAND],
-                         const tk_q8_block *x, float sums[TK_BAND])
+TK_INLINE int32_t block_sum(tk_format format, const int8_t *quads, size_t row, const tk_q8_block *x)
 {
-    for (size_t row = 0; row < TK_BAND; row++) {
-        int32_t sum = tk_format_about(format).zero ? tk_whole_bias(x) : 0;
-        for (size_t j = 0; j < tk_format_about(format).group; j += 4)
-            for (size_t i = 0; i < 4; i++)
-                sum += quads[j * TK_BAND + 4 * row + i] * x->values[j + i];
-        sums[row] = fmaf((float)sum, scales[row] * x->scale, sums[row]);
-    }
+    int32_t sum = tk_format_about(format).zero ? tk_whole_bias(x) : 0;
+    for (size_t j = 0; j < tk_format_about(format).group; j += 4)
+        for (size_t i = 0; i < 4; i++)
+            sum += quads[j * TK_BAND + 4 * row + i] * x->values[j + i];
+    return sum;
 }
 
 static inline void gemv(tk_format format, bool interleaved, const tk_band *band, const void *column,
@@ -67,7 +64,10 @@ static inline void gemv(tk_format format, bool interleaved, const tk_band *band,
         int8_t quads[TK_LARGEST_FORMAT_GROUP / 4][TK_BAND][4];
         float scales[TK_BAND];
         unpack_block(format, interleaved, band, b, quads, scales);
-        add_block(format, (const int8_t *)quads, scales, tk_q8_block_at(column, format, b), sums);
+        const tk_q8_block *x = tk_q8_block_at(column, format, b);
+        for (size_t row = 0; row < TK_BAND; row++)
+            sums[row] = fmaf((float)block_sum(format, (const int8_t *)quads, row, x),
+                             scales[row] * x->scale, sums[row]);
     }
 }
 
@@ -80,35 +80,51 @@ static inline void unpack_band(tk_format format, bool interleaved, const tk_band
                      unpacked->scales[b]);
 }
 
-TK_INLINE void gemm(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
-                    const void *const *columns, tk_tile_sums *sums)
+TK_INLINE void add_span(tk_format format, const tk_unpacked_band *band, size_t first,
+                        const void *column, float sums[TK_BAND])
 {
     tk_format_info info = tk_format_about(format);
-    for (size_t i = 0; i < TK_GEMM_COLUMNS * TK_GEMM_BANDS; i++) {
-        const tk_unpacked_band *band = &unpacked[i % TK_GEMM_BANDS];
-        float *totals = sums[i / TK_GEMM_BANDS] + i % TK_GEMM_BANDS * TK_BAND;
-        for (size_t b = 0; b < blocks; b++) {
-            const tk_q8_block *x = tk_q8_block_at(columns[i / TK_GEMM_BANDS], format, b);
-            add_block(format, (const int8_t *)band->quads + b * info.group * TK_BAND,
-                      band->scales[b], x, totals);
-            for (size_t row = 0; info.has_offsets && row < TK_BAND; row++)
-                totals[row] = fmaf(band->offsets[b][row], x->minus_sum, totals[row]);
+    const float *scales = tk_span_scales(band, format, first);
+    for (size_t row = 0; row < TK_BAND; row++) {
+        int32_t whole = 0;
+        for (size_t b = first; b < first + info.span; b++) {
+            const tk_q8_block *x = tk_q8_block_at(column, format, b);
+            if (info.has_offsets)
+                sums[row] = fmaf(band->offsets[b][row], x->minus_sum, sums[row]);
+            whole +=
+                (info.span > 1 ? band->multiples[b][row][0] : 1) *
+                block_sum(format, (const int8_t *)band->quads + b * info.group * TK_BAND, row, x);
         }
+        sums[row] = fmaf((float)whole, scales[row] * tk_q8_block_at(column, format, first)->scale,
+                         sums[row]);
     }
 }
 
-/* A NaN or infinite input makes the scale non-finite, and so every output of its column NaN. */
-static void quantize_block(const float *restrict inputs, tk_format_info info,
-                           tk_q8_block *restrict out)
+TK_INLINE void gemm(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
+                    const void *const *columns, tk_tile_sums *sums)
 {
-    const float shift =
-        0x1.8p23F; /* adding and subtracting it rounds to an integer, ties to even */
-    int32_t largest = 0, sums[2] = {0};
-    for (size_t j = 0; j < info.group; j++) {
+    for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
+        for (size_t s = 0; s < TK_GEMM_BANDS; s++)
+            for (size_t first = 0; first < blocks; first += tk_format_about(format).span)
+                add_span(format, &unpacked[s], first, columns[c], sums[c] + s * TK_BAND);
+}
+
+/* A NaN or infinite input makes the peak non-finite, and so every output of its column NaN. */
+static float peak_of(const float *inputs, size_t count)
+{
+    int32_t largest = 0;
+    for (size_t j = 0; j < count; j++) {
         int32_t magnitude = (int32_t)(tk_float_bits(inputs[j]) & TK_FLOAT_MAGNITUDE);
         largest = magnitude > largest ? magnitude : largest;
     }
-    float peak = tk_float_from_bits((uint32_t)largest);
+    return tk_float_from_bits((uint32_t)largest);
+}
+
+static void quantize_block(const float *restrict inputs, float peak, tk_format_info info,
+                           tk_q8_block *restrict out)
+{
+    const float shift = 0x1.8p23F; /* adding and subtracting it rounds, with ties to even */
+    int32_t sums[2] = {0};
     int8_t values[TK_MAX_GROUP] = {0};
     if (tk_can_quantize(peak)) {
         float inverse = 127 / peak;
@@ -130,9 +146,11 @@ static void quantize_block(const float *restrict inputs, tk_format_info info,
 static void quantize_column(tk_format format, const float *inputs, size_t width, void *column)
 {
     tk_format_info info = tk_format_about(format);
-    for (size_t b = 0; b < width / info.group; b++)
-        quantize_block(inputs + b * info.group, info,
-                       (tk_q8_block *)tk_q8_block_at(column, format, b));
+    float peak = 0;
+    for (size_t b = 0; b < width / info.group; b++, inputs += info.group) {
+        peak = b % info.span ? peak : peak_of(inputs, (size_t)info.span * info.group);
+        quantize_block(inputs, peak, info, (tk_q8_block *)tk_q8_block_at(column, format, b));
+    }
 }
 
 static float weight_at(tk_type type, const uint8_t *row, size_t j)

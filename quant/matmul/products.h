@@ -38,17 +38,22 @@ enum {
 };
 
 /* What the integer kernels multiply. The first four are stored types, which some others convert to
- * without loss. The rest exist only unpacked: a block there is one slice of a K-quant. Their levels
- * are as large as lets half of a block's products add up in 16 bits. */
+ * without loss. The rest exist only unpacked: a block there is 16 or 32 weights. Their levels
+ * are as large as lets half of a block's products add up in 16 bits.
+ *
+ * A K-quant's slices have scales that are integer multiples of one factor. So its activations share
+ * a scale over that "span" of blocks, as in ggml's Q8_K, and all of it adds up as one integer. */
 typedef enum tk_format {
     TK_FORMAT_PQ2_0,
     TK_FORMAT_Q2_0,
     TK_FORMAT_PTQ1_0,
     TK_FORMAT_Q8_0,
-    TK_FORMAT_CENTRED_32, /* levels from -16 to 15 */
-    TK_FORMAT_CENTRED_16, /* from -32 to 31 */
-    TK_FORMAT_OFFSET_32,  /* from 0 to 15, and weight = scale × level - offset */
-    TK_FORMAT_OFFSET_16,  /* from 0 to 31, likewise */
+    TK_FORMAT_CENTRED_32,   /* levels from -16 to 15 */
+    TK_FORMAT_OFFSET_32,    /* from 0 to 15, and weight = scale × level - offset */
+    TK_FORMAT_OFFSET_16,    /* from 0 to 31, likewise */
+    TK_FORMAT_K_CENTRED_16, /* from -32 to 31, in spans of 256 weights */
+    TK_FORMAT_K_OFFSET_32,  /* the two before that, in such spans */
+    TK_FORMAT_K_OFFSET_16,
     TK_FORMAT_COUNT,
     TK_STORED_FORMATS = TK_FORMAT_Q8_0 + 1,
     TK_FORMAT_FLOATS = TK_FORMAT_COUNT, /* none of them: the activations stay floats... */
@@ -59,6 +64,7 @@ enum { TK_SMALLEST_FORMAT_GROUP = 16, TK_LARGEST_FORMAT_GROUP = 128 };
 
 typedef struct tk_format_info {
     uint8_t group; /* weights in a block, as a constant for unrolling */
+    uint8_t span;  /* blocks that share the scale of their activations */
     uint8_t zero;  /* the code of level 0 */
     bool has_offsets;
     bool is_strided; /* see tk_input_slot */
@@ -71,14 +77,16 @@ typedef struct tk_format_info {
 static inline tk_format_info tk_format_about(tk_format format)
 {
     static const tk_format_info formats[TK_FORMAT_COUNT] = {
-        [TK_FORMAT_PQ2_0] = {128, 1, false, true, TK_PQ2_0, 34, 0, 2, 4},
-        [TK_FORMAT_Q2_0] = {64, 1, false, true, TK_Q2_0, 18, 0, 2, 4},
-        [TK_FORMAT_PTQ1_0] = {128, 1, false, false, TK_PTQ1_0, 28, 26, 0, 2},
-        [TK_FORMAT_Q8_0] = {32, 0, false, false, TK_Q8_0, 34, 0, 2, 4},
-        [TK_FORMAT_CENTRED_32] = {32, 16},
-        [TK_FORMAT_CENTRED_16] = {16, 32},
-        [TK_FORMAT_OFFSET_32] = {32, 0, true},
-        [TK_FORMAT_OFFSET_16] = {16, 0, true},
+        [TK_FORMAT_PQ2_0] = {128, 1, 1, false, true, TK_PQ2_0, 34, 0, 2, 4},
+        [TK_FORMAT_Q2_0] = {64, 1, 1, false, true, TK_Q2_0, 18, 0, 2, 4},
+        [TK_FORMAT_PTQ1_0] = {128, 1, 1, false, false, TK_PTQ1_0, 28, 26, 0, 2},
+        [TK_FORMAT_Q8_0] = {32, 1, 0, false, false, TK_Q8_0, 34, 0, 2, 4},
+        [TK_FORMAT_CENTRED_32] = {32, 1, 16},
+        [TK_FORMAT_OFFSET_32] = {32, 1, 0, true},
+        [TK_FORMAT_OFFSET_16] = {16, 1, 0, true},
+        [TK_FORMAT_K_CENTRED_16] = {16, 16, 32},
+        [TK_FORMAT_K_OFFSET_32] = {32, 8, 0, true},
+        [TK_FORMAT_K_OFFSET_16] = {16, 16, 0, true},
     };
     return formats[format];
 }
@@ -106,14 +114,16 @@ TK_INLINE tk_format tk_format_of(tk_type type)
         return TK_FORMAT_CENTRED_32;
     case TK_Q3_K:
     case TK_Q6_K:
-        return TK_FORMAT_CENTRED_16;
+        return TK_FORMAT_K_CENTRED_16;
     case TK_Q4_1:
-    case TK_Q4_K:
         return TK_FORMAT_OFFSET_32;
     case TK_Q5_1:
+        return TK_FORMAT_OFFSET_16;
+    case TK_Q4_K:
+        return TK_FORMAT_K_OFFSET_32;
     case TK_Q2_K:
     case TK_Q5_K:
-        return TK_FORMAT_OFFSET_16;
+        return TK_FORMAT_K_OFFSET_16;
     default:
         return tk_type_is_low_bit(type) ? TK_FORMAT_PQ2_0 : TK_FORMAT_FLOATS;
     }
@@ -204,17 +214,32 @@ TK_INLINE void tk_prefetch_block(const tk_band *band, tk_format format, size_t b
  * vector, to be multiplied by values 4q to 4q + 3 of a column. */
 typedef struct tk_unpacked_band {
     _Alignas(64) int8_t quads[TK_TILE_DEPTH / 4][TK_BAND][4];
-    float scales[TK_TILE_DEPTH / TK_SMALLEST_FORMAT_GROUP][TK_BAND];
+    union {
+        float scales[TK_TILE_DEPTH / TK_SMALLEST_FORMAT_GROUP][TK_BAND];
+        struct { /* in a format with spans; each multiple is there twice, for vpmaddwd */
+            int16_t multiples[TK_TILE_DEPTH / TK_SMALLEST_FORMAT_GROUP][TK_BAND][2];
+            float factors[TK_TILE_DEPTH / TK_MAX_GROUP][TK_BAND];
+        };
+    };
     float offsets[TK_TILE_DEPTH / TK_SMALLEST_FORMAT_GROUP][TK_BAND];
 } tk_unpacked_band;
+
+/* The weights' scales for the span that starts at block `first`. */
+static inline const float *tk_span_scales(const tk_unpacked_band *unpacked, tk_format format,
+                                          size_t first)
+{
+    size_t span = tk_format_about(format).span;
+    return span > 1 ? unpacked->factors[first / span] : unpacked->scales[first];
+}
 
 /* One column's outputs for the rows of a GEMM tile. */
 typedef float tk_tile_sums[TK_GEMM_BANDS * TK_BAND];
 
-/* For each block in turn, GEMV and GEMM take the exact integer sum of level × value, and do
+/* For each span in turn, GEMV and GEMM take the exact integer sum of multiple × level × value, and
+ * do
  *
+ *     sums[row] = fma(offset, minus_sum, sums[row])         for each block, if it has an offset
  *     sums[row] = fma(integer sum, weight scale × activation scale, sums[row])
- *     sums[row] = fma(offset, minus_sum, sums[row])         if the format has offsets
  *
  * so every version gives the same bits. */
 typedef void tk_gemv_kernel(const tk_band *band, const void *column, float sums[TK_BAND]);

@@ -31,20 +31,21 @@ static __attribute__((noinline)) words look_up(const int8_t table[16], words w)
     return w;
 }
 
-static __attribute__((noinline)) floats add_slice(tk_format format, floats totals,
-                                                  const words *quads, floats scale, floats offset,
-                                                  const tk_q8_block *x)
+static __attribute__((noinline)) ints block_sums(tk_format format, const words *quads,
+                                                 words multiples, const tk_q8_block *x)
 {
     tk_format_info info = tk_format_about(format);
-    for (size_t lane = 0; lane < LANES; lane++) {
-        int32_t sum = info.zero ? tk_whole_bias(x) : 0;
-        for (size_t j = 0; j < info.group; j++)
-            sum += (int8_t)(quads[j / 4][lane] >> 8 * (j % 4)) * x->values[j];
-        totals[lane] = fmaf((float)sum, scale[lane] * x->scale, totals[lane]);
-        if (info.has_offsets)
-            totals[lane] = fmaf(offset[lane], x->minus_sum, totals[lane]);
-    }
-    return totals;
+    ints sums = (ints){0} + (info.zero ? tk_whole_bias(x) : 0);
+    for (size_t j = 0; j < info.group; j++)
+        sums += ((ints)(quads[j / 4] << (24 - 8 * (j % 4))) >> 24) * x->values[j];
+    return info.span > 1 ? sums * ((ints)multiples >> 16) : sums;
+}
+
+static __attribute__((noinline)) floats fused(floats a, floats b, floats c)
+{
+    for (size_t lane = 0; lane < LANES; lane++)
+        c[lane] = fmaf(a[lane], b[lane], c[lane]);
+    return c;
 }
 
 #include "quant/matmul/unpackers.h"

@@ -13,7 +13,8 @@
  *     load_words(from, row_size, to)   16 bytes of each row, so that to[i] has word i of every row
  *     half_in(w)                       the fp16 number in the low half of each word
  *     look_up(table, w)                each byte, which is under 16, replaced by its entry
- *     add_slice(format, totals, ...)   the step of tk_gemv_kernel, for one block of the format */
+ *     block_sums(format, quads, ...)   Σ multiple × level × value, for one block of the format
+ *     fused(a, b, c)                   a × b + c, rounded once */
 #include "quant/codec/block256.h"
 #include "quant/codec/block32.h"
 #include "quant/matmul/products.h"
@@ -30,36 +31,69 @@ typedef struct block {
     bool stores;
     const uint8_t *data;
     size_t row_size, row;
-    size_t next; /* the block of the format that comes next, counted along the band */
+    size_t next;    /* the block of the format that comes next, counted along the band */
+    size_t in_span; /* and within its span */
     tk_unpacked_band *unpacked;
     const void *column;
     floats totals;
+    ints whole;           /* the sum of the span so far */
     const uint8_t *ahead; /* to prefetch, a share for each slice, since a burst would stall */
     size_t ahead_size;    /* for each quad */
 } block;
 
 /* Takes the next `count` quads, which share a scale and an offset. */
-KERNEL TK_INLINE void put_slice(block *b, const words *quads, size_t count, floats scale,
-                                floats offset)
+KERNEL TK_INLINE floats as_floats(ints whole)
+{
+    return __builtin_convertvector(whole, floats);
+}
+
+/* A slice's weights are scale × multiple × level − offset. Without spans there is no multiple. */
+typedef struct line {
+    floats scale, offset;
+    words multiple; /* in both halves of each word */
+} line;
+
+KERNEL TK_INLINE void store_block(const block *b, const words *quads, line l)
 {
     tk_format_info info = tk_format_about(b->format);
-    size_t each = info.group / 4;
+    tk_unpacked_band *to = b->unpacked;
+#pragma GCC unroll 8
+    for (size_t q = 0; q < info.group / 4U; q++)
+        memcpy((int8_t *)&to->quads[b->next * info.group / 4 + q] + 4 * b->row, &quads[q],
+               sizeof *quads);
+    if (b->in_span == 0)
+        store((float *)tk_span_scales(to, b->format, b->next) + b->row, l.scale);
+    if (info.span > 1)
+        memcpy((int16_t *)&to->multiples[b->next] + 2 * b->row, &l.multiple, sizeof l.multiple);
+    if (info.has_offsets)
+        store(to->offsets[b->next] + b->row, l.offset);
+}
+
+KERNEL TK_INLINE void multiply_block(block *b, const words *quads, line l)
+{
+    tk_format_info info = tk_format_about(b->format);
+    const tk_q8_block *x = tk_q8_block_at(b->column, b->format, b->next);
+    if (info.has_offsets)
+        b->totals = fused(l.offset, splat(x->minus_sum), b->totals);
+    ints sums = block_sums(b->format, quads, l.multiple, x);
+    b->whole = b->in_span == 0 ? sums : b->whole + sums;
+    if (b->in_span + 1 == info.span)
+        b->totals = fused(as_floats(b->whole), l.scale * x->scale, b->totals);
+}
+
+/* Takes the next `count` quads, which are one or two blocks of the format. */
+KERNEL TK_INLINE void put_slice(block *b, const words *quads, size_t count, line l)
+{
+    tk_format_info info = tk_format_about(b->format);
     tk_prefetch_bytes(b->ahead, count * b->ahead_size);
     b->ahead += count * b->ahead_size;
 #pragma GCC unroll 2
-    for (size_t at = 0; at < count; at += each, b->next++) {
-        if (!b->stores) {
-            b->totals = add_slice(b->format, b->totals, quads + at, scale, offset,
-                                  tk_q8_block_at(b->column, b->format, b->next));
-            continue;
-        }
-#pragma GCC unroll 8
-        for (size_t q = 0; q < each; q++)
-            memcpy((int8_t *)&b->unpacked->quads[b->next * each + q] + 4 * b->row, &quads[at + q],
-                   sizeof *quads);
-        store(b->unpacked->scales[b->next] + b->row, scale);
-        if (info.has_offsets)
-            store(b->unpacked->offsets[b->next] + b->row, offset);
+    for (size_t at = 0; at < count; at += info.group / 4U, b->next++) {
+        if (b->stores)
+            store_block(b, quads + at, l);
+        else
+            multiply_block(b, quads + at, l);
+        b->in_span = (b->in_span + 1) % info.span;
     }
 }
 
@@ -70,14 +104,14 @@ KERNEL TK_INLINE words move_bits(words w, size_t from, size_t count, size_t to)
            (((1U << count) - 1) << to) * EACH_BYTE;
 }
 
-KERNEL TK_INLINE floats as_floats(ints whole)
+KERNEL TK_INLINE ints signed_byte(words w, size_t index)
 {
-    return __builtin_convertvector(whole, floats);
+    return (ints)(w << (24 - 8 * index)) >> 24;
 }
 
-KERNEL TK_INLINE floats signed_byte(words w, size_t index)
+KERNEL TK_INLINE words twice(ints multiple)
 {
-    return as_floats((ints)(w << (24 - 8 * index)) >> 24);
+    return ((words)multiple & 0xFFFF) | (words)multiple << 16;
 }
 
 /* The word at any byte. The load starts or ends with it, so as to stay inside the block. */
@@ -99,8 +133,7 @@ KERNEL TK_INLINE void load_nibbles(const block *b, size_t at, words quads[8])
     }
 }
 
-KERNEL TK_INLINE void put_nibbles(block *b, size_t at, const int8_t *table, floats scale,
-                                  floats offset)
+KERNEL TK_INLINE void put_nibbles(block *b, size_t at, const int8_t *table, line l)
 {
     words quads[8];
     load_nibbles(b, at, quads);
@@ -108,45 +141,45 @@ KERNEL TK_INLINE void put_nibbles(block *b, size_t at, const int8_t *table, floa
     for (size_t i = 0; i < 8; i++) /* Q4_0's zero is 8, and its format's is 16 */
         quads[i] = table ? look_up(table, quads[i])
                          : quads[i] + tk_format_about(b->format).zero / 2U * EACH_BYTE;
-    put_slice(b, quads, 8, scale, offset);
+    put_slice(b, quads, 8, l);
 }
 
 /* The product moves each of four bits to bit 4 of a byte of its own. */
-KERNEL TK_INLINE void put_five_bits(block *b, size_t at, floats scale, floats offset)
+KERNEL TK_INLINE void put_five_bits(block *b, size_t at, line l)
 {
     words quads[8], fifth = word_at(b, at);
     load_nibbles(b, at + 4, quads);
 #pragma GCC unroll 8
     for (size_t i = 0; i < 8; i++)
         quads[i] |= (fifth >> 4 * i & 15) * 0x02040810 & 16 * EACH_BYTE;
-    put_slice(b, quads, 8, scale, offset);
+    put_slice(b, quads, 8, l);
 }
 
 KERNEL TK_INLINE void put_q4_0(block *b)
 {
-    put_nibbles(b, 2, NULL, half_in(word_at(b, 0)), splat(0));
+    put_nibbles(b, 2, NULL, (line){half_in(word_at(b, 0))});
 }
 
 KERNEL TK_INLINE void put_q4_1(block *b)
 {
     words both = word_at(b, 0);
-    put_nibbles(b, 4, NULL, half_in(both), -half_in(both >> 16));
+    put_nibbles(b, 4, NULL, (line){half_in(both), -half_in(both >> 16)});
 }
 
 KERNEL TK_INLINE void put_q5_0(block *b)
 {
-    put_five_bits(b, 2, half_in(word_at(b, 0)), splat(0));
+    put_five_bits(b, 2, (line){half_in(word_at(b, 0))});
 }
 
 KERNEL TK_INLINE void put_q5_1(block *b)
 {
     words both = word_at(b, 0);
-    put_five_bits(b, 4, half_in(both), -half_in(both >> 16));
+    put_five_bits(b, 4, (line){half_in(both), -half_in(both >> 16)});
 }
 
 KERNEL TK_INLINE void put_iq4_nl(block *b)
 {
-    put_nibbles(b, 2, tk_iq4_values, half_in(word_at(b, 0)), splat(0));
+    put_nibbles(b, 2, tk_iq4_values, (line){half_in(word_at(b, 0))});
 }
 
 /* The scale is 2^(e - 128), which is subnormal for the two lowest e. */
@@ -158,8 +191,8 @@ KERNEL TK_INLINE void put_mxfp4(block *b)
 #pragma GCC unroll 8
     for (size_t i = 0; i < 8; i++) /* adds 16 to a number of five bits */
         quads[i] = move_bits(look_up(levels, quads[i]), 0, 5, 0) ^ 16 * EACH_BYTE;
-    put_slice(b, quads, 8, pick((ints)e < 2, (floats)((e + 1) << 21), (floats)((e - 1) << 23)),
-              splat(0));
+    put_slice(b, quads, 8,
+              (line){pick((ints)e < 2, (floats)((e + 1) << 21), (floats)((e - 1) << 23))});
 }
 
 /* The first `size` bytes of a block of 256, which are whole words. */
@@ -201,8 +234,8 @@ KERNEL TK_INLINE void put_q2_k(block *b)
     for (size_t i = 0; i < 16; i++) {
         words both = all[i / 4] >> 8 * (i % 4);
         read_slice(q2_k, all, i, 4, quads);
-        put_slice(b, quads, 4, d * as_floats((ints)(both & 15)),
-                  m * as_floats((ints)(both >> 4 & 15)));
+        put_slice(b, quads, 4,
+                  (line){d, m * as_floats((ints)(both >> 4 & 15)), twice((ints)(both & 15))});
     }
 }
 
@@ -217,8 +250,9 @@ KERNEL TK_INLINE void put_q3_k(block *b)
 #pragma GCC unroll 4
         for (size_t q = 0; q < 4; q++)
             quads[q] += (32 - 4) * EACH_BYTE;
-        put_slice(b, quads, 4, d * (signed_byte(read_quad(q3_k_s, all, i / 4), i % 4) - 32),
-                  splat(0));
+        put_slice(
+            b, quads, 4,
+            (line){d, .multiple = twice(signed_byte(read_quad(q3_k_s, all, i / 4), i % 4) - 32)});
     }
 }
 
@@ -234,7 +268,9 @@ KERNEL TK_INLINE void put_with_offsets(block *b, numbers n, size_t size)
 #pragma GCC unroll 8
     for (size_t i = 0; i < 8; i++) {
         read_slice(n, all, i, 8, quads);
-        put_slice(b, quads, 8, d * signed_byte(s[i / 4], i % 4), m * signed_byte(o[i / 4], i % 4));
+        put_slice(b, quads, 8,
+                  (line){d, m * as_floats(signed_byte(o[i / 4], i % 4)),
+                         twice(signed_byte(s[i / 4], i % 4))});
     }
 }
 
@@ -256,7 +292,7 @@ KERNEL TK_INLINE void put_q6_k(block *b)
 #pragma GCC unroll 16
     for (size_t i = 0; i < 16; i++) {
         read_slice(q6_k, all, i, 4, quads);
-        put_slice(b, quads, 4, d * signed_byte(all[48 + i / 4], i % 4), splat(0));
+        put_slice(b, quads, 4, (line){d, .multiple = twice(signed_byte(all[48 + i / 4], i % 4))});
     }
 }
 
@@ -272,7 +308,7 @@ KERNEL TK_INLINE void put_iq4_xs(block *b)
 #pragma GCC unroll 8
         for (size_t q = 0; q < 8; q++)
             quads[q] = look_up(tk_iq4_values, quads[q]);
-        put_slice(b, quads, 8, d * as_floats((ints)s - 32), splat(0));
+        put_slice(b, quads, 8, (line){d * as_floats((ints)s - 32)});
     }
 }
 
@@ -284,6 +320,7 @@ KERNEL TK_INLINE floats put_blocks(void (*put)(block *), size_t group, size_t by
     b.row_size = band.row_size;
     b.ahead_size = tk_divide_up(bytes * LANES * 4, group);
     for (size_t i = 0; i < band.blocks; i++, b.data += bytes) {
+        b.in_span = 0; /* which it is, but the compiler must know */
         b.ahead = band.ahead + (b.row * band.blocks + i * LANES) * bytes;
         put(&b);
     }

@@ -24,12 +24,17 @@ TK_AVX2 TK_INLINE void set_bias(tk_format_info info, tk_q8_block *out)
     tk_set_bias(out, info, (int16_t)both, both >> 16);
 }
 
-TK_AVX2 TK_INLINE void quantize_block(const float *inputs, tk_format_info info, tk_q8_block *out)
+TK_AVX2 TK_INLINE float peak_of(const float *inputs, size_t count)
 {
     __m256i largest = _mm256_setzero_si256();
-    for (size_t j = 0; j < info.group; j += 8)
+    for (size_t j = 0; j < count; j += 8)
         largest = _mm256_max_epi32(largest, magnitude_bits(inputs + j));
-    float peak = first_float(horizontal_max(largest));
+    return first_float(horizontal_max(largest));
+}
+
+TK_AVX2 TK_INLINE void quantize_block(const float *inputs, float peak, tk_format_info info,
+                                      tk_q8_block *out)
+{
     out->scale = peak / 127;
     if (!tk_can_quantize(peak))
         memset(out->values, 0, info.group);
@@ -55,8 +60,12 @@ TK_AVX2 TK_INLINE void quantize_blocks(tk_format format, size_t group, const flo
     tk_format_info info = tk_format_about(format);
     info.group = (uint8_t)group;
     info.is_strided &= group > 32;
-    for (size_t b = 0; b < width / group; b++)
-        quantize_block(inputs + b * group, info, (tk_q8_block *)tk_q8_block_at(column, format, b));
+    for (size_t first = 0; first < width / group; first += info.span) {
+        float peak = peak_of(inputs + first * group, info.span * group);
+        for (size_t b = first; b < first + info.span; b++)
+            quantize_block(inputs + b * group, peak, info,
+                           (tk_q8_block *)tk_q8_block_at(column, format, b));
+    }
 }
 
 /* The short blocks gain from a loop whose length is a constant. */

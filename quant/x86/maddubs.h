@@ -30,4 +30,10 @@ TK_AVX2 TK_INLINE __m256i widen(tk_format format, __m256i sums)
     return format == TK_FORMAT_Q8_0 ? sums : _mm256_madd_epi16(sums, _mm256_set1_epi16(1));
 }
 
+/* As widen, and times each row's multiple, which comes twice in 16 bits. */
+TK_AVX2 TK_INLINE __m256i widen_times(__m256i sums, __m256i multiples)
+{
+    return _mm256_madd_epi16(sums, multiples);
+}
+
 #endif

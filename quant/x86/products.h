@@ -6,8 +6,16 @@
  * choice costs nothing. A "word" here is four stored bytes of a row.
  *
  * The including file supplies the multiplication: start_sums initializes the accumulators, add_quad
- * adds the products of one vector of quads, and widen gives each row's sum in 32 bits. */
-#include "quant/x86/totals.h"
+ * adds the products of one vector of quads, and widen and widen_times give each row's sum in 32
+ * bits. */
+#include "quant/matmul/products.h"
+#include "quant/x86/avx2.h"
+
+KERNEL TK_INLINE __m256 add_block(__m256 totals, __m256i sums, __m256 scales, const tk_q8_block *x)
+{
+    return _mm256_fmadd_ps(_mm256_cvtepi32_ps(sums),
+                           _mm256_mul_ps(scales, _mm256_set1_ps(x->scale)), totals);
+}
 
 /* Where unpacked quads go: into `quads` if it `stores`, and otherwise, times `values`, into
  * `sums`. */
@@ -159,45 +167,72 @@ KERNEL TK_INLINE __m256 add_unpacked(tk_format format, bool interleaved, const t
                      scales, x);
 }
 
-KERNEL TK_INLINE __m256 add_unpacked_block(tk_format format, __m256 totals, __m256i sums,
-                                           const tk_unpacked_band *unpacked, size_t b,
-                                           const tk_q8_block *x)
+enum { TILE = TK_GEMM_COLUMNS * TK_GEMM_BANDS }; /* vectors: for each column, one for each band */
+
+KERNEL TK_INLINE void add_offsets(tk_format format, const tk_unpacked_band *unpacked, size_t first,
+                                  const void *const *columns, __m256 totals[TILE])
 {
-    totals = add_block(totals, widen(format, sums), _mm256_load_ps(unpacked->scales[b]), x);
-    return add_offsets(format, totals, _mm256_load_ps(unpacked->offsets[b]), x);
+#pragma GCC unroll 1
+    for (size_t b = first; b < first + tk_format_about(format).span; b++)
+#pragma GCC unroll 8
+        for (size_t i = 0; i < TILE; i++)
+            totals[i] = _mm256_fmadd_ps(
+                _mm256_load_ps(unpacked[i % TK_GEMM_BANDS].offsets[b]),
+                _mm256_set1_ps(tk_q8_block_at(columns[i / TK_GEMM_BANDS], format, b)->minus_sum),
+                totals[i]);
+}
+
+KERNEL TK_INLINE void add_integers(tk_format format, const tk_unpacked_band *unpacked, size_t b,
+                                   const void *const *columns, __m256i wholes[TILE])
+{
+    size_t quads = tk_format_about(format).group / 4;
+    const tk_q8_block *x[TK_GEMM_COLUMNS];
+    __m256i tile[TILE];
+#pragma GCC unroll 4
+    for (size_t c = 0; c < TK_GEMM_COLUMNS; c++) {
+        x[c] = tk_q8_block_at(columns[c], format, b);
+        tile[2 * c] = tile[2 * c + 1] = start_sums(format, x[c]);
+    }
+#pragma GCC unroll 32
+    for (size_t q = 0; q < quads; q++) {
+        __m256i upper = load256(unpacked[0].quads[b * quads + q]);
+        __m256i lower = load256(unpacked[1].quads[b * quads + q]);
+#pragma GCC unroll 4
+        for (size_t c = 0; c < TK_GEMM_COLUMNS; c++) {
+            __m256i values = broadcast_quad(x[c]->values + 4 * q);
+            tile[2 * c] = add_quad(format, tile[2 * c], upper, values);
+            tile[2 * c + 1] = add_quad(format, tile[2 * c + 1], lower, values);
+        }
+    }
+#pragma GCC unroll 8
+    for (size_t i = 0; i < TILE; i++)
+        wholes[i] =
+            tk_format_about(format).span == 1
+                ? widen(format, tile[i])
+                : _mm256_add_epi32(
+                      wholes[i],
+                      widen_times(tile[i], load256(unpacked[i % TK_GEMM_BANDS].multiples[b])));
 }
 
 KERNEL TK_INLINE void gemm(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
                            const void *const *columns, tk_tile_sums *sums)
 {
-    size_t quads = tk_format_about(format).group / 4;
-    __m256 totals[TK_GEMM_COLUMNS][TK_GEMM_BANDS]; /* stores to `sums` could alias the operands */
+    tk_format_info info = tk_format_about(format);
+    __m256 totals[TILE]; /* stores to `sums` could alias the operands */
     memcpy(totals, sums, sizeof totals);
-    for (size_t b = 0; b < blocks; b++) {
-        const tk_q8_block *x[TK_GEMM_COLUMNS];
-        __m256i tile[TK_GEMM_COLUMNS][TK_GEMM_BANDS];
-#pragma GCC unroll 4
-        for (size_t c = 0; c < TK_GEMM_COLUMNS; c++) {
-            x[c] = tk_q8_block_at(columns[c], format, b);
-            tile[c][0] = tile[c][1] = start_sums(format, x[c]);
-        }
-#pragma GCC unroll 32
-        for (size_t q = 0; q < quads; q++) {
-            __m256i upper = load256(unpacked[0].quads[b * quads + q]);
-            __m256i lower = load256(unpacked[1].quads[b * quads + q]);
-#pragma GCC unroll 4
-            for (size_t c = 0; c < TK_GEMM_COLUMNS; c++) {
-                __m256i values = broadcast_quad(x[c]->values + 4 * q);
-                tile[c][0] = add_quad(format, tile[c][0], upper, values);
-                tile[c][1] = add_quad(format, tile[c][1], lower, values);
-            }
-        }
+    for (size_t first = 0; first < blocks; first += info.span) {
+        __m256i wholes[TILE] = {0};
+        if (info.has_offsets)
+            add_offsets(format, unpacked, first, columns, totals);
+#pragma GCC unroll 1
+        for (size_t b = first; b < first + info.span; b++)
+            add_integers(format, unpacked, b, columns, wholes);
 #pragma GCC unroll 8
-        for (size_t i = 0; i < TK_GEMM_COLUMNS * TK_GEMM_BANDS; i++) {
-            size_t c = i / TK_GEMM_BANDS, s = i % TK_GEMM_BANDS;
-            totals[c][s] =
-                add_unpacked_block(format, totals[c][s], tile[c][s], &unpacked[s], b, x[c]);
-        }
+        for (size_t i = 0; i < TILE; i++)
+            totals[i] = add_block(
+                totals[i], wholes[i],
+                _mm256_load_ps(tk_span_scales(&unpacked[i % TK_GEMM_BANDS], format, first)),
+                tk_q8_block_at(columns[i / TK_GEMM_BANDS], format, first));
     }
     memcpy(sums, totals, sizeof totals);
 }

@@ -34,48 +34,62 @@ KERNEL TK_INLINE __m512i join_sums(const __m512i bands[TK_GEMM_BANDS])
 
 /* A broadcast of eight activations serves both bands, so eight products take six loads. Cores that
  * do two of either in a cycle are then bound by the products. */
+KERNEL TK_INLINE void add_wide_block(tk_format format, const tk_unpacked_band *unpacked, size_t b,
+                                     const void *const *columns, __m512i *wholes, __m512 *totals)
+{
+    tk_format_info info = tk_format_about(format);
+    const tk_q8_block *x[TK_GEMM_COLUMNS];
+    __m512i tile[TK_GEMM_COLUMNS][TK_GEMM_BANDS];
+#pragma GCC unroll 4
+    for (size_t c = 0; c < TK_GEMM_COLUMNS; c++) {
+        x[c] = tk_q8_block_at(columns[c], format, b);
+        tile[c][0] = tile[c][1] = _mm512_set1_epi64((uint32_t)first_sum(format, x[c]));
+    }
+#pragma GCC unroll 16
+    for (size_t j = 0; j < info.group; j += 8) {
+        const __m512i flip = _mm512_set1_epi8(format == TK_FORMAT_Q8_0 ? -128 : 0);
+        __m512i upper = _mm512_load_si512(unpacked[0].quads[(b * info.group + j) / 4]) ^ flip;
+        __m512i lower = _mm512_load_si512(unpacked[1].quads[(b * info.group + j) / 4]) ^ flip;
+#pragma GCC unroll 4
+        for (size_t c = 0; c < TK_GEMM_COLUMNS; c++) {
+            __m512i eight = _mm512_set1_epi64((long long)tk_load64(x[c]->values + j));
+            tile[c][0] = _mm512_dpbusd_epi32(tile[c][0], upper, eight);
+            tile[c][1] = _mm512_dpbusd_epi32(tile[c][1], lower, eight);
+        }
+    }
+    __m512i multiples = _mm512_srai_epi32(
+        join(load256(unpacked[0].multiples[b]), load256(unpacked[1].multiples[b])), 16);
+#pragma GCC unroll 4
+    for (size_t c = 0; c < TK_GEMM_COLUMNS; c++) {
+        __m512i sums = join_sums(tile[c]);
+        wholes[c] =
+            info.span > 1 ? _mm512_add_epi32(wholes[c], _mm512_mullo_epi32(sums, multiples)) : sums;
+        if (info.has_offsets)
+            totals[c] = _mm512_fmadd_ps(join_floats(unpacked[0].offsets[b], unpacked[1].offsets[b]),
+                                        _mm512_set1_ps(x[c]->minus_sum), totals[c]);
+    }
+}
+
 KERNEL TK_INLINE void wide_gemm(tk_format format, const tk_unpacked_band *unpacked, size_t blocks,
                                 const void *const *columns, tk_tile_sums *sums)
 {
-    size_t quads = tk_format_about(format).group / 4;
+    size_t span = tk_format_about(format).span;
     __m512 totals[TK_GEMM_COLUMNS];
+    memcpy(totals, sums, sizeof totals);
+    for (size_t first = 0; first < blocks; first += span) {
+        __m512i wholes[TK_GEMM_COLUMNS] = {0};
+#pragma GCC unroll 1
+        for (size_t b = first; b < first + span; b++)
+            add_wide_block(format, unpacked, b, columns, wholes, totals);
+        __m512 scales = join_floats(tk_span_scales(&unpacked[0], format, first),
+                                    tk_span_scales(&unpacked[1], format, first));
 #pragma GCC unroll 4
-    for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
-        totals[c] = _mm512_loadu_ps(sums[c]);
-    for (size_t b = 0; b < blocks; b++) {
-        const tk_q8_block *x[TK_GEMM_COLUMNS];
-        __m512i tile[TK_GEMM_COLUMNS][TK_GEMM_BANDS];
-#pragma GCC unroll 4
-        for (size_t c = 0; c < TK_GEMM_COLUMNS; c++) {
-            x[c] = tk_q8_block_at(columns[c], format, b);
-            tile[c][0] = tile[c][1] = _mm512_set1_epi64((uint32_t)first_sum(format, x[c]));
-        }
-#pragma GCC unroll 16
-        for (size_t q = 0; q < quads; q += 2) {
-            const __m512i flip = _mm512_set1_epi8(format == TK_FORMAT_Q8_0 ? -128 : 0);
-            __m512i upper = _mm512_load_si512(unpacked[0].quads[b * quads + q]) ^ flip;
-            __m512i lower = _mm512_load_si512(unpacked[1].quads[b * quads + q]) ^ flip;
-#pragma GCC unroll 4
-            for (size_t c = 0; c < TK_GEMM_COLUMNS; c++) {
-                __m512i eight = _mm512_set1_epi64((long long)tk_load64(x[c]->values + 4 * q));
-                tile[c][0] = _mm512_dpbusd_epi32(tile[c][0], upper, eight);
-                tile[c][1] = _mm512_dpbusd_epi32(tile[c][1], lower, eight);
-            }
-        }
-        __m512 scales = join_floats(unpacked[0].scales[b], unpacked[1].scales[b]);
-#pragma GCC unroll 4
-        for (size_t c = 0; c < TK_GEMM_COLUMNS; c++) {
-            totals[c] = _mm512_fmadd_ps(_mm512_cvtepi32_ps(join_sums(tile[c])),
-                                        scales * x[c]->scale, totals[c]);
-            if (tk_format_about(format).has_offsets)
-                totals[c] =
-                    _mm512_fmadd_ps(join_floats(unpacked[0].offsets[b], unpacked[1].offsets[b]),
-                                    _mm512_set1_ps(x[c]->minus_sum), totals[c]);
-        }
+        for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
+            totals[c] = _mm512_fmadd_ps(_mm512_cvtepi32_ps(wholes[c]),
+                                        scales * tk_q8_block_at(columns[c], format, first)->scale,
+                                        totals[c]);
     }
-#pragma GCC unroll 4
-    for (size_t c = 0; c < TK_GEMM_COLUMNS; c++)
-        _mm512_storeu_ps(sums[c], totals[c]);
+    memcpy(sums, totals, sizeof totals);
 }
 
 /* Loads a PTQ1_0 block of eight rows as four vectors, each with eight bytes of every row. In the

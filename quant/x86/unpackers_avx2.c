@@ -2,7 +2,6 @@
 #include "quant/x86/lanes_avx2.h"
 
 #include "quant/x86/maddubs.h"
-#include "quant/x86/totals.h"
 
 typedef uint32_t words __attribute__((vector_size(4 * LANES)));
 
@@ -26,14 +25,20 @@ KERNEL TK_INLINE words look_up(const int8_t table[16], words w)
     return (words)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load128(table)), (__m256i)w);
 }
 
-KERNEL TK_INLINE floats add_slice(tk_format format, floats totals, const words *quads, floats scale,
-                                  floats offset, const tk_q8_block *x)
+KERNEL TK_INLINE ints block_sums(tk_format format, const words *quads, words multiples,
+                                 const tk_q8_block *x)
 {
     __m256i sums = start_sums(format, x);
 #pragma GCC unroll 8
     for (size_t q = 0; q < tk_format_about(format).group / 4U; q++)
         sums = add_quad(format, sums, (__m256i)quads[q], broadcast_quad(x->values + 4 * q));
-    return add_offsets(format, add_block(totals, widen(format, sums), scale, x), offset, x);
+    return (ints)(tk_format_about(format).span > 1 ? widen_times(sums, (__m256i)multiples)
+                                                   : widen(format, sums));
+}
+
+KERNEL TK_INLINE floats fused(floats a, floats b, floats c)
+{
+    return multiply_add(a, b, c);
 }
 
 #include "quant/matmul/unpackers.h"

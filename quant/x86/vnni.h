@@ -31,6 +31,11 @@ KERNEL TK_INLINE __m256i widen(tk_format format, __m256i sums)
     return sums;
 }
 
+KERNEL TK_INLINE __m256i widen_times(__m256i sums, __m256i multiples)
+{
+    return _mm256_mullo_epi32(sums, _mm256_srai_epi32(multiples, 16));
+}
+
 #include "quant/x86/products.h"
 
 KERNEL TK_INLINE void gemv(tk_format format, bool interleaved, const tk_band *band,

@@ -8,7 +8,8 @@ static const char *name_of(tk_format format, bool interleaved)
 {
     tk_format_info info = tk_format_about(format);
     if (format >= TK_STORED_FORMATS)
-        return text("%s %d", info.has_offsets ? "offset" : "centred", info.group);
+        return text("%s%s %d", info.span > 1 ? "K " : "", info.has_offsets ? "offset" : "centred",
+                    info.group);
     return text("%s%s", tk_type_name(tk_format_about(format).type), interleaved ? " 8x" : "");
 }
 
@@ -25,7 +26,8 @@ static const void *quantized_column(tk_format format, size_t width)
 
 static void compare_rounding(tk_format format)
 {
-    size_t group = tk_format_about(format).group, groups = size_up_to(32), width = groups * group;
+    size_t group = tk_format_about(format).group,
+           groups = size_up_to(32) * tk_format_about(format).span, width = groups * group;
     size_t size = groups * (sizeof(tk_q8_block) + group);
     float *inputs = finite_floats(width);
     void *out[2] = {guarded(size), guarded(size)};
@@ -127,7 +129,10 @@ static void expect_weights(tk_type type, const tk_band *band, const tk_unpacked_
         for (size_t j = 0; j < width; j++) {
             int level = u->quads[j / 4][r][j % 4] - info.zero;
             float offset = info.has_offsets ? u->offsets[j / info.group][r] : 0;
-            if (weights[j] != u->scales[j / info.group][r] * (float)level - offset)
+            size_t b = j / info.group;
+            float scale = tk_span_scales(u, tk_format_of(type), b - b % info.span)[r] *
+                          (float)(info.span > 1 ? u->multiples[b][r][1] : 1);
+            if (weights[j] != scale * (float)level - offset)
                 ck_abort_msg("%s, row %zu, weight %zu", tk_type_name(type), r, j);
         }
     }

@@ -37,7 +37,7 @@ typedef struct tk_batch {
 
 typedef enum tk_precision {
     /* For low-bit weights, Q4_0 to Q8_0, K-quants, IQ4 and MXFP4, activations are quantized to 8
-     * bits, with a scale for each 16 to 128 of them. The result then has the same bits for every
+     * bits, with a scale for each 16 to 256 of them. The result then has the same bits for every
      * CPU, layout, batch size and thread count. For BF16 weights and 8 columns or more,
      * they are rounded to BF16 if the CPU multiplies those faster. Other types run as with
      * TK_PRECISION_FLOAT. */
