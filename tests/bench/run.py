@@ -260,9 +260,9 @@ class Suite:
                 builds = [] if type_name == "F16" else list(LIBLLAMA)
                 self.run_model(name, model, "score", 1, 2, builds)
                 self.run_model(name, model, "generate", 48, 1, list(LIBLLAMA))
-        with self.replica("Q2_0", (2, 11520)) as pack:
-            self.run_model("2 layers of the 27B, Q2_0", pack, "score", 1, 5, ["v0.9.0"])
-            self.run_model("2 layers of the 27B, Q2_0", pack, "generate", 48, 1, ["v0.9.0"])
+        with self.replica("Q2_0", (4, 11520)) as pack:
+            self.run_model("4 layers of the 27B, Q2_0", pack, "score", 1, 5, ["v0.9.0"])
+            self.run_model("4 layers of the 27B, Q2_0", pack, "generate", 48, 1, ["v0.9.0"])
         if self.full:
             with self.replica("PQ2_0", FULL) as pack:
                 self.run_model("the 27B, PQ2_0", pack, "score", 1, 0, [])
