@@ -40,6 +40,9 @@ typedef struct tk_arithmetic {
     /* The same for a feed-forward, whose `x` are its ups. */
     void (*activate)(tk_activation activation, const float *gates, const float *x, size_t size,
                      float *y);
+    /* Replaces the gates and the ups of `activate` with their gradients. NULL ups are all ones. */
+    void (*activate_back)(tk_activation activation, const float *dy, size_t size, float *gates,
+                          float *ups);
     /* In place: cap × tanh(scale × x / cap). */
     void (*soft_cap)(float *x, size_t size, float scale, float cap);
 

@@ -113,6 +113,16 @@ KERNEL TK_INLINE floats times_sigmoid(floats x, floats of)
     return x / (1 + exponential(-of));
 }
 
+#define GELU_LINEAR 1.59576912F
+#define GELU_CUBIC 0.0713548163F
+#define STEEPNESS 1.702F /* of the clamped SiLU */
+#define CLAMP 7.0F
+
+KERNEL TK_INLINE floats clamped(floats x)
+{
+    return lesser(splat(CLAMP), greater(splat(-CLAMP), x));
+}
+
 /* (1 + tanh y) / 2 is the sigmoid of 2y. */
 KERNEL TK_INLINE floats gated(tk_activation activation, floats g, floats up)
 {
@@ -120,11 +130,11 @@ KERNEL TK_INLINE floats gated(tk_activation activation, floats g, floats up)
     case TK_SQUARED_RELU:
         return only_if(~(g < 0), g * g) * up;
     case TK_GELU:
-        return times_sigmoid(g, g * multiply_add(g * g, splat(0.0713548163F), splat(1.59576912F))) *
+        return times_sigmoid(g, g * multiply_add(g * g, splat(GELU_CUBIC), splat(GELU_LINEAR))) *
                up;
     case TK_CLAMPED_SILU:
-        g = lesser(splat(7), g);
-        return times_sigmoid(g, g * 1.702F) * (lesser(splat(7), greater(splat(-7), up)) + 1);
+        g = lesser(splat(CLAMP), g);
+        return times_sigmoid(g, g * STEEPNESS) * (clamped(up) + 1);
     default:
         return times_sigmoid(g, g) * up;
     }
@@ -137,6 +147,45 @@ KERNEL static void activate(tk_activation activation, const float *gates, const 
         store_some(y + i, size - i,
                    gated(activation, load_some(gates + i, size - i),
                          x ? load_some(x + i, size - i) : splat(1)));
+}
+
+/* The slope of g × sigmoid(z), where z has the slope `dz`. */
+KERNEL TK_INLINE floats gate_slope(floats g, floats z, floats dz)
+{
+    floats s = times_sigmoid(splat(1), z);
+    return s + g * s * (1 - s) * dz;
+}
+
+KERNEL TK_INLINE floats slope_by_gate(tk_activation activation, floats g, floats up)
+{
+    switch (activation) {
+    case TK_SQUARED_RELU:
+        return only_if(~(g < 0), g + g) * up;
+    case TK_GELU:
+        return gate_slope(g, g * (g * g * GELU_CUBIC + GELU_LINEAR),
+                          g * g * (3 * GELU_CUBIC) + GELU_LINEAR) *
+               up;
+    case TK_CLAMPED_SILU:
+        return only_if(~(g > CLAMP), gate_slope(g, g * STEEPNESS, splat(STEEPNESS))) *
+               (clamped(up) + 1);
+    default:
+        return gate_slope(g, g, splat(1)) * up;
+    }
+}
+
+/* The result is linear in the ups, or in those plus 1 as far as they are not clamped. */
+KERNEL static void activate_back(tk_activation activation, const float *dy, size_t size,
+                                 float *gates, float *ups)
+{
+    bool is_clamped = activation == TK_CLAMPED_SILU;
+    for (size_t i = 0; i < size; i += LANES) {
+        floats d = load_some(dy + i, size - i), g = load_some(gates + i, size - i);
+        floats up = ups ? load_some(ups + i, size - i) : splat(1);
+        store_some(gates + i, size - i, d * slope_by_gate(activation, g, up));
+        d *= gated(activation, g, splat(is_clamped ? 0 : 1));
+        if (ups)
+            store_some(ups + i, size - i, is_clamped ? only_if(clamped(up) == up, d) : d);
+    }
 }
 
 KERNEL static void silu(const float *gates, const float *x, size_t size, float *y)
@@ -200,8 +249,8 @@ KERNEL static void delta(float *state, size_t size, const tk_delta_step *step, f
         delta_strip(state, size, &local, out, first, 1);
 }
 
-static const tk_arithmetic kernels = {dot,      add_scaled, add_products, multiply, scale_by,
-                                      rms_norm, peak,       softmax,      masses,   sigmoid,
-                                      silu,     activate,   soft_cap,     delta};
+static const tk_arithmetic kernels = {dot,      add_scaled, add_products,  multiply, scale_by,
+                                      rms_norm, peak,       softmax,       masses,   sigmoid,
+                                      silu,     activate,   activate_back, soft_cap, delta};
 
 #endif

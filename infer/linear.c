@@ -38,10 +38,10 @@ static bool fold_input(void *context, uint64_t token, unsigned worker, tk_report
     return true;
 }
 
-/* Sets pass->loaded, and shows it to the observer. Matrices that take the same input in the same
- * basis, as q, k and v do, share its folded and rounded copies. */
-static bool take_input(tk_pass *pass, tk_role role, const float *x, size_t count,
-                       const tk_routing *routing)
+/* Matrices that take the same input in the same basis, as q, k and v do, share its folded and
+ * rounded copies. A backward step runs inputs again that the observer has seen. */
+bool tk_pass_take_input(tk_pass *pass, tk_role role, const float *x, size_t count,
+                        const tk_routing *routing)
 {
     tk_role_tensors linear = pass->roles[role];
     const tk_batch plain = {x, linear.weight->dims[0], count, {1, 1}};
@@ -69,7 +69,8 @@ static bool take_input(tk_pass *pass, tk_role role, const float *x, size_t count
         pass->input = NULL;
     pass->loaded = input;
     const tk_observer *observer = &pass->options.observer;
-    return !observer->input || observer->input(observer->context, &pass->loaded, pass->report);
+    return !observer->input || pass->is_backward ||
+           observer->input(observer->context, &pass->loaded, pass->report);
 }
 
 /* The input of ffn_down is a product, with a few peaks over small values. Unless a rotation spreads
@@ -85,7 +86,7 @@ static bool set_activations(tk_pass *pass, const tk_batch *batch)
 
 bool tk_pass_load(tk_pass *pass, tk_role role, const float *x, size_t count)
 {
-    return take_input(pass, role, x, count, NULL) &&
+    return tk_pass_take_input(pass, role, x, count, NULL) &&
            (pass->input || set_activations(pass, &pass->loaded.rotated));
 }
 
@@ -136,7 +137,7 @@ static bool multiply_slab(product *p)
     return ok;
 }
 
-static bool apply_factor(tk_pass *pass, size_t expert, float *y, size_t count)
+bool tk_pass_apply_factor(tk_pass *pass, size_t expert, float *y, size_t count)
 {
     const tk_tensor *factors = pass->roles[pass->loaded.role].factors;
     float factor = 1;
@@ -166,7 +167,8 @@ bool tk_pass_multiply(tk_pass *pass, const tk_tensor *matrix, size_t first_row, 
         if (!multiply_slab(&p))
             return false;
     }
-    return apply_factor(pass, first_row / matrix->dims[1], y, rows * pass->input->shape.columns);
+    return tk_pass_apply_factor(pass, first_row / matrix->dims[1], y,
+                                rows * pass->input->shape.columns);
 }
 
 bool tk_pass_add_bias(tk_pass *pass, tk_role role, float *y)
@@ -237,7 +239,7 @@ static bool add_expert_biases(tk_pass *pass, tk_role role, const tk_routing *rou
 bool tk_pass_project_experts(tk_pass *pass, tk_role role, const tk_routing *routing, const float *x,
                              size_t columns, float *y)
 {
-    bool ok = take_input(pass, role, x, columns, routing);
+    bool ok = tk_pass_take_input(pass, role, x, columns, routing);
     for (size_t expert = 0; ok && expert < pass->layer->ffn.experts; expert++)
         ok = run_expert(pass, expert, y);
     pass->input = NULL;

@@ -35,8 +35,9 @@ static inline tk_network_layer *tk_layer_at(tk_network *network, size_t index)
     return index < network->layer_count ? &network->layers[index] : &network->ends;
 }
 
-/* A model under test, and perhaps a reference with a vocabulary of the same size. */
-enum { TK_MAX_MODELS = 2 };
+/* Models that run side by side. Of two or more, the last is the reference for the others, which
+ * have vocabularies of its size. */
+enum { TK_MAX_MODELS = 33 };
 
 /* The header must outlive the network. Fails with "run.unsupported" for what
  * the forward pass lacks, and with "run.key" or "run.tensor" for a model that contradicts itself.

@@ -43,7 +43,7 @@ static bool observe(const tk_pass *pass, const char *name, const tk_tensor *sour
                     const float *values, size_t width)
 {
     const tk_observer *observer = &pass->options.observer;
-    if (!observer->value)
+    if (!observer->value || pass->is_backward)
         return true;
     for (const char *const(*pair)[2] = pass->layer->value_names; pair && (*pair)[0]; pair++)
         name = strcmp(name, (*pair)[0]) == 0 ? (*pair)[1] : name;

@@ -24,16 +24,16 @@ const tk_sublayer *tk_ffn_of(const tk_layer *layer)
     return ffns[layer->ffn.kind];
 }
 
-/* Starts half a layer, or a step outside the layers. */
-static void enter(tk_pass *pass, uint64_t index)
+void tk_pass_enter(tk_pass *pass, uint64_t layer)
 {
     const tk_network *network = pass->network;
-    assert(index == TK_NO_LAYER || index < network->layer_count);
-    const tk_network_layer *layer = index == TK_NO_LAYER ? &network->ends : &network->layers[index];
+    assert(layer == TK_NO_LAYER || layer < network->layer_count);
+    const tk_network_layer *at = layer == TK_NO_LAYER ? &network->ends : &network->layers[layer];
     tk_arena_free(&pass->vectors);
     pass->loaded = (tk_input){0};
-    pass->layer = &layer->description;
-    pass->roles = layer->roles;
+    pass->is_backward = false;
+    pass->layer = &at->description;
+    pass->roles = at->roles;
 }
 
 tk_pass *tk_pass_new(const tk_network *network, const tk_pass_options *options, tk_work *work,
@@ -110,7 +110,7 @@ float *tk_pass_cache(tk_pass *pass, size_t count)
 bool tk_pass_embed(tk_pass *pass, const uint32_t *ids, float *hidden)
 {
     size_t width = pass->model->width;
-    enter(pass, TK_NO_LAYER);
+    tk_pass_enter(pass, TK_NO_LAYER);
     tk_role_tensors table = pass->roles[TK_ROLE_EMBEDDING];
     tk_basis basis =
         table.basis ? *table.basis : tk_rotation_basis(pass->network->rotation, table.weight);
@@ -153,7 +153,8 @@ static bool normalize(tk_pass *pass, tk_role role, const char *name, const float
 
 bool tk_pass_normalize(tk_pass *pass, tk_role role, const char *name, float *x, size_t width)
 {
-    return !pass->roles[role].weight || normalize(pass, role, name, x, width, x);
+    return !pass->roles[role].weight || (tk_pass_keep(pass, role, x, pass->tokens * width) &&
+                                         normalize(pass, role, name, x, width, x));
 }
 
 static bool add_values(tk_pass *pass, float *hidden, const char *name)
@@ -165,7 +166,7 @@ static bool add_values(tk_pass *pass, float *hidden, const char *name)
 
 bool tk_pass_mixer(tk_pass *pass, size_t layer, float *hidden)
 {
-    enter(pass, layer);
+    tk_pass_enter(pass, layer);
     return normalize(pass, TK_ROLE_MIXER_NORM, "attn_norm", hidden, pass->model->width,
                      pass->values) &&
            tk_mixer_of(pass->layer)->forward(pass) &&
@@ -176,7 +177,7 @@ bool tk_pass_mixer(tk_pass *pass, size_t layer, float *hidden)
 
 bool tk_pass_ffn(tk_pass *pass, size_t layer, float *hidden)
 {
-    enter(pass, layer);
+    tk_pass_enter(pass, layer);
     return normalize(pass, TK_ROLE_FFN_NORM, "ffn_norm", hidden, pass->model->width,
                      pass->values) &&
            tk_ffn_of(pass->layer)->forward(pass) &&
@@ -187,7 +188,7 @@ bool tk_pass_ffn(tk_pass *pass, size_t layer, float *hidden)
 
 bool tk_pass_end_sublayer(tk_pass *pass, size_t layer, tk_role role, const float *x, float *hidden)
 {
-    enter(pass, layer);
+    tk_pass_enter(pass, layer);
     assert(!pass->layer->has_post_norms);
     return tk_pass_project(pass, role, x, pass->values) &&
            add_values(pass, hidden, role == TK_ROLE_DOWN ? "l_out" : "ffn_inp");
@@ -201,7 +202,7 @@ bool tk_pass_layer(tk_pass *pass, size_t layer, float *hidden)
 bool tk_pass_end(tk_pass *pass, const float *hidden, size_t skipped)
 {
     size_t width = pass->model->width, kept = pass->length - skipped;
-    enter(pass, TK_NO_LAYER);
+    tk_pass_enter(pass, TK_NO_LAYER);
     pass->position += pass->options.cache ? pass->length : 0;
     if (!normalize(pass, TK_ROLE_OUTPUT_NORM, "result_norm", hidden, width, pass->values))
         return false;

@@ -46,11 +46,14 @@ static inline size_t tk_column_of_choice(const tk_input *input, size_t choice)
 /* Of columns that are ordered like the input's, copies those that go to one expert. */
 tk_batch tk_gather_expert(const tk_input *input, const float *columns, size_t expert, float *room);
 
-/* Either function may be NULL, and ends the step by returning false. */
+/* Each function may be NULL, and ends the step by returning false. */
 typedef struct tk_observer {
     bool (*value)(void *context, const tk_observed *observed, tk_report *report);
     bool (*input)(void *context, const tk_input *input, tk_report *report);
     void *context;
+    /* In a backward step, for each matrix: the gradient of its outputs. That has a column for each
+     * of the input's, or with experts for each choice. */
+    bool (*gradient)(void *context, const tk_input *input, const float *outputs, tk_report *report);
 } tk_observer;
 
 typedef struct tk_pass_options {
@@ -102,6 +105,20 @@ bool tk_pass_run(tk_pass *pass, const uint32_t *ids, size_t skipped);
 /* After the end: for each token that was not skipped, the logits of `count` ids from `first`, which
  * is a multiple of 8. They last until the next call. */
 float *tk_pass_logits(tk_pass *pass, size_t first, size_t count);
+
+/* The backward steps, for a pass with no cache. Each is given the hidden states that went into its
+ * forward step, and runs that again. It turns `gradient`, which is that of a loss with respect to
+ * the states that came out, into that with respect to those that went in. */
+bool tk_pass_mixer_back(tk_pass *pass, size_t layer, const float *hidden, float *gradient);
+bool tk_pass_ffn_back(tk_pass *pass, size_t layer, const float *hidden, float *gradient);
+
+/* Replaces the logits after a token of the batch with the loss's gradient. Any thread may call it.
+ */
+typedef void tk_loss_gradient(void *context, size_t token, float *logits, size_t count);
+
+/* The backward step of the last norm and the head, which starts the gradient. */
+bool tk_pass_end_back(tk_pass *pass, const float *hidden, tk_loss_gradient *loss, void *context,
+                      float *gradient);
 
 /* How far a whole pass advances the work, logits included. */
 uint64_t tk_pass_bytes(const tk_network *network);

@@ -28,6 +28,14 @@ struct tk_pass {
     float **caches;        /* for each layer */
     tk_buffer rope_tables; /* see mixers/rope.c */
 
+    /* In a backward step. */
+    bool is_backward;
+    tk_role post_norm;          /* of this half of the layer */
+    const float *gradient;      /* of the hidden states after it */
+    const float *normalized;    /* what `values` had at its start */
+    float *input_gradient;      /* of that; it starts as zeros */
+    float *kept[TK_ROLE_COUNT]; /* see tk_pass_keep */
+
     tk_arena arena;   /* what lasts as long as the pass */
     tk_arena vectors; /* what lasts for half a layer */
     tk_buffer scratch, folded, gathered;
@@ -37,6 +45,9 @@ struct tk_pass {
     tk_input loaded;                /* what that was set from */
     tk_buffer chunks[TK_MAX_THREADS], tables[TK_MAX_THREADS]; /* for each worker */
 };
+
+/* Starts half a layer, or with TK_NO_LAYER a step outside the layers. */
+void tk_pass_enter(tk_pass *pass, uint64_t layer);
 
 /* Shows the observer `width` values for each token. The role's weight went into them last. */
 bool tk_pass_observe(const tk_pass *pass, const char *name, tk_role role, const float *values,
@@ -65,6 +76,10 @@ const float *tk_pass_vector(tk_pass *pass, const tk_tensor *tensor);
  * them. It does nothing if the layer has no such norm. */
 bool tk_pass_normalize(tk_pass *pass, tk_role role, const char *name, float *x, size_t width);
 
+/* Sets pass->loaded, for which it folds a copy of `x` if the role's matrix is folded. */
+bool tk_pass_take_input(tk_pass *pass, tk_role role, const float *x, size_t count,
+                        const tk_routing *routing);
+
 /* Takes `count` inputs for a matrix that has no experts, and folds a copy if it is folded. */
 bool tk_pass_load(tk_pass *pass, tk_role role, const float *x, size_t count);
 
@@ -85,10 +100,43 @@ bool tk_pass_project(tk_pass *pass, tk_role role, const float *x, float *y);
 bool tk_pass_project_experts(tk_pass *pass, tk_role role, const tk_routing *routing, const float *x,
                              size_t columns, float *y);
 
+/* Multiplies `count` values by the loaded role's factor for this expert, if it has any. */
+bool tk_pass_apply_factor(tk_pass *pass, size_t expert, float *y, size_t count);
+
+/* What backward steps are made of. The gradient of `x` is called `dx`. */
+
+/* Zeros, which last to the end of this half of the layer. */
+float *tk_pass_zeros(tk_pass *pass, size_t count);
+
+/* In a backward step, copies values that the forward step is about to overwrite, to
+ * pass->kept[role]. Every norm keeps its inputs so. */
+bool tk_pass_keep(tk_pass *pass, tk_role role, const float *x, size_t count);
+
+/* Turn the gradient of a norm's outputs into that of its inputs, in place. The first is for one
+ * run, and `weights` may be NULL. The second undoes tk_pass_normalize. */
+void tk_norm_back(const float *x, const float *weights, size_t size, float epsilon, float *dy);
+bool tk_pass_normalize_back(tk_pass *pass, tk_role role, float *dy, size_t width);
+
+/* Shows the observer `dy`, and adds Wᵀdy to `dx`. `x` has `columns`, and `routing` is as in
+ * tk_pass_project_experts, or NULL. */
+bool tk_pass_multiply_back(tk_pass *pass, tk_role role, const tk_routing *routing, const float *x,
+                           size_t columns, const float *dy, float *dx);
+
+/* The same for a matrix that takes the half's own input. */
+bool tk_pass_project_back(tk_pass *pass, tk_role role, const float *dy);
+
+/* The gradient of the half's result, which must be in pass->values if a norm follows it. */
+float *tk_pass_result_gradient(tk_pass *pass);
+
+/* The gradient of `x`, where the role's matrix turns that into the half's result. */
+float *tk_pass_last_back(tk_pass *pass, tk_role role, const float *x);
+
 /* One kind of mixer or of feed-forward. Each is a file in mixers/ or ffn/. */
 typedef struct tk_sublayer {
     /* Replaces pass->values with its result. */
     bool (*forward)(tk_pass *pass);
+    /* Runs as much of that as it needs, and adds to pass->input_gradient. */
+    bool (*backward)(tk_pass *pass);
     /* About how many floats of scratch it takes for each token. */
     size_t (*token_floats)(const tk_layer *layer, size_t width);
     /* The floats that it keeps of one sequence between batches. NULL for none. */
@@ -108,7 +156,16 @@ static inline void tk_gather(float *to, const float *from, size_t count, size_t 
         memmove(to + i * size, from + i * stride, size * sizeof *to);
 }
 
+/* The other way: the runs lie `stride` apart in `to`, which does not overlap `from`. */
+static inline void tk_scatter(float *to, const float *from, size_t count, size_t size,
+                              size_t stride)
+{
+    for (size_t i = 0; i < count; i++)
+        memcpy(to + i * stride, from + i * size, size * sizeof *to);
+}
+
 /* RoPE: rotates `heads` heads of each token in place, as the layer's attention says. */
 bool tk_pass_rope(tk_pass *pass, float *x, size_t heads);
+bool tk_pass_rope_back(tk_pass *pass, float *dy, size_t heads);
 
 #endif

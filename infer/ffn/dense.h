@@ -8,15 +8,19 @@
 typedef struct tk_gated {
     float *gates, *ups;
     size_t width;
+    float *results; /* f(gates) ⊙ ups, which take the gates' place unless a backward step follows */
 } tk_gated;
 
 /* Takes `count` runs of `width` gates and as many ups apart. `fused` may be inner.gates. */
 void tk_split_gated(const float *fused, size_t count, size_t width, tk_gated inner);
 
-/* Replaces the gates with f(gates) ⊙ ups, and shows them under `name`. */
-bool tk_pass_activate(tk_pass *pass, tk_gated inner, const char *name);
+/* The other way, into new room. */
+float *tk_join_gated(tk_pass *pass, size_t count, size_t width, tk_gated inner);
 
-/* All of it, with these three matrices. It replaces pass->values. */
-bool tk_pass_gated_ffn(tk_pass *pass, tk_role gate, tk_role up, tk_role down, tk_gated inner);
+/* Sets the results, and shows them under `name`. */
+bool tk_pass_activate(tk_pass *pass, tk_gated *inner, const char *name);
+
+/* After that: replaces the gates and the ups with their gradients. */
+bool tk_pass_activate_back(tk_pass *pass, tk_gated inner, const float *dy);
 
 #endif

@@ -17,4 +17,7 @@ typedef struct tk_convolution {
 
 bool tk_pass_convolve(tk_pass *pass, const tk_convolution *convolution);
 
+/* After that: the gradient of its inputs. */
+float *tk_pass_convolve_back(tk_pass *pass, const tk_convolution *convolution, const float *dy);
+
 #endif

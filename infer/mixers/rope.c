@@ -68,6 +68,7 @@ typedef struct rotating {
     const float *cos_sin;
     float *x;
     size_t heads;
+    bool is_backward;
 } rotating;
 
 static inline void rotate_pairs(float *a, float *b, size_t step, const float *cos_sin, size_t pairs)
@@ -88,16 +89,29 @@ static bool rotate_token(void *context, uint64_t token, unsigned worker, tk_repo
     const float *cos_sin = r->cos_sin + (r->pass->position + token % r->pass->length) * 2 * pairs;
     for (size_t i = 0; i < r->heads; i++) {
         float *head = r->x + (token * r->heads + i) * attention->key_size;
-        if (attention->pairing == TK_ROPE_HALVES)
-            rotate_pairs(head, head + pairs, 1, cos_sin, pairs);
+        bool has_halves = attention->pairing == TK_ROPE_HALVES;
+        float *pair[] = {head,
+                         head + (has_halves ? pairs : 1)}; /* swapped, it turns the other way */
+        if (has_halves)
+            rotate_pairs(pair[r->is_backward], pair[!r->is_backward], 1, cos_sin, pairs);
         else
-            rotate_pairs(head, head + 1, 2, cos_sin, pairs);
+            rotate_pairs(pair[r->is_backward], pair[!r->is_backward], 2, cos_sin, pairs);
     }
     return true;
 }
 
+static bool rotate(tk_pass *pass, float *x, size_t heads, bool is_backward)
+{
+    rotating r = {pass, table_for(pass, &pass->layer->attention.rope), x, heads, is_backward};
+    return r.cos_sin && tk_parallel(pass->work, pass->tokens, rotate_token, &r, pass->report);
+}
+
 bool tk_pass_rope(tk_pass *pass, float *x, size_t heads)
 {
-    rotating r = {pass, table_for(pass, &pass->layer->attention.rope), x, heads};
-    return r.cos_sin && tk_parallel(pass->work, pass->tokens, rotate_token, &r, pass->report);
+    return rotate(pass, x, heads, false);
+}
+
+bool tk_pass_rope_back(tk_pass *pass, float *dy, size_t heads)
+{
+    return rotate(pass, dy, heads, true);
 }

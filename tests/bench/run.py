@@ -230,6 +230,10 @@ class Suite:
             print(flush=True)
             subprocess.run([PROGRAMS / "bench_forward", pack], check=True)
 
+    def backward(self) -> None:
+        print(flush=True)
+        subprocess.run([PROGRAMS / "bench_backward", larger_model()], check=True)
+
     def run_model(
         self, name: str, model: Path, job: str, count: int, speedup: float, builds: list[str]
     ) -> None:
@@ -289,7 +293,7 @@ class Suite:
 
 def main() -> None:
     parts = ["headers", "packs", "floats", "k_quants", "checkpoints", "rotations", "hashes"]
-    parts += ["memory", "kernels", "forward", "scores", "calibration"]
+    parts += ["memory", "kernels", "forward", "backward", "scores", "calibration"]
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of: {' '.join(parts)} (default: all)")
     parser.add_argument("--full", action="store_true", help="use a replica of the whole 27B")

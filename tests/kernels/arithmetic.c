@@ -24,10 +24,47 @@ static void check_sums(size_t n)
     CHECKED(math.rms_norm, "", n, a, b, n, 0.5F, normed);
 }
 
+static double activated(tk_activation activation, double x, double up)
+{
+    double g = fmin(x, 7);
+    switch (activation) {
+    case TK_SQUARED_RELU:
+        return pow(fmax(x, 0), 2) * up;
+    case TK_GELU:
+        return x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * pow(x, 3)))) * up;
+    case TK_CLAMPED_SILU:
+        return g / (1 + exp(-1.702 * g)) * (fmax(fmin(up, 7), -7) + 1);
+    default:
+        return x / (1 + exp(-x)) * up;
+    }
+}
+
+/* The slopes are those of central differences. */
+static void check_activation(tk_activation activation, const float *a, const float *b, size_t n)
+{
+    const double h = 1e-7;
+    float *y = gaussians(n, 0), *dy = gaussians(n, 0.1F), *gates = copy_of(a, n * sizeof *a),
+          *ups = copy_of(b, n * sizeof *b);
+    fast.math.activate(activation, a, b, n, y);
+    fast.math.activate_back(activation, dy, n, gates, ups);
+    for (size_t i = 0; i < n; i++) {
+        double x = a[i], up = b[i], step = dy[i] / (2 * h);
+        expect_near(y[i], activated(activation, x, up));
+        expect_near(gates[i],
+                    step * (activated(activation, x + h, up) - activated(activation, x - h, up)));
+        expect_near(ups[i],
+                    step * (activated(activation, x, up + h) - activated(activation, x, up - h)));
+    }
+    if (activation == TK_GELU) {
+        CHECKED(math.activate, "", n, activation, a, b, n, y);
+        CHECKED(math.activate_back, "", n, activation, dy, n, gates, ups);
+    }
+}
+
 static void check_exponentials(size_t n, float scale)
 {
     float *a = gaussians(n, scale), *b = gaussians(n, 1), *shares = copy_of(a, 4 * n);
-    float *sigmoid = gaussians(n, 0), *silu = gaussians(n, 0), *relu = gaussians(n, 0);
+    float *sigmoid = gaussians(n, 0), *silu = gaussians(n, 0);
     double top = -INFINITY, mass = 0, lead = 0;
     for (size_t i = 0; i < n; i++)
         top = fmax(top, a[i]);
@@ -39,11 +76,7 @@ static void check_exponentials(size_t n, float scale)
     fast.math.softmax(shares, n, 1);
     fast.math.sigmoid(a, NULL, n, sigmoid);
     fast.math.silu(a, b, n, silu);
-    fast.math.activate(TK_SQUARED_RELU, a, b, n, relu);
-    float *gelu = gaussians(n, 0), *clamped = gaussians(n, 0), *capped = copy_of(a, n * sizeof *a),
-          *product = gaussians(n, 0);
-    fast.math.activate(TK_GELU, a, b, n, gelu);
-    fast.math.activate(TK_CLAMPED_SILU, a, b, n, clamped);
+    float *capped = copy_of(a, n * sizeof *a), *product = gaussians(n, 0);
     fast.math.soft_cap(capped, n, 0.5F, 3);
     fast.math.multiply(product, a, b, n);
     fast.math.scale(product, 2, n);
@@ -51,20 +84,16 @@ static void check_exponentials(size_t n, float scale)
         expect_near(shares[i], exp(a[i] - top) / mass);
         expect_near(sigmoid[i], 1 / (1 + exp(-(double)a[i])));
         expect_near(silu[i], a[i] / (1 + exp(-(double)a[i])) * b[i]);
-        expect_near(relu[i], pow(fmax(a[i], 0), 2) * b[i]);
-        double x = a[i], g = fmin(x, 7);
-        expect_near(gelu[i],
-                    x / 2 * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * pow(x, 3)))) * b[i]);
-        expect_near(clamped[i], g / (1 + exp(-1.702 * g)) * (fmax(fmin(b[i], 7), -7) + 1));
-        expect_near(capped[i], 3 * tanh(x / 6));
-        expect_near(product[i], 2 * x * b[i]);
+        expect_near(capped[i], 3 * tanh(a[i] / 6.0));
+        expect_near(product[i], 2.0 * a[i] * b[i]);
     }
+    for (tk_activation activation = 0; activation < TK_ACTIVATIONS; activation++)
+        check_activation(activation, a, b, n);
     CHECKED(math.peak, "", n, a, n);
     CHECKED(math.masses, "", n, a, b, n, top);
     CHECKED(math.softmax, "", n, shares, n, 1);
     CHECKED(math.sigmoid, "", n, a, NULL, n, sigmoid);
     CHECKED(math.silu, "", n, a, b, n, silu);
-    CHECKED(math.activate, "", n, TK_GELU, a, b, n, gelu);
     CHECKED(math.soft_cap, "", n, capped, n, 1, 3);
     CHECKED(math.multiply, "", n, product, a, b, n);
     CHECKED(math.scale, "", n, product, 1, n);
