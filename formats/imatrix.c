@@ -13,6 +13,7 @@
 #include "core/text/text.h"
 #include "core/text/textfile.h"
 #include "gguf/names.h"
+#include "gguf/provider.h"
 #include "gguf/writer.h"
 
 #include <inttypes.h>
@@ -159,21 +160,21 @@ static tk_label name_entry(const char *name, const tk_basis *basis)
     return tk_label_format("%s.folded_%016" PRIx64, name, digest);
 }
 
-const tk_tensor *tk_imatrix_entry(const tk_model *imatrix, const char *name, const tk_basis *basis)
+const tk_tensor *tk_imatrix_entry(const tk_header *imatrix, const char *name, const tk_basis *basis)
 {
-    return tk_header_tensor(imatrix->header, name_entry(name, basis).text);
+    return tk_header_tensor(imatrix, name_entry(name, basis).text);
 }
 
-bool tk_imatrix_is_plain(const tk_model *imatrix)
+bool tk_imatrix_is_plain(const tk_header *imatrix)
 {
-    return tk_value_is_text(tk_header_get(imatrix->header, KEY_BASIS), "plain");
+    return tk_value_is_text(tk_header_get(imatrix, KEY_BASIS), "plain");
 }
 
-bool tk_imatrix_credit(const tk_model *imatrix, tk_header *keys, tk_report *report)
+bool tk_imatrix_credit(const tk_header *header, const char *path, tk_header *keys,
+                       tk_report *report)
 {
-    const tk_header *header = imatrix->header;
     const tk_value *datasets = tk_header_get(header, KEY_DATASETS);
-    const char *name = tk_path_name(tk_file_path(imatrix->shards[0].file));
+    const char *name = tk_path_name(path);
     tk_value rest = tk_value_is_array_of(datasets, TK_VALUE_STRING) ? *datasets : (tk_value){0},
              first;
     tk_label dataset = tk_text_label(tk_value_next(&rest, &first) ? &first : NULL);
@@ -190,81 +191,102 @@ bool tk_imatrix_credit(const tk_model *imatrix, tk_header *keys, tk_report *repo
             tk_header_set_number(keys, CREDIT "chunks_count", TK_VALUE_U32, chunks, report));
 }
 
-static bool normalize(float *run, size_t width)
+void tk_imatrix_normalize(float *factors, size_t count, size_t width)
 {
-    float top = 0;
-    for (size_t i = 0; i < width; i++) {
-        if (!isfinite(run[i]) || run[i] < 0)
-            return false;
-        top = run[i] > top ? run[i] : top;
+    for (float *run = factors; run < factors + count; run += width) {
+        float top = 0;
+        for (size_t i = 0; i < width; i++)
+            top = run[i] > top ? run[i] : top;
+        for (size_t i = 0; i < width; i++)
+            run[i] = top > 0 ? fmaxf(run[i] / top, LEAST_IMPORTANCE) : 1;
     }
-    for (size_t i = 0; i < width; i++)
-        run[i] = top > 0 ? fmaxf(run[i] / top, LEAST_IMPORTANCE) : 1;
-    return true;
 }
 
-bool tk_imatrix_read(const tk_tensor *entry, size_t width, float *factors, tk_report *report)
+bool tk_imatrix_read(const tk_tensor *entry, const char *name, uint64_t count, float *values,
+                     tk_report *report)
 {
-    if (!tk_tensor_read(entry, 0, factors, entry->size, report))
+    if (entry->count != count || entry->type != TK_F32)
+        return TK_FAIL(report, "imatrix.mismatch", tk_at_tensor(name),
+                       "%s has %" PRIu64 " %s values for %s, which needs %" PRIu64 " F32: it was "
+                       "made for another model. Make one for this model.",
+                       tk_file_path(entry->file), entry->count, tk_type_name(entry->type), name,
+                       count);
+    if (!tk_tensor_read(entry, 0, values, entry->size, report))
         return false;
-    for (uint64_t at = 0; at < entry->count; at += width)
-        if (!normalize(factors + at, width))
+    for (uint64_t i = 0; i < count; i++)
+        if (!isfinite(values[i]) || values[i] < 0)
             return malformed(entry->file, "it holds a negative or non-finite value", report);
     return true;
 }
 
-/* Adds an F32 tensor to the header, and a pointer to its floats to `arrays`. */
-static bool list_array(tk_header *header, tk_buffer *arrays, tk_label name, const float *floats,
-                       uint64_t width, uint64_t planes, tk_report *report)
+typedef struct array {
+    tk_provider provider;
+    float values[];
+} array;
+
+static bool read_array(const tk_tensor *tensor, uint64_t start, void *bytes, size_t size,
+                       tk_report *report)
 {
-    tk_tensor tensor = {tk_arena_format(tk_header_arena(header), report, "%s", name.text),
-                        planes > 1 ? 2 : 1,
-                        {width, planes, 1, 1, 1, 1, 1, 1},
-                        width * planes};
-    tk_tensor_set_type(&tensor, TK_F32, NULL);
-    return tensor.name && tk_header_add_tensor(header, &tensor, report) &&
-           tk_buffer_append(arrays, &floats, sizeof floats, report);
+    (void)report;
+    memcpy(bytes, (const char *)((const array *)tensor->provider)->values + start, size);
+    return true;
 }
 
-static bool describe(const tk_imatrix *imatrix, tk_header *header, tk_buffer *arrays,
-                     tk_report *report)
-{
-    bool ok =
-        tk_header_set_text(header, "general.type", "imatrix", report) &&
-        tk_header_set_texts(header, KEY_DATASETS, &imatrix->dataset, 1, report) &&
-        tk_header_set_number(header, KEY_CHUNKS, TK_VALUE_U32, imatrix->chunk_count, report) &&
-        tk_header_set_number(header, "imatrix.chunk_size", TK_VALUE_U32, imatrix->chunk_size,
-                             report) &&
-        tk_header_set_text(header, KEY_BASIS, "plain", report);
-    for (const tk_importance *e = imatrix->entries;
-         ok && e < imatrix->entries + imatrix->entry_count; e++) {
-        const char *name = e->matrix->name;
-        uint64_t width = e->matrix->dims[0], planes = e->matrix->dims[2];
-        ok = list_array(header, arrays, name_entry(name, &(tk_basis){0}), e->plain, width, planes,
-                        report) &&
-             list_array(header, arrays, tk_label_format("%s.counts", name), e->counts, 1, planes,
-                        report) &&
-             (!e->folded || list_array(header, arrays, name_entry(name, &e->basis), e->folded,
-                                       width, planes, report));
-    }
-    return ok;
-}
-
-bool tk_imatrix_write(const tk_imatrix *imatrix, const char *path, const tk_output_options *options,
+float *tk_imatrix_add(tk_header *imatrix, tk_label name, uint64_t width, uint64_t planes,
                       tk_report *report)
 {
-    tk_buffer arrays = {0};
+    tk_arena *arena = tk_header_arena(imatrix);
+    array *a = tk_arena_alloc(arena, 1, sizeof *a + width * planes * sizeof(float), report);
+    if (!a)
+        return NULL;
+    a->provider.read = read_array;
+    tk_tensor tensor = {tk_arena_format(arena, report, "%s", name.text),
+                        planes > 1 ? 2 : 1,
+                        {width, planes, 1, 1, 1, 1, 1, 1},
+                        width * planes,
+                        .provider = &a->provider};
+    tk_tensor_set_type(&tensor, TK_F32, NULL);
+    return tensor.name && tk_header_add_tensor(imatrix, &tensor, report) ? a->values : NULL;
+}
+
+bool tk_imatrix_add_entry(tk_header *imatrix, const tk_tensor *matrix, const tk_basis *basis,
+                          tk_importance *entry, tk_report *report)
+{
+    const char *name = matrix->name;
+    uint64_t width = matrix->dims[0], planes = matrix->dims[2];
+    *entry = (tk_importance){matrix};
+    return (entry->plain =
+                tk_imatrix_add(imatrix, name_entry(name, &(tk_basis){0}), width, planes, report)) &&
+           (entry->counts =
+                tk_imatrix_add(imatrix, tk_label_format("%s.counts", name), 1, planes, report)) &&
+           (basis->block == 0 || (entry->folded = tk_imatrix_add(imatrix, name_entry(name, basis),
+                                                                 width, planes, report)));
+}
+
+tk_header *tk_imatrix_new(const char *dataset, size_t chunks, size_t length, tk_report *report)
+{
     tk_header *header = tk_header_new(report);
-    uint64_t size =
-        header && describe(imatrix, header, &arrays, report) ? tk_header_lay_out(header) : 0;
-    tk_output *output = size ? tk_output_create(path, size, options, report) : NULL;
-    bool ok = output && tk_header_write(header, output, report);
-    for (size_t i = 0; ok && i < arrays.size / sizeof(float *); i++)
-        ok = tk_output_write(output, header->tensors[i].position, ((float **)arrays.data)[i],
-                             header->tensors[i].size, report);
+    if (header && tk_header_set_text(header, "general.type", "imatrix", report) &&
+        tk_header_set_texts(header, KEY_DATASETS, &dataset, 1, report) &&
+        tk_header_set_number(header, KEY_CHUNKS, TK_VALUE_U32, chunks, report) &&
+        tk_header_set_number(header, "imatrix.chunk_size", TK_VALUE_U32, length, report) &&
+        tk_header_set_text(header, KEY_BASIS, "plain", report))
+        return header;
+    tk_header_free(header);
+    return NULL;
+}
+
+bool tk_imatrix_write(tk_header *imatrix, const char *path, const tk_output_options *options,
+                      tk_report *report)
+{
+    uint64_t size = tk_header_lay_out(imatrix);
+    tk_output *output = tk_output_create(path, size, options, report);
+    bool ok = output && tk_header_write(imatrix, output, report);
+    for (const tk_tensor *t = imatrix->tensors; ok && t < imatrix->tensors + imatrix->tensor_count;
+         t++)
+        ok = tk_output_write(output, t->position, ((const array *)t->provider)->values, t->size,
+                             report);
     ok = ok && tk_output_finish(output, size, report) && tk_output_commit(&output, 1, report);
     tk_output_close(output);
-    tk_header_free(header);
-    tk_buffer_free(&arrays);
     return ok;
 }

@@ -12,45 +12,53 @@ typedef struct tally {
     float top;
     float next;  /* the logit of the token that follows */
     double mass; /* Σ exp(logit − top) */
-    double lead; /* for a reference: Σ exp(logit − top) × (logit − the other's logit) */
+    double lead; /* with the reference's logits r and top: Σ exp(r − top) × (r − logit) */
 } tally;
 
 typedef struct reducing {
     const tk_predicting *job;
-    tally (*tallies)[TK_MAX_MODELS];
+    tally *tallies; /* by token and model */
     const float *logits[TK_MAX_MODELS];
     size_t first, rows; /* the slice */
 } reducing;
 
-static void add_logits(tally *t, const float *logits, const float *others, size_t first,
-                       size_t rows)
+/* Returns what the sums so far must be multiplied by. */
+static double raise_top(tally *t, const float *logits, size_t first, size_t rows)
 {
-    const tk_arithmetic *math = tk_arithmetic_get();
-    float top = math->peak(logits, rows);
-    if (first == 0 || top > t->top) {
-        double shrink = first == 0 ? 0 : exp((double)t->top - top);
-        size_t best = 0;
-        while (best + 1 < rows && logits[best] != top)
-            best++;
-        *t = (tally){(uint32_t)(first + best), top, t->next, t->mass * shrink, t->lead * shrink};
-    }
-    tk_masses masses = math->masses(logits, others, rows, t->top);
-    t->mass += masses.mass;
-    t->lead += masses.lead;
+    float top = tk_arithmetic_get()->peak(logits, rows);
+    if (first > 0 && !(top > t->top))
+        return 1;
+    double shrink = first == 0 ? 0 : exp((double)t->top - top);
+    size_t best = 0;
+    while (best + 1 < rows && logits[best] != top)
+        best++;
+    t->best = (uint32_t)(first + best);
+    t->top = top;
+    t->mass *= shrink;
+    return shrink;
 }
 
 static bool tally_token(void *context, uint64_t token, unsigned worker, tk_report *report)
 {
     (void)worker, (void)report;
     const reducing *s = context;
-    size_t next = s->job->next[token];
-    for (size_t i = 0; i < s->job->models; i++) {
-        const float *logits = s->logits[i] + token * s->rows;
-        tally *t = &s->tallies[token][i];
-        add_logits(t, logits, s->logits[0] + token * s->rows, s->first, s->rows);
-        if (next >= s->first && next < s->first + s->rows)
-            t->next = logits[next - s->first];
+    const tk_arithmetic *math = tk_arithmetic_get();
+    size_t next = s->job->next[token], last = s->job->models - 1, rows = s->rows;
+    tally *tallies = s->tallies + token * s->job->models, *reference = &tallies[last];
+    const float *theirs = s->logits[last] + token * rows;
+    double shrink = raise_top(reference, theirs, s->first, rows);
+    for (size_t i = 0; i < tk_max(last, 1); i++) {
+        const float *logits = s->logits[i] + token * rows;
+        tk_masses masses = math->masses(theirs, logits, rows, reference->top);
+        reference->mass += i == 0 ? masses.mass : 0;
+        if (i == last)
+            break;
+        tallies[i].lead = tallies[i].lead * shrink + masses.lead;
+        raise_top(&tallies[i], logits, s->first, rows);
+        tallies[i].mass += math->masses(logits, logits, rows, tallies[i].top).mass;
     }
+    for (size_t i = 0; i <= last && next >= s->first && next < s->first + rows; i++)
+        tallies[i].next = s->logits[i][token * rows + next - s->first];
     return true;
 }
 
@@ -77,11 +85,11 @@ static void conclude(const reducing *s, size_t model)
     const tk_predicting *job = s->job;
     double total = 0;
     for (size_t token = 0; token < job->tokens; token++) {
-        const tally *t = &s->tallies[token][model], *reference = t + 1;
+        const tally *t = &s->tallies[token * job->models + model];
+        const tally *reference = &s->tallies[(token + 1) * job->models - 1];
         total = log_total(t);
-        double divergence = model + 1 < job->models
-                                ? reference->lead / reference->mass + total - log_total(reference)
-                                : 0;
+        double divergence =
+            model + 1 < job->models ? t->lead / reference->mass + total - log_total(reference) : 0;
         job->predictions[model][token] = (tk_prediction){
             t->best, t->top - total, job->next[token] == TK_NO_TOKEN ? 0 : t->next - total,
             divergence < 0 ? 0 : divergence}; /* by rounding; NaN stays */
@@ -93,7 +101,7 @@ static void conclude(const reducing *s, size_t model)
 
 bool tk_predict(const tk_predicting *job, tk_work *work, tk_report *report)
 {
-    reducing s = {job, tk_alloc(job->tokens, sizeof *s.tallies, report)};
+    reducing s = {job, tk_alloc(job->tokens * job->models, sizeof *s.tallies, report)};
     bool ok = s.tallies != NULL;
     for (; ok && s.first < job->vocabulary; s.first += s.rows) {
         s.rows = tk_min(TK_LOGIT_SLICE, job->vocabulary - s.first);

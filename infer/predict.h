@@ -1,4 +1,4 @@
-/* What one or two models predict after each token of a batch.
+/* What some models predict after each token of a batch.
  *
  * The logits of a whole batch would take gigabytes, so they are computed for TK_LOGIT_SLICE ids at
  * a time and reduced as they come, as in an online softmax. */
@@ -23,7 +23,7 @@ static inline bool tk_prediction_is_finite(const tk_prediction *prediction)
     return isfinite(prediction->best_logprob) && isfinite(prediction->next_logprob);
 }
 
-/* The second model, if there is one, is the reference. */
+/* Of two or more models, the last is the reference. */
 typedef struct tk_predicting {
     size_t models, vocabulary, tokens;
     const uint32_t *next;              /* the id that follows each token, or TK_NO_TOKEN */

@@ -57,8 +57,25 @@ const tk_mix tk_mixes[] = {
 /* clang-format on */
 const size_t tk_mix_count = TK_COUNT(tk_mixes);
 
+/* Publishers' names for those mixes with the embedding and the head in Q8_0. */
+static const char *const large_names[][2] = {{"Q2_K_L", "Q2_K"},
+                                             {"Q3_K_XL", "Q3_K_L"},
+                                             {"Q4_K_L", "Q4_K_M"},
+                                             {"Q5_K_L", "Q5_K_M"},
+                                             {"Q6_K_L", "Q6_K"}};
+
+const char *tk_large_mix_name(const char *name)
+{
+    for (size_t i = 0; name && i < TK_COUNT(large_names); i++)
+        if (strcasecmp(name, large_names[i][0]) == 0)
+            return large_names[i][0];
+    return NULL;
+}
+
 const tk_mix *tk_mix_named(const char *name)
 {
+    for (size_t i = 0; i < TK_COUNT(large_names); i++)
+        name = strcasecmp(name, large_names[i][0]) == 0 ? large_names[i][1] : name;
     for (const tk_mix *mix = tk_mixes; mix < tk_mixes + tk_mix_count; mix++)
         if (strcasecmp(mix->name, name) == 0 ||
             strcasecmp(mix->name, tk_label_format("%s_M", name).text) == 0)

@@ -18,6 +18,10 @@ extern const size_t tk_mix_count;
 const tk_mix *tk_mix_named(const char *name);
 const tk_mix *tk_mix_labelled(uint64_t file_type);
 
+/* Publishers call a mix with the embedding and the head in Q8_0 "Q4_K_L" or the like, which
+ * tk_mix_named takes for the mix itself. This gives such a name in capitals, or else NULL. */
+const char *tk_large_mix_name(const char *name);
+
 /* A mix, as it applies to one model. */
 typedef struct tk_mix_state {
     const tk_mix *mix;

@@ -126,6 +126,7 @@ typedef struct cli_command {
     size_t operand_count; /* not counting the name */
     bool (*run)(cli_app *app);
     const cli_flag *flags; /* which of the tool's own options it takes; NULL for all */
+    bool takes_more;       /* operands than that */
 } cli_command;
 
 bool cli_run_command(cli_app *app, const cli_command *commands);

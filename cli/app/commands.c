@@ -32,7 +32,8 @@ static bool takes(const cli_command *command, cli_flag flag)
 
 static bool run(cli_app *app, const cli_command *command)
 {
-    if (app->operand_count != 1 + command->operand_count)
+    if (app->operand_count < 1 + command->operand_count ||
+        (app->operand_count > 1 + command->operand_count && !command->takes_more))
         return cli_misuse(app, "Use: %s %s %s", app->tool->name, command->name, command->usage);
     for (const cli_section *section = app->tool->sections; section->title; section++)
         for (const cli_option *option = section->options; option->name; option++)

@@ -41,11 +41,7 @@ static const cli_option tensor_options[] = {
     {0},
 };
 
-static const cli_option split_options[] = {
-    {FLAG_SPLIT, "split", "SIZE",
-     "write shards of at most SIZE, as in 2G, 500M or 2GiB; a bare number counts tensors"},
-    {FLAG_NO_TENSOR_FIRST_SPLIT, "no-tensor-first-split", NULL,
-     "put only the keys in the first shard"},
+static const cli_option merge_options[] = {
     {FLAG_MERGE, "merge", NULL, "make one file of a set of shards, which is also the default"},
     {0},
 };
@@ -163,34 +159,16 @@ static bool repair_tensors(cli_app *app, tk_plan *plan)
     return !cli_has(app, FLAG_WIDEN) || tk_plan_widen(plan, app->report);
 }
 
-static bool parse_limit(cli_app *app, const char *text, tk_split_options *options)
-{
-    if (cli_parse_uint(text, &options->most_tensors) && options->most_tensors > 0)
-        return true;
-    options->most_tensors = 0;
-    return cli_parse_size(text, &options->most_bytes) ||
-           cli_misuse(app,
-                      "--split takes a size such as 2G, 500M or 1.5GiB, or a number of "
-                      "tensors, not '%s'.",
-                      text);
-}
-
 static bool run(cli_app *app)
 {
-    const char *limit = cli_value(app, FLAG_SPLIT);
-    tk_split_options split = {.bare_first = cli_has(app, FLAG_NO_TENSOR_FIRST_SPLIT)};
     if (!cli_exclusive(app, FLAG_SPLIT, FLAG_MERGE) ||
-        !cli_exclusive(app, FLAG_SPLIT, FLAG_KEEP_SPLIT) ||
         !cli_exclusive(app, FLAG_MERGE, FLAG_KEEP_SPLIT) ||
-        !cli_requires(app, FLAG_ONLY, FLAG_GRAFT) || !cli_requires(app, FLAG_TYPE, FLAG_GRAFT) ||
-        !cli_requires(app, FLAG_NO_TENSOR_FIRST_SPLIT, FLAG_SPLIT) ||
-        (limit && !parse_limit(app, limit, &split)))
+        !cli_requires(app, FLAG_ONLY, FLAG_GRAFT) || !cli_requires(app, FLAG_TYPE, FLAG_GRAFT))
         return false;
     tk_plan *plan = cli_new_plan(app, cli_open(app, app->operands[0]));
     return plan && restore_rotation(app, plan) && edit_tensors(app, plan) &&
            repair_tensors(app, plan) && edit_keys(app, plan) &&
            tk_plan_vet(plan, cli_has(app, FLAG_ALLOW_ERRORS), app->report) &&
-           (!limit || tk_plan_split(plan, &split, app->report)) &&
            cli_write(app, plan, app->operands[1]) && cli_describe_changes(app, plan);
 }
 
@@ -205,7 +183,8 @@ const cli_tool cli_this_tool = {
         "then the other changes of keys in the order given. All of those may be repeated.",
     .sections = (const cli_section[]){{"Keys", key_options},
                                       {"Tensors", tensor_options},
-                                      {"Splitting", split_options},
+                                      {"Splitting", cli_split_options},
+                                      {"Merging", merge_options},
                                       {"Output", cli_output_options},
                                       {"Shards", cli_shard_options},
                                       {0}},

@@ -75,6 +75,7 @@ const cli_tool cli_this_tool = {
     .sections = (const cli_section[]){{"Type", type_options},
                                       {"Folding", cli_fold_options},
                                       {"Output", cli_output_options},
+                                      {"Splitting", cli_split_options},
                                       {"Shards", cli_shard_options},
                                       {0}},
     .examples =

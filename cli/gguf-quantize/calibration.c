@@ -29,8 +29,8 @@ bool cli_read_calibration(cli_app *app, tk_method method, tk_calibration_options
             app, "--calibrate chooses the scales itself. Give --method best or four-level.");
     if (cli_has(app, FLAG_CALIBRATE) && cli_has(app, FLAG_SHARD))
         return cli_misuse(app, "--calibrate takes the whole model in one run. Leave out --shard.");
-    bool ok = cli_requires(app, FLAG_CHUNKS, FLAG_CALIBRATE) &&
-              cli_requires(app, FLAG_CONTEXT, FLAG_CALIBRATE) &&
+    bool ok = (cli_has(app, FLAG_LADDER) || (cli_requires(app, FLAG_CHUNKS, FLAG_CALIBRATE) &&
+                                             cli_requires(app, FLAG_CONTEXT, FLAG_CALIBRATE))) &&
               cli_exclusive(app, FLAG_CALIBRATE, FLAG_IMATRIX) &&
               cli_exclusive(app, FLAG_CALIBRATE, FLAG_BASE) &&
               cli_uint(app, FLAG_CHUNKS, 1, TK_MAX_CALIBRATION_CHUNKS, &chunks) &&

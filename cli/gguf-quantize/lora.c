@@ -32,7 +32,7 @@ static tk_plan *plan_adapter(cli_app *app)
     return plan && tk_plan_protect_model(plan, base, app->report) ? plan : NULL;
 }
 
-tk_plan *cli_plan_with_adapters(cli_app *app)
+tk_plan *cli_plan_with_adapters(cli_app *app, const tk_model **model)
 {
     if (!cli_exclusive(app, FLAG_BASE, FLAG_LORA) || !cli_exclusive(app, FLAG_BASE, FLAG_FOR))
         return NULL;
@@ -41,14 +41,14 @@ tk_plan *cli_plan_with_adapters(cli_app *app)
         return NULL;
     if (cli_has(app, FLAG_BASE))
         return plan_adapter(app);
-    const tk_model *model = cli_open(app, app->operands[0]);
-    if (model && cli_has(app, FLAG_PROJECTOR) &&
-        tk_header_kind(model->header) != TK_KIND_PROJECTOR) {
+    *model = *model ? *model : cli_open(app, app->operands[0]);
+    if (*model && cli_has(app, FLAG_PROJECTOR) &&
+        tk_header_kind((*model)->header) != TK_KIND_PROJECTOR) {
         cli_misuse(app, "--projector takes the vision tower from a checkpoint, and a GGUF model "
                         "has none. Name the checkpoint's folder.");
         return NULL;
     }
-    return cli_plan_merged(app, model);
+    return cli_plan_merged(app, *model);
 }
 
 void cli_describe_merge(cli_app *app, const tk_plan *plan)

@@ -1,16 +1,8 @@
-/* gguf-quantize: builds one plan and runs it.
- *
- * The plan starts as a copy of the input with any adapters merged. make_plan then changes it step
- * by step: the rotation, what a runtime needs, the types, the importance matrix, the keys, and last
- * the calibration. The output is not written until every step has accepted the plan. */
+/* gguf-quantize: its operands and options. conversion.c does the work. */
 #include "cli/gguf-quantize/options.h"
-#include "cli/jobs/ambiguities.h"
 #include "cli/jobs/writing.h"
-#include "convert/edit/assign.h"
-#include "convert/edit/edit.h"
 #include "core/io/stores.h"
 #include "core/system/system.h"
-#include "formats/metadata.h"
 
 #include <string.h>
 #include <strings.h>
@@ -23,7 +15,8 @@ static const cli_option loss_options[] = {
      .meanings =
          (const int[]){TK_METHOD_BEST, TK_METHOD_ABSMAX, TK_METHOD_FOUR_LEVEL, TK_METHOD_ABSMEAN}},
     {FLAG_IMATRIX, "imatrix", "FILE",
-     "weight the fit by an importance matrix, from gguf-run or llama-imatrix"},
+     "weight the fit by an importance matrix, from gguf-run or llama-imatrix; one from gguf-run "
+     "sensitivity also chooses the types for a size"},
     {0},
 };
 
@@ -36,6 +29,8 @@ static const cli_option tensor_options[] = {
     {FLAG_TENSOR_TYPE, "tensor-type", "REGEX=TYPE",
      "the type of the matching tensors; may be repeated"},
     {FLAG_TENSOR_TYPE_FILE, "tensor-type-file", "FILE", "read such rules from FILE"},
+    {FLAG_SAVE_TYPES, "save-types", "FILE",
+     "write the result's types as such rules, also in a dry run"},
     {FLAG_ALLOW_REQUANTIZE, "allow-requantize", NULL,
      "do not warn of rounding weights that were quantized before"},
     {0},
@@ -55,33 +50,23 @@ static const cli_option basis_options[] = {
     {0},
 };
 
-typedef struct request {
-    const char *output;
-    bool has_type; /* or else the goal's runtime decides */
-    tk_quantize_options options;
-    tk_goal goal;
-    tk_choice choice;
-    tk_calibration_options calibrating;
-
-} request;
-
 static bool is_copy(const char *word)
 {
     return strcasecmp(word, "COPY") == 0;
 }
 
-static bool read_type(cli_app *app, const char *word, tk_quantize_options *options)
+bool cli_read_type(cli_app *app, const char *word, tk_quantize_options *options)
 {
     const tk_mix *mix = cli_find_mix(word);
     if (mix) {
-        options->mix = mix->name;
+        options->mix = tk_large_mix_name(word) ? tk_large_mix_name(word) : mix->name;
         options->type = mix->type;
     }
     return mix || is_copy(word) || cli_parse_type(app, word, &options->type);
 }
 
 /* As in llama-quantize, OUT may be left out, and a thread count may follow TYPE. */
-static bool read_operands(cli_app *app, request *r)
+static bool read_operands(cli_app *app, cli_conversion *r)
 {
     uint64_t number;
     const char *second = app->operands[1];
@@ -89,15 +74,21 @@ static bool read_operands(cli_app *app, request *r)
                    tk_type_from_name(second) != TK_UNKNOWN || cli_parse_uint(second, &number);
     bool omits_output = app->operand_count == 2 || (app->operand_count == 3 && is_type &&
                                                     cli_parse_uint(app->operands[2], &number));
-    r->has_type = app->operand_count > 2 || is_type || !cli_has(app, FLAG_FOR);
+    bool has_goal =
+        cli_has(app, FLAG_FOR) || cli_has(app, FLAG_MAX_SIZE) || cli_has(app, FLAG_BITS);
+    r->has_type = !cli_has(app, FLAG_LADDER) && (app->operand_count > 2 || is_type || !has_goal);
     r->output = second;
+    if (cli_has(app, FLAG_LADDER) && app->operand_count > 2)
+        return cli_misuse(app, "--ladder names the types. Give only IN and a folder before it.");
     if (!r->has_type)
         return true;
     if (omits_output && !is_type && strpbrk(second, "./"))
-        return cli_misuse(app, "The type is missing. Give it after OUT, or give --for RUNTIME.");
+        return cli_misuse(
+            app,
+            "The type is missing. Give it after OUT, or give --for RUNTIME or --max-size SIZE.");
 
     size_t at = omits_output ? 1 : 2;
-    if (!read_type(app, app->operands[at], &r->options))
+    if (!cli_read_type(app, app->operands[at], &r->options))
         return false;
     if (at + 1 < app->operand_count) {
         if (!cli_parse_uint(app->operands[at + 1], &number) || number > UINT16_MAX)
@@ -150,71 +141,24 @@ static bool read_options(cli_app *app, tk_quantize_options *options)
            cli_read_type_rules(app, options);
 }
 
-static bool override_keys(cli_app *app, tk_plan *plan)
-{
-    const char *assignment, *metadata = cli_value(app, FLAG_METADATA);
-    if (metadata && !(tk_plan_protect(plan, metadata, app->report) &&
-                      tk_import_metadata(plan->keys, metadata, app->report)))
-        return false;
-    for (size_t at = 0; (assignment = cli_next(app, FLAG_OVERRIDE_KV, &at));)
-        if (!tk_plan_assign(plan, assignment, app->report))
-            return false;
-    /* `conclude` sets keys such as general.file_type, which must be there before the result is
-     * vetted. */
-    return (!cli_has(app, FLAG_OVERRIDE_KV) ||
-            ((!plan->conclude || plan->conclude(plan, false, app->report)) &&
-             tk_plan_vet(plan, plan->allows_errors, app->report))) &&
-           (cli_has(app, FLAG_FOR) || cli_check_result(app, plan));
-}
-
-static bool plan_types(cli_app *app, request *r, tk_plan *plan)
-{
-    r->goal.options = r->options;
-    return r->has_type ? tk_plan_quantize(plan, &r->options, app->report)
-                       : tk_plan_types_for(plan, &r->goal, &app->work, &r->choice, app->report);
-}
-
-static bool make_plan(cli_app *app, request *r, tk_plan *plan)
-{
-    const tk_runtime *runtime = r->goal.runtime;
-    const char *path;
-    for (size_t at = 0; (path = cli_next(app, FLAG_TENSOR_TYPE_FILE, &at));)
-        if (!tk_plan_protect(plan, path, app->report))
-            return false;
-    if (runtime && cli_has(app, FLAG_KEEP_SPLIT))
-        tk_plan_keep_split(plan);
-    return (!cli_has(app, FLAG_UNFOLD) || tk_plan_unfold(plan, app->report)) &&
-           (!cli_has(app, FLAG_FOLD) || cli_plan_fold(app, plan)) &&
-           (!runtime || tk_plan_prepare_for(plan, runtime, app->report)) &&
-           plan_types(app, r, plan) && override_keys(app, plan) &&
-           (!runtime || tk_plan_check_for(plan, runtime, app->report)) &&
-           cli_plan_modelfile(app, plan, r->output) &&
-           (cli_has(app, FLAG_DRY_RUN) || cli_check_ambiguities(app, plan->model)) &&
-           (!cli_has(app, FLAG_CALIBRATE) ||
-            tk_plan_calibrate(plan, &r->calibrating, &app->work, app->report));
-}
-
 static bool run(cli_app *app)
 {
-    request r = {.options.imatrix = cli_value(app, FLAG_IMATRIX)};
-    if (!read_operands(app, &r) || !read_options(app, &r.options) ||
-        !cli_read_calibration(app, r.options.method, &r.calibrating) ||
-        !cli_read_goal(app, r.output, r.has_type, &r.goal))
-        return false;
-    tk_plan *plan = cli_plan_with_adapters(app);
-    if (!plan || !make_plan(app, &r, plan) || !cli_write(app, plan, r.output))
-        return false;
-    if (tk_calibration_result(plan))
-        cli_describe_calibration(app, tk_calibration_result(plan));
-    if (cli_has(app, FLAG_LORA))
-        cli_describe_merge(app, plan);
-    return !r.goal.runtime || cli_describe_route(app, plan, &r.goal, r.has_type ? NULL : &r.choice);
+    cli_conversion c = {.options.imatrix = cli_value(app, FLAG_IMATRIX)};
+    cli_source source = {0};
+    bool ok = read_operands(app, &c) && read_options(app, &c.options) &&
+              cli_read_calibration(app, c.options.method, &source.corpus.options) &&
+              cli_read_goal(app, c.output, c.has_type, &c.goal) &&
+              (cli_has(app, FLAG_LADDER) ? cli_make_release(app, &source, &c)
+                                         : cli_convert_one(app, &source, &c));
+    cli_close_source(app, &source);
+    return ok;
 }
 
 const cli_tool cli_this_tool = {
     .name = "gguf-quantize",
     .summary = "convert a GGUF model or a checkpoint to another type, or for a runtime",
-    .usage = "IN OUT TYPE\nIN OUT --for RUNTIME [--max-size SIZE]\nIN [OUT] TYPE [THREADS]",
+    .usage = "IN OUT TYPE\nIN OUT --for RUNTIME\nIN OUT --max-size SIZE | --bits N [--calibrate "
+             "FILE]\nIN FOLDER --ladder LIST\nIN [OUT] TYPE [THREADS]",
     .description =
         "--for takes the smallest exact form that the runtime runs. If the runtime ignores the "
         "rotation, it unfolds the model and takes Q4_K_M. For Ollama it also writes OUT.Modelfile, "
@@ -229,8 +173,10 @@ const cli_tool cli_this_tool = {
         "weights will be much worse, and is refused if it then talks nonsense.\n"
         "--calibrate runs the model on a text, and rounds each matrix so as to keep its outputs. "
         "That makes any type more faithful, and takes minutes to hours. An interrupted run "
-        "resumes.",
+        "resumes. With --max-size or --bits it first measures what each type would cost each "
+        "tensor, and gives bits where they matter.",
     .sections = (const cli_section[]){{"For a runtime", cli_goal_options},
+                                      {"For a size", cli_size_options},
                                       {"Inexact weights", loss_options},
                                       {"Calibration", cli_calibration_options},
                                       {"Choosing tensors", tensor_options},
@@ -239,6 +185,7 @@ const cli_tool cli_this_tool = {
                                       {"Rotation", basis_options},
                                       {"With --fold", cli_fold_options},
                                       {"Output", cli_output_options},
+                                      {"Splitting", cli_split_options},
                                       {"Shards", cli_shard_options},
                                       {0}},
     .examples =
@@ -246,6 +193,10 @@ const cli_tool cli_this_tool = {
             {"gguf-quantize pack.gguf out.gguf --for ollama", "all that it takes to run there"},
             {"gguf-quantize pack.gguf out.gguf --for lm-studio --max-size 14G",
              "the best that fits"},
+            {"gguf-quantize model/ out.gguf --max-size 900M --calibrate self",
+             "the best file of that size"},
+            {"gguf-quantize model/ release/ --ladder Q8_0,Q4_K_M,3.5 --calibrate self",
+             "a whole release, with its card"},
             {"gguf-quantize checkpoint/ out.gguf PQ2_0", "from Hugging Face or MLX"},
             {"gguf-quantize pack.gguf out.gguf Q8_0 --lora tuned/", "merge an adapter"},
             {"gguf-quantize pack-Q2_0.gguf out.gguf PQ2_0", "requantize to group 128"},

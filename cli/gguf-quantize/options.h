@@ -8,16 +8,87 @@
 #include "convert/quantize/quantize.h"
 #include "convert/route/route.h"
 
-/* rules.c: --tensor-type and --tensor-type-file. */
+/* What all of a run's outputs share. All zeros is unopened. */
+typedef struct cli_source {
+    const tk_model *model;
+    const tk_model *imatrix;      /* from --imatrix */
+    tk_corpus corpus;             /* from --calibrate */
+    tk_header *measured;          /* by this run */
+    const tk_header *sensitivity; /* on that text: `measured`, or an earlier run's */
+    const char *saved;            /* the path of that, while the run needs it */
+    tk_label weights;             /* their digest, once it is known */
+} cli_source;
+
+/* One output. */
+typedef struct cli_conversion {
+    const char *output;
+    bool has_type; /* or else the goal decides */
+    tk_quantize_options options;
+    tk_goal goal;
+    tk_choice choice;
+    tk_label mark; /* in a ladder, the value of CLI_KEY_LADDER_JOB */
+} cli_conversion;
+
+enum { CLI_FEWEST_BITS = 1, CLI_MOST_BITS = 32 }; /* for a weight */
+
+#define CLI_KEY_LADDER_JOB "ternkit.ladder.job"
+
+/* main.c */
+
+bool cli_read_type(cli_app *app, const char *word, tk_quantize_options *options);
+
+/* conversion.c */
+
+/* Makes app->plan and does a dry run of it, without any costs that are yet to be measured. So all
+ * that can be refused is, before the long work. Findings are kept only after a failure. It tries
+ * `path` as the output. */
+bool cli_rehearse(cli_app *app, cli_source *source, cli_conversion *c, const char *path,
+                  bool replaces);
+
+/* Whether that has shown that the conversion needs cli_measure. */
+bool cli_needs_measuring(const cli_app *app, const cli_conversion *c);
+
+/* Plans the conversion, runs it and describes it. */
+bool cli_convert(cli_app *app, cli_source *source, cli_conversion *c);
+
+/* All those steps. */
+bool cli_convert_one(cli_app *app, cli_source *source, cli_conversion *c);
+
+void cli_close_source(cli_app *app, cli_source *source);
+
+/* measure.c */
+
+/* Runs a job on the source's weights, as app->plan has them, with the corpus open. With no job, it
+ * only checks that one could run. */
+typedef bool cli_text_job(cli_app *app, cli_source *source, const tk_network *network,
+                          void *context);
+bool cli_with_corpus(cli_app *app, cli_source *source, cli_text_job *job, void *context);
+
+/* Sets source->weights, by app->plan. */
+bool cli_name_weights(cli_app *app, cli_source *source);
+
+/* Sets the source's sensitivity, by app->plan. It is kept in `stem` with an ending of its own, and
+ * taken from there by a run that resumes, until cli_forget_measurement. */
+bool cli_measure(cli_app *app, cli_source *source, const char *stem);
+void cli_forget_measurement(cli_source *source);
+
+/* ladder.c. `common` has the folder as its output, and what all files have in common. */
+
+bool cli_make_release(cli_app *app, cli_source *source, const cli_conversion *common);
+
+/* rules.c: --tensor-type, --tensor-type-file and --save-types. */
+
+/* Checks that the types can be saved or, with the plan that has run, saves them. */
+bool cli_save_types(cli_app *app, const char *output, const tk_plan *plan);
 
 /* Fills options->rules, in the order of the command line. */
 bool cli_read_type_rules(cli_app *app, tk_quantize_options *options);
 
-/* runtime.c: --for and --max-size. */
+/* runtime.c: --for, --max-size and --bits. */
 
-extern const cli_option cli_goal_options[];
+extern const cli_option cli_goal_options[], cli_size_options[];
 
-/* Leaves the goal without a runtime if there is no --for. */
+/* Without --for, the goal's runtime only bounds the types. */
 bool cli_read_goal(cli_app *app, const char *output, bool has_type, tk_goal *goal);
 
 /* For Ollama, has the plan write OUT.Modelfile too. */
@@ -42,8 +113,8 @@ void cli_describe_calibration(cli_app *app, const tk_calibration_outcome *outcom
 
 extern const cli_option cli_lora_options[];
 
-/* A plan that copies IN, with the adapters merged. */
-tk_plan *cli_plan_with_adapters(cli_app *app);
+/* A plan that copies IN, with the adapters merged. IN is opened unless `*model` has it already. */
+tk_plan *cli_plan_with_adapters(cli_app *app, const tk_model **model);
 
 /* Call after the plan has run. `survival` is the share of the update that rounding kept. */
 void cli_describe_merge(cli_app *app, const tk_plan *plan);

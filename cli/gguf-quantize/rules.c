@@ -1,9 +1,12 @@
-/* --tensor-type and --tensor-type-file. */
+/* --tensor-type, --tensor-type-file and --save-types. */
 #include "cli/gguf-quantize/options.h"
 
 #include "cli/jobs/writing.h"
 #include "core/text/textfile.h"
+#include "model/mixes.h"
+#include "model/names.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #define BLANKS " \t"
@@ -72,4 +75,42 @@ bool cli_read_type_rules(cli_app *app, tk_quantize_options *options)
     options->rule_count = rules.size / sizeof(tk_type_rule);
     options->rules = tk_arena_adopt(&app->arena, rules.data, app->report);
     return ok && (options->rules || options->rule_count == 0);
+}
+
+/* llama-quantize takes no comments, and cuts a rule at its first '='. */
+static bool put_rule(tk_buffer *text, const tk_step *step, tk_report *report)
+{
+    bool ok = tk_buffer_format(text, report, "^");
+    for (const unsigned char *c = (const unsigned char *)step->name; ok && *c; c++)
+        ok = tk_buffer_format(text, report,
+                              isalnum(*c) || *c == '_' ? "%c"
+                              : *c == '.'              ? "\\%c"
+                                                       : "\\x%02x",
+                              *c);
+    return ok && tk_buffer_format(text, report, "$=%s\n", tk_type_name(step->encoding.type));
+}
+
+bool cli_save_types(cli_app *app, const char *output, const tk_plan *plan)
+{
+    const char *path = cli_value(app, FLAG_SAVE_TYPES);
+    tk_output_options options;
+    if (!path)
+        return true;
+    if (strcmp(path, output) == 0)
+        return cli_misuse(app, "--save-types names OUT itself. Choose another name.");
+    if (!cli_protect_inputs(app, FLAG_SAVE_TYPES, &options))
+        return false;
+    if (!plan)
+        return tk_output_check(path, 0, &options, app->report);
+    tk_buffer text = {0};
+    bool ok = true;
+    for (const tk_step *step = plan->steps; ok && step < plan->steps + plan->step_count; step++)
+        if ((tk_tensor_is_quantizable(step->source) || tk_mix_takes(step->source)) &&
+            tk_can_encode(step->encoding.type))
+            ok = put_rule(&text, step, app->report);
+    options.inputs = (const char *const *)plan->paths; /* the true inputs have been checked */
+    options.input_count = cli_has(app, FLAG_SHARD) ? 0 : plan->shard_count;
+    ok = ok && tk_output_save(path, text.data, text.size, &options, app->report);
+    tk_buffer_free(&text);
+    return ok;
 }

@@ -1,4 +1,4 @@
-/* --for: the types that a runtime needs, and what to do there next. */
+/* --for and the limits on size: what the types are chosen for, and what to do there next. */
 #include "cli/gguf-quantize/options.h"
 
 #include "cli/output/json.h"
@@ -10,17 +10,30 @@
 #include "model/kind.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <strings.h>
 
 const cli_option cli_goal_options[] = {
     {FLAG_FOR, "for", "RUNTIME",
      "make a file that RUNTIME runs: llama.cpp, ollama, prism, ik_llama.cpp, koboldcpp or "
      "lm-studio; or an older one, such as ollama@0.24 or llama.cpp@b9222"},
-    {FLAG_MAX_SIZE, "max-size", "SIZE",
-     "take the most faithful types that fit in SIZE, such as 14G or 7.5GiB"},
     {FLAG_WITH, "with", "PROJECTOR", "for Ollama: name this projector in OUT.Modelfile too"},
     {0},
 };
+
+const cli_option cli_size_options[] = {
+    {FLAG_MAX_SIZE, "max-size", "SIZE",
+     "take the most faithful types that fit in SIZE, such as 14G or 7.5GiB; with --calibrate, a "
+     "type for each tensor"},
+    {FLAG_BITS, "bits", "N", "the same for N bits a weight, such as 3.5"},
+    {FLAG_LADDER, "ladder", "LIST",
+     "write a release into the folder OUT: a file for each type, number of bits or size in LIST, "
+     "and their scores, sums and card"},
+    {0},
+};
+
+/* Without --for, the types are those that this one has. */
+#define USUAL_RUNTIME "llama.cpp@b9222"
 
 static bool is_for_ollama(const cli_app *app)
 {
@@ -42,25 +55,22 @@ static bool check_name(cli_app *app, const char *output)
 bool cli_read_goal(cli_app *app, const char *output, bool has_type, tk_goal *goal)
 {
     size_t at = 0;
-    const char *name = cli_next(app, FLAG_FOR, &at), *size = cli_value(app, FLAG_MAX_SIZE);
-    if (!cli_requires(app, FLAG_MAX_SIZE, FLAG_FOR) || !cli_exclusive(app, FLAG_FOR, FLAG_FOLD))
+    const char *name = cli_next(app, FLAG_FOR, &at);
+    if (!cli_exclusive(app, FLAG_FOR, FLAG_FOLD) || !cli_exclusive(app, FLAG_MAX_SIZE, FLAG_BITS))
         return false;
     if (cli_has(app, FLAG_WITH) && !is_for_ollama(app))
         return cli_misuse(app,
                           "--with names a projector in Ollama's Modelfile. Give --for ollama.");
-    if (!name)
-        return true;
-    if (cli_next(app, FLAG_FOR, &at))
+    if (name && cli_next(app, FLAG_FOR, &at))
         return cli_misuse(app, "A file is made for one runtime. Give --for once.");
-    if (size && has_type)
-        return cli_misuse(app, "--max-size chooses the type. Leave out one of the two.");
-    if (!has_type && cli_has(app, FLAG_LOSSY))
-        return cli_misuse(app, "--for never takes a low-bit type that would lose weights. Name the "
-                               "type after OUT, or leave out --lossy.");
-    if (!check_name(app, output) || !cli_size(app, FLAG_MAX_SIZE, &goal->most_bytes))
+    if (has_type && (cli_has(app, FLAG_MAX_SIZE) || cli_has(app, FLAG_BITS)))
+        return cli_misuse(app, "--%s chooses the type. Leave out one of the two.",
+                          cli_has(app, FLAG_BITS) ? "bits" : "max-size");
+    if (!check_name(app, output) || !cli_size(app, FLAG_MAX_SIZE, &goal->most_bytes) ||
+        !cli_real(app, FLAG_BITS, CLI_FEWEST_BITS, CLI_MOST_BITS, &goal->bits))
         return false;
     goal->reads_all = !cli_has(app, FLAG_DRY_RUN);
-    return (goal->runtime = tk_runtime_named(name, app->report)) != NULL;
+    return (goal->runtime = tk_runtime_named(name ? name : USUAL_RUNTIME, app->report)) != NULL;
 }
 
 bool cli_plan_modelfile(cli_app *app, tk_plan *plan, const char *output)
@@ -137,9 +147,40 @@ static void describe_choice(cli_app *app, const tk_choice *choice, json_t *json)
                   tk_limit_label(smaller->size).text, smaller->name.text, smaller->error);
 }
 
+static void describe_allocation(cli_app *app, const tk_plan *plan, const tk_goal *goal,
+                                const tk_choice *choice)
+{
+    json_t *json = cli_put_object(app->json, "choice"), *types = cli_put_object(json, "types");
+    const char *list = "";
+    uint64_t counts[TK_TYPE_COUNT] = {0};
+    for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        counts[step->encoding.type] += tk_tensor_is_quantizable(step->source);
+    for (tk_type type = 0; type < TK_TYPE_COUNT; type++) {
+        if (counts[type] == 0)
+            continue;
+        list = cli_join(app, list, ", ",
+                        tk_label_format("%" PRIu64 " %s", counts[type], tk_type_name(type)).text);
+        cli_put_uint(types, tk_type_name(type), counts[type]);
+    }
+    cli_field(app, "chose", "%s: %.3g bits a weight, by measured cost, to fit in %s", list,
+              choice->route.bits, tk_limit_of(goal).text);
+    cli_field(app, "predicted", "a KL divergence of %.3g%s", choice->divergence,
+              cli_has(app, FLAG_CALIBRATE) ? ", before calibration" : "");
+    cli_put_real(json, "bits", choice->route.bits);
+    cli_put_real(json, "predicted_kl_divergence", choice->divergence);
+}
+
 bool cli_describe_route(cli_app *app, const tk_plan *plan, const tk_goal *goal,
                         const tk_choice *choice)
 {
+    bool is_measured = choice && goal->is_by_cost && choice->divergence > 0;
+    if (is_measured)
+        describe_allocation(app, plan, goal, choice);
+    if (!cli_has(app, FLAG_FOR)) {
+        if (choice && !is_measured)
+            describe_choice(app, choice, cli_put_object(app->json, "choice"));
+        return true;
+    }
     json_t *json = cli_put_object(app->json, "for");
     bool unfolds =
         tk_rotation_is_declared(plan->model->header) && !tk_rotation_is_declared(plan->keys);
@@ -153,8 +194,10 @@ bool cli_describe_route(cli_app *app, const tk_plan *plan, const tk_goal *goal,
     cli_put_bool(json, "unfolded", unfolds);
     if (goal->runtime->older)
         cli_field(app, "", "for an older one, give --for %s", goal->runtime->older);
-    if (choice)
+    if (choice && !is_measured)
         describe_choice(app, choice, json);
+    cli_put_text(json, "type", is_measured ? tk_type_name(tk_plan_main_type(plan)) : NULL);
+    cli_put_text(json, "reason", is_measured ? choice->reason.text : NULL);
     if (cli_has(app, FLAG_DRY_RUN) || !plan->paths[0])
         return true;
     tk_kind kind = tk_header_kind(plan->model->header);

@@ -120,6 +120,7 @@ const cli_tool cli_this_tool = {
         "runtimes refuse it: give them the plain file.",
     .sections = (const cli_section[]){{"Layout", layout_options},
                                       {"Output", cli_output_options},
+                                      {"Splitting", cli_split_options},
                                       {"Shards", cli_shard_options},
                                       {0}},
     .examples =

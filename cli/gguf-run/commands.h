@@ -11,8 +11,9 @@ bool cli_prompt(cli_app *app);
 bool cli_generate_text(cli_app *app);
 bool cli_trace(cli_app *app);
 bool cli_imatrix(cli_app *app);
+bool cli_sensitivity(cli_app *app); /* in imatrix.c */
 
-/* MODEL, and then the model of --against if there is one. */
+/* Each MODEL, and then the model of --against if there is one. */
 typedef struct cli_models {
     const tk_model *models[TK_MAX_MODELS];
     tk_network *networks[TK_MAX_MODELS];
@@ -22,7 +23,8 @@ typedef struct cli_models {
 
 typedef bool cli_job(cli_app *app, const cli_models *models);
 
-/* Opens MODEL, with its adapters, and `reference`, which may be NULL, and runs the job on them. */
+/* Opens each MODEL, with its adapters, and `reference`, which may be NULL, and runs the job on
+ * them. */
 bool cli_with_models(cli_app *app, const char *reference, cli_job *job);
 
 /* The model's keys and tensors with each --lora merged. The caller frees it. */

@@ -16,7 +16,8 @@
  * sound, and so must a model whose importance matrix is gathered. */
 static tk_rotation *read_rotation(cli_app *app, const tk_header *header, bool is_reference)
 {
-    bool must_be_sound = is_reference || strcmp(app->operands[0], "imatrix") == 0;
+    bool must_be_sound = is_reference || strcmp(app->operands[0], "imatrix") == 0 ||
+                         strcmp(app->operands[0], "sensitivity") == 0;
     return must_be_sound ? tk_rotation_read(header, app->report)
                          : tk_rotation_as_applied(header, NULL, app->report);
 }
@@ -29,17 +30,18 @@ tk_header *cli_merged_header(cli_app *app, const tk_model *model)
 
 bool cli_with_models(cli_app *app, const char *reference, cli_job *job)
 {
-    const char *paths[] = {app->operands[1], reference};
-    cli_models m = {.count = reference ? 2 : 1,
+    size_t tested = strcmp(app->operands[0], "score") == 0 ? app->operand_count - 1 : 1;
+    assert(tested < TK_MAX_MODELS);
+    cli_models m = {.count = tested + (reference != NULL),
                     .precision =
                         cli_has(app, FLAG_PRECISE) ? TK_PRECISION_FLOAT : TK_PRECISION_FAST};
 
     tk_header *merged = NULL;
     bool ok = true;
-    cli_put_text(app->json, "file", paths[0]);
+    cli_put_text(app->json, "file", tested == 1 ? app->operands[1] : NULL);
     cli_put_text(app->json, "reference", cli_value(app, FLAG_AGAINST));
     for (size_t i = 0; ok && i < m.count; i++) {
-        ok = (m.models[i] = cli_open(app, paths[i])) &&
+        ok = (m.models[i] = cli_open(app, i < tested ? app->operands[1 + i] : reference)) &&
              (m.networks[i] = tk_network_of(m.models[i], app->report));
         if (ok && i == 0 && cli_has(app, FLAG_LORA)) {
             tk_network_free(m.networks[i]);
@@ -47,13 +49,13 @@ bool cli_with_models(cli_app *app, const char *reference, cli_job *job)
             m.networks[i] = merged ? tk_plan_network(app->plan, merged, NULL, app->report) : NULL;
             ok = m.networks[i] != NULL;
         }
-        ok = ok &&
-             (m.networks[i]->rotation = read_rotation(app, m.networks[i]->model.header, i > 0));
+        ok = ok && (m.networks[i]->rotation =
+                        read_rotation(app, m.networks[i]->model.header, i == tested));
     }
-    ok = ok &&
-         (!reference || ((merged || cli_require_distinct(app, m.models[0], m.models[1])) &&
-                         tk_require_same_vocabulary(m.networks[0], m.networks[1], app->report))) &&
-         job(app, &m);
+    for (size_t i = 0; ok && reference && i < tested; i++)
+        ok = (merged || cli_require_distinct(app, m.models[i], m.models[tested])) &&
+             tk_require_same_vocabulary(m.networks[i], m.networks[tested], app->report);
+    ok = ok && job(app, &m);
     for (size_t i = 0; i < TK_MAX_MODELS; i++)
         tk_network_free(m.networks[i]);
     tk_header_free(merged);
@@ -74,8 +76,9 @@ bool cli_read_batch_job(cli_app *app, const cli_models *models, tk_batch_job *jo
     uint64_t length = TK_USUAL_CONTEXT, most = UINT32_MAX;
     const char *path = cli_value(app, FLAG_TEXT), *text;
     size_t size;
-    *job = (tk_batch_job){
-        {models->networks[0], models->networks[1]}, models->count, .precision = models->precision};
+    *job = (tk_batch_job){.count = models->count, .precision = models->precision};
+    for (size_t i = 0; i < models->count; i++)
+        job->networks[i] = models->networks[i];
     if (!path)
         return cli_misuse(app, "%s needs a text. Give --text FILE.", app->operands[0]);
     if (!cli_uint(app, FLAG_CONTEXT, TK_SHORTEST_CHUNK, TK_MAX_CONTEXT, &length) ||

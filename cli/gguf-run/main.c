@@ -61,9 +61,10 @@ static const cli_option shared_options[] = {
 };
 
 static const cli_command commands[] = {
-    {"score", "MODEL --text FILE", 1, cli_score,
+    {"score", "MODEL... --text FILE", 1, cli_score,
      CLI_FLAGS(FLAG_TEXT, FLAG_CONTEXT, FLAG_CHUNKS, FLAG_MEMORY, FLAG_AGAINST, FLAG_MAX_KL,
-               FLAG_MAX_RATIO, FLAG_HTML, FLAG_PRECISE, FLAG_LORA, FLAG_FORCE)},
+               FLAG_MAX_RATIO, FLAG_HTML, FLAG_PRECISE, FLAG_LORA, FLAG_FORCE),
+     true},
     {"prompt", "MODEL --messages FILE", 1, cli_prompt,
      CLI_FLAGS(FLAG_CHAT, FLAG_MESSAGES, FLAG_LORA)},
     {"generate", "MODEL --prompt TEXT", 1, cli_generate_text,
@@ -74,6 +75,9 @@ static const cli_command commands[] = {
                FLAG_TOLERANCE, FLAG_ALL, FLAG_FAST, FLAG_PRECISE, FLAG_LORA, FLAG_FORCE)},
     {"imatrix", "MODEL OUT --text FILE", 2, cli_imatrix,
      CLI_FLAGS(FLAG_TEXT, FLAG_CONTEXT, FLAG_CHUNKS, FLAG_MEMORY, FLAG_PRECISE, FLAG_LORA,
+               FLAG_FORCE)},
+    {"sensitivity", "MODEL OUT [--text FILE]", 2, cli_sensitivity,
+     CLI_FLAGS(FLAG_TEXT, FLAG_CONTEXT, FLAG_CHUNKS, FLAG_SEED, FLAG_PRECISE, FLAG_LORA,
                FLAG_FORCE)},
     {0},
 };
@@ -86,20 +90,24 @@ static bool run(cli_app *app)
 const cli_tool cli_this_tool = {
     .name = "gguf-run",
     .summary = "measure a model on a text, see it write, or find where a port goes wrong",
-    .usage = "score MODEL --text FILE [--against REF]\n"
+    .usage = "score MODEL... --text FILE [--against REF]\n"
              "prompt MODEL --messages FILE\n"
              "generate MODEL --prompt TEXT | --chat TEXT\n"
              "trace MODEL --prompt TEXT [--out FILE.npz] [--against REF]\n"
-             "imatrix MODEL OUT --text FILE",
+             "imatrix MODEL OUT --text FILE\n"
+             "sensitivity MODEL OUT [--text FILE]",
     .description =
         "MODEL is a GGUF file of any type and layout, folded or plain, or a checkpoint folder. It "
         "is read a layer at a time, and need not fit in memory.\n"
         "score gives the perplexity as llama-perplexity does, and against a reference the KL "
-        "divergence. prompt prints a conversation as the chat template renders it. generate goes "
+        "divergence; of several models, it also says which really differ. prompt prints a "
+        "conversation as the chat template renders it. generate goes "
         "on from a prompt, or answers a chat. trace lists or saves each layer's values "
         "under llama.cpp's names, and against a reference names the first that differs. imatrix "
-        "writes an importance matrix for gguf-quantize or llama-quantize.",
-    .sections = (const cli_section[]){{"score and imatrix", text_options},
+        "writes an importance matrix for gguf-quantize or llama-quantize. sensitivity writes one "
+        "that also has what each type would cost each tensor, so that gguf-quantize can choose "
+        "types for a size; without --text, the model writes 32 chunks from --seed.",
+    .sections = (const cli_section[]){{"score, imatrix and sensitivity", text_options},
                                       {"score", score_options},
                                       {"prompt, generate and trace", chat_options},
                                       {"generate and trace", prompt_options},
@@ -121,8 +129,10 @@ const cli_tool cli_this_tool = {
              "find a port's first wrong value"},
             {"gguf-run imatrix pack.gguf imatrix.gguf --text wiki.txt",
              "prepare a better quantization"},
+            {"gguf-run sensitivity model/ sensitivity.gguf --text wiki.txt",
+             "measure once, to quantize to many sizes"},
             {0}},
     .least_operands = 1,
-    .most_operands = 3,
+    .most_operands = SIZE_MAX,
     .run = run,
 };

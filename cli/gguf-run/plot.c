@@ -5,7 +5,7 @@
 #include "core/system/system.h"
 
 enum { WIDTH = 900, HEIGHT = 230, LEFT = 60, RIGHT = 12, TOP = 10, BOTTOM = 26, TICKS = 4 };
-enum { DIVERGENCE = TK_MAX_MODELS }; /* the series that follows the models' perplexities */
+enum { DIVERGENCE = TK_PAIR }; /* the series that follows the models' perplexities */
 
 typedef struct chart {
     const tk_scores *m;

@@ -49,6 +49,13 @@ bool cli_parse_type(cli_app *app, const char *text, tk_type *type)
             "from gguf-hadamard unfold if the model is folded, and otherwise from this tool. "
             "ternkit writes " WRITTEN_TYPES ".",
             text);
+    if (strncasecmp(text, "UD-", 3) == 0 ||
+        (strlen(text) == 7 && strcasecmp(text + 2, "_K_XL") == 0))
+        return TK_FAIL(
+            app->report, "usage.type", tk_nowhere(),
+            "%s is no fixed mix: its publisher chooses each tensor's type for each model." TK_CURE
+            "To do the same, give gguf-quantize --bits or --max-size, with --calibrate.",
+            text);
     tk_nearest nearest = {.word = text};
     if (is_number && number == tk_type_about(TK_Q2_0)->id) /* a type id, not a file type */
         nearest.best = tk_type_name(TK_Q2_0);

@@ -3,9 +3,8 @@
 #include "cli/output/progress.h"
 #include "cli/summary/summary.h"
 #include "convert/plan/planner.h"
+#include "ternkit/convert/edit.h"
 #include "verify/check.h"
-
-#include <assert.h>
 
 const cli_option cli_output_options[] = {
     {FLAG_DRY_RUN, "dry-run", NULL, "print the plan, and write nothing"},
@@ -13,6 +12,14 @@ const cli_option cli_output_options[] = {
     {FLAG_NO_SYNC, "no-sync", NULL, "do not wait for the disk before naming the file"},
     {FLAG_ALLOW_ERRORS, "allow-errors", NULL,
      "write the result despite an error that may be meant, such as the zeros of a pruned model"},
+    {0},
+};
+
+const cli_option cli_split_options[] = {
+    {FLAG_SPLIT, "split", "SIZE",
+     "write shards of at most SIZE, as in 2G, 500M or 2GiB; a bare number counts tensors"},
+    {FLAG_NO_TENSOR_FIRST_SPLIT, "no-tensor-first-split", NULL,
+     "put only the keys in the first shard"},
     {0},
 };
 
@@ -52,7 +59,7 @@ bool cli_plan_fold(cli_app *app, tk_plan *plan)
 
 tk_plan *cli_new_plan(cli_app *app, const tk_model *model)
 {
-    assert(!app->plan);
+    tk_plan_free(app->plan);
     app->plan = model ? tk_plan_new(model, app->report) : NULL;
     if (app->plan && cli_has(app, FLAG_ALLOW_ERRORS))
         tk_plan_allow_errors(app->plan);
@@ -82,17 +89,44 @@ bool cli_write_options(cli_app *app, tk_write_options *options)
     return ok;
 }
 
-bool cli_write(cli_app *app, tk_plan *plan, const char *path)
+static bool parse_limit(cli_app *app, const char *text, tk_split_options *options)
+{
+    if (cli_parse_uint(text, &options->most_tensors) && options->most_tensors > 0)
+        return true;
+    options->most_tensors = 0;
+    return cli_parse_size(text, &options->most_bytes) ||
+           cli_misuse(app,
+                      "--split takes a size such as 2G, 500M or 1.5GiB, or a number of "
+                      "tensors, not '%s'.",
+                      text);
+}
+
+bool cli_plan_shards(cli_app *app, tk_plan *plan)
+{
+    const char *limit = cli_value(app, FLAG_SPLIT);
+    tk_split_options split = {.bare_first = cli_has(app, FLAG_NO_TENSOR_FIRST_SPLIT)};
+    if (cli_has(app, FLAG_KEEP_SPLIT))
+        tk_plan_keep_split(plan);
+    return cli_exclusive(app, FLAG_SPLIT, FLAG_KEEP_SPLIT) &&
+           cli_requires(app, FLAG_NO_TENSOR_FIRST_SPLIT, FLAG_SPLIT) &&
+           (!limit ||
+            (parse_limit(app, limit, &split) && tk_plan_split(plan, &split, app->report)));
+}
+
+bool cli_run_plan(cli_app *app, tk_plan *plan, const char *path)
 {
     tk_write_options options;
     if (!cli_write_options(app, &options))
         return false;
-    if (cli_has(app, FLAG_KEEP_SPLIT))
-        tk_plan_keep_split(plan);
     cli_catch_signals();
     tk_plan_own_warnings(plan, app->report);
     if (!tk_plan_run(plan, path, &options, &app->work, app->report))
         return false;
     cli_summarize_plan(app, plan, options.dry_run);
     return true;
+}
+
+bool cli_write(cli_app *app, tk_plan *plan, const char *path)
+{
+    return cli_plan_shards(app, plan) && cli_run_plan(app, plan, path);
 }

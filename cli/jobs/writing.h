@@ -10,13 +10,17 @@
 extern const cli_option cli_output_options[];
 extern const cli_option cli_shard_options[];
 
+/* --split and --no-tensor-first-split. */
+extern const cli_option cli_split_options[];
+
 /* --block, --seed, --identity, --like and --exclude. */
 extern const cli_option cli_fold_options[];
 
 /* Folds as the options say. */
 bool cli_plan_fold(cli_app *app, tk_plan *plan);
 
-/* The app's one plan, which copies the model and heeds --allow-errors. NULL if `model` is. */
+/* Replaces the app's one plan with one that copies the model and heeds --allow-errors. NULL if
+ * `model` is. */
 tk_plan *cli_new_plan(cli_app *app, const tk_model *model);
 
 /* The same, with each --lora merged. */
@@ -30,6 +34,10 @@ bool cli_write_options(cli_app *app, tk_write_options *options);
 
 /* Runs the plan as the options say, and sums it up: tensors, sizes, exactness, time. */
 bool cli_write(cli_app *app, tk_plan *plan, const char *path);
+
+/* Its two halves: --split or --keep-split, and the rest. */
+bool cli_plan_shards(cli_app *app, tk_plan *plan);
+bool cli_run_plan(cli_app *app, tk_plan *plan, const char *path);
 
 /* Parses the name or the file-type number of a type that ternkit can write. */
 bool cli_parse_type(cli_app *app, const char *text, tk_type *type);

@@ -17,11 +17,13 @@ size_t cli_list_figures(const tk_scores *m, bool has_reference, cli_figure figur
     figures[1] = (cli_figure){"reference", estimate_label(m->perplexities[1])};
     figures[2] = (cli_figure){"ratio", estimate_label(m->ratio)};
     figures[3] = (cli_figure){
-        "divergence", tk_label_format("mean KL %.4g ± %.2g nats, 99th percentile %.3g, most %.3g",
-                                      m->divergence.value, m->divergence.error, m->divergence_p99,
-                                      m->divergence_max)};
-    figures[4] = (cli_figure){
-        "top-1", tk_label_format("the same best guess after %.1f%% of tokens", 100 * m->agreement)};
+        "divergence",
+        tk_label_format("mean KL %.4g ± %.2g nats, 99th percentile %.3g ± %.2g, most %.3g",
+                        m->divergence.value, m->divergence.error, m->divergence_p99.value,
+                        m->divergence_p99.error, m->divergence_max)};
+    figures[4] =
+        (cli_figure){"top-1", tk_label_format("the same best guess after %.1f%% ± %.1f of tokens",
+                                              100 * m->agreement.value, 100 * m->agreement.error)};
     return CLI_MAX_FIGURES;
 }
 
@@ -48,9 +50,9 @@ void cli_put_scores(json_t *object, const tk_scores *m, bool has_reference)
     put_estimate(object, "reference_perplexity", m->perplexities[1]);
     put_estimate(object, "perplexity_ratio", m->ratio);
     put_estimate(object, "kl_divergence", m->divergence);
-    cli_put_real(object, "kl_divergence_p99", m->divergence_p99);
+    put_estimate(object, "kl_divergence_p99", m->divergence_p99);
     cli_put_real(object, "kl_divergence_max", m->divergence_max);
-    cli_put_real(object, "top1_agreement", m->agreement);
+    put_estimate(object, "top1_agreement", m->agreement);
 }
 
 void cli_show_running_score(const tk_scores *so_far)

@@ -10,6 +10,7 @@
 #include "quant/codec/codec.h"
 #include "quant/factors.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -18,6 +19,9 @@
 /* If plain rounding leaves less than this share of the type's usual error, the weights were on its
  * levels already, and calibration could only move them off. */
 #define AS_GOOD_AS_EXACT 0.25
+
+/* Tokens for each weight of the widest row, below which the fit is poor. */
+enum { AMPLE_TOKENS = 4 };
 
 /* Above this KL divergence, the model has been changed rather than rounded. */
 #define RUINOUS_DIVERGENCE 0.5
@@ -36,15 +40,15 @@ static float gain_for(const tk_calibration *c, size_t layer, tk_role role, tk_lo
     return needs_gain ? (float)(1 / (1 - fmin(plain.error / plain.signal, 0.5))) : 1;
 }
 
-/* Decides from a sample of its rows whether the tensor in this role is to be calibrated. A head
- * that is also the embedding is not, since the embedding needs the rows themselves; nor is a matrix
- * with factors of its own. */
+/* Decides from a sample of its rows whether the tensor in this role is to be calibrated. A matrix
+ * with factors of its own is not. Nor is a head that is also the embedding, unless a sensitivity
+ * tells how much the lookups need the rows themselves. */
 static bool choose_matrix(tk_calibration *c, tk_engine *engine, size_t layer, tk_role role,
                           tk_report *report)
 {
     tk_calibration_tensor *t = c->by_role[layer][role];
     if (!t || !tk_can_calibrate(role) || tk_factor_of(c->model->header, t->result.name) ||
-        t == c->by_role[c->layer_count][TK_ROLE_EMBEDDING])
+        (t == c->by_role[c->layer_count][TK_ROLE_EMBEDDING] && !c->sensitivity))
         return true;
     /* A step may try for an exact fit first, and otherwise round to the same type. */
     tk_step *step = t->step, trial = *step;
@@ -98,10 +102,10 @@ static void report_outcome(const tk_calibration *c, tk_report *report)
 
 static bool score_held_out(tk_calibration *c, tk_report *report)
 {
-    const tk_chunks held = {c->text.ids + c->text.count * c->text.length, c->text.length,
-                            c->held_out};
-    const tk_scoring scoring = {
-        {{c->networks[TK_QUANTIZED], c->networks[TK_ORIGINAL]}, 2, held, TK_PRECISION_FAST}};
+    const tk_scoring scoring = {{{c->networks[TK_QUANTIZED], c->networks[TK_ORIGINAL]},
+                                 2,
+                                 tk_held_out(c->corpus),
+                                 TK_PRECISION_FAST}};
     return tk_score(&scoring, &c->outcome.held, &c->arena, c->progress, report);
 }
 
@@ -137,11 +141,31 @@ static bool prepare(void *context, const char *path, const tk_write_options *opt
     return true;
 }
 
-static bool set_keys(const tk_calibration *c, const char *source, tk_report *report)
+static bool open_text(tk_calibration *c, size_t widest, tk_report *report)
+{
+    const char *path = c->corpus->options.path;
+    if (!tk_corpus_open(c->corpus, c->networks[TK_ORIGINAL], c->plan->allows_errors, report) ||
+        (path && !tk_plan_protect(c->plan, path, report)))
+        return false;
+    c->text = c->corpus->chunks;
+    size_t tokens = c->text.count * c->text.length;
+    if (tokens >= AMPLE_TOKENS * widest)
+        return true;
+    (tokens < widest ? tk_error : tk_warning)(
+        report, "calibrate.little_text", tk_nowhere(),
+        "%zu tokens, after those held back, %s rows of %zu weights." TK_CURE "Calibrate on %" PRIu64
+        " chunks or more, with --chunks and a text that long, or with --calibrate self.",
+        tokens, tokens < widest ? "cannot determine" : "are few for", widest,
+        tk_divide_up(AMPLE_TOKENS * widest, c->text.length));
+    return tokens >= widest;
+}
+
+static bool set_keys(const tk_calibration *c, tk_report *report)
 {
     tk_header *keys = c->plan->keys;
-    return tk_header_set_text(keys, TK_KEY_CALIBRATION_METHOD, METHOD, report) &&
-           tk_header_set_text(keys, TK_CALIBRATION_PREFIX "text", source, report) &&
+    return tk_header_set_text(keys, TK_KEY_CALIBRATION_METHOD,
+                              c->sensitivity ? METHOD ", weighted" : METHOD, report) &&
+           tk_header_set_text(keys, TK_CALIBRATION_PREFIX "text", c->corpus->source.text, report) &&
            tk_header_set_number(keys, TK_CALIBRATION_PREFIX "chunks", TK_VALUE_U32, c->text.count,
                                 report) &&
            tk_header_set_number(keys, TK_CALIBRATION_PREFIX "context", TK_VALUE_U32, c->text.length,
@@ -154,7 +178,6 @@ static bool plan_calibration(tk_plan *plan, const tk_header *planned, const void
     (void)planned, (void)options;
     tk_calibration *c = plan->preparation.context;
     size_t widest = 0;
-    tk_label source;
     if (!(c->tensors =
               tk_arena_alloc(&c->arena, c->plan->step_count, sizeof *c->tensors, report)) ||
         !tk_read_networks(c, report) || !choose_matrices(c, &widest, report))
@@ -164,8 +187,7 @@ static bool plan_calibration(tk_plan *plan, const tk_header *planned, const void
                 "Nothing was calibrated: every matrix keeps its levels, its type or a float type.");
         return true;
     }
-    if (!tk_algebra_load(report) || !tk_prepare_text(c, widest, &source, report) ||
-        !set_keys(c, source.text, report))
+    if (!tk_algebra_load(report) || !open_text(c, widest, report) || !set_keys(c, report))
         return false;
     c->batch_chunks = tk_step_chunks(c->text);
     c->outcome.chunks = c->text.count;
@@ -200,15 +222,17 @@ static void free_calibration(void *context)
     for (size_t i = 0; i < TK_MAX_THREADS; i++)
         tk_buffer_free(&c->scratch[i]);
     tk_arena_free(&c->arena);
+    tk_arena_free(&c->own_corpus.arena);
     free(c);
 }
 
-static bool check_options(const tk_plan *plan, const tk_calibration_options *o, tk_report *report)
+static bool check_options(const tk_plan *plan, const tk_calibration_options *o, bool is_measured,
+                          tk_report *report)
 {
     if (plan->preparation.context)
         return TK_FAIL(report, "usage.plan", tk_nowhere(),
                        "The plan has a calibration already. Give it only one.");
-    if (o->context < TK_SHORTEST_CHUNK || o->context > TK_MAX_CONTEXT ||
+    if ((o->context && o->context < TK_SHORTEST_CHUNK) || o->context > TK_MAX_CONTEXT ||
         o->chunks > TK_MAX_CALIBRATION_CHUNKS)
         return TK_FAIL(
             report, "usage.text", tk_nowhere(),
@@ -216,25 +240,41 @@ static bool check_options(const tk_plan *plan, const tk_calibration_options *o, 
             TK_MAX_CALIBRATION_CHUNKS, TK_SHORTEST_CHUNK, TK_MAX_CONTEXT);
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
         if (step->encoding.method == TK_METHOD_ABSMAX ||
-            step->fallback.method == TK_METHOD_ABSMEAN || step->importance)
+            step->fallback.method == TK_METHOD_ABSMEAN || (step->importance && !is_measured))
             return TK_FAIL(report, "usage.plan", tk_nowhere(),
                            "A calibration chooses the scales itself, so it takes no importance "
                            "matrix, and neither absmax nor absmean. Leave those out.");
     return true;
 }
 
-bool tk_plan_calibrate(tk_plan *plan, const tk_calibration_options *options, tk_work *work,
-                       tk_report *report)
+/* Without a `corpus`, it has one of its own, by these options. */
+static bool start(tk_plan *plan, tk_calibration_options options, tk_corpus *corpus,
+                  const tk_header *sensitivity, tk_work *work, tk_report *report)
 {
-    tk_calibration_options own = options ? *options : (tk_calibration_options){0};
-    own.context = own.context ? own.context : TK_USUAL_CONTEXT;
-    tk_calibration *c = check_options(plan, &own, report) ? tk_alloc(1, sizeof *c, report) : NULL;
+    tk_calibration *c =
+        check_options(plan, &options, sensitivity, report) ? tk_alloc(1, sizeof *c, report) : NULL;
     if (!c)
         return false;
-    *c = (tk_calibration){own, .plan = plan, .progress = work,
+    *c = (tk_calibration){corpus ? corpus : &c->own_corpus,
+                          {options},
+                          sensitivity,
+                          .plan = plan,
+                          .progress = work,
                           .work = {tk_work_threads(work), heed_cancellation, c}};
     plan->preparation = (tk_preparation){NULL, finish, free_calibration, c};
     return tk_plan_apply(plan, plan_calibration, NULL, report);
+}
+
+bool tk_plan_calibrate(tk_plan *plan, const tk_calibration_options *options, tk_work *work,
+                       tk_report *report)
+{
+    return start(plan, options ? *options : (tk_calibration_options){0}, NULL, NULL, work, report);
+}
+
+bool tk_plan_calibrate_on(tk_plan *plan, tk_corpus *corpus, const tk_header *sensitivity,
+                          tk_work *work, tk_report *report)
+{
+    return start(plan, corpus->options, corpus, sensitivity, work, report);
 }
 
 const tk_calibration_outcome *tk_calibration_result(const tk_plan *plan)

@@ -2,6 +2,7 @@
 #ifndef TK_CONVERT_CALIBRATE_CALIBRATE_H
 #define TK_CONVERT_CALIBRATE_CALIBRATE_H
 
+#include "convert/calibrate/corpus.h"
 #include "convert/plan/plan.h"
 #include "infer/score.h"
 #include "ternkit/convert/calibrate.h"
@@ -10,8 +11,6 @@
 
 /* The state file has the output's name, with this added. */
 #define TK_CALIBRATION_SUFFIX ".calibration"
-
-enum { TK_USUAL_CALIBRATION_CHUNKS = 128, TK_MAX_CALIBRATION_CHUNKS = 1 << 20 };
 
 typedef struct tk_calibration_outcome {
     size_t matrices; /* that are calibrated; with none, the rest is unset */
@@ -28,6 +27,12 @@ typedef struct tk_calibration_outcome {
 } tk_calibration_outcome;
 
 typedef struct tk_calibration tk_calibration;
+
+/* tk_plan_calibrate on a text that others may share, and that must outlive the plan. So must
+ * `sensitivity`, which may be NULL. If it was measured on that text with its tokens kept, the
+ * tokens count by their gradients, and a head that is tied to the embedding is calibrated too. */
+bool tk_plan_calibrate_on(tk_plan *plan, tk_corpus *corpus, const tk_header *sensitivity,
+                          tk_work *work, tk_report *report);
 
 /* NULL unless tk_plan_calibrate was called. It lasts as long as the plan. */
 const tk_calibration_outcome *tk_calibration_result(const tk_plan *plan);

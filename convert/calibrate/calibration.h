@@ -15,6 +15,7 @@
  *     layers.c    takes the layers in order, and within each the stages: the groups of matrices
  *                 that have one input
  *     stage.c     runs the text up to a stage, and collects its inputs
+ *     weights.c   weighs its tokens, if the model has been measured
  *     sums.c      sums those into XᵀX
  *     hessian.c   makes the Hessian H = XᵀX + Λ of that, and factors it
  *     solve.c     finds the target: the best matrix, if it did not have to be rounded
@@ -48,7 +49,8 @@ typedef struct tk_calibration_tensor {
 } tk_calibration_tensor;
 
 struct tk_calibration {
-    tk_calibration_options options;
+    tk_corpus *corpus, own_corpus;
+    const tk_header *sensitivity; /* measured on that text; or NULL */
     tk_calibration_outcome outcome;
     tk_plan *plan;
     tk_header *planned;
@@ -58,8 +60,7 @@ struct tk_calibration {
     tk_calibration_tensor *tensors;                   /* one for each step of the plan */
     tk_calibration_tensor *(*by_role)[TK_ROLE_COUNT]; /* [layer][role]; NULL if there is none */
 
-    tk_chunks text;      /* the chunks to calibrate on */
-    size_t held_out;     /* chunks that follow those in text.ids, to measure the result on */
+    tk_chunks text;      /* the corpus's chunks */
     size_t batch_chunks; /* chunks that go through a pass at once */
 
     tk_state state;
@@ -113,18 +114,6 @@ bool tk_recover_tensors(tk_calibration *c, tk_report *report);
 
 /* Finds the last layer, up to `committed_layers`, whose inputs are in the file; or SIZE_MAX. */
 bool tk_recover_hidden(tk_calibration *c, size_t *layer, tk_report *report);
-
-/* text.c */
-
-/* A text is generated in batches whose caches take at most this many bytes. */
-#define TK_CACHE_MEMORY (UINT64_C(512) << 20)
-
-/* Reads the text file, or for `self` only allocates the ids, and checks that there are enough
- * tokens for rows of `widest` weights. `source` receives the text's name for the output's keys. */
-bool tk_prepare_text(tk_calibration *c, size_t widest, tk_label *source, tk_report *report);
-
-/* Fills the ids by sampling from the original model. */
-bool tk_generate_text(tk_calibration *c, tk_report *report);
 
 /* layers.c */
 

@@ -82,10 +82,10 @@ static uint64_t pass_cost(const tk_calibration *c)
 bool tk_estimate_calibration(tk_calibration *c, tk_report *report)
 {
     const tk_network *network = c->networks[TK_ORIGINAL];
-    size_t length = c->text.length, generated = c->options.path ? 0 : c->text.count + c->held_out;
+    size_t length = c->text.length, held = c->corpus->held_out;
+    size_t generated = c->corpus->has_ids ? 0 : c->text.count + held;
     uint64_t memory = tk_min(generated * tk_pass_cache_memory(network, length), TK_CACHE_MEMORY);
-    double cost = 2.0 * (double)((c->held_out + generated) * length) * (double)pass_cost(c),
-           rate = 0;
+    double cost = 2.0 * (double)((held + generated) * length) * (double)pass_cost(c), rate = 0;
     for (size_t layer = 0; layer <= network->layer_count; layer++)
         cost += (double)tk_layer_cost(c, layer, &memory);
     if (!measure_rate(c, &rate, report))

@@ -78,27 +78,28 @@ static bool mirror_strip(void *context, uint64_t strip, unsigned worker, tk_repo
 }
 
 /* Returns the trace before it. */
-static double add_damping(const tk_hessian *h, size_t tokens)
+static double add_damping(const tk_hessian *h, size_t tokens, const float *more)
 {
     size_t width = h->matrix.rows;
     double trace = 0;
     for (size_t i = 0; i < width; i++)
         trace += h->matrix.at[i * (width + 1)];
+    float even = (float)(trace / (double)width * (0.01 + (double)width / (double)tokens));
     for (size_t i = 0; i < width; i++) {
-        h->damping[i] = (0.01F + (float)width / (float)tokens) * (float)(trace / (double)width);
+        h->damping[i] = more[i] + even;
         h->matrix.at[i * (width + 1)] += h->damping[i];
     }
     return trace;
 }
 
-bool tk_make_hessian(tk_dense gram, size_t tokens, float *room, const char *tensor, tk_hessian *h,
-                     tk_work *work, tk_report *report)
+bool tk_make_hessian(tk_dense gram, size_t tokens, const float *damping, float *room,
+                     const char *tensor, tk_hessian *h, tk_work *work, tk_report *report)
 {
     assert(tokens > 0 && gram.stride == gram.rows);
     size_t width = gram.rows, panels = tk_divide_up(width, PANEL);
     *h = (tk_hessian){gram, tk_dense_of(room, width, width), room + width * width};
     float *scratch = h->damping + width;
-    double trace = add_damping(h, tokens);
+    double trace = add_damping(h, tokens, damping);
     if (!isfinite(trace))
         return TK_FAIL(report, "run.not_finite", tk_at_tensor(tensor),
                        "The inputs of %s are NaN or infinite, so the model is damaged before that. "

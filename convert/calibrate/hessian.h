@@ -25,10 +25,10 @@ static inline size_t tk_hessian_floats(size_t width)
     return width * (width + 1) + width * TK_FACTOR_PANEL;
 }
 
-/* Turns the upper triangle of XᵀX into H, in place, and factors it. `tensor` is the name for
- * findings. */
-bool tk_make_hessian(tk_dense gram, size_t tokens, float *room, const char *tensor, tk_hessian *h,
-                     tk_work *work, tk_report *report);
+/* Turns the upper triangle of XᵀX into H, in place, and factors it. `damping` is added to the
+ * usual. `tensor` is the name for findings. */
+bool tk_make_hessian(tk_dense gram, size_t tokens, const float *damping, float *room,
+                     const char *tensor, tk_hessian *h, tk_work *work, tk_report *report);
 
 /* The inverted square of the panel that starts at column `first`. */
 static inline tk_dense tk_inverse_at(const tk_hessian *h, size_t first)

@@ -83,8 +83,12 @@ static bool run_sublayer(tk_calibration *c, size_t layer, tk_sublayer sublayer, 
 
 static bool run_layer(tk_calibration *c, size_t layer, tk_report *report)
 {
-    if (layer == c->layer_count)
-        return run_stages(c, layer, TK_SUBLAYER_HEAD, false, report);
+    if (layer == c->layer_count) {
+        bool ok = run_stages(c, layer, TK_SUBLAYER_HEAD, false, report);
+        if (ok) /* which has waited until now, if it is the head */
+            tk_use_result(c, layer, TK_ROLE_EMBEDDING);
+        return ok;
+    }
     return run_sublayer(c, layer, TK_SUBLAYER_MIXER, report) &&
            run_sublayer(c, layer, TK_SUBLAYER_FFN, report);
 }
@@ -123,7 +127,7 @@ static bool start(tk_calibration *c, size_t *layer, tk_report *report)
                 tk_plural(c->damaged_parts), c->state.path, c->damaged_parts == 1 ? "was" : "were");
     c->outcome.resumed = c->state.is_resumed ? tk_min(c->committed_layers, c->layer_count) : 0;
     if (!tk_convert_uncalibrated(c, report) ||
-        (!has_text && !c->options.path && !tk_generate_text(c, report)) ||
+        !tk_corpus_write(c->corpus, c->networks[TK_ORIGINAL], c->progress, report) ||
         (!has_text && !tk_commit_text(c, report)))
         return false;
     mark_pending(c);

@@ -31,8 +31,7 @@ void tk_lay_out_state(tk_calibration *c)
     size_t length = c->text.length;
     c->hidden_size = c->text.count * length * c->model->width * sizeof(float);
     c->offsets.tokens = record_offset(FIRST_TENSOR_RECORD + c->plan->step_count);
-    c->offsets.hidden =
-        c->offsets.tokens + (c->text.count + c->held_out) * length * sizeof(uint32_t);
+    c->offsets.hidden = c->offsets.tokens + tk_corpus_bytes(c->corpus);
     c->offsets.inputs = c->offsets.hidden + SLOTS * TK_VARIANT_COUNT * c->hidden_size;
     c->offsets.end =
         c->offsets.inputs + c->text.count * length * tk_widest_kept_input(c) * sizeof(float);
@@ -100,9 +99,10 @@ bool tk_recover_text(tk_calibration *c, bool *is_recovered, tk_report *report)
         return false;
     c->damaged_parts += record.checksum && !*is_recovered;
     return !*is_recovered ||
-           (tk_state_read(&c->state, part.offset, (uint32_t *)c->text.ids, part.size, report) &&
-            tk_check_ids(c->networks[TK_ORIGINAL], c->text.ids, part.size / sizeof(uint32_t),
-                         report));
+           (c->corpus->has_ids =
+                tk_state_read(&c->state, part.offset, (uint32_t *)c->text.ids, part.size, report) &&
+                tk_check_ids(c->networks[TK_ORIGINAL], c->text.ids, part.size / sizeof(uint32_t),
+                             report));
 }
 
 static bool is_layer_committed(const tk_calibration *c, size_t layer)

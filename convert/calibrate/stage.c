@@ -34,6 +34,9 @@ typedef struct collector {
     size_t first_plane, planes;          /* the group that is being summed */
     tk_sums *sums;                       /* for each plane of the group */
 
+    const float *scales; /* from tk_token_scales */
+    float *damping;      /* for each column, besides the usual */
+
     tk_variant running;
     size_t first;                         /* chunk of the batch */
     const float *bias;                    /* for TK_MATCH_RESIDUAL, if the role has one */
@@ -64,6 +67,15 @@ uint64_t tk_stage_floats(const tk_tensor *matrix, tk_objective objective)
 {
     return planes_at_once(matrix, objective) * plane_floats(matrix, objective) +
            tk_hessian_floats(matrix->dims[0]);
+}
+
+/* Each token of the batch has the same number of these rows. */
+static void weigh_rows(const collector *s, float *rows, size_t count, size_t width)
+{
+    size_t each = count / tk_batch_tokens(s->c, s->first);
+    const float *scales = s->scales + s->first * s->c->text.length;
+    for (size_t row = 0; s->c->sensitivity && row < count; row++)
+        tk_arithmetic_get()->scale(rows + row * width, scales[row / each], width);
 }
 
 static bool add_tokens(const collector *s, tk_sums *sums, const float *inputs, const float *deltas,
@@ -99,6 +111,7 @@ static bool add_residual(const collector *s, const tk_input *input, tk_report *r
     math->scale(deltas, (float)(1 / c->model->residual_scale), tokens * width);
     for (size_t token = 0; s->bias && token < tokens; token++)
         math->add_scaled(deltas + token * width, s->bias, -1, width);
+    weigh_rows(s, deltas, tokens, width);
     return tk_keep_inputs(c, input, s->first, report) &&
            add_tokens(s, s->sums, s->inputs, deltas, tokens, report);
 }
@@ -113,6 +126,7 @@ static bool observe_input(void *context, const tk_input *input, tk_report *repor
     float *copy = s->running == TK_ORIGINAL ? s->deltas : s->inputs;
     memcpy(copy, input->plain.values, count * sizeof *copy);
     tk_fold_rows(&s->tensor->basis, copy, tokens, s->expert_inputs /* as scratch */);
+    weigh_rows(s, copy, tokens, input->plain.width);
     if (s->running == TK_QUANTIZED && s->stage->objective == TK_MATCH_OUTPUTS)
         tk_arithmetic_get()->add_scaled(s->deltas, s->inputs, -1, count);
     s->has_stopped =
@@ -155,8 +169,9 @@ static bool quantize_plane(const collector *s, size_t index, float *factor, tk_r
     const tk_sums *sums = &s->sums[index];
     bool is_plain = sums->tokens < sums->gram.rows;
     tk_hessian h;
-    if (!is_plain && !tk_make_hessian(sums->gram, sums->tokens, factor, s->tensor->result.name, &h,
-                                      &s->c->work, report))
+    if (!is_plain && !(tk_add_lookup_damping(s->c, s->tensor, sums->gram, s->damping, report) &&
+                       tk_make_hessian(sums->gram, sums->tokens, s->damping, factor,
+                                       s->tensor->result.name, &h, &s->c->work, report)))
         return false;
     for (const tk_role *role = s->stage->roles; *role != TK_ROLE_NONE; role++) {
         tk_calibration_tensor *t = s->c->by_role[s->layer][*role];
@@ -212,6 +227,8 @@ static bool run_round(collector *s, tk_report *report)
     float *floats =
         tk_arena_alloc(&arena, tk_stage_floats(matrix, objective), sizeof *floats, report);
     bool ok = floats && read_bias(s, &arena, report) &&
+              (s->scales = tk_token_scales(s->c, s->layer, s->stage, &arena, report)) &&
+              (s->damping = tk_arena_alloc(&arena, matrix->dims[0], sizeof(float), report)) &&
               (s->sums = tk_arena_alloc(&arena, group, sizeof *s->sums, report)) &&
               (s->inputs = tk_arena_alloc(&arena, copies, batch, report)) &&
               (s->deltas = tk_arena_alloc(&arena, 1, batch, report)) &&

@@ -2,6 +2,7 @@
  * starts the next when a tensor would exceed a limit. */
 #include "convert/edit/edit.h"
 
+#include "convert/engine/step.h"
 #include "convert/plan/planner.h"
 #include "core/bytes.h"
 #include "gguf/writer.h"
@@ -87,7 +88,26 @@ static bool split(tk_plan *plan, const tk_header *planned, const void *given, tk
     return true;
 }
 
+/* A tensor that is not on its type's levels falls back to a larger type, which only reading all of
+ * it can rule out. */
+static bool settle_types(tk_plan *plan, tk_report *report)
+{
+    tk_engine *engine = tk_engine_new(NULL, report);
+    bool ok = engine != NULL;
+    for (tk_step *step = plan->steps; ok && step < plan->steps + plan->step_count; step++) {
+        if (step->fallback.type == TK_UNKNOWN || step->fallback.type == step->encoding.type)
+            continue;
+        tk_step trial = *step;
+        tk_step_outcome outcome = tk_engine_run(engine, &trial, NULL, report);
+        if (outcome == TK_STEP_MISSED)
+            tk_step_fall_back(step);
+        ok = outcome == TK_STEP_DONE || outcome == TK_STEP_MISSED;
+    }
+    tk_engine_free(engine);
+    return ok && (!plan->conclude || plan->conclude(plan, false, report));
+}
+
 bool tk_plan_split(tk_plan *plan, const tk_split_options *options, tk_report *report)
 {
-    return tk_plan_apply(plan, split, options, report);
+    return settle_types(plan, report) && tk_plan_apply(plan, split, options, report);
 }

@@ -4,6 +4,7 @@
 
 #include "core/bytes.h"
 #include "core/system/system.h"
+#include "verify/digest/hashing.h"
 
 #include <inttypes.h>
 #include <xxhash.h>
@@ -92,6 +93,28 @@ bool tk_plan_digest(const tk_plan *plan, bool is_local, uint64_t *digest, tk_rep
     if (is_local)
         mix_inputs(digest, &plan->inputs);
     return true;
+}
+
+bool tk_plan_name_weights(const tk_plan *plan, tk_label *name, tk_work *work, tk_report *report)
+{
+    tk_header *merged = tk_header_copy(plan->model->header, report);
+    for (const tk_step *step = plan->steps; merged && step < plan->steps + plan->step_count;
+         step++) {
+        const tk_tensor *own =
+            step->unmerged ? tk_header_tensor(merged, step->unmerged->name) : NULL;
+        if (own) {
+            tk_tensor *place = &merged->tensors[own - merged->tensors];
+            *place = *step->source;
+            place->name = step->unmerged->name;
+        }
+    }
+    tk_digest digest;
+    tk_work_begin(work, "hashing", tk_model_size(plan->model));
+    bool ok = merged && tk_hash_weights(merged, &digest, NULL, work, report);
+    if (ok)
+        *name = tk_label_format("%s:%s", tk_digest_name(TK_DIGEST_WEIGHTS), digest.text);
+    tk_header_free(merged);
+    return ok;
 }
 
 bool tk_plan_mark_job(tk_plan *plan, tk_report *report)

@@ -208,6 +208,14 @@ bool tk_step_read_rows(const tk_step *step, tk_reader *reader, const tk_tensor *
     return true;
 }
 
+uint64_t tk_plan_weights(const tk_plan *plan)
+{
+    uint64_t weights = 0;
+    for (size_t i = 0; i < plan->step_count; i++)
+        weights += plan->steps[i].source->count;
+    return weights;
+}
+
 tk_loss tk_plan_loss(const tk_plan *plan)
 {
     tk_loss loss = {0};

@@ -147,6 +147,9 @@ bool tk_step_converts(const tk_step *step);
 /* Whether the step's source is from another model than the plan's. */
 bool tk_step_is_graft(const tk_plan *plan, const tk_step *step);
 
+/* How many weights all its tensors have. */
+uint64_t tk_plan_weights(const tk_plan *plan);
+
 /* The sum over all steps that encoded floats. */
 tk_loss tk_plan_loss(const tk_plan *plan);
 

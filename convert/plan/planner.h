@@ -78,6 +78,9 @@ tk_header *tk_plan_shard_header(const tk_plan *plan, size_t shard, size_t first_
  * mere split has none, and stays llama-gguf-split's byte for byte. */
 bool tk_plan_mark_job(tk_plan *plan, tk_report *report);
 
+/* "weights1:" and that digest of the input, with any adapters merged. It reads every weight. */
+bool tk_plan_name_weights(const tk_plan *plan, tk_label *name, tk_work *work, tk_report *report);
+
 /* A digest of the keys, the steps and a sample of each source. With `is_local` it also covers
  * ternkit's version and the inputs' sizes and times, and so notices any change to them. */
 bool tk_plan_digest(const tk_plan *plan, bool is_local, uint64_t *digest, tk_report *report);

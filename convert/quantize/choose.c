@@ -59,7 +59,11 @@ static bool apply_rules(tk_arena *arena, const tk_quantize_options *options,
 
 static tk_type type_in_mix(const chooser *c, const tk_step *step, const tk_tensor *tensor)
 {
-    tk_type type = c->options->pure ? c->options->type : tk_mix_type_of(&c->mix, tensor);
+    bool is_large =
+        tk_large_mix_name(c->options->mix) && (tk_is_embedding(tensor) || tk_is_head(tensor));
+    tk_type type = c->options->pure ? c->options->type
+                   : is_large       ? TK_Q8_0
+                                    : tk_mix_type_of(&c->mix, tensor);
     if (tk_type_has_levels(tensor->type) || tk_step_awaits_type(step))
         return type;
     /* A pack's embedding is often quantized already, and would only be rounded again. */

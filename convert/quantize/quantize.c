@@ -218,13 +218,14 @@ bool tk_plan_set_types(tk_plan *plan, const tk_type_request *request, tk_report 
     return tk_plan_apply(plan, quantize, request, report);
 }
 
-bool tk_plan_finish_types(tk_plan *plan, const char *imatrix, tk_report *report)
+bool tk_plan_finish_types(tk_plan *plan, tk_weighing by, tk_report *report)
 {
-    return (!imatrix || tk_plan_weigh(plan, imatrix, report)) &&
+    return tk_plan_weigh(plan, by, report) &&
            (plan->adapters.size == 0 || tk_plan_judge_merge(plan, report));
 }
 
-bool tk_plan_quantize(tk_plan *plan, const tk_quantize_options *options, tk_report *report)
+bool tk_plan_quantize_by(tk_plan *plan, const tk_quantize_options *options, tk_weighing by,
+                         tk_report *report)
 {
     tk_type_request request = {*options, options->mix ? tk_mix_named(options->mix) : NULL};
     if (options->mix && !request.mix)
@@ -233,8 +234,18 @@ bool tk_plan_quantize(tk_plan *plan, const tk_quantize_options *options, tk_repo
                        options->mix);
     if (request.mix)
         request.options.type = request.mix->type;
-    return tk_plan_set_types(plan, &request, report) &&
-           tk_plan_finish_types(plan, options->imatrix, report);
+    return tk_plan_set_types(plan, &request, report) && tk_plan_finish_types(plan, by, report);
+}
+
+bool tk_plan_quantize(tk_plan *plan, const tk_quantize_options *options, tk_report *report)
+{
+    const char *path = options->imatrix;
+    tk_model *imatrix = path ? tk_open_importance(plan, path, NULL, report) : NULL;
+    bool ok = (!path || imatrix) &&
+              tk_plan_quantize_by(plan, options,
+                                  (tk_weighing){imatrix ? imatrix->header : NULL, path}, report);
+    tk_model_close(imatrix);
+    return ok;
 }
 
 const char *tk_quantize_name(const tk_quantize_options *options)

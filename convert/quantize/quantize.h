@@ -6,10 +6,20 @@
 #include "convert/quantize/choose.h"
 #include "core/text/pattern.h"
 
-/* The two halves of tk_plan_quantize. The first reads no weight, so it can be tried on branches of
- * a plan. The second loads the importance matrix, if there is one, and judges merged adapters. */
+/* An importance matrix that is open, or none. */
+typedef struct tk_weighing {
+    const tk_header *imatrix;
+    const char *path; /* NULL if it is the job's own, which needs no notes and no credit */
+} tk_weighing;
+
+/* tk_plan_quantize, with `by` in place of the options' `imatrix`. */
+bool tk_plan_quantize_by(tk_plan *plan, const tk_quantize_options *options, tk_weighing by,
+                         tk_report *report);
+
+/* Its two halves. The first reads no weight, so it can be tried on branches of a plan. The second
+ * loads the importance, and judges merged adapters. */
 bool tk_plan_set_types(tk_plan *plan, const tk_type_request *request, tk_report *report);
-bool tk_plan_finish_types(tk_plan *plan, const char *imatrix, tk_report *report);
+bool tk_plan_finish_types(tk_plan *plan, tk_weighing by, tk_report *report);
 
 /* What to call the result: the mix, the type, or COPY. */
 const char *tk_quantize_name(const tk_quantize_options *options);
@@ -21,9 +31,22 @@ const char *tk_reason_text(tk_reason reason);
  * user should know about it. */
 bool tk_conclude_quantize(tk_plan *plan, bool final, tk_report *report);
 
-/* Gives each least-squares step its column weights from llama-imatrix's file, in the step's basis,
- * and notes the steps for which it has none, or for which a rotation evens them out. Call it after
- * tk_plan_quantize. */
-bool tk_plan_weigh(tk_plan *plan, const char *path, tk_report *report);
+/* Opens an importance matrix. A sensitivity file must be of the plan's own weights. */
+tk_model *tk_open_importance(const tk_plan *plan, const char *path, tk_work *work,
+                             tk_report *report);
+
+/* Gives each least-squares step its column weights, in the step's basis, and notes the steps for
+ * which there are none, or for which a rotation evens them out. */
+bool tk_plan_weigh(tk_plan *plan, tk_weighing by, tk_report *report);
+
+/* A tensor's array with this ending (formats/sensitivity.h), or NULL; and for an embedding that is
+ * the head too, the head's. */
+void tk_find_fisher(const tk_header *imatrix, const tk_header *planned, const char *name,
+                    const char *ending, const tk_tensor *entries[2]);
+
+/* Reads the sum of one or two plain entries as tk_step's `importance`, and folds it `into` a basis.
+ */
+bool tk_read_importance(const tk_tensor *const entries[2], const tk_tensor *tensor, tk_basis into,
+                        float *values, tk_report *report);
 
 #endif

@@ -6,8 +6,10 @@
  * estimated from what its types usually lose. */
 #include "convert/route/route.h"
 
+#include "convert/allocate/allocate.h"
 #include "convert/route/survey.h"
 #include "core/bytes.h"
+#include "formats/sensitivity.h"
 #include "gguf/writer.h"
 
 #include <math.h>
@@ -19,6 +21,7 @@
 typedef struct candidate {
     tk_type levels, others;
     const tk_mix *mix;
+    bool is_by_cost; /* neither: the chooser has its types */
 } candidate;
 
 typedef struct chooser {
@@ -51,27 +54,41 @@ static tk_type type_under(const chooser *c, candidate option, size_t i)
                                                                                    : type;
 }
 
-/* The file is labelled with the type that most weights change to. */
+/* The request is for what the goal asks, so nothing warns of rounding a second time. */
+tk_type_request tk_request_for_types(const tk_plan *plan, const tk_goal *goal, const tk_type *types)
+{
+    tk_type_request request = {goal->options, .types = types};
+    uint64_t weights[TK_TYPE_COUNT] = {0};
+    request.options.allow_requantize = true;
+    for (size_t i = 0; types && i < plan->step_count; i++) {
+        weights[types[i]] += types[i] == TK_UNKNOWN ? 0 : plan->steps[i].source->count;
+        if (weights[types[i]] > weights[request.options.type])
+            request.options.type = types[i];
+    }
+    for (size_t i = 0; !request.options.type && i < plan->step_count; i++)
+        if (tk_step_makes_weights(&plan->steps[i])) /* so that the file's label follows */
+            request.options.type = tk_plan_float_type(plan);
+    return request;
+}
+
+tk_header *tk_plan_request(tk_plan *plan, const tk_type_request *request, tk_report *report)
+{
+    return tk_plan_set_types(plan, request, report) &&
+                   (!plan->conclude || plan->conclude(plan, false, report))
+               ? tk_plan_header(plan, report)
+               : NULL;
+}
+
 static tk_type_request request_for(const chooser *c, candidate option)
 {
-    tk_type_request request = {c->goal->options, option.mix};
-    request.options.allow_requantize = true;
+    for (size_t i = 0; !option.mix && !option.is_by_cost && i < c->plan->step_count; i++)
+        c->types[i] = type_under(c, option, i);
+    tk_type_request request = tk_request_for_types(c->plan, c->goal, option.mix ? NULL : c->types);
     if (option.mix) {
+        request.mix = option.mix;
         request.options.mix = option.mix->name;
         request.options.type = option.mix->type;
-        return request;
     }
-    uint64_t weights[TK_TYPE_COUNT] = {0};
-    for (size_t i = 0; i < c->plan->step_count; i++) {
-        tk_type type = c->types[i] = type_under(c, option, i);
-        weights[type] += type == TK_UNKNOWN ? 0 : c->plan->steps[i].source->count;
-        if (weights[type] > weights[request.options.type])
-            request.options.type = type;
-    }
-    for (size_t i = 0; !request.options.type && i < c->plan->step_count; i++)
-        if (tk_step_makes_weights(&c->plan->steps[i])) /* so that the file's label follows */
-            request.options.type = tk_plan_float_type(c->plan);
-    request.types = c->types;
     return request;
 }
 
@@ -101,10 +118,7 @@ static bool plan_candidate(const chooser *c, tk_plan *plan, candidate option, tk
                            tk_report *report)
 {
     tk_type_request request = request_for(c, option);
-    tk_header *header = tk_plan_set_types(plan, &request, report) &&
-                                (!plan->conclude || plan->conclude(plan, false, report))
-                            ? tk_plan_header(plan, report)
-                            : NULL;
+    tk_header *header = tk_plan_request(plan, &request, report);
     *route = (tk_route){name_of(c, plan, &request)};
     tk_loss loss = {0};
     for (size_t i = 0; i < plan->step_count; i++) {
@@ -115,6 +129,9 @@ static bool plan_candidate(const chooser *c, tk_plan *plan, candidate option, tk
     route->error = tk_relative_error(loss);
     route->is_exact = loss.error == 0;
     route->size = header ? tk_header_lay_out(header) : 0;
+    if (header && header->tensor_count > 0)
+        route->bits =
+            8 * (double)(route->size - header->tensors[0].position) / (double)tk_plan_weights(plan);
     tk_header_free(header);
     return header != NULL;
 }
@@ -136,6 +153,29 @@ typedef struct ranking {
     tk_route fitting, smallest;
 } ranking;
 
+static bool is_within(const chooser *c, const tk_route *route)
+{
+    return c->goal->bits ? route->bits <= c->goal->bits : route->size <= c->goal->most_bytes;
+}
+
+tk_label tk_limit_of(const tk_goal *goal)
+{
+    return goal->bits ? tk_label_format("%g bits a weight", goal->bits)
+                      : tk_limit_label(goal->most_bytes);
+}
+
+bool tk_refuse_limit(const tk_goal *goal, const tk_route *smallest, tk_report *report)
+{
+    tk_label cure = goal->bits
+                        ? tk_label_format("--bits %g", ceil(smallest->bits * 100) / 100)
+                        : tk_label_format("--max-size %s", tk_limit_label(smallest->size).text);
+    return TK_FAIL(report, "route.too_large", tk_nowhere(),
+                   "Nothing that %s runs fits in %s. The smallest is %s, of %s." TK_CURE
+                   "Give %s or more.",
+                   goal->runtime->title, tk_limit_of(goal).text, smallest->name.text,
+                   tk_size_label(smallest->size).text, cure.text);
+}
+
 static bool consider(const chooser *c, candidate option, ranking *rank)
 {
     tk_route route;
@@ -145,7 +185,7 @@ static bool consider(const chooser *c, candidate option, ranking *rank)
         rank->smallest = route;
     bool is_better = !rank->fitting.size || route.error < rank->fitting.error ||
                      (route.error == rank->fitting.error && route.size < rank->fitting.size);
-    if (route.size <= c->goal->most_bytes && is_better) {
+    if (is_within(c, &route) && is_better) {
         rank->fitting = route;
         rank->best = option;
     }
@@ -166,14 +206,7 @@ static bool choose_within_limit(const chooser *c, candidate *chosen)
         for (size_t j = 0; ok && j < TK_COUNT(others); j++)
             ok = consider(c, (candidate){levels[i], others[j]}, &rank);
     *chosen = rank.best;
-    if (!ok || rank.fitting.size)
-        return ok;
-    return TK_FAIL(c->report, "route.too_large", tk_nowhere(),
-                   "Nothing that %s runs fits in %s. The smallest is %s, of %s." TK_CURE
-                   "Give --max-size %s or more.",
-                   c->goal->runtime->title, tk_limit_label(c->goal->most_bytes).text,
-                   rank.smallest.name.text, tk_size_label(rank.smallest.size).text,
-                   tk_limit_label(rank.smallest.size).text);
+    return ok && (rank.fitting.size || tk_refuse_limit(c->goal, &rank.smallest, c->report));
 }
 
 /* Unfolded, a low-bit model lies on no levels, and as floats it would grow eightfold. */
@@ -196,9 +229,8 @@ static bool makes_weights(const tk_plan *plan)
 
 static tk_label give_reason(const chooser *c, const tk_route *route)
 {
-    if (c->goal->most_bytes && !route->is_exact)
-        return tk_label_format("the most faithful that fits in %s",
-                               tk_limit_label(c->goal->most_bytes).text);
+    if ((c->goal->most_bytes || c->goal->bits) && !route->is_exact)
+        return tk_label_format("the most faithful that fits in %s", tk_limit_of(c->goal).text);
     if (unfolds_levels(c->plan))
         return (tk_label){"the usual mix, since no type holds unfolded weights exactly"};
     if (makes_weights(c->plan))
@@ -225,13 +257,19 @@ bool tk_plan_types_for(tk_plan *plan, const tk_goal *goal, tk_work *work, tk_cho
     if (!(c.types = tk_arena_alloc(&plan->arena, plan->step_count, sizeof *c.types, report)) ||
         !tk_survey_plan(plan, goal->runtime, goal->reads_all, work, &c.survey, report))
         return false;
-    bool ok = goal->most_bytes ? choose_within_limit(&c, &option)
-                               : option.mix || try_candidate(&c, smaller_candidate(plan, &c.survey),
-                                                             &choice->smaller);
+    if (goal->is_by_cost)
+        option = (candidate){.is_by_cost = true};
+    bool ok =
+        goal->is_by_cost ? tk_allocate_types(plan, goal, &c.survey, c.types, choice, work, report)
+        : goal->most_bytes || goal->bits
+            ? choose_within_limit(&c, &option)
+            : option.mix || try_candidate(&c, smaller_candidate(plan, &c.survey), &choice->smaller);
     if (!ok || !plan_candidate(&c, plan, option, &choice->route, report))
         return false;
     if (choice->smaller.size > choice->route.size / 10 * 9)
         choice->smaller.size = 0;
     choice->reason = give_reason(&c, &choice->route);
-    return tk_plan_finish_types(plan, goal->options.imatrix, report);
+    bool is_rehearsal =
+        goal->is_by_cost && !tk_is_sensitivity(goal->weighing.imatrix) && choice->divergence > 0;
+    return is_rehearsal || tk_plan_finish_types(plan, goal->weighing, report);
 }

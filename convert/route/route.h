@@ -13,6 +13,7 @@ typedef struct tk_route {
     uint64_t size; /* of the output; 0 if there is no such route */
     double error;  /* relative, going by what the types usually lose */
     bool is_exact;
+    double bits; /* of its tensors, for each weight */
 } tk_route;
 
 /* Predicts the route that those planners would take with no limit on size, from a sample of the
@@ -28,12 +29,19 @@ typedef struct tk_goal {
     uint64_t most_bytes;         /* 0 for no limit */
     bool reads_all;              /* read every weight to tell what is exact, not just a sample */
     tk_quantize_options options; /* the overrides for single tensors, with no type or mix */
+    tk_weighing weighing;        /* in place of their `imatrix` */
+    double bits;                 /* in place of `most_bytes`: of all tensors, for each weight */
+    bool is_by_cost;             /* the limit is met by tk_allocate_types, and not by a mix */
+    uint64_t more_bytes;         /* for that: what later planners add to the file */
 } tk_goal;
 
 typedef struct tk_choice {
     tk_route route;
     tk_label reason;  /* why it was chosen: "the most faithful that fits in 4G" */
     tk_route smaller; /* a much smaller alternative, unless its size is 0 */
+    /* Of a choice by cost: the smallest that there is, and the sum of this one's costs. */
+    tk_route smallest;
+    double divergence;
 } tk_choice;
 
 /* Chooses the types of a plan that tk_plan_prepare_for has prepared. With no limit, that is the
@@ -41,6 +49,18 @@ typedef struct tk_choice {
  * most faithful form that fits. */
 bool tk_plan_types_for(tk_plan *plan, const tk_goal *goal, tk_work *work, tk_choice *choice,
                        tk_report *report);
+
+/* "14G", or "3.5 bits a weight". */
+tk_label tk_limit_of(const tk_goal *goal);
+
+/* Adds the error that even this route is over the goal's limit. Returns false. */
+bool tk_refuse_limit(const tk_goal *goal, const tk_route *smallest, tk_report *report);
+
+/* For the ways of choosing: the request for a type for each step, labelled with the one that most
+ * weights change to; and the header once a request is planned. */
+tk_type_request tk_request_for_types(const tk_plan *plan, const tk_goal *goal,
+                                     const tk_type *types);
+tk_header *tk_plan_request(tk_plan *plan, const tk_type_request *request, tk_report *report);
 
 /* Fails unless the runtime runs what the plan would write, and warns if that is not certain. */
 bool tk_plan_check_for(tk_plan *plan, const tk_runtime *runtime, tk_report *report);

@@ -261,17 +261,30 @@ tk_file *tk_file_add_part(tk_file *folder, const char *path, tk_report *report)
     return NULL;
 }
 
+static bool check_scratch(int error, tk_report *report)
+{
+    return tk_system_ok(report, error, "keep working data in " TK_TEMPORARY_SETTING ",",
+                        tk_temporary_folder());
+}
+
 static bool attach_scratch(tk_file *file, const char *path, tk_report *report)
 {
     (void)path;
-    return check_copy(tk_handle_create_scratch(&file->handle), report);
+    return check_scratch(tk_handle_create_scratch(&file->handle), report);
+}
+
+tk_file *tk_file_new_scratch(uint64_t size, tk_report *report)
+{
+    tk_file *file = open_with(attach_scratch, tk_temporary_folder(), report);
+    if (file)
+        file->size = size;
+    return file;
 }
 
 const tk_file *tk_file_claim_scratch(tk_file *folder, uint64_t size, uint64_t *offset,
                                      tk_report *report)
 {
-    if (!folder->scratch &&
-        !(folder->scratch = open_with(attach_scratch, tk_temporary_folder(), report)))
+    if (!folder->scratch && !(folder->scratch = tk_file_new_scratch(0, report)))
         return NULL;
     *offset = folder->scratch->size;
     folder->scratch->size += size;
@@ -281,7 +294,7 @@ const tk_file *tk_file_claim_scratch(tk_file *folder, uint64_t size, uint64_t *o
 bool tk_file_write_scratch(const tk_file *scratch, uint64_t offset, const void *bytes, size_t size,
                            tk_report *report)
 {
-    return check_copy(tk_handle_write_at(scratch->handle, offset, bytes, size), report);
+    return check_scratch(tk_handle_write_at(scratch->handle, offset, bytes, size), report);
 }
 
 bool tk_file_is_same(const tk_file *a, const tk_file *b)

@@ -56,6 +56,9 @@ tk_file *tk_file_for_folder(const char *path, tk_report *report);
 tk_file *tk_file_open_as_stored(const char *path, tk_report *report);
 tk_file *tk_file_add_part(tk_file *folder, const char *path, tk_report *report);
 
+/* A temporary file of this size, for tk_file_write_scratch. It is gone once it is closed. */
+tk_file *tk_file_new_scratch(uint64_t size, tk_report *report);
+
 /* Reserves `size` bytes at `*offset` in the folder's temporary file, for data that is computed
  * from its parts. Threads may call tk_file_write_scratch at once. */
 const tk_file *tk_file_claim_scratch(tk_file *folder, uint64_t size, uint64_t *offset,

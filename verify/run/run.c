@@ -30,7 +30,7 @@ typedef struct run {
     tk_arena *arena;
     tk_work *work;
 
-    tk_network *networks[TK_MAX_MODELS];
+    tk_network *networks[TK_PAIR];
 
     tk_vocabulary *vocabulary;
     bool is_suspect; /* the rotation's keys have a warning or an error */
@@ -240,7 +240,7 @@ static void take_comparison(const tk_scores *scores, tk_run_result *result, tk_r
     result->reference_perplexity = scores->perplexities[REFERENCE].value;
     result->divergence = scores->divergence.value;
     result->divergence_error = scores->divergence.error;
-    result->agreement = scores->agreement;
+    result->agreement = scores->agreement.value;
 }
 
 static bool measure(run *r, tk_report *report)
@@ -310,7 +310,7 @@ tk_run_result *tk_run(const tk_model *model, const tk_run_options *options, tk_w
         ok = (!reference || prepare(&r, REFERENCE, reference, report)) && measure(&r, report) &&
              tk_model_check_unchanged(model, report) &&
              (!reference || tk_model_check_unchanged(reference, report));
-    for (size_t i = 0; i < TK_MAX_MODELS; i++)
+    for (size_t i = 0; i < TK_PAIR; i++)
         tk_network_free(r.networks[i]);
     tk_vocabulary_free(r.vocabulary);
     if (ok)

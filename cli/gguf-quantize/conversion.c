@@ -1,0 +1,172 @@
+/* Planning one output, and running the plan.
+ *
+ * The plan starts as a copy of the input with any adapters merged. make_plan then changes it step
+ * by step: the rotation, what a runtime needs, the types, the keys, the calibration and the shards.
+ * The output is not written until every step has accepted the plan.
+ *
+ * Types by cost need a measurement, which is slow, and the size of all that later steps add. So
+ * such a plan is made twice, and the first is a rehearsal. */
+#include "cli/gguf-quantize/options.h"
+
+#include "cli/jobs/ambiguities.h"
+#include "cli/jobs/writing.h"
+#include "convert/edit/assign.h"
+#include "convert/edit/edit.h"
+#include "formats/metadata.h"
+#include "formats/sensitivity.h"
+
+/* What the real file may have beyond a rehearsal's: a longer key and its padding, or one more
+ * shard. */
+enum { SPARE_BYTES = 64, SPARE_SHARD_BYTES = 512 };
+
+static bool override_keys(cli_app *app, tk_plan *plan)
+{
+    const char *assignment, *metadata = cli_value(app, FLAG_METADATA);
+    if (metadata && !(tk_plan_protect(plan, metadata, app->report) &&
+                      tk_import_metadata(plan->keys, metadata, app->report)))
+        return false;
+    for (size_t at = 0; (assignment = cli_next(app, FLAG_OVERRIDE_KV, &at));)
+        if (!tk_plan_assign(plan, assignment, app->report))
+            return false;
+    /* `conclude` sets keys such as general.file_type, which must be there before the result is
+     * vetted. */
+    return (!cli_has(app, FLAG_OVERRIDE_KV) ||
+            ((!plan->conclude || plan->conclude(plan, false, app->report)) &&
+             tk_plan_vet(plan, plan->allows_errors, app->report))) &&
+           (cli_has(app, FLAG_FOR) || cli_check_result(app, plan));
+}
+
+static bool open_inputs(cli_app *app, cli_source *source, tk_plan *plan)
+{
+    const char *path;
+    for (size_t at = 0; (path = cli_next(app, FLAG_TENSOR_TYPE_FILE, &at));)
+        if (!tk_plan_protect(plan, path, app->report))
+            return false;
+    path = cli_value(app, FLAG_IMATRIX);
+    return !path || source->imatrix ||
+           (source->imatrix =
+                cli_keep_model(app, tk_open_importance(plan, path, &app->work, app->report)));
+}
+
+static bool plan_types(cli_app *app, const cli_source *source, cli_conversion *c, tk_plan *plan)
+{
+    tk_goal *goal = &c->goal;
+    goal->options = c->options;
+    goal->weighing =
+        (tk_weighing){source->imatrix ? source->imatrix->header : NULL, c->options.imatrix};
+    goal->is_by_cost = (goal->most_bytes || goal->bits) &&
+                       (cli_has(app, FLAG_CALIBRATE) || tk_is_sensitivity(goal->weighing.imatrix));
+    if (goal->is_by_cost && source->sensitivity)
+        goal->weighing.imatrix = source->sensitivity;
+    if (!c->has_type && !goal->is_by_cost && cli_has(app, FLAG_LOSSY))
+        return cli_misuse(
+            app, "Without a measurement, a low-bit type that would lose weights is never chosen. "
+                 "Name the type after OUT, give a size and --calibrate, or leave out --lossy.");
+    return c->has_type ? tk_plan_quantize_by(plan, &c->options, goal->weighing, app->report)
+                       : tk_plan_types_for(plan, goal, &app->work, &c->choice, app->report);
+}
+
+static bool make_plan(cli_app *app, cli_source *source, cli_conversion *c)
+{
+    const tk_runtime *runtime = cli_has(app, FLAG_FOR) ? c->goal.runtime : NULL;
+    tk_plan *plan = cli_plan_with_adapters(app, &source->model);
+    if (!plan || !open_inputs(app, source, plan))
+        return false;
+    if (!c->has_type && cli_has(app, FLAG_KEEP_SPLIT))
+        tk_plan_keep_split(plan);
+    return (!cli_has(app, FLAG_UNFOLD) || tk_plan_unfold(plan, app->report)) &&
+           (!cli_has(app, FLAG_FOLD) || cli_plan_fold(app, plan)) &&
+           (!runtime || tk_plan_prepare_for(plan, runtime, app->report)) &&
+           plan_types(app, source, c, plan) && override_keys(app, plan) &&
+           (!*c->mark.text ||
+            tk_header_set_text(plan->keys, CLI_KEY_LADDER_JOB, c->mark.text, app->report)) &&
+           (!cli_has(app, FLAG_CALIBRATE) ||
+            tk_plan_calibrate_on(plan, &source->corpus,
+                                 c->goal.is_by_cost ? source->sensitivity : NULL, &app->work,
+                                 app->report)) &&
+           cli_plan_shards(app, plan) &&
+           (!runtime || tk_plan_check_for(plan, runtime, app->report)) &&
+           cli_plan_modelfile(app, plan, c->output) &&
+           (cli_has(app, FLAG_DRY_RUN) || cli_check_ambiguities(app, plan->model));
+}
+
+static bool check_smallest(cli_app *app, cli_conversion *c)
+{
+    tk_goal *goal = &c->goal;
+    tk_route smallest = c->choice.smallest;
+    smallest.size -= goal->more_bytes;
+    goal->more_bytes = app->plan->size - c->choice.route.size + SPARE_BYTES +
+                       (cli_has(app, FLAG_SPLIT) ? SPARE_SHARD_BYTES : 0);
+    smallest.size += goal->more_bytes;
+    return (goal->bits ? smallest.bits <= goal->bits : smallest.size <= goal->most_bytes) ||
+           tk_refuse_limit(goal, &smallest, app->report);
+}
+
+bool cli_rehearse(cli_app *app, cli_source *source, cli_conversion *c, const char *path,
+                  bool replaces)
+{
+    tk_report *report = app->report, *found = tk_report_begin(report);
+    tk_write_options options;
+    if (!found)
+        return false;
+    app->report = found;
+    bool ok = cli_write_options(app, &options) && make_plan(app, source, c);
+    if (ok) {
+        options.dry_run = true;
+        options.replace |= replaces;
+        app->plan->most_bytes = c->goal.is_by_cost ? 0 : app->plan->most_bytes;
+        app->plan->side_file.path = replaces ? NULL : app->plan->side_file.path;
+        ok = tk_plan_run(app->plan, path, &options, &app->work, found) &&
+             (!c->goal.is_by_cost || check_smallest(app, c));
+    }
+    app->report = report;
+    tk_report_end(ok ? tk_report_quiet(report) : report, found);
+    return ok;
+}
+
+bool cli_needs_measuring(const cli_app *app, const cli_conversion *c)
+{
+    return c->goal.is_by_cost && cli_has(app, FLAG_CALIBRATE) && c->choice.divergence > 0;
+}
+
+bool cli_convert(cli_app *app, cli_source *source, cli_conversion *c)
+{
+    if (!make_plan(app, source, c) || !cli_save_types(app, c->output, NULL) ||
+        !cli_run_plan(app, app->plan, c->output))
+        return false;
+    const tk_plan *plan = app->plan;
+    if (tk_calibration_result(plan))
+        cli_describe_calibration(app, tk_calibration_result(plan));
+    if (cli_has(app, FLAG_LORA))
+        cli_describe_merge(app, plan);
+    return cli_describe_route(app, plan, &c->goal, c->has_type ? NULL : &c->choice) &&
+           cli_save_types(app, c->output, plan);
+}
+
+bool cli_convert_one(cli_app *app, cli_source *source, cli_conversion *c)
+{
+    bool may_be_by_cost = (c->goal.most_bytes || c->goal.bits) &&
+                          (cli_has(app, FLAG_CALIBRATE) || cli_has(app, FLAG_IMATRIX));
+    if (may_be_by_cost &&
+        !(cli_rehearse(app, source, c, c->output, false) && cli_save_types(app, c->output, NULL) &&
+          (!cli_needs_measuring(app, c) || cli_measure(app, source, c->output))))
+        return false;
+    if (!cli_convert(app, source, c))
+        return false;
+    cli_forget_measurement(source);
+    return true;
+}
+
+/* The plan borrows from the source. */
+void cli_close_source(cli_app *app, cli_source *source)
+{
+    if (source->saved)
+        tk_note(app->report, "calibrate.resumable", tk_nowhere(),
+                "The measurement is kept in %s. The same command goes on from there; otherwise "
+                "delete it.",
+                source->saved);
+    tk_plan_free(app->plan);
+    app->plan = NULL;
+    tk_header_free(source->measured);
+    tk_arena_free(&source->corpus.arena);
+}
