@@ -1,11 +1,16 @@
 # The suites, their shared code and the benchmarks. faults/ and fuzz/ are added from the top.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# The peers' tests need this beside the tools.
+add_executable(gradients peers/gradients.c)
+target_link_libraries(gradients PRIVATE ternkit)
+
 pkg_check_modules(CHECK QUIET IMPORTED_TARGET check)
 if(NOT CHECK_FOUND)
   message(STATUS "Check is not installed, so the tests are not built")
   return()
 endif()
 
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 # Check's own macros trip these.
 add_compile_options(-Wno-conversion -Wno-sign-conversion -Wno-pedantic -Wno-format-nonliteral)
 if(WIN32)

@@ -191,7 +191,7 @@ START_TEST(many_mtp_layers_are_all_left_out)
 END_TEST
 
 static const char *const misuses[][2] = {
-    {"--max-size 1G", "--for"},
+    {"--max-size 1G --bits 4", "--bits"},
     {"--for ollama@0.24 --max-size 14", "such as 14G"},
     {"--for ollama@0.24 --max-size 1G Q4_K_M", "chooses the type"},
     {"--for ollama@0.24 --for prism", "once"},

@@ -58,7 +58,8 @@ static bool fit(tk_plan *plan)
 
 static bool weigh(tk_plan *plan)
 {
-    return fit(plan) && tk_plan_weigh(plan, "imatrix.gguf", report);
+    return quantize(plan, (tk_quantize_options){TK_PQ2_0, TK_METHOD_BEST, .pure = true,
+                                                .imatrix = "imatrix.gguf"});
 }
 
 static bool graft(tk_plan *plan, const char *donor, const char *glob)

@@ -121,6 +121,7 @@ static outcome attempt(const job *j, const char *kind, long at)
 {
     unlink("fault-was-reached");
     unlink("o/out.calibration");
+    unlink("o/out.sensitivity");
     unlink("o/out.Modelfile");
     write_older(j->output);
     return run(ANY_STATUS, "FAULT=%s FAULT_AT=%ld exec " FAULTY_TOOLS "/%s -t 1", kind, at,
@@ -161,7 +162,12 @@ static void expect_survival(const job *j, const fault *f, long at)
     bool explained =
         result.status == 2 && (strstr(result.out, f->cause) || strstr(result.err, f->cause));
     bool whole = left == j->older || (f->may_follow_output && left == j->written);
-    size_t kept = strstr(result.err, "[calibrate.resumable]") != NULL;
+    if (strstr(j->command, "--ladder")) { /* it keeps what is finished, and goes on from there */
+        run(0, "%s -t 1", j->command);
+        whole = checksum(j->output) == j->written;
+    }
+    size_t kept = (size_t)(strstr(result.err, "kept in o/out.calibration") != NULL) +
+                  (strstr(result.err, "kept in o/out.sensitivity") != NULL);
     kept += strstr(j->command, "--for ollama") && left == j->written && strstr(j->command, "o/out");
     ck_assert_msg((unaffected || (explained && whole)) && count_outputs() == 1 + kept,
                   "%s\nexited with %d:\n%.1000s%.1000s", result.command, result.status, result.out,

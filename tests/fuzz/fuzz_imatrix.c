@@ -1,7 +1,8 @@
-/* Any bytes as an importance matrix, for a fit of the model that $FUZZ_MODEL names. */
+/* Any bytes as an importance matrix or a sensitivity, for the model that $FUZZ_MODEL names. */
 #include "tests/fuzz/input.h"
 
-#include "convert/quantize/quantize.h"
+#include "convert/route/route.h"
+#include "formats/sensitivity.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -9,11 +10,22 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     tk_plan *plan = tk_plan_new(fixed_model(), report);
     insist(plan);
     tk_plan_allow_errors(plan); /* the model is all zeros */
+    tk_work work = {1};
+    tk_choice choice;
+    tk_goal goal = {.runtime = &tk_runtimes[0], .bits = 6, .is_by_cost = true};
     tk_quantize_options options = {TK_PQ2_0, size % 2 ? TK_METHOD_BEST : TK_METHOD_FOUR_LEVEL};
-    insist(tk_plan_quantize(plan, &options, report));
-    if (explained(tk_plan_weigh(plan, input_file(data, size), report), report))
-        insist(tk_plan_run(plan, output_path(), &(tk_write_options){.dry_run = true}, &(tk_work){1},
-                           report));
+    const char *path = input_file(data, size);
+    tk_model *imatrix = tk_open_importance(plan, path, &work, report);
+    if (explained(imatrix, report)) {
+        goal.weighing = (tk_weighing){imatrix->header, path};
+        if (explained(tk_is_sensitivity(imatrix->header)
+                          ? tk_plan_types_for(plan, &goal, &work, &choice, report)
+                          : tk_plan_quantize_by(plan, &options, goal.weighing, report),
+                      report))
+            insist(tk_plan_run(plan, output_path(), &(tk_write_options){.dry_run = true}, &work,
+                               report));
+    }
     tk_plan_free(plan);
+    tk_model_close(imatrix);
     return 0;
 }

@@ -48,6 +48,8 @@ static void write_imatrices(void)
         sums[i] = (float)random_below(100);
     draft_add(d, "blk.0.ffn_up_exps.weight.in_sum2", TK_F32, WIDTH, 2, sums);
     draft_save(d, seed("imatrix/gguf"));
+    run(0, "printf aaaaaaaa | gguf-run sensitivity small.gguf %s -f --text - -c 4",
+        seed("imatrix/sensitivity"));
 
     enum { HEAD = 16 + sizeof name - 1 };
     char entry[HEAD + 1024];

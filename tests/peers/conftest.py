@@ -23,6 +23,7 @@ IN_CI = {
     "test_edit",
     "test_families",
     "test_gguf_run",
+    "test_gradients",
     "test_jinja",
     "test_k_quants",
     "test_lora",
@@ -38,6 +39,7 @@ IN_CI = {
     "test_runtime_support",
     "test_server_templates",
     "test_shards",
+    "test_sizes",
     "test_slips",
     "test_tokenizers",
 }
