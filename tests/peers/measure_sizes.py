@@ -70,7 +70,7 @@ def rank_costs(arguments: argparse.Namespace, folder: Path) -> None:
     scored = tools.run("gguf-run", "score", *models, "--against", arguments.model, *text)
     measured = [model["kl_divergence"] for model in scored.fields["models"]]
     ranks = [np.argsort(np.argsort(costs)) for costs in (predicted, measured)]
-    print(f"\n{RANKED_TENSORS} tensors as {RANKED_TYPE}: Spearman {np.corrcoef(ranks)[0, 1]:.2f},")
+    print(f"\n{RANKED_TENSORS} tensors as {RANKED_TYPE}: Spearman {np.corrcoef(ranks)[0, 1]:.3f},")
     print(f"and the predicted costs sum to {sum(predicted) / sum(measured):.2f} of the measured")
 
 
