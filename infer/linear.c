@@ -3,6 +3,8 @@
 
 #include "quant/matmul/tiles.h"
 
+#include <assert.h>
+
 enum {
     CHUNK_BYTES = 1 << 18, /* of weights: they are still in L2 when the kernel reads them */
     SLAB_BYTES = 1 << 25,  /* of mapped weights that are in memory at once */
@@ -152,6 +154,7 @@ bool tk_pass_multiply(tk_pass *pass, const tk_tensor *matrix, size_t first_row, 
                       float *y)
 {
     product p = {pass, matrix, tk_type_size(matrix->type, matrix->dims[0]), .stride = rows};
+    assert(matrix->dims[1] > 0);
     size_t threads = tk_work_threads(pass->work), share = rows / threads / CHUNKS_PER_THREAD;
     size_t unit = tk_round_up(TK_PANEL_ROWS, matrix->layout ? matrix->layout->rows : 1);
     p.chunk_rows =

@@ -54,7 +54,7 @@ static bool plan_types(cli_app *app, const cli_source *source, cli_conversion *c
     goal->options = c->options;
     goal->weighing =
         (tk_weighing){source->imatrix ? source->imatrix->header : NULL, c->options.imatrix};
-    goal->is_by_cost = (goal->most_bytes || goal->bits) &&
+    goal->is_by_cost = tk_has_limit(goal) &&
                        (cli_has(app, FLAG_CALIBRATE) || tk_is_sensitivity(goal->weighing.imatrix));
     if (goal->is_by_cost && source->sensitivity)
         goal->weighing.imatrix = source->sensitivity;
@@ -98,8 +98,7 @@ static bool check_smallest(cli_app *app, cli_conversion *c)
     goal->more_bytes = app->plan->size - c->choice.route.size + SPARE_BYTES +
                        (cli_has(app, FLAG_SPLIT) ? SPARE_SHARD_BYTES : 0);
     smallest.size += goal->more_bytes;
-    return (goal->bits ? smallest.bits <= goal->bits : smallest.size <= goal->most_bytes) ||
-           tk_refuse_limit(goal, &smallest, app->report);
+    return tk_is_within(goal, &smallest) || tk_refuse_limit(goal, &smallest, app->report);
 }
 
 bool cli_rehearse(cli_app *app, cli_source *source, cli_conversion *c, const char *path,
@@ -145,8 +144,8 @@ bool cli_convert(cli_app *app, cli_source *source, cli_conversion *c)
 
 bool cli_convert_one(cli_app *app, cli_source *source, cli_conversion *c)
 {
-    bool may_be_by_cost = (c->goal.most_bytes || c->goal.bits) &&
-                          (cli_has(app, FLAG_CALIBRATE) || cli_has(app, FLAG_IMATRIX));
+    bool may_be_by_cost =
+        tk_has_limit(&c->goal) && (cli_has(app, FLAG_CALIBRATE) || cli_has(app, FLAG_IMATRIX));
     if (may_be_by_cost &&
         !(cli_rehearse(app, source, c, c->output, false) && cli_save_types(app, c->output, NULL) &&
           (!cli_needs_measuring(app, c) || cli_measure(app, source, c->output))))

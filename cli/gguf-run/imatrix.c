@@ -57,9 +57,7 @@ static bool write_own_text(cli_app *app, const cli_models *models, tk_corpus *co
 static bool check_strictly(cli_app *app)
 {
     return !cli_has(app, FLAG_STRICT) || tk_report_count(app->report, TK_WARNING) == 0 ||
-           TK_FAIL(app->report, "convert.strict", tk_nowhere(),
-                   "Nothing was written." TK_CURE
-                   "--strict turns the warnings above into a refusal.");
+           tk_refuse_warnings(app->report);
 }
 
 /* Unless it `has_text`, the model writes one. */

@@ -176,8 +176,8 @@ static bool allocate(const allocator *a, tk_choice *choice, tk_work *work)
     double weights = (double)tk_plan_weights(a->plan);
     choice->smallest =
         (tk_route){{"a mix of the narrowest types"}, file, .bits = 8 * (double)tensors / weights};
-    uint64_t least = goal->bits ? tensors : file;
-    uint64_t most = goal->bits ? (uint64_t)(goal->bits * weights / 8) : goal->most_bytes;
+    uint64_t least = goal->bits > 0 ? tensors : file;
+    uint64_t most = goal->bits > 0 ? (uint64_t)(goal->bits * weights / 8) : goal->most_bytes;
     tk_spend(a->items, count, tk_max(most, least) - least);
     choice->divergence = take_choice(a);
     return true;

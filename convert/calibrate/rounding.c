@@ -173,6 +173,7 @@ static void choose_line(const rounder *r, size_t first, const floats *w, factors
 
 static void set_errors(const rounder *r, size_t first, size_t v)
 {
+    assert(r->grid.slice > 0);
     for (size_t j = 0; j < r->size; j++) {
         line l = line_of(&r->factors[first / r->size][v], j / r->grid.slice);
         r->errors[first + j][v] =

@@ -232,10 +232,7 @@ static bool write_tensors(runner *r, const tk_target *t)
 static bool check_strictly(const runner *r)
 {
     bool has_warnings = r->plan->has_warnings || tk_report_count(r->report, TK_WARNING) > 0;
-    return !r->options.strict || !has_warnings ||
-           TK_FAIL(r->report, "convert.strict", tk_nowhere(),
-                   "Nothing was written." TK_CURE
-                   "--strict turns the warnings above into a refusal.");
+    return !r->options.strict || !has_warnings || tk_refuse_warnings(r->report);
 }
 
 static bool check_inputs_unchanged(const runner *r)

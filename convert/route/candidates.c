@@ -153,20 +153,15 @@ typedef struct ranking {
     tk_route fitting, smallest;
 } ranking;
 
-static bool is_within(const chooser *c, const tk_route *route)
-{
-    return c->goal->bits ? route->bits <= c->goal->bits : route->size <= c->goal->most_bytes;
-}
-
 tk_label tk_limit_of(const tk_goal *goal)
 {
-    return goal->bits ? tk_label_format("%g bits a weight", goal->bits)
-                      : tk_limit_label(goal->most_bytes);
+    return goal->bits > 0 ? tk_label_format("%g bits a weight", goal->bits)
+                          : tk_limit_label(goal->most_bytes);
 }
 
 bool tk_refuse_limit(const tk_goal *goal, const tk_route *smallest, tk_report *report)
 {
-    tk_label cure = goal->bits
+    tk_label cure = goal->bits > 0
                         ? tk_label_format("--bits %g", ceil(smallest->bits * 100) / 100)
                         : tk_label_format("--max-size %s", tk_limit_label(smallest->size).text);
     return TK_FAIL(report, "route.too_large", tk_nowhere(),
@@ -185,7 +180,7 @@ static bool consider(const chooser *c, candidate option, ranking *rank)
         rank->smallest = route;
     bool is_better = !rank->fitting.size || route.error < rank->fitting.error ||
                      (route.error == rank->fitting.error && route.size < rank->fitting.size);
-    if (is_within(c, &route) && is_better) {
+    if (tk_is_within(c->goal, &route) && is_better) {
         rank->fitting = route;
         rank->best = option;
     }
@@ -229,7 +224,7 @@ static bool makes_weights(const tk_plan *plan)
 
 static tk_label give_reason(const chooser *c, const tk_route *route)
 {
-    if ((c->goal->most_bytes || c->goal->bits) && !route->is_exact)
+    if (tk_has_limit(c->goal) && !route->is_exact)
         return tk_label_format("the most faithful that fits in %s", tk_limit_of(c->goal).text);
     if (unfolds_levels(c->plan))
         return (tk_label){"the usual mix, since no type holds unfolded weights exactly"};
@@ -261,7 +256,7 @@ bool tk_plan_types_for(tk_plan *plan, const tk_goal *goal, tk_work *work, tk_cho
         option = (candidate){.is_by_cost = true};
     bool ok =
         goal->is_by_cost ? tk_allocate_types(plan, goal, &c.survey, c.types, choice, work, report)
-        : goal->most_bytes || goal->bits
+        : tk_has_limit(goal)
             ? choose_within_limit(&c, &option)
             : option.mix || try_candidate(&c, smaller_candidate(plan, &c.survey), &choice->smaller);
     if (!ok || !plan_candidate(&c, plan, option, &choice->route, report))

@@ -50,6 +50,16 @@ typedef struct tk_choice {
 bool tk_plan_types_for(tk_plan *plan, const tk_goal *goal, tk_work *work, tk_choice *choice,
                        tk_report *report);
 
+static inline bool tk_has_limit(const tk_goal *goal)
+{
+    return goal->most_bytes > 0 || goal->bits > 0;
+}
+
+static inline bool tk_is_within(const tk_goal *goal, const tk_route *route)
+{
+    return goal->bits > 0 ? route->bits <= goal->bits : route->size <= goal->most_bytes;
+}
+
 /* "14G", or "3.5 bits a weight". */
 tk_label tk_limit_of(const tk_goal *goal);
 

@@ -336,3 +336,10 @@ const char *tk_severity_name(tk_severity severity)
         [TK_NOTE] = "note", [TK_WARNING] = "warning", [TK_ERROR] = "error"};
     return names[severity];
 }
+
+bool tk_refuse_warnings(tk_report *report)
+{
+    return TK_FAIL(report, "convert.strict", tk_nowhere(),
+                   "Nothing was written." TK_CURE
+                   "--strict turns the warnings above into a refusal.");
+}

@@ -23,6 +23,9 @@ void tk_report_merge(tk_report *report, const tk_report *from);
 tk_report *tk_report_begin(tk_report *report);
 bool tk_report_end(tk_report *report, tk_report *found);
 
+/* Adds the error that nothing is written because of the warnings. Returns false. */
+bool tk_refuse_warnings(tk_report *report);
+
 /* A view of `report`, for trying something whose failure is not to be reported. It discards all
  * findings but the "system." errors, which go to `report`, since a failed read would otherwise
  * look like a fault of the input. It lasts as long as `report`. */
