@@ -60,7 +60,7 @@ def rank_costs(arguments: argparse.Namespace, folder: Path) -> None:
     column = sensitivity.key("ternkit.sensitivity.types").value.index(RANKED_TYPE)
     arrays = [tensor for tensor in sensitivity.tensors if tensor.name.endswith(".costs")]
     predicted, models = [], []
-    for array in random.Random(0).sample(arrays, RANKED_TENSORS):  # noqa: S311
+    for array in random.Random(0).sample(arrays, RANKED_TENSORS):
         name = array.name.removesuffix(".costs")
         options = ("--tensor-type", f"^{re.escape(name)}$={RANKED_TYPE}")
         options += ("--imatrix", str(folder / "sensitivity.gguf"))

@@ -14,10 +14,12 @@ CASES = {
     "YaRN's gain": ("llama", {"rope_parameters": ROPES["yarn-gain"]}),
     "squared ReLU": ("bitnet", {"hidden_act": "relu2"}),
 }
+NOT_MULTIPLIED = (".bias", "conv1d.weight", "conv.weight")
 
 
 def arrays(path):
-    return {t.name: (t.dims, np.frombuffer(t.data, np.float32)) for t in container.load(path).tensors}
+    tensors = container.load(path).tensors
+    return {t.name: (t.dims, np.frombuffer(t.data, np.float32)) for t in tensors}
 
 
 def by_ternkit(model, ids, folder):
@@ -29,8 +31,8 @@ def by_ternkit(model, ids, folder):
 
 def by_torch(model, ids, folder):
     """Gradients are converted as weights are, which gives them GGUF's names and orders."""
-    logits = model(ids, use_cache=False).logits
-    torch.nn.functional.cross_entropy(logits.flatten(0, 1), ids.flatten(), reduction="sum").backward()
+    logits = model(ids, use_cache=False).logits.flatten(0, 1)
+    torch.nn.functional.cross_entropy(logits, ids.flatten(), reduction="sum").backward()
     for weights in model.parameters():
         if weights.dim() > 1:
             weights.data = weights.grad
@@ -43,12 +45,8 @@ def check(model, tmp_path, shape, *options):
     folder = checkpoints.save(model, tmp_path / "saved")
     converted = tools.quantize(folder, tmp_path / "model.gguf", "F32", *options)
     ours, theirs = by_ternkit(converted, ids, tmp_path), by_torch(model, ids, tmp_path)
-    matrices = {
-        name
-        for name, (dims, _) in theirs.items()
-        if len(dims) > 1 and dims[1] > 1 and name.endswith(".weight") and "conv1d" not in name
-    } - {name for name in theirs if "shortconv.conv" in name}
-    assert matrices <= set(ours)
+    matrices = {name for name, (dims, _) in theirs.items() if len(dims) > 1 and dims[1] > 1}
+    assert all(name.endswith(NOT_MULTIPLIED) for name in matrices - set(ours))
     errors = {
         name: np.linalg.norm(values - theirs[name][1]) / np.linalg.norm(theirs[name][1])
         for name, (_, values) in ours.items()
