@@ -7,6 +7,7 @@ Run it with the Python of the peers' environment, and TERNKIT_BIN set.
 import argparse
 import random
 import re
+import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -62,15 +63,16 @@ def rank_costs(arguments: argparse.Namespace, folder: Path) -> None:
     predicted, models = [], []
     for array in random.Random(0).sample(arrays, RANKED_TENSORS):
         name = array.name.removesuffix(".costs")
-        options = ("--tensor-type", f"^{re.escape(name)}$={RANKED_TYPE}")
-        options += ("--imatrix", str(folder / "sensitivity.gguf"))
+        options = ["--tensor-type", f"^{re.escape(name)}$={RANKED_TYPE}"]
+        options += ["--imatrix", str(folder / "sensitivity.gguf")]
         models.append(tools.quantize(arguments.model, folder / f"{name}.gguf", "COPY", *options))
-        predicted.append(np.frombuffer(array.data, np.float32)[column])
+        predicted.append(float(np.frombuffer(array.data, np.float32)[column]))
     text = ("--text", arguments.score[0], "--chunks", "2", "--precise")
     scored = tools.run("gguf-run", "score", *models, "--against", arguments.model, *text)
     measured = [model["kl_divergence"] for model in scored.fields["models"]]
-    ranks = [np.argsort(np.argsort(costs)) for costs in (predicted, measured)]
-    print(f"\n{RANKED_TENSORS} tensors as {RANKED_TYPE}: Spearman {np.corrcoef(ranks)[0, 1]:.3f},")
+    ranks = (np.argsort(np.argsort(costs)).tolist() for costs in (predicted, measured))
+    spearman = statistics.correlation(*ranks)
+    print(f"\n{RANKED_TENSORS} tensors as {RANKED_TYPE}: Spearman {spearman:.3f},")
     print(f"and the predicted costs sum to {sum(predicted) / sum(measured):.2f} of the measured")
 
 
