@@ -48,7 +48,9 @@ static void write_imatrices(void)
         sums[i] = (float)random_below(100);
     draft_add(d, "blk.0.ffn_up_exps.weight.in_sum2", TK_F32, WIDTH, 2, sums);
     draft_save(d, seed("imatrix/gguf"));
-    run(0, "printf aaaaaaaa | gguf-run sensitivity small.gguf %s -f --text - -c 4",
+    run(0,
+        "cp small.gguf $FUZZ_SEEDS; printf aaaaaaaa | gguf-run sensitivity small.gguf %s -f --text "
+        "- -c 4",
         seed("imatrix/sensitivity"));
 
     enum { HEAD = 16 + sizeof name - 1 };
@@ -139,8 +141,8 @@ START_TEST(write_seeds)
     };
     for (size_t i = 0; i < TK_COUNT(texts); i++)
         write_file(seed(texts[i][0]), texts[i][1], strlen(texts[i][1]));
-    write_imatrices();
     write_models();
+    write_imatrices();
     write_checkpoints();
     run(0, "set -e; cd $FUZZ_SEEDS; gguf-export floats.gguf npz/ours.npz -f --allow-errors; cp "
            "$OLDPWD/packs/*.npz npz");
