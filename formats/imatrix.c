@@ -219,34 +219,21 @@ bool tk_imatrix_read(const tk_tensor *entry, const char *name, uint64_t count, f
     return true;
 }
 
-typedef struct array {
-    tk_provider provider;
-    float values[];
-} array;
-
-static bool read_array(const tk_tensor *tensor, uint64_t start, void *bytes, size_t size,
-                       tk_report *report)
-{
-    (void)report;
-    memcpy(bytes, (const char *)((const array *)tensor->provider)->values + start, size);
-    return true;
-}
-
 float *tk_imatrix_add(tk_header *imatrix, tk_label name, uint64_t width, uint64_t planes,
                       tk_report *report)
 {
     tk_arena *arena = tk_header_arena(imatrix);
-    array *a = tk_arena_alloc(arena, 1, sizeof *a + width * planes * sizeof(float), report);
-    if (!a)
+    float *values;
+    const tk_provider *provider = tk_provide_floats(arena, width * planes, &values, report);
+    if (!provider)
         return NULL;
-    a->provider.read = read_array;
     tk_tensor tensor = {tk_arena_format(arena, report, "%s", name.text),
                         planes > 1 ? 2 : 1,
                         {width, planes, 1, 1, 1, 1, 1, 1},
                         width * planes,
-                        .provider = &a->provider};
+                        .provider = provider};
     tk_tensor_set_type(&tensor, TK_F32, NULL);
-    return tensor.name && tk_header_add_tensor(imatrix, &tensor, report) ? a->values : NULL;
+    return tensor.name && tk_header_add_tensor(imatrix, &tensor, report) ? values : NULL;
 }
 
 bool tk_imatrix_add_entry(tk_header *imatrix, const tk_tensor *matrix, const tk_basis *basis,
@@ -284,8 +271,7 @@ bool tk_imatrix_write(tk_header *imatrix, const char *path, const tk_output_opti
     bool ok = output && tk_header_write(imatrix, output, report);
     for (const tk_tensor *t = imatrix->tensors; ok && t < imatrix->tensors + imatrix->tensor_count;
          t++)
-        ok = tk_output_write(output, t->position, ((const array *)t->provider)->values, t->size,
-                             report);
+        ok = tk_output_write(output, t->position, tk_provided_floats(t), t->size, report);
     ok = ok && tk_output_finish(output, size, report) && tk_output_commit(&output, 1, report);
     tk_output_close(output);
     return ok;

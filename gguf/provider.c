@@ -1,7 +1,6 @@
 #include "gguf/provider.h"
 
 #include "core/bytes.h"
-#include "core/memory.h"
 
 #include <assert.h>
 
@@ -23,4 +22,33 @@ bool tk_read_by_rows(const tk_provider *provider, tk_row_maker *make, size_t row
     }
     tk_buffer_free(&scratch);
     return ok;
+}
+
+typedef struct floats {
+    tk_provider provider;
+    float values[];
+} floats;
+
+const float *tk_provided_floats(const tk_tensor *tensor)
+{
+    return ((const floats *)tensor->provider)->values;
+}
+
+static bool read_floats(const tk_tensor *tensor, uint64_t start, void *bytes, size_t size,
+                        tk_report *report)
+{
+    (void)report;
+    memcpy(bytes, (const char *)tk_provided_floats(tensor) + start, size);
+    return true;
+}
+
+const tk_provider *tk_provide_floats(tk_arena *arena, size_t count, float **values,
+                                     tk_report *report)
+{
+    floats *f = tk_arena_alloc(arena, 1, sizeof *f + count * sizeof *f->values, report);
+    if (!f)
+        return NULL;
+    f->provider.read = read_floats;
+    *values = f->values;
+    return &f->provider;
 }

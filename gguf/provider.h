@@ -3,6 +3,7 @@
 #ifndef TK_GGUF_PROVIDER_H
 #define TK_GGUF_PROVIDER_H
 
+#include "core/memory.h"
 #include "gguf/tensor.h"
 
 /* Put it first in a struct that holds what `read` needs, and let the header adopt that. */
@@ -25,5 +26,13 @@ static inline const tk_tensor *tk_tensor_values(const tk_tensor *tensor)
 {
     return tensor->values ? tensor->values : tensor;
 }
+
+/* Sets `*values` to room for `count` floats, which start as zeros, and gives a provider of them.
+ * Both last as long as the arena. */
+const tk_provider *tk_provide_floats(tk_arena *arena, size_t count, float **values,
+                                     tk_report *report);
+
+/* Those of a tensor that has such a provider. */
+const float *tk_provided_floats(const tk_tensor *tensor);
 
 #endif

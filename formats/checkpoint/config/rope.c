@@ -103,36 +103,19 @@ static bool set_yarn(const reading *r)
            (gain == usual || tk_set_real(r->c, TK_PARAMETER_ROPE_ATTN_FACTOR, gain / usual));
 }
 
-typedef struct table {
-    tk_provider provider;
-    float divisors[];
-} table;
-
-static bool read_table(const tk_tensor *tensor, uint64_t start, void *bytes, size_t size,
-                       tk_report *report)
-{
-    (void)report;
-    memcpy(bytes, (const char *)((const table *)tensor->provider)->divisors + start, size);
-    return true;
-}
-
 /* Adds a tensor with a divisor for each pair, and gives those for the caller to fill. */
 static float *add_table(const reading *r, const char *name)
 {
     uint64_t pairs = r->size / 2;
-    table *t = tk_arena_alloc(tk_header_arena(r->c->header), 1, sizeof *t + pairs * sizeof(float),
-                              r->c->report);
-    if (!t)
+    float *divisors;
+    const tk_provider *provider =
+        tk_provide_floats(tk_header_arena(r->c->header), pairs, &divisors, r->c->report);
+    if (!provider)
         return NULL;
-    t->provider.read = read_table;
-    tk_tensor tensor = {name,
-                        1,
-                        {pairs, 1, 1, 1, 1, 1, 1, 1},
-                        pairs,
-                        .file = r->c->folder,
-                        .provider = &t->provider};
+    tk_tensor tensor = {
+        name, 1, {pairs, 1, 1, 1, 1, 1, 1, 1}, pairs, .file = r->c->folder, .provider = provider};
     tk_tensor_set_type(&tensor, TK_F32, NULL);
-    return tk_header_add_tensor(r->c->header, &tensor, r->c->report) ? t->divisors : NULL;
+    return tk_header_add_tensor(r->c->header, &tensor, r->c->report) ? divisors : NULL;
 }
 
 static bool add_divisors(const reading *r)
