@@ -15,6 +15,7 @@
 #define TK_KEY_SPLIT_COUNT "split.count"
 #define TK_KEY_SPLIT_TENSORS "split.tensors.count"
 #define TK_KEY_CALIBRATION_METHOD "ternkit.calibration.method"
+#define TK_KEY_DISTILLED_TOKENS "ternkit.calibration.distilled_tokens"
 #define TK_KEY_JOB "ternkit.job"
 
 enum { TK_QUANTIZATION_VERSION = 2 };

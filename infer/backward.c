@@ -52,6 +52,20 @@ static bool normalize_token(void *context, uint64_t token, unsigned worker, tk_r
     return true;
 }
 
+/* The logarithm of a gain has the gradient Σ dy ⊙ y. */
+static bool add_gain_gradients(tk_pass *pass, const tk_tensor *norm, const norming *n)
+{
+    const tk_observer *observer = &pass->options.observer;
+    float *sums =
+        observer->gain_gradients ? observer->gain_gradients(observer->context, norm) : NULL;
+    float *y = sums ? tk_pass_zeros(pass, n->run) : NULL;
+    for (size_t at = 0; y && at < pass->tokens * n->width; at += n->run) {
+        pass->math->rms_norm(n->x + at, n->weights, n->run, n->epsilon, y);
+        pass->math->add_products(sums, n->dy + at, y, n->run);
+    }
+    return !sums || y;
+}
+
 bool tk_pass_normalize_back(tk_pass *pass, tk_role role, float *dy, size_t width)
 {
     const tk_tensor *norm = pass->roles[role].weight;
@@ -59,7 +73,8 @@ bool tk_pass_normalize_back(tk_pass *pass, tk_role role, float *dy, size_t width
         return true;
     norming n = {pass->kept[role], tk_pass_vector(pass, norm),  width,
                  norm->count,      (float)pass->model->epsilon, dy};
-    return n.weights && tk_parallel(pass->work, pass->tokens, normalize_token, &n, pass->report);
+    return n.weights && add_gain_gradients(pass, norm, &n) &&
+           tk_parallel(pass->work, pass->tokens, normalize_token, &n, pass->report);
 }
 
 bool tk_pass_project_back(tk_pass *pass, tk_role role, const float *dy)

@@ -3,11 +3,12 @@
 #include "core/bytes.h"
 #include "infer/arithmetic.h"
 #include "infer/predict.h"
+#include "quant/codec/kernels.h"
 
 #include <stdlib.h>
 
 /* Replaces the logits. Gives TK_NO_TOKEN if some are not finite. */
-static uint32_t sample(float *logits, size_t count, double temperature, uint64_t *state)
+static uint32_t sample(float *logits, size_t count, const tk_generation *job, uint64_t *state)
 {
     const tk_arithmetic *math = tk_arithmetic_get();
     float top = math->peak(logits, count);
@@ -16,10 +17,13 @@ static uint32_t sample(float *logits, size_t count, double temperature, uint64_t
     uint32_t id = 0;
     while (logits[id] != top)
         id++;
-    if (temperature == 0)
+    if (job->temperature == 0)
         return id;
-    math->softmax(logits, count, (float)fmin(1 / temperature, 1e30));
-    double left = (double)(tk_random(state) >> 11) * 0x1p-53;
+    math->softmax(logits, count, (float)fmin(1 / job->temperature, 1e30));
+    float least = (float)job->min_p * logits[id];
+    for (size_t i = 0; i < count; i++)
+        logits[i] = logits[i] < least ? 0 : logits[i];
+    double left = (double)(tk_random(state) >> 11) * 0x1p-53 * tk_sum_of_magnitudes(logits, count);
     for (uint32_t other = 0; other < count; other++)
         if ((left -= logits[other]) < 0)
             return other;
@@ -57,18 +61,20 @@ static bool start(generator *g, tk_work *work, tk_report *report)
 }
 
 /* Adds a token to each text, and leaves those in g->ids. */
-static bool choose_next(generator *g, uint64_t *state, tk_report *report)
+static bool choose_next(generator *g, uint64_t *state, bool *is_done, tk_report *report)
 {
+    const tk_generation *job = g->job;
     size_t vocabulary = g->network->model.vocabulary;
     float *logits = tk_pass_logits(g->pass, 0, vocabulary);
-    for (size_t i = 0; logits && i < g->job->prompts.count; i++) {
-        g->ids[i] = sample(logits + i * vocabulary, vocabulary, g->job->temperature, state);
-        if (g->ids[i] == TK_NO_TOKEN)
+    for (size_t i = 0; logits && i < job->prompts.count; i++)
+        if ((g->ids[i] = sample(logits + i * vocabulary, vocabulary, job, state)) == TK_NO_TOKEN)
             return tk_refuse_not_finite(g->network, report);
+    if (!logits || !job->take(job->context, g->ids, is_done, report))
+        return false;
+    for (size_t i = 0; i < job->prompts.count; i++)
         g->texts[i * g->room + g->length] = g->ids[i];
-    }
     g->length++;
-    return logits != NULL;
+    return true;
 }
 
 bool tk_generate(const tk_network *network, const tk_generation *job, tk_work *work,
@@ -86,7 +92,7 @@ bool tk_generate(const tk_network *network, const tk_generation *job, tk_work *w
     while (ok && !is_done && g.length < g.room) {
         bool is_fresh = !g.pass || g.length - 1 == tk_network_turning_point(network);
         ok = (is_fresh ? start(&g, work, report) : tk_pass_run(g.pass, g.ids, 0)) &&
-             choose_next(&g, &state, report) && job->take(job->context, g.ids, &is_done, report);
+             choose_next(&g, &state, &is_done, report);
     }
     tk_pass_free(g.pass);
     free(g.texts);

@@ -9,10 +9,12 @@ typedef struct tk_generation {
     tk_chunks prompts;  /* one sequence goes on from each; they are not empty */
     size_t count;       /* of tokens to add */
     double temperature; /* 0 takes the likeliest token */
+    double min_p; /* a token with less than this share of the likeliest's chance is never drawn */
     uint64_t seed;
     tk_precision precision;
-    /* Gets each sequence's next token. It may set `*is_done`, and fails the job with false. */
-    bool (*take)(void *context, const uint32_t *ids, bool *is_done, tk_report *report);
+    /* Gets each sequence's next token, and may put another in its place. It may set `*is_done`, and
+     * fails the job with false. */
+    bool (*take)(void *context, uint32_t *ids, bool *is_done, tk_report *report);
     void *context;
 } tk_generation;
 

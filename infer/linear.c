@@ -50,8 +50,7 @@ bool tk_pass_take_input(tk_pass *pass, tk_role role, const float *x, size_t coun
     tk_input input = {pass->layer->index,
                       role,
                       linear.weight,
-                      linear.basis ? *linear.basis
-                                   : tk_rotation_basis(pass->network->rotation, linear.weight),
+                      tk_basis_of(pass->network, linear),
                       plain,
                       plain,
                       routing};

@@ -35,6 +35,11 @@ static inline tk_network_layer *tk_layer_at(tk_network *network, size_t index)
     return index < network->layer_count ? &network->layers[index] : &network->ends;
 }
 
+static inline tk_basis tk_basis_of(const tk_network *network, tk_role_tensors w)
+{
+    return w.basis ? *w.basis : tk_rotation_basis(network->rotation, w.weight);
+}
+
 /* Models that run side by side. Of two or more, the last is the reference for the others, which
  * have vocabularies of its size. */
 enum { TK_MAX_MODELS = 33 };

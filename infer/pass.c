@@ -112,8 +112,7 @@ bool tk_pass_embed(tk_pass *pass, const uint32_t *ids, float *hidden)
     size_t width = pass->model->width;
     tk_pass_enter(pass, TK_NO_LAYER);
     tk_role_tensors table = pass->roles[TK_ROLE_EMBEDDING];
-    tk_basis basis =
-        table.basis ? *table.basis : tk_rotation_basis(pass->network->rotation, table.weight);
+    tk_basis basis = tk_basis_of(pass->network, table);
     for (size_t token = 0; token < pass->tokens; token++)
         if (!tk_read_floats(pass->reader, table.weight, ids[token] * width, width,
                             hidden + token * width, pass->report))

@@ -54,6 +54,9 @@ typedef struct tk_observer {
     /* In a backward step, for each matrix: the gradient of its outputs. That has a column for each
      * of the input's, or with experts for each choice. */
     bool (*gradient)(void *context, const tk_input *input, const float *outputs, tk_report *report);
+    /* In a backward step, for most norms: where to add the gradient of the logarithm of each gain,
+     * or NULL. */
+    float *(*gain_gradients)(void *context, const tk_tensor *norm);
 } tk_observer;
 
 typedef struct tk_pass_options {

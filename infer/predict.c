@@ -38,12 +38,37 @@ static double raise_top(tally *t, const float *logits, size_t first, size_t rows
     return shrink;
 }
 
+static uint32_t next_of(const tk_predicting *job, size_t token)
+{
+    return job->next ? job->next[token] : TK_NO_TOKEN;
+}
+
+/* Until the end, the shares are logits. Few pass the first test, so the insertions cost little. */
+static void rank_guesses(tk_best_guesses *g, const float *logits, size_t first, size_t rows)
+{
+    for (size_t i = 0; first == 0 && i < TK_BEST_GUESSES; i++) {
+        g->ids[i] = TK_NO_TOKEN;
+        g->shares[i] = -INFINITY;
+    }
+    for (size_t i = 0; i < rows; i++) {
+        size_t at = TK_BEST_GUESSES - 1;
+        if (!(logits[i] > g->shares[at]))
+            continue;
+        for (; at > 0 && logits[i] > g->shares[at - 1]; at--) {
+            g->ids[at] = g->ids[at - 1];
+            g->shares[at] = g->shares[at - 1];
+        }
+        g->ids[at] = (uint32_t)(first + i);
+        g->shares[at] = logits[i];
+    }
+}
+
 static bool tally_token(void *context, uint64_t token, unsigned worker, tk_report *report)
 {
     (void)worker, (void)report;
     const reducing *s = context;
     const tk_arithmetic *math = tk_arithmetic_get();
-    size_t next = s->job->next[token], last = s->job->models - 1, rows = s->rows;
+    size_t next = next_of(s->job, token), last = s->job->models - 1, rows = s->rows;
     tally *tallies = s->tallies + token * s->job->models, *reference = &tallies[last];
     const float *theirs = s->logits[last] + token * rows;
     double shrink = raise_top(reference, theirs, s->first, rows);
@@ -59,6 +84,8 @@ static bool tally_token(void *context, uint64_t token, unsigned worker, tk_repor
     }
     for (size_t i = 0; i <= last && next >= s->first && next < s->first + rows; i++)
         tallies[i].next = s->logits[i][token * rows + next - s->first];
+    if (s->job->guesses)
+        rank_guesses(&s->job->guesses[token], s->logits[0] + token * rows, s->first, rows);
     return true;
 }
 
@@ -91,8 +118,10 @@ static void conclude(const reducing *s, size_t model)
         double divergence =
             model + 1 < job->models ? t->lead / reference->mass + total - log_total(reference) : 0;
         job->predictions[model][token] = (tk_prediction){
-            t->best, t->top - total, job->next[token] == TK_NO_TOKEN ? 0 : t->next - total,
+            t->best, t->top - total, next_of(job, token) == TK_NO_TOKEN ? 0 : t->next - total,
             divergence < 0 ? 0 : divergence}; /* by rounding; NaN stays */
+        for (size_t i = 0; job->guesses && model == 0 && i < TK_BEST_GUESSES; i++)
+            job->guesses[token].shares[i] = expf((float)(job->guesses[token].shares[i] - total));
     }
     float *logprobs = model == 0 ? job->last_logprobs : NULL;
     for (size_t id = 0; logprobs && id < job->vocabulary; id++)

@@ -9,7 +9,7 @@ export FUZZ_SEEDS=$PWD/build-fuzz/work
 export FUZZ_MODEL=$FUZZ_SEEDS/floats.gguf
 programs=$PWD/build-fuzz/tests/fuzz
 (($# > 0)) || set -- header rotation imatrix manifest assign list text template convert checkpoint npz \
-    card chat store
+    card chat store questions
 
 "$programs/make_seeds"
 cd "$FUZZ_SEEDS"

@@ -42,6 +42,9 @@ static bool open_inputs(cli_app *app, cli_source *source, tk_plan *plan)
     for (size_t at = 0; (path = cli_next(app, FLAG_TENSOR_TYPE_FILE, &at));)
         if (!tk_plan_protect(plan, path, app->report))
             return false;
+    const tk_model **teacher = &source->distilling.teacher;
+    if ((path = cli_value(app, FLAG_TEACHER)) && !*teacher && !(*teacher = cli_open(app, path)))
+        return false;
     path = cli_value(app, FLAG_IMATRIX);
     return !path || source->imatrix ||
            (source->imatrix =
@@ -54,8 +57,8 @@ static bool plan_types(cli_app *app, const cli_source *source, cli_conversion *c
     goal->options = c->options;
     goal->weighing =
         (tk_weighing){source->imatrix ? source->imatrix->header : NULL, c->options.imatrix};
-    goal->is_by_cost = tk_has_limit(goal) &&
-                       (cli_has(app, FLAG_CALIBRATE) || tk_is_sensitivity(goal->weighing.imatrix));
+    goal->is_by_cost =
+        tk_has_limit(goal) && (cli_calibrates(app) || tk_is_sensitivity(goal->weighing.imatrix));
     if (goal->is_by_cost && source->sensitivity)
         goal->weighing.imatrix = source->sensitivity;
     if (!c->has_type && !goal->is_by_cost && cli_has(app, FLAG_LOSSY))
@@ -80,10 +83,10 @@ static bool make_plan(cli_app *app, cli_source *source, cli_conversion *c)
            plan_types(app, source, c, plan) && override_keys(app, plan) &&
            (!*c->mark.text ||
             tk_header_set_text(plan->keys, CLI_KEY_LADDER_JOB, c->mark.text, app->report)) &&
-           (!cli_has(app, FLAG_CALIBRATE) ||
+           (!cli_calibrates(app) ||
             tk_plan_calibrate_on(plan, &source->corpus,
-                                 c->goal.is_by_cost ? source->sensitivity : NULL, &app->work,
-                                 app->report)) &&
+                                 c->goal.is_by_cost ? source->sensitivity : NULL,
+                                 source->distilling, &app->work, app->report)) &&
            cli_plan_shards(app, plan) &&
            (!runtime || tk_plan_check_for(plan, runtime, app->report)) &&
            cli_plan_modelfile(app, plan, c->output) &&
@@ -125,7 +128,7 @@ bool cli_rehearse(cli_app *app, cli_source *source, cli_conversion *c, const cha
 
 bool cli_needs_measuring(const cli_app *app, const cli_conversion *c)
 {
-    return c->goal.is_by_cost && cli_has(app, FLAG_CALIBRATE) && c->choice.divergence > 0;
+    return cli_calibrates(app) && tk_rests_on_costs(&c->goal, &c->choice);
 }
 
 bool cli_convert(cli_app *app, cli_source *source, cli_conversion *c)
@@ -145,7 +148,7 @@ bool cli_convert(cli_app *app, cli_source *source, cli_conversion *c)
 bool cli_convert_one(cli_app *app, cli_source *source, cli_conversion *c)
 {
     bool may_be_by_cost =
-        tk_has_limit(&c->goal) && (cli_has(app, FLAG_CALIBRATE) || cli_has(app, FLAG_IMATRIX));
+        tk_has_limit(&c->goal) && (cli_calibrates(app) || cli_has(app, FLAG_IMATRIX));
     if (may_be_by_cost &&
         !(cli_rehearse(app, source, c, c->output, false) && cli_save_types(app, c->output, NULL) &&
           (!cli_needs_measuring(app, c) || cli_measure(app, source, c->output))))

@@ -25,7 +25,7 @@
 
 #define UNKNOWN_JOB "0000000000000000"
 
-enum { OWN_CHUNKS = 7 }; /* to score on without --calibrate, and the one that is held out */
+enum { OWN_CHUNKS = 8 }; /* to score on without --calibrate */
 
 /* A number here is bits, and never a file type. */
 static bool read_rung(cli_app *app, const char *word, cli_rung *rung)
@@ -240,16 +240,15 @@ static bool score_all(cli_app *app, cli_source *source, const tk_network *refere
     tk_corpus *corpus = &source->corpus;
     tk_scoring scoring = {{.count = r->count + 1, tk_held_out(corpus), TK_PRECISION_FAST}};
     tk_chunks *chunks = &scoring.job.chunks;
-    if (!cli_has(app, FLAG_CALIBRATE))
-        *chunks =
-            (tk_chunks){corpus->chunks.ids, chunks->length, chunks->count + corpus->chunks.count};
+    if (!cli_calibrates(app))
+        *chunks = tk_corpus_range(corpus, 0, tk_corpus_count(corpus));
     r->text = tk_label_format("%zu chunk%s of %zu tokens of %s%s", chunks->count,
                               tk_plural(chunks->count), chunks->length,
-                              corpus->options.path ? "the calibration's text"
-                                                   : "text that the source wrote",
-                              cli_has(app, FLAG_CALIBRATE) ? ", which no file was fitted to" : "");
+                              corpus->options.path_count ? "the calibration's text"
+                                                         : "text that the source wrote",
+                              cli_calibrates(app) ? ", which no file was fitted to" : "");
     tk_network *networks[CLI_MOST_RUNGS] = {0};
-    bool ok = tk_corpus_write(corpus, reference, &app->work, app->report);
+    bool ok = tk_corpus_write(corpus, reference, NULL, NULL, &app->work, app->report);
     for (size_t i = 0; ok && i < r->count; i++)
         ok = (scoring.job.networks[i] = networks[i] =
                   tk_network_of(r->rungs[i].model, app->report)) &&
@@ -264,8 +263,8 @@ static bool score_all(cli_app *app, cli_source *source, const tk_network *refere
 
 static bool prepare(cli_app *app, cli_source *source, const cli_conversion *common, cli_release *r)
 {
-    const cli_flag *unused =
-        CLI_FLAGS(FLAG_MAX_SIZE, FLAG_BITS, FLAG_SAVE_TYPES, FLAG_SHARD, FLAG_BASE, FLAG_PROJECTOR);
+    const cli_flag *unused = CLI_FLAGS(FLAG_MAX_SIZE, FLAG_BITS, FLAG_SAVE_TYPES, FLAG_SHARD,
+                                       FLAG_BASE, FLAG_PROJECTOR, FLAG_TEACHER);
     const char *input = tk_path_trim(&app->arena, app->operands[0], app->report);
     if (!cli_forbid(app, unused, "a ladder") || !read_rungs(app, common, r) || !input ||
         !(r->folder = tk_path_trim(&app->arena, common->output, app->report)))
@@ -280,7 +279,8 @@ static bool prepare(cli_app *app, cli_source *source, const cli_conversion *comm
     json_t *files = cli_put_array(app->json, "ladder");
     for (size_t i = 0; i < r->count; i++)
         r->rungs[i].json = cli_append_object(files);
-    if (!cli_has(app, FLAG_CALIBRATE) && !cli_has(app, FLAG_CHUNKS))
+    source->corpus.options.holds_none = !cli_calibrates(app);
+    if (!cli_calibrates(app) && !cli_has(app, FLAG_CHUNKS))
         source->corpus.options.chunks = OWN_CHUNKS;
     return cli_check_card(app, r) && rehearse_all(app, source, r) &&
            cli_with_corpus(app, source, NULL, NULL);

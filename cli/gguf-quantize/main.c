@@ -146,7 +146,7 @@ static bool run(cli_app *app)
     cli_conversion c = {.options.imatrix = cli_value(app, FLAG_IMATRIX)};
     cli_source source = {0};
     bool ok = read_operands(app, &c) && read_options(app, &c.options) &&
-              cli_read_calibration(app, c.options.method, &source.corpus.options) &&
+              cli_read_calibration(app, c.options.method, &source) &&
               cli_read_goal(app, c.output, c.has_type, &c.goal) &&
               (cli_has(app, FLAG_LADDER) ? cli_make_release(app, &source, &c)
                                          : cli_convert_one(app, &source, &c));
@@ -179,6 +179,7 @@ const cli_tool cli_this_tool = {
                                       {"For a size", cli_size_options},
                                       {"Inexact weights", loss_options},
                                       {"Calibration", cli_calibration_options},
+                                      {"Distillation", cli_distill_options},
                                       {"Choosing tensors", tensor_options},
                                       {"Adapters", cli_lora_options},
                                       {"Keys", key_options},
@@ -202,7 +203,7 @@ const cli_tool cli_this_tool = {
             {"gguf-quantize pack-Q2_0.gguf out.gguf PQ2_0", "requantize to group 128"},
             {"gguf-quantize model-F16.gguf out.gguf Q4_K_M --imatrix imatrix.gguf",
              "as with llama-quantize"},
-            {"gguf-quantize model/ out.gguf PQ2_0 --lossy --fold --calibrate text.txt",
+            {"gguf-quantize model/ out.gguf PQ2_0 --lossy --fold --calibrate self --distill 512K",
              "make a model ternary"},
             {"gguf-quantize pack.gguf out.gguf --for ollama --calibrate self --dry-run",
              "see what a better fit would take"},

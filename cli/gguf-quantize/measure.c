@@ -52,8 +52,8 @@ static const char *name_job(cli_app *app, const cli_source *source)
 {
     const tk_corpus *corpus = &source->corpus;
     const char *name = tk_arena_format(&app->arena, app->report, TK_VERSION " %s %s %zu %zu",
-                                       source->weights.text, corpus->source.text,
-                                       corpus->chunks.count, corpus->chunks.length),
+                                       source->weights.text, corpus->source, corpus->chunks.count,
+                                       corpus->chunks.length),
                *assignment;
     for (size_t at = 0; name && (assignment = cli_next(app, FLAG_OVERRIDE_KV, &at));)
         name = cli_join(app, name, " ", assignment);
@@ -75,10 +75,10 @@ static bool resume(cli_app *app, cli_source *source, const tk_network *network, 
     const tk_value *ids = tk_header_get(saved->header, KEY_IDS), own = ids_of(&source->corpus);
     if (!tk_value_is_text(tk_header_get(saved->header, KEY_JOB), job) ||
         !tk_value_is_array_of(ids, TK_VALUE_U32) || ids->size != own.size ||
-        (source->corpus.has_ids && !tk_value_equal(ids, &own)))
+        (tk_corpus_unwritten(&source->corpus) == 0 && !tk_value_equal(ids, &own)))
         return true;
     memcpy((uint32_t *)source->corpus.chunks.ids, ids->data, ids->size);
-    source->corpus.has_ids = true;
+    source->corpus.written = tk_corpus_count(&source->corpus);
     source->sensitivity = saved->header;
     cli_field(app, "measured", "by an earlier run, in %s", path);
     return tk_check_ids(network, source->corpus.chunks.ids, own.count, app->report);
@@ -89,10 +89,10 @@ static bool gather(cli_app *app, cli_source *source, const tk_network *network, 
     tk_corpus *corpus = &source->corpus;
     const tk_batch_job text = {{network}, 1, corpus->chunks, TK_PRECISION_FAST};
     tk_value ids = ids_of(corpus);
-    tk_header *h = source->measured = tk_imatrix_new(corpus->source.text, corpus->chunks.count,
-                                                     corpus->chunks.length, app->report);
+    tk_header *h = source->measured =
+        tk_imatrix_new(corpus->source, corpus->chunks.count, corpus->chunks.length, app->report);
     source->sensitivity = h;
-    return h && tk_corpus_write(corpus, network, &app->work, app->report) &&
+    return h && tk_corpus_write(corpus, network, NULL, NULL, &app->work, app->report) &&
            tk_gather_fisher(&text, true, h, &app->work, app->report) &&
            tk_header_set_text(h, TK_KEY_SENSITIVITY_MODEL, source->weights.text, app->report) &&
            tk_header_set_text(h, KEY_JOB, job, app->report) &&

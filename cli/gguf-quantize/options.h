@@ -11,12 +11,13 @@
 /* What all of a run's outputs share. All zeros is unopened. */
 typedef struct cli_source {
     const tk_model *model;
-    const tk_model *imatrix;      /* from --imatrix */
-    tk_corpus corpus;             /* from --calibrate */
-    tk_header *measured;          /* by this run */
-    const tk_header *sensitivity; /* on that text: `measured`, or an earlier run's */
-    const char *saved;            /* the path of that, while the run needs it */
-    tk_label weights;             /* their digest, once it is known */
+    const tk_model *imatrix;       /* from --imatrix */
+    tk_corpus corpus;              /* from --calibrate */
+    tk_distill_options distilling; /* from --distill */
+    tk_header *measured;           /* by this run */
+    const tk_header *sensitivity;  /* on that text: `measured`, or an earlier run's */
+    const char *saved;             /* the path of that, while the run needs it */
+    tk_label weights;              /* their digest, once it is known */
 } cli_source;
 
 /* One output. */
@@ -99,14 +100,17 @@ bool cli_plan_modelfile(cli_app *app, tk_plan *plan, const char *output);
 bool cli_describe_route(cli_app *app, const tk_plan *plan, const tk_goal *goal,
                         const tk_choice *choice);
 
-/* calibration.c: --calibrate. */
+/* calibration.c: --calibrate and --distill. */
 
-extern const cli_option cli_calibration_options[];
+extern const cli_option cli_calibration_options[], cli_distill_options[];
+
+/* --distill alone stands for --calibrate self too. */
+bool cli_calibrates(const cli_app *app);
 
 /* Whether the model is to write its own text, so that --seed has a use. */
 bool cli_calibrates_on_self(const cli_app *app);
 
-bool cli_read_calibration(cli_app *app, tk_method method, tk_calibration_options *options);
+bool cli_read_calibration(cli_app *app, tk_method method, cli_source *source);
 void cli_describe_calibration(cli_app *app, const tk_calibration_outcome *outcome);
 
 /* lora.c: --lora and --base. */

@@ -165,7 +165,7 @@ static void describe_allocation(cli_app *app, const tk_plan *plan, const tk_goal
     cli_field(app, "chose", "%s: %.3g bits a weight, by measured cost, to fit in %s", list,
               choice->route.bits, tk_limit_of(goal).text);
     cli_field(app, "predicted", "a KL divergence of %.3g%s", choice->divergence,
-              cli_has(app, FLAG_CALIBRATE) ? ", before calibration" : "");
+              cli_calibrates(app) ? ", before calibration" : "");
     cli_put_real(json, "bits", choice->route.bits);
     cli_put_real(json, "predicted_kl_divergence", choice->divergence);
 }
@@ -173,7 +173,7 @@ static void describe_allocation(cli_app *app, const tk_plan *plan, const tk_goal
 bool cli_describe_route(cli_app *app, const tk_plan *plan, const tk_goal *goal,
                         const tk_choice *choice)
 {
-    bool is_measured = choice && goal->is_by_cost && choice->divergence > 0;
+    bool is_measured = choice && tk_rests_on_costs(goal, choice);
     if (is_measured)
         describe_allocation(app, plan, goal, choice);
     if (!cli_has(app, FLAG_FOR)) {

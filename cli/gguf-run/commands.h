@@ -4,11 +4,14 @@
 
 #include "cli/app/app.h"
 #include "cli/html/html.h"
+#include "convert/calibrate/corpus.h"
 #include "infer/score.h"
 
 bool cli_score(cli_app *app);
 bool cli_prompt(cli_app *app);
 bool cli_generate_text(cli_app *app);
+bool cli_save_own_text(cli_app *app); /* for generate --save-text */
+bool cli_score_choices(cli_app *app); /* for score --choices */
 bool cli_trace(cli_app *app);
 bool cli_imatrix(cli_app *app);
 bool cli_sensitivity(cli_app *app); /* in imatrix.c */
@@ -35,6 +38,11 @@ bool cli_check_unchanged(cli_app *app);
 
 /* Reads and tokenizes --text, and cuts it as --context, --chunks and --memory say. */
 bool cli_read_batch_job(cli_app *app, const cli_models *models, tk_batch_job *job);
+
+/* Has the model write a text instead, as --context, --chunks and --seed say. `corpus` starts as
+ * zeros, and the caller frees its arena. */
+bool cli_write_own_text(cli_app *app, const cli_models *models, tk_corpus *corpus,
+                        tk_batch_job *job);
 
 /* Prints how much text was run, and how long that took. */
 void cli_describe_chunks(cli_app *app, tk_chunks chunks);

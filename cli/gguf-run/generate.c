@@ -40,16 +40,8 @@ static bool print_text(stream *s, bool is_last)
 
 static bool add_token(stream *s, uint32_t id, tk_report *report)
 {
-    const tk_vocabulary *v = s->vocabulary;
-    if (!v) {
-        tk_label number = tk_label_format(s->text.size ? ",%u" : "%u", id);
-        return tk_buffer_append(&s->text, number.text, strlen(number.text), report);
-    }
-    size_t most = id < v->count ? v->tokens[id].size : 0;
-    char *room = tk_buffer_extend(&s->text, most + 1, report);
-    if (room)
-        s->text.size -= most + 1 - tk_token_bytes(v, id, room, most);
-    return room != NULL;
+    return s->vocabulary ? tk_append_token(s->vocabulary, id, &s->text, report)
+                         : tk_buffer_format(&s->text, report, s->text.size ? ",%u" : "%u", id);
 }
 
 static atomic_bool has_lost_pages;
@@ -72,7 +64,7 @@ static bool check_pages(cli_app *app)
                     "A part of the model could not be read. Check its disk, and try again."));
 }
 
-static bool on_token(void *context, const uint32_t *id, bool *is_done, tk_report *report)
+static bool on_token(void *context, uint32_t *id, bool *is_done, tk_report *report)
 {
     stream *s = context;
     if (!check_pages(s->app))
@@ -142,6 +134,10 @@ static bool generate(cli_app *app, const cli_models *models)
 
 bool cli_generate_text(cli_app *app)
 {
-    return cli_require_prompt(app) && cli_requires(app, FLAG_SEED, FLAG_TEMP) &&
+    if (cli_has(app, FLAG_SAVE_TEXT))
+        return cli_save_own_text(app);
+    return cli_forbid(app, CLI_FLAGS(FLAG_CHUNKS, FLAG_CONTEXT, FLAG_FORCE),
+                      "a run without --save-text") &&
+           cli_require_prompt(app) && cli_requires(app, FLAG_SEED, FLAG_TEMP) &&
            cli_with_models(app, NULL, generate);
 }

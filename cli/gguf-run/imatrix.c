@@ -6,12 +6,9 @@
 #include "cli/output/print.h"
 #include "cli/output/progress.h"
 #include "convert/allocate/costs.h"
-#include "convert/calibrate/corpus.h"
 #include "core/system/system.h"
 #include "infer/fisher.h"
 #include "infer/importance.h"
-
-enum { OWN_CHUNKS = 32 }; /* that a model writes, unless --chunks says otherwise */
 
 typedef bool gatherer(cli_app *app, const cli_models *models, const tk_batch_job *job,
                       tk_header *imatrix);
@@ -36,24 +33,6 @@ static void describe(cli_app *app, const char *path, const tk_header *imatrix, t
     cli_describe_chunks(app, chunks);
 }
 
-static bool write_own_text(cli_app *app, const cli_models *models, tk_corpus *corpus,
-                           tk_batch_job *job)
-{
-    uint64_t length = TK_USUAL_CONTEXT, chunks = OWN_CHUNKS;
-    if (!cli_uint(app, FLAG_CONTEXT, TK_SHORTEST_CHUNK, TK_MAX_CONTEXT, &length) ||
-        !cli_uint(app, FLAG_CHUNKS, 1, TK_MAX_CALIBRATION_CHUNKS, &chunks) ||
-        !cli_uint(app, FLAG_SEED, 0, UINT64_MAX, &corpus->options.seed))
-        return false;
-    corpus->options.chunks = chunks;
-    corpus->options.context = length;
-    cli_put_uint(app->json, "context", length);
-    if (!tk_corpus_open(corpus, models->networks[0], false, app->report))
-        return false;
-    corpus->held_out = 0;
-    *job = (tk_batch_job){{models->networks[0]}, 1, corpus->chunks, models->precision};
-    return tk_corpus_write(corpus, models->networks[0], &app->work, app->report);
-}
-
 static bool check_strictly(cli_app *app)
 {
     return !cli_has(app, FLAG_STRICT) || tk_report_count(app->report, TK_WARNING) == 0 ||
@@ -68,14 +47,14 @@ static bool write_imatrix(cli_app *app, const cli_models *models, bool has_text,
     tk_corpus own = {0};
     tk_output_options output;
     tk_header *imatrix = NULL;
-    bool ok = cli_protect_inputs(app, FLAG_NONE, &output) &&
-              tk_output_check(path, 0, &output, app->report) &&
-              (has_text ? cli_read_batch_job(app, models, &job)
-                        : write_own_text(app, models, &own, &job)) &&
-              (imatrix = tk_imatrix_new(has_text ? tk_path_name(cli_value(app, FLAG_TEXT))
-                                                 : own.source.text,
-                                        job.chunks.count, job.chunks.length, app->report)) &&
-              gather(app, models, &job, imatrix) && cli_check_unchanged(app) && check_strictly(app);
+    bool ok =
+        cli_protect_inputs(app, FLAG_NONE, &output) &&
+        tk_output_check(path, 0, &output, app->report) &&
+        (has_text ? cli_read_batch_job(app, models, &job)
+                  : cli_write_own_text(app, models, &own, &job)) &&
+        (imatrix = tk_imatrix_new(has_text ? tk_path_name(cli_value(app, FLAG_TEXT)) : own.source,
+                                  job.chunks.count, job.chunks.length, app->report)) &&
+        gather(app, models, &job, imatrix) && cli_check_unchanged(app) && check_strictly(app);
     cli_catch_signals();
     if ((ok = ok && tk_imatrix_write(imatrix, path, &output, app->report)))
         describe(app, path, imatrix, job.chunks);

@@ -52,9 +52,9 @@ bool cli_with_models(cli_app *app, const char *reference, cli_job *job)
         ok = ok && (m.networks[i]->rotation =
                         read_rotation(app, m.networks[i]->model.header, i == tested));
     }
-    for (size_t i = 0; ok && reference && i < tested; i++)
-        ok = (merged || cli_require_distinct(app, m.models[i], m.models[tested])) &&
-             tk_require_same_vocabulary(m.networks[i], m.networks[tested], app->report);
+    for (size_t i = 0, last = m.count - 1; ok && i < last; i++)
+        ok = (merged || !reference || cli_require_distinct(app, m.models[i], m.models[last])) &&
+             tk_require_same_vocabulary(m.networks[i], m.networks[last], app->report);
     ok = ok && job(app, &m);
     for (size_t i = 0; i < TK_MAX_MODELS; i++)
         tk_network_free(m.networks[i]);

@@ -6,11 +6,15 @@ static const cli_option text_options[] = {
     {FLAG_CONTEXT, "context", "N", "the tokens in a chunk (default: 512)", 'c'},
     {FLAG_CHUNKS, "chunks", "N", "use only the first N chunks"},
     {FLAG_MEMORY, "memory", "SIZE",
-     "for the chunks that go through a layer together, such as 4G (default: 1GiB)"},
+     "score and imatrix: for the chunks that go through a layer together, such as 4G (default: "
+     "1GiB)"},
     {0},
 };
 
 static const cli_option score_options[] = {
+    {FLAG_CHOICES, "choices", "FILE",
+     "instead of a text, answer multiple-choice questions in JSON Lines, each with a question, its "
+     "choices and the answer"},
     {FLAG_MAX_KL, "max-kl", "X", "exit with 1 if the mean KL divergence is higher"},
     {FLAG_MAX_RATIO, "max-ratio", "X",
      "exit with 1 if the perplexity is more than X times the reference's"},
@@ -37,6 +41,9 @@ static const cli_option generate_options[] = {
     {FLAG_TEMP, "temp", "T",
      "sample at this temperature (default: 0, which takes the likeliest token)"},
     {FLAG_SEED, "seed", "S", "the seed of the sampling (default: 0)"},
+    {FLAG_SAVE_TEXT, "save-text", "OUT",
+     "with no prompt, write chats, plain text and code as --calibrate self does, and save them as "
+     "JSON Lines; takes --chunks (default: 32) and --context"},
     {0},
 };
 
@@ -63,13 +70,14 @@ static const cli_option shared_options[] = {
 static const cli_command commands[] = {
     {"score", "MODEL... --text FILE", 1, cli_score,
      CLI_FLAGS(FLAG_TEXT, FLAG_CONTEXT, FLAG_CHUNKS, FLAG_MEMORY, FLAG_AGAINST, FLAG_MAX_KL,
-               FLAG_MAX_RATIO, FLAG_HTML, FLAG_PRECISE, FLAG_LORA, FLAG_FORCE),
+               FLAG_MAX_RATIO, FLAG_CHOICES, FLAG_HTML, FLAG_PRECISE, FLAG_LORA, FLAG_FORCE),
      true},
     {"prompt", "MODEL --messages FILE", 1, cli_prompt,
      CLI_FLAGS(FLAG_CHAT, FLAG_MESSAGES, FLAG_LORA)},
     {"generate", "MODEL --prompt TEXT", 1, cli_generate_text,
      CLI_FLAGS(FLAG_PROMPT, FLAG_TOKENS, FLAG_CHAT, FLAG_MESSAGES, FLAG_PREDICT, FLAG_TEMP,
-               FLAG_SEED, FLAG_PRECISE, FLAG_LORA)},
+               FLAG_SEED, FLAG_PRECISE, FLAG_LORA, FLAG_SAVE_TEXT, FLAG_CHUNKS, FLAG_CONTEXT,
+               FLAG_FORCE)},
     {"trace", "MODEL --prompt TEXT", 1, cli_trace,
      CLI_FLAGS(FLAG_PROMPT, FLAG_TOKENS, FLAG_CHAT, FLAG_MESSAGES, FLAG_OUT, FLAG_AGAINST,
                FLAG_TOLERANCE, FLAG_ALL, FLAG_FAST, FLAG_PRECISE, FLAG_LORA, FLAG_FORCE)},
@@ -90,9 +98,9 @@ static bool run(cli_app *app)
 const cli_tool cli_this_tool = {
     .name = "gguf-run",
     .summary = "measure a model on a text, see it write, or find where a port goes wrong",
-    .usage = "score MODEL... --text FILE [--against REF]\n"
+    .usage = "score MODEL... --text FILE | --choices FILE [--against REF]\n"
              "prompt MODEL --messages FILE\n"
-             "generate MODEL --prompt TEXT | --chat TEXT\n"
+             "generate MODEL --prompt TEXT | --chat TEXT | --save-text OUT\n"
              "trace MODEL --prompt TEXT [--out FILE.npz] [--against REF]\n"
              "imatrix MODEL OUT --text FILE\n"
              "sensitivity MODEL OUT [--text FILE]",

@@ -134,6 +134,8 @@ bool cli_score(cli_app *app)
     if (count >= TK_MAX_MODELS)
         return cli_misuse(app, "score takes at most %d models. Score them in several runs.",
                           TK_MAX_MODELS - 1);
+    if (cli_has(app, FLAG_CHOICES))
+        return cli_score_choices(app);
     if (count > 1 && !cli_has(app, FLAG_AGAINST))
         return cli_misuse(
             app,

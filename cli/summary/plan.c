@@ -35,6 +35,8 @@ static bool changes(const tk_step *step)
 
 static const char *action(const tk_step *step)
 {
+    if (step->is_trained)
+        return "distill";
     if (step->is_calibrated)
         return "calibrate";
     if (step->unmerged)
@@ -97,8 +99,14 @@ static void describe_exactness(cli_app *app, const tk_plan *plan, bool dry_run)
 {
     double error = tk_relative_error(tk_plan_loss(plan));
     const char *sampled = dry_run ? " (estimated from a sample)" : "";
+    bool is_trained = false;
+    for (size_t i = 0; i < plan->step_count; i++)
+        is_trained |= plan->steps[i].is_trained;
     if (tk_plan_is_exact(plan))
         cli_field(app, "values", "exact%s", sampled);
+    else if (is_trained)
+        cli_field(app, "values", "%s",
+                  error > 0 ? "rounded, and then trained" : "the same levels, with trained scales");
     else if (error > 0)
         cli_field(app, "values", "rounded, with a relative error of %.3g%s", error, sampled);
     else
@@ -107,19 +115,35 @@ static void describe_exactness(cli_app *app, const tk_plan *plan, bool dry_run)
     cli_put_real(app->json, "relative_error", error);
 }
 
+static void describe_answer(cli_app *app, const char *label, const tk_behaviour *b, json_t *json)
+{
+    cli_field(app, label, "%s%s", b->answer, b->answer_ends ? "" : " (and it goes on)");
+    cli_put_text(json, "answer", b->answer);
+    cli_put_bool(json, "ended", b->answer_ends);
+}
+
 static void describe_passage(cli_app *app, const tk_plan *plan)
 {
-    const tk_passage_score *before = &plan->before, *after = &plan->after;
+    const tk_passage_score *before = &plan->before.passage, *after = &plan->after.passage;
     if (after->verdict == TK_VERDICT_NOT_CHECKED)
         return;
-    cli_field(app, "perplexity", "%s (%s), from %s (%s), on a short English passage",
+    cli_field(app, "perplexity", "%s (%s), from %s (%s), on a short English passage, with KL %.3g",
               tk_perplexity_label(after->perplexity).text, tk_verdict_name(after->verdict),
-              tk_perplexity_label(before->perplexity).text, tk_verdict_name(before->verdict));
+              tk_perplexity_label(before->perplexity).text, tk_verdict_name(before->verdict),
+              after->divergence);
     json_t *json = cli_put_object(app->json, "passage");
     cli_put_real(json, "perplexity", after->perplexity);
     cli_put_text(json, "verdict", tk_verdict_name(after->verdict));
     cli_put_real(json, "source_perplexity", before->perplexity);
     cli_put_text(json, "source_verdict", tk_verdict_name(before->verdict));
+    cli_put_real(json, "kl_divergence", after->divergence);
+    if (!plan->before.answer || !plan->after.answer)
+        return;
+    json = cli_put_object(app->json, "chat");
+    cli_field(app, "question", TK_RUN_QUESTION);
+    cli_put_text(json, "question", TK_RUN_QUESTION);
+    describe_answer(app, "before", &plan->before, cli_put_object(json, "before"));
+    describe_answer(app, "after", &plan->after, cli_put_object(json, "after"));
 }
 
 static void name_files(cli_app *app, const tk_plan *plan, bool dry_run)

@@ -95,9 +95,10 @@ static void report_outcome(const tk_calibration *c, tk_report *report)
     if (o->held.divergence.value > RUINOUS_DIVERGENCE)
         tk_warning(
             report, "quantize.lossy", tk_nowhere(),
-            "Even calibrated, the model has %.3g times the original's perplexity, and a KL "
+            "Even %s, the model has %.3g times the original's perplexity, and a KL "
             "divergence of %.3g. For one that is close to the original, choose a wider type.",
-            o->held.ratio.value, o->held.divergence.value);
+            o->distiller ? "distilled" : "calibrated", o->held.ratio.value,
+            o->held.divergence.value);
 }
 
 static bool score_held_out(tk_calibration *c, tk_report *report)
@@ -109,6 +110,14 @@ static bool score_held_out(tk_calibration *c, tk_report *report)
     return tk_score(&scoring, &c->outcome.held, &c->arena, c->progress, report);
 }
 
+/* The output is copied from the file, which may have lain on the disk for hours by now. */
+static bool check_results(tk_calibration *c, tk_report *report)
+{
+    c->damaged_parts = 0;
+    return tk_recover_tensors(c, report) &&
+           (c->damaged_parts == 0 || tk_refuse_changed_state(&c->state, report));
+}
+
 /* The types have been settled since the plan was made, so the networks are read again. */
 static bool prepare(void *context, const char *path, const tk_write_options *options, tk_work *work,
                     tk_report *report)
@@ -116,12 +125,13 @@ static bool prepare(void *context, const char *path, const tk_write_options *opt
     tk_calibration *c = context;
     uint64_t job;
     c->progress = work;
-    c->work.threads = tk_work_threads(work);
+    c->work = tk_work_within(work);
     if (options->only_shard)
         return TK_FAIL(report, "usage.shard", tk_nowhere(),
                        "A calibration takes the whole model in one run. Write all of its shards.");
     if (!tk_read_networks(c, report))
         return false;
+    tk_choose_trained(c);
     tk_lay_out_state(c);
     if (options->dry_run)
         return tk_estimate_calibration(c, report);
@@ -131,10 +141,12 @@ static bool prepare(void *context, const char *path, const tk_write_options *opt
     if (!state_path || !tk_plan_may_replace(c->plan, state_path, report) ||
         !tk_plan_digest(c->plan, true, &job, report) ||
         !tk_state_open(&c->state, state_path, job, c->offsets.end, c->plan->size, report) ||
-        !tk_calibrate_layers(c, report) || !score_held_out(c, report))
+        !tk_calibrate_layers(c, report) ||
+        !(c->outcome.distiller ? tk_train : score_held_out)(c, report) || !check_results(c, report))
         return false;
     for (tk_calibration_tensor *t = c->tensors; t < c->tensors + c->plan->step_count; t++) {
-        t->step->made = tk_step_converts(t->step) ? &t->result : NULL;
+        t->step->made =
+            tk_step_converts(t->step) ? tk_scaled_tensor(&c->distiller.scales, &t->result) : NULL;
         c->outcome.plain_experts += t->plain_experts;
     }
     report_outcome(c, report);
@@ -143,12 +155,18 @@ static bool prepare(void *context, const char *path, const tk_write_options *opt
 
 static bool open_text(tk_calibration *c, size_t widest, tk_report *report)
 {
-    const char *path = c->corpus->options.path;
-    if (!tk_corpus_open(c->corpus, c->networks[TK_ORIGINAL], c->plan->allows_errors, report) ||
-        (path && !tk_plan_protect(c->plan, path, report)))
+    const tk_corpus_options *o = &c->corpus->options;
+    if (!tk_corpus_open(c->corpus, c->teacher ? c->teacher : c->networks[TK_ORIGINAL],
+                        c->plan->allows_errors, report))
         return false;
+    for (size_t i = 0; i < o->path_count; i++)
+        if (!tk_plan_protect(c->plan, o->paths[i], report))
+            return false;
     c->text = c->corpus->chunks;
     size_t tokens = c->text.count * c->text.length;
+    if (tokens == 0 && widest == 0)
+        return TK_FAIL(report, "calibrate.little_text", tk_nowhere(),
+                       "The text has only the chunk that is held back. Give a longer one.");
     if (tokens >= AMPLE_TOKENS * widest)
         return true;
     (tokens < widest ? tk_error : tk_warning)(
@@ -163,9 +181,14 @@ static bool open_text(tk_calibration *c, size_t widest, tk_report *report)
 static bool set_keys(const tk_calibration *c, tk_report *report)
 {
     tk_header *keys = c->plan->keys;
+    bool distills = c->distiller.options.tokens > 0;
+    tk_label method = tk_label_format(METHOD "%s%s", c->sensitivity ? ", weighted" : "",
+                                      distills ? ", distilled" : "");
+    tk_header_remove(keys, TK_CALIBRATION_PREFIX "learning_rate");
     return tk_header_set_text(keys, TK_KEY_CALIBRATION_METHOD,
-                              c->sensitivity ? METHOD ", weighted" : METHOD, report) &&
-           tk_header_set_text(keys, TK_CALIBRATION_PREFIX "text", c->corpus->source.text, report) &&
+                              c->outcome.matrices ? method.text : "distilled", report) &&
+           (!distills || tk_set_training_keys(c, report)) &&
+           tk_header_set_text(keys, TK_CALIBRATION_PREFIX "text", c->corpus->source, report) &&
            tk_header_set_number(keys, TK_CALIBRATION_PREFIX "chunks", TK_VALUE_U32, c->text.count,
                                 report) &&
            tk_header_set_number(keys, TK_CALIBRATION_PREFIX "context", TK_VALUE_U32, c->text.length,
@@ -182,7 +205,10 @@ static bool plan_calibration(tk_plan *plan, const tk_header *planned, const void
               tk_arena_alloc(&c->arena, c->plan->step_count, sizeof *c->tensors, report)) ||
         !tk_read_networks(c, report) || !choose_matrices(c, &widest, report))
         return false;
-    if (c->outcome.matrices == 0) {
+    if (c->distiller.options.tokens > 0) {
+        if (!tk_plan_training(c, report))
+            return false;
+    } else if (c->outcome.matrices == 0) {
         tk_note(report, "calibrate.unused", tk_nowhere(),
                 "Nothing was calibrated: every matrix keeps its levels, its type or a float type.");
         return true;
@@ -190,26 +216,20 @@ static bool plan_calibration(tk_plan *plan, const tk_header *planned, const void
     if (!tk_algebra_load(report) || !open_text(c, widest, report) || !set_keys(c, report))
         return false;
     c->batch_chunks = tk_step_chunks(c->text);
-    c->outcome.chunks = c->text.count;
-    c->outcome.length = c->text.length;
+    c->outcome.corpus = c->corpus;
     c->plan->preparation.run = prepare;
     return true;
-}
-
-static bool heed_cancellation(void *user, const char *stage, uint64_t done, uint64_t total)
-{
-    (void)stage, (void)done, (void)total;
-    return tk_work_advance(((tk_calibration *)user)->progress, 0, NULL);
 }
 
 /* Unless the output was written, any progress is kept for the next run. */
 static void finish(void *context, bool is_written, tk_report *report)
 {
     tk_calibration *c = context;
-    bool keeps = !is_written && c->state.path && (c->committed_layers > 0 || c->state.is_resumed);
+    bool keeps = !is_written && c->state.path &&
+                 (c->committed_layers > 0 || c->has_own_text || c->state.is_resumed);
     if (keeps)
         tk_note(report, "calibrate.resumable", tk_nowhere(),
-                "The layers that are done are kept in %s. The same command goes on from there; "
+                "The work that is done is kept in %s. The same command goes on from there; "
                 "otherwise delete it.",
                 c->state.path);
     tk_state_close(&c->state, keeps);
@@ -219,6 +239,8 @@ static void free_calibration(void *context)
 {
     tk_calibration *c = context;
     tk_header_free(c->planned);
+    tk_network_free(c->teacher);
+    tk_scales_free(&c->distiller.scales);
     for (size_t i = 0; i < TK_MAX_THREADS; i++)
         tk_buffer_free(&c->scratch[i]);
     tk_arena_free(&c->arena);
@@ -226,7 +248,7 @@ static void free_calibration(void *context)
     free(c);
 }
 
-static bool check_options(const tk_plan *plan, const tk_calibration_options *o, bool is_measured,
+static bool check_options(const tk_plan *plan, const tk_corpus_options *o, bool is_measured,
                           tk_report *report)
 {
     if (plan->preparation.context)
@@ -248,19 +270,21 @@ static bool check_options(const tk_plan *plan, const tk_calibration_options *o, 
 }
 
 /* Without a `corpus`, it has one of its own, by these options. */
-static bool start(tk_plan *plan, tk_calibration_options options, tk_corpus *corpus,
-                  const tk_header *sensitivity, tk_work *work, tk_report *report)
+static bool start(tk_plan *plan, const tk_corpus_options *options, tk_corpus *corpus,
+                  const tk_header *sensitivity, tk_distill_options distilling, tk_work *work,
+                  tk_report *report)
 {
     tk_calibration *c =
-        check_options(plan, &options, sensitivity, report) ? tk_alloc(1, sizeof *c, report) : NULL;
+        check_options(plan, options, sensitivity, report) ? tk_alloc(1, sizeof *c, report) : NULL;
     if (!c)
         return false;
     *c = (tk_calibration){corpus ? corpus : &c->own_corpus,
-                          {options},
+                          {*options},
                           sensitivity,
                           .plan = plan,
+                          .distiller.options = distilling,
                           .progress = work,
-                          .work = {tk_work_threads(work), heed_cancellation, c}};
+                          .work = tk_work_within(work)};
     plan->preparation = (tk_preparation){NULL, finish, free_calibration, c};
     return tk_plan_apply(plan, plan_calibration, NULL, report);
 }
@@ -268,13 +292,15 @@ static bool start(tk_plan *plan, tk_calibration_options options, tk_corpus *corp
 bool tk_plan_calibrate(tk_plan *plan, const tk_calibration_options *options, tk_work *work,
                        tk_report *report)
 {
-    return start(plan, options ? *options : (tk_calibration_options){0}, NULL, NULL, work, report);
+    tk_calibration_options o = options ? *options : (tk_calibration_options){0};
+    const tk_corpus_options text = {{o.path}, o.path != NULL, .seed = o.seed, o.chunks, o.context};
+    return start(plan, &text, NULL, NULL, (tk_distill_options){0}, work, report);
 }
 
 bool tk_plan_calibrate_on(tk_plan *plan, tk_corpus *corpus, const tk_header *sensitivity,
-                          tk_work *work, tk_report *report)
+                          tk_distill_options distilling, tk_work *work, tk_report *report)
 {
-    return start(plan, corpus->options, corpus, sensitivity, work, report);
+    return start(plan, &corpus->options, corpus, sensitivity, distilling, work, report);
 }
 
 const tk_calibration_outcome *tk_calibration_result(const tk_plan *plan)

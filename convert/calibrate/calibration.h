@@ -70,6 +70,10 @@ struct tk_calibration {
     uint64_t hidden_size;    /* bytes of one variant's hidden states, for the whole text */
     size_t committed_layers; /* from the first on, those whose matrices are all committed */
     size_t damaged_parts;
+    bool has_own_text; /* the file has some that the model wrote in this run */
+
+    tk_distiller distiller; /* its teacher is set even if there is no distillation */
+    tk_network *teacher;    /* if that is another model */
 
     tk_work *progress; /* the caller's */
     tk_work work;      /* for passes: it heeds a cancellation, but counts no progress */
@@ -106,8 +110,8 @@ bool tk_commit_text(tk_calibration *c, tk_report *report);
 /* Commits the tensors that are no longer pending, and the hidden states that go into `layer`. */
 bool tk_commit_progress(tk_calibration *c, size_t layer, tk_report *report);
 
-/* Reads the token ids, if an earlier run committed them. */
-bool tk_recover_text(tk_calibration *c, bool *is_recovered, tk_report *report);
+/* Reads the token ids, as far as an earlier run committed them. */
+bool tk_recover_text(tk_calibration *c, tk_report *report);
 
 /* Verifies every tensor in the file, and sets its `is_committed`, and `committed_layers`. */
 bool tk_recover_tensors(tk_calibration *c, tk_report *report);
@@ -124,6 +128,18 @@ size_t tk_widest_kept_input(const tk_calibration *c);
 
 /* Makes every result that the state file lacks. */
 bool tk_calibrate_layers(tk_calibration *c, tk_report *report);
+
+/* training.c: a distillation as the last phase. */
+
+/* Checks that there is something to train, and reads the teacher. */
+bool tk_plan_training(tk_calibration *c, tk_report *report);
+bool tk_set_training_keys(const tk_calibration *c, tk_report *report);
+
+/* Once the types are certain and the networks read: marks the steps that will be trained. */
+void tk_choose_trained(tk_calibration *c);
+
+/* Distills, and sets the outcome's scores. */
+bool tk_train(tk_calibration *c, tk_report *report);
 
 /* estimate.c */
 

@@ -1,74 +1,156 @@
 #include "convert/calibrate/corpus.h"
 
 #include "core/bytes.h"
+#include "core/system/system.h"
 #include "core/text/textfile.h"
-#include "infer/generate.h"
 #include "verify/digest/hashing.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* One chunk is held out for every so many, up to a limit. */
+/* One chunk is held out for every so many, up to a limit, and one at least for each part. */
 enum { HELD_ONE_IN = 8, MOST_HELD = 8 };
 
 /* The least share of distinct tokens, of the vocabulary or of the text, whichever is smaller. Prose
  * has about one in 8. */
 enum { DISTINCT_ONE_IN = 50 };
 
+/* Each file has as many chunks as all of the model's own genres. */
+enum { FILE_SHARE = 8 };
+static const unsigned genre_shares[TK_GENRE_COUNT] = {4, 3, 1};
+
 static size_t held_for(size_t chunks)
 {
     return tk_min(tk_divide_up(chunks, HELD_ONE_IN), MOST_HELD);
 }
 
-static bool name_text(const char *text, size_t size, tk_label *source, tk_report *report)
+static bool add_source(tk_corpus *c, const char *kind, const char *name, tk_report *report)
 {
-    tk_hasher *hasher = tk_hasher_new(TK_DIGEST_SHA256, report);
-    tk_digest digest;
-    bool ok = hasher && tk_hasher_add(hasher, text, size, report) &&
-              tk_hasher_finish(hasher, &digest, report);
-    if (ok)
-        *source = tk_label_format("sha256:%s", digest.text);
-    tk_hasher_free(hasher);
-    return ok;
+    c->source = tk_arena_format(&c->arena, report, "%s%s%s:%s", c->source ? c->source : "",
+                                c->source ? " " : "", kind, name);
+    return c->source != NULL;
 }
 
-static bool check_variety(const tk_corpus *c, size_t vocabulary, bool allows_errors,
+static bool add_file(tk_corpus *c, const char *path, tk_report *report)
+{
+    tk_corpus_part *part = &c->parts[c->part_count++];
+    *part = (tk_corpus_part){strcmp(path, "-") == 0 ? "standard input" : tk_path_name(path), path,
+                             .share = FILE_SHARE};
+    if (!(part->text = tk_read_text(&c->arena, path, &part->size, report)))
+        return false;
+    tk_hasher *hasher = tk_hasher_new(TK_DIGEST_SHA256, report);
+    tk_digest digest;
+    bool ok = hasher && tk_hasher_add(hasher, part->text, part->size, report) &&
+              tk_hasher_finish(hasher, &digest, report);
+    tk_hasher_free(hasher);
+    if (ok && c->source && strstr(c->source, digest.text))
+        return TK_FAIL(
+            report, "usage.text", tk_nowhere(),
+            "%s repeats another of the texts, so what is held back of one would be fitted to "
+            "in the other. Give each text once.",
+            path);
+    return ok && add_source(c, "sha256", digest.text, report);
+}
+
+/* A genre that the model cannot write leaves its share to plain text. */
+static bool add_genres(tk_corpus *c, const tk_network *network, tk_report *report)
+{
+    if (!(c->author = tk_author_new(network, c->chunks.length, &c->arena, report)))
+        return false;
+    unsigned plain_share = FILE_SHARE;
+    for (tk_genre genre = 0; genre < TK_GENRE_COUNT; genre++)
+        if (genre != TK_GENRE_PLAIN && tk_author_can_write(c->author, genre))
+            plain_share -= genre_shares[genre];
+    for (tk_genre genre = 0; genre < TK_GENRE_COUNT; genre++)
+        if (tk_author_can_write(c->author, genre))
+            c->parts[c->part_count++] = (tk_corpus_part){
+                tk_genre_name(genre), NULL, genre,
+                genre == TK_GENRE_PLAIN ? plain_share : genre_shares[genre], .cut.count = SIZE_MAX};
+    return add_source(c, "self", tk_label_format("%" PRIu64, c->options.seed).text, report);
+}
+
+static bool add_parts(tk_corpus *c, const tk_network *network, tk_report *report)
+{
+    for (size_t i = 0; i < c->options.path_count; i++)
+        if (!add_file(c, c->options.paths[i], report))
+            return false;
+    return (c->options.path_count > 0 && !c->options.has_own) || add_genres(c, network, report);
+}
+
+/* The part that is furthest behind its share, of those with chunks left; or NULL. */
+static tk_corpus_part *next_part(tk_corpus *c)
+{
+    tk_corpus_part *next = NULL;
+    for (tk_corpus_part *p = c->parts; p < c->parts + c->part_count; p++)
+        if (p->used + p->held < p->cut.count &&
+            (!next || (2 * p->used + 1) * next->share < (2 * next->used + 1) * p->share))
+            next = p;
+    return next;
+}
+
+static void take_chunk(tk_corpus *c, const tk_corpus_part *part, size_t index)
+{
+    size_t length = c->chunks.length, at = tk_corpus_count(c);
+    c->part_of[at] = (uint8_t)(part - c->parts);
+    if (part->path)
+        memcpy((uint32_t *)c->chunks.ids + at * length, part->cut.ids + index * length,
+               length * sizeof(uint32_t));
+}
+
+/* Of each file, the chunks that are held out follow those that are used. */
+static void deal(tk_corpus *c, size_t wanted, size_t held)
+{
+    c->training = c->held_out = 0;
+    for (size_t i = 0; i < c->part_count; i++) {
+        tk_corpus_part *p = &c->parts[i];
+        size_t all = p->cut.count;
+        p->used = 0;
+        p->held = tk_min(held / c->part_count + (i < held % c->part_count),
+                         all > wanted ? all - wanted : held_for(all));
+    }
+    for (tk_corpus_part *p; c->training < wanted && (p = next_part(c)); c->training++)
+        take_chunk(c, p, p->used++);
+    for (const tk_corpus_part *p = c->parts; p < c->parts + c->part_count; p++)
+        for (size_t i = 0; i < p->held; i++, c->held_out++)
+            take_chunk(c, p, p->used + i);
+}
+
+static bool check_variety(const tk_corpus_part *part, size_t vocabulary, bool allows_errors,
                           tk_report *report)
 {
-    size_t distinct = 0;
-    size_t tokens = c->chunks.count * c->chunks.length;
+    size_t distinct = 0, tokens = part->used * part->cut.length;
     bool *seen = tk_alloc(vocabulary, sizeof *seen, report);
     if (!seen)
         return false;
-    for (size_t i = 0; i < tokens; seen[c->chunks.ids[i++]] = true)
-        distinct += !seen[c->chunks.ids[i]];
+    for (size_t i = 0; i < tokens; seen[part->cut.ids[i++]] = true)
+        distinct += !seen[part->cut.ids[i]];
     free(seen);
     return distinct >= tk_min(vocabulary, tokens) / DISTINCT_ONE_IN ||
-           tk_error_unless_allowed(
-               report, allows_errors, "calibrate.poor_text", tk_nowhere(),
-               "The text has only %zu different tokens, so the weights will suit little else. "
-               "Give a more varied one.",
-               distinct);
+           tk_error_unless_allowed(report, allows_errors, "calibrate.poor_text", tk_nowhere(),
+                                   "The text of %s has only %zu different tokens, so the weights "
+                                   "will suit little else. "
+                                   "Give a more varied one.",
+                                   part->name, distinct);
 }
 
-static bool read_text(tk_corpus *c, const tk_network *network, tk_report *report)
+static bool check_parts(const tk_corpus *c, size_t vocabulary, bool allows_errors,
+                        tk_report *report)
 {
-    size_t wanted = c->chunks.count;
-    if ((!c->text && !(c->text = tk_read_text(&c->arena, c->options.path, &c->size, report))) ||
-        !name_text(c->text, c->size, &c->source, report) ||
-        !tk_cut_text(network, c->text, c->size, c->chunks.length, wanted + c->held_out, &c->chunks,
-                     &c->arena, report))
-        return false;
-    c->has_ids = true;
-    size_t all = c->chunks.count;
-    c->held_out = all > wanted ? all - wanted : held_for(all);
-    c->chunks.count = all - c->held_out;
-    if (c->options.chunks > c->chunks.count && c->chunks.count > 0)
+    if (c->options.chunks > c->training && c->training > 0)
         tk_warning(
             report, "run.few_chunks", tk_nowhere(),
             "The text has only %zu chunks, of which %zu are held back to measure the result. "
             "Give a longer text for more.",
-            all, c->held_out);
+            tk_corpus_count(c), c->held_out);
+    for (const tk_corpus_part *p = c->parts; p < c->parts + c->options.path_count; p++) {
+        if (p->used == 0 && c->training > 0)
+            return TK_FAIL(report, "usage.text", tk_nowhere(),
+                           "None of %s would be fitted to." TK_CURE "%s", p->name,
+                           p->cut.count == p->held ? "Give a longer text, or a shorter --context."
+                                                   : "Give more --chunks, or fewer texts.");
+        if (!check_variety(p, vocabulary, allows_errors, report))
+            return false;
+    }
     return true;
 }
 
@@ -76,82 +158,66 @@ bool tk_corpus_open(tk_corpus *corpus, const tk_network *network, bool allows_er
                     tk_report *report)
 {
     tk_corpus *c = corpus;
-    size_t count = c->options.chunks ? c->options.chunks : TK_USUAL_CALIBRATION_CHUNKS;
-    c->chunks = (tk_chunks){c->chunks.ids,
-                            c->options.context ? c->options.context : TK_USUAL_CONTEXT, count};
-    c->held_out = held_for(count);
-    if (c->options.path)
-        return read_text(c, network, report) &&
-               check_variety(c, network->model.vocabulary, allows_errors, report);
-    c->source = tk_label_format("self:%" PRIu64, c->options.seed);
-    return c->chunks.ids ||
-           (c->chunks.ids = tk_arena_alloc(&c->arena, 1, tk_corpus_bytes(c), report));
+    const tk_corpus_options *o = &c->options;
+    size_t count = o->chunks ? o->chunks : TK_USUAL_CALIBRATION_CHUNKS;
+    size_t wanted = tk_max(count, o->training_chunks);
+    c->chunks.length = o->context ? o->context : TK_USUAL_CONTEXT;
+    if (c->part_count == 0 && !add_parts(c, network, report))
+        return false;
+    size_t held = o->holds_none ? 0 : tk_max(held_for(wanted), c->part_count);
+    size_t most = c->author ? wanted : 0;
+    for (tk_corpus_part *p = c->parts; p < c->parts + o->path_count; most += p++->cut.count)
+        if (!tk_cut_text(network, p->text, p->size, c->chunks.length, wanted + held, &p->cut,
+                         &c->arena, report))
+            return false;
+    most = tk_min(most, wanted) + held;
+    if (!c->chunks.ids && !((c->part_of = tk_arena_alloc(&c->arena, most, 1, report)) &&
+                            (c->chunks.ids = tk_arena_alloc(
+                                 &c->arena, most, c->chunks.length * sizeof(uint32_t), report))))
+        return false;
+    deal(c, wanted, held);
+    c->chunks.count = tk_min(count, c->training);
+    return check_parts(c, network->model.vocabulary, allows_errors, report);
 }
 
-typedef struct generator {
-    tk_corpus *c;
-    const tk_network *network;
-    tk_work *work;
-    uint32_t *ids; /* of the batch's first chunk */
-    size_t count;  /* chunks in the batch */
-    size_t at;     /* tokens that each has so far */
-} generator;
-
-static bool store_tokens(void *context, const uint32_t *ids, bool *is_done, tk_report *report)
+size_t tk_corpus_unwritten(const tk_corpus *corpus)
 {
-    generator *g = context;
-    for (size_t i = 0; i < g->count; i++)
-        g->ids[i * g->c->chunks.length + g->at] = ids[i];
-    *is_done = ++g->at == g->c->chunks.length;
-    return tk_work_advance(g->work, g->count, report);
+    size_t count = 0;
+    for (size_t i = corpus->written; i < tk_corpus_count(corpus); i++)
+        count += !corpus->parts[corpus->part_of[i]].path;
+    return count;
 }
 
-/* Prompted with its start token alone, a model would say much the same each time. So each prompt
- * also has a random token. Generation goes on past an end token, until the chunk is full. */
-static bool generate_batch(generator *g, tk_chunks start, uint32_t *prompts, uint64_t *seed,
-                           tk_report *report)
+/* A batch depends only on where it starts, so a text that was resumed is the same. */
+static bool write_batch(tk_corpus *c, const tk_network *network, size_t size, tk_work *work,
+                        tk_report *report)
 {
-    tk_corpus *c = g->c;
-    g->at = start.length + 1;
-    for (size_t i = 0; i < g->count; i++) {
-        uint32_t *prompt = prompts + i * g->at;
-        memcpy(prompt, start.ids, start.length * sizeof *prompt);
-        prompt[start.length] = (uint32_t)(tk_random(seed) % g->network->model.vocabulary);
-        memcpy(g->ids + i * c->chunks.length, prompt, g->at * sizeof *prompt);
+    tk_draft drafts[TK_MOST_DRAFTS];
+    size_t end = c->written;
+    for (size_t count = 0; count < size; end++) {
+        const tk_corpus_part *part = &c->parts[c->part_of[end]];
+        if (!part->path)
+            drafts[count++] = (tk_draft){part->genre, (uint32_t *)tk_corpus_range(c, end, 1).ids};
     }
-    const tk_generation job = {{prompts, g->at, g->count},
-                               c->chunks.length - g->at,
-                               1,
-                               tk_random(seed),
-                               TK_PRECISION_FAST,
-                               store_tokens,
-                               g};
-    return tk_generate(g->network, &job, &(tk_work){tk_work_threads(g->work)}, report);
+    uint64_t seed = tk_random(&(uint64_t){c->options.seed}) ^ (uint64_t)c->written << 32;
+    if (!tk_author_write(c->author, network, drafts, size, seed, work, report))
+        return false;
+    c->written = end;
+    return true;
 }
 
-bool tk_corpus_write(tk_corpus *corpus, const tk_network *network, tk_work *work, tk_report *report)
+bool tk_corpus_write(tk_corpus *corpus, const tk_network *network, tk_corpus_keeper *keep,
+                     void *context, tk_work *work, tk_report *report)
 {
-    tk_corpus *c = corpus;
-    if (c->has_ids)
-        return true;
-    size_t total = c->chunks.count + c->held_out, length = c->chunks.length;
-    uint64_t each =
-        tk_pass_cache_memory(network, length) + network->model.vocabulary * sizeof(float);
-    size_t batch = tk_divide_up(total, tk_divide_up(total, tk_max(TK_CACHE_MEMORY / each, 1)));
-    tk_vocabulary *vocabulary = tk_vocabulary_read(network->model.header, report);
-    tk_chunks start;
-    uint32_t *prompts = NULL;
-    uint64_t seed = c->options.seed;
-    bool ok =
-        vocabulary &&
-        tk_tokenize_for(network, vocabulary, "", 0, TK_TEXT_PLAIN, &start, &c->arena, report) &&
-        (prompts = tk_arena_alloc(&c->arena, batch, (start.length + 1) * sizeof *prompts, report));
-    tk_vocabulary_free(vocabulary);
-    tk_work_begin(work, "writing a text", total * length);
-    for (size_t first = 0; ok && first < total; first += batch)
-        ok = generate_batch(&(generator){c, network, work,
-                                         (uint32_t *)c->chunks.ids + first * length,
-                                         tk_min(batch, total - first)},
-                            start, prompts, &seed, report);
-    return c->has_ids = ok;
+    size_t left = tk_corpus_unwritten(corpus),
+           most = tk_author_batch(network, corpus->chunks.length);
+    if (left > 0)
+        tk_work_begin(work, "writing a text", left * corpus->chunks.length);
+    for (size_t size; left > 0; left -= size) {
+        size = tk_divide_up(left, tk_divide_up(left, most));
+        if (!write_batch(corpus, network, size, work, report) || (keep && !keep(context, report)))
+            return false;
+    }
+    corpus->written = tk_corpus_count(corpus);
+    return true;
 }

@@ -1,51 +1,90 @@
-/* The text to measure and calibrate on: a file's, or one that the model writes. Several plans of
- * one model may share it, so that it is read or written only once. */
+/* The text to measure, calibrate and distill on: files, and what the model writes itself. Several
+ * plans of one model may share it, so that it is read or written only once. */
 #ifndef TK_CONVERT_CALIBRATE_CORPUS_H
 #define TK_CONVERT_CALIBRATE_CORPUS_H
 
-#include "core/compute/work.h"
-#include "core/text/text.h"
-#include "infer/text.h"
-#include "ternkit/convert/calibrate.h"
+#include "infer/author.h"
 
 enum { TK_USUAL_CALIBRATION_CHUNKS = 128, TK_MAX_CALIBRATION_CHUNKS = 1 << 20 };
+enum { TK_MAX_TEXT_FILES = 16, TK_MAX_PARTS = TK_MAX_TEXT_FILES + TK_GENRE_COUNT };
 
-/* A text is generated in batches whose caches take at most this many bytes. */
-#define TK_CACHE_MEMORY (UINT64_C(512) << 20)
+typedef struct tk_corpus_options {
+    const char *paths[TK_MAX_TEXT_FILES];
+    size_t path_count;
+    bool has_own; /* the model writes a text too, from the seed; with no path, it must */
+    uint64_t seed;
+    size_t chunks, context; /* as in tk_calibration_options */
+    size_t training_chunks; /* that are wanted in all, if that is more than `chunks` */
+    bool holds_none;
+} tk_corpus_options;
 
-/* Set the options, and leave the rest zeros. Free the arena after use. */
-typedef struct tk_corpus {
-    tk_calibration_options options;
-
-    tk_chunks chunks; /* to fit to */
-    size_t held_out;  /* chunks that follow those in chunks.ids, to measure a result on */
-    tk_label source;  /* "sha256:DIGEST" or "self:SEED" */
-    bool has_ids;     /* which the model's own text has only once it is written */
-
+/* One kind of text: a file, or a genre of the model's own. */
+typedef struct tk_corpus_part {
+    const char *name;
+    const char *path; /* NULL for a genre */
+    tk_genre genre;
+    unsigned share;
     const char *text; /* the file's */
     size_t size;
+    tk_chunks cut;     /* from that; for a genre, only a `count` that never runs out */
+    size_t used, held; /* of those chunks */
+} tk_corpus_part;
+
+/* Set the options, and leave the rest zeros. Free the arena after use.
+ *
+ * The parts take turns, so the chunks from the first up to any point have them in proportion. */
+typedef struct tk_corpus {
+    tk_corpus_options options;
+
+    tk_chunks chunks;   /* to measure and calibrate on */
+    size_t training;    /* chunks to distill on: those, and any that follow them in chunks.ids */
+    size_t held_out;    /* chunks after all of those, to measure a result on */
+    size_t written;     /* chunks from the first that have their ids; the model's own come late */
+    const char *source; /* "sha256:DIGEST" for each file and "self:SEED", with spaces between */
+
+    tk_corpus_part parts[TK_MAX_PARTS];
+    size_t part_count;
+    uint8_t *part_of; /* each chunk's */
+    tk_author *author;
     tk_arena arena;
 } tk_corpus;
 
-/* Cuts a file's text into chunks, or makes room for the model's own. Each call adds the text's
+/* Cuts the files into chunks, and makes room for the model's own. Each call adds the texts'
  * findings again. */
 bool tk_corpus_open(tk_corpus *corpus, const tk_network *network, bool allows_errors,
                     tk_report *report);
 
-/* Has the model write its text, unless the corpus has its ids. */
-bool tk_corpus_write(tk_corpus *corpus, const tk_network *network, tk_work *work,
-                     tk_report *report);
+/* Called after each batch that the model has written, so that it can be kept. */
+typedef bool tk_corpus_keeper(void *context, tk_report *report);
+
+/* Has the model write what is left of its text. `keep` may be NULL. */
+bool tk_corpus_write(tk_corpus *corpus, const tk_network *network, tk_corpus_keeper *keep,
+                     void *context, tk_work *work, tk_report *report);
+
+/* How many chunks that would write. */
+size_t tk_corpus_unwritten(const tk_corpus *corpus);
+
+/* All its chunks, with those that are held out. */
+static inline size_t tk_corpus_count(const tk_corpus *corpus)
+{
+    return corpus->training + corpus->held_out;
+}
+
+/* The size of their ids. */
+static inline size_t tk_corpus_bytes(const tk_corpus *corpus)
+{
+    return tk_corpus_count(corpus) * corpus->chunks.length * sizeof(uint32_t);
+}
+
+static inline tk_chunks tk_corpus_range(const tk_corpus *corpus, size_t first, size_t count)
+{
+    return (tk_chunks){corpus->chunks.ids + first * corpus->chunks.length, corpus->chunks.length,
+                       count};
+}
 
 static inline tk_chunks tk_held_out(const tk_corpus *corpus)
 {
-    tk_chunks c = corpus->chunks;
-    return (tk_chunks){c.ids + c.count * c.length, c.length, corpus->held_out};
-}
-
-/* The size of all its ids, with those that are held out. */
-static inline size_t tk_corpus_bytes(const tk_corpus *corpus)
-{
-    return (corpus->chunks.count + corpus->held_out) * corpus->chunks.length * sizeof(uint32_t);
+    return tk_corpus_range(corpus, corpus->training, corpus->held_out);
 }
 
 #endif

@@ -79,14 +79,27 @@ static uint64_t pass_cost(const tk_calibration *c)
     return cost;
 }
 
+/* In forward passes of one token, and what it adds to the memory. */
+static double training_passes(const tk_distiller *d, uint64_t *memory)
+{
+    enum { A_STEP = 3, COPIES = 4, LOGIT_BYTES = 64 << 20 };
+    size_t length = d->corpus->chunks.length, tokens = tk_distill_step_tokens(d);
+    *memory = tk_max(*memory, d->factor_count * TK_BYTES_A_FACTOR + LOGIT_BYTES +
+                                  COPIES * tokens * tk_pass_token_memory(d->student));
+    return (double)(A_STEP * tk_distill_steps(d) * tokens + d->corpus->training * length +
+                    2 * tk_distill_checks(d) * d->corpus->held_out * length);
+}
+
 bool tk_estimate_calibration(tk_calibration *c, tk_report *report)
 {
-    const tk_network *network = c->networks[TK_ORIGINAL];
-    size_t length = c->text.length, held = c->corpus->held_out;
-    size_t generated = c->corpus->has_ids ? 0 : c->text.count + held;
-    uint64_t memory = tk_min(generated * tk_pass_cache_memory(network, length), TK_CACHE_MEMORY);
-    double cost = 2.0 * (double)((held + generated) * length) * (double)pass_cost(c), rate = 0;
-    for (size_t layer = 0; layer <= network->layer_count; layer++)
+    const tk_network *network = c->networks[TK_ORIGINAL], *author = c->distiller.teacher;
+    size_t length = c->text.length, generated = tk_corpus_unwritten(c->corpus);
+    uint64_t memory =
+        tk_min(generated, tk_author_batch(author, length)) * tk_pass_cache_memory(author, length);
+    double passes = 2.0 * (double)((c->corpus->held_out + generated) * length) +
+                    (c->outcome.distiller ? training_passes(&c->distiller, &memory) : 0);
+    double cost = passes * (double)pass_cost(c), rate = 0;
+    for (size_t layer = 0; c->outcome.matrices > 0 && layer <= network->layer_count; layer++)
         cost += (double)tk_layer_cost(c, layer, &memory);
     if (!measure_rate(c, &rate, report))
         return false;

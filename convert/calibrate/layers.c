@@ -112,13 +112,18 @@ static void mark_pending(tk_calibration *c)
     }
 }
 
+static bool keep_text(void *context, tk_report *report)
+{
+    tk_calibration *c = context;
+    return c->has_own_text = tk_commit_text(c, report);
+}
+
 /* Recovers what it can from the state file, makes whatever else the layers need, and gives the
  * layer to start at. That may be a committed one, whose outputs were lost: it then has nothing
  * pending, and only advances the hidden states. */
 static bool start(tk_calibration *c, size_t *layer, tk_report *report)
 {
-    bool has_text;
-    if (!tk_recover_text(c, &has_text, report) || !tk_recover_tensors(c, report) ||
+    if (!tk_recover_text(c, report) || !tk_recover_tensors(c, report) ||
         !tk_recover_hidden(c, layer, report))
         return false;
     if (c->damaged_parts > 0)
@@ -127,25 +132,15 @@ static bool start(tk_calibration *c, size_t *layer, tk_report *report)
                 tk_plural(c->damaged_parts), c->state.path, c->damaged_parts == 1 ? "was" : "were");
     c->outcome.resumed = c->state.is_resumed ? tk_min(c->committed_layers, c->layer_count) : 0;
     if (!tk_convert_uncalibrated(c, report) ||
-        !tk_corpus_write(c->corpus, c->networks[TK_ORIGINAL], c->progress, report) ||
-        (!has_text && !tk_commit_text(c, report)))
+        !tk_corpus_write(c->corpus, c->distiller.teacher, keep_text, c, c->progress, report) ||
+        !tk_commit_text(c, report))
         return false;
     mark_pending(c);
+    if (c->outcome.matrices == 0) /* there is only a distillation to do */
+        return tk_commit_progress(c, *layer = c->layer_count + 1, report);
     bool has_hidden = *layer != SIZE_MAX;
     *layer = has_hidden ? *layer : 0;
     return (has_hidden || tk_embed_text(c, report)) && tk_commit_progress(c, *layer, report);
-}
-
-/* The output is copied from the file, which may have lain on the disk for hours by now. */
-static bool check_results(tk_calibration *c, tk_report *report)
-{
-    c->damaged_parts = 0;
-    return tk_recover_tensors(c, report) &&
-           (c->damaged_parts == 0 ||
-            TK_FAIL(report, "system.io", tk_nowhere(),
-                    "%s was changed during the run, by another program or a failing disk. Run the "
-                    "command again, to redo what is damaged.",
-                    c->state.path));
 }
 
 /* A pass's observer is fixed when the pass is made, so this one defers to c->observer. */
@@ -176,5 +171,5 @@ bool tk_calibrate_layers(tk_calibration *c, tk_report *report)
              tk_work_advance(c->progress, tk_layer_cost(c, layer, &memory), report);
     for (tk_variant v = 0; v < TK_VARIANT_COUNT; v++)
         tk_pass_free(c->passes[v]);
-    return ok && check_results(c, report);
+    return ok;
 }

@@ -85,7 +85,8 @@ bool tk_convert_uncalibrated(tk_calibration *c, tk_report *report)
     for (tk_calibration_tensor *t = c->tensors; ok && t < c->tensors + c->plan->step_count; t++) {
         tk_step plain = *t->step;
         plain.layout = NULL;
-        if (!t->is_calibrated && !t->is_committed && tk_step_converts(&plain))
+        plain.is_trained = false;
+        if (!t->is_calibrated && !t->is_committed && tk_step_converts(t->step))
             ok = tk_engine_run(engine, &plain, &(tk_sink){write_chunk, &t->result}, report) ==
                  TK_STEP_DONE;
         t->step->loss = plain.loss;

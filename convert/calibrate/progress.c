@@ -6,7 +6,8 @@
  *     the token ids        of the whole text, with the chunks that are held out
  *     two slots            each with the hidden states of both variants, for the whole text
  *     some inputs          see tk_keep_inputs; they are never committed
- *     the tensors          the result of each step that converts its source
+ *     the tensors          the result of each step that converts its source, before any training
+ *     the distillation's   see distill/store.c
  *
  * The hidden states that go into layer n are in slot n mod 2, and the slot's commit record has n.
  * After each layer, its matrices and the slot that it wrote are committed.
@@ -28,17 +29,18 @@ static uint64_t record_offset(size_t index)
 
 void tk_lay_out_state(tk_calibration *c)
 {
-    size_t length = c->text.length;
-    c->hidden_size = c->text.count * length * c->model->width * sizeof(float);
+    uint64_t tokens = c->outcome.matrices ? c->text.count * c->text.length : 0;
+    c->hidden_size = tokens * c->model->width * sizeof(float);
     c->offsets.tokens = record_offset(FIRST_TENSOR_RECORD + c->plan->step_count);
     c->offsets.hidden = c->offsets.tokens + tk_corpus_bytes(c->corpus);
     c->offsets.inputs = c->offsets.hidden + SLOTS * TK_VARIANT_COUNT * c->hidden_size;
-    c->offsets.end =
-        c->offsets.inputs + c->text.count * length * tk_widest_kept_input(c) * sizeof(float);
+    c->offsets.end = c->offsets.inputs + tokens * tk_widest_kept_input(c) * sizeof(float);
     for (tk_calibration_tensor *t = c->tensors; t < c->tensors + c->plan->step_count; t++) {
         t->result.position = c->offsets.end;
         c->offsets.end += tk_step_converts(t->step) ? t->result.size : 0;
     }
+    c->distiller.offset = c->offsets.end;
+    c->offsets.end += c->distiller.options.tokens ? tk_distill_disk(&c->distiller) : 0;
 }
 
 static tk_state_part text_part(const tk_calibration *c)
@@ -69,7 +71,7 @@ bool tk_commit_text(tk_calibration *c, tk_report *report)
 {
     tk_state_part part = text_part(c);
     return tk_state_write(&c->state, part.offset, c->text.ids, part.size, report) &&
-           tk_state_commit(&c->state, part, (tk_commit){0}, report);
+           tk_state_commit(&c->state, part, (tk_commit){.count = c->corpus->written}, report);
 }
 
 bool tk_commit_progress(tk_calibration *c, size_t layer, tk_report *report)
@@ -91,18 +93,20 @@ bool tk_commit_progress(tk_calibration *c, size_t layer, tk_report *report)
     return true;
 }
 
-bool tk_recover_text(tk_calibration *c, bool *is_recovered, tk_report *report)
+bool tk_recover_text(tk_calibration *c, tk_report *report)
 {
     tk_state_part part = text_part(c);
     tk_commit record;
-    if (!tk_state_verify(&c->state, part, &record, is_recovered, report))
+    bool is_valid;
+    if (!tk_state_verify(&c->state, part, &record, &is_valid, report))
         return false;
-    c->damaged_parts += record.checksum && !*is_recovered;
-    return !*is_recovered ||
-           (c->corpus->has_ids =
-                tk_state_read(&c->state, part.offset, (uint32_t *)c->text.ids, part.size, report) &&
-                tk_check_ids(c->networks[TK_ORIGINAL], c->text.ids, part.size / sizeof(uint32_t),
-                             report));
+    c->damaged_parts += record.checksum && !is_valid;
+    if (!is_valid || record.count <= c->corpus->written)
+        return true;
+    c->corpus->written = tk_min(record.count, tk_corpus_count(c->corpus));
+    return tk_state_read(&c->state, part.offset, (uint32_t *)c->text.ids, part.size, report) &&
+           tk_check_ids(c->networks[TK_ORIGINAL], c->text.ids, part.size / sizeof(uint32_t),
+                        report);
 }
 
 static bool is_layer_committed(const tk_calibration *c, size_t layer)

@@ -151,6 +151,14 @@ bool tk_state_verify(const tk_state *state, tk_state_part part, tk_commit *recor
     return ok;
 }
 
+bool tk_refuse_changed_state(const tk_state *state, tk_report *report)
+{
+    return TK_FAIL(report, "system.io", tk_nowhere(),
+                   "%s was changed during the run, by another program or a failing disk. Run the "
+                   "command again, to redo what is damaged.",
+                   state->path);
+}
+
 bool tk_state_sync(const tk_state *state, tk_report *report)
 {
     return check(state, state->no_sync ? 0 : tk_handle_sync(state->file), "write", report);

@@ -17,7 +17,8 @@ typedef struct tk_state_header {
 typedef struct tk_commit {
     uint64_t checksum; /* 0 if the part has never been committed */
     tk_loss loss;      /* for a tensor */
-    uint64_t count;    /* for a tensor, its `plain_experts`; for hidden states, their layer */
+    uint64_t count;    /* for a tensor, its `plain_experts`; for hidden states, their layer; for the
+                          text, its chunks that are written */
 } tk_commit;
 
 typedef struct tk_state_part {
@@ -52,6 +53,9 @@ bool tk_state_commit(const tk_state *state, tk_state_part part, tk_commit record
 /* Reads the part's record, and tests its checksum. Fails only if the file cannot be read. */
 bool tk_state_verify(const tk_state *state, tk_state_part part, tk_commit *record, bool *is_valid,
                      tk_report *report);
+
+/* Reports that a part has changed since this run wrote or verified it. Returns false. */
+bool tk_refuse_changed_state(const tk_state *state, tk_report *report);
 
 bool tk_state_sync(const tk_state *state, tk_report *report);
 

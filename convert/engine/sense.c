@@ -3,31 +3,42 @@
 #include "convert/engine/findings.h"
 
 #include "convert/plan/planner.h"
+#include "verify/run/explain.h"
 
 bool tk_plan_was_lossy(const tk_plan *plan)
 {
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
         if (tk_step_is_lossy(step) && step->loss.error > 0)
             return true;
-    return false;
+    return plan->preparation.run != NULL;
 }
 
-/* A model that cannot be run gets no score. */
-static bool score(const tk_plan *plan, const tk_header *planned, const tk_tensor *results,
-                  tk_passage_score *result, tk_work *work, tk_report *report)
+/* NULL for a model that cannot be run. */
+static tk_network *read_network(const tk_plan *plan, const tk_header *planned,
+                                const tk_tensor *results, tk_report *quiet)
 {
-    tk_report *quiet = tk_report_quiet(report);
     tk_network *network = tk_plan_network(plan, planned, results, quiet);
-    bool can_run = network && (network->rotation = tk_rotation_read(planned, quiet));
-    bool ok = can_run ? tk_score_passage(network, result, work, report)
-                      : !tk_report_blames_environment(report);
+    if (network && (network->rotation = tk_rotation_read(planned, quiet)))
+        return network;
     tk_network_free(network);
+    return NULL;
+}
+
+/* The answer is there to be read, so what a check would say of it is dropped. */
+static bool ask(tk_plan *plan, const tk_network *network, const tk_vocabulary *vocabulary,
+                tk_behaviour *b, tk_work *work, tk_report *report)
+{
+    tk_run_result result = {0};
+    bool ok = tk_ask_question(network, vocabulary, TK_PRECISION_FAST, &result, &plan->arena, work,
+                              tk_report_quiet(report));
+    b->answer = result.answer;
+    b->answer_ends = result.answer_ends;
     return ok;
 }
 
 static bool judge(const tk_plan *plan, bool is_whole, tk_report *report)
 {
-    const tk_passage_score *before = &plan->before, *after = &plan->after;
+    const tk_passage_score *before = &plan->before.passage, *after = &plan->after.passage;
     if (before->verdict != TK_VERDICT_SENSE && before->verdict != TK_VERDICT_DOUBTFUL)
         return true;
     if (!is_whole)
@@ -42,19 +53,44 @@ static bool judge(const tk_plan *plan, bool is_whole, tk_report *report)
         "Rounded so, the model talks nonsense: its perplexity on plain English "
         "goes from %s to %s.",
         tk_perplexity_label(before->perplexity).text, tk_perplexity_label(after->perplexity).text);
-    tk_advise(report, plan->preparation.run
-                          ? "Calibrate on more text, with --chunks and --fold, or choose a wider "
-                            "type, unless you will train it."
-                          : "Fit it to a text with --calibrate self, or choose a wider type, "
-                            "unless you will train it.");
+    tk_advise(report,
+              plan->preparation.run
+                  ? "Fit it better, with --fold, more --chunks and --distill, or choose a wider "
+                    "type, unless you will train it."
+                  : "Fit it to a text with --calibrate self, or choose a wider type, "
+                    "unless you will train it.");
     return ok;
+}
+
+/* The source is the last of the networks. */
+static bool run_both(tk_plan *plan, const tk_network *const *networks, size_t count,
+                     const tk_vocabulary *vocabulary, tk_work *work, tk_report *report)
+{
+    tk_passage_score scores[TK_PAIR] = {0};
+    if (!tk_score_passage(networks, count, vocabulary, scores, work, report))
+        return false;
+    plan->before.passage = scores[count - 1];
+    plan->after.passage = count > 1 ? scores[0] : (tk_passage_score){0};
+    return judge(plan, count > 1, report) &&
+           (count == 1 || plan->before.passage.verdict == TK_VERDICT_NONSENSE ||
+            (ask(plan, networks[1], vocabulary, &plan->before, work, report) &&
+             ask(plan, networks[0], vocabulary, &plan->after, work, report)));
 }
 
 bool tk_judge_sense(tk_plan *plan, const tk_tensor *results, tk_work *work, tk_report *report)
 {
+    tk_report *quiet = tk_report_quiet(report);
     tk_header *planned = tk_plan_header(plan, report);
-    bool ok = planned && score(plan, planned, NULL, &plan->before, work, report) &&
-              (!results || score(plan, planned, results, &plan->after, work, report));
+    tk_network *source = planned ? read_network(plan, planned, NULL, quiet) : NULL;
+    tk_network *result = source && results ? read_network(plan, planned, results, quiet) : NULL;
+    tk_vocabulary *vocabulary =
+        source && (result || !results) ? tk_vocabulary_read(planned, quiet) : NULL;
+    bool ok = vocabulary ? run_both(plan, (const tk_network *[]){result ? result : source, source},
+                                    result ? 2 : 1, vocabulary, work, report)
+                         : planned && !tk_report_blames_environment(report);
+    tk_vocabulary_free(vocabulary);
+    tk_network_free(result);
+    tk_network_free(source);
     tk_header_free(planned);
-    return ok && judge(plan, results != NULL, report);
+    return ok;
 }

@@ -56,6 +56,7 @@ typedef struct tk_step {
     uint64_t cleared;             /* how many scales, once run */
     const tk_tensor *unmerged;    /* what `source` was before adapters were added to it, or NULL */
     bool is_calibrated;           /* its loss then says nothing of its quality */
+    bool is_trained;              /* a preparation changes its scales, whatever its type */
     const tk_tensor *made;        /* the result without its layout, if a preparation made it */
 } tk_step;
 
@@ -74,6 +75,13 @@ typedef struct tk_side_file {
     const char *path, *text; /* NULL if there is none */
     bool replaces;           /* an older one, whatever the run's options say */
 } tk_side_file;
+
+/* What a model does with the built-in passage, and with TK_RUN_QUESTION. */
+typedef struct tk_behaviour {
+    tk_passage_score passage;
+    const char *answer; /* its start; NULL if the model was not asked */
+    bool answer_ends;
+} tk_behaviour;
 
 struct tk_plan {
     const tk_model *model;
@@ -104,7 +112,8 @@ struct tk_plan {
     /* Set by tk_plan_run. */
     const char **paths; /* one per shard; NULL for a shard that is left to another run */
     uint64_t size;      /* of all that was, or would be, written */
-    tk_passage_score before, after; /* of a lossy run, where the model could be run */
+    /* Of a lossy or calibrated run, where the model could be run: the source, and the result. */
+    tk_behaviour before, after;
 
     tk_buffer step_buffer; /* holds `steps` */
     tk_buffer inputs;      /* const char *: paths that the output must not replace */

@@ -32,10 +32,10 @@ bool tk_selection_check_in(tk_selection selection, const tk_header *header, cons
 /* Whether the step is a graft that replaced no tensor of the input. */
 bool tk_step_is_new(const tk_plan *plan, const tk_step *step);
 
-/* Whether a rotation or an adapter gives the step other weights than the input has. */
+/* Whether a rotation, an adapter or training gives the step other weights than the input has. */
 static inline bool tk_step_makes_weights(const tk_step *step)
 {
-    return tk_step_rotates(step) || step->unmerged;
+    return tk_step_rotates(step) || step->unmerged || step->is_trained;
 }
 
 /* Whether the step decodes its weights to floats and encodes those, rather than copying its bytes

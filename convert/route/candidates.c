@@ -265,6 +265,6 @@ bool tk_plan_types_for(tk_plan *plan, const tk_goal *goal, tk_work *work, tk_cho
         choice->smaller.size = 0;
     choice->reason = give_reason(&c, &choice->route);
     bool is_rehearsal =
-        goal->is_by_cost && !tk_is_sensitivity(goal->weighing.imatrix) && choice->divergence > 0;
+        tk_rests_on_costs(goal, choice) && !tk_is_sensitivity(goal->weighing.imatrix);
     return is_rehearsal || tk_plan_finish_types(plan, goal->weighing, report);
 }

@@ -75,4 +75,10 @@ tk_header *tk_plan_request(tk_plan *plan, const tk_type_request *request, tk_rep
 /* Fails unless the runtime runs what the plan would write, and warns if that is not certain. */
 bool tk_plan_check_for(tk_plan *plan, const tk_runtime *runtime, tk_report *report);
 
+/* Whether the limit leaves a choice of types, which then rests on measured costs. */
+static inline bool tk_rests_on_costs(const tk_goal *goal, const tk_choice *choice)
+{
+    return goal->is_by_cost && choice->divergence > 0;
+}
+
 #endif

@@ -84,6 +84,17 @@ static void run_worker(loop *shared, unsigned worker)
     shared->outcomes[worker].failed = true;
 }
 
+static bool heed_cancellation(void *outer, const char *stage, uint64_t done, uint64_t total)
+{
+    (void)stage, (void)done, (void)total;
+    return tk_work_advance(outer, 0, NULL);
+}
+
+tk_work tk_work_within(tk_work *outer)
+{
+    return (tk_work){tk_work_threads(outer), heed_cancellation, outer};
+}
+
 bool tk_parallel(const tk_work *work, uint64_t count, tk_task *task, void *context,
                  tk_report *report)
 {

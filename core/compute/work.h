@@ -16,6 +16,10 @@ void tk_work_begin(tk_work *work, const char *stage, uint64_t total);
 /* Counts bytes as done, from any thread. Fails if the job is cancelled. */
 bool tk_work_advance(tk_work *work, uint64_t bytes, tk_report *report);
 
+/* For a part of a job whose own stages are not to be shown. It has the threads of `outer`, which
+ * must outlive it, and heeds its cancellation. */
+tk_work tk_work_within(tk_work *outer);
+
 /* One item of a parallel loop. No two running tasks have the same `worker`, so it can index
  * scratch space. `report` is the worker's own, and is kept only if the task fails. */
 typedef bool tk_task(void *context, uint64_t item, unsigned worker, tk_report *report);

@@ -123,3 +123,25 @@ bool tk_json_finish(tk_json_walk *walk)
     tk_json_peek(walk);
     return (walk->at == walk->end && !walk->has_failed) || fail(walk, "more follows its end");
 }
+
+bool tk_walk_json_lines(const char *text, size_t size, size_t flags, tk_line_visitor *visit,
+                        void *context, tk_report *report)
+{
+    bool ok = true, is_done = false;
+    size_t line = 1;
+    for (const char *at = text, *end; ok && !is_done && at < text + size; at = end + 1, line++) {
+        end = memchr(at, '\n', (size_t)(text + size - at));
+        end = end ? end : text + size;
+        while (at < end && (*at == ' ' || *at == '\t' || *at == '\r'))
+            at++;
+        if (at == end)
+            continue;
+        json_t *record = NULL;
+        json_error_t error = {.text = "it is too long"};
+        ok = (end - at > TK_MAX_JSON_VALUE ||
+              tk_json_load(at, (size_t)(end - at), flags, &record, &error, report)) &&
+             visit(context, line, record, error.text, &is_done);
+        json_decref(record);
+    }
+    return ok;
+}

@@ -53,4 +53,13 @@ bool tk_json_take_count(tk_json_walk *walk, uint64_t *count);
 /* Fails if the walk met an error, or if any text is left. */
 bool tk_json_finish(tk_json_walk *walk);
 
+/* Takes one line of JSON Lines, counted from 1. `record` is NULL if that is no JSON, and `error`
+ * then says why. It may set `*is_done`. */
+typedef bool tk_line_visitor(void *context, size_t line, const json_t *record, const char *error,
+                             bool *is_done);
+
+/* Visits each line that is not blank. `flags` are Jansson's. */
+bool tk_walk_json_lines(const char *text, size_t size, size_t flags, tk_line_visitor *visit,
+                        void *context, tk_report *report);
+
 #endif

@@ -14,7 +14,7 @@ typedef struct reader {
     const tk_header *header;
     tk_chat_template *template; /* opened for the first conversation */
     tk_value start;             /* the start token's text, if the model has one added */
-    size_t line;
+    size_t enough;
     tk_buffer *rendered;
     tk_report *report;
 } reader;
@@ -41,9 +41,9 @@ static bool append(reader *r, const char *text, size_t size, bool is_chat)
 }
 
 /* The date is always the same, so that a score or a calibration can be repeated. */
-static bool append_conversation(reader *r, json_t *record)
+static bool append_conversation(reader *r, size_t line, json_t *record)
 {
-    tk_label name = tk_label_format("line %zu of the text", r->line);
+    tk_label name = tk_label_format("line %zu of the text", line);
     if (!tk_chat_check(record, name.text, r->report) ||
         (!r->template && !(r->template = tk_chat_template_open(r->header, r->report))))
         return false;
@@ -61,48 +61,34 @@ static bool append_conversation(reader *r, json_t *record)
 }
 
 /* A record's other members, such as an id, are harmless. */
-static bool append_record(reader *r, const char *line, size_t size)
+static bool append_record(void *context, size_t line, const json_t *record, const char *error,
+                          bool *is_done)
 {
-    json_t *record = NULL;
-    json_error_t error = {.text = "it is too long"};
-    tk_place place = {.unit = "line", .index = r->line};
-    if (size <= TK_MAX_JSON_VALUE &&
-        !tk_json_load(line, size, JSON_ALLOW_NUL, &record, &error, r->report))
-        return false;
+    reader *r = context;
+    tk_place place = {.unit = "line", .index = line};
     const json_t *text = tk_json_get(record, "text");
-    bool ok = false;
     if (!record)
-        tk_error(r->report, "text.record", place,
-                 "The text looks like JSON, but line %zu is no JSON by itself: %s." FORM, r->line,
-                 error.text);
-    else if (tk_json_get(record, "messages"))
-        ok = append_conversation(r, record);
-    else if (json_is_string(text))
-        ok = append(r, json_string_value(text), json_string_length(text), false);
-    else
-        tk_error(r->report, "text.record", place,
-                 "Line %zu of the text is JSON with neither a \"text\" nor \"messages\"." FORM,
-                 r->line);
-    json_decref(record);
+        return TK_FAIL(r->report, "text.record", place,
+                       "The text looks like JSON, but line %zu is no JSON by itself: %s." FORM,
+                       line, error);
+    if (!tk_json_get(record, "messages") && !json_is_string(text))
+        return TK_FAIL(
+            r->report, "text.record", place,
+            "Line %zu of the text is JSON with neither a \"text\" nor \"messages\"." FORM, line);
+    bool ok = tk_json_get(record, "messages")
+                  ? append_conversation(r, line, (json_t *)record)
+                  : append(r, json_string_value(text), json_string_length(text), false);
+    *is_done = r->rendered->size > r->enough;
     return ok;
 }
 
 bool tk_render_records(const tk_header *header, const char *text, size_t size, size_t enough,
                        tk_buffer *rendered, tk_report *report)
 {
-    reader r = {header, .rendered = rendered, .report = report};
+    reader r = {header, .enough = enough, rendered, report};
     if (tk_vocabulary_setting(header, TK_KEY_ADDS_START) == 1)
         r.start = tk_token_text(header, tk_vocabulary_setting(header, TK_KEY_START_TOKEN));
-    bool ok = true;
-    for (const char *at = text, *end; ok && at < text + size && rendered->size <= enough;
-         at = end + 1) {
-        end = memchr(at, '\n', (size_t)(text + size - at));
-        end = end ? end : text + size;
-        r.line++;
-        while (at < end && (*at == ' ' || *at == '\t' || *at == '\r'))
-            at++;
-        ok = at == end || append_record(&r, at, (size_t)(end - at));
-    }
+    bool ok = tk_walk_json_lines(text, size, JSON_ALLOW_NUL, append_record, &r, report);
     tk_chat_template_free(r.template);
     return ok;
 }

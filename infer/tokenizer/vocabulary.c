@@ -179,6 +179,16 @@ size_t tk_token_bytes(const tk_vocabulary *vocabulary, uint32_t id, char *bytes,
     return size;
 }
 
+bool tk_append_token(const tk_vocabulary *vocabulary, uint32_t id, tk_buffer *text,
+                     tk_report *report)
+{
+    size_t most = id < vocabulary->count ? vocabulary->tokens[id].size : 0;
+    char *room = tk_buffer_extend(text, most + 1, report);
+    if (room)
+        text->size -= most + 1 - tk_token_bytes(vocabulary, id, room, most);
+    return room != NULL;
+}
+
 tk_label tk_detokenize(const tk_vocabulary *vocabulary, const uint32_t *ids, size_t count)
 {
     tk_label label = {""};

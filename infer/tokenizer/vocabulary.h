@@ -41,6 +41,10 @@ bool tk_vocabulary_spell(const tk_vocabulary *vocabulary, const char *bytes, siz
  * more than its spelling has. */
 size_t tk_token_bytes(const tk_vocabulary *vocabulary, uint32_t id, char *bytes, size_t room);
 
+/* Appends all of them. */
+bool tk_append_token(const tk_vocabulary *vocabulary, uint32_t id, tk_buffer *text,
+                     tk_report *report);
+
 /* The text that some tokens stand for, cut to fit. An id that it lacks gives nothing. */
 tk_label tk_detokenize(const tk_vocabulary *vocabulary, const uint32_t *ids, size_t count);
 

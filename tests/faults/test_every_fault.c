@@ -58,6 +58,8 @@ static void make_inputs(void)
            "m/README.md; "
            "echo '{\"general.datasets\": [{\"name\": \"a\"}]}' > metadata.json; "
            "printf '{\"text\": \"aaaaaa\"}\\n{\"messages\": [{\"role\": \"a\"}]}' > text.jsonl");
+    run(0, "echo '{\"question\": \"a\", \"choices\": [\"a\", \"aa\"], \"answer\": 1}' > "
+           "questions.jsonl");
     run(0,
         "set -e; mkdir o; gguf-quantize small.gguf in.gguf Q2_0 --fold --lossy --pure; gzip -k "
         "in.gguf\n"

@@ -1,5 +1,6 @@
-/* A calibration that a full disk has stopped goes on from OUT.calibration, to the same bytes. */
-#include "tests/support/support.h"
+/* A calibration or a distillation that a full disk has stopped goes on from OUT.calibration, to the
+ * same bytes. */
+#include "tests/support/draft.h"
 
 #define JOB                                                                                        \
     "gguf-quantize packs/qwen3moe-PQ2_0.gguf o/out Q4_0 --unfold --force --calibrate self "        \
@@ -47,8 +48,42 @@ START_TEST(a_damaged_calibration_is_redone)
 }
 END_TEST
 
+#define TRAINING                                                                                   \
+    "gguf-quantize in.gguf o/out COPY --teacher small.gguf --distill 100K --context 16 --chunks "  \
+    "99 "                                                                                          \
+    "--force --no-sync --json -t 1"
+
+static void prepare_training(void)
+{
+    draft_save(draft_small_model(), "small.gguf");
+    run(0, "mkdir o; gguf-quantize small.gguf in.gguf Q1_0 --lossy --pure -q; " TRAINING
+           "; mv o/out whole");
+}
+
+static size_t resume_training(void)
+{
+    const json_t *again = json_object_get(run(0, TRAINING).json, "calibration");
+    expect_same_file("o/out", "whole");
+    ck_assert_str_eq(run(0, "ls -A o").out, "out\n");
+    return (size_t)number_of(json_object_get(again, "distillation"), "resumed_steps");
+}
+
+/* Each step writes its hidden states twice, so these stops fall among all of its 196. */
+START_TEST(a_distillation_resumes_from_its_last_check)
+{
+    prepare_training();
+    size_t steps[3], stops[] = {30, 400, 560};
+    for (size_t i = 0; i < TK_COUNT(stops); i++) {
+        run(2, "FAULT=write FAULT_AT=%zu exec " FAULTY_TOOLS "/" TRAINING, stops[i]);
+        steps[i] = resume_training();
+    }
+    ck_assert(steps[0] == 0 && steps[1] > 0 && steps[2] > steps[1]);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_calibration_resumes_after_any_write);
     tcase_add_test(tests, a_damaged_calibration_is_redone);
+    tcase_add_test(tests, a_distillation_resumes_from_its_last_check);
 }

@@ -118,7 +118,8 @@ START_TEST(write_seeds)
                                 "18446744073709551615]\n1c=4\n0c[1]=2\n4*=k.*\n";
     run(0, "mkdir -p "
            "$FUZZ_SEEDS/"
-           "{header,rotation,imatrix,manifest,assign,list,text,template,convert,npz,card,chat}");
+           "{header,rotation,imatrix,manifest,assign,list,text,template,convert,npz,card,chat,"
+           "questions}");
     write_file(seed("assign/edits"), edits, sizeof edits - 1);
     static const char *const lists[] = {"i/* a */ # b\n[\"a\\u00e9\", \"\"]\n", "ia\n\n# b\nc\n\n",
                                         "g[1e3, \"inf\", -0.5]", "k# n\n18446744073709551615\n",
@@ -137,6 +138,9 @@ START_TEST(write_seeds)
          "{{ tools | tojson }}{{ strftime_now('%d %b') }}{# </think> #}{% for m in messages %}"
          "{{ m.reasoning_content }}{{ m.content | trim }}{% for c in m.tool_calls %}<a>"
          "{{ c.function | tojson }}{% endfor %}{% endfor %}"},
+        {"questions/a", "{\"ctx\": \"a\", \"endings\": [\"b\", \"1\"], \"label\": \"1\"}\n"
+                        "{\"question\": \"\", \"choices\": {\"text\": [\"b\", \"c\"], \"label\": "
+                        "[\"A\", \"B\"]}, \"answerKey\": \"B\"}"},
         {"chat/b", "{\"text\": \"a\"}\n{\"messages\": [{\"role\": \"user\"}]}"},
     };
     for (size_t i = 0; i < TK_COUNT(texts); i++)

@@ -2,14 +2,20 @@
  *
  * The ids are sequences of LENGTH. The loss is the sum of their cross-entropies, where each token's
  * target is itself. OUT is a GGUF file with the loss's gradient for every matrix, in the plain
- * basis: the sum over the tokens of the outputs' gradient times the inputs. */
+ * basis: the sum over the tokens of the outputs' gradient times the inputs.
+ *
+ * With TEACHER in the environment, it has a distillation's gradients instead, one for each scale.
+ */
 #include "infer/gradients.h"
 
+#include "convert/distill/lesson.h"
+#include "core/compute/algebra.h"
 #include "formats/imatrix.h"
 #include "infer/arithmetic.h"
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { MOST_IDS = 2048 };
 
@@ -69,6 +75,41 @@ static bool add_lookups(void *context, size_t first, size_t count, const float *
     return table != NULL;
 }
 
+static bool keep_guesses(void *all, size_t first, size_t count, const tk_best_guesses *guesses,
+                         tk_report *report)
+{
+    (void)report;
+    memcpy((tk_best_guesses *)all + first, guesses, count * sizeof *guesses);
+    return true;
+}
+
+static bool study(const char *path, tk_chunks chunks, tk_report *report)
+{
+    static tk_best_guesses guesses[MOST_IDS];
+    static tk_scales scales;
+    tk_model *model = tk_model_open(path, NULL, report);
+    tk_network *teacher = model ? tk_network_read(model->header, report) : NULL;
+    double loss = 0;
+    bool ok =
+        teacher && (teacher->rotation = tk_rotation_read(model->header, report)) &&
+        tk_algebra_load(report) &&
+        tk_ask_teacher(teacher, chunks, TK_PRECISION_FLOAT, keep_guesses, guesses, NULL, report) &&
+        tk_scales_attach(&scales, network, NULL, report) &&
+        tk_study(&scales, chunks, guesses, TK_PRECISION_FLOAT, &loss, report);
+    for (const tk_scaled *s = scales.tensors; ok && s < scales.tensors + scales.tensor_count; s++) {
+        size_t count = s->base->count / tk_type_about(s->base->type)->group;
+        float *values =
+            tk_imatrix_add(sums, tk_label_format("%s", s->base->name), count, 1, report);
+        if ((ok = values != NULL))
+            memcpy(values, s->gradients, count * sizeof *values);
+    }
+    printf("%.9g\n", loss);
+    tk_scales_free(&scales);
+    tk_network_free(teacher);
+    tk_model_close(model);
+    return ok;
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 5 || argc - 4 > MOST_IDS)
@@ -76,18 +117,21 @@ int main(int argc, char **argv)
     size_t length = strtoul(argv[3], NULL, 10), count = (size_t)argc - 4;
     for (size_t i = 0; i < count; i++)
         ids[i] = (uint32_t)strtoul(argv[4 + i], NULL, 10);
+    const char *teacher = getenv("TEACHER");
+    const tk_chunks chunks = {ids, length, length ? count / length : 0};
     tk_report *report = tk_report_new();
     tk_model *model = report ? tk_model_open(argv[1], NULL, report) : NULL;
     bool ok = model && length && (network = tk_network_read(model->header, report)) &&
               (network->rotation = tk_rotation_read(model->header, report)) &&
-              (sums = tk_imatrix_new("ids", count / length, length, report)) &&
-              tk_run_gradients(&(tk_gradient_job){network,
-                                                  {ids, length, count / length},
-                                                  TK_PRECISION_FLOAT,
-                                                  {.gradient = add_products},
-                                                  cross_entropy,
-                                                  add_lookups},
-                               "gradients", NULL, report) &&
+              (sums = tk_imatrix_new("ids", chunks.count, length, report)) &&
+              (teacher ? study(teacher, chunks, report)
+                       : tk_run_gradients(&(tk_gradient_job){network,
+                                                             chunks,
+                                                             TK_PRECISION_FLOAT,
+                                                             {.gradient = add_products},
+                                                             cross_entropy,
+                                                             add_lookups},
+                                          "gradients", NULL, report)) &&
               tk_imatrix_write(sums, argv[2], &(tk_output_options){true, true}, report);
     if (!ok && report && tk_report_size(report))
         fprintf(stderr, "%s\n", tk_report_at(report, 0)->message);

@@ -1,10 +1,12 @@
 """gguf-run against llama.cpp's tools, transformers and NumPy."""
 
+import json
 import re
 
 import numpy as np
 import pytest
 import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from harness import checkpoints, container, models, paths, runtimes, tools
 from harness.checkpoints import FAMILIES, PROMPT, ROPES
@@ -53,6 +55,38 @@ def test_figures_are_those_of_llama_perplexity(tmp_path):
     assert ours["kl_divergence"] == pytest.approx(figure(log, "Mean +KLD:")[0], rel=0.03)
     assert ours["kl_divergence_p99"] == pytest.approx(figure(log, "99.0% +KLD:")[0], rel=0.1)
     assert 100 * ours["top1_agreement"] == pytest.approx(figure(log, "Same top p:")[0], abs=3)
+
+
+def test_k_quants_lose_what_they_do_in_llama_cpp(tmp_path):
+    """This build multiplies 32 tokens or more in floats, by its BLAS, and fewer in 8 bits."""
+    rough = tools.quantize(paths.TRAINED_MODEL, tmp_path / "Q4_K_M.gguf", "Q4_K_M")
+    logits = ("--kl-divergence-base", tmp_path / "logits")
+    tools.llama_log("llama-perplexity", "-m", paths.TRAINED_MODEL, *LLAMA_TEXT, *logits)
+    for ours, theirs in ((["--precise"], []), ([], ["-ub", "16"])):
+        options = (*LLAMA_TEXT, *logits, "--kl-divergence", *theirs)
+        expected = figure(tools.llama_log("llama-perplexity", "-m", rough, *options), "Mean +KLD:")
+        found = score(rough, "--against", paths.TRAINED_MODEL, *ours)["kl_divergence"]
+        assert found == pytest.approx(expected[0], rel=0.05)
+
+
+def test_choices_have_the_probabilities_that_transformers_gives(tmp_path):
+    questions = [
+        {"question": "The capital of France is", "choices": ["Rome", "Paris"], "answer": 1},
+        {"question": "Q: What do bees make?\nA:", "choices": ["Honey", "A lot of milk"], "answer": 0},
+    ]
+    (tmp_path / "q.jsonl").write_text("\n".join(map(json.dumps, questions)))
+    ours = run("score", paths.TRAINED_CHECKPOINT, "--choices", tmp_path / "q.jsonl", "--precise")
+    model = AutoModelForCausalLM.from_pretrained(paths.TRAINED_CHECKPOINT, dtype=torch.float32)
+    encode = AutoTokenizer.from_pretrained(paths.TRAINED_CHECKPOINT).encode
+    result = ours["choices"]["models"][0]
+    for question, found in zip(questions, result["by_question"], strict=True):
+        known = len(encode(question["question"]))
+        for choice, logprob in zip(question["choices"], found["logprobs"], strict=True):
+            ids = torch.tensor(encode(f"{question['question']} {choice}"))
+            logprobs = model(ids[None]).logits[0, known - 1 : -1].log_softmax(-1)
+            expected = logprobs.gather(1, ids[known:, None]).sum().item()
+            assert logprob == pytest.approx(expected, abs=1e-3)
+    assert result["accuracy"] == 1
 
 
 def test_greedy_text_is_llama_cpps():

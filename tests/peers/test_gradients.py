@@ -1,10 +1,12 @@
 """The backward pass against torch's autograd, through every mixer and feed-forward."""
 
+import os
 import subprocess
 
 import numpy as np
 import pytest
 import torch
+from transformers import AutoModelForCausalLM
 
 from harness import checkpoints, container, paths, tools
 from harness.checkpoints import FAMILIES, ROPES
@@ -22,11 +24,20 @@ def arrays(path):
     return {t.name: (t.dims, np.frombuffer(t.data, np.float32)) for t in tensors}
 
 
-def by_ternkit(model, ids, folder):
+def run_program(model, ids, folder, **settings):
     program = paths.ternkit_tool("..") / "tests" / "gradients"
     numbers = map(str, [ids.shape[1], *ids.flatten().tolist()])
-    subprocess.run([program, model, folder / "ours.gguf", *numbers], check=True)
+    command = [program, model, folder / "ours.gguf", *numbers]
+    return subprocess.check_output(command, env=os.environ | settings)
+
+
+def by_ternkit(model, ids, folder):
+    run_program(model, ids, folder)
     return arrays(folder / "ours.gguf")
+
+
+def make_ids(shape):
+    return torch.tensor([3 + 41 * i % 390 for i in range(shape[0] * shape[1])]).reshape(shape)
 
 
 def by_torch(model, ids, folder):
@@ -41,7 +52,7 @@ def by_torch(model, ids, folder):
 
 
 def check(model, tmp_path, shape, *options):
-    ids = torch.tensor([3 + 41 * i % 390 for i in range(shape[0] * shape[1])]).reshape(shape)
+    ids = make_ids(shape)
     folder = checkpoints.save(model, tmp_path / "saved")
     converted = tools.quantize(folder, tmp_path / "model.gguf", "F32", *options)
     ours, theirs = by_ternkit(converted, ids, tmp_path), by_torch(model, ids, tmp_path)
@@ -64,3 +75,53 @@ def test_every_matrix_has_torch_s_gradient(case, tmp_path):
 @pytest.mark.parametrize("family", ["qwen3moe", "qwen35"])
 def test_rotation_and_several_steps_change_nothing(family, tmp_path):
     check(checkpoints.build(family), tmp_path, (5, 130), "--fold", "--block", "128")
+
+
+def distillation_loss(student, teacher, ids):
+    """For each token, the divergence over the teacher's best 64 guesses and all the rest as one."""
+
+    def outcomes(shares, best):
+        known = shares.gather(-1, best)
+        return torch.cat([known, 1 - known.sum(-1, keepdim=True)], -1)
+
+    wanted = teacher(ids, use_cache=False).logits.detach().double().softmax(-1)
+    best = wanted.topk(64).indices
+    t = outcomes(wanted, best)
+    p = outcomes(student(ids, use_cache=False).logits.double().softmax(-1), best)
+    return (t * (t / p).log()).sum(-1)
+
+
+@pytest.mark.parametrize(
+    ("family", "options", "changes"),
+    [
+        ("llama", ["Q4_K"], {"tie_word_embeddings": True}),
+        ("qwen3moe", ["PQ2_0", "--lossy", "--fold", "--block", "128"], {}),
+    ],
+)
+def test_every_scale_has_torch_s_gradient(family, options, changes, tmp_path):
+    """That of a scale's logarithm is the sum of weight times gradient, in the stored basis."""
+    teacher, ids = checkpoints.build(family, **changes), make_ids((5, 130))
+    folder = checkpoints.save(teacher, tmp_path / "saved")
+    exact = tools.quantize(folder, tmp_path / "teacher.gguf", "F32")
+    rounded = tools.quantize(folder, tmp_path / "student.gguf", *options, "--pure")
+    loss = float(run_program(rounded, ids, tmp_path, TEACHER=str(exact)))
+    ours = arrays(tmp_path / "ours.gguf")
+
+    is_folded = "--fold" in options
+    plain = tools.quantize(rounded, tmp_path / "plain.gguf", "F32", *["--unfold"] * is_folded)
+    tools.run("gguf-export", plain, tmp_path / "student", "--format", "hf")
+    student = AutoModelForCausalLM.from_pretrained(tmp_path / "student", dtype=torch.float32)
+    losses = distillation_loss(student, teacher, ids)
+    assert loss == pytest.approx(losses.mean().item(), rel=1e-3)
+    losses.sum().backward()
+    for weights in student.parameters():
+        weights.data = weights.grad
+    basis = ["--allow-errors", *["--fold", "--like", str(rounded)] * is_folded]
+    saved = checkpoints.save(student, tmp_path / "gradients")
+    gradients = arrays(tools.quantize(saved, tmp_path / "theirs.gguf", "F32", *basis))
+    weights = arrays(tools.quantize(plain, tmp_path / "weights.gguf", "F32", *basis))
+
+    assert all(name.endswith((".bias", "ffn_gate_inp.weight")) for name in set(weights) - set(ours))
+    for name, (_, found) in ours.items():
+        expected = (weights[name][1] * gradients[name][1]).reshape(found.size, -1).sum(1)
+        assert np.linalg.norm(found - expected) < 1e-3 * np.linalg.norm(expected), name

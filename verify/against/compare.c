@@ -42,11 +42,14 @@ typedef struct comparison {
 #define MAX_TOLERANCE 0.7 /* unrelated weights differ by 1 or more */
 
 /* Calibration moves weights on purpose, to make up for the errors of earlier ones, and may move a
- * row of small weights by any amount. */
+ * row of small weights by any amount. Distillation also moves the norms and the embedding. */
 static bool is_calibrated(const tk_header *header, const tk_tensor *tensor)
 {
-    return tk_header_get(header, TK_KEY_CALIBRATION_METHOD) && !tk_type_is_float(tensor->type) &&
-           !tk_type_is_low_bit(tensor->type) && !tk_name_is_lookup(tensor->name);
+    bool is_distilled = tk_header_get(header, TK_KEY_DISTILLED_TOKENS) != NULL;
+    if (tk_type_is_float(tensor->type))
+        return is_distilled && tk_ends_with(tensor->name, "norm.weight");
+    return tk_header_get(header, TK_KEY_CALIBRATION_METHOD) && !tk_type_is_low_bit(tensor->type) &&
+           (is_distilled || !tk_name_is_lookup(tensor->name));
 }
 
 /* A low-bit type is meant to hold its weights exactly. */

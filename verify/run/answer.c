@@ -17,7 +17,7 @@ typedef struct answer {
     bool has_ended;
 } answer;
 
-static bool take(void *context, const uint32_t *id, bool *is_done, tk_report *report)
+static bool take(void *context, uint32_t *id, bool *is_done, tk_report *report)
 {
     (void)report;
     answer *a = context;

@@ -38,25 +38,26 @@ tk_verdict tk_verdict_of(double bits_per_byte)
                                            : TK_VERDICT_NONSENSE;
 }
 
-bool tk_score_passage(const tk_network *network, tk_passage_score *score, tk_work *work,
+bool tk_score_passage(const tk_network *const *networks, size_t count,
+                      const tk_vocabulary *vocabulary, tk_passage_score *results, tk_work *work,
                       tk_report *report)
 {
     tk_arena arena = {0};
-    tk_scoring scoring = {{{network}, 1}, .scores_all = true, .allows_nan = true};
+    tk_scoring scoring = {
+        {{networks[0], networks[count - 1]}, count}, .scores_all = true, .allows_nan = true};
     tk_chunks *text = &scoring.job.chunks;
     tk_scores scores;
-    tk_report *quiet = tk_report_quiet(report);
-    tk_vocabulary *vocabulary = tk_vocabulary_read(network->model.header, quiet);
-    bool is_spelt = vocabulary && tk_tokenize_passage(network, vocabulary, text, &arena, quiet) &&
-                    text->length > 1;
+    bool is_spelt =
+        tk_tokenize_passage(networks[0], vocabulary, text, &arena, tk_report_quiet(report)) &&
+        text->length > 1;
     bool ok = is_spelt ? tk_score(&scoring, &scores, &arena, work, report)
                        : !tk_report_blames_environment(report);
-    if (is_spelt && ok) {
-        score->perplexity = scores.is_finite[0] ? scores.perplexities[0].value : INFINITY;
-        score->verdict = tk_verdict_of(
-            tk_bits_per_byte(vocabulary, text->ids + 1, scores.tokens, score->perplexity));
+    for (size_t i = 0; is_spelt && ok && i < count; i++) {
+        double perplexity = scores.is_finite[i] ? scores.perplexities[i].value : INFINITY;
+        results[i] = (tk_passage_score){
+            tk_verdict_of(tk_bits_per_byte(vocabulary, text->ids + 1, scores.tokens, perplexity)),
+            perplexity, i == 0 ? scores.divergence.value : 0};
     }
-    tk_vocabulary_free(vocabulary);
     tk_arena_free(&arena);
     return ok;
 }

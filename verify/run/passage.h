@@ -23,11 +23,13 @@ tk_verdict tk_verdict_of(double bits_per_byte);
 typedef struct tk_passage_score {
     tk_verdict verdict;
     double perplexity; /* infinite if the model computes NaN */
+    double divergence; /* from the other model, for the first of two */
 } tk_passage_score;
 
-/* Fails only if the system does. If the vocabulary cannot spell the text, `score` stays as it is.
- */
-bool tk_score_passage(const tk_network *network, tk_passage_score *score, tk_work *work,
+/* Scores one model or two, which have this vocabulary. Fails only if the system does. If that
+ * cannot spell the text, the results stay as they are. */
+bool tk_score_passage(const tk_network *const *networks, size_t count,
+                      const tk_vocabulary *vocabulary, tk_passage_score *results, tk_work *work,
                       tk_report *report);
 
 /* "11.74", "48210", "3.1e+09". */

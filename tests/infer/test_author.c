@@ -1,0 +1,77 @@
+/* The text that a model writes by itself, as gguf-run generate --save-text shows it. */
+#include "tests/support/draft.h"
+
+/* The texts of one kind, each as a JSON string on a line. */
+static const char *texts_of(const char *kind)
+{
+    return run(0, "jq 'select(.kind == \"%s\").text' own.jsonl", kind).out;
+}
+
+static size_t count_of(const char *needle, const char *haystack)
+{
+    size_t count = 0;
+    for (; (haystack = strstr(haystack, needle)); haystack++)
+        count++;
+    return count;
+}
+
+/* This model's weights are random, so it seldom ends a question, and is cut short. Its
+ * vocabulary has no token for the space that SentencePiece puts after a marker, and spells that. */
+START_TEST(chats_go_through_the_template)
+{
+    draft_chat_model(CHATML, "chat.gguf");
+    run(0, "gguf-run generate chat.gguf --save-text own.jsonl --chunks 16 --context 160");
+    const char *chats = texts_of("chats");
+    ck_assert_uint_eq(count_of("\n", chats), 8);
+    ck_assert_uint_eq(count_of("\n\"<|im_start|>▁user\\n", text("\n%s", chats)), 8);
+    ck_assert_uint_ge(count_of("<|im_end|>▁\\n<|im_start|>▁assistant\\n", chats), 8);
+    ck_assert_uint_eq(count_of("\n", texts_of("plain text")), 6);
+    ck_assert_uint_eq(count_of("\n", texts_of("code")), 2);
+    ck_assert_uint_ge(count_of("```", texts_of("code")), 2);
+    ck_assert_double_ge(
+        number_of(run(0, "gguf-run score chat.gguf --text own.jsonl -c 160 --json").json, "chunks"),
+        12);
+}
+END_TEST
+
+START_TEST(some_chats_begin_in_the_languages_of_its_card)
+{
+    draft *d = draft_chat_model(CHATML, "chat.gguf");
+    draft_set(
+        d, "general.languages",
+        array_value(TK_VALUE_STRING, (tk_value[]){string_value("nl-BE"), string_value("deu")}, 2));
+    draft_save(d, "chat.gguf");
+    run(0, "gguf-run generate chat.gguf --save-text own.jsonl --chunks 64 --context 64");
+    expect_text(texts_of("chats"), "Waarom");
+    ck_assert_uint_eq(count_of("Wie", texts_of("chats")), 0);
+}
+END_TEST
+
+static const char *const unfit[] = {"{{ raise_exception('no') }}", "{{ 'x' * 200 }}" CHATML,
+                                    "{{ 1 }}"};
+
+START_TEST(without_a_fit_template_there_is_more_plain_text)
+{
+    draft_chat_model(unfit[_i], "chat.gguf");
+    run(0, "gguf-run generate chat.gguf --save-text own.jsonl --chunks 8 --context 64");
+    ck_assert_uint_eq(count_of("\n", texts_of("plain text")), 7);
+}
+END_TEST
+
+START_TEST(the_seed_decides_and_nothing_is_replaced)
+{
+    const char *job =
+        "gguf-run generate packs/qwen3-PQ2_0.gguf --chunks 3 --context 16 --save-text";
+    run(0, "set -e; %s a --seed 1; %s b --seed 1; %s c; cmp a b; ! cmp a c", job, job, job);
+    expect_finding(run(2, "%s a --json", job), "usage.output_exists");
+    expect_finding(run(2, "%s d --prompt x --json", job), "usage.arguments");
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, chats_go_through_the_template);
+    tcase_add_test(tests, some_chats_begin_in_the_languages_of_its_card);
+    tcase_add_loop_test(tests, without_a_fit_template_there_is_more_plain_text, 0, TK_COUNT(unfit));
+    tcase_add_test(tests, the_seed_decides_and_nothing_is_replaced);
+}
