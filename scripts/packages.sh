@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # `need NAME...` installs whichever of these are missing, and says so. It asks for root only then.
 
-# A dash stands for what the system has already.
+# A dash stands for what the system has already. cmake/missing.cmake reads this table too.
 # name          found by       apt              dnf                  Homebrew
 package_table='
 cc              command        gcc              gcc                  gcc
@@ -97,7 +97,7 @@ need() {
 
 need_to_build() {
     need cc stdio.h make cmake pkg-config libxxhash zlib libzip unistr.h libcrypto libpcre2-8 \
-        jansson yaml-0.1
+        jansson yaml-0.1 lapack
 }
 
 # need_debs PACKAGE...: the same by Debian's names, for what only Debian offers.

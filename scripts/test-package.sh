@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Makes the packages in build/, and tries them outside the checkout, as their users would. Then
-# builds a clone of HEAD with Clang, and another without OpenMP.
+# builds a clone of HEAD with Clang, and has pip build one without OpenMP.
 set -euo pipefail
 
 top=$PWD
@@ -60,7 +60,9 @@ if [[ -e /etc/debian_version ]]; then
     prefix=$scratch/deb/usr
     main_job "$prefix/bin"
 fi
+"$top/scripts/test-readme.sh" "$prefix/bin"
 for tool in "$prefix"/bin/*; do
+    test -s "$prefix/share/ternkit/schemas/${tool##*/}.schema.json"
     test -s "$prefix/share/man/man1/${tool##*/}.1"
     test -s "$prefix/share/bash-completion/completions/${tool##*/}"
 done
@@ -95,14 +97,31 @@ for programs in released/*; do
 done
 
 # These are about what compiles, links and installs, so they are not optimized.
+step "a clone, with Clang"
 git clone --quiet "file://$top" clone
-for variant in -DCMAKE_C_COMPILER=clang -DTERNKIT_OPENMP=OFF; do
-    step "a clone, with $variant"
-    rm -rf clone/build installed
-    cmake -S clone -B clone/build "$variant" -DCMAKE_C_FLAGS_RELEASE=-O0 -DTERNKIT_WERROR=ON \
-        -DTERNKIT_TESTS=OFF >/dev/null
-    cmake --build clone/build --parallel "$cores" >/dev/null
-    cmake --install clone/build --prefix "$scratch/installed" >/dev/null
-    main_job installed/bin
-done
+cmake -S clone -B clone/build -DCMAKE_C_COMPILER=clang -DCMAKE_C_FLAGS_RELEASE=-O0 -DTERNKIT_WERROR=ON \
+    -DTERNKIT_TESTS=OFF >/dev/null
+cmake --build clone/build --parallel "$cores" >/dev/null
+cmake --install clone/build --prefix "$scratch/installed" >/dev/null
+main_job installed/bin
+
+step "missing packages are named"
+PKG_CONFIG_LIBDIR=/nowhere cmake -S clone -B lacking >log 2>&1 && exit 1
+grep -q 'apt-get install libxxhash-dev libzip-dev' log
+
+step "pip, from a git URL, without OpenMP"
+python3 -m venv venv
+CMAKE_ARGS='-DTERNKIT_OPENMP=OFF -DCMAKE_C_FLAGS_RELEASE=-Og -DTERNKIT_WERROR=ON' CMAKE_BUILD_PARALLEL_LEVEL=$cores \
+    venv/bin/pip install --quiet --disable-pip-version-check "git+file://$scratch/clone"
+main_job venv/bin
+test -s venv/share/ternkit/schemas/common.schema.json
+"$top/scripts/test-readme.sh" venv/bin
+
+step "the sample in Python"
+mkdir release
+cp "$top/tests/packs/qwen35-Q2_0.gguf" release
+PATH=$scratch/venv/bin:$PATH python gate_release.py release >/dev/null
+cp tiny-PQ2_0.gguf release
+PATH=$scratch/venv/bin:$PATH python gate_release.py release >log 2>&1 && exit 1
+grep -q '^runtime.refuses' log
 step "all is well"

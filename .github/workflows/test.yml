@@ -1,4 +1,4 @@
-# Tests on the three systems, and attaches the archives to a tag. The steps themselves are in ./dev.
+# Tests on the three systems, and attaches the archives and wheels to a tag. The steps themselves are in ./dev.
 name: test
 
 on:
@@ -33,7 +33,7 @@ jobs:
       - run: ./dev release
       - uses: actions/upload-artifact@v4
         with:
-          name: dist
+          name: dist-linux-windows
           path: dist
 
   windows:
@@ -48,7 +48,19 @@ jobs:
       - run: ./dev windows
 
   macos:
-    runs-on: macos-14
+    runs-on: macos-15 # on Arm
+    steps:
+      - uses: actions/checkout@v4
+      - run: ./dev release
+      - uses: actions/upload-artifact@v4
+        with:
+          name: dist-macos
+          path: dist
+
+  # The suites call some tools that only Linux has, so a release does not wait for these.
+  macos-suites:
+    runs-on: macos-15
+    continue-on-error: true
     steps:
       - uses: actions/checkout@v4
       - run: ./dev test
@@ -62,8 +74,10 @@ jobs:
     steps:
       - uses: actions/download-artifact@v4
         with:
-          name: dist
+          pattern: dist-*
+          merge-multiple: true
           path: dist
+      - run: cd dist && sha256sum -- ternkit* >SHA256SUMS
       - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes dist/*
         env:
           GH_TOKEN: ${{ github.token }}

@@ -1,4 +1,4 @@
-/* A tool's --help, from its tables. */
+/* A tool's --help, from its tables. The examples come first, since most users need no more. */
 #include "cli/app/options.h"
 
 #include "cli/output/print.h"
@@ -44,6 +44,9 @@ void cli_print_help(const cli_tool *tool)
 {
     printf("%s: %s\n\n", tool->name, tool->summary);
     print_usage(tool);
+    printf("\nExamples:\n");
+    for (const cli_example *example = tool->examples; example->command; example++)
+        printf("  %s\n      %s\n", example->command, example->purpose);
     print_description(tool);
     const cli_section *section;
     for (size_t i = 0; (section = cli_section_at(tool, i)); i++) {
@@ -51,9 +54,6 @@ void cli_print_help(const cli_tool *tool)
         for (const cli_option *option = section->options; option->name; option++)
             print_option(option);
     }
-    printf("\nExamples:\n");
-    for (const cli_example *example = tool->examples; example->command; example++)
-        printf("  %s\n      %s\n", example->command, example->purpose);
     printf("\nExit codes:\n  ");
     cli_wrap(stdout, CLI_EXIT_CODES, strlen(CLI_EXIT_CODES), 2, 2, HELP_WIDTH);
 }

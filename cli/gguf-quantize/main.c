@@ -160,21 +160,13 @@ const cli_tool cli_this_tool = {
     .usage = "IN OUT TYPE\nIN OUT --for RUNTIME\nIN OUT --max-size SIZE | --bits N [--calibrate "
              "FILE]\nIN FOLDER --ladder LIST\nIN [OUT] TYPE [THREADS]",
     .description =
-        "--for takes the smallest exact form that the runtime runs. If the runtime ignores the "
-        "rotation, it unfolds the model and takes Q4_K_M. For Ollama it also writes OUT.Modelfile, "
-        "with the chat template, the stop tokens and the sampling defaults.\n"
         "TYPE is a low-bit type (PQ2_0, PTQ1_0, Q2_0, TQ1_0, TQ2_0, Q1_0), one of llama.cpp's "
         "mixes (Q2_K, Q2_K_S, Q3_K_S, Q3_K_M, Q3_K_L, IQ4_XS, IQ4_NL, Q4_K_S, Q4_K_M, Q5_0, Q5_1, "
         "Q5_K_S, Q5_K_M, Q6_K), Q8_0, Q4_0, F16, BF16, F32, a file-type number, or COPY. Without "
         "OUT, it writes ggml-model-TYPE.gguf beside IN.\n"
-        "Between low-bit types, levels and scales carry over unchanged, or the conversion is "
-        "refused. From floats, it packs the matrices that lie on the type's levels already, and "
-        "names the rest. --lossy packs the rest too. A model that was not trained for ternary "
-        "weights will be much worse, and is refused if it then talks nonsense.\n"
-        "--calibrate runs the model on a text, and rounds each matrix so as to keep its outputs. "
-        "That makes any type more faithful, and takes minutes to hours. An interrupted run "
-        "resumes. With --max-size or --bits it first measures what each type would cost each "
-        "tensor, and gives bits where they matter.",
+        "A conversion to a low-bit type is exact, or is refused, unless you give --lossy. "
+        "--calibrate and --distill make a rounded model more faithful. They take minutes to "
+        "hours, which --dry-run estimates, and an interrupted run resumes.",
     .sections = (const cli_section[]){{"For a runtime", cli_goal_options},
                                       {"For a size", cli_size_options},
                                       {"Inexact weights", loss_options},
@@ -191,22 +183,17 @@ const cli_tool cli_this_tool = {
                                       {0}},
     .examples =
         (const cli_example[]){
-            {"gguf-quantize pack.gguf out.gguf --for ollama", "all that it takes to run there"},
-            {"gguf-quantize pack.gguf out.gguf --for lm-studio --max-size 14G",
-             "the best that fits"},
-            {"gguf-quantize model/ out.gguf --max-size 900M --calibrate self",
+            {"gguf-quantize pack.gguf out.gguf --for ollama",
+             "all that it takes to run there; or llama.cpp, lm-studio and others"},
+            {"gguf-quantize pack.gguf out.gguf PQ2_0", "requantize to group 128, exactly"},
+            {"gguf-quantize folder/ out.gguf Q4_K_M",
+             "from Hugging Face or MLX; add --lora ADAPTER to merge a fine-tune"},
+            {"gguf-quantize folder/ out.gguf --max-size 900M --calibrate self",
              "the best file of that size"},
-            {"gguf-quantize model/ release/ --ladder Q8_0,Q4_K_M,3.5 --calibrate self",
+            {"gguf-quantize folder/ release/ --ladder Q8_0,Q4_K_M,3.5 --calibrate self",
              "a whole release, with its card"},
-            {"gguf-quantize checkpoint/ out.gguf PQ2_0", "from Hugging Face or MLX"},
-            {"gguf-quantize pack.gguf out.gguf Q8_0 --lora tuned/", "merge an adapter"},
-            {"gguf-quantize pack-Q2_0.gguf out.gguf PQ2_0", "requantize to group 128"},
-            {"gguf-quantize model-F16.gguf out.gguf Q4_K_M --imatrix imatrix.gguf",
-             "as with llama-quantize"},
-            {"gguf-quantize model/ out.gguf PQ2_0 --lossy --fold --calibrate self --distill 512K",
-             "make a model ternary"},
-            {"gguf-quantize pack.gguf out.gguf --for ollama --calibrate self --dry-run",
-             "see what a better fit would take"},
+            {"gguf-quantize folder/ out.gguf PQ2_0 --lossy --fold --distill 512K",
+             "make an ordinary model ternary"},
             {0}},
     .least_operands = 2,
     .most_operands = 4,

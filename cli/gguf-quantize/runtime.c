@@ -15,8 +15,9 @@
 
 const cli_option cli_goal_options[] = {
     {FLAG_FOR, "for", "RUNTIME",
-     "make a file that RUNTIME runs: llama.cpp, ollama, prism, ik_llama.cpp, koboldcpp or "
-     "lm-studio; or an older one, such as ollama@0.24 or llama.cpp@b9222"},
+     "make a file for llama.cpp, ollama, prism, ik_llama.cpp, koboldcpp or lm-studio, or an older "
+     "one such as ollama@0.24: the smallest exact one, or Q4_K_M if the rotation must come out; "
+     "for Ollama, also OUT.Modelfile"},
     {FLAG_WITH, "with", "PROJECTOR", "for Ollama: name this projector in OUT.Modelfile too"},
     {0},
 };

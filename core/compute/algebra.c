@@ -13,6 +13,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef __aarch64__
+#define PLAIN_CORE "ARMV8"
+#else
+#define PLAIN_CORE "Nehalem"
+#endif
+
 typedef const char *letter;
 typedef const int *number;
 
@@ -76,10 +82,18 @@ bool tk_algebra_load(tk_report *report)
 {
     static atomic_bool once;
     tk_run_once(&once, find_functions);
-    return (blas.gemm && blas.potrf && blas.trtri && blas.syevr) ||
-           TK_FAIL(report, "system.blas", tk_nowhere(),
-                   "This job needs a BLAS with LAPACK, and " TK_LAPACK " did not load. Install "
-                   "OpenBLAS: libopenblas0 on Debian and Ubuntu.");
+    if (!blas.gemm || !blas.potrf || !blas.trtri || !blas.syevr)
+        return TK_FAIL(report, "system.blas", tk_nowhere(),
+                       "This job needs a BLAS with LAPACK, and " TK_LAPACK " did not load. Install "
+                       "OpenBLAS: libopenblas0 on Debian and Ubuntu.");
+    const char *faulty = tk_find_faulty_routine();
+    return !faulty || TK_FAIL(report, "system.blas", tk_nowhere(),
+                              "The BLAS (" TK_LAPACK
+                              ") gets a known %s wrong on this CPU, so its results cannot "
+                              "be trusted." TK_CURE
+                              "Install another build of OpenBLAS, or have it use plainer kernels "
+                              "with OPENBLAS_CORETYPE=" PLAIN_CORE ".",
+                              faulty);
 }
 
 static void lock_blas(tk_lock *lock)
@@ -127,7 +141,7 @@ static void reverse(float *values, size_t count)
 bool tk_factor_inverse(tk_dense h)
 {
     assert(blas.potrf && h.rows == h.columns && h.stride == h.columns);
-    int info;
+    int info = 0;
     tk_lock lock;
     reverse(h.at, h.rows * h.rows);
     lock_blas(&lock);

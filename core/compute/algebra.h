@@ -36,7 +36,8 @@ static inline tk_dense tk_transposed(tk_dense m)
 /* Neither is transposed. */
 void tk_copy_dense(tk_dense to, tk_dense from);
 
-/* Call this before the functions below. It fails with "system.blas" if there is no LAPACK. */
+/* Call this before the functions below. It fails with "system.blas" if there is no LAPACK, or
+ * if that gets a small known case wrong. */
 bool tk_algebra_load(tk_report *report);
 
 /* C = beta × C + alpha × AB */
@@ -49,5 +50,8 @@ bool tk_factor_inverse(tk_dense h);
 /* Fills the rows of `vectors` with the eigenvectors of the largest eigenvalues of a symmetric,
  * finite H. H is overwritten. */
 bool tk_top_eigenvectors(tk_dense h, tk_dense vectors, tk_report *report);
+
+/* algebra_trial.c. Gives "product" or "factorization" if that comes out wrong, or NULL. */
+const char *tk_find_faulty_routine(void);
 
 #endif

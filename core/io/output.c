@@ -4,7 +4,10 @@
  *
  * A set of outputs cannot be renamed in one step. So a set is committed under a lock on its
  * folder, and each older file is moved aside until all the new ones have their names. After a
- * failure the older files are moved back. */
+ * failure the older files are moved back.
+ *
+ * On Windows, another program can keep a name from changing by holding its file. That says nothing
+ * against the new file, which may have taken hours, so it is then kept under another name. */
 #include "core/io/output.h"
 
 #include "core/bytes.h"
@@ -25,6 +28,7 @@ struct tk_output {
     const char *part;  /* the temporary name */
     const char *lock;  /* held while a set gets its names */
     const char *aside; /* where the older file waits, until a whole set has been named */
+    const char *spare; /* where the file is kept, if its own name is busy */
     bool part_exists;
     bool is_counted; /* among the temporaries */
     bool aside_exists;
@@ -149,7 +153,8 @@ static bool choose_names(tk_output *output, const char *path, tk_report *report)
     output->aside =
         output->part ? tk_arena_format(&output->arena, report, "%s.old", output->part) : NULL;
     output->lock = tk_arena_format(&output->arena, report, "%s/.ternkit.lock", output->folder);
-    return output->aside && output->lock;
+    output->spare = tk_arena_format(&output->arena, report, "%s.new", path);
+    return output->aside && output->lock && output->spare;
 }
 
 tk_output *tk_output_create(const char *path, uint64_t size, const tk_output_options *options,
@@ -244,21 +249,37 @@ static int rename_over(tk_output *output)
 
 /* A link fails if the name is taken, which settles a race between two runs. Where the file
  * system has no links, a look just before the rename has to do. */
-static bool publish(tk_output *output, bool undoable, tk_report *report)
+static int publish(tk_output *output, bool undoable)
 {
     count_as_temporary(output);
     int error = link_as(output, output->path);
     if (!error)
-        return true;
+        return 0;
     bool exists = error == EEXIST || tk_path_exists(output->path);
     if (exists && !output->replace)
-        return refuse_existing(output->path, report);
+        return EEXIST;
     if (exists && undoable) {
-        if (!succeeded(output, tk_path_rename(output->path, output->aside), report))
-            return false;
+        if ((error = tk_path_rename(output->path, output->aside)))
+            return error;
         output->aside_exists = true;
     }
-    return succeeded(output, rename_over(output), report);
+    return rename_over(output);
+}
+
+/* If the spare name is taken or busy too, the file stays under its temporary one. */
+static void keep(tk_output *output, bool is_published, tk_report *report)
+{
+    bool has_spare = (is_published ? tk_path_link(output->path, output->spare)
+                                   : link_as(output, output->spare)) == 0;
+    if (!has_spare && !output->part_exists &&
+        (is_published ? tk_path_rename(output->path, output->part)
+                      : link_as(output, output->part)) != 0)
+        return;
+    output->part_exists &= has_spare;
+    tk_warning(report, "output.kept", tk_nowhere(),
+               "The finished file is kept as %s." TK_CURE
+               "Rename it to %s once the other program has let go.",
+               has_spare ? output->spare : output->part, output->path);
 }
 
 bool tk_output_commit(tk_output *const *outputs, size_t count, tk_report *report)
@@ -269,8 +290,15 @@ bool tk_output_commit(tk_output *const *outputs, size_t count, tk_report *report
         !succeeded(outputs[0], tk_lock_file_take(outputs[0]->lock, true, &lock), report))
         return false;
     size_t done = 0;
-    while (done < count && publish(outputs[done], done + 1 < count, report))
+    int error = 0;
+    while (done < count && !(error = publish(outputs[done], done + 1 < count)))
         done++;
+    if (error == EEXIST)
+        refuse_existing(outputs[done]->path, report);
+    else if (error)
+        succeeded(outputs[done], error, report);
+    for (size_t i = 0; error == EBUSY && i < count; i++)
+        keep(outputs[i], i < done, report);
     for (size_t i = 0; i < count && i <= done; i++) {
         tk_output *output = outputs[i];
         if (done == count && output->aside_exists)

@@ -47,8 +47,8 @@ bool tk_output_finish(tk_output *output, uint64_t size, tk_report *report);
 
 /* Gives finished files their names. If one fails, the others are taken back, and older files
  * restored; of two sets with the same names, one wins whole. Without `replace`, a file that has
- * appeared in the meantime is an error, and is kept.
- */
+ * appeared in the meantime is an error, and is kept. If another program holds a name, the new
+ * files are kept as NAME.new. */
 bool tk_output_commit(tk_output *const *outputs, size_t count, tk_report *report);
 
 /* Frees the output, and discards its file unless it was committed. */

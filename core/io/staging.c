@@ -83,6 +83,20 @@ const char *tk_staging_file(tk_staging *s, const char *name, tk_report *report)
     return path && tk_buffer_append(&s->files, &path, sizeof path, report) ? path : NULL;
 }
 
+/* As with a file (output.c), a finished folder is not lost because another program holds a name. */
+static bool is_named(tk_staging *s, int error, tk_report *report)
+{
+    bool ok = tk_system_ok(report, error, "write", s->path);
+    if (error == EBUSY) {
+        s->exists = false;
+        tk_warning(report, "output.kept", tk_nowhere(),
+                   "The finished folder is kept as %s." TK_CURE
+                   "Rename it to %s once the other program has let go.",
+                   s->hidden, s->path);
+    }
+    return ok;
+}
+
 /* Every path is made beforehand, so that no lack of memory can leave the job half done. */
 static bool replace_older(tk_staging *s, const char **paths, tk_report *report)
 {
@@ -95,7 +109,7 @@ static bool replace_older(tk_staging *s, const char **paths, tk_report *report)
     int error = tk_path_rename(s->path, aside);
     if (!error && (error = tk_path_rename(s->hidden, s->path)))
         tk_path_rename(aside, s->path);
-    if (!tk_system_ok(report, error, "write", s->path))
+    if (!is_named(s, error, report))
         return false;
     for (; *paths; paths++)
         tk_path_remove(*paths);
@@ -132,7 +146,7 @@ bool tk_staging_commit(tk_staging *s, tk_report *report)
         return false;
     inherit_permissions(s, older);
     if (*older ? !replace_older(s, older, report)
-               : !tk_system_ok(report, tk_path_rename(s->hidden, s->path), "write", s->path))
+               : !is_named(s, tk_path_rename(s->hidden, s->path), report))
         return false;
     s->exists = false;
     if (!s->options.no_sync)

@@ -234,6 +234,13 @@ class Suite:
         print(flush=True)
         subprocess.run([PROGRAMS / "bench_backward", larger_model()], check=True)
 
+    def training(self) -> None:
+        """A step of distillation, for a ternary model and for Q4_0."""
+        for options in (["PQ2_0", "--lossy", "--fold", "--allow-errors"], ["Q4_0"]):
+            subprocess.run(self.write("gguf-quantize", larger_model(), *options, "-fq"), check=True)
+            print(options[0], end=": ", flush=True)
+            subprocess.run([PROGRAMS / "bench_training", self.bench.output], check=True)
+
     def run_model(
         self, name: str, model: Path, job: str, count: int, speedup: float, builds: list[str]
     ) -> None:
@@ -293,7 +300,7 @@ class Suite:
 
 def main() -> None:
     parts = ["headers", "packs", "floats", "k_quants", "checkpoints", "rotations", "hashes"]
-    parts += ["memory", "kernels", "forward", "backward", "scores", "calibration"]
+    parts += ["memory", "kernels", "forward", "backward", "training", "scores", "calibration"]
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of: {' '.join(parts)} (default: all)")
     parser.add_argument("--full", action="store_true", help="use a replica of the whole 27B")

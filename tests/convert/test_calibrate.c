@@ -228,6 +228,24 @@ START_TEST(a_file_that_another_run_holds_is_named)
 }
 END_TEST
 
+static const char *const faulty_routines[][2] = {{"sgemm_", "product"},
+                                                 {"spotrf_", "factorization"}};
+
+/* A library of LAPACK's name that has one routine do nothing, and leaves the rest to the real one.
+ */
+START_TEST(a_blas_that_computes_wrongly_is_named)
+{
+    write_texts();
+    run(0,
+        "echo 'void %s(void) {}' | cc -shared -fPIC -x c - -o liblapack.so.3 -Wl,--no-as-needed "
+        "-lopenblas",
+        faulty_routines[_i][0]);
+    outcome result =
+        run(2, "LD_LIBRARY_PATH=. gguf-quantize " PLAIN " out.gguf Q4_0" ON_TEXT " --json");
+    expect_text(text_of(expect_finding(result, "system.blas"), "message"), faulty_routines[_i][1]);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, it_beats_plain_rounding_on_unseen_text, 0, TK_COUNT(cases));
@@ -241,4 +259,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, inputs_that_are_all_zeros_are_named);
     tcase_add_test(tests, a_byte_that_the_vocabulary_lacks_is_left_out);
     tcase_add_test(tests, a_file_that_another_run_holds_is_named);
+    tcase_add_loop_test(tests, a_blas_that_computes_wrongly_is_named, 0, TK_COUNT(faulty_routines));
 }

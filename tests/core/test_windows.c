@@ -105,7 +105,9 @@ START_TEST(an_output_in_use_is_left_whole)
     CloseHandle(held);
     expect_text(result.err, "Another program has it open");
     expect_same_file("out/model.gguf", PACK);
-    ck_assert_uint_eq(entries_of("out"), 1);
+    expect_text(result.err, "kept as out/model.gguf.new");
+    expect_same_file("out/model.gguf.new", CONVERTED);
+    ck_assert_uint_eq(entries_of("out"), 2);
 }
 END_TEST
 
@@ -184,6 +186,25 @@ START_TEST(a_stopped_run_leaves_nothing)
 }
 END_TEST
 
+/* The holder lets go once the new file has its temporary name, and so is about to be renamed. */
+START_TEST(an_output_that_is_held_for_a_moment_is_replaced)
+{
+    ck_assert_int_eq(tk_folder_create("out"), 0);
+    copy(PACK, "out/model.gguf");
+    HANDLE held =
+        CreateFileA("out/model.gguf", GENERIC_READ, FILE_SHARE_READ, NULL, OPEN_EXISTING, 0, NULL);
+    PROCESS_INFORMATION child =
+        start_command("gguf-quantize " PACK " out/model.gguf PTQ1_0 --force", 0);
+    while (entries_of("out") < 2 && WaitForSingleObject(child.hProcess, 1) == WAIT_TIMEOUT)
+        continue;
+    WaitForSingleObject(child.hProcess, 500);
+    CloseHandle(held);
+    ck_assert_uint_eq(finish_command(child), 0);
+    expect_same_file("out/model.gguf", CONVERTED);
+    ck_assert_uint_eq(entries_of("out"), 1);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, arguments_and_paths_are_unicode);
@@ -196,4 +217,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_file_past_four_gigabytes_converts);
     tcase_add_test(tests, a_failed_run_leaves_nothing);
     tcase_add_loop_test(tests, a_stopped_run_leaves_nothing, 0, 2);
+    tcase_add_test(tests, an_output_that_is_held_for_a_moment_is_replaced);
 }

@@ -1,5 +1,6 @@
 /* Running the tools as a user would. */
 #include "tests/support/platform.h"
+#include "tests/support/schema.h"
 
 #include <stdarg.h>
 
@@ -25,6 +26,9 @@ outcome run(int status, const char *format, ...)
         ck_assert_msg(status == ANY_STATUS ||
                           json_is_array(json_object_get(result.json, "findings")),
                       "%.500s\nprinted no object with findings:\n%.1200s", command, result.out);
+        const char *breach =
+            json_object_get(result.json, "findings") ? schema_breach(result.json) : NULL;
+        ck_assert_msg(!breach, "%.500s\nbreaks its schema: %s", command, breach);
     }
     return result;
 }

@@ -59,7 +59,8 @@ typedef struct outcome {
 
 enum { ANY_STATUS = -1 };
 
-/* Runs a command in bash, or on Windows in no shell, and fails unless it exits with `status`. */
+/* Runs a command in bash, or on Windows in no shell, and fails unless it exits with `status`. What
+ * it prints with --json must fit the tool's schema. */
 outcome run(int status, const char *format, ...) TK_PRINTF(2);
 
 /* The start of a command that limits its memory. It is empty where a sanitizer or an emulator

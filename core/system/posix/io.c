@@ -73,8 +73,15 @@ int tk_handle_resize(tk_handle file, uint64_t size)
     return error_of(ftruncate((int)file, (off_t)size));
 }
 
+/* On macOS, fsync leaves the data in the drive's cache. Some file systems have nothing better. */
 int tk_handle_sync(tk_handle file)
 {
+#ifdef F_FULLFSYNC
+    if (fcntl((int)file, F_FULLFSYNC) != -1)
+        return 0;
+    if (errno != ENOTSUP && errno != ENOTTY && errno != EINVAL)
+        return errno;
+#endif
     return error_of(fsync((int)file));
 }
 

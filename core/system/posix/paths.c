@@ -63,7 +63,7 @@ void tk_folder_sync(const char *folder)
 {
     int descriptor = open(folder, O_RDONLY | O_CLOEXEC);
     if (descriptor >= 0) {
-        fsync(descriptor);
+        tk_handle_sync(descriptor);
         close(descriptor);
     }
 }

@@ -3,6 +3,7 @@
 
 #include "core/bytes.h"
 
+#include <limits.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -30,7 +31,11 @@ void tk_process_raise_limits(void)
     signal(SIGXFSZ, SIG_IGN);
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+#ifdef __APPLE__ /* whose hard limit is often "unlimited", which it refuses as the soft one */
+        files.rlim_cur = tk_max(files.rlim_cur, tk_min(files.rlim_max, OPEN_MAX));
+#else
         files.rlim_cur = files.rlim_max;
+#endif
         setrlimit(RLIMIT_NOFILE, &files);
     }
 }

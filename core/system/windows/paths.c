@@ -21,9 +21,20 @@ int tk_path_link(const char *from, const char *to)
     return error ? error : error_of(CreateHardLinkW(new_name, old_name, NULL));
 }
 
-/* POSIX's rename replaces an empty folder and MoveFileExW does not, so that is removed first.
- * Windows gives one error for a target that is in use and for one that is read-only, so the
- * attributes tell them apart. */
+/* Windows gives one error for a target that is in use and for one that is read-only, so the
+ * attributes tell them apart. A target that is absent has all of them. */
+static int move(const wchar_t *old_name, const wchar_t *new_name)
+{
+    int error = error_of(MoveFileExW(old_name, new_name, MOVEFILE_REPLACE_EXISTING));
+    DWORD attributes = error == EACCES ? GetFileAttributesW(new_name) : 0;
+    bool is_read_only =
+        attributes != INVALID_FILE_ATTRIBUTES && attributes & FILE_ATTRIBUTE_READONLY;
+    return error == EACCES && !is_read_only ? EBUSY : error;
+}
+
+/* POSIX's rename replaces an empty folder and MoveFileExW does not, so that is removed first. A
+ * virus scanner or an indexer holds a new file for a moment, so a busy one is tried again, for
+ * two and a half seconds in all. */
 int tk_path_rename(const char *from, const char *to)
 {
     wide_path old_name, new_name;
@@ -32,9 +43,11 @@ int tk_path_rename(const char *from, const char *to)
         return error;
     if (tk_path_is_folder(from))
         RemoveDirectoryW(new_name);
-    error = error_of(MoveFileExW(old_name, new_name, MOVEFILE_REPLACE_EXISTING));
-    return error == EACCES && !(GetFileAttributesW(new_name) & FILE_ATTRIBUTE_READONLY) ? EBUSY
-                                                                                        : error;
+    enum { FIRST_PAUSE = 10, LONGEST_PAUSE = 1280 }; /* in milliseconds */
+    for (DWORD pause = FIRST_PAUSE;
+         (error = move(old_name, new_name)) == EBUSY && pause <= LONGEST_PAUSE; pause *= 2)
+        Sleep(pause);
+    return error;
 }
 
 void tk_path_remove(const char *path)

@@ -12,6 +12,7 @@ def _cache() -> Path:
 
 PEERS = Path(__file__).resolve().parents[1]
 PACKS = PEERS.parent / "packs"
+SCHEMAS = PEERS.parents[1] / "schemas"
 PASSAGE = PEERS / "passage.txt"
 
 CACHE = _cache()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness import paths
+from harness import paths, schemas
 
 TIMEOUT_SECONDS = 600
 
@@ -30,7 +30,7 @@ def attempt(tool: str, *arguments: str | Path) -> Report:
     """Run a ternkit tool with --json. It may fail, but must print its object all the same."""
     process = _execute(paths.ternkit_tool(tool), *arguments, "--json")
     try:
-        return Report(process.returncode, json.loads(process.stdout))
+        return Report(process.returncode, schemas.check(tool, json.loads(process.stdout)))
     except json.JSONDecodeError:
         raise RuntimeError(f"no JSON object from {_describe(process)}") from None
 

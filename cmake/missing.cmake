@@ -1,0 +1,27 @@
+# refuse_missing(PACKAGES MISSING) stops, with one command that installs them all, if pkg-config lacks
+# any of the first list, or if the second has any names. Both use those of scripts/packages.sh.
+function(refuse_missing packages missing)
+  if(NOT PKG_CONFIG_FOUND)
+    list(APPEND missing pkg-config ${packages})
+    set(packages "")
+  endif()
+  foreach(package IN LISTS packages)
+    pkg_check_modules(HAS_${package} QUIET ${package})
+    if(NOT HAS_${package}_FOUND)
+      list(APPEND missing ${package})
+    endif()
+  endforeach()
+  if(NOT missing)
+    return()
+  endif()
+
+  foreach(name IN LISTS missing)
+    file(STRINGS ${PROJECT_SOURCE_DIR}/scripts/packages.sh row REGEX "^${name} ")
+    string(REGEX MATCH "([^ ]+) +([^ ]+) +([^ ]+)$" row "${row}")
+    string(APPEND apt " ${CMAKE_MATCH_1}")
+    string(APPEND dnf " ${CMAKE_MATCH_2}")
+    string(APPEND brew " ${CMAKE_MATCH_3}")
+  endforeach()
+  message(FATAL_ERROR "ternkit needs system packages that are missing. Install them, and try again:\n"
+                      "  sudo apt-get install${apt}\n  sudo dnf install${dnf}\n  brew install${brew}\n")
+endfunction()
