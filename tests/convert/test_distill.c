@@ -40,7 +40,7 @@ START_TEST(a_rounded_file_comes_nearer_to_its_teacher)
     write_texts();
     run(0, "gguf-quantize %s rounded.gguf %s --pure", cases[_i].teacher, cases[_i].type);
     outcome result = run(
-        0, "gguf-quantize rounded.gguf out.gguf COPY --distill 8K --teacher %s" ON_TEXT " --json",
+        0, "gguf-quantize rounded.gguf out.gguf COPY --distill 16K --teacher %s" ON_TEXT " --json",
         cases[_i].teacher);
     ck_assert_double_lt(divergence("out.gguf", cases[_i].teacher),
                         0.95 * divergence("rounded.gguf", cases[_i].teacher));
@@ -117,7 +117,7 @@ END_TEST
 START_TEST(a_loss_that_diverges_is_undone)
 {
     draft_save(draft_small_model(), "small.gguf");
-    run(0, "gguf-quantize small.gguf rounded.gguf Q5_0 --pure --allow-requantize --fold");
+    run(0, "gguf-quantize small.gguf rounded.gguf Q8_0 --pure --fold");
     outcome result = run(0, "gguf-quantize rounded.gguf out.gguf COPY --distill 50K --context 16 "
                             "--learning-rate 1 --teacher small.gguf --json");
     expect_finding(result, "distill.no_gain");

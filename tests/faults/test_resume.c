@@ -48,36 +48,40 @@ START_TEST(a_damaged_calibration_is_redone)
 }
 END_TEST
 
+/* 100 steps, with a check after 50. */
 #define TRAINING                                                                                   \
-    "gguf-quantize in.gguf o/out COPY --teacher small.gguf --distill 100K --context 16 --chunks "  \
-    "99 "                                                                                          \
-    "--force --no-sync --json -t 1"
+    FAULTY_TOOLS                                                                                   \
+    "/gguf-quantize in.gguf o/out COPY --teacher small.gguf --distill 5600 --context 4 "           \
+    "--calibrate text --chunks 16 --force --no-sync -t 1"
 
-static void prepare_training(void)
+/* Where the job is stopped, in hundredths of its writes, and the steps that are then kept. */
+static const struct {
+    const char *how;
+    int at, fewest, most;
+} stops[] = {
+    {"", 3, 0, 0},
+    {"", 75, 50, 50},
+    {"FAULT_RUN=\"kill -INT $$\"", 25, 1, 49},
+    {"FAULT_RUN=\"kill -KILL $$\"", 75, 50, 50},
+};
+
+START_TEST(a_distillation_resumes_to_the_same_bytes)
 {
     draft_save(draft_small_model(), "small.gguf");
-    run(0, "mkdir o; gguf-quantize small.gguf in.gguf Q1_0 --lossy --pure -q; " TRAINING
-           "; mv o/out whole");
-}
-
-static size_t resume_training(void)
-{
-    const json_t *again = json_object_get(run(0, TRAINING).json, "calibration");
+    run(0, "mkdir o; printf 'a%%.0s' {1..69} > text; gguf-quantize small.gguf in.gguf Q1_0 --lossy "
+           "--pure");
+    const json_t *whole = json_object_get(
+        run(0, "FAULT=write FAULT_AT=0 exec " TRAINING " --json").json, "calibration");
+    ck_assert_double_gt(number_of(json_object_get(whole, "distillation"), "kept_step"), 0);
+    rename("o/out", "whole");
+    long at = strtol(read_file("fault-calls", NULL), NULL, 10) * stops[_i].at / 100;
+    ck_assert_int_ne(
+        run(ANY_STATUS, "FAULT=write FAULT_AT=%ld %s exec " TRAINING, at, stops[_i].how).status, 0);
+    const json_t *again = json_object_get(run(0, TRAINING " --json").json, "calibration");
+    double kept = number_of(json_object_get(again, "distillation"), "resumed_steps");
+    ck_assert_msg(kept >= stops[_i].fewest && kept <= stops[_i].most, "%g steps were kept", kept);
     expect_same_file("o/out", "whole");
     ck_assert_str_eq(run(0, "ls -A o").out, "out\n");
-    return (size_t)number_of(json_object_get(again, "distillation"), "resumed_steps");
-}
-
-/* Each step writes its hidden states twice, so these stops fall among all of its 196. */
-START_TEST(a_distillation_resumes_from_its_last_check)
-{
-    prepare_training();
-    size_t steps[3], stops[] = {30, 400, 560};
-    for (size_t i = 0; i < TK_COUNT(stops); i++) {
-        run(2, "FAULT=write FAULT_AT=%zu exec " FAULTY_TOOLS "/" TRAINING, stops[i]);
-        steps[i] = resume_training();
-    }
-    ck_assert(steps[0] == 0 && steps[1] > 0 && steps[2] > steps[1]);
 }
 END_TEST
 
@@ -85,5 +89,5 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, a_calibration_resumes_after_any_write);
     tcase_add_test(tests, a_damaged_calibration_is_redone);
-    tcase_add_test(tests, a_distillation_resumes_from_its_last_check);
+    tcase_add_loop_test(tests, a_distillation_resumes_to_the_same_bytes, 0, TK_COUNT(stops));
 }
