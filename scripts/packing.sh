@@ -22,16 +22,15 @@ start_release() {
     mkdir -p "$work/dist"
 }
 
-# install_tools SYSTEM builds $work/SYSTEM, and gives the folder that is to be packed.
+# install_tools SYSTEM builds $work/SYSTEM, and sets `folder` to what is to be packed.
 install_tools() {
-    local folder=$work/ternkit-$version-$1
+    folder=$work/ternkit-$version-$1
     # The linker warns of glibc's dlopen and name lookups, which no static tool reaches.
     compile "$work/$1" tools 2>"$work/log" || { cat "$work/log" >&2 && return 1; }
     rm -rf "$folder"
     cmake --install "$work/$1" --prefix "$folder" --strip >/dev/null
     cp -r README.md CHANGELOG.md LICENSE docs "$folder"
     mkdir "$folder/licences"
-    echo "$folder"
 }
 
 # make_wheel FOLDER PLATFORM_TAG... pip puts a wheel's scripts on the PATH, whatever they are.
@@ -53,11 +52,12 @@ backend.prepare_metadata_for_build_wheel(sys.argv[1])' "$root" >/dev/null
 
 # pack FOLDER EXTENSION PLATFORM_TAG... makes both, and tries them.
 pack() {
-    local name=${1##*/}
+    local name=${1##*/} owner=(--owner=0 --group=0)
+    [[ $OSTYPE != darwin* ]] || owner=(--uid 0 --gid 0)
     if [[ $2 == zip ]]; then
         (cd "$work" && zip -qrX9 "dist/$name.zip" "$name")
     else
-        tar -czf "$work/dist/$name.$2" --owner=0 --group=0 -C "$work" "$name"
+        tar -czf "$work/dist/$name.$2" "${owner[@]}" -C "$work" "$name"
     fi
     make_wheel "$1" "${@:3}"
     "$packers/twine" --no-color check --strict "$work"/dist/*"$3"*.whl

@@ -24,7 +24,7 @@ once macos-libzip build_libzip_for_macos
 start_release
 PKG_CONFIG_PATH=$cache/macos/lib/pkgconfig:$PKG_CONFIG_PATH \
     cmake -B "$work/macos-arm64" --log-level=WARNING "${static[@]}" >/dev/null
-folder=$(install_tools macos-arm64)
+install_tools macos-arm64
 cp "$cache/macos/LICENSE" "$folder/licences/libzip.txt"
 for formula in "${formulae[@]}"; do
     find "$(brew --prefix "$formula")/" -maxdepth 1 \( -iname 'licen[cs]e*' -o -iname 'copying*' \) \

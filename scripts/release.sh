@@ -30,7 +30,7 @@ copy_licences() {
 release() {
     local folder cpu=${1#*-}
     echo "Building for $1"
-    folder=$(install_tools "$1")
+    install_tools "$1"
     copy_licences "$folder/licences" "${everywhere[@]}" "${@:2}"
     if [[ $1 == windows-* ]]; then
         pack "$folder" zip win_amd64

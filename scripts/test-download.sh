@@ -85,7 +85,7 @@ writes_the_same() {
 
 divergence_of() {
     tool gguf-run score "$1" --against plain.gguf --text unseen -c 32 --chunks 8 --json |
-        jq .kl_divergence
+        jq --exit-status '.kl_divergence | numbers'
 }
 
 pack="modèle 三値 🌳.gguf"
@@ -113,7 +113,8 @@ calibrates() (
     export "${1?}"
     tool gguf-quantize plain.gguf calibrated.gguf Q3_K --pure --token-embedding-type F32 --quiet \
         --force --calibrate text --context 32 --chunks 64
-    jq --null-input --exit-status "$(divergence_of calibrated.gguf) < $rounded / 2" >/dev/null
+    calibrated=$(divergence_of calibrated.gguf)
+    jq --null-input --exit-status "$calibrated < $rounded / 2" >/dev/null
     echo "It calibrates with $1."
 )
 
@@ -121,7 +122,7 @@ for core in ${blas_cores[@]+"${blas_cores[@]}"}; do
     calibrates "OPENBLAS_CORETYPE=$core"
 done
 for level in "${levels[@]}"; do
-    if TERNKIT_CPU=$level tool gguf-inspect "$pack" >/dev/null 2>&1; then
+    if [[ $(TERNKIT_CPU=$level tool gguf-inspect "$pack" --json) != *usage.cpu* ]]; then
         TERNKIT_CPU=$level writes_the_same gguf-quantize "$pack" PTQ1_0
         calibrates "TERNKIT_CPU=$level"
     fi

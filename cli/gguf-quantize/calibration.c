@@ -82,6 +82,8 @@ static bool read_distilling(cli_app *app, cli_source *source)
     source->corpus.options.training_chunks =
         tk_chunks_to_distill(o->tokens, source->corpus.options.context);
     return cli_requires(app, FLAG_TEACHER, FLAG_DISTILL) &&
+           cli_exclusive(app, FLAG_TEACHER, FLAG_MAX_SIZE) &&
+           cli_exclusive(app, FLAG_TEACHER, FLAG_BITS) &&
            cli_requires(app, FLAG_LEARNING_RATE, FLAG_DISTILL) &&
            cli_real(app, FLAG_LEARNING_RATE, 1e-9, 1, &o->rate);
 }

@@ -9,6 +9,7 @@
 #include "cli/output/json.h"
 #include "cli/output/print.h"
 #include "cli/output/progress.h"
+#include "core/bytes.h"
 #include "core/system/system.h"
 #include "core/text/textfile.h"
 #include "gguf/names.h"
@@ -248,7 +249,10 @@ static bool score_all(cli_app *app, cli_source *source, const tk_network *refere
                                                          : "text that the source wrote",
                               cli_calibrates(app) ? ", which no file was fitted to" : "");
     tk_network *networks[CLI_MOST_RUNGS] = {0};
-    bool ok = tk_corpus_write(corpus, reference, NULL, NULL, &app->work, app->report);
+    if (cli_calibrates(app)) /* every file may have been finished already, and the rest unwritten */
+        corpus->written = tk_max(corpus->written, corpus->training);
+    bool ok = tk_corpus_write(corpus, tk_corpus_count(corpus), reference, NULL, NULL, &app->work,
+                              app->report);
     for (size_t i = 0; ok && i < r->count; i++)
         ok = (scoring.job.networks[i] = networks[i] =
                   tk_network_of(r->rungs[i].model, app->report)) &&
@@ -279,6 +283,7 @@ static bool prepare(cli_app *app, cli_source *source, const cli_conversion *comm
     json_t *files = cli_put_array(app->json, "ladder");
     for (size_t i = 0; i < r->count; i++)
         r->rungs[i].json = cli_append_object(files);
+    source->distilling.is_optional = true;
     source->corpus.options.holds_none = !cli_calibrates(app);
     if (!cli_calibrates(app) && !cli_has(app, FLAG_CHUNKS))
         source->corpus.options.chunks = OWN_CHUNKS;

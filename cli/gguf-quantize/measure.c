@@ -3,6 +3,7 @@
 
 #include "cli/output/print.h"
 #include "cli/output/progress.h"
+#include "core/bytes.h"
 #include "core/system/system.h"
 #include "infer/fisher.h"
 
@@ -42,7 +43,7 @@ bool cli_name_weights(cli_app *app, cli_source *source)
 
 static tk_value ids_of(const tk_corpus *corpus)
 {
-    size_t size = tk_corpus_bytes(corpus);
+    size_t size = corpus->chunks.count * corpus->chunks.length * sizeof(uint32_t);
     return (tk_value){TK_VALUE_ARRAY, .item_type = TK_VALUE_U32, .count = size / sizeof(uint32_t),
                       .data = (const char *)corpus->chunks.ids, .size = size};
 }
@@ -75,10 +76,11 @@ static bool resume(cli_app *app, cli_source *source, const tk_network *network, 
     const tk_value *ids = tk_header_get(saved->header, KEY_IDS), own = ids_of(&source->corpus);
     if (!tk_value_is_text(tk_header_get(saved->header, KEY_JOB), job) ||
         !tk_value_is_array_of(ids, TK_VALUE_U32) || ids->size != own.size ||
-        (tk_corpus_unwritten(&source->corpus) == 0 && !tk_value_equal(ids, &own)))
+        (tk_corpus_unwritten(&source->corpus, source->corpus.chunks.count) == 0 &&
+         !tk_value_equal(ids, &own)))
         return true;
     memcpy((uint32_t *)source->corpus.chunks.ids, ids->data, ids->size);
-    source->corpus.written = tk_corpus_count(&source->corpus);
+    source->corpus.written = tk_max(source->corpus.written, source->corpus.chunks.count);
     source->sensitivity = saved->header;
     cli_field(app, "measured", "by an earlier run, in %s", path);
     return tk_check_ids(network, source->corpus.chunks.ids, own.count, app->report);
@@ -92,7 +94,9 @@ static bool gather(cli_app *app, cli_source *source, const tk_network *network, 
     tk_header *h = source->measured =
         tk_imatrix_new(corpus->source, corpus->chunks.count, corpus->chunks.length, app->report);
     source->sensitivity = h;
-    return h && tk_corpus_write(corpus, network, NULL, NULL, &app->work, app->report) &&
+    return h &&
+           tk_corpus_write(corpus, corpus->chunks.count, network, NULL, NULL, &app->work,
+                           app->report) &&
            tk_gather_fisher(&text, true, h, &app->work, app->report) &&
            tk_header_set_text(h, TK_KEY_SENSITIVITY_MODEL, source->weights.text, app->report) &&
            tk_header_set_text(h, KEY_JOB, job, app->report) &&

@@ -117,7 +117,11 @@ static void describe_exactness(cli_app *app, const tk_plan *plan, bool dry_run)
 
 static void describe_answer(cli_app *app, const char *label, const tk_behaviour *b, json_t *json)
 {
-    cli_field(app, label, "%s%s", b->answer, b->answer_ends ? "" : " (and it goes on)");
+    bool is_cut = strlen(b->answer) + 1 == sizeof(tk_label);
+    cli_field(app, label, "%s%s", b->answer,
+              !b->answer_ends ? "... (and it has not ended)"
+              : is_cut        ? "..."
+                              : "");
     cli_put_text(json, "answer", b->answer);
     cli_put_bool(json, "ended", b->answer_ends);
 }

@@ -95,10 +95,11 @@ static void report_outcome(const tk_calibration *c, tk_report *report)
     if (o->held.divergence.value > RUINOUS_DIVERGENCE)
         tk_warning(
             report, "quantize.lossy", tk_nowhere(),
-            "Even %s, the model has %.3g times the original's perplexity, and a KL "
-            "divergence of %.3g. For one that is close to the original, choose a wider type.",
+            "Even %s, the model has %.3g times the %s's perplexity, and a KL divergence of %.3g. "
+            "For one that is closer, %schoose a wider type.",
             o->distiller ? "distilled" : "calibrated", o->held.ratio.value,
-            o->held.divergence.value);
+            c->teacher ? "teacher" : "original", o->held.divergence.value,
+            o->distiller ? "distill on more tokens, or " : "");
 }
 
 static bool score_held_out(tk_calibration *c, tk_report *report)
@@ -184,7 +185,6 @@ static bool set_keys(const tk_calibration *c, tk_report *report)
     bool distills = c->distiller.options.tokens > 0;
     tk_label method = tk_label_format(METHOD "%s%s", c->sensitivity ? ", weighted" : "",
                                       distills ? ", distilled" : "");
-    tk_header_remove(keys, TK_CALIBRATION_PREFIX "learning_rate");
     return tk_header_set_text(keys, TK_KEY_CALIBRATION_METHOD,
                               c->outcome.matrices ? method.text : "distilled", report) &&
            (!distills || tk_set_training_keys(c, report)) &&
@@ -205,10 +205,9 @@ static bool plan_calibration(tk_plan *plan, const tk_header *planned, const void
               tk_arena_alloc(&c->arena, c->plan->step_count, sizeof *c->tensors, report)) ||
         !tk_read_networks(c, report) || !choose_matrices(c, &widest, report))
         return false;
-    if (c->distiller.options.tokens > 0) {
-        if (!tk_plan_training(c, report))
-            return false;
-    } else if (c->outcome.matrices == 0) {
+    if (c->distiller.options.tokens > 0 && !tk_plan_training(c, report))
+        return false;
+    if (c->distiller.options.tokens == 0 && c->outcome.matrices == 0) {
         tk_note(report, "calibrate.unused", tk_nowhere(),
                 "Nothing was calibrated: every matrix keeps its levels, its type or a float type.");
         return true;

@@ -154,6 +154,16 @@ static bool check_parts(const tk_corpus *c, size_t vocabulary, bool allows_error
     return true;
 }
 
+static bool cut_file(tk_corpus *c, tk_corpus_part *p, const tk_network *network, size_t most,
+                     tk_report *report)
+{
+    bool ok =
+        tk_cut_text(network, p->text, p->size, c->chunks.length, most, &p->cut, &c->arena, report);
+    if (!ok && c->part_count > 1 && tk_report_find(report, "usage.text"))
+        tk_advise(report, "Give a longer text than %s, or leave that out.", p->name);
+    return ok;
+}
+
 bool tk_corpus_open(tk_corpus *corpus, const tk_network *network, bool allows_errors,
                     tk_report *report)
 {
@@ -167,8 +177,7 @@ bool tk_corpus_open(tk_corpus *corpus, const tk_network *network, bool allows_er
     size_t held = o->holds_none ? 0 : tk_max(held_for(wanted), c->part_count);
     size_t most = c->author ? wanted : 0;
     for (tk_corpus_part *p = c->parts; p < c->parts + o->path_count; most += p++->cut.count)
-        if (!tk_cut_text(network, p->text, p->size, c->chunks.length, wanted + held, &p->cut,
-                         &c->arena, report))
+        if (!cut_file(c, p, network, wanted + held, report))
             return false;
     most = tk_min(most, wanted) + held;
     if (!c->chunks.ids && !((c->part_of = tk_arena_alloc(&c->arena, most, 1, report)) &&
@@ -180,10 +189,10 @@ bool tk_corpus_open(tk_corpus *corpus, const tk_network *network, bool allows_er
     return check_parts(c, network->model.vocabulary, allows_errors, report);
 }
 
-size_t tk_corpus_unwritten(const tk_corpus *corpus)
+size_t tk_corpus_unwritten(const tk_corpus *corpus, size_t end)
 {
     size_t count = 0;
-    for (size_t i = corpus->written; i < tk_corpus_count(corpus); i++)
+    for (size_t i = corpus->written; i < end; i++)
         count += !corpus->parts[corpus->part_of[i]].path;
     return count;
 }
@@ -206,18 +215,22 @@ static bool write_batch(tk_corpus *c, const tk_network *network, size_t size, tk
     return true;
 }
 
-bool tk_corpus_write(tk_corpus *corpus, const tk_network *network, tk_corpus_keeper *keep,
-                     void *context, tk_work *work, tk_report *report)
+bool tk_corpus_write(tk_corpus *corpus, size_t end, const tk_network *network,
+                     tk_corpus_keeper *keep, void *context, tk_work *work, tk_report *report)
 {
-    size_t left = tk_corpus_unwritten(corpus),
-           most = tk_author_batch(network, corpus->chunks.length);
-    if (left > 0)
-        tk_work_begin(work, "writing a text", left * corpus->chunks.length);
-    for (size_t size; left > 0; left -= size) {
-        size = tk_divide_up(left, tk_divide_up(left, most));
-        if (!write_batch(corpus, network, size, work, report) || (keep && !keep(context, report)))
-            return false;
+    const size_t stops[] = {corpus->chunks.count, corpus->training, tk_corpus_count(corpus)};
+    size_t most = tk_author_batch(network, corpus->chunks.length);
+    if (tk_corpus_unwritten(corpus, end) > 0)
+        tk_work_begin(work, "writing a text",
+                      tk_corpus_unwritten(corpus, end) * corpus->chunks.length);
+    for (size_t i = 0; i < TK_COUNT(stops) && stops[i] <= end; i++) {
+        for (size_t left = tk_corpus_unwritten(corpus, stops[i]), size; left > 0; left -= size) {
+            size = tk_divide_up(left, tk_divide_up(left, most));
+            if (!write_batch(corpus, network, size, work, report) ||
+                (keep && !keep(context, report)))
+                return false;
+        }
+        corpus->written = tk_max(corpus->written, stops[i]);
     }
-    corpus->written = tk_corpus_count(corpus);
     return true;
 }

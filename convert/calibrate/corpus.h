@@ -57,12 +57,14 @@ bool tk_corpus_open(tk_corpus *corpus, const tk_network *network, bool allows_er
 /* Called after each batch that the model has written, so that it can be kept. */
 typedef bool tk_corpus_keeper(void *context, tk_report *report);
 
-/* Has the model write what is left of its text. `keep` may be NULL. */
-bool tk_corpus_write(tk_corpus *corpus, const tk_network *network, tk_corpus_keeper *keep,
-                     void *context, tk_work *work, tk_report *report);
+/* Has the model write its text up to chunk `end`, which is where the calibration's chunks end, or
+ * the training's, or all. No batch goes across those, so the text is the same whichever are
+ * written, and a caller may skip some by raising `written` to one. `keep` may be NULL. */
+bool tk_corpus_write(tk_corpus *corpus, size_t end, const tk_network *network,
+                     tk_corpus_keeper *keep, void *context, tk_work *work, tk_report *report);
 
 /* How many chunks that would write. */
-size_t tk_corpus_unwritten(const tk_corpus *corpus);
+size_t tk_corpus_unwritten(const tk_corpus *corpus, size_t end);
 
 /* All its chunks, with those that are held out. */
 static inline size_t tk_corpus_count(const tk_corpus *corpus)

@@ -93,7 +93,8 @@ static double training_passes(const tk_distiller *d, uint64_t *memory)
 bool tk_estimate_calibration(tk_calibration *c, tk_report *report)
 {
     const tk_network *network = c->networks[TK_ORIGINAL], *author = c->distiller.teacher;
-    size_t length = c->text.length, generated = tk_corpus_unwritten(c->corpus);
+    size_t length = c->text.length,
+           generated = tk_corpus_unwritten(c->corpus, tk_corpus_count(c->corpus));
     uint64_t memory =
         tk_min(generated, tk_author_batch(author, length)) * tk_pass_cache_memory(author, length);
     double passes = 2.0 * (double)((c->corpus->held_out + generated) * length) +

@@ -43,10 +43,11 @@ void tk_lay_out_state(tk_calibration *c)
     c->offsets.end += c->distiller.options.tokens ? tk_distill_disk(&c->distiller) : 0;
 }
 
-static tk_state_part text_part(const tk_calibration *c)
+/* The text is written a batch at a time, and only as far as it is counts. */
+static tk_state_part text_part(const tk_calibration *c, uint64_t chunks)
 {
-    return (tk_state_part){c->offsets.tokens, c->offsets.hidden - c->offsets.tokens,
-                           record_offset(TEXT_RECORD)};
+    uint64_t size = tk_min(chunks, tk_corpus_count(c->corpus)) * c->text.length * sizeof(uint32_t);
+    return (tk_state_part){c->offsets.tokens, size, record_offset(TEXT_RECORD)};
 }
 
 static tk_state_part slot_part(const tk_calibration *c, size_t slot)
@@ -67,10 +68,12 @@ uint64_t tk_hidden_offset(const tk_calibration *c, tk_variant variant, size_t la
     return slot_part(c, layer % SLOTS).offset + (variant == TK_ORIGINAL ? 0 : c->hidden_size);
 }
 
+/* The record takes the place of an earlier batch's, so the ids must reach the disk before it. */
 bool tk_commit_text(tk_calibration *c, tk_report *report)
 {
-    tk_state_part part = text_part(c);
+    tk_state_part part = text_part(c, c->corpus->written);
     return tk_state_write(&c->state, part.offset, c->text.ids, part.size, report) &&
+           tk_state_sync(&c->state, report) &&
            tk_state_commit(&c->state, part, (tk_commit){.count = c->corpus->written}, report);
 }
 
@@ -95,9 +98,11 @@ bool tk_commit_progress(tk_calibration *c, size_t layer, tk_report *report)
 
 bool tk_recover_text(tk_calibration *c, tk_report *report)
 {
-    tk_state_part part = text_part(c);
     tk_commit record;
     bool is_valid;
+    if (!tk_state_read(&c->state, record_offset(TEXT_RECORD), &record, sizeof record, report))
+        return false;
+    tk_state_part part = text_part(c, record.count);
     if (!tk_state_verify(&c->state, part, &record, &is_valid, report))
         return false;
     c->damaged_parts += record.checksum && !is_valid;

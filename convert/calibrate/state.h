@@ -17,8 +17,9 @@ typedef struct tk_state_header {
 typedef struct tk_commit {
     uint64_t checksum; /* 0 if the part has never been committed */
     tk_loss loss;      /* for a tensor */
-    uint64_t count;    /* for a tensor, its `plain_experts`; for hidden states, their layer; for the
-                          text, its chunks that are written */
+    /* For a tensor, its `plain_experts`; for hidden states, their layer; for the text, its chunks
+     * that are written; and for a teacher's guesses, a digest of their text. */
+    uint64_t count;
 } tk_commit;
 
 typedef struct tk_state_part {

@@ -6,6 +6,9 @@
 #include "gguf/names.h"
 #include "verify/run/runnable.h"
 
+#define KEY_RATE TK_CALIBRATION_PREFIX "learning_rate"
+#define KEY_TEACHER TK_CALIBRATION_PREFIX "teacher"
+
 /* The head is counted as the embedding, if they are one. */
 static size_t factors_of(const tk_calibration *c, size_t layer, tk_role role)
 {
@@ -36,6 +39,10 @@ static bool read_teacher(tk_calibration *c, const tk_model *model, tk_report *re
 bool tk_plan_training(tk_calibration *c, tk_report *report)
 {
     const tk_model *teacher = c->distiller.options.teacher;
+    if (c->distiller.options.is_optional && (!has_scales(c) || c->outcome.matrices == 0)) {
+        c->distiller.options.tokens = 0;
+        return true;
+    }
     if (!has_scales(c))
         return TK_FAIL(report, "usage.plan", tk_nowhere(),
                        "No matrix of the result has F16 scales, so there is nothing to distill. "
@@ -53,9 +60,15 @@ bool tk_set_training_keys(const tk_calibration *c, tk_report *report)
 {
     const tk_distill_options *o = &c->distiller.options;
     tk_header *keys = c->plan->keys;
+    tk_label teacher;
+    tk_header_remove(keys, KEY_RATE);
+    tk_header_remove(keys, KEY_TEACHER);
     return tk_header_set_number(keys, TK_KEY_DISTILLED_TOKENS, TK_VALUE_U64, o->tokens, report) &&
-           (o->rate == 0 || tk_header_set_text(keys, TK_CALIBRATION_PREFIX "learning_rate",
-                                               tk_label_format("%.9g", o->rate).text, report));
+           (o->rate == 0 ||
+            tk_header_set_text(keys, KEY_RATE, tk_label_format("%.9g", o->rate).text, report)) &&
+           (!o->teacher ||
+            (tk_name_weights(o->teacher, o->teacher->header, &teacher, c->progress, report) &&
+             tk_header_set_text(keys, KEY_TEACHER, teacher.text, report)));
 }
 
 void tk_choose_trained(tk_calibration *c)

@@ -24,6 +24,7 @@ typedef struct tk_distill_options {
     uint64_t tokens;         /* to train on; 0 for no distillation */
     double rate;             /* the highest; 0 to choose it by the loss and the number of steps */
     const tk_model *teacher; /* NULL for the plan's own source */
+    bool is_optional;        /* a result with nothing to learn is no error, and is not trained */
     void (*on_step)(double loss, double held_out); /* may be NULL */
 } tk_distill_options;
 

@@ -10,6 +10,8 @@
 #include "convert/distill/lesson.h"
 #include "core/bytes.h"
 
+#include <xxhash.h>
+
 enum { SEGMENTS = 64, FEWEST_SEGMENT_CHUNKS = 32, RECORDS = SEGMENTS + TK_CHECKPOINT_SLOTS };
 
 static uint64_t guess_offset(const tk_distiller *d, size_t chunk)
@@ -59,15 +61,20 @@ bool tk_store_guesses(const tk_distiller *d, tk_report *report)
         segment s = {d,
                      {guess_offset(d, first), count * length * sizeof(tk_best_guesses),
                       d->offset + first / each * sizeof(tk_commit)}};
+        /* A text that was damaged may come out otherwise when it is written again. */
+        tk_chunks text = tk_corpus_range(d->corpus, first, count);
+        tk_commit found,
+            record = {.count = XXH3_64bits(text.ids, count * length * sizeof *text.ids)};
         bool is_valid;
-        if (!tk_state_verify(d->state, s.part, &(tk_commit){0}, &is_valid, report))
+        if (!tk_state_verify(d->state, s.part, &found, &is_valid, report))
             return false;
+        is_valid &= found.count == record.count;
         if (!is_valid && !has_begun)
             tk_work_begin(d->progress, "asking the teacher", (total - first) * length);
         has_begun |= !is_valid;
-        ok = is_valid || (tk_ask_teacher(d->teacher, tk_corpus_range(d->corpus, first, count),
-                                         TK_PRECISION_FAST, write_guesses, &s, d->work, report) &&
-                          tk_state_commit(d->state, s.part, (tk_commit){0}, report));
+        ok = is_valid || (tk_ask_teacher(d->teacher, text, TK_PRECISION_FAST, write_guesses, &s,
+                                         d->work, report) &&
+                          tk_state_commit(d->state, s.part, record, report));
     }
     return ok;
 }

@@ -23,8 +23,8 @@ bool tk_judge_losses(const tk_plan *plan, tk_report *report);
 
 /* sense.c */
 
-/* Whether the steps that have run rounded any weights to levels that they did not lie on. */
-bool tk_plan_was_lossy(const tk_plan *plan);
+/* Whether the run has calibrated, or rounded any weights to levels that they did not lie on. */
+bool tk_plan_needs_judging(const tk_plan *plan);
 
 /* Scores the built-in passage with the plan's sources and with `results`, which has a readable
  * tensor for each step, and keeps both scores in the plan. It is an error if sense has become

@@ -200,7 +200,7 @@ static bool judge(tk_writer *writer, const tk_target *targets, size_t count, tk_
                   tk_report *report)
 {
     tk_plan *plan = ((gguf_writer *)writer)->plan;
-    if (!tk_plan_was_lossy(plan))
+    if (!tk_plan_needs_judging(plan))
         return true;
     if (count < plan->shard_count)
         return tk_judge_sense(plan, NULL, work, report);

@@ -5,7 +5,7 @@
 #include "convert/plan/planner.h"
 #include "verify/run/explain.h"
 
-bool tk_plan_was_lossy(const tk_plan *plan)
+bool tk_plan_needs_judging(const tk_plan *plan)
 {
     for (const tk_step *step = plan->steps; step < plan->steps + plan->step_count; step++)
         if (tk_step_is_lossy(step) && step->loss.error > 0)
@@ -53,12 +53,11 @@ static bool judge(const tk_plan *plan, bool is_whole, tk_report *report)
         "Rounded so, the model talks nonsense: its perplexity on plain English "
         "goes from %s to %s.",
         tk_perplexity_label(before->perplexity).text, tk_perplexity_label(after->perplexity).text);
-    tk_advise(report,
-              plan->preparation.run
-                  ? "Fit it better, with --fold, more --chunks and --distill, or choose a wider "
-                    "type, unless you will train it."
-                  : "Fit it to a text with --calibrate self, or choose a wider type, "
-                    "unless you will train it.");
+    tk_advise(report, plan->preparation.run
+                          ? "Fit it better, with --fold and more text for --chunks or --distill, "
+                            "or choose a wider type, unless you will train it."
+                          : "Fit it to a text with --calibrate self, or choose a wider type, "
+                            "unless you will train it.");
     return ok;
 }
 

@@ -95,6 +95,17 @@ bool tk_plan_digest(const tk_plan *plan, bool is_local, uint64_t *digest, tk_rep
     return true;
 }
 
+bool tk_name_weights(const tk_model *model, const tk_header *header, tk_label *name, tk_work *work,
+                     tk_report *report)
+{
+    tk_digest digest;
+    tk_work_begin(work, "hashing", tk_model_size(model));
+    bool ok = tk_hash_weights(header, &digest, NULL, work, report);
+    if (ok)
+        *name = tk_label_format("%s:%s", tk_digest_name(TK_DIGEST_WEIGHTS), digest.text);
+    return ok;
+}
+
 bool tk_plan_name_weights(const tk_plan *plan, tk_label *name, tk_work *work, tk_report *report)
 {
     tk_header *merged = tk_header_copy(plan->model->header, report);
@@ -108,11 +119,7 @@ bool tk_plan_name_weights(const tk_plan *plan, tk_label *name, tk_work *work, tk
             place->name = step->unmerged->name;
         }
     }
-    tk_digest digest;
-    tk_work_begin(work, "hashing", tk_model_size(plan->model));
-    bool ok = merged && tk_hash_weights(merged, &digest, NULL, work, report);
-    if (ok)
-        *name = tk_label_format("%s:%s", tk_digest_name(TK_DIGEST_WEIGHTS), digest.text);
+    bool ok = merged && tk_name_weights(plan->model, merged, name, work, report);
     tk_header_free(merged);
     return ok;
 }

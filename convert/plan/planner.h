@@ -78,7 +78,11 @@ tk_header *tk_plan_shard_header(const tk_plan *plan, size_t shard, size_t first_
  * mere split has none, and stays llama-gguf-split's byte for byte. */
 bool tk_plan_mark_job(tk_plan *plan, tk_report *report);
 
-/* "weights1:" and that digest of the input, with any adapters merged. It reads every weight. */
+/* "weights1:" and that digest, of a header that has the model's tensors. It reads every weight. */
+bool tk_name_weights(const tk_model *model, const tk_header *header, tk_label *name, tk_work *work,
+                     tk_report *report);
+
+/* The same for the input, with any adapters merged. */
 bool tk_plan_name_weights(const tk_plan *plan, tk_label *name, tk_work *work, tk_report *report);
 
 /* A digest of the keys, the steps and a sample of each source. With `is_local` it also covers

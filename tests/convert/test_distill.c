@@ -46,6 +46,10 @@ START_TEST(a_rounded_file_comes_nearer_to_its_teacher)
                         0.95 * divergence("rounded.gguf", cases[_i].teacher));
     ck_assert(json_is_false(json_object_get(result.json, "exact")));
     run(0, "gguf-verify out.gguf");
+    expect_text(
+        run(0, "gguf-hash %s --weights --no-layer", cases[_i].teacher).out,
+        text("%.32s", run(0, "gguf-inspect out.gguf --key ternkit.calibration.teacher").out +
+                          strlen("weights1:")));
     ck_assert(!file_exists("out.gguf.calibration"));
 }
 END_TEST
@@ -164,17 +168,37 @@ static const struct {
      "never replaced"},
     {"out.gguf COPY --distill 1K --teacher own.gguf --calibrate text --calibrate ./text", 2,
      "usage.text", "each text once"},
+    {"out.gguf COPY --distill 1K --teacher own.gguf --calibrate text --calibrate short", 2,
+     "usage.text", "than short"},
 };
 
 START_TEST(trouble_is_named)
 {
     write_texts();
     draft_save(draft_small_model(), "small.gguf");
-    run(0, "cp " PLAIN " own.gguf");
+    run(0, "cp " PLAIN " own.gguf; echo a > short");
     outcome result = run(troubles[_i].status, "gguf-quantize packs/qwen35-PQ2_0.gguf %s --json",
                          troubles[_i].arguments);
     expect_text(text_of(expect_finding(result, troubles[_i].code), "message"), troubles[_i].words);
     ck_assert(!file_exists("out.gguf") && !file_exists("out.gguf.calibration"));
+}
+END_TEST
+
+/* The last rung is measured first, which writes only a part of the text. */
+START_TEST(a_ladder_trains_the_files_that_can_learn)
+{
+    draft_save(draft_small_model(), "small.gguf");
+    const char *job = "gguf-quantize floats.gguf release --ladder F16,Q4_0,6 --distill 8K "
+                      "--context 16 --chunks 40 --json";
+    run(0, "gguf-quantize small.gguf floats.gguf F32 --fold; gguf-edit floats.gguf plain.gguf "
+           "--remove 'prism.*' --allow-errors; mv plain.gguf floats.gguf");
+    const json_t *first = json_object_get(run(0, "%s", job).json, "ladder");
+    run(2, "gguf-inspect release/floats-F16.gguf --key ternkit.calibration.distilled_tokens");
+    run(0, "gguf-inspect release/floats-Q4_0.gguf --key ternkit.calibration.distilled_tokens");
+    const json_t *again = json_object_get(run(0, "%s", job).json, "ladder");
+    for (size_t i = 0; i < 3; i++)
+        ck_assert_double_eq(number_of(json_array_get(again, i), "perplexity"),
+                            number_of(json_array_get(first, i), "perplexity"));
 }
 END_TEST
 
@@ -186,4 +210,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_loss_that_diverges_is_undone);
     tcase_add_test(tests, a_dry_run_counts_the_guesses_and_the_scales);
     tcase_add_loop_test(tests, trouble_is_named, 0, TK_COUNT(troubles));
+    tcase_add_test(tests, a_ladder_trains_the_files_that_can_learn);
 }
