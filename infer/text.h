@@ -13,6 +13,11 @@ typedef struct tk_chunks {
     size_t length, count;
 } tk_chunks;
 
+static inline tk_chunks tk_chunks_from(tk_chunks all, size_t first, size_t count)
+{
+    return (tk_chunks){all.ids + first * all.length, all.length, count};
+}
+
 /* One chunk of all the text's tokens, which may be none. It lasts as long as the arena. */
 bool tk_tokenize_for(const tk_network *network, const tk_vocabulary *vocabulary, const char *text,
                      size_t size, tk_text_kind kind, tk_chunks *tokens, tk_arena *arena,

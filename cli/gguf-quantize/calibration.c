@@ -124,8 +124,7 @@ static void describe_estimate(cli_app *app, const tk_calibration_outcome *o, jso
 static void describe_training(cli_app *app, const tk_distiller *d, json_t *json)
 {
     const tk_training *t = &d->training;
-    size_t steps = tk_distill_steps(d), each = tk_distill_step_tokens(d),
-           chunks = d->corpus->training;
+    size_t steps = tk_distill_steps(d), each = tk_distill_step_tokens(d), chunks = d->text.count;
     cli_field(app, "distilled", "%s scales, in %zu step%s of %zu tokens, from %zu chunk%s%s",
               cli_count_label(d->factor_count).text, steps, tk_plural(steps), each, chunks,
               tk_plural(chunks),

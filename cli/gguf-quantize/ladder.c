@@ -242,7 +242,7 @@ static bool score_all(cli_app *app, cli_source *source, const tk_network *refere
     tk_scoring scoring = {{.count = r->count + 1, tk_held_out(corpus), TK_PRECISION_FAST}};
     tk_chunks *chunks = &scoring.job.chunks;
     if (!cli_calibrates(app))
-        *chunks = tk_corpus_range(corpus, 0, tk_corpus_count(corpus));
+        *chunks = tk_chunks_from(corpus->chunks, 0, tk_corpus_count(corpus));
     r->text = tk_label_format("%zu chunk%s of %zu tokens of %s%s", chunks->count,
                               tk_plural(chunks->count), chunks->length,
                               corpus->options.path_count ? "the calibration's text"

@@ -47,7 +47,7 @@ static bool save_records(cli_app *app, const tk_header *header, const tk_corpus 
     tk_buffer lines = {0};
     bool ok = vocabulary != NULL;
     for (size_t i = 0; ok && i < corpus->chunks.count; i++)
-        ok = append_record(app, vocabulary, tk_corpus_range(corpus, i, 1),
+        ok = append_record(app, vocabulary, tk_chunks_from(corpus->chunks, i, 1),
                            corpus->parts[corpus->part_of[i]].name, &lines);
     cli_catch_signals();
     ok = ok && tk_output_save(cli_value(app, FLAG_SAVE_TEXT), lines.data, lines.size, options,

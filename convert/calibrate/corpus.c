@@ -170,7 +170,8 @@ bool tk_corpus_open(tk_corpus *corpus, const tk_network *network, bool allows_er
     tk_corpus *c = corpus;
     const tk_corpus_options *o = &c->options;
     size_t count = o->chunks ? o->chunks : TK_USUAL_CALIBRATION_CHUNKS;
-    size_t wanted = tk_max(count, o->training_chunks);
+    size_t wanted =
+        o->is_for_training ? tk_max(o->chunks, o->training_chunks) : count + o->training_chunks;
     c->chunks.length = o->context ? o->context : TK_USUAL_CONTEXT;
     if (c->part_count == 0 && !add_parts(c, network, report))
         return false;
@@ -206,7 +207,8 @@ static bool write_batch(tk_corpus *c, const tk_network *network, size_t size, tk
     for (size_t count = 0; count < size; end++) {
         const tk_corpus_part *part = &c->parts[c->part_of[end]];
         if (!part->path)
-            drafts[count++] = (tk_draft){part->genre, (uint32_t *)tk_corpus_range(c, end, 1).ids};
+            drafts[count++] =
+                (tk_draft){part->genre, (uint32_t *)tk_chunks_from(c->chunks, end, 1).ids};
     }
     uint64_t seed = tk_random(&(uint64_t){c->options.seed}) ^ (uint64_t)c->written << 32;
     if (!tk_author_write(c->author, network, drafts, size, seed, work, report))

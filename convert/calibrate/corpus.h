@@ -14,7 +14,8 @@ typedef struct tk_corpus_options {
     bool has_own; /* the model writes a text too, from the seed; with no path, it must */
     uint64_t seed;
     size_t chunks, context; /* as in tk_calibration_options */
-    size_t training_chunks; /* that are wanted in all, if that is more than `chunks` */
+    size_t training_chunks; /* that are wanted besides */
+    bool is_for_training;   /* alone, so that `chunks` is only the least number of those */
     bool holds_none;
 } tk_corpus_options;
 
@@ -37,7 +38,7 @@ typedef struct tk_corpus {
     tk_corpus_options options;
 
     tk_chunks chunks;   /* to measure and calibrate on */
-    size_t training;    /* chunks to distill on: those, and any that follow them in chunks.ids */
+    size_t training;    /* those, and the chunks to distill on that follow them in chunks.ids */
     size_t held_out;    /* chunks after all of those, to measure a result on */
     size_t written;     /* chunks from the first that have their ids; the model's own come late */
     const char *source; /* "sha256:DIGEST" for each file and "self:SEED", with spaces between */
@@ -78,15 +79,9 @@ static inline size_t tk_corpus_bytes(const tk_corpus *corpus)
     return tk_corpus_count(corpus) * corpus->chunks.length * sizeof(uint32_t);
 }
 
-static inline tk_chunks tk_corpus_range(const tk_corpus *corpus, size_t first, size_t count)
-{
-    return (tk_chunks){corpus->chunks.ids + first * corpus->chunks.length, corpus->chunks.length,
-                       count};
-}
-
 static inline tk_chunks tk_held_out(const tk_corpus *corpus)
 {
-    return tk_corpus_range(corpus, corpus->training, corpus->held_out);
+    return tk_chunks_from(corpus->chunks, corpus->training, corpus->held_out);
 }
 
 #endif

@@ -83,10 +83,10 @@ static uint64_t pass_cost(const tk_calibration *c)
 static double training_passes(const tk_distiller *d, uint64_t *memory)
 {
     enum { A_STEP = 3, COPIES = 4, LOGIT_BYTES = 64 << 20 };
-    size_t length = d->corpus->chunks.length, tokens = tk_distill_step_tokens(d);
+    size_t length = d->text.length, tokens = tk_distill_step_tokens(d);
     *memory = tk_max(*memory, d->factor_count * TK_BYTES_A_FACTOR + LOGIT_BYTES +
                                   COPIES * tokens * tk_pass_token_memory(d->student));
-    return (double)(A_STEP * tk_distill_steps(d) * tokens + d->corpus->training * length +
+    return (double)(A_STEP * tk_distill_steps(d) * tokens + d->text.count * length +
                     2 * tk_distill_checks(d) * d->corpus->held_out * length);
 }
 

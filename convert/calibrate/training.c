@@ -3,6 +3,7 @@
 #include "convert/calibrate/calibration.h"
 
 #include "convert/plan/planner.h"
+#include "core/bytes.h"
 #include "gguf/names.h"
 #include "verify/run/runnable.h"
 
@@ -52,6 +53,7 @@ bool tk_plan_training(tk_calibration *c, tk_report *report)
             report, "usage.plan", tk_nowhere(),
             "No matrix is rounded, so the result has nothing to learn from its source." TK_CURE
             "Name the model that it should be like with --teacher.");
+    c->corpus->options.is_for_training = c->outcome.matrices == 0;
     return !teacher || read_teacher(c, teacher, report);
 }
 
@@ -71,6 +73,18 @@ bool tk_set_training_keys(const tk_calibration *c, tk_report *report)
              tk_header_set_text(keys, KEY_TEACHER, teacher.text, report)));
 }
 
+/* On its own text a calibration has left little to mend, and less than on any other. So that text
+ * is used again only if the files have too little besides. */
+static tk_chunks training_text(const tk_calibration *c)
+{
+    const tk_corpus *corpus = c->corpus;
+    size_t seen = c->outcome.matrices > 0 ? corpus->chunks.count : 0,
+           fresh = corpus->training - seen;
+    bool is_enough = 2 * fresh >= tk_min(seen, corpus->options.training_chunks) && fresh > 0;
+    return is_enough ? tk_chunks_from(corpus->chunks, seen, fresh)
+                     : tk_chunks_from(corpus->chunks, 0, corpus->training);
+}
+
 void tk_choose_trained(tk_calibration *c)
 {
     tk_distiller *d = &c->distiller;
@@ -78,6 +92,7 @@ void tk_choose_trained(tk_calibration *c)
                         c->networks[TK_QUANTIZED],
                         c->teacher ? c->teacher : c->networks[TK_ORIGINAL],
                         c->corpus,
+                        training_text(c),
                         &c->state,
                         .progress = c->progress,
                         &c->work};

@@ -29,12 +29,12 @@ size_t tk_chunks_to_distill(uint64_t tokens, size_t length)
 
 static size_t step_chunks(const tk_distiller *d)
 {
-    return tk_step_chunks(tk_corpus_range(d->corpus, 0, d->corpus->training));
+    return tk_step_chunks(d->text);
 }
 
 size_t tk_distill_step_tokens(const tk_distiller *d)
 {
-    return step_chunks(d) * d->corpus->chunks.length;
+    return step_chunks(d) * d->text.length;
 }
 
 size_t tk_distill_steps(const tk_distiller *d)
@@ -56,11 +56,11 @@ static size_t common_divisor(size_t a, size_t b)
  */
 static size_t first_chunk_of(const tk_distiller *d, size_t step)
 {
-    size_t each = step_chunks(d), places = tk_divide_up(d->corpus->training, each);
+    size_t each = step_chunks(d), places = tk_divide_up(d->text.count, each);
     size_t stride = places * 618 / 1000;
     while (common_divisor(stride, places) != 1)
         stride++;
-    return tk_min((uint64_t)step * stride % places * each, d->corpus->training - each);
+    return tk_min((uint64_t)step * stride % places * each, d->text.count - each);
 }
 
 static double rate_now(const tk_distiller *d)
@@ -94,7 +94,7 @@ static bool take_step(tk_distiller *d, tk_best_guesses *guesses, tk_report *repo
     size_t first = first_chunk_of(d, t->steps), count = step_chunks(d);
     double loss;
     if (!tk_load_guesses(d, first, count, guesses, report) ||
-        !tk_study(&d->scales, tk_corpus_range(d->corpus, first, count), guesses, TK_PRECISION_FAST,
+        !tk_study(&d->scales, tk_chunks_from(d->text, first, count), guesses, TK_PRECISION_FAST,
                   &loss, report))
         return false;
     bool is_finite = tk_scales_descend(&d->scales, rate_now(d), t->age) && isfinite(loss);

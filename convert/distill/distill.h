@@ -53,6 +53,7 @@ typedef struct tk_distiller {
     tk_network *student;
     const tk_network *teacher;
     const tk_corpus *corpus;
+    tk_chunks text; /* the part of that to train on */
     const tk_state *state;
     uint64_t offset;          /* of its part of that file */
     size_t factor_count;      /* as the scales will have */

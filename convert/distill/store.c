@@ -17,7 +17,7 @@ enum { SEGMENTS = 64, FEWEST_SEGMENT_CHUNKS = 32, RECORDS = SEGMENTS + TK_CHECKP
 static uint64_t guess_offset(const tk_distiller *d, size_t chunk)
 {
     return d->offset + RECORDS * sizeof(tk_commit) +
-           (uint64_t)chunk * d->corpus->chunks.length * sizeof(tk_best_guesses);
+           (uint64_t)chunk * d->text.length * sizeof(tk_best_guesses);
 }
 
 static size_t scale_bytes(const tk_distiller *d)
@@ -28,7 +28,7 @@ static size_t scale_bytes(const tk_distiller *d)
 static tk_state_part slot_part(const tk_distiller *d, size_t slot)
 {
     uint64_t size = sizeof(tk_training) + scale_bytes(d);
-    return (tk_state_part){guess_offset(d, d->corpus->training) + slot * size, size,
+    return (tk_state_part){guess_offset(d, d->text.count) + slot * size, size,
                            d->offset + (SEGMENTS + slot) * sizeof(tk_commit)};
 }
 
@@ -53,7 +53,7 @@ static bool write_guesses(void *context, size_t first, size_t count, const tk_be
 
 bool tk_store_guesses(const tk_distiller *d, tk_report *report)
 {
-    size_t total = d->corpus->training, length = d->corpus->chunks.length;
+    size_t total = d->text.count, length = d->text.length;
     size_t each = tk_max(tk_divide_up(total, SEGMENTS), FEWEST_SEGMENT_CHUNKS);
     bool ok = true, has_begun = false;
     for (size_t first = 0; ok && first < total; first += each) {
@@ -62,7 +62,7 @@ bool tk_store_guesses(const tk_distiller *d, tk_report *report)
                      {guess_offset(d, first), count * length * sizeof(tk_best_guesses),
                       d->offset + first / each * sizeof(tk_commit)}};
         /* A text that was damaged may come out otherwise when it is written again. */
-        tk_chunks text = tk_corpus_range(d->corpus, first, count);
+        tk_chunks text = tk_chunks_from(d->text, first, count);
         tk_commit found,
             record = {.count = XXH3_64bits(text.ids, count * length * sizeof *text.ids)};
         bool is_valid;
@@ -83,7 +83,7 @@ bool tk_store_guesses(const tk_distiller *d, tk_report *report)
 bool tk_load_guesses(const tk_distiller *d, size_t chunk, size_t count, tk_best_guesses *guesses,
                      tk_report *report)
 {
-    size_t tokens = count * d->corpus->chunks.length, vocabulary = d->student->model.vocabulary;
+    size_t tokens = count * d->text.length, vocabulary = d->student->model.vocabulary;
     if (!tk_state_read(d->state, guess_offset(d, chunk), guesses, tokens * sizeof *guesses, report))
         return false;
     for (const tk_best_guesses *g = guesses; g < guesses + tokens; g++)

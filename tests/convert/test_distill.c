@@ -104,8 +104,9 @@ START_TEST(it_follows_calibration_and_reports_each_text)
         chunks += number_of(part, "held_out_chunks");
         sum += number_of(part, "held_out_chunks") * number_of(part, "kl_divergence");
     }
-    ck_assert_double_eq(number_of(json_array_get(texts, 0), "chunks"),
-                        number_of(training_of(result), "chunks") / 2 + 0.5);
+    ck_assert_double_eq(number_of(training_of(result), "chunks"),
+                        63); /* besides the calibration's 40 */
+    ck_assert_double_eq(number_of(json_array_get(texts, 0), "chunks"), 52);
     double held = number_of(json_object_get(calibration, "held_out"), "kl_divergence");
     ck_assert_double_eq_tol(sum / chunks, held, 1e-6);
     ck_assert_double_lt(held,
