@@ -26,6 +26,15 @@ copy_licences() {
     done
 }
 
+# lapack_of ROOT CPU ARCHIVE... gives a CMake list. Debian's LAPACK needs Fortran's runtime.
+lapack_of() {
+    local archive
+    printf %s "$1/usr/lib/$2-linux-gnu/openblas-openmp/libopenblas.a"
+    for archive in "${@:3}"; do
+        printf ';%s' "$("$2-linux-gnu-gcc" -print-file-name="$archive")"
+    done
+}
+
 # release SYSTEM LICENCE...
 release() {
     local folder cpu=${1#*-}
@@ -40,7 +49,7 @@ release() {
 }
 
 need_to_build
-need_debs libopenblas-openmp-dev zip unzip
+need_debs libopenblas-openmp-dev libgfortran-12-dev{,-arm64-cross} zip unzip
 prepare_aarch64
 prepare_windows
 once windows-openblas build_openblas_for_windows
@@ -49,11 +58,11 @@ start_release
 
 cmake -B "$work/linux-x86_64" --log-level=WARNING "${static[@]}" \
     -DCMAKE_PREFIX_PATH="$cache/x86_64" \
-    -DTERNKIT_LAPACK=/usr/lib/x86_64-linux-gnu/openblas-openmp/libopenblas.a >/dev/null
+    -DTERNKIT_LAPACK="$(lapack_of "" x86_64 libgfortran.a libquadmath.a)" >/dev/null
 release linux-x86_64 "${on_linux[@]}"
 
 configure "$work/linux-aarch64" aarch64 "${static[@]}" \
-    -DTERNKIT_LAPACK="$cache/aarch64/usr/lib/aarch64-linux-gnu/openblas-openmp/libopenblas.a"
+    -DTERNKIT_LAPACK="$(lapack_of "$cache/aarch64" aarch64 libgfortran.a)"
 release linux-aarch64 "${on_linux[@]}"
 
 configure "$work/windows-x86_64" windows "${static[@]}" \

@@ -27,7 +27,7 @@ header=$(jq --null-input --compact-output --argjson w "$width" '
 } >adapter/adapter_model.safetensors
 
 # The model is small and its weights are random, so it gets short texts, and is not asked for sense.
-awk -F '`' '/^\| \[/ { print $2; found = 1 } found && !/^\|/ { exit }' "$top/README.md" >commands
+awk -F '`' '/^\| \[/ { print $(NF - 1); found = 1 } found && !/^\|/ { exit }' "$top/README.md" >commands
 (($(wc -l <commands) >= 10))
 while read -r command; do
     command=${command/ --run/ --run --tokens 1,2}
