@@ -27,9 +27,10 @@ copy_licences() {
 }
 
 # lapack_of ROOT CPU ARCHIVE... gives a CMake list. Debian's LAPACK needs Fortran's runtime.
+# That refers weakly to a function that it calls on exit, which a static link would leave out.
 lapack_of() {
     local archive
-    printf %s "$1/usr/lib/$2-linux-gnu/openblas-openmp/libopenblas.a"
+    printf %s "-Wl,--undefined=pthread_mutex_destroy;$1/usr/lib/$2-linux-gnu/openblas-openmp/libopenblas.a"
     for archive in "${@:3}"; do
         printf ';%s' "$("$2-linux-gnu-gcc" -print-file-name="$archive")"
     done
