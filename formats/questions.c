@@ -34,6 +34,15 @@ static bool refuse(const reader *r, size_t line, const char *why)
                    "Line %zu of %s %s." FORM, line, r->path, why);
 }
 
+static bool refuse_answer(const reader *r, const tk_question *q, const json_t *answer,
+                          const char *why)
+{
+    return TK_FAIL(r->report, "text.question", (tk_place){.unit = "line", .index = q->line},
+                   "The answer in line %zu of %s is %s, which %s." TK_CURE
+                   "Give its index from 0 to %zu, as a number without quotes.",
+                   q->line, r->path, tk_json_label(answer).text, why, q->choice_count - 1);
+}
+
 static const json_t *member(const json_t *record, const char *const *names)
 {
     while (names[1] && !tk_json_get(record, *names))
@@ -65,12 +74,10 @@ static bool read_answer(reader *r, const json_t *answer, const json_t *texts, co
         index = (uint64_t)(*word - 'A');
     }
     if (!labels && index < q->choice_count && as_text != SIZE_MAX && as_text != index)
-        return refuse(r, q->line,
-                      "has an answer that names one choice by its place, and another by its text");
+        return refuse_answer(r, q, answer,
+                             "names one choice by its place, and another by its text");
     q->answer = index < q->choice_count ? index : as_text;
-    return q->answer != SIZE_MAX ||
-           refuse(r, q->line,
-                  "has no answer that is a choice's index from 0, its capital letter or its text");
+    return q->answer != SIZE_MAX || refuse_answer(r, q, answer, "names none of its choices");
 }
 
 static const char *copy_of(const reader *r, const json_t *text)

@@ -1,8 +1,9 @@
-"""Refuse a release unless each of its models is sound, folded, and runs in llama.cpp.
+"""Refuse a release unless each of its models is a valid, folded file that llama.cpp loads.
 
     python gate_release.py FOLDER
 
-gguf-verify.schema.json describes the members that it reads.
+gguf-verify must be on the PATH, and its schema describes the members that are read here. Add --run
+to its options to catch a model that talks nonsense too.
 """
 
 import json

@@ -18,7 +18,7 @@ cd "$scratch"
 # to, whether the CPU can or not.
 cores_x86=(Prescott:pni Nehalem:sse4_2 Sandybridge:avx Haswell:avx2 Zen:avx2 SkylakeX:avx512vl)
 levels=(scalar avx2 avx-vnni avx512 avx512-vnni avx512-vbmi avx512-bf16)
-emulator='' suffix='' platform=() blas_cores=()
+emulator='' suffix='' is_slow=false platform=() blas_cores=()
 case $archive in
 *windows-x86_64.zip)
     start_wine
@@ -26,8 +26,9 @@ case $archive in
     cores_x86=(Nehalem:sse4_2 Haswell:avx2 SkylakeX:avx512vl)
     ;;
 *linux-aarch64.tar.gz)
-    emulator=qemu-aarch64 platform=(--platform manylinux_2_17_aarch64)
-    cores_x86=() blas_cores=(ARMV8 NeoverseN1) levels=(scalar neon neon-dot neon-i8mm)
+    # A calibration takes minutes under qemu, so there is one. ./dev aarch64 tries our kernels.
+    emulator=qemu-aarch64 platform=(--platform manylinux_2_17_aarch64) is_slow=true
+    cores_x86=() blas_cores=(NeoverseN1) levels=(scalar neon neon-dot neon-i8mm)
     ;;
 *macos-arm64.tar.gz) cores_x86=() levels=(scalar neon neon-dot neon-i8mm) ;;
 esac
@@ -99,7 +100,7 @@ writes_the_same gguf-quantize plain.gguf PQ2_0 --fold --like "$pack"
 writes_the_same gguf-repack "$pack" --layout 4x8
 
 tool gguf-run trace "$pack" --tokens 1,75,104 --out trace.npz >/dev/null
-tool gguf-run trace plain.gguf --tokens 1,75,104 --against trace.npz >/dev/null
+tool gguf-run trace plain.gguf --tokens 1,75,104 --against trace.npz >/dev/null 2>&1
 printf '三値 🌳' | iconv -f UTF-8 -t UTF-16 >utf16.txt
 writes_the_same gguf-edit "$pack" --set-file general.description=utf16.txt
 
@@ -124,8 +125,8 @@ done
 for level in "${levels[@]}"; do
     if [[ $(TERNKIT_CPU=$level tool gguf-inspect "$pack" --json) != *usage.cpu* ]]; then
         TERNKIT_CPU=$level writes_the_same gguf-quantize "$pack" PTQ1_0
-        calibrates "TERNKIT_CPU=$level"
+        $is_slow || calibrates "TERNKIT_CPU=$level"
     fi
 done
-"$top/scripts/test-readme.sh" tools
+$is_slow || "$top/scripts/test-readme.sh" tools
 echo "${archive##*/} and its wheel need nothing installed, and write the native build's bytes."

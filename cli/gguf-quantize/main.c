@@ -192,7 +192,7 @@ const cli_tool cli_this_tool = {
              "the best file of that size"},
             {"gguf-quantize folder/ release/ --ladder Q8_0,Q4_K_M,3.5 --calibrate self",
              "a whole release, with its card"},
-            {"gguf-quantize folder/ out.gguf PQ2_0 --lossy --fold --distill 512K",
+            {"gguf-quantize folder/ out.gguf Q2_0 --lossy --fold --distill 512K",
              "make an ordinary model ternary"},
             {0}},
     .least_operands = 2,

@@ -172,10 +172,12 @@ static bool open_text(tk_calibration *c, size_t widest, tk_report *report)
         return true;
     (tokens < widest ? tk_error : tk_warning)(
         report, "calibrate.little_text", tk_nowhere(),
-        "%zu tokens, after those held back, %s rows of %zu weights." TK_CURE "Calibrate on %" PRIu64
-        " chunks or more, with --chunks and a text that long, or with --calibrate self.",
-        tokens, tokens < widest ? "cannot determine" : "are few for", widest,
-        tk_divide_up(AMPLE_TOKENS * widest, c->text.length));
+        "%zu chunk%s of %zu tokens, after those held back, are %s to calibrate rows of %zu "
+        "weights." TK_CURE "Give --chunks %" PRIu64 " or more, or a longer --context%s.",
+        c->text.count, tk_plural(c->text.count), c->text.length,
+        tokens < widest ? "too few" : "few", widest,
+        tk_divide_up(AMPLE_TOKENS * widest, c->text.length),
+        c->corpus->author ? "" : ", and a text that long or --calibrate self");
     return tokens >= widest;
 }
 

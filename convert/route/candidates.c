@@ -230,7 +230,8 @@ static tk_label give_reason(const chooser *c, const tk_route *route)
         return (tk_label){"the usual mix, since no type holds unfolded weights exactly"};
     if (makes_weights(c->plan))
         return (tk_label){"floats for the weights that change, since it asks for no rounding"};
-    return tk_label_format("the smallest form that it runs and that keeps every %s",
+    return tk_label_format("the smallest form that %s and that keeps every %s",
+                           tk_has_limit(c->goal) ? "fits" : "it runs",
                            route->is_exact ? "value" : "level");
 }
 

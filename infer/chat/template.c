@@ -76,7 +76,7 @@ tk_chat_template *tk_chat_template_parse(const tk_header *header, tk_report *rep
     if (!tk_has_chat_template(header)) {
         tk_error(report, "template.absent", tk_at_key(TK_KEY_CHAT_TEMPLATE),
                  "%s has no chat template in Jinja, so it may be a base model." TK_CURE
-                 "Give a plain text, or set the model's template with gguf-edit.",
+                 "Give a plain text, as with --prompt, or set the model's template with gguf-edit.",
                  header->shell_path);
         return NULL;
     }

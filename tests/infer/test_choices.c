@@ -76,9 +76,9 @@ static const struct {
     {"{\"choices\": [\"a\", \"b\"], \"answer\": 0}", "no question"},
     {"{" ASK "\"choices\": [\"a\"], \"answer\": 0}", "2 to 26"},
     {"{" ASK "\"choices\": [\"a\", 3], \"answer\": 0}", "no text"},
-    {"{" ASK "\"choices\": [\"a\", \"b\"], \"answer\": 2}", "no answer"},
-    {"{" ASK "\"choices\": [\"a\", \"b\"], \"answer\": -1}", "no answer"},
-    {"{" ASK "\"choices\": [\"a\", \"b\"]}", "no answer"},
+    {"{" ASK "\"choices\": [\"a\", \"b\"], \"answer\": 2}", "none of its choices"},
+    {"{" ASK "\"choices\": [\"a\", \"b\"], \"answer\": -1}", "none of its choices"},
+    {"{" ASK "\"choices\": [\"a\", \"b\"]}", "none of its choices"},
     {"{" ASK "\"choices\": [\"1\", \"2\"], \"answer\": \"1\"}", "by its place"},
     {"{" ASK "\"choices\": [\"a\", \"b\"], \"answer\": 0, \"answer\": 1}", "duplicate"},
 };
