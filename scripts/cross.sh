@@ -93,13 +93,30 @@ for_windows() {
 # -O2, and so breaks this version's sgemv for AVX2, whose assembly does not declare all that it changes.
 build_openblas_for_windows() {
     unpack_source openblas bbec5cca61c8033b2d57aaecde205d709323a0b35a5f193290081dbb3826848a
-    local options=(CC=x86_64-w64-mingw32-gcc-posix HOSTCC=cc BINARY=64 CROSS=1
-        CROSS_SUFFIX=x86_64-w64-mingw32- TARGET=NEHALEM DYNAMIC_ARCH=1 DYNAMIC_LIST='HASWELL SKYLAKEX'
-        COMMON_OPT='-O2 -fno-tree-vectorize' USE_THREAD=0 USE_LOCKING=1 NUM_THREADS=32
-        BUILD_SINGLE=1 NO_CBLAS=1 NO_LAPACKE=1 NOFORTRAN=1 C_LAPACK=1)
-    make -C source --jobs "$cores" libs "${options[@]}"
-    make -C source --jobs "$cores" netlib "${options[@]}" # for the eigenvectors
+    make -C source --jobs "$cores" libs CC=x86_64-w64-mingw32-gcc-posix HOSTCC=cc BINARY=64 \
+        CROSS=1 CROSS_SUFFIX=x86_64-w64-mingw32- TARGET=NEHALEM DYNAMIC_ARCH=1 \
+        DYNAMIC_LIST='HASWELL SKYLAKEX' COMMON_OPT='-O2 -fno-tree-vectorize' USE_THREAD=0 \
+        USE_LOCKING=1 NUM_THREADS=32 BUILD_SINGLE=1 NO_CBLAS=1 NO_LAPACKE=1 NOFORTRAN=1 C_LAPACK=1
     cp --dereference source/libopenblas.a "$cache/windows/lib/"
+}
+
+# Debian's source of OpenBLAS has no eigensolver. This compiles LAPACK's, and whatever that calls
+# and OpenBLAS lacks.
+build_eigensolver_for_windows() {
+    local mingw=x86_64-w64-mingw32 name file wanted=ssyevr
+    unpack_source lapack 4b9ba79bfd4921ca820e83979db76ab3363155709444a787979e81c22285ffa9
+    "$mingw-gfortran-posix" -O2 -frecursive -c source/SRC/{la_constants.f90,la_xisnan.F90}
+    while [[ -n $wanted ]]; do
+        for name in $wanted; do
+            file=$(find source/{SRC,INSTALL} -maxdepth 1 -name "$name.[fF]*" | head -n 1)
+            "$mingw-gfortran-posix" -O2 -frecursive -c "$file"
+        done
+        wanted=$({ "$mingw-nm" --defined-only "$cache/windows/lib/libopenblas.a" && "$mingw-nm" ./*.o; } |
+            awk '$2 == "T" { known[$3] } $1 == "U" && $2 ~ /^[a-z0-9]+_$/ { used[$2] }
+                END { for (name in used) if (!(name in known)) print substr(name, 1, length(name) - 1) }')
+    done
+    rm -f "$cache/windows/lib/libeigensolver.a"
+    "$mingw-ar" rcs "$cache/windows/lib/libeigensolver.a" ./*.o
 }
 
 prepare_windows() {

@@ -11,7 +11,7 @@ source scripts/packing.sh
 
 # What is linked in, and the Debian package that has its licence.
 everywhere=(xxhash:libxxhash-dev zlib:zlib1g-dev pcre2:libpcre2-dev jansson:libjansson-dev
-    libzip:libzip-dev libyaml:libyaml-dev openblas:libopenblas-openmp-dev gcc-runtime:libgomp1)
+    libzip:libzip-dev libyaml:libyaml-dev openblas:libopenblas-openmp-dev lapack:liblapack3 gcc-runtime:libgomp1)
 on_linux=(glibc:libc6 openssl:libssl-dev libunistring:libunistring-dev)
 on_windows=(mingw-w64:mingw-w64-common)
 
@@ -26,14 +26,19 @@ copy_licences() {
     done
 }
 
-# lapack_of ROOT CPU ARCHIVE... gives a CMake list. Debian's LAPACK needs Fortran's runtime.
-# That refers weakly to a function that it calls on exit, which a static link would leave out.
-lapack_of() {
+# archives_of COMPILER ARCHIVE... gives their paths as a CMake list.
+archives_of() {
     local archive
-    printf %s "-Wl,--undefined=pthread_mutex_destroy;$1/usr/lib/$2-linux-gnu/openblas-openmp/libopenblas.a"
-    for archive in "${@:3}"; do
-        printf ';%s' "$("$2-linux-gnu-gcc" -print-file-name="$archive")"
-    done
+    for archive in "${@:2}"; do
+        "$1" -print-file-name="$archive"
+    done | paste -s -d ';'
+}
+
+# lapack_of ROOT CPU ARCHIVE... gives a CMake list. Debian's LAPACK needs Fortran's runtime. That
+# refers weakly to a function that it calls on exit, which a static link would leave out.
+lapack_of() {
+    printf '%s;' -Wl,--undefined=pthread_mutex_destroy "$1/usr/lib/$2-linux-gnu/openblas-openmp/libopenblas.a"
+    archives_of "$2-linux-gnu-gcc" "${@:3}"
 }
 
 # release SYSTEM LICENCE...
@@ -50,10 +55,12 @@ release() {
 }
 
 need_to_build
-need_debs libopenblas-openmp-dev libgfortran-12-dev{,-arm64-cross} zip unzip
+need_debs liblapack3 libopenblas-openmp-dev libgfortran-12-dev{,-arm64-cross} zip unzip \
+    gfortran-mingw-w64-x86-64-posix
 prepare_aarch64
 prepare_windows
 once windows-openblas build_openblas_for_windows
+once windows-eigensolver build_eigensolver_for_windows
 once x86_64-libzip build_libzip -DCMAKE_INSTALL_PREFIX="$cache/x86_64"
 start_release
 
@@ -66,8 +73,9 @@ configure "$work/linux-aarch64" aarch64 "${static[@]}" \
     -DTERNKIT_LAPACK="$(lapack_of "$cache/aarch64" aarch64 libgfortran.a)"
 release linux-aarch64 "${on_linux[@]}"
 
-configure "$work/windows-x86_64" windows "${static[@]}" \
-    -DTERNKIT_LAPACK="$cache/windows/lib/libopenblas.a"
+lapack=$(printf '%s;' "$cache"/windows/lib/lib{eigensolver,openblas}.a)
+lapack+=$(archives_of x86_64-w64-mingw32-gfortran-posix libgfortran.a libquadmath.a)
+configure "$work/windows-x86_64" windows "${static[@]}" -DTERNKIT_LAPACK="$lapack"
 release windows-x86_64 "${on_windows[@]}"
 
 (cd build && cpack -G DEB >/dev/null)

@@ -56,7 +56,7 @@ needed_by() {
         otool -L "$1" | awk 'NR > 1 && $1 !~ /^\/usr\/lib\// { print $1 }'
     else
         objdump -p "$1" | awk '/NEEDED|DLL Name/ { print tolower($NF) }' |
-            grep -vxE '(kernel32|msvcrt|shell32|shlwapi|bcrypt|advapi32)\.dll' || true
+            grep -vxE '(kernel32|msvcrt|shell32|shlwapi|bcrypt|advapi32|normaliz)\.dll' || true
     fi
 }
 
