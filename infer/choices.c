@@ -5,6 +5,7 @@
 #include "core/bytes.h"
 #include "infer/predict.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <stdlib.h>
 
@@ -87,6 +88,7 @@ static bool score_step(void *context, tk_pass *const *passes, float *const *hidd
     for (size_t i = 0; i < count; i++)
         skipped = tk_min(skipped, step[i].known - 1);
     size_t kept = e->length - skipped, models = e->job->count;
+    assert(kept > 0);
     for (size_t i = 0; i < count * kept; i++) {
         size_t at = skipped + i % kept + 1;
         const sequence *s = &step[i / kept];

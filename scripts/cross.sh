@@ -89,13 +89,18 @@ for_windows() {
     "$@" -DCMAKE_TOOLCHAIN_FILE="$toolchains/windows.cmake" -DCMAKE_INSTALL_PREFIX="$cache/windows"
 }
 
-# Only what we call: single precision, and no threads of its own. From version 12, GCC vectorizes at
-# -O2, and so breaks this version's sgemv for AVX2, whose assembly does not declare all that it changes.
+# Only what we call: single precision, and no threads of its own.
+#
+# OpenBLAS compares this compiler's version, "12-posix", with 4.6 as text, and takes it for too old
+# for AVX2. It then gives Haswell's kernels the packing of Sandy Bridge's, which ruins every
+# triangular solve. The two empty settings overrule that. The vectorizer is off, as it is for some
+# kernels in later versions of OpenBLAS, and the stack is not aligned for AVX.
 build_openblas_for_windows() {
     unpack_source openblas bbec5cca61c8033b2d57aaecde205d709323a0b35a5f193290081dbb3826848a
     make -C source --jobs "$cores" libs CC=x86_64-w64-mingw32-gcc-posix HOSTCC=cc BINARY=64 \
         CROSS=1 CROSS_SUFFIX=x86_64-w64-mingw32- TARGET=NEHALEM DYNAMIC_ARCH=1 \
-        DYNAMIC_LIST='HASWELL SKYLAKEX' COMMON_OPT='-O2 -fno-tree-vectorize' USE_THREAD=0 \
+        DYNAMIC_LIST='HASWELL SKYLAKEX' NO_AVX2= OLDGCC= USE_THREAD=0 \
+        COMMON_OPT='-O2 -fno-tree-vectorize -Wa,-muse-unaligned-vector-move' \
         USE_LOCKING=1 NUM_THREADS=32 BUILD_SINGLE=1 NO_CBLAS=1 NO_LAPACKE=1 NOFORTRAN=1 C_LAPACK=1
     cp --dereference source/libopenblas.a "$cache/windows/lib/"
 }

@@ -271,16 +271,16 @@ static bool check_options(const tk_plan *plan, const tk_corpus_options *o, bool 
 }
 
 /* Without a `corpus`, it has one of its own, by these options. */
-static bool start(tk_plan *plan, const tk_corpus_options *options, tk_corpus *corpus,
+static bool start(tk_plan *plan, tk_corpus_options options, tk_corpus *corpus,
                   const tk_header *sensitivity, tk_distill_options distilling, tk_work *work,
                   tk_report *report)
 {
     tk_calibration *c =
-        check_options(plan, options, sensitivity, report) ? tk_alloc(1, sizeof *c, report) : NULL;
+        check_options(plan, &options, sensitivity, report) ? tk_alloc(1, sizeof *c, report) : NULL;
     if (!c)
         return false;
     *c = (tk_calibration){corpus ? corpus : &c->own_corpus,
-                          {*options},
+                          {options},
                           sensitivity,
                           .plan = plan,
                           .distiller.options = distilling,
@@ -295,13 +295,13 @@ bool tk_plan_calibrate(tk_plan *plan, const tk_calibration_options *options, tk_
 {
     tk_calibration_options o = options ? *options : (tk_calibration_options){0};
     const tk_corpus_options text = {{o.path}, o.path != NULL, .seed = o.seed, o.chunks, o.context};
-    return start(plan, &text, NULL, NULL, (tk_distill_options){0}, work, report);
+    return start(plan, text, NULL, NULL, (tk_distill_options){0}, work, report);
 }
 
 bool tk_plan_calibrate_on(tk_plan *plan, tk_corpus *corpus, const tk_header *sensitivity,
                           tk_distill_options distilling, tk_work *work, tk_report *report)
 {
-    return start(plan, &corpus->options, corpus, sensitivity, distilling, work, report);
+    return start(plan, corpus->options, corpus, sensitivity, distilling, work, report);
 }
 
 const tk_calibration_outcome *tk_calibration_result(const tk_plan *plan)

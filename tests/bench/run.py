@@ -237,7 +237,8 @@ class Suite:
     def training(self) -> None:
         """A step of distillation, for a ternary model and for Q4_0."""
         for options in (["PQ2_0", "--lossy", "--fold", "--allow-errors"], ["Q4_0"]):
-            subprocess.run(self.write("gguf-quantize", larger_model(), *options, "-fq"), check=True)
+            command = self.write("gguf-quantize", Path(larger_model()), *options, "-fq")
+            subprocess.run(command, check=True)
             print(options[0], end=": ", flush=True)
             subprocess.run([PROGRAMS / "bench_training", self.bench.output], check=True)
 

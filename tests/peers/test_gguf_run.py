@@ -72,7 +72,11 @@ def test_k_quants_lose_what_they_do_in_llama_cpp(tmp_path):
 def test_choices_have_the_probabilities_that_transformers_gives(tmp_path):
     questions = [
         {"question": "The capital of France is", "choices": ["Rome", "Paris"], "answer": 1},
-        {"question": "Q: What do bees make?\nA:", "choices": ["Honey", "A lot of milk"], "answer": 0},
+        {
+            "question": "Q: What do bees make?\nA:",
+            "choices": ["Honey", "A lot of milk"],
+            "answer": 0,
+        },
     ]
     (tmp_path / "q.jsonl").write_text("\n".join(map(json.dumps, questions)))
     ours = run("score", paths.TRAINED_CHECKPOINT, "--choices", tmp_path / "q.jsonl", "--precise")
