@@ -2,6 +2,7 @@
 #include "tests/support/platform.h"
 
 #include "core/system/system.h"
+#include "tests/support/schema.h"
 
 #include <math.h>
 #include <unistd.h>
@@ -72,6 +73,7 @@ static void start_test(void)
     const char *folder = tk_temporary_name(&arena, root, NULL);
     ck_assert(folder && tk_folder_create(folder) == 0 && chdir(folder) == 0);
     prepare_test();
+    forget_schemas();
     json_set_alloc_funcs(allocate_for_json, keep_for_json);
     report = tk_report_new();
     seed = 1;

@@ -7,6 +7,9 @@
 /* Puts the tools on the PATH. `root` is the new folder that will hold those of the tests. */
 bool prepare_suite(const char *root);
 
+/* Where a test finds schemas/. */
+extern const char schema_folder[];
+
 /* Starts a test, and gives the current folder its "packs". */
 void prepare_test(void);
 

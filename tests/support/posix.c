@@ -24,6 +24,8 @@ bool prepare_suite(const char *root)
     return setenv("PATH", text("%s:%s", tools ? tools : TOOLS_DIR, getenv("PATH")), 1) == 0;
 }
 
+const char schema_folder[] = SOURCE_DIR "/schemas";
+
 void prepare_test(void)
 {
     ck_assert(symlink(SOURCE_DIR "/tests/packs", "packs") == 0);

@@ -3,6 +3,7 @@
 #include "tests/support/schema.h"
 
 #include "core/text/pattern.h"
+#include "tests/support/platform.h"
 
 /* A value, and the file whose schema it is being held to. */
 typedef struct subject {
@@ -13,17 +14,23 @@ typedef struct subject {
 
 static const char *check(subject s, const json_t *schema);
 
+static json_t *loaded;
+
+void forget_schemas(void)
+{
+    loaded = NULL;
+}
+
 const json_t *schema_named(const char *name)
 {
-    static json_t *known;
-    known = known ? known : json_object();
-    if (!json_object_get(known, name))
+    loaded = loaded ? loaded : json_object();
+    if (!json_object_get(loaded, name))
         json_object_set_new(
-            known, name,
-            json_load_file(text(SOURCE_DIR "/schemas/%s", name), JSON_REJECT_DUPLICATES, NULL));
-    if (!json_object_get(known, name)) /* an assertion that holds still costs a write */
+            loaded, name,
+            json_load_file(text("%s/%s", schema_folder, name), JSON_REJECT_DUPLICATES, NULL));
+    if (!json_object_get(loaded, name)) /* an assertion that holds still costs a write */
         ck_abort_msg("no schema %s", name);
-    return json_object_get(known, name);
+    return json_object_get(loaded, name);
 }
 
 static const char *check_part(subject s, const char *name, const json_t *value,

@@ -41,13 +41,17 @@ static bool bring_packs(const char *from, const char *to, bool links)
     return ok;
 }
 
+/* The suites may run on another machine than built them, so they take a copy. */
+const char schema_folder[] = "../schemas";
+
 bool prepare_suite(const char *root)
 {
     char self[MAX_PATH];
     GetModuleFileNameA(NULL, self, sizeof self);
     return _putenv(text("PATH=%.*s..\\bin;%s", (int)(tk_path_name(self) - self), self,
                         getenv("PATH"))) == 0 &&
-           bring_packs("tests/packs", text("%s/packs", root), false);
+           bring_packs("tests/packs", text("%s/packs", root), false) &&
+           bring_packs("schemas", text("%s/schemas", root), false);
 }
 
 void prepare_test(void)
