@@ -166,7 +166,7 @@ bool tk_refuse_limit(const tk_goal *goal, const tk_route *smallest, tk_report *r
                         : tk_label_format("--max-size %s", tk_limit_label(smallest->size).text);
     return TK_FAIL(report, "route.too_large", tk_nowhere(),
                    "Nothing that %s runs fits in %s. The smallest is %s, of %s." TK_CURE
-                   "Give %s or more.",
+                   "Give %s or more; in a ladder, the number alone.",
                    goal->runtime->title, tk_limit_of(goal).text, smallest->name.text,
                    tk_size_label(smallest->size).text, cure.text);
 }
