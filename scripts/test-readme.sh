@@ -33,7 +33,6 @@ while read -r command; do
     command=${command/ --run/ --run --tokens 1,2}
     command=${command/--distill 512K/--distill 1K --calibrate self}
     command=${command/--calibrate self/--calibrate self --chunks 16 --context 48}
-    [[ $command != gguf-quantize* ]] || command+=' --force'
     bash -c "$command" </dev/null >log 2>&1 || { echo "$command" && cat log && false; }
 done <commands
 echo "The README's $(($(wc -l <commands))) commands work."
