@@ -3,6 +3,7 @@
 
 #include "cli/output/print.h"
 #include "cli/output/progress.h"
+#include "convert/plan/planner.h"
 #include "core/bytes.h"
 #include "core/system/system.h"
 #include "infer/fisher.h"
@@ -13,19 +14,11 @@
 #define KEY_JOB "ternkit.sensitivity.job"
 #define KEY_IDS "ternkit.sensitivity.ids" /* of the text, which the model may have written */
 
-static tk_network *read_network(cli_app *app, const tk_header *planned)
-{
-    tk_network *network = tk_plan_network(app->plan, planned, NULL, app->report);
-    if (network && (network->rotation = tk_rotation_read(planned, app->report)))
-        return network;
-    tk_network_free(network);
-    return NULL;
-}
-
 bool cli_with_corpus(cli_app *app, cli_source *source, cli_text_job *job, void *context)
 {
     tk_header *planned = tk_plan_header(app->plan, app->report);
-    tk_network *network = planned ? read_network(app, planned) : NULL;
+    tk_network *network =
+        planned ? tk_plan_rotated_network(app->plan, planned, NULL, app->report) : NULL;
     bool ok = network &&
               (source->corpus.chunks.ids ||
                tk_corpus_open(&source->corpus, network, app->plan->allows_errors, app->report)) &&

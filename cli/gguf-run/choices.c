@@ -73,9 +73,7 @@ static void describe(cli_app *app, size_t models, tk_questions questions, const 
 static bool answer(cli_app *app, const cli_models *models)
 {
     const char *path = cli_value(app, FLAG_CHOICES);
-    tk_batch_job job = {.count = models->count, .precision = models->precision};
-    for (size_t i = 0; i < models->count; i++)
-        job.networks[i] = models->networks[i];
+    tk_batch_job job = cli_batch_job_of(models);
     size_t size;
     tk_questions questions;
     const char *text = cli_size(app, FLAG_MEMORY, &job.memory)

@@ -36,6 +36,9 @@ tk_header *cli_merged_header(cli_app *app, const tk_model *model);
 /* Fails if a file of a model or an adapter has been written since it was opened. */
 bool cli_check_unchanged(cli_app *app);
 
+/* A job for all the models, with no text yet. */
+tk_batch_job cli_batch_job_of(const cli_models *models);
+
 /* Reads and tokenizes --text, and cuts it as --context, --chunks and --memory say. */
 bool cli_read_batch_job(cli_app *app, const cli_models *models, tk_batch_job *job);
 

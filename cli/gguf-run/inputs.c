@@ -71,14 +71,20 @@ bool cli_check_unchanged(cli_app *app)
     return true;
 }
 
+tk_batch_job cli_batch_job_of(const cli_models *models)
+{
+    tk_batch_job job = {.count = models->count, .precision = models->precision};
+    for (size_t i = 0; i < models->count; i++)
+        job.networks[i] = models->networks[i];
+    return job;
+}
+
 bool cli_read_batch_job(cli_app *app, const cli_models *models, tk_batch_job *job)
 {
     uint64_t length = TK_USUAL_CONTEXT, most = UINT32_MAX;
     const char *path = cli_value(app, FLAG_TEXT), *text;
     size_t size;
-    *job = (tk_batch_job){.count = models->count, .precision = models->precision};
-    for (size_t i = 0; i < models->count; i++)
-        job->networks[i] = models->networks[i];
+    *job = cli_batch_job_of(models);
     if (!path)
         return cli_misuse(app, "%s needs a text. Give --text FILE.", app->operands[0]);
     if (!cli_uint(app, FLAG_CONTEXT, TK_SHORTEST_CHUNK, TK_MAX_CONTEXT, &length) ||

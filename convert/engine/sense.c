@@ -13,17 +13,6 @@ bool tk_plan_needs_judging(const tk_plan *plan)
     return plan->preparation.run != NULL;
 }
 
-/* NULL for a model that cannot be run. */
-static tk_network *read_network(const tk_plan *plan, const tk_header *planned,
-                                const tk_tensor *results, tk_report *quiet)
-{
-    tk_network *network = tk_plan_network(plan, planned, results, quiet);
-    if (network && (network->rotation = tk_rotation_read(planned, quiet)))
-        return network;
-    tk_network_free(network);
-    return NULL;
-}
-
 /* The answer is there to be read, so what a check would say of it is dropped. */
 static bool ask(tk_plan *plan, const tk_network *network, const tk_vocabulary *vocabulary,
                 tk_behaviour *b, tk_work *work, tk_report *report)
@@ -80,8 +69,9 @@ bool tk_judge_sense(tk_plan *plan, const tk_tensor *results, tk_work *work, tk_r
 {
     tk_report *quiet = tk_report_quiet(report);
     tk_header *planned = tk_plan_header(plan, report);
-    tk_network *source = planned ? read_network(plan, planned, NULL, quiet) : NULL;
-    tk_network *result = source && results ? read_network(plan, planned, results, quiet) : NULL;
+    tk_network *source = planned ? tk_plan_rotated_network(plan, planned, NULL, quiet) : NULL;
+    tk_network *result =
+        source && results ? tk_plan_rotated_network(plan, planned, results, quiet) : NULL;
     tk_vocabulary *vocabulary =
         source && (result || !results) ? tk_vocabulary_read(planned, quiet) : NULL;
     bool ok = vocabulary ? run_both(plan, (const tk_network *[]){result ? result : source, source},
