@@ -89,7 +89,12 @@ int tk_handle_map(tk_handle file, size_t size, void **mapping)
 {
     void *start = mmap(NULL, size, PROT_READ, MAP_SHARED, (int)file, 0);
     *mapping = start == MAP_FAILED ? NULL : start;
-    return *mapping ? 0 : errno;
+    if (!*mapping)
+        return errno;
+#ifdef MADV_HUGEPAGE /* a fault then maps 2 MiB of the cache, at the cost of 64 KiB otherwise */
+    madvise(start, size, MADV_HUGEPAGE);
+#endif
+    return 0;
 }
 
 void tk_unmap(void *mapping, size_t size)
