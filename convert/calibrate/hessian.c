@@ -1,10 +1,12 @@
 /* The Hessian is
  *
- *     H = XᵀX + λI,    λ = mean(diag XᵀX) × (0.01 + width / tokens)
+ *     H = XᵀX + λI,    λ = mean(diag XᵀX) × (0.01 + 3 × width / tokens)
  *
  * The damping λ keeps H invertible, and pulls the result towards the original weights. GPTQ uses
  * the 0.01 alone. The second term is there because the fewer tokens there are for each column, the
- * more of the sums is chance, to which the weights should not be fitted.
+ * more of the sums is chance, to which the weights should not be fitted. Its factor is near the
+ * best for Q4_0 on unseen text, where anything from 2.5 to 6 does alike, and does not matter to
+ * ternary.
  *
  * It is factored a panel at a time, from the last. LAPACK does only the square on the diagonal. The
  * rest is matrix products, in strips of rows that the threads share. */
@@ -84,7 +86,7 @@ static double add_damping(const tk_hessian *h, size_t tokens, const float *more)
     double trace = 0;
     for (size_t i = 0; i < width; i++)
         trace += h->matrix.at[i * (width + 1)];
-    float even = (float)(trace / (double)width * (0.01 + (double)width / (double)tokens));
+    float even = (float)(trace / (double)width * (0.01 + 3 * (double)width / (double)tokens));
     for (size_t i = 0; i < width; i++) {
         h->damping[i] = more[i] + even;
         h->matrix.at[i * (width + 1)] += h->damping[i];
