@@ -12,8 +12,7 @@
 #define TK_IN_FISHER ".in_fisher"   /* for each plane and input j: |g|² x[j]² */
 #define TK_OUT_FISHER ".out_fisher" /* for each plane and output i: |x|² g[i]² */
 
-#define TK_TOKEN_FISHER ".token_fisher" /* for each token of the text: |g|² */
-#define TK_COSTS ".costs"               /* for each type: the KL divergence that it adds */
+#define TK_COSTS ".costs" /* for each type: the KL divergence that it adds */
 
 static inline bool tk_is_sensitivity(const tk_header *imatrix)
 {

@@ -22,15 +22,13 @@
 #include <math.h>
 
 typedef struct sums {
-    float *in, *out, *tokens;
+    float *in, *out;
     size_t in_count, out_count;
-    size_t seen; /* tokens so far */
 } sums;
 
 typedef struct measurer {
     tk_gatherer gatherer;
     tk_chunks chunks;
-    bool keeps_tokens;
     sums *sums; /* by layer and role, with the ends last */
 } measurer;
 
@@ -66,10 +64,7 @@ static sums *sums_for(measurer *m, uint64_t layer, tk_role role, const tk_tensor
     bool ok = (s->in = tk_imatrix_add(h, tk_label_format("%s" TK_IN_FISHER, name), dims[0], dims[2],
                                       report)) &&
               (s->out = tk_imatrix_add(h, tk_label_format("%s" TK_OUT_FISHER, name), dims[1],
-                                       dims[2], report)) &&
-              (!m->keeps_tokens || role == TK_ROLE_EMBEDDING ||
-               (s->tokens = tk_imatrix_add(h, tk_label_format("%s" TK_TOKEN_FISHER, name),
-                                           token_count(m), 1, report)));
+                                       dims[2], report));
     return ok ? s : NULL;
 }
 
@@ -88,8 +83,7 @@ static bool add_gradient(void *context, const tk_input *input, const float *outp
     const tk_arithmetic *math = tk_arithmetic_get();
     const tk_routing *routing = input->routing;
     size_t width = input->plain.width, rows = input->matrix->dims[1];
-    size_t count = routing ? routing->count : input->plain.columns,
-           used = routing ? routing->used : 1;
+    size_t count = routing ? routing->count : input->plain.columns;
     sums *s = sums_for(m, input->layer, input->role, input->matrix, report);
     if (!s)
         return false;
@@ -98,13 +92,9 @@ static bool add_gradient(void *context, const tk_input *input, const float *outp
         const float *x =
             input->plain.values + (routing ? tk_column_of_choice(input, i) : i) * width;
         const float *g = outputs + i * rows;
-        float square = math->dot(g, g, rows);
-        add_squares(m, s->in + plane * width, x, width, square);
+        add_squares(m, s->in + plane * width, x, width, math->dot(g, g, rows));
         add_squares(m, s->out + plane * rows, g, rows, math->dot(x, x, width));
-        if (s->tokens)
-            s->tokens[s->seen + i / used] += square;
     }
-    s->seen += count / used;
     return true;
 }
 
@@ -133,13 +123,11 @@ static bool check_finite(const measurer *m, size_t count, tk_report *report)
     return true;
 }
 
-bool tk_gather_fisher(const tk_batch_job *job, bool keeps_tokens, tk_header *imatrix, tk_work *work,
-                      tk_report *report)
+bool tk_gather_fisher(const tk_batch_job *job, tk_header *imatrix, tk_work *work, tk_report *report)
 {
     const tk_network *network = job->networks[0];
     size_t count = (network->layer_count + 1) * TK_ROLE_COUNT;
     measurer m = {.chunks = job->chunks,
-                  keeps_tokens,
                   tk_arena_alloc(tk_header_arena(imatrix), count, sizeof(sums), report)};
     const tk_gradient_job run = {network,        job->chunks,
                                  job->precision, {NULL, tk_gather_input, &m, add_gradient},

@@ -6,8 +6,8 @@
 #include "infer/batches.h"
 
 /* As tk_gather_importance, and adds the arrays TK_IN_FISHER and TK_OUT_FISHER for every matrix, the
- * embedding and the head. With `keeps_tokens`, it adds TK_TOKEN_FISHER too. */
-bool tk_gather_fisher(const tk_batch_job *job, bool keeps_tokens, tk_header *imatrix, tk_work *work,
+ * embedding and the head. */
+bool tk_gather_fisher(const tk_batch_job *job, tk_header *imatrix, tk_work *work,
                       tk_report *report);
 
 #endif

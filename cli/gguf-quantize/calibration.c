@@ -100,8 +100,8 @@ bool cli_read_calibration(cli_app *app, tk_method method, cli_source *source)
     return (cli_has(app, FLAG_LADDER) || cli_calibrates(app) ||
             (cli_requires(app, FLAG_CHUNKS, FLAG_CALIBRATE) &&
              cli_requires(app, FLAG_CONTEXT, FLAG_CALIBRATE))) &&
-           cli_exclusive(app, flag, FLAG_IMATRIX) && cli_exclusive(app, flag, FLAG_BASE) &&
-           read_texts(app, &source->corpus.options) && read_distilling(app, source);
+           cli_exclusive(app, flag, FLAG_BASE) && read_texts(app, &source->corpus.options) &&
+           read_distilling(app, source);
 }
 
 static tk_label duration_label(double seconds)

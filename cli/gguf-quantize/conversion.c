@@ -36,6 +36,19 @@ static bool override_keys(cli_app *app, tk_plan *plan)
            (cli_has(app, FLAG_FOR) || cli_check_result(app, plan));
 }
 
+static bool open_importance(cli_app *app, cli_source *source, const tk_plan *plan)
+{
+    const char *path = cli_value(app, FLAG_IMATRIX);
+    source->imatrix = cli_keep_model(app, tk_open_importance(plan, path, &app->work, app->report));
+    return source->imatrix &&
+           (!cli_calibrates(app) || tk_is_sensitivity(source->imatrix->header) ||
+            cli_misuse(
+                app,
+                "%s is a plain importance matrix, and a calibration finds all that it has by "
+                "itself. Leave out --imatrix, or give it a file from gguf-run sensitivity.",
+                path));
+}
+
 static bool open_inputs(cli_app *app, cli_source *source, tk_plan *plan)
 {
     const char *path;
@@ -45,10 +58,7 @@ static bool open_inputs(cli_app *app, cli_source *source, tk_plan *plan)
     const tk_model **teacher = &source->distilling.teacher;
     if ((path = cli_value(app, FLAG_TEACHER)) && !*teacher && !(*teacher = cli_open(app, path)))
         return false;
-    path = cli_value(app, FLAG_IMATRIX);
-    return !path || source->imatrix ||
-           (source->imatrix =
-                cli_keep_model(app, tk_open_importance(plan, path, &app->work, app->report)));
+    return source->imatrix || !cli_has(app, FLAG_IMATRIX) || open_importance(app, source, plan);
 }
 
 static bool plan_types(cli_app *app, const cli_source *source, cli_conversion *c, tk_plan *plan)
@@ -84,8 +94,7 @@ static bool make_plan(cli_app *app, cli_source *source, cli_conversion *c)
            (!*c->mark.text ||
             tk_header_set_text(plan->keys, CLI_KEY_LADDER_JOB, c->mark.text, app->report)) &&
            (!cli_calibrates(app) ||
-            tk_plan_calibrate_on(plan, &source->corpus,
-                                 c->goal.is_by_cost ? source->sensitivity : NULL,
+            tk_plan_calibrate_on(plan, &source->corpus, c->goal.weighing.imatrix,
                                  source->distilling, &app->work, app->report)) &&
            cli_plan_shards(app, plan) &&
            (!runtime || tk_plan_check_for(plan, runtime, app->report)) &&
@@ -126,9 +135,9 @@ bool cli_rehearse(cli_app *app, cli_source *source, cli_conversion *c, const cha
     return ok;
 }
 
-bool cli_needs_measuring(const cli_app *app, const cli_conversion *c)
+bool cli_needs_measuring(const cli_conversion *c)
 {
-    return cli_calibrates(app) && tk_rests_on_costs(&c->goal, &c->choice);
+    return !c->goal.weighing.imatrix && tk_rests_on_costs(&c->goal, &c->choice);
 }
 
 bool cli_convert(cli_app *app, cli_source *source, cli_conversion *c)
@@ -151,7 +160,7 @@ bool cli_convert_one(cli_app *app, cli_source *source, cli_conversion *c)
         tk_has_limit(&c->goal) && (cli_calibrates(app) || cli_has(app, FLAG_IMATRIX));
     if (may_be_by_cost &&
         !(cli_rehearse(app, source, c, c->output, false) && cli_save_types(app, c->output, NULL) &&
-          (!cli_needs_measuring(app, c) || cli_measure(app, source, c->output))))
+          (!cli_needs_measuring(c) || cli_measure(app, source, c->output))))
         return false;
     if (!cli_convert(app, source, c))
         return false;

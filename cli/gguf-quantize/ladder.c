@@ -208,7 +208,7 @@ static bool write_all(cli_app *app, cli_source *source, cli_release *r)
     if (!stem || !tk_folder_make(r->folder, app->report))
         return false;
     for (const cli_rung *rung = r->rungs; rung < r->rungs + r->count; rung++)
-        if (!rung->path && !source->sensitivity && cli_needs_measuring(app, &rung->conversion) &&
+        if (!rung->path && !source->sensitivity && cli_needs_measuring(&rung->conversion) &&
             !cli_measure(app, source, stem))
             return false;
     for (cli_rung *rung = r->rungs; rung < r->rungs + r->count; rung++) {

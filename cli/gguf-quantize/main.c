@@ -16,7 +16,7 @@ static const cli_option loss_options[] = {
          (const int[]){TK_METHOD_BEST, TK_METHOD_ABSMAX, TK_METHOD_FOUR_LEVEL, TK_METHOD_ABSMEAN}},
     {FLAG_IMATRIX, "imatrix", "FILE",
      "weight the fit by an importance matrix, from gguf-run or llama-imatrix; one from gguf-run "
-     "sensitivity also chooses the types for a size"},
+     "sensitivity also chooses the types for a size, and saves --calibrate its measurement"},
     {0},
 };
 

@@ -14,6 +14,9 @@
 #define KEY_JOB "ternkit.sensitivity.job"
 #define KEY_IDS "ternkit.sensitivity.ids" /* of the text, which the model may have written */
 
+/* A cost is one sum over a whole matrix, so it needs far less text than a Hessian does. */
+enum { MEASURED_ONE_IN = 4, FEWEST_TOKENS = 4096 };
+
 bool cli_with_corpus(cli_app *app, cli_source *source, cli_text_job *job, void *context)
 {
     tk_header *planned = tk_plan_header(app->plan, app->report);
@@ -82,15 +85,15 @@ static bool resume(cli_app *app, cli_source *source, const tk_network *network, 
 static bool gather(cli_app *app, cli_source *source, const tk_network *network, const char *job)
 {
     tk_corpus *corpus = &source->corpus;
-    const tk_batch_job text = {{network}, 1, corpus->chunks, TK_PRECISION_FAST};
+    size_t all = corpus->chunks.count, length = corpus->chunks.length;
+    size_t count = tk_min(all, tk_max(all / MEASURED_ONE_IN, tk_divide_up(FEWEST_TOKENS, length)));
+    const tk_batch_job text = {
+        {network}, 1, tk_chunks_from(corpus->chunks, 0, count), TK_PRECISION_FAST};
     tk_value ids = ids_of(corpus);
-    tk_header *h = source->measured =
-        tk_imatrix_new(corpus->source, corpus->chunks.count, corpus->chunks.length, app->report);
+    tk_header *h = source->measured = tk_imatrix_new(corpus->source, count, length, app->report);
     source->sensitivity = h;
-    return h &&
-           tk_corpus_write(corpus, corpus->chunks.count, network, NULL, NULL, &app->work,
-                           app->report) &&
-           tk_gather_fisher(&text, true, h, &app->work, app->report) &&
+    return h && tk_corpus_write(corpus, all, network, NULL, NULL, &app->work, app->report) &&
+           tk_gather_fisher(&text, h, &app->work, app->report) &&
            tk_header_set_text(h, TK_KEY_SENSITIVITY_MODEL, source->weights.text, app->report) &&
            tk_header_set_text(h, KEY_JOB, job, app->report) &&
            tk_header_set(h, KEY_IDS, &ids, app->report) &&

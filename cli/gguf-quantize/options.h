@@ -47,7 +47,7 @@ bool cli_rehearse(cli_app *app, cli_source *source, cli_conversion *c, const cha
                   bool replaces);
 
 /* Whether that has shown that the conversion needs cli_measure. */
-bool cli_needs_measuring(const cli_app *app, const cli_conversion *c);
+bool cli_needs_measuring(const cli_conversion *c);
 
 /* Plans the conversion, runs it and describes it. */
 bool cli_convert(cli_app *app, cli_source *source, cli_conversion *c);

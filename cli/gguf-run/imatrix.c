@@ -77,7 +77,7 @@ static bool gather_costs(cli_app *app, const cli_models *models, const tk_batch_
     tk_label weights;
     bool ok = plan && tk_plan_name_weights(plan, &weights, &app->work, app->report) &&
               tk_header_set_text(imatrix, TK_KEY_SENSITIVITY_MODEL, weights.text, app->report) &&
-              tk_gather_fisher(job, false, imatrix, &app->work, app->report) &&
+              tk_gather_fisher(job, imatrix, &app->work, app->report) &&
               tk_store_costs(plan, imatrix, &app->work, app->report);
     cli_put_text(app->json, "weights", ok ? weights.text : NULL);
     return ok;

@@ -185,10 +185,9 @@ static bool set_keys(const tk_calibration *c, tk_report *report)
 {
     tk_header *keys = c->plan->keys;
     bool distills = c->distiller.options.tokens > 0;
-    tk_label method = tk_label_format(METHOD "%s%s", c->sensitivity ? ", weighted" : "",
-                                      distills ? ", distilled" : "");
+    const char *method = distills ? METHOD ", distilled" : METHOD;
     return tk_header_set_text(keys, TK_KEY_CALIBRATION_METHOD,
-                              c->outcome.matrices ? method.text : "distilled", report) &&
+                              c->outcome.matrices ? method : "distilled", report) &&
            (!distills || tk_set_training_keys(c, report)) &&
            tk_header_set_text(keys, TK_CALIBRATION_PREFIX "text", c->corpus->source, report) &&
            tk_header_set_number(keys, TK_CALIBRATION_PREFIX "chunks", TK_VALUE_U32, c->text.count,

@@ -30,9 +30,8 @@ typedef struct tk_calibration_outcome {
 typedef struct tk_calibration tk_calibration;
 
 /* tk_plan_calibrate on a text that others may share, and that must outlive the plan. So must
- * `sensitivity`, which may be NULL. If it was measured on that text with its tokens kept, the
- * tokens count by their gradients, and a head that is tied to the embedding is calibrated too.
- * A distillation follows, if its options have tokens. */
+ * `sensitivity`, which may be NULL. With one, a head that is tied to the embedding is calibrated
+ * too. A distillation follows, if its options have tokens. */
 bool tk_plan_calibrate_on(tk_plan *plan, tk_corpus *corpus, const tk_header *sensitivity,
                           tk_distill_options distilling, tk_work *work, tk_report *report);
 

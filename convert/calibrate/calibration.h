@@ -15,8 +15,8 @@
  *     layers.c    takes the layers in order, and within each the stages: the groups of matrices
  *                 that have one input
  *     stage.c     runs the text up to a stage, and collects its inputs
- *     weights.c   weighs its tokens, if the model has been measured
  *     sums.c      sums those into XᵀX
+ *     lookups.c   adds to its diagonal for a head that is the embedding too
  *     hessian.c   makes the Hessian H = XᵀX + Λ of that, and factors it
  *     solve.c     finds the target: the best matrix, if it did not have to be rounded
  *     rounding.c  rounds the target under H
@@ -50,7 +50,7 @@ typedef struct tk_calibration_tensor {
 
 struct tk_calibration {
     tk_corpus *corpus, own_corpus;
-    const tk_header *sensitivity; /* measured on that text; or NULL */
+    const tk_header *sensitivity; /* or NULL */
     tk_calibration_outcome outcome;
     tk_plan *plan;
     tk_header *planned;

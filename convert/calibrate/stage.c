@@ -22,7 +22,11 @@
 #include "infer/arithmetic.h"
 #include "quant/source.h"
 
+#include <math.h>
+
 enum { MAX_SUM_FLOATS = 1 << 27 }; /* for a group of experts */
+
+#define LEAST_SQUARE 1e-6F /* a norm's usual epsilon */
 
 /* One round of a stage. */
 typedef struct collector {
@@ -34,8 +38,7 @@ typedef struct collector {
     size_t first_plane, planes;          /* the group that is being summed */
     tk_sums *sums;                       /* for each plane of the group */
 
-    const float *scales; /* from tk_token_scales */
-    float *damping;      /* for each column, besides the usual */
+    float *damping; /* for each column, besides the usual */
 
     tk_variant running;
     size_t first;                         /* chunk of the batch */
@@ -69,15 +72,6 @@ uint64_t tk_stage_floats(const tk_tensor *matrix, tk_objective objective)
            tk_hessian_floats(matrix->dims[0]);
 }
 
-/* Each token of the batch has the same number of these rows. */
-static void weigh_rows(const collector *s, float *rows, size_t count, size_t width)
-{
-    size_t each = count / tk_batch_tokens(s->c, s->first);
-    const float *scales = s->scales + s->first * s->c->text.length;
-    for (size_t row = 0; s->c->sensitivity && row < count; row++)
-        tk_arithmetic_get()->scale(rows + row * width, scales[row / each], width);
-}
-
 static bool add_tokens(const collector *s, tk_sums *sums, const float *inputs, const float *deltas,
                        size_t tokens, tk_report *report)
 {
@@ -98,22 +92,33 @@ static bool add_experts(const collector *s, const tk_input *input, tk_report *re
     return true;
 }
 
+/* Turns the original's hidden state after a token into that token's row of D, and weighs it with
+ * its row of X. Later layers read the state through a norm, so an error counts in proportion to its
+ * size. Otherwise the few tokens with huge states, such as the first, would decide the fit. */
+static void find_deltas(const collector *s, size_t token)
+{
+    const tk_arithmetic *math = tk_arithmetic_get();
+    size_t width = s->c->model->width, inputs = s->sums->gram.columns;
+    float *deltas = s->c->hidden[TK_ORIGINAL] + token * width;
+    float weight = 1 / sqrtf(math->dot(deltas, deltas, width) / (float)width + LEAST_SQUARE);
+    math->add_scaled(deltas, s->c->hidden[TK_QUANTIZED] + token * width, -1, width);
+    math->scale(deltas, weight / (float)s->c->model->residual_scale, width);
+    if (s->bias)
+        math->add_scaled(deltas, s->bias, -weight, width);
+    math->scale(s->inputs + token * inputs, weight, inputs);
+}
+
 /* The pass has not yet added to the quantized model's hidden states. */
 static bool add_residual(const collector *s, const tk_input *input, tk_report *report)
 {
     tk_calibration *c = s->c;
-    const tk_arithmetic *math = tk_arithmetic_get();
-    size_t tokens = input->plain.columns, width = c->model->width;
-    float *deltas = c->hidden[TK_ORIGINAL];
+    size_t tokens = input->plain.columns;
     if (!tk_load_hidden(c, TK_ORIGINAL, s->layer + 1, s->first, report))
         return false;
-    math->add_scaled(deltas, c->hidden[TK_QUANTIZED], -1, tokens * width);
-    math->scale(deltas, (float)(1 / c->model->residual_scale), tokens * width);
-    for (size_t token = 0; s->bias && token < tokens; token++)
-        math->add_scaled(deltas + token * width, s->bias, -1, width);
-    weigh_rows(s, deltas, tokens, width);
+    for (size_t token = 0; token < tokens; token++)
+        find_deltas(s, token);
     return tk_keep_inputs(c, input, s->first, report) &&
-           add_tokens(s, s->sums, s->inputs, deltas, tokens, report);
+           add_tokens(s, s->sums, s->inputs, c->hidden[TK_ORIGINAL], tokens, report);
 }
 
 /* Returns false to stop the pass, once the rest of the sublayer is not needed. */
@@ -126,7 +131,6 @@ static bool observe_input(void *context, const tk_input *input, tk_report *repor
     float *copy = s->running == TK_ORIGINAL ? s->deltas : s->inputs;
     memcpy(copy, input->plain.values, count * sizeof *copy);
     tk_fold_rows(&s->tensor->basis, copy, tokens, s->expert_inputs /* as scratch */);
-    weigh_rows(s, copy, tokens, input->plain.width);
     if (s->running == TK_QUANTIZED && s->stage->objective == TK_MATCH_OUTPUTS)
         tk_arithmetic_get()->add_scaled(s->deltas, s->inputs, -1, count);
     s->has_stopped =
@@ -227,7 +231,6 @@ static bool run_round(collector *s, tk_report *report)
     float *floats =
         tk_arena_alloc(&arena, tk_stage_floats(matrix, objective), sizeof *floats, report);
     bool ok = floats && read_bias(s, &arena, report) &&
-              (s->scales = tk_token_scales(s->c, s->layer, s->stage, &arena, report)) &&
               (s->damping = tk_arena_alloc(&arena, matrix->dims[0], sizeof(float), report)) &&
               (s->sums = tk_arena_alloc(&arena, group, sizeof *s->sums, report)) &&
               (s->inputs = tk_arena_alloc(&arena, copies, batch, report)) &&

@@ -68,11 +68,7 @@ bool tk_calibrate_stage(tk_calibration *c, size_t layer, const tk_stage *stage, 
 /* The floats that a stage needs for its sums and for one factor of H. */
 uint64_t tk_stage_floats(const tk_tensor *matrix, tk_objective objective);
 
-/* weights.c */
-
-/* For each token of the text, what its rows of X and D are multiplied by in this stage. */
-float *tk_token_scales(const tk_calibration *c, size_t layer, const tk_stage *stage,
-                       tk_arena *arena, tk_report *report);
+/* lookups.c */
 
 /* For a head that is the embedding too, sets the damping that keeps its rows fit for lookups. */
 bool tk_add_lookup_damping(const tk_calibration *c, const tk_calibration_tensor *t, tk_dense gram,

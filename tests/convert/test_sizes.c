@@ -209,6 +209,20 @@ START_TEST(publishers_names_widen_the_embedding_and_the_head)
 }
 END_TEST
 
+START_TEST(a_stored_measurement_serves_a_calibration)
+{
+    run(0, "seq 1000 3 9000 | tr '\\n' ' ' > text");
+    run(0, "gguf-run sensitivity " PLAIN " measured.gguf --text text -c 32 --chunks 128");
+    run(0, "gguf-quantize " PLAIN " own.gguf --bits 5 --calibrate text --context 32 --chunks 140");
+    run(0, "gguf-quantize " PLAIN
+           " given.gguf --bits 5 --calibrate text --context 32 --chunks 140" MEASURED);
+    expect_same_tensors("own.gguf", "given.gguf");
+    run(0, "gguf-run imatrix " PLAIN " plain.gguf --text text -c 32 --chunks 2");
+    expect_text(run(2, "gguf-quantize " PLAIN " out.gguf Q4_0 --imatrix plain.gguf" ON_TEXT).err,
+                "plain importance matrix");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_knapsack_comes_close_to_the_best_choice);
@@ -223,4 +237,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, threads_do_not_change_the_measurement);
     tcase_add_test(tests, the_size_is_that_of_all_shards);
     tcase_add_test(tests, publishers_names_widen_the_embedding_and_the_head);
+    tcase_add_test(tests, a_stored_measurement_serves_a_calibration);
 }
