@@ -171,10 +171,23 @@ static void describe_allocation(cli_app *app, const tk_plan *plan, const tk_goal
     cli_put_real(json, "predicted_kl_divergence", choice->divergence);
 }
 
+static bool note_older_modelfile(cli_app *app, const char *output)
+{
+    const char *path = tk_arena_format(&app->arena, app->report, "%s" TK_MODELFILE_ENDING, output);
+    if (path && tk_path_exists(path))
+        tk_note(app->report, "modelfile.older", tk_nowhere(),
+                "%s was made for an earlier file of this name, and is left as it is. For a new "
+                "one, give --for ollama.",
+                path);
+    return path != NULL;
+}
+
 bool cli_describe_route(cli_app *app, const tk_plan *plan, const tk_goal *goal,
                         const tk_choice *choice)
 {
     bool is_measured = choice && tk_rests_on_costs(goal, choice);
+    if (!is_for_ollama(app) && plan->paths[0] && !note_older_modelfile(app, plan->paths[0]))
+        return false;
     if (is_measured)
         describe_allocation(app, plan, goal, choice);
     if (!cli_has(app, FLAG_FOR)) {

@@ -147,9 +147,13 @@ static void add_outcome(cli_summary *s, const cli_support *supports, tk_outcome 
             continue;
         bool continues = has_next && share_a_route(item, chosen[i + 1]);
         const char *command = continues ? NULL : leader->command;
-        const char *each = i > 0 && share_a_reason(chosen[i - 1], item) ? "each of " : "";
+        bool are_several =
+            (i > 0 && share_a_reason(chosen[i - 1], item)) || strstr(item->runtime->title, " and ");
         if (*reason)
-            add_phrase(&p, each, reason, command ? "." : continues ? ";" : "");
+            add_phrase(&p, are_several ? "each of " : "", reason,
+                       command     ? "."
+                       : continues ? ";"
+                                   : "");
         if (command)
             add_phrase(&p, "", cli_route_label(item).text, ":");
         end_line(&p, command);

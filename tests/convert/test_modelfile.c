@@ -54,6 +54,8 @@ START_TEST(an_edited_one_is_kept_and_any_other_replaced)
     run(0, "echo 'SYSTEM Be brief.' >> a.gguf.Modelfile");
     const char *edited = modelfile();
     expect_diagnosis(run(0, CONVERT " --force"), "modelfile.kept", "move it away");
+    expect_diagnosis(run(0, "gguf-quantize in.gguf a.gguf F16 --force --json"), "modelfile.older",
+                     "--for ollama");
     ck_assert_str_eq(modelfile(), edited);
 }
 END_TEST
