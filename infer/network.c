@@ -190,6 +190,14 @@ void tk_network_free(tk_network *network)
     free(network);
 }
 
+tk_network *tk_with_rotation(tk_network *network, tk_report *report)
+{
+    if (network && (network->rotation = tk_rotation_read(network->model.header, report)))
+        return network;
+    tk_network_free(network);
+    return NULL;
+}
+
 void tk_network_substitute(tk_network *network, tk_substitute *substitute, void *context)
 {
     for (size_t i = 0; i <= network->layer_count; i++) {

@@ -50,6 +50,10 @@ enum { TK_MAX_MODELS = 33 };
 tk_network *tk_network_read(const tk_header *header, tk_report *report);
 void tk_network_free(tk_network *network);
 
+/* Gives it the rotation that its header declares. Returns NULL for NULL, and after a failure, which
+ * frees the network. */
+tk_network *tk_with_rotation(tk_network *network, tk_report *report);
+
 /* What is to be read in place of one of the header's tensors, and in which basis. */
 typedef tk_role_tensors tk_substitute(void *context, const tk_tensor *tensor);
 

@@ -104,7 +104,7 @@ bool cli_read_calibration(cli_app *app, tk_method method, cli_source *source)
            read_distilling(app, source);
 }
 
-static tk_label duration_label(double seconds)
+tk_label cli_duration_label(double seconds)
 {
     return seconds < 100    ? tk_label_format("%.0f seconds", fmax(seconds, 2))
            : seconds < 6000 ? tk_label_format("%.0f minutes", seconds / 60)
@@ -114,7 +114,7 @@ static tk_label duration_label(double seconds)
 static void describe_estimate(cli_app *app, const tk_calibration_outcome *o, json_t *json)
 {
     cli_field(app, "estimate", "about %s, %s of memory, and %s of disk beside the output",
-              duration_label(o->seconds).text, tk_size_label(o->memory).text,
+              cli_duration_label(o->seconds).text, tk_size_label(o->memory).text,
               tk_size_label(o->disk).text);
     cli_put_real(json, "seconds", o->seconds);
     cli_put_uint(json, "memory_bytes", o->memory);

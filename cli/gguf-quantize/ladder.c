@@ -152,6 +152,12 @@ static bool find_finished(cli_app *app, const tk_buffer *models, cli_rung *rung)
                     other));
 }
 
+static void add_estimate(cli_release *r, const tk_calibration_outcome *o)
+{
+    r->seconds += o->seconds - o->text_seconds;
+    r->text_seconds = fmax(r->text_seconds, o->text_seconds);
+}
+
 /* Until the folder is made, a file beside it stands in for those within. */
 static bool rehearse_all(cli_app *app, cli_source *source, cli_release *r)
 {
@@ -173,6 +179,8 @@ static bool rehearse_all(cli_app *app, cli_source *source, cli_release *r)
             cli_put_text(rung->json, "name", rung->tag.text);
             cli_put_bool(rung->json, "resumed", rung->path);
         }
+        if (ok && !rung->path && tk_calibration_result(app->plan))
+            add_estimate(r, tk_calibration_result(app->plan));
     }
     tk_buffer_free(&models);
     return ok;
@@ -189,6 +197,11 @@ static void print_plan(cli_app *app, const cli_release *r)
         cli_put_uint(rung->json, "bytes", rung->size);
     }
     cli_print_table(app, &table);
+    if (r->seconds > 0) {
+        cli_field(app, "estimate", "about %s to calibrate them",
+                  cli_duration_label(r->seconds + r->text_seconds).text);
+        cli_put_real(app->json, "estimated_seconds", r->seconds + r->text_seconds);
+    }
 }
 
 static bool write_rung(cli_app *app, cli_source *source, cli_rung *rung)
@@ -242,21 +255,17 @@ static bool score_all(cli_app *app, cli_source *source, const tk_network *refere
     tk_scoring scoring = {{.count = r->count + 1, tk_held_out(corpus), TK_PRECISION_FAST}};
     tk_chunks *chunks = &scoring.job.chunks;
     if (!cli_calibrates(app))
-        *chunks = tk_chunks_from(corpus->chunks, 0, tk_corpus_count(corpus));
+        *chunks = tk_whole_corpus(corpus);
     r->text = tk_label_format("%zu chunk%s of %zu tokens of %s%s", chunks->count,
                               tk_plural(chunks->count), chunks->length,
                               corpus->options.path_count ? "the calibration's text"
                                                          : "text that the source wrote",
                               cli_calibrates(app) ? ", which no file was fitted to" : "");
     tk_network *networks[CLI_MOST_RUNGS] = {0};
-    if (cli_calibrates(app)) /* every file may have been finished already, and the rest unwritten */
-        corpus->written = tk_max(corpus->written, corpus->training);
-    bool ok = tk_corpus_write(corpus, tk_corpus_count(corpus), reference, NULL, NULL, &app->work,
-                              app->report);
+    bool ok = tk_corpus_write(corpus, *chunks, reference, NULL, NULL, &app->work, app->report);
     for (size_t i = 0; ok && i < r->count; i++)
-        ok = (scoring.job.networks[i] = networks[i] =
-                  tk_network_of(r->rungs[i].model, app->report)) &&
-             (networks[i]->rotation = tk_rotation_read(r->rungs[i].model->header, app->report));
+        ok = (scoring.job.networks[i] = networks[i] = tk_with_rotation(
+                  tk_network_of(r->rungs[i].model, app->report), app->report)) != NULL;
     scoring.job.networks[r->count] = reference;
     ok = ok && tk_score(&scoring, r->scores, &app->arena, &app->work, app->report) &&
          tk_model_check_unchanged(source->model, app->report);

@@ -21,7 +21,9 @@ bool cli_with_corpus(cli_app *app, cli_source *source, cli_text_job *job, void *
 {
     tk_header *planned = tk_plan_header(app->plan, app->report);
     tk_network *network =
-        planned ? tk_plan_rotated_network(app->plan, planned, NULL, app->report) : NULL;
+        planned
+            ? tk_with_rotation(tk_plan_network(app->plan, planned, NULL, app->report), app->report)
+            : NULL;
     bool ok = network &&
               (source->corpus.chunks.ids ||
                tk_corpus_open(&source->corpus, network, app->plan->allows_errors, app->report)) &&
@@ -92,7 +94,8 @@ static bool gather(cli_app *app, cli_source *source, const tk_network *network, 
     tk_value ids = ids_of(corpus);
     tk_header *h = source->measured = tk_imatrix_new(corpus->source, count, length, app->report);
     source->sensitivity = h;
-    return h && tk_corpus_write(corpus, all, network, NULL, NULL, &app->work, app->report) &&
+    return h &&
+           tk_corpus_write(corpus, corpus->chunks, network, NULL, NULL, &app->work, app->report) &&
            tk_gather_fisher(&text, h, &app->work, app->report) &&
            tk_header_set_text(h, TK_KEY_SENSITIVITY_MODEL, source->weights.text, app->report) &&
            tk_header_set_text(h, KEY_JOB, job, app->report) &&

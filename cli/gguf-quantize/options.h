@@ -111,6 +111,9 @@ bool cli_calibrates(const cli_app *app);
 bool cli_calibrates_on_self(const cli_app *app);
 
 bool cli_read_calibration(cli_app *app, tk_method method, cli_source *source);
+
+/* For an estimate, which is no more exact than this. */
+tk_label cli_duration_label(double seconds);
 void cli_describe_calibration(cli_app *app, const tk_calibration_outcome *outcome);
 
 /* lora.c: --lora and --base. */

@@ -21,8 +21,8 @@ bool cli_write_own_text(cli_app *app, const cli_models *models, tk_corpus *corpu
     if (!tk_corpus_open(corpus, models->networks[0], false, app->report))
         return false;
     *job = (tk_batch_job){{models->networks[0]}, 1, corpus->chunks, models->precision};
-    return tk_corpus_write(corpus, corpus->chunks.count, models->networks[0], NULL, NULL,
-                           &app->work, app->report);
+    return tk_corpus_write(corpus, corpus->chunks, models->networks[0], NULL, NULL, &app->work,
+                           app->report);
 }
 
 /* One line of JSON, as --calibrate and --text read it. They add the start token themselves. */

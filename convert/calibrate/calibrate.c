@@ -104,11 +104,7 @@ static void report_outcome(const tk_calibration *c, tk_report *report)
 
 static bool score_held_out(tk_calibration *c, tk_report *report)
 {
-    const tk_scoring scoring = {{{c->networks[TK_QUANTIZED], c->networks[TK_ORIGINAL]},
-                                 2,
-                                 tk_held_out(c->corpus),
-                                 TK_PRECISION_FAST}};
-    return tk_score(&scoring, &c->outcome.held, &c->arena, c->progress, report);
+    return tk_score_student(&c->distiller, false, &c->outcome.held, c->progress, report);
 }
 
 /* The output is copied from the file, which may have lain on the disk for hours by now. */

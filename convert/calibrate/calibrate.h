@@ -18,7 +18,7 @@ typedef struct tk_calibration_outcome {
     const tk_distiller *distiller; /* NULL without a distillation */
 
     /* Estimates, from a dry run. */
-    double seconds;
+    double seconds, text_seconds; /* in all, and of that for the model to write its text */
     uint64_t memory, disk;
 
     /* Results, from a real run. */

@@ -217,11 +217,14 @@ static bool write_batch(tk_corpus *c, const tk_network *network, size_t size, tk
     return true;
 }
 
-bool tk_corpus_write(tk_corpus *corpus, size_t end, const tk_network *network,
+bool tk_corpus_write(tk_corpus *corpus, tk_chunks wanted, const tk_network *network,
                      tk_corpus_keeper *keep, void *context, tk_work *work, tk_report *report)
 {
     const size_t stops[] = {corpus->chunks.count, corpus->training, tk_corpus_count(corpus)};
     size_t most = tk_author_batch(network, corpus->chunks.length);
+    size_t first = (size_t)(wanted.ids - corpus->chunks.ids) / wanted.length,
+           end = first + wanted.count;
+    corpus->written = tk_max(corpus->written, first);
     if (tk_corpus_unwritten(corpus, end) > 0)
         tk_work_begin(work, "writing a text",
                       tk_corpus_unwritten(corpus, end) * corpus->chunks.length);

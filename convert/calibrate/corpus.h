@@ -58,13 +58,13 @@ bool tk_corpus_open(tk_corpus *corpus, const tk_network *network, bool allows_er
 /* Called after each batch that the model has written, so that it can be kept. */
 typedef bool tk_corpus_keeper(void *context, tk_report *report);
 
-/* Has the model write its text up to chunk `end`, which is where the calibration's chunks end, or
- * the training's, or all. No batch goes across those, so the text is the same whichever are
- * written, and a caller may skip some by raising `written` to one. `keep` may be NULL. */
-bool tk_corpus_write(tk_corpus *corpus, size_t end, const tk_network *network,
+/* Has the model write its part of the `wanted` chunks: the calibration's, the held-out ones, or
+ * all. No batch goes across their ends, so the text is the same whichever are written. Any that are
+ * skipped can no longer be. `keep` may be NULL. */
+bool tk_corpus_write(tk_corpus *corpus, tk_chunks wanted, const tk_network *network,
                      tk_corpus_keeper *keep, void *context, tk_work *work, tk_report *report);
 
-/* How many chunks that would write. */
+/* How many chunks it has yet to write, up to `end`. */
 size_t tk_corpus_unwritten(const tk_corpus *corpus, size_t end);
 
 /* All its chunks, with those that are held out. */
@@ -77,6 +77,11 @@ static inline size_t tk_corpus_count(const tk_corpus *corpus)
 static inline size_t tk_corpus_bytes(const tk_corpus *corpus)
 {
     return tk_corpus_count(corpus) * corpus->chunks.length * sizeof(uint32_t);
+}
+
+static inline tk_chunks tk_whole_corpus(const tk_corpus *corpus)
+{
+    return tk_chunks_from(corpus->chunks, 0, tk_corpus_count(corpus));
 }
 
 static inline tk_chunks tk_held_out(const tk_corpus *corpus)

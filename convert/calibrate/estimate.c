@@ -97,7 +97,8 @@ bool tk_estimate_calibration(tk_calibration *c, tk_report *report)
            generated = tk_corpus_unwritten(c->corpus, tk_corpus_count(c->corpus));
     uint64_t memory =
         tk_min(generated, tk_author_batch(author, length)) * tk_pass_cache_memory(author, length);
-    double passes = 2.0 * (double)((c->corpus->held_out + generated) * length) +
+    double writing = 2.0 * (double)(generated * length);
+    double passes = writing + TK_PAIR * (double)(c->corpus->held_out * length) +
                     (c->outcome.distiller ? training_passes(&c->distiller, &memory) : 0);
     double cost = passes * (double)pass_cost(c), rate = 0;
     for (size_t layer = 0; c->outcome.matrices > 0 && layer <= network->layer_count; layer++)
@@ -105,6 +106,7 @@ bool tk_estimate_calibration(tk_calibration *c, tk_report *report)
     if (!measure_rate(c, &rate, report))
         return false;
     c->outcome.seconds = cost / (EFFICIENCY * rate);
+    c->outcome.text_seconds = writing * (double)pass_cost(c) / (EFFICIENCY * rate);
     c->outcome.memory =
         memory + TK_VARIANT_COUNT * c->batch_chunks * length * tk_pass_token_memory(network);
     c->outcome.disk = c->offsets.end;

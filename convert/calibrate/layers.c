@@ -132,7 +132,7 @@ static bool start(tk_calibration *c, size_t *layer, tk_report *report)
                 tk_plural(c->damaged_parts), c->state.path, c->damaged_parts == 1 ? "was" : "were");
     c->outcome.resumed = c->state.is_resumed ? tk_min(c->committed_layers, c->layer_count) : 0;
     if (!tk_convert_uncalibrated(c, report) ||
-        !tk_corpus_write(c->corpus, tk_corpus_count(c->corpus), c->distiller.teacher, keep_text, c,
+        !tk_corpus_write(c->corpus, tk_whole_corpus(c->corpus), c->distiller.teacher, keep_text, c,
                          c->progress, report) ||
         !tk_commit_text(c, report))
         return false;

@@ -32,8 +32,7 @@ static bool has_scales(const tk_calibration *c)
 static bool read_teacher(tk_calibration *c, const tk_model *model, tk_report *report)
 {
     return tk_plan_protect_model(c->plan, model, report) &&
-           (c->teacher = tk_network_of(model, report)) &&
-           (c->teacher->rotation = tk_rotation_read(model->header, report)) &&
+           (c->teacher = tk_with_rotation(tk_network_of(model, report), report)) &&
            tk_require_same_vocabulary(c->networks[TK_ORIGINAL], c->teacher, report);
 }
 

@@ -70,12 +70,13 @@ static double rate_now(const tk_distiller *d)
            (1 - (double)t->steps / (double)tk_distill_steps(d));
 }
 
-static bool score(tk_distiller *d, tk_scores *scores, bool allows_nan, tk_report *report)
+bool tk_score_student(tk_distiller *d, bool allows_nan, tk_scores *scores, tk_work *work,
+                      tk_report *report)
 {
     const tk_scoring scoring = {
         {{d->student, d->teacher}, 2, tk_held_out(d->corpus), TK_PRECISION_FAST},
         .allows_nan = allows_nan};
-    return tk_score(&scoring, scores, &d->scales.arena, d->work, report);
+    return tk_score(&scoring, scores, &d->scales.arena, work, report);
 }
 
 static bool undo(tk_distiller *d, tk_report *report)
@@ -111,7 +112,7 @@ static bool check(tk_distiller *d, tk_report *report)
 {
     tk_training *t = &d->training;
     tk_scores scores;
-    if (!score(d, &scores, true, report))
+    if (!tk_score_student(d, true, &scores, d->work, report))
         return false;
     tk_check now = t->checks[t->check_count++] = (tk_check){t->steps, scores.divergence.value};
     bool is_best = now.divergence < t->best.divergence;
@@ -151,7 +152,8 @@ static bool keep_best(tk_distiller *d, tk_report *report)
 {
     tk_training *t = &d->training;
     if (!tk_load_scales(d, t->best_slot, report) ||
-        (t->best.steps > 0 && d->end.chunks == d->start.chunks && !score(d, &d->end, true, report)))
+        (t->best.steps > 0 && d->end.chunks == d->start.chunks &&
+         !tk_score_student(d, true, &d->end, d->work, report)))
         return false;
     if (!(d->end.divergence.value < d->start.divergence.value)) {
         t->best = (tk_check){0, d->start.divergence.value};
@@ -169,7 +171,7 @@ bool tk_distill(tk_distiller *d, tk_report *report)
     tk_work_begin(d->progress, "scoring", 0);
     tk_best_guesses *guesses =
         tk_arena_alloc(&d->scales.arena, tk_distill_step_tokens(d), sizeof *guesses, report);
-    if (!guesses || !score(d, &d->start, false, report))
+    if (!guesses || !tk_score_student(d, false, &d->start, d->work, report))
         return false;
     double divergence = d->start.divergence.value,
            steps = (double)tk_max(tk_distill_steps(d), FEWEST_STEPS_A_CHECK);

@@ -74,6 +74,10 @@ size_t tk_distill_steps(const tk_distiller *d);
 size_t tk_distill_step_tokens(const tk_distiller *d);
 size_t tk_distill_checks(const tk_distiller *d);
 
+/* Against the teacher, on the held-out text. The scores last as long as the scales. */
+bool tk_score_student(tk_distiller *d, bool allows_nan, tk_scores *scores, tk_work *work,
+                      tk_report *report);
+
 /* Leaves the student with the best scales that it has found, which may be those it had. */
 bool tk_distill(tk_distiller *d, tk_report *report);
 

@@ -69,9 +69,11 @@ bool tk_judge_sense(tk_plan *plan, const tk_tensor *results, tk_work *work, tk_r
 {
     tk_report *quiet = tk_report_quiet(report);
     tk_header *planned = tk_plan_header(plan, report);
-    tk_network *source = planned ? tk_plan_rotated_network(plan, planned, NULL, quiet) : NULL;
+    tk_network *source =
+        planned ? tk_with_rotation(tk_plan_network(plan, planned, NULL, quiet), quiet) : NULL;
     tk_network *result =
-        source && results ? tk_plan_rotated_network(plan, planned, results, quiet) : NULL;
+        source && results ? tk_with_rotation(tk_plan_network(plan, planned, results, quiet), quiet)
+                          : NULL;
     tk_vocabulary *vocabulary =
         source && (result || !results) ? tk_vocabulary_read(planned, quiet) : NULL;
     bool ok = vocabulary ? run_both(plan, (const tk_network *[]){result ? result : source, source},

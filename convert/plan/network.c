@@ -29,13 +29,3 @@ tk_network *tk_plan_network(const tk_plan *plan, const tk_header *planned, const
         tk_network_substitute(network, weights_of, &(sources){plan, planned, results});
     return network;
 }
-
-tk_network *tk_plan_rotated_network(const tk_plan *plan, const tk_header *planned,
-                                    const tk_tensor *results, tk_report *report)
-{
-    tk_network *network = tk_plan_network(plan, planned, results, report);
-    if (network && (network->rotation = tk_rotation_read(planned, report)))
-        return network;
-    tk_network_free(network);
-    return NULL;
-}

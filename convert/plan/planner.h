@@ -63,10 +63,6 @@ bool tk_step_read_rows(const tk_step *step, tk_reader *reader, const tk_tensor *
 /* Fails unless a file may be written at `path`, over any that is there: it must not be an input. */
 bool tk_plan_may_replace(const tk_plan *plan, const char *path, tk_report *report);
 
-/* tk_plan_network, with the rotation that `planned` declares, which must be sound. */
-tk_network *tk_plan_rotated_network(const tk_plan *plan, const tk_header *planned,
-                                    const tk_tensor *results, tk_report *report);
-
 /* The general.file_type for a type in a layout, which may be NULL. */
 int tk_file_type_in(tk_type type, const tk_layout *layout);
 

@@ -97,6 +97,8 @@ END_TEST
 START_TEST(a_dry_run_lists_the_files)
 {
     expect_text(run(0, LADDER "Q8_0,4 --dry-run").out, IN_RELEASE "4bpw.gguf");
+    outcome dry = run(0, LADDER "Q4_0,5 --calibrate self --chunks 18 --dry-run --json");
+    ck_assert_double_gt(number_of(dry.json, "estimated_seconds"), 0);
     run(2, "ls -d release*");
 }
 END_TEST
