@@ -216,12 +216,31 @@ static void round_panel(const rounder *r, size_t first)
     }
 }
 
+/* uᵀHu, from H's lower triangle. Four rows at a time keep four additions in flight. */
+static floats quadratic_form(tk_dense h, const floats *u)
+{
+    enum { ROWS = 4 };
+    floats total = {0};
+    for (size_t j = 0; j < h.rows; j += ROWS) {
+        floats sums[ROWS] = {0};
+        for (size_t k = 0; k < j + ROWS; k++) {
+            floats x = k < j ? u[k] + u[k] : u[k];
+#pragma GCC unroll 4
+            for (size_t i = 0; i < ROWS; i++)
+                sums[i] += x * entry(h, j + i, k);
+        }
+        for (size_t i = 0; i < ROWS; i++)
+            total += u[j + i] * sums[i];
+    }
+    return total;
+}
+
 /* One sweep over a block's levels, and then over its d. `units` is the u of step 2. */
 static void refine_block(const rounder *r, size_t first, size_t v)
 {
     factors *f = &r->factors[first / r->size][v];
     const tk_dense h = tk_columns_of(tk_rows_of(r->h->matrix, first, r->size), first, r->size);
-    floats g[TK_MAX_GROUP], units[TK_MAX_GROUP], ug = {0}, uhu = {0};
+    floats g[TK_MAX_GROUP], units[TK_MAX_GROUP], ug = {0};
     for (size_t j = 0; j < r->size; j++)
         g[j] = r->panel[j][v] + r->parts[first + j][v] + r->pull[first + j][v];
     for (size_t j = 0; j < r->size; j++) {
@@ -233,14 +252,9 @@ static void refine_block(const rounder *r, size_t first, size_t v)
         *level = better;
         units[j] = better * f->s[j / r->grid.slice];
     }
-    for (size_t j = 0; j < r->size; j++) {
-        floats sum = units[j] * (entry(h, j, j) / 2);
-        for (size_t k = 0; k < j; k++)
-            sum += units[k] * entry(h, j, k);
+    for (size_t j = 0; j < r->size; j++)
         ug += units[j] * g[j];
-        uhu += 2 * units[j] * sum;
-    }
-    f->d = round_to_half(f->d + ratio(ug, uhu));
+    f->d = round_to_half(f->d + ratio(ug, quadratic_form(h, units)));
     set_errors(r, first, v);
 }
 

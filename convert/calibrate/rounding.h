@@ -7,7 +7,7 @@
 
 /* Rows are rounded this many at a time. They are held transposed, so that a vector has the same
  * column of several rows. */
-enum { TK_ROWS_AT_ONCE = 64 };
+enum { TK_ROWS_AT_ONCE = 128 };
 
 /* Sweeps of coordinate descent after GPTQ. */
 enum { TK_SWEEPS = 3 };
