@@ -1,7 +1,8 @@
 """Print Markdown tables of what the choice of types and calibration gain at the sizes of
 llama-quantize's mixes, as llama-perplexity scores them, and of how well costs are predicted.
 
-Run it with the Python of the peers' environment, and TERNKIT_BIN set.
+Run it with the Python of the peers' environment, and TERNKIT_BIN set. A large model takes hours,
+so with --keep a later run goes on from the files of an earlier one.
 """
 
 import argparse
@@ -9,63 +10,94 @@ import random
 import re
 import statistics
 import tempfile
-import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from harness import container, paths, tools
-from measure_calibration import THREADS, figure, on_chunks, print_row, score
+from measure_calibration import THREADS, figure, on_chunks, print_row
 
+SENSITIVITY = "sensitivity.gguf"
 RANKED_TYPE, RANKED_TENSORS = "Q4_0", 20
 
 
+def kept(path: Path, make: Callable[[Path], object]) -> Path:
+    """Makes the file unless an earlier run has. It gets its name only when it is whole."""
+    if not path.exists():
+        part = path.with_name(f"part-{path.name}")
+        part.unlink(missing_ok=True)
+        make(part)
+        part.rename(path)
+    return path
+
+
+def divergence(arguments: argparse.Namespace, model: Path, text: Path) -> float:
+    def score(scored: Path, logits: Path, *options: str) -> str:
+        chunks = on_chunks(scored, text, arguments.score_chunks)
+        return tools.llama_log(
+            "llama-perplexity", *chunks, "--kl-divergence-base", logits, *options
+        )
+
+    base = kept(model.with_name(f"logits-{text.name}"), lambda to: score(arguments.model, to))
+    log = kept(
+        model.with_name(f"{model.name}.{text.name}.log"),
+        lambda to: to.write_text(score(model, base, "--kl-divergence")),
+    )
+    return float(figure(log.read_text(), "Mean +KLD:", 6))
+
+
 def make_files(arguments: argparse.Namespace, mix: str, folder: Path) -> dict[str, Path]:
-    model, theirs = arguments.model, folder / "theirs.gguf"
-    tools.llama("llama-quantize", "--imatrix", folder / "imatrix.gguf", model, theirs, mix, THREADS)
-    limit = ("--max-size", f"{theirs.stat().st_size}B", "--force")
-    chosen, both = folder / "chosen.gguf", folder / "both.gguf"
-    tools.run("gguf-quantize", model, chosen, *limit, "--imatrix", folder / "sensitivity.gguf")
-    text = ("--calibrate", arguments.text, "--chunks", str(arguments.chunks))
-    start = time.monotonic()
-    tools.run("gguf-quantize", model, both, *limit, *text)
-    return {
-        "`llama-quantize --imatrix`": theirs,
-        "chosen by cost": chosen,
-        f"and calibrated, in {time.monotonic() - start:.0f} s": both,
-    }
+    source = on_chunks(arguments.model, arguments.text, arguments.chunks)
+    imatrix = kept(
+        folder / "imatrix.gguf",
+        lambda to: tools.llama("llama-imatrix", *source, "--no-ppl", "-o", to),
+    )
+    options = ("--imatrix", imatrix, arguments.model)
+    theirs = kept(
+        folder / f"theirs-{mix}.gguf",
+        lambda to: tools.llama("llama-quantize", *options, to, mix, THREADS),
+    )
+
+    def ours(name: str, *more: str | Path) -> Path:
+        limit = ("--max-size", f"{theirs.stat().st_size}B", "--imatrix", folder / SENSITIVITY)
+        return kept(
+            folder / f"{name}-{mix}.gguf",
+            lambda to: tools.run("gguf-quantize", arguments.model, to, *limit, *more),
+        )
+
+    files = {"`llama-quantize --imatrix`": theirs, "chosen by cost": ours("chosen")}
+    if not arguments.no_calibration:
+        text = ("--calibrate", arguments.text, "--chunks", str(arguments.chunks))
+        files["and calibrated"] = ours("both", *text)
+    return files
 
 
 def compare(arguments: argparse.Namespace, folder: Path) -> None:
-    texts = {text: folder / f"logits-{i}" for i, text in enumerate(arguments.score)}
-    for text, logits in texts.items():
-        score(arguments.model, text, logits)
-    source = on_chunks(arguments.model, arguments.text, arguments.chunks)
-    tools.llama("llama-imatrix", *source, "-o", folder / "imatrix.gguf")
-    titles = (title for text in texts for title in (f"KL, {text.name}", "of theirs"))
+    titles = (title for text in arguments.score for title in (f"KL, {text.name}", "of theirs"))
     print_row(["size of", "file", "bytes", *titles])
     for mix in arguments.mix or ("Q2_K", "Q3_K_M", "Q4_K_M"):
         theirs: dict[Path, float] = {}
         for name, model in make_files(arguments, mix, folder).items():
             cells = [mix, name, f"{model.stat().st_size:,}"]
-            for text, logits in texts.items():
-                log = score(model, text, logits, "--kl-divergence")
-                found = float(figure(log, "Mean +KLD:", 6))
+            for text in arguments.score:
+                found = divergence(arguments, model, text)
                 cells += [f"{found:.4f}", f"{found / theirs.setdefault(text, found):.2f}"]
             print_row(cells)
 
 
 def rank_costs(arguments: argparse.Namespace, folder: Path) -> None:
     """Each of some tensors is rounded alone, and scored on text that the costs have not seen."""
-    sensitivity = container.load(folder / "sensitivity.gguf")
+    sensitivity = container.load(folder / SENSITIVITY)
     column = sensitivity.key("ternkit.sensitivity.types").value.index(RANKED_TYPE)
     arrays = [tensor for tensor in sensitivity.tensors if tensor.name.endswith(".costs")]
     predicted, models = [], []
     for array in random.Random(0).sample(arrays, RANKED_TENSORS):
         name = array.name.removesuffix(".costs")
         options = ["--tensor-type", f"^{re.escape(name)}$={RANKED_TYPE}"]
-        options += ["--imatrix", str(folder / "sensitivity.gguf")]
-        models.append(tools.quantize(arguments.model, folder / f"{name}.gguf", "COPY", *options))
+        options += ["--imatrix", str(folder / SENSITIVITY)]
+        output = folder / f"{name}.gguf"
+        models.append(tools.quantize(arguments.model, output, "COPY", *options, "--force"))
         predicted.append(float(np.frombuffer(array.data, np.float32)[column]))
     text = ("--text", arguments.score[0], "--chunks", "2", "--precise")
     scored = tools.run("gguf-run", "score", *models, "--against", arguments.model, *text)
@@ -79,18 +111,27 @@ def rank_costs(arguments: argparse.Namespace, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("text", type=Path, help="the text to measure and calibrate on")
-    parser.add_argument("score", type=Path, nargs="+", help="texts to score, 8 chunks of each")
+    parser.add_argument("score", type=Path, nargs="+", help="texts to score")
     parser.add_argument("--model", type=Path, default=paths.TRAINED_MODEL, help="in F16")
     parser.add_argument("--mix", action="append", help="default: Q2_K, Q3_K_M and Q4_K_M")
     parser.add_argument("--chunks", type=int, default=32, help="of the first text (default: 32)")
+    parser.add_argument("--score-chunks", type=int, default=8, help="of the others (default: 8)")
+    parser.add_argument("--no-calibration", action="store_true", help="only choose the types")
+    parser.add_argument("--ranks", action="store_true", help="also test the predicted costs")
+    parser.add_argument("--keep", type=Path, help="a folder for one model's files and scores")
     arguments = parser.parse_args()
     tools.TIMEOUT_SECONDS = 24 * 3600
+    measured = min(arguments.chunks, max(arguments.chunks // 4, 8))  # as gguf-quantize would
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        text = ("--text", arguments.text, "--chunks", str(arguments.chunks))
-        tools.run("gguf-run", "sensitivity", arguments.model, folder / "sensitivity.gguf", *text)
-        rank_costs(arguments, folder)
+        folder = arguments.keep or Path(name)
+        text = ("--text", arguments.text, "--chunks", str(measured))
+        kept(
+            folder / SENSITIVITY,
+            lambda to: tools.run("gguf-run", "sensitivity", arguments.model, to, *text),
+        )
         compare(arguments, folder)
+        if arguments.ranks:
+            rank_costs(arguments, folder)
 
 
 if __name__ == "__main__":
