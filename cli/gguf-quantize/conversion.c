@@ -113,6 +113,13 @@ static bool check_smallest(cli_app *app, cli_conversion *c)
     return tk_is_within(goal, &smallest) || tk_refuse_limit(goal, &smallest, app->report);
 }
 
+static void keep_estimate(const tk_calibration_outcome *o, cli_source *source, cli_conversion *c)
+{
+    c->seconds = o->seconds - o->text_seconds;
+    source->text_seconds = fmax(source->text_seconds, o->text_seconds);
+    source->token_seconds = fmax(source->token_seconds, o->token_seconds);
+}
+
 bool cli_rehearse(cli_app *app, cli_source *source, cli_conversion *c, const char *path,
                   bool replaces)
 {
@@ -130,6 +137,8 @@ bool cli_rehearse(cli_app *app, cli_source *source, cli_conversion *c, const cha
         ok = tk_plan_run(app->plan, path, &options, &app->work, found) &&
              (!c->goal.is_by_cost || check_smallest(app, c));
     }
+    if (ok && tk_calibration_result(app->plan))
+        keep_estimate(tk_calibration_result(app->plan), source, c);
     app->report = report;
     tk_report_end(ok ? tk_report_quiet(report) : report, found);
     return ok;

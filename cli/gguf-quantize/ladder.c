@@ -152,12 +152,6 @@ static bool find_finished(cli_app *app, const tk_buffer *models, cli_rung *rung)
                     other));
 }
 
-static void add_estimate(cli_release *r, const tk_calibration_outcome *o)
-{
-    r->seconds += o->seconds - o->text_seconds;
-    r->text_seconds = fmax(r->text_seconds, o->text_seconds);
-}
-
 /* Until the folder is made, a file beside it stands in for those within. */
 static bool rehearse_all(cli_app *app, cli_source *source, cli_release *r)
 {
@@ -179,11 +173,30 @@ static bool rehearse_all(cli_app *app, cli_source *source, cli_release *r)
             cli_put_text(rung->json, "name", rung->tag.text);
             cli_put_bool(rung->json, "resumed", rung->path);
         }
-        if (ok && !rung->path && tk_calibration_result(app->plan))
-            add_estimate(r, tk_calibration_result(app->plan));
     }
     tk_buffer_free(&models);
     return ok;
+}
+
+static bool needs_measuring(const cli_release *r)
+{
+    for (const cli_rung *rung = r->rungs; rung < r->rungs + r->count; rung++)
+        if (!rung->path && cli_needs_measuring(&rung->conversion))
+            return true;
+    return false;
+}
+
+static void print_estimate(cli_app *app, const cli_source *source, const cli_release *r)
+{
+    double seconds = 0;
+    for (const cli_rung *rung = r->rungs; rung < r->rungs + r->count; rung++)
+        seconds += rung->path ? 0 : rung->conversion.seconds;
+    if (seconds == 0)
+        return;
+    seconds += source->text_seconds + (needs_measuring(r) ? cli_measuring_seconds(source) : 0);
+    cli_field(app, "estimate", "about %s in all", cli_duration_label(seconds).text);
+    cli_put_real(app->json, "estimated_seconds", seconds);
+    fflush(stdout);
 }
 
 static void print_plan(cli_app *app, const cli_release *r)
@@ -197,11 +210,6 @@ static void print_plan(cli_app *app, const cli_release *r)
         cli_put_uint(rung->json, "bytes", rung->size);
     }
     cli_print_table(app, &table);
-    if (r->seconds > 0) {
-        cli_field(app, "estimate", "about %s to calibrate them",
-                  cli_duration_label(r->seconds + r->text_seconds).text);
-        cli_put_real(app->json, "estimated_seconds", r->seconds + r->text_seconds);
-    }
 }
 
 static bool write_rung(cli_app *app, cli_source *source, cli_rung *rung)
@@ -218,12 +226,9 @@ static bool write_rung(cli_app *app, cli_source *source, cli_rung *rung)
 static bool write_all(cli_app *app, cli_source *source, cli_release *r)
 {
     const char *stem = tk_arena_format(&app->arena, app->report, "%s/%s", r->folder, r->name.text);
-    if (!stem || !tk_folder_make(r->folder, app->report))
+    if (!stem || !tk_folder_make(r->folder, app->report) ||
+        (needs_measuring(r) && !cli_measure(app, source, stem)))
         return false;
-    for (const cli_rung *rung = r->rungs; rung < r->rungs + r->count; rung++)
-        if (!rung->path && !source->sensitivity && cli_needs_measuring(&rung->conversion) &&
-            !cli_measure(app, source, stem))
-            return false;
     for (cli_rung *rung = r->rungs; rung < r->rungs + r->count; rung++) {
         const char *verb = rung->path ? "kept" : "wrote";
         if (!rung->path && !write_rung(app, source, rung))
@@ -306,6 +311,7 @@ bool cli_make_release(cli_app *app, cli_source *source, const cli_conversion *co
     if (!r || !prepare(app, source, common, r))
         return false;
     cli_put_bool(app->json, "dry_run", cli_has(app, FLAG_DRY_RUN));
+    print_estimate(app, source, r);
     if (cli_has(app, FLAG_DRY_RUN)) {
         print_plan(app, r);
         return true;

@@ -166,7 +166,8 @@ const cli_tool cli_this_tool = {
         "OUT, it writes ggml-model-TYPE.gguf beside IN.\n"
         "A conversion to a low-bit type is exact, or is refused, unless you give --lossy. "
         "--calibrate and --distill make a rounded model more faithful. They take minutes to "
-        "hours, which --dry-run estimates, and an interrupted run resumes.",
+        "hours, which --dry-run estimates, and an interrupted run resumes. For a size, the model "
+        "must first be measured, in a dry run too.",
     .sections = (const cli_section[]){{"For a runtime", cli_goal_options},
                                       {"For a size", cli_size_options},
                                       {"Inexact weights", loss_options},

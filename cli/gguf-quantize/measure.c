@@ -84,15 +84,30 @@ static bool resume(cli_app *app, cli_source *source, const tk_network *network, 
     return tk_check_ids(network, source->corpus.chunks.ids, own.count, app->report);
 }
 
+static tk_chunks measured_text(const tk_corpus *corpus)
+{
+    size_t all = corpus->chunks.count, fewest = tk_divide_up(FEWEST_TOKENS, corpus->chunks.length);
+    return tk_chunks_from(corpus->chunks, 0, tk_min(all, tk_max(all / MEASURED_ONE_IN, fewest)));
+}
+
+double cli_measuring_seconds(const cli_source *source)
+{
+    enum { PASSES = 3 }; /* the backward one counts twice */
+    tk_chunks text = measured_text(&source->corpus);
+    return PASSES * (double)(text.count * text.length) * source->token_seconds;
+}
+
 static bool gather(cli_app *app, cli_source *source, const tk_network *network, const char *job)
 {
     tk_corpus *corpus = &source->corpus;
-    size_t all = corpus->chunks.count, length = corpus->chunks.length;
-    size_t count = tk_min(all, tk_max(all / MEASURED_ONE_IN, tk_divide_up(FEWEST_TOKENS, length)));
-    const tk_batch_job text = {
-        {network}, 1, tk_chunks_from(corpus->chunks, 0, count), TK_PRECISION_FAST};
+    const tk_batch_job text = {{network}, 1, measured_text(corpus), TK_PRECISION_FAST};
+    cli_field(app, "measuring", "for about %s, before the types can be chosen%s",
+              cli_duration_label(source->text_seconds + cli_measuring_seconds(source)).text,
+              cli_has(app, FLAG_DRY_RUN) ? ", in a dry run too" : "");
+    fflush(stdout);
     tk_value ids = ids_of(corpus);
-    tk_header *h = source->measured = tk_imatrix_new(corpus->source, count, length, app->report);
+    tk_header *h = source->measured =
+        tk_imatrix_new(corpus->source, text.chunks.count, text.chunks.length, app->report);
     source->sensitivity = h;
     return h &&
            tk_corpus_write(corpus, corpus->chunks, network, NULL, NULL, &app->work, app->report) &&

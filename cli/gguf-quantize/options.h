@@ -11,13 +11,14 @@
 /* What all of a run's outputs share. All zeros is unopened. */
 typedef struct cli_source {
     const tk_model *model;
-    const tk_model *imatrix;       /* from --imatrix */
-    tk_corpus corpus;              /* from --calibrate */
-    tk_distill_options distilling; /* from --distill */
-    tk_header *measured;           /* by this run */
-    const tk_header *sensitivity;  /* on that text: `measured`, or an earlier run's */
-    const char *saved;             /* the path of that, while the run needs it */
-    tk_label weights;              /* their digest, once it is known */
+    const tk_model *imatrix;            /* from --imatrix */
+    tk_corpus corpus;                   /* from --calibrate */
+    tk_distill_options distilling;      /* from --distill */
+    tk_header *measured;                /* by this run */
+    const tk_header *sensitivity;       /* on that text: `measured`, or an earlier run's */
+    const char *saved;                  /* the path of that, while the run needs it */
+    tk_label weights;                   /* their digest, once it is known */
+    double text_seconds, token_seconds; /* as a rehearsal's tk_calibration_outcome has them */
 } cli_source;
 
 /* One output. */
@@ -27,7 +28,8 @@ typedef struct cli_conversion {
     tk_quantize_options options;
     tk_goal goal;
     tk_choice choice;
-    tk_label mark; /* in a ladder, the value of CLI_KEY_LADDER_JOB */
+    tk_label mark;  /* in a ladder, the value of CLI_KEY_LADDER_JOB */
+    double seconds; /* to calibrate it once the text is written, as its rehearsal estimates */
 } cli_conversion;
 
 enum { CLI_FEWEST_BITS = 1, CLI_MOST_BITS = 32 }; /* for a weight */
@@ -72,6 +74,9 @@ bool cli_name_weights(cli_app *app, cli_source *source);
  * taken from there by a run that resumes, until cli_forget_measurement. */
 bool cli_measure(cli_app *app, cli_source *source, const char *stem);
 void cli_forget_measurement(cli_source *source);
+
+/* About how long that takes once the text is written. It needs a rehearsal. */
+double cli_measuring_seconds(const cli_source *source);
 
 /* ladder.c. `common` has the folder as its output, and what all files have in common. */
 

@@ -21,9 +21,7 @@ typedef struct cli_release {
     cli_rung rungs[CLI_MOST_RUNGS];
     tk_scores scores[CLI_MOST_RUNGS];
     size_t count;
-    double seconds, text_seconds; /* as the rehearsals estimate: of their own work, and of the text
-                                     that they share */
-    tk_label text;                /* what the scores are on */
+    tk_label text; /* what the scores are on */
 } cli_release;
 
 /* Fails if the card, the plot or the sums would replace another's files. */

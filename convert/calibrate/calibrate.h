@@ -19,6 +19,7 @@ typedef struct tk_calibration_outcome {
 
     /* Estimates, from a dry run. */
     double seconds, text_seconds; /* in all, and of that for the model to write its text */
+    double token_seconds;         /* in one forward pass */
     uint64_t memory, disk;
 
     /* Results, from a real run. */

@@ -106,7 +106,8 @@ bool tk_estimate_calibration(tk_calibration *c, tk_report *report)
     if (!measure_rate(c, &rate, report))
         return false;
     c->outcome.seconds = cost / (EFFICIENCY * rate);
-    c->outcome.text_seconds = writing * (double)pass_cost(c) / (EFFICIENCY * rate);
+    c->outcome.token_seconds = (double)pass_cost(c) / (EFFICIENCY * rate);
+    c->outcome.text_seconds = writing * c->outcome.token_seconds;
     c->outcome.memory =
         memory + TK_VARIANT_COUNT * c->batch_chunks * length * tk_pass_token_memory(network);
     c->outcome.disk = c->offsets.end;

@@ -23,7 +23,7 @@ const char *tk_reason_text(tk_reason reason)
 {
     static const char *const texts[TK_REASON_COUNT] = {
         [TK_AS_ASKED] = "",
-        [TK_OFF_LEVELS] = "not on the levels",
+        [TK_OFF_LEVELS] = "no exact fit",
         [TK_ROW_LENGTH] = "rows are not whole groups",
         [TK_UNDECODABLE] = "cannot be decoded",
     };

@@ -24,7 +24,7 @@ bool tk_plan_finish_types(tk_plan *plan, tk_weighing by, tk_report *report);
 /* What to call the result: the mix, the type, or COPY. */
 const char *tk_quantize_name(const tk_quantize_options *options);
 
-/* A few words for a table: "not on the levels". */
+/* A few words for a table: "rows are not whole groups". */
 const char *tk_reason_text(tk_reason reason);
 
 /* A plan's `conclude`: refuses if nothing could be packed, labels the file, and says what the
