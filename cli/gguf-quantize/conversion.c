@@ -10,6 +10,7 @@
 
 #include "cli/jobs/ambiguities.h"
 #include "cli/jobs/writing.h"
+#include "cli/output/print.h"
 #include "convert/edit/assign.h"
 #include "convert/edit/edit.h"
 #include "formats/metadata.h"
@@ -149,6 +150,16 @@ bool cli_needs_measuring(const cli_conversion *c)
     return !c->goal.weighing.imatrix && tk_rests_on_costs(&c->goal, &c->choice);
 }
 
+double cli_announce(cli_app *app, const cli_source *source, double seconds, bool measures)
+{
+    if (seconds == 0)
+        return 0;
+    seconds += source->text_seconds + (measures ? cli_measuring_seconds(source) : 0);
+    cli_field(app, "estimate", "about %s in all", cli_duration_label(seconds).text);
+    fflush(stdout);
+    return seconds;
+}
+
 bool cli_convert(cli_app *app, cli_source *source, cli_conversion *c)
 {
     if (!make_plan(app, source, c) || !cli_save_types(app, c->output, NULL) ||
@@ -165,13 +176,16 @@ bool cli_convert(cli_app *app, cli_source *source, cli_conversion *c)
 
 bool cli_convert_one(cli_app *app, cli_source *source, cli_conversion *c)
 {
+    bool announces = cli_calibrates(app) && !cli_has(app, FLAG_DRY_RUN);
     bool may_be_by_cost =
         tk_has_limit(&c->goal) && (cli_calibrates(app) || cli_has(app, FLAG_IMATRIX));
-    if (may_be_by_cost &&
-        !(cli_rehearse(app, source, c, c->output, false) && cli_save_types(app, c->output, NULL) &&
-          (!cli_needs_measuring(c) || cli_measure(app, source, c->output))))
+    if ((announces || may_be_by_cost) &&
+        !(cli_rehearse(app, source, c, c->output, false) && cli_save_types(app, c->output, NULL)))
         return false;
-    if (!cli_convert(app, source, c))
+    if (announces)
+        cli_announce(app, source, c->seconds, cli_needs_measuring(c));
+    if ((cli_needs_measuring(c) && !cli_measure(app, source, c->output)) ||
+        !cli_convert(app, source, c))
         return false;
     cli_forget_measurement(source);
     return true;

@@ -191,12 +191,8 @@ static void print_estimate(cli_app *app, const cli_source *source, const cli_rel
     double seconds = 0;
     for (const cli_rung *rung = r->rungs; rung < r->rungs + r->count; rung++)
         seconds += rung->path ? 0 : rung->conversion.seconds;
-    if (seconds == 0)
-        return;
-    seconds += source->text_seconds + (needs_measuring(r) ? cli_measuring_seconds(source) : 0);
-    cli_field(app, "estimate", "about %s in all", cli_duration_label(seconds).text);
-    cli_put_real(app->json, "estimated_seconds", seconds);
-    fflush(stdout);
+    cli_put_real(app->json, "estimated_seconds",
+                 cli_announce(app, source, seconds, needs_measuring(r)));
 }
 
 static void print_plan(cli_app *app, const cli_release *r)

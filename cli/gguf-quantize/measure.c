@@ -101,9 +101,9 @@ static bool gather(cli_app *app, cli_source *source, const tk_network *network, 
 {
     tk_corpus *corpus = &source->corpus;
     const tk_batch_job text = {{network}, 1, measured_text(corpus), TK_PRECISION_FAST};
-    cli_field(app, "measuring", "for about %s, before the types can be chosen%s",
-              cli_duration_label(source->text_seconds + cli_measuring_seconds(source)).text,
-              cli_has(app, FLAG_DRY_RUN) ? ", in a dry run too" : "");
+    if (cli_has(app, FLAG_DRY_RUN))
+        cli_field(app, "measuring", "for about %s, since the choice of types rests on that",
+                  cli_duration_label(source->text_seconds + cli_measuring_seconds(source)).text);
     fflush(stdout);
     tk_value ids = ids_of(corpus);
     tk_header *h = source->measured =

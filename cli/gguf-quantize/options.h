@@ -51,6 +51,9 @@ bool cli_rehearse(cli_app *app, cli_source *source, cli_conversion *c, const cha
 /* Whether that has shown that the conversion needs cli_measure. */
 bool cli_needs_measuring(const cli_conversion *c);
 
+/* Says how long a run will take, and returns that. `seconds` is the sum of its conversions'. */
+double cli_announce(cli_app *app, const cli_source *source, double seconds, bool measures);
+
 /* Plans the conversion, runs it and describes it. */
 bool cli_convert(cli_app *app, cli_source *source, cli_conversion *c);
 

@@ -32,6 +32,9 @@ TEN_GB_OF_F16: Shape = (13, 3072)
 
 
 LARGER_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+# A file that was just written is cached in small pages, and one that gguf-run has read in huge ones.
+REREAD = ", read again from disk"
+# conda-forge builds b9222 for SSE3 alone, so it competes only where it uses its BLAS, in scoring.
 LIBLLAMA = {"v0.9.0": "ggml/lib/libllama.v0.9.0.so", "b9222": "llama/lib/libllama.so"}
 
 
@@ -41,6 +44,12 @@ def cached(path: str) -> Path:
 
 def llama(tool: str) -> Path:
     return cached("llama/bin") / tool
+
+
+def evict(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def build_release() -> Path:
@@ -247,6 +256,9 @@ class Suite:
     ) -> None:
         """Without builds of llama.cpp, the peer is the release."""
         subprocess.run(["cat", model], check=True, stdout=subprocess.DEVNULL)  # into the cache
+        is_reread = name.endswith(REREAD)
+        if is_reread:
+            evict(model)
         text = self.bench.output.with_name("text")
         text.write_text((TESTS / "peers" / "passage.txt").read_text() * 4 * count)
         options: Command = (
@@ -259,7 +271,7 @@ class Suite:
             peer = Peer(build, theirs, speedup, peer)
         command: Command = ["gguf-run", job, model, *options, str(count)]
         peer = peer or Peer("0.2.0", [build_release() / "gguf-run", *command[1:]], 1)
-        self.time(Job(f"{job} {name}", command, peer=peer, mebibytes=2048, warms_up=False))
+        self.time(Job(f"{job} {name}", command, peer=peer, mebibytes=2048, warms_up=is_reread))
 
     def scores(self) -> None:
         model = self.bench.output.with_name("model.gguf")
@@ -271,7 +283,8 @@ class Suite:
                 )
                 builds = [] if type_name == "F16" else list(LIBLLAMA)
                 self.run_model(name, model, "score", 1, 2, builds)
-                self.run_model(name, model, "generate", 48, 1, list(LIBLLAMA))
+                for state in "", REREAD:
+                    self.run_model(name + state, model, "generate", 48, 1, ["v0.9.0"])
         with self.replica("Q2_0", (4, 11520)) as pack:
             self.run_model("4 layers of the 27B, Q2_0", pack, "score", 1, 5, ["v0.9.0"])
             self.run_model("4 layers of the 27B, Q2_0", pack, "generate", 48, 1, ["v0.9.0"])
