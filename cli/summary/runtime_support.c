@@ -150,7 +150,8 @@ static void add_outcome(cli_summary *s, const cli_support *supports, tk_outcome 
         bool are_several =
             (i > 0 && share_a_reason(chosen[i - 1], item)) || strstr(item->runtime->title, " and ");
         if (*reason)
-            add_phrase(&p, are_several ? "each of " : "", reason,
+            add_phrase(&p, are_several && tk_starts_with(reason, "which ") ? "each of " : "",
+                       reason,
                        command     ? "."
                        : continues ? ";"
                                    : "");

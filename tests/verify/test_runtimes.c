@@ -148,6 +148,8 @@ START_TEST(a_shared_reason_is_given_once)
     ck_assert_str_eq(run(0, "grep -c 'ignores the rotation' out").out, "2\n");
     run(0, "set -e; for p in packs/[lq]*.gguf; do cp -f $p m; gguf-inspect m; done > all");
     ck_assert_str_eq(run(0, "grep -c '^rotation ' all").out, "11\n");
+    expect_text(run(0, "gguf-inspect packs/qwen35-Q2_0.gguf").out,
+                "KoboldCpp and LM Studio, each of which is not known to apply the rotation");
     ck_assert_str_eq(run(0, "awk 'length > 100 && !/&&/' all").out, "");
 }
 END_TEST

@@ -237,12 +237,12 @@ static tk_support judge_packing(const tk_runtime *runtime, const tk_header *head
     if (ignores_rotation)
         return (tk_support){TK_OUTCOME_NONSENSE, {"which ignores the rotation"}};
     if (needs & runtime->doubts)
-        return (tk_support){
-            TK_OUTCOME_UNKNOWN,
-            tk_label_format("of which it is not known whether, or since when, it %s",
-                            needs & runtime->doubts & ROTATION ? "applies the rotation"
-                            : needs & runtime->doubts & TIED   ? "rotates a tied head"
-                                                               : "has these types")};
+        return (tk_support){TK_OUTCOME_UNKNOWN,
+                            tk_label_format("which is not known to %s",
+                                            needs & runtime->doubts & ROTATION
+                                                ? "apply the rotation"
+                                            : needs & runtime->doubts & TIED ? "rotate a tied head"
+                                                                             : "have these types")};
     return (tk_support){TK_OUTCOME_RUNS, caveat_for(runtime, needs)};
 }
 
