@@ -150,20 +150,29 @@ bool cli_needs_measuring(const cli_conversion *c)
     return !c->goal.weighing.imatrix && tk_rests_on_costs(&c->goal, &c->choice);
 }
 
-double cli_announce(cli_app *app, const cli_source *source, double seconds, bool measures)
+static void announce(void *app, double seconds)
 {
+    cli_field(app, "estimate", "about %s in all", cli_duration_label(seconds).text);
+    fflush(stdout);
+}
+
+double cli_announce(cli_app *app, cli_source *source, double seconds, bool measures)
+{
+    source->is_announced = true;
     if (seconds == 0)
         return 0;
     seconds += source->text_seconds + (measures ? cli_measuring_seconds(source) : 0);
-    cli_field(app, "estimate", "about %s in all", cli_duration_label(seconds).text);
-    fflush(stdout);
+    announce(app, seconds);
     return seconds;
 }
 
 bool cli_convert(cli_app *app, cli_source *source, cli_conversion *c)
 {
-    if (!make_plan(app, source, c) || !cli_save_types(app, c->output, NULL) ||
-        !cli_run_plan(app, app->plan, c->output))
+    if (!make_plan(app, source, c) || !cli_save_types(app, c->output, NULL))
+        return false;
+    if (cli_calibrates(app) && !source->is_announced)
+        tk_listen_for_estimate(app->plan, announce, app);
+    if (!cli_run_plan(app, app->plan, c->output))
         return false;
     const tk_plan *plan = app->plan;
     if (tk_calibration_result(plan))
@@ -174,18 +183,22 @@ bool cli_convert(cli_app *app, cli_source *source, cli_conversion *c)
            cli_save_types(app, c->output, plan);
 }
 
+static bool measure_first(cli_app *app, cli_source *source, cli_conversion *c)
+{
+    if (!cli_has(app, FLAG_DRY_RUN))
+        cli_announce(app, source, c->seconds, true);
+    return cli_measure(app, source, c->output);
+}
+
 bool cli_convert_one(cli_app *app, cli_source *source, cli_conversion *c)
 {
-    bool announces = cli_calibrates(app) && !cli_has(app, FLAG_DRY_RUN);
     bool may_be_by_cost =
         tk_has_limit(&c->goal) && (cli_calibrates(app) || cli_has(app, FLAG_IMATRIX));
-    if ((announces || may_be_by_cost) &&
-        !(cli_rehearse(app, source, c, c->output, false) && cli_save_types(app, c->output, NULL)))
+    if (may_be_by_cost &&
+        !(cli_rehearse(app, source, c, c->output, false) && cli_save_types(app, c->output, NULL) &&
+          (!cli_needs_measuring(c) || measure_first(app, source, c))))
         return false;
-    if (announces)
-        cli_announce(app, source, c->seconds, cli_needs_measuring(c));
-    if ((cli_needs_measuring(c) && !cli_measure(app, source, c->output)) ||
-        !cli_convert(app, source, c))
+    if (!cli_convert(app, source, c))
         return false;
     cli_forget_measurement(source);
     return true;

@@ -186,7 +186,7 @@ static bool needs_measuring(const cli_release *r)
     return false;
 }
 
-static void print_estimate(cli_app *app, const cli_source *source, const cli_release *r)
+static void print_estimate(cli_app *app, cli_source *source, const cli_release *r)
 {
     double seconds = 0;
     for (const cli_rung *rung = r->rungs; rung < r->rungs + r->count; rung++)

@@ -19,6 +19,7 @@ typedef struct cli_source {
     const char *saved;                  /* the path of that, while the run needs it */
     tk_label weights;                   /* their digest, once it is known */
     double text_seconds, token_seconds; /* as a rehearsal's tk_calibration_outcome has them */
+    bool is_announced;                  /* the time of the whole run has been said */
 } cli_source;
 
 /* One output. */
@@ -51,8 +52,9 @@ bool cli_rehearse(cli_app *app, cli_source *source, cli_conversion *c, const cha
 /* Whether that has shown that the conversion needs cli_measure. */
 bool cli_needs_measuring(const cli_conversion *c);
 
-/* Says how long a run will take, and returns that. `seconds` is the sum of its conversions'. */
-double cli_announce(cli_app *app, const cli_source *source, double seconds, bool measures);
+/* Says how long a run will take, by its rehearsals, and returns that. `seconds` is the sum of its
+ * conversions'. */
+double cli_announce(cli_app *app, cli_source *source, double seconds, bool measures);
 
 /* Plans the conversion, runs it and describes it. */
 bool cli_convert(cli_app *app, cli_source *source, cli_conversion *c);

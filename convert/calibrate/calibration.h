@@ -52,6 +52,8 @@ struct tk_calibration {
     tk_corpus *corpus, own_corpus;
     const tk_header *sensitivity; /* or NULL */
     tk_calibration_outcome outcome;
+    tk_estimate_listener *on_estimate; /* or NULL */
+    void *listener;
     tk_plan *plan;
     tk_header *planned;
     tk_network *networks[TK_VARIANT_COUNT];
@@ -128,6 +130,11 @@ size_t tk_widest_kept_input(const tk_calibration *c);
 
 /* Makes every result that the state file lacks. */
 bool tk_calibrate_layers(tk_calibration *c, tk_report *report);
+
+/* lookups.c */
+
+/* Whether the sensitivity has both uses of a head that is the embedding too. */
+bool tk_knows_lookups(const tk_calibration *c, const tk_calibration_tensor *t);
 
 /* training.c: a distillation as the last phase. */
 

@@ -8,6 +8,14 @@
 
 #include <math.h>
 
+bool tk_knows_lookups(const tk_calibration *c, const tk_calibration_tensor *t)
+{
+    const tk_tensor *in[2] = {0};
+    if (c->sensitivity)
+        tk_find_fisher(c->sensitivity, c->planned, t->result.name, TK_IN_FISHER, in);
+    return in[0] && in[1];
+}
+
 /* The head's Hessian stands for its Fisher information, so the lookups' joins it in proportion. */
 bool tk_add_lookup_damping(const tk_calibration *c, const tk_calibration_tensor *t, tk_dense gram,
                            float *damping, tk_report *report)

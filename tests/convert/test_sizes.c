@@ -223,6 +223,33 @@ START_TEST(a_stored_measurement_serves_a_calibration)
 }
 END_TEST
 
+START_TEST(a_tied_head_that_was_not_measured_gets_the_plain_fit)
+{
+    run(0, "gguf-edit " PLAIN " tied.gguf --drop output.weight");
+    measure("tied.gguf");
+    run(0, "gguf-edit measured.gguf part.gguf --drop '^output.weight.in_fisher$' --allow-errors");
+    double matrices[2];
+    for (int i = 0; i < 2; i++) {
+        outcome done =
+            run(0, "gguf-quantize tied.gguf out.gguf Q4_0 --pure -f --json --imatrix %s" ON_TEXT,
+                i ? "part.gguf" : "measured.gguf");
+        matrices[i] = number_of(json_object_get(done.json, "calibration"), "matrices");
+    }
+    ck_assert_double_eq(matrices[1], matrices[0] - 1);
+}
+END_TEST
+
+START_TEST(a_calibration_begins_with_its_time)
+{
+    write_text();
+    for (int i = 0; i < 2; i++) {
+        run(0, "echo '{}' | gguf-quantize " PLAIN " out.gguf -f %s" ON_TEXT " > said",
+            i ? "--bits 5" : "Q4_0 --metadata -");
+        ck_assert_str_eq(run(0, "grep -n '^estimate .* in all' said | cut -d: -f1").out, "1\n");
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_knapsack_comes_close_to_the_best_choice);
@@ -238,4 +265,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, the_size_is_that_of_all_shards);
     tcase_add_test(tests, publishers_names_widen_the_embedding_and_the_head);
     tcase_add_test(tests, a_stored_measurement_serves_a_calibration);
+    tcase_add_test(tests, a_tied_head_that_was_not_measured_gets_the_plain_fit);
+    tcase_add_test(tests, a_calibration_begins_with_its_time);
 }
