@@ -36,7 +36,7 @@ CASES = {
     "ternary-self": Case(TERNARY, "self"),
     "four-level": Case(f"{TERNARY} --method four-level", "text"),
     "Q4_0-imatrix": Case("Q4_0 --pure", "imatrix"),
-    "Q4_0": Case("Q4_0 --pure", "text"),
+    "Q4_0": Case("Q4_0 --pure", "text", 8),
     "Q4_0-self": Case("Q4_0 --pure", "self"),
     "Q4_K-imatrix": Case(f"{DOWN}Q4_K", "imatrix"),
     "Q4_K": Case(f"{DOWN}Q4_K", "text"),
