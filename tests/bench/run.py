@@ -32,7 +32,7 @@ TEN_GB_OF_F16: Shape = (13, 3072)
 
 
 LARGER_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-# A file that was just written is cached in small pages, and one that gguf-run has read in huge ones.
+# A file that was just written is cached in small pages; one that gguf-run has read, in huge ones.
 REREAD = ", read again from disk"
 # conda-forge builds b9222 for SSE3 alone, so it competes only where it uses its BLAS, in scoring.
 LIBLLAMA = {"v0.9.0": "ggml/lib/libllama.v0.9.0.so", "b9222": "llama/lib/libllama.so"}
