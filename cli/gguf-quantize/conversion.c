@@ -170,7 +170,7 @@ bool cli_convert(cli_app *app, cli_source *source, cli_conversion *c)
 {
     if (!make_plan(app, source, c) || !cli_save_types(app, c->output, NULL))
         return false;
-    if (cli_calibrates(app) && !source->is_announced)
+    if (cli_calibrates(app) && !source->is_announced && !app->json && !app->quiet)
         tk_listen_for_estimate(app->plan, announce, app);
     if (!cli_run_plan(app, app->plan, c->output))
         return false;

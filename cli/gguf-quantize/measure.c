@@ -3,7 +3,6 @@
 
 #include "cli/output/print.h"
 #include "cli/output/progress.h"
-#include "convert/plan/planner.h"
 #include "core/bytes.h"
 #include "core/system/system.h"
 #include "infer/fisher.h"

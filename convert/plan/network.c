@@ -1,5 +1,5 @@
 /* A planned model as a network, so that it can be run before it is written. */
-#include "convert/plan/planner.h"
+#include "convert/plan/plan.h"
 
 #include "gguf/provider.h"
 

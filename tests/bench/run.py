@@ -255,10 +255,11 @@ class Suite:
         self, name: str, model: Path, job: str, count: int, speedup: float, builds: list[str]
     ) -> None:
         """Without builds of llama.cpp, the peer is the release."""
-        subprocess.run(["cat", model], check=True, stdout=subprocess.DEVNULL)  # into the cache
         is_reread = name.endswith(REREAD)
         if is_reread:
             evict(model)
+        else:
+            subprocess.run(["cat", model], check=True, stdout=subprocess.DEVNULL)  # into the cache
         text = self.bench.output.with_name("text")
         text.write_text((TESTS / "peers" / "passage.txt").read_text() * 4 * count)
         options: Command = (

@@ -68,8 +68,8 @@ def quantize(case: Case, model: Path, text: Path, output: Path) -> None:
     tools.quantize(model, output, type_name, *options, "--force")
 
 
-def score(model: Path, text: Path, logits: Path, *options: str) -> str:
-    arguments = [*on_chunks(model, text, 8), "--kl-divergence-base", logits, *options]
+def score(model: Path, text: Path, logits: Path, *options: str, chunks: int = 8) -> str:
+    arguments = [*on_chunks(model, text, chunks), "--kl-divergence-base", logits, *options]
     return tools.llama_log("llama-perplexity", *arguments)
 
 

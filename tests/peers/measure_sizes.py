@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from harness import container, paths, tools
-from measure_calibration import THREADS, figure, on_chunks, print_row
+from measure_calibration import THREADS, figure, on_chunks, print_row, score
 
 SENSITIVITY = "sensitivity.gguf"
 RANKED_TYPE, RANKED_TENSORS = "Q4_0", 20
@@ -33,16 +33,14 @@ def kept(path: Path, make: Callable[[Path], object]) -> Path:
 
 
 def divergence(arguments: argparse.Namespace, model: Path, text: Path) -> float:
-    def score(scored: Path, logits: Path, *options: str) -> str:
-        chunks = on_chunks(scored, text, arguments.score_chunks)
-        return tools.llama_log(
-            "llama-perplexity", *chunks, "--kl-divergence-base", logits, *options
-        )
-
-    base = kept(model.with_name(f"logits-{text.name}"), lambda to: score(arguments.model, to))
+    chunks = arguments.score_chunks
+    base = kept(
+        model.with_name(f"logits-{text.name}"),
+        lambda to: score(arguments.model, text, to, chunks=chunks),
+    )
     log = kept(
         model.with_name(f"{model.name}.{text.name}.log"),
-        lambda to: to.write_text(score(model, base, "--kl-divergence")),
+        lambda to: to.write_text(score(model, text, base, "--kl-divergence", chunks=chunks)),
     )
     return float(figure(log.read_text(), "Mean +KLD:", 6))
 
