@@ -8,9 +8,9 @@
 #define TK_KEY_SENSITIVITY_MODEL "ternkit.sensitivity.model" /* its weights1 digest */
 #define TK_KEY_SENSITIVITY_TYPES "ternkit.sensitivity.types" /* that the costs are for */
 
-/* With x a token's inputs and g the gradient of its outputs, these are means over the tokens: */
-#define TK_IN_FISHER ".in_fisher"   /* for each plane and input j: |g|² x[j]² */
-#define TK_OUT_FISHER ".out_fisher" /* for each plane and output i: |x|² g[i]² */
+/* With x a token's inputs and g the gradient of its outputs, and Σ over a chunk, per token: */
+#define TK_IN_FISHER ".in_fisher"   /* for each plane and input j: |Σ x[j] g|² */
+#define TK_OUT_FISHER ".out_fisher" /* for each plane and output i: |Σ g[i] x|² */
 
 #define TK_COSTS ".costs" /* for each type: the KL divergence that it adds */
 

@@ -46,6 +46,16 @@ static inline size_t tk_column_of_choice(const tk_input *input, size_t choice)
 /* Of columns that are ordered like the input's, copies those that go to one expert. */
 tk_batch tk_gather_expert(const tk_input *input, const float *columns, size_t expert, float *room);
 
+/* What a gradient's observer gets, for the tokens of one expert alone, or for all if the matrix has
+ * no experts. */
+typedef struct tk_plane_gradient {
+    tk_batch x, dy;
+} tk_plane_gradient;
+
+/* `x` is the input in either basis. The result may lie in `room`. */
+bool tk_gradient_of_plane(const tk_input *input, tk_batch x, const float *outputs, size_t plane,
+                          tk_buffer *room, tk_plane_gradient *result, tk_report *report);
+
 /* Each function may be NULL, and ends the step by returning false. */
 typedef struct tk_observer {
     bool (*value)(void *context, const tk_observed *observed, tk_report *report);

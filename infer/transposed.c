@@ -93,6 +93,24 @@ static bool multiply_expert(tk_pass *pass, size_t expert, const float *dy, float
     return true;
 }
 
+bool tk_gradient_of_plane(const tk_input *input, tk_batch x, const float *outputs, size_t plane,
+                          tk_buffer *room, tk_plane_gradient *result, tk_report *report)
+{
+    const tk_routing *routing = input->routing;
+    size_t rows = input->matrix->dims[1];
+    *result = (tk_plane_gradient){x, {outputs, rows, x.columns}};
+    if (!routing)
+        return true;
+    size_t tokens = routing->count / routing->used;
+    const tk_input choices = {.plain = {outputs, rows, routing->count}, .routing = routing};
+    float *floats = tk_buffer_scratch(room, tokens * (x.width + rows) * sizeof *floats, report);
+    if (floats)
+        *result = (tk_plane_gradient){
+            tk_gather_expert(input, x.values, plane, floats),
+            tk_gather_expert(&choices, outputs, plane, floats + tokens * x.width)};
+    return floats != NULL;
+}
+
 bool tk_pass_multiply_back(tk_pass *pass, tk_role role, const tk_routing *routing, const float *x,
                            size_t columns, const float *dy, float *dx)
 {

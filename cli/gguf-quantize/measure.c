@@ -14,7 +14,7 @@
 #define KEY_IDS "ternkit.sensitivity.ids" /* of the text, which the model may have written */
 
 /* A cost is one sum over a whole matrix, so it needs far less text than a Hessian does. */
-enum { MEASURED_ONE_IN = 4, FEWEST_TOKENS = 4096 };
+enum { MEASURED_ONE_IN = 8, FEWEST_TOKENS = 2048 };
 
 bool cli_with_corpus(cli_app *app, cli_source *source, cli_text_job *job, void *context)
 {

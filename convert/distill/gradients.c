@@ -71,19 +71,13 @@ bool tk_add_matrix_gradients(tk_scales *scales, const tk_input *input, const flo
                              tk_report *report)
 {
     const tk_scaled *s = tk_scaled_of(input->matrix);
-    const tk_routing *routing = input->routing;
-    if (!s || !routing)
-        return !s || add_plane(scales, s, 0, input->rotated, outputs, report);
-    size_t width = s->base->dims[0], rows = s->base->dims[1],
-           tokens = routing->count / routing->used;
-    const tk_input choices = {.plain = {outputs, rows, routing->count}, .routing = routing};
-    float *room =
-        tk_buffer_scratch(&scales->gathered, tokens * (width + rows) * sizeof *room, report);
-    bool ok = room != NULL;
-    for (size_t expert = 0; ok && expert < s->base->dims[2]; expert++)
-        ok = add_plane(
-            scales, s, expert, tk_gather_expert(input, input->rotated.values, expert, room),
-            tk_gather_expert(&choices, outputs, expert, room + tokens * width).values, report);
+    bool ok = true;
+    for (size_t plane = 0; s && ok && plane < s->base->dims[2]; plane++) {
+        tk_plane_gradient p;
+        ok = tk_gradient_of_plane(input, input->rotated, outputs, plane, &scales->gathered, &p,
+                                  report) &&
+             add_plane(scales, s, plane, p.x, p.dy.values, report);
+    }
     return ok;
 }
 

@@ -212,7 +212,7 @@ END_TEST
 START_TEST(a_stored_measurement_serves_a_calibration)
 {
     run(0, "seq 1000 3 9000 | tr '\\n' ' ' > text");
-    run(0, "gguf-run sensitivity " PLAIN " measured.gguf --text text -c 32 --chunks 128");
+    run(0, "gguf-run sensitivity " PLAIN " measured.gguf --text text -c 32 --chunks 64");
     run(0, "gguf-quantize " PLAIN " own.gguf --bits 5 --calibrate text --context 32 --chunks 140");
     run(0, "gguf-quantize " PLAIN
            " given.gguf --bits 5 --calibrate text --context 32 --chunks 140" MEASURED);
