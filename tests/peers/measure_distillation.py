@@ -9,11 +9,11 @@ import json
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from harness import paths, run_libllama, runtimes, tools
+from harness import paths, tools
+from harness.live_model import CONTEXT, Model
 
-CONTEXT = 512
+LIBRARY = paths.GGML_LIBRARIES / "libllama.v0.9.0.so"
 LONGEST_ANSWER = 256
 QUESTIONS = [
     "What is the capital of France?",
@@ -39,43 +39,20 @@ QUESTIONS = [
 ]
 
 
-class Model:
-    def __init__(self, path: Path) -> None:
-        self.llama = run_libllama.open_library(paths.GGML_LIBRARIES / "libllama.v0.9.0.so")
-        model = run_libllama.load_model(self.llama, str(path))
-        context = run_libllama.open_context(self.llama, model, CONTEXT) if model else None
-        if context is None:
-            raise SystemExit(f"llama.cpp refuses {path}")
-        self.path, self.context = path, context
-        self.llama.llama_set_n_threads(context, runtimes.THREADS, runtimes.THREADS)
-        self.vocabulary = self.llama.llama_vocab_n_tokens(self.llama.llama_model_get_vocab(model))
-
-    def logits(self, ids: list[int], first: int, *, goes_on: bool = False) -> NDArray[np.float32]:
-        if not goes_on:
-            self.llama.llama_memory_clear(self.llama.llama_get_memory(self.context), True)
-        return run_libllama.evaluate(self.llama, self.context, ids, self.vocabulary, first)
-
-    def logprobs(self, chunk: list[int]) -> NDArray[np.float32]:
-        """After each token of the second half, but the last."""
-        logits = self.logits(chunk, CONTEXT // 2)[:-1]
-        logits = logits - logits.max(1, keepdims=True)
-        result: NDArray[np.float32] = logits - np.log(np.exp(logits).sum(1, keepdims=True))
-        return result
-
-    def answer(self, question: str, end: int) -> list[int]:
-        """The likeliest tokens, with the end token if that comes."""
-        prompt = tools.run("gguf-run", "prompt", self.path, "--chat", question).fields["tokens"]
-        said = [int(self.logits(prompt, len(prompt) - 1)[0].argmax())]
-        while said[-1] != end and len(said) < LONGEST_ANSWER:
-            said.append(int(self.logits(said[-1:], 0, goes_on=True)[0].argmax()))
-        return said
+def answer(model: Model, question: str, end: int) -> list[int]:
+    """The likeliest tokens, with the end token if that comes."""
+    prompt = tools.run("gguf-run", "prompt", model.path, "--chat", question).fields["tokens"]
+    said = [int(model.logits(prompt, len(prompt) - 1)[0].argmax())]
+    while said[-1] != end and len(said) < LONGEST_ANSWER:
+        said.append(int(model.logits(said[-1:], 0, goes_on=True)[0].argmax()))
+    return said
 
 
-def compare(original: Model, models: list[Model], text: Path, chunks: int) -> None:
-    ids = runtimes.tokenize(original.path, text.read_text(encoding="utf-8")[: 8 * CONTEXT * chunks])
-    count = min(chunks, len(ids) // CONTEXT)
+def compare(original: Model, models: list[Model], text: Path, most: int) -> None:
+    chunks = original.chunks(text, most)
+    count = len(chunks)
     nlls, divergences = np.zeros(1 + len(models)), np.zeros(1 + len(models))
-    for chunk in (ids[i * CONTEXT : (i + 1) * CONTEXT] for i in range(count)):
+    for chunk in chunks:
         wanted, following = original.logprobs(chunk), chunk[CONTEXT // 2 + 1 :]
         for i, found in enumerate([wanted, *(model.logprobs(chunk) for model in models)]):
             nlls[i] -= found[range(len(following)), following].mean() / count
@@ -92,7 +69,7 @@ def ask(model: Model, original: Path) -> None:
     end, tokens = value("eos_token_id"), value("tokens")
     assert isinstance(end, int)
     assert isinstance(tokens, list)
-    answers = [model.answer(question, end) for question in QUESTIONS]
+    answers = [answer(model, question, end) for question in QUESTIONS]
     for question, said in zip(QUESTIONS, answers, strict=True):
         spelt = "".join(tokens[i] for i in said).replace("Ġ", " ").replace("Ċ", "\n")
         print(question, json.dumps(spelt, ensure_ascii=False))
@@ -107,7 +84,7 @@ def main() -> None:
     parser.add_argument("--chunks", type=int, default=8, help="of each text, at most")
     parser.add_argument("--ask", action="store_true", help="also ask each model twenty questions")
     arguments = parser.parse_args()
-    original, models = Model(arguments.original), [Model(path) for path in arguments.models]
+    original, *models = (Model(LIBRARY, path) for path in (arguments.original, *arguments.models))
     print("| text | chunks | file | perplexity | times the original's | KL |")
     for text in arguments.text:
         compare(original, models, text, arguments.chunks)

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness import paths, runtimes, tools
+from measure_sizes import predicted_costs
 from test_calibration import types_of
 
 SOURCE = paths.TRAINED_MODEL
@@ -14,7 +15,7 @@ SOURCE = paths.TRAINED_MODEL
 def sensitivity(tmp_path_factory: pytest.TempPathFactory) -> Path:
     """The model writes its own text, so the passage that it is judged on is new to it."""
     path = tmp_path_factory.mktemp("sizes") / "sensitivity.gguf"
-    tools.run("gguf-run", "sensitivity", SOURCE, path, "--chunks", "16", "--context", "64")
+    tools.run("gguf-run", "sensitivity", SOURCE, path, "--chunks", "16", "--context", "128")
     return path
 
 
@@ -44,3 +45,14 @@ def test_llama_quantize_takes_the_saved_types(sensitivity, tmp_path):
     ours = within(110_000_000, tmp_path / "ours.gguf", sensitivity, "--save-types", rules)
     theirs = by_llama_quantize(tmp_path / "theirs.gguf", sensitivity, "--tensor-type-file", rules)
     assert types_of(theirs) == types_of(ours)
+
+
+def test_the_values_cost_what_is_predicted(trained_logits, tmp_path):
+    """Attention adds up their errors over many tokens, which makes most of their cost."""
+    sensitivity, text = tmp_path / "passage.gguf", ("--text", paths.PASSAGE, "--context", "128")
+    tools.run("gguf-run", "sensitivity", SOURCE, sensitivity, *text)
+    costs = predicted_costs(sensitivity, "Q4_0")
+    predicted = sum(cost for name, cost in costs.items() if "attn_v" in name)
+    options = ("--tensor-type", "attn_v=Q4_0", "--imatrix", str(sensitivity))
+    rounded = tools.quantize(SOURCE, tmp_path / "values.gguf", "COPY", *options)
+    assert predicted == pytest.approx(runtimes.divergence(rounded, trained_logits), rel=0.3)
