@@ -148,7 +148,7 @@ static void add_outcome(cli_summary *s, const cli_support *supports, tk_outcome 
         bool continues = has_next && share_a_route(item, chosen[i + 1]);
         const char *command = continues ? NULL : leader->command;
         bool are_several =
-            (i > 0 && share_a_reason(chosen[i - 1], item)) || strstr(item->runtime->title, " and ");
+            (i > 0 && share_a_reason(chosen[i - 1], item)) || item->runtime->names_several;
         if (*reason)
             add_phrase(&p, are_several && tk_starts_with(reason, "which ") ? "each of " : "",
                        reason,

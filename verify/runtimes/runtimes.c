@@ -70,6 +70,7 @@ const tk_runtime tk_runtimes[TK_RUNTIME_COUNT] = {
      .source = "read: its pull request 2550, and a user's test"},
     {.name = "koboldcpp",
      .title = "KoboldCpp and LM Studio",
+     .names_several = true,
      .aliases = {"lm-studio", "lmstudio"},
      .abilities = MAINLINE | GROUP_64,
      .doubts = ROTATION | TIED,

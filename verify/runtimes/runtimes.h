@@ -17,6 +17,7 @@ typedef struct tk_caveat {
 typedef struct tk_runtime {
     const char *name;
     const char *title;
+    bool names_several;
     const char *aliases[5]; /* with a NULL after the last */
     /* Of a program that has two rows: the first version of the later one, and the name of the
      * other. */
