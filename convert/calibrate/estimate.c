@@ -9,9 +9,6 @@
 
 enum { TRIAL_WIDTH = 1536, TRIAL_TOKENS = 512, TRIALS = 3 };
 
-/* Passes and solving reach about this share of the trial's rate, and generation half of that. */
-#define EFFICIENCY 0.75
-
 /* In units of: forward passes over the text; products of H with each row; and multiplications that
  * take as long as the search for one weight's level and scale. */
 enum { PASSES = 2, SOLVE_PRODUCTS = 2 + (TK_SWEEPS + 1) / 2, SEARCH_COST = 4000 };
@@ -97,7 +94,7 @@ bool tk_estimate_calibration(tk_calibration *c, tk_report *report)
            generated = tk_corpus_unwritten(c->corpus, tk_corpus_count(c->corpus));
     uint64_t memory =
         tk_min(generated, tk_author_batch(author, length)) * tk_pass_cache_memory(author, length);
-    double writing = 2.0 * (double)(generated * length);
+    double writing = 2.0 * (double)(generated * length); /* it goes at half the rate */
     double passes = writing + TK_PAIR * (double)(c->corpus->held_out * length) +
                     (c->outcome.distiller ? training_passes(&c->distiller, &memory) : 0);
     double cost = passes * (double)pass_cost(c), rate = 0;
@@ -105,8 +102,8 @@ bool tk_estimate_calibration(tk_calibration *c, tk_report *report)
         cost += (double)tk_layer_cost(c, layer, &memory);
     if (!measure_rate(c, &rate, report))
         return false;
-    c->outcome.seconds = cost / (EFFICIENCY * rate);
-    c->outcome.token_seconds = (double)pass_cost(c) / (EFFICIENCY * rate);
+    c->outcome.seconds = cost / rate;
+    c->outcome.token_seconds = (double)pass_cost(c) / rate;
     c->outcome.text_seconds = writing * c->outcome.token_seconds;
     c->outcome.memory =
         memory + TK_VARIANT_COUNT * c->batch_chunks * length * tk_pass_token_memory(network);
