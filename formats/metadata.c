@@ -2,7 +2,6 @@
 
 #include "core/bytes.h"
 #include "core/text/json_walk.h"
-#include "core/text/textfile.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -134,13 +133,13 @@ bool tk_set_metadata(tk_header *header, const char *name, const json_t *value, c
                                                      (uint64_t)(int64_t)number, report);
 }
 
-bool tk_import_metadata(tk_header *header, const char *path, tk_report *report)
+bool tk_import_metadata(tk_header *header, const char *path, const char *text, size_t size,
+                        tk_report *report)
 {
     tk_arena arena = {0};
-    size_t size;
-    char *text = tk_read_text(&arena, path, &size, report);
-    tk_json_walk walk = {path, text, text ? text + size : NULL, report};
-    bool ok = text && tk_json_enter(&walk, '{');
+    char *copy = tk_arena_copy(&arena, text, size, report); /* which the walk overwrites */
+    tk_json_walk walk = {path, copy, copy ? copy + size : NULL, report};
+    bool ok = copy && tk_json_enter(&walk, '{');
     for (const char *name; ok && (name = tk_json_next_member(&walk, NULL));) {
         json_t *value = tk_json_take(&walk);
         ok = value && tk_set_metadata(header, name, value, path, report);

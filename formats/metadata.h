@@ -12,7 +12,8 @@ enum { TK_MAX_METADATA_ITEMS = 4096 }; /* in a list; a card may name a thousand 
 bool tk_set_metadata(tk_header *header, const char *name, const json_t *value, const char *path,
                      tk_report *report);
 
-/* Sets all the members of such a file. */
-bool tk_import_metadata(tk_header *header, const char *path, tk_report *report);
+/* Sets all the members of such a file, from its text. */
+bool tk_import_metadata(tk_header *header, const char *path, const char *text, size_t size,
+                        tk_report *report);
 
 #endif

@@ -44,6 +44,13 @@ tk_model *cli_open_header(cli_app *app, const char *path)
     return open_model(app, path, true);
 }
 
+bool cli_open_option(cli_app *app, cli_flag flag, const tk_model **model)
+{
+    const char *path = cli_value(app, flag);
+    *model = path ? cli_open(app, path) : NULL;
+    return *model || !path;
+}
+
 bool cli_require_distinct(cli_app *app, const tk_model *model, const tk_model *reference)
 {
     return !tk_model_is_same(model, reference) ||

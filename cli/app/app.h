@@ -139,6 +139,9 @@ bool cli_misuse(cli_app *app, const char *format, ...) TK_PRINTF(2);
 tk_model *cli_open(cli_app *app, const char *path);
 tk_model *cli_open_header(cli_app *app, const char *path);
 
+/* Opens the model that an option names. `*model` is NULL if the option is absent. */
+bool cli_open_option(cli_app *app, cli_flag flag, const tk_model **model);
+
 /* Takes ownership of a model, which may be NULL, and returns it; or NULL if out of memory. */
 tk_model *cli_keep_model(cli_app *app, tk_model *model);
 

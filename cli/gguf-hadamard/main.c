@@ -30,9 +30,10 @@ static bool rotate(cli_app *app, bool folds)
     if (!cli_type(app, FLAG_TYPE, &options.type) ||
         (!folds && !cli_forbid_options(app, cli_fold_options, "unfold")))
         return false;
-    const tk_model *model = cli_open(app, app->operands[1]);
+    const tk_model *model = cli_open(app, app->operands[1]), *like;
     tk_plan *plan = cli_new_plan(app, model);
-    if (!plan || !(folds ? cli_plan_fold(app, plan) : tk_plan_unfold(plan, app->report)))
+    if (!plan || !cli_open_option(app, FLAG_LIKE, &like) ||
+        !(folds ? cli_plan_fold(app, plan, like) : tk_plan_unfold(plan, app->report)))
         return false;
     if (options.type == TK_UNKNOWN)
         options.type = folds ? tk_plan_float_type(plan) : TK_F16;

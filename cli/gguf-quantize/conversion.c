@@ -4,15 +4,15 @@
  * by step: the rotation, what a runtime needs, the types, the keys, the calibration and the shards.
  * The output is not written until every step has accepted the plan.
  *
- * Types by cost need a measurement, which is slow, and the size of all that later steps add. So
- * such a plan is made twice, and the first is a rehearsal. */
+ * A long job is planned twice, and the first time is a rehearsal. That gives an estimate of its
+ * time and, for types by cost, the size of all that later steps add. */
 #include "cli/gguf-quantize/options.h"
 
 #include "cli/jobs/ambiguities.h"
-#include "cli/jobs/writing.h"
 #include "cli/output/print.h"
 #include "convert/edit/assign.h"
 #include "convert/edit/edit.h"
+#include "convert/plan/planner.h"
 #include "formats/metadata.h"
 #include "formats/sensitivity.h"
 
@@ -20,11 +20,12 @@
  * shard. */
 enum { SPARE_BYTES = 64, SPARE_SHARD_BYTES = 512 };
 
-static bool override_keys(cli_app *app, tk_plan *plan)
+static bool override_keys(cli_app *app, const cli_source *source, tk_plan *plan)
 {
     const char *assignment, *metadata = cli_value(app, FLAG_METADATA);
     if (metadata && !(tk_plan_protect(plan, metadata, app->report) &&
-                      tk_import_metadata(plan->keys, metadata, app->report)))
+                      tk_import_metadata(plan->keys, metadata, source->metadata,
+                                         source->metadata_size, app->report)))
         return false;
     for (size_t at = 0; (assignment = cli_next(app, FLAG_OVERRIDE_KV, &at));)
         if (!tk_plan_assign(plan, assignment, app->report))
@@ -35,31 +36,6 @@ static bool override_keys(cli_app *app, tk_plan *plan)
             ((!plan->conclude || plan->conclude(plan, false, app->report)) &&
              tk_plan_vet(plan, plan->allows_errors, app->report))) &&
            (cli_has(app, FLAG_FOR) || cli_check_result(app, plan));
-}
-
-static bool open_importance(cli_app *app, cli_source *source, const tk_plan *plan)
-{
-    const char *path = cli_value(app, FLAG_IMATRIX);
-    source->imatrix = cli_keep_model(app, tk_open_importance(plan, path, &app->work, app->report));
-    return source->imatrix &&
-           (!cli_calibrates(app) || tk_is_sensitivity(source->imatrix->header) ||
-            cli_misuse(
-                app,
-                "%s is a plain importance matrix, and a calibration finds all that it has by "
-                "itself. Leave out --imatrix, or give it a file from gguf-run sensitivity.",
-                path));
-}
-
-static bool open_inputs(cli_app *app, cli_source *source, tk_plan *plan)
-{
-    const char *path;
-    for (size_t at = 0; (path = cli_next(app, FLAG_TENSOR_TYPE_FILE, &at));)
-        if (!tk_plan_protect(plan, path, app->report))
-            return false;
-    const tk_model **teacher = &source->distilling.teacher;
-    if ((path = cli_value(app, FLAG_TEACHER)) && !*teacher && !(*teacher = cli_open(app, path)))
-        return false;
-    return source->imatrix || !cli_has(app, FLAG_IMATRIX) || open_importance(app, source, plan);
 }
 
 static bool plan_types(cli_app *app, const cli_source *source, cli_conversion *c, tk_plan *plan)
@@ -83,15 +59,15 @@ static bool plan_types(cli_app *app, const cli_source *source, cli_conversion *c
 static bool make_plan(cli_app *app, cli_source *source, cli_conversion *c)
 {
     const tk_runtime *runtime = cli_has(app, FLAG_FOR) ? c->goal.runtime : NULL;
-    tk_plan *plan = cli_plan_with_adapters(app, &source->model);
-    if (!plan || !open_inputs(app, source, plan))
+    tk_plan *plan = cli_plan_source(app, source);
+    if (!plan)
         return false;
     if (!c->has_type && cli_has(app, FLAG_KEEP_SPLIT))
         tk_plan_keep_split(plan);
     return (!cli_has(app, FLAG_UNFOLD) || tk_plan_unfold(plan, app->report)) &&
-           (!cli_has(app, FLAG_FOLD) || cli_plan_fold(app, plan)) &&
+           (!cli_has(app, FLAG_FOLD) || cli_plan_fold(app, plan, source->like)) &&
            (!runtime || tk_plan_prepare_for(plan, runtime, app->report)) &&
-           plan_types(app, source, c, plan) && override_keys(app, plan) &&
+           plan_types(app, source, c, plan) && override_keys(app, source, plan) &&
            (!*c->mark.text ||
             tk_header_set_text(plan->keys, CLI_KEY_LADDER_JOB, c->mark.text, app->report)) &&
            (!cli_calibrates(app) ||
@@ -99,7 +75,7 @@ static bool make_plan(cli_app *app, cli_source *source, cli_conversion *c)
                                  source->distilling, &app->work, app->report)) &&
            cli_plan_shards(app, plan) &&
            (!runtime || tk_plan_check_for(plan, runtime, app->report)) &&
-           cli_plan_modelfile(app, plan, c->output) &&
+           cli_plan_modelfile(app, plan, c->output, source->projector) &&
            (cli_has(app, FLAG_DRY_RUN) || cli_check_ambiguities(app, plan->model));
 }
 
@@ -131,6 +107,7 @@ bool cli_rehearse(cli_app *app, cli_source *source, cli_conversion *c, const cha
     app->report = found;
     bool ok = cli_write_options(app, &options) && make_plan(app, source, c);
     if (ok) {
+        tk_plan_own_warnings(app->plan, report);
         options.dry_run = true;
         options.replace |= replaces;
         app->plan->most_bytes = c->goal.is_by_cost ? 0 : app->plan->most_bytes;
@@ -150,29 +127,20 @@ bool cli_needs_measuring(const cli_conversion *c)
     return !c->goal.weighing.imatrix && tk_rests_on_costs(&c->goal, &c->choice);
 }
 
-static void announce(void *app, double seconds)
+double cli_announce(cli_app *app, const cli_source *source, double seconds, bool measures)
 {
-    cli_field(app, "estimate", "about %s in all", cli_duration_label(seconds).text);
-    fflush(stdout);
-}
-
-double cli_announce(cli_app *app, cli_source *source, double seconds, bool measures)
-{
-    source->is_announced = true;
     if (seconds == 0)
         return 0;
     seconds += source->text_seconds + (measures ? cli_measuring_seconds(source) : 0);
-    announce(app, seconds);
+    cli_field(app, "estimate", "about %s in all", cli_duration_label(seconds).text);
+    fflush(stdout);
     return seconds;
 }
 
 bool cli_convert(cli_app *app, cli_source *source, cli_conversion *c)
 {
-    if (!make_plan(app, source, c) || !cli_save_types(app, c->output, NULL))
-        return false;
-    if (cli_calibrates(app) && !source->is_announced && !app->json && !app->quiet)
-        tk_listen_for_estimate(app->plan, announce, app);
-    if (!cli_run_plan(app, app->plan, c->output))
+    if (!make_plan(app, source, c) || !cli_save_types(app, c->output, NULL) ||
+        !cli_run_plan(app, app->plan, c->output))
         return false;
     const tk_plan *plan = app->plan;
     if (tk_calibration_result(plan))
@@ -183,37 +151,27 @@ bool cli_convert(cli_app *app, cli_source *source, cli_conversion *c)
            cli_save_types(app, c->output, plan);
 }
 
-static bool measure_first(cli_app *app, cli_source *source, cli_conversion *c)
+static bool needs_rehearsal(const cli_app *app, const cli_conversion *c)
 {
+    bool shows_estimate = !app->json && !app->quiet && !cli_has(app, FLAG_DRY_RUN);
+    return tk_has_limit(&c->goal) ? cli_calibrates(app) || cli_has(app, FLAG_IMATRIX)
+                                  : cli_calibrates(app) && shows_estimate;
+}
+
+static bool prepare(cli_app *app, cli_source *source, cli_conversion *c)
+{
+    if (!cli_rehearse(app, source, c, c->output, false) || !cli_save_types(app, c->output, NULL))
+        return false;
     if (!cli_has(app, FLAG_DRY_RUN))
-        cli_announce(app, source, c->seconds, true);
-    return cli_measure(app, source, c->output);
+        cli_announce(app, source, c->seconds, cli_needs_measuring(c));
+    return !cli_needs_measuring(c) || cli_measure(app, source, c->output);
 }
 
 bool cli_convert_one(cli_app *app, cli_source *source, cli_conversion *c)
 {
-    bool may_be_by_cost =
-        tk_has_limit(&c->goal) && (cli_calibrates(app) || cli_has(app, FLAG_IMATRIX));
-    if (may_be_by_cost &&
-        !(cli_rehearse(app, source, c, c->output, false) && cli_save_types(app, c->output, NULL) &&
-          (!cli_needs_measuring(c) || measure_first(app, source, c))))
-        return false;
-    if (!cli_convert(app, source, c))
+    if (!cli_open_source(app, source) || (needs_rehearsal(app, c) && !prepare(app, source, c)) ||
+        !cli_convert(app, source, c))
         return false;
     cli_forget_measurement(source);
     return true;
-}
-
-/* The plan borrows from the source. */
-void cli_close_source(cli_app *app, cli_source *source)
-{
-    if (source->saved)
-        tk_note(app->report, "calibrate.resumable", tk_nowhere(),
-                "The measurement is kept in %s. The same command goes on from there; otherwise "
-                "delete it.",
-                source->saved);
-    tk_plan_free(app->plan);
-    app->plan = NULL;
-    tk_header_free(source->measured);
-    tk_arena_free(&source->corpus.arena);
 }

@@ -215,7 +215,6 @@ static bool write_rung(cli_app *app, cli_source *source, cli_rung *rung)
         return false;
     bool ok = cli_convert(app, source, &rung->conversion) &&
               (rung->path = tk_arena_format(&app->arena, app->report, "%s", app->plan->paths[0]));
-    scope.models = app->models.size; /* the plan goes on using its adapters */
     return cli_end_file(app, &scope, rung->conversion.output) && ok;
 }
 
@@ -287,7 +286,7 @@ static bool prepare(cli_app *app, cli_source *source, const cli_conversion *comm
         (tk_path_exists(r->folder) || tk_ends_with(r->folder, ".gguf")))
         return cli_misuse(app, "--ladder writes several files, so OUT is a folder, and not '%s'.",
                           r->folder);
-    if (!cli_plan_with_adapters(app, &source->model))
+    if (!cli_open_source(app, source))
         return false;
     r->name = name_release(input, source->model->header);
     json_t *files = cli_put_array(app->json, "ladder");
@@ -313,7 +312,9 @@ bool cli_make_release(cli_app *app, cli_source *source, const cli_conversion *co
         return true;
     }
     cli_catch_signals();
-    bool ok = write_all(app, source, r);
+    bool is_new = !tk_path_exists(r->folder), ok = write_all(app, source, r);
+    if (!ok && is_new && tk_path_is_folder(r->folder)) /* it goes only if it is empty */
+        tk_path_remove(r->folder);
     for (size_t i = 0; ok && i < r->count; i++)
         ok = verify_rung(app, &r->rungs[i]);
     return ok && cli_with_corpus(app, source, score_all, r) && cli_write_card(app, r);

@@ -100,7 +100,7 @@ static bool gather(cli_app *app, cli_source *source, const tk_network *network, 
 {
     tk_corpus *corpus = &source->corpus;
     const tk_batch_job text = {{network}, 1, measured_text(corpus), TK_PRECISION_FAST};
-    if (!source->is_announced)
+    if (cli_has(app, FLAG_DRY_RUN))
         cli_field(app, "measuring", "for about %s, since the choice of types rests on that",
                   cli_duration_label(source->text_seconds + cli_measuring_seconds(source)).text);
     fflush(stdout);

@@ -2,7 +2,7 @@
 #ifndef CLI_GGUF_QUANTIZE_OPTIONS_H
 #define CLI_GGUF_QUANTIZE_OPTIONS_H
 
-#include "cli/app/app.h"
+#include "cli/jobs/writing.h"
 #include "convert/calibrate/calibrate.h"
 #include "convert/plan/plan.h"
 #include "convert/quantize/quantize.h"
@@ -11,7 +11,11 @@
 /* What all of a run's outputs share. All zeros is unopened. */
 typedef struct cli_source {
     const tk_model *model;
-    const tk_model *imatrix;            /* from --imatrix */
+    const tk_model *base, *like, *projector, *imatrix; /* from their options, or NULL */
+    cli_adapter *adapters;
+    const char *metadata; /* the text of --metadata */
+    size_t metadata_size;
+
     tk_corpus corpus;                   /* from --calibrate */
     tk_distill_options distilling;      /* from --distill */
     tk_header *measured;                /* by this run */
@@ -19,7 +23,6 @@ typedef struct cli_source {
     const char *saved;                  /* the path of that, while the run needs it */
     tk_label weights;                   /* their digest, once it is known */
     double text_seconds, token_seconds; /* as a rehearsal's tk_calibration_outcome has them */
-    bool is_announced;                  /* the time of the whole run has been said */
 } cli_source;
 
 /* One output. */
@@ -41,6 +44,15 @@ enum { CLI_FEWEST_BITS = 1, CLI_MOST_BITS = 32 }; /* for a weight */
 
 bool cli_read_type(cli_app *app, const char *word, tk_quantize_options *options);
 
+/* source.c */
+
+bool cli_open_source(cli_app *app, cli_source *source);
+
+/* Makes app->plan, as a copy of IN with the adapters merged. */
+tk_plan *cli_plan_source(cli_app *app, cli_source *source);
+
+void cli_close_source(cli_app *app, cli_source *source);
+
 /* conversion.c */
 
 /* Makes app->plan and does a dry run of it, without any costs that are yet to be measured. So all
@@ -54,15 +66,13 @@ bool cli_needs_measuring(const cli_conversion *c);
 
 /* Says how long a run will take, by its rehearsals, and returns that. `seconds` is the sum of its
  * conversions'. */
-double cli_announce(cli_app *app, cli_source *source, double seconds, bool measures);
+double cli_announce(cli_app *app, const cli_source *source, double seconds, bool measures);
 
 /* Plans the conversion, runs it and describes it. */
 bool cli_convert(cli_app *app, cli_source *source, cli_conversion *c);
 
 /* All those steps. */
 bool cli_convert_one(cli_app *app, cli_source *source, cli_conversion *c);
-
-void cli_close_source(cli_app *app, cli_source *source);
 
 /* measure.c */
 
@@ -103,7 +113,7 @@ extern const cli_option cli_goal_options[], cli_size_options[];
 bool cli_read_goal(cli_app *app, const char *output, bool has_type, tk_goal *goal);
 
 /* For Ollama, has the plan write OUT.Modelfile too. */
-bool cli_plan_modelfile(cli_app *app, tk_plan *plan, const char *output);
+bool cli_plan_modelfile(cli_app *app, tk_plan *plan, const char *output, const tk_model *projector);
 
 /* Prints the runtime, the types and the next command, after the plan has run. `choice` is NULL if
  * the user named the type. */
@@ -129,9 +139,6 @@ void cli_describe_calibration(cli_app *app, const tk_calibration_outcome *outcom
 /* lora.c: --lora and --base. */
 
 extern const cli_option cli_lora_options[];
-
-/* A plan that copies IN, with the adapters merged. IN is opened unless `*model` has it already. */
-tk_plan *cli_plan_with_adapters(cli_app *app, const tk_model **model);
 
 /* Call after the plan has run. `survival` is the share of the update that rounding kept. */
 void cli_describe_merge(cli_app *app, const tk_plan *plan);

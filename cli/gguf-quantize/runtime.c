@@ -74,12 +74,8 @@ bool cli_read_goal(cli_app *app, const char *output, bool has_type, tk_goal *goa
     return (goal->runtime = tk_runtime_named(name ? name : USUAL_RUNTIME, app->report)) != NULL;
 }
 
-bool cli_plan_modelfile(cli_app *app, tk_plan *plan, const char *output)
+bool cli_plan_modelfile(cli_app *app, tk_plan *plan, const char *output, const tk_model *projector)
 {
-    const char *with = cli_value(app, FLAG_WITH);
-    const tk_model *projector = with ? cli_open(app, with) : NULL;
-    if (with && !projector)
-        return false;
     if (tk_header_kind(plan->model->header) != TK_KIND_MODEL)
         return cli_forbid(app, CLI_FLAGS(FLAG_WITH), "the conversion of what is no model");
     return !is_for_ollama(app) ||

@@ -24,7 +24,7 @@ static tk_rotation *read_rotation(cli_app *app, const tk_header *header, bool is
 
 tk_header *cli_merged_header(cli_app *app, const tk_model *model)
 {
-    const tk_plan *plan = cli_plan_merged(app, model);
+    const tk_plan *plan = cli_plan_merged(app, model, &(cli_adapter *){NULL});
     return plan ? tk_plan_header(plan, app->report) : NULL;
 }
 

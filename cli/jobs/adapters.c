@@ -8,9 +8,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Merges the adapter of one ADAPTER[:SCALE]. If a file has the whole argument as its name, a colon
+/* Opens the adapter of one ADAPTER[:SCALE]. If a file has the whole argument as its name, a colon
  * in it is part of the path. */
-static bool merge(cli_app *app, tk_plan *plan, const char *argument)
+static bool open_adapter(cli_app *app, const tk_model *base, const char *argument,
+                         cli_adapter *adapter)
 {
     const char *colon = tk_path_exists(argument) ? NULL : strrchr(argument, ':'), *path = argument;
     char *end = NULL;
@@ -24,17 +25,22 @@ static bool merge(cli_app *app, tk_plan *plan, const char *argument)
                               colon + 1);
         path = argument;
     }
-    const tk_model *adapter =
-        cli_keep_model(app, tk_adapter_open(path, plan->model, &app->work, app->report));
-    return adapter && tk_plan_merge(plan, adapter, scale, app->report);
+    *adapter = (cli_adapter){
+        cli_keep_model(app, tk_adapter_open(path, base, &app->work, app->report)), scale};
+    return adapter->model != NULL;
 }
 
-tk_plan *cli_plan_merged(cli_app *app, const tk_model *model)
+tk_plan *cli_plan_merged(cli_app *app, const tk_model *model, cli_adapter **adapters)
 {
     tk_plan *plan = cli_new_plan(app, model);
+    if (!plan || (!*adapters && !(*adapters = tk_arena_alloc(&app->arena, app->argument_count + 1,
+                                                             sizeof **adapters, app->report))))
+        return NULL;
+    cli_adapter *a = *adapters;
     const char *argument;
-    for (size_t at = 0; plan && (argument = cli_next(app, FLAG_LORA, &at));)
-        if (!merge(app, plan, argument))
+    for (size_t at = 0; (argument = cli_next(app, FLAG_LORA, &at)); a++)
+        if (!(a->model || open_adapter(app, model, argument, a)) ||
+            !tk_plan_merge(plan, a->model, a->scale, app->report))
             return NULL;
     return plan;
 }

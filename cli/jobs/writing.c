@@ -41,18 +41,16 @@ const cli_option cli_fold_options[] = {
     {0},
 };
 
-bool cli_plan_fold(cli_app *app, tk_plan *plan)
+bool cli_plan_fold(cli_app *app, tk_plan *plan, const tk_model *like)
 {
-    tk_fold_options options = {.identity = cli_has(app, FLAG_IDENTITY)};
+    tk_fold_options options = {.identity = cli_has(app, FLAG_IDENTITY), .like = like};
     uint64_t block = 0;
-    const char *like = cli_value(app, FLAG_LIKE);
     bool ok =
         cli_exclusive(app, FLAG_SEED, FLAG_IDENTITY) && cli_exclusive(app, FLAG_LIKE, FLAG_SEED) &&
         cli_exclusive(app, FLAG_LIKE, FLAG_IDENTITY) && cli_exclusive(app, FLAG_LIKE, FLAG_BLOCK) &&
         cli_uint(app, FLAG_BLOCK, 1, UINT32_MAX, &block) &&
         cli_uint(app, FLAG_SEED, 0, UINT64_MAX, &options.seed) &&
-        (options.exclude.patterns = cli_patterns(app, FLAG_EXCLUDE, &options.exclude.count)) &&
-        (!like || (options.like = cli_open(app, like)));
+        (options.exclude.patterns = cli_patterns(app, FLAG_EXCLUDE, &options.exclude.count));
     options.block = (uint32_t)block;
     return ok && tk_plan_fold(plan, &options, app->report);
 }

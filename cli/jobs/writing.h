@@ -16,15 +16,21 @@ extern const cli_option cli_split_options[];
 /* --block, --seed, --identity, --like and --exclude. */
 extern const cli_option cli_fold_options[];
 
-/* Folds as the options say. */
-bool cli_plan_fold(cli_app *app, tk_plan *plan);
+/* Folds as the options say. `like` is the model of --like, or NULL. */
+bool cli_plan_fold(cli_app *app, tk_plan *plan, const tk_model *like);
 
 /* Replaces the app's one plan with one that copies the model and heeds --allow-errors. NULL if
  * `model` is. */
 tk_plan *cli_new_plan(cli_app *app, const tk_model *model);
 
-/* The same, with each --lora merged. */
-tk_plan *cli_plan_merged(cli_app *app, const tk_model *model);
+typedef struct cli_adapter {
+    const tk_model *model;
+    double scale;
+} cli_adapter;
+
+/* The same, with each --lora merged. `*adapters` starts as NULL, and keeps them for another plan of
+ * that model. */
+tk_plan *cli_plan_merged(cli_app *app, const tk_model *model, cli_adapter **adapters);
 
 /* Fails if the output's header would have errors; with --allow-errors, only warns. */
 bool cli_check_result(cli_app *app, const tk_plan *plan);

@@ -130,12 +130,8 @@ static bool prepare(void *context, const char *path, const tk_write_options *opt
         return false;
     tk_choose_trained(c);
     tk_lay_out_state(c);
-    if ((options->dry_run || c->on_estimate) && !tk_estimate_calibration(c, report))
-        return false;
     if (options->dry_run)
-        return true;
-    if (c->on_estimate)
-        c->on_estimate(c->listener, c->outcome.seconds);
+        return tk_estimate_calibration(c, report);
 
     const char *state_path = tk_arena_format(&c->arena, report, "%s" TK_CALIBRATION_SUFFIX, path);
     c->state.no_sync = options->no_sync;
@@ -301,13 +297,6 @@ bool tk_plan_calibrate_on(tk_plan *plan, tk_corpus *corpus, const tk_header *sen
                           tk_distill_options distilling, tk_work *work, tk_report *report)
 {
     return start(plan, corpus->options, corpus, sensitivity, distilling, work, report);
-}
-
-void tk_listen_for_estimate(tk_plan *plan, tk_estimate_listener *on_estimate, void *context)
-{
-    tk_calibration *c = plan->preparation.context;
-    c->on_estimate = on_estimate;
-    c->listener = context;
 }
 
 const tk_calibration_outcome *tk_calibration_result(const tk_plan *plan)

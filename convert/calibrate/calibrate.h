@@ -36,10 +36,6 @@ typedef struct tk_calibration tk_calibration;
 bool tk_plan_calibrate_on(tk_plan *plan, tk_corpus *corpus, const tk_header *sensitivity,
                           tk_distill_options distilling, tk_work *work, tk_report *report);
 
-/* Has a plan with a calibration say about how long that will take, just before it starts. */
-typedef void tk_estimate_listener(void *context, double seconds);
-void tk_listen_for_estimate(tk_plan *plan, tk_estimate_listener *on_estimate, void *context);
-
 /* NULL unless tk_plan_calibrate was called. It lasts as long as the plan. */
 const tk_calibration_outcome *tk_calibration_result(const tk_plan *plan);
 

@@ -52,8 +52,6 @@ struct tk_calibration {
     tk_corpus *corpus, own_corpus;
     const tk_header *sensitivity; /* or NULL */
     tk_calibration_outcome outcome;
-    tk_estimate_listener *on_estimate; /* or NULL */
-    void *listener;
     tk_plan *plan;
     tk_header *planned;
     tk_network *networks[TK_VARIANT_COUNT];

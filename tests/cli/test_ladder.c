@@ -136,6 +136,14 @@ START_TEST(several_models_score_as_each_does_alone)
 }
 END_TEST
 
+START_TEST(a_failure_in_the_first_file_leaves_no_folder)
+{
+    run(0, "trap '' XFSZ; ulimit -f 100; ! " LADDER "Q4_0,Q8_0");
+    run(2, "ls -d release*");
+    run(0, "mkdir release; trap '' XFSZ; ulimit -f 100; ! " LADDER "Q4_0,Q8_0 && ls release");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, each_file_is_that_of_its_own_command);
@@ -147,4 +155,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_dry_run_lists_the_files);
     tcase_add_test(tests, shards_are_summed_and_resumed);
     tcase_add_test(tests, several_models_score_as_each_does_alone);
+    tcase_add_test(tests, a_failure_in_the_first_file_leaves_no_folder);
 }

@@ -129,10 +129,22 @@ START_TEST(a_peft_folder_and_its_file_merge_alike)
 }
 END_TEST
 
+START_TEST(an_adapter_from_a_pipe_serves_every_file_of_a_ladder)
+{
+    adapter_for(PACK, QUERY);
+    run(0,
+        "cat a.gguf | gguf-quantize " PACK " release --ladder F16,Q8_0 --context 32 --lora=-:0.02");
+    run(0, "gguf-quantize " PACK
+           " alone.gguf Q8_0 --lora a.gguf:0.02; cp release/*Q8_0.gguf last.gguf");
+    expect_same_tensors("alone.gguf", "last.gguf");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, a_folded_base_gains_the_plain_update, 0, 2);
     tcase_add_test(tests, what_rounding_takes_away_is_said);
     tcase_add_test(tests, a_malformed_adapter_fails_everywhere);
     tcase_add_test(tests, a_peft_folder_and_its_file_merge_alike);
+    tcase_add_test(tests, an_adapter_from_a_pipe_serves_every_file_of_a_ladder);
 }

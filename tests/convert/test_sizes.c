@@ -250,6 +250,27 @@ START_TEST(a_calibration_begins_with_its_time)
 }
 END_TEST
 
+START_TEST(what_is_wrong_with_the_source_is_said_once_despite_the_rehearsal)
+{
+    write_text();
+    run(0, "gguf-export " PLAIN " m/ --format hf && mkdir m/head && cp m/*.safetensors m/head/");
+    run(0, "gguf-quantize m out.gguf --bits 8" ON_TEXT " 2> said");
+    ck_assert_str_eq(run(0, "grep -c 'also has weights' said").out, "1\n");
+}
+END_TEST
+
+START_TEST(a_pipe_serves_the_rehearsal_and_the_run)
+{
+    measure(PLAIN);
+    run(0, "echo '{\"general.author\": \"a\"}' | gguf-quantize " PLAIN
+           " out.gguf --bits 5 --metadata -" MEASURED);
+    ck_assert_str_eq(run(0, "gguf-inspect out.gguf --key general.author").out, "a");
+    run(0, "cat packs/qwen35-PQ2_0.gguf | gguf-quantize " PLAIN
+           " folded.gguf --bits 5 --fold --like - --allow-errors" MEASURED);
+    run(0, "gguf-verify folded.gguf --require rotation");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_knapsack_comes_close_to_the_best_choice);
@@ -267,4 +288,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_stored_measurement_serves_a_calibration);
     tcase_add_test(tests, a_tied_head_that_was_not_measured_gets_the_plain_fit);
     tcase_add_test(tests, a_calibration_begins_with_its_time);
+    tcase_add_test(tests, what_is_wrong_with_the_source_is_said_once_despite_the_rehearsal);
+    tcase_add_test(tests, a_pipe_serves_the_rehearsal_and_the_run);
 }
