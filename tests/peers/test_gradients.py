@@ -8,7 +8,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from harness import checkpoints, container, paths, tools
+from harness import checkpoints, container, paths, runtimes, tools
 from harness.checkpoints import FAMILIES, ROPES
 
 CASES = {
@@ -75,6 +75,44 @@ def test_every_matrix_has_torch_s_gradient(case, tmp_path):
 @pytest.mark.parametrize("family", ["qwen3moe", "qwen35"])
 def test_rotation_and_several_steps_change_nothing(family, tmp_path):
     check(checkpoints.build(family), tmp_path, (5, 130), "--fold", "--block", "128")
+
+
+def fisher_by_torch(model, ids, folder, draws=24):
+    """By the definition: the mean square of the gradient, for tokens that the model draws."""
+    logits = model(ids, use_cache=False).logits[:, 1:].flatten(0, 1)
+    matrices = [weights for weights in model.parameters() if weights.dim() > 1]
+    sums = [torch.zeros_like(weights) for weights in matrices]
+    for _ in range(draws):
+        drawn = torch.multinomial(logits.detach().softmax(-1), 1).flatten()
+        loss = torch.nn.functional.cross_entropy(logits, drawn, reduction="sum")
+        gradients = torch.autograd.grad(loss, matrices, retain_graph=True)
+        sums = [total + gradient**2 for total, gradient in zip(sums, gradients, strict=True)]
+    for weights, total in zip(matrices, sums, strict=True):
+        weights.data = total / draws / ids.numel()
+    saved = checkpoints.save(model, folder / "fisher")
+    return arrays(tools.quantize(saved, folder / "theirs.gguf", "F32", "--allow-errors"))
+
+
+@pytest.mark.parametrize("family", ["llama", "qwen3moe"])
+def test_a_sensitivity_has_the_sums_of_the_fisher_information(family, tmp_path):
+    """Both sides are random estimates. The chunks are so short that the guess after the first
+    token would add a third, if it counted."""
+    model, chunks, length = checkpoints.build(family, tie_word_embeddings=False), 200, 4
+    folder = checkpoints.save(model, tmp_path / "saved")
+    converted = tools.quantize(folder, tmp_path / "model.gguf", "F32")
+    text = ("--text", paths.PASSAGE, "--context", str(length), "--chunks", str(chunks))
+    tools.run("gguf-run", "sensitivity", converted, tmp_path / "ours.gguf", *text)
+    ids = runtimes.tokenize(converted, paths.PASSAGE.read_text(encoding="utf-8"))[: chunks * length]
+    ours = arrays(tmp_path / "ours.gguf")
+    theirs = fisher_by_torch(model, torch.tensor(ids).view(chunks, length), tmp_path)
+    for name, (dims, values) in theirs.items():
+        if len(dims) == 1 or "ffn_gate_inp" in name:  # neither norms nor routers are rounded
+            continue
+        for ending, axis in {"in_fisher": 1, "out_fisher": 2}.items():
+            expected = values.reshape(-1, dims[1], dims[0]).sum(axis).flatten()
+            found = ours[f"{name}.{ending}"][1]
+            assert found.sum() == pytest.approx(expected.sum(), rel=0.15), name
+            assert np.linalg.norm(found - expected) < 0.5 * np.linalg.norm(expected), name
 
 
 def distillation_loss(student, teacher, ids):
