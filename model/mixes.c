@@ -189,8 +189,10 @@ tk_type tk_mix_type_of(const tk_mix_state *state, const tk_tensor *tensor)
 tk_type tk_stand_in_for(tk_type type)
 {
     static const tk_type stand_ins[TK_TYPE_COUNT] = {
-        [TK_Q2_K] = TK_Q4_0, [TK_Q3_K] = TK_Q4_0, [TK_Q4_K] = TK_Q5_0,
-        [TK_Q5_K] = TK_Q5_1, [TK_Q6_K] = TK_Q8_0, [TK_IQ4_XS] = TK_IQ4_NL,
+        [TK_Q2_K] = TK_Q4_0,      [TK_Q3_K] = TK_Q4_0,     [TK_Q4_K] = TK_Q5_0,
+        [TK_Q5_K] = TK_Q5_1,      [TK_Q6_K] = TK_Q8_0,     [TK_IQ4_XS] = TK_IQ4_NL,
+        [TK_IQ2_XXS] = TK_IQ4_NL, [TK_IQ2_XS] = TK_IQ4_NL, [TK_IQ2_S] = TK_IQ4_NL,
+        [TK_IQ3_XXS] = TK_IQ4_NL, [TK_IQ3_S] = TK_IQ4_NL,
     };
     return stand_ins[type];
 }

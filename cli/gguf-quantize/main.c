@@ -3,6 +3,7 @@
 #include "cli/jobs/writing.h"
 #include "core/io/stores.h"
 #include "core/system/system.h"
+#include "quant/codec/codec.h"
 
 #include <string.h>
 #include <strings.h>
@@ -62,7 +63,14 @@ bool cli_read_type(cli_app *app, const char *word, tk_quantize_options *options)
         options->mix = tk_large_mix_name(word) ? tk_large_mix_name(word) : mix->name;
         options->type = mix->type;
     }
-    return mix || is_copy(word) || cli_parse_type(app, word, &options->type);
+    if (!mix && !is_copy(word) && !cli_parse_type(app, word, &options->type))
+        return false;
+    return !tk_type_has_codebook(options->type) || cli_has(app, FLAG_PURE) ||
+           TK_FAIL(app->report, "usage.type", tk_nowhere(),
+                   "As TYPE, %s is a mix whose rules only llama-quantize has." TK_CURE
+                   "Give --bits or --max-size with --calibrate, which choose such types by "
+                   "measurement; or --pure, to give every matrix %s.",
+                   word, tk_type_name(options->type));
 }
 
 /* As in llama-quantize, OUT may be left out, and a thread count may follow TYPE. */
@@ -162,8 +170,9 @@ const cli_tool cli_this_tool = {
     .description =
         "TYPE is a low-bit type (PQ2_0, PTQ1_0, Q2_0, TQ1_0, TQ2_0, Q1_0), one of llama.cpp's "
         "mixes (Q2_K, Q2_K_S, Q3_K_S, Q3_K_M, Q3_K_L, IQ4_XS, IQ4_NL, Q4_K_S, Q4_K_M, Q5_0, Q5_1, "
-        "Q5_K_S, Q5_K_M, Q6_K), Q8_0, Q4_0, F16, BF16, F32, a file-type number, or COPY. Without "
-        "OUT, it writes ggml-model-TYPE.gguf beside IN.\n"
+        "Q5_K_S, Q5_K_M, Q6_K), Q8_0, Q4_0, F16, BF16, F32, a file-type number, or COPY. With "
+        "--pure it may be IQ2_XXS, IQ2_XS, IQ2_S, IQ3_XXS or IQ3_S. Without OUT, it writes "
+        "ggml-model-TYPE.gguf beside IN.\n"
         "A conversion to a low-bit type is exact, or is refused, unless you give --lossy. "
         "--calibrate and --distill make a rounded model more faithful. They take minutes to "
         "hours, which --dry-run estimates, and an interrupted run resumes. For a size, the model "

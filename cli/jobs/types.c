@@ -5,8 +5,8 @@
 #include <strings.h>
 
 #define WRITTEN_TYPES                                                                              \
-    "PQ2_0, PTQ1_0, Q2_0, TQ1_0, TQ2_0, Q1_0, Q2_K to Q6_K, IQ4_NL, IQ4_XS, Q4_0, Q5_0, Q5_1, "    \
-    "Q8_0, F16, BF16 and F32"
+    "PQ2_0, PTQ1_0, Q2_0, TQ1_0, TQ2_0, Q1_0, Q2_K to Q6_K, IQ2_XXS, IQ2_XS, IQ2_S, IQ3_XXS, "     \
+    "IQ3_S, IQ4_NL, IQ4_XS, Q4_0, Q5_0, Q5_1, Q8_0, F16, BF16 and F32"
 
 enum { LAST_LLAMA_FILE_TYPE = 41 };
 

@@ -26,42 +26,19 @@
  * Then, if u is what the block's factor d multiplies, the best d is d + uᵀg / uᵀHu.
  *
  * The sweeps go back and forth. A block's g has one part from the columns on each side of it, and
- * those that a sweep has yet to reach are as the last sweep saw them. So it reuses their part. */
-#include "convert/calibrate/rounding.h"
-
-#include "quant/simd/lanes.h"
+ * those that a sweep has yet to reach are as the last sweep saw them. So it reuses their part.
+ *
+ * Where the levels come from a codebook, runs.c chooses them in both steps. */
+#include "convert/calibrate/rounder.h"
 
 #include "core/bytes.h"
-#include "quant/search/slice.h"
 
 #include <assert.h>
-
-enum { VECTORS = TK_ROWS_AT_ONCE / LANES };
 
 /* The trial scales, counted in steps from the fitted one. A step widens the grid by this share of a
  * level. */
 enum { FIRST_TRIAL = -2, LAST_TRIAL = 4 };
 #define TRIAL_STEP 0.3F
-
-typedef floats column[VECTORS]; /* one weight of every row */
-
-/* A block of LANES rows: weight = d·s × level − m·o. */
-typedef struct factors {
-    floats d, m, s[TK_MOST_SLICES], o[TK_MOST_SLICES];
-} factors;
-
-typedef struct rounder {
-    tk_encoding encoding;
-    tk_grid grid;
-    size_t size, width; /* of a block and of a row */
-    const tk_hessian *h;
-    const column *start, *pull;
-    column *levels;
-    column *errors; /* start − q */
-    column *parts;  /* R⁻¹ pull in step 1, and the reusable part of g in step 2 */
-    column *panel;  /* the updated t and then e in step 1, and a block's g in step 2 */
-    factors (*factors)[VECTORS];
-} rounder;
 
 /* Q8_0 and the low-bit types need no search, and so have no grid of their own. */
 static tk_grid grid_of(tk_encoding encoding)
@@ -76,26 +53,11 @@ static tk_grid grid_of(tk_encoding encoding)
     return (tk_grid){tk_type_about(type)->group, TK_SPACING_EVEN, low, high, 1, 1};
 }
 
-static line line_of(const factors *f, size_t index)
-{
-    return (line){f->d * f->s[index], f->m * f->o[index]};
-}
-
 static floats level_for(const rounder *r, floats position)
 {
     return r->encoding.type == TK_Q1_0
                ? with_sign_of(position, splat(1))
                : nearest_level((slice){&r->grid, r->grid.spacing}, position);
-}
-
-static float entry(tk_dense m, size_t row, size_t col)
-{
-    return m.at[row * m.stride + col];
-}
-
-static tk_dense dense_of(const void *columns, size_t count)
-{
-    return tk_dense_of((const float *)columns, count, TK_ROWS_AT_ONCE);
 }
 
 /* Fits the factors of the block at column `first` with the type's usual encoder. */
@@ -181,13 +143,11 @@ static void set_errors(const rounder *r, size_t first, size_t v)
     }
 }
 
-static void round_block(const rounder *r, size_t first, size_t v)
+/* `w` is the block's updated t, and becomes e. */
+static void round_slices(const rounder *r, size_t first, size_t v, floats *w)
 {
     factors *f = &r->factors[first / r->size][v];
-    floats w[TK_MAX_GROUP], levels[TK_MAX_GROUP];
-    for (size_t j = 0; j < r->size; j++)
-        w[j] = r->panel[first % TK_FACTOR_PANEL + j][v];
-    fit_block(r, first, w, f);
+    floats levels[TK_MAX_GROUP];
     for (size_t at = 0, index = 0; at < r->size; at += r->grid.slice, index++) {
         choose_line(r, first + at, w + at, f, index);
         round_in_order(r, first + at, line_of(f, index), r->size - at, w + at, levels + at);
@@ -196,7 +156,22 @@ static void round_block(const rounder *r, size_t first, size_t v)
         r->panel[first % TK_FACTOR_PANEL + j][v] = w[j];
         r->levels[first + j][v] = levels[j];
     }
-    set_errors(r, first, v);
+}
+
+static void round_block(const rounder *r, size_t first)
+{
+    for (size_t v = 0; v < VECTORS; v++) {
+        floats w[TK_MAX_GROUP];
+        for (size_t j = 0; j < r->size; j++)
+            w[j] = r->panel[first % TK_FACTOR_PANEL + j][v];
+        fit_block(r, first, w, &r->factors[first / r->size][v]);
+        if (!r->grid.codebook)
+            round_slices(r, first, v, w);
+    }
+    if (r->grid.codebook)
+        tk_round_runs(r, first);
+    for (size_t v = 0; v < VECTORS; v++)
+        set_errors(r, first, v);
 }
 
 static void round_panel(const rounder *r, size_t first)
@@ -211,8 +186,7 @@ static void round_panel(const rounder *r, size_t first)
         tk_multiply_dense(dense_of(r->panel + at, r->size), 1, -1,
                           tk_transposed(tk_columns_of(tk_rows_of(u, 0, at), at, r->size)),
                           dense_of(r->panel, at));
-        for (size_t v = 0; v < VECTORS; v++)
-            round_block(r, first + at, v);
+        round_block(r, first + at);
     }
 }
 
@@ -235,14 +209,9 @@ static floats quadratic_form(tk_dense h, const floats *u)
     return total;
 }
 
-/* One sweep over a block's levels, and then over its d. `units` is the u of step 2. */
-static void refine_block(const rounder *r, size_t first, size_t v)
+static void refine_levels(const rounder *r, size_t first, size_t v, tk_dense h, floats *g)
 {
-    factors *f = &r->factors[first / r->size][v];
-    const tk_dense h = tk_columns_of(tk_rows_of(r->h->matrix, first, r->size), first, r->size);
-    floats g[TK_MAX_GROUP], units[TK_MAX_GROUP], ug = {0};
-    for (size_t j = 0; j < r->size; j++)
-        g[j] = r->panel[j][v] + r->parts[first + j][v] + r->pull[first + j][v];
+    const factors *f = &r->factors[first / r->size][v];
     for (size_t j = 0; j < r->size; j++) {
         floats *level = &r->levels[first + j][v], scale = line_of(f, j / r->grid.slice).scale;
         floats better = level_for(r, *level + ratio(g[j], scale * entry(h, j, j)));
@@ -250,12 +219,39 @@ static void refine_block(const rounder *r, size_t first, size_t v)
         for (size_t k = any(moved != 0) ? 0 : r->size; k < r->size; k++)
             g[k] -= moved * entry(h, j, k);
         *level = better;
-        units[j] = better * f->s[j / r->grid.slice];
     }
-    for (size_t j = 0; j < r->size; j++)
+}
+
+/* `units` is the u of step 2. */
+static void refine_factor(const rounder *r, size_t first, size_t v, tk_dense h, const floats *g)
+{
+    factors *f = &r->factors[first / r->size][v];
+    floats units[TK_MAX_GROUP], ug = {0};
+    for (size_t j = 0; j < r->size; j++) {
+        units[j] = r->levels[first + j][v] * f->s[j / r->grid.slice];
         ug += units[j] * g[j];
+    }
     f->d = round_to_half(f->d + ratio(ug, quadratic_form(h, units)));
-    set_errors(r, first, v);
+}
+
+/* One sweep over a block's levels, and then over its d. */
+static void refine_block(const rounder *r, size_t first)
+{
+    const tk_dense h = tk_columns_of(tk_rows_of(r->h->matrix, first, r->size), first, r->size);
+    for (size_t j = 0; j < r->size; j++)
+        for (size_t v = 0; v < VECTORS; v++)
+            r->panel[j][v] = r->panel[j][v] + r->parts[first + j][v] + r->pull[first + j][v];
+    if (r->grid.codebook)
+        tk_refine_runs(r, first);
+    for (size_t v = 0; v < VECTORS; v++) {
+        floats g[TK_MAX_GROUP];
+        for (size_t j = 0; j < r->size; j++)
+            g[j] = r->panel[j][v];
+        if (!r->grid.codebook)
+            refine_levels(r, first, v, h, g);
+        refine_factor(r, first, v, h, g);
+        set_errors(r, first, v);
+    }
 }
 
 /* Adds to `sum`, or with a `beta` of 0 writes to it, what the errors of the columns from `from` to
@@ -280,8 +276,7 @@ static void refine_blocks(const rounder *r)
             add_part(r, first, first, end, 1, r->panel);
             add_part(r, first, goes_back ? end : 0, goes_back ? r->width : first, 0,
                      r->parts + first);
-            for (size_t v = 0; v < VECTORS; v++)
-                refine_block(r, first, v);
+            refine_block(r, first);
         }
     }
 }
@@ -302,6 +297,7 @@ static void store_block(const rounder *r, size_t first, size_t v, size_t lanes, 
         for (size_t j = 0; j < r->size; j++) {
             floats level = r->levels[first + j][v];
             floats code = r->grid.spacing == TK_SPACING_IQ4 ? nearest_iq4(level, true)
+                          : r->grid.codebook                ? level / r->grid.unit
                           : tk_grid_of(type)                ? level - r->grid.low
                                                             : level;
             c.q[j] = (uint8_t)to_ints(code)[lane];

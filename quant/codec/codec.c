@@ -14,6 +14,7 @@ void tk_codecs_fill(tk_codecs *codecs, tk_features features)
     tk_codecs_add_block32(codecs);
     tk_codecs_add_block256(codecs);
     tk_codecs_add_iq(codecs);
+    tk_codecs_add_iq_stores(codecs);
     tk_codecs_add_minifloats(codecs);
     tk_codecs_add_groups(codecs);
     tk_codecs_add_search(codecs);

@@ -11,7 +11,7 @@
  *   again.
  * - Q8_0 and Q4_0 use ggml's reference encoder, or for Q4_0 with importance, the search.
  * - K-quants and their relatives use the search of search/blocks.h, which has its own test for
- *   ternary weights.
+ *   ternary weights. IQ2 and IQ3 use that of search/points.h, and cannot keep those.
  *
  * The loss is measured by decoding the result, unless the kernel that encoded it already knows. */
 #include "quant/codec/kernels.h"

@@ -40,6 +40,11 @@ typedef struct tk_codecs {
      * tk_grid. The loss is unweighted, and is summed in single precision within a block. */
     tk_loss (*search)(tk_type type, const float *weights, const float *importance, size_t count,
                       tk_codes *codes);
+    /* For a type with a codebook: the levels that are nearest to the positions of `count` runs,
+     * a multiple of 16. Both have weight j of every run in row j, whose importance is
+     * importance[j]. */
+    void (*round_runs)(tk_type type, const float *positions, const float *importance, size_t count,
+                       float *levels);
 
     /* These take up to TK_TILE finite weights, in groups of 64, 128 or 256. fit_ternary gives each
      * group's least-squares scale for the levels -1, 0 and +1. argsort gives the indices within
@@ -99,6 +104,7 @@ void tk_codecs_add_floats(tk_codecs *codecs);
 void tk_codecs_add_block32(tk_codecs *codecs);
 void tk_codecs_add_block256(tk_codecs *codecs);
 void tk_codecs_add_iq(tk_codecs *codecs);
+void tk_codecs_add_iq_stores(tk_codecs *codecs);
 void tk_codecs_add_minifloats(tk_codecs *codecs);
 void tk_codecs_add_groups(tk_codecs *codecs);
 void tk_codecs_add_search(tk_codecs *codecs);

@@ -1,6 +1,6 @@
 /* The search that encodes K-quants and their relatives. It does the job of ggml's make_qx_quants
- * and make_qkx2_quants and their callers, for every type that grids.h describes. It minimizes the
- * squared error, weighted by importance if there is any, in three steps:
+ * and make_qkx2_quants and their callers, for every type of grids.h that has no codebook. It
+ * minimizes the squared error, weighted by importance if there is any, in three steps:
  *
  * 1. Each slice gets its best line, weight = scale × level - offset, as if the scale and the offset
  *    could be any floats. A trial maps the slice's extreme weights to near the ends of the grid,
@@ -20,6 +20,7 @@
 #define TK_QUANT_SEARCH_BLOCKS_H
 
 #include "core/bytes.h"
+#include "quant/search/points.h"
 #include "quant/search/slice.h"
 
 #include <assert.h>
@@ -321,6 +322,8 @@ KERNEL static tk_loss search(tk_type type, const float *weights, const float *im
     b.effort = tk_effort_for(type, importance);
     b.size = tk_type_about(type)->group;
     assert(b.grid && count <= TK_TILE && count % b.size == 0);
+    if (b.grid->codebook)
+        return search_points(type, weights, importance, count, codes);
     b.slices = b.size / b.grid->slice;
     factors f = {0};
     tk_loss loss = {0};

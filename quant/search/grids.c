@@ -14,10 +14,23 @@ static const tk_grid grids[TK_TYPE_COUNT] = {
     [TK_Q4_0]   = {32, TK_SPACING_EVEN,     -8,   7,    1,   1, 1},
     [TK_Q5_0]   = {32, TK_SPACING_EVEN,    -16,  15,    1,   1, 1},
     [TK_Q5_1]   = {32, TK_SPACING_OFFSET,    0,  31,    1,   1, 1},
+
+    /* The second line has the codebook, its unit, and whether signs are even. */
+    [TK_IQ2_XXS] = {32, TK_SPACING_POINTS, -5.375F, 5.375F, 1, 31, 0,
+                    &tk_iq2_xxs_codebook, 0.125F, true},
+    [TK_IQ2_XS]  = {16, TK_SPACING_POINTS, -5.375F, 5.375F, 1, 31, 0,
+                    &tk_iq2_xs_codebook,  0.125F, true},
+    [TK_IQ2_S]   = {16, TK_SPACING_POINTS, -5.375F, 5.375F, 1, 31, 0,
+                    &tk_iq2_s_codebook,   0.125F, false},
+    [TK_IQ3_XXS] = {32, TK_SPACING_POINTS,  -15.5F,  15.5F, 1, 31, 0,
+                    &tk_iq3_xxs_codebook, 0.25F,  true},
+    [TK_IQ3_S]   = {32, TK_SPACING_POINTS,     -15,     15, 1, 31, 0,
+                    &tk_iq3_s_codebook,   1,      false},
 };
 
-/* Tuned on trained weights, where twice as many trials gain under 1%. The second row of each type
- * is for a fit with importance, whose error has more local minima, and narrower ones. */
+/* Tuned on trained weights, where twice as many trials gain under 1%, or 2% with a codebook. The
+ * second row of each type is for a fit with importance, whose error has more local minima, and
+ * narrower ones. */
 static const tk_effort efforts[TK_TYPE_COUNT][2] = {
     /*              below                 above                d  s */
     [TK_Q2_K]   = {{{2,  0.05F, 0.55F}, {2,  0.10F, 0.50F}, 1, 2},
@@ -40,6 +53,13 @@ static const tk_effort efforts[TK_TYPE_COUNT][2] = {
                    {{14, -1.50F, 0.20F}, {3, -0.90F, 0.55F}, 1, 1}},
     [TK_Q5_1]   = {{{1,  0.00F},        {2, -0.50F, 0.60F}, 1, 1},
                    {{4, -0.80F, 0.45F}, {4, -0.70F, 0.35F}, 1, 1}},
+
+    /* With a codebook, `above` places the guess. */
+    [TK_IQ2_XXS] = {{{0}, {1,  1.5F}, 1, 4}, {{0}, {1,  1.5F}, 1, 8}},
+    [TK_IQ2_XS]  = {{{0}, {1,  1.5F}, 1, 4}, {{0}, {1,  1.5F}, 1, 8}},
+    [TK_IQ2_S]   = {{{0}, {1,  1.5F}, 1, 4}, {{0}, {1,  1.5F}, 1, 8}},
+    [TK_IQ3_XXS] = {{{0}, {1, -0.5F}, 1, 4}, {{0}, {1, -0.5F}, 1, 6}},
+    [TK_IQ3_S]   = {{{0}, {1, -0.5F}, 1, 4}, {{0}, {1, -0.5F}, 1, 6}},
 };
 /* clang-format on */
 

@@ -6,6 +6,7 @@
 void tk_codecs_add_search(tk_codecs *codecs)
 {
     codecs->search = search;
+    codecs->round_runs = round_runs;
     codecs->fit_ternary = fit_ternary;
     codecs->argsort = argsort;
 }

@@ -168,7 +168,7 @@ class Suite:
 
     def k_quants(self) -> None:
         with self.replica("F16", ONE_GB_OF_F16, "--plain", "--gaussian") as source:
-            for type_name in "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS":
+            for type_name in "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ3_S", "IQ4_NL", "IQ4_XS":
                 command = self.write("gguf-quantize", source, type_name, "--pure")
                 peer = self.quantizer(source, 4, type_name)
                 self.time(Job(f"1 GB of F16 to {type_name}", command, peer=peer))

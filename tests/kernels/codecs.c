@@ -74,6 +74,20 @@ static void compare_search(tk_type type)
     CHECKED(codecs.search, tk_type_name(type), count, type, in, importance, count, &codes);
 }
 
+static void compare_runs(tk_type type)
+{
+    size_t count = 16 * size_up_to(8), size = TK_RUN * count * sizeof(float);
+    const float *in = finite_floats(TK_RUN * count);
+    float importance[TK_RUN], *out[2] = {guarded(size), guarded(size)};
+    for (size_t j = 0; j < TK_RUN; j++)
+        importance[j] = expf(2 * random_gaussian());
+    plain.codecs.round_runs(type, in, importance, count, out[0]);
+    fast.codecs.round_runs(type, in, importance, count, out[1]);
+    expect_same(out[0], out[1], size, tk_type_name(type));
+    CHECKED(codecs.round_runs, tk_type_name(type), TK_RUN * count, type, in, importance, count,
+            out[0]);
+}
+
 static void compare_sorting(void)
 {
     size_t group = (size_t)64 << test_round % 3, groups = size_up_to(TK_TILE / group);
@@ -159,6 +173,8 @@ void check_codecs(void)
             compare_encode(type, blocks);
         if (a->store[type] && a->search != b->search)
             compare_search(type);
+        if (a->store[type] && tk_type_has_codebook(type) && a->round_runs != b->round_runs)
+            compare_runs(type);
     }
     compare_sorting();
     if (b->two_bit_to_base3) {

@@ -12,7 +12,7 @@ LOW_BIT = ["Q2_0", "TQ1_0", "TQ2_0", "Q1_0"]
 ENCODED = [*LOW_BIT, "Q8_0", "Q4_0"]
 K_QUANTS = ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K"]
 DECODED = [*ENCODED, *K_QUANTS, "Q4_1", "Q5_0", "Q5_1", "IQ4_NL", "IQ4_XS", "MXFP4", "F16", "BF16"]
-ONLY_READ = ["IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S", "NVFP4", "F8_E4M3"]
+OTHERS = ["IQ1_S", "IQ1_M", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S", "NVFP4", "F8_E4M3"]
 
 
 @pytest.fixture(autouse=True, params=["scalar", "avx2"])
@@ -54,7 +54,7 @@ def test_decoder_gives_ggmls_floats(type_name: str, tmp_path: Path) -> None:
     assert_same_bytes(convert(blocks, type_name, "F32", tmp_path, "--allow-requantize"), floats)
 
 
-@pytest.mark.parametrize("type_name", ONLY_READ)
+@pytest.mark.parametrize("type_name", OTHERS)
 def test_random_blocks_give_the_floats_of_ggml_and_gguf_py(type_name: str, tmp_path: Path) -> None:
     blocks = samples.random_blocks(type_name)
     ours = convert({"": blocks}, type_name, "F32", tmp_path, "--allow-requantize")
@@ -75,7 +75,7 @@ def test_floats_round_as_in_ggml(type_name: str, tmp_path: Path) -> None:
     assert_same_bytes(convert(as_f32(), "F32", type_name, tmp_path), encoded_by_ggml(type_name))
 
 
-@pytest.mark.parametrize("type_name", [*ONLY_READ, "MXFP4", "Q4_1"])
+@pytest.mark.parametrize("type_name", [*OTHERS, "MXFP4", "Q4_1"])
 def test_a_sound_file_passes_against_its_source_and_another_does_not(type_name, tmp_path):
     weights, others = np.random.default_rng(0).normal(0, 0.02, (2, *samples.SHAPE)).astype("<f4")
     blocks = ggml.quantize(type_name, weights, np.ones(samples.SHAPE[1]))

@@ -10,6 +10,7 @@ from harness import container, ggml, models, paths, runtimes, tensor_types, tool
 from harness.container import STRING, U32, Gguf, Key, Tensor
 
 TYPES = ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "Q5_0", "Q5_1"]
+CODEBOOKS = ["IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S"]
 MIXES = [
     *["Q2_K", "Q3_K_S", "Q3_K_M", "Q3_K_L", "IQ4_XS", "IQ4_NL", "Q4_K_S", "Q4_K_M"],
     *["Q5_0", "Q5_1", "Q5_K_S", "Q5_K_M", "Q6_K"],
@@ -65,7 +66,7 @@ def save_importance(path, factors):
 
 
 @pytest.mark.parametrize("is_weighted", [False, True])
-@pytest.mark.parametrize("type_name", TYPES)
+@pytest.mark.parametrize("type_name", [*TYPES, *CODEBOOKS])
 def test_no_more_error(type_name, is_weighted, matrices, tmp_path):
     for name, (weights, importance) in matrices.items():
         keys = [Key("general.architecture", STRING, "test")]
@@ -74,9 +75,10 @@ def test_no_more_error(type_name, is_weighted, matrices, tmp_path):
         if is_weighted:
             options += ["--imatrix", save_importance(tmp_path / "im", {WEIGHT: importance[None]})]
         output = tools.quantize(source, tmp_path / "out.gguf", type_name, *options)
+        even = np.ones_like(importance) if type_name in CODEBOOKS else None  # ggml demands one
         blocks = [
             container.load(output).tensor(WEIGHT).data,
-            ggml.quantize(type_name, weights, importance if is_weighted else None),
+            ggml.quantize(type_name, weights, importance if is_weighted else even),
         ]
         changes = [ggml.dequantize(type_name, b).reshape(weights.shape) - weights for b in blocks]
         ours, theirs = ((c**2 * (importance if is_weighted else 1)).sum() for c in changes)

@@ -3,21 +3,23 @@
 
 #include "quant/codec/codec.h"
 #include "quant/codec/half.h"
+#include "quant/search/grids.h"
 
 #include <math.h>
 
 #define PLAIN "packs/qwen35-unfolded-F32.gguf"
 
-enum { COUNT = 1 << 17 };
+enum { COUNT = 1 << 17, FIRST_CODEBOOK = 9 };
 
 /* `theirs` is llama-quantize's relative error on unfolded weights. */
 static const struct {
     tk_type type;
     double theirs;
 } types[] = {
-    {TK_Q2_K, 0.2966},   {TK_Q3_K, 0.1509}, {TK_Q4_K, 0.0714},
-    {TK_Q5_K, 0.0361},   {TK_Q6_K, 0.0178}, {TK_IQ4_NL, 0.0762},
-    {TK_IQ4_XS, 0.0768}, {TK_Q5_0, 0.0426}, {TK_Q5_1, 0.0378},
+    {TK_Q2_K, 0.2966},   {TK_Q3_K, 0.1509},   {TK_Q4_K, 0.0714},   {TK_Q5_K, 0.0361},
+    {TK_Q6_K, 0.0178},   {TK_IQ4_NL, 0.0762}, {TK_IQ4_XS, 0.0768}, {TK_Q5_0, 0.0426},
+    {TK_Q5_1, 0.0378},   {TK_IQ2_XXS, 0.345}, {TK_IQ2_XS, 0.3},    {TK_IQ2_S, 0.25},
+    {TK_IQ3_XXS, 0.182}, {TK_IQ3_S, 0.137},
 };
 
 static float *gaussian(void)
@@ -68,7 +70,7 @@ START_TEST(gaussian_weights_lose_what_the_table_says)
 }
 END_TEST
 
-START_TEST(ternary_weights_keep_their_levels)
+START_TEST(ternary_weights_lose_what_the_table_says)
 {
     tk_type type = types[_i].type;
     double error = error_of(type, ternary(128, true), NULL, NULL),
@@ -121,6 +123,52 @@ START_TEST(levels_and_threads_change_no_byte)
 }
 END_TEST
 
+/* The least weighted error of some magnitudes, over all points of the codebook. */
+static double least_error(const tk_grid *g, const float *x, const float *importance)
+{
+    const tk_codebook *book = g->codebook;
+    unsigned bits = 16 / book->length;
+    double least = INFINITY;
+    for (size_t i = 0; i < book->count; i++) {
+        double error = 0;
+        for (unsigned j = 0; j < book->length; j++) {
+            float value = book->levels[book->points[i] >> bits * j & ((1U << bits) - 1)];
+            error += importance[j] * pow(x[j] - g->unit * value, 2);
+        }
+        least = fmin(least, error);
+    }
+    return least;
+}
+
+/* Costs are compared to eight bits. Where a sign had to change, the weight counts as negative. */
+START_TEST(a_run_gets_the_nearest_points)
+{
+    enum { RUNS = 256 };
+    const tk_grid *g = tk_grid_of(types[_i].type);
+    float x[TK_RUN][RUNS], levels[TK_RUN][RUNS], importance[TK_RUN];
+    for (size_t j = 0; j < TK_RUN; j++) {
+        importance[j] = expf(random_gaussian());
+        for (size_t i = 0; i < RUNS; i++)
+            x[j][i] = 0.5F * g->high * random_gaussian();
+    }
+    tk_codecs_get()->round_runs(types[_i].type, *x, importance, RUNS, *levels);
+    for (size_t i = 0; i < RUNS; i++) {
+        double error = 0, least = 0;
+        int negative = 0, changed = 0;
+        float positive[TK_RUN];
+        for (size_t j = 0; j < TK_RUN; j++) {
+            error += importance[j] * pow(x[j][i] - levels[j][i], 2);
+            negative += levels[j][i] < 0;
+            changed += (positive[j] = levels[j][i] < 0 ? -x[j][i] : x[j][i]) < 0;
+        }
+        for (size_t j = 0; j < TK_RUN; j += g->codebook->length)
+            least += least_error(g, positive + j, importance + j);
+        ck_assert_double_eq_tol(error / least, 1, 0x1p-7);
+        ck_assert(g->has_even_signs ? negative % 2 == 0 && changed <= 1 : changed == 0);
+    }
+}
+END_TEST
+
 static void expect_type(const char *tensor, tk_type type)
 {
     ck_assert_str_eq(tk_type_name(tk_header_tensor(open_model("o")->header, tensor)->type),
@@ -146,13 +194,27 @@ START_TEST(a_mix_yields_to_the_options)
 }
 END_TEST
 
+START_TEST(a_codebook_is_no_mix)
+{
+    expect_diagnosis(run(2, "gguf-quantize " PLAIN " o IQ3_XXS --json"), "usage.type", "--bits");
+    run(0, "gguf-quantize " PLAIN " o Q2_K --tensor-type ffn_up=iq2_s --no-sync");
+    expect_type("blk.0.ffn_up.weight", TK_IQ2_S);
+    run(0, "gguf-quantize " PLAIN " o IQ3_XXS --pure -f --no-sync");
+    expect_type("blk.0.ffn_up.weight", TK_IQ3_XXS);
+    expect_type("blk.0.ssm_out.weight", TK_IQ4_NL);
+    expect_text(run(0, "gguf-inspect o --key general.file_type").out, "23");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, gaussian_weights_lose_what_the_table_says, 0, TK_COUNT(types));
-    tcase_add_loop_test(tests, ternary_weights_keep_their_levels, 0, TK_COUNT(types));
+    tcase_add_loop_test(tests, ternary_weights_lose_what_the_table_says, 0, TK_COUNT(types));
     tcase_add_loop_test(tests, importance_lowers_the_weighted_error, 0, TK_COUNT(types));
     tcase_add_test(tests, some_ternary_weights_are_exact);
     tcase_add_loop_test(tests, what_a_type_cannot_hold_is_not_finite, 0, TK_COUNT(types));
     tcase_add_loop_test(tests, levels_and_threads_change_no_byte, 0, TK_COUNT(types));
+    tcase_add_loop_test(tests, a_run_gets_the_nearest_points, FIRST_CODEBOOK, TK_COUNT(types));
     tcase_add_test(tests, a_mix_yields_to_the_options);
+    tcase_add_test(tests, a_codebook_is_no_mix);
 }
