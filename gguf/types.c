@@ -5,6 +5,7 @@
 
 enum { NONE = TK_NO_FILE_TYPE, OLD_PQ2_0_FILE_TYPE = 142, I2_S_TRAILER = 32 };
 
+/* IQ2_S has the label of llama.cpp's mix IQ2_M, since the mix of its own name is mostly IQ2_XS. */
 /* clang-format off */
 static const tk_type_info types[TK_TYPE_COUNT] = {
     /*                   name            id  label class                 block    scales  swap */

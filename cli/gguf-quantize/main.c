@@ -68,9 +68,10 @@ bool cli_read_type(cli_app *app, const char *word, tk_quantize_options *options)
     return !tk_type_has_codebook(options->type) || cli_has(app, FLAG_PURE) ||
            TK_FAIL(app->report, "usage.type", tk_nowhere(),
                    "As TYPE, %s is a mix whose rules only llama-quantize has." TK_CURE
-                   "Give --bits or --max-size with --calibrate, which choose such types by "
-                   "measurement; or --pure, to give every matrix %s.",
-                   word, tk_type_name(options->type));
+                   "%s with --calibrate, which chooses such types by measurement; or --pure, to "
+                   "give every matrix %s.",
+                   word, cli_has(app, FLAG_LADDER) ? "Name a number of bits," : "Give --bits",
+                   tk_type_name(options->type));
 }
 
 /* As in llama-quantize, OUT may be left out, and a thread count may follow TYPE. */

@@ -45,10 +45,10 @@ bool cli_parse_type(cli_app *app, const char *text, tk_type *type)
     if (is_llama_only)
         return TK_FAIL(
             app->report, "usage.type", tk_nowhere(),
-            "ternkit does not write the type %s. Use llama-quantize for it, on a plain F16 file: "
+            "ternkit does not write the %s %s. Use llama-quantize for it, on a plain F16 file: "
             "from gguf-hadamard unfold if the model is folded, and otherwise from this tool. "
-            "ternkit writes " WRITTEN_TYPES ".",
-            text);
+            "ternkit writes " WRITTEN_TYPES ", and mixes them itself for --bits with --calibrate.",
+            *type == TK_UNKNOWN ? "mix" : "type", text);
     if (strncasecmp(text, "UD-", 3) == 0 ||
         (strlen(text) == 7 && strcasecmp(text + 2, "_K_XL") == 0))
         return TK_FAIL(

@@ -30,7 +30,7 @@ static bool is_snapped(const tk_step *step, double error)
 static bool is_ruined_by_type(const tk_step *step, double error)
 {
     return !tk_type_is_low_bit(step->encoding.type) &&
-           error > fmax(3 * tk_usual_error(step->encoding.type), 0.02);
+           error > fmin(fmax(3 * tk_usual_error(step->encoding.type), 0.02), 0.6);
 }
 
 /* These types keep every level of an I2_S source, so any error is that of its f32 scale. */

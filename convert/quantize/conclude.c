@@ -15,8 +15,8 @@ typedef struct census {
     size_t reasons[TK_REASON_COUNT];
     const tk_step *first[TK_REASON_COUNT];
     const tk_step *worst; /* by relative error */
-    size_t rounded;
-    bool four_levels;
+    size_t rounded, by_codebook;
+    bool four_levels, is_weighted;
 } census;
 
 const char *tk_reason_text(tk_reason reason)
@@ -47,6 +47,8 @@ static void count_step(census *c, const tk_step *step, tk_type target)
     c->rounded += error > 0;
     if (error > 0 && (!c->worst || error > tk_relative_error(c->worst->loss)))
         c->worst = step;
+    c->by_codebook += error > 0 && tk_type_has_codebook(type);
+    c->is_weighted |= step->importance || step->is_calibrated;
     c->four_levels |= tk_type_is_low_bit(type) && error > 0 && tk_top_level(type) == 2 &&
                       step->encoding.method == TK_METHOD_FOUR_LEVEL;
 }
@@ -156,6 +158,14 @@ static void explain_loss(const tk_plan *plan, const census *c, tk_report *report
             "%zu tensor%s rounded: the relative error is %.3g overall, and at most %.3g, in %s.",
             c->rounded, c->rounded == 1 ? " was" : "s were", overall,
             tk_relative_error(c->worst->loss), c->worst->name);
+    /* A rotation makes the weights matter alike. */
+    if (c->by_codebook > 0 && !c->is_weighted && !tk_rotation_is_declared(plan->keys))
+        tk_warning(
+            report, "quantize.unweighted", tk_nowhere(),
+            "%zu tensor%s rounded to IQ2 or IQ3 as if all weights mattered alike. These types "
+            "have no zero, and a few small weights can decide whether a model talks sense." TK_CURE
+            "Give gguf-quantize --imatrix or --calibrate.",
+            c->by_codebook, c->by_codebook == 1 ? " was" : "s were");
     if (c->four_levels)
         tk_note(
             report, "quantize.four_levels", tk_nowhere(),

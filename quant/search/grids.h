@@ -35,7 +35,7 @@ typedef struct tk_grid {
     int ternary_levels;          /* the highest level that may stand for a ternary +1; 0 for none */
     const tk_codebook *codebook; /* or NULL */
     float unit;
-    bool has_even_signs; /* a run has an even number of negative levels */
+    bool has_even_signs; /* a run has an even number of negative levels, as in ggml's ksigns */
 } tk_grid;
 
 /* NULL for a type that is not searched. */
@@ -50,7 +50,8 @@ typedef struct tk_series {
 /* How many candidates each step of the search tries (see blocks.h). */
 typedef struct tk_effort {
     /* A trial scale puts a slice's extreme weight this many levels beyond the lowest level, or the
-     * highest. With an offset both extremes are placed, and every pair is tried. */
+     * highest. With an offset both extremes are placed, and every pair is tried. With a codebook,
+     * above.first places it for the guess at the scale. */
     tk_series below, above;
     int factors;   /* values tried for d, and for m */
     int multiples; /* integers tried for each s */

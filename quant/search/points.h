@@ -1,4 +1,5 @@
-/* The search that encodes the IQ2 and IQ3 types, whose levels come from a codebook (grids.h).
+/* The search that encodes the IQ2 and IQ3 types, whose levels come from a codebook (grids.h). ggml
+ * calls that a grid, and its points entries.
  *
  * ggml rounds each weight by itself, and looks among the neighbours if that gives no point of the
  * codebook. This tries every point instead, which takes only an addition and a comparison: the cost
@@ -22,9 +23,12 @@
 enum { LARGEST_SLICE = 32, POINT_MASK = 0xFFFF };
 
 /* Tuned on trained weights: the highest level is at least this many times a slice's root mean
- * square, and a block's largest guess is this many times its d. */
+ * square, and a block's largest guess is this many times its d, which leaves room below the highest
+ * s. */
 #define LEAST_REACH 1.6F
 #define LARGEST_GUESS 26
+
+#define LEAST_HALF 0x1p-24F
 
 /* The factor by which the last fit may change d, so that one weight does not ruin its block. */
 #define MOST_REFIT 1.5F
@@ -45,7 +49,7 @@ KERNEL TK_INLINE floats level_cost(const tk_codebook *book, unsigned code, float
 KERNEL TK_INLINE void price_nibbles(const tk_codebook *book, const floats *x,
                                     const floats *importance, nibble_costs *costs)
 {
-    costs->count = book->length == 4 ? 8 : 11;
+    costs->count = book->length == 4 ? 8 : 11; /* two codes of IQ2 are at most 0b1010 */
     for (size_t i = 0; i < 4; i++)
         for (unsigned n = 0; n < costs->count; n++)
             costs->of[i][n] =
@@ -56,7 +60,8 @@ KERNEL TK_INLINE void price_nibbles(const tk_codebook *book, const floats *x,
 }
 
 /* The point that is nearest to `x`. Each takes the place of its cost's low bits, so that one
- * minimum finds it. The eight bits that are left of the cost are enough to choose by. */
+ * minimum finds it. The eight bits that are left of the cost are enough to choose by. If no cost is
+ * finite, the result is 0, which every codebook has. */
 KERNEL static ints nearest_point(const tk_codebook *book, const floats *x, const floats *importance)
 {
     enum { CHAINS = 4 }; /* minima in flight */
@@ -214,7 +219,8 @@ static void choose_factors(const tk_grid *g, const tk_effort *e, const float *we
         float most = 0;
         for (size_t i = block * each; i < (block + 1) * each; i++)
             most = fmaxf(most, guesses[i] = guess_scale(g, e, weights + i * g->slice));
-        codes->d[block] = tk_half_from_float(most / LARGEST_GUESS);
+        codes->d[block] =
+            tk_half_from_float(most > 0 ? fmaxf(most / LARGEST_GUESS, LEAST_HALF) : 0);
         codes->m[block] = 0;
         for (size_t i = block * each; i < (block + 1) * each; i++)
             factors[i] = tk_half_to_float(codes->d[block]);

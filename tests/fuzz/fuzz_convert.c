@@ -31,7 +31,7 @@ static void verify(const tk_model *model, tk_report *report)
 
 static bool make_plan(tk_plan *plan, size_t choice, tk_report *report)
 {
-    tk_quantize_options options = {.type = (tk_type)(choice % (TK_Q4_0 + 1)),
+    tk_quantize_options options = {.type = (tk_type)(choice % (TK_IQ4_XS + 1)),
                                    .method = (tk_method)(choice / 16 % 4)};
     tk_layout_choice layouts;
     if (!tk_can_encode(options.type))

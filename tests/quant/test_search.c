@@ -101,6 +101,16 @@ START_TEST(some_ternary_weights_are_exact)
 }
 END_TEST
 
+START_TEST(tiny_weights_get_the_least_factor_there_is)
+{
+    float *weights = gaussian();
+    for (size_t i = 0; i < COUNT; i++)
+        weights[i] *= 1e-4F;
+    ck_assert_double_lt(error_of(types[_i].type, weights, NULL, NULL),
+                        1.25 * tk_usual_error(types[_i].type));
+}
+END_TEST
+
 START_TEST(what_a_type_cannot_hold_is_not_finite)
 {
     float *weights = gaussian();
@@ -199,7 +209,8 @@ START_TEST(a_codebook_is_no_mix)
     expect_diagnosis(run(2, "gguf-quantize " PLAIN " o IQ3_XXS --json"), "usage.type", "--bits");
     run(0, "gguf-quantize " PLAIN " o Q2_K --tensor-type ffn_up=iq2_s --no-sync");
     expect_type("blk.0.ffn_up.weight", TK_IQ2_S);
-    run(0, "gguf-quantize " PLAIN " o IQ3_XXS --pure -f --no-sync");
+    expect_finding(run(0, "gguf-quantize " PLAIN " o IQ3_XXS --pure -f --no-sync --json"),
+                   "quantize.unweighted");
     expect_type("blk.0.ffn_up.weight", TK_IQ3_XXS);
     expect_type("blk.0.ssm_out.weight", TK_IQ4_NL);
     expect_text(run(0, "gguf-inspect o --key general.file_type").out, "23");
@@ -214,6 +225,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, some_ternary_weights_are_exact);
     tcase_add_loop_test(tests, what_a_type_cannot_hold_is_not_finite, 0, TK_COUNT(types));
     tcase_add_loop_test(tests, levels_and_threads_change_no_byte, 0, TK_COUNT(types));
+    tcase_add_loop_test(tests, tiny_weights_get_the_least_factor_there_is, FIRST_CODEBOOK,
+                        TK_COUNT(types));
     tcase_add_loop_test(tests, a_run_gets_the_nearest_points, FIRST_CODEBOOK, TK_COUNT(types));
     tcase_add_test(tests, a_mix_yields_to_the_options);
     tcase_add_test(tests, a_codebook_is_no_mix);
