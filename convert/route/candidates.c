@@ -165,10 +165,14 @@ bool tk_refuse_limit(const tk_goal *goal, const tk_route *smallest, tk_report *r
                         ? tk_label_format("--bits %g", ceil(smallest->bits * 100) / 100)
                         : tk_label_format("--max-size %s", tk_limit_label(smallest->size).text);
     return TK_FAIL(report, "route.too_large", tk_nowhere(),
-                   "Nothing that %s runs fits in %s. The smallest is %s, of %s." TK_CURE
-                   "Give %s or more; in a ladder, the number alone.",
-                   goal->runtime->title, tk_limit_of(goal).text, smallest->name.text,
-                   tk_size_label(smallest->size).text, cure.text);
+                   "%s that %s runs fits in %s. The smallest is %s, of %s." TK_CURE
+                   "Give %s or more; in a ladder, the number alone.%s",
+                   goal->is_by_cost ? "Nothing" : "No fixed mix", goal->runtime->title,
+                   tk_limit_of(goal).text, smallest->name.text, tk_size_label(smallest->size).text,
+                   cure.text,
+                   goal->is_by_cost ? ""
+                                    : " Or add --calibrate self, which gives each tensor its own "
+                                      "type, and may go lower.");
 }
 
 static bool consider(const chooser *c, candidate option, ranking *rank)

@@ -128,6 +128,17 @@ START_TEST(a_size_that_cannot_be_met_is_refused_with_one_that_can)
 }
 END_TEST
 
+START_TEST(a_size_under_every_mix_is_met_by_the_cure_that_is_named)
+{
+    const char *command = "gguf-quantize " PLAIN " out.gguf --bits 2.6 --json";
+    const char *message =
+        text_of(expect_finding(run(1, "%s", command), "route.too_large"), "message");
+    ck_assert_ptr_nonnull(strstr(message, "--calibrate"));
+    write_text();
+    run(0, "%s" ON_TEXT, command);
+}
+END_TEST
+
 START_TEST(rules_pin_their_tensors_and_the_rest_adapts)
 {
     measure(PLAIN);
@@ -278,6 +289,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, it_beats_the_mix_of_the_same_size, 0, TK_COUNT(models));
     tcase_add_test(tests, bits_count_the_tensors_alone);
     tcase_add_test(tests, a_size_that_cannot_be_met_is_refused_with_one_that_can);
+    tcase_add_test(tests, a_size_under_every_mix_is_met_by_the_cure_that_is_named);
     tcase_add_test(tests, rules_pin_their_tensors_and_the_rest_adapts);
     tcase_add_test(tests, a_dry_run_saves_the_types_of_the_real_one);
     tcase_add_test(tests, the_sensitivity_of_other_weights_is_refused);
