@@ -160,6 +160,7 @@ static void round_slices(const rounder *r, size_t first, size_t v, floats *w)
 
 static void round_block(const rounder *r, size_t first)
 {
+    assert(r->size > 0);
     for (size_t v = 0; v < VECTORS; v++) {
         floats w[TK_MAX_GROUP];
         for (size_t j = 0; j < r->size; j++)

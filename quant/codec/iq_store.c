@@ -32,8 +32,8 @@ static void find_fields(const tk_grid *g, const tk_codes *codes, size_t block, f
     const int8_t *values = (const int8_t *)codes->q + block * TK_MAX_GROUP;
     size_t slices = TK_MAX_GROUP / g->slice;
     uint8_t code_of[INT8_MAX + 2] = {0};
-    for (uint8_t code = 0; code < TK_COUNT(book->levels); code++)
-        code_of[book->levels[code]] = code;
+    for (size_t code = 0; code < TK_COUNT(book->levels); code++)
+        code_of[book->levels[code]] = (uint8_t)code;
     *f = (fields){0};
     for (size_t first = 0; first < TK_MAX_GROUP; first += book->length) {
         unsigned point = 0;

@@ -114,12 +114,13 @@ KERNEL static void nearest_run(const tk_grid *g, const floats *x, const floats *
         even_out_signs(x, importance, signs);
     for (size_t j = 0; j < TK_RUN; j++)
         positive[j] = (floats)((ints)x[j] ^ signs[j]);
+    int mask = (1 << bits) - 1;
     for (size_t j = 0; j < TK_RUN; j++, point >>= bits) {
         if (j % book->length == 0)
             point = nearest_point(book, positive + j, importance + j);
         floats value = {0};
         for (int code = 0; code < codes; code++)
-            value += only_if((point & ((1 << bits) - 1)) == code, splat(book->levels[code]));
+            value += only_if((point & mask) == code, splat(book->levels[code]));
         values[j] = (floats)((ints)value | signs[j]);
     }
 }
@@ -244,7 +245,8 @@ static tk_loss refit_factor(const tk_grid *g, const float *weights, const float 
     size_t first = block * TK_MAX_GROUP;
     float units[TK_MAX_GROUP], cross = 0, squares = 0, error = 0, signal = 0;
     for (size_t j = 0; j < TK_MAX_GROUP; j += g->slice) {
-        float step = g->unit * (float)codes->s[(first + j) / g->slice];
+        size_t index = (first + j) / g->slice;
+        float step = g->unit * (float)codes->s[index];
         for (size_t k = j; k < j + g->slice; k++)
             units[k] = step * (float)(int8_t)codes->q[first + k];
     }
