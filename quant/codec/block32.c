@@ -19,6 +19,12 @@ static void store_nibbles(const uint8_t *restrict q, uint8_t *restrict bytes)
         bytes[j] = (uint8_t)((q[j] & 15) | q[j + 16] << 4);
 }
 
+/* As roundf should. That of MinGW takes the float just under a half up to 1. */
+static int round_away(float x)
+{
+    return (int)(x + copysignf(0x1.fffffep-2F, x));
+}
+
 /*     Q8_0   | d | 32 × i8 |      w = q × d */
 static void decode_q8_0(const uint8_t *in, size_t blocks, float *weights)
 {
@@ -38,7 +44,7 @@ static void encode_q8_0(const float *weights, size_t blocks, uint8_t *out)
         float d = top / 127, inverse = tk_inverse_scale(d);
         tk_store16(out, tk_half_from_float(d));
         for (size_t j = 0; j < 32; j++)
-            out[2 + j] = (uint8_t)(int)roundf(weights[j] * inverse);
+            out[2 + j] = (uint8_t)round_away(weights[j] * inverse);
     }
 }
 

@@ -168,6 +168,18 @@ START_TEST(exact_groups_stay_exact_among_others)
 }
 END_TEST
 
+START_TEST(q8_0_rounds_a_half_away_from_zero_and_nothing_less)
+{
+    const float weights[32] = {127, 0.5F, -0.5F, 2.5F, 0x1.fffffep-2F, -0x1.fffffep-2F};
+    const int8_t levels[32] = {127, 1, -1, 3, 0, 0};
+    uint8_t block[34];
+    tk_codecs plain;
+    tk_codecs_fill(&plain, 0);
+    plain.encode[TK_Q8_0](weights, 1, block);
+    ck_assert_mem_eq(block + 2, levels, sizeof levels);
+}
+END_TEST
+
 START_TEST(levels_are_read_as_stored)
 {
     const char *name = "blk.0.ffn_up.weight";
@@ -234,5 +246,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, gaussian_weights_lose_what_they_should);
     tcase_add_loop_test(tests, no_scale_beats_the_fit, 0, 6);
     tcase_add_loop_test(tests, exact_groups_stay_exact_among_others, 0, 8);
+    tcase_add_test(tests, q8_0_rounds_a_half_away_from_zero_and_nothing_less);
     tcase_add_test(tests, levels_are_read_as_stored);
 }
