@@ -13,7 +13,8 @@ from harness import loopback, paths
 
 
 class StartError(Exception):
-    """It gave up as it started. The message is its log."""
+    """It gave up as it started. The message has its exit status and the end of its log,
+    whose last lines it may not have waited to write."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ def serve(model: Path, *options: str | Path) -> Iterator[Server]:
         try:
             while not _is_ready(server):
                 if process.poll() is not None:
-                    raise StartError(log.read_text(errors="replace")[-500:])
+                    end = log.read_text(errors="replace")[-500:]
+                    raise StartError(f"status {process.returncode}: {end}")
                 time.sleep(0.02)
             yield server
         finally:
