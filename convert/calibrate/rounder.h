@@ -8,6 +8,8 @@
 
 #include "quant/search/slice.h"
 
+#include <assert.h>
+
 enum { VECTORS = TK_ROWS_AT_ONCE / LANES };
 
 typedef floats column[VECTORS]; /* one weight of every row */
@@ -29,6 +31,13 @@ typedef struct rounder {
     column *panel;  /* the updated t and then e in step 1, and a block's g in step 2 */
     factors (*factors)[VECTORS];
 } rounder;
+
+/* Those of the block that has column `at`. */
+static inline factors *factors_at(const rounder *r, size_t at, size_t v)
+{
+    assert(r->size > 0);
+    return &r->factors[at / r->size][v];
+}
 
 static inline line line_of(const factors *f, size_t index)
 {

@@ -137,7 +137,7 @@ static void set_errors(const rounder *r, size_t first, size_t v)
 {
     assert(r->grid.slice > 0);
     for (size_t j = 0; j < r->size; j++) {
-        line l = line_of(&r->factors[first / r->size][v], j / r->grid.slice);
+        line l = line_of(factors_at(r, first, v), j / r->grid.slice);
         r->errors[first + j][v] =
             r->start[first + j][v] - (l.scale * r->levels[first + j][v] - l.offset);
     }
@@ -146,7 +146,7 @@ static void set_errors(const rounder *r, size_t first, size_t v)
 /* `w` is the block's updated t, and becomes e. */
 static void round_slices(const rounder *r, size_t first, size_t v, floats *w)
 {
-    factors *f = &r->factors[first / r->size][v];
+    factors *f = factors_at(r, first, v);
     floats levels[TK_MAX_GROUP];
     for (size_t at = 0, index = 0; at < r->size; at += r->grid.slice, index++) {
         choose_line(r, first + at, w + at, f, index);
@@ -160,12 +160,11 @@ static void round_slices(const rounder *r, size_t first, size_t v, floats *w)
 
 static void round_block(const rounder *r, size_t first)
 {
-    assert(r->size > 0);
     for (size_t v = 0; v < VECTORS; v++) {
         floats w[TK_MAX_GROUP];
         for (size_t j = 0; j < r->size; j++)
             w[j] = r->panel[first % TK_FACTOR_PANEL + j][v];
-        fit_block(r, first, w, &r->factors[first / r->size][v]);
+        fit_block(r, first, w, factors_at(r, first, v));
         if (!r->grid.codebook)
             round_slices(r, first, v, w);
     }
@@ -212,7 +211,7 @@ static floats quadratic_form(tk_dense h, const floats *u)
 
 static void refine_levels(const rounder *r, size_t first, size_t v, tk_dense h, floats *g)
 {
-    const factors *f = &r->factors[first / r->size][v];
+    const factors *f = factors_at(r, first, v);
     for (size_t j = 0; j < r->size; j++) {
         floats *level = &r->levels[first + j][v], scale = line_of(f, j / r->grid.slice).scale;
         floats better = level_for(r, *level + ratio(g[j], scale * entry(h, j, j)));
@@ -226,7 +225,7 @@ static void refine_levels(const rounder *r, size_t first, size_t v, tk_dense h, 
 /* `units` is the u of step 2. */
 static void refine_factor(const rounder *r, size_t first, size_t v, tk_dense h, const floats *g)
 {
-    factors *f = &r->factors[first / r->size][v];
+    factors *f = factors_at(r, first, v);
     floats units[TK_MAX_GROUP], ug = {0};
     for (size_t j = 0; j < r->size; j++) {
         units[j] = r->levels[first + j][v] * f->s[j / r->grid.slice];
@@ -286,7 +285,7 @@ static void refine_blocks(const rounder *r)
 static void store_block(const rounder *r, size_t first, size_t v, size_t lanes, uint8_t *out)
 {
     tk_type type = r->encoding.type;
-    const factors *f = &r->factors[first / r->size][v];
+    const factors *f = factors_at(r, first, v);
     for (size_t lane = 0; lane < lanes; lane++, out += tk_type_size(type, r->width)) {
         tk_codes c;
         c.d[0] = tk_half_from_float(f->d[lane]);

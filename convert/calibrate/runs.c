@@ -5,7 +5,7 @@
 
 static floats scale_at(const rounder *r, size_t at, size_t v)
 {
-    return line_of(&r->factors[at / r->size][v], at % r->size / r->grid.slice).scale;
+    return line_of(factors_at(r, at, v), at % r->size / r->grid.slice).scale;
 }
 
 static void choose_levels(const rounder *r, const void *positions, const float *importance,
