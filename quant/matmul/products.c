@@ -197,22 +197,29 @@ void tk_products_fill(tk_products *products, tk_features features)
         tk_products_add_unpackers_avx2(products);
         tk_products_add_panels_avx2(products);
         tk_products_add_tables_avx2(products);
+        tk_products_add_coarse_avx2(products);
     }
-    if (features & TK_FEATURE_AVX_VNNI)
+    if (features & TK_FEATURE_AVX_VNNI) {
         tk_products_add_avx_vnni(products);
+        tk_products_add_coarse_avx_vnni(products);
+    }
     if (features & TK_FEATURE_AVX512) {
         tk_products_add_panels_avx512(products);
         tk_products_add_tables_avx512(products);
     }
-    if (features & TK_FEATURE_AVX512_VNNI)
+    if (features & TK_FEATURE_AVX512_VNNI) {
         tk_products_add_avx512_vnni(products);
+        tk_products_add_coarse_avx512_vnni(products);
+    }
     if (features & TK_FEATURE_AVX512_BF16)
         tk_products_add_bfloats_avx512(products);
 #elif defined(__aarch64__)
     if (features & TK_FEATURE_NEON)
         tk_products_add_neon(products);
-    if (features & TK_FEATURE_DOT_PRODUCT)
+    if (features & TK_FEATURE_DOT_PRODUCT) {
         tk_products_add_neon_dot(products);
+        tk_products_add_coarse_neon_dot(products);
+    }
     if (features & TK_FEATURE_I8MM)
         tk_products_add_neon_i8mm(products);
 #else

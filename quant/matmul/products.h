@@ -8,6 +8,7 @@
  *     low-bit and Q8_0    gemv                 unpack, then gemm; or tables.h
  *     4 to 6 bits, Q2_K   gemv (unpackers.h)   unpack (unpackers.h), then gemm
  *     floats              dot                  fill_panel, then multiply_panel (panels.h)
+ *     any, for gradients                       coarsen, then multiply_coarse (coarse.h)
  *
  * The kernels for quantized weights work as ggml's do on its repacked types, such as Q4_0_8x8. The
  * activations are quantized to 8 bits, in blocks as long as those of the weights, so the dot
@@ -298,6 +299,24 @@ typedef struct tk_panel {
     size_t row, rows;    /* the range of outputs that it adds to */
 } tk_panel;
 
+/* Up to TK_PANEL_ROWS runs of floats that lie side by side, as in a panel. */
+typedef struct tk_runs {
+    const float *data;
+    size_t stride, count, depth;
+    const float *factors; /* NULL, or one for each depth, which all runs are multiplied by */
+} tk_runs;
+
+/* Such runs rounded to bytes, each with one scale; see coarse.h. One side of a product has values
+ * from -127 to 127. The other has codes from 1 to 127, so that AVX2 can add pairs in 16 bits. */
+enum { TK_COARSE_DEPTH = 512, TK_COARSE_ZERO = 64 };
+
+typedef struct tk_coarse {
+    _Alignas(64) uint32_t quads[TK_COARSE_DEPTH / 4][TK_PANEL_ROWS];
+    float scales[TK_PANEL_ROWS];
+    uint32_t bias[TK_PANEL_ROWS]; /* minus TK_COARSE_ZERO times the sum of the values */
+    size_t count, depth;
+} tk_coarse;
+
 /* A lookup table has an entry for each of the 3⁴ ternary quads. tables.h explains the method. */
 enum { TK_TABLE_COLUMNS = 32, TK_TABLE_ENTRIES = 81 };
 
@@ -343,6 +362,12 @@ typedef struct tk_products {
     /* The same where each float of the panel and of the inputs is really two BF16 numbers. NULL
      * unless the CPU does that faster. */
     void (*multiply_bfloats)(const tk_panel *panel, const tk_columns *columns);
+
+    /* These two are NULL unless the CPU multiplies bytes faster than floats. The second sets, or
+     * adds to, outputs[c × stride + r], for runs r of codes and c of values of the same depth. */
+    void (*coarsen)(const tk_runs *runs, bool as_codes, tk_coarse *to);
+    void (*multiply_coarse)(const tk_coarse *codes, const tk_coarse *values, float *outputs,
+                            size_t stride, bool adds);
 } tk_products;
 
 /* The table for this CPU, as TERNKIT_CPU limits it. */
@@ -355,6 +380,10 @@ void tk_products_add_panels(tk_products *products);
 void tk_products_add_panels_avx2(tk_products *products);
 void tk_products_add_panels_avx512(tk_products *products);
 void tk_products_add_bfloats_avx512(tk_products *products);
+void tk_products_add_coarse_avx2(tk_products *products);
+void tk_products_add_coarse_avx_vnni(tk_products *products);
+void tk_products_add_coarse_avx512_vnni(tk_products *products);
+void tk_products_add_coarse_neon_dot(tk_products *products);
 void tk_products_add_quantize_avx2(tk_products *products);
 void tk_products_add_avx2(tk_products *products);
 void tk_products_add_tables_avx2(tk_products *products);

@@ -6,7 +6,9 @@
 
 #include <immintrin.h>
 
+#ifndef KERNEL
 #define KERNEL TK_AVX2
+#endif
 enum { LANES = 8 };
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t ints __attribute__((vector_size(4 * LANES)));

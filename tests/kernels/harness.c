@@ -87,6 +87,7 @@ START_TEST(every_entry_of_the_level_is_right)
         check_codecs();
         check_groups();
         check_products();
+        check_coarse();
         check_transform();
         check_arithmetic();
     }

@@ -30,6 +30,7 @@ extern int test_round;
 void check_codecs(void);
 void check_groups(void);
 void check_products(void);
+void check_coarse(void);
 void check_transform(void);
 void check_arithmetic(void);
 
