@@ -12,12 +12,13 @@ enum { MOST_LOGITS = 1 << 24 }; /* that the head makes at once */
 
 float *tk_pass_zeros(tk_pass *pass, size_t count)
 {
-    return tk_arena_alloc(&pass->vectors, count, sizeof(float), pass->report);
+    float *zeros = tk_pass_room(pass, count * sizeof *zeros);
+    return zeros ? memset(zeros, 0, count * sizeof *zeros) : NULL;
 }
 
 static float *copy_of(tk_pass *pass, const float *x, size_t count)
 {
-    float *copy = tk_pass_zeros(pass, count);
+    float *copy = tk_pass_room(pass, count * sizeof *x);
     return copy ? memcpy(copy, x, count * sizeof *x) : NULL;
 }
 

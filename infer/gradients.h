@@ -2,8 +2,19 @@
 #ifndef TK_INFER_GRADIENTS_H
 #define TK_INFER_GRADIENTS_H
 
+#include "core/io/file.h"
 #include "infer/pass.h"
 #include "infer/text.h"
+
+/* The memory and the temporary file of a run. All zeros is an empty one. */
+typedef struct tk_gradient_room {
+    tk_pass *pass;
+    tk_file *store; /* has the states that go into each half of each layer */
+    float *hidden, *gradient;
+} tk_gradient_room;
+
+/* Leaves it empty. */
+void tk_gradient_room_free(tk_gradient_room *room);
 
 typedef struct tk_gradient_job {
     const tk_network *network;
@@ -15,6 +26,8 @@ typedef struct tk_gradient_job {
     tk_loss_gradient *loss;
     bool (*end)(void *context, size_t first, size_t count, const float *gradient,
                 tk_report *report);
+    /* NULL, or where to keep the room for later runs, which may differ only in their tokens. */
+    tk_gradient_room *room;
 } tk_gradient_job;
 
 /* The hidden states of one step wait in a temporary file, so memory does not grow with the depth.

@@ -14,7 +14,7 @@ enum {
 
 const float *tk_pass_vector(tk_pass *pass, const tk_tensor *tensor)
 {
-    float *values = tk_arena_alloc(&pass->vectors, tensor->count, sizeof *values, pass->report);
+    float *values = tk_pass_room(pass, tensor->count * sizeof *values);
     bool ok = values &&
               tk_read_floats(pass->reader, tensor, 0, tensor->count, values, pass->report) &&
               tk_work_advance(pass->work, tensor->size, pass->report);

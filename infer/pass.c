@@ -29,7 +29,7 @@ void tk_pass_enter(tk_pass *pass, uint64_t layer)
     const tk_network *network = pass->network;
     assert(layer == TK_NO_LAYER || layer < network->layer_count);
     const tk_network_layer *at = layer == TK_NO_LAYER ? &network->ends : &network->layers[layer];
-    tk_arena_free(&pass->vectors);
+    pass->rooms_used = 0;
     pass->loaded = (tk_input){0};
     pass->is_backward = false;
     pass->layer = &at->description;
@@ -63,11 +63,14 @@ void tk_pass_free(tk_pass *pass)
     if (!pass)
         return;
     tk_arena_free(&pass->arena);
-    tk_arena_free(&pass->vectors);
+    for (size_t i = 0; i < pass->rooms.size / sizeof(tk_buffer); i++)
+        tk_buffer_free((tk_buffer *)pass->rooms.data + i);
+    tk_buffer_free(&pass->rooms);
     tk_buffer_free(&pass->scratch);
     tk_buffer_free(&pass->rope_tables);
     tk_buffer_free(&pass->folded);
     tk_buffer_free(&pass->gathered);
+    tk_buffer_free(&pass->coarse);
     tk_reader_free(pass->reader);
     if (pass->floats != pass->usual)
         tk_activations_free(pass->floats);
@@ -97,6 +100,17 @@ bool tk_pass_scratch(tk_pass *pass, const tk_scratch_array *arrays)
          room += tk_round_up(c++->count, LINE_FLOATS))
         *c->array = room;
     return room != NULL;
+}
+
+/* Each half takes over the blocks of those before it, since fresh pages cost more than their use.
+ */
+void *tk_pass_room(tk_pass *pass, size_t size)
+{
+    bool is_new = pass->rooms_used == pass->rooms.size / sizeof(tk_buffer);
+    if (is_new && !tk_buffer_append(&pass->rooms, &(tk_buffer){0}, sizeof(tk_buffer), pass->report))
+        return NULL;
+    return tk_buffer_scratch((tk_buffer *)pass->rooms.data + pass->rooms_used++, size,
+                             pass->report);
 }
 
 float *tk_pass_cache(tk_pass *pass, size_t count)

@@ -56,6 +56,9 @@ typedef struct tk_plane_gradient {
 bool tk_gradient_of_plane(const tk_input *input, tk_batch x, const float *outputs, size_t plane,
                           tk_buffer *room, tk_plane_gradient *result, tk_report *report);
 
+/* Whether a backward step rounds both sides of this role's products to bytes. */
+bool tk_multiplies_coarsely(tk_precision precision, tk_role role);
+
 /* Each function may be NULL, and ends the step by returning false. */
 typedef struct tk_observer {
     bool (*value)(void *context, const tk_observed *observed, tk_report *report);

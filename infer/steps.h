@@ -36,9 +36,10 @@ struct tk_pass {
     float *input_gradient;      /* of that; it starts as zeros */
     float *kept[TK_ROLE_COUNT]; /* see tk_pass_keep */
 
-    tk_arena arena;   /* what lasts as long as the pass */
-    tk_arena vectors; /* what lasts for half a layer */
-    tk_buffer scratch, folded, gathered;
+    tk_arena arena;  /* what lasts as long as the pass */
+    tk_buffer rooms; /* of tk_buffer, for tk_pass_room */
+    size_t rooms_used;
+    tk_buffer scratch, folded, gathered, coarse;
     tk_reader *reader;
     tk_activations *usual, *floats; /* in the options' precision, and as floats */
     tk_activations *input;          /* whichever of those holds the last matmul's input, or NULL */
@@ -65,6 +66,9 @@ typedef struct tk_scratch_array {
 
 /* Gives each array unset floats, which last until the next call. The list ends with {0}. */
 bool tk_pass_scratch(tk_pass *pass, const tk_scratch_array *arrays);
+
+/* Unset bytes, which last to the end of this half of the layer. */
+void *tk_pass_room(tk_pass *pass, size_t size);
 
 /* The layer's cache of `count` floats, which start as zeros. */
 float *tk_pass_cache(tk_pass *pass, size_t count);

@@ -2,23 +2,98 @@
  *
  * The float kernel (quant/matmul/panels.h) wants the weights of adjacent outputs side by side. The
  * outputs of a transpose are the matrix's columns, so decoded rows need no transposing. DEPTH rows
- * are read at a time, and each task takes a strip of their columns. */
+ * are read at a time, and each task takes a strip of their columns. In a fast pass, both sides are
+ * then rounded to bytes (quant/matmul/coarse.h). */
 #include "infer/steps.h"
 
 #include "gguf/provider.h"
 #include "quant/matmul/products.h"
 
-enum { DEPTH = 256, PANEL = TK_PANEL_ROWS };
+enum { DEPTH = TK_COARSE_DEPTH, PANEL = TK_PANEL_ROWS };
+
+/* The head's gradient is a few large numbers, which very many small ones cancel. Rounding those to
+ * 0 would bias every gradient after it. */
+bool tk_multiplies_coarsely(tk_precision precision, tk_role role)
+{
+    return precision == TK_PRECISION_FAST && role != TK_ROLE_OUTPUT && tk_products_get()->coarsen;
+}
 
 typedef struct product {
     tk_pass *pass;
     const tk_tensor *matrix;
+    size_t plane;
     size_t strip;        /* in columns of the matrix: whole blocks and whole panels */
     size_t first, depth; /* the rows in `blocks`, counted within their plane */
     const uint8_t *blocks;
     tk_batch dy;
-    float *dx;
+    float *dx, *sums;
+    tk_coarse *coarse_dy; /* its part for those rows, PANEL tokens in each; NULL to use floats */
 } product;
+
+static bool coarsen_tokens(const product *p, size_t item, unsigned worker, tk_report *report)
+{
+    size_t first = item * PANEL, count = tk_min(PANEL, p->dy.columns - first);
+    const float *dy = p->dy.values + first * p->dy.width + p->first;
+    float *panel =
+        tk_buffer_scratch(&p->pass->chunks[worker], DEPTH * PANEL * sizeof(float), report);
+    if (!panel)
+        return false;
+    bool is_whole = count == PANEL && p->depth % 4 == 0;
+    for (size_t c = 0; is_whole && c < PANEL; c += PANEL / 2)
+        tk_products_get()->fill_panel(dy + c * p->dy.width, p->dy.width, p->depth, panel + c);
+    for (size_t c = 0; !is_whole && c < count; c++)
+        tk_scatter(panel + c, dy + c * p->dy.width, p->depth, 1, PANEL);
+    tk_products_get()->coarsen(&(tk_runs){panel, PANEL, count, p->depth}, false,
+                               &p->coarse_dy[item]);
+    return true;
+}
+
+/* The first item reads the rows, while the others round the gradient. */
+static bool prepare(void *context, uint64_t item, unsigned worker, tk_report *report)
+{
+    product *p = context;
+    if (item > 0)
+        return coarsen_tokens(p, item - 1, worker, report);
+    const uint64_t *dims = p->matrix->dims;
+    p->blocks =
+        tk_read_blocks(p->pass->reader, p->matrix, (p->plane * dims[1] + p->first) * dims[0],
+                       p->depth * dims[0], report);
+    return p->blocks != NULL;
+}
+
+/* These two take the panels of `count` columns from `start`. The first rounds those into the room
+ * after them. */
+static void multiply_coarsely(const product *p, float *panels, size_t start, size_t count)
+{
+    const tk_products *products = tk_products_get();
+    size_t width = p->matrix->dims[0];
+    tk_coarse *codes = (tk_coarse *)(panels + DEPTH * p->strip);
+    for (size_t at = 0; at < count; at += PANEL)
+        products->coarsen(
+            &(tk_runs){panels + at * DEPTH, PANEL, tk_min(PANEL, count - at), p->depth}, true,
+            &codes[at / PANEL]);
+    for (size_t token = 0; token < p->dy.columns; token += PANEL)
+        for (size_t at = 0; at < count; at += PANEL)
+            products->multiply_coarse(&codes[at / PANEL], &p->coarse_dy[token / PANEL],
+                                      p->dx + token * width + start + at, width, p->first > 0);
+}
+
+static void multiply_floats(const product *p, const float *panels, size_t start, size_t count)
+{
+    tk_columns columns;
+    for (size_t first = 0; first < p->dy.columns; first += columns.count) {
+        columns.count = tk_min(p->dy.columns - first, TK_MAX_COLUMNS);
+        for (size_t c = 0; c < columns.count; c++) {
+            columns.inputs[c] = p->dy.values + (first + c) * p->dy.width;
+            columns.outputs[c] = p->dx + (first + c) * p->matrix->dims[0];
+        }
+        for (size_t at = 0; at < count; at += PANEL)
+            tk_products_get()->multiply_panel(&(tk_panel){panels + at * DEPTH, PANEL, p->first,
+                                                          p->depth, start + at,
+                                                          tk_min(PANEL, count - at)},
+                                              &columns);
+    }
+}
 
 static bool multiply_strip(void *context, uint64_t item, unsigned worker, tk_report *report)
 {
@@ -26,8 +101,8 @@ static bool multiply_strip(void *context, uint64_t item, unsigned worker, tk_rep
     tk_type type = p->matrix->type;
     size_t width = p->matrix->dims[0], start = item * p->strip;
     size_t count = tk_min(p->strip, width - start), row_bytes = tk_type_size(type, width);
-    float *panels =
-        tk_buffer_scratch(&p->pass->chunks[worker], DEPTH * p->strip * sizeof(float), report);
+    size_t size = p->strip / PANEL * (DEPTH * PANEL * sizeof(float) + sizeof(tk_coarse));
+    float *panels = tk_buffer_scratch(&p->pass->chunks[worker], size, report);
     if (!panels)
         return false;
     float row[TK_MAX_GROUP] = {0};
@@ -36,41 +111,49 @@ static bool multiply_strip(void *context, uint64_t item, unsigned worker, tk_rep
         tk_decode(type, blocks, count, row);
         tk_scatter(panels + r * PANEL, row, p->strip / PANEL, PANEL, DEPTH * PANEL);
     }
-    tk_columns columns;
-    for (size_t first = 0; first < p->dy.columns; first += columns.count) {
-        columns.count = tk_min(p->dy.columns - first, TK_MAX_COLUMNS);
-        for (size_t c = 0; c < columns.count; c++) {
-            columns.inputs[c] = p->dy.values + (first + c) * p->dy.width;
-            columns.outputs[c] = p->dx + (first + c) * width;
-        }
-        for (size_t at = 0; at < count; at += PANEL)
-            tk_products_get()->multiply_panel(&(tk_panel){panels + at * DEPTH, PANEL, p->first,
-                                                          p->depth, start + at,
-                                                          tk_min(PANEL, count - at)},
-                                              &columns);
-    }
+    if (p->coarse_dy)
+        multiply_coarsely(p, panels, start, count);
+    else
+        multiply_floats(p, panels, start, count);
     return true;
 }
 
-/* dx = Wᵀdy, for one plane of the loaded matrix, and in the plain basis. */
-static bool multiply_plane(tk_pass *pass, size_t plane, tk_batch dy, float *dx)
+static bool end_token(void *context, uint64_t token, unsigned worker, tk_report *report)
+{
+    const product *p = context;
+    size_t width = p->matrix->dims[0];
+    float *scratch = tk_buffer_scratch(&p->pass->chunks[worker], width * sizeof(float), report);
+    if (!scratch)
+        return false;
+    tk_unfold_rows(&p->pass->loaded.basis, p->dx + token * width, 1, scratch);
+    if (p->sums)
+        p->pass->math->add_scaled(p->sums + token * width, p->dx + token * width, 1, width);
+    return true;
+}
+
+/* dx = Wᵀdy, for one plane of the loaded matrix, and in the plain basis. It is also added to
+ * `sums`, unless that is NULL. */
+static bool multiply_plane(tk_pass *pass, size_t plane, tk_batch dy, float *dx, float *sums)
 {
     const tk_tensor *m = tk_tensor_values(pass->loaded.matrix);
     size_t width = m->dims[0], rows = m->dims[1];
-    product p = {pass, m, tk_max(tk_type_about(m->type)->group, PANEL), .dy = dy, dx};
+    product p = {pass, m, plane, tk_max(tk_type_about(m->type)->group, PANEL), .dy = dy, dx, sums};
+    size_t groups = tk_multiplies_coarsely(pass->options.precision, pass->loaded.role)
+                        ? tk_divide_up(dy.columns, PANEL)
+                        : 0;
+    if (groups > 0 &&
+        !(p.coarse_dy = tk_buffer_scratch(&pass->coarse, groups * sizeof(tk_coarse), pass->report)))
+        return false;
     for (; p.first < rows; p.first += p.depth) {
         p.depth = tk_min(DEPTH, rows - p.first);
-        if (!(p.blocks = tk_read_blocks(pass->reader, m, (plane * rows + p.first) * width,
-                                        p.depth * width, pass->report)) ||
+        if (!tk_parallel(pass->work, 1 + groups, prepare, &p, pass->report) ||
             !tk_parallel(pass->work, tk_divide_up(width, p.strip), multiply_strip, &p,
                          pass->report) ||
             !tk_work_advance(pass->work, tk_type_size(m->type, p.depth * width), pass->report))
             return false;
     }
-    float *scratch = tk_buffer_scratch(&pass->chunks[0], width * sizeof(float), pass->report);
-    if (scratch)
-        tk_unfold_rows(&pass->loaded.basis, dx, dy.columns, scratch);
-    return scratch && tk_pass_apply_factor(pass, plane, dx, dy.columns * width);
+    return tk_pass_apply_factor(pass, plane, dx, dy.columns * width) &&
+           tk_parallel(pass->work, dy.columns, end_token, &p, pass->report);
 }
 
 static bool multiply_expert(tk_pass *pass, size_t expert, const float *dy, float *dx)
@@ -85,7 +168,7 @@ static bool multiply_expert(tk_pass *pass, size_t expert, const float *dy, float
     const tk_input outputs = {.plain = {dy, rows, routing->count}, .routing = routing};
     if (!room ||
         !multiply_plane(pass, expert, tk_gather_expert(&outputs, dy, expert, room + tokens * width),
-                        room))
+                        room, NULL))
         return false;
     for (uint32_t r = routing->first[expert]; r != TK_NO_CHOICE;
          r = routing->next[r], room += width)
@@ -123,10 +206,7 @@ bool tk_pass_multiply_back(tk_pass *pass, tk_role role, const tk_routing *routin
         ok = multiply_expert(pass, expert, dy, dx);
     if (!ok || routing)
         return ok;
-    size_t count = columns * matrix->dims[0];
-    float *room = tk_buffer_scratch(&pass->gathered, count * sizeof *room, pass->report);
-    if (!room || !multiply_plane(pass, 0, (tk_batch){dy, matrix->dims[1], columns}, room))
-        return false;
-    pass->math->add_scaled(dx, room, 1, count);
-    return true;
+    float *room =
+        tk_buffer_scratch(&pass->gathered, columns * matrix->dims[0] * sizeof *room, pass->report);
+    return room && multiply_plane(pass, 0, (tk_batch){dy, matrix->dims[1], columns}, room, dx);
 }

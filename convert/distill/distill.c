@@ -88,15 +88,15 @@ static bool undo(tk_distiller *d, tk_report *report)
     return tk_load_scales(d, t->best_slot, report);
 }
 
-static bool take_step(tk_distiller *d, tk_best_guesses *guesses, tk_report *report)
+static bool take_step(tk_distiller *d, tk_lesson *lesson, tk_best_guesses *guesses,
+                      tk_report *report)
 {
     enum { MEAN_OF = 32 }; /* steps, for the loss that is shown */
     tk_training *t = &d->training;
     size_t first = first_chunk_of(d, t->steps), count = step_chunks(d);
     double loss;
     if (!tk_load_guesses(d, first, count, guesses, report) ||
-        !tk_study(&d->scales, tk_chunks_from(d->text, first, count), guesses, TK_PRECISION_FAST,
-                  &loss, report))
+        !tk_study(lesson, tk_chunks_from(d->text, first, count), guesses, &loss, report))
         return false;
     bool is_finite = tk_scales_descend(&d->scales, rate_now(d), t->age) && isfinite(loss);
     t->steps++;
@@ -132,16 +132,21 @@ static bool train(tk_distiller *d, tk_best_guesses *guesses, tk_report *report)
     size_t steps = tk_distill_steps(d), checks = tk_distill_checks(d);
     double saved = tk_seconds();
     tk_work_begin(d->progress, "distilling", steps - t->steps);
+    tk_lesson lesson = {&d->scales, TK_PRECISION_FAST};
     bool ok = true;
     while (ok && t->check_count < checks) {
         bool is_due = t->steps >= (t->check_count + 1) * steps / checks;
+        if (is_due) /* a check has memory of its own */
+            tk_gradient_room_free(&lesson.room);
         ok = is_due ? check(d, report)
-                    : take_step(d, guesses, report) && tk_work_advance(d->progress, 1, report);
+                    : take_step(d, &lesson, guesses, report) &&
+                          tk_work_advance(d->progress, 1, report);
         if (ok && tk_seconds() - saved > SECONDS_A_CHECKPOINT) {
             ok = tk_save_checkpoint(d, false, report);
             saved = tk_seconds();
         }
     }
+    tk_gradient_room_free(&lesson.room);
     if (!ok && tk_report_find(report, "system.interrupted") && t->steps > d->resumed_steps)
         tk_save_checkpoint(d, false, report);
     return ok;

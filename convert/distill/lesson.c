@@ -3,7 +3,6 @@
 #include "core/bytes.h"
 #include "infer/arithmetic.h"
 #include "infer/batches.h"
-#include "infer/gradients.h"
 #include "quant/codec/kernels.h"
 
 #include <stdlib.h>
@@ -53,19 +52,12 @@ bool tk_ask_teacher(const tk_network *teacher, tk_chunks chunks, tk_precision pr
     return ok;
 }
 
-typedef struct studying {
-    tk_scales *scales;
-    const uint32_t *ids;
-    const tk_best_guesses *guesses;
-    float *losses;
-} studying;
-
 /* With the student's probabilities p and the teacher's t, a guess has the gradient p − t. The other
  * tokens share theirs, p − t for their sums, in proportion to p. */
 static void start_gradient(void *context, size_t token, float *logits, size_t count)
 {
-    const studying *s = context;
-    const tk_best_guesses *g = &s->guesses[token];
+    const tk_lesson *lesson = context;
+    const tk_best_guesses *g = &lesson->guesses[token];
     size_t known = tk_min(count, TK_BEST_GUESSES);
     float own[TK_BEST_GUESSES];
     double loss = 0, rest = 1;
@@ -81,13 +73,14 @@ static void start_gradient(void *context, size_t token, float *logits, size_t co
     tk_arithmetic_get()->scale(logits, (float)(1 - rest / own_rest), count);
     for (size_t i = 0; i < known; i++)
         logits[g->ids[i]] = own[i] - g->shares[i];
-    s->losses[token] = (float)(loss + rest * log((rest + TINY) / own_rest));
+    lesson->losses[token] = (float)(loss + rest * log((rest + TINY) / own_rest));
 }
 
 static bool add_matrix(void *context, const tk_input *input, const float *outputs,
                        tk_report *report)
 {
-    return tk_add_matrix_gradients(((studying *)context)->scales, input, outputs, report);
+    const tk_lesson *lesson = context;
+    return tk_add_matrix_gradients(lesson->scales, input, outputs, lesson->precision, report);
 }
 
 static float *find_gains(void *context, const tk_tensor *norm)
@@ -99,22 +92,28 @@ static float *find_gains(void *context, const tk_tensor *norm)
 static bool add_lookups(void *context, size_t first, size_t count, const float *gradient,
                         tk_report *report)
 {
-    const studying *s = context;
-    return tk_add_lookup_gradients(s->scales, s->ids + first, count, gradient, report);
+    const tk_lesson *lesson = context;
+    return tk_add_lookup_gradients(lesson->scales, lesson->ids + first, count, gradient, report);
 }
 
-bool tk_study(tk_scales *scales, tk_chunks chunks, const tk_best_guesses *guesses,
-              tk_precision precision, double *loss, tk_report *report)
+bool tk_study(tk_lesson *lesson, tk_chunks chunks, const tk_best_guesses *guesses, double *loss,
+              tk_report *report)
 {
     size_t tokens = chunks.count * chunks.length;
-    studying s = {scales, chunks.ids, guesses, tk_alloc(tokens, sizeof(float), report)};
-    const tk_gradient_job job = {scales->network, chunks,
-                                 precision,       {.context = &s, add_matrix, find_gains},
-                                 start_gradient,  add_lookups};
-    bool ok = s.losses && tk_run_gradients(&job, "distilling", scales->work, report);
+    const tk_gradient_job job = {lesson->scales->network,
+                                 chunks,
+                                 lesson->precision,
+                                 {.context = lesson, add_matrix, find_gains},
+                                 start_gradient,
+                                 add_lookups,
+                                 &lesson->room};
+    lesson->ids = chunks.ids;
+    lesson->guesses = guesses;
+    lesson->losses = tk_alloc(tokens, sizeof(float), report);
+    bool ok = lesson->losses && tk_run_gradients(&job, "distilling", lesson->scales->work, report);
     *loss = 0;
     for (size_t i = 0; ok && i < tokens; i++)
-        *loss += s.losses[i] / (double)tokens;
-    free(s.losses);
+        *loss += lesson->losses[i] / (double)tokens;
+    free(lesson->losses);
     return ok;
 }

@@ -101,9 +101,11 @@ bool tk_scales_attach(tk_scales *scales, tk_network *network, tk_work *work, tk_
     if (!(s->tensors = tk_arena_alloc(&s->arena, network->model.header->tensor_count,
                                       sizeof *s->tensors, report)))
         return false;
-    for (size_t layer = 0; layer <= network->layer_count; layer++)
+    for (size_t layer = 0; layer <= network->layer_count; layer++) {
+        s->in_layers = s->count;
         for (tk_role role = 0; role < TK_ROLE_COUNT; role++)
             attach_tensor(s, role, &tk_layer_at(network, layer)->roles[role]);
+    }
     if (!(s->factors = tk_arena_alloc(&s->arena, s->count, TK_BYTES_A_FACTOR, report)))
         return false;
     s->squares = s->factors + s->count;
@@ -119,6 +121,7 @@ bool tk_scales_attach(tk_scales *scales, tk_network *network, tk_work *work, tk_
 void tk_scales_free(tk_scales *scales)
 {
     tk_buffer_free(&scales->gathered);
+    tk_buffer_free(&scales->coarse);
     for (size_t i = 0; i < TK_MAX_THREADS; i++)
         tk_buffer_free(&scales->scratch[i]);
     tk_arena_free(&scales->arena);

@@ -21,12 +21,13 @@ typedef struct tk_scales {
     const tk_network *network;
     tk_scaled *tensors;
     size_t tensor_count;
-    size_t count; /* of factors, and of each of the next three */
+    size_t count;     /* of factors, of squares and of gradients */
+    size_t in_layers; /* of those; the rest, of the embedding, the last norm and the head, follow */
     float *factors;
     float *squares;   /* the running mean square of each gradient; it lies right after `factors` */
     float *gradients; /* of the factors' logarithms */
     tk_work *work;
-    tk_buffer gathered, scratch[TK_MAX_THREADS];
+    tk_buffer gathered, coarse, scratch[TK_MAX_THREADS];
     tk_arena arena;
 } tk_scales;
 
@@ -52,7 +53,7 @@ void tk_scales_reset(tk_scales *scales);
 /* gradients.c. These three add to the gradients: from an observer of a backward pass, and at its
  * end. */
 bool tk_add_matrix_gradients(tk_scales *scales, const tk_input *input, const float *outputs,
-                             tk_report *report);
+                             tk_precision precision, tk_report *report);
 float *tk_gain_gradients(const tk_tensor *norm);
 bool tk_add_lookup_gradients(tk_scales *scales, const uint32_t *ids, size_t count,
                              const float *gradient, tk_report *report);

@@ -22,8 +22,9 @@ static bool activate_token(void *context, uint64_t token, unsigned worker, tk_re
 
 bool tk_pass_activate(tk_pass *pass, tk_gated *inner, const char *name)
 {
-    inner->results =
-        pass->is_backward ? tk_pass_zeros(pass, pass->tokens * inner->width) : inner->gates;
+    inner->results = pass->is_backward
+                         ? tk_pass_room(pass, pass->tokens * inner->width * sizeof(float))
+                         : inner->gates;
     return inner->results &&
            tk_parallel(pass->work, pass->tokens, activate_token, &(activating){pass, *inner},
                        pass->report) &&

@@ -33,8 +33,7 @@ static void choose_experts(const mixture *m, size_t token, uint32_t *experts)
 static bool run_router(tk_pass *pass, mixture *m)
 {
     size_t count = m->routing.count, expert_count = pass->layer->ffn.experts;
-    uint32_t *experts =
-        tk_arena_alloc(&pass->vectors, 2 * count + expert_count, sizeof *experts, pass->report);
+    uint32_t *experts = tk_pass_room(pass, (2 * count + expert_count) * sizeof *experts);
     if (!experts || !tk_pass_project(pass, TK_ROLE_ROUTER, pass->values, m->scores))
         return false;
     uint32_t *next = experts + count,

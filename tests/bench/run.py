@@ -244,12 +244,16 @@ class Suite:
         subprocess.run([PROGRAMS / "bench_backward", larger_model()], check=True)
 
     def training(self) -> None:
-        """A step of distillation, for a ternary model and for Q4_0."""
+        """A step of distillation, for a ternary model, for Q4_0, and for parts of the 27B."""
         for options in (["PQ2_0", "--lossy", "--fold", "--allow-errors"], ["Q4_0"]):
             command = self.write("gguf-quantize", Path(larger_model()), *options, "-fq")
             subprocess.run(command, check=True)
             print(options[0], end=": ", flush=True)
             subprocess.run([PROGRAMS / "bench_training", self.bench.output], check=True)
+        for name, shape in ("4 layers of the 27B", (4, 2048)), ("with its head", SMALL):
+            with self.replica("PQ2_0", shape) as pack:
+                print(name, end=": ", flush=True)
+                subprocess.run([PROGRAMS / "bench_training", pack], check=True)
 
     def run_model(
         self, name: str, model: Path, job: str, count: int, speedup: float, builds: list[str]

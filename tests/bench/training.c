@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { TOKENS = 512, ROUNDS = 2 };
+enum { TOKENS = 512, ROUNDS = 3 };
 #define RATIO_TARGET 4.0
 
 static tk_report *report;
@@ -19,6 +19,7 @@ static uint32_t ids[TOKENS];
 static const tk_chunks chunk = {ids, TOKENS, 1};
 static tk_best_guesses guesses[TOKENS];
 static tk_scales scales;
+static tk_lesson lesson = {&scales, TK_PRECISION_FAST};
 
 static bool keep(void *context, size_t first, size_t count, const tk_best_guesses *found,
                  tk_report *unused)
@@ -42,7 +43,7 @@ static double scoring_seconds(const tk_network *network)
 static double step_seconds(void)
 {
     double start = tk_seconds(), loss;
-    bench_require(tk_study(&scales, chunk, guesses, TK_PRECISION_FAST, &loss, report) &&
+    bench_require(tk_study(&lesson, chunk, guesses, &loss, report) &&
                       tk_scales_descend(&scales, 1e-3, 0),
                   report);
     return tk_seconds() - start;
@@ -70,6 +71,7 @@ int main(int argc, char **argv)
     }
     printf("scoring %.2f s, a training step %.2f s: %.2f×, which %s the target of %.0f×\n", scoring,
            step, step / scoring, step <= RATIO_TARGET * scoring ? "meets" : "misses", RATIO_TARGET);
+    tk_gradient_room_free(&lesson.room);
     tk_scales_free(&scales);
     for (size_t i = 0; i < TK_PAIR; i++)
         tk_network_free(networks[i]);

@@ -5,7 +5,7 @@
  * basis: the sum over the tokens of the outputs' gradient times the inputs.
  *
  * With TEACHER in the environment, it has a distillation's gradients instead, one for each scale.
- */
+ * With FAST too, they are made in bytes, as in training. */
 #include "infer/gradients.h"
 
 #include "convert/distill/lesson.h"
@@ -87,6 +87,7 @@ static bool study(const char *path, tk_chunks chunks, tk_report *report)
 {
     static tk_best_guesses guesses[MOST_IDS];
     static tk_scales scales;
+    tk_lesson lesson = {&scales, getenv("FAST") ? TK_PRECISION_FAST : TK_PRECISION_FLOAT};
     tk_model *model = tk_model_open(path, NULL, report);
     tk_network *teacher = model ? tk_network_read(model->header, report) : NULL;
     double loss = 0;
@@ -95,7 +96,7 @@ static bool study(const char *path, tk_chunks chunks, tk_report *report)
         tk_algebra_load(report) &&
         tk_ask_teacher(teacher, chunks, TK_PRECISION_FLOAT, keep_guesses, guesses, NULL, report) &&
         tk_scales_attach(&scales, network, NULL, report) &&
-        tk_study(&scales, chunks, guesses, TK_PRECISION_FLOAT, &loss, report);
+        tk_study(&lesson, chunks, guesses, &loss, report);
     for (const tk_scaled *s = scales.tensors; ok && s < scales.tensors + scales.tensor_count; s++) {
         size_t count = s->base->count / tk_type_about(s->base->type)->group;
         float *values =
@@ -104,6 +105,7 @@ static bool study(const char *path, tk_chunks chunks, tk_report *report)
             memcpy(values, s->gradients, count * sizeof *values);
     }
     printf("%.9g\n", loss);
+    tk_gradient_room_free(&lesson.room);
     tk_scales_free(&scales);
     tk_network_free(teacher);
     tk_model_close(model);

@@ -137,13 +137,18 @@ def distillation_loss(student, teacher, ids):
     ],
 )
 def test_every_scale_has_torch_s_gradient(family, options, changes, tmp_path):
-    """That of a scale's logarithm is the sum of weight times gradient, in the stored basis."""
+    """That of a scale's logarithm is the sum of weight times gradient, in the stored basis.
+
+    Training rounds the products of both passes to bytes, which here costs up to a tenth.
+    """
     teacher, ids = checkpoints.build(family, **changes), make_ids((5, 130))
     folder = checkpoints.save(teacher, tmp_path / "saved")
     exact = tools.quantize(folder, tmp_path / "teacher.gguf", "F32")
     rounded = tools.quantize(folder, tmp_path / "student.gguf", *options, "--pure")
     loss = float(run_program(rounded, ids, tmp_path, TEACHER=str(exact)))
     ours = arrays(tmp_path / "ours.gguf")
+    run_program(rounded, ids, tmp_path, TEACHER=str(exact), FAST="1")
+    in_bytes = arrays(tmp_path / "ours.gguf")
 
     is_folded = "--fold" in options
     plain = tools.quantize(rounded, tmp_path / "plain.gguf", "F32", *["--unfold"] * is_folded)
@@ -163,3 +168,4 @@ def test_every_scale_has_torch_s_gradient(family, options, changes, tmp_path):
     for name, (_, found) in ours.items():
         expected = (weights[name][1] * gradients[name][1]).reshape(found.size, -1).sum(1)
         assert np.linalg.norm(found - expected) < 1e-3 * np.linalg.norm(expected), name
+        assert np.linalg.norm(in_bytes[name][1] - expected) < 0.15 * np.linalg.norm(expected), name
