@@ -18,7 +18,7 @@ enum { PASSES = 3, FEWEST_STEPS_A_CHECK = 48, WARM_STEPS = 8, SECONDS_A_CHECKPOI
 /* The noise in n steps moves a factor by about rate × √n, which adds a divergence in proportion to
  * its square. So the rate is this times √(divergence / n), which keeps that to a small share. It is
  * from a few short runs on SmolLM2-135M. */
-#define BOLDNESS 0.035
+#define BOLDNESS 0.08
 
 #define DIVERGED 1.05 /* times the best divergence */
 

@@ -2,7 +2,10 @@
  * torch's, and measure_distillation.py has llama.cpp judge it on a trained model. */
 #include "tests/support/draft.h"
 
+#include "convert/distill/scales.h"
 #include "quant/source.h"
+
+#include <math.h>
 
 #define PLAIN "packs/qwen35-unfolded-F32.gguf"
 #define ON_TEXT " --calibrate text --context 32 --chunks 40"
@@ -119,6 +122,24 @@ START_TEST(it_follows_calibration_and_reports_each_text)
 }
 END_TEST
 
+/* The median is 1, since neither the blocks that are never used count, nor the head's. */
+START_TEST(a_block_moves_in_inverse_proportion_to_its_gradient)
+{
+    enum { IN_LAYERS = 12, COUNT = 20 };
+    float gradients[COUNT] = {1, -1, 1, 100, 0.001F}, factors[COUNT], squares[COUNT];
+    double steps[COUNT] = {-1, 1, -1, -0.01, -2}, rate = 0.01;
+    for (size_t i = IN_LAYERS; i < COUNT; i++) {
+        gradients[i] = 1e-6F;
+        steps[i] = -0.4;
+    }
+    tk_scales scales = {.count = COUNT, IN_LAYERS, factors, squares, gradients};
+    tk_scales_reset(&scales);
+    ck_assert(tk_scales_descend(&scales, rate, 0));
+    for (size_t i = 0; i < COUNT; i++)
+        ck_assert_double_le(fabs(log((double)factors[i]) / rate - steps[i]), 0.07 * fabs(steps[i]));
+}
+END_TEST
+
 START_TEST(a_loss_that_diverges_is_undone)
 {
     draft_save(draft_small_model(), "small.gguf");
@@ -208,6 +229,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_rounded_file_comes_nearer_to_its_teacher, 0, TK_COUNT(cases));
     tcase_add_test(tests, a_pack_learns_a_fine_tune_and_keeps_its_levels);
     tcase_add_test(tests, it_follows_calibration_and_reports_each_text);
+    tcase_add_test(tests, a_block_moves_in_inverse_proportion_to_its_gradient);
     tcase_add_test(tests, a_loss_that_diverges_is_undone);
     tcase_add_test(tests, a_dry_run_counts_the_guesses_and_the_scales);
     tcase_add_loop_test(tests, trouble_is_named, 0, TK_COUNT(troubles));
