@@ -2,7 +2,10 @@
  * "Magpie"). When it ends that, it is given the template's next tokens, and answers itself.
  *
  * Left alone, a model says much the same each time. So most chunks get a first few words, among
- * them a random word of the vocabulary, which also brings in its languages in their proportions. */
+ * them a random word of the vocabulary, which also brings in its languages in their proportions.
+ *
+ * Nor does it wrap its lines, as mail, manuals and comments do. So some plain text is wrapped for
+ * it. */
 #include "infer/author.h"
 
 #include "core/bytes.h"
@@ -19,8 +22,17 @@
 #define MIN_P 0.002
 
 enum { LONGEST_QUESTION = 96 }; /* in tokens; some models never learnt to end one */
+enum { WIDEST_MARGIN = 80, MARGINS = 16 };
 
-typedef enum opener_kind { SUBJECT, LANGUAGE, PROSE, CODE, PARAGRAPH, OPENER_KINDS } opener_kind;
+typedef enum opener_kind {
+    SUBJECT,
+    LANGUAGE,
+    PROSE,
+    CODE,
+    PARAGRAPH,
+    LINE,
+    OPENER_KINDS
+} opener_kind;
 
 static const struct {
     opener_kind kind;
@@ -72,7 +84,17 @@ static const struct {
     {CODE, "```bash\n#!/bin/bash\n"},
     {CODE, "```html\n<!DOCTYPE html>\n"},
     {PARAGRAPH, "\n\n"},
+    {LINE, "\n"},
+    {LINE, "\n"},
+    {LINE, "\n "},
+    {LINE, "\n   "},
 };
+
+/* What wrapping needs to know of a token. */
+typedef struct extent {
+    uint8_t size; /* of its bytes, or of those after its last line break */
+    bool starts_word, breaks_line;
+} extent;
 
 struct tk_author {
     size_t length;
@@ -81,6 +103,7 @@ struct tk_author {
     tk_end_tokens ends;
     tk_chunks openers[OPENER_KINDS][TK_COUNT(openers)];
     size_t opener_counts[OPENER_KINDS];
+    extent *extents; /* by token */
     size_t word_count;
     uint32_t words[];
 };
@@ -115,6 +138,25 @@ static void find_words(tk_author *a, const tk_vocabulary *vocabulary)
     if (a->word_count < FEWEST_WORDS) /* a vocabulary of bytes, or a toy */
         for (a->word_count = 0; a->word_count < vocabulary->count; a->word_count++)
             a->words[a->word_count] = (uint32_t)a->word_count;
+}
+
+static extent extent_of(const tk_vocabulary *vocabulary, uint32_t id)
+{
+    char bytes[64];
+    size_t size = tk_token_bytes(vocabulary, id, bytes, sizeof bytes), start = size;
+    while (start > 0 && bytes[start - 1] != '\n')
+        start--;
+    return (extent){(uint8_t)(size - start), size > 1 && bytes[0] == ' ', start > 0};
+}
+
+static bool find_extents(tk_author *a, const tk_network *network, const tk_vocabulary *vocabulary,
+                         tk_arena *arena, tk_report *report)
+{
+    a->extents = tk_arena_alloc(arena, tk_max(network->model.vocabulary, vocabulary->count),
+                                sizeof *a->extents, report);
+    for (uint32_t id = 0; a->extents && id < vocabulary->count; id++)
+        a->extents[id] = extent_of(vocabulary, id);
+    return a->extents != NULL;
 }
 
 /* A code may go on with a region, as in "pt-BR". */
@@ -162,6 +204,7 @@ tk_author *tk_author_new(const tk_network *network, size_t length, tk_arena *are
     bool ok =
         a && tk_tokenize_for(network, vocabulary, "", 0, TK_TEXT_PLAIN, &a->start, arena, report) &&
         tk_find_chat_frame(network, vocabulary, &a->frame, arena, report) &&
+        find_extents(a, network, vocabulary, arena, report) &&
         find_openers(a, network, vocabulary, arena, report);
     tk_vocabulary_free(vocabulary);
     return ok ? a : NULL;
@@ -188,12 +231,17 @@ typedef struct page {
     uint64_t random;
     size_t filled;
     size_t question; /* where the one that is being written began; 0 in an answer */
+    tk_chunks line;  /* what starts a new one; empty unless the text is wrapped */
+    size_t column, margin;
 } page;
 
 static void put(page *p, const uint32_t *ids, size_t count)
 {
-    for (size_t i = 0; i < count && p->filled < p->author->length; i++)
+    for (size_t i = 0; i < count && p->filled < p->author->length; i++) {
+        extent e = p->author->extents[ids[i]];
+        p->column = e.size + (e.breaks_line ? 0 : p->column);
         p->draft.ids[p->filled++] = ids[i];
+    }
 }
 
 static void put_word(page *p)
@@ -201,12 +249,15 @@ static void put_word(page *p)
     put(p, &p->author->words[tk_random(&p->random) % p->author->word_count], 1);
 }
 
-static void put_opener(page *p, opener_kind kind)
+static tk_chunks draw_opener(page *p, opener_kind kind)
 {
     size_t count = p->author->opener_counts[kind];
-    if (count == 0)
-        return;
-    tk_chunks opener = p->author->openers[kind][tk_random(&p->random) % count];
+    return count ? p->author->openers[kind][tk_random(&p->random) % count] : (tk_chunks){0};
+}
+
+static void put_opener(page *p, opener_kind kind)
+{
+    tk_chunks opener = draw_opener(p, kind);
     put(p, opener.ids, opener.length);
 }
 
@@ -237,6 +288,10 @@ static void begin(page *p)
         begin_chat(p);
         return;
     }
+    if (p->draft.genre == TK_GENRE_PLAIN && tk_random(&p->random) % 2) {
+        p->line = draw_opener(p, LINE);
+        p->margin = WIDEST_MARGIN - tk_random(&p->random) % MARGINS;
+    }
     put(p, p->author->start.ids, p->author->start.length);
     begin_text(p);
 }
@@ -246,7 +301,10 @@ static void begin(page *p)
 static void go_on(page *p, uint32_t id)
 {
     bool is_end = tk_end_tokens_has(&p->author->ends, id);
-    if (!is_end && !(p->question && p->filled - p->question >= LONGEST_QUESTION)) {
+    extent e = p->author->extents[id];
+    if (p->line.length > 0 && e.starts_word && p->column + e.size > p->margin) {
+        put(p, p->line.ids, p->line.length);
+    } else if (!is_end && !(p->question && p->filled - p->question >= LONGEST_QUESTION)) {
         put(p, &id, 1);
     } else if (p->draft.genre == TK_GENRE_CHAT) {
         tk_chunks next = p->question ? p->author->frame.to_answer : p->author->frame.to_question;
