@@ -79,7 +79,7 @@ static uint64_t pass_cost(const tk_calibration *c)
 /* In forward passes of one token, and what it adds to the memory. */
 static double training_passes(const tk_distiller *d, uint64_t *memory)
 {
-    enum { A_STEP = 2, COPIES = 4, LOGIT_BYTES = 64 << 20 };
+    enum { A_STEP = 3, COPIES = 4, LOGIT_BYTES = 64 << 20 };
     size_t length = d->text.length, tokens = tk_distill_step_tokens(d);
     *memory = tk_max(*memory, d->factor_count * TK_BYTES_A_FACTOR + LOGIT_BYTES +
                                   COPIES * tokens * tk_pass_token_memory(d->student));
