@@ -56,8 +56,14 @@ typedef struct tk_plane_gradient {
 bool tk_gradient_of_plane(const tk_input *input, tk_batch x, const float *outputs, size_t plane,
                           tk_buffer *room, tk_plane_gradient *result, tk_report *report);
 
-/* Whether a backward step rounds both sides of this role's products to bytes. */
-bool tk_multiplies_coarsely(tk_precision precision, tk_role role);
+/* Whether a backward step rounds both sides of its products to bytes. */
+bool tk_multiplies_coarsely(tk_precision precision);
+
+/* The gradient of the head's outputs is a few large numbers, which very many small ones cancel. */
+static inline bool tk_has_sparse_gradient(tk_role role)
+{
+    return role == TK_ROLE_OUTPUT;
+}
 
 /* Each function may be NULL, and ends the step by returning false. */
 typedef struct tk_observer {

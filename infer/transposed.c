@@ -11,11 +11,9 @@
 
 enum { DEPTH = TK_COARSE_DEPTH, PANEL = TK_PANEL_ROWS };
 
-/* The head's gradient is a few large numbers, which very many small ones cancel. Rounding those to
- * 0 would bias every gradient after it. */
-bool tk_multiplies_coarsely(tk_precision precision, tk_role role)
+bool tk_multiplies_coarsely(tk_precision precision)
 {
-    return precision == TK_PRECISION_FAST && role != TK_ROLE_OUTPUT && tk_products_get()->coarsen;
+    return precision == TK_PRECISION_FAST && tk_products_get()->coarsen;
 }
 
 typedef struct product {
@@ -43,8 +41,9 @@ static bool coarsen_tokens(const product *p, size_t item, unsigned worker, tk_re
         tk_products_get()->fill_panel(dy + c * p->dy.width, p->dy.width, p->depth, panel + c);
     for (size_t c = 0; !is_whole && c < count; c++)
         tk_scatter(panel + c, dy + c * p->dy.width, p->depth, 1, PANEL);
-    tk_products_get()->coarsen(&(tk_runs){panel, PANEL, count, p->depth}, false,
-                               &p->coarse_dy[item]);
+    const tk_runs runs = {panel, PANEL, count, p->depth,
+                          .carries = tk_has_sparse_gradient(p->pass->loaded.role)};
+    tk_products_get()->coarsen(&runs, false, &p->coarse_dy[item]);
     return true;
 }
 
@@ -138,9 +137,8 @@ static bool multiply_plane(tk_pass *pass, size_t plane, tk_batch dy, float *dx, 
     const tk_tensor *m = tk_tensor_values(pass->loaded.matrix);
     size_t width = m->dims[0], rows = m->dims[1];
     product p = {pass, m, plane, tk_max(tk_type_about(m->type)->group, PANEL), .dy = dy, dx, sums};
-    size_t groups = tk_multiplies_coarsely(pass->options.precision, pass->loaded.role)
-                        ? tk_divide_up(dy.columns, PANEL)
-                        : 0;
+    size_t groups =
+        tk_multiplies_coarsely(pass->options.precision) ? tk_divide_up(dy.columns, PANEL) : 0;
     if (groups > 0 &&
         !(p.coarse_dy = tk_buffer_scratch(&pass->coarse, groups * sizeof(tk_coarse), pass->report)))
         return false;

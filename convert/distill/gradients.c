@@ -42,6 +42,7 @@ typedef struct product {
     const tk_scaled *matrix;
     size_t plane, strip;
     tk_dense x, dy;
+    bool is_sparse; /* dY is */
     /* X in bytes, or NULL to use floats: `runs` for each panel of its columns. Each token's row of
      * it is multiplied by a factor, and that of dY by the inverse. */
     tk_coarse *codes;
@@ -102,6 +103,7 @@ static void multiply_coarsely(const product *p, size_t first, tk_dense g)
     tk_coarse values;
     for (size_t run = 0; run < p->runs; run++) {
         tk_runs runs = runs_of(p->dy, first, run, p->inverses);
+        runs.carries = p->is_sparse;
         products->coarsen(&runs, false, &values);
         for (size_t at = 0; at < g.columns; at += PANEL)
             products->multiply_coarse(&p->codes[at / PANEL * p->runs + run], &values, g.at + at,
@@ -125,9 +127,10 @@ static bool add_strip(void *context, uint64_t item, unsigned worker, tk_report *
     return add_rows(p->matrix, p->plane * p->dy.columns + first, rows, g, g + rows * width, report);
 }
 
-static bool add_plane(tk_scales *scales, const tk_scaled *matrix, size_t plane, tk_plane_gradient g,
+static bool add_plane(tk_scales *scales, const tk_input *input, size_t plane, tk_plane_gradient g,
                       bool is_coarse, tk_report *report)
 {
+    const tk_scaled *matrix = tk_scaled_of(input->matrix);
     size_t rows = matrix->base->dims[1];
     size_t strips = tk_round_up(tk_divide_up(rows, STRIP), tk_work_threads(scales->work));
     product p = {scales,
@@ -135,7 +138,8 @@ static bool add_plane(tk_scales *scales, const tk_scaled *matrix, size_t plane, 
                  plane,
                  tk_round_up(tk_divide_up(rows, strips), 16),
                  tk_dense_of(g.x.values, g.x.columns, g.x.width),
-                 tk_dense_of(g.dy.values, g.x.columns, rows)};
+                 tk_dense_of(g.dy.values, g.x.columns, rows),
+                 tk_has_sparse_gradient(input->role)};
     return g.x.columns == 0 ||
            ((!is_coarse || prepare_coarse(&p, report)) &&
             tk_parallel(scales->work, tk_divide_up(rows, p.strip), add_strip, &p, report));
@@ -145,12 +149,12 @@ bool tk_add_matrix_gradients(tk_scales *scales, const tk_input *input, const flo
                              tk_precision precision, tk_report *report)
 {
     const tk_scaled *s = tk_scaled_of(input->matrix);
-    bool ok = true, is_coarse = tk_multiplies_coarsely(precision, input->role);
+    bool ok = true, is_coarse = tk_multiplies_coarsely(precision);
     for (size_t plane = 0; s && ok && plane < s->base->dims[2]; plane++) {
         tk_plane_gradient p;
         ok = tk_gradient_of_plane(input, input->rotated, outputs, plane, &scales->gathered, &p,
                                   report) &&
-             add_plane(scales, s, plane, p, is_coarse, report);
+             add_plane(scales, input, plane, p, is_coarse, report);
     }
     return ok;
 }

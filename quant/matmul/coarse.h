@@ -42,9 +42,12 @@ KERNEL TK_INLINE floats peaks_of(const tk_runs *runs, size_t lane)
     return peaks[0];
 }
 
-KERNEL TK_INLINE void coarsen_lanes(const tk_runs *runs, size_t lane, bool as_codes, tk_coarse *to)
+/* A carry can add half a step to the peak, so it takes one level of room. */
+KERNEL TK_INLINE void coarsen_lanes(const tk_runs *runs, size_t lane, bool as_codes, bool carries,
+                                    tk_coarse *to)
 {
-    floats peak = peaks_of(runs, lane), top = splat(as_codes ? TK_COARSE_ZERO - 1 : INT8_MAX);
+    floats top = splat((float)((as_codes ? TK_COARSE_ZERO - 1 : INT8_MAX) - carries));
+    floats peak = peaks_of(runs, lane), carry = {0};
     floats inverse = only_if(peak > 0x1p-120F, top / greater(peak, splat(0x1p-120F)));
     floats rounder = splat(ROUNDER + (as_codes ? TK_COARSE_ZERO : 0));
     words sum = {0};
@@ -52,7 +55,10 @@ KERNEL TK_INLINE void coarsen_lanes(const tk_runs *runs, size_t lane, bool as_co
         words quad = {0};
 #pragma GCC unroll 4
         for (size_t i = 0; i < 4; i++) {
-            words rounded = (words)(load_run(runs, lane, j + i) * inverse + rounder);
+            floats exact = load_run(runs, lane, j + i) * inverse;
+            exact = carries && j + i < runs->depth ? exact + carry : exact;
+            words rounded = (words)(exact + rounder);
+            carry = exact - ((floats)rounded - rounder);
             sum += rounded - (words)rounder;
             quad |= (rounded & 0xFF) << 8 * i;
         }
@@ -68,7 +74,10 @@ KERNEL static void coarsen(const tk_runs *runs, bool as_codes, tk_coarse *to)
     if (own.count < TK_PANEL_ROWS)
         memset(to, 0, sizeof *to);
     for (size_t lane = 0; lane < own.count; lane += LANES)
-        coarsen_lanes(&own, lane, as_codes, to);
+        if (own.carries)
+            coarsen_lanes(&own, lane, as_codes, true, to);
+        else
+            coarsen_lanes(&own, lane, as_codes, false, to);
     to->count = own.count;
     to->depth = own.depth;
 }

@@ -304,6 +304,9 @@ typedef struct tk_runs {
     const float *data;
     size_t stride, count, depth;
     const float *factors; /* NULL, or one for each depth, which all runs are multiplied by */
+    /* Each number's rounding error goes on to the next, which keeps a run's sum. That is for a few
+     * large numbers among many small ones of one sign, which would all be rounded to 0. */
+    bool carries;
 } tk_runs;
 
 /* Such runs rounded to bytes, each with one scale; see coarse.h. One side of a product has values

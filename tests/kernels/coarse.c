@@ -60,6 +60,23 @@ static void check_not_finite(const side *codes, const side *values, float *outpu
         ck_assert(!isfinite(outputs[r]));
 }
 
+/* Times ones, a run gives its sum, of which plain rounding would keep only the peak. */
+static void check_carries(size_t depth)
+{
+    float *ones = guarded(4 * depth), *run = guarded(4 * depth), sum;
+    tk_coarse *codes = guarded(sizeof *codes), *values = guarded(sizeof *values);
+    size_t peak = random_below(depth);
+    double wanted = 0;
+    for (size_t j = 0; j < depth; j++) {
+        ones[j] = 1;
+        wanted += run[j] = j == peak ? (test_round % 2 ? 1 : -1) : (float)random_below(8) / 2048;
+    }
+    fast.products.coarsen(&(tk_runs){ones, 1, 1, depth}, true, codes);
+    fast.products.coarsen(&(tk_runs){run, 1, 1, depth, .carries = true}, false, values);
+    fast.products.multiply_coarse(codes, values, &sum, 1, false);
+    ck_assert_double_eq_tol(sum, wanted, 0.51 / (INT8_MAX - 1));
+}
+
 void check_coarse(void)
 {
     if (!fast.products.coarsen)
@@ -74,6 +91,7 @@ void check_coarse(void)
         ck_assert_float_eq(outputs[i], (float)dot_of(&codes, i % rows, &values, i / rows) +
                                            (adds ? before[i] : 0));
     check_not_finite(&codes, &values, outputs);
+    check_carries(depth);
     CHECKED(products.coarsen, "", rows * depth, &codes.runs, true, codes.coarse);
     CHECKED(products.multiply_coarse, "", count * depth, codes.coarse, values.coarse, outputs, rows,
             false);
