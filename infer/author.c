@@ -26,8 +26,10 @@ enum { WIDEST_MARGIN = 80, MARGINS = 16 };
 
 typedef enum opener_kind {
     SUBJECT,
+    QUIZ, /* each of a chat's questions: short ones, whose answers end soon */
     LANGUAGE,
     PROSE,
+    ARTICLE, /* where the model goes on to names and dates */
     CODE,
     PARAGRAPH,
     LINE,
@@ -46,6 +48,17 @@ static const struct {
     {SUBJECT, "In one sentence, what is"},
     {SUBJECT, "Give me three facts about"},
     {SUBJECT, "I have a question about"},
+    {QUIZ, "Who"},
+    {QUIZ, "When did"},
+    {QUIZ, "Where"},
+    {QUIZ, "Which"},
+    {QUIZ, "What"},
+    {QUIZ, "What is the"},
+    {QUIZ, "How many"},
+    {QUIZ, "Why"},
+    {QUIZ, "Is"},
+    {QUIZ, "Do"},
+    {QUIZ, "Name"},
     {LANGUAGE, "What", "en"},
     {LANGUAGE, "Wie", "de"},
     {LANGUAGE, "Pourquoi", "fr"},
@@ -75,6 +88,11 @@ static const struct {
     {PROSE, "Section 2. Any"},
     {PROSE, "Last week I"},
     {PROSE, "A guide to"},
+    {ARTICLE, "Biography\n\nBorn in"},
+    {ARTICLE, "History\n\nThe town of"},
+    {ARTICLE, "Background\n\nDuring the"},
+    {ARTICLE, "Career\n\nAfter"},
+    {ARTICLE, "Encyclopedia\n\nThe"},
     {CODE, "```python\nimport"},
     {CODE, "```python\ndef"},
     {CODE, "```c\n#include <"},
@@ -233,6 +251,7 @@ typedef struct page {
     size_t question; /* where the one that is being written began; 0 in an answer */
     tk_chunks line;  /* what starts a new one; empty unless the text is wrapped */
     size_t column, margin;
+    bool is_quiz;
 } page;
 
 static void put(page *p, const uint32_t *ids, size_t count)
@@ -255,31 +274,46 @@ static tk_chunks draw_opener(page *p, opener_kind kind)
     return count ? p->author->openers[kind][tk_random(&p->random) % count] : (tk_chunks){0};
 }
 
+/* Those for a subject or for prose lead up to a random word. */
 static void put_opener(page *p, opener_kind kind)
 {
     tk_chunks opener = draw_opener(p, kind);
     put(p, opener.ids, opener.length);
+    if (kind == SUBJECT || kind == PROSE)
+        put_word(p);
 }
 
-/* Half of the chats get a subject, a quarter a language, and a quarter nothing. */
+/* Of eight chats, one begins with nothing. */
 static void begin_chat(page *p)
 {
-    uint64_t choice = tk_random(&p->random) % 4;
+    static const opener_kind kinds[] = {SUBJECT, SUBJECT, SUBJECT, QUIZ, QUIZ, LANGUAGE, LANGUAGE};
+    uint64_t choice = tk_random(&p->random) % (TK_COUNT(kinds) + 1);
     put(p, p->author->frame.opening.ids, p->author->frame.opening.length);
     p->question = p->filled;
-    if (choice < 2) {
-        put_opener(p, SUBJECT);
-        put_word(p);
-    } else if (choice == 2) {
-        put_opener(p, LANGUAGE);
+    if (choice < TK_COUNT(kinds)) {
+        p->is_quiz = kinds[choice] == QUIZ;
+        put_opener(p, kinds[choice]);
     }
 }
 
+/* This gives at least one token, whatever the vocabulary can spell. */
 static void begin_text(page *p)
 {
-    put_opener(p, p->draft.genre == TK_GENRE_CODE ? CODE : PROSE);
-    if (p->draft.genre != TK_GENRE_CODE)
-        put_word(p);
+    if (p->draft.genre == TK_GENRE_CODE)
+        put_opener(p, CODE);
+    else if (tk_random(&p->random) % 3 == 0 && p->author->opener_counts[ARTICLE] > 0)
+        put_opener(p, ARTICLE);
+    else
+        put_opener(p, PROSE);
+}
+
+static void end_turn(page *p)
+{
+    tk_chunks next = p->question ? p->author->frame.to_answer : p->author->frame.to_question;
+    put(p, next.ids, next.length);
+    p->question = p->question ? 0 : p->filled;
+    if (p->question && p->is_quiz)
+        put_opener(p, QUIZ);
 }
 
 static void begin(page *p)
@@ -307,9 +341,7 @@ static void go_on(page *p, uint32_t id)
     } else if (!is_end && !(p->question && p->filled - p->question >= LONGEST_QUESTION)) {
         put(p, &id, 1);
     } else if (p->draft.genre == TK_GENRE_CHAT) {
-        tk_chunks next = p->question ? p->author->frame.to_answer : p->author->frame.to_question;
-        put(p, next.ids, next.length);
-        p->question = p->question ? 0 : p->filled;
+        end_turn(p);
     } else {
         put_opener(p, PARAGRAPH);
         begin_text(p);

@@ -47,6 +47,15 @@ START_TEST(some_chats_begin_in_the_languages_of_its_card)
 }
 END_TEST
 
+START_TEST(some_chats_are_quizzes_and_some_texts_articles)
+{
+    draft_chat_model(CHATML, "chat.gguf");
+    run(0, "gguf-run generate chat.gguf --save-text own.jsonl --chunks 96 --context 64");
+    run(0, "jq .text own.jsonl | grep -E 'user.n▁?(Who|Where|Which|Why|Name)'");
+    run(0, "jq .text own.jsonl | grep -E 'Biography|History|Career|Encyclopedia'");
+}
+END_TEST
+
 static const char *const unfit[] = {"{{ raise_exception('no') }}", "{{ 'x' * 200 }}" CHATML,
                                     "{{ 1 }}"};
 
@@ -72,6 +81,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, chats_go_through_the_template);
     tcase_add_test(tests, some_chats_begin_in_the_languages_of_its_card);
+    tcase_add_test(tests, some_chats_are_quizzes_and_some_texts_articles);
     tcase_add_loop_test(tests, without_a_fit_template_there_is_more_plain_text, 0, TK_COUNT(unfit));
     tcase_add_test(tests, the_seed_decides_and_nothing_is_replaced);
 }
