@@ -77,15 +77,16 @@ static bool add_parts(tk_corpus *c, const tk_network *network, tk_report *report
     return (c->options.path_count > 0 && !c->options.has_own) || add_genres(c, network, report);
 }
 
-/* The part that is furthest behind its share, of those with chunks left; or NULL. */
-static tk_corpus_part *next_part(tk_corpus *c)
+/* The part that is furthest behind its share, of those with chunks left; or NULL. With `spares`,
+ * the last third of a file is taken only when there is nothing else. */
+static tk_corpus_part *next_part(tk_corpus *c, bool spares)
 {
     tk_corpus_part *next = NULL;
     for (tk_corpus_part *p = c->parts; p < c->parts + c->part_count; p++)
-        if (p->used + p->held < p->cut.count &&
+        if (p->used + p->held < p->cut.count - (spares ? p->cut.count / 3 : 0) &&
             (!next || (2 * p->used + 1) * next->share < (2 * next->used + 1) * p->share))
             next = p;
-    return next;
+    return next || !spares ? next : next_part(c, false);
 }
 
 static void take_chunk(tk_corpus *c, const tk_corpus_part *part, size_t index)
@@ -97,8 +98,9 @@ static void take_chunk(tk_corpus *c, const tk_corpus_part *part, size_t index)
                length * sizeof(uint32_t));
 }
 
-/* Of each file, the chunks that are held out follow those that are used. */
-static void deal(tk_corpus *c, size_t wanted, size_t held)
+/* Of each file, the chunks that are held out follow those that are used. The first `early` chunks
+ * spare the files, since a distillation that saw nothing of one would train it away. */
+static void deal(tk_corpus *c, size_t early, size_t wanted, size_t held)
 {
     c->training = c->held_out = 0;
     for (size_t i = 0; i < c->part_count; i++) {
@@ -108,7 +110,8 @@ static void deal(tk_corpus *c, size_t wanted, size_t held)
         p->held = tk_min(held / c->part_count + (i < held % c->part_count),
                          all > wanted ? all - wanted : held_for(all));
     }
-    for (tk_corpus_part *p; c->training < wanted && (p = next_part(c)); c->training++)
+    for (tk_corpus_part *p; c->training < wanted && (p = next_part(c, c->training < early));
+         c->training++)
         take_chunk(c, p, p->used++);
     for (const tk_corpus_part *p = c->parts; p < c->parts + c->part_count; p++)
         for (size_t i = 0; i < p->held; i++, c->held_out++)
@@ -185,7 +188,7 @@ bool tk_corpus_open(tk_corpus *corpus, const tk_network *network, bool allows_er
                             (c->chunks.ids = tk_arena_alloc(
                                  &c->arena, most, c->chunks.length * sizeof(uint32_t), report))))
         return false;
-    deal(c, wanted, held);
+    deal(c, o->training_chunks > 0 && !o->is_for_training ? count : 0, wanted, held);
     c->chunks.count = tk_min(count, c->training);
     return check_parts(c, network->model.vocabulary, allows_errors, report);
 }

@@ -33,7 +33,8 @@ typedef struct tk_corpus_part {
 
 /* Set the options, and leave the rest zeros. Free the arena after use.
  *
- * The parts take turns, so the chunks from the first up to any point have them in proportion. */
+ * The parts take turns, so the chunks from the first up to any point have them in proportion, as
+ * far as the files last. */
 typedef struct tk_corpus {
     tk_corpus_options options;
 

@@ -2,6 +2,8 @@
 #include "tests/support/advice.h"
 #include "tests/support/draft.h"
 
+#include "convert/calibrate/corpus.h"
+
 #define CHAT "{\"id\": 7, \"messages\": [{\"role\": \"user\", \"content\": \"a\"}]}"
 #define RENDERED "<|im_start|>user\na<|im_end|>\n"
 
@@ -68,10 +70,41 @@ START_TEST(importance_and_calibration_read_them_too)
 }
 END_TEST
 
+/* The file has 30 chunks, of which 4 are held back. */
+static const struct {
+    bool has_own;
+    size_t chunks, training_chunks, calibrated, distilled;
+} deals[] = {
+    {true, 100, 0, 26, 0},
+    {true, 100, 50, 16, 10},
+    {true, 20, 50, 10, 16},
+    {false, 24, 50, 24, 2},
+};
+
+START_TEST(a_short_file_keeps_a_part_for_distilling)
+{
+    draft_chat_model(CHATML, "in.gguf");
+    run(0, "seq 1000 1199 | tr '\\n' , | head -c 975 > text");
+    tk_network *network = tk_network_read(open_model("in.gguf")->header, report);
+    tk_corpus c = {
+        {{"text"}, 1, deals[_i].has_own, 0, deals[_i].chunks, 32, deals[_i].training_chunks}};
+    expect_ok(network && tk_corpus_open(&c, network, false, report));
+    ck_assert_uint_eq(c.parts->cut.count, 30);
+    size_t counts[2] = {0};
+    for (size_t i = 0; i < c.training; i++)
+        counts[i >= c.chunks.count] += c.part_of[i] == 0;
+    ck_assert_uint_eq(counts[0], deals[_i].calibrated);
+    ck_assert_uint_eq(counts[1], deals[_i].distilled);
+    tk_arena_free(&c.arena);
+    tk_network_free(network);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, markers_are_their_tokens);
     tcase_add_loop_test(tests, records_are_the_text_that_they_render, 0, TK_COUNT(same));
     tcase_add_loop_test(tests, a_faulty_record_is_named, 0, TK_COUNT(faulty));
+    tcase_add_loop_test(tests, a_short_file_keeps_a_part_for_distilling, 0, TK_COUNT(deals));
     tcase_add_test(tests, importance_and_calibration_read_them_too);
 }
