@@ -12,7 +12,8 @@ const cli_option cli_calibration_options[] = {
     {FLAG_CALIBRATE, "calibrate", "FILE",
      "fit the weights to what the model computes on this text; with 'self', on chats, plain text "
      "and code that it writes from --seed; may be repeated, to mix them"},
-    {FLAG_CHUNKS, "chunks", "N", "how much of the text to use (default: 128)"},
+    {FLAG_CHUNKS, "chunks", "N",
+     "how much of the text to use (default: 128; up to 512 with self and a long --distill)"},
     {FLAG_CONTEXT, "context", "N", "the tokens in a chunk (default: 512)"},
     {0},
 };

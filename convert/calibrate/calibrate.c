@@ -99,7 +99,9 @@ static void report_outcome(const tk_calibration *c, tk_report *report)
             "For one that is closer, %schoose a wider type.",
             o->distiller ? "distilled" : "calibrated", o->held.ratio.value,
             c->teacher ? "teacher" : "original", o->held.divergence.value,
-            o->distiller ? "distill on more tokens, or " : "");
+            !o->distiller     ? ""
+            : o->matrices > 0 ? "give more --chunks, distill on more tokens, or "
+                              : "distill on more tokens, or ");
 }
 
 static bool score_held_out(tk_calibration *c, tk_report *report)

@@ -8,6 +8,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+enum { USUAL_CHUNKS = 128, MOST_USUAL_CHUNKS = 512 };
+
 /* One chunk is held out for every so many, up to a limit, and one at least for each part. */
 enum { HELD_ONE_IN = 8, MOST_HELD = 8 };
 
@@ -167,12 +169,20 @@ static bool cut_file(tk_corpus *c, tk_corpus_part *p, const tk_network *network,
     return ok;
 }
 
+/* Distilling cannot make up for levels that were fitted to too little text. So before a long one,
+ * the calibration takes more too, if the model can write it. */
+static size_t calibration_chunks(const tk_corpus_options *o)
+{
+    size_t more = o->has_own ? tk_min(2 * o->training_chunks, MOST_USUAL_CHUNKS) : 0;
+    return o->chunks ? o->chunks : tk_max(more, USUAL_CHUNKS);
+}
+
 bool tk_corpus_open(tk_corpus *corpus, const tk_network *network, bool allows_errors,
                     tk_report *report)
 {
     tk_corpus *c = corpus;
     const tk_corpus_options *o = &c->options;
-    size_t count = o->chunks ? o->chunks : TK_USUAL_CALIBRATION_CHUNKS;
+    size_t count = calibration_chunks(o);
     size_t wanted =
         o->is_for_training ? tk_max(o->chunks, o->training_chunks) : count + o->training_chunks;
     c->chunks.length = o->context ? o->context : TK_USUAL_CONTEXT;

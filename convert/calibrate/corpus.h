@@ -5,7 +5,7 @@
 
 #include "infer/author.h"
 
-enum { TK_USUAL_CALIBRATION_CHUNKS = 128, TK_MAX_CALIBRATION_CHUNKS = 1 << 20 };
+enum { TK_MAX_CALIBRATION_CHUNKS = 1 << 20 };
 enum { TK_MAX_TEXT_FILES = 16, TK_MAX_PARTS = TK_MAX_TEXT_FILES + TK_GENRE_COUNT };
 
 typedef struct tk_corpus_options {

@@ -70,6 +70,20 @@ START_TEST(importance_and_calibration_read_them_too)
 }
 END_TEST
 
+/* With what the command prints as its file, in chunks of 32 tokens. */
+static tk_corpus open_corpus(const char *command, tk_corpus_options options)
+{
+    draft_chat_model(CHATML, "in.gguf");
+    run(0, "%s > text", command);
+    tk_network *network = tk_network_read(open_model("in.gguf")->header, report);
+    options.paths[options.path_count++] = "text";
+    options.context = 32;
+    tk_corpus corpus = {options};
+    expect_ok(network && tk_corpus_open(&corpus, network, false, report));
+    tk_network_free(network);
+    return corpus;
+}
+
 /* The file has 30 chunks, of which 4 are held back. */
 static const struct {
     bool has_own;
@@ -83,12 +97,10 @@ static const struct {
 
 START_TEST(a_short_file_keeps_a_part_for_distilling)
 {
-    draft_chat_model(CHATML, "in.gguf");
-    run(0, "seq 1000 1199 | tr '\\n' , | head -c 975 > text");
-    tk_network *network = tk_network_read(open_model("in.gguf")->header, report);
-    tk_corpus c = {
-        {{"text"}, 1, deals[_i].has_own, 0, deals[_i].chunks, 32, deals[_i].training_chunks}};
-    expect_ok(network && tk_corpus_open(&c, network, false, report));
+    tk_corpus c = open_corpus("seq -s , 1000 1194",
+                              (tk_corpus_options){.has_own = deals[_i].has_own,
+                                                  .chunks = deals[_i].chunks,
+                                                  .training_chunks = deals[_i].training_chunks});
     ck_assert_uint_eq(c.parts->cut.count, 30);
     size_t counts[2] = {0};
     for (size_t i = 0; i < c.training; i++)
@@ -96,7 +108,21 @@ START_TEST(a_short_file_keeps_a_part_for_distilling)
     ck_assert_uint_eq(counts[0], deals[_i].calibrated);
     ck_assert_uint_eq(counts[1], deals[_i].distilled);
     tk_arena_free(&c.arena);
-    tk_network_free(network);
+}
+END_TEST
+
+static const struct {
+    bool has_own;
+    size_t training_chunks, chunks;
+} defaults[] = {{true, 0, 128}, {true, 100, 200}, {true, 300, 512}, {false, 300, 128}};
+
+START_TEST(a_long_distillation_gets_a_longer_calibration)
+{
+    tk_corpus c = open_corpus("seq 1000 9999",
+                              (tk_corpus_options){.has_own = defaults[_i].has_own,
+                                                  .training_chunks = defaults[_i].training_chunks});
+    ck_assert_uint_eq(c.chunks.count, defaults[_i].chunks);
+    tk_arena_free(&c.arena);
 }
 END_TEST
 
@@ -106,5 +132,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, records_are_the_text_that_they_render, 0, TK_COUNT(same));
     tcase_add_loop_test(tests, a_faulty_record_is_named, 0, TK_COUNT(faulty));
     tcase_add_loop_test(tests, a_short_file_keeps_a_part_for_distilling, 0, TK_COUNT(deals));
+    tcase_add_loop_test(tests, a_long_distillation_gets_a_longer_calibration, 0,
+                        TK_COUNT(defaults));
     tcase_add_test(tests, importance_and_calibration_read_them_too);
 }
