@@ -8,8 +8,6 @@
 #include <assert.h>
 #include <math.h>
 
-enum { MOST_LOGITS = 1 << 24 }; /* that the head makes at once */
-
 float *tk_pass_zeros(tk_pass *pass, size_t count)
 {
     float *zeros = tk_pass_room(pass, count * sizeof *zeros);
@@ -172,7 +170,7 @@ bool tk_pass_end_back(tk_pass *pass, const float *hidden, tk_loss_gradient *loss
                       float *gradient)
 {
     size_t width = pass->model->width, vocabulary = pass->model->vocabulary;
-    size_t parts = tk_divide_up(pass->tokens, tk_max(MOST_LOGITS / vocabulary, 1));
+    size_t parts = tk_divide_up(pass->tokens, TK_HEAD_TOKENS);
     head h = {pass, loss, context};
     bool ok = begin(pass, TK_NO_LAYER, TK_ROLE_OUTPUT_NORM, hidden) &&
               (h.slopes = tk_pass_zeros(pass, tk_work_threads(pass->work) * vocabulary));

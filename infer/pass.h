@@ -56,6 +56,10 @@ typedef struct tk_plane_gradient {
 bool tk_gradient_of_plane(const tk_input *input, tk_batch x, const float *outputs, size_t plane,
                           tk_buffer *room, tk_plane_gradient *result, tk_report *report);
 
+/* A backward step makes all logits of this many tokens at once. Each such part decodes the whole
+ * head twice, so with fewer that would cost more than its products. */
+enum { TK_HEAD_TOKENS = 256 };
+
 /* Whether a backward step rounds both sides of its products to bytes. */
 bool tk_multiplies_coarsely(tk_precision precision);
 

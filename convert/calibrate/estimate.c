@@ -79,9 +79,10 @@ static uint64_t pass_cost(const tk_calibration *c)
 /* In forward passes of one token, and what it adds to the memory. */
 static double training_passes(const tk_distiller *d, uint64_t *memory)
 {
-    enum { A_STEP = 3, COPIES = 4, LOGIT_BYTES = 64 << 20 };
+    enum { A_STEP = 3, COPIES = 4 };
     size_t length = d->text.length, tokens = tk_distill_step_tokens(d);
-    *memory = tk_max(*memory, d->factor_count * TK_BYTES_A_FACTOR + LOGIT_BYTES +
+    uint64_t logits = tk_min(tokens, TK_HEAD_TOKENS) * d->student->model.vocabulary;
+    *memory = tk_max(*memory, d->factor_count * TK_BYTES_A_FACTOR + logits * sizeof(float) +
                                   COPIES * tokens * tk_pass_token_memory(d->student));
     return (double)(A_STEP * tk_distill_steps(d) * tokens + d->text.count * length +
                     2 * tk_distill_checks(d) * d->corpus->held_out * length);
