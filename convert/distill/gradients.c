@@ -42,7 +42,7 @@ typedef struct product {
     const tk_scaled *matrix;
     size_t plane, strip;
     tk_dense x, dy;
-    bool is_sparse; /* dY is */
+    bool is_sparse; /* whether dY is, as tk_has_sparse_gradient says */
     /* X in bytes, or NULL to use floats: `runs` for each panel of its columns. Each token's row of
      * it is multiplied by a factor, and that of dY by the inverse. */
     tk_coarse *codes;
