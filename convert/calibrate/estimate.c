@@ -21,7 +21,7 @@ static uint64_t planes_used(const tk_calibration *c, const tk_tensor *matrix)
 
 uint64_t tk_layer_cost(const tk_calibration *c, size_t layer, uint64_t *memory)
 {
-    uint64_t cost = 0;
+    uint64_t cost = 0, sums_at_once = tk_sums_in_bfloats(TK_PRECISION_FAST) ? 2 : 1;
     for (const tk_stage *s = NULL; (s = tk_next_stage(c, layer, s));) {
         bool has_sums = false;
         for (const tk_role *role = s->roles; *role != TK_ROLE_NONE; role++) {
@@ -37,7 +37,8 @@ uint64_t tk_layer_cost(const tk_calibration *c, size_t layer, uint64_t *memory)
             cost += m->count * (SOLVE_PRODUCTS * width + SEARCH_COST);
             uint64_t cross_width = s->objective == TK_MATCH_RESIDUAL ? m->dims[1] : width;
             if (!has_sums) /* the sums and H's factor, once for the stage */
-                cost += inputs * (width / 2 + cross_width) + m->dims[2] * width * width * width / 6;
+                cost += inputs * (width / 2 + cross_width) / sums_at_once +
+                        m->dims[2] * width * width * width / 6;
             has_sums = true;
             uint64_t floats = tk_stage_floats(m, s->objective) + 4 * c->batch_chunks * chunk_inputs;
             *memory = tk_max(*memory, floats * sizeof(float) +
@@ -59,7 +60,7 @@ static bool measure_rate(tk_calibration *c, double *rate, tk_report *report)
     bool ok = true;
     for (size_t i = 0; ok && i < TRIALS; i++) {
         double started = tk_seconds();
-        ok = tk_add_to_sums(&sums, inputs, inputs, &c->work, report);
+        ok = tk_add_to_sums(&sums, inputs, inputs, TK_PRECISION_FLOAT, &c->work, report);
         *rate =
             fmax(*rate, 1.5 * TRIAL_TOKENS * TRIAL_WIDTH * TRIAL_WIDTH / (tk_seconds() - started));
     }

@@ -76,7 +76,8 @@ static bool add_tokens(const collector *s, tk_sums *sums, const float *inputs, c
                        size_t tokens, tk_report *report)
 {
     return tk_add_to_sums(sums, tk_dense_of(inputs, tokens, sums->gram.columns),
-                          tk_dense_of(deltas, tokens, sums->cross.columns), &s->c->work, report);
+                          tk_dense_of(deltas, tokens, sums->cross.columns), TK_PRECISION_FAST,
+                          &s->c->work, report);
 }
 
 static bool add_experts(const collector *s, const tk_input *input, tk_report *report)

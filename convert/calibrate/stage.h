@@ -83,9 +83,12 @@ typedef struct tk_sums {
     tk_dense cross; /* XᵀD */
 } tk_sums;
 
+/* Whether they are multiplied in BF16, at about twice the rate of floats. */
+bool tk_sums_in_bfloats(tk_precision precision);
+
 /* Adds rows of X and of D. */
-bool tk_add_to_sums(tk_sums *sums, tk_dense inputs, tk_dense deltas, tk_work *work,
-                    tk_report *report);
+bool tk_add_to_sums(tk_sums *sums, tk_dense inputs, tk_dense deltas, tk_precision precision,
+                    tk_work *work, tk_report *report);
 
 /* solve.c */
 
