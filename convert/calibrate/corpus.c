@@ -21,6 +21,14 @@ enum { DISTINCT_ONE_IN = 50 };
 enum { FILE_SHARE = 8 };
 static const unsigned genre_shares[TK_GENRE_COUNT] = {4, 3, 1};
 
+/* Distilling cannot make up for levels that were fitted to too little text. So before a long one,
+ * the calibration takes more too, if the model can write it. */
+static size_t calibration_chunks(const tk_corpus_options *o)
+{
+    size_t more = o->has_own ? tk_min(2 * o->training_chunks, MOST_USUAL_CHUNKS) : 0;
+    return o->chunks ? o->chunks : tk_max(more, USUAL_CHUNKS);
+}
+
 static size_t held_for(size_t chunks)
 {
     return tk_min(tk_divide_up(chunks, HELD_ONE_IN), MOST_HELD);
@@ -80,7 +88,7 @@ static bool add_parts(tk_corpus *c, const tk_network *network, tk_report *report
 }
 
 /* The part that is furthest behind its share, of those with chunks left; or NULL. With `spares`,
- * the last third of a file is taken only when there is nothing else. */
+ * the last third of a file does not count. */
 static tk_corpus_part *next_part(tk_corpus *c, bool spares)
 {
     tk_corpus_part *next = NULL;
@@ -88,7 +96,7 @@ static tk_corpus_part *next_part(tk_corpus *c, bool spares)
         if (p->used + p->held < p->cut.count - (spares ? p->cut.count / 3 : 0) &&
             (!next || (2 * p->used + 1) * next->share < (2 * next->used + 1) * p->share))
             next = p;
-    return next || !spares ? next : next_part(c, false);
+    return next;
 }
 
 static void take_chunk(tk_corpus *c, const tk_corpus_part *part, size_t index)
@@ -100,10 +108,12 @@ static void take_chunk(tk_corpus *c, const tk_corpus_part *part, size_t index)
                length * sizeof(uint32_t));
 }
 
-/* Of each file, the chunks that are held out follow those that are used. The first `early` chunks
- * spare the files, since a distillation that saw nothing of one would train it away. */
-static void deal(tk_corpus *c, size_t early, size_t wanted, size_t held)
+/* Of each file, the chunks that are held out follow those that are used. A calibration spares
+ * the files while it can, since a distillation that saw nothing of one would train it away. */
+static void deal(tk_corpus *c, size_t wanted, size_t held)
 {
+    const tk_corpus_options *o = &c->options;
+    size_t sparing = o->training_chunks > 0 && !o->is_for_training ? calibration_chunks(o) : 0;
     c->training = c->held_out = 0;
     for (size_t i = 0; i < c->part_count; i++) {
         tk_corpus_part *p = &c->parts[i];
@@ -112,8 +122,9 @@ static void deal(tk_corpus *c, size_t early, size_t wanted, size_t held)
         p->held = tk_min(held / c->part_count + (i < held % c->part_count),
                          all > wanted ? all - wanted : held_for(all));
     }
-    for (tk_corpus_part *p; c->training < wanted && (p = next_part(c, c->training < early));
-         c->training++)
+    for (tk_corpus_part *p; c->training < sparing && (p = next_part(c, true)); c->training++)
+        take_chunk(c, p, p->used++);
+    for (tk_corpus_part *p; c->training < wanted && (p = next_part(c, false)); c->training++)
         take_chunk(c, p, p->used++);
     for (const tk_corpus_part *p = c->parts; p < c->parts + c->part_count; p++)
         for (size_t i = 0; i < p->held; i++, c->held_out++)
@@ -169,14 +180,6 @@ static bool cut_file(tk_corpus *c, tk_corpus_part *p, const tk_network *network,
     return ok;
 }
 
-/* Distilling cannot make up for levels that were fitted to too little text. So before a long one,
- * the calibration takes more too, if the model can write it. */
-static size_t calibration_chunks(const tk_corpus_options *o)
-{
-    size_t more = o->has_own ? tk_min(2 * o->training_chunks, MOST_USUAL_CHUNKS) : 0;
-    return o->chunks ? o->chunks : tk_max(more, USUAL_CHUNKS);
-}
-
 bool tk_corpus_open(tk_corpus *corpus, const tk_network *network, bool allows_errors,
                     tk_report *report)
 {
@@ -198,7 +201,7 @@ bool tk_corpus_open(tk_corpus *corpus, const tk_network *network, bool allows_er
                             (c->chunks.ids = tk_arena_alloc(
                                  &c->arena, most, c->chunks.length * sizeof(uint32_t), report))))
         return false;
-    deal(c, o->training_chunks > 0 && !o->is_for_training ? count : 0, wanted, held);
+    deal(c, wanted, held);
     c->chunks.count = tk_min(count, c->training);
     return check_parts(c, network->model.vocabulary, allows_errors, report);
 }

@@ -40,10 +40,11 @@ static bool add_rows(const tk_scaled *s, uint64_t first, size_t rows, const floa
 typedef struct product {
     tk_scales *scales;
     const tk_scaled *matrix;
+    tk_role role;
+    bool is_coarse;
     size_t plane, strip;
     tk_dense x, dy;
-    bool is_sparse; /* whether dY is, as tk_has_sparse_gradient says */
-    /* X in bytes, or NULL to use floats: `runs` for each panel of its columns. Each token's row of
+    /* If it is coarse, X in bytes: `runs` for each panel of its columns. Each token's row of
      * it is multiplied by a factor, and that of dY by the inverse. */
     tk_coarse *codes;
     size_t runs;
@@ -85,7 +86,6 @@ static bool coarsen_inputs(void *context, uint64_t item, unsigned worker, tk_rep
 static bool prepare_coarse(product *p, tk_report *report)
 {
     size_t tokens = p->x.rows;
-    p->strip = PANEL;
     p->runs = tk_divide_up(tokens, TK_COARSE_DEPTH);
     size_t count = tk_divide_up(p->x.columns, PANEL) * p->runs;
     if (!(p->codes = tk_buffer_scratch(
@@ -103,7 +103,7 @@ static void multiply_coarsely(const product *p, size_t first, tk_dense g)
     tk_coarse values;
     for (size_t run = 0; run < p->runs; run++) {
         tk_runs runs = runs_of(p->dy, first, run, p->inverses);
-        runs.carries = p->is_sparse;
+        runs.carries = tk_has_sparse_gradient(p->role);
         products->coarsen(&runs, false, &values);
         for (size_t at = 0; at < g.columns; at += PANEL)
             products->multiply_coarse(&p->codes[at / PANEL * p->runs + run], &values, g.at + at,
@@ -119,7 +119,7 @@ static bool add_strip(void *context, uint64_t item, unsigned worker, tk_report *
     float *g = tk_buffer_scratch(&p->scales->scratch[worker], 2 * rows * width * sizeof *g, report);
     if (!g)
         return false;
-    if (p->codes)
+    if (p->is_coarse)
         multiply_coarsely(p, first, tk_dense_of(g, rows, width));
     else
         tk_multiply_dense(tk_dense_of(g, rows, width), 0, 1,
@@ -127,34 +127,30 @@ static bool add_strip(void *context, uint64_t item, unsigned worker, tk_report *
     return add_rows(p->matrix, p->plane * p->dy.columns + first, rows, g, g + rows * width, report);
 }
 
-static bool add_plane(tk_scales *scales, const tk_input *input, size_t plane, tk_plane_gradient g,
-                      bool is_coarse, tk_report *report)
+static bool add_plane(product *p, tk_plane_gradient g, tk_report *report)
 {
-    const tk_scaled *matrix = tk_scaled_of(input->matrix);
-    size_t rows = matrix->base->dims[1];
-    size_t strips = tk_round_up(tk_divide_up(rows, STRIP), tk_work_threads(scales->work));
-    product p = {scales,
-                 matrix,
-                 plane,
-                 tk_round_up(tk_divide_up(rows, strips), 16),
-                 tk_dense_of(g.x.values, g.x.columns, g.x.width),
-                 tk_dense_of(g.dy.values, g.x.columns, rows),
-                 tk_has_sparse_gradient(input->role)};
+    tk_work *work = p->scales->work;
+    size_t rows = p->matrix->base->dims[1];
+    size_t strips = tk_round_up(tk_divide_up(rows, STRIP), tk_work_threads(work));
+    p->strip = p->is_coarse ? PANEL : tk_round_up(tk_divide_up(rows, strips), 16);
+    p->x = tk_dense_of(g.x.values, g.x.columns, g.x.width);
+    p->dy = tk_dense_of(g.dy.values, g.x.columns, rows);
     return g.x.columns == 0 ||
-           ((!is_coarse || prepare_coarse(&p, report)) &&
-            tk_parallel(scales->work, tk_divide_up(rows, p.strip), add_strip, &p, report));
+           ((!p->is_coarse || prepare_coarse(p, report)) &&
+            tk_parallel(work, tk_divide_up(rows, p->strip), add_strip, p, report));
 }
 
 bool tk_add_matrix_gradients(tk_scales *scales, const tk_input *input, const float *outputs,
                              tk_precision precision, tk_report *report)
 {
-    const tk_scaled *s = tk_scaled_of(input->matrix);
-    bool ok = true, is_coarse = tk_multiplies_coarsely(precision);
-    for (size_t plane = 0; s && ok && plane < s->base->dims[2]; plane++) {
-        tk_plane_gradient p;
-        ok = tk_gradient_of_plane(input, input->rotated, outputs, plane, &scales->gathered, &p,
+    product p = {scales, tk_scaled_of(input->matrix), input->role,
+                 tk_multiplies_coarsely(precision)};
+    bool ok = true;
+    for (; ok && p.matrix && p.plane < p.matrix->base->dims[2]; p.plane++) {
+        tk_plane_gradient g;
+        ok = tk_gradient_of_plane(input, input->rotated, outputs, p.plane, &scales->gathered, &g,
                                   report) &&
-             add_plane(scales, input, plane, p, is_coarse, report);
+             add_plane(&p, g, report);
     }
     return ok;
 }
