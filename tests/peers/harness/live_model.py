@@ -22,9 +22,8 @@ class Model:
         self.llama.llama_set_n_threads(context, runtimes.THREADS, runtimes.THREADS)
         self.vocabulary = self.llama.llama_vocab_n_tokens(self.llama.llama_model_get_vocab(model))
 
-    def logits(self, ids: list[int], first: int, *, goes_on: bool = False) -> NDArray[np.float32]:
-        if not goes_on:
-            self.llama.llama_memory_clear(self.llama.llama_get_memory(self.context), True)
+    def logits(self, ids: list[int], first: int) -> NDArray[np.float32]:
+        self.llama.llama_memory_clear(self.llama.llama_get_memory(self.context), True)
         return run_libllama.evaluate(self.llama, self.context, ids, self.vocabulary, first)
 
     def logprobs(self, chunk: list[int]) -> NDArray[np.float32]:

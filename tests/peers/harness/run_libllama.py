@@ -8,7 +8,8 @@ import ctypes
 import json
 import os
 import sys
-from ctypes import c_bool, c_char_p, c_float, c_int32, c_uint32, c_uint64, c_void_p
+from collections.abc import Mapping
+from ctypes import c_bool, c_char_p, c_float, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,10 @@ class _ModelParams(ctypes.Structure):
 
 
 class _ContextParams(ctypes.Structure):
-    _fields_ = (("n_ctx", c_uint32), ("n_batch", c_uint32), ("rest", _SPARE_ROOM))
+    _fields_ = (
+        *((name, c_uint32) for name in ("n_ctx", "n_batch", "n_ubatch", "n_seq_max")),
+        ("rest", _SPARE_ROOM),
+    )
 
 
 class _Batch(ctypes.Structure):
@@ -50,12 +54,25 @@ _SIGNATURES: dict[str, tuple[type | None, list[type]]] = {
     "llama_get_logits": (ctypes.POINTER(c_float), [c_void_p]),
     "llama_get_memory": (c_void_p, [c_void_p]),
     "llama_memory_clear": (None, [c_void_p, c_bool]),
+    "llama_memory_seq_cp": (None, [c_void_p, c_int32, c_int32, c_int32, c_int32]),
     "llama_init_from_model": (c_void_p, [c_void_p, _ContextParams]),
     "llama_model_default_params": (_ModelParams, []),
     "llama_model_get_vocab": (c_void_p, [c_void_p]),
     "llama_model_load_from_file": (c_void_p, [c_char_p, _ModelParams]),
+    "llama_sampler_chain_add": (None, [c_void_p, c_void_p]),
+    "llama_sampler_chain_init": (c_void_p, [c_bool]),  # a structure of one flag
+    "llama_sampler_free": (None, [c_void_p]),
+    "llama_sampler_init_dist": (c_void_p, [c_uint32]),
+    "llama_sampler_init_greedy": (c_void_p, []),
+    "llama_sampler_init_min_p": (c_void_p, [c_float, c_size_t]),
+    "llama_sampler_init_temp": (c_void_p, [c_float]),
+    "llama_sampler_init_top_k": (c_void_p, [c_int32]),
+    "llama_sampler_init_top_p": (c_void_p, [c_float, c_size_t]),
+    "llama_sampler_sample": (c_int32, [c_void_p, c_void_p, c_int32]),
     "llama_set_adapters_lora": (c_int32, [c_void_p, c_void_p, c_uint64, c_void_p]),
     "llama_set_n_threads": (None, [c_void_p, c_int32, c_int32]),
+    "llama_token_to_piece": (c_int32, [c_void_p, c_int32, c_char_p, c_int32, c_int32, c_bool]),
+    "llama_vocab_is_eog": (c_bool, [c_void_p, c_int32]),
     "llama_vocab_n_tokens": (c_int32, [c_void_p]),
 }
 
@@ -77,9 +94,10 @@ def load_model(llama: ctypes.CDLL, path: str) -> int | None:
     return model
 
 
-def open_context(llama: ctypes.CDLL, model: int, length: int) -> int | None:
+def open_context(llama: ctypes.CDLL, model: int, length: int, sequences: int = 1) -> int | None:
     params = llama.llama_context_default_params()
-    params.n_ctx = params.n_batch = max(length, 256)
+    params.n_batch = max(length, 256)
+    params.n_ctx, params.n_seq_max = sequences * params.n_batch, sequences
     context: int | None = llama.llama_init_from_model(model, params)
     return context
 
@@ -92,15 +110,20 @@ def attach_adapter(llama: ctypes.CDLL, model: int | None, context: int, path: st
     )
 
 
+def decode(llama: ctypes.CDLL, context: int, fields: Mapping[str, NDArray[Any]]) -> None:
+    """The fields are the batch's arrays, by their names in llama.h."""
+    addresses = {name: array.ctypes.data for name, array in fields.items()}
+    if llama.llama_decode(context, _Batch(n_tokens=len(fields["token"]), **addresses)) != 0:
+        raise RuntimeError("llama_decode failed")
+
+
 def evaluate(
     llama: ctypes.CDLL, context: int, tokens: list[int], vocabulary: int, first: int = 0
 ) -> NDArray[np.float32]:
     """The logits after each token from the `first`, a row for each."""
     ids, wanted = np.array(tokens, np.int32), np.ones(len(tokens), np.int8)
     wanted[:first] = 0
-    batch = _Batch(n_tokens=len(tokens), token=ids.ctypes.data, logits=wanted.ctypes.data)
-    if llama.llama_decode(context, batch) != 0:
-        raise RuntimeError("llama_decode failed")
+    decode(llama, context, {"token": ids, "logits": wanted})
     return np.ctypeslib.as_array(llama.llama_get_logits(context), (len(tokens) - first, vocabulary))
 
 

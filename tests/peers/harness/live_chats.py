@@ -1,0 +1,83 @@
+"""A model in this process that answers many prompts side by side, with llama.cpp's samplers."""
+
+import ctypes
+from pathlib import Path
+
+import numpy as np
+
+from harness import run_libllama, runtimes
+
+# llama-cli's defaults, in its order. The 0 is the fewest tokens to keep.
+_USUAL_SAMPLERS = {"top_k": (40,), "top_p": (0.95, 0), "min_p": (0.05, 0), "temp": (0.8,)}
+
+
+class Chats:
+    def __init__(self, library: Path, path: Path, count: int, length: int) -> None:
+        self.llama = run_libllama.open_library(library)
+        model = run_libllama.load_model(self.llama, str(path))
+        context = run_libllama.open_context(self.llama, model, length, count) if model else None
+        if context is None:
+            raise SystemExit(f"llama.cpp refuses {path}")
+        self.context, self.vocabulary = context, self.llama.llama_model_get_vocab(model)
+        self.memory = self.llama.llama_get_memory(context)
+        self.llama.llama_set_n_threads(context, runtimes.THREADS, runtimes.THREADS)
+
+    def has_ended(self, answer: list[int]) -> bool:
+        return bool(self.llama.llama_vocab_is_eog(self.vocabulary, answer[-1]))
+
+    def spell(self, answer: list[int]) -> str:
+        text, piece = b"", ctypes.create_string_buffer(1024)
+        for token in answer:
+            size = self.llama.llama_token_to_piece(self.vocabulary, token, piece, 1024, 0, False)
+            text += piece.raw[:size]
+        return text.decode(errors="replace")
+
+    def answer(self, prompts: list[list[int]], longest: int, seed: int | None) -> list[list[int]]:
+        """With the end token, where that comes. Without a seed, the likeliest tokens are taken."""
+        self.llama.llama_memory_clear(self.memory, True)
+        samplers = [self._sampler(seed, i, len(prompts)) for i in range(len(prompts))]
+        answers = []
+        for i, prompt in enumerate(prompts):
+            self._decode(prompt, [i] * len(prompt), list(range(len(prompt))))
+            answers.append([self.llama.llama_sampler_sample(samplers[i], self.context, -1)])
+        going = list(range(len(prompts)))  # the chat that each sequence has
+        for step in range(longest - 1):
+            for sequence in reversed(range(len(going))):
+                if self.has_ended(answers[going[sequence]]):
+                    self._drop(going, sequence)
+            if not going:
+                break
+            positions = [len(prompts[i]) + step for i in going]
+            self._decode([answers[i][-1] for i in going], list(range(len(going))), positions)
+            for row, i in enumerate(going):
+                answers[i].append(self.llama.llama_sampler_sample(samplers[i], self.context, row))
+        for sampler in samplers:
+            self.llama.llama_sampler_free(sampler)
+        return answers
+
+    def _drop(self, going: list[int], sequence: int) -> None:
+        """The last one takes its place, since a gap would cost another pass over the weights."""
+        last = going.pop()
+        if sequence < len(going):
+            going[sequence] = last
+            self.llama.llama_memory_seq_cp(self.memory, len(going), sequence, -1, -1)
+
+    def _sampler(self, seed: int | None, index: int, count: int) -> int:
+        links = (
+            {"greedy": ()} if seed is None else _USUAL_SAMPLERS | {"dist": (seed * count + index,)}
+        )
+        chain: int = self.llama.llama_sampler_chain_init(True)
+        for name, arguments in links.items():
+            link = getattr(self.llama, f"llama_sampler_init_{name}")(*arguments)
+            self.llama.llama_sampler_chain_add(chain, link)
+        return chain
+
+    def _decode(self, tokens: list[int], sequences: list[int], positions: list[int]) -> None:
+        """Each sequence gets logits after its last token."""
+        ids, numbers, places, ones = np.array(
+            [tokens, sequences, positions, [1] * len(tokens)], np.int32
+        )
+        lists = numbers.ctypes.data + numbers.itemsize * np.arange(len(tokens))
+        wanted = np.append(numbers[1:] != numbers[:-1], True)
+        fields = {"token": ids, "pos": places, "n_seq_id": ones, "seq_id": lists, "logits": wanted}
+        run_libllama.decode(self.llama, self.context, fields)
