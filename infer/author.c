@@ -15,7 +15,7 @@
 
 #include <ctype.h>
 
-#define CACHE_MEMORY (UINT64_C(1536) << 20)
+#define USUAL_MEMORY (UINT64_C(1536) << 20)
 
 /* Tokens that are this much less likely than the likeliest are never drawn. One such soon leads a
  * small model into text that is like no real one. */
@@ -235,11 +235,15 @@ bool tk_author_can_write(const tk_author *author, tk_genre genre)
                                   : genre != TK_GENRE_CODE || author->opener_counts[CODE] > 0;
 }
 
-size_t tk_author_batch(const tk_network *network, size_t length)
+uint64_t tk_draft_memory(const tk_network *network, size_t length)
 {
-    uint64_t each =
-        tk_pass_cache_memory(network, length) + network->model.vocabulary * sizeof(float);
-    return tk_min(tk_max(CACHE_MEMORY / each, 1), TK_MOST_DRAFTS);
+    return tk_pass_cache_memory(network, length) + network->model.vocabulary * sizeof(float);
+}
+
+size_t tk_author_batch(const tk_network *network, size_t length, uint64_t memory)
+{
+    uint64_t count = (memory ? memory : USUAL_MEMORY) / tk_draft_memory(network, length);
+    return tk_min(tk_max(count, 1), TK_MOST_DRAFTS);
 }
 
 /* A chunk in the making. Tokens that are given are put in it ahead of the model. */

@@ -21,9 +21,12 @@ bool tk_author_can_write(const tk_author *author, tk_genre genre);
 
 enum { TK_MOST_DRAFTS = 48 };
 
+/* The bytes that a chunk takes while it is being written, which are mostly its caches. */
+uint64_t tk_draft_memory(const tk_network *network, size_t length);
+
 /* How many chunks to write at once. Each token of a batch reads all weights, so a larger one is
- * faster, and what limits it is the caches' memory. */
-size_t tk_author_batch(const tk_network *network, size_t length);
+ * faster, and what limits it is `memory`, or 1.5 GiB for 0. */
+size_t tk_author_batch(const tk_network *network, size_t length, uint64_t memory);
 
 /* A chunk to fill. */
 typedef struct tk_draft {

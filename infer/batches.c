@@ -16,6 +16,15 @@ size_t tk_step_chunks(tk_chunks chunks)
     return tk_min(tk_max(TK_STEP_TOKENS / chunks.length, 1), chunks.count);
 }
 
+bool tk_check_chunk_fits(size_t length, uint64_t size, uint64_t memory, tk_report *report)
+{
+    return memory == 0 || size <= memory ||
+           TK_FAIL(report, "usage.memory", tk_nowhere(),
+                   "One chunk of %zu tokens takes more than %s." TK_CURE
+                   "Give --memory %s, or a shorter --context.",
+                   length, tk_size_label(memory).text, tk_limit_label(size).text);
+}
+
 /* Models that are no larger than the memory stay in the system's cache, and need no batch. */
 static bool choose_sizes(runner *r, uint64_t model_bytes, tk_report *report)
 {
@@ -26,12 +35,8 @@ static bool choose_sizes(runner *r, uint64_t model_bytes, tk_report *report)
         scratch += job->chunks.length * tk_pass_token_memory(network);
         stored += job->chunks.length * network->model.width * sizeof(float);
     }
-    if (job->memory && memory < scratch + stored)
-        return TK_FAIL(report, "usage.memory", tk_nowhere(),
-                       "One chunk of %zu tokens takes more than %s." TK_CURE
-                       "Give --memory %s, or a shorter --context.",
-                       job->chunks.length, tk_size_label(memory).text,
-                       tk_limit_label(scratch + stored).text);
+    if (!tk_check_chunk_fits(job->chunks.length, scratch + stored, job->memory, report))
+        return false;
     memory = tk_max(memory, scratch + stored);
     r->step = tk_min(tk_step_chunks(job->chunks), memory / tk_max(scratch + stored, 1));
     r->batch = model_bytes <= memory ? r->step : (memory - r->step * scratch) / tk_max(stored, 1);

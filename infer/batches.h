@@ -32,4 +32,7 @@ bool tk_run_batches(const tk_batch_job *job, const char *stage, tk_work *work, t
 /* How many chunks of this length make a step. */
 size_t tk_step_chunks(tk_chunks chunks);
 
+/* Refuses a `memory` that the user gave, which 0 is not, if one chunk's `size` is more. */
+bool tk_check_chunk_fits(size_t length, uint64_t size, uint64_t memory, tk_report *report);
+
 #endif

@@ -15,6 +15,9 @@ const cli_option cli_calibration_options[] = {
     {FLAG_CHUNKS, "chunks", "N",
      "how much of the text to use (default: 128; up to 512 with self and a long --distill)"},
     {FLAG_CONTEXT, "context", "N", "the tokens in a chunk (default: 512)"},
+    {FLAG_MEMORY, "memory", "SIZE",
+     "for the chunks that the model writes at once; more, such as 8G, is faster for a large one "
+     "(default: 1.5GiB)"},
     {0},
 };
 
@@ -58,7 +61,8 @@ static bool read_texts(cli_app *app, tk_corpus_options *options)
     }
     bool ok = cli_uint(app, FLAG_CHUNKS, 1, TK_MAX_CALIBRATION_CHUNKS, &chunks) &&
               cli_uint(app, FLAG_CONTEXT, TK_SHORTEST_CHUNK, TK_MAX_CONTEXT, &length) &&
-              cli_uint(app, FLAG_SEED, 0, UINT64_MAX, &options->seed);
+              cli_uint(app, FLAG_SEED, 0, UINT64_MAX, &options->seed) &&
+              cli_size(app, FLAG_MEMORY, &options->memory);
     options->has_own = cli_calibrates_on_self(app);
     options->chunks = chunks;
     options->context = length;
@@ -98,6 +102,9 @@ bool cli_read_calibration(cli_app *app, tk_method method, cli_source *source)
                           name);
     if (cli_calibrates(app) && cli_has(app, FLAG_SHARD))
         return cli_misuse(app, "--%s takes the whole model in one run. Leave out --shard.", name);
+    bool writes = cli_calibrates(app) ? cli_calibrates_on_self(app) : cli_has(app, FLAG_LADDER);
+    if (!writes && !cli_forbid(app, CLI_FLAGS(FLAG_MEMORY), "a run without --calibrate self"))
+        return false;
     return (cli_has(app, FLAG_LADDER) || cli_calibrates(app) ||
             (cli_requires(app, FLAG_CHUNKS, FLAG_CALIBRATE) &&
              cli_requires(app, FLAG_CONTEXT, FLAG_CALIBRATE))) &&

@@ -136,7 +136,7 @@ bool cli_generate_text(cli_app *app)
 {
     if (cli_has(app, FLAG_SAVE_TEXT))
         return cli_save_own_text(app);
-    return cli_forbid(app, CLI_FLAGS(FLAG_CHUNKS, FLAG_CONTEXT, FLAG_FORCE),
+    return cli_forbid(app, CLI_FLAGS(FLAG_CHUNKS, FLAG_CONTEXT, FLAG_MEMORY, FLAG_FORCE),
                       "a run without --save-text") &&
            cli_require_prompt(app) && cli_requires(app, FLAG_SEED, FLAG_TEMP) &&
            cli_with_models(app, NULL, generate);

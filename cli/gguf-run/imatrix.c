@@ -92,7 +92,8 @@ static bool run_sensitivity(cli_app *app, const cli_models *models)
 {
     const char *text = cli_value(app, FLAG_TEXT);
     bool has_text = text && strcmp(text, "self") != 0;
-    return (!has_text || cli_forbid(app, CLI_FLAGS(FLAG_SEED), "a run on a file's text")) &&
+    return (!has_text ||
+            cli_forbid(app, CLI_FLAGS(FLAG_SEED, FLAG_MEMORY), "a run on a file's text")) &&
            write_imatrix(app, models, has_text, gather_costs);
 }
 

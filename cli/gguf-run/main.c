@@ -6,8 +6,8 @@ static const cli_option text_options[] = {
     {FLAG_CONTEXT, "context", "N", "the tokens in a chunk (default: 512)", 'c'},
     {FLAG_CHUNKS, "chunks", "N", "use only the first N chunks"},
     {FLAG_MEMORY, "memory", "SIZE",
-     "score and imatrix: for the chunks that go through a layer together, such as 4G (default: "
-     "1GiB)"},
+     "for the chunks that go through a layer together (default: 1GiB), or that the model writes "
+     "at once (default: 1.5GiB), such as 4G"},
     {0},
 };
 
@@ -77,7 +77,7 @@ static const cli_command commands[] = {
     {"generate", "MODEL --prompt TEXT", 1, cli_generate_text,
      CLI_FLAGS(FLAG_PROMPT, FLAG_TOKENS, FLAG_CHAT, FLAG_MESSAGES, FLAG_PREDICT, FLAG_TEMP,
                FLAG_SEED, FLAG_PRECISE, FLAG_LORA, FLAG_SAVE_TEXT, FLAG_CHUNKS, FLAG_CONTEXT,
-               FLAG_FORCE)},
+               FLAG_MEMORY, FLAG_FORCE)},
     {"trace", "MODEL --prompt TEXT", 1, cli_trace,
      CLI_FLAGS(FLAG_PROMPT, FLAG_TOKENS, FLAG_CHAT, FLAG_MESSAGES, FLAG_OUT, FLAG_AGAINST,
                FLAG_TOLERANCE, FLAG_ALL, FLAG_FAST, FLAG_PRECISE, FLAG_LORA, FLAG_FORCE)},
@@ -85,8 +85,8 @@ static const cli_command commands[] = {
      CLI_FLAGS(FLAG_TEXT, FLAG_CONTEXT, FLAG_CHUNKS, FLAG_MEMORY, FLAG_PRECISE, FLAG_LORA,
                FLAG_FORCE)},
     {"sensitivity", "MODEL OUT [--text FILE]", 2, cli_sensitivity,
-     CLI_FLAGS(FLAG_TEXT, FLAG_CONTEXT, FLAG_CHUNKS, FLAG_SEED, FLAG_PRECISE, FLAG_LORA,
-               FLAG_FORCE)},
+     CLI_FLAGS(FLAG_TEXT, FLAG_CONTEXT, FLAG_CHUNKS, FLAG_MEMORY, FLAG_SEED, FLAG_PRECISE,
+               FLAG_LORA, FLAG_FORCE)},
     {0},
 };
 

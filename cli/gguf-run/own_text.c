@@ -11,12 +11,12 @@ enum { OWN_CHUNKS = 32 }; /* unless --chunks says otherwise */
 bool cli_write_own_text(cli_app *app, const cli_models *models, tk_corpus *corpus,
                         tk_batch_job *job)
 {
-    uint64_t length = TK_USUAL_CONTEXT, chunks = OWN_CHUNKS, seed = 0;
+    uint64_t length = TK_USUAL_CONTEXT, chunks = OWN_CHUNKS, seed = 0, memory = 0;
     if (!cli_uint(app, FLAG_CONTEXT, TK_SHORTEST_CHUNK, TK_MAX_CONTEXT, &length) ||
         !cli_uint(app, FLAG_CHUNKS, 1, TK_MAX_CALIBRATION_CHUNKS, &chunks) ||
-        !cli_uint(app, FLAG_SEED, 0, UINT64_MAX, &seed))
+        !cli_uint(app, FLAG_SEED, 0, UINT64_MAX, &seed) || !cli_size(app, FLAG_MEMORY, &memory))
         return false;
-    corpus->options = (tk_corpus_options){.seed = seed, chunks, length, .holds_none = true};
+    corpus->options = (tk_corpus_options){.seed = seed, chunks, length, .holds_none = true, memory};
     cli_put_uint(app->json, "context", length);
     if (!tk_corpus_open(corpus, models->networks[0], false, app->report))
         return false;

@@ -3,6 +3,7 @@
 #include "core/bytes.h"
 #include "core/system/system.h"
 #include "core/text/textfile.h"
+#include "infer/batches.h"
 #include "verify/digest/hashing.h"
 
 #include <inttypes.h>
@@ -65,7 +66,9 @@ static bool add_file(tk_corpus *c, const char *path, tk_report *report)
 /* A genre that the model cannot write leaves its share to plain text. */
 static bool add_genres(tk_corpus *c, const tk_network *network, tk_report *report)
 {
-    if (!(c->author = tk_author_new(network, c->chunks.length, &c->arena, report)))
+    size_t length = c->chunks.length;
+    if (!tk_check_chunk_fits(length, tk_draft_memory(network, length), c->options.memory, report) ||
+        !(c->author = tk_author_new(network, length, &c->arena, report)))
         return false;
     unsigned plain_share = FILE_SHARE;
     for (tk_genre genre = 0; genre < TK_GENRE_COUNT; genre++)
@@ -237,7 +240,7 @@ bool tk_corpus_write(tk_corpus *corpus, tk_chunks wanted, const tk_network *netw
                      tk_corpus_keeper *keep, void *context, tk_work *work, tk_report *report)
 {
     const size_t stops[] = {corpus->chunks.count, corpus->training, tk_corpus_count(corpus)};
-    size_t most = tk_author_batch(network, corpus->chunks.length);
+    size_t most = tk_author_batch(network, corpus->chunks.length, corpus->options.memory);
     size_t first = (size_t)(wanted.ids - corpus->chunks.ids) / wanted.length,
            end = first + wanted.count;
     corpus->written = tk_max(corpus->written, first);

@@ -17,6 +17,7 @@ typedef struct tk_corpus_options {
     size_t training_chunks; /* that are wanted besides */
     bool is_for_training;   /* alone, so that `chunks` is only the least number of those */
     bool holds_none;
+    uint64_t memory; /* for the chunks that the model writes at once; 0 for the usual */
 } tk_corpus_options;
 
 /* One kind of text: a file, or a genre of the model's own. */

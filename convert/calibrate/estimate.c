@@ -13,6 +13,9 @@ enum { TRIAL_WIDTH = 1536, TRIAL_TOKENS = 512, TRIALS = 3 };
  * take as long as the search for one weight's level and scale. */
 enum { PASSES = 2, SOLVE_PRODUCTS = 2 + (TK_SWEEPS + 1) / 2, SEARCH_COST = 4000 };
 
+/* While the model writes, reading its weights for a step takes as long as this many tokens. */
+enum { READING_COST = 8 };
+
 /* How many of the matrix's planes each token goes through. */
 static uint64_t planes_used(const tk_calibration *c, const tk_tensor *matrix)
 {
@@ -94,9 +97,9 @@ bool tk_estimate_calibration(tk_calibration *c, tk_report *report)
     const tk_network *network = c->networks[TK_ORIGINAL], *author = c->distiller.teacher;
     size_t length = c->text.length,
            generated = tk_corpus_unwritten(c->corpus, tk_corpus_count(c->corpus));
-    uint64_t memory =
-        tk_min(generated, tk_author_batch(author, length)) * tk_pass_cache_memory(author, length);
-    double writing = 2.0 * (double)(generated * length); /* it goes at half the rate */
+    size_t batch = tk_author_batch(author, length, c->corpus->options.memory);
+    uint64_t memory = tk_min(generated, batch) * tk_draft_memory(author, length);
+    double writing = (double)(length * (generated + READING_COST * tk_divide_up(generated, batch)));
     double passes = writing + TK_PAIR * (double)(c->corpus->held_out * length) +
                     (c->outcome.distiller ? training_passes(&c->distiller, &memory) : 0);
     double cost = passes * (double)pass_cost(c), rate = 0;

@@ -77,6 +77,44 @@ START_TEST(the_seed_decides_and_nothing_is_replaced)
 }
 END_TEST
 
+static double estimated_memory(const char *options)
+{
+    outcome dry = run(0,
+                      "gguf-quantize packs/qwen35-unfolded-F32.gguf out.gguf Q4_0 --calibrate self "
+                      "--context 4096 --chunks 48 --dry-run --json %s",
+                      options);
+    return number_of(json_object_get(json_object_get(dry.json, "calibration"), "estimate"),
+                     "memory_bytes");
+}
+
+/* A batch's chunks share their random numbers, so the text shows how many were written at once. */
+START_TEST(memory_bounds_the_chunks_that_are_written_at_once)
+{
+    const char *job =
+        "gguf-run generate packs/qwen3-PQ2_0.gguf --chunks 3 --context 16 --save-text";
+    outcome tight = run(2, "%s a --memory 1K --json", job);
+    const char *cure =
+        strstr(text_of(expect_finding(tight, "usage.memory"), "message"), "--memory ");
+    const char *least = text("%.*s", (int)strcspn(cure, ","), cure);
+    run(0, "set -e; %s a %s; %s b; %s c --memory 8G; cmp b c; ! cmp a b", job, least, job, job);
+    ck_assert_double_lt(estimated_memory("--memory 20M"), estimated_memory(""));
+}
+END_TEST
+
+static const char *const without_own_text[] = {
+    "gguf-run generate packs/qwen3-PQ2_0.gguf --prompt x",
+    "gguf-run sensitivity packs/qwen35-unfolded-F32.gguf out.gguf --text text",
+    "gguf-quantize packs/qwen35-unfolded-F32.gguf out.gguf Q4_0",
+    "gguf-quantize packs/qwen35-unfolded-F32.gguf out.gguf Q4_0 --calibrate text",
+};
+
+START_TEST(memory_is_refused_where_nothing_is_written)
+{
+    outcome result = run(2, "seq 9000 > text; %s --memory 8G --json", without_own_text[_i]);
+    expect_text(text_of(expect_finding(result, "usage.arguments"), "message"), "--memory");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, chats_go_through_the_template);
@@ -84,4 +122,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, some_chats_are_quizzes_and_some_texts_articles);
     tcase_add_loop_test(tests, without_a_fit_template_there_is_more_plain_text, 0, TK_COUNT(unfit));
     tcase_add_test(tests, the_seed_decides_and_nothing_is_replaced);
+    tcase_add_test(tests, memory_bounds_the_chunks_that_are_written_at_once);
+    tcase_add_loop_test(tests, memory_is_refused_where_nothing_is_written, 0,
+                        TK_COUNT(without_own_text));
 }
