@@ -1,25 +1,39 @@
-/* What a calibration takes, for a dry run and for the progress bar. The time is the count of its
- * multiplications, divided by the rate that a short trial reaches on this machine. */
+/* What a calibration takes, for a dry run and for the progress bar. All work is counted in
+ * multiplications of floats, whose rate a short trial measures on this machine. The other costs are
+ * fitted to SmolLM2-135M and 1.7B on Zen 5. */
 #include "convert/calibrate/stage.h"
 
 #include "core/bytes.h"
+#include "quant/matmul/products.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-enum { TRIAL_WIDTH = 1536, TRIAL_TOKENS = 512, TRIALS = 3 };
+enum { TRIAL_WIDTH = 1536, TRIAL_TOKENS = 512, FEWEST_TRIALS = 3, MOST_TRIALS = 32 };
 
-/* In units of: forward passes over the text; products of H with each row; and multiplications that
- * take as long as the search for one weight's level and scale. */
-enum { PASSES = 2, SOLVE_PRODUCTS = 2 + (TK_SWEEPS + 1) / 2, SEARCH_COST = 4000 };
+enum {
+    SOLVE_PRODUCTS = 2 + (TK_SWEEPS + 1) / 2, /* of H with each row */
+    SEARCH_COST = 8000,                       /* for one weight's level and scale */
+    VALUE_COST = 150,                         /* all else that is done to an input or an output */
+    READING_COST = 8,                         /* of a byte of weights, for a step of writing */
+    BYTES_AT_ONCE = 3,                        /* products of bytes in the time of one of floats */
+};
 
-/* While the model writes, reading its weights for a step takes as long as this many tokens. */
-enum { READING_COST = 8 };
+#define WRITING_PASSES 1.5 /* for a token, which also reads its sequence's caches */
 
 /* How many of the matrix's planes each token goes through. */
-static uint64_t planes_used(const tk_calibration *c, const tk_tensor *matrix)
+static uint64_t planes_used(const tk_hyperparameters *model, const tk_tensor *matrix)
 {
-    return matrix->dims[2] > 1 ? c->model->experts_used : 1;
+    return matrix->dims[2] > 1 ? model->experts_used : 1;
+}
+
+/* For one token in a forward pass. */
+static uint64_t product_cost(const tk_hyperparameters *model, const tk_tensor *matrix)
+{
+    uint64_t inputs = matrix->dims[0], outputs = matrix->dims[1];
+    uint64_t at_once = tk_format_of(matrix->type) == TK_FORMAT_FLOATS ? 1 : BYTES_AT_ONCE;
+    return planes_used(model, matrix) *
+           (inputs * outputs / at_once + VALUE_COST * (inputs + outputs));
 }
 
 uint64_t tk_layer_cost(const tk_calibration *c, size_t layer, uint64_t *memory)
@@ -32,9 +46,13 @@ uint64_t tk_layer_cost(const tk_calibration *c, size_t layer, uint64_t *memory)
             if (!t)
                 continue;
             const tk_tensor *m = &t->result;
-            uint64_t width = m->dims[0], chunk_inputs = planes_used(c, m) * c->text.length * width;
+            uint64_t width = m->dims[0],
+                     chunk_inputs = planes_used(c->model, m) * c->text.length * width;
             uint64_t inputs = c->text.count * chunk_inputs;
-            cost += s->sublayer == TK_SUBLAYER_HEAD ? 0 : PASSES * inputs * m->dims[1];
+            if (s->sublayer != TK_SUBLAYER_HEAD)
+                cost += c->text.count * c->text.length *
+                        (product_cost(c->model, tk_tensor_values(t->step->source)) +
+                         product_cost(c->model, m));
             if (!t->is_calibrated)
                 continue;
             cost += m->count * (SOLVE_PRODUCTS * width + SEARCH_COST);
@@ -51,7 +69,9 @@ uint64_t tk_layer_cost(const tk_calibration *c, size_t layer, uint64_t *memory)
     return cost;
 }
 
-static bool measure_rate(tk_calibration *c, double *rate, tk_report *report)
+/* The first trials are often slow, so a job of this `cost` spends a small share of its time on
+ * more. */
+static bool measure_rate(tk_calibration *c, double cost, double *rate, tk_report *report)
 {
     size_t width = TRIAL_WIDTH;
     float *scratch = tk_alloc(width * (2 * width + TRIAL_TOKENS), sizeof *scratch, report);
@@ -60,58 +80,103 @@ static bool measure_rate(tk_calibration *c, double *rate, tk_report *report)
     tk_sums sums = {0, tk_dense_of(scratch, width, width),
                     tk_dense_of(scratch + width * width, width, width)};
     tk_dense inputs = tk_dense_of(scratch + 2 * width * width, TRIAL_TOKENS, width);
+    double each = 1.5 * TRIAL_TOKENS * TRIAL_WIDTH * TRIAL_WIDTH;
+    size_t trials = (size_t)fmin(FEWEST_TRIALS + cost / each / 1000, MOST_TRIALS);
     bool ok = true;
-    for (size_t i = 0; ok && i < TRIALS; i++) {
+    for (size_t i = 0; ok && i < trials; i++) {
         double started = tk_seconds();
         ok = tk_add_to_sums(&sums, inputs, inputs, TK_PRECISION_FLOAT, &c->work, report);
-        *rate =
-            fmax(*rate, 1.5 * TRIAL_TOKENS * TRIAL_WIDTH * TRIAL_WIDTH / (tk_seconds() - started));
+        *rate = fmax(*rate, each / (tk_seconds() - started));
     }
     free(scratch);
     return ok;
 }
 
-/* The multiplications for one token in a whole forward pass. */
-static uint64_t pass_cost(const tk_calibration *c)
+static uint64_t products_cost(const tk_hyperparameters *model, const tk_network_layer *layer)
 {
     uint64_t cost = 0;
-    for (const tk_calibration_tensor *t = c->tensors; t < c->tensors + c->plan->step_count; t++)
-        cost += t->result.dims[0] * t->result.dims[1] * planes_used(c, &t->result);
+    for (tk_role role = 0; role < TK_ROLE_COUNT; role++)
+        if (layer->roles[role].weight && role != TK_ROLE_EMBEDDING)
+            cost += product_cost(model, layer->roles[role].weight);
     return cost;
 }
 
-/* In forward passes of one token, and what it adds to the memory. */
-static double training_passes(const tk_distiller *d, uint64_t *memory)
+/* For one token. */
+static double pass_cost(const tk_network *network)
+{
+    uint64_t cost = products_cost(&network->model, &network->ends);
+    for (size_t layer = 0; layer < network->layer_count; layer++)
+        cost += products_cost(&network->model, &network->layers[layer]);
+    return (double)cost;
+}
+
+/* The same for the quantized model, which reads the sources until its results are made. */
+static double result_pass_cost(const tk_calibration *c)
+{
+    uint64_t cost = 0;
+    for (size_t layer = 0; layer <= c->layer_count; layer++)
+        for (tk_role role = 0; role < TK_ROLE_COUNT; role++)
+            if (c->by_role[layer][role] && role != TK_ROLE_EMBEDDING)
+                cost += product_cost(c->model, &c->by_role[layer][role]->result);
+    return (double)cost;
+}
+
+/* This and the next two raise `memory` to what they need. */
+static double writing_cost(const tk_calibration *c, uint64_t *memory)
+{
+    const tk_network *author = c->distiller.teacher;
+    size_t length = c->text.length,
+           chunks = tk_corpus_unwritten(c->corpus, tk_corpus_count(c->corpus));
+    size_t batch = tk_author_batch(author, length, c->corpus->options.memory);
+    *memory = tk_max(*memory, tk_min(chunks, batch) * tk_draft_memory(author, length));
+    return (double)length *
+           (WRITING_PASSES * (double)chunks * pass_cost(author) +
+            READING_COST * (double)(tk_divide_up(chunks, batch) * tk_pass_bytes(author)));
+}
+
+static double rounding_cost(const tk_calibration *c, uint64_t *memory)
+{
+    double cost = 0;
+    for (size_t layer = 0; c->outcome.matrices > 0 && layer <= c->layer_count; layer++)
+        cost += (double)tk_layer_cost(c, layer, memory);
+    return cost;
+}
+
+static double training_cost(const tk_calibration *c, uint64_t *memory)
 {
     enum { A_STEP = 3, COPIES = 4 };
-    size_t length = d->text.length, tokens = tk_distill_step_tokens(d);
+    const tk_distiller *d = c->outcome.distiller;
+    if (!d)
+        return 0;
+    size_t tokens = tk_distill_step_tokens(d);
     uint64_t logits = tk_min(tokens, TK_HEAD_TOKENS) * d->student->model.vocabulary;
     *memory = tk_max(*memory, d->factor_count * TK_BYTES_A_FACTOR + logits * sizeof(float) +
                                   COPIES * tokens * tk_pass_token_memory(d->student));
-    return (double)(A_STEP * tk_distill_steps(d) * tokens + d->text.count * length +
-                    2 * tk_distill_checks(d) * d->corpus->held_out * length);
+    return (double)(A_STEP * tk_distill_steps(d) * tokens) * result_pass_cost(c) +
+           (double)(d->text.count * d->text.length) * pass_cost(d->teacher);
+}
+
+static double scoring_cost(const tk_calibration *c)
+{
+    size_t times = 1 + (c->outcome.distiller ? tk_distill_checks(&c->distiller) : 0);
+    return (double)(times * c->corpus->held_out * c->text.length) *
+           (result_pass_cost(c) + pass_cost(c->distiller.teacher));
 }
 
 bool tk_estimate_calibration(tk_calibration *c, tk_report *report)
 {
-    const tk_network *network = c->networks[TK_ORIGINAL], *author = c->distiller.teacher;
-    size_t length = c->text.length,
-           generated = tk_corpus_unwritten(c->corpus, tk_corpus_count(c->corpus));
-    size_t batch = tk_author_batch(author, length, c->corpus->options.memory);
-    uint64_t memory = tk_min(generated, batch) * tk_draft_memory(author, length);
-    double writing = (double)(length * (generated + READING_COST * tk_divide_up(generated, batch)));
-    double passes = writing + TK_PAIR * (double)(c->corpus->held_out * length) +
-                    (c->outcome.distiller ? training_passes(&c->distiller, &memory) : 0);
-    double cost = passes * (double)pass_cost(c), rate = 0;
-    for (size_t layer = 0; c->outcome.matrices > 0 && layer <= network->layer_count; layer++)
-        cost += (double)tk_layer_cost(c, layer, &memory);
-    if (!measure_rate(c, &rate, report))
+    const tk_network *network = c->networks[TK_ORIGINAL];
+    uint64_t memory = 0;
+    double writing = writing_cost(c, &memory), rounding = rounding_cost(c, &memory),
+           training = training_cost(c, &memory);
+    double cost = writing + rounding + training + scoring_cost(c), rate = 0;
+    if (!measure_rate(c, cost, &rate, report))
         return false;
     c->outcome.seconds = cost / rate;
-    c->outcome.token_seconds = (double)pass_cost(c) / rate;
-    c->outcome.text_seconds = writing * c->outcome.token_seconds;
-    c->outcome.memory =
-        memory + TK_VARIANT_COUNT * c->batch_chunks * length * tk_pass_token_memory(network);
+    c->outcome.token_seconds = pass_cost(network) / rate;
+    c->outcome.text_seconds = writing / rate;
+    c->outcome.memory = memory + TK_VARIANT_COUNT * c->batch_chunks * c->text.length *
+                                     tk_pass_token_memory(network);
     c->outcome.disk = c->offsets.end;
     return true;
 }
