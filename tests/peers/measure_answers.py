@@ -11,7 +11,6 @@ from pathlib import Path
 from harness import paths, tools
 from harness.live_chats import Chats
 
-LIBRARY = paths.GGML_LIBRARIES / "libllama.v0.9.0.so"
 LONGEST_QUESTION, LONGEST_ANSWER = 256, 1024  # in tokens
 QUESTIONS = [
     "What is the capital of France?",
@@ -38,7 +37,7 @@ QUESTIONS = [
 
 
 def ask(path: Path, seeds: list[int | None]) -> None:
-    chats = Chats(LIBRARY, path, len(QUESTIONS), LONGEST_QUESTION + LONGEST_ANSWER)
+    chats = Chats(paths.LIBLLAMA_0_9, path, LONGEST_QUESTION + LONGEST_ANSWER, len(QUESTIONS))
     prompts = [
         tools.run("gguf-run", "prompt", path, "--chat", question).fields["tokens"]
         for question in QUESTIONS

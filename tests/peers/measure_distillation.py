@@ -12,8 +12,6 @@ import numpy as np
 from harness import paths
 from harness.live_model import CONTEXT, Model
 
-LIBRARY = paths.GGML_LIBRARIES / "libllama.v0.9.0.so"
-
 
 def compare(original: Model, models: list[Model], text: Path, most: int) -> None:
     chunks = original.chunks(text, most)
@@ -36,7 +34,8 @@ def main() -> None:
     parser.add_argument("--text", type=Path, action="append", required=True, help="may be repeated")
     parser.add_argument("--chunks", type=int, default=8, help="of each text, at most")
     arguments = parser.parse_args()
-    original, *models = (Model(LIBRARY, path) for path in (arguments.original, *arguments.models))
+    files = (arguments.original, *arguments.models)
+    original, *models = (Model(paths.LIBLLAMA_0_9, path) for path in files)
     print("| text | chunks | file | perplexity | times the original's | KL |")
     for text in arguments.text:
         compare(original, models, text, arguments.chunks)

@@ -1,34 +1,24 @@
 """A model in this process that answers many prompts side by side, with llama.cpp's samplers."""
 
 import ctypes
-from pathlib import Path
 
 import numpy as np
 
-from harness import run_libllama, runtimes
+from harness import run_libllama
+from harness.live_model import Loaded
 
 # llama-cli's defaults, in its order. The 0 is the fewest tokens to keep.
 _USUAL_SAMPLERS = {"top_k": (40,), "top_p": (0.95, 0), "min_p": (0.05, 0), "temp": (0.8,)}
 
 
-class Chats:
-    def __init__(self, library: Path, path: Path, count: int, length: int) -> None:
-        self.llama = run_libllama.open_library(library)
-        model = run_libllama.load_model(self.llama, str(path))
-        context = run_libllama.open_context(self.llama, model, length, count) if model else None
-        if context is None:
-            raise SystemExit(f"llama.cpp refuses {path}")
-        self.context, self.vocabulary = context, self.llama.llama_model_get_vocab(model)
-        self.memory = self.llama.llama_get_memory(context)
-        self.llama.llama_set_n_threads(context, runtimes.THREADS, runtimes.THREADS)
-
+class Chats(Loaded):
     def has_ended(self, answer: list[int]) -> bool:
-        return bool(self.llama.llama_vocab_is_eog(self.vocabulary, answer[-1]))
+        return bool(self.llama.llama_vocab_is_eog(self.vocab, answer[-1]))
 
     def spell(self, answer: list[int]) -> str:
         text, piece = b"", ctypes.create_string_buffer(1024)
         for token in answer:
-            size = self.llama.llama_token_to_piece(self.vocabulary, token, piece, 1024, 0, False)
+            size = self.llama.llama_token_to_piece(self.vocab, token, piece, 1024, 0, False)
             text += piece.raw[:size]
         return text.decode(errors="replace")
 

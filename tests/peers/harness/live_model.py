@@ -11,19 +11,28 @@ from harness import run_libllama, runtimes
 CONTEXT = 512
 
 
-class Model:
-    def __init__(self, library: Path, path: Path) -> None:
-        self.llama = run_libllama.open_library(library)
-        model = run_libllama.load_model(self.llama, str(path))
-        context = run_libllama.open_context(self.llama, model, CONTEXT) if model else None
+class Loaded:
+    """A model with a context for some sequences, each of `length` tokens."""
+
+    def __init__(self, library: Path, path: Path, length: int, sequences: int = 1) -> None:
+        self.llama = llama = run_libllama.open_library(library)
+        model = run_libllama.load_model(llama, str(path))
+        context = run_libllama.open_context(llama, model, length, sequences) if model else None
         if context is None:
             raise SystemExit(f"llama.cpp refuses {path}")
         self.path, self.context = path, context
-        self.llama.llama_set_n_threads(context, runtimes.THREADS, runtimes.THREADS)
-        self.vocabulary = self.llama.llama_vocab_n_tokens(self.llama.llama_model_get_vocab(model))
+        self.memory = llama.llama_get_memory(context)
+        self.vocab = llama.llama_model_get_vocab(model)
+        llama.llama_set_n_threads(context, runtimes.THREADS, runtimes.THREADS)
+
+
+class Model(Loaded):
+    def __init__(self, library: Path, path: Path) -> None:
+        super().__init__(library, path, CONTEXT)
+        self.vocabulary = self.llama.llama_vocab_n_tokens(self.vocab)
 
     def logits(self, ids: list[int], first: int) -> NDArray[np.float32]:
-        self.llama.llama_memory_clear(self.llama.llama_get_memory(self.context), True)
+        self.llama.llama_memory_clear(self.memory, True)
         return run_libllama.evaluate(self.llama, self.context, ids, self.vocabulary, first)
 
     def logprobs(self, chunk: list[int]) -> NDArray[np.float32]:

@@ -18,6 +18,7 @@ PASSAGE = PEERS / "passage.txt"
 CACHE = _cache()
 NODE_PROJECT = CACHE / "node"
 GGML_LIBRARIES = CACHE / "ggml" / "lib"
+LIBLLAMA_0_9 = GGML_LIBRARIES / "libllama.v0.9.0.so"
 LLAMA_9222_PREFIX = CACHE / "llama"
 OLLAMA_PREFIX = CACHE / "ollama"
 POWERSHELL = CACHE / "powershell" / "bin" / "pwsh"

@@ -99,7 +99,7 @@ class Libllama(Runtime):
 NODE_LLAMA_CPP = Runtime("node-llama-cpp", ("node", _HERE / "run_node.mjs"))
 
 # The same build without the JavaScript, whose own GGUF parser would judge a faulty file first.
-LLAMA_0_9 = Libllama("llama.cpp-v0.9.0", paths.GGML_LIBRARIES / "libllama.v0.9.0.so")
+LLAMA_0_9 = Libllama("llama.cpp-v0.9.0", paths.LIBLLAMA_0_9)
 
 # A build that has no Q2_0 and ignores the rotation.
 LLAMA_9222 = Libllama("llama.cpp-9222", paths.LLAMA_9222_PREFIX / "lib" / "libllama.so")

@@ -14,7 +14,7 @@ from harness import ollama, paths, runtimes, tools
 from harness.slips import Slip
 
 BUILDS: dict[str, tuple[str | Path, ...]] = {
-    "llama.cpp": (paths.GGML_LIBRARIES / "libllama.v0.9.0.so", "--template"),
+    "llama.cpp": (paths.LIBLLAMA_0_9, "--template"),
     "llama.cpp@b9222": (paths.LLAMA_9222_PREFIX / "lib" / "libllama.so",),
 }
 
