@@ -142,8 +142,8 @@ static bool add_strip(void *context, uint64_t strip, unsigned worker, tk_report 
         size_t depth = tk_min(DEPTH, tokens - first);
         for (size_t t = 0; t < depth; t++)
             memcpy(panel[t], s->x.values + (first + t) * s->x.width + start, size * sizeof(float));
-        tk_products_get()->multiply_panel(&(tk_panel){*panel, PANEL, first, depth, 0, size},
-                                          &columns);
+        tk_products_get()->multiply_panel(
+            &(tk_panel){*panel, PANEL, first, depth, 0, size, .adds = true}, &columns);
     }
     for (size_t bin = 0; bin < SKETCH; bin++)
         add_squares(s->m, s->sums + start, products[bin], size);

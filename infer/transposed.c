@@ -87,10 +87,10 @@ static void multiply_floats(const product *p, const float *panels, size_t start,
             columns.outputs[c] = p->dx + (first + c) * p->matrix->dims[0];
         }
         for (size_t at = 0; at < count; at += PANEL)
-            tk_products_get()->multiply_panel(&(tk_panel){panels + at * DEPTH, PANEL, p->first,
-                                                          p->depth, start + at,
-                                                          tk_min(PANEL, count - at)},
-                                              &columns);
+            tk_products_get()->multiply_panel(
+                &(tk_panel){panels + at * DEPTH, PANEL, p->first, p->depth, start + at,
+                            tk_min(PANEL, count - at), .adds = p->first > 0},
+                &columns);
     }
 }
 

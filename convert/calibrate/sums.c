@@ -15,15 +15,12 @@
 
 enum { STRIP = TK_MAX_COLUMNS }; /* rows of a sum in one task */
 enum { PANEL = TK_PANEL_ROWS };
-enum { DEPTH = 256 }; /* pairs of tokens in a panel */
-
-/* A strip's columns start this far in, since a panel adds to its outputs only if it is not the
- * first. That also keeps them out of each other's sets in the cache. */
-enum { LEAD = 16 };
+enum { DEPTH = 256 };  /* pairs of tokens in a panel */
+enum { PADDING = 16 }; /* keeps a strip's columns out of each other's sets in the cache */
 
 /* Some columns of X or D. Each float is really the BF16 numbers of two tokens. */
 typedef float paired_panel[DEPTH][PANEL];
-typedef float paired_strip[STRIP][LEAD + DEPTH];
+typedef float paired_strip[STRIP][DEPTH + PADDING];
 
 typedef struct addition {
     const tk_sums *sums;
@@ -76,14 +73,15 @@ static void add_paired(const addition *a, tk_dense sum, size_t first, size_t pan
     for (size_t i = 0; i < sum.rows; i++) {
         float *column = a->strips[worker][i];
         for (size_t j = 0; j < depth; j++)
-            column[LEAD + j] = a->panels[(first + i) / PANEL][j][i % PANEL];
+            column[j] = a->panels[(first + i) / PANEL][j][i % PANEL];
         columns.inputs[i] = column;
         columns.outputs[i] = sum.at + i * sum.stride;
     }
     for (size_t at = 0; at < sum.columns; at += PANEL, panel++)
-        tk_products_get()->multiply_bfloats(
-            &(tk_panel){*a->panels[panel], PANEL, LEAD, depth, at, tk_min(PANEL, sum.columns - at)},
-            &columns);
+        tk_products_get()->multiply_bfloats(&(tk_panel){*a->panels[panel], PANEL, 0, depth, at,
+                                                        tk_min(PANEL, sum.columns - at),
+                                                        .adds = true},
+                                            &columns);
 }
 
 /* Even items are strips of XᵀX, and odd ones of XᵀD. */

@@ -196,25 +196,25 @@ static float *sums_of(const reversal *r, size_t index, size_t which)
     return r->sums + (2 * index + which) * r->heads->size * score_stride(r->heads);
 }
 
-/* Adds (scoresᵀ × vectors)ᵀ. The kernel adds to its outputs unless it starts at input 0. */
+/* Adds (scoresᵀ × vectors)ᵀ. */
 static void add_transposed(const tk_heads *a, const block *b, const float *scores,
                            const float *vectors, float *sums)
 {
-    float inputs[QUERIES_AT_ONCE][1 + QUERIES_AT_ONCE];
+    float inputs[QUERIES_AT_ONCE][QUERIES_AT_ONCE];
     tk_columns columns;
     for (size_t j = 0; j < a->size; j += columns.count) {
         columns.count = tk_min(a->size - j, TK_COUNT(inputs));
         for (size_t c = 0; c < columns.count; c++) {
             for (size_t query = 0; query < b->count; query++)
-                inputs[c][1 + query] = vectors[b->at + query * b->stride + j + c];
+                inputs[c][query] = vectors[b->at + query * b->stride + j + c];
             columns.inputs[c] = inputs[c];
             columns.outputs[c] = sums + (j + c) * score_stride(a);
         }
         for (size_t past = b->start; past < b->end; past += PANEL)
-            tk_products_get()->multiply_panel(&(tk_panel){scores + past, score_stride(a), 1,
-                                                          b->count, past,
-                                                          tk_min(b->end - past, PANEL)},
-                                              &columns);
+            tk_products_get()->multiply_panel(
+                &(tk_panel){scores + past, score_stride(a), 0, b->count, past,
+                            tk_min(b->end - past, PANEL), .adds = true},
+                &columns);
     }
 }
 

@@ -50,7 +50,7 @@ KERNEL TK_INLINE void multiply_tile(const tk_panel *p, size_t row, const tk_colu
         float *y = columns->outputs[column + c] + p->row + row;
         for (size_t r = 0; r < rows; r += LANES)
             store_some(y + r, rows - r,
-                       load(tile[c] + r) + (p->first ? load_some(y + r, rows - r) : splat(0)));
+                       load(tile[c] + r) + (p->adds ? load_some(y + r, rows - r) : splat(0)));
     }
 }
 

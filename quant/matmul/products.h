@@ -296,7 +296,8 @@ typedef struct tk_panel {
     const float *data;
     size_t stride;       /* in floats, from one input's weights to the next's */
     size_t first, depth; /* the range of inputs that it multiplies */
-    size_t row, rows;    /* the range of outputs that it adds to */
+    size_t row, rows;    /* the range of outputs that it makes */
+    bool adds;           /* to those outputs, or else it replaces them */
 } tk_panel;
 
 /* Up to TK_PANEL_ROWS runs of floats that lie side by side, as in a panel. */
@@ -360,7 +361,6 @@ typedef struct tk_products {
 
     /* Transposes TK_PANEL_ROWS / 2 rows into a panel. It rounds `depth` up to a multiple of 4. */
     void (*fill_panel)(const float *rows, size_t stride, size_t depth, float *panel);
-    /* Overwrites the outputs if panel->first is 0, and otherwise adds to them. */
     void (*multiply_panel)(const tk_panel *panel, const tk_columns *columns);
     /* The same where each float of the panel and of the inputs is really two BF16 numbers. NULL
      * unless the CPU does that faster. */

@@ -158,7 +158,8 @@ static void panel_tile(const tk_products *products, const tk_matrix *w, size_t r
                 products, w,
                 (tk_window){row + r, tk_min(rows - tk_min(rows, r), half), first, depth},
                 panel + r);
-        multiply(&(tk_panel){panel, TK_PANEL_ROWS, first, depth, row, rows}, pass);
+        multiply(&(tk_panel){panel, TK_PANEL_ROWS, first, depth, row, rows, .adds = first > 0},
+                 pass);
     }
 }
 

@@ -244,14 +244,14 @@ static void check_panel(void)
     }
     fast.products.fill_panel(weights, depth, depth, data);
     fast.products.fill_panel(weights + half * depth, depth, depth, data + half);
-    const tk_panel panel = {data, TK_PANEL_ROWS, first, depth, 0, rows};
+    const tk_panel panel = {data, TK_PANEL_ROWS, first, depth, 0, rows, .adds = size_up_to(2) == 1};
     fast.products.multiply_panel(&panel, &columns);
     for (size_t c = 0; c < columns.count; c++)
         for (size_t r = 0; r < rows; r++)
-            expect_near(columns.outputs[c][r],
-                        (first && r == 0 ? 5 : 0) + dot_of(weights + r * depth,
-                                                           (const float *)columns.inputs[c] + first,
-                                                           depth));
+            expect_near(
+                columns.outputs[c][r],
+                (panel.adds && r == 0 ? 5 : 0) +
+                    dot_of(weights + r * depth, (const float *)columns.inputs[c] + first, depth));
     CHECKED(products.fill_panel, "", half * depth, weights, depth, depth, data);
     CHECKED(products.multiply_panel, "", rows * depth * columns.count, &panel, &columns);
 }
