@@ -38,7 +38,8 @@ static uint64_t product_cost(const tk_hyperparameters *model, const tk_tensor *m
 
 uint64_t tk_layer_cost(const tk_calibration *c, size_t layer, uint64_t *memory)
 {
-    uint64_t cost = 0, sums_at_once = tk_sums_in_bfloats(TK_PRECISION_FAST) ? 2 : 1;
+    bool is_paired = tk_sums_in_bfloats(TK_PRECISION_FAST);
+    uint64_t cost = 0, sums_at_once = is_paired ? 2 : 1;
     for (const tk_stage *s = NULL; (s = tk_next_stage(c, layer, s));) {
         bool has_sums = false;
         for (const tk_role *role = s->roles; *role != TK_ROLE_NONE; role++) {
@@ -62,8 +63,10 @@ uint64_t tk_layer_cost(const tk_calibration *c, size_t layer, uint64_t *memory)
                         m->dims[2] * width * width * width / 6;
             has_sums = true;
             uint64_t floats = tk_stage_floats(m, s->objective) + 4 * c->batch_chunks * chunk_inputs;
-            *memory = tk_max(*memory, floats * sizeof(float) +
-                                          tk_work_threads(&c->work) * tk_solve_scratch_size(m));
+            uint64_t scratch =
+                tk_work_threads(&c->work) * tk_solve_scratch_size(m) +
+                (is_paired ? tk_bfloat_sums_scratch_size(width, cross_width, &c->work) : 0);
+            *memory = tk_max(*memory, floats * sizeof(float) + scratch);
         }
     }
     return cost;
@@ -92,32 +95,27 @@ static bool measure_rate(tk_calibration *c, double cost, double *rate, tk_report
     return ok;
 }
 
-static uint64_t products_cost(const tk_hyperparameters *model, const tk_network_layer *layer)
+/* The quantized network reads the sources until its results are made, so its own weights would have
+ * the wrong types. */
+static const tk_tensor *weight_of(const tk_calibration *c, const tk_network *network, size_t layer,
+                                  tk_role role)
 {
-    uint64_t cost = 0;
-    for (tk_role role = 0; role < TK_ROLE_COUNT; role++)
-        if (layer->roles[role].weight && role != TK_ROLE_EMBEDDING)
-            cost += product_cost(model, layer->roles[role].weight);
-    return cost;
+    if (network != c->networks[TK_QUANTIZED])
+        return tk_layer_at((tk_network *)network, layer)->roles[role].weight;
+    return c->by_role[layer][role] ? &c->by_role[layer][role]->result : NULL;
 }
 
 /* For one token. */
-static double pass_cost(const tk_network *network)
-{
-    uint64_t cost = products_cost(&network->model, &network->ends);
-    for (size_t layer = 0; layer < network->layer_count; layer++)
-        cost += products_cost(&network->model, &network->layers[layer]);
-    return (double)cost;
-}
-
-/* The same for the quantized model, which reads the sources until its results are made. */
-static double result_pass_cost(const tk_calibration *c)
+static double pass_cost(const tk_calibration *c, const tk_network *network)
 {
     uint64_t cost = 0;
-    for (size_t layer = 0; layer <= c->layer_count; layer++)
-        for (tk_role role = 0; role < TK_ROLE_COUNT; role++)
-            if (c->by_role[layer][role] && role != TK_ROLE_EMBEDDING)
-                cost += product_cost(c->model, &c->by_role[layer][role]->result);
+    for (size_t layer = 0; layer <= network->layer_count; layer++) {
+        for (tk_role role = 0; role < TK_ROLE_COUNT; role++) {
+            const tk_tensor *weight = weight_of(c, network, layer, role);
+            if (weight && role != TK_ROLE_EMBEDDING)
+                cost += product_cost(&network->model, weight);
+        }
+    }
     return (double)cost;
 }
 
@@ -130,7 +128,7 @@ static double writing_cost(const tk_calibration *c, uint64_t *memory)
     size_t batch = tk_author_batch(author, length, c->corpus->options.memory);
     *memory = tk_max(*memory, tk_min(chunks, batch) * tk_draft_memory(author, length));
     return (double)length *
-           (WRITING_PASSES * (double)chunks * pass_cost(author) +
+           (WRITING_PASSES * (double)chunks * pass_cost(c, author) +
             READING_COST * (double)(tk_divide_up(chunks, batch) * tk_pass_bytes(author)));
 }
 
@@ -152,15 +150,15 @@ static double training_cost(const tk_calibration *c, uint64_t *memory)
     uint64_t logits = tk_min(tokens, TK_HEAD_TOKENS) * d->student->model.vocabulary;
     *memory = tk_max(*memory, d->factor_count * TK_BYTES_A_FACTOR + logits * sizeof(float) +
                                   COPIES * tokens * tk_pass_token_memory(d->student));
-    return (double)(A_STEP * tk_distill_steps(d) * tokens) * result_pass_cost(c) +
-           (double)(d->text.count * d->text.length) * pass_cost(d->teacher);
+    return (double)(A_STEP * tk_distill_steps(d) * tokens) * pass_cost(c, d->student) +
+           (double)(d->text.count * d->text.length) * pass_cost(c, d->teacher);
 }
 
 static double scoring_cost(const tk_calibration *c)
 {
     size_t times = 1 + (c->outcome.distiller ? tk_distill_checks(&c->distiller) : 0);
     return (double)(times * c->corpus->held_out * c->text.length) *
-           (result_pass_cost(c) + pass_cost(c->distiller.teacher));
+           (pass_cost(c, c->networks[TK_QUANTIZED]) + pass_cost(c, c->distiller.teacher));
 }
 
 bool tk_estimate_calibration(tk_calibration *c, tk_report *report)
@@ -173,7 +171,7 @@ bool tk_estimate_calibration(tk_calibration *c, tk_report *report)
     if (!measure_rate(c, cost, &rate, report))
         return false;
     c->outcome.seconds = cost / rate;
-    c->outcome.token_seconds = pass_cost(network) / rate;
+    c->outcome.token_seconds = pass_cost(c, network) / rate;
     c->outcome.text_seconds = writing / rate;
     c->outcome.memory = memory + TK_VARIANT_COUNT * c->batch_chunks * c->text.length *
                                      tk_pass_token_memory(network);

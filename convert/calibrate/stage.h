@@ -86,6 +86,9 @@ typedef struct tk_sums {
 /* Whether they are multiplied in BF16, at about twice the rate of floats. */
 bool tk_sums_in_bfloats(tk_precision precision);
 
+/* The bytes that this takes while rows of so many inputs and deltas are added. */
+size_t tk_bfloat_sums_scratch_size(size_t inputs, size_t deltas, const tk_work *work);
+
 /* Adds rows of X and of D. */
 bool tk_add_to_sums(tk_sums *sums, tk_dense inputs, tk_dense deltas, tk_precision precision,
                     tk_work *work, tk_report *report);

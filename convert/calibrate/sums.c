@@ -34,9 +34,15 @@ bool tk_sums_in_bfloats(tk_precision precision)
     return precision == TK_PRECISION_FAST && tk_products_get()->multiply_bfloats;
 }
 
-static size_t panel_count(tk_dense m)
+static size_t panel_count(size_t columns)
 {
-    return tk_divide_up(m.columns, PANEL);
+    return tk_divide_up(columns, PANEL);
+}
+
+size_t tk_bfloat_sums_scratch_size(size_t inputs, size_t deltas, const tk_work *work)
+{
+    return (panel_count(inputs) + panel_count(deltas)) * sizeof(paired_panel) +
+           tk_work_threads(work) * sizeof(paired_strip);
 }
 
 static void pair_rows(const float *even, const float *odd, size_t count, float *pairs)
@@ -97,7 +103,7 @@ static bool add_strip(void *context, uint64_t item, unsigned worker, tk_report *
         return true;
     sum = tk_rows_of(sum, first, count);
     if (a->panels)
-        add_paired(a, sum, first, is_gram ? first / PANEL : panel_count(a->inputs), worker);
+        add_paired(a, sum, first, is_gram ? first / PANEL : panel_count(width), worker);
     else
         tk_multiply_dense(sum, 1, 1, tk_transposed(tk_columns_of(a->inputs, first, count)),
                           is_gram ? tk_columns_of(a->inputs, first, width - first) : a->deltas);
@@ -112,10 +118,10 @@ static bool add_strips(addition *a, tk_work *work, tk_report *report)
 static bool add_in_bfloats(const tk_sums *sums, tk_dense inputs, tk_dense deltas, tk_work *work,
                            tk_report *report)
 {
-    size_t count = panel_count(inputs) + panel_count(deltas);
+    size_t count = panel_count(inputs.columns) + panel_count(deltas.columns);
     tk_buffer room = {0};
     paired_panel *panels = tk_buffer_scratch(
-        &room, count * sizeof *panels + tk_work_threads(work) * sizeof(paired_strip), report);
+        &room, tk_bfloat_sums_scratch_size(inputs.columns, deltas.columns, work), report);
     bool ok = panels != NULL;
     for (size_t first = 0; ok && first < inputs.rows; first += 2 * DEPTH) {
         size_t tokens = tk_min(2 * DEPTH, inputs.rows - first);
