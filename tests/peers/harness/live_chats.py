@@ -9,6 +9,7 @@ from harness.live_model import Loaded
 
 # llama-cli's defaults, in its order. The 0 is the fewest tokens to keep.
 _USUAL_SAMPLERS = {"top_k": (40,), "top_p": (0.95, 0), "min_p": (0.05, 0), "temp": (0.8,)}
+_PENALIZED_TOKENS = 64  # its --repeat-last-n
 
 
 class Chats(Loaded):
@@ -22,12 +23,16 @@ class Chats(Loaded):
             text += piece.raw[:size]
         return text.decode(errors="replace")
 
-    def answer(self, prompts: list[list[int]], longest: int, seed: int | None) -> list[list[int]]:
+    def answer(
+        self, prompts: list[list[int]], longest: int, seed: int | None, penalty: float
+    ) -> list[list[int]]:
         """With the end token, where that comes. Without a seed, the likeliest tokens are taken."""
         self.llama.llama_memory_clear(self.memory, True)
-        samplers = [self._sampler(seed, i, len(prompts)) for i in range(len(prompts))]
+        samplers = [self._sampler(seed, i, len(prompts), penalty) for i in range(len(prompts))]
         answers = []
         for i, prompt in enumerate(prompts):
+            for token in prompt:  # a penalty counts these too
+                self.llama.llama_sampler_accept(samplers[i], token)
             self._decode(prompt, [i] * len(prompt), list(range(len(prompt))))
             answers.append([self.llama.llama_sampler_sample(samplers[i], self.context, -1)])
         going = list(range(len(prompts)))  # the chat that each sequence has
@@ -52,8 +57,8 @@ class Chats(Loaded):
             going[sequence] = last
             self.llama.llama_memory_seq_cp(self.memory, len(going), sequence, -1, -1)
 
-    def _sampler(self, seed: int | None, index: int, count: int) -> int:
-        links = (
+    def _sampler(self, seed: int | None, index: int, count: int, penalty: float) -> int:
+        links = {"penalties": (self.vocabulary, _PENALIZED_TOKENS, penalty, 0, 0)} | (
             {"greedy": ()} if seed is None else _USUAL_SAMPLERS | {"dist": (seed * count + index,)}
         )
         chain: int = self.llama.llama_sampler_chain_init(True)

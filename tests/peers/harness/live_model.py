@@ -23,13 +23,13 @@ class Loaded:
         self.path, self.context = path, context
         self.memory = llama.llama_get_memory(context)
         self.vocab = llama.llama_model_get_vocab(model)
+        self.vocabulary = llama.llama_vocab_n_tokens(self.vocab)
         llama.llama_set_n_threads(context, runtimes.THREADS, runtimes.THREADS)
 
 
 class Model(Loaded):
     def __init__(self, library: Path, path: Path) -> None:
         super().__init__(library, path, CONTEXT)
-        self.vocabulary = self.llama.llama_vocab_n_tokens(self.vocab)
 
     def logits(self, ids: list[int], first: int) -> NDArray[np.float32]:
         self.llama.llama_memory_clear(self.memory, True)
