@@ -58,7 +58,7 @@ class Chats(Loaded):
             self.llama.llama_memory_seq_cp(self.memory, len(going), sequence, -1, -1)
 
     def _sampler(self, seed: int | None, index: int, count: int, penalty: float) -> int:
-        links = {"penalties": (self.vocabulary, _PENALIZED_TOKENS, penalty, 0, 0)} | (
+        links = {"penalties": (self.vocab_size, _PENALIZED_TOKENS, penalty, 0, 0)} | (
             {"greedy": ()} if seed is None else _USUAL_SAMPLERS | {"dist": (seed * count + index,)}
         )
         chain: int = self.llama.llama_sampler_chain_init(True)

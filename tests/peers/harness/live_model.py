@@ -23,7 +23,7 @@ class Loaded:
         self.path, self.context = path, context
         self.memory = llama.llama_get_memory(context)
         self.vocab = llama.llama_model_get_vocab(model)
-        self.vocabulary = llama.llama_vocab_n_tokens(self.vocab)
+        self.vocab_size = llama.llama_vocab_n_tokens(self.vocab)
         llama.llama_set_n_threads(context, runtimes.THREADS, runtimes.THREADS)
 
 
@@ -33,7 +33,7 @@ class Model(Loaded):
 
     def logits(self, ids: list[int], first: int) -> NDArray[np.float32]:
         self.llama.llama_memory_clear(self.memory, True)
-        return run_libllama.evaluate(self.llama, self.context, ids, self.vocabulary, first)
+        return run_libllama.evaluate(self.llama, self.context, ids, self.vocab_size, first)
 
     def logprobs(self, chunk: list[int]) -> NDArray[np.float32]:
         """After each token of the second half, but the last."""
@@ -50,11 +50,11 @@ class Model(Loaded):
     def save_logits(self, chunks: list[list[int]], path: Path) -> None:
         """Writes a --kl-divergence-base, from which llama-perplexity also takes the tokens."""
         with path.open("wb") as file:
-            file.write(b"_logits_" + struct.pack("<3i", CONTEXT, self.vocabulary, len(chunks)))
+            file.write(b"_logits_" + struct.pack("<3i", CONTEXT, self.vocab_size, len(chunks)))
             file.write(np.array(chunks, np.int32).tobytes())
             for row in (row for chunk in chunks for row in self.logprobs(chunk)):
                 least = max(row.min(), row.max() - 16)
                 step = (row.max() - least) / 65535
                 codes = np.rint(np.maximum(row - least, 0) / step).astype(np.uint16)
                 file.write(struct.pack("<2f", step, least) + codes.tobytes())
-                file.write(bytes(self.vocabulary % 2 * 2))
+                file.write(bytes(self.vocab_size % 2 * 2))
